@@ -50,11 +50,13 @@ mod session;
 mod runtime;
 
 pub use context::{Belief, builtin_modes};
-pub use host::{Defaults, Host, Meter, Reading, Settings, TenantConfig, TokenQuota};
-pub use log::{Address, Archive, Document, Expired, Tokens};
-pub use plugins::{Edit, Supplied};
+pub use host::{
+    Metrics, MetricsSnapshot, RuntimeDeps, Settings, TenantConfig, TenantDefaults, TokenQuota,
+};
+pub use log::{AccessTokens, Document, Expired, StoreLocation, TenantStore};
+pub use plugins::{CatalogEdit, InMemoryPlugin};
 pub use prompt::{PLUGINS_BUDGET, SOURCE_BUDGET, plugin_block};
-pub use runtime::{Configure, Engine, Tenant};
-pub use scope::{Feed, Sink};
-pub use session::{Joined, NewSession, Pulse, Running, SessionHandle, Steered};
+pub use runtime::{ConfigChange, Engine, TenantHandle};
+pub use scope::{EventReceiver, EventSender};
+pub use session::{Attached, LiveStatus, NewSession, SessionHandle, Steered, TurnHandle};
 pub use worker::Threads;

@@ -12,7 +12,7 @@ use actix::{Actor, Addr, System};
 use onbook_protocol::{Error, ErrorCode, Result};
 use tokio::{sync::mpsc, task::LocalSet};
 
-use crate::{context::ContextHookActor, host::Host};
+use crate::{context::ContextHookActor, host::RuntimeDeps};
 
 /// Where the actors run.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start(host: &Arc<Host>, threads: Threads) -> Result<Self> {
+    pub fn start(host: &Arc<RuntimeDeps>, threads: Threads) -> Result<Self> {
         let count = match threads {
             Threads::Own(count) => count.get(),
             Threads::Caller => 1,
@@ -94,7 +94,7 @@ impl Workers {
     }
 }
 
-async fn work(host: Arc<Host>, mut jobs: mpsc::UnboundedReceiver<Job>) {
+async fn work(host: Arc<RuntimeDeps>, mut jobs: mpsc::UnboundedReceiver<Job>) {
     let local = Local { hooks: ContextHookActor::new(host).start() };
     while let Some(Job::Run(job)) = jobs.recv().await {
         job(&local);

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use onbook_actors::ports::{Launch, RawTool, Server, Servers};
+use onbook_actors::ports::{McpConnection, McpLaunch, McpLauncher, RawTool};
 
 /// Reports every server as failed.
 pub struct NoMcp;
 
-impl Servers for NoMcp {
-    fn start(&self, _: Launch<'_>) -> Box<dyn Server> {
+impl McpLauncher for NoMcp {
+    fn start(&self, _: McpLaunch<'_>) -> Box<dyn McpConnection> {
         Box::new(Self)
     }
 }
 
 #[async_trait]
-impl Server for NoMcp {
+impl McpConnection for NoMcp {
     async fn tools(&self) -> Result<Arc<[Arc<dyn RawTool>]>, String> {
         Err("this build has no MCP client; turn on the Cargo feature `mcp`".to_owned())
     }

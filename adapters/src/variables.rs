@@ -7,7 +7,7 @@ use std::{
     path::{MAIN_SEPARATOR_STR, Path, PathBuf},
 };
 
-use onbook_actors::ports::Reach;
+use onbook_actors::ports::TenantAccess;
 use onbook_protocol::{Error, Plugin};
 
 /// One plugin's variables in one project. Every format's names work in every plugin, since one
@@ -24,15 +24,20 @@ pub struct Variables {
 }
 
 impl Variables {
-    pub fn new(home: Option<&Path>, plugin: &Plugin, project: &Path, reach: Reach<'_>) -> Self {
-        let tenant = home.map(|home| crate::folders::tenant(home, reach.tenant));
+    pub fn new(
+        home: Option<&Path>,
+        plugin: &Plugin,
+        project: &Path,
+        access: TenantAccess<'_>,
+    ) -> Self {
+        let tenant = home.map(|home| crate::folders::tenant(home, access.tenant));
         let copy = tenant.as_ref().zip(plugin.copy.as_ref());
         let copy = copy.map(|(tenant, copy)| tenant.join("plugins").join(copy));
         Self {
             root: copy.unwrap_or_else(|| plugin.source.clone()),
             data: tenant.map(|tenant| tenant.join("plugin-data").join(plugin.id.as_str())),
             project: project.to_owned(),
-            granted: reach.env.clone(),
+            granted: access.env.clone(),
         }
     }
 

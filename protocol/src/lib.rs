@@ -18,7 +18,7 @@ mod time;
 mod views;
 
 pub use conversation::{
-    brief::Brief,
+    brief::SummaryRequest,
     media::{Media, Part},
     message::{
         Answer, Block, Body, Message, Reminder, ReminderReason, ToolCall, ToolResult, Topic, Usage,
@@ -36,19 +36,19 @@ pub use identity::{Identity, Token, UserRole};
 pub use ids::{AgentId, CallId, Generation, MessageId, ModeId, PluginId, Seq, SessionId, TenantId};
 pub use limits::Limits;
 pub use log::{
-    binding::{Binding, Rebinding, Segment, Source, Stamp, SystemPrompt},
+    binding::{Binding, CatalogVersion, Rebinding, Segment, SegmentSource, SystemPrompt},
     record::{Entry, FORMAT_VERSION, Placement, Prune, Purpose, Record, Setting},
     state::{
-        AgentState, Greeting, Header, Lost, Measured, Metadata, Plan, SessionState, StagedRevert,
-        Step,
+        AgentState, ApprovedPlan, Metadata, RemovedReminder, SessionHeader, SessionStartOutput,
+        SessionState, StagedRevert, StepState, TokenCount,
     },
 };
 pub use mode::{Effect, Mode, OnStale, PluginUpdates};
 pub use plugins::{
-    catalog::{CatalogState, Command, Library, Plugin, PluginFormat, Profile, Skill},
+    catalog::{CatalogState, Library, Plugin, PluginCommand, PluginFormat, Profile, Skill},
     changes::{Action, Author, PastChange, PastReport, Via},
     diagnostic::{Diagnostic, Severity},
-    hook::{Hook, HookEvent},
+    hook::{CommandHook, HookEvent},
     mcp::{McpServer, Transport},
     progress::Progress,
     report::{

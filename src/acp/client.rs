@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_util::future::join;
-use onbook_actors::{Joined, Sink, ports::StoreError};
+use onbook_actors::{Attached, EventSender, ports::StoreError};
 use onbook_protocol::{Error, ErrorCode, Identity, Result, Seq, SessionId};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -41,7 +41,7 @@ pub struct Client {
     /// Whether it has used `session/subscribe`, and so knows our notifications.
     pub takes_events: AtomicBool,
     pub files: Arc<ClientFiles>,
-    sink: Sink,
+    sink: EventSender,
     /// The sessions that have been found to be its user's. A session never changes hands.
     own: Mutex<BTreeSet<SessionId>>,
     large_answers: Arc<Semaphore>,
@@ -53,7 +53,7 @@ impl Client {
         identity: Identity,
         carrier: Carrier,
         part: Part,
-        sink: Sink,
+        sink: EventSender,
         files: Arc<ClientFiles>,
     ) -> Self {
         let sink = sink.with_editor(files.clone());
@@ -144,7 +144,7 @@ impl Client {
     }
 
     /// Sends the client what the session's records past `after` say, and its updates from now on.
-    pub async fn follow(&self, session: &Session, after: Option<Seq>) -> Result<Joined> {
+    pub async fn follow(&self, session: &Session, after: Option<Seq>) -> Result<Attached> {
         session.0.attach(Some(self.sink.clone()), after).await
     }
 

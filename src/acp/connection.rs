@@ -1,6 +1,6 @@
 //! The loop of one connection, whatever carries its bytes.
 
-use onbook_actors::Feed;
+use onbook_actors::EventReceiver;
 use onbook_protocol::Identity;
 use tokio::sync::mpsc;
 
@@ -44,7 +44,7 @@ pub async fn serve_as(
 ) {
     let limits = &tenant.0.host().settings.limits;
     let slack = envelope_bytes(&part);
-    let (sink, feed) = Feed::new(limits.unsent_bytes);
+    let (sink, feed) = EventReceiver::new(limits.unsent_bytes);
     let (files, mut file_requests) = ClientFiles::new();
     let client = &Client::new(tenant.clone(), identity, carrier, part, sink, files.into());
     let (mut requests, mut out) = (Requests::new(client), Outflow::new(client, feed));

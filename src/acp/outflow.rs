@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, future::poll_fn};
 
-use onbook_actors::Feed;
+use onbook_actors::EventReceiver;
 use onbook_protocol::{Event, Update};
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ pub struct Outflow<'a> {
     pub outbox: Outbox,
     pub live: Live,
     client: &'a Client,
-    feed: Feed,
+    feed: EventReceiver,
     /// How many updates have been taken from the feed.
     taken: usize,
     due: VecDeque<Due>,
@@ -35,7 +35,7 @@ struct Due {
 }
 
 impl<'a> Outflow<'a> {
-    pub fn new(client: &'a Client, feed: Feed) -> Self {
+    pub fn new(client: &'a Client, feed: EventReceiver) -> Self {
         let (outbox, live, due) = Default::default();
         Self { outbox, live, client, feed, taken: 0, due, due_bytes: 0 }
     }

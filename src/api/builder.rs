@@ -7,7 +7,7 @@ use std::{
 };
 
 use onbook_actors::{
-    Engine, Host, Settings, Threads, builtin_modes,
+    Engine, RuntimeDeps, Settings, Threads, builtin_modes,
     ports::{Clock, ContextHook, Files, Ids, Model, Policy, RawTool, Store},
 };
 use onbook_adapters::{
@@ -243,7 +243,7 @@ impl RuntimeBuilder {
         });
         let os = std::env::consts::OS.to_owned();
         let shell = shell_name().to_owned();
-        let host = Host {
+        let host = RuntimeDeps {
             store,
             files,
             clock,

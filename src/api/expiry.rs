@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use onbook_actors::{Archive, Engine, Expired};
+use onbook_actors::{Engine, Expired, TenantStore};
 use onbook_protocol::{Result, TenantId};
 
 use super::runtime::Runtime;
@@ -49,7 +49,7 @@ impl Runtime {
 
     /// Reads a tenant's part of the store without opening it, which could write.
     #[doc(hidden)]
-    pub fn archive(&self, tenant: &TenantId) -> Arc<Archive> {
+    pub fn archive(&self, tenant: &TenantId) -> Arc<TenantStore> {
         self.engine.archive(tenant)
     }
 }

@@ -1,6 +1,6 @@
 use onbook_protocol::{
-    self as protocol, Command, Error, ErrorCode, Hash, Library, PluginFormat, PluginId, Profile,
-    Result, Skill,
+    self as protocol, Error, ErrorCode, Hash, Library, PluginCommand, PluginFormat, PluginId,
+    Profile, Result, Skill,
 };
 
 /// A plugin that the host puts together in memory, for
@@ -28,7 +28,7 @@ pub struct Plugin {
     id: String,
     version: Option<String>,
     library: Library,
-    commands: Vec<Command>,
+    commands: Vec<PluginCommand>,
 }
 
 impl Plugin {
@@ -63,7 +63,7 @@ impl Plugin {
 
     /// Adds a prompt that users call on as `/name`. What they add takes the place of `$ARGUMENTS`.
     pub fn command(mut self, name: &str, description: &str, text: &str) -> Self {
-        self.commands.push(Command {
+        self.commands.push(PluginCommand {
             name: name.into(),
             description: description.into(),
             hint: None,

@@ -1,8 +1,8 @@
 use std::{iter, path::Path, pin::pin, sync::Arc};
 
 use onbook_actors::{
-    Edit, Supplied,
-    ports::{Participant, Source},
+    CatalogEdit, InMemoryPlugin,
+    ports::{Participant, PluginSource},
 };
 use onbook_protocol::{
     Author, Change, CommandSummary, Identity, PastChange, PluginId, PluginList, Progress, Report,
@@ -19,7 +19,7 @@ use super::plugin::Plugin;
 /// process, unless its session is frozen, named in the [`Report`] or has raised a warning.
 /// A mutation goes on if its future is dropped, and one that fails changes nothing.
 #[derive(Clone)]
-pub struct Plugins(pub(super) onbook_actors::Tenant, pub(super) Author);
+pub struct Plugins(pub(super) onbook_actors::TenantHandle, pub(super) Author);
 
 impl Plugins {
     /// Installs a plugin, or updates it. An update keeps its place in the prompt.
@@ -27,7 +27,7 @@ impl Plugins {
     /// The source is a folder, a zip file, or a git URL such as `https://host/repo#ref:sub/folder`.
     /// The last two need the runtime to have a [home](super::RuntimeBuilder::home).
     pub async fn install(&self, source: impl AsRef<Path>) -> Result<Report> {
-        self.mutate(Edit::Install(Source::new(source.as_ref()))).await
+        self.mutate(CatalogEdit::Install(PluginSource::new(source.as_ref()))).await
     }
 
     /// The same, telling `follow` of each step. It is called in the caller's task, and misses
@@ -37,8 +37,8 @@ impl Plugins {
         source: impl AsRef<Path>,
         mut follow: impl FnMut(Progress),
     ) -> Result<Report> {
-        let (source, mut steps) = Source::followed(source.as_ref());
-        let mut installing = pin!(self.mutate(Edit::Install(source)));
+        let (source, mut steps) = PluginSource::with_progress(source.as_ref());
+        let mut installing = pin!(self.mutate(CatalogEdit::Install(source)));
         let report = loop {
             tokio::select! {
                 Some(step) = steps.recv() => follow(step),
@@ -53,22 +53,22 @@ impl Plugins {
     /// outlives a restart and is left alone by a [`reload`](Self::reload).
     pub async fn install_from_memory(&self, plugin: Plugin) -> Result<Report> {
         let plugin = onbook_adapters::vet_plugin(plugin.build()?, &self.0.host().settings.limits)?;
-        self.mutate(Edit::Supply(Supplied(plugin.into()))).await
+        self.mutate(CatalogEdit::Supply(InMemoryPlugin(plugin.into()))).await
     }
 
     /// Gives sessions a disabled plugin again.
     pub async fn enable(&self, id: impl AsRef<str>) -> Result<Report> {
-        self.mutate(Edit::Enable(id.as_ref().to_owned())).await
+        self.mutate(CatalogEdit::Enable(id.as_ref().to_owned())).await
     }
 
     /// Takes a plugin from sessions, and keeps it installed.
     pub async fn disable(&self, id: impl AsRef<str>) -> Result<Report> {
-        self.mutate(Edit::Disable(id.as_ref().to_owned())).await
+        self.mutate(CatalogEdit::Disable(id.as_ref().to_owned())).await
     }
 
     /// Uninstalls a plugin, and deletes its data folder. Its source is left alone.
     pub async fn remove(&self, id: impl AsRef<str>) -> Result<Report> {
-        self.mutate(Edit::Remove(id.as_ref().to_owned())).await
+        self.mutate(CatalogEdit::Remove(id.as_ref().to_owned())).await
     }
 
     /// Switches one of a plugin's MCP servers on or off. The choice outlives the plugin's updates.
@@ -79,18 +79,18 @@ impl Plugins {
         enabled: bool,
     ) -> Result<Report> {
         let (id, server) = (id.as_ref().to_owned(), server.to_owned());
-        self.mutate(Edit::SetMcp { id, server, enabled }).await
+        self.mutate(CatalogEdit::SetMcp { id, server, enabled }).await
     }
 
     /// Reads the tenant's files again, and each plugin whose source folder still exists.
     pub async fn reload(&self) -> Result<Report> {
-        self.mutate(Edit::Reload).await
+        self.mutate(CatalogEdit::Reload).await
     }
 
     /// Reads one plugin's source folder again, as after an author's save. An edit that renames the
     /// plugin, changes its format or breaks one of its parts is refused.
     pub async fn reload_one(&self, id: impl AsRef<str>) -> Result<Report> {
-        self.mutate(Edit::ReloadOne(id.as_ref().to_owned())).await
+        self.mutate(CatalogEdit::ReloadOne(id.as_ref().to_owned())).await
     }
 
     /// The installed plugins. This never waits for a convergence.
@@ -136,7 +136,7 @@ impl Plugins {
         self.0.join_barrier(Arc::new(participant));
     }
 
-    async fn mutate(&self, edit: Edit) -> Result<Report> {
+    async fn mutate(&self, edit: CatalogEdit) -> Result<Report> {
         self.0.mutate_as(edit, self.1.clone()).await
     }
 }

@@ -1,7 +1,7 @@
 use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use onbook_actors::{Defaults, TenantConfig, ports::Model};
+use onbook_actors::{TenantConfig, TenantDefaults, ports::Model};
 use onbook_adapters::folders;
 use onbook_protocol::{Result, TenantId};
 
@@ -51,7 +51,7 @@ pub(super) struct Resolved {
 }
 
 #[async_trait]
-impl Defaults for Resolved {
+impl TenantDefaults for Resolved {
     async fn of(&self, id: &TenantId) -> Result<TenantConfig> {
         let mut config = TenantConfig::new(self.model.clone());
         let home = self.home.as_ref().filter(|_| !id.is_default());

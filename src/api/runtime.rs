@@ -29,7 +29,7 @@ impl Runtime {
 
     /// What all its tenants have done since it started.
     #[doc(hidden)]
-    pub fn meter(&self) -> onbook_actors::Reading {
+    pub fn meter(&self) -> onbook_actors::MetricsSnapshot {
         self.engine.host().meter.read()
     }
 

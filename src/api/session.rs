@@ -5,7 +5,7 @@ use std::{
 };
 
 use futures_util::Stream;
-use onbook_actors::{Feed, SessionHandle, Steered};
+use onbook_actors::{EventReceiver, SessionHandle, Steered};
 use onbook_protocol::{
     AgentId, Inspection, McpServer, MessageId, PluginUpdates, Result, Reverted, SessionId,
     SessionSummary, TranscriptMessage, Update, Usage,
@@ -235,7 +235,7 @@ impl Session {
 /// A reader who falls too far behind stalls nobody: it misses events, and gets a
 /// [`Lagged`](crate::WarningCode::Lagged) warning in their place.
 #[derive(Debug)]
-pub struct Updates(Feed);
+pub struct Updates(EventReceiver);
 
 impl Updates {
     /// The next event, or `None` once the session is deleted or the runtime has stopped.

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
-use onbook_actors::{NewSession, ports::Page};
+use onbook_actors::{NewSession, ports::ListQuery};
 use onbook_protocol::{Metadata, PluginUpdates, Result, SessionSummary};
 
 use super::session::Session;
 
 /// A tenant's sessions.
 #[derive(Clone)]
-pub struct Sessions(pub(super) onbook_actors::Tenant);
+pub struct Sessions(pub(super) onbook_actors::TenantHandle);
 
 impl Sessions {
     /// Stores a new session.
@@ -43,7 +43,7 @@ impl Sessions {
         after: Option<&SessionSummary>,
         limit: usize,
     ) -> Result<Vec<SessionSummary>> {
-        self.0.list(Page { user: Some(user.into()), ..page(after, limit) }).await
+        self.0.list(ListQuery { user: Some(user.into()), ..page(after, limit) }).await
     }
 
     /// Stores what [`Session::export`] gave, under the id that the session had.
@@ -52,9 +52,9 @@ impl Sessions {
     }
 }
 
-fn page(after: Option<&SessionSummary>, limit: usize) -> Page {
+fn page(after: Option<&SessionSummary>, limit: usize) -> ListQuery {
     let after = after.map(|last| (last.updated.unix_ms(), last.id.clone()));
-    Page { after, limit, ..Page::default() }
+    ListQuery { after, limit, ..ListQuery::default() }
 }
 
 /// The choices made when a session is created.

@@ -6,7 +6,7 @@ use super::{plugins::Plugins, sessions::Sessions};
 
 /// The owner of sessions, plugins and keys. No tenant can see another's.
 #[derive(Clone)]
-pub struct Tenant(pub(crate) onbook_actors::Tenant);
+pub struct Tenant(pub(crate) onbook_actors::TenantHandle);
 
 impl Tenant {
     /// Its id.
@@ -66,7 +66,7 @@ impl Tenant {
 
     /// What it has done since it was opened.
     #[doc(hidden)]
-    pub fn meter(&self) -> onbook_actors::Reading {
+    pub fn meter(&self) -> onbook_actors::MetricsSnapshot {
         self.0.meter()
     }
 

@@ -1,7 +1,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_actors::{
-    Configure, Engine, TenantConfig, TokenQuota,
+    ConfigChange, Engine, TenantConfig, TokenQuota,
     ports::{ContextHook, Model, Policy, RawTool, ToolInfo},
 };
 use onbook_adapters::{Tool, Typed};
@@ -167,7 +167,7 @@ impl TenantBuilder {
         let resolving = || Error::invalid("a resolver returns its builder without opening it");
         let (id, engine) = (self.id.clone()?, self.engine.take().ok_or_else(resolving)?);
         let (reset, changes_any) = (self.reset, !self.changes.is_empty());
-        let change: Configure = Arc::new(move |config| {
+        let change: ConfigChange = Arc::new(move |config| {
             self.apply(config);
             config.is_changed_by_host = true;
         });

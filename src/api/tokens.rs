@@ -39,8 +39,8 @@ impl Tokens {
         self.stored().revoke(self.0.id(), id.as_ref()).await
     }
 
-    fn stored(&self) -> onbook_actors::Tokens<'_> {
-        onbook_actors::Tokens(self.0.0.host(), Some(self.0.0.archive()))
+    fn stored(&self) -> onbook_actors::AccessTokens<'_> {
+        onbook_actors::AccessTokens(self.0.0.host(), Some(self.0.0.archive()))
     }
 }
 
@@ -75,7 +75,7 @@ impl Runtime {
         self.tokens().counts().await.map(drop)
     }
 
-    fn tokens(&self) -> onbook_actors::Tokens<'_> {
-        onbook_actors::Tokens(self.engine.host(), None)
+    fn tokens(&self) -> onbook_actors::AccessTokens<'_> {
+        onbook_actors::AccessTokens(self.engine.host(), None)
     }
 }

@@ -5,15 +5,15 @@ use std::{
 };
 
 use futures_util::Stream;
-use onbook_actors::{Feed, Running};
+use onbook_actors::{EventReceiver, TurnHandle};
 use onbook_protocol::{AgentId, Event, Outcome, Part, Result};
 
 /// A turn that is running or waits in its session's queue. Dropping this does not cancel it.
 #[derive(Debug)]
 pub struct Turn {
     pub(super) agent: AgentId,
-    pub(super) running: Running,
-    pub(super) events: Feed,
+    pub(super) running: TurnHandle,
+    pub(super) events: EventReceiver,
 }
 
 impl Turn {

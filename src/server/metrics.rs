@@ -7,7 +7,7 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use onbook_actors::Reading;
+use onbook_actors::MetricsSnapshot;
 use onbook_protocol::{Error, ErrorCode};
 use parking_lot::Mutex;
 use prometheus_client::{
@@ -63,7 +63,7 @@ pub async fn open(State(server): State<Server>) -> Result<Response, Refusal> {
 
 #[derive(Debug)]
 struct Scrape {
-    runtime: Reading,
+    runtime: MetricsSnapshot,
     connections: usize,
     refusals: Vec<(&'static str, u64)>,
     statements: Option<u64>,

@@ -14,10 +14,10 @@ use onbook::{
     async_trait,
 };
 use onbook_actors::ports::{
-    Clock, Delta, DeltaStream, Failure, Files, Ids, Model, ModelError, Reach, Request, Shelf,
-    Source, Staged,
+    Clock, Delta, DeltaStream, Failure, Files, Ids, Model, ModelError, PluginSource, Request,
+    SkillLocation, StagedPlugin, TenantAccess,
 };
-use onbook_protocol::{Blob, Command, FileChange, Hash, Library, Plugin, Purpose, Skill};
+use onbook_protocol::{Blob, FileChange, Hash, Library, Plugin, PluginCommand, Purpose, Skill};
 
 use crate::{
     checks::Sent,
@@ -85,7 +85,12 @@ impl Ports {
 
 #[async_trait]
 impl Files for Ports {
-    async fn stage_plugin(&self, _: &Source, _: Reach<'_>, _: Duration) -> Result<Option<Staged>> {
+    async fn stage_plugin(
+        &self,
+        _: &PluginSource,
+        _: TenantAccess<'_>,
+        _: Duration,
+    ) -> Result<Option<StagedPlugin>> {
         Ok(None)
     }
 
@@ -132,7 +137,7 @@ impl Files for Ports {
     async fn read_skill(
         &self,
         _: &onbook::Caller,
-        _: Shelf<'_>,
+        _: SkillLocation<'_>,
         skill: &Skill,
         _: &str,
     ) -> Result<String> {
@@ -143,7 +148,7 @@ impl Files for Ports {
         &self,
         _: &onbook::Caller,
         _: &Plugin,
-        command: &Command,
+        command: &PluginCommand,
         _: &str,
     ) -> Result<String> {
         self.file("reading a command", || command.description.clone()).await

@@ -109,8 +109,8 @@ impl Reference {
 
     pub fn record(&mut self, body: &str, texts: &[Text]) -> Record {
         match self.decode(body, texts) {
-            Record::Bound { agent, binding: Rebinding::Shared(json) } => {
-                Record::Bound { agent, binding: self.parse(&json) }
+            Record::BindingUpdated { agent, binding: Rebinding::Shared(json) } => {
+                Record::BindingUpdated { agent, binding: self.parse(&json) }
             }
             other => other,
         }
@@ -177,28 +177,28 @@ impl Session {
                 self.agents.insert(new_agent, fork);
             }
             Record::AgentEnded { agent } => _ = self.agents.remove(agent),
-            Record::Bound { agent, binding } => {
+            Record::BindingUpdated { agent, binding } => {
                 let agent = self.agent(*agent);
                 agent.binding = Some(agent.rebound(binding));
                 agent.system = agent.binding.iter().map(|it| it.prompt.to_string()).collect();
             }
-            Record::Said { agent, body: body @ Body::Tool(result), .. } => {
+            Record::MessageAppended { agent, body: body @ Body::Tool(result), .. } => {
                 let agent = self.agent(*agent);
                 agent.calls.insert(result.call.clone(), Some(line(&body.text())));
                 agent.close_step();
             }
-            Record::Said { agent, body, placement, .. } => {
+            Record::MessageAppended { agent, body, placement, .. } => {
                 let line = line(&body.text());
                 self.said.push(line.clone());
                 self.agent(*agent).hear(line, *placement);
             }
-            Record::Requested { agent, purpose: Purpose::Step, .. } => {
+            Record::RequestStarted { agent, purpose: Purpose::Step, .. } => {
                 let agent = self.agent(*agent);
                 agent.held.get_or_insert_default();
                 agent.compacted = false;
             }
-            Record::Requested { .. } => {}
-            Record::Answered { agent, answer, .. } => {
+            Record::RequestStarted { .. } => {}
+            Record::RequestFinished { agent, answer, .. } => {
                 let calls =
                     answer.iter().flat_map(Answer::calls).map(|call| (call.id.clone(), None));
                 let answer = answer.as_ref().map(|answer| line(&answer.text()));
@@ -218,11 +218,11 @@ impl Session {
                 self.agent(AgentId::MAIN).revert(at);
             }
             Record::Pruned { .. }
-            | Record::Allowed { .. }
-            | Record::Equipped { .. }
-            | Record::Greeted(_)
+            | Record::ToolAllowed { .. }
+            | Record::McpToolsChanged { .. }
+            | Record::SessionStartRan(_)
             | Record::PlanApproved { .. }
-            | Record::Changed(_) => {}
+            | Record::FileChanged(_) => {}
         }
     }
 }

@@ -4,8 +4,9 @@ use std::{ops::Range, sync::Arc};
 
 use onbook::{Day, Memory, SessionId, TenantId, UsageQuery, UsageTotal, async_trait};
 use onbook_actors::ports::{
-    Aged, Batch, Keyring, Lease, Ledger, Log, Needed, Page, SessionKey, Shelves, Span, Store,
-    StoreError, StoreResult, StoredCatalog, StoredToken, TokenCounts, Upkeep,
+    Batch, CatalogReferences, DocumentStore, ExpiryCandidate, Lease, ListQuery, LogRange,
+    MaintenanceStore, SessionKey, Store, StoreError, StoreResult, StoredCatalog, StoredLog,
+    StoredToken, TokenCounts, TokenStore, UsageStore,
 };
 use onbook_protocol::{Generation, Hash, Text};
 use tokio::time::{Instant, sleep};
@@ -119,11 +120,11 @@ impl Store for Ports {
         self.writing("a deletion", async { self.data()?.delete(key).await }).await
     }
 
-    async fn read(&self, key: &SessionKey, span: Span) -> StoreResult<Log> {
+    async fn read(&self, key: &SessionKey, span: LogRange) -> StoreResult<StoredLog> {
         self.reading("reading a log", async { self.data()?.read(key, span).await }).await
     }
 
-    async fn list(&self, tenant: &TenantId, page: Page) -> StoreResult<Vec<String>> {
+    async fn list(&self, tenant: &TenantId, page: ListQuery) -> StoreResult<Vec<String>> {
         self.reading("a listing", async { self.data()?.list(tenant, page).await }).await
     }
 
@@ -176,7 +177,7 @@ impl Store for Ports {
 }
 
 #[async_trait]
-impl Ledger for Ports {
+impl UsageStore for Ports {
     async fn usage(
         &self,
         tenant: &TenantId,
@@ -192,7 +193,7 @@ impl Ledger for Ports {
 }
 
 #[async_trait]
-impl Keyring for Ports {
+impl TokenStore for Ports {
     async fn add_token(&self, hash: Hash, token: StoredToken) -> StoreResult<()> {
         self.data()?.add_token(hash, token).await
     }
@@ -215,50 +216,54 @@ impl Keyring for Ports {
 }
 
 #[async_trait]
-impl Shelves for Ports {
-    async fn shelve(
+impl DocumentStore for Ports {
+    async fn put_document(
         &self,
         tenant: &TenantId,
         shelf: &'static str,
         key: String,
         body: Option<String>,
     ) -> StoreResult<()> {
-        self.data()?.shelve(tenant, shelf, key, body).await
+        self.data()?.put_document(tenant, shelf, key, body).await
     }
 
-    async fn shelved(
+    async fn documents(
         &self,
         tenant: &TenantId,
         shelf: &'static str,
         before: Option<String>,
         limit: usize,
     ) -> StoreResult<Vec<(String, String)>> {
-        self.data()?.shelved(tenant, shelf, before, limit).await
+        self.data()?.documents(tenant, shelf, before, limit).await
     }
 }
 
 #[async_trait]
-impl Upkeep for Ports {
+impl MaintenanceStore for Ports {
     async fn tenants(&self) -> StoreResult<Vec<TenantId>> {
         self.data()?.tenants().await
     }
 
-    async fn aged(
+    async fn expiry_candidates(
         &self,
         tenant: &TenantId,
         before_ms: i64,
-        after: Option<Aged>,
+        after: Option<ExpiryCandidate>,
         limit: usize,
-    ) -> StoreResult<Vec<Aged>> {
-        self.data()?.aged(tenant, before_ms, after, limit).await
+    ) -> StoreResult<Vec<ExpiryCandidate>> {
+        self.data()?.expiry_candidates(tenant, before_ms, after, limit).await
     }
 
-    async fn expire(&self, tenant: &TenantId, sessions: Vec<Aged>) -> StoreResult<Vec<SessionId>> {
+    async fn expire(
+        &self,
+        tenant: &TenantId,
+        sessions: Vec<ExpiryCandidate>,
+    ) -> StoreResult<Vec<SessionId>> {
         self.data()?.expire(tenant, sessions).await
     }
 
-    async fn tidy(&self, tenant: &TenantId, needed: Needed) -> StoreResult<bool> {
-        self.data()?.tidy(tenant, needed).await
+    async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool> {
+        self.data()?.free_unused(tenant, needed).await
     }
 }
 

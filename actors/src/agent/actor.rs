@@ -166,7 +166,7 @@ async fn refresh(
             footing.refresh(agent, how, &catalog, &Place { parent, ..place })?;
         Ok::<_, Error>((footing, binding.map(|new| Rebinding::between(&agent.binding, new))))
     })??;
-    let bound = binding.map(|binding| Record::Bound { agent: id, binding });
+    let bound = binding.map(|binding| Record::BindingUpdated { agent: id, binding });
     pen.commit(Vec::from_iter(bound)).await?;
     Ok(Some(Refreshed { footing, catalog }))
 }

@@ -1,14 +1,15 @@
 //! Replaces older history with a summary that the model writes.
 
 use onbook_protocol::{
-    AgentId, Answer, Body, Brief, Error, ErrorCode, Event, Message, Record, StopReason, Text, Usage,
+    AgentId, Answer, Body, Error, ErrorCode, Event, Message, Record, StopReason, SummaryRequest,
+    Text, Usage,
 };
 
 use super::{
     requester::{Ask, Halt, Requester},
     window,
 };
-use crate::ports::{Failure, Happening, ModelError};
+use crate::ports::{Failure, HookPayload, ModelError};
 
 const INSTRUCTION: &str = "Stop here and write a summary of the conversation so far. It will \
     replace the conversation, so keep all that is needed to carry on: what the user wants, what \
@@ -31,7 +32,7 @@ pub async fn compact(requester: &mut Requester, trigger: &str) -> Result<bool, H
     })?;
     let Some(older @ [.., last]) = older.as_deref() else { return Ok(false) };
 
-    requester.fire(Happening::PreCompact { trigger }).await?;
+    requester.fire(HookPayload::PreCompact { trigger }).await?;
     let summary = summarise(requester, older).await?;
     let compacted =
         Record::Compacted { agent: requester.agent, summary: summary.clone(), through: last.id };
@@ -41,7 +42,7 @@ pub async fn compact(requester: &mut Requester, trigger: &str) -> Result<bool, H
     if requester.agent == AgentId::MAIN {
         requester.scope.greet_again();
     }
-    requester.fire(Happening::PostCompact { trigger, summary: &summary }).await?;
+    requester.fire(HookPayload::PostCompact { trigger, summary: &summary }).await?;
     Ok(true)
 }
 
@@ -66,7 +67,7 @@ async fn summarise(requester: &mut Requester, older: &[Message]) -> Result<Text,
         let fits = window::weigh(piece) <= room;
         let stand_in = (!fits).then(|| Body::Synthetic(excerpt(piece, room)));
         let closing = [INSTRUCTION].into_iter().chain(insisted.then_some(INSISTENCE));
-        let brief = Brief {
+        let brief = SummaryRequest {
             opening: summary.clone().map(Body::Checkpoint).into_iter().chain(stand_in).collect(),
             covers: done..done + if fits { piece.len() } else { 0 },
             unsealed,

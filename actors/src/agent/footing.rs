@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use onbook_protocol::{AgentState, Binding, Error, PluginUpdates, Result, Stamp};
+use onbook_protocol::{AgentState, Binding, CatalogVersion, Error, PluginUpdates, Result};
 
 use crate::prompt::{Catalog, Pinned, Place, render, retool, same_but_for_profiles};
 
@@ -23,7 +23,7 @@ pub enum Demand {
 pub struct Footing {
     pin: Option<Arc<Pinned>>,
     /// The catalog of the last refresh, which wrote nothing if the prompt came out the same.
-    seen: Option<Stamp>,
+    seen: Option<CatalogVersion>,
     /// What that refresh rendered, if the stored prompt is being kept for the cache's sake.
     pub deferred: Option<Arc<Binding>>,
     /// Why the last refresh failed, if it did.
@@ -55,7 +55,7 @@ impl Footing {
     }
 
     /// The newest catalog that the agent has caught up with, by prompt or by reminder.
-    pub fn stamp(&self, agent: &AgentState, catalog: &Catalog) -> Stamp {
+    pub fn stamp(&self, agent: &AgentState, catalog: &Catalog) -> CatalogVersion {
         let known = self.known(agent);
         if known.hash == catalog.stamp.hash && known.generation < catalog.stamp.generation {
             return catalog.stamp;
@@ -64,7 +64,7 @@ impl Footing {
     }
 
     /// The newest catalog for which the stored binding itself is right.
-    pub fn binding_stamp(&self, agent: &AgentState, catalog: &Catalog) -> Stamp {
+    pub fn binding_stamp(&self, agent: &AgentState, catalog: &Catalog) -> CatalogVersion {
         if self.deferred.is_some() { agent.binding.catalog } else { self.stamp(agent, catalog) }
     }
 
@@ -107,7 +107,7 @@ impl Footing {
         self.failure = Some(cause);
     }
 
-    fn known(&self, agent: &AgentState) -> Stamp {
+    fn known(&self, agent: &AgentState) -> CatalogVersion {
         let stored = agent.binding.catalog;
         self.seen.filter(|seen| seen.generation >= stored.generation).unwrap_or(stored)
     }

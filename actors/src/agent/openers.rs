@@ -71,7 +71,7 @@ impl Requester {
         let agent = self.agent;
         let reminders = reminders.into_iter().map(|reminder| {
             let body = Body::Reminder(reminder);
-            Record::Said { agent, body, placement, wakes: false, key: None }
+            Record::MessageAppended { agent, body, placement, wakes: false, key: None }
         });
         let said = self.prompt.iter().flat_map(|new| [&new.body].into_iter().chain(&new.context));
         Ok(reminders.chain(said.map(|body| Record::said(agent, body.clone()))).collect())

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use onbook_protocol::{
-    AgentId, AgentState, Body, Error, ErrorCode, Greeting, HookEvent, Plugin, PluginUpdates,
-    Record, SessionState, ToolSet, WarningCode,
+    AgentId, AgentState, Body, Error, ErrorCode, HookEvent, Plugin, PluginUpdates, Record,
+    SessionStartOutput, SessionState, ToolSet, WarningCode,
 };
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     window,
 };
 use crate::{
-    ports::{Happening, Reaction, Ruling},
+    ports::{HookDecision, HookOutput, HookPayload},
     prompt::Catalog,
     realm::servers::{self, Kit, Offer, Running},
 };
@@ -102,7 +102,7 @@ impl Requester {
         // A frozen agent records even an empty list, or else it would take the first that came.
         (is_frozen || lines != agent.served.as_ref().map_or("", |served| &served.0)).then(|| {
             let tools = Some(ToolSet(self.scope.realm.archive.share(lines)));
-            Record::Equipped { agent: agent.id, tools }
+            Record::McpToolsChanged { agent: agent.id, tools }
         })
     }
 
@@ -148,15 +148,21 @@ impl Requester {
             let is_it = |other: &Plugin| other.id == plugin.id;
             let fired = self.scope.fire_some(
                 self.agent,
-                Happening::SessionStart { source },
+                HookPayload::SessionStart { source },
                 catalog,
                 is_it,
             );
             let said = self.unless_cancelled(fired).await?.context.map(Into::into);
             let text = said.or_else(|| known.as_ref()?.text.clone());
-            let greeting = Greeting { plugin: plugin.id.clone(), content: plugin.content, text };
+            let greeting =
+                SessionStartOutput { plugin: plugin.id.clone(), content: plugin.content, text };
             if known.as_ref() != Some(&greeting) {
-                self.scope.journal.pen().await?.commit(vec![Record::Greeted(greeting)]).await?;
+                self.scope
+                    .journal
+                    .pen()
+                    .await?
+                    .commit(vec![Record::SessionStartRan(greeting)])
+                    .await?;
             }
             self.scope.extras().greeted.push(plugin.content);
         }
@@ -168,13 +174,13 @@ impl Requester {
         let (profile, is_subagent) =
             self.read(|_, agent| (agent.binding.profile.clone(), agent.parent.is_some()))?;
         let text = prompt.body.text();
-        let happening = match is_subagent {
-            true => Happening::SubagentStart { profile: &profile, prompt: &text },
-            false => Happening::UserPromptSubmit { prompt: &text },
+        let payload = match is_subagent {
+            true => HookPayload::SubagentStart { profile: &profile, prompt: &text },
+            false => HookPayload::UserPromptSubmit { prompt: &text },
         };
         let is_due = |plugin: &Plugin| !prompt.vetted.contains(&plugin.content);
         let reaction = self
-            .unless_cancelled(self.scope.fire_some(self.agent, happening, catalog, is_due))
+            .unless_cancelled(self.scope.fire_some(self.agent, payload, catalog, is_due))
             .await?;
         let context =
             if is_subagent { reaction.context.map(synthetic) } else { accept_prompt(reaction)? };
@@ -187,9 +193,9 @@ impl Requester {
 }
 
 /// The message that hooks add after a prompt, unless they refuse it.
-pub fn accept_prompt(reaction: Reaction) -> Result<Option<Body>, Error> {
-    match (reaction.ruling, reaction.halt) {
-        (Ruling::Block(why), _) | (_, Some(why)) => Err(Error::new(
+pub fn accept_prompt(reaction: HookOutput) -> Result<Option<Body>, Error> {
+    match (reaction.decision, reaction.end_turn) {
+        (HookDecision::Block(why), _) | (_, Some(why)) => Err(Error::new(
             ErrorCode::Forbidden,
             format!("a plugin's hook refused the prompt: {why}"),
         )),

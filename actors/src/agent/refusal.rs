@@ -18,7 +18,7 @@ pub async fn take_back(requester: &Requester, start: Seq) -> Result<()> {
         let at = sent.iter().find(is_prompt).filter(|_| agent.id == AgentId::MAIN)?.id;
         let staged = StagedRevert { at, earlier: None, files: Vec::new() };
         let late = unsent.iter().filter(|it| matches!(it.body, Body::User(_) | Body::Synthetic(_)));
-        let late = late.map(|message| Record::Said {
+        let late = late.map(|message| Record::MessageAppended {
             agent: agent.id,
             body: message.body.clone(),
             placement: Placement::End,

@@ -5,8 +5,8 @@ use std::{rc::Rc, sync::Arc};
 
 use actix::Recipient;
 use onbook_protocol::{
-    AgentId, AgentState, Answer, Brief, Error, ErrorCode, Event, Purpose, Record, Result,
-    SessionState, StopReason, Text, ToolCall, Usage, UsageUpdate, Warning, WarningCode,
+    AgentId, AgentState, Answer, Error, ErrorCode, Event, Purpose, Record, Result, SessionState,
+    StopReason, SummaryRequest, Text, ToolCall, Usage, UsageUpdate, Warning, WarningCode,
 };
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -22,7 +22,7 @@ use super::{
 use crate::{
     calls::Dispatcher,
     log::Fence,
-    ports::{DeltaStream, Failure, Happening, Model, ModelError, Reaction, Request},
+    ports::{DeltaStream, Failure, HookOutput, HookPayload, Model, ModelError, Request},
     realm::servers::Kit,
     scope::{Petition, Scope},
 };
@@ -49,11 +49,11 @@ pub enum Ask<'a> {
     Step {
         make_room: bool,
     },
-    Summary(&'a Brief),
+    Summary(&'a SummaryRequest),
 }
 
 impl<'a> Ask<'a> {
-    fn brief(self) -> Option<&'a Brief> {
+    fn brief(self) -> Option<&'a SummaryRequest> {
         match self {
             Self::Step { .. } => None,
             Self::Summary(brief) => Some(brief),
@@ -153,8 +153,8 @@ impl Requester {
     }
 
     /// Runs the hooks for an event of this agent's.
-    pub async fn fire(&self, happening: Happening<'_>) -> Result<Reaction, Halt> {
-        self.unless_cancelled(self.scope.fire(self.agent, happening)).await
+    pub async fn fire(&self, payload: HookPayload<'_>) -> Result<HookOutput, Halt> {
+        self.unless_cancelled(self.scope.fire(self.agent, payload)).await
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -224,7 +224,7 @@ impl Requester {
             let stamp = self.read(|_, agent| footing.binding_stamp(agent, &catalog))?;
             records.extend(self.read(|session, agent| self.equip(kit.as_ref()?, session, agent))?);
             let (agent, generation) = (self.agent, catalog.stamp.generation);
-            records.push(Record::Requested {
+            records.push(Record::RequestStarted {
                 agent,
                 purpose,
                 model: name.clone(),
@@ -255,7 +255,7 @@ impl Requester {
         }
     }
 
-    fn open(&self, model: &dyn Model, brief: Option<&Brief>) -> Result<DeltaStream> {
+    fn open(&self, model: &dyn Model, brief: Option<&SummaryRequest>) -> Result<DeltaStream> {
         self.read(|_, agent| {
             let summary = brief.map(|it| (it.messages(&agent.transcript), it.max_output_tokens));
             let summary = summary.as_ref().map(|(messages, cap)| (&messages[..], *cap));
@@ -274,7 +274,8 @@ impl Requester {
         let mut pen = self.scope.journal.pen().await?;
         let (agent, usage) = (self.agent, attempt.usage);
         let answer = attempt.answer(model.clone(), pen.next_seq());
-        let end = Record::Answered { agent, answer: answer.clone().filter(|_| is_step), usage };
+        let end =
+            Record::RequestFinished { agent, answer: answer.clone().filter(|_| is_step), usage };
         pen.commit_charged(end, &model, usage.unwrap_or_default()).await?;
         self.scope.audience.borrow_mut().end_answer();
         self.usage += usage.unwrap_or_default();

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     calls::close_step,
-    ports::{Failure, Happening, ModelError, Reaction, Ruling},
+    ports::{Failure, HookDecision, HookOutput, HookPayload, ModelError},
 };
 
 pub async fn run(mut requester: Requester, task: Task) -> Result<Outcome> {
@@ -26,13 +26,13 @@ pub async fn run(mut requester: Requester, task: Task) -> Result<Outcome> {
             // A prompt that a hook refused began no turn that could fail.
             if error.code() != ErrorCode::Forbidden {
                 let (code, error) = (&error.code().to_string(), &error.to_string());
-                report(&requester, Happening::StopFailure { code, error }).await;
+                report(&requester, HookPayload::StopFailure { code, error }).await;
             }
             return Err(error);
         }
     };
     if stop == StopReason::Cancelled {
-        report(&requester, Happening::Interrupt).await;
+        report(&requester, HookPayload::Interrupt).await;
     }
     Ok(Outcome::new(stop, text, requester.usage))
 }
@@ -92,11 +92,12 @@ async fn may_stop(requester: &Requester, answer: &str, again: bool) -> Result<bo
     let agent = requester.agent;
     let subagent =
         requester.read(|_, agent| agent.parent.map(|_| agent.binding.profile.clone()))?;
-    let happening = match &subagent {
-        Some(profile) => Happening::SubagentStop { profile, answer, again },
-        None => Happening::Stop { answer, again },
+    let payload = match &subagent {
+        Some(profile) => HookPayload::SubagentStop { profile, answer, again },
+        None => HookPayload::Stop { answer, again },
     };
-    let Reaction { ruling: Ruling::Block(why), halt: None, .. } = requester.fire(happening).await?
+    let HookOutput { decision: HookDecision::Block(why), end_turn: None, .. } =
+        requester.fire(payload).await?
     else {
         return Ok(true);
     };
@@ -108,9 +109,9 @@ async fn may_stop(requester: &Requester, answer: &str, again: bool) -> Result<bo
 }
 
 /// Tells the hooks how a turn has ended. A subagent's end is part of its parent's turn.
-async fn report(requester: &Requester, happening: Happening<'_>) {
+async fn report(requester: &Requester, payload: HookPayload<'_>) {
     if requester.read(|_, agent| agent.parent.is_none()).unwrap_or(false) {
-        requester.scope.fire_briefly(requester.agent, happening).await;
+        requester.scope.fire_briefly(requester.agent, payload).await;
     }
 }
 

@@ -118,7 +118,7 @@ impl Dispatcher<'_> {
     ) -> Result<(Admitted, Hooked), String> {
         let before = self.pass_gate(&call.name)?;
         let hooked = self.before_call(call, shown).await?;
-        self.permit(&hooked.shown, &hooked.ruling, &before).await?;
+        self.permit(&hooked.shown, &hooked.decision, &before).await?;
         self.scope.check_confinement().await.map_err(|why| format!("Refused: {why}"))?;
         // The pen waits out a switch of mode that is on its way to the store.
         let _settled = self.scope.journal.pen().await.map_err(|_| NOT_RUN)?;

@@ -9,7 +9,7 @@ use super::{
     result::{NOT_RUN, tidy_call},
 };
 use crate::{
-    ports::{Happening, Reaction, Ruling, ToolOutput},
+    ports::{HookDecision, HookOutput, HookPayload, ToolOutput},
     scope::inert,
 };
 
@@ -19,7 +19,7 @@ const WITHHELD: &str = "The call has run, but its result is withheld.";
 pub(super) struct Hooked {
     pub call: ToolCall,
     pub shown: Arc<ToolUse>,
-    pub ruling: Ruling,
+    pub decision: HookDecision,
     pub context: Option<String>,
 }
 
@@ -29,10 +29,10 @@ impl Dispatcher<'_> {
         call: &ToolCall,
         shown: &Arc<ToolUse>,
     ) -> Result<Hooked, String> {
-        let Reaction { ruling, context, arguments, .. } =
-            self.heed(Happening::PreToolUse { call: shown }).await?;
+        let HookOutput { decision, context, arguments, .. } =
+            self.heed(HookPayload::PreToolUse { call: shown }).await?;
         let Some(arguments) = arguments else {
-            return Ok(Hooked { call: call.clone(), shown: shown.clone(), ruling, context });
+            return Ok(Hooked { call: call.clone(), shown: shown.clone(), decision, context });
         };
         // The policy and the user are asked about what will really run.
         let call = tidy_call(call.id.clone(), &call.name, arguments);
@@ -46,7 +46,7 @@ impl Dispatcher<'_> {
                     format!("A plugin's hook changed the arguments to {}", inert(&call.arguments));
                 let context =
                     Some(changed + &context.map(|more| format!("\n{more}")).unwrap_or_default());
-                Ok(Hooked { call, shown: shown.into(), ruling, context })
+                Ok(Hooked { call, shown: shown.into(), decision, context })
             }
         }
     }
@@ -80,19 +80,20 @@ impl Dispatcher<'_> {
         }
         let result = &output.parts.iter().map(Part::as_str).collect::<Vec<_>>().join("\n");
         let (call, is_error) = (&*hooked.shown, output.is_error);
-        let reaction = self.react(Happening::PostToolUse { call, result, is_error }).await;
-        let Reaction { ruling, context, withholds, .. } = reaction.unwrap_or_default();
-        if let Ruling::Block(why) = ruling {
+        let reaction = self.react(HookPayload::PostToolUse { call, result, is_error }).await;
+        let HookOutput { decision, context, withholds_result, .. } = reaction.unwrap_or_default();
+        if let HookDecision::Block(why) = decision {
             notes.push(format!("A plugin's hook objects: {why}"));
         }
         notes.extend(context);
-        (notes, withholds)
+        (notes, withholds_result)
     }
 
     /// Fires an event that can refuse the call.
-    pub(super) async fn heed(&self, happening: Happening<'_>) -> Result<Reaction, String> {
-        match self.react(happening).await.ok_or(NOT_RUN)? {
-            Reaction { ruling: Ruling::Block(why), .. } | Reaction { halt: Some(why), .. } => {
+    pub(super) async fn heed(&self, payload: HookPayload<'_>) -> Result<HookOutput, String> {
+        match self.react(payload).await.ok_or(NOT_RUN)? {
+            HookOutput { decision: HookDecision::Block(why), .. }
+            | HookOutput { end_turn: Some(why), .. } => {
                 Err(format!("Refused by a plugin's hook: {why}"))
             }
             reaction => Ok(reaction),
@@ -100,10 +101,10 @@ impl Dispatcher<'_> {
     }
 
     /// `None` if the turn was cancelled first.
-    async fn react(&self, happening: Happening<'_>) -> Option<Reaction> {
+    async fn react(&self, payload: HookPayload<'_>) -> Option<HookOutput> {
         let reaction =
-            self.cancel.run_until_cancelled(self.scope.fire(self.agent, happening)).await?;
-        self.halted.set(self.halted.get() || reaction.halt.is_some());
+            self.cancel.run_until_cancelled(self.scope.fire(self.agent, payload)).await?;
+        self.halted.set(self.halted.get() || reaction.end_turn.is_some());
         Some(reaction)
     }
 }

@@ -98,6 +98,6 @@ impl Dispatcher<'_> {
         if self.cancel.is_cancelled() {
             return Err(Error::new(ErrorCode::Forbidden, super::result::NOT_RUN));
         }
-        pen.commit(vec![Record::Changed(change)]).await
+        pen.commit(vec![Record::FileChanged(change)]).await
     }
 }

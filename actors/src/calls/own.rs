@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use super::{dispatch::Dispatcher, result::INTERRUPTED};
 use crate::{
     context::mode_switch,
-    ports::{Shelf, ToolOutput},
+    ports::{SkillLocation, ToolOutput},
     prompt::Tool,
     scope::{Delegation, Petition},
 };
@@ -110,7 +110,7 @@ impl Dispatcher<'_> {
             let caller = self.scope.caller(self.agent);
             let (realm, arguments) = (&self.scope.realm, arguments.unwrap_or_default());
             let (now, config) = (realm.catalog(), realm.config());
-            let local = Shelf::Project { workspace: config.workspace.as_deref() };
+            let local = SkillLocation::Project { workspace: config.workspace.as_deref() };
             // The step's own version, unless its plugin has been switched off since.
             let stands = |plugin: &Plugin| now.enabled().any(|enabled| enabled.id == plugin.id);
             let found = self.kit.catalog.shelved(&project, local).find(|(shelf, skill)| {

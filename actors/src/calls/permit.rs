@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     host::guarded,
-    ports::{Happening, Policy, Ruling, Verdict},
+    ports::{HookDecision, HookPayload, Policy, Verdict},
     prompt::Tool,
 };
 
@@ -28,7 +28,7 @@ impl Dispatcher<'_> {
     pub(super) async fn permit(
         &self,
         call: &Arc<ToolUse>,
-        hooks: &Ruling,
+        hooks: &HookDecision,
         admitted: &Admitted,
     ) -> Result<(), String> {
         let is_plan = matches!(admitted.tool, Tool::ExitPlan);
@@ -41,20 +41,20 @@ impl Dispatcher<'_> {
             call.effect == Effect::Read || self.scope.journal.read(allowed)
         };
         let may_skip_user = match self.consult_policy(call).await? {
-            Verdict::Allow if *hooks != Ruling::Ask => return Ok(()),
+            Verdict::Allow if *hooks != HookDecision::Ask => return Ok(()),
             Verdict::Deny(reason) => return Err(format!("Refused by the host: {reason}")),
-            verdict => verdict == Verdict::Usual && !is_plan && *hooks != Ruling::Ask,
+            verdict => verdict == Verdict::Usual && !is_plan && *hooks != HookDecision::Ask,
         };
-        if may_skip_user && (*hooks == Ruling::Allow || is_known()) {
+        if may_skip_user && (*hooks == HookDecision::Allow || is_known()) {
             return Ok(());
         }
-        if self.heed(Happening::PermissionRequest { call }).await?.ruling == Ruling::Allow
+        if self.heed(HookPayload::PermissionRequest { call }).await?.decision == HookDecision::Allow
             && may_skip_user
         {
             return Ok(());
         }
         let proposed = self.with_proposal(&admitted.tool, call).await;
-        let notifying = self.scope.fire_briefly(self.agent, Happening::Notification { call });
+        let notifying = self.scope.fire_briefly(self.agent, HookPayload::Notification { call });
         let (answer, _) =
             tokio::join!(biased; self.ask(&proposed), self.cancel.run_until_cancelled(notifying));
         self.hear_of_changes().await;
@@ -108,7 +108,7 @@ impl Dispatcher<'_> {
     }
 
     async fn remember(&self, tool: &str) -> Result<(), String> {
-        let allowed = vec![Record::Allowed { tool: tool.into() }];
+        let allowed = vec![Record::ToolAllowed { tool: tool.into() }];
         let stored = async { self.scope.journal.pen().await?.commit(allowed).await };
         stored.await.map_err(|error| format!("The call was not run: {error}"))
     }

@@ -2,7 +2,7 @@
 //! one that a strict provider accepts.
 
 use onbook_protocol::{
-    AgentState, Body, CallId, Media, Part, Record, Step, Text, ToolCall, ToolResult, ToolSet,
+    AgentState, Body, CallId, Media, Part, Record, StepState, Text, ToolCall, ToolResult, ToolSet,
 };
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -63,9 +63,11 @@ pub fn close_step(agent: &AgentState) -> Vec<Record> {
         Record::said(agent.id, Body::Tool(result))
     };
     match &agent.step {
-        Step::Closed => Vec::new(),
-        Step::Asking => vec![Record::Answered { agent: agent.id, answer: None, usage: None }],
-        Step::Calling(open) => open.iter().map(interrupted).collect(),
+        StepState::Closed => Vec::new(),
+        StepState::Asking => {
+            vec![Record::RequestFinished { agent: agent.id, answer: None, usage: None }]
+        }
+        StepState::Calling(open) => open.iter().map(interrupted).collect(),
     }
 }
 

@@ -7,16 +7,16 @@ use onbook_protocol::{Reminder, Topic, Warning, WarningCode};
 
 use super::reminders::{Facts, reconcile, state_of};
 use crate::{
-    host::{Host, guarded},
+    host::{RuntimeDeps, guarded},
     ports::{Caller, ContextHook, HookContext, Remind},
 };
 
 pub struct ContextHookActor {
-    host: Arc<Host>,
+    host: Arc<RuntimeDeps>,
 }
 
 impl ContextHookActor {
-    pub fn new(host: Arc<Host>) -> Self {
+    pub fn new(host: Arc<RuntimeDeps>) -> Self {
         Self { host }
     }
 }
@@ -68,7 +68,7 @@ impl Handler<Reconcile> for ContextHookActor {
 }
 
 async fn ask(
-    host: &Host,
+    host: &RuntimeDeps,
     hook: &dyn ContextHook,
     consult: &Consult,
 ) -> Result<Option<(Topic, Remind)>, Warning> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use onbook_protocol::{Body, Source, Topic};
+use onbook_protocol::{Body, SegmentSource, Topic};
 
 use super::plugin_delta::NEW_SKILLS;
 use crate::{
@@ -29,8 +29,8 @@ impl<'a> Belief<'a> {
         let state = |topic| latest_first(topic).next().map(|reminder| reminder.state.as_str());
 
         let mut plugins: BTreeSet<_> =
-            plugin_blocks(system(Source::Plugins)).map(|(id, _)| id).collect();
-        let mut listing = system(Source::Skills);
+            plugin_blocks(system(SegmentSource::Plugins)).map(|(id, _)| id).collect();
+        let mut listing = system(SegmentSource::Skills);
         for (key, print) in Fingerprints::parse(state(Topic::Plugins).unwrap_or("")).0 {
             match (key, print) {
                 (SKILLS_KEY, Fingerprints::ABSENT) => listing = "",

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use onbook_protocol::{Binding, Source};
+use onbook_protocol::{Binding, SegmentSource};
 
 use crate::{
     ports::Remind,
@@ -25,7 +25,8 @@ pub fn plugin_delta(bound: &str, overruled: &str, wanted: Option<&Binding>) -> O
     let (bound, prints) = (Fingerprints::parse(bound), Fingerprints::parse(wanted_prints));
     let mut overruled = Fingerprints::parse(overruled);
     let text = |source| wanted.and_then(|binding| binding.prompt.from_source(source));
-    let blocks: Vec<_> = text(Source::Plugins).into_iter().flat_map(|t| plugin_blocks(t)).collect();
+    let blocks: Vec<_> =
+        text(SegmentSource::Plugins).into_iter().flat_map(|t| plugin_blocks(t)).collect();
 
     let keys: BTreeSet<_> =
         [&bound, &overruled, &prints].iter().flat_map(|p| p.0.keys()).copied().collect();
@@ -51,7 +52,8 @@ pub fn plugin_delta(bound: &str, overruled: &str, wanted: Option<&Binding>) -> O
             lines.push(format!("{verb}: {subject}. Its text follows."));
             if is_skills {
                 texts.extend(
-                    text(Source::Skills).map(|list| format!("{NEW_SKILLS}\n{}", list.trim())),
+                    text(SegmentSource::Skills)
+                        .map(|list| format!("{NEW_SKILLS}\n{}", list.trim())),
                 );
             }
             if key == TASK_KEY {

@@ -6,8 +6,8 @@
 use std::{fmt::Display, path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentState, Binding, Body, Lost, Mode, ModeId, Moment, Placement, PluginId, Reminder,
-    ReminderReason, Text, Topic,
+    AgentState, Binding, Body, Mode, ModeId, Moment, Placement, PluginId, Reminder, ReminderReason,
+    RemovedReminder, Text, Topic,
 };
 
 use super::{modes::switch_text, plugin_delta::plugin_delta};
@@ -24,7 +24,7 @@ pub struct Facts {
     /// The last live reminder on each topic.
     pub told: Vec<Reminder>,
     /// What a compaction or a revert has taken away since the last request.
-    pub lost: Box<[Lost]>,
+    pub lost: Box<[RemovedReminder]>,
     /// The time and fingerprints in the system prompt.
     pub anchor: Moment,
     pub sections: Text,

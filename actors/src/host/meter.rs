@@ -20,9 +20,9 @@ const BOUNDS: [f64; 14] =
     [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0, f64::INFINITY];
 
 #[derive(Default)]
-pub struct Meter {
+pub struct Metrics {
     /// The runtime's, which counts all that a tenant's does and outlives it.
-    total: Option<Arc<Meter>>,
+    total: Option<Arc<Metrics>>,
     live_sessions: AtomicU64,
     running_turns: AtomicU64,
     turns: [AtomicU64; OUTCOMES.len()],
@@ -37,7 +37,7 @@ pub struct Meter {
 /// A meter at one moment. Its figures are read one by one, so they may be an event apart.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Reading {
+pub struct MetricsSnapshot {
     pub live_sessions: u64,
     pub running_turns: u64,
     /// Ended turns by stop reason, or `error`.
@@ -52,10 +52,10 @@ pub struct Reading {
     pub convergences: u64,
 }
 
-type Counter = fn(&Meter) -> &AtomicU64;
+type Counter = fn(&Metrics) -> &AtomicU64;
 
 /// Counts as one of something for as long as it exists.
-pub struct Presence(Arc<Meter>, Counter);
+pub struct Presence(Arc<Metrics>, Counter);
 
 /// A running turn. It is counted as ended when this is dropped, so that a panic counts too.
 pub struct MeteredTurn {
@@ -65,14 +65,14 @@ pub struct MeteredTurn {
     running: Presence,
 }
 
-impl Meter {
+impl Metrics {
     pub(crate) fn within(total: &Arc<Self>) -> Arc<Self> {
         Arc::new(Self { total: Some(total.clone()), ..Self::default() })
     }
 
-    pub fn read(&self) -> Reading {
+    pub fn read(&self) -> MetricsSnapshot {
         let [input, cached, output] = self.tokens.each_ref().map(|it| it.load(Relaxed));
-        Reading {
+        MetricsSnapshot {
             live_sessions: self.live_sessions.load(Relaxed),
             running_turns: self.running_turns.load(Relaxed),
             turns: array::from_fn(|at| (OUTCOMES[at], self.turns[at].load(Relaxed))),

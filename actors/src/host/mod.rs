@@ -6,6 +6,6 @@ mod settings;
 mod share;
 
 pub use guard::{Mishap, guarded};
-pub use meter::{Meter, Presence, Reading};
-pub use settings::{Defaults, Host, Settings, TenantConfig, TokenQuota};
+pub use meter::{Metrics, MetricsSnapshot, Presence};
+pub use settings::{RuntimeDeps, Settings, TenantConfig, TenantDefaults, TokenQuota};
 pub use share::{Pending, Share, Traffic, TurnPermit, exceeded};

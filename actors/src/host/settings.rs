@@ -8,11 +8,12 @@ use onbook_protocol::{
 };
 
 use crate::ports::{
-    Clock, ContextHook, Files, Hooks, Ids, Model, Policy, RawTool, Reach, Servers, Store,
+    Clock, ContextHook, Files, HookRunner, Ids, McpLauncher, Model, Policy, RawTool, Store,
+    TenantAccess,
 };
 
 /// The ports and definitions that all tenants share.
-pub struct Host {
+pub struct RuntimeDeps {
     pub store: Arc<dyn Store>,
     pub files: Arc<dyn Files>,
     pub clock: Arc<dyn Clock>,
@@ -23,8 +24,8 @@ pub struct Host {
     pub hooks: Vec<Arc<dyn ContextHook>>,
     /// Of two with one name, the later counts.
     pub tools: Vec<Arc<dyn RawTool>>,
-    pub command_hooks: Arc<dyn Hooks>,
-    pub servers: Arc<dyn Servers>,
+    pub command_hooks: Arc<dyn HookRunner>,
+    pub servers: Arc<dyn McpLauncher>,
     pub policy: Option<Arc<dyn Policy>>,
     /// These rank as built-in, so one named `default` replaces the built-in template.
     pub profiles: Vec<Profile>,
@@ -32,12 +33,12 @@ pub struct Host {
     pub os: String,
     pub shell: String,
     /// The sum of all tenants.
-    pub meter: Arc<crate::Meter>,
+    pub meter: Arc<crate::Metrics>,
     /// Set when no more turns may start.
     pub draining: std::sync::atomic::AtomicBool,
 }
 
-impl Host {
+impl RuntimeDeps {
     pub fn mode(&self, id: &str) -> Result<&Mode> {
         self.modes.iter().find(|mode| mode.id == id).ok_or_else(|| {
             let known: Vec<_> = self.modes.iter().map(|mode| mode.id.as_str()).collect();
@@ -101,7 +102,7 @@ impl Default for Settings {
 
 /// Where a tenant's settings start from.
 #[async_trait::async_trait]
-pub trait Defaults: Send + Sync {
+pub trait TenantDefaults: Send + Sync {
     async fn of(&self, id: &TenantId) -> Result<TenantConfig>;
 }
 
@@ -173,10 +174,10 @@ impl TenantConfig {
         self.allow_commands.unwrap_or(tenant.is_default())
     }
 
-    pub fn reach<'a>(&'a self, tenant: &'a TenantId) -> Reach<'a> {
+    pub fn access<'a>(&'a self, tenant: &'a TenantId) -> TenantAccess<'a> {
         let hosts = self.allowed_hosts.as_deref().or((!tenant.is_default()).then_some(&[]));
         let (workspace, commands) = (self.workspace.as_deref(), self.allows_commands(tenant));
-        Reach { tenant, workspace, commands, hosts, env: &self.plugin_env }
+        TenantAccess { tenant, workspace, commands, hosts, env: &self.plugin_env }
     }
 
     /// Whether a catalog made from either would be the same.

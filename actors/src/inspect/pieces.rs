@@ -3,7 +3,7 @@
 //! The kind of each segment is stored with it. Within one, only an annotation makes a cut, and
 //! other people's text cannot hold an annotation.
 
-use onbook_protocol::{Binding, PromptPiece, PromptSource, Segment, Source};
+use onbook_protocol::{Binding, PromptPiece, PromptSource, Segment, SegmentSource};
 
 use crate::prompt::{FILE_ANNOTATION, PLUGIN_ANNOTATION};
 
@@ -11,11 +11,13 @@ pub fn pieces(binding: &Binding) -> Vec<PromptPiece> {
     let mut pieces: Vec<PromptPiece> = Vec::new();
     for Segment(source, text) in &binding.prompt.0 {
         let (source, cuts) = match source {
-            Source::Builtin => (PromptSource::Builtin, vec![(None, &**text)]),
-            Source::Template => (PromptSource::Template, vec![(Some(&*binding.profile), &**text)]),
-            Source::Skills => (PromptSource::Skills, vec![(None, &**text)]),
-            Source::AgentsMd => (PromptSource::AgentsMd, blocks(text, FILE_ANNOTATION)),
-            Source::Plugins => (PromptSource::Plugin, blocks(text, PLUGIN_ANNOTATION)),
+            SegmentSource::Builtin => (PromptSource::Builtin, vec![(None, &**text)]),
+            SegmentSource::Template => {
+                (PromptSource::Template, vec![(Some(&*binding.profile), &**text)])
+            }
+            SegmentSource::Skills => (PromptSource::Skills, vec![(None, &**text)]),
+            SegmentSource::AgentsMd => (PromptSource::AgentsMd, blocks(text, FILE_ANNOTATION)),
+            SegmentSource::Plugins => (PromptSource::Plugin, blocks(text, PLUGIN_ANNOTATION)),
         };
         for (name, text) in cuts {
             match pieces.last_mut() {

@@ -20,7 +20,7 @@ pub fn list(log: &[Entry]) -> Vec<RequestSummary> {
     let mut latest = BTreeMap::new();
     for (seq, entry) in (1..).zip(log) {
         match &entry.data {
-            Record::Requested { agent, purpose, model, catalog, .. } => {
+            Record::RequestStarted { agent, purpose, model, catalog, .. } => {
                 latest.insert(agent, requests.len());
                 let (at, model) = (Moment::new(entry.at, 0), model.to_string());
                 let generation = catalog.generation;
@@ -28,7 +28,7 @@ pub fn list(log: &[Entry]) -> Vec<RequestSummary> {
                     seq, at, *agent, *purpose, model, generation, None, None,
                 ));
             }
-            Record::Answered { agent, answer, usage } if latest.contains_key(agent) => {
+            Record::RequestFinished { agent, answer, usage } if latest.contains_key(agent) => {
                 let request = &mut requests[latest[agent]];
                 request.usage = *usage;
                 request.answer = answer.as_ref().map(|_| MessageId::at(seq));
@@ -82,7 +82,7 @@ fn look_back(log: &[Entry], mut id: AgentId) -> (Option<Seq>, Option<PrefixBreak
     for (index, entry) in log.iter().enumerate().rev() {
         let seq = index as Seq + 1;
         match entry.data {
-            Record::Requested { agent, .. } if agent == id => {
+            Record::RequestStarted { agent, .. } if agent == id => {
                 return (Some(seq), compacted.or(reverted).or(pruned));
             }
             Record::AgentForked { source } if AgentId::at(seq) == id => id = source,

@@ -1,8 +1,8 @@
 //! What one request held.
 
 use onbook_protocol::{
-    AgentState, Brief, Message, PromptPiece, Purpose, Record, RequestTool, SessionId, SessionState,
-    Text, ToolSpec,
+    AgentState, Message, PromptPiece, Purpose, Record, RequestTool, SessionId, SessionState,
+    SummaryRequest, Text, ToolSpec,
 };
 
 use super::pieces::pieces;
@@ -21,11 +21,12 @@ pub struct Sent {
 impl Sent {
     /// The request that `record` starts in a session with this state.
     pub fn of(state: &SessionState, record: &Record) -> Option<Self> {
-        let Record::Requested { agent, purpose, model, recipe, brief, .. } = record else {
+        let Record::RequestStarted { agent, purpose, model, recipe, brief, .. } = record else {
             return None;
         };
         let agent = state.agent(*agent)?;
-        let unfold = |brief: &Brief| (brief.messages(&agent.transcript), brief.max_output_tokens);
+        let unfold =
+            |brief: &SummaryRequest| (brief.messages(&agent.transcript), brief.max_output_tokens);
         Some(Self {
             model: model.clone(),
             recipe: recipe.clone(),

@@ -8,7 +8,7 @@ use super::codec::{self, damaged};
 /// Sets the record's amendment aside in `texts`, if it has one. Its own large texts must be
 /// references already.
 pub fn fold(record: &mut Record, texts: &mut Vec<Text>) -> Result<()> {
-    if let Record::Bound { binding: binding @ Rebinding::Amended { .. }, .. } = record {
+    if let Record::BindingUpdated { binding: binding @ Rebinding::Amended { .. }, .. } = record {
         let json = Text::from(codec::to_json(binding)?);
         *binding = Rebinding::Shared(Text::reference(json.hash()));
         texts.push(json);
@@ -19,7 +19,7 @@ pub fn fold(record: &mut Record, texts: &mut Vec<Text>) -> Result<()> {
 /// Reads the amendments back, once their texts are in place. They may hold references in turn.
 pub fn unfold(entries: &mut [Entry]) -> Result<()> {
     for entry in entries {
-        if let Record::Bound { binding, .. } = &mut entry.data
+        if let Record::BindingUpdated { binding, .. } = &mut entry.data
             && let Rebinding::Shared(json) = binding
         {
             let unreadable =

@@ -9,21 +9,21 @@ use onbook_protocol::{
 
 use super::{
     amendments,
-    checksum::Address,
+    checksum::StoreLocation,
     codec::{self, LARGE, LARGE_IF_SHARED, damaged},
     deadline::Deadline,
     pool::Pool,
     replay::{Replayed, replay},
 };
 use crate::{
-    host::{Host, Share},
+    host::{RuntimeDeps, Share},
     ports::{
-        Batch, Clock, Cluster, Lease, SessionKey, Span, Standing, Store, StoreError, StoreResult,
-        StoredCatalog, Term,
+        Batch, Clock, Cluster, Lease, LeaseState, LeaseTerm, LogRange, SessionKey, Store,
+        StoreError, StoreResult, StoredCatalog,
     },
 };
 
-pub struct Archive {
+pub struct TenantStore {
     pub tenant: TenantId,
     pub(super) store: Arc<dyn Store>,
     pub(super) clock: Arc<dyn Clock>,
@@ -31,8 +31,8 @@ pub struct Archive {
     pool: Pool,
 }
 
-impl Archive {
-    pub(crate) fn new(tenant: TenantId, host: &Host, share: Arc<Share>) -> Self {
+impl TenantStore {
+    pub(crate) fn new(tenant: TenantId, host: &RuntimeDeps, share: Arc<Share>) -> Self {
         let (store, clock) = (host.store.clone(), host.clock.clone());
         Self {
             tenant,
@@ -59,22 +59,24 @@ impl Archive {
             if matches!(entry.data, Record::Snapshot(_)) {
                 batch.snapshot = Some(seq);
             }
-            let is_shared = matches!(entry.data, Record::Bound { .. });
+            let is_shared = matches!(entry.data, Record::BindingUpdated { .. });
             let large = if is_shared { LARGE_IF_SHARED } else { LARGE };
             let mut entry = codec::set_aside(entry.clone(), large, &mut batch.texts);
             amendments::fold(&mut entry.data, &mut batch.texts)?;
-            batch.records.push(codec::encode(&entry, Address::Record(&self.tenant, id, seq))?);
+            batch
+                .records
+                .push(codec::encode(&entry, StoreLocation::Record(&self.tenant, id, seq))?);
         }
         Ok(batch)
     }
 
     /// The term under which sessions are taken now. Without a cluster, there is only one.
-    pub(super) fn term(&self) -> Term {
+    pub(super) fn term(&self) -> LeaseTerm {
         self.store.cluster().map_or(0, Cluster::term)
     }
 
-    pub(super) fn standing(&self, term: Term) -> Standing {
-        self.store.cluster().map_or(Standing::Held, |cluster| cluster.standing(term))
+    pub(super) fn lease_state(&self, term: LeaseTerm) -> LeaseState {
+        self.store.cluster().map_or(LeaseState::Held, |cluster| cluster.lease_state(term))
     }
 
     pub(super) async fn create(&self, id: &SessionId, batch: Batch) -> StoreResult<Lease> {
@@ -108,18 +110,18 @@ impl Archive {
 
     /// Reads a session without taking it from its owner.
     pub async fn replay(&self, id: &SessionId) -> Result<Replayed> {
-        let (first, entries) = self.entries(id, Span::SinceSnapshot).await?;
+        let (first, entries) = self.entries(id, LogRange::SinceSnapshot).await?;
         replay(first, entries).map_err(|misfit| misfit.in_session(id))
     }
 
     /// Every record of a session.
     pub async fn whole_log(&self, id: &SessionId) -> Result<Vec<Entry>> {
-        Ok(self.entries(id, Span::All).await?.1)
+        Ok(self.entries(id, LogRange::All).await?.1)
     }
 
     /// The records that follow record `seq`.
     pub async fn log_after(&self, id: &SessionId, seq: Seq) -> Result<Vec<Entry>> {
-        Ok(self.entries(id, Span::After(seq)).await?.1)
+        Ok(self.entries(id, LogRange::After(seq)).await?.1)
     }
 
     /// The stored catalog, if its generation is above `known`.
@@ -128,7 +130,9 @@ impl Archive {
         let Some(mut stored) = above(known).await? else { return Ok(None) };
         loop {
             let mut state = stored.decode(&self.tenant)?.map(|it| it.data).unwrap_or_default();
-            match self.resolve(&mut state, Address::Catalog(&self.tenant, stored.generation)).await
+            match self
+                .resolve(&mut state, StoreLocation::Catalog(&self.tenant, stored.generation))
+                .await
             {
                 // Its texts can be freed as soon as a newer generation has replaced it.
                 Err(error) if error.code() == ErrorCode::Damaged => {
@@ -150,13 +154,13 @@ impl Archive {
         }
     }
 
-    async fn entries(&self, id: &SessionId, span: Span) -> Result<(Seq, Vec<Entry>)> {
+    async fn entries(&self, id: &SessionId, span: LogRange) -> Result<(Seq, Vec<Entry>)> {
         let log =
             self.deadline.read(self.store.read(&self.key(id), span)).await.map_err(about(id))?;
         let mut found = log.records.into_iter();
         let mut entries = Vec::with_capacity(found.len());
         for seq in log.first..=log.last {
-            let address = Address::Record(&self.tenant, id, seq);
+            let address = StoreLocation::Record(&self.tenant, id, seq);
             let (_, body) = (found.next().filter(|(at, _)| *at == seq))
                 .ok_or_else(|| damaged(format!("{address} is missing")))?;
             entries.push(codec::decode(&body, address)?);
@@ -164,7 +168,7 @@ impl Archive {
         if let Some((seq, _)) = found.next() {
             return Err(damaged(format!("record {seq} of session {id} lies past its end")));
         }
-        if span == Span::All && entries.is_empty() {
+        if span == LogRange::All && entries.is_empty() {
             return Err(damaged(format!("session {id} has no records")));
         }
         let session = format!("session {id}");

@@ -13,7 +13,7 @@ const CLOSING: &[u8] = br#""}"#;
 
 /// Where something is kept. It displays as that thing's name.
 #[derive(Clone, Copy)]
-pub enum Address<'a> {
+pub enum StoreLocation<'a> {
     Record(&'a TenantId, &'a SessionId, Seq),
     /// A record in an export, which any tenant may import.
     Exported(&'a SessionId, Seq),
@@ -28,7 +28,7 @@ pub enum Address<'a> {
     },
 }
 
-impl Address<'_> {
+impl StoreLocation<'_> {
     /// Adds the checksum to `json`, an object with at least one field.
     pub fn stamp(self, json: &mut Vec<u8>) {
         json.pop();
@@ -68,7 +68,7 @@ impl Address<'_> {
     }
 }
 
-impl fmt::Display for Address<'_> {
+impl fmt::Display for StoreLocation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Record(_, session, seq) | Self::Exported(session, seq) => {

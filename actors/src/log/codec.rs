@@ -8,7 +8,7 @@ use onbook_protocol::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::checksum::Address;
+use super::checksum::StoreLocation;
 use crate::ports::StoredCatalog;
 
 /// Text of this many bytes or more is stored once, by hash.
@@ -34,7 +34,7 @@ pub fn set_aside<T: HoldsText>(mut data: T, large: usize, texts: &mut Vec<Text>)
     data
 }
 
-pub fn encode(entry: &Entry<impl Serialize>, address: Address) -> Result<String> {
+pub fn encode(entry: &Entry<impl Serialize>, address: StoreLocation) -> Result<String> {
     let mut json = to_bytes(entry)?;
     address.stamp(&mut json);
     String::from_utf8(json).map_err(unstorable)
@@ -54,7 +54,7 @@ pub fn unstorable(cause: impl Display) -> Error {
     Error::invalid(format!("cannot store this: {cause}"))
 }
 
-pub fn decode<T: DeserializeOwned>(body: &str, address: Address) -> Result<Entry<T>> {
+pub fn decode<T: DeserializeOwned>(body: &str, address: StoreLocation) -> Result<Entry<T>> {
     // The checksum comes first, so that a damaged version number is not taken for a newer one.
     let matches = address.matches(body);
     if matches == Some(false) {
@@ -105,12 +105,12 @@ impl StoredCatalog {
         generation: Generation,
         entry: &Entry<CatalogState>,
     ) -> Result<Self> {
-        Ok(Self { generation, body: encode(entry, Address::Catalog(tenant, generation))? })
+        Ok(Self { generation, body: encode(entry, StoreLocation::Catalog(tenant, generation))? })
     }
 
     /// What it holds, with its large texts as references. Nothing, if the tenant was purged.
     pub fn decode(&self, tenant: &TenantId) -> Result<Option<Entry<CatalogState>>> {
-        let address = Address::Catalog(tenant, self.generation);
+        let address = StoreLocation::Catalog(tenant, self.generation);
         (self.body != Self::PURGED).then(|| decode(&self.body, address)).transpose()
     }
 }

@@ -4,7 +4,7 @@
 use onbook_protocol::{Entry, Error, ErrorCode, FORMAT_VERSION, HoldsText, Result, SessionId};
 use serde::{Deserialize, Serialize};
 
-use super::{checksum::Address, codec};
+use super::{checksum::StoreLocation, codec};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,7 +19,7 @@ pub fn write(session: &SessionId, log: &[Entry]) -> Result<String> {
     let heading =
         Heading { onbook_export: FORMAT_VERSION, session: session.clone(), records: log.len() };
     let heading = serde_json::to_string(&heading).map_err(codec::unstorable);
-    let line = |(seq, entry)| codec::encode(entry, Address::Exported(session, seq));
+    let line = |(seq, entry)| codec::encode(entry, StoreLocation::Exported(session, seq));
     std::iter::once(heading).chain((1..).zip(log).map(line)).map(|line| Ok(line? + "\n")).collect()
 }
 
@@ -35,7 +35,7 @@ pub fn read(text: &str) -> Result<(SessionId, Vec<Entry>)> {
             let problem = if error.is_eof() { "is cut short" } else { "is not a record" };
             invalid(format!("line {number} {problem} at column {}", error.column()))
         })?;
-        let address = Address::Exported(&heading.session, seq);
+        let address = StoreLocation::Exported(&heading.session, seq);
         if address.matches(line.trim()) != Some(true) {
             return Err(invalid(format!(
                 "line {number} does not match the checksum of {address}, so a line has been \

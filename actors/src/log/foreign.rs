@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use onbook_protocol::{
-    AgentState, Body, CallId, Entry, Message, MessageId, Record, Seq, SessionState, Step, ToolCall,
-    ToolSet, ToolSpec,
+    AgentState, Body, CallId, Entry, Message, MessageId, Record, Seq, SessionState, StepState,
+    ToolCall, ToolSet, ToolSpec,
 };
 use serde_json::Value;
 
@@ -41,10 +41,10 @@ fn check_agent(agent: &AgentState, last: Seq) -> Checked {
     require(agent.held.iter().all(can_wait), "an answer or a result is outside the history")?;
     let open = open_calls(&agent.transcript)?;
     let agrees = match &agent.step {
-        Step::Calling(calls) => {
+        StepState::Calling(calls) => {
             !calls.is_empty() && calls.len() == open.len() && open == calls.iter().collect()
         }
-        Step::Closed | Step::Asking => open.is_empty(),
+        StepState::Closed | StepState::Asking => open.is_empty(),
     };
     require(agrees, "the last step's calls are not those without a result")
 }

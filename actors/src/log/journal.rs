@@ -3,16 +3,16 @@
 use std::{cell::RefCell, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, AgentState, Entry, Error, ErrorCode, Generation, Header, Record, Result, Seq,
+    AgentId, AgentState, Entry, Error, ErrorCode, Generation, Record, Result, Seq, SessionHeader,
     SessionId, SessionState, Usage,
 };
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::{
-    archive::{Archive, about},
+    archive::{TenantStore, about},
     replay::{Misfit, Replayed, is_listed, replay},
 };
-use crate::ports::{Batch, Charge, Lease, Standing, StoreError, Term};
+use crate::ports::{Batch, Lease, LeaseState, LeaseTerm, StoreError, UsageCharge};
 
 /// A restore reads at most this many records for each visible message, plus [`SNAPSHOT_SLACK`].
 const RECORDS_PER_MESSAGE: u64 = 4;
@@ -21,10 +21,10 @@ const SNAPSHOT_SLACK: u64 = 128;
 /// Shared by a session and its agents, which live on one thread.
 pub struct Journal {
     pub id: SessionId,
-    archive: Arc<Archive>,
+    archive: Arc<TenantStore>,
     lease: Lease,
     /// Read before the lease was taken, so that it is never the newer of the two.
-    term: Term,
+    term: LeaseTerm,
     replayed: RefCell<Replayed>,
     pen: Mutex<()>,
     /// Set once memory may differ from the store. Only a new replay can tell what is true.
@@ -48,7 +48,7 @@ pub enum Fence<T = ()> {
 impl Journal {
     /// Stores a new session, if the tenant's catalog is no newer than `generation`.
     pub async fn create(
-        archive: Arc<Archive>,
+        archive: Arc<TenantStore>,
         id: SessionId,
         log: Vec<Entry>,
         generation: Option<Generation>,
@@ -68,7 +68,7 @@ impl Journal {
 
     /// Stores a log that was written elsewhere.
     pub async fn copy(
-        archive: Arc<Archive>,
+        archive: Arc<TenantStore>,
         id: SessionId,
         log: Vec<Entry>,
         max_sessions: Option<usize>,
@@ -80,7 +80,7 @@ impl Journal {
     }
 
     /// Claims a stored session and replays it. This appends nothing.
-    pub async fn restore(archive: Arc<Archive>, id: SessionId) -> Result<Self> {
+    pub async fn restore(archive: Arc<TenantStore>, id: SessionId) -> Result<Self> {
         let term = archive.term();
         let lease = archive.claim(&id).await?;
         match archive.replay(&id).await {
@@ -93,10 +93,10 @@ impl Journal {
     }
 
     fn new(
-        archive: Arc<Archive>,
+        archive: Arc<TenantStore>,
         id: SessionId,
         lease: Lease,
-        term: Term,
+        term: LeaseTerm,
         replayed: Replayed,
     ) -> Self {
         let (pen, lost) = Default::default();
@@ -122,7 +122,7 @@ impl Journal {
         })
     }
 
-    pub fn header(&self) -> Arc<Header> {
+    pub fn header(&self) -> Arc<SessionHeader> {
         self.read(|state| state.header.clone())
     }
 
@@ -132,7 +132,7 @@ impl Journal {
 
     /// Why this journal can no longer be trusted, if it cannot.
     pub fn lost(&self) -> Option<Error> {
-        if self.archive.standing(self.term) == Standing::Lost {
+        if self.archive.lease_state(self.term) == LeaseState::Lost {
             return Some(self.lose(about(&self.id)(StoreError::Fenced)));
         }
         self.lost.borrow().clone()
@@ -140,9 +140,9 @@ impl Journal {
 
     /// Fails unless the session is certainly still this process's, and memory true to the store.
     pub fn check_held(&self) -> Result<()> {
-        let standing = self.archive.standing(self.term);
+        let standing = self.archive.lease_state(self.term);
         self.lost().map_or(Ok(()), Err)?;
-        if standing == Standing::Doubtful {
+        if standing == LeaseState::Doubtful {
             let cause = "this node could not renew its lease; try again".to_owned();
             return Err(about(&self.id)(StoreError::Unavailable(cause)));
         }
@@ -190,7 +190,7 @@ impl Pen<'_> {
         &mut self,
         records: Vec<Record>,
         generation: Option<Generation>,
-        charge: Option<Charge>,
+        charge: Option<UsageCharge>,
     ) -> Result<Fence> {
         let journal = self.journal;
         let Journal { archive, id, .. } = journal;

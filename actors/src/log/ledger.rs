@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use onbook_protocol::{Day, Error, ErrorCode, Result, Usage, UsageQuery, UsageTotal};
 
-use super::archive::Archive;
-use crate::ports::Charge;
+use super::archive::TenantStore;
+use crate::ports::UsageCharge;
 
 const MAX_TOTALS: usize = 100_000;
 
-impl Archive {
+impl TenantStore {
     /// The totals by day, then user, session and model.
     pub async fn usage(&self, query: UsageQuery) -> Result<Vec<UsageTotal>> {
         if let Some((from, to)) = query.from.zip(query.to).filter(|(from, to)| from > to) {
@@ -32,10 +32,10 @@ impl Archive {
     }
 
     /// The charge for a request that has just ended.
-    pub(super) fn charge(&self, user: Option<String>, model: &str, usage: Usage) -> Charge {
+    pub(super) fn charge(&self, user: Option<String>, model: &str, usage: Usage) -> UsageCharge {
         // No true count comes near this, and a false one must not overflow the store's sums.
         let cap = |count: u64| count.min(u32::MAX.into());
         let usage = Usage::new(cap(usage.input), cap(usage.cached), cap(usage.output));
-        Charge { day: self.clock.now().into(), user, model: model.to_owned(), usage }
+        UsageCharge { day: self.clock.now().into(), user, model: model.to_owned(), usage }
     }
 }

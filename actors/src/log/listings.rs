@@ -5,22 +5,22 @@ use std::path::{Path, PathBuf};
 use onbook_protocol::{ErrorCode, Result, SessionId, SessionState, SessionSummary};
 
 use super::{
-    archive::{Archive, about},
-    checksum::Address,
+    archive::{TenantStore, about},
+    checksum::StoreLocation,
     codec,
 };
-use crate::ports::{Listing, Page};
+use crate::ports::{ListQuery, StoredListing};
 
-impl Archive {
+impl TenantStore {
     /// Sessions by last use, newest first. A search ignores letter case.
     ///
     /// A damaged listing is left out, and does not shorten the page: that would mean the end.
-    pub async fn list(&self, page: Page) -> Result<Vec<SessionSummary>> {
+    pub async fn list(&self, page: ListQuery) -> Result<Vec<SessionSummary>> {
         let (cwd, search) = (page.cwd.as_deref().map(tidy), page.search.as_deref().map(fold));
-        let page = Page { cwd, search, ..page };
+        let page = ListQuery { cwd, search, ..page };
         let mut limit = page.limit;
         loop {
-            let read = self.store.list(&self.tenant, Page { limit, ..page.clone() });
+            let read = self.store.list(&self.tenant, ListQuery { limit, ..page.clone() });
             let bodies = self.deadline.read(read).await?;
             let whole = bodies.iter().filter_map(|body| self.summary(body).transpose());
             let summaries: Vec<_> = whole.take(page.limit).collect::<Result<_>>()?;
@@ -40,21 +40,21 @@ impl Archive {
         }
     }
 
-    pub(super) fn listing(&self, id: &SessionId, state: &SessionState) -> Result<Listing> {
+    pub(super) fn listing(&self, id: &SessionId, state: &SessionState) -> Result<StoredListing> {
         let updated_ms = state.updated.unix_ms();
         let entry = codec::entry(updated_ms, SessionSummary::of(id, state));
-        Ok(Listing {
+        Ok(StoredListing {
             updated_ms,
             user: state.header.user.clone(),
             cwd: tidy(&state.header.cwd),
             title: fold(state.title.as_deref().unwrap_or_default()),
-            body: codec::encode(&entry, Address::Listing(&self.tenant))?,
+            body: codec::encode(&entry, StoreLocation::Listing(&self.tenant))?,
         })
     }
 
     /// `None` if the listing is damaged. Its session's next prompt writes it afresh.
     pub(super) fn summary(&self, body: &str) -> Result<Option<SessionSummary>> {
-        match codec::decode(body, Address::Listing(&self.tenant)) {
+        match codec::decode(body, StoreLocation::Listing(&self.tenant)) {
             Err(error) if error.code() == ErrorCode::Damaged => {
                 tracing::warn!(tenant = %self.tenant, %error, "a session cannot be listed");
                 Ok(None)

@@ -1,7 +1,7 @@
 //! Notes which reminders a compaction or a revert takes away, so that those which take their place
 //! can say why they are there.
 
-use onbook_protocol::{AgentState, Lost, Reminder, ReminderReason, Topic, Transcript};
+use onbook_protocol::{AgentState, Reminder, ReminderReason, RemovedReminder, Topic, Transcript};
 
 /// Rewrites the agent's history, and blames `to` for each belief that this changes.
 pub fn rewrite(agent: &mut AgentState, to: ReminderReason, change: impl FnOnce(&mut Transcript)) {
@@ -12,7 +12,7 @@ pub fn rewrite(agent: &mut AgentState, to: ReminderReason, change: impl FnOnce(&
         let stands = |told: &Reminder| told.topic == topic && told.state == state;
         if !agent.transcript.told().iter().any(stands) {
             lost.retain(|earlier| earlier.topic != topic || earlier.state != state);
-            lost.push(Lost { topic, state, to });
+            lost.push(RemovedReminder { topic, state, to });
         }
     }
     agent.lost = lost.into();

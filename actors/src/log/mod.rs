@@ -17,11 +17,11 @@ mod shelves;
 mod tokens;
 mod upkeep;
 
-pub use archive::{Archive, about};
-pub use checksum::Address;
+pub use archive::{TenantStore, about};
+pub use checksum::StoreLocation;
 pub use foreign::replay_foreign;
 pub use journal::{Fence, Journal, Pen};
 pub use replay::{boundary, hidden_history, replay_with};
 pub use shelves::Document;
-pub use tokens::Tokens;
+pub use tokens::AccessTokens;
 pub use upkeep::Expired;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use onbook_protocol::{
-    AgentId, AgentState, Answer, Body, Entry, Error, Measured, Message, MessageId, Moment, Part,
-    Placement, Plan, Prune, Purpose, Record, ReminderReason, Seq, SessionId, SessionState, Setting,
-    Step, Text, Topic, Usage,
+    AgentId, AgentState, Answer, ApprovedPlan, Body, Entry, Error, Message, MessageId, Moment,
+    Part, Placement, Prune, Purpose, Record, ReminderReason, Seq, SessionId, SessionState, Setting,
+    StepState, Text, TokenCount, Topic, Usage,
 };
 
 use super::{codec::damaged, losses};
@@ -109,8 +109,8 @@ pub fn is_listed(record: &Record) -> bool {
     matches!(
         record,
         Record::Configured(_)
-            | Record::Said { body: Body::User(_), .. }
-            | Record::Said { body: Body::Synthetic(_), wakes: true, .. }
+            | Record::MessageAppended { body: Body::User(_), .. }
+            | Record::MessageAppended { body: Body::Synthetic(_), wakes: true, .. }
     )
 }
 
@@ -133,15 +133,15 @@ fn apply(state: &mut SessionState, seq: Seq, entry: Entry) -> Result<(), &'stati
             state.others.push(fork);
         }
         Record::AgentEnded { agent } => state.others.retain(|other| other.id != agent),
-        Record::Bound { agent, binding } => {
+        Record::BindingUpdated { agent, binding } => {
             binding.apply(&mut find(state, agent)?.binding).ok_or("amends another binding")?;
         }
-        Record::Equipped { agent, tools } => find(state, agent)?.served = tools,
-        Record::Greeted(greeting) => {
+        Record::McpToolsChanged { agent, tools } => find(state, agent)?.served = tools,
+        Record::SessionStartRan(greeting) => {
             state.greetings.retain(|known| known.plugin != greeting.plugin);
             state.greetings.push(greeting);
         }
-        Record::Said { agent, body, placement, wakes, key } => {
+        Record::MessageAppended { agent, body, placement, wakes, key } => {
             if let (None, Body::User(parts)) = (&state.title, &body) {
                 state.title = title(parts);
             }
@@ -151,11 +151,11 @@ fn apply(state: &mut SessionState, seq: Seq, entry: Entry) -> Result<(), &'stati
             agent.awaited |= wakes;
             say(agent, Message { id, body }, placement)?;
         }
-        Record::Requested { agent, purpose, catalog, .. } => {
+        Record::RequestStarted { agent, purpose, catalog, .. } => {
             let agent = find(state, agent)?;
             agent.binding.catalog = catalog;
             if purpose == Purpose::Step {
-                agent.step = Step::Asking;
+                agent.step = StepState::Asking;
                 agent.served.get_or_insert_default();
                 agent.sent = agent.transcript.len();
                 agent.awaited = false;
@@ -163,7 +163,7 @@ fn apply(state: &mut SessionState, seq: Seq, entry: Entry) -> Result<(), &'stati
                 losses::settle(agent);
             }
         }
-        Record::Answered { agent, answer, usage } => {
+        Record::RequestFinished { agent, answer, usage } => {
             state.usage += usage.unwrap_or_default();
             answered(find(state, agent)?, id, answer, usage);
         }
@@ -180,15 +180,15 @@ fn apply(state: &mut SessionState, seq: Seq, entry: Entry) -> Result<(), &'stati
             look_for_plan(state);
         }
         Record::Pruned { agent, what } => prune(find(state, agent)?, what),
-        Record::Allowed { tool } => state.allowed.push(tool),
+        Record::ToolAllowed { tool } => state.allowed.push(tool),
         Record::PlanApproved { plan } => {
             let is_answer = |message: &&Message| matches!(message.body, Body::Model(_));
             let answer =
                 state.main.transcript.iter().rfind(is_answer).ok_or("follows no answer")?;
-            state.plans.push(Plan { text: plan, at: answer.id, hidden: false });
+            state.plans.push(ApprovedPlan { text: plan, at: answer.id, hidden: false });
             state.plans.drain(..state.plans.len().saturating_sub(MAX_PLANS));
         }
-        Record::Changed(_) => state.last_change = seq,
+        Record::FileChanged(_) => state.last_change = seq,
         Record::RevertStaged(staged) => state.staged = Some(staged),
         Record::RevertCleared => state.staged = None,
         Record::RevertCommitted => {
@@ -201,7 +201,7 @@ fn apply(state: &mut SessionState, seq: Seq, entry: Entry) -> Result<(), &'stati
             };
             losses::rewrite(agent, ReminderReason::Revert, |all| *all = kept.into());
             (agent.sent, agent.measured, agent.awaited) = (0, None, false);
-            (agent.step, agent.held) = (Step::Closed, Vec::new());
+            (agent.step, agent.held) = (StepState::Closed, Vec::new());
             let boundary = boundary(&state.main.transcript, staged.at);
             state.plans.retain(|plan| plan.at <= boundary);
             look_for_plan(state);
@@ -216,7 +216,7 @@ fn find(state: &mut SessionState, id: AgentId) -> Result<&mut AgentState, &'stat
 
 fn say(agent: &mut AgentState, message: Message, placement: Placement) -> Result<(), &'static str> {
     match (&message.body, &mut agent.step) {
-        (Body::Tool(result), Step::Calling(open)) if open.contains(&result.call) => {
+        (Body::Tool(result), StepState::Calling(open)) if open.contains(&result.call) => {
             open.retain(|call| *call != result.call);
             let done = open.is_empty();
             agent.transcript.push(message);
@@ -227,16 +227,16 @@ fn say(agent: &mut AgentState, message: Message, placement: Placement) -> Result
         }
         (Body::Tool(_), _) => return Err("answers no open tool call"),
         (Body::Model(_) | Body::Checkpoint(_), _) => return Err("has the wrong kind of message"),
-        (_, Step::Closed) if placement == Placement::End => agent.transcript.push(message),
-        (_, Step::Closed) => agent.transcript.push_before_last(message),
-        (_, Step::Asking | Step::Calling(_)) => agent.held.push(message),
+        (_, StepState::Closed) if placement == Placement::End => agent.transcript.push(message),
+        (_, StepState::Closed) => agent.transcript.push_before_last(message),
+        (_, StepState::Asking | StepState::Calling(_)) => agent.held.push(message),
     }
     Ok(())
 }
 
 fn answered(agent: &mut AgentState, id: MessageId, answer: Option<Answer>, usage: Option<Usage>) {
     // A summary request opens no step, and says nothing about the size of the context.
-    if agent.step != Step::Asking {
+    if agent.step != StepState::Asking {
         return;
     }
     let calls: Vec<_> = answer.iter().flat_map(Answer::calls).map(|call| call.id.clone()).collect();
@@ -245,13 +245,13 @@ fn answered(agent: &mut AgentState, id: MessageId, answer: Option<Answer>, usage
     }
     if let Some(usage) = usage.filter(|usage| usage.input > 0) {
         let tokens = usage.input.saturating_add(usage.output);
-        agent.measured = Some(Measured { tokens, weight: agent.weight() });
+        agent.measured = Some(TokenCount { tokens, weight: agent.weight() });
     }
-    if calls.is_empty() { close_step(agent) } else { agent.step = Step::Calling(calls) }
+    if calls.is_empty() { close_step(agent) } else { agent.step = StepState::Calling(calls) }
 }
 
 fn close_step(agent: &mut AgentState) {
-    agent.step = Step::Closed;
+    agent.step = StepState::Closed;
     for message in std::mem::take(&mut agent.held) {
         agent.transcript.push(message);
     }

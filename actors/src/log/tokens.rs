@@ -5,9 +5,9 @@ use onbook_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Archive, checksum::Address, codec, deadline::Deadline};
+use super::{TenantStore, checksum::StoreLocation, codec, deadline::Deadline};
 use crate::{
-    host::Host,
+    host::RuntimeDeps,
     ports::{StoreError, StoredToken, TokenCounts},
 };
 
@@ -17,7 +17,7 @@ const MAX_NAME_BYTES: usize = 256;
 
 /// The tokens of all tenants. The archive is that of the tenant through which they are reached.
 #[derive(Clone, Copy)]
-pub struct Tokens<'a>(pub &'a Host, pub Option<&'a Archive>);
+pub struct AccessTokens<'a>(pub &'a RuntimeDeps, pub Option<&'a TenantStore>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,7 +26,7 @@ enum Holder {
     User(String),
 }
 
-impl Tokens<'_> {
+impl AccessTokens<'_> {
     /// Stores a new token, and gives its secret.
     pub async fn create(
         self,
@@ -34,7 +34,7 @@ impl Tokens<'_> {
         role: UserRole,
         user: Option<&str>,
     ) -> Result<(String, Token)> {
-        let Host { store, clock, ids, .. } = self.0;
+        let RuntimeDeps { store, clock, ids, .. } = self.0;
         let random = || format!("{:016x}", ids.random());
         let id = format!("tok-{}", random());
         let secret = [PREFIX.to_owned(), random(), random(), random(), random()].concat();
@@ -44,7 +44,7 @@ impl Tokens<'_> {
             _ => Holder::User(name.unwrap_or_else(|| id.clone())),
         };
         let entry = codec::entry(clock.now().unix_ms(), holder);
-        let body = codec::encode(&entry, Address::Token(tenant, &id))?;
+        let body = codec::encode(&entry, StoreLocation::Token(tenant, &id))?;
         let stored = StoredToken { tenant: tenant.clone(), id, body };
         self.deadline().write(store.add_token(Hash::of(secret.as_bytes()), stored.clone())).await?;
         Ok((secret, decode(stored)?))
@@ -89,7 +89,7 @@ impl Tokens<'_> {
 }
 
 fn decode(StoredToken { tenant, id, body }: StoredToken) -> Result<Token> {
-    let Entry { at, data, .. } = codec::decode(&body, Address::Token(&tenant, &id))?;
+    let Entry { at, data, .. } = codec::decode(&body, StoreLocation::Token(&tenant, &id))?;
     let identity = match data {
         Holder::Admin(name) => Identity::admin(tenant, name),
         Holder::User(name) => Identity::user(tenant, name),

@@ -5,8 +5,8 @@ use std::time::Duration;
 use onbook_protocol::{CatalogState, Generation, Hash, HoldsText, Result, SessionId};
 use tokio::time::{Instant, sleep};
 
-use super::{archive::Archive, replay::replay};
-use crate::ports::{Aged, Needed, Parcel, StoreError};
+use super::{archive::TenantStore, replay::replay};
+use crate::ports::{Bundle, CatalogReferences, ExpiryCandidate, StoreError};
 
 /// The most sessions in one read, and so in one write.
 const PAGE: usize = 256;
@@ -23,7 +23,7 @@ pub struct Expired {
     pub in_use: u64,
 }
 
-impl Archive {
+impl TenantStore {
     /// Deletes the sessions that nobody has used for `age` and no process owns. After each write,
     /// `tell` hears which those were, and the totals.
     pub(crate) async fn expire(
@@ -36,7 +36,7 @@ impl Archive {
         let before_ms = self.clock.now().unix_ms().saturating_sub(age_ms);
         let (mut total, mut after) = (Expired::default(), None);
         loop {
-            let mut page = self.aged(before_ms, after).await?;
+            let mut page = self.expiry_candidates(before_ms, after).await?;
             let Some(last) = page.last().cloned() else { return Ok(total) };
             after = Some(last);
             // The time that the store sorts by has no checksum, and a sound listing overrules it.
@@ -63,19 +63,23 @@ impl Archive {
     }
 
     /// Frees the stored texts and files that only generations before this one needed.
-    pub(crate) async fn tidy(&self, generation: Generation, mut state: CatalogState) -> Result<()> {
-        let mut needed = Needed { generation, ..Needed::default() };
+    pub(crate) async fn free_unused(
+        &self,
+        generation: Generation,
+        mut state: CatalogState,
+    ) -> Result<()> {
+        let mut needed = CatalogReferences { generation, ..CatalogReferences::default() };
         state.visit_text(&mut |text| needed.texts.push(text.hash()));
         if self.store.cluster().is_some() {
             for content in state.plugins.iter().map(|it| it.content).chain(state.tenant.files) {
                 let parts = self.parts_of(content).await?.unwrap_or_default();
-                needed.parcels.extend(parts.split(' ').map(str::to_owned));
-                needed.parcels.push(Parcel::key(content));
+                needed.bundles.extend(parts.split(' ').map(str::to_owned));
+                needed.bundles.push(Bundle::key(content));
             }
         }
         loop {
             let started = Instant::now();
-            if !self.deadline.write(self.store.tidy(&self.tenant, needed.clone())).await? {
+            if !self.deadline.write(self.store.free_unused(&self.tenant, needed.clone())).await? {
                 return Ok(());
             }
             give_way(started).await;
@@ -84,12 +88,19 @@ impl Archive {
 
     /// The hashes of a stored parcel's parts, with spaces between them.
     pub async fn parts_of(&self, content: Hash) -> Result<Option<String>> {
-        self.shelved_text(Parcel::SHELF, &Parcel::key(content)).await
+        self.shelved_text(Bundle::COLLECTION, &Bundle::key(content)).await
     }
 
     /// The next page of the sessions that were last used before `before_ms`.
-    pub async fn aged(&self, before_ms: i64, after: Option<Aged>) -> Result<Vec<Aged>> {
-        Ok(self.deadline.read(self.store.aged(&self.tenant, before_ms, after, PAGE)).await?)
+    pub async fn expiry_candidates(
+        &self,
+        before_ms: i64,
+        after: Option<ExpiryCandidate>,
+    ) -> Result<Vec<ExpiryCandidate>> {
+        Ok(self
+            .deadline
+            .read(self.store.expiry_candidates(&self.tenant, before_ms, after, PAGE))
+            .await?)
     }
 
     /// Replays all of a session's records, without taking it from its owner, and says whether its
@@ -104,9 +115,9 @@ impl Archive {
     }
 }
 
-fn batch_size(sessions: &[Aged]) -> usize {
+fn batch_size(sessions: &[ExpiryCandidate]) -> usize {
     let mut records = 0_u64;
-    let fits = |session: &&Aged| {
+    let fits = |session: &&ExpiryCandidate| {
         records = records.saturating_add(session.last);
         records <= RECORDS_PER_WRITE
     };

@@ -6,7 +6,7 @@ use onbook_protocol::{Error, Result, SessionId};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::ports::Tally;
+use crate::ports::BarrierResult;
 
 /// How many sessions are told at a time. Two waves keep the workers and the store both busy, and
 /// their memory in the cache; all at once would also put every turn behind them.
@@ -90,12 +90,12 @@ impl Barrier {
         let _ = tokio::time::timeout_at(deadline, emptied).await;
     }
 
-    pub fn tally(&self) -> Tally {
+    pub fn tally(&self) -> BarrierResult {
         let count = self.0.count.lock();
         let failed =
             count.failed.iter().map(|(session, error)| (session.clone(), error.to_string()));
         let late = count.pending.iter().flatten().cloned().collect();
-        Tally { converged: count.converged, late, failed: failed.collect() }
+        BarrierResult { converged: count.converged, late, failed: failed.collect() }
     }
 }
 

@@ -9,26 +9,26 @@ use onbook_protocol::{CatalogState, Error, ErrorCode, Hash, Library, Plugin, Res
 
 use super::sweeper;
 use crate::{
-    ports::{Parcel, Parcels},
+    ports::{Bundle, BundleFiles},
     realm::Realm,
 };
 
 pub struct Carrier<'a> {
     realm: &'a Arc<Realm>,
-    parcels: &'a dyn Parcels,
+    bundles: &'a dyn BundleFiles,
 }
 
 impl<'a> Carrier<'a> {
     /// `None` unless machines share the store, and this one has a home.
     pub fn of(realm: &'a Arc<Realm>) -> Option<Self> {
         realm.host.store.cluster()?;
-        Some(Self { realm, parcels: realm.host.files.parcels()? })
+        Some(Self { realm, bundles: realm.host.files.bundles()? })
     }
 
     /// Stores the files of a plugin that has just been copied.
     pub async fn send(&self, plugin: &Plugin) -> Result<()> {
         let Some(copy) = &plugin.copy else { return Ok(()) };
-        let parcel = self.realm.file_io(self.parcels.pack_copy(self.realm.tenant(), copy)).await?;
+        let parcel = self.realm.file_io(self.bundles.pack_copy(self.realm.tenant(), copy)).await?;
         self.shelve(plugin.content, &parcel).await
     }
 
@@ -36,7 +36,7 @@ impl<'a> Carrier<'a> {
     /// last shared them. Files that it lacks, or that others have replaced since, are no news.
     pub async fn news(&self) -> Result<Option<Library>> {
         let (own, parcel) = self.own().await?;
-        let shared = self.realm.file_io(self.parcels.last_shared(self.realm.tenant())).await?;
+        let shared = self.realm.file_io(self.bundles.last_shared(self.realm.tenant())).await?;
         if version(&own) == shared.unwrap_or_else(|| version(&Library::default())) {
             return Ok(None);
         }
@@ -62,7 +62,7 @@ impl<'a> Carrier<'a> {
     }
 
     pub async fn note_shared(&self, files: &Library) {
-        let noting = self.parcels.set_last_shared(self.realm.tenant(), version(files));
+        let noting = self.bundles.set_last_shared(self.realm.tenant(), version(files));
         if let Err(error) = self.realm.file_io(noting).await {
             tracing::warn!(%error, "a reload on this node may store its tenant files again");
         }
@@ -72,14 +72,14 @@ impl<'a> Carrier<'a> {
     pub async fn fill(&self, state: &CatalogState) -> Result<()> {
         let (realm, tenant) = (self.realm, self.realm.tenant());
         let plugins = state.plugins.iter().filter_map(|it| Some((it.copy.clone()?, it.content)));
-        let skills = state.tenant.files.map(|content| (Parcel::skills_copy(content), content));
+        let skills = state.tenant.files.map(|content| (Bundle::skills_copy(content), content));
         for (copy, content) in plugins.chain(skills).collect::<Vec<_>>() {
-            if realm.file_io(self.parcels.has_copy(tenant, &copy)).await? {
+            if realm.file_io(self.bundles.has_copy(tenant, &copy)).await? {
                 continue;
             }
             let filling = async {
                 let parcel = self.fetch(content).await?;
-                realm.file_io(self.parcels.unpack(tenant, &copy, parcel)).await
+                realm.file_io(self.bundles.unpack(tenant, &copy, parcel)).await
             };
             match filling.await {
                 // To refuse the catalog would also refuse the mutation that mends it.
@@ -109,31 +109,31 @@ impl<'a> Carrier<'a> {
         });
     }
 
-    async fn own(&self) -> Result<(Library, Option<Parcel>)> {
+    async fn own(&self) -> Result<(Library, Option<Bundle>)> {
         let own = tenant_files(self.realm).await?.unwrap_or_default();
         if own.skills.is_empty() {
             return Ok((own, None));
         }
         let parcel =
-            self.realm.file_io(self.parcels.pack_skills(self.realm.tenant(), &own)).await?;
+            self.realm.file_io(self.bundles.pack_skills(self.realm.tenant(), &own)).await?;
         Ok((Library { files: Some(parcel.hash()), ..own }, Some(parcel)))
     }
 
-    async fn offer(&self, own: Library, parcel: Option<Parcel>) -> Result<Library> {
+    async fn offer(&self, own: Library, parcel: Option<Bundle>) -> Result<Library> {
         if let Some((content, parcel)) = own.files.zip(parcel) {
             self.shelve(content, &parcel).await?;
         }
         Ok(own)
     }
 
-    async fn shelve(&self, content: Hash, parcel: &Parcel) -> Result<()> {
+    async fn shelve(&self, content: Hash, parcel: &Bundle) -> Result<()> {
         for (key, body) in parcel.documents(content) {
-            self.realm.archive.shelve_text(Parcel::SHELF, key, body).await?;
+            self.realm.archive.shelve_text(Bundle::COLLECTION, key, body).await?;
         }
         Ok(())
     }
 
-    async fn fetch(&self, content: Hash) -> Result<Parcel> {
+    async fn fetch(&self, content: Hash) -> Result<Bundle> {
         let archive = &self.realm.archive;
         let damaged = || {
             let advice = "remove the plugin and install it again, or edit the skill and reload";
@@ -142,11 +142,11 @@ impl<'a> Carrier<'a> {
         let list = archive.parts_of(content).await?;
         let mut whole = String::new();
         for hash in list.ok_or_else(damaged)?.split(' ') {
-            let part = archive.shelved_text(Parcel::SHELF, hash).await?;
+            let part = archive.shelved_text(Bundle::COLLECTION, hash).await?;
             let is_sound = |part: &String| Hash::of(part.as_bytes()).to_string() == hash;
             whole += &part.filter(is_sound).ok_or_else(damaged)?;
         }
-        Ok(Parcel(whole))
+        Ok(Bundle(whole))
     }
 }
 

@@ -15,12 +15,12 @@ use tokio::{
 use super::{
     barrier::{Barrier, Followers},
     carrier::{self, Carrier},
-    edit::{Edit, Prepared},
+    edit::{CatalogEdit, Prepared},
     keeper, nodes, sweeper,
 };
 use crate::{
     host::{Mishap, guarded},
-    ports::{Participant, Tally},
+    ports::{BarrierResult, Participant},
     prompt::Catalog,
     realm::Realm,
 };
@@ -72,7 +72,7 @@ impl Catalogs {
 
     pub async fn mutate(
         &self,
-        edit: Edit,
+        edit: CatalogEdit,
         participants: &[Arc<dyn Participant>],
     ) -> Result<Report> {
         let _pending = self.realm.share.admit_change()?;
@@ -116,7 +116,7 @@ impl Catalogs {
     }
 
     /// This node's part in another node's barrier.
-    pub async fn follow(&self, deadline: Instant) -> Result<Tally> {
+    pub async fn follow(&self, deadline: Instant) -> Result<BarrierResult> {
         let barrier = Barrier::default();
         let turn = self.turn.lock().await;
         if !self.adopt_stored(&barrier).await? {
@@ -127,11 +127,14 @@ impl Catalogs {
         Ok(barrier.tally())
     }
 
-    async fn read_and_commit(&self, edit: Edit) -> Result<Committed> {
+    async fn read_and_commit(&self, edit: CatalogEdit) -> Result<Committed> {
         for _ in 0..COMMIT_ATTEMPTS {
             if matches!(
                 edit,
-                Edit::Install(_) | Edit::Supply(_) | Edit::Reload | Edit::ReloadOne(_)
+                CatalogEdit::Install(_)
+                    | CatalogEdit::Supply(_)
+                    | CatalogEdit::Reload
+                    | CatalogEdit::ReloadOne(_)
             ) {
                 self.sync(Generation::MAX).await?;
             }
@@ -256,7 +259,7 @@ impl Catalogs {
     }
 }
 
-fn add_to(report: &mut Report, tally: Tally) {
+fn add_to(report: &mut Report, tally: BarrierResult) {
     report.converged += tally.converged;
     report.late.extend(tally.late);
     for (session, cause) in tally.failed {

@@ -6,13 +6,13 @@ use onbook_protocol::{
     CatalogState, Error, ErrorCode, Library, Mutation, Plugin, PluginId, Result,
 };
 
-use crate::ports::Source;
+use crate::ports::PluginSource;
 
 /// A mutation as its caller asks for it.
 #[derive(Clone, Debug)]
-pub enum Edit {
-    Install(Source),
-    Supply(Supplied),
+pub enum CatalogEdit {
+    Install(PluginSource),
+    Supply(InMemoryPlugin),
     Enable(String),
     Disable(String),
     Remove(String),
@@ -23,10 +23,10 @@ pub enum Edit {
 
 /// A plugin from memory.
 #[derive(Clone)]
-pub struct Supplied(pub Box<Plugin>);
+pub struct InMemoryPlugin(pub Box<Plugin>);
 
 /// Mutations are logged, and a plugin's text is not.
-impl fmt::Debug for Supplied {
+impl fmt::Debug for InMemoryPlugin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.0.id.as_str())
     }

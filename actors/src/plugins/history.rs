@@ -10,7 +10,7 @@ use onbook_protocol::{
 use serde::{Deserialize, Serialize};
 use tokio::{sync::watch, time::timeout};
 
-use crate::log::{Archive, Document};
+use crate::log::{Document, TenantStore};
 
 /// The history reaches back this many generations.
 const LENGTH: Generation = 1000;
@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct History {
-    archive: Arc<Archive>,
+    archive: Arc<TenantStore>,
     /// Has a receiver for each note that is being written.
     writing: watch::Sender<()>,
 }
@@ -36,11 +36,11 @@ struct Note {
 }
 
 impl Document for Note {
-    const SHELF: &'static str = "changes";
+    const COLLECTION: &'static str = "changes";
 }
 
 impl History {
-    pub fn new(archive: Arc<Archive>) -> Self {
+    pub fn new(archive: Arc<TenantStore>) -> Self {
         Self { archive, writing: watch::Sender::new(()) }
     }
 
@@ -68,7 +68,7 @@ impl History {
     /// Changes from just below generation `before`, newest first.
     pub async fn read(&self, before: Option<Generation>, limit: usize) -> Result<Vec<PastChange>> {
         self.written().await;
-        let notes = self.archive.shelved(before.map(key), limit.min(LENGTH as usize)).await?;
+        let notes = self.archive.documents(before.map(key), limit.min(LENGTH as usize)).await?;
         let change = |(_, Entry { at, data, .. }): (String, Entry<Note>)| {
             let Note { by, action, plugin, report } = data;
             PastChange::new(report.generation, Moment::new(at, 0), by, action, plugin, report)
@@ -77,12 +77,13 @@ impl History {
     }
 }
 
-async fn store(archive: &Archive, note: &Note) -> Result<()> {
+async fn store(archive: &TenantStore, note: &Note) -> Result<()> {
     let generation = note.report.generation;
-    archive.shelve(key(generation), note).await?;
+    archive.put_document(key(generation), note).await?;
     if generation > LENGTH {
-        for (old, _) in archive.shelved::<Note>(Some(key(generation - LENGTH + 1)), SWEPT).await? {
-            archive.unshelve::<Note>(old).await?;
+        for (old, _) in archive.documents::<Note>(Some(key(generation - LENGTH + 1)), SWEPT).await?
+        {
+            archive.delete_document::<Note>(old).await?;
         }
     }
     Ok(())

@@ -6,39 +6,39 @@ use onbook_protocol::{Diagnostic, Error, ErrorCode, Library, Plugin, Progress, R
 
 use super::{
     carrier::{Carrier, tenant_files},
-    edit::{Edit, Prepared, Supplied, is_same, position},
+    edit::{CatalogEdit, InMemoryPlugin, Prepared, is_same, position},
     sweeper::{delete, discard},
 };
 use crate::{
-    ports::{Source, Staged},
+    ports::{PluginSource, StagedPlugin},
     realm::Realm,
 };
 
 type Outcome = Result<(Prepared, Vec<Diagnostic>)>;
 
 /// Does a mutation's file I/O. Nothing that sessions can see has changed when this returns.
-pub async fn prepare(realm: &Arc<Realm>, edit: Edit) -> Outcome {
+pub async fn prepare(realm: &Arc<Realm>, edit: CatalogEdit) -> Outcome {
     match edit {
-        Edit::Install(source) => install(realm, &source).await,
-        Edit::Supply(Supplied(plugin)) => {
+        CatalogEdit::Install(source) => install(realm, &source).await,
+        CatalogEdit::Supply(InMemoryPlugin(plugin)) => {
             let diagnostics = [findings(realm, &plugin), stays_disabled(realm, &plugin)].concat();
             Ok((Prepared::Install(plugin), diagnostics))
         }
-        Edit::Enable(id) => Ok((Prepared::Switch { id, enabled: true }, Vec::new())),
-        Edit::Disable(id) => Ok((Prepared::Switch { id, enabled: false }, Vec::new())),
-        Edit::Remove(id) => Ok((Prepared::Remove(id), Vec::new())),
-        Edit::SetMcp { id, server, enabled } => {
+        CatalogEdit::Enable(id) => Ok((Prepared::Switch { id, enabled: true }, Vec::new())),
+        CatalogEdit::Disable(id) => Ok((Prepared::Switch { id, enabled: false }, Vec::new())),
+        CatalogEdit::Remove(id) => Ok((Prepared::Remove(id), Vec::new())),
+        CatalogEdit::SetMcp { id, server, enabled } => {
             Ok((Prepared::SetMcp { id, server, enabled }, Vec::new()))
         }
-        Edit::Reload => reload(realm).await,
-        Edit::ReloadOne(id) => reload_one(realm, &id).await,
+        CatalogEdit::Reload => reload(realm).await,
+        CatalogEdit::ReloadOne(id) => reload_one(realm, &id).await,
     }
 }
 
-async fn install(realm: &Arc<Realm>, source: &Source) -> Outcome {
+async fn install(realm: &Arc<Realm>, source: &PluginSource) -> Outcome {
     tracing::debug!("installing");
     let (config, deadline) = (realm.config(), realm.host.settings.fetch_timeout);
-    let staging = realm.host.files.stage_plugin(source, config.reach(realm.tenant()), deadline);
+    let staging = realm.host.files.stage_plugin(source, config.access(realm.tenant()), deadline);
     let staging = async {
         realm.deleted.run_until_cancelled(staging).await.unwrap_or_else(|| Err(realm.closed()))
     };
@@ -54,12 +54,16 @@ async fn install(realm: &Arc<Realm>, source: &Source) -> Outcome {
     })
 }
 
-async fn take_in(realm: &Arc<Realm>, source: &Source, staged: Option<&Staged>) -> Outcome {
-    source.tell(Progress::Reading);
+async fn take_in(
+    realm: &Arc<Realm>,
+    source: &PluginSource,
+    staged: Option<&StagedPlugin>,
+) -> Outcome {
+    source.report_progress(Progress::Reading);
     let found = match staged {
         // It was its source that had to lie in the workspace.
         Some(staged) => realm.file_io(realm.host.files.read_plugin(&staged.folder, None)).await?,
-        None => read(realm, source.expose()).await?,
+        None => read(realm, source.with_credentials()).await?,
     };
     let found = found.ok_or_else(|| {
         invalid(format!("{source} does not exist; give a plugin's folder, a zip file or a git URL"))
@@ -76,7 +80,7 @@ async fn take_in(realm: &Arc<Realm>, source: &Source, staged: Option<&Staged>) -
         mend(realm, &Plugin { copy: old.copy.clone(), ..found }).await?;
         return Ok((Prepared::Reinstall(plugin.id), diagnostics));
     }
-    source.tell(Progress::Copying);
+    source.report_progress(Progress::Copying);
     let copy = keep(realm, found).await?.copy;
     Ok((Prepared::Install(Plugin { copy, ..plugin }.into()), diagnostics))
 }
@@ -197,7 +201,7 @@ async fn keep(realm: &Arc<Realm>, plugin: Plugin) -> Result<Plugin> {
 /// Makes a plugin's copy again if it has been lost.
 async fn mend(realm: &Realm, plugin: &Plugin) -> Result<()> {
     let (files, tenant) = (&realm.host.files, realm.tenant());
-    if let Some((copy, home)) = plugin.copy.as_ref().zip(files.parcels())
+    if let Some((copy, home)) = plugin.copy.as_ref().zip(files.bundles())
         && !realm.file_io(home.has_copy(tenant, copy)).await?
     {
         realm.file_io(files.keep_plugin(tenant, plugin)).await?;

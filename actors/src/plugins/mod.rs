@@ -11,5 +11,5 @@ mod service;
 mod sweeper;
 
 pub use barrier::{Barrier, Followers, Ticket};
-pub use edit::{Edit, Supplied};
+pub use edit::{CatalogEdit, InMemoryPlugin};
 pub use service::{PluginService, Plugins};

@@ -7,7 +7,7 @@ use onbook_protocol::Diagnostic;
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
-    ports::{StoreError, Tally},
+    ports::{BarrierResult, StoreError},
     realm::Realm,
 };
 
@@ -15,9 +15,10 @@ use crate::{
 const NAMING: Duration = Duration::from_secs(2);
 
 /// Waits for the tenant's live sessions on all other nodes.
-pub async fn converge(realm: &Realm, deadline: Instant) -> Result<Tally, Diagnostic> {
-    let Some(cluster) = realm.host.store.cluster() else { return Ok(Tally::default()) };
-    let gathering = cluster.gather(realm.tenant(), deadline.duration_since(Instant::now()));
+pub async fn converge(realm: &Realm, deadline: Instant) -> Result<BarrierResult, Diagnostic> {
+    let Some(cluster) = realm.host.store.cluster() else { return Ok(BarrierResult::default()) };
+    let gathering =
+        cluster.converge_other_nodes(realm.tenant(), deadline.duration_since(Instant::now()));
     let cause = match timeout_at(deadline + NAMING, gathering).await {
         Ok(Ok(tally)) => return Ok(tally),
         Ok(Err(StoreError::Unavailable(cause))) => cause,

@@ -13,11 +13,11 @@ use tracing::{Instrument, field};
 use super::{
     barrier::Followers,
     catalogs::{Catalogs, IN_BARRIER},
-    edit::Edit,
+    edit::CatalogEdit,
     history::History,
 };
 use crate::{
-    ports::{Participant, Tally},
+    ports::{BarrierResult, Participant},
     realm::{Realm, shut_down},
 };
 
@@ -62,7 +62,7 @@ impl Plugins {
     }
 
     /// Commits a change, then waits for live sessions and participants.
-    pub async fn mutate(&self, edit: Edit, by: Author) -> Result<Report> {
+    pub async fn mutate(&self, edit: CatalogEdit, by: Author) -> Result<Report> {
         if IN_BARRIER.try_with(|()| ()).is_ok() {
             let message = "barrier work cannot change plugins; do it from a change listener";
             return Err(Error::new(ErrorCode::Busy, message));
@@ -81,7 +81,7 @@ impl Plugins {
     }
 
     /// Catches up with the store, and waits for live sessions to do so.
-    pub async fn follow(&self, deadline: Instant) -> Result<Tally> {
+    pub async fn follow(&self, deadline: Instant) -> Result<BarrierResult> {
         self.ask(|reply| Summon(deadline, reply)).await
     }
 
@@ -111,10 +111,10 @@ impl Plugins {
 type Reply<T> = oneshot::Sender<Result<T>>;
 
 struct Load(Reply<()>);
-struct Mutate(Edit, Author, Reply<Report>);
+struct Mutate(CatalogEdit, Author, Reply<Report>);
 struct Sync(Generation, Reply<()>);
 struct Follow(Reply<()>);
-struct Summon(Instant, Reply<Tally>);
+struct Summon(Instant, Reply<BarrierResult>);
 struct Join(Arc<dyn Participant>);
 
 crate::messages!(Load, Mutate, Sync, Follow, Summon, Join);

@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use onbook_protocol::{Hook, HookEvent, McpServer, Plugin, TenantId, ToolUse};
+use onbook_protocol::{CommandHook, HookEvent, McpServer, Plugin, TenantId, ToolUse};
 
 use super::{host::Caller, tool::RawTool};
 
 /// What a tenant's plugins, servers and sources may use of this machine and beyond it.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Reach<'a> {
+pub struct TenantAccess<'a> {
     pub tenant: &'a TenantId,
     /// The folder that its sources and working directories must lie inside.
     pub workspace: Option<&'a Path>,
@@ -20,7 +20,7 @@ pub struct Reach<'a> {
     pub env: &'a BTreeMap<String, String>,
 }
 
-impl Reach<'_> {
+impl TenantAccess<'_> {
     /// An entry is a host, `host:port`, or `*.domain` for every host below a domain.
     pub fn allows_host(&self, host: &str, port: Option<u16>) -> bool {
         let host = host.trim_end_matches('.').to_ascii_lowercase();
@@ -38,24 +38,24 @@ impl Reach<'_> {
 
 /// Runs plugins' command hooks.
 #[async_trait]
-pub trait Hooks: Send + Sync + 'static {
+pub trait HookRunner: Send + Sync + 'static {
     /// Runs one hook if its matcher fits, and reads its answer in its plugin's format. It is
     /// dropped at its deadline. An error is announced, and blocks nothing.
-    async fn run(&self, firing: Firing<'_>) -> Result<Reaction, String>;
+    async fn run(&self, firing: HookInvocation<'_>) -> Result<HookOutput, String>;
 }
 
 #[derive(Clone, Copy)]
-pub struct Firing<'a> {
+pub struct HookInvocation<'a> {
     pub plugin: &'a Plugin,
-    pub hook: &'a Hook,
-    pub happening: Happening<'a>,
+    pub hook: &'a CommandHook,
+    pub payload: HookPayload<'a>,
     pub caller: &'a Caller,
-    pub reach: Reach<'a>,
+    pub access: TenantAccess<'a>,
 }
 
 /// An event, with what a hook is told about it.
 #[derive(Clone, Copy, Debug)]
-pub enum Happening<'a> {
+pub enum HookPayload<'a> {
     /// `source` is `startup`, `resume` or `compact`.
     SessionStart {
         source: &'a str,
@@ -107,7 +107,7 @@ pub enum Happening<'a> {
     },
 }
 
-impl Happening<'_> {
+impl HookPayload<'_> {
     pub fn is(&self, event: HookEvent) -> bool {
         event
             == match self {
@@ -133,8 +133,8 @@ impl Happening<'_> {
 
 /// What a hook asks for. Each event heeds only the parts that make sense for it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Reaction {
-    pub ruling: Ruling,
+pub struct HookOutput {
+    pub decision: HookDecision,
     /// Text for the model.
     pub context: Option<String>,
     /// A JSON object to run a call with, in place of the model's arguments.
@@ -142,14 +142,14 @@ pub struct Reaction {
     /// Text for the user.
     pub notice: Option<String>,
     /// Ends the turn, for this reason.
-    pub halt: Option<String>,
+    pub end_turn: Option<String>,
     /// Whether an objection to a call's result takes that result's place.
-    pub withholds: bool,
+    pub withholds_result: bool,
 }
 
 /// Of several rulings, the greatest counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Ruling {
+pub enum HookDecision {
     #[default]
     None,
     /// Run the call without asking.
@@ -160,25 +160,25 @@ pub enum Ruling {
 }
 
 /// Starts MCP servers.
-pub trait Servers: Send + Sync + 'static {
+pub trait McpLauncher: Send + Sync + 'static {
     /// Begins to start one, on the caller's tokio runtime, and returns at once. A server that
-    /// `reach` forbids is one that has failed.
-    fn start(&self, launch: Launch<'_>) -> Box<dyn Server>;
+    /// `access` forbids is one that has failed.
+    fn start(&self, launch: McpLaunch<'_>) -> Box<dyn McpConnection>;
 }
 
 #[derive(Clone, Copy)]
-pub struct Launch<'a> {
+pub struct McpLaunch<'a> {
     pub server: &'a McpServer,
     /// Only a plugin's server has variables to fill in.
     pub plugin: Option<&'a Plugin>,
     /// The working directory of the first session that needs it.
     pub cwd: &'a Path,
-    pub reach: Reach<'a>,
+    pub access: TenantAccess<'a>,
 }
 
 /// A server that sessions on any worker share. Dropping it stops it, with its children.
 #[async_trait]
-pub trait Server: Send + Sync + 'static {
+pub trait McpConnection: Send + Sync + 'static {
     /// Its tools, each named with [`McpServer::prefix`], or why it has none. It is asked before
     /// every request, and gives the same `Arc` until the list changes. It waits only for a start,
     /// or for a list that the server has said is changed, and never past the start deadline.

@@ -6,10 +6,10 @@ use std::{
 
 use async_trait::async_trait;
 use onbook_protocol::{
-    Blob, Command, FileChange, Hash, Library, Plugin, PluginId, Result, Skill, TenantId,
+    Blob, FileChange, Hash, Library, Plugin, PluginCommand, PluginId, Result, Skill, TenantId,
 };
 
-use super::{Parcels, Reach, Source, Staged};
+use super::{BundleFiles, PluginSource, StagedPlugin, TenantAccess};
 
 /// Plugins and the other files that go into prompts.
 ///
@@ -20,10 +20,10 @@ pub trait Files: Send + Sync + 'static {
     /// source, which is read where it is.
     async fn stage_plugin(
         &self,
-        source: &Source,
-        reach: Reach<'_>,
+        source: &PluginSource,
+        access: TenantAccess<'_>,
         deadline: Duration,
-    ) -> Result<Option<Staged>>;
+    ) -> Result<Option<StagedPlugin>>;
 
     /// Reads the plugin at `source` and changes nothing. `None` if nothing is there.
     async fn read_plugin(&self, source: &Path, workspace: Option<&Path>) -> Result<Option<Plugin>>;
@@ -63,7 +63,7 @@ pub trait Files: Send + Sync + 'static {
     async fn read_skill(
         &self,
         caller: &super::Caller,
-        shelf: Shelf<'_>,
+        shelf: SkillLocation<'_>,
         skill: &Skill,
         arguments: &str,
     ) -> Result<String>;
@@ -73,7 +73,7 @@ pub trait Files: Send + Sync + 'static {
         &self,
         caller: &super::Caller,
         plugin: &Plugin,
-        command: &Command,
+        command: &PluginCommand,
         arguments: &str,
     ) -> Result<String>;
 
@@ -85,14 +85,14 @@ pub trait Files: Send + Sync + 'static {
     async fn apply_change(&self, cwd: &Path, change: &FileChange) -> Result<bool>;
 
     /// `None` if there is no home to pack from and unpack into.
-    fn parcels(&self) -> Option<&dyn Parcels> {
+    fn bundles(&self) -> Option<&dyn BundleFiles> {
         None
     }
 }
 
 /// Where a skill was found.
 #[derive(Clone, Copy, Debug)]
-pub enum Shelf<'a> {
+pub enum SkillLocation<'a> {
     /// The project around the caller's working directory.
     Project {
         workspace: Option<&'a Path>,
@@ -102,7 +102,7 @@ pub enum Shelf<'a> {
     Plugin(&'a Plugin),
 }
 
-impl<'a> Shelf<'a> {
+impl<'a> SkillLocation<'a> {
     pub fn plugin(self) -> Option<&'a Plugin> {
         if let Self::Plugin(plugin) = self { Some(plugin) } else { None }
     }

@@ -6,7 +6,9 @@ use std::{
 };
 
 use async_trait::async_trait;
-use onbook_protocol::{AgentId, Change, Header, Metadata, ModeId, SessionId, TenantId, Text};
+use onbook_protocol::{
+    AgentId, Change, Metadata, ModeId, SessionHeader, SessionId, TenantId, Text,
+};
 
 /// Any error of the host's own.
 pub type HookError = Box<dyn std::error::Error + Send + Sync>;
@@ -18,7 +20,7 @@ pub struct Caller {
     pub(crate) session: SessionId,
     pub(crate) agent: AgentId,
     pub(crate) mode: ModeId,
-    pub(crate) header: Arc<Header>,
+    pub(crate) header: Arc<SessionHeader>,
     pub(crate) folders: Arc<[PathBuf]>,
     pub(crate) workspace: Option<PathBuf>,
 }

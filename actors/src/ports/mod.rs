@@ -11,16 +11,20 @@ mod store;
 mod tool;
 
 pub use clock::{Clock, Ids};
-pub use extension::{Firing, Happening, Hooks, Launch, Reach, Reaction, Ruling, Server, Servers};
-pub use files::{Files, Shelf};
+pub use extension::{
+    HookDecision, HookInvocation, HookOutput, HookPayload, HookRunner, McpConnection, McpLaunch,
+    McpLauncher, TenantAccess,
+};
+pub use files::{Files, SkillLocation};
 pub use host::{Caller, ContextHook, HookContext, HookError, Participant, Remind};
 pub use model::{Delta, DeltaStream, Failure, Model, ModelError, Request};
-pub use parcel::{Parcel, Parcels};
-pub use source::{Source, Staged};
+pub use parcel::{Bundle, BundleFiles};
+pub use source::{PluginSource, StagedPlugin};
 pub use store::{
-    Aged, Ask, Batch, Charge, Cluster, Keyring, Lease, Ledger, Listing, Log, Needed, News, Page,
-    SessionKey, Shelves, Span, Standing, Store, StoreError, StoreResult, StoredCatalog,
-    StoredToken, Summons, Tally, Term, TokenCounts, Upkeep,
+    BarrierRequest, BarrierResult, Batch, CatalogReferences, Cluster, ClusterEvent, ClusterUpdate,
+    DocumentStore, ExpiryCandidate, Lease, LeaseState, LeaseTerm, ListQuery, LogRange,
+    MaintenanceStore, SessionKey, Store, StoreError, StoreResult, StoredCatalog, StoredListing,
+    StoredLog, StoredToken, TokenCounts, TokenStore, UsageCharge, UsageStore,
 };
 pub(crate) use tool::Signal;
 pub use tool::{Editor, Policy, RawTool, ToolContext, ToolInfo, ToolOutput, Verdict};

@@ -5,17 +5,17 @@ use onbook_protocol::{Hash, Library, Result, TenantId};
 
 /// Moves folders between a node's home and a store that other machines share.
 #[async_trait]
-pub trait Parcels: Send + Sync {
+pub trait BundleFiles: Send + Sync {
     /// Packs one of the tenant's copies.
-    async fn pack_copy(&self, tenant: &TenantId, copy: &str) -> Result<Parcel>;
+    async fn pack_copy(&self, tenant: &TenantId, copy: &str) -> Result<Bundle>;
 
     /// Packs the tenant's own skills, with the files beside them.
-    async fn pack_skills(&self, tenant: &TenantId, library: &Library) -> Result<Parcel>;
+    async fn pack_skills(&self, tenant: &TenantId, library: &Library) -> Result<Bundle>;
 
     async fn has_copy(&self, tenant: &TenantId, copy: &str) -> Result<bool>;
 
     /// Makes a copy, whole or not at all.
-    async fn unpack(&self, tenant: &TenantId, copy: &str, parcel: Parcel) -> Result<()>;
+    async fn unpack(&self, tenant: &TenantId, copy: &str, parcel: Bundle) -> Result<()>;
 
     /// The version of its own tenant files that this home last knew the store to have.
     async fn last_shared(&self, tenant: &TenantId) -> Result<Option<Hash>>;
@@ -24,11 +24,11 @@ pub trait Parcels: Send + Sync {
 }
 
 /// A folder with all that is in it, as text.
-pub struct Parcel(pub String);
+pub struct Bundle(pub String);
 
-impl Parcel {
+impl Bundle {
     /// Holds each part under its hash, and each parcel's list of parts under [`Self::key`].
-    pub const SHELF: &str = "files";
+    pub const COLLECTION: &str = "files";
     const PART_BYTES: usize = 1 << 20;
 
     pub fn hash(&self) -> Hash {

@@ -13,28 +13,28 @@ const UNREAD_STEPS: usize = 64;
 
 /// A folder, a zip file or a git URL, as its installer gave it. Printing it shows no credentials.
 #[derive(Clone)]
-pub struct Source {
+pub struct PluginSource {
     given: PathBuf,
     follower: Option<mpsc::Sender<Progress>>,
 }
 
-impl Source {
+impl PluginSource {
     pub fn new(given: &Path) -> Self {
         Self { given: given.to_owned(), follower: None }
     }
 
-    pub fn followed(given: &Path) -> (Self, mpsc::Receiver<Progress>) {
+    pub fn with_progress(given: &Path) -> (Self, mpsc::Receiver<Progress>) {
         let (follower, steps) = mpsc::channel(UNREAD_STEPS);
         (Self { given: given.to_owned(), follower: Some(follower) }, steps)
     }
 
     /// This may hold credentials.
-    pub fn expose(&self) -> &Path {
+    pub fn with_credentials(&self) -> &Path {
         &self.given
     }
 
     /// Never waits.
-    pub fn tell(&self, progress: Progress) {
+    pub fn report_progress(&self, progress: Progress) {
         if let Some(follower) = &self.follower {
             let _ = follower.try_send(progress);
         }
@@ -42,7 +42,7 @@ impl Source {
 }
 
 /// A mistyped URL has credentials too, so this parses nothing and hides all that could be some.
-impl fmt::Display for Source {
+impl fmt::Display for PluginSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = self.given.to_string_lossy();
         if self.given.has_root() || !text.contains(':') {
@@ -54,7 +54,7 @@ impl fmt::Display for Source {
     }
 }
 
-impl fmt::Debug for Source {
+impl fmt::Debug for PluginSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.to_string().fmt(f)
     }
@@ -62,7 +62,7 @@ impl fmt::Debug for Source {
 
 /// An archive or a commit, unpacked in the tenant's home.
 #[derive(Clone, Debug)]
-pub struct Staged {
+pub struct StagedPlugin {
     /// It is discarded like a copy, by this name.
     pub name: String,
     /// The plugin's root, which is named for where it came from.

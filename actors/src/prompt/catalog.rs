@@ -7,9 +7,9 @@ use std::{
 };
 
 use onbook_protocol::{
-    CatalogState, CommandSummary, Diagnostic, Error, ErrorCode, Generation, Hash, Hook, Library,
-    McpServer, Plugin, PluginId, Profile, Result, Skill, Stamp, Text, ToolFilter, ToolSet, Warning,
-    WarningCode,
+    CatalogState, CatalogVersion, CommandHook, CommandSummary, Diagnostic, Error, ErrorCode,
+    Generation, Hash, Library, McpServer, Plugin, PluginId, Profile, Result, Skill, Text,
+    ToolFilter, ToolSet, Warning, WarningCode,
 };
 
 use super::{
@@ -20,9 +20,9 @@ use super::{
     toolbox::Toolbox,
 };
 use crate::{
-    host::{Host, TenantConfig},
-    log::Archive,
-    ports::Shelf,
+    host::{RuntimeDeps, TenantConfig},
+    log::TenantStore,
+    ports::SkillLocation,
 };
 
 const BUILTIN_TEMPLATE: &str = include_str!("builtin.md");
@@ -31,7 +31,7 @@ const BUILTIN_TEMPLATE: &str = include_str!("builtin.md");
 pub struct Catalog {
     /// The hash covers only what can reach a prompt, and no path or time. So it is the same in
     /// another home, and after a change has been undone.
-    pub stamp: Stamp,
+    pub stamp: CatalogVersion,
     pub state: CatalogState,
     /// `false` for the stand-in used while the stored state cannot be loaded.
     pub loaded: bool,
@@ -77,9 +77,9 @@ impl Catalog {
     pub fn new(
         generation: Generation,
         state: CatalogState,
-        host: &Host,
+        host: &RuntimeDeps,
         config: &TenantConfig,
-        archive: &Archive,
+        archive: &TenantStore,
     ) -> Self {
         let allow_commands = config.allows_commands(&archive.tenant);
         let texts = enabled(&state)
@@ -137,7 +137,7 @@ impl Catalog {
         );
         let content = serde_json::to_vec(&content).expect("text and lists always serialise");
         Self {
-            stamp: Stamp { generation, hash: Hash::of(&content) },
+            stamp: CatalogVersion { generation, hash: Hash::of(&content) },
             loaded: true,
             plugin_sections: archive.share(sections.text),
             skipped,
@@ -157,7 +157,7 @@ impl Catalog {
         enabled(&self.state)
     }
 
-    pub fn hooks(&self) -> impl Iterator<Item = (&Plugin, &Hook)> {
+    pub fn hooks(&self) -> impl Iterator<Item = (&Plugin, &CommandHook)> {
         let plugins = &self.state.plugins;
         self.contributions.hooks.iter().map(|&(at, hook)| (&plugins[at], &plugins[at].hooks[hook]))
     }
@@ -189,12 +189,12 @@ impl Catalog {
     pub fn shelved<'a>(
         &'a self,
         project: &'a Project,
-        local: Shelf<'a>,
-    ) -> impl Iterator<Item = (Shelf<'a>, &'a Skill)> {
-        let plugins = self.enabled().map(|plugin| (Shelf::Plugin(plugin), &plugin.library));
+        local: SkillLocation<'a>,
+    ) -> impl Iterator<Item = (SkillLocation<'a>, &'a Skill)> {
+        let plugins = self.enabled().map(|plugin| (SkillLocation::Plugin(plugin), &plugin.library));
         let shelves = [
             (local, &project.library),
-            (Shelf::Tenant(self.state.tenant.files), &self.state.tenant),
+            (SkillLocation::Tenant(self.state.tenant.files), &self.state.tenant),
         ]
         .into_iter();
         shelves
@@ -222,7 +222,7 @@ impl Catalog {
         })
     }
 
-    pub fn listing(&self, project: &Project, archive: &Archive) -> Listing {
+    pub fn listing(&self, project: &Project, archive: &TenantStore) -> Listing {
         if project.library.skills.is_empty() {
             return self.listing.clone();
         }
@@ -236,7 +236,7 @@ impl Catalog {
         filter: &ToolFilter,
         parent: Option<&ToolSet>,
         project: &Project,
-        archive: &Archive,
+        archive: &TenantStore,
     ) -> ToolSet {
         let local = &project.library.profiles;
         if filter.passes_all() && local.is_empty() && parent.is_none() {
@@ -251,7 +251,7 @@ impl Catalog {
     }
 
     /// Looks a profile up: in the project, the tenant's files, the plugins, then the built-ins.
-    pub fn pin(&self, name: &str, project: &Project, archive: &Archive) -> Result<Arc<Pinned>> {
+    pub fn pin(&self, name: &str, project: &Project, archive: &TenantStore) -> Result<Arc<Pinned>> {
         let compile = |profile: &Profile| {
             let templates = self.bases.iter().cloned().chain([parse(&profile.template, archive)]);
             let filter = ToolFilter::new(profile.tools.clone(), profile.disallowed_tools.clone());
@@ -280,7 +280,7 @@ impl Listing {
         skills: impl Iterator<Item = &'a Skill>,
         plugins: &str,
         tools: &ToolSet,
-        archive: &Archive,
+        archive: &TenantStore,
     ) -> Self {
         let list = sections::skills_list(skills.filter(|skill| !skill.user_only));
         Self {
@@ -292,7 +292,11 @@ impl Listing {
 }
 
 impl Project {
-    pub fn new(mut library: Library, agents_md: &[(PathBuf, String)], archive: &Archive) -> Self {
+    pub fn new(
+        mut library: Library,
+        agents_md: &[(PathBuf, String)],
+        archive: &TenantStore,
+    ) -> Self {
         library.instructions =
             (!agents_md.is_empty()).then(|| archive.share(sections::agents_md(agents_md)));
         Self { library }
@@ -308,6 +312,6 @@ fn skills(state: &CatalogState) -> impl Iterator<Item = &Skill> {
     state.tenant.skills.iter().chain(enabled(state).flat_map(|plugin| &plugin.library.skills))
 }
 
-fn parse(source: &str, archive: &Archive) -> Arc<Template> {
+fn parse(source: &str, archive: &TenantStore) -> Arc<Template> {
     Arc::new(Template::parse(source, |literal| archive.share(literal)))
 }

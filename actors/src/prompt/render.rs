@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use onbook_protocol::{
-    Binding, Error, ErrorCode, Moment, Result, Segment, Source, SystemPrompt, Text, ToolSet,
+    Binding, Error, ErrorCode, Moment, Result, Segment, SegmentSource, SystemPrompt, Text, ToolSet,
 };
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
     sections::{Fingerprints, TASK_KEY, one_line},
     template::{Piece, Template, Variable},
 };
-use crate::{host::Host, log::Archive};
+use crate::{host::RuntimeDeps, log::TenantStore};
 
 /// Template text shorter than this is copied into each prompt; longer text is shared.
 const SHARED_LITERAL: usize = 256;
@@ -20,8 +20,8 @@ const MAX_VARIABLES: usize = 1024;
 
 /// Where and when an agent works.
 pub struct Place<'a> {
-    pub host: &'a Host,
-    pub archive: &'a Archive,
+    pub host: &'a RuntimeDeps,
+    pub archive: &'a TenantStore,
     pub project: &'a Project,
     pub cwd: &'a Path,
     pub anchor: Moment,
@@ -31,8 +31,8 @@ pub struct Place<'a> {
 
 impl<'a> Place<'a> {
     pub fn new(
-        host: &'a Host,
-        archive: &'a Archive,
+        host: &'a RuntimeDeps,
+        archive: &'a TenantStore,
         project: &'a Project,
         cwd: &'a Path,
         anchor: Moment,
@@ -50,7 +50,7 @@ pub fn render(pinned: &Pinned, catalog: &Catalog, place: &Place<'_>) -> Result<B
         listing: &listing,
         segments: Vec::with_capacity(8),
         small: String::with_capacity(SHARED_LITERAL),
-        small_source: Source::Builtin,
+        small_source: SegmentSource::Builtin,
         variables: 0,
     };
     renderer.fill(&pinned.templates).ok_or_else(|| {
@@ -63,8 +63,8 @@ pub fn render(pinned: &Pinned, catalog: &Catalog, place: &Place<'_>) -> Result<B
 
     // A template may leave out the plugins or the skills, and then the model is not told them.
     let told = |source, text| if prompt.from_source(source).is_some() { text } else { "" };
-    let plugins = told(Source::Plugins, &catalog.plugin_sections);
-    let skills = told(Source::Skills, &listing.list);
+    let plugins = told(SegmentSource::Plugins, &catalog.plugin_sections);
+    let skills = told(SegmentSource::Skills, &listing.list);
     let whole =
         plugins.len() == catalog.plugin_sections.len() && skills.len() == listing.list.len();
     let tools = catalog.tools(&pinned.filter, place.parent, place.project, place.archive);
@@ -106,7 +106,7 @@ struct Renderer<'a> {
     segments: Vec<Segment>,
     /// Short pieces that will make one segment together.
     small: String,
-    small_source: Source,
+    small_source: SegmentSource,
     variables: usize,
 }
 
@@ -114,7 +114,8 @@ impl Renderer<'_> {
     /// Renders the last of `templates`. `None` if it uses too many variables.
     fn fill(&mut self, templates: &[Arc<Template>]) -> Option<()> {
         let Some((template, bases)) = templates.split_last() else { return Some(()) };
-        let source = if bases.is_empty() { Source::Builtin } else { Source::Template };
+        let source =
+            if bases.is_empty() { SegmentSource::Builtin } else { SegmentSource::Template };
         for piece in &template.0 {
             if self.small_source != source {
                 self.flush();
@@ -134,12 +135,14 @@ impl Renderer<'_> {
         self.variables = Some(self.variables + 1).filter(|count| *count <= MAX_VARIABLES)?;
         match variable {
             Variable::BasePrompt => self.fill(bases)?,
-            Variable::PluginSections => self.share(Source::Plugins, &catalog.plugin_sections),
-            Variable::SkillsSection => self.share(Source::Skills, &listing.section),
-            Variable::Skills => self.share(Source::Skills, &listing.list),
+            Variable::PluginSections => {
+                self.share(SegmentSource::Plugins, &catalog.plugin_sections)
+            }
+            Variable::SkillsSection => self.share(SegmentSource::Skills, &listing.section),
+            Variable::Skills => self.share(SegmentSource::Skills, &listing.list),
             Variable::AgentsMd => {
                 if let Some(section) = &place.project.library.instructions {
-                    self.share(Source::AgentsMd, section);
+                    self.share(SegmentSource::AgentsMd, section);
                 }
             }
             Variable::Cwd => self.small.push_str(&path_line(place.cwd)),
@@ -151,7 +154,7 @@ impl Renderer<'_> {
         Some(())
     }
 
-    fn share(&mut self, source: Source, text: &Text) {
+    fn share(&mut self, source: SegmentSource, text: &Text) {
         if !text.is_empty() {
             self.flush();
             self.segments.push(Segment(source, text.clone()));

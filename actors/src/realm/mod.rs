@@ -21,15 +21,15 @@ use tokio_util::sync::CancellationToken;
 
 use self::servers::{Pool, wanted};
 use crate::{
-    host::{Host, Meter, Share, TenantConfig, Traffic, TurnPermit},
-    log::Archive,
+    host::{Metrics, RuntimeDeps, Share, TenantConfig, Traffic, TurnPermit},
+    log::TenantStore,
     ports::{ContextHook, StoreError},
     prompt::{Catalog, Holds, Project},
 };
 
 pub struct Realm {
-    pub host: Arc<Host>,
-    pub archive: Arc<Archive>,
+    pub host: Arc<RuntimeDeps>,
+    pub archive: Arc<TenantStore>,
     config: RwLock<Arc<TenantConfig>>,
     /// Read without asking the plugin service, which alone moves its generation.
     catalog: RwLock<Arc<Catalog>>,
@@ -38,7 +38,7 @@ pub struct Realm {
     /// Held while the settings are resolved again, so that an older answer never wins.
     pub resetting: tokio::sync::Mutex<()>,
     pub holds: Holds,
-    pub meter: Arc<Meter>,
+    pub meter: Arc<Metrics>,
     /// Read the catalog while holding this, and no server is started after it was revoked.
     pub servers: Mutex<Pool>,
     pub share: Arc<Share>,
@@ -53,17 +53,17 @@ pub struct Realm {
 impl Realm {
     pub fn new(
         tenant: TenantId,
-        host: Arc<Host>,
+        host: Arc<RuntimeDeps>,
         config: TenantConfig,
         traffic: Arc<Traffic>,
     ) -> Self {
         let share = Arc::new(Share::new(tenant.clone(), traffic));
-        let archive = Arc::new(Archive::new(tenant, &host, share.clone()));
+        let archive = Arc::new(TenantStore::new(tenant, &host, share.clone()));
         let mut catalog = Catalog::new(0, CatalogState::default(), &host, &config, &archive);
         catalog.loaded = false;
         let (config, catalog) = (Arc::new(config).into(), Arc::new(catalog).into());
         Self {
-            meter: Meter::within(&host.meter),
+            meter: Metrics::within(&host.meter),
             host,
             archive,
             config,
@@ -93,7 +93,7 @@ impl Realm {
         let (before, old) = (self.config(), self.catalog());
         change(Arc::make_mut(&mut self.config.write()));
         let now = self.config();
-        let same_reach = before.reach(self.tenant()) == now.reach(self.tenant());
+        let same_reach = before.access(self.tenant()) == now.access(self.tenant());
         match same_reach {
             true => self.servers.lock().keep_hosts(&now.servers),
             false => self.servers.lock().revoke_all(),

@@ -14,7 +14,7 @@ use onbook_protocol::{Error, Hash, McpServer, Plugin, PluginId, SessionId, ToolS
 use parking_lot::Mutex;
 
 use crate::{
-    ports::{Launch, RawTool, Reach, Server, Servers},
+    ports::{McpConnection, McpLaunch, McpLauncher, RawTool, TenantAccess},
     prompt::{Catalog, Hold, Holds},
 };
 
@@ -30,7 +30,7 @@ pub struct Pool {
 
 pub struct Running {
     pub name: String,
-    server: Box<dyn Server>,
+    server: Box<dyn McpConnection>,
     deadline: Duration,
     /// Its plugin, and that plugin's files.
     origin: Option<(PluginId, Hash)>,
@@ -95,8 +95,8 @@ pub fn clashes(catalog: &Catalog) -> Vec<String> {
 pub struct Patron<'a> {
     pub session: &'a SessionId,
     pub cwd: &'a Path,
-    pub reach: Reach<'a>,
-    pub starter: &'a dyn Servers,
+    pub access: TenantAccess<'a>,
+    pub starter: &'a dyn McpLauncher,
     pub holds: &'a Holds,
 }
 
@@ -117,11 +117,11 @@ impl Pool {
         }
         let running = Arc::new(Running {
             name: server.name.clone(),
-            server: patron.starter.start(Launch {
+            server: patron.starter.start(McpLaunch {
                 server,
                 plugin,
                 cwd: patron.cwd,
-                reach: patron.reach,
+                access: patron.access,
             }),
             deadline: server.start_deadline() + SLACK,
             origin: plugin.map(|plugin| (plugin.id.clone(), plugin.content)),

@@ -6,30 +6,34 @@ use futures_util::future::join_all;
 use onbook_protocol::{Error, ErrorCode, Result, SessionId, TenantId};
 use tokio::{sync::oneshot, time::timeout};
 
-use super::{roster::Roster, summons, tenant::Tenant};
+use super::{roster::Roster, summons, tenant::TenantHandle};
 use crate::{
-    host::{Defaults, Host, Share, TenantConfig, Traffic, guarded},
-    log::{Archive, Expired},
+    host::{RuntimeDeps, Share, TenantConfig, TenantDefaults, Traffic, guarded},
+    log::{Expired, TenantStore},
     realm::{Realm, shut_down},
     session::Census,
     worker::{Threads, Workers},
 };
 
 /// A change to a tenant's settings.
-pub type Configure = Arc<dyn Fn(&mut TenantConfig) + Send + Sync>;
+pub type ConfigChange = Arc<dyn Fn(&mut TenantConfig) + Send + Sync>;
 
 /// Dropping this stops the actors where they stand, which is as safe as a crash.
 pub struct Engine {
-    host: Arc<Host>,
+    host: Arc<RuntimeDeps>,
     workers: Arc<Workers>,
     traffic: Arc<Traffic>,
     census: Arc<Census>,
-    defaults: Arc<dyn Defaults>,
+    defaults: Arc<dyn TenantDefaults>,
     tenants: Arc<Roster>,
 }
 
 impl Engine {
-    pub fn start(host: Host, defaults: Arc<dyn Defaults>, threads: Threads) -> Result<Self> {
+    pub fn start(
+        host: RuntimeDeps,
+        defaults: Arc<dyn TenantDefaults>,
+        threads: Threads,
+    ) -> Result<Self> {
         let host = Arc::new(host);
         let workers = Arc::new(Workers::start(&host, threads)?);
         let limits = &host.settings.limits;
@@ -48,9 +52,9 @@ impl Engine {
     pub async fn tenant(
         &self,
         id: TenantId,
-        change: Option<Configure>,
+        change: Option<ConfigChange>,
         reset: bool,
-    ) -> Result<Tenant> {
+    ) -> Result<TenantHandle> {
         let mut is_opener = false;
         let open = || {
             is_opener = true;
@@ -103,10 +107,10 @@ impl Engine {
     }
 
     /// A tenant's view of the store, whether it is open or not.
-    pub fn archive(&self, id: &TenantId) -> Arc<Archive> {
+    pub fn archive(&self, id: &TenantId) -> Arc<TenantStore> {
         self.tenants.if_open(id).map(|tenant| tenant.realm().archive.clone()).unwrap_or_else(|| {
             let share = Share::new(id.clone(), self.traffic.clone());
-            Archive::new(id.clone(), &self.host, share.into()).into()
+            TenantStore::new(id.clone(), &self.host, share.into()).into()
         })
     }
 
@@ -131,7 +135,7 @@ impl Engine {
         let mut used =
             self.tenants.if_open(id).map(|it| it.realm().holds.held()).unwrap_or_default();
         used.extend(state.plugins.iter().filter_map(|plugin| plugin.copy.clone()));
-        archive.tidy(generation, state).await?;
+        archive.free_unused(generation, state).await?;
         // A sweep that is late goes on by itself.
         let _ =
             timeout(self.host.settings.io_timeout, self.host.files.sweep_plugins(id, used)).await;
@@ -141,15 +145,15 @@ impl Engine {
     fn opening(
         &self,
         id: TenantId,
-        change: Option<Configure>,
-    ) -> impl Future<Output = Result<Tenant>> + use<> {
+        change: Option<ConfigChange>,
+    ) -> impl Future<Output = Result<TenantHandle>> + use<> {
         let (host, workers, defaults) =
             (self.host.clone(), self.workers.clone(), self.defaults.clone());
         let (traffic, census) = (self.traffic.clone(), self.census.clone());
         async move {
             let mut config = resolve(&*defaults, &id, &host).await?;
             change.iter().for_each(|change| change(&mut config));
-            Tenant::open(Realm::new(id, host, config, traffic), workers, census).await
+            TenantHandle::open(Realm::new(id, host, config, traffic), workers, census).await
         }
     }
 
@@ -158,7 +162,7 @@ impl Engine {
         self.tenants.has(id)
     }
 
-    pub fn host(&self) -> &Host {
+    pub fn host(&self) -> &RuntimeDeps {
         &self.host
     }
 
@@ -166,7 +170,7 @@ impl Engine {
     pub async fn shutdown(&self) -> Result<()> {
         let tenants = self.tenants.close();
         let deadline = self.host.settings.io_timeout;
-        let sessions = timeout(deadline, join_all(tenants.iter().map(Tenant::close))).await;
+        let sessions = timeout(deadline, join_all(tenants.iter().map(TenantHandle::close))).await;
         self.tenants.clear();
         self.workers.stop();
         let rest = async { tokio::join!(self.workers.stopped(), self.host.store.close()) };
@@ -179,20 +183,24 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.tenants.close().iter().for_each(Tenant::refuse_calls);
+        self.tenants.close().iter().for_each(TenantHandle::refuse_calls);
         self.tenants.clear();
         self.workers.stop();
     }
 }
 
-async fn resolve(defaults: &dyn Defaults, id: &TenantId, host: &Host) -> Result<TenantConfig> {
+async fn resolve(
+    defaults: &dyn TenantDefaults,
+    id: &TenantId,
+    host: &RuntimeDeps,
+) -> Result<TenantConfig> {
     guarded(host.settings.io_timeout, defaults.of(id)).await.map_err(|mishap| {
         Error::new(ErrorCode::Internal, format!("the resolver {mishap} for tenant {id}; try again"))
     })?
 }
 
 /// The files go first: a process that opens the tenant in between would store them again.
-async fn erase(host: &Host, id: &TenantId, config: Option<&TenantConfig>) -> Result<()> {
+async fn erase(host: &RuntimeDeps, id: &TenantId, config: Option<&TenantConfig>) -> Result<()> {
     let named = config.filter(|config| config.is_workspace_named);
     let spared = named.and_then(|config| config.workspace.as_deref());
     let erasing = async {

@@ -5,5 +5,5 @@ mod roster;
 mod summons;
 mod tenant;
 
-pub use engine::{Configure, Engine};
-pub use tenant::Tenant;
+pub use engine::{ConfigChange, Engine};
+pub use tenant::TenantHandle;

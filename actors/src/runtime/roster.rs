@@ -10,7 +10,7 @@ use onbook_protocol::{Result, TenantId};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::tenant::Tenant;
+use super::tenant::TenantHandle;
 use crate::realm::shut_down;
 
 pub struct Roster(Mutex<Slots>);
@@ -28,15 +28,15 @@ struct Slots {
 
 enum Slot {
     /// Everyone who needs the tenant drives this one attempt, which ends if they all give up.
-    Opening(u64, WeakShared<BoxFuture<'static, Result<Tenant>>>),
-    Open(u64, Tenant),
+    Opening(u64, WeakShared<BoxFuture<'static, Result<TenantHandle>>>),
+    Open(u64, TenantHandle),
     Deleting(u64, CancellationToken),
 }
 
 enum Found {
     Nothing,
-    Opening(Shared<BoxFuture<'static, Result<Tenant>>>),
-    Open(Tenant),
+    Opening(Shared<BoxFuture<'static, Result<TenantHandle>>>),
+    Open(TenantHandle),
     Deleting(CancellationToken),
 }
 
@@ -59,9 +59,9 @@ impl Roster {
         self: &Arc<Self>,
         id: &TenantId,
         open: impl FnOnce() -> F,
-    ) -> Result<Tenant>
+    ) -> Result<TenantHandle>
     where
-        F: Future<Output = Result<Tenant>> + Send + 'static,
+        F: Future<Output = Result<TenantHandle>> + Send + 'static,
     {
         let opening = loop {
             let deleted = {
@@ -85,11 +85,11 @@ impl Roster {
         opening.await
     }
 
-    pub fn if_open(&self, id: &TenantId) -> Option<Tenant> {
+    pub fn if_open(&self, id: &TenantId) -> Option<TenantHandle> {
         self.0.lock().tenants.get(id).and_then(Slot::open)
     }
 
-    pub fn all_open(&self) -> Vec<Tenant> {
+    pub fn all_open(&self) -> Vec<TenantHandle> {
         self.0.lock().tenants.values().filter_map(Slot::open).collect()
     }
 
@@ -98,7 +98,7 @@ impl Roster {
     }
 
     /// Takes a tenant out if it is open. Nobody opens it until the attempt is dropped.
-    pub async fn take(self: &Arc<Self>, id: &TenantId) -> Result<(Option<Tenant>, Attempt)> {
+    pub async fn take(self: &Arc<Self>, id: &TenantId) -> Result<(Option<TenantHandle>, Attempt)> {
         loop {
             let other = {
                 let mut slots = self.0.lock();
@@ -125,7 +125,7 @@ impl Roster {
     }
 
     /// Stops tenants from opening. Those that are open stay, so that every caller can wait for them.
-    pub fn close(&self) -> Vec<Tenant> {
+    pub fn close(&self) -> Vec<TenantHandle> {
         self.0.lock().closed = true;
         self.all_open()
     }
@@ -136,7 +136,7 @@ impl Roster {
 }
 
 impl Slot {
-    fn open(&self) -> Option<Tenant> {
+    fn open(&self) -> Option<TenantHandle> {
         if let Self::Open(_, tenant) = self { Some(tenant.clone()) } else { None }
     }
 }
@@ -178,7 +178,7 @@ impl Slots {
 }
 
 impl Attempt {
-    fn admit(&self, tenant: Tenant) -> Result<Tenant> {
+    fn admit(&self, tenant: TenantHandle) -> Result<TenantHandle> {
         let mut slots = self.roster.0.lock();
         if slots.closed {
             return Err(shut_down());

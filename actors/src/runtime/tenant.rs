@@ -16,20 +16,20 @@ use tokio::{
 
 use crate::{
     calls,
-    host::{Host, TenantConfig},
-    log::Archive,
-    plugins::{Edit, PluginService},
-    ports::{Page, Participant, Tally},
+    host::{RuntimeDeps, TenantConfig},
+    log::TenantStore,
+    plugins::{CatalogEdit, PluginService},
+    ports::{BarrierResult, ListQuery, Participant},
     prompt::{Catalog, budget},
     realm::{Realm, shut_down},
-    session::{Census, Directory, NewSession, Pulse, SessionHandle, Sessions},
+    session::{Census, Directory, LiveStatus, NewSession, SessionHandle, Sessions},
     worker::Workers,
 };
 
 #[derive(Clone)]
-pub struct Tenant(Arc<Sessions>);
+pub struct TenantHandle(Arc<Sessions>);
 
-impl Tenant {
+impl TenantHandle {
     pub(crate) async fn open(
         realm: Realm,
         workers: Arc<Workers>,
@@ -48,11 +48,11 @@ impl Tenant {
         self.0.realm.tenant()
     }
 
-    pub fn host(&self) -> &Host {
+    pub fn host(&self) -> &RuntimeDeps {
         &self.0.realm.host
     }
 
-    pub fn meter(&self) -> crate::Reading {
+    pub fn meter(&self) -> crate::MetricsSnapshot {
         self.0.realm.meter.read()
     }
 
@@ -82,11 +82,11 @@ impl Tenant {
         &self.0.realm
     }
 
-    pub async fn mutate(&self, edit: Edit) -> Result<Report> {
+    pub async fn mutate(&self, edit: CatalogEdit) -> Result<Report> {
         self.mutate_as(edit, Via::Host.into()).await
     }
 
-    pub async fn mutate_as(&self, edit: Edit, by: Author) -> Result<Report> {
+    pub async fn mutate_as(&self, edit: CatalogEdit, by: Author) -> Result<Report> {
         self.0.plugins.mutate(edit, by).await
     }
 
@@ -98,7 +98,7 @@ impl Tenant {
         self.0.plugins.history.read(before, limit).await
     }
 
-    pub async fn pulse(&self, id: &SessionId) -> Option<Pulse> {
+    pub async fn pulse(&self, id: &SessionId) -> Option<LiveStatus> {
         self.0.pulse(id).await
     }
 
@@ -124,7 +124,7 @@ impl Tenant {
     }
 
     /// The same, and waits for live sessions to converge.
-    pub(crate) async fn follow(&self, deadline: Instant) -> Result<Tally> {
+    pub(crate) async fn follow(&self, deadline: Instant) -> Result<BarrierResult> {
         self.0.plugins.follow(deadline).await
     }
 
@@ -167,7 +167,7 @@ impl Tenant {
     }
 
     /// Sessions by last use, newest first.
-    pub async fn list(&self, page: Page) -> Result<Vec<SessionSummary>> {
+    pub async fn list(&self, page: ListQuery) -> Result<Vec<SessionSummary>> {
         self.archive().list(page).await
     }
 
@@ -176,7 +176,7 @@ impl Tenant {
         self.archive().find(id).await
     }
 
-    pub fn archive(&self) -> &Archive {
+    pub fn archive(&self) -> &TenantStore {
         &self.0.realm.archive
     }
 

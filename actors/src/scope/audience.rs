@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use onbook_protocol::{AgentId, Event, Seq, Update};
 
-use super::feed::{Reader, Sink};
+use super::feed::{EventSender, Reader};
 use crate::ports::Editor;
 
 const MAX_UNHEARD: usize = 32;
@@ -13,7 +13,7 @@ pub struct Audience {
     /// What updates carry as their cursor. It moves only between steps, when every record so far
     /// has been told and no answer is half said.
     pub cursor: Seq,
-    subscribers: Vec<Sink>,
+    subscribers: Vec<EventSender>,
     turn: Option<Box<Turn>>,
     /// Warnings raised while nobody was listening. The next listener gets them.
     unheard: Vec<Update>,
@@ -24,7 +24,7 @@ pub struct Audience {
 
 #[derive(Default)]
 struct Turn {
-    caller: Option<Sink>,
+    caller: Option<EventSender>,
     /// The subscriber who sent the prompt, and so needs no echo of it.
     author: Option<Reader>,
     /// The main agent's answer so far, which is not a record yet.
@@ -39,7 +39,7 @@ impl Audience {
     }
 
     pub fn publish(&mut self, update: Update) {
-        self.subscribers.retain(Sink::is_open);
+        self.subscribers.retain(EventSender::is_open);
         let caller = self.turn.as_mut().and_then(|turn| {
             turn.note(&update, self.is_patient);
             turn.caller.as_mut()
@@ -64,7 +64,7 @@ impl Audience {
     }
 
     /// Adds a subscriber who has been told the records up to `last`, and shows it what is unfinished.
-    pub fn subscribe(&mut self, mut sink: Sink, last: Seq) {
+    pub fn subscribe(&mut self, mut sink: EventSender, last: Seq) {
         sink.floor = last;
         self.is_patient |= sink.returns;
         self.pass_on_warnings(&mut sink);
@@ -73,7 +73,7 @@ impl Audience {
             update.cursor = last;
             sink.replay(update);
         }
-        self.subscribers.retain(Sink::is_open);
+        self.subscribers.retain(EventSender::is_open);
         self.subscribers.reserve_exact(1);
         self.subscribers.push(sink);
     }
@@ -90,7 +90,7 @@ impl Audience {
         lenders.max_by_key(|sink| Some(sink.reader()) == author.as_ref())?.editor.clone()
     }
 
-    pub fn start_turn(&mut self, mut caller: Option<Sink>, author: Option<Reader>) {
+    pub fn start_turn(&mut self, mut caller: Option<EventSender>, author: Option<Reader>) {
         caller.iter_mut().for_each(|sink| self.pass_on_warnings(sink));
         self.turn = Some(Turn { caller, author, ..Turn::default() }.into());
     }
@@ -113,13 +113,13 @@ impl Audience {
     }
 
     /// Takes out the subscribers, who outlive the session's time in memory.
-    pub fn take_subscribers(&mut self, last: Seq) -> Vec<Sink> {
-        self.subscribers.retain(Sink::is_open);
+    pub fn take_subscribers(&mut self, last: Seq) -> Vec<EventSender> {
+        self.subscribers.retain(EventSender::is_open);
         self.subscribers.iter_mut().for_each(|sink| sink.floor = last);
         std::mem::take(&mut self.subscribers)
     }
 
-    fn pass_on_warnings(&mut self, sink: &mut Sink) {
+    fn pass_on_warnings(&mut self, sink: &mut EventSender) {
         std::mem::take(&mut self.unheard).into_iter().for_each(|update| sink.send(update));
     }
 }

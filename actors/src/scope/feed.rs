@@ -16,16 +16,16 @@ use crate::ports::Editor;
 /// An update, and the bytes that it counts for while it is unread.
 type Parcel = (Update, usize);
 
-/// The reading end. It ends when every [`Sink`] is gone.
+/// The reading end. It ends when every [`EventSender`] is gone.
 #[derive(Debug)]
-pub struct Feed {
+pub struct EventReceiver {
     updates: mpsc::UnboundedReceiver<Parcel>,
     reader: Reader,
 }
 
 /// The writing end. Each session has its own clone.
 #[derive(Clone, Debug)]
-pub struct Sink {
+pub struct EventSender {
     updates: mpsc::UnboundedSender<Parcel>,
     reader: Reader,
     /// The reader has all that the records up to this one say.
@@ -45,12 +45,12 @@ struct Backlog {
     limit: usize,
 }
 
-impl Feed {
+impl EventReceiver {
     /// A feed that holds about `limit` bytes of live updates.
-    pub fn new(limit: usize) -> (Sink, Self) {
+    pub fn new(limit: usize) -> (EventSender, Self) {
         let (sender, updates) = mpsc::unbounded_channel();
         let reader = Reader(Backlog { bytes: 0.into(), limit }.into());
-        let sink = Sink {
+        let sink = EventSender {
             updates: sender,
             reader: reader.clone(),
             floor: 0,
@@ -80,7 +80,7 @@ impl Feed {
     }
 }
 
-impl Sink {
+impl EventSender {
     /// Lends the reader's open files to the tools of the sessions that it follows.
     pub fn with_editor(self, editor: Arc<dyn Editor>) -> Self {
         Self { editor: Some(editor), ..self }

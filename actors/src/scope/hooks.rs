@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use onbook_protocol::{AgentId, Generation, Hook, Plugin, Warning, WarningCode};
+use onbook_protocol::{AgentId, CommandHook, Generation, Plugin, Warning, WarningCode};
 use tokio::time::timeout;
 
 use super::Scope;
 use crate::{
     context::escape_tags,
-    ports::{Firing, Happening, Reaction, Ruling},
+    ports::{HookDecision, HookInvocation, HookOutput, HookPayload},
     prompt::{Catalog, defuse, plugin_block},
 };
 
@@ -20,13 +20,13 @@ const CONTEXT_NOTE: &str =
 
 impl Scope {
     /// Runs the hooks for an event, and merges their answers. Dropping this ends them.
-    pub async fn fire(&self, agent: AgentId, happening: Happening<'_>) -> Reaction {
-        if !self.realm.catalog().hooks().any(|(_, hook)| is_for(hook, happening)) {
-            return Reaction::default();
+    pub async fn fire(&self, agent: AgentId, payload: HookPayload<'_>) -> HookOutput {
+        if !self.realm.catalog().hooks().any(|(_, hook)| is_for(hook, payload)) {
+            return HookOutput::default();
         }
         Box::pin(async {
             self.hear_of_changes().await;
-            self.fire_some(agent, happening, &self.realm.catalog(), |_| true).await
+            self.fire_some(agent, payload, &self.realm.catalog(), |_| true).await
         })
         .await
     }
@@ -39,9 +39,9 @@ impl Scope {
     }
 
     /// Fires an event that nobody wants to wait long for.
-    pub async fn fire_briefly(&self, agent: AgentId, happening: Happening<'_>) {
+    pub async fn fire_briefly(&self, agent: AgentId, payload: HookPayload<'_>) {
         let deadline = self.settings().hook_timeout;
-        if timeout(deadline, self.fire(agent, happening)).await.is_err() {
+        if timeout(deadline, self.fire(agent, payload)).await.is_err() {
             let message = format!("a plugin's hook was passed over: it took over {deadline:?}");
             self.warn(agent, Warning::new(WarningCode::HookFailed, message));
         }
@@ -51,41 +51,46 @@ impl Scope {
     pub async fn fire_some(
         &self,
         agent: AgentId,
-        happening: Happening<'_>,
+        payload: HookPayload<'_>,
         catalog: &Catalog,
         due: impl Fn(&Plugin) -> bool,
-    ) -> Reaction {
+    ) -> HookOutput {
         let runs = catalog
             .hooks()
-            .filter(|(plugin, hook)| is_for(hook, happening) && due(plugin))
-            .map(|(plugin, hook)| self.run_hook(agent, happening, plugin, hook));
+            .filter(|(plugin, hook)| is_for(hook, payload) && due(plugin))
+            .map(|(plugin, hook)| self.run_hook(agent, payload, plugin, hook));
         let reactions: Vec<_> = stream::iter(runs).buffered(MAX_PARALLEL).collect().await;
-        reactions.into_iter().fold(Reaction::default(), merge)
+        reactions.into_iter().fold(HookOutput::default(), merge)
     }
 
     async fn run_hook(
         &self,
         agent: AgentId,
-        happening: Happening<'_>,
+        payload: HookPayload<'_>,
         plugin: &Plugin,
-        hook: &Hook,
-    ) -> Reaction {
+        hook: &CommandHook,
+    ) -> HookOutput {
         let (caller, config) = (&self.caller(agent), self.realm.config());
-        let firing =
-            Firing { plugin, hook, happening, caller, reach: config.reach(self.realm.tenant()) };
+        let firing = HookInvocation {
+            plugin,
+            hook,
+            payload,
+            caller,
+            access: config.access(self.realm.tenant()),
+        };
         let deadline = Duration::from_millis(hook.timeout_ms).min(self.settings().tool_timeout);
         // Earlier hooks may have taken a while, and so may this one.
         let stands = || self.realm.catalog().hooks().any(|(now, _)| now.id == plugin.id);
         let running = async {
             self.check_confinement().await.map_err(|error| error.to_string())?;
             if !stands() {
-                return Ok(Reaction::default());
+                return Ok(HookOutput::default());
             }
             self.realm.host.command_hooks.run(firing).await
         };
         let ran = timeout(deadline, running).await;
         if !stands() {
-            return Reaction::default();
+            return HookOutput::default();
         }
         let warn = |code, what: &str| {
             let message = format!("the {} hook of plugin {} {what}", hook.name, plugin.id);
@@ -95,7 +100,7 @@ impl Scope {
             Ok(reaction) => reaction,
             Err(problem) => {
                 warn(WarningCode::HookFailed, &format!("was passed over: {problem}"));
-                return Reaction::default();
+                return HookOutput::default();
             }
         };
         reaction
@@ -103,13 +108,14 @@ impl Scope {
             .iter()
             .for_each(|notice| warn(WarningCode::HookNotice, &format!("says: {notice}")));
         reaction
-            .halt
+            .end_turn
             .iter()
             .for_each(|why| warn(WarningCode::HookNotice, &format!("ends the turn: {why}")));
-        if let Ruling::Block(why) = &mut reaction.ruling {
+        if let HookDecision::Block(why) = &mut reaction.decision {
             *why = format!("{} (plugin {})", inert(why), plugin.id);
         }
-        reaction.halt = reaction.halt.map(|why| format!("{} (plugin {})", inert(&why), plugin.id));
+        reaction.end_turn =
+            reaction.end_turn.map(|why| format!("{} (plugin {})", inert(&why), plugin.id));
         let context = reaction.context.filter(|text| !text.trim().is_empty());
         reaction.context = context.map(|text| {
             format!("{CONTEXT_NOTE}\n{}", plugin_block(&plugin.id, &inert(text.trim())))
@@ -123,17 +129,17 @@ pub fn inert(text: &str) -> String {
     escape_tags(&defuse(text))
 }
 
-fn is_for(hook: &Hook, happening: Happening<'_>) -> bool {
-    hook.event.is_some_and(|event| happening.is(event))
+fn is_for(hook: &CommandHook, payload: HookPayload<'_>) -> bool {
+    hook.event.is_some_and(|event| payload.is(event))
 }
 
-fn merge(all: Reaction, next: Reaction) -> Reaction {
-    Reaction {
-        ruling: all.ruling.max(next.ruling),
+fn merge(all: HookOutput, next: HookOutput) -> HookOutput {
+    HookOutput {
+        decision: all.decision.max(next.decision),
         context: all.context.into_iter().chain(next.context).reduce(|a, b| a + "\n\n" + &b),
         arguments: next.arguments.or(all.arguments),
         notice: None,
-        halt: all.halt.or(next.halt),
-        withholds: all.withholds || next.withholds,
+        end_turn: all.end_turn.or(next.end_turn),
+        withholds_result: all.withholds_result || next.withholds_result,
     }
 }

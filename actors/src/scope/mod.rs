@@ -19,7 +19,7 @@ use onbook_protocol::{
 
 pub use self::{
     audience::Audience,
-    feed::{Feed, Reader, Sink},
+    feed::{EventReceiver, EventSender, Reader},
     hooks::inert,
     petition::{Delegation, Petition},
 };
@@ -113,8 +113,8 @@ impl Scope {
         let (catalog, config) = (self.realm.catalog(), self.realm.config());
         let client = pool.clients.get(session).cloned().unwrap_or_default();
         let header = self.journal.header();
-        let (reach, starter) = (config.reach(self.realm.tenant()), &*host.servers);
-        let patron = Patron { session, cwd: &header.cwd, reach, starter, holds };
+        let (access, starter) = (config.access(self.realm.tenant()), &*host.servers);
+        let patron = Patron { session, cwd: &header.cwd, access, starter, holds };
         let wanted = servers::wanted(&client, &config.servers, &catalog);
         let running: Vec<_> = wanted.iter().map(|wanted| pool.lease(wanted, &patron)).collect();
         drop(pool);
@@ -151,11 +151,15 @@ impl Scope {
     ) -> Result<Fence> {
         let (had_title, header) = self.journal.read(|it| (it.title.is_some(), it.header.clone()));
         let news = (pen.next_seq()..).zip(&records).filter_map(|(seq, record)| match record {
-            Record::Said { agent, body: body @ Body::Tool(result), .. } => {
+            Record::MessageAppended { agent, body: body @ Body::Tool(result), .. } => {
                 let end = ToolEnd::new(result.call.clone(), body.text(), true, None);
                 Some((*agent, Event::ToolEnded(end.into())))
             }
-            Record::Said { agent, body: body @ (Body::User(_) | Body::Synthetic(_)), .. } => {
+            Record::MessageAppended {
+                agent,
+                body: body @ (Body::User(_) | Body::Synthetic(_)),
+                ..
+            } => {
                 let message = Message { id: MessageId::at(seq), body: body.clone() };
                 Some((*agent, Stored::event(message, &header)))
             }

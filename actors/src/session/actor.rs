@@ -16,8 +16,8 @@ use super::{census::Seat, directory::Directory, rounds::Rounds};
 use crate::{
     agent::{Agent, Stop},
     plugins::Ticket,
-    ports::Happening,
-    scope::{Reader, Scope, Sink},
+    ports::HookPayload,
+    scope::{EventSender, Reader, Scope},
 };
 
 pub struct Session {
@@ -60,7 +60,7 @@ pub struct Job {
     pub agent: AgentId,
     pub work: Work,
     pub cancel: CancellationToken,
-    pub events: Option<Sink>,
+    pub events: Option<EventSender>,
     pub author: Option<Reader>,
     pub outcome: Option<oneshot::Sender<Result<Outcome>>>,
 }
@@ -290,7 +290,7 @@ impl Session {
     fn say_farewell(&mut self, ctx: &mut Context<Self>) {
         let scope = self.scope.clone();
         let farewell = async move {
-            scope.fire_briefly(AgentId::MAIN, Happening::SessionEnd).await;
+            scope.fire_briefly(AgentId::MAIN, HookPayload::SessionEnd).await;
             Ok(())
         };
         self.chore(ctx, farewell, |_, _, _| {});

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use actix::Context;
-use onbook_protocol::{AgentId, Body, Command, Generation, Part, Plugin, Result, Skill};
+use onbook_protocol::{AgentId, Body, Generation, Part, Plugin, PluginCommand, Result, Skill};
 
 use super::actor::{Op, Reply, Session};
 use crate::{
     host::TenantConfig,
-    ports::Shelf,
+    ports::SkillLocation,
     prompt::{Catalog, Project},
     scope::Scope,
 };
@@ -51,8 +51,8 @@ struct Offer {
 }
 
 enum Found<'a> {
-    Command(&'a Plugin, &'a Command),
-    Skill(Shelf<'a>, &'a Skill),
+    Command(&'a Plugin, &'a PluginCommand),
+    Skill(SkillLocation<'a>, &'a Skill),
 }
 
 impl Offer {
@@ -64,18 +64,18 @@ impl Offer {
 
     fn find(&self, name: &str) -> Option<Found<'_>> {
         let Self { catalog, project, config } = self;
-        let local = Shelf::Project { workspace: config.workspace.as_deref() };
+        let local = SkillLocation::Project { workspace: config.workspace.as_deref() };
 
         // The full name is what users are offered, so nothing may shadow it. Nor may a plugin's
         // command shadow the project's or the tenant's skill.
-        let rank = |shelf: Shelf<'_>, own: &str| match shelf.claim(name) {
+        let rank = |shelf: SkillLocation<'_>, own: &str| match shelf.claim(name) {
             Some(rest) if rest == own => Some(0),
             _ => (name == own).then_some(if shelf.plugin().is_none() { 1 } else { 2 }),
         };
         let commands =
             catalog.enabled().flat_map(|plugin| plugin.commands.iter().map(move |it| (plugin, it)));
         let commands = commands.filter_map(|(plugin, it)| {
-            Some((rank(Shelf::Plugin(plugin), &it.name)?, Found::Command(plugin, it)))
+            Some((rank(SkillLocation::Plugin(plugin), &it.name)?, Found::Command(plugin, it)))
         });
         let skills = catalog.shelved(project, local).filter(|(_, skill)| !skill.model_only);
         let skills = skills

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 use crate::{
     plugins::{Barrier, Followers, Ticket},
-    scope::{Reader, Sink},
+    scope::{EventSender, Reader},
 };
 
 pub struct Directory<A: Actor>(Mutex<Slots<A>>);
@@ -25,7 +25,7 @@ pub struct Directory<A: Actor>(Mutex<Slots<A>>);
 struct Slots<A: Actor> {
     live: BTreeMap<SessionId, Slot<A>>,
     /// The subscribers of sessions that are out of memory.
-    parked: BTreeMap<SessionId, Vec<Sink>>,
+    parked: BTreeMap<SessionId, Vec<EventSender>>,
     /// The size at which `parked` is next swept for readers who have left.
     sweep_at: usize,
     closed: bool,
@@ -115,14 +115,14 @@ impl<A: Actor<Context = Context<A>>> Directory<A> {
 
 impl<A: Actor> Directory<A> {
     /// Takes a session out, and keeps its subscribers for when it returns.
-    pub fn leave(&self, id: &SessionId, subscribers: Vec<Sink>) {
+    pub fn leave(&self, id: &SessionId, subscribers: Vec<EventSender>) {
         let mut slots = self.0.lock();
         slots.live.remove(id);
         if !subscribers.is_empty() && !slots.closed {
             slots.parked.insert(id.clone(), subscribers);
         }
         if slots.parked.len() >= slots.sweep_at {
-            slots.parked.retain(|_, sinks| sinks.iter().any(Sink::is_open));
+            slots.parked.retain(|_, sinks| sinks.iter().any(EventSender::is_open));
             slots.sweep_at = slots.sweep_at.max(slots.parked.len() * 2);
         }
     }
@@ -134,7 +134,7 @@ impl<A: Actor> Directory<A> {
     /// Whether no session is in memory, and nobody waits for one to return.
     pub fn is_unused(&self) -> bool {
         let slots = self.0.lock();
-        slots.live.is_empty() && !slots.parked.values().flatten().any(Sink::is_open)
+        slots.live.is_empty() && !slots.parked.values().flatten().any(EventSender::is_open)
     }
 
     pub fn is_closed(&self) -> bool {
@@ -182,7 +182,7 @@ pub struct Vacancy<A: Actor> {
 /// What a session takes over when it moves in.
 pub struct Welcome<A: Actor> {
     pub directory: Arc<Directory<A>>,
-    pub subscribers: Vec<Sink>,
+    pub subscribers: Vec<EventSender>,
     /// Whether a barrier passed the session by while it was opening.
     pub missed_change: bool,
 }

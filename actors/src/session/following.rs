@@ -3,18 +3,18 @@
 use actix::Context;
 use onbook_protocol::{
     AgentId, Body, Entry, Event, Message, MessageId, Record, Result, Seq, SessionState,
-    SessionSummary, Setting, Step, Stored, ToolEnd, Update,
+    SessionSummary, Setting, StepState, Stored, ToolEnd, Update,
 };
 
 use super::actor::{Op, Reply, Session};
-use crate::scope::{Scope, Sink};
+use crate::scope::{EventSender, Scope};
 
 /// A listener who has missed more records than this starts again from the visible history.
 const MAX_MISSED: Seq = 4096;
 
 #[derive(Clone)]
 pub struct Subscribe {
-    pub sink: Option<Sink>,
+    pub sink: Option<EventSender>,
     /// The last record that the listener knows of. `Some(0)` asks for the visible history, and
     /// `None` for nothing that is past.
     pub after: Option<Seq>,
@@ -22,7 +22,7 @@ pub struct Subscribe {
 
 /// A session at the moment that a listener joined.
 #[derive(Debug)]
-pub struct Joined {
+pub struct Attached {
     pub summary: SessionSummary,
     pub last_seq: Seq,
     pub is_running: bool,
@@ -34,12 +34,12 @@ pub struct Joined {
 type Missed = Vec<(Seq, Event)>;
 
 impl Op for Subscribe {
-    type Output = Joined;
+    type Output = Attached;
 
-    fn run(self, session: &mut Session, reply: Reply<Joined>, ctx: &mut Context<Session>) {
+    fn run(self, session: &mut Session, reply: Reply<Attached>, ctx: &mut Context<Session>) {
         let scope = session.scope.clone();
         let (Some(sink), Some(after)) = (&self.sink, self.after) else {
-            let is_new = |sink: &Sink| !scope.audience.borrow().has(sink.reader());
+            let is_new = |sink: &EventSender| !scope.audience.borrow().has(sink.reader());
             let (sink, last) = (self.sink.filter(is_new), scope.journal.last_seq());
             sink.into_iter().for_each(|sink| scope.audience.borrow_mut().subscribe(sink, last));
             return reply.send(Ok(joined(&scope, false)));
@@ -63,17 +63,17 @@ impl Op for Subscribe {
 pub struct Glance;
 
 impl Op for Glance {
-    type Output = Joined;
+    type Output = Attached;
 
     const IS_USE: bool = false;
 
-    fn run(self, session: &mut Session, reply: Reply<Joined>, _: &mut Context<Session>) {
+    fn run(self, session: &mut Session, reply: Reply<Attached>, _: &mut Context<Session>) {
         reply.send(Ok(joined(&session.scope, false)));
     }
 }
 
 /// Takes back a subscriber of a session that has returned to memory.
-pub fn resubscribe(scope: &Scope, sink: Sink) {
+pub fn resubscribe(scope: &Scope, sink: EventSender) {
     // Another owner may have had the session meanwhile.
     let last = scope.journal.last_seq();
     if sink.floor != last {
@@ -82,7 +82,7 @@ pub fn resubscribe(scope: &Scope, sink: Sink) {
     scope.audience.borrow_mut().subscribe(sink, last);
 }
 
-fn welcome(scope: &Scope, sink: Sink, missed: Option<Missed>) -> Joined {
+fn welcome(scope: &Scope, sink: EventSender, missed: Option<Missed>) -> Attached {
     let (journal, joined) = (&scope.journal, joined(scope, missed.is_none()));
     let mut missed = missed.unwrap_or_else(|| vec![(0, Event::Reset)]);
     if !joined.is_running && !joined.is_reset {
@@ -97,9 +97,9 @@ fn welcome(scope: &Scope, sink: Sink, missed: Option<Missed>) -> Joined {
     joined
 }
 
-fn joined(scope: &Scope, is_reset: bool) -> Joined {
+fn joined(scope: &Scope, is_reset: bool) -> Attached {
     let (last_seq, is_running) = (scope.journal.last_seq(), scope.audience.borrow().is_in_turn());
-    Joined { summary: scope.summary(), last_seq, is_running, is_reset }
+    Attached { summary: scope.summary(), last_seq, is_running, is_reset }
 }
 
 fn visible_history(state: &SessionState) -> Missed {
@@ -109,7 +109,7 @@ fn visible_history(state: &SessionState) -> Missed {
 
 /// With no turn running, open calls were cut off by a crash. The next turn stores that.
 fn cut_off(state: &SessionState) -> Vec<Event> {
-    let Step::Calling(calls) = &state.main.step else { return Vec::new() };
+    let StepState::Calling(calls) = &state.main.step else { return Vec::new() };
     let end = |call| ToolEnd::new(call, "Interrupted.".to_owned(), true, None);
     calls.iter().cloned().map(|call| Event::ToolEnded(end(call).into())).collect()
 }
@@ -140,12 +140,12 @@ fn retell(
         let stored =
             |body| Stored::event(Message { id: MessageId::at(cursor + 1), body }, &state.header);
         match entry.data {
-            Record::Said { agent: AgentId::MAIN, body, .. } => {
+            Record::MessageAppended { agent: AgentId::MAIN, body, .. } => {
                 let title = title.take_if(|_| matches!(body, Body::User(_)));
                 tell(stored(body));
                 title.map(Event::Title).into_iter().for_each(tell);
             }
-            Record::Answered { agent: AgentId::MAIN, answer: Some(answer), .. } => {
+            Record::RequestFinished { agent: AgentId::MAIN, answer: Some(answer), .. } => {
                 tell(stored(Body::Model(answer)));
             }
             Record::Compacted { agent: AgentId::MAIN, .. } => tell(Event::Compacted),

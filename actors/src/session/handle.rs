@@ -3,28 +3,27 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Body, Entry, Error, ErrorCode, Header, Inspection, McpServer, Message, MessageId,
-    Mode, Part, PluginUpdates, RebuiltRequest, Record, RequestSummary, Result, Reverted, Seq,
+    AgentId, Body, Entry, Error, ErrorCode, Inspection, McpServer, Message, MessageId, Part,
+    PluginUpdates, RebuiltRequest, Record, RequestSummary, Result, Reverted, Seq, SessionHeader,
     SessionId, SessionState, SessionSummary, Setting, Usage,
-    methods::{Description, NamedMode},
 };
 
 use super::{
     actor::Work,
     agents::{AddAgent, EndAgent, Warmth},
     commands::HasCommand,
-    following::{Glance, Joined, Subscribe},
+    following::{Attached, Glance, Subscribe},
     history::Revert,
     open::{NewSession, Opening},
     router::Sessions,
     setup::{Close, Configure, Reload},
-    turns::{Cancel, Enqueue, Running, Say, Steered},
+    turns::{Cancel, Enqueue, Say, Steered, TurnHandle},
 };
 use crate::{
     inspect,
     log::{export, replay_foreign},
     ports::Request,
-    scope::{Feed, Reader, Sink},
+    scope::{EventReceiver, EventSender, Reader},
 };
 
 /// The longest idempotency key, in bytes.
@@ -72,17 +71,17 @@ impl SessionHandle {
     }
 
     /// A channel for events, with the host's bound on what a reader may leave unread.
-    pub fn feed(&self) -> (Sink, Feed) {
-        Feed::new(self.sessions.realm.host.settings.limits.unsent_bytes)
+    pub fn feed(&self) -> (EventSender, EventReceiver) {
+        EventReceiver::new(self.sessions.realm.host.settings.limits.unsent_bytes)
     }
 
     /// The same session, used by a subscriber who needs no echo of what it says.
-    pub fn used_by(self, sink: &Sink) -> Self {
+    pub fn used_by(self, sink: &EventSender) -> Self {
         Self { author: Some(sink.reader().clone()), ..self }
     }
 
     /// Wakes the session, and sends `sink` what the records past `after` say and then its events.
-    pub async fn attach(&self, sink: Option<Sink>, after: Option<Seq>) -> Result<Joined> {
+    pub async fn attach(&self, sink: Option<EventSender>, after: Option<Seq>) -> Result<Attached> {
         self.sessions.call(&self.id, Subscribe { sink, after }).await
     }
 
@@ -92,7 +91,7 @@ impl SessionHandle {
     }
 
     /// How it stands, if it is in memory. This fails if it may be another process's by now.
-    pub async fn if_live(&self) -> Result<Option<Joined>> {
+    pub async fn if_live(&self) -> Result<Option<Attached>> {
         self.sessions.call_if_live(&self.id, Glance).await.transpose()
     }
 
@@ -105,13 +104,13 @@ impl SessionHandle {
         &self,
         agent: AgentId,
         parts: Vec<Part>,
-        events: Option<Sink>,
-    ) -> Result<Running> {
+        events: Option<EventSender>,
+    ) -> Result<TurnHandle> {
         self.enqueue(agent, Work::Prompt(self.user_message(parts)?), events).await
     }
 
     /// A prompt for the main agent in which a leading `/name` calls on a command, if there is one.
-    pub async fn typed(&self, parts: Vec<Part>, events: Option<Sink>) -> Result<Running> {
+    pub async fn typed(&self, parts: Vec<Part>, events: Option<EventSender>) -> Result<TurnHandle> {
         self.enqueue(AgentId::MAIN, Work::Typed(self.user_message(parts)?), events).await
     }
 
@@ -128,7 +127,7 @@ impl SessionHandle {
         self.sessions.realm.servers.lock().clients.contains_key(&self.id)
     }
 
-    pub async fn compact(&self, agent: AgentId) -> Result<Running> {
+    pub async fn compact(&self, agent: AgentId) -> Result<TurnHandle> {
         self.enqueue(agent, Work::Compact, None).await
     }
 
@@ -212,20 +211,13 @@ impl SessionHandle {
         self.sessions.survey(&self.id, move |state, _, _| Ok(SessionSummary::of(&id, state))).await
     }
 
-    pub async fn describe(&self, modes: &[Mode]) -> Result<Description> {
-        let named = |mode: &Mode| NamedMode { id: mode.id.clone(), name: mode.name.clone() };
-        let look = |state: &SessionState, _, _: &_| {
-            Ok(Description {
-                title: state.title.as_ref().map(ToString::to_string),
-                cwd: state.header.cwd.clone(),
-                additional_directories: state.folders.to_vec(),
-                mode: state.mode.clone(),
-                modes: Vec::new(),
-                staged_revert: state.staged.as_ref().map(|staged| staged.at),
-            })
+    /// The summary, and the first message that goes if the staged revert is committed.
+    pub async fn summary_and_revert(&self) -> Result<(SessionSummary, Option<MessageId>)> {
+        let id = self.id.clone();
+        let look = move |state: &SessionState, _, _: &_| {
+            Ok((SessionSummary::of(&id, state), state.staged.as_ref().map(|staged| staged.at)))
         };
-        let description = self.sessions.survey(&self.id, look).await?;
-        Ok(Description { modes: modes.iter().map(named).collect(), ..description })
+        self.sessions.survey(&self.id, look).await
     }
 
     pub async fn usage(&self) -> Result<Usage> {
@@ -271,7 +263,7 @@ impl SessionHandle {
 
         let host = &self.sessions.realm.host;
         let created = host.clock.now();
-        state.header = Header { created, ..Header::clone(&state.header) }.into();
+        state.header = SessionHeader { created, ..SessionHeader::clone(&state.header) }.into();
         (state.updated, state.usage) = (created, Usage::default());
         let fork =
             Self::new(self.sessions.clone(), host.ids.session()).copy(log, state, warmth).await?;
@@ -319,7 +311,12 @@ impl SessionHandle {
         Ok(())
     }
 
-    async fn enqueue(&self, agent: AgentId, work: Work, events: Option<Sink>) -> Result<Running> {
+    async fn enqueue(
+        &self,
+        agent: AgentId,
+        work: Work,
+        events: Option<EventSender>,
+    ) -> Result<TurnHandle> {
         let author = self.author.clone();
         self.sessions.call(&self.id, Enqueue { agent, work, events, author }).await
     }

@@ -20,9 +20,9 @@ mod undo;
 
 pub use census::Census;
 pub use directory::Directory;
-pub use following::Joined;
+pub use following::Attached;
 pub use handle::SessionHandle;
 pub use open::NewSession;
-pub use pulse::Pulse;
+pub use pulse::LiveStatus;
 pub use router::Sessions;
-pub use turns::{Running, Steered};
+pub use turns::{Steered, TurnHandle};

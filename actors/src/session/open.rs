@@ -4,8 +4,8 @@ use std::{collections::VecDeque, path::PathBuf, rc::Rc, sync::Arc};
 
 use actix::Addr;
 use onbook_protocol::{
-    AgentId, AgentState, Entry, Error, ErrorCode, Header, Metadata, ModeId, PluginUpdates, Profile,
-    Record, Result, SessionId, SessionState, Warning, WarningCode,
+    AgentId, AgentState, Entry, Error, ErrorCode, Metadata, ModeId, PluginUpdates, Profile, Record,
+    Result, SessionHeader, SessionId, SessionState, Warning, WarningCode,
 };
 use serde_json::Value;
 
@@ -190,7 +190,7 @@ impl Opener {
         let (cwd, user, metadata) =
             (options.cwd.clone(), options.user.clone(), options.metadata.clone());
         let state = SessionState {
-            header: Header { cwd, user, metadata, created: now }.into(),
+            header: SessionHeader { cwd, user, metadata, created: now }.into(),
             title: None,
             updated: now,
             mode,

@@ -10,7 +10,7 @@ use super::{
 use crate::agent::GetFooting;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Pulse {
+pub struct LiveStatus {
     pub is_running: bool,
     /// The newest catalog that its main agent has caught up with.
     pub generation: Generation,
@@ -18,7 +18,7 @@ pub struct Pulse {
 
 impl Sessions {
     /// `None` if the session is not in this process's memory. This reads nothing from the store.
-    pub async fn pulse(&self, id: &SessionId) -> Option<Pulse> {
+    pub async fn pulse(&self, id: &SessionId) -> Option<LiveStatus> {
         self.call_if_live(id, TakePulse).await?.ok()
     }
 }
@@ -27,18 +27,18 @@ impl Sessions {
 struct TakePulse;
 
 impl Op for TakePulse {
-    type Output = Pulse;
+    type Output = LiveStatus;
 
     const IS_USE: bool = false;
 
-    fn run(self, session: &mut Session, reply: Reply<Pulse>, ctx: &mut Context<Session>) {
+    fn run(self, session: &mut Session, reply: Reply<LiveStatus>, ctx: &mut Context<Session>) {
         let (scope, main) = (session.scope.clone(), session.agent(AgentId::MAIN));
         let is_running = matches!(session.activity, Activity::Turn(_));
         session.answer(ctx, reply, async move {
             let footing = scope.delivered(main?.send(GetFooting).await)?;
             let catalog = scope.realm.catalog();
             let stamp = scope.journal.read(|state| footing.stamp(&state.main, &catalog));
-            Ok(Pulse { is_running, generation: stamp.generation })
+            Ok(LiveStatus { is_running, generation: stamp.generation })
         });
     }
 }

@@ -105,7 +105,7 @@ async fn thaw_servers(scope: &Scope) -> Result<()> {
             agent.served.as_ref().is_some_and(|it| any_wanted || !it.is_empty())
         };
         let held = state.agents().filter(|_| is_frozen).filter(is_held);
-        held.map(|agent| Record::Equipped { agent: agent.id, tools: None }).collect()
+        held.map(|agent| Record::McpToolsChanged { agent: agent.id, tools: None }).collect()
     });
     pen.commit(records).await
 }

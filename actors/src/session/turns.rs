@@ -16,19 +16,19 @@ use super::{
 };
 use crate::{
     agent::{Prompt, Run, Task, accept_prompt},
-    ports::Happening,
+    ports::HookPayload,
     realm::shut_down,
-    scope::{Reader, Scope, Sink},
+    scope::{EventSender, Reader, Scope},
 };
 
 /// A turn that has its place in the queue. Dropping this does not cancel it.
 #[derive(Debug)]
-pub struct Running {
+pub struct TurnHandle {
     cancel: CancellationToken,
     outcome: oneshot::Receiver<Result<Outcome>>,
 }
 
-impl Running {
+impl TurnHandle {
     pub fn cancel(&self) {
         self.cancel.cancel();
     }
@@ -65,14 +65,14 @@ pub enum Steered {
 pub struct Enqueue {
     pub agent: AgentId,
     pub work: Work,
-    pub events: Option<Sink>,
+    pub events: Option<EventSender>,
     pub author: Option<Reader>,
 }
 
 impl Op for Enqueue {
-    type Output = Running;
+    type Output = TurnHandle;
 
-    fn run(self, session: &mut Session, reply: Reply<Running>, ctx: &mut Context<Session>) {
+    fn run(self, session: &mut Session, reply: Reply<TurnHandle>, ctx: &mut Context<Session>) {
         let limit = session.scope.settings().limits.queued_prompts;
         let queued = session.queue.iter().filter(|job| !matches!(job.work, Work::Wake)).count();
         if !matches!(session.activity, Activity::Idle) && queued >= limit {
@@ -91,7 +91,7 @@ impl Op for Enqueue {
             author: self.author,
             outcome: Some(sender),
         });
-        reply.send(Ok(Running { cancel, outcome }));
+        reply.send(Ok(TurnHandle { cancel, outcome }));
         session.start_next(ctx);
     }
 }
@@ -129,8 +129,13 @@ impl Say {
         // The user's word commits a staged revert. The host's goes with it, and wakes nothing.
         let commits = state.staged.is_some() && matches!(body, Body::User(_));
         let wakes = wakes && (state.staged.is_none() || commits);
-        let said =
-            Record::Said { agent: AgentId::MAIN, body, placement: Placement::End, wakes, key };
+        let said = Record::MessageAppended {
+            agent: AgentId::MAIN,
+            body,
+            placement: Placement::End,
+            wakes,
+            key,
+        };
         Ok(commits.then_some(Record::RevertCommitted).into_iter().chain([said]).collect())
     }
 }
@@ -177,7 +182,7 @@ async fn vet(scope: &Scope, body: &Body, cancel: &CancellationToken) -> Result<O
     tokio::select! {
         // Without hooks this is ready at once, so a cancel loses no message.
         biased;
-        reaction = scope.fire(AgentId::MAIN, Happening::UserPromptSubmit { prompt }) => {
+        reaction = scope.fire(AgentId::MAIN, HookPayload::UserPromptSubmit { prompt }) => {
             accept_prompt(reaction)
         }
         () = cancel.cancelled() => {

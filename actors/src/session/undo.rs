@@ -76,7 +76,7 @@ fn standing(log: &[Entry], at: MessageId) -> Vec<(Seq, &FileChange)> {
     let (mut changes, mut staged) = (Vec::<(Seq, &FileChange)>::new(), None);
     for (seq, entry) in (at.seq() + 1..).zip(log) {
         match &entry.data {
-            Record::Changed(change) => changes.push((seq, change)),
+            Record::FileChanged(change) => changes.push((seq, change)),
             Record::RevertStaged(revert) => staged = Some(revert),
             Record::RevertCommitted => {
                 let Some(revert) = staged.take() else { continue };

@@ -17,10 +17,12 @@ use std::{
 };
 
 use async_trait::async_trait;
-use onbook_actors::ports::{Caller, Files, Parcels, Reach, Shelf, Source, Staged, Store};
+use onbook_actors::ports::{
+    BundleFiles, Caller, Files, PluginSource, SkillLocation, StagedPlugin, Store, TenantAccess,
+};
 use onbook_protocol::{
-    Blob, Command, Error, ErrorCode, FileChange, Library, Limits, Plugin, PluginId, PluginSummary,
-    Result, Skill, TenantId,
+    Blob, Error, ErrorCode, FileChange, Library, Limits, Plugin, PluginCommand, PluginId,
+    PluginSummary, Result, Skill, TenantId,
 };
 
 pub use self::plugin::vet_plugin;
@@ -147,24 +149,25 @@ impl Disk {
 impl Files for Disk {
     async fn stage_plugin(
         &self,
-        source: &Source,
-        reach: Reach<'_>,
+        source: &PluginSource,
+        access: TenantAccess<'_>,
         deadline: Duration,
-    ) -> Result<Option<Staged>> {
+    ) -> Result<Option<StagedPlugin>> {
         let given = source.clone();
-        let found = self.run_within(source.expose(), reach.workspace, move |setup, _, fence| {
-            let packed = Packed::find(&given, fence)?;
-            if let Some(Packed::Zip(file)) = &packed {
-                setup.refuse_private(file.parent().unwrap_or(file), file)?;
-            }
-            Ok(packed)
-        });
+        let found =
+            self.run_within(source.with_credentials(), access.workspace, move |setup, _, fence| {
+                let packed = Packed::find(&given, fence)?;
+                if let Some(Packed::Zip(file)) = &packed {
+                    setup.refuse_private(file.parent().unwrap_or(file), file)?;
+                }
+                Ok(packed)
+            });
         let Some(packed) = found.await? else { return Ok(None) };
         let Setup { home: Some(home), limits, .. } = &*self.0 else {
             let advice = "give the runtime a home, or unpack it and install the folder";
             return Err(Error::invalid(format!("there is nowhere to keep {source}; {advice}")));
         };
-        packed.stage(source, &home.plugins(reach.tenant), reach, limits, deadline).await.map(Some)
+        packed.stage(source, &home.plugins(access.tenant), access, limits, deadline).await.map(Some)
     }
 
     async fn read_plugin(&self, source: &Path, workspace: Option<&Path>) -> Result<Option<Plugin>> {
@@ -240,7 +243,7 @@ impl Files for Disk {
     async fn read_skill(
         &self,
         caller: &Caller,
-        shelf: Shelf<'_>,
+        shelf: SkillLocation<'_>,
         skill: &Skill,
         arguments: &str,
     ) -> Result<String> {
@@ -253,10 +256,10 @@ impl Files for Disk {
         &self,
         caller: &Caller,
         plugin: &Plugin,
-        command: &Command,
+        command: &PluginCommand,
         arguments: &str,
     ) -> Result<String> {
-        let (shelf, inline) = (Shelf::Plugin(plugin), command.inline.clone());
+        let (shelf, inline) = (SkillLocation::Plugin(plugin), command.inline.clone());
         let invocation = prompts::Invocation::new(caller, shelf, &command.file, arguments);
         self.run(move |setup| invocation.command(setup, inline)).await
     }
@@ -271,7 +274,7 @@ impl Files for Disk {
         self.run(move |setup| changes::apply(setup, &cwd, &change)).await
     }
 
-    fn parcels(&self) -> Option<&dyn Parcels> {
+    fn bundles(&self) -> Option<&dyn BundleFiles> {
         self.0.home.is_some().then_some(self)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
-use onbook_actors::ports::{Caller, Parcel, Shelf};
+use onbook_actors::ports::{Bundle, Caller, SkillLocation};
 use onbook_protocol::{Error, ErrorCode, Hash, PluginFormat, PluginId, Result, Text};
 
 use super::{
@@ -46,13 +46,13 @@ struct Opened {
 }
 
 impl Invocation {
-    pub fn new(caller: &Caller, shelf: Shelf<'_>, file: &Path, arguments: &str) -> Self {
+    pub fn new(caller: &Caller, shelf: SkillLocation<'_>, file: &Path, arguments: &str) -> Self {
         let place = match shelf {
-            Shelf::Project { workspace } => {
+            SkillLocation::Project { workspace } => {
                 Place::Project { workspace: workspace.map(Path::to_owned) }
             }
-            Shelf::Tenant(stored) => Place::Tenant(stored),
-            Shelf::Plugin(plugin) => Place::Plugin(Owner {
+            SkillLocation::Tenant(stored) => Place::Tenant(stored),
+            SkillLocation::Plugin(plugin) => Place::Plugin(Owner {
                 id: plugin.id.clone(),
                 format: plugin.format,
                 source: plugin.source.clone(),
@@ -121,7 +121,7 @@ impl Invocation {
             Place::Tenant(stored) => {
                 let home =
                     home.as_ref().ok_or_else(|| Error::invalid("this process has no home"))?;
-                let copy = stored.map(|it| home.plugins(tenant).join(Parcel::skills_copy(it)));
+                let copy = stored.map(|it| home.plugins(tenant).join(Bundle::skills_copy(it)));
                 (anywhere.admit(&copy.unwrap_or_else(|| home.tenant(tenant)))?, anywhere)
             }
             Place::Plugin(Owner { source, copy, .. }) => {

@@ -1,6 +1,6 @@
 //! The JSON that a hook reads on its standard input.
 
-use onbook_actors::ports::{Firing, Happening};
+use onbook_actors::ports::{HookInvocation, HookPayload};
 use onbook_protocol::{
     AgentId,
     PluginFormat::{self, Codex, Gemini, Kimi},
@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::tool::{self, Object};
 
-pub fn write(firing: Firing<'_>) -> String {
-    let Firing { plugin, hook, happening, caller, .. } = firing;
+pub fn write(firing: HookInvocation<'_>) -> String {
+    let HookInvocation { plugin, hook, payload, caller, .. } = firing;
     let (format, cwd) = (plugin.format, caller.cwd());
     let mut all = Object::new();
     let mut add = |fields| {
@@ -35,7 +35,7 @@ pub fn write(firing: Firing<'_>) -> String {
     if caller.agent() != AgentId::MAIN {
         add(json!({ "agent_id": caller.agent().to_string() }));
     }
-    if let Some(call) = call(happening) {
+    if let Some(call) = call(payload) {
         let (names, input) = (tool::names(plugin, &call.name), tool::input(format, call, cwd));
         add(json!({ "tool_name": names.first(), "tool_input": input }));
         add(match format {
@@ -49,11 +49,11 @@ pub fn write(firing: Firing<'_>) -> String {
 }
 
 /// The call that the event's hooks are matched by.
-pub fn call(happening: Happening<'_>) -> Option<&ToolUse> {
-    match happening {
-        Happening::PreToolUse { call }
-        | Happening::PermissionRequest { call }
-        | Happening::PostToolUse { call, .. } => Some(call),
+pub fn call(payload: HookPayload<'_>) -> Option<&ToolUse> {
+    match payload {
+        HookPayload::PreToolUse { call }
+        | HookPayload::PermissionRequest { call }
+        | HookPayload::PostToolUse { call, .. } => Some(call),
         _ => None,
     }
 }
@@ -66,10 +66,10 @@ pub fn notification_type(format: PluginFormat) -> &'static str {
     if format == Gemini { "ToolPermission" } else { "permission_prompt" }
 }
 
-fn details(firing: Firing<'_>) -> Value {
-    use Happening::*;
+fn details(firing: HookInvocation<'_>) -> Value {
+    use HookPayload::*;
     let format = firing.plugin.format;
-    match (firing.happening, format) {
+    match (firing.payload, format) {
         (SessionStart { source }, _) => json!({ "source": source }),
         (SessionEnd, _) => json!({ "reason": end_reason(format) }),
         (UserPromptSubmit { prompt }, Kimi) => {
@@ -116,7 +116,7 @@ fn details(firing: Firing<'_>) -> Value {
     }
 }
 
-fn outcome(firing: Firing<'_>, call: &ToolUse, result: &str, is_error: bool) -> Value {
+fn outcome(firing: HookInvocation<'_>, call: &ToolUse, result: &str, is_error: bool) -> Value {
     let response = match (firing.plugin.format, call.name.as_str()) {
         (Kimi, _) if is_error => return json!({ "error": { "message": result } }),
         (Kimi, _) => return json!({ "tool_output": result }),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use onbook_actors::ports::{Firing, Happening};
+use onbook_actors::ports::{HookInvocation, HookPayload};
 use onbook_protocol::{
     Error,
     PluginFormat::{Gemini, Kimi},
@@ -21,12 +21,12 @@ const MAX_COMPILED: usize = 1 << 20;
 pub struct Matchers(Mutex<HashMap<String, Option<Regex>>>);
 
 impl Matchers {
-    pub fn fit(&self, firing: Firing<'_>) -> Result<bool, String> {
-        let Firing { plugin, hook, happening, .. } = firing;
+    pub fn fit(&self, firing: HookInvocation<'_>) -> Result<bool, String> {
+        let HookInvocation { plugin, hook, payload, .. } = firing;
         let format = plugin.format;
-        let subjects = match happening {
+        let subjects = match payload {
             // These two hosts start no session anew after a compaction.
-            Happening::SessionStart { source: "compact" } if matches!(format, Kimi | Gemini) => {
+            HookPayload::SessionStart { source: "compact" } if matches!(format, Kimi | Gemini) => {
                 return Ok(false);
             }
             _ => subjects(firing),
@@ -37,7 +37,7 @@ impl Matchers {
         }
         let is_list = match format {
             Kimi => false,
-            Gemini => input::call(happening).is_none(),
+            Gemini => input::call(payload).is_none(),
             _ => matcher.chars().all(|c| c.is_ascii_alphanumeric() || "_-|, ".contains(c)),
         };
         if is_list {
@@ -69,20 +69,20 @@ impl Matchers {
 }
 
 /// The texts of which a matcher must fit one. Without any, the event has no use for a matcher.
-fn subjects(Firing { plugin, happening, .. }: Firing<'_>) -> Vec<String> {
-    if let Some(call) = input::call(happening) {
+fn subjects(HookInvocation { plugin, payload, .. }: HookInvocation<'_>) -> Vec<String> {
+    if let Some(call) = input::call(payload) {
         return tool::names(plugin, &call.name);
     }
-    let subject = match happening {
-        Happening::SessionStart { source } => source,
-        Happening::SessionEnd => input::end_reason(plugin.format),
-        Happening::Notification { .. } => input::notification_type(plugin.format),
-        Happening::StopFailure { code, .. } => code,
-        Happening::SubagentStart { profile, .. } | Happening::SubagentStop { profile, .. } => {
+    let subject = match payload {
+        HookPayload::SessionStart { source } => source,
+        HookPayload::SessionEnd => input::end_reason(plugin.format),
+        HookPayload::Notification { .. } => input::notification_type(plugin.format),
+        HookPayload::StopFailure { code, .. } => code,
+        HookPayload::SubagentStart { profile, .. } | HookPayload::SubagentStop { profile, .. } => {
             profile
         }
-        Happening::PreCompact { trigger } | Happening::PostCompact { trigger, .. } => trigger,
-        Happening::UserPromptSubmit { prompt } if plugin.format == Kimi => prompt,
+        HookPayload::PreCompact { trigger } | HookPayload::PostCompact { trigger, .. } => trigger,
+        HookPayload::UserPromptSubmit { prompt } if plugin.format == Kimi => prompt,
         _ if plugin.format == Kimi => "",
         _ => return Vec::new(),
     };

@@ -10,7 +10,7 @@ mod tool;
 use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
-use onbook_actors::ports::{Firing, Hooks, Reaction};
+use onbook_actors::ports::{HookInvocation, HookOutput, HookRunner};
 
 use self::{matcher::Matchers, run::Runner};
 use crate::{
@@ -33,17 +33,17 @@ impl CommandHooks {
 }
 
 #[async_trait]
-impl Hooks for CommandHooks {
-    async fn run(&self, firing: Firing<'_>) -> Result<Reaction, String> {
-        let Firing { plugin, caller, reach, .. } = firing;
-        if !reach.commands || !self.matchers.fit(firing)? {
-            return Ok(Reaction::default());
+impl HookRunner for CommandHooks {
+    async fn run(&self, firing: HookInvocation<'_>) -> Result<HookOutput, String> {
+        let HookInvocation { plugin, caller, access, .. } = firing;
+        if !access.commands || !self.matchers.fit(firing)? {
+            return Ok(HookOutput::default());
         }
-        let variables = Variables::new(self.home.as_deref(), plugin, caller.cwd(), reach);
+        let variables = Variables::new(self.home.as_deref(), plugin, caller.cwd(), access);
         let mut ran = self.runner.run(firing, variables, input::write(firing)).await?;
-        ran.stderr = secrets::redact(&ran.stderr, reach.env.values());
+        ran.stderr = secrets::redact(&ran.stderr, access.env.values());
         // A short value, such as `true`, may be part of the answer's own JSON.
-        let long = reach.env.values().filter(|value| value.len() >= secrets::SHORT_SECRET);
+        let long = access.env.values().filter(|value| value.len() >= secrets::SHORT_SECRET);
         ran.stdout = secrets::redact(&ran.stdout, long);
         output::read(firing, &ran)
     }

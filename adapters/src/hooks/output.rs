@@ -2,7 +2,7 @@
 
 use onbook_actors::{
     SOURCE_BUDGET,
-    ports::{Firing, Happening, Reaction, Ruling},
+    ports::{HookDecision, HookInvocation, HookOutput, HookPayload},
 };
 use onbook_protocol::PluginFormat::{Codex, Gemini, Kimi};
 use serde_json::Value;
@@ -14,112 +14,116 @@ const NO_REASON: &str = "no reason was given";
 /// The most of a failed hook's errors that its warning repeats, in bytes.
 const MAX_COMPLAINT: usize = 1024;
 
-pub fn read(firing: Firing<'_>, Ran { status, stdout, stderr }: &Ran) -> Result<Reaction, String> {
+pub fn read(
+    firing: HookInvocation<'_>,
+    Ran { status, stdout, stderr }: &Ran,
+) -> Result<HookOutput, String> {
     let reaction = match (status.code(), stderr.trim()) {
         (Some(0), _) => answer(firing, stdout.trim_start_matches('\u{feff}').trim())?,
-        (Some(2), why) => Reaction { ruling: block(clip(why)), ..Reaction::default() },
+        (Some(2), why) => HookOutput { decision: block(clip(why)), ..HookOutput::default() },
         (_, "") => return Err(describe(*status)),
         (_, why) => return Err(format!("{}: {}", describe(*status), cut(why, MAX_COMPLAINT))),
     };
     Ok(limit(firing, reaction))
 }
 
-fn answer(firing: Firing<'_>, stdout: &str) -> Result<Reaction, String> {
+fn answer(firing: HookInvocation<'_>, stdout: &str) -> Result<HookOutput, String> {
     let format = firing.plugin.format;
-    let is_context = match firing.happening {
-        Happening::UserPromptSubmit { .. } => format != Gemini,
-        Happening::SessionStart { .. } => !matches!(format, Kimi | Gemini),
+    let is_context = match firing.payload {
+        HookPayload::UserPromptSubmit { .. } => format != Gemini,
+        HookPayload::SessionStart { .. } => !matches!(format, Kimi | Gemini),
         _ => false,
     };
-    let none = Reaction::default();
+    let none = HookOutput::default();
     match serde_json::from_str(stdout) {
         Ok(json @ Value::Object(_)) if format == Kimi => Ok(kimi(&json, is_context)),
         Ok(json @ Value::Object(_)) => Ok(others(firing, &json)),
-        _ if is_context => Ok(Reaction { context: clip(stdout), ..none }),
+        _ if is_context => Ok(HookOutput { context: clip(stdout), ..none }),
         Err(cause) if stdout.starts_with('{') => Err(format!("its output is broken JSON: {cause}")),
-        _ if format == Gemini => Ok(Reaction { notice: clip(stdout), ..none }),
+        _ if format == Gemini => Ok(HookOutput { notice: clip(stdout), ..none }),
         _ => Ok(none),
     }
 }
 
-fn kimi(json: &Value, is_context: bool) -> Reaction {
+fn kimi(json: &Value, is_context: bool) -> HookOutput {
     let specific = &json["hookSpecificOutput"];
     let message = text(&json["message"]).or_else(|| text(&specific["message"]));
     if specific["permissionDecision"] == "deny" {
-        let ruling = block(text(&specific["permissionDecisionReason"]).or(message));
-        return Reaction { ruling, ..Reaction::default() };
+        let decision = block(text(&specific["permissionDecisionReason"]).or(message));
+        return HookOutput { decision, ..HookOutput::default() };
     }
-    Reaction { context: message.filter(|_| is_context), ..Reaction::default() }
+    HookOutput { context: message.filter(|_| is_context), ..HookOutput::default() }
 }
 
-fn others(firing: Firing<'_>, json: &Value) -> Reaction {
+fn others(firing: HookInvocation<'_>, json: &Value) -> HookOutput {
     let (format, specific) = (firing.plugin.format, &json["hookSpecificOutput"]);
     let why = || text(&json["stopReason"]).or_else(|| text(&json["reason"]));
-    let mut reaction = Reaction {
-        ruling: ruling(firing, json),
+    let mut reaction = HookOutput {
+        decision: decision(firing, json),
         context: text(&specific["additionalContext"]),
         notice: text(&json["systemMessage"]),
-        halt: (json["continue"] == false).then(|| why().unwrap_or_else(|| NO_REASON.to_owned())),
-        ..Reaction::default()
+        end_turn: (json["continue"] == false)
+            .then(|| why().unwrap_or_else(|| NO_REASON.to_owned())),
+        ..HookOutput::default()
     };
     let update = &specific[if format == Gemini { "tool_input" } else { "updatedInput" }];
-    if let (Happening::PreToolUse { call }, Value::Object(update)) = (firing.happening, update) {
+    if let (HookPayload::PreToolUse { call }, Value::Object(update)) = (firing.payload, update) {
         match tool::arguments(format, call, firing.caller.cwd(), update) {
             Ok(arguments) => reaction.arguments = arguments,
             // To run the call as it was would be to run what the hook did not want.
-            Err(why) => reaction.ruling = reaction.ruling.max(Ruling::Block(why)),
+            Err(why) => reaction.decision = reaction.decision.max(HookDecision::Block(why)),
         }
     }
     reaction
 }
 
-fn ruling(firing: Firing<'_>, json: &Value) -> Ruling {
+fn decision(firing: HookInvocation<'_>, json: &Value) -> HookDecision {
     let (format, specific) = (firing.plugin.format, &json["hookSpecificOutput"]);
     let weigh = |word: &Value, why: &Value, may_allow: bool| match word.as_str() {
         Some("deny" | "block") => block(text(why)),
-        Some("ask") => Ruling::Ask,
-        Some("allow" | "approve") if may_allow => Ruling::Allow,
-        _ => Ruling::None,
+        Some("ask") => HookDecision::Ask,
+        Some("allow" | "approve") if may_allow => HookDecision::Allow,
+        _ => HookDecision::None,
     };
     // To Gemini CLI and Codex, allowing a call only means having nothing against it.
-    let may_allow = matches!(firing.happening, Happening::PreToolUse { .. })
+    let may_allow = matches!(firing.payload, HookPayload::PreToolUse { .. })
         && !matches!(format, Gemini | Codex);
     let decision = &specific["decision"];
-    let particular = match firing.happening {
-        Happening::PreToolUse { .. } => {
+    let particular = match firing.payload {
+        HookPayload::PreToolUse { .. } => {
             weigh(&specific["permissionDecision"], &specific["permissionDecisionReason"], may_allow)
         }
         // Leave for other arguments is no leave for these.
-        Happening::PermissionRequest { .. } => {
+        HookPayload::PermissionRequest { .. } => {
             weigh(&decision["behavior"], &decision["message"], decision["updatedInput"].is_null())
         }
-        _ => Ruling::None,
+        _ => HookDecision::None,
     };
     particular.max(weigh(&json["decision"], &json["reason"], may_allow))
 }
 
 /// Takes away what the format does not let a hook do at this event.
-fn limit(firing: Firing<'_>, mut reaction: Reaction) -> Reaction {
-    use Happening::*;
+fn limit(firing: HookInvocation<'_>, mut reaction: HookOutput) -> HookOutput {
+    use HookPayload::*;
     let format = firing.plugin.format;
-    let has_a_say = match firing.happening {
+    let has_a_say = match firing.payload {
         UserPromptSubmit { .. } | PreToolUse { .. } | Stop { .. } => true,
         PermissionRequest { .. } | PostToolUse { .. } | SubagentStop { .. } => format != Kimi,
         _ => false,
     };
     if !has_a_say {
-        reaction.halt = None;
-        if let Ruling::Block(why) = std::mem::take(&mut reaction.ruling) {
+        reaction.end_turn = None;
+        if let HookDecision::Block(why) = std::mem::take(&mut reaction.decision) {
             reaction.notice = Some(why);
         }
     }
-    reaction.withholds =
-        matches!(reaction.ruling, Ruling::Block(_)) && matches!(format, Gemini | Codex);
+    reaction.withholds_result =
+        matches!(reaction.decision, HookDecision::Block(_)) && matches!(format, Gemini | Codex);
     reaction
 }
 
-fn block(why: Option<String>) -> Ruling {
-    Ruling::Block(why.unwrap_or_else(|| NO_REASON.to_owned()))
+fn block(why: Option<String>) -> HookDecision {
+    HookDecision::Block(why.unwrap_or_else(|| NO_REASON.to_owned()))
 }
 
 fn text(value: &Value) -> Option<String> {

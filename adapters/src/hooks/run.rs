@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use onbook_actors::ports::Firing;
+use onbook_actors::ports::HookInvocation;
 use onbook_protocol::PluginFormat;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
@@ -53,11 +53,11 @@ impl Runner {
     /// Dropping this ends the command, with all that it has started.
     pub async fn run(
         &self,
-        firing: Firing<'_>,
+        firing: HookInvocation<'_>,
         variables: Variables,
         input: String,
     ) -> Result<Ran, String> {
-        let is_place = |(name, _): &(&str, _)| !firing.reach.env.contains_key(*name);
+        let is_place = |(name, _): &(&str, _)| !firing.access.env.contains_key(*name);
         let places: Vec<_> = variables.environment().filter(is_place).collect();
         let mut command = shell(&script::prepare(&firing.hook.command, &places), true);
         let folder = match firing.plugin.format {
@@ -68,13 +68,13 @@ impl Runner {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
 
         let kernel = self.kernel;
-        let reach = Reach::of(firing.caller, &self.grounds, &self.sandbox);
+        let access = Reach::of(firing.caller, &self.grounds, &self.sandbox);
         let starting = spawn_blocking(move || {
             variables.provide_data()?;
             let started = match kernel {
                 Some(kernel) => {
                     let own = variables.data.as_deref().unwrap_or("/dev/null".as_ref());
-                    kernel.spawn(command, &reach, own).map(|(process, _)| process)
+                    kernel.spawn(command, &access, own).map(|(process, _)| process)
                 }
                 None => Process::spawn(command),
             };

@@ -26,7 +26,7 @@ pub struct Confiner {
 
 pub struct Confined {
     kernel: Kernel,
-    reach: Reach,
+    access: Reach,
 }
 
 impl Confiner {
@@ -35,9 +35,9 @@ impl Confiner {
     }
 
     /// `None` if the tenant has no workspace, or the machine no sandbox.
-    pub fn confine(&self, tenant: ports::Reach<'_>) -> Option<Arc<Confined>> {
+    pub fn confine(&self, tenant: ports::TenantAccess<'_>) -> Option<Arc<Confined>> {
         let (kernel, workspace) = self.kernel.zip(tenant.workspace)?;
-        let reach = Reach {
+        let access = Reach {
             grounds: self.grounds.clone(),
             sandbox: self.sandbox.clone(),
             tenant: tenant.tenant.clone(),
@@ -47,7 +47,7 @@ impl Confiner {
             folders: Vec::new(),
             read_only: false,
         };
-        Some(Arc::new(Confined { kernel, reach }))
+        Some(Arc::new(Confined { kernel, access }))
     }
 }
 
@@ -57,7 +57,7 @@ impl Confined {
         let (program, mut gated) = (program.as_std(), Process::command("/bin/sh"));
         gated
             .args(["-c", GATE, "sh"])
-            .current_dir(program.get_current_dir().unwrap_or(&self.reach.cwd));
+            .current_dir(program.get_current_dir().unwrap_or(&self.access.cwd));
         for (name, value) in program.get_envs().filter_map(|(name, value)| Some((name, value?))) {
             // These would have code loaded before the gate.
             if name.as_encoded_bytes().starts_with(b"LD_") {
@@ -69,7 +69,7 @@ impl Confined {
         gated.arg(program.get_program()).args(program.get_args());
         gated.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let own = data.unwrap_or("/dev/null".as_ref());
-        let (mut process, _) = self.kernel.spawn(gated, &self.reach, own)?;
+        let (mut process, _) = self.kernel.spawn(gated, &self.access, own)?;
         if let Some(input) = &mut process.child.stdin {
             Handle::current().block_on(input.write_all(b"\n"))?;
         }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures_util::TryFutureExt;
-use onbook_actors::ports::Reach;
+use onbook_actors::ports::TenantAccess;
 use onbook_protocol::{Error, TenantId};
 use reqwest::{
     StatusCode, Url,
@@ -50,7 +50,7 @@ impl Remote {
     pub fn new(
         url: &str,
         headers: &BTreeMap<String, String>,
-        reach: Reach<'_>,
+        access: TenantAccess<'_>,
     ) -> Result<Self, String> {
         let url =
             Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -64,7 +64,7 @@ impl Remote {
             Ok((name, value))
         };
         let headers = headers.iter().map(header).collect::<Result<_, String>>()?;
-        let (tenant, hosts) = (reach.tenant.clone(), reach.hosts.map(<[_]>::to_vec));
+        let (tenant, hosts) = (access.tenant.clone(), access.hosts.map(<[_]>::to_vec));
         let remote = Self { url, headers, tenant, hosts };
         remote.admit(&remote.url)?;
         Ok(remote)
@@ -93,9 +93,9 @@ impl Remote {
 
     fn admit(&self, url: &Url) -> Result<(), String> {
         let (tenant, hosts, env) = (&self.tenant, self.hosts.as_deref(), &BTreeMap::new());
-        let reach = Reach { tenant, hosts, env, workspace: None, commands: false };
+        let access = TenantAccess { tenant, hosts, env, workspace: None, commands: false };
         let host = url.host_str().unwrap_or_default();
-        match reach.allows_host(host, url.port_or_known_default()) {
+        match access.allows_host(host, url.port_or_known_default()) {
             true => Ok(()),
             false => Err(format!("{} is not among the tenant's allowed_hosts", origin(url))),
         }

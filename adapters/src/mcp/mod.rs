@@ -19,7 +19,7 @@ mod tool;
 use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
-use onbook_actors::ports::{Launch, RawTool, Server, Servers};
+use onbook_actors::ports::{McpConnection, McpLaunch, McpLauncher, RawTool};
 
 use self::{confined::Confiner, keeper::Handle, recipe::Recipe};
 use crate::tools::{Grounds, Sandbox};
@@ -39,8 +39,8 @@ impl Mcp {
     }
 }
 
-impl Servers for Mcp {
-    fn start(&self, launch: Launch<'_>) -> Box<dyn Server> {
+impl McpLauncher for Mcp {
+    fn start(&self, launch: McpLaunch<'_>) -> Box<dyn McpConnection> {
         Box::new(Started(
             Recipe::new(self.home.as_deref(), &self.confiner, launch).map(keeper::spawn),
         ))
@@ -51,7 +51,7 @@ impl Servers for Mcp {
 struct Started(Result<Handle, String>);
 
 #[async_trait]
-impl Server for Started {
+impl McpConnection for Started {
     async fn tools(&self) -> Result<Tools, String> {
         self.0.as_ref()?.tools().await
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use onbook_actors::ports::Launch;
+use onbook_actors::ports::McpLaunch;
 use onbook_protocol::{McpServer, Transport};
 
 use super::{confined::Confiner, http::Remote, quoting::Secrets, stdio::Program};
@@ -23,18 +23,19 @@ impl Recipe {
     pub fn new(
         home: Option<&Path>,
         confiner: &Confiner,
-        launch: Launch<'_>,
+        launch: McpLaunch<'_>,
     ) -> Result<Self, String> {
-        let Launch { server, plugin, cwd: project, reach } = launch;
-        let variables = plugin.map(|plugin| Variables::new(home, plugin, project, reach));
+        let McpLaunch { server, plugin, cwd: project, access } = launch;
+        let variables = plugin.map(|plugin| Variables::new(home, plugin, project, access));
         let fill = |text: &str| variables.as_ref().map_or(Ok(text.into()), |it| it.expand(text));
         let fill_values = |map: &BTreeMap<String, String>| {
             let filled = map.iter().map(|(name, value)| Ok((name.clone(), fill(value)?)));
             filled.collect::<Result<BTreeMap<_, _>, String>>()
         };
-        let mut secrets: Vec<_> = plugin.iter().flat_map(|_| reach.env.values().cloned()).collect();
+        let mut secrets: Vec<_> =
+            plugin.iter().flat_map(|_| access.env.values().cloned()).collect();
         let way = match &server.transport {
-            Transport::Stdio { .. } if !reach.commands => {
+            Transport::Stdio { .. } if !access.commands => {
                 return Err("it is a program, and the tenant's allow_commands is off".to_owned());
             }
             Transport::Stdio { command, args, env, cwd } => {
@@ -55,12 +56,12 @@ impl Recipe {
                     env,
                     variables,
                     per_project: server.per_project,
-                    confined: confiner.confine(reach),
+                    confined: confiner.confine(access),
                 })
             }
             Transport::Http { url, headers } => {
                 let headers = fill_values(headers)?;
-                let remote = Remote::new(&fill(url)?, &headers, reach)?;
+                let remote = Remote::new(&fill(url)?, &headers, access)?;
                 // A token is often echoed without the `Bearer` before it.
                 let tokens = headers.values().filter_map(|value| value.split_whitespace().last());
                 secrets.extend(tokens.map(String::from).chain(secrets::in_whole_url(&remote.url)));

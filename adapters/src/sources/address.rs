@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use onbook_actors::ports::Source;
+use onbook_actors::ports::PluginSource;
 use onbook_protocol::{Error, ErrorCode, Result};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
@@ -37,8 +37,8 @@ pub struct Target {
     pub subfolder: String,
 }
 
-pub fn parse(source: &Source, workspace: &Fence) -> Result<Option<Packed>> {
-    let given = source.expose();
+pub fn parse(source: &PluginSource, workspace: &Fence) -> Result<Option<Packed>> {
+    let given = source.with_credentials();
     let text = given.to_str().unwrap_or_default().trim();
     let (base, fragment) = text.split_once('#').map_or((text, None), |(a, b)| (a, Some(b)));
     let refuse = |problem: &str| invalid(format!("{source}: {problem}"));

@@ -12,7 +12,7 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use onbook_actors::ports::Reach;
+use onbook_actors::ports::TenantAccess;
 use onbook_protocol::{Error, ErrorCode, Progress, Result};
 use tokio::{io::AsyncReadExt, process::Command, time};
 use walkdir::WalkDir;
@@ -46,11 +46,11 @@ const SETTINGS: [&str; 6] = [
 pub(super) async fn unpack(
     repository: &mut Repository,
     staging: &Staging,
-    reach: Reach<'_>,
+    access: TenantAccess<'_>,
     deadline: Duration,
 ) -> Result<Vec<String>> {
     let git = Git(staging);
-    let download = time::timeout(deadline, git.download(repository, reach)).await;
+    let download = time::timeout(deadline, git.download(repository, access)).await;
     let target = download.unwrap_or_else(|_| {
         let problem =
             format!("it did not arrive within {deadline:?}; try again or raise fetch_timeout");
@@ -82,7 +82,11 @@ struct Git<'a>(&'a Staging);
 type Output = BufReader<PipeReader>;
 
 impl Git<'_> {
-    async fn download(&self, repository: &mut Repository, reach: Reach<'_>) -> Result<Target> {
+    async fn download(
+        &self,
+        repository: &mut Repository,
+        access: TenantAccess<'_>,
+    ) -> Result<Target> {
         let Repository { place, targets } = repository;
         let failed = |problem: String| self.0.error(ErrorCode::FileUnavailable, problem);
         if let Some(complaint) =
@@ -92,7 +96,7 @@ impl Git<'_> {
         }
         for _ in 0..=REDIRECTS {
             if let Place::Remote { url, .. } = place {
-                remote::admit(url, reach, self.0)?;
+                remote::admit(url, access, self.0)?;
             }
             let complaint = match self.fetch_any(place, targets).await? {
                 Ok(target) => return Ok(target),
@@ -150,7 +154,7 @@ impl Git<'_> {
             command.env("GIT_CONFIG_VALUE_0", format!("Authorization: {authorization}"));
         }
         command.arg(reference);
-        self.0.source.tell(Progress::Downloading { bytes: 0 });
+        self.0.source.report_progress(Progress::Downloading { bytes: 0 });
         let secrets = login(place).map(secrets::in_login).unwrap_or_default();
         let mut fetching = std::pin::pin!(self.run(command, &secrets));
         loop {
@@ -238,7 +242,7 @@ fn authorization(place: &Place) -> Option<String> {
 fn measure(staging: &Staging) -> Result<()> {
     let packs = WalkDir::new(staging.folder.join("git/objects/pack")).min_depth(1).into_iter();
     let bytes = packs.flatten().flat_map(|pack| pack.metadata()).map(|it| it.len()).sum();
-    staging.source.tell(Progress::Downloading { bytes });
+    staging.source.report_progress(Progress::Downloading { bytes });
     let limit = DOWNLOAD_FACTOR.saturating_mul(staging.limits.plugin_bytes as u64);
     if bytes <= limit {
         return Ok(());

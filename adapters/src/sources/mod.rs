@@ -17,7 +17,7 @@ use std::{
     time::Duration,
 };
 
-use onbook_actors::ports::{Reach, Source, Staged};
+use onbook_actors::ports::{PluginSource, StagedPlugin, TenantAccess};
 use onbook_protocol::{Diagnostic, Error, ErrorCode, Limits, Result};
 use uuid::Uuid;
 
@@ -27,7 +27,7 @@ use crate::fs::Fence;
 /// One source on its way into the home.
 #[derive(Clone)]
 struct Staging {
-    source: Source,
+    source: PluginSource,
     /// The source without its credentials.
     origin: String,
     folder: PathBuf,
@@ -41,19 +41,19 @@ pub enum Packed {
 
 impl Packed {
     /// `None` for a source that is not packed. This blocks.
-    pub fn find(source: &Source, workspace: &Fence) -> Result<Option<Self>> {
+    pub fn find(source: &PluginSource, workspace: &Fence) -> Result<Option<Self>> {
         address::parse(source, workspace)
     }
 
     /// Unpacks it in `plugins`, and leaves nothing there if that fails.
     pub async fn stage(
         self,
-        source: &Source,
+        source: &PluginSource,
         plugins: &Path,
-        reach: Reach<'_>,
+        access: TenantAccess<'_>,
         limits: &Limits,
         deadline: Duration,
-    ) -> Result<Staged> {
+    ) -> Result<StagedPlugin> {
         let origin = match &self {
             Self::Zip(file) => file.display().to_string(),
             Self::Git(repository) => repository.to_string(),
@@ -71,13 +71,13 @@ impl Packed {
                     (staging.work(move |it| zip::unpack(&file, it)).await?, title, Vec::new())
                 }
                 Self::Git(mut repository) => {
-                    let skipped = git::unpack(&mut repository, &staging, reach, deadline).await?;
+                    let skipped = git::unpack(&mut repository, &staging, access, deadline).await?;
                     (staging.files(), repository.title().to_owned(), skipped)
                 }
             };
             let diagnostics = skipped.into_iter().map(submodule).collect();
             let folder = staging.work(move |it| it.entitle(&root, &title)).await?;
-            Ok(Staged { name, folder, origin: staging.origin.clone(), diagnostics })
+            Ok(StagedPlugin { name, folder, origin: staging.origin.clone(), diagnostics })
         };
         let staged = staged.await;
         if staged.is_err() {

@@ -1,6 +1,6 @@
 //! Which servers git may speak to.
 
-use onbook_actors::ports::Reach;
+use onbook_actors::ports::TenantAccess;
 use onbook_protocol::{ErrorCode, Result};
 use reqwest::{Url, header::LOCATION};
 
@@ -9,13 +9,13 @@ use crate::http;
 
 const REFS: &str = "/info/refs";
 
-pub(super) fn admit(url: &Url, reach: Reach<'_>, staging: &Staging) -> Result<()> {
+pub(super) fn admit(url: &Url, access: TenantAccess<'_>, staging: &Staging) -> Result<()> {
     let usual = if url.scheme() == "ssh" { 22 } else { 9418 };
     let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default());
     let port = port.unwrap_or(usual);
-    let problem = if !reach.allows_host(host, Some(port)) {
+    let problem = if !access.allows_host(host, Some(port)) {
         format!("{host}:{port} is not among the tenant's allowed_hosts; add it there")
-    } else if url.scheme() == "ssh" && !reach.commands {
+    } else if url.scheme() == "ssh" && !access.commands {
         "ssh uses this machine's keys, so it needs allow_commands; use an https URL".to_owned()
     } else {
         return Ok(());

@@ -39,7 +39,7 @@ pub struct Link {
 
 impl<'a> Unpacker<'a> {
     pub fn new(staging: &'a Staging) -> Self {
-        staging.source.tell(Progress::Unpacking { files: 0, bytes: 0 });
+        staging.source.report_progress(Progress::Unpacking { files: 0, bytes: 0 });
         Self { staging, files: 0, folders: 0, bytes: 0, links: vec![], buffer: vec![0; 64 << 10] }
     }
 
@@ -109,7 +109,9 @@ impl<'a> Unpacker<'a> {
     }
 
     fn tell(&self) {
-        self.staging.source.tell(Progress::Unpacking { files: self.files, bytes: self.bytes });
+        self.staging
+            .source
+            .report_progress(Progress::Unpacking { files: self.files, bytes: self.bytes });
     }
 }
 

@@ -131,7 +131,7 @@ async fn a_private_file_is_neither_packed_with_skills_nor_read_for_a_revert() {
     site.disk = site.disk.avoiding(std::slice::from_ref(&keys));
 
     let library = site.disk.read_tenant(&tenant).await.unwrap().unwrap();
-    let parcel = site.disk.parcels().unwrap().pack_skills(&tenant, &library).await.unwrap().0;
+    let parcel = site.disk.bundles().unwrap().pack_skills(&tenant, &library).await.unwrap().0;
     assert!(parcel.contains("skills/one/SKILL.md") && !parcel.contains("linked"), "{parcel}");
     let refusal = site.refusal(site.disk.read_blob(&site.root, &keys).await);
     assert_eq!(refusal.1, "home/keys is a file that the host keeps private");

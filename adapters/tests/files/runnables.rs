@@ -39,7 +39,8 @@ async fn a_hook_has_its_formats_event_and_time_or_is_named_as_never_running() {
         hook["command"] = "${ROOT}/go".into();
         let plugin = with_hook(manifest, name, hook).await;
         let (matcher, command) = (Some("Bash".into()), "${ROOT}/go".into());
-        let hook = onbook_protocol::Hook { name: name.into(), event, matcher, command, timeout_ms };
+        let hook =
+            onbook_protocol::CommandHook { name: name.into(), event, matcher, command, timeout_ms };
         assert_eq!((&plugin.hooks, &*codes(&plugin)), (&vec![hook], code));
     }
 }

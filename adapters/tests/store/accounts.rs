@@ -2,9 +2,9 @@
 
 use futures_util::future::join_all;
 use onbook_actors::ports::{
-    Batch, Charge, Listing, Page, SessionKey, Store,
+    Batch, ListQuery, SessionKey, Store,
     StoreError::{Exists, Fenced, Full, NotFound},
-    StoredToken, TokenCounts,
+    StoredListing, StoredToken, TokenCounts, UsageCharge,
 };
 use onbook_protocol::{Day, Hash, TenantId, Usage, UsageGroup, UsageQuery, UsageTotal};
 
@@ -15,7 +15,7 @@ use crate::{
 /// A request on this day of January 1970, with `input` tokens in, 1 cached and 2 out.
 fn charged(after: u64, day: i32, user: Option<&str>, model: &str, input: u64) -> Batch {
     let (user, usage) = (user.map(Into::into), Usage::new(input, 1, 2));
-    let charge = Charge { day: january(day), user, model: model.into(), usage };
+    let charge = UsageCharge { day: january(day), user, model: model.into(), usage };
     Batch { charge: Some(charge), ..batch(after, &["x"]) }
 }
 
@@ -55,10 +55,10 @@ on_every_store! {
             ("e", Some("ann"), "/y", "it's done"),
         ]) {
             let (user, cwd, title) = (user.map(Into::into), cwd.into(), title.into());
-            let listing = Some(Listing { updated_ms, user, cwd, title, body: id.into() });
+            let listing = Some(StoredListing { updated_ms, user, cwd, title, body: id.into() });
             store.create(&key(id), Batch { listing, ..batch(0, &["1"]) }).await?;
         }
-        let page = |user: Option<&str>, cwd: Option<&str>, search: Option<&str>| Page {
+        let page = |user: Option<&str>, cwd: Option<&str>, search: Option<&str>| ListQuery {
             after: None,
             limit: 9,
             user: user.map(Into::into),
@@ -77,8 +77,8 @@ on_every_store! {
             (page(None, None, Some("a_b")), "b"),
             (page(None, None, Some("\0c")), "b"),
             (page(Some("ann"), Some("/y"), Some("'")), "e"),
-            (Page { limit: 2, ..page(None, None, Some("done")) }, "ec"),
-            (Page { after: Some((4, key("e").session)), ..page(Some("ann"), None, None) }, "a"),
+            (ListQuery { limit: 2, ..page(None, None, Some("done")) }, "ec"),
+            (ListQuery { after: Some((4, key("e").session)), ..page(Some("ann"), None, None) }, "a"),
         ] {
             assert_eq!(other.list(&tenant(), page.clone()).await?.concat(), expected, "{page:?}");
         }
@@ -157,14 +157,14 @@ on_every_store! {
     async fn a_shelf_is_read_by_falling_key(store, other) {
         let ours = tenant();
         for (key, body) in [("b", "old"), ("é", "3"), ("B", "1"), ("b", "2"), ("c", "gone")] {
-            store.shelve(&ours, "notes", key.into(), Some(body.into())).await?;
+            store.put_document(&ours, "notes", key.into(), Some(body.into())).await?;
         }
-        store.shelve(&ours, "notes", "c".into(), None).await?;
-        store.shelve(&ours, "others", "b".into(), None).await?;
-        store.shelve(&ours, "others", "x".into(), Some("x".into())).await?;
-        store.shelve(&"acme".parse()?, "notes", "x".into(), Some("x".into())).await?;
+        store.put_document(&ours, "notes", "c".into(), None).await?;
+        store.put_document(&ours, "others", "b".into(), None).await?;
+        store.put_document(&ours, "others", "x".into(), Some("x".into())).await?;
+        store.put_document(&"acme".parse()?, "notes", "x".into(), Some("x".into())).await?;
         for (before, expected) in [(None, "é3b2"), (Some("b"), "B1"), (Some("B"), "")] {
-            let page = other.shelved(&ours, "notes", before.map(Into::into), 2).await?;
+            let page = other.documents(&ours, "notes", before.map(Into::into), 2).await?;
             assert_eq!(page.into_iter().map(|(key, body)| key + &body).collect::<String>(), expected);
         }
     }
@@ -178,7 +178,7 @@ on_every_store! {
             leases.push(store.create(key, Batch { charge, ..full_batch(0, 1, "one") }).await?);
             store.put_catalog(tenant, catalog(1, "c"), vec!["two".into()]).await?;
             store.add_token(hash(tenant), token(tenant, "a")).await?;
-            store.shelve(tenant, "notes", "a".into(), Some("x".into())).await?;
+            store.put_document(tenant, "notes", "a".into(), Some("x".into())).await?;
         }
         other.purge(&ours.tenant).await?;
         for (key @ SessionKey { tenant, .. }, is_kept) in [(&ours, false), (&theirs, true)] {
@@ -189,7 +189,7 @@ on_every_store! {
                 !held(&store, tenant, &["two"]).await.is_empty(),
                 store.catalog(tenant, 0).await?.is_some_and(|it| it.body != "purged"),
                 store.token(hash(tenant)).await?.is_some(),
-                !store.shelved(tenant, "notes", None, 9).await?.is_empty(),
+                !store.documents(tenant, "notes", None, 9).await?.is_empty(),
                 !totals(&store, tenant, UsageQuery::default()).await.is_empty(),
                 store.spent(tenant, january(1)..january(2)).await? > 0,
             ];

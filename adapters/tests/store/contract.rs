@@ -2,8 +2,9 @@
 
 use futures_util::future::join_all;
 use onbook_actors::ports::{
-    Batch, Log, Page, SessionKey, Span, Store,
+    Batch, ListQuery, LogRange, SessionKey, Store,
     StoreError::{CatalogMoved, Exists, Fenced, NotFound, Owned, Unavailable},
+    StoredLog,
 };
 
 use crate::{batch, catalog, full_batch, held, key, listed, records, tenant};
@@ -154,7 +155,7 @@ on_every_store! {
         let theirs = SessionKey { tenant: "acme".parse()?, ..key("a") };
         store.put_catalog(&tenant(), catalog(1, "ours"), vec![]).await?;
         let lease = store.create(&key("a"), full_batch(0, 1, "ours")).await?;
-        assert_eq!(store.read(&theirs, Span::All).await, Err(NotFound));
+        assert_eq!(store.read(&theirs, LogRange::All).await, Err(NotFound));
 
         store.create(&theirs, Batch { generation: Some(0), ..full_batch(0, 1, "theirs") }).await?;
         assert_eq!(store.append(&theirs, lease, batch(1, &["x"])).await, Err(Fenced));
@@ -169,17 +170,17 @@ on_every_store! {
 
     async fn a_restore_starts_at_the_newest_snapshot(store, _) {
         let log = |first, last| {
-            Log { first, last, records: (first..=last).map(|seq| (seq, seq.to_string())).collect() }
+            StoredLog { first, last, records: (first..=last).map(|seq| (seq, seq.to_string())).collect() }
         };
         let a = key("a");
         let lease = store.create(&a, batch(0, &["1"])).await?;
-        assert_eq!(store.read(&a, Span::SinceSnapshot).await?, log(1, 1));
+        assert_eq!(store.read(&a, LogRange::SinceSnapshot).await?, log(1, 1));
         store.append(&a, lease, Batch { snapshot: Some(3), ..batch(1, &["2", "3"]) }).await?;
         store.append(&a, lease, batch(3, &["4"])).await?;
-        assert_eq!(store.read(&a, Span::SinceSnapshot).await?, log(3, 4));
-        assert_eq!(store.read(&a, Span::All).await?, log(1, 4));
+        assert_eq!(store.read(&a, LogRange::SinceSnapshot).await?, log(3, 4));
+        assert_eq!(store.read(&a, LogRange::All).await?, log(1, 4));
         store.create(&key("b"), Batch { snapshot: Some(2), ..batch(0, &["1", "2"]) }).await?;
-        assert_eq!(store.read(&key("b"), Span::SinceSnapshot).await?, log(2, 2));
+        assert_eq!(store.read(&key("b"), LogRange::SinceSnapshot).await?, log(2, 2));
     }
 
     async fn listings_come_newest_first_in_pages(store, _) {
@@ -196,7 +197,7 @@ on_every_store! {
             (Some((-1, "d")), &[]),
         ] {
             let after = after.map(|(time, id)| (time, key(id).session));
-            assert_eq!(store.list(&tenant(), Page { after, limit: 2, ..Page::default() }).await?, expected);
+            assert_eq!(store.list(&tenant(), ListQuery { after, limit: 2, ..ListQuery::default() }).await?, expected);
         }
     }
 

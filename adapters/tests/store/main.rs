@@ -6,7 +6,7 @@ mod sqlite;
 mod upkeep;
 
 use onbook_actors::ports::{
-    Batch, Listing, Page, SessionKey, Span, Store, StoreResult, StoredCatalog,
+    Batch, ListQuery, LogRange, SessionKey, Store, StoreResult, StoredCatalog, StoredListing,
 };
 use onbook_protocol::{Generation, Seq, TenantId, Text};
 
@@ -24,7 +24,7 @@ fn batch(after: Seq, records: &[&str]) -> Batch {
 
 /// A batch with one record, a listing and a text, each of which reads `body`.
 fn full_batch(after: Seq, updated_ms: i64, body: &str) -> Batch {
-    let listing = Some(Listing { updated_ms, body: body.into(), ..Listing::default() });
+    let listing = Some(StoredListing { updated_ms, body: body.into(), ..StoredListing::default() });
     Batch { listing, texts: vec![body.into()], ..batch(after, &[body]) }
 }
 
@@ -34,12 +34,15 @@ fn catalog(generation: Generation, body: &str) -> StoredCatalog {
 
 /// A session's records, with spaces between them.
 async fn records(store: &impl Store, id: &str) -> StoreResult<String> {
-    let log = store.read(&key(id), Span::All).await?;
+    let log = store.read(&key(id), LogRange::All).await?;
     Ok(log.records.into_iter().map(|(_, body)| body).collect::<Vec<_>>().join(" "))
 }
 
 async fn listed(store: &impl Store, tenant: &TenantId) -> Vec<String> {
-    store.list(tenant, Page { limit: usize::MAX, ..Page::default() }).await.expect("listings")
+    store
+        .list(tenant, ListQuery { limit: usize::MAX, ..ListQuery::default() })
+        .await
+        .expect("listings")
 }
 
 /// Those of `texts` that the store has, sorted.

@@ -10,8 +10,9 @@ use std::{
 
 use futures_util::{FutureExt, future::join_all};
 use onbook_actors::ports::{
-    Batch, Log, Span, Store,
+    Batch, LogRange, Store,
     StoreError::{CatalogMoved, Fenced, NotFound, Unavailable, Uncertain},
+    StoredLog,
 };
 use onbook_adapters::Sqlite;
 use onbook_protocol::{Error, ErrorCode, Result};
@@ -278,7 +279,10 @@ async fn a_damaged_log_is_never_passed_off_as_shorter() -> Result<()> {
         "DELETE FROM records WHERE seq IN (1, 4); UPDATE records SET body = x'ff' WHERE seq = 2",
     );
     let records = vec![(2, String::new()), (3, "3".into())];
-    assert_eq!(store.read(&key("a"), Span::All).await?, Log { first: 1, last: 4, records });
+    assert_eq!(
+        store.read(&key("a"), LogRange::All).await?,
+        StoredLog { first: 1, last: 4, records }
+    );
     Ok(())
 }
 

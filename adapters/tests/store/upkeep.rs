@@ -1,6 +1,8 @@
 //! What every store must do for an expiry.
 
-use onbook_actors::ports::{Aged, Batch, Needed, Store, StoreError::NotFound};
+use onbook_actors::ports::{
+    Batch, CatalogReferences, ExpiryCandidate, Store, StoreError::NotFound,
+};
 use onbook_protocol::{Generation, TenantId, Text};
 
 use crate::{
@@ -13,11 +15,11 @@ async fn dormant(store: &impl Store, id: &str, updated_ms: i64) {
     store.release(&key(id), lease).await.expect("a release");
 }
 
-async fn all(store: &impl Store) -> Vec<Aged> {
-    store.aged(&tenant(), i64::MAX, None, usize::MAX).await.expect("sessions")
+async fn all(store: &impl Store) -> Vec<ExpiryCandidate> {
+    store.expiry_candidates(&tenant(), i64::MAX, None, usize::MAX).await.expect("sessions")
 }
 
-fn ids(sessions: &[Aged]) -> Vec<&str> {
+fn ids(sessions: &[ExpiryCandidate]) -> Vec<&str> {
     sessions.iter().map(|session| session.id.as_str()).collect()
 }
 
@@ -26,10 +28,10 @@ async fn put(store: &impl Store, generation: Generation, texts: &[&str]) {
     store.put_catalog(&tenant(), catalog(generation, "c"), texts).await.expect("the next one");
 }
 
-async fn tidy(store: &impl Store, generation: Generation, texts: &[&str]) {
+async fn free_unused(store: &impl Store, generation: Generation, texts: &[&str]) {
     let texts = texts.iter().map(|&text| Text::from(text).hash()).collect();
-    let needed = Needed { generation, texts, parcels: Vec::new() };
-    while store.tidy(&tenant(), needed.clone()).await.expect("tidying") {}
+    let needed = CatalogReferences { generation, texts, bundles: Vec::new() };
+    while store.free_unused(&tenant(), needed.clone()).await.expect("tidying") {}
 }
 
 on_every_store! {
@@ -37,10 +39,10 @@ on_every_store! {
         for (id, updated_ms) in [("d", 30), ("c", 20), ("b", 20), ("a", 29), ("e", -5)] {
             dormant(&store, id, updated_ms).await;
         }
-        let mut first = store.aged(&tenant(), 30, None, 2).await?;
+        let mut first = store.expiry_candidates(&tenant(), 30, None, 2).await?;
         assert_eq!(ids(&first), ["e", "b"]);
-        assert_eq!(ids(&store.aged(&tenant(), 30, first.pop(), 9).await?), ["c", "a"]);
-        assert_eq!(store.aged(&"other".parse()?, 30, None, 9).await?, []);
+        assert_eq!(ids(&store.expiry_candidates(&tenant(), 30, first.pop(), 9).await?), ["c", "a"]);
+        assert_eq!(store.expiry_candidates(&"other".parse()?, 30, None, 9).await?, []);
     }
 
     async fn a_session_is_owned_while_any_connection_that_has_it_lives(store, other) {
@@ -80,16 +82,16 @@ on_every_store! {
         put(&store, 2, &["dropped", "kept"]).await;
         put(&store, 3, &["kept"]).await;
         dormant(&store, "said", 1).await;
-        tidy(&other, 2, &[]).await;
+        free_unused(&other, 2, &[]).await;
         assert_eq!(held(&store, &tenant(), &texts).await, texts);
 
-        tidy(&other, 3, &["kept"]).await;
-        tidy(&store, 3, &["kept"]).await;
+        free_unused(&other, 3, &["kept"]).await;
+        free_unused(&store, 3, &["kept"]).await;
         assert_eq!(held(&store, &tenant(), &texts).await, ["kept", "said"]);
         store.delete(&key("said")).await?;
         assert_eq!(held(&store, &tenant(), &texts).await, ["kept"]);
         put(&store, 4, &["dropped"]).await;
-        tidy(&other, 4, &["dropped"]).await;
+        free_unused(&other, 4, &["dropped"]).await;
         assert_eq!(held(&store, &tenant(), &texts).await, ["dropped"]);
     }
 
@@ -99,7 +101,7 @@ on_every_store! {
             (many.iter().map(String::as_str).collect(), "other".parse()?);
         store.put_catalog(&other, catalog(1, "c"), vec!["7".into()]).await?;
         put(&store, 1, &many).await;
-        tidy(&store, 1, &[]).await;
+        free_unused(&store, 1, &[]).await;
         assert_eq!(held(&store, &tenant(), &many).await, [""; 0]);
         assert_eq!(held(&store, &other, &many).await, ["7"]);
     }

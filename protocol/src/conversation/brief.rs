@@ -12,7 +12,7 @@ use crate::{
 
 /// A stretch of the visible history, between messages that are in no history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Brief {
+pub struct SummaryRequest {
     pub opening: Vec<Body>,
     pub covers: Range<usize>,
     /// Whether reasoning under a seal is left out.
@@ -21,7 +21,7 @@ pub struct Brief {
     pub max_output_tokens: u64,
 }
 
-impl Brief {
+impl SummaryRequest {
     /// Media are left out: what mattered in them has been said, and they can be too large to send.
     pub fn messages(&self, history: &[Message]) -> Vec<Message> {
         let unstored = |body: &Body| Message { id: MessageId::at(0), body: body.clone() };
@@ -39,7 +39,7 @@ impl Brief {
     }
 }
 
-impl HoldsText for Brief {
+impl HoldsText for SummaryRequest {
     fn visit_text(&mut self, visit: &mut dyn FnMut(&mut Text)) {
         self.opening.visit_text(visit);
         self.closing.visit_text(visit);

@@ -30,7 +30,7 @@ pub struct Binding {
     /// The time of the agent's first render, which every later render uses too.
     pub anchor: Moment,
     /// The newest catalog for which this binding is known to be right.
-    pub catalog: Stamp,
+    pub catalog: CatalogVersion,
 }
 
 impl Binding {
@@ -51,7 +51,7 @@ pub enum Rebinding {
     Amended {
         texts: Vec<(usize, Text)>,
         sections: Text,
-        catalog: Stamp,
+        catalog: CatalogVersion,
     },
     /// The JSON of an amendment. Like a text's reference, it is only for the way to and from a store.
     Shared(Text),
@@ -100,7 +100,7 @@ impl Rebinding {
 
 /// Names a catalog. Generations give the order; equal hashes give equal prompts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct CatalogVersion {
     pub generation: Generation,
     pub hash: Hash,
 }
@@ -110,12 +110,12 @@ pub struct Stamp {
 pub struct SystemPrompt(pub Vec<Segment>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Segment(pub Source, pub Text);
+pub struct Segment(pub SegmentSource, pub Text);
 
 /// Where a piece of a system prompt came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum SegmentSource {
     Builtin,
     Template,
     AgentsMd,
@@ -129,7 +129,7 @@ impl SystemPrompt {
     }
 
     /// The first piece from `source`.
-    pub fn from_source(&self, source: Source) -> Option<&Text> {
+    pub fn from_source(&self, source: SegmentSource) -> Option<&Text> {
         self.0.iter().find(|segment| segment.0 == source).map(|Segment(_, text)| text)
     }
 

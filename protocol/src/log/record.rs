@@ -5,12 +5,12 @@ use std::{path::PathBuf, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    binding::{Binding, Rebinding, Stamp},
-    state::{Greeting, SessionState, StagedRevert},
+    binding::{Binding, CatalogVersion, Rebinding},
+    state::{SessionStartOutput, SessionState, StagedRevert},
 };
 use crate::{
     conversation::{
-        brief::Brief,
+        brief::SummaryRequest,
         message::{Answer, Body, Usage},
         tool::{FileChange, ToolSet},
     },
@@ -49,18 +49,22 @@ pub enum Record {
     AgentEnded {
         agent: AgentId,
     },
-    Bound {
+    #[serde(rename = "bound")]
+    BindingUpdated {
         agent: AgentId,
         binding: Rebinding,
     },
     /// The agent's tools from MCP servers have changed. `None` frees a frozen agent to take new ones.
-    Equipped {
+    #[serde(rename = "equipped")]
+    McpToolsChanged {
         agent: AgentId,
         tools: Option<ToolSet>,
     },
-    Greeted(Greeting),
+    #[serde(rename = "greeted")]
+    SessionStartRan(SessionStartOutput),
     /// Any message but an answer or a checkpoint.
-    Said {
+    #[serde(rename = "said")]
+    MessageAppended {
         agent: AgentId,
         body: Body,
         #[serde(default, skip_serializing_if = "Placement::is_end")]
@@ -73,21 +77,23 @@ pub enum Record {
         key: Option<Text>,
     },
     /// A model request is about to be sent.
-    Requested {
+    #[serde(rename = "requested")]
+    RequestStarted {
         agent: AgentId,
         purpose: Purpose,
         model: Text,
         /// The newest catalog for which the binding is known to be right.
-        catalog: Stamp,
+        catalog: CatalogVersion,
         /// The model's note of the settings that shape a request's bytes.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         recipe: String,
         /// What a summary request has in the place of the visible history.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        brief: Option<Box<Brief>>,
+        brief: Option<Box<SummaryRequest>>,
     },
     /// The request is over, with or without an answer for the history.
-    Answered {
+    #[serde(rename = "answered")]
+    RequestFinished {
         agent: AgentId,
         answer: Option<Answer>,
         usage: Option<Usage>,
@@ -104,7 +110,8 @@ pub enum Record {
         what: Prune,
     },
     /// Calls of this tool need no permission from now on.
-    Allowed {
+    #[serde(rename = "allowed")]
+    ToolAllowed {
         tool: Text,
     },
     /// The user has approved the plan in the main agent's last answer.
@@ -112,7 +119,8 @@ pub enum Record {
         plan: Text,
     },
     /// A tool is about to change a file.
-    Changed(FileChange),
+    #[serde(rename = "changed")]
+    FileChanged(FileChange),
     RevertStaged(StagedRevert),
     RevertCleared,
     RevertCommitted,
@@ -166,7 +174,7 @@ pub enum Purpose {
 impl Record {
     /// A message at the end of the history that wakes nothing.
     pub fn said(agent: AgentId, body: Body) -> Self {
-        Self::Said { agent, body, placement: Placement::End, wakes: false, key: None }
+        Self::MessageAppended { agent, body, placement: Placement::End, wakes: false, key: None }
     }
 }
 
@@ -181,22 +189,24 @@ impl HoldsText for Record {
         match self {
             Self::Snapshot(state) => state.visit_text(visit),
             Self::AgentStarted { binding, .. } => binding.visit_text(visit),
-            Self::Bound { binding, .. } => binding.visit_text(visit),
-            Self::Said { body, .. } => body.visit_text(visit),
-            Self::Answered { answer, .. } => answer.visit_text(visit),
+            Self::BindingUpdated { binding, .. } => binding.visit_text(visit),
+            Self::MessageAppended { body, .. } => body.visit_text(visit),
+            Self::RequestFinished { answer, .. } => answer.visit_text(visit),
             Self::Compacted { summary: text, .. } | Self::PlanApproved { plan: text } => {
                 visit(text)
             }
-            Self::Requested { brief, .. } => brief.iter_mut().for_each(|it| it.visit_text(visit)),
-            Self::Equipped { tools, .. } => tools.visit_text(visit),
-            Self::Greeted(greeting) => greeting.text.visit_text(visit),
-            Self::Changed(change) => change.visit_text(visit),
+            Self::RequestStarted { brief, .. } => {
+                brief.iter_mut().for_each(|it| it.visit_text(visit))
+            }
+            Self::McpToolsChanged { tools, .. } => tools.visit_text(visit),
+            Self::SessionStartRan(greeting) => greeting.text.visit_text(visit),
+            Self::FileChanged(change) => change.visit_text(visit),
             Self::RevertStaged(staged) => staged.visit_text(visit),
             Self::Configured(_)
             | Self::AgentForked { .. }
             | Self::AgentEnded { .. }
             | Self::Pruned { .. }
-            | Self::Allowed { .. }
+            | Self::ToolAllowed { .. }
             | Self::RevertCleared
             | Self::RevertCommitted => {}
         }

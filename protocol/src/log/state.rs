@@ -24,7 +24,7 @@ pub type Metadata = serde_json::Map<String, serde_json::Value>;
 /// Everything durable about a session. A snapshot record holds exactly this.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SessionState {
-    pub header: Arc<Header>,
+    pub header: Arc<SessionHeader>,
     pub title: Option<Text>,
     /// When it was last prompted, woken or configured.
     pub updated: Moment,
@@ -44,21 +44,21 @@ pub struct SessionState {
     /// The tools that need no permission.
     pub allowed: Vec<Text>,
     /// The latest approved plans, the one in force last. A revert can bring an earlier one back.
-    pub plans: Vec<Plan>,
-    pub greetings: Vec<Greeting>,
+    pub plans: Vec<ApprovedPlan>,
+    pub greetings: Vec<SessionStartOutput>,
     /// The last record of a file change, or 0. Only a revert reads the changes themselves.
     pub last_change: Seq,
 }
 
 /// What one version of a plugin said when the session started.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Greeting {
+pub struct SessionStartOutput {
     pub plugin: PluginId,
     pub content: Hash,
     pub text: Option<Text>,
 }
 
-impl Greeting {
+impl SessionStartOutput {
     pub fn is_from(&self, plugin: &Plugin) -> bool {
         self.plugin == plugin.id && self.content == plugin.content
     }
@@ -66,7 +66,7 @@ impl Greeting {
 
 /// A plan that the user has approved.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
+pub struct ApprovedPlan {
     pub text: Text,
     /// The answer that proposed it.
     pub at: MessageId,
@@ -76,7 +76,7 @@ pub struct Plan {
 
 /// What never changes about a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Header {
+pub struct SessionHeader {
     pub cwd: PathBuf,
     pub user: Option<String>,
     pub metadata: Metadata,
@@ -92,7 +92,7 @@ pub struct AgentState {
     /// The tools of MCP servers that its last request offered, or `None` if it may take any.
     pub served: Option<ToolSet>,
     pub transcript: Transcript,
-    pub step: Step,
+    pub step: StepState,
     /// Messages that arrived during the open step. They join the transcript when it closes.
     pub held: Vec<Message>,
     /// How many leading messages a request has carried. Nothing is ever put among them.
@@ -101,14 +101,14 @@ pub struct AgentState {
     pub awaited: bool,
     /// Whether a compaction has come since the last request, leaving no prompt cache to keep.
     pub compacted: bool,
-    pub measured: Option<Measured>,
+    pub measured: Option<TokenCount>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    pub lost: Box<[Lost]>,
+    pub lost: Box<[RemovedReminder]>,
 }
 
 /// What an agent believed on a topic until a compaction or a revert took that reminder away.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Lost {
+pub struct RemovedReminder {
     pub topic: Topic,
     pub state: Text,
     pub to: ReminderReason,
@@ -117,7 +117,7 @@ pub struct Lost {
 /// A step is one request, its answer, and the results of the answer's tool calls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Step {
+pub enum StepState {
     Closed,
     Asking,
     /// These calls have no result yet.
@@ -126,7 +126,7 @@ pub enum Step {
 
 /// The provider's token count for a context of a known weight.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Measured {
+pub struct TokenCount {
     pub tokens: u64,
     pub weight: usize,
 }
@@ -191,7 +191,7 @@ impl AgentState {
             served: None,
             binding,
             transcript: Transcript::default(),
-            step: Step::Closed,
+            step: StepState::Closed,
             held: Vec::new(),
             sent: 0,
             awaited: false,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     diagnostic::{Diagnostic, Severity},
-    hook::Hook,
+    hook::CommandHook,
     mcp::McpServer,
 };
 use crate::{
@@ -40,8 +40,8 @@ pub struct Plugin {
     /// The name of its copy in the tenant's home.
     pub copy: Option<String>,
     pub library: Library,
-    pub commands: Vec<Command>,
-    pub hooks: Vec<Hook>,
+    pub commands: Vec<PluginCommand>,
+    pub hooks: Vec<CommandHook>,
     pub servers: Vec<McpServer>,
     /// The host's own word on which servers are enabled, which outlives an update.
     pub toggles: BTreeMap<String, bool>,
@@ -160,7 +160,7 @@ impl Skill {
 
 /// A prompt that a user calls on as `/PLUGIN:NAME`, or as `/NAME` if no other comes first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Command {
+pub struct PluginCommand {
     pub name: String,
     pub description: String,
     pub hint: Option<String>,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// One command hook, as its plugin wrote it. Its variables are filled in when it runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Hook {
+pub struct CommandHook {
     /// The event's name in the plugin's own format.
     pub name: String,
     /// `None` if Onbook has no such event, and so never runs it.

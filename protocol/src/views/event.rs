@@ -12,7 +12,7 @@ use crate::{
     },
     error::{Result, codes},
     ids::{AgentId, CallId, ModeId, Seq, SessionId},
-    log::state::Header,
+    log::state::SessionHeader,
     plugins::report::CommandSummary,
 };
 
@@ -99,12 +99,12 @@ impl Event {
 pub struct Stored {
     #[doc(hidden)]
     pub message: Message,
-    header: Arc<Header>,
+    header: Arc<SessionHeader>,
 }
 
 impl Stored {
     #[doc(hidden)]
-    pub fn event(message: Message, header: &Arc<Header>) -> Event {
+    pub fn event(message: Message, header: &Arc<SessionHeader>) -> Event {
         Event::Stored(Self { message, header: header.clone() }.into())
     }
 

@@ -15,7 +15,7 @@ use agent_client_protocol_schema::{
     },
 };
 use futures_util::FutureExt;
-use onbook_actors::{Running, Steered};
+use onbook_actors::{Steered, TurnHandle};
 use onbook_protocol::{
     AgentId, Error, Outcome, Result, StopReason, UsageQuery,
     methods::{self as own, Method},
@@ -105,7 +105,18 @@ async fn call_session(
             done(client.following(session, session.set_mode(&mode.0)).await?)
         }
         Method::SetOption => set_option(client, session, params.parse()?).await,
-        Method::Describe => reply(session.0.describe(&client.tenant.modes()).await?),
+        Method::Describe => {
+            let (summary, staged_revert) = session.0.summary_and_revert().await?;
+            let modes = client.tenant.modes().into_iter();
+            reply(own::Description {
+                title: summary.title,
+                cwd: summary.cwd,
+                additional_directories: summary.folders,
+                mode: summary.mode,
+                modes: modes.map(|mode| own::NamedMode { id: mode.id, name: mode.name }).collect(),
+                staged_revert,
+            })
+        }
         Method::Transcript => reply(own::Transcript { messages: session.transcript().await? }),
         Method::Inspect => reply(session.inspect().await?),
         Method::Requests => {
@@ -192,7 +203,7 @@ async fn prompt(client: &Client, session: &Session, request: &Request) -> Result
     reply(json!({ "stopReason": finish(running, request).await?.stop }))
 }
 
-async fn finish(running: Running, request: &Request) -> Result<Outcome> {
+async fn finish(running: TurnHandle, request: &Request) -> Result<Outcome> {
     match &request.cancel {
         Some(cancel) => running.outcome_or_cancel(cancel.cancelled()).await,
         None => running.outcome().await,

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::atomic::Ordering::Relaxed};
 
 use agent_client_protocol_schema::v1 as acp;
 use futures_util::future::try_join;
-use onbook_actors::{Joined, NewSession, ports::Page};
+use onbook_actors::{Attached, NewSession, ports::ListQuery};
 use onbook_protocol::{
     Error, ErrorCode, Metadata, Moment, PluginUpdates, Seq, SessionSummary,
     methods::{Subscribe, Subscribed},
@@ -102,7 +102,7 @@ async fn open(
     if following.is_err() && has_servers {
         session.set_mcp_servers([]);
     }
-    let ((), Joined { summary, last_seq, .. }) = following?;
+    let ((), Attached { summary, last_seq, .. }) = following?;
     let (modes, config) =
         (options::modes(&client.tenant, &summary), options::config(&client.tenant, &summary));
     let meta = meta(json!({ "lastSeq": last_seq }));
@@ -122,7 +122,7 @@ pub async fn subscribe(
     request: Subscribe,
 ) -> Result<Reply, Refusal> {
     client.takes_events.store(true, Relaxed);
-    let Joined { last_seq, is_running, is_reset, .. } =
+    let Attached { last_seq, is_running, is_reset, .. } =
         client.follow(session, request.after_seq).await?;
     reply(Subscribed { last_seq, running: is_running, reload: is_reset })
 }
@@ -165,7 +165,8 @@ pub async fn list(client: &Client, request: List) -> Result<Reply, Refusal> {
     let Filter { search } = request.meta.and_then(|meta| meta.onbook).unwrap_or_default();
     let (after, cwd) = (request.cursor.map(position).transpose()?, request.cwd);
     let user = client.identity.confined_to().map(Into::into);
-    let mut page = client.tenant.0.list(Page { after, limit: PAGE + 1, user, cwd, search }).await?;
+    let mut page =
+        client.tenant.0.list(ListQuery { after, limit: PAGE + 1, user, cwd, search }).await?;
     let has_more = page.len() > PAGE;
     page.truncate(PAGE);
     let last = page.last().filter(|_| has_more);

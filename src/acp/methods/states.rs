@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
-use onbook_actors::Pulse;
+use onbook_actors::LiveStatus;
 use onbook_protocol::{Generation, Result, SessionId};
 
 use crate::acp::client::Client;
 
 #[derive(Clone, Copy)]
 pub enum State {
-    Live(Pulse),
+    Live(LiveStatus),
     /// Another node has it, and has not said more.
     Elsewhere,
     Dormant,
@@ -39,7 +39,7 @@ async fn state(client: &Client, id: &SessionId, owner: Option<&Option<String>>) 
 impl State {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Live(Pulse { is_running: true, .. }) => "running",
+            Self::Live(LiveStatus { is_running: true, .. }) => "running",
             Self::Live(_) => "idle",
             Self::Elsewhere => "elsewhere",
             Self::Dormant => "dormant",

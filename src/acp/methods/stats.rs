@@ -1,9 +1,9 @@
 //! A tenant's counters, as clients get them.
 
-use onbook_actors::Reading;
+use onbook_actors::MetricsSnapshot;
 use onbook_protocol::methods::{Bucket, Stats};
 
-pub fn of(reading: &Reading) -> Stats {
+pub fn of(reading: &MetricsSnapshot) -> Stats {
     let bucket =
         |(bound, turns)| Bucket { up_to_seconds: (bound < f64::MAX).then_some(bound), turns };
     Stats {

@@ -18,7 +18,7 @@ use std::{
 };
 
 use agent_client_protocol_schema::v1::InitializeRequest;
-use onbook_actors::Pulse;
+use onbook_actors::LiveStatus;
 use onbook_protocol::{Identity, Seq, SessionId, methods::Method};
 use parking_lot::Mutex;
 use serde_json::value::{RawValue, to_raw_value};
@@ -141,12 +141,17 @@ impl Relay {
     }
 
     /// What the node at `address` says of one of its sessions, if it does so soon.
-    pub async fn pulse(&self, client: &Client, id: &SessionId, address: &str) -> Option<Pulse> {
+    pub async fn pulse(
+        &self,
+        client: &Client,
+        id: &SessionId,
+        address: &str,
+    ) -> Option<LiveStatus> {
         let (session, place) =
             (client.session(id.as_str()).ok()?, Place::There(self.peer(address)));
         let asking = timeout(PULSE_PATIENCE, place.run(client, &session, Errand::Pulse));
         let found = asking.await.ok()?.ok()?;
-        Some(Pulse { is_running: found.is_running, generation: found.generation? })
+        Some(LiveStatus { is_running: found.is_running, generation: found.generation? })
     }
 
     /// Fails what a node has not answered, and looks for the sessions that it had.

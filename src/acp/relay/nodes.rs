@@ -67,12 +67,12 @@ impl Nodes {
         let (mut since, mut roll) = (None, Vec::new());
         loop {
             // After a failure, the next reading has what this one would have had.
-            if let Ok(news) = cluster.news(since.as_deref()).await {
+            if let Ok(news) = cluster.updates_since(since.as_deref()).await {
                 news.claimed.into_iter().for_each(|key| self.stir(key));
                 if roll != news.nodes {
                     self.roll_changed.notify_waiters();
                 }
-                (since, roll) = (Some(news.mark), news.nodes);
+                (since, roll) = (Some(news.cursor), news.nodes);
             }
             sleep(POLL).await;
         }

@@ -129,7 +129,8 @@ impl Drop for Trails {
 impl Trail {
     /// Whether the client may not have been told all that a dormant session has to tell.
     pub async fn is_behind(&self, client: &Client, id: &SessionId) -> bool {
-        let is_silent = |it: &Entry| matches!(it.data, Record::Bound { .. } | Record::Snapshot(_));
+        let is_silent =
+            |it: &Entry| matches!(it.data, Record::BindingUpdated { .. } | Record::Snapshot(_));
         if self.is_midway || self.cursor == 0 {
             return true;
         }

@@ -5,9 +5,9 @@ use std::pin::pin;
 use futures_util::{FutureExt, future::join_all};
 use onbook::TenantId;
 use onbook_actors::ports::{
-    Batch, Cluster, Listing, Page, SessionKey, Store,
+    Batch, Cluster, ListQuery, SessionKey, Store,
     StoreError::{CatalogMoved, Exists, Fenced, Full, Owned, Unavailable, Uncertain},
-    StoredCatalog,
+    StoredCatalog, StoredListing,
 };
 
 use super::{LONG_LEASE, SHORT_LEASE, batch, key, records};
@@ -129,11 +129,15 @@ async fn names_and_folders_too_long_for_an_index_are_stored_and_found() {
     let mut random = fastrand::Rng::with_seed(1);
     let long: String = (0..10_000).map(|_| random.alphanumeric()).chain(['\0']).collect();
     let (user, cwd) = (Some(long.clone()), std::path::PathBuf::from(&long));
-    let listing =
-        Listing { user: user.clone(), cwd: cwd.clone(), body: "a".into(), ..Listing::default() };
+    let listing = StoredListing {
+        user: user.clone(),
+        cwd: cwd.clone(),
+        body: "a".into(),
+        ..StoredListing::default()
+    };
     store.create(&key("a"), Batch { listing: Some(listing), ..batch(0, "1") }).await.unwrap();
-    let page = Page { limit: 9, ..Page::default() };
-    for page in [Page { user, ..page.clone() }, Page { cwd: Some(cwd), ..page }] {
+    let page = ListQuery { limit: 9, ..ListQuery::default() };
+    for page in [ListQuery { user, ..page.clone() }, ListQuery { cwd: Some(cwd), ..page }] {
         assert_eq!(store.list(&TenantId::default(), page).await.unwrap(), ["a"]);
     }
 }

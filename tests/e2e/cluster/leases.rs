@@ -12,7 +12,7 @@ use onbook::{
     Approval, Effect, ErrorCode, Event, HookError, RuntimeBuilder, Session, Tool, ToolContext,
     ToolOutput, async_trait,
 };
-use onbook_actors::ports::{Cluster, Standing, Store, StoreError};
+use onbook_actors::ports::{Cluster, LeaseState, Store, StoreError};
 use tokio::{sync::watch, time::timeout};
 
 use super::{LONG_LEASE, SHORT_LEASE, batch, key, key_of, prompts, records};
@@ -105,7 +105,7 @@ async fn the_store_itself_refuses_a_writer_that_was_paused_past_its_lease() {
     database.execute(&format!("UPDATE nodes SET expires = now() WHERE id = {term}")).await;
     let new = eventually(async || heir.claim(&key("a")).await.ok()).await;
 
-    assert_eq!(stale.standing(term), Standing::Held, "its own clock has told it nothing");
+    assert_eq!(stale.lease_state(term), LeaseState::Held, "its own clock has told it nothing");
     assert_eq!(stale.append(&key("a"), old, batch(1, "stale")).await, Err(StoreError::Fenced));
     heir.append(&key("a"), new, batch(1, "2")).await.unwrap();
     assert_eq!(records(&heir, "a").await, "1 2");

@@ -25,7 +25,7 @@ mod settings;
 mod upkeep;
 
 use onbook::{Postgres, Role, Session, TenantId};
-use onbook_actors::ports::{Batch, SessionKey, Span, Store};
+use onbook_actors::ports::{Batch, LogRange, SessionKey, Store};
 
 /// Short enough to wait out, and long enough for a busy machine to renew it.
 const SHORT_LEASE: &str = "lease_ms=2000";
@@ -46,7 +46,7 @@ fn batch(after: u64, record: &str) -> Batch {
 
 /// A session's records, with spaces between them.
 async fn records(store: &Postgres, id: &str) -> String {
-    let log = store.read(&key(id), Span::All).await.unwrap();
+    let log = store.read(&key(id), LogRange::All).await.unwrap();
     log.records.into_iter().map(|(_, body)| body).collect::<Vec<_>>().join(" ")
 }
 

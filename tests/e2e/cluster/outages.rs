@@ -1,7 +1,7 @@
 //! Losing the database, and getting it back.
 
 use onbook::{ErrorCode, Result, Session};
-use onbook_actors::ports::{Cluster, Standing, Store, StoreError};
+use onbook_actors::ports::{Cluster, LeaseState, Store, StoreError};
 
 use super::{SHORT_LEASE, batch, key, prompts, records};
 use crate::support::{
@@ -79,7 +79,8 @@ async fn after_a_crash_of_the_database_a_live_node_has_a_lease_in_which_to_retur
 
     server.crash();
     [&proxy, &dead.1].into_iter().for_each(Proxy::cut);
-    let has_lapsed = |node: &onbook::Postgres| node.standing(node.term()) == Standing::Doubtful;
+    let has_lapsed =
+        |node: &onbook::Postgres| node.lease_state(node.term()) == LeaseState::Doubtful;
     eventually(async || [&slow, &dying, &quick].into_iter().all(has_lapsed).then_some(())).await;
     server.start();
 
@@ -88,7 +89,7 @@ async fn after_a_crash_of_the_database_a_live_node_has_a_lease_in_which_to_retur
     assert_eq!(database.connect().await.claim(&key("a")).await, Err(StoreError::Owned));
     proxy.heal();
     eventually(async || quick.claim(&key("b")).await.ok()).await;
-    assert_eq!(slow.standing(term), Standing::Held);
+    assert_eq!(slow.lease_state(term), LeaseState::Held);
     slow.append(&key("a"), lease, batch(1, "2")).await.unwrap();
     assert_eq!(records(&quick, "a").await, "1 2");
 }
@@ -106,7 +107,8 @@ async fn a_node_that_was_cut_off_itself_robs_nobody_on_its_return() {
     to_first.heal();
     database.until("EXISTS (SELECT FROM nodes WHERE expires > now())").await;
     to_second.heal();
-    eventually(async || (second.standing(second.term()) == Standing::Held).then_some(())).await;
+    eventually(async || (second.lease_state(second.term()) == LeaseState::Held).then_some(()))
+        .await;
     assert_eq!(first.claim(&key("a")).await, Err(StoreError::Owned));
     second.append(&key("a"), lease, batch(1, "2")).await.unwrap();
 }

@@ -68,12 +68,12 @@ fn missing(records: &[Record]) -> Vec<&'static str> {
             Record::Snapshot(state) => {
                 bodies.extend(state.main.transcript.iter().map(|it| &it.body))
             }
-            Record::Said { body, .. } => bodies.push(body),
-            Record::Answered { answer: Some(answer), .. } => blocks.extend(&answer.blocks),
+            Record::MessageAppended { body, .. } => bodies.push(body),
+            Record::RequestFinished { answer: Some(answer), .. } => blocks.extend(&answer.blocks),
             Record::Configured(setting) => settings.push(setting),
-            Record::Bound { binding, .. } => rebindings.push(binding),
+            Record::BindingUpdated { binding, .. } => rebindings.push(binding),
             Record::Pruned { what, .. } => prunes.push(what),
-            Record::Changed(change) => blobs.push(&change.before),
+            Record::FileChanged(change) => blobs.push(&change.before),
             _ => {}
         }
     }
@@ -89,15 +89,15 @@ fn missing(records: &[Record]) -> Vec<&'static str> {
         absent!(records.iter().cloned() =>
             Record::Snapshot(_), Record::Configured(_),
             Record::AgentStarted { parent: None, .. }, Record::AgentStarted { parent: Some(_), .. },
-            Record::AgentForked { .. }, Record::AgentEnded { .. }, Record::Bound { .. },
-            Record::Equipped { tools: None, .. }, Record::Equipped { tools: Some(_), .. },
-            Record::Greeted(_),
-            Record::Said { placement: Placement::End, .. },
-            Record::Said { placement: Placement::BeforeLast, .. },
-            Record::Requested { purpose: Purpose::Summary, .. }, Record::Requested { .. },
-            Record::Answered { answer: None, .. }, Record::Answered { answer: Some(_), .. },
-            Record::Compacted { .. }, Record::Pruned { .. }, Record::Allowed { .. },
-            Record::PlanApproved { .. }, Record::Changed(_),
+            Record::AgentForked { .. }, Record::AgentEnded { .. }, Record::BindingUpdated { .. },
+            Record::McpToolsChanged { tools: None, .. }, Record::McpToolsChanged { tools: Some(_), .. },
+            Record::SessionStartRan(_),
+            Record::MessageAppended { placement: Placement::End, .. },
+            Record::MessageAppended { placement: Placement::BeforeLast, .. },
+            Record::RequestStarted { purpose: Purpose::Summary, .. }, Record::RequestStarted { .. },
+            Record::RequestFinished { answer: None, .. }, Record::RequestFinished { answer: Some(_), .. },
+            Record::Compacted { .. }, Record::Pruned { .. }, Record::ToolAllowed { .. },
+            Record::PlanApproved { .. }, Record::FileChanged(_),
             Record::RevertStaged(StagedRevert { earlier: None, .. }),
             Record::RevertStaged(StagedRevert { earlier: Some(_), .. }),
             Record::RevertCleared, Record::RevertCommitted,

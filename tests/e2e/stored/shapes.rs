@@ -1,8 +1,8 @@
 //! Stored values that are too rare to be in a format's folder, as format 1 spells them.
 
 use onbook_protocol::{
-    AgentState, Diagnostic, Entry, HookEvent, Lost, PluginFormat, Record, ReminderReason, Skill,
-    Source, Step, ToolResult,
+    AgentState, Diagnostic, Entry, HookEvent, PluginFormat, Record, ReminderReason,
+    RemovedReminder, SegmentSource, Skill, StepState, ToolResult,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -17,10 +17,10 @@ fn read_back<T: Serialize + DeserializeOwned>(stored: Value) {
 
 #[test]
 fn those_of_sessions_read_back() {
-    read_back::<Step>(json!(["closed", "asking", { "calling": ["call-1"] }]));
-    read_back::<Source>(json!(["builtin", "template", "agents_md", "skills", "plugins"]));
+    read_back::<StepState>(json!(["closed", "asking", { "calling": ["call-1"] }]));
+    read_back::<SegmentSource>(json!(["builtin", "template", "agents_md", "skills", "plugins"]));
     read_back::<ReminderReason>(json!(["first", "switch", "changed", "compaction", "revert"]));
-    read_back::<Lost>(json!([{ "topic": "mode", "state": "plan", "to": "revert" }]));
+    read_back::<RemovedReminder>(json!([{ "topic": "mode", "state": "plan", "to": "revert" }]));
     read_back::<ToolResult>(json!([{ "call": "call-1", "parts": [], "is_error": true }]));
 }
 

@@ -1,7 +1,7 @@
 //! Session exports. What imports must export again, and make requests that a server would take.
 
 use onbook::{ErrorCode, Origin, Prompt, Result, Session, SessionId, SessionOptions};
-use onbook_actors::Address;
+use onbook_actors::StoreLocation;
 use serde_json::{Value, json};
 
 use super::{
@@ -39,7 +39,7 @@ fn seal(records: &str) -> String {
     let heading = json!({"onbookExport": 1, "session": session, "records": count});
     let sealed = (1..).zip(records.lines()).map(|(seq, record)| {
         let mut record = format!("{}}}", record.strip_suffix('}').unwrap_or(record)).into_bytes();
-        Address::Exported(&session, seq).stamp(&mut record);
+        StoreLocation::Exported(&session, seq).stamp(&mut record);
         String::from_utf8(record).unwrap()
     });
     Vec::from_iter([heading.to_string()].into_iter().chain(sealed)).join("\n")

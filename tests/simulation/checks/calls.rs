@@ -30,7 +30,7 @@ impl Reference {
     pub(super) fn check_pairing(&mut self, id: &SessionId, record: &Record) {
         let session = self.session(id);
         match record {
-            Record::Said { agent, body: Body::Tool(result), .. } => {
+            Record::MessageAppended { agent, body: Body::Tool(result), .. } => {
                 let is_open =
                     session.agent(*agent).calls.get(&result.call).is_some_and(Option::is_none);
                 ensure!(
@@ -40,7 +40,7 @@ impl Reference {
                     result.call
                 );
             }
-            Record::Requested { agent, .. } | Record::AgentEnded { agent } => {
+            Record::RequestStarted { agent, .. } | Record::AgentEnded { agent } => {
                 ensure!(
                     session.agent(*agent).calls.is_empty(),
                     "every call has one result",

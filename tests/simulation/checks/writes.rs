@@ -30,7 +30,7 @@ impl Write {
     /// The agent whose step this starts.
     fn step(&self) -> Option<AgentId> {
         self.records.iter().find_map(|record| match record {
-            Record::Requested { agent, purpose: Purpose::Step, .. } => Some(*agent),
+            Record::RequestStarted { agent, purpose: Purpose::Step, .. } => Some(*agent),
             _ => None,
         })
     }
@@ -52,7 +52,7 @@ impl Reference {
         let Some(stay) = watch.stay.as_mut().filter(|stay| stay.lease == lease) else { return };
         stay.live_by = stay.live_by.min(Instant::now());
         let first = &write.records[0];
-        let is_refresh = matches!(first, Record::Bound { .. }) && watch.running_rounds > 0;
+        let is_refresh = matches!(first, Record::BindingUpdated { .. }) && watch.running_rounds > 0;
         ensure!(
             watch.may_write || is_refresh,
             "replay appends nothing",
@@ -60,7 +60,7 @@ impl Reference {
             describe(first)
         );
 
-        if let Record::Bound { agent, .. } = first {
+        if let Record::BindingUpdated { agent, .. } = first {
             let on_purpose = watch.may_rebind || !watch.rebinders.is_empty();
             let session = self.session(id);
             let follows = match session.updates {
@@ -87,17 +87,21 @@ impl Reference {
             note!("{id} stores m{} {}", self.sessions[id].records + 1, describe(record));
             self.check_pairing(id, record);
             match record {
-                Record::Said { body: Body::Tool(_), .. } => {}
+                Record::MessageAppended { body: Body::Tool(_), .. } => {}
                 Record::Configured(Setting::Mode(mode)) => {
                     ensure!(*mode != self.session(id).mode(), "no reminder is redundant", "{id}");
                     switch = Some(mode.as_str());
                 }
-                Record::Said { agent, body, .. } => {
+                Record::MessageAppended { agent, body, .. } => {
                     self.check_message(&write, *agent, &body.text(), switch.take());
                 }
-                Record::Bound { agent, binding } => self.check_binding(id, *agent, binding),
-                Record::Requested { agent, .. } => self.start(id, *agent, &write.date, on_stale),
-                Record::Answered { answer: Some(answer), .. } => {
+                Record::BindingUpdated { agent, binding } => {
+                    self.check_binding(id, *agent, binding)
+                }
+                Record::RequestStarted { agent, .. } => {
+                    self.start(id, *agent, &write.date, on_stale)
+                }
+                Record::RequestFinished { answer: Some(answer), .. } => {
                     // A cancelled turn keeps what had been said.
                     let failed = self.endings.get(answer.text().trim()) == Some(&false);
                     ensure!(!failed, "a failed answer is not stored", "{id}");
@@ -184,18 +188,22 @@ fn describe(record: &Record) -> impl std::fmt::Display {
                 Reading::of_prompt(&binding.prompt.to_string()).catalog
             )
         }
-        Record::Bound { agent, binding } => {
+        Record::BindingUpdated { agent, binding } => {
             let Rebinding::Amended { catalog, .. } = binding else {
                 return write!(f, "{agent} bound afresh");
             };
             write!(f, "{agent} bound to generation {}", catalog.generation)
         }
-        Record::Said { agent, body: body @ Body::Reminder(_), .. } => {
+        Record::MessageAppended { agent, body: body @ Body::Reminder(_), .. } => {
             write!(f, "{agent} reminded {:?}", body.text().replace("..", ""))
         }
-        Record::Said { agent, body, .. } => write!(f, "{agent} told {:.10}", body.text()),
-        Record::Requested { agent, purpose, .. } => write!(f, "{agent} asking for a {purpose:?}"),
-        Record::Answered { agent, answer, .. } => {
+        Record::MessageAppended { agent, body, .. } => {
+            write!(f, "{agent} told {:.10}", body.text())
+        }
+        Record::RequestStarted { agent, purpose, .. } => {
+            write!(f, "{agent} asking for a {purpose:?}")
+        }
+        Record::RequestFinished { agent, answer, .. } => {
             write!(f, "{agent} answered: {}", answer.is_some())
         }
         Record::Compacted { agent, through, .. } => {

@@ -27,44 +27,48 @@ pub trait Cluster: Send + Sync {
     /// How long a node that is not heard from keeps its sessions.
     fn lease(&self) -> Duration;
 
-    /// What has happened since the [`mark`](News::mark) of an earlier reading. The cost does not
+    /// What has happened since the [`cursor`](ClusterUpdate::cursor) of an earlier reading. The cost does not
     /// grow with the sessions that are stored or live.
-    async fn news(&self, since: Option<&str>) -> StoreResult<News>;
+    async fn updates_since(&self, since: Option<&str>) -> StoreResult<ClusterUpdate>;
 
     /// The term under which this node takes sessions now.
-    fn term(&self) -> Term;
+    fn term(&self) -> LeaseTerm;
 
     /// Whether the sessions taken in `term` are still this node's. This asks nobody.
-    fn standing(&self, term: Term) -> Standing;
+    fn lease_state(&self, term: LeaseTerm) -> LeaseState;
 
     /// Has the other nodes converge on the tenant's stored catalog, and adds up their answers. The
     /// sessions of a live node that has not answered in time are late.
-    async fn gather(&self, tenant: &TenantId, within: Duration) -> StoreResult<Tally>;
+    async fn converge_other_nodes(
+        &self,
+        tenant: &TenantId,
+        within: Duration,
+    ) -> StoreResult<BarrierResult>;
 
     /// The next thing for this node to do, until the store closes.
-    async fn summons(&self) -> Option<Summons>;
+    async fn next_event(&self) -> Option<ClusterEvent>;
 
-    /// Ends an [`Ask`]. With no tally, it will come again.
-    async fn answer(&self, round: u64, tally: Option<Tally>);
+    /// Ends an [`BarrierRequest`]. With no tally, it will come again.
+    async fn report_barrier(&self, round: u64, tally: Option<BarrierResult>);
 
     /// How many statements this node has sent to the database.
     fn statements(&self) -> u64;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct News {
-    pub mark: String,
+pub struct ClusterUpdate {
+    pub cursor: String,
     /// The live nodes, in order.
-    pub nodes: Vec<Term>,
+    pub nodes: Vec<LeaseTerm>,
     /// The stored sessions that have been woken, on any node.
     pub claimed: Vec<SessionKey>,
 }
 
 /// Names one unbroken lease of a node.
-pub type Term = u64;
+pub type LeaseTerm = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum LeaseState {
     Held,
     /// The lease has not been renewed in time. It may yet be, or others may have the sessions.
     Doubtful,
@@ -72,15 +76,15 @@ pub enum Standing {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Summons {
-    Converge(Ask),
+pub enum ClusterEvent {
+    Converge(BarrierRequest),
     /// A term has ended, so its sessions must leave memory.
-    Deposed,
+    LeaseLost,
 }
 
 /// Another node's mutation waits for this node's sessions.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ask {
+pub struct BarrierRequest {
     pub round: u64,
     pub tenant: TenantId,
     pub within: Duration,
@@ -88,14 +92,14 @@ pub struct Ask {
 
 /// How a convergence went for some live sessions.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct BarrierResult {
     pub converged: usize,
     pub late: Vec<SessionId>,
     /// Each with its cause.
     pub failed: Vec<(SessionId, String)>,
 }
 
-impl Tally {
+impl BarrierResult {
     pub fn add(&mut self, other: Self) {
         self.converged += other.converged;
         self.late.extend(other.late);

@@ -6,7 +6,7 @@ use super::StoreResult;
 /// The access tokens of all tenants, each under the hash of its secret.
 #[doc(hidden)]
 #[async_trait]
-pub trait Keyring: Send + Sync {
+pub trait TokenStore: Send + Sync {
     /// Fails with `Exists` if the hash, or the tenant's id, is taken.
     async fn add_token(&self, hash: Hash, token: StoredToken) -> StoreResult<()>;
 

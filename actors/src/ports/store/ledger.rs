@@ -5,10 +5,10 @@ use onbook_protocol::{Day, TenantId, Usage, UsageQuery, UsageTotal};
 
 use super::StoreResult;
 
-/// The totals of every [`Charge`] that a batch has carried. Deleting a session leaves them.
+/// The totals of every [`UsageCharge`] that a batch has carried. Deleting a session leaves them.
 #[doc(hidden)]
 #[async_trait]
-pub trait Ledger: Send + Sync {
+pub trait UsageStore: Send + Sync {
     /// At most `limit` of the query's totals, in any order. A group with no request has none.
     async fn usage(
         &self,
@@ -25,7 +25,7 @@ pub trait Ledger: Send + Sync {
 
 /// One model request of the session whose batch carries it.
 #[derive(Clone, Debug)]
-pub struct Charge {
+pub struct UsageCharge {
     pub day: Day,
     pub user: Option<String>,
     pub model: String,

@@ -10,11 +10,13 @@ use async_trait::async_trait;
 use onbook_protocol::{Error, ErrorCode, Generation, Hash, Seq, SessionId, TenantId, Text};
 
 pub use self::{
-    cluster::{Ask, Cluster, News, Standing, Summons, Tally, Term},
-    keyring::{Keyring, StoredToken, TokenCounts},
-    ledger::{Charge, Ledger},
-    shelves::Shelves,
-    upkeep::{Aged, Needed, Upkeep},
+    cluster::{
+        BarrierRequest, BarrierResult, Cluster, ClusterEvent, ClusterUpdate, LeaseState, LeaseTerm,
+    },
+    keyring::{StoredToken, TokenCounts, TokenStore},
+    ledger::{UsageCharge, UsageStore},
+    shelves::DocumentStore,
+    upkeep::{CatalogReferences, ExpiryCandidate, MaintenanceStore},
 };
 
 pub type StoreResult<T> = Result<T, StoreError>;
@@ -25,7 +27,7 @@ pub type StoreResult<T> = Result<T, StoreError>;
 /// the sessions that it creates or claims, until it releases them, closes or dies.
 #[doc(hidden)]
 #[async_trait]
-pub trait Store: Keyring + Ledger + Shelves + Upkeep + 'static {
+pub trait Store: TokenStore + UsageStore + DocumentStore + MaintenanceStore + 'static {
     async fn create(&self, key: &SessionKey, batch: Batch) -> StoreResult<Lease>;
 
     /// Takes a session under a new epoch, unless another live connection owns it.
@@ -40,10 +42,10 @@ pub trait Store: Keyring + Ledger + Shelves + Upkeep + 'static {
     /// Deletes a session, unless another live connection owns it.
     async fn delete(&self, key: &SessionKey) -> StoreResult<()>;
 
-    async fn read(&self, key: &SessionKey, span: Span) -> StoreResult<Log>;
+    async fn read(&self, key: &SessionKey, span: LogRange) -> StoreResult<StoredLog>;
 
     /// The bodies of a tenant's listings, by falling time and then id.
-    async fn list(&self, tenant: &TenantId, page: Page) -> StoreResult<Vec<String>>;
+    async fn list(&self, tenant: &TenantId, page: ListQuery) -> StoreResult<Vec<String>>;
 
     /// The body of one session's listing.
     async fn listing(&self, key: &SessionKey) -> StoreResult<String>;
@@ -80,7 +82,7 @@ pub trait Store: Keyring + Ledger + Shelves + Upkeep + 'static {
     }
 
     /// What tells it from any other store that has the same path, now or later.
-    fn birthmark(&self) -> &[u8] {
+    fn identity(&self) -> &[u8] {
         &[]
     }
 
@@ -114,17 +116,17 @@ pub struct Batch {
     pub texts: Vec<Text>,
     /// The record that restores should start at from now on.
     pub snapshot: Option<Seq>,
-    pub listing: Option<Listing>,
+    pub listing: Option<StoredListing>,
     /// Fails the batch with `CatalogMoved` if the tenant's catalog is newer than this.
     pub generation: Option<Generation>,
     /// Fails a creation with `Full` if the tenant has this many sessions already.
     pub max_sessions: Option<usize>,
-    pub charge: Option<Charge>,
+    pub charge: Option<UsageCharge>,
 }
 
 /// A session's entry in listings, with what it is found by. Those texts may hold any character.
 #[derive(Clone, Debug, Default)]
-pub struct Listing {
+pub struct StoredListing {
     pub updated_ms: i64,
     pub user: Option<String>,
     pub cwd: PathBuf,
@@ -137,7 +139,7 @@ pub struct Listing {
 /// A user's page reads only that user's listings. Without a search, a page by user or by folder
 /// costs the same however many sessions there are.
 #[derive(Clone, Debug, Default)]
-pub struct Page {
+pub struct ListQuery {
     /// The time and id of the last listing on the page before.
     pub after: Option<(i64, SessionId)>,
     pub limit: usize,
@@ -148,13 +150,13 @@ pub struct Page {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Span {
+pub enum LogRange {
     All,
     SinceSnapshot,
     After(Seq),
 }
 
-impl Span {
+impl LogRange {
     /// The first record wanted from a session whose restores start at `snapshot`.
     pub fn first(self, snapshot: Option<Seq>) -> Seq {
         match self {
@@ -167,7 +169,7 @@ impl Span {
 
 /// Records as they were found, with the range that they should cover.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Log {
+pub struct StoredLog {
     pub first: Seq,
     pub last: Seq,
     pub records: Vec<(Seq, String)>,

@@ -6,9 +6,9 @@ use super::StoreResult;
 /// A tenant's small documents, on named shelves. Keys hold no NUL, and sort by their bytes.
 #[doc(hidden)]
 #[async_trait]
-pub trait Shelves: Send + Sync {
+pub trait DocumentStore: Send + Sync {
     /// Puts a document in the place of any other with its key. `None` empties the place.
-    async fn shelve(
+    async fn put_document(
         &self,
         tenant: &TenantId,
         shelf: &'static str,
@@ -17,7 +17,7 @@ pub trait Shelves: Send + Sync {
     ) -> StoreResult<()>;
 
     /// Keys and bodies by falling key, from just below `before`.
-    async fn shelved(
+    async fn documents(
         &self,
         tenant: &TenantId,
         shelf: &'static str,

@@ -6,32 +6,36 @@ use super::{Lease, StoreResult};
 /// Finds what is old or unused, and removes it. Each write is small, and safe beside any other.
 #[doc(hidden)]
 #[async_trait]
-pub trait Upkeep: Send + Sync {
+pub trait MaintenanceStore: Send + Sync {
     /// The tenants that have sessions or a catalog, in order.
     async fn tenants(&self) -> StoreResult<Vec<TenantId>>;
 
     /// Up to `limit` sessions whose listings are older than `before_ms`, by rising time and then
     /// id, from just above `after`.
-    async fn aged(
+    async fn expiry_candidates(
         &self,
         tenant: &TenantId,
         before_ms: i64,
-        after: Option<Aged>,
+        after: Option<ExpiryCandidate>,
         limit: usize,
-    ) -> StoreResult<Vec<Aged>>;
+    ) -> StoreResult<Vec<ExpiryCandidate>>;
 
     /// Deletes those of the sessions whose lease and last record are still as they were found, and
     /// names them.
-    async fn expire(&self, tenant: &TenantId, sessions: Vec<Aged>) -> StoreResult<Vec<SessionId>>;
+    async fn expire(
+        &self,
+        tenant: &TenantId,
+        sessions: Vec<ExpiryCandidate>,
+    ) -> StoreResult<Vec<SessionId>>;
 
     /// Lets go of some of what only earlier catalogs needed, and says whether there may be more.
     /// It does nothing if the catalog has moved on.
-    async fn tidy(&self, tenant: &TenantId, needed: Needed) -> StoreResult<bool>;
+    async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool>;
 }
 
 /// A session as it was found.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Aged {
+pub struct ExpiryCandidate {
     pub id: SessionId,
     pub updated_ms: i64,
     /// The body of its listing.
@@ -44,10 +48,10 @@ pub struct Aged {
 
 /// All that one generation of a catalog refers to.
 #[derive(Clone, Debug, Default)]
-pub struct Needed {
+pub struct CatalogReferences {
     pub generation: Generation,
     pub texts: Vec<Hash>,
     /// Keys on the shelf of parcels, which only a store with a cluster has. A parcel is shelved
     /// before a catalog names it, so any that was shelved within a day is needed too.
-    pub parcels: Vec<String>,
+    pub bundles: Vec<String>,
 }

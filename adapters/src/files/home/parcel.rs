@@ -9,7 +9,7 @@ use std::{
 
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
-use onbook_actors::ports::{Parcel, Parcels};
+use onbook_actors::ports::{Bundle, BundleFiles};
 use onbook_protocol::{Error, ErrorCode, Hash, Library, Limits, Result, TenantId};
 use serde::{Deserialize, Serialize};
 
@@ -41,13 +41,13 @@ struct Packer<'a> {
 }
 
 #[async_trait]
-impl Parcels for Disk {
-    async fn pack_copy(&self, tenant: &TenantId, copy: &str) -> Result<Parcel> {
+impl BundleFiles for Disk {
+    async fn pack_copy(&self, tenant: &TenantId, copy: &str) -> Result<Bundle> {
         let (tenant, copy) = (tenant.clone(), copy.to_owned());
         self.run(move |setup| setup.pack_copy(&tenant, &copy)).await
     }
 
-    async fn pack_skills(&self, tenant: &TenantId, library: &Library) -> Result<Parcel> {
+    async fn pack_skills(&self, tenant: &TenantId, library: &Library) -> Result<Bundle> {
         let (tenant, library) = (tenant.clone(), library.clone());
         self.run(move |setup| setup.pack_skills(&tenant, &library)).await
     }
@@ -57,7 +57,7 @@ impl Parcels for Disk {
         self.run(move |_| Ok(folder.is_dir())).await
     }
 
-    async fn unpack(&self, tenant: &TenantId, copy: &str, parcel: Parcel) -> Result<()> {
+    async fn unpack(&self, tenant: &TenantId, copy: &str, parcel: Bundle) -> Result<()> {
         let home = self.0.home()?;
         let (plugins, folder) = (home.plugins(tenant), home.copy(tenant, copy)?);
         self.run(move |_| {
@@ -98,14 +98,14 @@ impl Setup {
         self.home.as_ref().ok_or_else(|| Error::invalid("this process has no home"))
     }
 
-    pub(crate) fn pack_copy(&self, tenant: &TenantId, copy: &str) -> Result<Parcel> {
+    pub(crate) fn pack_copy(&self, tenant: &TenantId, copy: &str) -> Result<Bundle> {
         let mut packer = Packer::new(self);
         packer.folder(&self.home()?.copy(tenant, copy)?, Path::new(""))?;
         packer.finish()
     }
 
     /// Follows the links that sessions may follow: those right in `skills`, and a skill's own file.
-    pub(crate) fn pack_skills(&self, tenant: &TenantId, library: &Library) -> Result<Parcel> {
+    pub(crate) fn pack_skills(&self, tenant: &TenantId, library: &Library) -> Result<Bundle> {
         let (root, mut packer) = (self.home()?.tenant(tenant), Packer::new(self));
         let files = library.skills.iter().map(|skill| skill.file.as_path());
         let tops: BTreeSet<_> = files.clone().filter_map(|file| file.iter().next()).collect();
@@ -178,18 +178,18 @@ impl<'a> Packer<'a> {
         Err(Error::new(ErrorCode::LimitExceeded, message))
     }
 
-    fn finish(self) -> Result<Parcel> {
+    fn finish(self) -> Result<Bundle> {
         let odd = self.items.keys().find(|path| path.to_str().is_none());
         let text = serde_json::to_string(&self.items).map_err(|_| {
             let name = odd.map_or("a link's target".into(), |path| path.to_string_lossy());
             Error::invalid(format!("the name of {name} is not UTF-8; rename it"))
         });
-        text.map(Parcel)
+        text.map(Bundle)
     }
 }
 
 /// The items, if no path among them leads out.
-fn open(parcel: Parcel) -> Option<BTreeMap<PathBuf, Item>> {
+fn open(parcel: Bundle) -> Option<BTreeMap<PathBuf, Item>> {
     let items: BTreeMap<PathBuf, Item> = serde_json::from_str(&parcel.0).ok()?;
     let is_inside = |path: &Path| path.components().all(|it| matches!(it, Component::Normal(_)));
     let is_sound = |(path, item): (&PathBuf, &Item)| {

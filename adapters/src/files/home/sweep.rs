@@ -20,7 +20,7 @@ pub fn mark(store: &dyn Store) -> Option<String> {
         Some(cluster) => blake3::derive_key("onbook 1 copies", cluster.secret().as_bytes()).into(),
         None => {
             let path = path::absolute(store.paths().first()?).ok()?;
-            blake3::hash(&[store.birthmark(), path.as_os_str().as_encoded_bytes()].concat())
+            blake3::hash(&[store.identity(), path.as_os_str().as_encoded_bytes()].concat())
         }
     };
     Some(format!(".{:.8}", blake3::Hash::to_hex(&hash).as_str()))

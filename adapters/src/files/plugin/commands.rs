@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use onbook_protocol::{
-    Command, Error,
+    Error, PluginCommand,
     PluginFormat::{Codex, Gemini, Kimi},
     Skill,
 };
@@ -51,7 +51,7 @@ impl Draft<'_> {
             let text = with_lf(content.to_owned());
             let read = self.markdown(name, &text, self.file);
             let read = read.map_err(|fault| self.reader.skip(self.file, &fault));
-            read.ok().map(|command| Command { inline: Some(text), ..command })
+            read.ok().map(|command| PluginCommand { inline: Some(text), ..command })
         } else if declared["source"].is_null() {
             let message = format!("command {} needs a `source` or a `content`", Error::quote(name));
             return self.warn("manifest-field", message);
@@ -94,7 +94,7 @@ impl Draft<'_> {
         }
     }
 
-    fn read_command(&mut self, name: &str, file: &Entry) -> Option<Command> {
+    fn read_command(&mut self, name: &str, file: &Entry) -> Option<PluginCommand> {
         let text = self.reader.parse(file, |_, text| Ok(text.to_owned()))?;
         let command = match self.plugin.format {
             Gemini => self.toml(name, &text, &file.shown).map(Some),
@@ -104,10 +104,10 @@ impl Draft<'_> {
         command.map_err(|fault| self.reader.skip(&file.shown, &fault)).ok()?
     }
 
-    fn markdown(&mut self, name: &str, text: &str, file: &Path) -> Result<Command, Fault> {
+    fn markdown(&mut self, name: &str, text: &str, file: &Path) -> Result<PluginCommand, Fault> {
         let document = Document::parse_optional(text)?;
         let own_name = if self.plugin.format == Kimi { document.text("name")? } else { None };
-        let command = Command {
+        let command = PluginCommand {
             name: own_name.unwrap_or_else(|| name.to_owned()),
             description: document.text("description")?.unwrap_or_else(|| document.first_line()),
             hint: document.hint(),
@@ -118,7 +118,7 @@ impl Draft<'_> {
         Ok(command)
     }
 
-    fn toml(&mut self, name: &str, text: &str, file: &Path) -> Result<Command, Fault> {
+    fn toml(&mut self, name: &str, text: &str, file: &Path) -> Result<PluginCommand, Fault> {
         let Toml { prompt, description } = Toml::parse(text)?;
         for (mark, what) in [("!{", "runs no command"), ("@{", "reads no file")] {
             if prompt.contains(mark) {
@@ -128,7 +128,7 @@ impl Draft<'_> {
         }
         let description = description.unwrap_or_else(|| Document::plain(&prompt).first_line());
         let (name, file) = (name.to_owned(), file.to_owned());
-        Ok(Command { name, description, hint: None, file, inline: None })
+        Ok(PluginCommand { name, description, hint: None, file, inline: None })
     }
 
     /// Codex has no commands. It makes skills of those that say what they are for.
@@ -150,11 +150,11 @@ impl Draft<'_> {
         Ok(())
     }
 
-    pub fn add_command(&mut self, command: Command) {
+    pub fn add_command(&mut self, command: PluginCommand) {
         if let Some(name) = self.reader.usable_name(&command.name, "-_.+:/", &command.file)
             && self.reader.claim(Kind::Command, &name, &command.file)
         {
-            self.plugin.commands.push(Command { name, ..command });
+            self.plugin.commands.push(PluginCommand { name, ..command });
         }
     }
 }

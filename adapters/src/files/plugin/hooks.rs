@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use onbook_protocol::{
-    Error, Hook, HookEvent,
+    CommandHook, Error, HookEvent,
     PluginFormat::{self, Claude, Codex, Gemini, Kimi},
 };
 use serde::Deserialize;
@@ -130,7 +130,7 @@ impl Draft<'_> {
                 self.reader.warn("unsupported", file, message);
             }
         }
-        self.plugin.hooks.push(Hook {
+        self.plugin.hooks.push(CommandHook {
             name: name.to_owned(),
             event: event.filter(|_| obstacle.is_none()),
             matcher: matcher.or(handler.matcher).filter(|matcher| !matcher.is_empty()),

@@ -1,11 +1,11 @@
 use async_trait::async_trait;
-use onbook_actors::ports::{Keyring, StoreError, StoreResult, StoredToken, TokenCounts};
+use onbook_actors::ports::{StoreError, StoreResult, StoredToken, TokenCounts, TokenStore};
 use onbook_protocol::{Hash, TenantId};
 
 use super::Memory;
 
 #[async_trait]
-impl Keyring for Memory {
+impl TokenStore for Memory {
     async fn add_token(&self, hash: Hash, token: StoredToken) -> StoreResult<()> {
         let data = &mut *self.data()?;
         let ids = &mut data.tenants.entry(token.tenant.clone()).or_default().tokens;

@@ -1,7 +1,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use async_trait::async_trait;
-use onbook_actors::ports::{Charge, Ledger, StoreResult};
+use onbook_actors::ports::{StoreResult, UsageCharge, UsageStore};
 use onbook_protocol::{
     Day, SessionId, TenantId, Usage, UsageGroup, UsageKey, UsageQuery, UsageTotal,
 };
@@ -16,7 +16,11 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn add(&mut self, session: &SessionId, Charge { day, user, model, usage }: Charge) {
+    pub fn add(
+        &mut self,
+        session: &SessionId,
+        UsageCharge { day, user, model, usage }: UsageCharge,
+    ) {
         let key = (Some(day), user, Some(session.clone()), Some(model));
         add(self.requests.entry(key).or_default(), (1, usage));
         *self.tokens.entry(day).or_default() += usage.input + usage.output;
@@ -24,7 +28,7 @@ impl Totals {
 }
 
 #[async_trait]
-impl Ledger for Memory {
+impl UsageStore for Memory {
     async fn usage(
         &self,
         tenant: &TenantId,

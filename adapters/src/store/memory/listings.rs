@@ -4,13 +4,13 @@ use std::{
     path::PathBuf,
 };
 
-use onbook_actors::ports::{Listing, Page};
+use onbook_actors::ports::{ListQuery, StoredListing};
 use onbook_protocol::SessionId;
 
 /// One tenant's listings.
 #[derive(Default)]
 pub struct Listings {
-    by_id: BTreeMap<SessionId, Listing>,
+    by_id: BTreeMap<SessionId, StoredListing>,
     by_time: BTreeMap<Index, BTreeSet<(i64, SessionId)>>,
 }
 
@@ -26,8 +26,8 @@ impl Listings {
         Some(self.by_id.get(id)?.body.clone())
     }
 
-    pub fn page(&self, page: Page) -> Vec<String> {
-        let Page { after, limit, user, cwd, search } = page;
+    pub fn page(&self, page: ListQuery) -> Vec<String> {
+        let ListQuery { after, limit, user, cwd, search } = page;
         let index = user.map(Index::User).or(cwd.clone().map(Index::Cwd)).unwrap_or(Index::All);
         let Some(ids) = self.by_time.get(&index) else { return Vec::new() };
         let ids = ids.range((Bound::Unbounded, after.map_or(Bound::Unbounded, Bound::Excluded)));
@@ -50,7 +50,7 @@ impl Listings {
             .flatten()
     }
 
-    pub fn put(&mut self, id: &SessionId, listing: Listing) {
+    pub fn put(&mut self, id: &SessionId, listing: StoredListing) {
         self.remove(id);
         for index in indexes(&listing) {
             self.by_time.entry(index).or_default().insert((listing.updated_ms, id.clone()));
@@ -70,7 +70,7 @@ impl Listings {
     }
 }
 
-fn indexes(listing: &Listing) -> impl Iterator<Item = Index> {
+fn indexes(listing: &StoredListing) -> impl Iterator<Item = Index> {
     let always = [Index::All, Index::Cwd(listing.cwd.clone())];
     always.into_iter().chain(listing.user.clone().map(Index::User))
 }

@@ -12,8 +12,8 @@ use std::{
 
 use async_trait::async_trait;
 use onbook_actors::ports::{
-    Batch, Lease, Log, Page, SessionKey, Span, Store, StoreError, StoreResult, StoredCatalog,
-    StoredToken, TokenCounts,
+    Batch, Lease, ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult, StoredCatalog,
+    StoredLog, StoredToken, TokenCounts,
 };
 use onbook_protocol::{Generation, Hash, Seq, SessionId, TenantId, Text};
 use parking_lot::{Mutex, MutexGuard};
@@ -152,15 +152,19 @@ impl Store for Memory {
         Ok(())
     }
 
-    async fn read(&self, key: &SessionKey, span: Span) -> StoreResult<Log> {
+    async fn read(&self, key: &SessionKey, span: LogRange) -> StoreResult<StoredLog> {
         let mut data = self.data()?;
         let Session { records, snapshot, .. } = data.session(key)?;
         let first = span.first(*snapshot);
         let wanted = records.iter().skip(first.saturating_sub(1) as usize).cloned();
-        Ok(Log { first, last: records.len() as Seq, records: (first..).zip(wanted).collect() })
+        Ok(StoredLog {
+            first,
+            last: records.len() as Seq,
+            records: (first..).zip(wanted).collect(),
+        })
     }
 
-    async fn list(&self, tenant: &TenantId, page: Page) -> StoreResult<Vec<String>> {
+    async fn list(&self, tenant: &TenantId, page: ListQuery) -> StoreResult<Vec<String>> {
         let data = self.data()?;
         Ok(data.tenants.get(tenant).map(|tenant| tenant.listings.page(page)).unwrap_or_default())
     }

@@ -1,14 +1,14 @@
 use std::ops::Bound;
 
 use async_trait::async_trait;
-use onbook_actors::ports::{Shelves, StoreResult};
+use onbook_actors::ports::{DocumentStore, StoreResult};
 use onbook_protocol::TenantId;
 
 use super::Memory;
 
 #[async_trait]
-impl Shelves for Memory {
-    async fn shelve(
+impl DocumentStore for Memory {
+    async fn put_document(
         &self,
         tenant: &TenantId,
         shelf: &'static str,
@@ -24,7 +24,7 @@ impl Shelves for Memory {
         Ok(())
     }
 
-    async fn shelved(
+    async fn documents(
         &self,
         tenant: &TenantId,
         shelf: &'static str,

@@ -1,13 +1,15 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use onbook_actors::ports::{Aged, Needed, StoreResult, StoredCatalog, Upkeep};
+use onbook_actors::ports::{
+    CatalogReferences, ExpiryCandidate, MaintenanceStore, StoreResult, StoredCatalog,
+};
 use onbook_protocol::{SessionId, TenantId};
 
 use super::{Memory, Session, Tenant};
 
 #[async_trait]
-impl Upkeep for Memory {
+impl MaintenanceStore for Memory {
     async fn tenants(&self) -> StoreResult<Vec<TenantId>> {
         let has_data = |Tenant { sessions, catalog, .. }: &Tenant| {
             !sessions.is_empty()
@@ -17,18 +19,18 @@ impl Upkeep for Memory {
         Ok(data.tenants.iter().filter(|(_, it)| has_data(it)).map(|(id, _)| id.clone()).collect())
     }
 
-    async fn aged(
+    async fn expiry_candidates(
         &self,
         tenant: &TenantId,
         before_ms: i64,
-        after: Option<Aged>,
+        after: Option<ExpiryCandidate>,
         limit: usize,
-    ) -> StoreResult<Vec<Aged>> {
+    ) -> StoreResult<Vec<ExpiryCandidate>> {
         let data = self.data()?;
         let Some(tenant) = data.tenants.get(tenant) else { return Ok(Vec::new()) };
         let aged = |(updated_ms, id): &(i64, SessionId)| {
             let Session { lease, owner, records, .. } = tenant.sessions.get(id)?;
-            Some(Aged {
+            Some(ExpiryCandidate {
                 id: id.clone(),
                 updated_ms: *updated_ms,
                 listing: tenant.listings.get(id)?,
@@ -41,10 +43,14 @@ impl Upkeep for Memory {
         Ok(rising.take_while(|(at, _)| *at < before_ms).filter_map(aged).take(limit).collect())
     }
 
-    async fn expire(&self, tenant: &TenantId, sessions: Vec<Aged>) -> StoreResult<Vec<SessionId>> {
+    async fn expire(
+        &self,
+        tenant: &TenantId,
+        sessions: Vec<ExpiryCandidate>,
+    ) -> StoreResult<Vec<SessionId>> {
         let mut data = self.data()?;
         let Some(tenant) = data.tenants.get_mut(tenant) else { return Ok(Vec::new()) };
-        let is_unchanged = |found: &Aged| {
+        let is_unchanged = |found: &ExpiryCandidate| {
             let now = tenant.sessions.get(&found.id);
             now.is_some_and(|it| (it.lease, it.records.len() as u64) == (found.lease, found.last))
         };
@@ -53,7 +59,7 @@ impl Upkeep for Memory {
         Ok(gone)
     }
 
-    async fn tidy(&self, tenant: &TenantId, needed: Needed) -> StoreResult<bool> {
+    async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool> {
         let mut data = self.data()?;
         let tenant = data.tenants.get_mut(tenant).filter(|it| it.generation() == needed.generation);
         if let Some(tenant) = tenant {

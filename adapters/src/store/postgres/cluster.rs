@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, pin::pin, sync::atomic::Ordering::Relaxed, time
 
 use async_trait::async_trait;
 use onbook_actors::ports::{
-    Cluster, News, SessionKey, Standing, StoreResult, Summons, Tally, Term,
+    BarrierResult, Cluster, ClusterEvent, ClusterUpdate, LeaseState, LeaseTerm, SessionKey,
+    StoreResult,
 };
 use onbook_protocol::{SessionId, TenantId};
 use tokio::time::{Instant, timeout_at};
@@ -39,7 +40,7 @@ const SETTLED: &str = "
         LEFT JOIN asks ON round = $1 AND node = waited
     WHERE answer IS NOT NULL OR waited NOT IN (SELECT id FROM nodes)";
 
-/// The mark is a snapshot, so each claim is found once, in whatever order transactions commit.
+/// The cursor is a snapshot, so each claim is found once, in whatever order transactions commit.
 const NEWS: &str = "
     SELECT pg_current_snapshot()::text, ARRAY(SELECT id FROM nodes ORDER BY id),
         coalesce(array_agg(tenant), '{}'), coalesce(array_agg(id), '{}')
@@ -79,30 +80,34 @@ impl Cluster for Postgres {
         self.shared.database.target.lease
     }
 
-    async fn news(&self, since: Option<&str>) -> StoreResult<News> {
+    async fn updates_since(&self, since: Option<&str>) -> StoreResult<ClusterUpdate> {
         let row = only(self.query(NEWS, &[&since]).await?)?;
         let nodes = row.get::<_, Vec<i64>>(1).into_iter().map(i64::cast_unsigned).collect();
         let (tenants, ids): (Vec<&str>, Vec<&str>) = (row.get(2), row.get(3));
         let key = |(tenant, session)| Ok(SessionKey { tenant: id(tenant)?, session: id(session)? });
         let claimed = tenants.into_iter().zip(ids).map(key).collect::<StoreResult<_>>()?;
-        Ok(News { mark: row.get(0), nodes, claimed })
+        Ok(ClusterUpdate { cursor: row.get(0), nodes, claimed })
     }
 
-    fn term(&self) -> Term {
+    fn term(&self) -> LeaseTerm {
         self.shared.node.id().cast_unsigned()
     }
 
-    fn standing(&self, term: Term) -> Standing {
-        self.shared.node.standing(term)
+    fn lease_state(&self, term: LeaseTerm) -> LeaseState {
+        self.shared.node.lease_state(term)
     }
 
-    async fn gather(&self, tenant: &TenantId, within: Duration) -> StoreResult<Tally> {
+    async fn converge_other_nodes(
+        &self,
+        tenant: &TenantId,
+        within: Duration,
+    ) -> StoreResult<BarrierResult> {
         let (deadline, tenant) = (Instant::now() + within, tenant.as_str());
         let theirs = int((within - HEAD_START.min(within / 4)).as_millis().min(u32::MAX.into()));
         let asked = only(self.query(ASK, &[&self.shared.node.id(), &tenant, &theirs]).await?)?;
         let (round, mut pending): (i64, Vec<i64>) = (asked.get(0), asked.get(1));
 
-        let mut tally = Tally::default();
+        let mut tally = BarrierResult::default();
         while !pending.is_empty() {
             let notice = pin!(self.shared.database.answered.notified());
             let is_last = Instant::now() >= deadline;
@@ -132,12 +137,12 @@ impl Cluster for Postgres {
         Ok(tally)
     }
 
-    async fn summons(&self) -> Option<Summons> {
+    async fn next_event(&self) -> Option<ClusterEvent> {
         let next = async { self.summons.lock().await.recv().await };
         self.shared.closing.run_until_cancelled(next).await.flatten()
     }
 
-    async fn answer(&self, round: u64, tally: Option<Tally>) {
+    async fn report_barrier(&self, round: u64, tally: Option<BarrierResult>) {
         let sql = "UPDATE asks SET answer = $3 WHERE round = $1 AND node = $2 AND answer IS NULL
                    RETURNING CASE WHEN awaited THEN pg_notify(current_schema(), 'answered') END";
         let (round, node) = (round.cast_signed(), &self.shared.node);

@@ -1,5 +1,5 @@
 use async_trait::async_trait;
-use onbook_actors::ports::{Keyring, StoreError, StoreResult, StoredToken, TokenCounts};
+use onbook_actors::ports::{StoreError, StoreResult, StoredToken, TokenCounts, TokenStore};
 use onbook_protocol::{Hash, TenantId};
 use tokio_postgres::Row;
 
@@ -9,7 +9,7 @@ use super::{
 };
 
 #[async_trait]
-impl Keyring for Postgres {
+impl TokenStore for Postgres {
     async fn add_token(&self, hash: Hash, token: StoredToken) -> StoreResult<()> {
         let sql = "WITH new AS (
                        INSERT INTO tokens VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1

@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use async_trait::async_trait;
-use onbook_actors::ports::{Ledger, StoreResult};
+use onbook_actors::ports::{StoreResult, UsageStore};
 use onbook_protocol::{Day, SessionId, TenantId, Usage, UsageGroup, UsageQuery, UsageTotal};
 use tokio_postgres::Row;
 
@@ -12,7 +12,7 @@ use super::{
 };
 
 #[async_trait]
-impl Ledger for Postgres {
+impl UsageStore for Postgres {
     async fn usage(
         &self,
         tenant: &TenantId,

@@ -16,7 +16,7 @@ mod writer;
 
 use std::{fmt, sync::Arc, thread, time::Duration};
 
-use onbook_actors::ports::{Lease, SessionKey, StoreError, StoreResult, Summons};
+use onbook_actors::ports::{ClusterEvent, Lease, SessionKey, StoreError, StoreResult};
 use onbook_protocol::{Error, ErrorCode, Result};
 use tokio::sync::{Mutex, RwLock, mpsc, oneshot};
 use tokio_postgres::Row;
@@ -53,7 +53,7 @@ const DROP_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Postgres {
     shared: Arc<Shared>,
     jobs: mpsc::Sender<Job>,
-    summons: Mutex<mpsc::Receiver<Summons>>,
+    summons: Mutex<mpsc::Receiver<ClusterEvent>>,
     /// Read for the length of each write that is not in a group.
     writing: RwLock<()>,
     /// Disconnected when the thread ends.
@@ -155,7 +155,7 @@ impl Postgres {
 }
 
 impl Shared {
-    async fn open(url: &str, summon: mpsc::Sender<Summons>) -> Result<Self> {
+    async fn open(url: &str, summon: mpsc::Sender<ClusterEvent>) -> Result<Self> {
         let database = Arc::new(Database::new(Target::parse(url)?));
         let secret = schema::prepare(&database).await?;
         let node = Node::enrol(&database, summon).await;

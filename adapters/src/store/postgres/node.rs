@@ -7,7 +7,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
-use onbook_actors::ports::{Ask, Standing, Summons, Term};
+use onbook_actors::ports::{BarrierRequest, ClusterEvent, LeaseState, LeaseTerm};
 use parking_lot::{Mutex, RwLock};
 use tokio::{
     sync::mpsc,
@@ -38,7 +38,7 @@ pub struct Node {
     line: Pool,
     tenure: RwLock<Tenure>,
     pub address: Mutex<Option<String>>,
-    summons: mpsc::Sender<Summons>,
+    summons: mpsc::Sender<ClusterEvent>,
     /// The rounds that have been passed on and not yet answered.
     pub answering: Mutex<BTreeSet<i64>>,
 }
@@ -52,7 +52,7 @@ struct Tenure {
 impl Node {
     pub async fn enrol(
         database: &Arc<Database>,
-        summons: mpsc::Sender<Summons>,
+        summons: mpsc::Sender<ClusterEvent>,
     ) -> Result<Self, Fault> {
         let node = Self {
             database: database.clone(),
@@ -69,11 +69,11 @@ impl Node {
         self.tenure.read().id
     }
 
-    pub fn standing(&self, term: Term) -> Standing {
+    pub fn lease_state(&self, term: LeaseTerm) -> LeaseState {
         match *self.tenure.read() {
-            Tenure { id, .. } if id.cast_unsigned() != term => Standing::Lost,
-            Tenure { sure_until, .. } if Instant::now() < sure_until => Standing::Held,
-            Tenure { .. } => Standing::Doubtful,
+            Tenure { id, .. } if id.cast_unsigned() != term => LeaseState::Lost,
+            Tenure { sure_until, .. } if Instant::now() < sure_until => LeaseState::Held,
+            Tenure { .. } => LeaseState::Doubtful,
         }
     }
 
@@ -122,7 +122,7 @@ impl Node {
         if id != now && id != 0 {
             tracing::warn!("this node's lease ran out, so other nodes may have its sessions");
             // A session that misses this finds out when it is next used.
-            let _ = self.summons.try_send(Summons::Deposed);
+            let _ = self.summons.try_send(ClusterEvent::LeaseLost);
         }
         self.pass_on(&rows);
         Ok(())
@@ -145,7 +145,11 @@ impl Node {
             let Some(round) = row.get::<_, Option<i64>>(0) else { continue };
             let Ok(tenant) = row.get::<_, &str>(1).parse() else { continue };
             let within = Duration::from_millis(row.get::<_, i64>(2).try_into().unwrap_or(0));
-            let ask = Summons::Converge(Ask { round: round.cast_unsigned(), tenant, within });
+            let ask = ClusterEvent::Converge(BarrierRequest {
+                round: round.cast_unsigned(),
+                tenant,
+                within,
+            });
             if !answering.contains(&round) && self.summons.try_send(ask).is_ok() {
                 answering.insert(round);
             }

@@ -1,7 +1,7 @@
 use async_trait::async_trait;
 use onbook_actors::ports::{
-    Batch, Cluster, Lease, Log, Page, SessionKey, Span, Store, StoreError, StoreResult,
-    StoredCatalog,
+    Batch, Cluster, Lease, ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult,
+    StoredCatalog, StoredLog,
 };
 use onbook_protocol::{Generation, Hash, TenantId, Text};
 
@@ -40,14 +40,14 @@ impl Store for Postgres {
         }
     }
 
-    async fn read(&self, key: &SessionKey, span: Span) -> StoreResult<Log> {
+    async fn read(&self, key: &SessionKey, span: LogRange) -> StoreResult<StoredLog> {
         let sql = "SELECT body, seq, last, snapshot
                    FROM sessions s LEFT JOIN LATERAL (
                        SELECT body, seq FROM records
                        WHERE slot = s.slot AND seq >= coalesce($3, snapshot, 1) ORDER BY seq
                    ) AS r ON true
                    WHERE tenant = $1 AND id = $2";
-        let first = (span != Span::SinceSnapshot).then(|| int(span.first(None)));
+        let first = (span != LogRange::SinceSnapshot).then(|| int(span.first(None)));
         let rows = self.query(sql, &[&key.tenant.as_str(), &key.session.as_str(), &first]).await?;
         let session = rows.first().ok_or(StoreError::NotFound)?;
         let first = span.first(session.get::<_, Option<i64>>(3).map(i64::cast_unsigned));
@@ -57,10 +57,10 @@ impl Store for Postgres {
             .collect();
         // A join does not promise to keep its input's order.
         records.sort_by_key(|(seq, _)| *seq);
-        Ok(Log { first, last, records })
+        Ok(StoredLog { first, last, records })
     }
 
-    async fn list(&self, tenant: &TenantId, page: Page) -> StoreResult<Vec<String>> {
+    async fn list(&self, tenant: &TenantId, page: ListQuery) -> StoreResult<Vec<String>> {
         let narrowest = match (&page.user, &page.cwd) {
             (Some(_), _) => "person IS NOT NULL AND sha256(person) = sha256($4)",
             (None, Some(_)) => "$4::bytea IS NULL AND sha256(cwd) = sha256($5)",

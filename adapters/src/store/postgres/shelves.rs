@@ -1,5 +1,5 @@
 use async_trait::async_trait;
-use onbook_actors::ports::{Shelves, StoreResult};
+use onbook_actors::ports::{DocumentStore, StoreResult};
 use onbook_protocol::TenantId;
 
 use super::{
@@ -8,8 +8,8 @@ use super::{
 };
 
 #[async_trait]
-impl Shelves for Postgres {
-    async fn shelve(
+impl DocumentStore for Postgres {
+    async fn put_document(
         &self,
         tenant: &TenantId,
         shelf: &'static str,
@@ -26,7 +26,7 @@ impl Shelves for Postgres {
         self.change(sql, &[&tenant, &shelf, &key, &body.as_bytes()]).await.map(drop)
     }
 
-    async fn shelved(
+    async fn documents(
         &self,
         tenant: &TenantId,
         shelf: &'static str,

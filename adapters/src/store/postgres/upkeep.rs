@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use onbook_actors::ports::{Aged, Lease, Needed, Parcel, StoreResult, StoredCatalog, Upkeep};
+use onbook_actors::ports::{
+    Bundle, CatalogReferences, ExpiryCandidate, Lease, MaintenanceStore, StoreResult, StoredCatalog,
+};
 use onbook_protocol::{Hash, Result, SessionId, TenantId};
 use tokio_postgres::Row;
 
@@ -14,7 +16,7 @@ use super::{
 };
 
 #[async_trait]
-impl Upkeep for Postgres {
+impl MaintenanceStore for Postgres {
     async fn tenants(&self) -> StoreResult<Vec<TenantId>> {
         let sql = "SELECT tenant FROM session_counts WHERE sessions > 0
                    UNION SELECT tenant FROM catalogs WHERE body <> $1 ORDER BY 1";
@@ -25,13 +27,13 @@ impl Upkeep for Postgres {
             .collect()
     }
 
-    async fn aged(
+    async fn expiry_candidates(
         &self,
         tenant: &TenantId,
         before_ms: i64,
-        after: Option<Aged>,
+        after: Option<ExpiryCandidate>,
         limit: usize,
-    ) -> StoreResult<Vec<Aged>> {
+    ) -> StoreResult<Vec<ExpiryCandidate>> {
         let sql = "SELECT l.id, updated_ms, slot, epoch, last,
                        EXISTS (SELECT FROM nodes WHERE nodes.id = owner), body
                    FROM listings l JOIN sessions USING (slot)
@@ -41,7 +43,7 @@ impl Upkeep for Postgres {
             after.as_ref().map_or((i64::MIN, ""), |it| (it.updated_ms, it.id.as_str()));
         let params: &Params = &[&tenant.as_str(), &time, &from, &before_ms, &int(limit)];
         let read = |row: &Row| {
-            Ok(Aged {
+            Ok(ExpiryCandidate {
                 id: id(row.get(0))?,
                 updated_ms: row.get(1),
                 listing: text(row, 6).unwrap_or_default(),
@@ -53,8 +55,13 @@ impl Upkeep for Postgres {
         self.scan(sql, params).await?.iter().map(read).collect()
     }
 
-    async fn expire(&self, tenant: &TenantId, sessions: Vec<Aged>) -> StoreResult<Vec<SessionId>> {
-        let column = |of: fn(&Aged) -> u64| Vec::from_iter(sessions.iter().map(of).map(int));
+    async fn expire(
+        &self,
+        tenant: &TenantId,
+        sessions: Vec<ExpiryCandidate>,
+    ) -> StoreResult<Vec<SessionId>> {
+        let column =
+            |of: fn(&ExpiryCandidate) -> u64| Vec::from_iter(sessions.iter().map(of).map(int));
         let [slots, epochs, lasts] =
             [column(|it| it.lease.slot), column(|it| it.lease.epoch), column(|it| it.last)];
         let params: &Params = &[&VERSION, &tenant.as_str(), &slots, &epochs, &lasts];
@@ -62,12 +69,12 @@ impl Upkeep for Postgres {
         gone.get::<_, Vec<&str>>(0).into_iter().map(id).collect()
     }
 
-    async fn tidy(&self, tenant: &TenantId, needed: Needed) -> StoreResult<bool> {
+    async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool> {
         let hashes: Vec<_> = needed.texts.iter().map(Hash::as_bytes).collect();
-        let keys: Vec<_> = needed.parcels.iter().map(String::as_bytes).collect();
+        let keys: Vec<_> = needed.bundles.iter().map(String::as_bytes).collect();
         let generation = int(needed.generation);
         let params: &Params =
-            &[&VERSION, &tenant.as_str(), &generation, &hashes, &Parcel::SHELF, &keys];
+            &[&VERSION, &tenant.as_str(), &generation, &hashes, &Bundle::COLLECTION, &keys];
         Ok(only(self.change("SELECT tidy_some($1, $2, $3, $4, $5, $6)", params).await?)?.get(0))
     }
 }

@@ -146,7 +146,7 @@ pub fn check_unused(db: &Connection, path: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn birthmark(db: &Connection, path: &Path) -> Result<Vec<u8>> {
+pub fn identity(db: &Connection, path: &Path) -> Result<Vec<u8>> {
     let select = db.query_row("SELECT bytes FROM birthmark", [], |row| row.get(0));
     select.map_err(|error| failed(path, &error))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use onbook_actors::ports::{Batch, Lease, Listing, SessionKey, StoreError, StoredCatalog};
+use onbook_actors::ports::{Batch, Lease, SessionKey, StoreError, StoredCatalog, StoredListing};
 use onbook_protocol::{Generation, Seq, TenantId, Text};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
@@ -144,7 +144,7 @@ impl<'a> Group<'a> {
             "UPDATE sessions SET last = ?, head = ?, snapshot = coalesce(?, snapshot) WHERE slot = ?",
             (last(batch), head, batch.snapshot, slot),
         )?;
-        if let Some(Listing { updated_ms, user, cwd, title, body }) = &batch.listing {
+        if let Some(StoredListing { updated_ms, user, cwd, title, body }) = &batch.listing {
             let (tenant, id) = (key.tenant.as_str(), key.session.as_str());
             let (cwd, title) = (cwd.as_os_str().as_encoded_bytes(), title.as_bytes());
             self.execute(

@@ -1,5 +1,5 @@
 use async_trait::async_trait;
-use onbook_actors::ports::{Keyring, StoreError, StoreResult, StoredToken, TokenCounts};
+use onbook_actors::ports::{StoreError, StoreResult, StoredToken, TokenCounts, TokenStore};
 use onbook_protocol::{Hash, TenantId};
 use rusqlite::{OptionalExtension, Row};
 
@@ -9,7 +9,7 @@ use super::{
 };
 
 #[async_trait]
-impl Keyring for Sqlite {
+impl TokenStore for Sqlite {
     async fn add_token(&self, hash: Hash, token: StoredToken) -> StoreResult<()> {
         self.change(move |group| {
             let sql = "INSERT OR IGNORE INTO tokens (hash, tenant, id, body) VALUES (?, ?, ?, ?)";

@@ -1,14 +1,14 @@
 use std::ops::Range;
 
 use async_trait::async_trait;
-use onbook_actors::ports::{Charge, Ledger, SessionKey, StoreResult};
+use onbook_actors::ports::{SessionKey, StoreResult, UsageCharge, UsageStore};
 use onbook_protocol::{Day, SessionId, TenantId, Usage, UsageGroup, UsageQuery, UsageTotal};
 use rusqlite::{Connection, Row};
 
 use super::{Outcome, Sqlite, group::Group, reader::parse};
 
 #[async_trait]
-impl Ledger for Sqlite {
+impl UsageStore for Sqlite {
     async fn usage(
         &self,
         tenant: &TenantId,
@@ -33,8 +33,8 @@ impl Ledger for Sqlite {
 }
 
 impl Group<'_> {
-    pub fn charge(&self, key: &SessionKey, charge: &Charge) -> rusqlite::Result<()> {
-        let Charge { day, user, model, usage: Usage { input, cached, output, .. } } = charge;
+    pub fn charge(&self, key: &SessionKey, charge: &UsageCharge) -> rusqlite::Result<()> {
+        let UsageCharge { day, user, model, usage: Usage { input, cached, output, .. } } = charge;
         let (tenant, session, day) = (key.tenant.as_str(), key.session.as_str(), day.number());
         self.execute(
             "INSERT INTO usage (tenant, day, user, session, model, requests, input, cached, output)

@@ -20,7 +20,8 @@ use std::{
 
 use async_trait::async_trait;
 use onbook_actors::ports::{
-    Batch, Lease, Log, Page, SessionKey, Span, Store, StoreError, StoreResult, StoredCatalog,
+    Batch, Lease, ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult, StoredCatalog,
+    StoredLog,
 };
 use onbook_protocol::{Generation, Hash, Result, TenantId, Text};
 use rusqlite::{Connection, ErrorCode};
@@ -67,7 +68,7 @@ impl Sqlite {
     /// [`StoreUnavailable`]: onbook_protocol::ErrorCode::StoreUnavailable
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let (path, db) = file::open(path.as_ref())?;
-        let (birthmark, owner) = (file::birthmark(&db, &path)?, Owner::beside(&path));
+        let (birthmark, owner) = (file::identity(&db, &path)?, Owner::beside(&path));
         let writer = Lane::new("onbook-write");
         writer.start(|| |jobs| writer::run(db, owner, jobs))?;
         Ok(Self {
@@ -144,12 +145,12 @@ impl Store for Sqlite {
         self.change(move |group| group.delete(&key)).await
     }
 
-    async fn read(&self, key: &SessionKey, span: Span) -> StoreResult<Log> {
+    async fn read(&self, key: &SessionKey, span: LogRange) -> StoreResult<StoredLog> {
         let key = key.clone();
         self.query(move |db| reader::log(db, &key, span)).await
     }
 
-    async fn list(&self, tenant: &TenantId, page: Page) -> StoreResult<Vec<String>> {
+    async fn list(&self, tenant: &TenantId, page: ListQuery) -> StoreResult<Vec<String>> {
         let tenant = tenant.clone();
         let lane = if page.search.is_some() { &self.scanner } else { &self.reader };
         self.read_on(lane, move |db| reader::listings(db, &tenant, &page)).await
@@ -193,7 +194,7 @@ impl Store for Sqlite {
         SqliteFile::paths(&self.path)
     }
 
-    fn birthmark(&self) -> &[u8] {
+    fn identity(&self) -> &[u8] {
         &self.birthmark
     }
 

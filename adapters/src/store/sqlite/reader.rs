@@ -2,7 +2,9 @@
 
 use std::{path::Path, str::FromStr};
 
-use onbook_actors::ports::{Log, Page, SessionKey, Span, StoreError, StoreResult, StoredCatalog};
+use onbook_actors::ports::{
+    ListQuery, LogRange, SessionKey, StoreError, StoreResult, StoredCatalog, StoredLog,
+};
 use onbook_protocol::{Error, Generation, Hash, TenantId, Text};
 use rusqlite::{Connection, OptionalExtension, Row, types::FromSqlError};
 use tokio::sync::{mpsc, oneshot};
@@ -39,7 +41,7 @@ fn at_one_moment<T>(db: &Connection, query: impl FnOnce(&Connection) -> Outcome<
     result
 }
 
-pub fn log(db: &Connection, key: &SessionKey, span: Span) -> Outcome<Log> {
+pub fn log(db: &Connection, key: &SessionKey, span: LogRange) -> Outcome<StoredLog> {
     let (chain, snapshot) = db
         .prepare_cached(
             "SELECT slot, last, head, snapshot FROM sessions WHERE tenant = ? AND id = ?",
@@ -51,10 +53,10 @@ pub fn log(db: &Connection, key: &SessionKey, span: Span) -> Outcome<Log> {
         .ok_or(StoreError::NotFound)?;
     let first = span.first(snapshot);
     let records = chain.map(db, first, |row| Ok((row.get(1)?, body(row)?)))?;
-    Ok(Log { first, last: chain.last, records })
+    Ok(StoredLog { first, last: chain.last, records })
 }
 
-pub fn listings(db: &Connection, tenant: &TenantId, page: &Page) -> Outcome<Vec<String>> {
+pub fn listings(db: &Connection, tenant: &TenantId, page: &ListQuery) -> Outcome<Vec<String>> {
     // `~` sorts after every id.
     let (time, id) = page.after.as_ref().map_or((i64::MAX, "~"), |(time, id)| (*time, id.as_str()));
     let narrowest = match (&page.user, &page.cwd) {

@@ -1,12 +1,12 @@
 use async_trait::async_trait;
-use onbook_actors::ports::{Shelves, StoreResult};
+use onbook_actors::ports::{DocumentStore, StoreResult};
 use onbook_protocol::TenantId;
 
 use super::{Sqlite, reader::body};
 
 #[async_trait]
-impl Shelves for Sqlite {
-    async fn shelve(
+impl DocumentStore for Sqlite {
+    async fn put_document(
         &self,
         tenant: &TenantId,
         shelf: &'static str,
@@ -30,7 +30,7 @@ impl Shelves for Sqlite {
         .await
     }
 
-    async fn shelved(
+    async fn documents(
         &self,
         tenant: &TenantId,
         shelf: &'static str,

@@ -4,7 +4,10 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use onbook_actors::ports::{Aged, Lease, Needed, SessionKey, StoreResult, StoredCatalog, Upkeep};
+use onbook_actors::ports::{
+    CatalogReferences, ExpiryCandidate, Lease, MaintenanceStore, SessionKey, StoreResult,
+    StoredCatalog,
+};
 use onbook_protocol::{Hash, SessionId, TenantId, Text};
 use rusqlite::{Connection, Row};
 
@@ -18,7 +21,7 @@ use super::{
 const TEXTS_PER_WRITE: usize = 256;
 
 #[async_trait]
-impl Upkeep for Sqlite {
+impl MaintenanceStore for Sqlite {
     async fn tenants(&self) -> StoreResult<Vec<TenantId>> {
         self.scan(|db| {
             let mut select = db.prepare(
@@ -32,13 +35,13 @@ impl Upkeep for Sqlite {
         .await
     }
 
-    async fn aged(
+    async fn expiry_candidates(
         &self,
         tenant: &TenantId,
         before_ms: i64,
-        after: Option<Aged>,
+        after: Option<ExpiryCandidate>,
         limit: usize,
-    ) -> StoreResult<Vec<Aged>> {
+    ) -> StoreResult<Vec<ExpiryCandidate>> {
         // To a stranger, this store's own sessions are a rival's too.
         let (tenant, stranger) = (tenant.clone(), Owner::beside(&self.path));
         self.scan(move |db| {
@@ -50,9 +53,9 @@ impl Upkeep for Sqlite {
             )?;
             let (time, id) =
                 after.as_ref().map_or((i64::MIN, ""), |it| (it.updated_ms, it.id.as_str()));
-            let read = |row: &Row| -> Outcome<Aged> {
+            let read = |row: &Row| -> Outcome<ExpiryCandidate> {
                 let owner: Option<i64> = row.get(5)?;
-                Ok(Aged {
+                Ok(ExpiryCandidate {
                     id: parse(row.get(6)?)?,
                     updated_ms: row.get(1)?,
                     listing: body(row)?,
@@ -69,11 +72,15 @@ impl Upkeep for Sqlite {
         .await
     }
 
-    async fn expire(&self, tenant: &TenantId, sessions: Vec<Aged>) -> StoreResult<Vec<SessionId>> {
+    async fn expire(
+        &self,
+        tenant: &TenantId,
+        sessions: Vec<ExpiryCandidate>,
+    ) -> StoreResult<Vec<SessionId>> {
         let tenant = tenant.clone();
         self.change(move |group| {
             let mut gone = Vec::new();
-            for Aged { id, lease, last, .. } in &sessions {
+            for ExpiryCandidate { id, lease, last, .. } in &sessions {
                 let disown = "UPDATE sessions SET owner = NULL
                               WHERE slot = ? AND epoch = ? AND last = ? AND tenant = ? AND id = ?";
                 let found = (lease.slot, lease.epoch, last, tenant.as_str(), id.as_str());
@@ -87,7 +94,7 @@ impl Upkeep for Sqlite {
         .await
     }
 
-    async fn tidy(&self, tenant: &TenantId, needed: Needed) -> StoreResult<bool> {
+    async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool> {
         let (whose, tenant, generation) = (tenant.clone(), tenant.clone(), needed.generation);
         let unused = self.scan(move |db| Ok(unused_texts(db, &whose, &needed)?)).await?;
         if unused.is_empty() {
@@ -132,7 +139,11 @@ pub fn hold_for_catalogs(
     Ok(())
 }
 
-fn unused_texts(db: &Connection, tenant: &TenantId, needed: &Needed) -> rusqlite::Result<Vec<i64>> {
+fn unused_texts(
+    db: &Connection,
+    tenant: &TenantId,
+    needed: &CatalogReferences,
+) -> rusqlite::Result<Vec<i64>> {
     let needed: BTreeSet<&[u8]> = needed.texts.iter().map(Hash::as_bytes).collect();
     let mut select = db.prepare_cached(
         "SELECT id, hash FROM catalog_texts c CROSS JOIN texts ON id = text WHERE c.tenant = ?",

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use onbook_actors::{Address, ports::StoredCatalog};
+use onbook_actors::{StoreLocation, ports::StoredCatalog};
 use onbook_protocol::{Error, ErrorCode, Hash, Result, TenantId};
 use rusqlite::{
     Connection, MAIN_DB, Row,
@@ -154,7 +154,7 @@ fn count_damaged(db: &Connection) -> rusqlite::Result<u64> {
     let records = "SELECT body, tenant, s.id, seq FROM records CROSS JOIN sessions s USING (slot)";
     let records = count(records, |row| {
         let (tenant, session) = (parse(row.get(1)?)?, parse(row.get(2)?)?);
-        Ok(Address::Record(&tenant, &session, row.get(3)?).matches(&body(row)?) == Some(true))
+        Ok(StoreLocation::Record(&tenant, &session, row.get(3)?).matches(&body(row)?) == Some(true))
     })?;
     let texts = count("SELECT body, hash FROM texts", |row| {
         Ok(Hash::of(body(row)?.as_bytes()).as_bytes() == row.get::<_, Vec<u8>>(1)?)

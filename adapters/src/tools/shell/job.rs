@@ -57,8 +57,8 @@ pub struct Job {
 }
 
 impl Job {
-    pub async fn start(script: String, reach: Reach, kernel: Option<Kernel>) -> io::Result<Self> {
-        spawn_blocking(move || Self::spawn(&script, &reach, kernel)).await?
+    pub async fn start(script: String, access: Reach, kernel: Option<Kernel>) -> io::Result<Self> {
+        spawn_blocking(move || Self::spawn(&script, &access, kernel)).await?
     }
 
     /// Gives the shell's status, or `None` if the time ran out.
@@ -111,7 +111,7 @@ impl Job {
         }
     }
 
-    fn spawn(script: &str, reach: &Reach, kernel: Option<Kernel>) -> io::Result<Self> {
+    fn spawn(script: &str, access: &Reach, kernel: Option<Kernel>) -> io::Result<Self> {
         let mut temp = tempfile::Builder::new();
         #[cfg(unix)]
         temp.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
@@ -119,17 +119,17 @@ impl Job {
 
         let mut command = shell(script, false);
         command
-            .current_dir(&reach.cwd)
+            .current_dir(&access.cwd)
             .envs([("TERM", "dumb"), ("GIT_TERMINAL_PROMPT", "0")])
-            .envs(reach.sandbox.variables())
+            .envs(access.sandbox.variables())
             .envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, temp.path())));
         let pipe = Box::new(merge_output(&mut command)?);
         let (process, rules) = match kernel {
             Some(kernel) => {
-                let (process, rules) = kernel.spawn(command, reach, temp.path())?;
+                let (process, rules) = kernel.spawn(command, access, temp.path())?;
                 (process, Some(rules))
             }
-            None if reach.read_only => return Err(io::Error::other("there is no sandbox here")),
+            None if access.read_only => return Err(io::Error::other("there is no sandbox here")),
             None => (Process::spawn(command)?, None),
         };
         Ok(Self { rules, process, pipe, temp: Temp(Some(temp)) })

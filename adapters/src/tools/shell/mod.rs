@@ -79,9 +79,9 @@ impl Tool for Shell {
             )));
         }
         let limit = args.timeout_ms.map_or(DEFAULT_TIMEOUT_MS, |ms| ms.get().min(MAX_TIMEOUT_MS));
-        let reach = Reach::of(context.caller(), &self.grounds, &self.sandbox);
-        let reach = Reach { read_only: context.is_read_only(), ..reach };
-        let job = Job::start(args.command, reach, self.kernel).await.map_err(|error| {
+        let access = Reach::of(context.caller(), &self.grounds, &self.sandbox);
+        let access = Reach { read_only: context.is_read_only(), ..access };
+        let job = Job::start(args.command, access, self.kernel).await.map_err(|error| {
             format!("The command could not start in {}: {error}", context.caller().cwd().display())
         })?;
         let rules = job.rules;

@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// machine has no sandbox, and commands run without one.
 pub async fn try_sandbox(sandbox: Sandbox) -> io::Result<bool> {
     let (cwd, temp, kernel) = (tempfile::tempdir()?, tempfile::tempdir()?, Kernel::probe());
-    let reach = Reach {
+    let access = Reach {
         grounds: Arc::new(Grounds::new(None, Vec::new())),
         sandbox: sandbox.into(),
         tenant: TenantId::default(),
@@ -30,7 +30,7 @@ pub async fn try_sandbox(sandbox: Sandbox) -> io::Result<bool> {
     command.current_dir(&cwd);
     let _output = merge_output(&mut command)?;
     let mut process = match kernel {
-        Some(kernel) => kernel.spawn(command, &reach, temp.path())?.0,
+        Some(kernel) => kernel.spawn(command, &access, temp.path())?.0,
         None => Process::spawn(command)?,
     };
     if let Some(mut gate) = process.child.stdin.take() {

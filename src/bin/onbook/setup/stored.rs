@@ -21,11 +21,11 @@ pub struct Stored(pub Map<String, Value>);
 pub struct Stamp(u64);
 
 impl Document for Stored {
-    const SHELF: &'static str = "settings";
+    const COLLECTION: &'static str = "settings";
 }
 
 impl Document for Stamp {
-    const SHELF: &'static str = "settings-stamp";
+    const COLLECTION: &'static str = "settings-stamp";
 }
 
 impl Shelf {
@@ -44,13 +44,16 @@ impl Shelf {
             let message = format!("a tenant's settings may have {MAX_BYTES} bytes");
             return Err(Error::new(ErrorCode::LimitExceeded, message));
         }
-        self.0.archive(id).shelve(String::new(), settings).await?;
+        self.0.archive(id).put_document(String::new(), settings).await?;
         self.announce().await
     }
 
     /// Has every process read its tenants' settings again.
     pub async fn announce(&self) -> Result<()> {
-        self.0.archive(&TenantId::default()).shelve(String::new(), &Stamp(fastrand::u64(..))).await
+        self.0
+            .archive(&TenantId::default())
+            .put_document(String::new(), &Stamp(fastrand::u64(..)))
+            .await
     }
 
     /// It costs one small read. One that is damaged counts as none, until the next change.
@@ -62,7 +65,7 @@ impl Shelf {
     }
 
     async fn only<T: Document>(&self, id: &TenantId) -> Result<Option<T>> {
-        Ok(self.0.archive(id).shelved(None, 1).await?.pop().map(|(_, entry)| entry.data))
+        Ok(self.0.archive(id).documents(None, 1).await?.pop().map(|(_, entry)| entry.data))
     }
 }
 

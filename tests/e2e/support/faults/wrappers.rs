@@ -11,11 +11,14 @@ use onbook::{
     Day, Error, PluginId, Result, SessionId, TenantId, UsageQuery, UsageTotal, async_trait,
 };
 use onbook_actors::ports::{
-    Aged, Batch, Files, Keyring, Lease, Ledger, Log, Needed, Page, Reach, SessionKey, Shelf,
-    Shelves, Source, Span, Staged, Store, StoreError, StoreResult, StoredCatalog, StoredToken,
-    TokenCounts, Upkeep,
+    Batch, CatalogReferences, DocumentStore, ExpiryCandidate, Files, Lease, ListQuery, LogRange,
+    MaintenanceStore, PluginSource, SessionKey, SkillLocation, StagedPlugin, Store, StoreError,
+    StoreResult, StoredCatalog, StoredLog, StoredToken, TenantAccess, TokenCounts, TokenStore,
+    UsageStore,
 };
-use onbook_protocol::{Blob, Command, FileChange, Generation, Hash, Library, Plugin, Skill, Text};
+use onbook_protocol::{
+    Blob, FileChange, Generation, Hash, Library, Plugin, PluginCommand, Skill, Text,
+};
 
 use super::{Call, Fault, Faults, Op};
 
@@ -95,13 +98,13 @@ impl<S: Store> Store for Faulty<S> {
         self.run(call_on(Op::Delete, key, &[]), self.inner.delete(key)).await
     }
 
-    async fn read(&self, key: &SessionKey, span: Span) -> StoreResult<Log> {
+    async fn read(&self, key: &SessionKey, span: LogRange) -> StoreResult<StoredLog> {
         let log = self.run(call_on(Op::Read, key, &[]), self.inner.read(key, span)).await?;
         self.faults.0.lock().records_read += log.records.len();
         Ok(log)
     }
 
-    async fn list(&self, tenant: &TenantId, page: Page) -> StoreResult<Vec<String>> {
+    async fn list(&self, tenant: &TenantId, page: ListQuery) -> StoreResult<Vec<String>> {
         self.run(call(Op::List), self.inner.list(tenant, page)).await
     }
 
@@ -140,7 +143,7 @@ impl<S: Store> Store for Faulty<S> {
 }
 
 #[async_trait]
-impl<S: Store> Ledger for Faulty<S> {
+impl<S: Store> UsageStore for Faulty<S> {
     async fn usage(
         &self,
         tenant: &TenantId,
@@ -156,7 +159,7 @@ impl<S: Store> Ledger for Faulty<S> {
 }
 
 #[async_trait]
-impl<S: Store> Keyring for Faulty<S> {
+impl<S: Store> TokenStore for Faulty<S> {
     async fn add_token(&self, hash: Hash, token: StoredToken) -> StoreResult<()> {
         self.run(call(Op::Keyring), self.inner.add_token(hash, token)).await
     }
@@ -179,50 +182,55 @@ impl<S: Store> Keyring for Faulty<S> {
 }
 
 #[async_trait]
-impl<S: Store> Shelves for Faulty<S> {
-    async fn shelve(
+impl<S: Store> DocumentStore for Faulty<S> {
+    async fn put_document(
         &self,
         tenant: &TenantId,
         shelf: &'static str,
         key: String,
         body: Option<String>,
     ) -> StoreResult<()> {
-        self.run(call(Op::Shelves), self.inner.shelve(tenant, shelf, key, body)).await
+        self.run(call(Op::Shelves), self.inner.put_document(tenant, shelf, key, body)).await
     }
 
-    async fn shelved(
+    async fn documents(
         &self,
         tenant: &TenantId,
         shelf: &'static str,
         before: Option<String>,
         limit: usize,
     ) -> StoreResult<Vec<(String, String)>> {
-        self.run(call(Op::Shelves), self.inner.shelved(tenant, shelf, before, limit)).await
+        self.run(call(Op::Shelves), self.inner.documents(tenant, shelf, before, limit)).await
     }
 }
 
 #[async_trait]
-impl<S: Store> Upkeep for Faulty<S> {
+impl<S: Store> MaintenanceStore for Faulty<S> {
     async fn tenants(&self) -> StoreResult<Vec<TenantId>> {
         self.run(call(Op::List), self.inner.tenants()).await
     }
 
-    async fn aged(
+    async fn expiry_candidates(
         &self,
         tenant: &TenantId,
         before_ms: i64,
-        after: Option<Aged>,
+        after: Option<ExpiryCandidate>,
         limit: usize,
-    ) -> StoreResult<Vec<Aged>> {
-        self.run(call(Op::List), self.inner.aged(tenant, before_ms, after, limit)).await
+    ) -> StoreResult<Vec<ExpiryCandidate>> {
+        self.run(call(Op::List), self.inner.expiry_candidates(tenant, before_ms, after, limit))
+            .await
     }
 
-    async fn expire(&self, tenant: &TenantId, sessions: Vec<Aged>) -> StoreResult<Vec<SessionId>> {
+    async fn expire(
+        &self,
+        tenant: &TenantId,
+        sessions: Vec<ExpiryCandidate>,
+    ) -> StoreResult<Vec<SessionId>> {
         self.run(call(Op::Delete), self.inner.expire(tenant, sessions)).await
     }
 
-    async fn tidy(&self, tenant: &TenantId, needed: Needed) -> StoreResult<bool> {
-        self.run(call(Op::Delete), self.inner.tidy(tenant, needed)).await
+    async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool> {
+        self.run(call(Op::Delete), self.inner.free_unused(tenant, needed)).await
     }
 }
 
@@ -230,11 +238,11 @@ impl<S: Store> Upkeep for Faulty<S> {
 impl<F: Files> Files for Faulty<F> {
     async fn stage_plugin(
         &self,
-        source: &Source,
-        reach: Reach<'_>,
+        source: &PluginSource,
+        access: TenantAccess<'_>,
         deadline: Duration,
-    ) -> Result<Option<Staged>> {
-        self.inner.stage_plugin(source, reach, deadline).await
+    ) -> Result<Option<StagedPlugin>> {
+        self.inner.stage_plugin(source, access, deadline).await
     }
 
     async fn read_plugin(&self, source: &Path, workspace: Option<&Path>) -> Result<Option<Plugin>> {
@@ -280,7 +288,7 @@ impl<F: Files> Files for Faulty<F> {
     async fn read_skill(
         &self,
         caller: &onbook::Caller,
-        shelf: Shelf<'_>,
+        shelf: SkillLocation<'_>,
         skill: &Skill,
         arguments: &str,
     ) -> Result<String> {
@@ -291,7 +299,7 @@ impl<F: Files> Files for Faulty<F> {
         &self,
         caller: &onbook::Caller,
         plugin: &Plugin,
-        command: &Command,
+        command: &PluginCommand,
         arguments: &str,
     ) -> Result<String> {
         self.inner.read_command(caller, plugin, command, arguments).await

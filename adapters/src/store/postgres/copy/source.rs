@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt::Display, path::Path};
 
-use onbook_actors::ports::{Parcel, StoredCatalog};
+use onbook_actors::ports::{Bundle, StoredCatalog};
 use onbook_protocol::{CatalogState, Entry, Error, ErrorCode, HoldsText, Result, TenantId};
 use rusqlite::{Connection, Row, types::ValueRef};
 use tokio_postgres::types::Type;
@@ -91,10 +91,15 @@ impl Source {
     fn files(&self, sink: Sink) -> Result<()> {
         self.each_catalog(|tenant, _, entry| {
             let (Some(entry), mut seen) = (entry, BTreeSet::new()) else { return Ok(()) };
-            let mut shelve = |content, parcel: Parcel| {
+            let mut shelve = |content, parcel: Bundle| {
                 let mut fresh = parcel.documents(content).filter(|it| seen.insert(it.0.clone()));
                 fresh.try_for_each(|(key, body)| {
-                    sink(vec![text(tenant.as_str()), text(Parcel::SHELF), text(key), text(body)])
+                    sink(vec![
+                        text(tenant.as_str()),
+                        text(Bundle::COLLECTION),
+                        text(key),
+                        text(body),
+                    ])
                 })
             };
             for plugin in &entry.data.plugins {
@@ -105,7 +110,7 @@ impl Source {
         })
     }
 
-    fn skills(&self, tenant: &TenantId, state: &CatalogState) -> Result<Option<Parcel>> {
+    fn skills(&self, tenant: &TenantId, state: &CatalogState) -> Result<Option<Bundle>> {
         let has_any = !state.tenant.skills.is_empty();
         has_any.then(|| self.disk.0.pack_skills(tenant, &state.tenant)).transpose()
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use onbook::{Diagnostic, Error, ErrorCode, Result, Runtime, SessionId, Severity, TenantId};
-use onbook_actors::ports::{Files, Parcels};
+use onbook_actors::ports::{BundleFiles, Files};
 use onbook_adapters::{Disk, folders};
 use onbook_protocol::Plugin;
 
@@ -46,7 +46,7 @@ pub async fn check_sessions(
     for id in ids {
         let (archive, mut after) = (runtime.archive(id), None);
         let mut replay_all = async || loop {
-            let mut page = archive.aged(i64::MAX, after.take()).await?;
+            let mut page = archive.expiry_candidates(i64::MAX, after.take()).await?;
             for session in page.iter().map(|it| &it.id) {
                 let verdict = archive.verify(session).await;
                 bar.inc(1);

@@ -56,22 +56,22 @@ impl Kernel {
     pub fn spawn(
         self,
         command: Command,
-        reach: &Reach,
+        access: &Reach,
         temp: &Path,
     ) -> io::Result<(Process, &'static str)> {
-        let paths = Paths::of(reach)?;
+        let paths = Paths::of(access)?;
         let mut ruleset = ruleset().map_err(io::Error::other)?;
         paths.grant(&mut ruleset, temp).map_err(io::Error::other)?;
         let runtime = Handle::current();
         let process = Process::spawn_by(command, |command| {
             on_passing_thread(|| {
                 let _runtime = runtime.enter();
-                self.confine_thread(ruleset, reach.read_only)?;
+                self.confine_thread(ruleset, access.read_only)?;
                 command.spawn()
             })
         })?;
         let usual = if paths.splits_cwd() { SPLIT } else { USUAL };
-        Ok((process, if reach.read_only { READ_ONLY } else { usual }))
+        Ok((process, if access.read_only { READ_ONLY } else { usual }))
     }
 
     fn confine_thread(self, ruleset: RulesetCreated, read_only: bool) -> io::Result<()> {

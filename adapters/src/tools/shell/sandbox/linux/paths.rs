@@ -29,7 +29,7 @@ type Rights = BitFlags<AccessFs>;
 
 /// A command's reach, with links resolved.
 pub struct Paths<'a> {
-    reach: &'a Reach,
+    access: &'a Reach,
     /// The working directory, then the further folders.
     roots: Vec<PathBuf>,
     /// The workspace that the tenant is confined to.
@@ -41,23 +41,23 @@ pub struct Paths<'a> {
 }
 
 impl<'a> Paths<'a> {
-    pub fn of(reach: &'a Reach) -> io::Result<Self> {
-        let fence = reach.workspace.as_deref().map(Path::canonicalize).transpose()?;
-        let further = reach.folders.iter().filter_map(real);
-        let roots: Vec<_> = [reach.cwd.canonicalize()?].into_iter().chain(further).collect();
+    pub fn of(access: &'a Reach) -> io::Result<Self> {
+        let fence = access.workspace.as_deref().map(Path::canonicalize).transpose()?;
+        let further = access.folders.iter().filter_map(real);
+        let roots: Vec<_> = [access.cwd.canonicalize()?].into_iter().chain(further).collect();
         if fence.as_ref().is_some_and(|top| !roots.iter().all(|root| root.starts_with(top))) {
             return Err(io::Error::other("a folder of the session leads out of the workspace"));
         }
         let mut private = Vec::new();
-        for path in reach.grounds.private() {
+        for path in access.grounds.private() {
             let mut links = Vec::new();
             private.push(resolve(path, &mut links));
             private.append(&mut links);
         }
-        let workspace = reach.grounds.workspace(&reach.tenant);
+        let workspace = access.grounds.workspace(&access.tenant);
         let workspace =
             workspace.and_then(real).filter(|top| roots.iter().any(|root| root.starts_with(top)));
-        Ok(Self { reach, roots, fence, private, workspace })
+        Ok(Self { access, roots, fence, private, workspace })
     }
 
     pub fn splits_cwd(&self) -> bool {
@@ -65,7 +65,7 @@ impl<'a> Paths<'a> {
     }
 
     pub fn grant(&self, rules: &mut RulesetCreated, temp: &Path) -> Result<(), RulesetError> {
-        let Reach { grounds, sandbox, tenant, read_only, .. } = self.reach;
+        let Reach { grounds, sandbox, tenant, read_only, .. } = self.access;
         let read = AccessFs::from_read(NEWEST);
         // A new device node would be a way to the disk.
         let write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
