@@ -1,62 +1,63 @@
-//! Onbook's actors, the decisions they make and the ports they call.
+//! Sessions, agents and the plugin service are independent actors.
 //!
-//! This crate knows no files, HTTP or SQL: it reaches the outside only through [`ports`].
+//! | Actor | Owns | Receives |
+//! | --- | --- | --- |
+//! | `PluginService` | A tenant's catalog, settings and MCP servers | `ServiceCommand` |
+//! | `SessionActor` | A session's log, queues, pending inputs and subscribers | `Command` |
+//! | `Agent` | Its binding and its turn | `AgentMessage` |
+//! | `ContextHookActor` | The context hooks and the modes' texts | `Reconcile` |
 //!
-//! Invariants:
-//! - The log is the truth. Durable state changes only by applying a committed record, with the
-//!   same function that replays it.
-//! - Whoever writes to a log decides while holding its pen, so a decision is never stale.
-//! - No handler waits in its mailbox, and every wait on the outside has a deadline.
-//! - Nothing here is random or depends on hash order, so a seeded run repeats exactly.
+//! Actors share immutable values, metrics, permits and the registries of addresses, and nothing
+//! else. No handler waits, and every wait on the outside has a timeout. Nothing is random or depends
+//! on hash order, so a seeded run repeats exactly.
 //!
-//! Each module below uses only those that come before it.
-
-/// Declares actor messages that carry their own reply channel, or need none.
-macro_rules! messages {
-    ($($name:ty),*) => {
-        $(impl actix::Message for $name {
-            type Result = ();
-        })*
-    };
-}
-pub(crate) use messages;
+//! This crate knows no files, HTTP or SQL: it reaches the outside only through [`ports`]. Each
+//! module below uses only those that come before it.
 
 pub mod ports;
 
-mod host;
+mod guard;
+mod interner;
+mod limiter;
+mod metrics;
 
-mod log;
+mod config;
+mod event_channel;
+mod state;
 
 mod prompt;
+mod store;
 
 mod inspect;
-
-mod realm;
-
-mod plugins;
+mod tenant;
 
 mod context;
+mod convergence;
+mod plugins;
 
-mod scope;
+mod commands;
+mod workers;
 
-mod calls;
+mod hooks;
+
+mod tools;
 
 mod agent;
-
-mod worker;
 
 mod session;
 
 mod runtime;
 
-pub use context::{Belief, builtin_modes};
-pub use host::{
-    Metrics, MetricsSnapshot, RuntimeDeps, Settings, TenantConfig, TenantDefaults, TokenQuota,
-};
-pub use log::{AccessTokens, Document, Expired, StoreLocation, TenantStore};
-pub use plugins::{CatalogEdit, InMemoryPlugin};
+pub use commands::{Attached, Steered};
+pub use config::{RuntimeConfig, RuntimeDeps, Settings, TenantConfig, TenantDefaults, TokenQuota};
+pub use context::builtin_modes;
+pub use event_channel::{EventReceiver, EventSender};
+pub use metrics::{Metrics, MetricsSnapshot};
+pub use plugins::{CatalogEdit, ConfigChange, InMemoryPlugin};
 pub use prompt::{PLUGINS_BUDGET, SOURCE_BUDGET, plugin_block};
-pub use runtime::{ConfigChange, Engine, TenantHandle};
-pub use scope::{EventReceiver, EventSender};
-pub use session::{Attached, LiveStatus, NewSession, SessionHandle, Steered, TurnHandle};
-pub use worker::Threads;
+pub use runtime::{Engine, TenantHandle};
+pub use session::{LiveStatus, NewSession, SessionHandle, TurnHandle};
+pub use store::{
+    AccessTokens, Document, StoreLocation, TenantStore, decode_catalog, encode_catalog, expiry::Expired,
+};
+pub use workers::Threads;

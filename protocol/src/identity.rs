@@ -5,7 +5,7 @@ use std::fmt;
 use crate::{
     error::codes,
     ids::TenantId,
-    plugins::changes::{Author, Via},
+    catalog::history::{Author, Via},
     time::Moment,
 };
 

@@ -1,53 +1,26 @@
-//! The vocabulary of Onbook: ids, messages, events, stored records and error codes.
+//! Onbook's shared types: ids, messages, events, stored records and error codes.
 //!
 //! This crate is data only. It does no I/O and knows nothing of actors, providers or SQL.
 //! Everything reachable from [`Record`] or [`CatalogState`] is a stored format: changing its
 //! serialised shape needs a new [`FORMAT_VERSION`] and a migration.
 
-mod conversation;
+mod catalog;
+mod encoded;
 mod error;
 mod identity;
 mod ids;
 mod limits;
-mod log;
+mod message;
 pub mod methods;
 mod mode;
-mod plugins;
+mod record;
 mod text;
 mod time;
 mod views;
 
-pub use conversation::{
-    brief::SummaryRequest,
-    media::{Media, Part},
-    message::{
-        Answer, Block, Body, Message, Reminder, ReminderReason, ToolCall, ToolResult, Topic, Usage,
-    },
-    message_view::{MessageView, Origin, PartView, Role},
-    permission::{Approval, Permission},
-    tool::{
-        Blob, Diff, FileChange, Preview, ToolEnd, ToolFilter, ToolKind, ToolSet, ToolSpec, ToolUse,
-        Tools,
-    },
-    transcript::Transcript,
-};
-pub use error::{Error, ErrorCode, Result};
-pub use identity::{Identity, Token, UserRole};
-pub use ids::{AgentId, CallId, Generation, MessageId, ModeId, PluginId, Seq, SessionId, TenantId};
-pub use limits::Limits;
-pub use log::{
-    binding::{Binding, CatalogVersion, Rebinding, Segment, SegmentSource, SystemPrompt},
-    record::{Entry, FORMAT_VERSION, Placement, Prune, Purpose, Record, Setting},
-    state::{
-        AgentState, ApprovedPlan, Metadata, RemovedReminder, SessionHeader, SessionStartOutput,
-        SessionState, StagedRevert, StepState, TokenCount,
-    },
-};
-pub use mode::{Effect, Mode, OnStale, PluginUpdates};
-pub use plugins::{
-    catalog::{CatalogState, Library, Plugin, PluginCommand, PluginFormat, Profile, Skill},
-    changes::{Action, Author, PastChange, PastReport, Via},
+pub use catalog::{
     diagnostic::{Diagnostic, Severity},
+    history::{Action, Author, PastChange, PastReport, Via},
     hook::{CommandHook, HookEvent},
     mcp::{McpServer, Transport},
     progress::Progress,
@@ -55,8 +28,38 @@ pub use plugins::{
         Budget, BudgetBlock, Change, ChangeKind, CommandSummary, Mutation, PluginList,
         PluginSummary, Report,
     },
+    state::{CatalogState, Library, Plugin, PluginCommand, PluginFormat, Profile, Skill},
 };
-pub use text::{Hash, HoldsText, Text, WeakText};
+pub use encoded::{Encoded, EncodedValue, TextEncoding};
+pub use error::{Error, ErrorCode, Result};
+pub use identity::{Identity, Token, UserRole};
+pub use ids::{AgentId, CallId, Generation, MessageId, ModeId, PluginId, Seq, SessionId, TenantId};
+pub use limits::Limits;
+pub use message::{
+    body::{
+        Answer, Block, Body, Message, Reminder, ReminderReason, ToolCall, ToolResult, Topic, Usage,
+    },
+    media::{Media, Part},
+    permission::{Approval, InputAddress, Permission},
+    tool_set::{RequestTools, ToolDefinition, ToolFilter, ToolSet, ToolSpec},
+    tool_use::{Diff, Preview, ToolEnd, ToolKind, ToolUse},
+    view::{MessageView, Origin, PartView, Role},
+};
+pub use mode::{Effect, Mode, OnStale, PluginUpdates};
+pub use record::{
+    binding::{Binding, CatalogVersion, Rebinding, Segment, SegmentSource, SystemPrompt},
+    encodings::{FILE_ANNOTATION, PLUGIN_ANNOTATION, named_blocks},
+    entry::{Entry, FORMAT_VERSION, Placement, Prune, Purpose, Record, Setting},
+    file_change::{Blob, FileChange},
+    fingerprints::{Fingerprint, Fingerprints, Section},
+    listing::Listing,
+    snapshot::{
+        AgentSnapshot, ApprovedPlan, Grant, Metadata, RemovedReminder, SessionHeader,
+        SessionStartOutput, Snapshot, StagedRevert, StepState, TokenCount,
+    },
+    summary_request::SummaryRequest,
+};
+pub use text::{Hash, HoldsText, Text, TextValue};
 pub use time::{Day, Moment};
 pub use views::{
     event::{Event, Outcome, StopReason, Stored, Update, UsageUpdate, Warning, WarningCode},

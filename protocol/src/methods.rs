@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    conversation::message::Usage,
+    message::body::Usage,
     error::ErrorCode,
     identity::UserRole,
     ids::{Generation, MessageId, ModeId, Seq, SessionId},
-    plugins::{
-        changes::PastChange,
+    catalog::{
+        history::PastChange,
         report::{PluginList, Report},
     },
     views::{

@@ -4,7 +4,7 @@ use std::{
     fmt,
     ops::Deref,
     str::FromStr,
-    sync::{Arc, LazyLock, OnceLock, Weak},
+    sync::{Arc, LazyLock, OnceLock},
 };
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
@@ -60,7 +60,7 @@ serde_as_string!(Hash);
 /// It serialises as a string. On its way to and from a store, large text is swapped for a
 /// [reference](Self::reference), which serialises as `{"hash": …}`.
 #[derive(Clone)]
-pub struct Text(Arc<Inner>);
+pub struct Text(pub Arc<TextValue>);
 
 impl Default for Text {
     fn default() -> Self {
@@ -70,10 +70,10 @@ impl Default for Text {
 }
 
 #[derive(Default)]
-struct Inner {
+pub struct TextValue {
     text: Box<str>,
     is_reference: bool,
-    /// Kept here so that a request can be laid out without touching the text.
+    /// Cached, so that building a request does not have to read the text.
     has_words: bool,
     hash: OnceLock<Hash>,
     /// The text with JSON's escapes, or `None` if it needs none.
@@ -81,9 +81,9 @@ struct Inner {
 }
 
 impl Text {
-    /// A stand-in for the text with this hash. It reads as empty.
+    /// A reference to the stored text with this hash. Its own content is empty.
     pub fn reference(hash: Hash) -> Self {
-        Self(Arc::new(Inner { is_reference: true, hash: hash.into(), ..Inner::default() }))
+        Self(Arc::new(TextValue { is_reference: true, hash: hash.into(), ..TextValue::default() }))
     }
 
     pub fn is_reference(&self) -> bool {
@@ -113,18 +113,6 @@ impl Text {
         escaped.as_deref().unwrap_or(self)
     }
 
-    pub fn downgrade(&self) -> WeakText {
-        WeakText(Arc::downgrade(&self.0))
-    }
-}
-
-/// A handle that does not keep its text in memory.
-pub struct WeakText(Weak<Inner>);
-
-impl WeakText {
-    pub fn upgrade(&self) -> Option<Text> {
-        self.0.upgrade().map(Text)
-    }
 }
 
 impl Deref for Text {
@@ -138,7 +126,7 @@ impl Deref for Text {
 impl From<String> for Text {
     fn from(text: String) -> Self {
         let has_words = !text.trim_start().is_empty();
-        Self(Arc::new(Inner { text: text.into(), has_words, ..Inner::default() }))
+        Self(Arc::new(TextValue { text: text.into(), has_words, ..TextValue::default() }))
     }
 }
 
@@ -210,7 +198,7 @@ impl<'de> Deserialize<'de> for Text {
 
 /// Stored data whose large texts can be swapped for references and back.
 ///
-/// A field that is not visited merely stays inline.
+/// A field that is not visited stays inline.
 pub trait HoldsText {
     fn visit_text(&mut self, visit: &mut dyn FnMut(&mut Text));
 }
@@ -223,12 +211,14 @@ impl HoldsText for Text {
 
 impl<T: HoldsText> HoldsText for Option<T> {
     fn visit_text(&mut self, visit: &mut dyn FnMut(&mut Text)) {
-        self.iter_mut().for_each(|item| item.visit_text(visit));
+        self.as_mut_slice().visit_text(visit);
     }
 }
 
 impl<T: HoldsText> HoldsText for [T] {
     fn visit_text(&mut self, visit: &mut dyn FnMut(&mut Text)) {
-        self.iter_mut().for_each(|item| item.visit_text(visit));
+        for item in self {
+            item.visit_text(visit);
+        }
     }
 }

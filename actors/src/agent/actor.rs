@@ -1,172 +1,183 @@
-//! The agent actor. Its turns and refreshes run beside its mailbox, never in it.
+//! The agent actor. Its I/O runs beside its mailbox, so a refresh gets through during a turn.
 
-use std::{rc::Rc, sync::Arc};
+use std::rc::Rc;
 
 use actix::{
-    Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, MessageResult, Recipient,
-    ResponseActFuture, WrapFuture, fut,
+    Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, WrapFuture,
 };
-use onbook_protocol::{AgentId, Error, ErrorCode, Outcome, Rebinding, Record, Result, Warning};
+use onbook_protocol::{AgentId, Error, ErrorCode, Event, Hash, Outcome, Result, Warning};
 use tracing::{Instrument, field};
 
 use super::{
-    footing::{Demand, Following, Footing},
-    messages::{GetFooting, Refresh, Run, Stop},
-    requester::Requester,
-    turn,
+    binding::{AgentBinding, RefreshRequest, Refreshed},
+    phase::Phase,
+    runner::TurnRunner,
+    turn::Turn,
+    turn_state::TurnState,
 };
 use crate::{
-    prompt::{Catalog, Place},
-    scope::{Petition, Scope, refresh_failed},
+    commands::{Command, RunRequest, SessionLink, TurnContext, refresh_failed},
+    prompt::RefreshKind,
 };
 
 pub struct Agent {
     id: AgentId,
-    scope: Rc<Scope>,
-    session: Recipient<Petition>,
-    footing: Footing,
-    /// The lists of skipped plugins that it has warned about.
-    oversized: Vec<Warning>,
-    /// Whether it has warned that its profile is gone. The name never changes.
-    missed_profile: bool,
+    link: Rc<SessionLink>,
+    phase: Phase,
+    /// Why the last refresh failed, if it did.
+    refresh_failure: Option<Error>,
+    /// The warnings that are raised only once while the agent is in memory.
+    raised: Vec<Warning>,
+    /// The versions of plugins whose `SessionStart` hooks have run since the last compaction.
+    started_plugins: Vec<Hash>,
+    was_told_to_stop: bool,
 }
 
-impl Agent {
-    pub fn new(
-        id: AgentId,
-        scope: Rc<Scope>,
-        session: Recipient<Petition>,
-        footing: Footing,
-    ) -> Self {
-        Self { id, scope, session, footing, oversized: Vec::new(), missed_profile: false }
-    }
+pub enum AgentMessage {
+    /// The agent's binding, and a warning about it that the session has already raised.
+    Replayed(AgentBinding, Option<Warning>),
+    /// The agent answers with `Command::Refreshed`, unless it is replaying.
+    Refresh(RefreshRequest),
+    Run(RunRequest),
+    /// Stops at once, and drops whatever the agent is doing.
+    Stop,
+}
 
-    /// Warns, once for each list of plugins, that their text was left out of this agent's prompt.
-    pub fn note_skipped(&mut self, catalog: &Catalog) {
-        if let Some(warning) = catalog.oversized().filter(|new| !self.oversized.contains(new)) {
-            self.scope.warn(self.id, warning.clone());
-            self.oversized.push(warning);
-        }
-    }
-
-    fn refreshed(&mut self, demand: Demand, result: Result<Option<Refreshed>>) -> Result<()> {
-        match result {
-            Ok(None) => self.footing.failure = None,
-            Ok(Some(Refreshed { footing, catalog })) => {
-                self.footing = footing;
-                self.note_skipped(&catalog);
-            }
-            // It was ended while it waited for the pen.
-            Err(cause) if cause.code() == ErrorCode::AgentNotFound => {}
-            Err(cause) => {
-                let is_missing = cause.code() == ErrorCode::ProfileNotFound;
-                if !(is_missing && std::mem::replace(&mut self.missed_profile, true)) {
-                    self.scope.warn(self.id, refresh_failed(&cause));
-                }
-                self.footing.failed(demand, cause.clone());
-                return Err(cause);
-            }
-        }
-        Ok(())
-    }
+impl Message for AgentMessage {
+    type Result = ();
 }
 
 impl Actor for Agent {
     type Context = Context<Self>;
 }
 
-impl Handler<Refresh> for Agent {
-    type Result = ResponseActFuture<Self, Result<()>>;
-
-    fn handle(&mut self, Refresh(demand): Refresh, _: &mut Context<Self>) -> Self::Result {
-        let Self { id, scope, footing, .. } = &*self;
-        if behind(scope, *id, footing, demand).is_ok_and(|found| found.is_none()) {
-            return Box::pin(fut::ready(self.refreshed(demand, Ok(None))));
-        }
-        let (tenant, session) = (scope.realm.tenant(), &scope.journal.id);
-        let span = tracing::debug_span!("refresh", %tenant, %session, agent = %id, generation = field::Empty);
-        let work = refresh(scope.clone(), *id, footing.clone(), demand).instrument(span);
-        Box::pin(work.into_actor(self).map(move |result, agent, _| agent.refreshed(demand, result)))
-    }
-}
-
-impl Handler<Run> for Agent {
-    type Result = ResponseActFuture<Self, Result<Outcome>>;
-
-    fn handle(&mut self, Run { task, cancel }: Run, ctx: &mut Context<Self>) -> Self::Result {
-        let (scope, session) = (self.scope.clone(), self.session.clone());
-        let span = tracing::info_span!(
-            parent: None,
-            "turn",
-            tenant = %scope.realm.tenant(),
-            session = %scope.journal.id,
-            agent = %self.id
-        );
-        let requester = Requester::new(scope, self.id, ctx.address().recipient(), session, cancel);
-        Box::pin(turn::run(requester, task).instrument(span).into_actor(self))
-    }
-}
-
-impl Handler<GetFooting> for Agent {
-    type Result = MessageResult<GetFooting>;
-
-    fn handle(&mut self, _: GetFooting, _: &mut Context<Self>) -> Self::Result {
-        MessageResult(self.footing.clone())
-    }
-}
-
-impl Handler<Stop> for Agent {
+impl Handler<AgentMessage> for Agent {
     type Result = ();
 
-    fn handle(&mut self, _: Stop, ctx: &mut Context<Self>) {
-        ctx.stop();
+    fn handle(&mut self, message: AgentMessage, ctx: &mut Context<Self>) {
+        match message {
+            AgentMessage::Replayed(binding, warning) => {
+                self.raised.extend(warning);
+                if self.phase.finish_replay(binding) {
+                    self.link.send(Command::Converge(RefreshKind::Follow, None));
+                }
+            }
+            AgentMessage::Refresh(request) => self.refresh(request, ctx),
+            AgentMessage::Run(request) => self.start_turn(request, ctx),
+            AgentMessage::Stop => {
+                self.was_told_to_stop = true;
+                ctx.stop();
+            }
+        }
     }
 }
 
-struct Refreshed {
-    footing: Footing,
-    catalog: Arc<Catalog>,
-}
+impl Agent {
+    pub fn start(id: AgentId, link: Rc<SessionLink>) -> Addr<Self> {
+        Actor::start(Self {
+            id,
+            link,
+            phase: Phase::START,
+            refresh_failure: None,
+            raised: Vec::new(),
+            started_plugins: Vec::new(),
+            was_told_to_stop: false,
+        })
+    }
 
-/// The newest catalog and how to follow it, if the agent is behind it.
-fn behind(
-    scope: &Scope,
-    id: AgentId,
-    footing: &Footing,
-    demand: Demand,
-) -> Result<Option<(Arc<Catalog>, Following)>> {
-    let catalog = scope.realm.catalog();
-    scope.journal.read_agent(id, |session, agent| {
-        let how = Following { session: scope.realm.plugin_updates(session), demand };
-        footing.is_behind(agent, how, &catalog).then_some((catalog, how))
-    })
-}
-
-async fn refresh(
-    scope: Rc<Scope>,
-    id: AgentId,
-    footing: Footing,
-    demand: Demand,
-) -> Result<Option<Refreshed>> {
-    let project = scope.project().await?;
-    let mut pen = scope.journal.pen().await?;
-    // The catalog is taken only now, so that no wait above can lead to an older binding.
-    let Some((catalog, how)) = behind(&scope, id, &footing, demand)? else { return Ok(None) };
-    tracing::Span::current().record("generation", catalog.stamp.generation);
-    let (footing, binding) = scope.journal.read_agent(id, |session, agent| {
-        let place = Place::new(
-            &scope.realm.host,
-            &scope.realm.archive,
-            &project,
-            &session.header.cwd,
-            agent.binding.anchor,
+    fn refresh(&mut self, request: RefreshRequest, ctx: &mut Context<Self>) {
+        let Some(binding) = self.phase.begin_refresh() else { return };
+        let id = self.id;
+        let link = &self.link;
+        let kind = request.kind;
+        if !binding.needs_refresh(&request, &link.tenant.snapshot().catalog) {
+            return self.finish_refresh(kind, Ok(Refreshed::Unchanged));
+        }
+        let span = tracing::debug_span!(
+            "refresh",
+            tenant = %link.tenant.id(),
+            session = %link.id(),
+            agent = %id,
+            generation = field::Empty
         );
-        let parent = session.lineage(id).nth(1).map(|parent| &parent.binding.tools);
-        let (footing, binding) =
-            footing.refresh(agent, how, &catalog, &Place { parent, ..place })?;
-        Ok::<_, Error>((footing, binding.map(|new| Rebinding::between(&agent.binding, new))))
-    })??;
-    let bound = binding.map(|binding| Record::BindingUpdated { agent: id, binding });
-    pen.commit(Vec::from_iter(bound)).await?;
-    Ok(Some(Refreshed { footing, catalog }))
+        let work = binding.clone().refresh(link.clone(), id, request).instrument(span);
+        ctx.spawn(work.into_actor(self).map(move |result, agent, _| agent.finish_refresh(kind, result)));
+    }
+
+    fn finish_refresh(&mut self, kind: RefreshKind, result: Result<Refreshed>) {
+        let Some(binding) = self.phase.binding() else { return };
+        self.refresh_failure = result.as_ref().err().cloned();
+        let answer = match result {
+            Ok(Refreshed::Unchanged) => Some(Ok(())),
+            Ok(Refreshed::Updated(updated, oversized)) => {
+                *binding = updated;
+                if let Some(warning) = oversized.filter(|warning| !self.raised.contains(warning)) {
+                    self.warn_once(warning);
+                }
+                Some(Ok(()))
+            }
+            Ok(Refreshed::PolicyChanged) => None,
+            Err(cause) => {
+                // After a reload the profile must be looked up again, even if the reload failed.
+                if kind == RefreshKind::Reload {
+                    binding.cache.pinned = None;
+                }
+                let warning = refresh_failed(&cause);
+                if cause.code() != ErrorCode::ProfileNotFound {
+                    self.warn(warning);
+                } else if self.raised.iter().all(|raised| raised.code != warning.code) {
+                    self.warn_once(warning);
+                }
+                Some(Err(cause))
+            }
+        };
+        self.link.send(Command::Refreshed(self.id, answer));
+    }
+
+    fn start_turn(&mut self, RunRequest { kind, cancel, reply }: RunRequest, ctx: &mut Context<Self>) {
+        self.phase.set_turn(Some(Turn::new(&kind, self.link.tenant.settings())));
+        let context = TurnContext { link: self.link.clone(), agent: self.id, cancel };
+        let runner = TurnRunner::new(context, kind, std::mem::take(&mut self.started_plugins), reply);
+        self.run_state(runner.into(), ctx);
+    }
+
+    /// Does the work of the turn's state, and then gives its result to the turn.
+    fn run_state(&mut self, mut runner: Box<TurnRunner>, ctx: &mut Context<Self>) {
+        let Some(turn) = self.phase.turn() else { return };
+        if let TurnState::Ended(result) = &turn.state {
+            let outcome = result.clone().map(|stop| Outcome::new(stop, turn.text.to_string(), runner.usage));
+            self.phase.set_turn(None);
+            self.started_plugins = runner.started_plugins;
+            let _ = runner.reply.send(outcome);
+            return;
+        }
+        let state = turn.state.clone();
+        let span = runner.span.clone();
+        let work = async move { (runner.perform(state).await, runner) };
+        ctx.spawn(work.instrument(span).into_actor(self).map(|(event, runner), agent, ctx| {
+            let Some(turn) = agent.phase.turn() else { return };
+            if let Some(warning) = turn.advance(event, agent.refresh_failure.as_ref()) {
+                agent.warn(warning);
+            }
+            agent.run_state(runner, ctx);
+        }));
+    }
+
+    fn warn_once(&mut self, warning: Warning) {
+        self.raised.push(warning.clone());
+        self.warn(warning);
+    }
+
+    fn warn(&self, warning: Warning) {
+        self.link.send(Command::Emit(self.id, Event::Warning(warning)));
+    }
+}
+
+/// An agent that stops without being told to has panicked, and its session must return by replay.
+impl Drop for Agent {
+    fn drop(&mut self) {
+        if !self.was_told_to_stop {
+            self.link.send(Command::Crashed);
+        }
+    }
 }

@@ -1,20 +1,16 @@
-//! An agent: one binding and one history, kept up with the catalog and driven through turns.
+//! The agent actor: it owns one binding, and runs one turn at a time.
 
 mod actor;
+mod binding;
 mod compaction;
-mod footing;
-mod messages;
-mod openers;
-mod outfit;
-mod patience;
-mod refusal;
-mod requester;
+mod phase;
+mod prepare;
+mod prune;
 mod retry;
+mod runner;
 mod stream;
 mod turn;
-mod window;
+mod turn_state;
 
-pub use actor::Agent;
-pub use footing::{Demand, Footing};
-pub use messages::{GetFooting, Prompt, Refresh, Run, Stop, Task};
-pub use outfit::accept_prompt;
+pub use actor::{Agent, AgentMessage};
+pub use binding::{AgentBinding, RefreshRequest};

@@ -18,8 +18,12 @@ impl Retries {
         Self { allowed, used: 0, waited: Duration::ZERO }
     }
 
-    /// The wait before the next attempt, or `None` to give up. A server that asks for more
-    /// patience than we have is not asked again early.
+    pub fn reset(&mut self) {
+        *self = Self::new(self.allowed);
+    }
+
+    /// The wait before the next attempt, or `None` to give up. If the server asks for a
+    /// longer wait than is allowed, the request fails rather than being sent early.
     pub fn next(&mut self, hint: Option<Duration>, random: u64) -> Option<Duration> {
         let backoff = FIRST_WAIT.saturating_mul(2_u32.saturating_pow(self.used)).min(LONGEST_WAIT);
         let jittered = backoff.mul_f64(0.5 + (random % 1000) as f64 / 2000.0);

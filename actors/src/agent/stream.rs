@@ -1,43 +1,44 @@
-//! Gathers one attempt's stream into an answer.
+//! Reads one attempt's stream into an answer.
 
 use futures_util::StreamExt;
-use onbook_protocol::{Answer, Block, CallId, Event, Seq, StopReason, Text, Usage};
+use onbook_protocol::{Answer, Block, CallId, Event, StopReason, Text, Usage};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    calls::tidy_call,
-    host::Settings,
+    config::Settings,
     ports::{Delta, DeltaStream, Failure, ModelError},
+    tools::normalise_call,
 };
 
 /// All that an attempt produced, and how it ended.
-pub struct Attempt {
+pub struct StreamedAnswer {
     pub end: Result<StopReason, ModelError>,
     pub usage: Option<Usage>,
-    drafts: Vec<Draft>,
+    blocks: Vec<PartialBlock>,
     bytes: usize,
     calls: usize,
 }
 
-enum Draft {
+enum PartialBlock {
     Text(String),
     Reasoning { text: String, seal: Option<String> },
     Call { index: usize, name: String, arguments: String },
 }
 
-impl Attempt {
+impl StreamedAnswer {
     /// Reads `stream` to its end, unless it stalls or is cancelled. `show` sees each piece.
-    pub async fn gather(
+    pub async fn read(
         mut stream: DeltaStream,
         settings: &Settings,
         cancel: &CancellationToken,
         show: impl Fn(Event),
     ) -> Self {
         let cut_short = ModelError::transient("the model's answer broke off");
-        let mut attempt =
-            Self { end: Err(cut_short), usage: None, drafts: Vec::new(), bytes: 0, calls: 0 };
-        let (stall, cancelled) = (sleep(settings.model_timeout), cancel.cancelled());
+        let mut answer =
+            Self { end: Err(cut_short), usage: None, blocks: Vec::new(), bytes: 0, calls: 0 };
+        let stall = sleep(settings.model_timeout);
+        let cancelled = cancel.cancelled();
         tokio::pin!(stall, cancelled);
         let end = loop {
             let delta = tokio::select! {
@@ -50,46 +51,45 @@ impl Attempt {
                 }
             };
             match delta {
-                None => return attempt,
+                None => return answer,
                 Some(Err(error)) => break Err(error),
-                Some(Ok(delta)) => attempt.add(delta, &show),
+                Some(Ok(delta)) => answer.add(delta, &show),
             }
-            if attempt.bytes > settings.limits.message_bytes {
+            if answer.bytes > settings.limits.message_bytes {
                 let message = format!("the answer passed {} bytes", settings.limits.message_bytes);
                 break Err(ModelError::new(Failure::Permanent, message));
             }
-            if attempt.calls > CallId::PER_ANSWER {
+            if answer.calls > CallId::PER_ANSWER {
                 let message = format!("the answer made more than {} calls", CallId::PER_ANSWER);
                 break Err(ModelError::new(Failure::Permanent, message));
             }
             if let Some(later) = Instant::now().checked_add(settings.model_timeout) {
                 stall.as_mut().reset(later);
             }
-            // A model that is always ready must not keep its worker to itself.
+            // A model that is always ready must not starve the worker's other tasks.
             tokio::task::consume_budget().await;
         };
-        Self { end, ..attempt }
+        Self { end, ..answer }
     }
 
     /// What goes into the history. Nothing does if the attempt failed or has nothing to say,
-    /// since providers refuse empty messages. Calls get their ids from the record at `seq`.
-    pub fn answer(self, model: Text, seq: Seq) -> Option<Answer> {
+    /// since providers refuse empty messages. The session gives the calls their ids.
+    pub fn into_answer(self, model: Text) -> Option<Answer> {
         // An answer that was stopped may have been stopped in the middle of a call.
         let is_whole = self.end.ok()? == StopReason::EndTurn;
-        let mut ids = (0..).map(|position| CallId::at(seq, position));
-        let blocks = self.drafts.into_iter().filter_map(|draft| match draft {
-            Draft::Text(text) if text.trim().is_empty() => None,
-            Draft::Text(text) => Some(Block::Text(text.into())),
-            Draft::Reasoning { text, seal } => {
+        let blocks = self.blocks.into_iter().filter_map(|block| match block {
+            PartialBlock::Text(text) if text.trim().is_empty() => None,
+            PartialBlock::Text(text) => Some(Block::Text(text.into())),
+            PartialBlock::Reasoning { text, seal } => {
                 Some(Block::Reasoning { text: text.into(), seal: seal.map(Into::into) })
             }
-            Draft::Call { name, arguments, .. } => {
-                Some(Block::Call(tidy_call(ids.next().filter(|_| is_whole)?, &name, arguments)))
+            PartialBlock::Call { name, arguments, .. } => {
+                is_whole.then(|| Block::Call(normalise_call(CallId::at(0, 0), &name, arguments)))
             }
         });
         let blocks: Box<[_]> = blocks.collect();
-        let says_something = blocks.iter().any(|block| !matches!(block, Block::Reasoning { .. }));
-        says_something.then_some(Answer { model, blocks })
+        let has_content = blocks.iter().any(|block| !matches!(block, Block::Reasoning { .. }));
+        has_content.then_some(Answer { model, blocks })
     }
 
     fn add(&mut self, delta: Delta, show: impl Fn(Event)) {
@@ -97,26 +97,26 @@ impl Attempt {
             Delta::Text(piece) | Delta::Reasoning(piece) if piece.is_empty() => {}
             Delta::Text(piece) => {
                 self.bytes += piece.len();
-                match self.drafts.last_mut() {
-                    Some(Draft::Text(text)) => text.push_str(&piece),
-                    _ => self.drafts.push(Draft::Text(piece.clone())),
+                match self.blocks.last_mut() {
+                    Some(PartialBlock::Text(text)) => text.push_str(&piece),
+                    _ => self.blocks.push(PartialBlock::Text(piece.clone())),
                 }
                 show(Event::Text(piece));
             }
             Delta::Reasoning(piece) => {
                 self.bytes += piece.len();
-                match self.drafts.last_mut() {
-                    Some(Draft::Reasoning { text, seal: None }) => text.push_str(&piece),
-                    _ => self.drafts.push(Draft::Reasoning { text: piece.clone(), seal: None }),
+                match self.blocks.last_mut() {
+                    Some(PartialBlock::Reasoning { text, seal: None }) => text.push_str(&piece),
+                    _ => self.blocks.push(PartialBlock::Reasoning { text: piece.clone(), seal: None }),
                 }
                 show(Event::Reasoning(piece));
             }
             Delta::Seal(new) => {
-                self.bytes += new.len() + size_of::<Draft>();
-                match self.drafts.last_mut() {
-                    Some(Draft::Reasoning { seal: seal @ None, .. }) => *seal = Some(new),
+                self.bytes += new.len() + size_of::<PartialBlock>();
+                match self.blocks.last_mut() {
+                    Some(PartialBlock::Reasoning { seal: seal @ None, .. }) => *seal = Some(new),
                     _ => {
-                        self.drafts.push(Draft::Reasoning { text: String::new(), seal: Some(new) })
+                        self.blocks.push(PartialBlock::Reasoning { text: String::new(), seal: Some(new) })
                     }
                 }
             }
@@ -128,8 +128,8 @@ impl Attempt {
 
     fn add_to_call(&mut self, index: usize, name: String, arguments: String) {
         self.bytes += name.len() + arguments.len();
-        for draft in self.drafts.iter_mut().rev() {
-            if let Draft::Call { index: known, name: so_far, arguments: json } = draft
+        for block in self.blocks.iter_mut().rev() {
+            if let PartialBlock::Call { index: known, name: so_far, arguments: json } = block
                 && *known == index
             {
                 so_far.push_str(&name);
@@ -137,6 +137,6 @@ impl Attempt {
             }
         }
         self.calls += 1;
-        self.drafts.push(Draft::Call { index, name, arguments });
+        self.blocks.push(PartialBlock::Call { index, name, arguments });
     }
 }

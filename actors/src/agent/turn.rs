@@ -1,233 +1,327 @@
-//! The turn loop: ask, store, run the calls, and ask again while something waits for an answer.
+//! A turn as a state machine. [`Turn::advance`] is its transition function, and does no I/O.
 
-use onbook_protocol::{
-    AgentId, Answer, Body, Error, ErrorCode, Outcome, Prune, Record, Result, StopReason,
-    WarningCode,
-};
+use std::{mem, time::Duration};
+
+use onbook_protocol::{Error, ErrorCode, OnStale, Result, StopReason, Text, Warning, WarningCode};
 
 use super::{
-    compaction::compact,
-    messages::Task,
-    refusal,
-    requester::{Ask, Halt, Reply, Requester},
+    compaction::{Summariser, SummaryProgress},
+    prune::PruneCause,
+    retry::Retries,
+    turn_state::{CatalogWait, CompactionStage, ModelReply, RequestOptions, TurnEvent, TurnState},
 };
 use crate::{
-    calls::close_step,
-    ports::{Failure, HookDecision, HookOutput, HookPayload, ModelError},
+    commands::{Rejection, TurnKind, refresh_failed},
+    config::Settings,
+    ports::{Failure, ModelError},
 };
 
-pub async fn run(mut requester: Requester, task: Task) -> Result<Outcome> {
-    let mut text = String::new();
-    let stop = match perform(&mut requester, task, &mut text).await {
-        Ok(stop) => stop,
-        Err(Halt::Cancelled) => StopReason::Cancelled,
-        Err(halt) => {
-            let error = explain(halt);
-            // A prompt that a hook refused began no turn that could fail.
-            if error.code() != ErrorCode::Forbidden {
-                let (code, error) = (&error.code().to_string(), &error.to_string());
-                report(&requester, HookPayload::StopFailure { code, error }).await;
-            }
-            return Err(error);
-        }
-    };
-    if stop == StopReason::Cancelled {
-        report(&requester, HookPayload::Interrupt).await;
-    }
-    Ok(Outcome::new(stop, text, requester.usage))
+pub struct Turn {
+    pub state: TurnState,
+    /// The text of the last answer.
+    pub text: Text,
+    steps_left: usize,
+    was_continued: bool,
+    /// Each step may compact once before its request, and once after an overflow.
+    may_compact_early: bool,
+    may_compact_after_overflow: bool,
+    compaction: Option<(CompactionCause, Option<Box<Summariser>>)>,
+    retries: Retries,
+    freshness: Freshness,
+    may_update_tools: bool,
+    on_stale: OnStale,
+    convergence_timeout: Duration,
+    /// What the transition that is being made has to announce.
+    warning: Option<Warning>,
 }
 
-async fn perform(
-    requester: &mut Requester,
-    task: Task,
-    text: &mut String,
-) -> Result<StopReason, Halt> {
-    let compacts = matches!(task, Task::Compact);
-    if let Task::Prompt(prompt) = task {
-        requester.prompt = Some(prompt);
-        if requester.read(|session, _| session.staged.is_some())? {
-            // Committing a revert cannot be undone, so a prompt that will be refused must not.
-            requester.scope.realm.admit_request().await?;
-            Box::pin(requester.screen_prompt()).await?;
-        }
-    }
-    settle(requester).await?;
-    if compacts {
-        if compact(requester, "manual").await? {
-            // The prompt cache is gone, so this is the time to fold in deferred changes.
-            requester.catch_up(requester.deadline()).await?;
-        }
-        return Ok(StopReason::EndTurn);
-    }
-    let (start, mut held_back) = (requester.scope.journal.last_seq(), false);
-    for _ in 0..requester.scope.settings().limits.turn_steps {
-        let Reply { stop, answer } = step(requester).await?;
-        *text = answer.as_ref().map(Answer::text).unwrap_or_default();
-        let calls: Vec<_> = answer.iter().flat_map(Answer::calls).collect();
-        if !calls.is_empty() {
-            let halted = Box::pin(requester.dispatch(&calls)).await?;
-            if requester.is_cancelled() {
-                return Err(Halt::Cancelled);
-            }
-            if halted {
-                return Ok(StopReason::EndTurn);
-            }
-        } else if stop != StopReason::EndTurn {
-            if stop == StopReason::Refusal {
-                Box::pin(refusal::take_back(requester, start)).await?;
-            }
-            return Ok(stop);
-        } else if !requester.read(|_, agent| agent.awaited)? {
-            if may_stop(requester, text, held_back).await? {
-                return Ok(stop);
-            }
-            held_back = true;
+#[derive(Debug, PartialEq)]
+enum CompactionCause {
+    Manual,
+    NearWindow,
+    /// With the provider's message.
+    Overflow(String),
+}
+
+/// How far a request has got in waiting for the catalog.
+#[derive(Clone, Copy, PartialEq)]
+enum Freshness {
+    Unchecked,
+    /// A round has run since the request began.
+    Refreshed,
+    /// It goes ahead even if it is behind. That has been announced.
+    Stale,
+}
+
+impl Turn {
+    pub fn new(kind: &TurnKind, settings: &Settings) -> Self {
+        Self {
+            state: TurnState::Starting,
+            text: Text::default(),
+            steps_left: settings.limits.turn_steps,
+            was_continued: false,
+            may_compact_early: true,
+            may_compact_after_overflow: true,
+            compaction: (*kind == TurnKind::Compact).then_some((CompactionCause::Manual, None)),
+            retries: Retries::new(settings.model_retries),
+            freshness: Freshness::Unchecked,
+            may_update_tools: true,
+            on_stale: settings.on_stale,
+            convergence_timeout: settings.convergence_timeout,
+            warning: None,
         }
     }
-    Ok(StopReason::MaxSteps)
-}
 
-/// Asks the hooks. If one wants the turn to go on, its reason is stored for the model.
-async fn may_stop(requester: &Requester, answer: &str, again: bool) -> Result<bool, Halt> {
-    let agent = requester.agent;
-    let subagent =
-        requester.read(|_, agent| agent.parent.map(|_| agent.binding.profile.clone()))?;
-    let payload = match &subagent {
-        Some(profile) => HookPayload::SubagentStop { profile, answer, again },
-        None => HookPayload::Stop { answer, again },
-    };
-    let HookOutput { decision: HookDecision::Block(why), end_turn: None, .. } =
-        requester.fire(payload).await?
-    else {
-        return Ok(true);
-    };
-    let reason =
-        Body::Synthetic(format!("A plugin's hook says that you are not done: {why}").into());
-    let mut pen = requester.scope.journal.pen().await?;
-    requester.scope.commit(&mut pen, vec![Record::said(agent, reason)]).await?;
-    Ok(false)
-}
+    /// Moves to the state that follows `event`, and returns any warning to raise.
+    /// `refresh_failure` is why the agent's last refresh failed, if it did.
+    pub fn advance(&mut self, event: TurnEvent, refresh_failure: Option<&Error>) -> Option<Warning> {
+        use TurnEvent::*;
+        use TurnState::*;
 
-/// Tells the hooks how a turn has ended. A subagent's end is part of its parent's turn.
-async fn report(requester: &Requester, payload: HookPayload<'_>) {
-    if requester.read(|_, agent| agent.parent.is_none()).unwrap_or(false) {
-        requester.scope.fire_briefly(requester.agent, payload).await;
-    }
-}
+        self.state = match (mem::replace(&mut self.state, Starting), event) {
+            (Ending(result), _) => Ended(result),
+            (_, Cancelled) => end(Ok(StopReason::Cancelled)),
 
-/// Leaves the history ready for a request: no step open, no revert staged, and no subagent left
-/// over from a crash.
-async fn settle(requester: &Requester) -> Result<()> {
-    let mut pen = requester.scope.journal.pen().await?;
-    let records = requester.read(|session, agent| match requester.prompt {
-        _ if agent.id != AgentId::MAIN || session.staged.is_none() => Ok(close_step(agent)),
-        Some(_) => Ok(vec![Record::RevertCommitted]),
-        None => Err(Error::new(ErrorCode::Busy, "a revert is staged; commit or clear it first")),
-    })??;
-    let orphans = requester.read(|session, agent| {
-        let orphans =
-            session.agents().filter(|other| agent.parent.is_none() && other.parent.is_some());
-        orphans
-            .flat_map(|orphan| {
-                close_step(orphan).into_iter().chain([Record::AgentEnded { agent: orphan.id }])
-            })
-            .collect()
-    })?;
-    requester.scope.commit(&mut pen, [orphans, records].concat()).await
-}
+            (AwaitingCatalog(wait), event) => self.after_catalog_wait(wait, event),
+            (_, Failed(error)) => self.fail(error),
 
-/// One request, with at most one compaction before it and one after an overflow.
-async fn step(requester: &mut Requester) -> Result<Reply, Halt> {
-    let (mut make_room, mut may_overflow) = (true, true);
-    fit_media(requester).await?;
-    loop {
-        let asked = match requester.ask(Ask::Step { make_room }).await {
-            Err(Halt::Unfit(refusal)) => match lighten(requester, refusal).await {
-                Ok(()) => continue,
-                Err(halt) => Err(halt),
-            },
-            other => other,
+            (Starting, Done) if self.compaction.is_some() => self.compact(CompactionCause::Manual),
+            (Starting, Done) => self.next_step(),
+            (Preparing { .. } | UpdatingTools, Done) => self.request(),
+            (Requesting(options), Done) => Streaming { is_step: options.summary.is_none() },
+            (Requesting(_), Rejected { why, is_late }) => self.after_rejection(why, is_late, refresh_failure),
+            (Streaming { is_step: true }, Answered(reply)) => self.after_answer(reply),
+            (Streaming { is_step: false }, Answered(reply)) => self.after_summary(reply),
+            (Streaming { .. }, ModelFailed { error, jitter }) => self.after_model_error(error, jitter),
+            (BackingOff(_), Done) => self.attempt(),
+
+            (Pruning(_), Done) => self.new_request(),
+            (Pruning(PruneCause::Overflow(message)), Nothing) => self.fail(overflow_error(&message)),
+            (Pruning(PruneCause::Refused(error)), Nothing) if error.failure == Failure::TooLarge => {
+                self.after_overflow(error.message)
+            }
+            (Pruning(PruneCause::Refused(error)), Nothing) => self.fail(model_error(error)),
+
+            (Compacting(CompactionStage::Begin { .. }), CompactionPlanned(summariser)) => {
+                self.compaction = self.compaction.take().map(|(cause, _)| (cause, Some(summariser)));
+                self.new_request()
+            }
+            (Compacting(CompactionStage::Begin { .. }), Nothing) => self.after_compaction(false),
+            (Compacting(CompactionStage::Finish { .. }), Done) => self.after_compaction(true),
+
+            (RunningTools, CallsWaiting) => Waiting,
+            (Waiting, Done) => RunningTools,
+            (RunningTools, Done) => self.next_step(),
+            (RunningTools, StoppedByHook) | (Stopping { .. }, Done) => end(Ok(StopReason::EndTurn)),
+            (Stopping { .. }, ContinuedByHook) => {
+                self.was_continued = true;
+                self.next_step()
+            }
+            (Retracting, Done) => end(Ok(StopReason::Refusal)),
+            _ => end(Err(unexpected_state())),
         };
-        match asked {
-            Err(Halt::Crowded) => match compact(requester, "auto").await {
-                Ok(_) => {}
-                Err(Halt::Cancelled) => return Err(Halt::Cancelled),
-                // The request may fit all the same.
-                Err(halt) => {
-                    requester.warn(WarningCode::CompactionFailed, explain(halt).to_string())
-                }
-            },
-            Err(Halt::Overflow(refusal)) => {
-                let compacted =
-                    std::mem::take(&mut may_overflow) && compact(requester, "auto").await?;
-                if !compacted {
-                    // A file may cost far more tokens than its size suggests.
-                    if !has_files(requester)? {
-                        return Err(Halt::Overflow(refusal));
-                    }
-                    prune(requester, Prune::Files, &refusal).await?;
-                }
+        self.warning.take()
+    }
+
+    fn next_step(&mut self) -> TurnState {
+        let Some(steps_left) = self.steps_left.checked_sub(1) else {
+            return end(Ok(StopReason::MaxSteps));
+        };
+        self.steps_left = steps_left;
+        self.may_compact_early = true;
+        self.may_compact_after_overflow = true;
+        self.new_request()
+    }
+
+    fn new_request(&mut self) -> TurnState {
+        self.retries.reset();
+        self.attempt()
+    }
+
+    /// Every attempt is prepared again, so a retry has the newest catalog too.
+    fn attempt(&mut self) -> TurnState {
+        self.freshness = Freshness::Unchecked;
+        self.may_update_tools = true;
+        TurnState::Preparing { is_step: self.summariser().is_none() }
+    }
+
+    fn request(&mut self) -> TurnState {
+        TurnState::Requesting(RequestOptions {
+            summary: self.summariser().map(Summariser::next_request),
+            allow_stale: self.freshness == Freshness::Stale,
+            may_compact: self.may_compact_early,
+            may_update_tools: self.may_update_tools,
+        })
+    }
+
+    fn after_rejection(&mut self, why: Rejection, is_late: bool, refresh_failure: Option<&Error>) -> TurnState {
+        match (why, refresh_failure) {
+            (Rejection::Behind(known), Some(cause)) if self.freshness == Freshness::Refreshed => {
+                TurnState::AwaitingCatalog(CatalogWait::Repair(known, cause.clone()))
             }
-            done => return done,
+            (Rejection::Behind(_), _) if is_late => self.after_timeout(Self::request),
+            (Rejection::Behind(_), _) => TurnState::AwaitingCatalog(CatalogWait::Round),
+            (Rejection::CatalogMoved(known), _) => TurnState::AwaitingCatalog(CatalogWait::Sync(known)),
+            (Rejection::ToolsOutdated, _) if is_late && self.freshness != Freshness::Stale => {
+                self.after_timeout(Self::update_tools)
+            }
+            (Rejection::ToolsOutdated, _) => self.update_tools(),
+            (Rejection::NearWindow, _) => self.compact(CompactionCause::NearWindow),
+            (Rejection::Cancelled, _) => end(Ok(StopReason::Cancelled)),
+            (Rejection::PolicyChanged, _) => end(Err(unexpected_state())),
         }
-        make_room = false;
+    }
+
+    /// Even a request with a stale prompt gets the newest hooks and servers, but only once.
+    fn update_tools(&mut self) -> TurnState {
+        self.may_update_tools = self.freshness != Freshness::Stale;
+        TurnState::UpdatingTools
+    }
+
+    fn after_catalog_wait(&mut self, wait: CatalogWait, event: TurnEvent) -> TurnState {
+        match (wait, event) {
+            (wait, TurnEvent::Done) => {
+                let is_round = wait == CatalogWait::Round;
+                self.freshness = if is_round { Freshness::Refreshed } else { Freshness::Unchecked };
+                self.request()
+            }
+            // The agent has already warned of its failed refresh.
+            (CatalogWait::Repair(_, cause), _) => self.go_stale(&cause.to_string(), None, Self::request),
+            (_, TurnEvent::Failed(cause)) => {
+                self.go_stale(&cause.to_string(), Some(refresh_failed(&cause)), Self::request)
+            }
+            _ => self.after_timeout(Self::request),
+        }
+    }
+
+    fn after_timeout(&mut self, then: fn(&mut Self) -> TurnState) -> TurnState {
+        let cause = format!("the latest plugin change had not arrived after {:?}", self.convergence_timeout);
+        let message = format!("going on with the last good system prompt: {cause}");
+        self.go_stale(&cause, Some(Warning::new(WarningCode::ConvergenceTimeout, message)), then)
+    }
+
+    fn go_stale(&mut self, cause: &str, warning: Option<Warning>, then: fn(&mut Self) -> TurnState) -> TurnState {
+        if self.on_stale == OnStale::Fail {
+            let message = format!("the system prompt is out of date and on_stale is \"fail\": {cause}");
+            return self.fail(Error::new(ErrorCode::StaleBinding, message));
+        }
+        self.warning = warning;
+        self.freshness = Freshness::Stale;
+        then(self)
+    }
+
+    fn after_answer(&mut self, reply: ModelReply) -> TurnState {
+        self.text = reply.text;
+        match reply.stop {
+            _ if reply.has_calls => TurnState::RunningTools,
+            StopReason::EndTurn if reply.owes_answer => self.next_step(),
+            StopReason::EndTurn => TurnState::Stopping { answer: self.text.clone(), again: self.was_continued },
+            StopReason::Refusal => TurnState::Retracting,
+            stop => end(Ok(stop)),
+        }
+    }
+
+    fn after_model_error(&mut self, error: ModelError, jitter: u64) -> TurnState {
+        if self.summariser().is_some_and(|summariser| summariser.recover_from(error.failure)) {
+            return self.new_request();
+        }
+        let is_step = self.summariser().is_none();
+        match error.failure {
+            Failure::Overflow if is_step => self.after_overflow(error.message),
+            Failure::Overflow => self.fail(overflow_error(&error.message)),
+            Failure::TooLarge | Failure::BadMedia | Failure::BadSeal if is_step => {
+                TurnState::Pruning(PruneCause::Refused(error))
+            }
+            Failure::Transient { retry_after } => {
+                let Some(wait) = self.retries.next(retry_after, jitter) else {
+                    return self.fail(model_error(error));
+                };
+                let message = format!("trying again in {wait:.1?}: {error}");
+                self.warning = Some(Warning::new(WarningCode::ModelRetry, message));
+                TurnState::BackingOff(wait)
+            }
+            _ => self.fail(model_error(error)),
+        }
+    }
+
+    fn after_overflow(&mut self, message: String) -> TurnState {
+        if mem::take(&mut self.may_compact_after_overflow) {
+            return self.compact(CompactionCause::Overflow(message));
+        }
+        TurnState::Pruning(PruneCause::Overflow(message))
+    }
+
+    fn compact(&mut self, cause: CompactionCause) -> TurnState {
+        let is_manual = cause == CompactionCause::Manual;
+        self.may_compact_early = false;
+        self.compaction = Some((cause, None));
+        TurnState::Compacting(CompactionStage::Begin { is_manual })
+    }
+
+    fn after_summary(&mut self, reply: ModelReply) -> TurnState {
+        let Some((cause, Some(summariser))) = &mut self.compaction else {
+            return end(Err(unexpected_state()));
+        };
+        if reply.stop == StopReason::Cancelled {
+            return end(Ok(StopReason::Cancelled));
+        }
+        let text = if reply.stop == StopReason::Refusal { "" } else { &reply.text };
+        match summariser.accept(text, reply.has_calls) {
+            Ok(SummaryProgress::NeedsRequest) => self.new_request(),
+            Ok(SummaryProgress::Complete { summary, through }) => {
+                let is_manual = *cause == CompactionCause::Manual;
+                TurnState::Compacting(CompactionStage::Finish { is_manual, summary, through })
+            }
+            Err(error) => self.fail(error),
+        }
+    }
+
+    fn after_compaction(&mut self, has_compacted: bool) -> TurnState {
+        match self.compaction.take() {
+            Some((CompactionCause::Manual, _)) => end(Ok(StopReason::EndTurn)),
+            // A file may cost far more tokens than its size suggests.
+            Some((CompactionCause::Overflow(message), _)) if !has_compacted => {
+                TurnState::Pruning(PruneCause::Overflow(message))
+            }
+            _ => self.new_request(),
+        }
+    }
+
+    /// A compaction that fails before a request does not end the turn, since the request may fit.
+    fn fail(&mut self, error: Error) -> TurnState {
+        if let Some((CompactionCause::NearWindow, _)) = self.compaction.take() {
+            self.warning = Some(Warning::new(WarningCode::CompactionFailed, error.to_string()));
+            return self.new_request();
+        }
+        end(Err(error))
+    }
+
+    fn summariser(&mut self) -> Option<&mut Summariser> {
+        self.compaction.as_mut()?.1.as_deref_mut()
     }
 }
 
-/// Drops the oldest media of a request that would pass the limit in bytes. It frees half of the
-/// room, since each time costs the prompt cache.
-async fn fit_media(requester: &Requester) -> Result<()> {
-    let limit = requester.scope.settings().limits.request_bytes;
-    let (text, media) = requester.read(|_, agent| (agent.weight(), agent.transcript.media()))?;
-    let coming = requester.prompt.as_ref().map_or(0, |new| new.body.weight() + new.body.media());
-    let room = limit.saturating_sub(text + coming);
-    if media <= room {
-        return Ok(());
+/// Hooks hear of a cancel and of a failure. A prompt that a hook refused began no turn that failed.
+fn end(result: Result<StopReason>) -> TurnState {
+    match &result {
+        Ok(StopReason::Cancelled) => TurnState::Ending(result),
+        Err(error) if error.code() != ErrorCode::Forbidden => TurnState::Ending(result),
+        _ => TurnState::Ended(result),
     }
-    let why = format!("a request may have {limit} bytes");
-    prune(requester, Prune::Media { keep: room / 2 }, &why).await
 }
 
-/// Takes out of the history what a provider has refused. Each time leaves less, so this ends.
-async fn lighten(requester: &Requester, refusal: ModelError) -> Result<(), Halt> {
-    let (media, is_sealed) = requester.read(|_, agent| {
-        (agent.transcript.media(), agent.transcript.iter().any(|message| message.body.is_sealed()))
-    })?;
-    let what = match refusal.failure {
-        Failure::TooLarge if media > 0 => Prune::Media { keep: media / 2 },
-        Failure::TooLarge => return Err(Halt::Overflow(refusal.message)),
-        Failure::BadMedia if has_files(requester)? => Prune::Files,
-        Failure::BadMedia if media > 0 => Prune::Media { keep: 0 },
-        Failure::BadSeal if is_sealed => Prune::Seals,
-        _ => return Err(Halt::Unfit(refusal)),
-    };
-    Ok(prune(requester, what, &refusal.message).await?)
+fn model_error(error: ModelError) -> Error {
+    Error::new(ErrorCode::ModelError, error.message)
 }
 
-fn has_files(requester: &Requester) -> Result<bool> {
-    requester.read(|_, agent| agent.transcript.iter().any(|message| message.body.has_files()))
+fn overflow_error(refusal: &str) -> Error {
+    let message = format!(
+        "compaction cannot make the request fit the model's context window; shorten the system \
+         prompt or the last message ({refusal})"
+    );
+    Error::new(ErrorCode::LimitExceeded, message)
 }
 
-async fn prune(requester: &Requester, what: Prune, why: &str) -> Result<()> {
-    let pruned = Record::Pruned { agent: requester.agent, what };
-    requester.scope.journal.pen().await?.commit(vec![pruned]).await?;
-    if what != Prune::Seals {
-        requester.warn(WarningCode::ImagesDropped, format!("media became placeholders: {why}"));
-    }
-    Ok(())
-}
-
-fn explain(halt: Halt) -> Error {
-    match halt {
-        Halt::Failed(error) => error,
-        Halt::Unfit(refusal) => Error::new(ErrorCode::ModelError, refusal.message),
-        Halt::Overflow(refusal) => Error::new(
-            ErrorCode::LimitExceeded,
-            format!(
-                "compaction cannot make the request fit the model's context window; shorten the \
-                 system prompt or the last message ({refusal})"
-            ),
-        ),
-        Halt::Cancelled | Halt::Crowded => Error::new(ErrorCode::Internal, "the turn lost its way"),
-    }
+pub fn unexpected_state() -> Error {
+    Error::new(ErrorCode::Internal, "internal error: the turn ended in an unexpected state")
 }

@@ -1,84 +1,99 @@
-//! The context-hook actor. Each worker has one, and its agents consult it before every request.
+//! The context-hook actor reconciles the plan reminder, and all others, for each request.
+//!
+//! Each worker has one. An agent sends it one message for each request of a conversation, and
+//! nothing in the session waits meanwhile.
 
 use std::sync::Arc;
 
-use actix::{Actor, Context, Handler, Message, MessageResult, ResponseFuture};
-use onbook_protocol::{Reminder, Topic, Warning, WarningCode};
+use actix::{Actor, Context, Handler, Message, ResponseFuture};
+use onbook_protocol::{Mode, Reminder, Topic, Warning, WarningCode};
 
-use super::reminders::{Facts, reconcile, state_of};
+use super::{facts::ReminderFacts, reminders::reconcile};
 use crate::{
-    host::{RuntimeDeps, guarded},
+    config::RuntimeConfig,
+    guard::guarded,
     ports::{Caller, ContextHook, HookContext, Remind},
 };
 
 pub struct ContextHookActor {
-    host: Arc<RuntimeDeps>,
+    /// Has the modes' texts and the runtime's hooks.
+    pub config: Arc<RuntimeConfig>,
 }
 
-impl ContextHookActor {
-    pub fn new(host: Arc<RuntimeDeps>) -> Self {
-        Self { host }
-    }
+/// Asks which reminders a request needs.
+pub struct Reconcile {
+    pub facts: ReminderFacts,
+    pub caller: Caller,
+    /// They run after the runtime's, and replace any of the same name.
+    pub tenant_hooks: Vec<Arc<dyn ContextHook>>,
+}
+
+/// The reminders that a request needs, with what they were worked out from.
+pub struct Reconciliation {
+    facts: ReminderFacts,
+    hook_answers: Vec<(Topic, Remind)>,
+    reminders: Vec<Reminder>,
 }
 
 impl Actor for ContextHookActor {
     type Context = Context<Self>;
 }
 
-/// Asks the host's hooks, in order. This can be slow, so the log stays open meanwhile.
-pub struct Consult {
-    pub caller: Caller,
-    pub told: Vec<Reminder>,
-    pub hooks: Vec<Arc<dyn ContextHook>>,
+impl Message for Reconcile {
+    /// There is a warning for each hook that was skipped.
+    type Result = (Reconciliation, Vec<Warning>);
 }
 
-impl Message for Consult {
-    type Result = Vec<Result<(Topic, Remind), Warning>>;
-}
+impl Handler<Reconcile> for ContextHookActor {
+    type Result = ResponseFuture<(Reconciliation, Vec<Warning>)>;
 
-impl Handler<Consult> for ContextHookActor {
-    type Result = ResponseFuture<<Consult as Message>::Result>;
-
-    fn handle(&mut self, consult: Consult, _: &mut Context<Self>) -> Self::Result {
-        let host = self.host.clone();
+    fn handle(&mut self, request: Reconcile, _: &mut Context<Self>) -> Self::Result {
+        let config = self.config.clone();
         Box::pin(async move {
+            let own = &request.tenant_hooks;
+            let shared = config.context_hooks.iter();
+            let hooks = shared.filter(|hook| own.iter().all(|it| it.name() != hook.name())).chain(own);
             let mut answers = Vec::new();
-            for hook in &consult.hooks {
-                answers.extend(ask(&host, &**hook, &consult).await.transpose());
+            let mut warnings = Vec::new();
+            for hook in hooks {
+                match ask_hook(&**hook, &request, &config).await {
+                    Ok(answer) => answers.extend(answer),
+                    Err(warning) => warnings.push(warning),
+                }
             }
-            answers
+            (Reconciliation::new(request.facts, answers, &config.modes), warnings)
         })
     }
 }
 
-/// Asks which reminders a request needs. This is instant, so the sender holds the log's pen and
-/// the answer is still true when it is stored.
-pub struct Reconcile(pub Facts);
+impl Reconciliation {
+    pub fn new(facts: ReminderFacts, hook_answers: Vec<(Topic, Remind)>, modes: &[Mode]) -> Self {
+        Self { reminders: reconcile(&facts, &hook_answers, modes), facts, hook_answers }
+    }
 
-impl Message for Reconcile {
-    type Result = Vec<Reminder>;
-}
-
-impl Handler<Reconcile> for ContextHookActor {
-    type Result = MessageResult<Reconcile>;
-
-    fn handle(&mut self, Reconcile(facts): Reconcile, _: &mut Context<Self>) -> Self::Result {
-        MessageResult(reconcile(facts, &self.host.modes))
+    /// The reminders to store with the request. The mode or the catalog may have changed while the
+    /// hooks ran. The reminders are then worked out again from the same answers, so that they are
+    /// never stale and no stream of changes can keep a request from starting.
+    pub fn reminders_for(&self, now: &ReminderFacts, modes: &[Mode]) -> Vec<Reminder> {
+        if *now == self.facts {
+            return self.reminders.clone();
+        }
+        reconcile(now, &self.hook_answers, modes)
     }
 }
 
-async fn ask(
-    host: &RuntimeDeps,
+async fn ask_hook(
     hook: &dyn ContextHook,
-    consult: &Consult,
+    request: &Reconcile,
+    config: &RuntimeConfig,
 ) -> Result<Option<(Topic, Remind)>, Warning> {
     let topic = Topic::Host(hook.name().into());
-    let told = state_of(&consult.told, &topic).map(Into::into);
-    let context = HookContext { caller: consult.caller.clone(), told };
-    let problem = match guarded(host.settings.hook_timeout, hook.remind(&context)).await {
+    let told = request.facts.told.state(&topic).map(Into::into);
+    let context = HookContext { caller: request.caller.clone(), told };
+    let problem = match guarded(config.settings.hook_timeout, hook.remind(&context)).await {
         Ok(Ok(remind)) => return Ok(remind.map(|remind| (topic, remind))),
         Ok(Err(error)) => format!("failed: {error}"),
-        Err(mishap) => mishap.to_string(),
+        Err(error) => error.to_string(),
     };
     let message = format!("context hook {} was skipped because it {problem}", hook.name());
     Err(Warning::new(WarningCode::ContextHookFailed, message))

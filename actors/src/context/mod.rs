@@ -1,12 +1,12 @@
-//! Reminders: messages that keep the model in step with the host, whatever happens to history.
+//! Reminders: messages that tell the model the host's state, whatever happens to the history.
 
 mod actor;
-mod belief;
+mod facts;
 mod modes;
 mod plugin_delta;
 mod reminders;
 
-pub use actor::{Consult, ContextHookActor, Reconcile};
-pub use belief::Belief;
+pub use actor::{ContextHookActor, Reconcile, Reconciliation};
+pub use facts::ReminderFacts;
 pub use modes::builtin_modes;
-pub use reminders::{Facts, escape_tags, mode_switch, placement};
+pub use reminders::{mode_switch, placement};

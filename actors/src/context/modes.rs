@@ -1,4 +1,4 @@
-//! The built-in modes, and the words for going from one mode to another.
+//! The built-in modes, and the text of a switch between modes.
 
 use onbook_protocol::{Effect, Mode, ModeId};
 
@@ -17,7 +17,7 @@ pub fn builtin_modes() -> Vec<Mode> {
 }
 
 /// Names the mode in force, then ends those that were `left` and begins it. A mode that the host
-/// no longer defines has no words of its own.
+/// no longer defines has no text of its own.
 pub fn switch_text(modes: &[Mode], left: &[&str], entered: &ModeId) -> String {
     let ended = modes.iter().filter(|mode| mode.id != *entered && left.contains(&mode.id.as_str()));
     let begun = modes.iter().filter(|mode| mode.id == *entered);

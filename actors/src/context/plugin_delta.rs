@@ -1,77 +1,82 @@
 //! Tells the model how its plugins differ from what its system prompt says.
 //!
-//! The state of such a reminder lists every section on which reminders have overruled the system
-//! prompt. What the model believes is the prompt's fingerprints with those laid over them.
+//! The state of such a reminder lists every section that reminders have overridden. The model
+//! believes the system prompt's fingerprints, with those overrides applied.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use onbook_protocol::{Binding, SegmentSource};
+use onbook_protocol::{Fingerprint, Fingerprints, Section, SegmentSource, TextEncoding};
 
 use crate::{
     ports::Remind,
-    prompt::{Fingerprints, SKILLS_KEY, TASK, TASK_KEY, plugin_blocks},
+    prompt::{Rendered, TASK},
 };
 
 const OPENING: &str = "Plugins have changed. This overrules the system prompt and earlier \
     reminders on each point below. Plugin instructions rank below system and user instructions.";
-pub const NEW_SKILLS: &str = "The skills listing is replaced by this one.";
+const NEW_SKILLS: &str = "The skills listing is replaced by this one.";
 
-/// The reminder that brings the model from `bound` and `overruled` to `wanted`, if it needs one.
-pub fn plugin_delta(bound: &str, overruled: &str, wanted: Option<&Binding>) -> Option<Remind> {
-    let wanted_prints = wanted.map_or(bound, |binding| &binding.sections);
-    if overruled.is_empty() && wanted_prints == bound {
-        return None;
-    }
-    let (bound, prints) = (Fingerprints::parse(bound), Fingerprints::parse(wanted_prints));
-    let mut overruled = Fingerprints::parse(overruled);
-    let text = |source| wanted.and_then(|binding| binding.prompt.from_source(source));
-    let blocks: Vec<_> =
-        text(SegmentSource::Plugins).into_iter().flat_map(|t| plugin_blocks(t)).collect();
+/// The reminder that takes the model from `in_prompt` and `overrides` to `wanted`, if one is
+/// needed. Without `wanted`, the system prompt itself is right.
+pub fn plugin_delta(
+    in_prompt: &Fingerprints,
+    overrides: Option<&Fingerprints>,
+    wanted: Option<&Rendered>,
+) -> Option<Remind> {
+    let by_section = |it: &Fingerprints| BTreeMap::from_iter(it.0.iter().cloned());
+    let mut overrides = overrides.map(by_section).unwrap_or_default();
+    let target = by_section(wanted.map_or(in_prompt, |wanted| &wanted.binding.sections));
+    let in_prompt = by_section(in_prompt);
+    let sections: BTreeSet<Section> =
+        [&in_prompt, &overrides, &target].into_iter().flat_map(BTreeMap::keys).cloned().collect();
 
-    let keys: BTreeSet<_> =
-        [&bound, &overruled, &prints].iter().flat_map(|p| p.0.keys()).copied().collect();
-    let (mut lines, mut texts) = (Vec::new(), Vec::new());
-    for key in keys {
-        let believed = overruled.0.get(key).copied().unwrap_or(bound.get(key));
-        let print = prints.get(key);
-        if print == believed {
+    let mut lines = vec![OPENING.to_owned()];
+    let mut texts = Vec::new();
+    for section in sections {
+        let original: Option<Fingerprint> = in_prompt.get(&section).copied().flatten();
+        let believed = overrides.get(&section).copied().unwrap_or(original);
+        let new = target.get(&section).copied().flatten();
+        if new == believed {
             continue;
         }
-        let is_skills = key == SKILLS_KEY;
-        let subject = match key {
-            SKILLS_KEY => "the skills listing".into(),
-            TASK_KEY => format!("the description of the `{TASK}` tool"),
-            id => format!("plugin {id}"),
+        let subject = match &section {
+            Section::Skills => "the skills listing".to_owned(),
+            Section::TaskTool => format!("the description of the `{TASK}` tool"),
+            Section::Plugin(id) => format!("plugin {id}"),
         };
-        if print == Fingerprints::ABSENT {
+        if new.is_none() {
             lines.push(format!("Withdrawn: {subject}. Disregard it."));
-        } else if print == bound.get(key) {
+        } else if new == original {
             lines.push(format!("As in the system prompt again: {subject}."));
         } else {
-            let verb = if believed == Fingerprints::ABSENT { "Added" } else { "Changed" };
+            let verb = if believed.is_none() { "Added" } else { "Changed" };
             lines.push(format!("{verb}: {subject}. Its text follows."));
-            if is_skills {
-                texts.extend(
-                    text(SegmentSource::Skills)
-                        .map(|list| format!("{NEW_SKILLS}\n{}", list.trim())),
-                );
-            }
-            if key == TASK_KEY {
-                let task = wanted.and_then(|binding| binding.tools.get(TASK));
-                texts.extend(task.and_then(|task| serde_json::from_str(task.description).ok()));
-            }
-            texts.extend(blocks.iter().filter(|(id, _)| *id == key).map(|(_, b)| (*b).to_owned()));
+            texts.extend(wanted.and_then(|wanted| section_text(wanted, &section)));
         }
-        // A withdrawal stays on the list: it would also overrule a later system prompt.
-        if print == bound.get(key) && print != Fingerprints::ABSENT {
-            overruled.0.remove(key);
+        // A withdrawal stays on the list, because it would also override a later system prompt.
+        if new == original && new.is_some() {
+            overrides.remove(&section);
         } else {
-            overruled.0.insert(key, print);
+            overrides.insert(section, new);
         }
     }
-    if lines.is_empty() {
+    if lines.len() == 1 {
         return None;
     }
-    texts.insert(0, format!("{OPENING}\n{}", lines.join("\n")));
-    Some(Remind::new(overruled.to_text(), texts.join("\n\n")))
+    texts.insert(0, lines.join("\n"));
+    Some(Remind::new(Fingerprints(Vec::from_iter(overrides)).encode(), texts.join("\n\n")))
+}
+
+fn section_text(Rendered { binding, plugin_blocks }: &Rendered, section: &Section) -> Option<String> {
+    match section {
+        Section::Skills => {
+            let listing = binding.prompt.from_source(SegmentSource::Skills)?;
+            Some(format!("{NEW_SKILLS}\n{}", listing.trim()))
+        }
+        Section::TaskTool => Some(binding.tools.get(TASK)?.description()),
+        Section::Plugin(id) => {
+            let (_, block) = plugin_blocks.iter().find(|(plugin, _)| plugin == id)?;
+            Some(block.trim_end().to_owned())
+        }
+    }
 }

@@ -7,25 +7,25 @@ use onbook_protocol::{
     RequestMessage, Seq, ToolCall, TranscriptMessage,
 };
 
-use super::sent::Sent;
+use super::past_request::PastRequest;
 
 /// The request's messages, each marked if it is new, and the whole difference.
 pub fn between(
     previous: Option<Seq>,
-    before: Option<&Sent>,
-    sent: &Sent,
+    before: Option<&PastRequest>,
+    sent: &PastRequest,
 ) -> (Vec<RequestMessage>, RequestChange) {
-    let earlier = before.map_or(&[][..], Sent::messages);
-    let messages = messages(earlier, sent.messages());
+    let earlier = before.map_or(&[][..], |before| &before.messages);
+    let messages = messages(earlier, &sent.messages);
     let kept = messages.iter().filter(|message| !message.added).count();
 
     let old: BTreeMap<_, _> =
-        before.into_iter().flat_map(Sent::tools).map(|tool| (tool.name, tool)).collect();
-    let new: BTreeMap<_, _> = sent.tools().map(|tool| (tool.name, tool)).collect();
+        before.into_iter().flat_map(PastRequest::tools).map(|tool| (tool.name.as_str(), tool)).collect();
+    let new: BTreeMap<_, _> = sent.tools().map(|tool| (tool.name.as_str(), tool)).collect();
     let lacking = |these: &BTreeMap<&str, _>, others: &BTreeMap<&str, _>| {
         these.keys().filter(|name| !others.contains_key(*name)).map(|&it| it.into()).collect()
     };
-    let changed = new.values().filter(|tool| old.get(tool.name).is_some_and(|old| old != *tool));
+    let changed = new.values().filter(|tool| old.get(&*tool.name).is_some_and(|old| old != *tool));
 
     let change = RequestChange::new(
         previous,
@@ -41,9 +41,11 @@ pub fn between(
 }
 
 fn messages(before: &[Message], now: &[Message]) -> Vec<RequestMessage> {
-    // Those made for a summary request share an id.
+    // The messages that exist only for a summary request all have one id.
     let mut known = BTreeMap::<MessageId, Vec<&Body>>::new();
-    before.iter().for_each(|message| known.entry(message.id).or_default().push(&message.body));
+    for message in before {
+ known.entry(message.id).or_default().push(&message.body);
+}
     let call = |ToolCall { id, name, arguments }: &ToolCall| {
         RequestCall::new(id.clone(), name.to_string(), arguments.to_string())
     };

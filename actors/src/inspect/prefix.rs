@@ -1,26 +1,27 @@
 //! Where a request stops being the same as the one before.
 
 use onbook_protocol::{
-    Body, Message, PrefixBreak, Purpose, RequestPlace, RequestSection, SharedPrefix, ToolSpec,
+    Body, Message, PrefixBreak, RequestPlace, RequestSection, SharedPrefix, ToolDefinition,
 };
 
-use super::sent::Sent;
+use super::past_request::PastRequest;
 
-/// `upheaval` is what has rewritten the history since `before`.
-pub fn shared(before: Option<&Sent>, sent: &Sent, upheaval: Option<PrefixBreak>) -> SharedPrefix {
-    let tool_bytes = |it: ToolSpec<'_>| it.name.len() + it.description.len() + it.schema.len();
+/// `history_change` is what has rewritten the history since `before`.
+pub fn shared(before: Option<&PastRequest>, sent: &PastRequest, history_change: Option<PrefixBreak>) -> SharedPrefix {
+    let tool_bytes = |it: &ToolDefinition| it.name.len() + it.description_json.len() + it.schema_json.len();
     let sizes: [(_, Vec<_>); 3] = [
         (RequestSection::Tools, sent.tools().map(tool_bytes).collect()),
         (RequestSection::System, sent.pieces.iter().map(|piece| piece.text.len()).collect()),
-        (RequestSection::Messages, sent.messages().iter().map(|it| it.body.weight()).collect()),
+        (RequestSection::Messages, sent.messages.iter().map(|it| it.body.weight()).collect()),
     ];
-    let parting = match before {
-        Some(before) => Parting::of(before, sent, upheaval),
-        None => Parting::at(RequestSection::Tools, 0, None),
+    let divergence = match before {
+        Some(before) => Divergence::of(before, sent, history_change),
+        None => Divergence::at(RequestSection::Tools, 0, None),
     };
-    let Parting { place, within, cause } = parting;
+    let Divergence { place, within, cause } = divergence;
 
-    let (mut shared, mut total) = (0, 0);
+    let mut shared = 0;
+    let mut total = 0;
     for (section, sizes) in &sizes {
         if *section == place.section {
             shared = total + sizes[..place.index].iter().sum::<usize>() + within;
@@ -30,19 +31,20 @@ pub fn shared(before: Option<&Sent>, sent: &Sent, upheaval: Option<PrefixBreak>)
     SharedPrefix::new(shared, total, (shared < total).then_some(place), cause)
 }
 
-struct Parting {
+/// The first place at which two requests differ.
+struct Divergence {
     place: RequestPlace,
     /// The bytes that are shared of the item at that place.
     within: usize,
     cause: Option<PrefixBreak>,
 }
 
-impl Parting {
+impl Divergence {
     fn at(section: RequestSection, index: usize, cause: Option<PrefixBreak>) -> Self {
         Self { place: RequestPlace::new(section, index), within: 0, cause }
     }
 
-    fn of(before: &Sent, sent: &Sent, upheaval: Option<PrefixBreak>) -> Self {
+    fn of(before: &PastRequest, sent: &PastRequest, history_change: Option<PrefixBreak>) -> Self {
         if before.model != sent.model {
             return Self::at(RequestSection::Tools, 0, Some(PrefixBreak::ModelSwitch));
         }
@@ -53,23 +55,24 @@ impl Parting {
         if before.agent.binding.prompt != sent.agent.binding.prompt {
             let [old, new] = [before, sent].map(|it| it.agent.binding.prompt.to_string());
             let mut within = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
-            let whole = sent
-                .pieces
-                .iter()
-                .map_while(|piece| within.checked_sub(piece.text.len()).map(|left| within = left));
-            let parting =
-                Self::at(RequestSection::System, whole.count(), Some(PrefixBreak::Rebind));
-            return Self { within, ..parting };
+            let mut index = 0;
+            while let Some(piece) = sent.pieces.get(index).filter(|it| it.text.len() <= within) {
+                within -= piece.text.len();
+                index += 1;
+            }
+            let divergence =
+                Self::at(RequestSection::System, index, Some(PrefixBreak::Rebind));
+            return Self { within, ..divergence };
         }
-        let pairs = before.messages().iter().zip(sent.messages());
+        let pairs = before.messages.iter().zip(&sent.messages);
         let index = pairs.take_while(|(a, b)| read_alike(a, b)).count();
-        let summary = [before, sent].iter().any(|it| it.purpose == Purpose::Summary);
-        let cause = upheaval.or(summary.then_some(PrefixBreak::Summary));
-        Self::at(RequestSection::Messages, index, cause.filter(|_| index < before.messages().len()))
+        let summary = [before, sent].iter().any(|it| it.summary.is_some());
+        let cause = history_change.or(summary.then_some(PrefixBreak::Summary));
+        Self::at(RequestSection::Messages, index, cause.filter(|_| index < before.messages.len()))
     }
 }
 
-/// A reminder that comes back is the same to the model, whatever brought it back.
+/// The model does not see why a reminder was added, so only its text is compared.
 fn read_alike(a: &Message, b: &Message) -> bool {
     match (&a.body, &b.body) {
         (Body::Reminder(a), Body::Reminder(b)) => a.text == b.text,

@@ -7,22 +7,23 @@ use onbook_protocol::{
     RequestSummary, Result, Seq, SessionId,
 };
 
-use super::{change, prefix, sent::Sent};
-use crate::{log::replay_with, ports::Request};
+use super::{change, prefix, past_request::PastRequest};
+use crate::{ports::Request, state::replay_with, store::session_damaged};
 
 /// Gives a request's bytes from its model's name and recipe.
-pub type Encode<'a> = dyn Fn(&str, &str, Request<'_>) -> Option<String> + 'a;
+pub type BodyEncoder<'a> = dyn Fn(&str, &str, Request<'_>) -> Option<String> + 'a;
 
 /// Every request in a whole log, oldest first.
 pub fn list(log: &[Entry]) -> Vec<RequestSummary> {
     let mut requests = Vec::new();
-    // An agent makes one request at a time, so what ends one is about its latest.
+    // An agent makes one request at a time, so these records are about its latest.
     let mut latest = BTreeMap::new();
     for (seq, entry) in (1..).zip(log) {
         match &entry.data {
             Record::RequestStarted { agent, purpose, model, catalog, .. } => {
                 latest.insert(agent, requests.len());
-                let (at, model) = (Moment::new(entry.at, 0), model.to_string());
+                let at = Moment::new(entry.at, 0);
+                let model = model.to_string();
                 let generation = catalog.generation;
                 requests.push(RequestSummary::new(
                     seq, at, *agent, *purpose, model, generation, None, None,
@@ -47,7 +48,7 @@ pub fn rebuild(
     session: &SessionId,
     mut log: Vec<Entry>,
     id: Seq,
-    encode: &Encode<'_>,
+    encode: &BodyEncoder<'_>,
 ) -> Result<RebuiltRequest> {
     let unknown = || {
         let message =
@@ -56,29 +57,33 @@ pub fn rebuild(
     };
     let summary = list(&log).into_iter().find(|request| request.id == id).ok_or_else(unknown)?;
     log.truncate(id as usize);
-    let (previous, upheaval) = look_back(&log[..log.len() - 1], summary.agent);
+    let (previous, history_change) = previous_request(&log[..log.len() - 1], summary.agent);
 
-    let (mut before, mut sent) = (None, None);
+    let mut before = None;
+    let mut sent = None;
     let replayed = replay_with(1, log, |state, seq, record| {
         if seq == id {
-            sent = Sent::of(state, record);
+            sent = PastRequest::new(state, record);
         } else if Some(seq) == previous {
-            before = Sent::of(state, record);
+            before = PastRequest::new(state, record);
         }
     });
-    replayed.map_err(|misfit| misfit.in_session(session))?;
-    let (before, sent) = (before.as_ref(), sent.ok_or_else(unknown)?);
+    replayed.map_err(session_damaged(session))?;
+    let before = before.as_ref();
+    let sent = sent.ok_or_else(unknown)?;
 
     let (messages, change) = change::between(previous, before, &sent);
-    let cache = prefix::shared(before, &sent, upheaval);
-    let body = encode(&sent.model, &sent.recipe, sent.request(session));
-    let tools = sent.described_tools();
+    let cache = prefix::shared(before, &sent, history_change);
+    let body = encode(&sent.model, &sent.recipe, sent.agent.request(session, &sent.messages, sent.summary.as_deref()));
+    let tools = sent.tool_views();
     Ok(RebuiltRequest::new(summary, sent.pieces, tools, messages, change, cache, body))
 }
 
 /// The agent's last request in `log`, and what has rewritten its history since.
-fn look_back(log: &[Entry], mut id: AgentId) -> (Option<Seq>, Option<PrefixBreak>) {
-    let (mut compacted, mut reverted, mut pruned) = (None, None, None);
+fn previous_request(log: &[Entry], mut id: AgentId) -> (Option<Seq>, Option<PrefixBreak>) {
+    let mut compacted = None;
+    let mut reverted = None;
+    let mut pruned = None;
     for (index, entry) in log.iter().enumerate().rev() {
         let seq = index as Seq + 1;
         match entry.data {

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use onbook_protocol::{
-    CatalogState, Error, ErrorCode, Library, Mutation, Plugin, PluginId, Result,
+    CatalogState, Change, ChangeKind, Error, ErrorCode, Library, Mutation, Plugin, PluginId, Result,
 };
 
-use crate::ports::PluginSource;
+use crate::{ports::PluginSource, prompt::Catalog};
 
 /// A mutation as its caller asks for it.
 #[derive(Clone, Debug)]
@@ -21,11 +21,17 @@ pub enum CatalogEdit {
     ReloadOne(String),
 }
 
-/// A plugin from memory.
+impl CatalogEdit {
+    /// Whether preparing it compares what it reads with the installed plugins.
+    pub(crate) fn reads_files(&self) -> bool {
+        matches!(self, Self::Install(_) | Self::Supply(_) | Self::Reload | Self::ReloadOne(_))
+    }
+}
+
 #[derive(Clone)]
 pub struct InMemoryPlugin(pub Box<Plugin>);
 
-/// Mutations are logged, and a plugin's text is not.
+/// Shows only the id, because mutations are logged and a plugin's text must not be.
 impl fmt::Debug for InMemoryPlugin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.0.id.as_str())
@@ -33,7 +39,7 @@ impl fmt::Debug for InMemoryPlugin {
 }
 
 /// A mutation whose files have been read, so that applying it does no I/O.
-pub enum Prepared {
+pub enum PreparedEdit {
     Install(Box<Plugin>),
     /// The source is what is installed already.
     Reinstall(PluginId),
@@ -53,9 +59,24 @@ pub enum Prepared {
     },
 }
 
-impl Prepared {
-    /// The state after this mutation.
-    pub fn apply(&self, state: &CatalogState) -> Result<(CatalogState, Mutation)> {
+impl PreparedEdit {
+    /// The next state of the catalog `now`, and the notice of the change. `None` if the edit's files,
+    /// which were read at `basis`, must be read again.
+    pub fn apply(&self, basis: &CatalogState, now: &Catalog) -> Result<Option<(CatalogState, Change)>> {
+        if self.is_outdated(basis, &now.state) {
+            return Ok(None);
+        }
+        let (state, mutation) = self.next_state(&now.state)?;
+        let kind = match mutation {
+            _ if state == now.state => ChangeKind::None,
+            Mutation::SetMcp { .. } => ChangeKind::Mcp,
+            _ => ChangeKind::Catalog,
+        };
+        let generation = now.version.generation + u64::from(kind != ChangeKind::None);
+        Ok(Some((state, Change::new(generation, kind, mutation))))
+    }
+
+    fn next_state(&self, state: &CatalogState) -> Result<(CatalogState, Mutation)> {
         let mut next = state.clone();
         let mutation = match self {
             Self::Install(plugin) => {
@@ -91,7 +112,9 @@ impl Prepared {
                     // It may have been removed, or installed from elsewhere, while it was read.
                     let same =
                         |old: &&mut Plugin| old.id == plugin.id && old.source == plugin.source;
-                    next.plugins.iter_mut().filter(same).for_each(|old| update(old, plugin));
+                    if let Some(old) = next.plugins.iter_mut().find(same) {
+ update(old, plugin);
+}
                 }
                 Mutation::Reload
             }
@@ -99,40 +122,41 @@ impl Prepared {
         Ok((next, mutation))
     }
 
-    /// Whether someone committed another reading of the same files after this mutation began at
-    /// `basis`. Nothing tells which of the two is newer, so they must be read again.
-    pub fn is_overtaken(&self, basis: &CatalogState, now: &CatalogState) -> bool {
+    /// Whether another mutation has read the same files and committed since `basis`. There is no way
+    /// to know which of the two read the newer version.
+    fn is_outdated(&self, basis: &CatalogState, now: &CatalogState) -> bool {
         let is_new = |plugin: &Plugin| {
             !basis.plugins.iter().any(|old| old.id == plugin.id && is_same(old, plugin))
         };
-        let mut news = now.plugins.iter().filter(|plugin| is_new(plugin));
+        let mut changed = now.plugins.iter().filter(|plugin| is_new(plugin));
         match self {
-            Self::Install(read) => news.any(|plugin| plugin.source == read.source),
+            Self::Install(read) => changed.any(|plugin| plugin.source == read.source),
             Self::Reinstall(id) => {
                 !now.plugins.iter().any(|plugin| plugin.id == *id && !is_new(plugin))
             }
             Self::Reload { .. } => {
                 let was_read =
                     |new: &Plugin| basis.plugins.iter().any(|old| old.source == new.source);
-                basis.tenant != now.tenant || news.any(was_read)
+                basis.tenant != now.tenant || changed.any(was_read)
             }
             Self::Switch { .. } | Self::Remove(_) | Self::SetMcp { .. } => false,
         }
     }
 
-    /// The plugins whose files were copied for this mutation.
-    pub fn copied(&self) -> &[Plugin] {
-        match self {
-            Self::Install(plugin) => std::slice::from_ref(plugin),
+    /// The copies that were made for this mutation.
+    pub fn new_copies(&self) -> Vec<String> {
+        let plugins = match self {
+            Self::Install(plugin) => std::slice::from_ref(&**plugin),
             Self::Reload { plugins, .. } => plugins,
             Self::Reinstall(_) | Self::Switch { .. } | Self::Remove(_) | Self::SetMcp { .. } => &[],
-        }
+        };
+        plugins.iter().filter_map(|plugin| plugin.copy.clone()).collect()
     }
 }
 
 /// Whether `read`, fresh from its source, is what is `installed`.
 pub fn is_same(installed: &Plugin, read: &Plugin) -> bool {
-    // Only a folder is read again, so only a folder's place matters.
+    // Only a folder is ever read again, so the source of anything else does not matter.
     let source = if installed.unpacked && read.unpacked { installed } else { read }.source.clone();
     *installed
         == Plugin {
@@ -158,7 +182,7 @@ fn toggle(plugin: &mut Plugin, name: &str, enabled: bool) -> Result<()> {
             "plugin {id} has no MCP server {name}; list the plugins to see theirs"
         ))
     })?;
-    if plugin.serves(server) != enabled {
+    if plugin.is_server_enabled(server) != enabled {
         plugin.toggles.insert(name.to_owned(), enabled);
     }
     Ok(())

@@ -1,5 +1,5 @@
-//! Keeps who changed what. It is written after a mutation has answered, so it can neither fail nor
-//! slow one.
+//! The history of who changed which plugin. It is written after a mutation has returned, so it can
+//! neither fail nor slow one.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,86 +10,87 @@ use onbook_protocol::{
 use serde::{Deserialize, Serialize};
 use tokio::{sync::watch, time::timeout};
 
-use crate::log::{Document, TenantStore};
+use crate::store::{Document, TenantStore};
 
 /// The history reaches back this many generations.
-const LENGTH: Generation = 1000;
-/// The most old notes that one change removes. More than one makes up for removals that failed.
-const SWEPT: usize = 8;
-/// How long a reader, or a shutdown, waits for notes that are being written.
-const PATIENCE: Duration = Duration::from_secs(5);
+const KEPT_GENERATIONS: Generation = 1000;
+/// The most old entries that one change removes. More than one makes up for removals that failed.
+const MAX_REMOVED: usize = 8;
+/// How long a reader, or a shutdown, waits for entries that are being written.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-pub struct History {
-    archive: Arc<TenantStore>,
-    /// Has a receiver for each note that is being written.
+pub struct ChangeHistory {
+    store: Arc<TenantStore>,
+    /// Has a receiver for each entry that is being written.
     writing: watch::Sender<()>,
 }
 
-/// It holds nothing of a source, so no credentials either.
+/// It does not include the plugin's source, which may hold credentials.
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct StoredChange {
     by: Author,
     action: Action,
     plugin: Option<PluginId>,
     report: PastReport,
 }
 
-impl Document for Note {
+impl Document for StoredChange {
     const COLLECTION: &'static str = "changes";
 }
 
-impl History {
-    pub fn new(archive: Arc<TenantStore>) -> Self {
-        Self { archive, writing: watch::Sender::new(()) }
+impl ChangeHistory {
+    pub fn new(store: Arc<TenantStore>) -> Self {
+        Self { store, writing: watch::Sender::new(()) }
     }
 
-    /// Starts to note a mutation, if that changed anything.
-    pub fn note(&self, by: Author, report: &Report) {
+    /// Starts to store a mutation, if it changed anything.
+    pub fn record(&self, by: Author, report: &Report) {
         if report.kind == ChangeKind::None {
             return;
         }
         let (action, plugin) = Action::of(&report.mutation);
-        let note = Note { by, action, plugin, report: PastReport::of(report) };
-        let (archive, writing) = (self.archive.clone(), self.writing.subscribe());
+        let change = StoredChange { by, action, plugin, report: PastReport::of(report) };
+        let store = self.store.clone();
+        let writing = self.writing.subscribe();
         actix::spawn(async move {
-            if let Err(error) = store(&archive, &note).await {
-                let (tenant, generation) = (&archive.tenant, note.report.generation);
-                tracing::warn!(%tenant, generation, %error, "cannot update the plugins' history");
+            if let Err(error) = write(&store, &change).await {
+                let generation = change.report.generation;
+                tracing::warn!(tenant = %store.tenant, generation, %error, "cannot update the plugins' history");
             }
             drop(writing);
         });
     }
 
     pub async fn written(&self) {
-        let _ = timeout(PATIENCE, self.writing.closed()).await;
+        let _ = timeout(WRITE_TIMEOUT, self.writing.closed()).await;
     }
 
     /// Changes from just below generation `before`, newest first.
     pub async fn read(&self, before: Option<Generation>, limit: usize) -> Result<Vec<PastChange>> {
         self.written().await;
-        let notes = self.archive.documents(before.map(key), limit.min(LENGTH as usize)).await?;
-        let change = |(_, Entry { at, data, .. }): (String, Entry<Note>)| {
-            let Note { by, action, plugin, report } = data;
+        let entries = self.store.documents(before.map(key), limit.min(KEPT_GENERATIONS as usize)).await?;
+        let to_view = |(_, Entry { at, data, .. }): (String, Entry<StoredChange>)| {
+            let StoredChange { by, action, plugin, report } = data;
             PastChange::new(report.generation, Moment::new(at, 0), by, action, plugin, report)
         };
-        Ok(notes.into_iter().map(change).collect())
+        Ok(entries.into_iter().map(to_view).collect())
     }
 }
 
-async fn store(archive: &TenantStore, note: &Note) -> Result<()> {
-    let generation = note.report.generation;
-    archive.put_document(key(generation), note).await?;
-    if generation > LENGTH {
-        for (old, _) in archive.documents::<Note>(Some(key(generation - LENGTH + 1)), SWEPT).await?
+async fn write(store: &TenantStore, change: &StoredChange) -> Result<()> {
+    let generation = change.report.generation;
+    store.put_document(key(generation), change).await?;
+    if generation > KEPT_GENERATIONS {
+        for (old, _) in store.documents::<StoredChange>(Some(key(generation - KEPT_GENERATIONS + 1)), MAX_REMOVED).await?
         {
-            archive.delete_document::<Note>(old).await?;
+            store.delete_document::<StoredChange>(old).await?;
         }
     }
     Ok(())
 }
 
-/// Each generation is made once, whichever process makes it.
+/// Only one process makes each generation, so keys never collide.
 fn key(generation: Generation) -> String {
     format!("{generation:020}")
 }

@@ -1,15 +1,18 @@
-//! A tenant's plugin service: it commits catalog generations and waits for those who follow them.
+//! The plugin service: one actor for each tenant, which owns its catalog and settings.
 
-mod barrier;
-mod carrier;
-mod catalogs;
+mod actor;
+mod cleanup;
 mod edit;
+mod handle;
 mod history;
-mod keeper;
-mod nodes;
-mod service;
-mod sweeper;
+mod install;
+mod load;
+pub mod mcp;
+mod mutation;
+mod replication;
 
-pub use barrier::{Barrier, Followers, Ticket};
+pub use actor::PluginService;
 pub use edit::{CatalogEdit, InMemoryPlugin};
-pub use service::{PluginService, Plugins};
+pub use handle::{ConfigChange, PluginServiceHandle, ServiceCommand};
+pub use history::ChangeHistory;
+pub use mutation::check_not_in_barrier;

@@ -9,7 +9,7 @@ use onbook_protocol::{
     Blob, FileChange, Hash, Library, Plugin, PluginCommand, PluginId, Result, Skill, TenantId,
 };
 
-use super::{BundleFiles, PluginSource, StagedPlugin, TenantAccess};
+use super::{BundleFiles, Caller, PluginSource, StagedPlugin, TenantAccess};
 
 /// Plugins and the other files that go into prompts.
 ///
@@ -41,7 +41,7 @@ pub trait Files: Send + Sync + 'static {
     /// Deletes what crashes have left among the copies, and none of those `used`.
     async fn sweep_plugins(&self, tenant: &TenantId, used: BTreeSet<String>);
 
-    /// Deletes the tenant's folder in the home, but for the workspace `spared`.
+    /// Deletes the tenant's folder in the home, except for the workspace `spared`.
     async fn erase_tenant(&self, tenant: &TenantId, spared: Option<&Path>) -> Result<()>;
 
     /// Reads `SYSTEM.md`, agent files and skills. `None` if this process keeps no tenant files.
@@ -62,8 +62,8 @@ pub trait Files: Send + Sync + 'static {
     /// `arguments` filled in, and with where its files are.
     async fn read_skill(
         &self,
-        caller: &super::Caller,
-        shelf: SkillLocation<'_>,
+        caller: &Caller,
+        location: SkillLocation<'_>,
         skill: &Skill,
         arguments: &str,
     ) -> Result<String>;
@@ -71,7 +71,7 @@ pub trait Files: Send + Sync + 'static {
     /// The prompt that a command stands for, with `arguments` filled in.
     async fn read_command(
         &self,
-        caller: &super::Caller,
+        caller: &Caller,
         plugin: &Plugin,
         command: &PluginCommand,
         arguments: &str,
@@ -107,8 +107,8 @@ impl<'a> SkillLocation<'a> {
         if let Self::Plugin(plugin) = self { Some(plugin) } else { None }
     }
 
-    /// `name` without its `PLUGIN:`, if that is this shelf's plugin.
-    pub(crate) fn claim(self, name: &str) -> Option<&str> {
+    /// `name` without its `PLUGIN:`, if the skill is from that plugin.
+    pub(crate) fn strip_plugin_prefix(self, name: &str) -> Option<&str> {
         name.strip_prefix(self.plugin()?.id.as_str())?.strip_prefix(':')
     }
 }

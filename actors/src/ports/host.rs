@@ -70,9 +70,14 @@ impl Caller {
     pub fn workspace(&self) -> Option<&Path> {
         self.workspace.as_deref()
     }
+
+    /// The working directory, then the further folders.
+    pub(crate) fn roots(&self) -> impl Iterator<Item = &Path> {
+        std::iter::once(self.cwd()).chain(self.folders.iter().map(PathBuf::as_path))
+    }
 }
 
-/// Keeps one reminder in step with some state of the host's.
+/// Keeps the model informed of some state of the host's, through one reminder.
 ///
 /// The hook is asked before every request of a conversation. Its reminder is added only if the
 /// model does not already have that state, so it is never repeated, and it returns by itself

@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use futures_util::stream::BoxStream;
 use onbook_protocol::{
-    AgentId, AgentState, Message, MessageView, Purpose, SessionId, StopReason, SystemPrompt,
-    ToolSpec, Tools, Usage,
+    AgentId, Message, MessageView, Purpose, SessionId, StopReason, SystemPrompt,
+    ToolSpec, RequestTools, Usage,
 };
 
 /// A language model.
@@ -67,7 +67,7 @@ pub struct Request<'a> {
     #[doc(hidden)]
     pub system: &'a SystemPrompt,
     #[doc(hidden)]
-    pub tools: Tools<'a>,
+    pub tools: RequestTools<'a>,
     #[doc(hidden)]
     pub messages: &'a [Message],
 }
@@ -88,25 +88,7 @@ impl<'a> Request<'a> {
     pub fn messages(
         self,
     ) -> impl DoubleEndedIterator<Item = MessageView<'a>> + ExactSizeIterator + Clone {
-        self.messages.iter().map(Message::view)
-    }
-
-    /// The agent's next step, or else a `summary` with these messages and this cap.
-    pub(crate) fn of(
-        session: &'a SessionId,
-        agent: &'a AgentState,
-        summary: Option<(&'a [Message], u64)>,
-    ) -> Self {
-        let (messages, max_output_tokens) = summary.unzip();
-        Self {
-            session,
-            agent: agent.id,
-            purpose: if summary.is_some() { Purpose::Summary } else { Purpose::Step },
-            system: &agent.binding.prompt,
-            tools: agent.tools(),
-            messages: messages.unwrap_or(&agent.transcript),
-            max_output_tokens,
-        }
+        self.messages.iter().map(MessageView::new)
     }
 }
 

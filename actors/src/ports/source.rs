@@ -8,35 +8,35 @@ use std::{
 use onbook_protocol::{Diagnostic, Progress};
 use tokio::sync::mpsc;
 
-/// The steps that a follower may leave unread before it misses the next.
+/// The steps that may be unread before later ones are dropped.
 const UNREAD_STEPS: usize = 64;
 
 /// A folder, a zip file or a git URL, as its installer gave it. Printing it shows no credentials.
 #[derive(Clone)]
 pub struct PluginSource {
     given: PathBuf,
-    follower: Option<mpsc::Sender<Progress>>,
+    progress: Option<mpsc::Sender<Progress>>,
 }
 
 impl PluginSource {
     pub fn new(given: &Path) -> Self {
-        Self { given: given.to_owned(), follower: None }
+        Self { given: given.to_owned(), progress: None }
     }
 
     pub fn with_progress(given: &Path) -> (Self, mpsc::Receiver<Progress>) {
-        let (follower, steps) = mpsc::channel(UNREAD_STEPS);
-        (Self { given: given.to_owned(), follower: Some(follower) }, steps)
+        let (progress, steps) = mpsc::channel(UNREAD_STEPS);
+        (Self { given: given.to_owned(), progress: Some(progress) }, steps)
     }
 
-    /// This may hold credentials.
+    /// The source as it was given. Never log it.
     pub fn with_credentials(&self) -> &Path {
         &self.given
     }
 
     /// Never waits.
-    pub fn report_progress(&self, progress: Progress) {
-        if let Some(follower) = &self.follower {
-            let _ = follower.try_send(progress);
+    pub fn report_progress(&self, step: Progress) {
+        if let Some(progress) = &self.progress {
+            let _ = progress.try_send(step);
         }
     }
 }

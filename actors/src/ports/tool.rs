@@ -1,9 +1,9 @@
-//! Tools, and the host's say in whether they run.
+//! Tools, and the host's policy on whether they run.
 
 use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use onbook_protocol::{Diff, Effect, Error, FileChange, Part, Preview, Result, ToolUse};
+use onbook_protocol::{Diff, Effect, Error, FileChange, Part, Preview, Result, ToolDefinition, ToolUse};
 use tokio::sync::{mpsc, oneshot};
 
 use super::host::{Caller, HookError};
@@ -17,7 +17,7 @@ pub trait RawTool: Send + Sync + 'static {
     /// the model, and nobody is asked for permission.
     fn preview(&self, arguments: &str, cwd: &Path) -> Result<Preview, String>;
 
-    /// The change that the call would make to things as they are, for one who is asked about it.
+    /// The change that the call would make now, to show to whoever is asked for permission.
     async fn proposal(&self, _arguments: &str, _context: &ToolContext) -> Option<Diff> {
         None
     }
@@ -28,14 +28,18 @@ pub trait RawTool: Send + Sync + 'static {
 
 #[derive(Clone, Debug)]
 pub struct ToolInfo {
-    pub name: String,
-    pub description: String,
-    pub schema: serde_json::Value,
+    pub definition: Arc<ToolDefinition>,
     pub effect: Effect,
     /// Whether it runs commands of the model's choosing, which a tenant must be allowed.
     pub runs_commands: bool,
-    /// Whether it can be held to [`ToolContext::is_read_only`], and so run in a read-only mode.
+    /// Whether it obeys [`ToolContext::is_read_only`], and so may run in a read-only mode.
     pub confinable: bool,
+}
+
+impl ToolInfo {
+    pub fn name(&self) -> &str {
+        &self.definition.name
+    }
 }
 
 /// What a tool gives back. Any string converts into one.
@@ -89,10 +93,10 @@ pub struct ToolContext {
     pub(crate) read_only: bool,
     pub(crate) result_bytes: usize,
     pub(crate) editor: Option<Arc<dyn Editor>>,
-    pub(crate) signals: mpsc::Sender<Signal>,
+    pub(crate) signals: mpsc::Sender<ToolSignal>,
 }
 
-pub(crate) enum Signal {
+pub(crate) enum ToolSignal {
     Output(String),
     Change(FileChange, oneshot::Sender<Result<()>>),
 }
@@ -105,7 +109,7 @@ impl ToolContext {
 
     /// Shows people more of the call's output while it runs. The model sees only the result.
     pub async fn show(&self, text: impl Into<String>) {
-        let _ = self.signals.send(Signal::Output(text.into())).await;
+        let _ = self.signals.send(ToolSignal::Output(text.into())).await;
     }
 
     /// The most text that the model is shown of a result. The middle of a longer one is cut.
@@ -129,7 +133,7 @@ impl ToolContext {
     /// Stores a change that is about to be made. If this fails, it must not be made.
     pub async fn record(&self, change: FileChange) -> Result<()> {
         let (stored, answer) = oneshot::channel();
-        let _ = self.signals.send(Signal::Change(change, stored)).await;
+        let _ = self.signals.send(ToolSignal::Change(change, stored)).await;
         answer.await.unwrap_or_else(|_| Err(Error::invalid("the call has ended")))
     }
 }

@@ -1,160 +1,128 @@
-//! What prompts are made from. Whatever depends only on a catalog is rendered once, here.
+//! One generation of a tenant's plugins and files, with the host's tools and profiles. Whatever
+//! depends only on these is rendered once, here, and shared by all sessions.
 
 use std::{
     collections::BTreeMap,
-    path::PathBuf,
     sync::{Arc, OnceLock},
 };
 
 use onbook_protocol::{
-    CatalogState, CatalogVersion, CommandHook, CommandSummary, Diagnostic, Error, ErrorCode,
-    Generation, Hash, Library, McpServer, Plugin, PluginId, Profile, Result, Skill, Text,
-    ToolFilter, ToolSet, Warning, WarningCode,
+    CatalogState, CatalogVersion, CommandHook, Diagnostic, Encoded, Error, ErrorCode, Fingerprint,
+    Fingerprints, Generation, Hash, McpServer, Plugin, PluginId, Profile, Result, Section, Skill,
+    TenantId, Text, ToolFilter, ToolSet, Warning, WarningCode,
 };
 
 use super::{
     contributions::Contributions,
-    holds::Hold,
-    sections::{self, Fingerprints, PLUGINS_BUDGET},
+    project::Project,
+    sections::{self, PLUGINS_BUDGET},
     template::Template,
-    toolbox::Toolbox,
+    toolbox::{TASK, Toolbox},
 };
 use crate::{
-    host::{RuntimeDeps, TenantConfig},
-    log::TenantStore,
+    config::{RuntimeConfig, TenantConfig},
+    interner::Interner,
     ports::SkillLocation,
 };
 
 const BUILTIN_TEMPLATE: &str = include_str!("builtin.md");
 
-/// An immutable snapshot of all that a tenant's plugins, its files and the host contribute.
 pub struct Catalog {
     /// The hash covers only what can reach a prompt, and no path or time. So it is the same in
     /// another home, and after a change has been undone.
-    pub stamp: CatalogVersion,
+    pub version: CatalogVersion,
     pub state: CatalogState,
-    /// `false` for the stand-in used while the stored state cannot be loaded.
-    pub loaded: bool,
+    /// `false` for the placeholder that is used while the stored catalog cannot be loaded.
+    pub is_loaded: bool,
+    pub runtime: Arc<RuntimeConfig>,
+    pub interner: Arc<Interner>,
     pub plugin_sections: Text,
-    /// Enabled plugins whose text does not fit.
-    skipped: Vec<PluginId>,
-    listing: Listing,
+    pub plugin_blocks: Arc<[(PluginId, String)]>,
+    /// The skills that every session starts with.
     pub opening: Option<Text>,
-    contributions: Contributions,
-    pub holds: Vec<Arc<Hold>>,
+    pub contributions: Contributions,
     pub toolbox: Toolbox,
-    /// What a profile without lists is offered.
-    pub all_tools: ToolSet,
-    profiles: BTreeMap<String, (Profile, OnceLock<Arc<Pinned>>)>,
+    /// The enabled plugins whose text does not fit.
+    skipped: Vec<PluginId>,
+    /// The skills, tools and fingerprints of an agent whose project and profile change none.
+    skills: SkillsListing,
+    all_tools: Encoded<ToolSet>,
+    fingerprints: Encoded<Fingerprints>,
+    profiles: BTreeMap<String, (Profile, OnceLock<Arc<CompiledProfile>>)>,
     /// What `${base_prompt}` can stand for: the built-in template, then those that replace it.
-    bases: Vec<Arc<Template>>,
+    base_templates: Vec<Arc<Template>>,
 }
 
-/// The skills that an agent is told about.
 #[derive(Clone)]
-pub struct Listing {
+pub struct SkillsListing {
     pub list: Text,
+    /// The list under its heading.
     pub section: Text,
-    /// The fingerprints of this listing, the catalog's plugin blocks and its whole set of tools.
-    pub fingerprints: Text,
 }
 
-/// A profile as an agent holds on to it, unaffected by later changes to its files.
-pub struct Pinned {
+/// A profile with its templates parsed. Later changes to its files do not affect it.
+pub struct CompiledProfile {
     pub profile: Profile,
     pub filter: ToolFilter,
     /// Its own template last. In each, `${base_prompt}` stands for the one before.
     pub templates: Vec<Arc<Template>>,
 }
 
-/// What a session's working directory contributes.
-#[derive(Default)]
-pub struct Project {
-    pub library: Library,
-}
-
 impl Catalog {
     pub fn new(
+        tenant: &TenantId,
         generation: Generation,
         state: CatalogState,
-        host: &RuntimeDeps,
+        runtime: Arc<RuntimeConfig>,
         config: &TenantConfig,
-        archive: &TenantStore,
+        interner: Arc<Interner>,
     ) -> Self {
-        let allow_commands = config.allows_commands(&archive.tenant);
-        let texts = enabled(&state)
-            .filter_map(|plugin| Some((&plugin.id, plugin.library.instructions.as_deref()?)));
-        let sections = sections::plugin_sections(texts);
+        let plugins = sections::plugin_sections(instructions(&state));
         let openings =
             enabled(&state).filter_map(|plugin| Some((&plugin.id, plugin.opening.as_deref()?)));
         let openings = sections::plugin_sections(openings);
-        let opening = (!openings.text.is_empty()).then(|| archive.share(openings.text.trim()));
-        let skipped = [sections.skipped, openings.skipped].concat();
+        let opening = (!openings.text.is_empty()).then(|| interner.text(openings.text.trim()));
+        let skipped = [plugins.skipped, openings.skipped].concat();
 
-        // The default profile: the built-in one, under the runtime's, the tenant's and `SYSTEM.md`.
-        let is_default = |profile: &&Profile| *profile.name == *Profile::DEFAULT;
-        let [host_default, own_default] =
-            [&host.profiles, &config.profiles].map(|all| all.iter().rfind(is_default));
-        let bases: Vec<Text> = [Some(BUILTIN_TEMPLATE.into())]
-            .into_iter()
-            .chain([host_default, own_default].map(|it| it.map(|it| it.template.clone())))
-            .chain([state.tenant.instructions.clone()])
-            .flatten()
-            .collect();
-        let builtin = Profile {
-            template: "${base_prompt}".into(),
-            ..own_default
-                .or(host_default)
-                .cloned()
-                .unwrap_or_else(|| Profile::new(Profile::DEFAULT, ""))
-        };
-        // A template of the tenant's outranks a plugin's profile named `default`.
-        let is_own = state.tenant.instructions.is_some() || own_default.is_some();
+        let (bases, profiles) = rank_profiles(&state, &runtime, config);
+        let allow_commands = config.allows_commands(tenant);
+        let toolbox = Toolbox::new(&[&runtime.tools[..], &config.tools].concat(), allow_commands);
+        let all_tools = interner.tools(Encoded::new(toolbox.offer(|_| true, profiles.values())));
+        let skills = skills_listing(skills(&state), &interner);
+        let fingerprints = Encoded::new(fingerprints(&plugins.blocks, &skills.list, &all_tools));
 
-        let by_precedence = (state.tenant.profiles.iter().chain(is_own.then_some(&builtin)))
-            .chain(config.profiles.iter().rev())
-            .chain(enabled(&state).flat_map(|plugin| &plugin.library.profiles))
-            .chain([&builtin])
-            .chain(host.profiles.iter().rev());
-        let mut profiles = BTreeMap::new();
-        for profile in by_precedence {
-            let name = profile.name.to_string();
-            profiles.entry(name).or_insert_with(|| (profile.clone(), OnceLock::new()));
-        }
-
-        let all_profiles: Vec<_> = profiles.values().map(|(profile, _)| profile).collect();
-        let toolbox = Toolbox::new(&[&host.tools[..], &config.tools].concat(), allow_commands);
-        let all_tools =
-            ToolSet(archive.share(toolbox.describe(|_| true, all_profiles.iter().copied())));
-        let listing = Listing::new(skills(&state), &sections.text, &all_tools, archive);
-        let content = (
-            &listing.fingerprints,
-            &skipped,
-            opening.as_ref().map(Text::hash),
-            &bases,
-            all_profiles,
-            all_tools.0.hash(),
-        );
+        let profile_list = Vec::from_iter(profiles.values());
+        let opening_hash = opening.as_ref().map(Text::hash);
+        let content =
+            (&fingerprints, &skipped, opening_hash, &bases, profile_list, all_tools.text().hash());
         let content = serde_json::to_vec(&content).expect("text and lists always serialise");
         Self {
-            stamp: CatalogVersion { generation, hash: Hash::of(&content) },
-            loaded: true,
-            plugin_sections: archive.share(sections.text),
-            skipped,
+            version: CatalogVersion { generation, hash: Hash::of(&content) },
+            is_loaded: true,
+            plugin_sections: interner.text(plugins.text),
+            plugin_blocks: plugins.blocks,
             opening,
             contributions: Contributions::new(&state, allow_commands),
-            holds: Vec::new(),
-            listing,
             toolbox,
+            skipped,
+            skills,
             all_tools,
-            profiles,
-            bases: bases.iter().map(|source| parse(source, archive)).collect(),
+            fingerprints: interner.fingerprints(fingerprints),
+            profiles: profiles.into_iter().map(|(name, it)| (name, (it, OnceLock::new()))).collect(),
+            base_templates: bases.iter().map(|text| Template::parse(text, &interner).into()).collect(),
             state,
+            runtime,
+            interner,
         }
     }
 
     pub fn enabled(&self) -> impl Iterator<Item = &Plugin> {
         enabled(&self.state)
+    }
+
+    /// The enabled plugins' instructions, in install order.
+    pub fn instructions(&self) -> impl Iterator<Item = (&PluginId, &str)> {
+        instructions(&self.state)
     }
 
     pub fn hooks(&self) -> impl Iterator<Item = (&Plugin, &CommandHook)> {
@@ -164,49 +132,52 @@ impl Catalog {
 
     pub fn servers(&self) -> impl Iterator<Item = (&Plugin, &McpServer)> {
         let plugins = &self.state.plugins;
-        self.contributions
-            .servers
-            .iter()
-            .map(|&(at, server)| (&plugins[at], &plugins[at].servers[server]))
+        let servers = self.contributions.servers.iter();
+        servers.map(|&(at, server)| (&plugins[at], &plugins[at].servers[server]))
+    }
+
+    /// The servers that are not used because an earlier plugin has one of the same name, each with
+    /// its own plugin and that earlier one.
+    pub fn shadowed_servers(&self) -> impl Iterator<Item = (&McpServer, &PluginId, &PluginId)> {
+        let mut owners = BTreeMap::new();
+        self.servers().filter_map(move |(plugin, server)| {
+            let (owner, first) = *owners.entry(server.prefix()).or_insert((&plugin.id, server));
+            (!std::ptr::eq(first, server)).then_some((server, &plugin.id, owner))
+        })
+    }
+
+    pub fn has_hooks(&self) -> bool {
+        !self.contributions.hooks.is_empty()
     }
 
     pub fn runs_code(&self) -> bool {
-        self.hooks().next().is_some() || self.servers().next().is_some()
+        self.has_hooks() || !self.contributions.servers.is_empty()
     }
 
-    pub fn commands(&self) -> &Arc<[CommandSummary]> {
-        &self.contributions.commands
-    }
-
-    /// Lets sessions see by a pointer that the commands have not changed.
-    pub fn share_commands_with(&mut self, earlier: &Self) {
-        if self.commands() == earlier.commands() {
-            self.contributions.commands = earlier.commands().clone();
-        }
-    }
-
-    /// Every skill with where it is, by precedence.
-    pub fn shelved<'a>(
+    /// Every skill with its location, by precedence. `in_project` is that of the project's skills.
+    pub fn skills<'a>(
         &'a self,
         project: &'a Project,
-        local: SkillLocation<'a>,
+        in_project: SkillLocation<'a>,
     ) -> impl Iterator<Item = (SkillLocation<'a>, &'a Skill)> {
+        let tenant = (SkillLocation::Tenant(self.state.tenant.files), &self.state.tenant);
         let plugins = self.enabled().map(|plugin| (SkillLocation::Plugin(plugin), &plugin.library));
-        let shelves = [
-            (local, &project.library),
-            (SkillLocation::Tenant(self.state.tenant.files), &self.state.tenant),
-        ]
-        .into_iter();
-        shelves
-            .chain(plugins)
-            .flat_map(|(shelf, it)| it.skills.iter().map(move |skill| (shelf, skill)))
+        let libraries = [(in_project, &project.library), tenant].into_iter().chain(plugins);
+        libraries.flat_map(|(location, it)| it.skills.iter().map(move |skill| (location, skill)))
     }
 
-    /// What plugins lose by being enabled together.
-    pub fn crowding(&self) -> Vec<Diagnostic> {
+    /// What is left out because these plugins are enabled together.
+    pub fn conflicts(&self) -> Vec<Diagnostic> {
         let oversized =
             self.oversized().map(|it| Diagnostic::warning(it.code.as_str(), "", it.message));
-        oversized.into_iter().chain(self.contributions.shadowed(&self.state.plugins)).collect()
+        let shadowed = self.shadowed_servers().map(|(server, plugin, _)| {
+            let name = Error::quote(&server.name);
+            let message = format!(
+                "MCP server {name} of plugin {plugin} is not used: an earlier plugin has one of that name"
+            );
+            Diagnostic::warning("duplicate-name", "", message)
+        });
+        oversized.into_iter().chain(shadowed).collect()
     }
 
     /// The warning that some plugins' text does not fit, if that is so.
@@ -222,40 +193,54 @@ impl Catalog {
         })
     }
 
-    pub fn listing(&self, project: &Project, archive: &TenantStore) -> Listing {
+    pub fn skills_listing(&self, project: &Project) -> SkillsListing {
         if project.library.skills.is_empty() {
-            return self.listing.clone();
+            return self.skills.clone();
         }
-        let skills = project.library.skills.iter().chain(skills(&self.state));
-        Listing::new(skills, &self.plugin_sections, &self.all_tools, archive)
+        skills_listing(project.library.skills.iter().chain(skills(&self.state)), &self.interner)
     }
 
-    /// The tools of an agent with this profile. A subagent has none that its parent lacks.
+    /// The tools of an agent with this filter. A subagent has none that its `parent` lacks.
     pub fn tools(
         &self,
         filter: &ToolFilter,
         parent: Option<&ToolSet>,
         project: &Project,
-        archive: &TenantStore,
-    ) -> ToolSet {
+    ) -> Encoded<ToolSet> {
         let local = &project.library.profiles;
-        if filter.passes_all() && local.is_empty() && parent.is_none() {
+        if filter.allows_all() && local.is_empty() && parent.is_none() {
             return self.all_tools.clone();
         }
-        let passes = |name: &str| {
-            filter.passes(name) && parent.is_none_or(|tools| tools.get(name).is_some())
+        let is_allowed = |name: &str| {
+            filter.allows(name) && parent.is_none_or(|tools| tools.get(name).is_some())
         };
         let shared = self.profiles.values().map(|(profile, _)| profile);
         let shared = shared.filter(|profile| local.iter().all(|own| own.name != profile.name));
-        ToolSet(archive.share(self.toolbox.describe(passes, local.iter().chain(shared))))
+        self.interner.tools(Encoded::new(self.toolbox.offer(is_allowed, local.iter().chain(shared))))
+    }
+
+    /// The fingerprints of a prompt that has these skills and tools, with or without the plugins.
+    pub fn fingerprints(
+        &self,
+        has_plugins: bool,
+        skills: &Text,
+        tools: &Encoded<ToolSet>,
+    ) -> Encoded<Fingerprints> {
+        let blocks = if has_plugins { &self.plugin_blocks[..] } else { &[] };
+        let has_all_blocks = blocks.len() == self.plugin_blocks.len();
+        if has_all_blocks && *skills == self.skills.list && *tools == self.all_tools {
+            return self.fingerprints.clone();
+        }
+        self.interner.fingerprints(Encoded::new(fingerprints(blocks, skills, tools)))
     }
 
     /// Looks a profile up: in the project, the tenant's files, the plugins, then the built-ins.
-    pub fn pin(&self, name: &str, project: &Project, archive: &TenantStore) -> Result<Arc<Pinned>> {
+    pub fn profile(&self, name: &str, project: &Project) -> Result<Arc<CompiledProfile>> {
         let compile = |profile: &Profile| {
-            let templates = self.bases.iter().cloned().chain([parse(&profile.template, archive)]);
+            let mut templates = self.base_templates.clone();
+            templates.push(Template::parse(&profile.template, &self.interner).into());
             let filter = ToolFilter::new(profile.tools.clone(), profile.disallowed_tools.clone());
-            Arc::new(Pinned { profile: profile.clone(), filter, templates: templates.collect() })
+            Arc::new(CompiledProfile { profile: profile.clone(), filter, templates })
         };
         let local = &project.library.profiles;
         if let Some(profile) = local.iter().find(|profile| *profile.name == *name) {
@@ -275,43 +260,58 @@ impl Catalog {
     }
 }
 
-impl Listing {
-    fn new<'a>(
-        skills: impl Iterator<Item = &'a Skill>,
-        plugins: &str,
-        tools: &ToolSet,
-        archive: &TenantStore,
-    ) -> Self {
-        let list = sections::skills_list(skills.filter(|skill| !skill.user_only));
-        Self {
-            section: archive.share(sections::skills_section(&list)),
-            fingerprints: archive.share(Fingerprints::describe(plugins, &list, tools)),
-            list: archive.share(list),
-        }
+/// The base templates, and the profile that each name means.
+fn rank_profiles(
+    state: &CatalogState,
+    runtime: &RuntimeConfig,
+    config: &TenantConfig,
+) -> (Vec<Text>, BTreeMap<String, Profile>) {
+    let is_default = |profile: &&Profile| *profile.name == *Profile::DEFAULT;
+    let host_default = runtime.profiles.iter().rfind(is_default);
+    let tenant_default = config.profiles.iter().rfind(is_default);
+    let mut bases = vec![Text::from(BUILTIN_TEMPLATE)];
+    bases.extend(host_default.into_iter().chain(tenant_default).map(|it| it.template.clone()));
+    bases.extend(state.tenant.instructions.clone());
+
+    let default = tenant_default.or(host_default).cloned();
+    let default = default.unwrap_or_else(|| Profile::new(Profile::DEFAULT, ""));
+    let default = Profile { template: "${base_prompt}".into(), ..default };
+    // A template of the tenant's outranks a plugin's profile named `default`.
+    let is_tenants = state.tenant.instructions.is_some() || tenant_default.is_some();
+    let by_precedence = (state.tenant.profiles.iter().chain(is_tenants.then_some(&default)))
+        .chain(config.profiles.iter().rev())
+        .chain(enabled(state).flat_map(|plugin| &plugin.library.profiles))
+        .chain([&default])
+        .chain(runtime.profiles.iter().rev());
+    let mut profiles = BTreeMap::new();
+    for profile in by_precedence {
+        profiles.entry(profile.name.to_string()).or_insert_with(|| profile.clone());
     }
+    (bases, profiles)
 }
 
-impl Project {
-    pub fn new(
-        mut library: Library,
-        agents_md: &[(PathBuf, String)],
-        archive: &TenantStore,
-    ) -> Self {
-        library.instructions =
-            (!agents_md.is_empty()).then(|| archive.share(sections::agents_md(agents_md)));
-        Self { library }
-    }
+fn fingerprints(blocks: &[(PluginId, String)], skills: &str, tools: &ToolSet) -> Fingerprints {
+    let plugins = blocks.iter().map(|(id, block)| (Section::Plugin(id.clone()), block.trim_end()));
+    let skills = (!skills.is_empty()).then_some((Section::Skills, skills));
+    let task = tools.get(TASK).map(|task| (Section::TaskTool, task.description_json.as_str()));
+    let sections = plugins.chain(skills).chain(task);
+    Fingerprints(sections.map(|(section, text)| (section, Some(Fingerprint::of(text)))).collect())
+}
+
+fn skills_listing<'a>(skills: impl Iterator<Item = &'a Skill>, interner: &Interner) -> SkillsListing {
+    let list = sections::skills_list(skills);
+    SkillsListing { section: interner.text(sections::skills_section(&list)), list: interner.text(list) }
 }
 
 fn enabled(state: &CatalogState) -> impl Iterator<Item = &Plugin> {
     state.plugins.iter().filter(|plugin| plugin.enabled)
 }
 
+fn instructions(state: &CatalogState) -> impl Iterator<Item = (&PluginId, &str)> {
+    enabled(state).filter_map(|plugin| Some((&plugin.id, plugin.library.instructions.as_deref()?)))
+}
+
 /// The tenant's skills, then its plugins'.
 fn skills(state: &CatalogState) -> impl Iterator<Item = &Skill> {
     state.tenant.skills.iter().chain(enabled(state).flat_map(|plugin| &plugin.library.skills))
-}
-
-fn parse(source: &str, archive: &TenantStore) -> Arc<Template> {
-    Arc::new(Template::parse(source, |literal| archive.share(literal)))
 }

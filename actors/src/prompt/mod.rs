@@ -1,18 +1,19 @@
-//! The system prompt, as plain functions from a catalog, a project and a profile.
+//! Renders an agent's binding from a catalog, a project and a profile. Nothing here does I/O.
 
 mod catalog;
 mod contributions;
-mod holds;
+mod escape;
+mod project;
+mod refresh;
 mod render;
 mod sections;
 mod template;
 mod toolbox;
 
-pub use catalog::{Catalog, Pinned, Project};
-pub use holds::{Hold, Holds};
-pub use render::{Place, render, retool};
-pub use sections::{
-    FILE_ANNOTATION, Fingerprints, PLUGIN_ANNOTATION, PLUGINS_BUDGET, SKILLS_KEY, SOURCE_BUDGET,
-    TASK, TASK_KEY, budget, defuse, plugin_block, plugin_blocks, skill_names,
-};
-pub use toolbox::{Tool, same_but_for_profiles};
+pub use catalog::Catalog;
+pub use escape::{REMINDER_TAG, escape_reminder_tags, escape_untrusted};
+pub use project::Project;
+pub use refresh::{BindingCache, RefreshKind, update_policy};
+pub use render::{RenderInputs, Rendered, render};
+pub use sections::{PLUGINS_BUDGET, SOURCE_BUDGET, budget, plugin_block};
+pub use toolbox::{TASK, Tool};

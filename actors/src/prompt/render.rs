@@ -3,106 +3,79 @@
 use std::{path::Path, sync::Arc};
 
 use onbook_protocol::{
-    Binding, Error, ErrorCode, Moment, Result, Segment, SegmentSource, SystemPrompt, Text, ToolSet,
+    Binding, Error, ErrorCode, Moment, PluginId, Result, Segment, SegmentSource, SystemPrompt, Text,
+    ToolSet,
 };
 
 use super::{
-    catalog::{Catalog, Listing, Pinned, Project},
-    sections::{Fingerprints, TASK_KEY, one_line},
-    template::{Piece, Template, Variable},
+    catalog::{Catalog, CompiledProfile, SkillsListing},
+    escape::one_line,
+    project::Project,
+    template::{Template, TemplatePiece, Variable},
 };
-use crate::{host::RuntimeDeps, log::TenantStore};
 
-/// Template text shorter than this is copied into each prompt; longer text is shared.
+/// Template text shorter than this is copied into each prompt. Longer text is shared.
 const SHARED_LITERAL: usize = 256;
 /// Templates can repeat variables, and each other, so their size alone does not bound a prompt.
 const MAX_VARIABLES: usize = 1024;
 
-/// Where and when an agent works.
-pub struct Place<'a> {
-    pub host: &'a RuntimeDeps,
-    pub archive: &'a TenantStore,
+/// What a render needs beside the profile.
+pub struct RenderInputs<'a> {
+    pub catalog: &'a Catalog,
     pub project: &'a Project,
-    pub cwd: &'a Path,
+    /// The time that the prompt shows.
     pub anchor: Moment,
-    /// The tools of the agent whose subagent it is.
-    pub parent: Option<&'a ToolSet>,
+    /// For a subagent, its parent's tools.
+    pub parent_tools: Option<&'a ToolSet>,
 }
 
-impl<'a> Place<'a> {
-    pub fn new(
-        host: &'a RuntimeDeps,
-        archive: &'a TenantStore,
-        project: &'a Project,
-        cwd: &'a Path,
-        anchor: Moment,
-    ) -> Self {
-        Self { host, archive, project, cwd, anchor, parent: None }
-    }
+/// A binding that is not stored, with the blocks that a reminder needs to describe it.
+#[derive(Debug, PartialEq)]
+pub struct Rendered {
+    pub binding: Binding,
+    pub plugin_blocks: Arc<[(PluginId, String)]>,
 }
 
-/// The binding of an agent with this profile under this catalog.
-pub fn render(pinned: &Pinned, catalog: &Catalog, place: &Place<'_>) -> Result<Binding> {
-    let listing = catalog.listing(place.project, place.archive);
+pub fn render(profile: &CompiledProfile, inputs: &RenderInputs<'_>) -> Result<Binding> {
+    let RenderInputs { catalog, project, .. } = *inputs;
+    let skills = catalog.skills_listing(project);
     let mut renderer = Renderer {
-        catalog,
-        place,
-        listing: &listing,
+        inputs,
+        skills: &skills,
         segments: Vec::with_capacity(8),
         small: String::with_capacity(SHARED_LITERAL),
         small_source: SegmentSource::Builtin,
         variables: 0,
     };
-    renderer.fill(&pinned.templates).ok_or_else(|| {
-        let name = Error::quote(&pinned.profile.name);
+    renderer.fill(&profile.templates).ok_or_else(|| {
+        let name = Error::quote(&profile.profile.name);
         let message = format!("profile {name} uses variables more than {MAX_VARIABLES} times");
         Error::new(ErrorCode::LimitExceeded, message)
     })?;
     renderer.flush();
     let prompt = SystemPrompt(renderer.segments);
 
-    // A template may leave out the plugins or the skills, and then the model is not told them.
-    let told = |source, text| if prompt.from_source(source).is_some() { text } else { "" };
-    let plugins = told(SegmentSource::Plugins, &catalog.plugin_sections);
-    let skills = told(SegmentSource::Skills, &listing.list);
-    let whole =
-        plugins.len() == catalog.plugin_sections.len() && skills.len() == listing.list.len();
-    let tools = catalog.tools(&pinned.filter, place.parent, place.project, place.archive);
-    let sections = if whole && tools == catalog.all_tools {
-        listing.fingerprints.clone()
-    } else {
-        place.archive.share(Fingerprints::describe(plugins, skills, &tools))
-    };
+    // A template may leave out the plugins or the skills.
+    let has_plugins = prompt.from_source(SegmentSource::Plugins).is_some();
+    let has_skills = prompt.from_source(SegmentSource::Skills).is_some();
+    let skills = if has_skills { skills.list } else { Text::default() };
+    let tools = catalog.tools(&profile.filter, inputs.parent_tools, project);
     Ok(Binding {
-        profile: pinned.profile.name.clone(),
+        profile: profile.profile.name.clone(),
         prompt,
+        sections: catalog.fingerprints(has_plugins, &skills, &tools),
         tools,
-        sections,
-        filter: pinned.filter.clone(),
+        filter: profile.filter.clone(),
         opening: catalog.opening.clone(),
-        model: pinned.profile.model.clone(),
-        anchor: place.anchor,
-        catalog: catalog.stamp,
+        model: profile.profile.model.clone(),
+        anchor: inputs.anchor,
+        catalog: catalog.version,
     })
 }
 
-/// The system prompt of `kept` with the tools of `newer`.
-pub fn retool(kept: &Binding, newer: &Binding) -> Binding {
-    let mut sections = Fingerprints::parse(&kept.sections);
-    sections.0.remove(TASK_KEY);
-    sections.0.extend(Fingerprints::parse(&newer.sections).0.remove_entry(TASK_KEY));
-    Binding {
-        tools: newer.tools.clone(),
-        filter: newer.filter.clone(),
-        sections: sections.to_text().into(),
-        ..kept.clone()
-    }
-}
-
 struct Renderer<'a> {
-    catalog: &'a Catalog,
-    place: &'a Place<'a>,
-    listing: &'a Listing,
+    inputs: &'a RenderInputs<'a>,
+    skills: &'a SkillsListing,
     segments: Vec<Segment>,
     /// Short pieces that will make one segment together.
     small: String,
@@ -122,34 +95,32 @@ impl Renderer<'_> {
                 self.small_source = source;
             }
             match piece {
-                Piece::Literal(text) if text.len() < SHARED_LITERAL => self.small.push_str(text),
-                Piece::Literal(text) => self.share(source, text),
-                Piece::Variable(variable) => self.insert(*variable, bases)?,
+                TemplatePiece::Literal(text) if text.len() < SHARED_LITERAL => self.small.push_str(text),
+                TemplatePiece::Literal(text) => self.share(source, text),
+                TemplatePiece::Variable(variable) => self.insert(*variable, bases)?,
             }
         }
         Some(())
     }
 
     fn insert(&mut self, variable: Variable, bases: &[Arc<Template>]) -> Option<()> {
-        let Self { catalog, place, listing, .. } = *self;
+        let RenderInputs { catalog, project, anchor, .. } = *self.inputs;
         self.variables = Some(self.variables + 1).filter(|count| *count <= MAX_VARIABLES)?;
         match variable {
             Variable::BasePrompt => self.fill(bases)?,
-            Variable::PluginSections => {
-                self.share(SegmentSource::Plugins, &catalog.plugin_sections)
-            }
-            Variable::SkillsSection => self.share(SegmentSource::Skills, &listing.section),
-            Variable::Skills => self.share(SegmentSource::Skills, &listing.list),
+            Variable::PluginSections => self.share(SegmentSource::Plugins, &catalog.plugin_sections),
+            Variable::SkillsSection => self.share(SegmentSource::Skills, &self.skills.section),
+            Variable::Skills => self.share(SegmentSource::Skills, &self.skills.list),
             Variable::AgentsMd => {
-                if let Some(section) = &place.project.library.instructions {
+                if let Some(section) = &project.library.instructions {
                     self.share(SegmentSource::AgentsMd, section);
                 }
             }
-            Variable::Cwd => self.small.push_str(&path_line(place.cwd)),
-            Variable::Os => self.small.push_str(&place.host.os),
-            Variable::Shell => self.small.push_str(&place.host.shell),
-            Variable::Now => self.small.push_str(&place.anchor.to_string()),
-            Variable::Today => self.small.push_str(&place.anchor.date()),
+            Variable::Cwd => self.small.push_str(&path_line(&project.cwd)),
+            Variable::Os => self.small.push_str(&catalog.runtime.os),
+            Variable::Shell => self.small.push_str(&catalog.runtime.shell),
+            Variable::Now => self.small.push_str(&anchor.to_string()),
+            Variable::Today => self.small.push_str(&anchor.date()),
         }
         Some(())
     }
@@ -169,7 +140,7 @@ impl Renderer<'_> {
     }
 }
 
-/// A path exactly as it is, unless it could pass for more than a path.
+/// A path exactly as it is, unless it has characters with which it could pass for something else.
 fn path_line(path: &Path) -> std::borrow::Cow<'_, str> {
     let text = path.to_string_lossy();
     if text.contains(|c: char| c.is_control() || c == '<') { one_line(&text).into() } else { text }

@@ -1,13 +1,15 @@
-//! Templates: one pass over `${name}`.
+//! Parses templates. Variables are `${name}`, and their values are never parsed again.
 
 use onbook_protocol::Text;
 
-/// A template cut into its pieces, which every render of it shares.
+use crate::interner::Interner;
+
+/// A parsed template. Every render of it shares its literal texts.
 #[derive(Debug, PartialEq)]
-pub struct Template(pub Vec<Piece>);
+pub struct Template(pub Vec<TemplatePiece>);
 
 #[derive(Debug, PartialEq)]
-pub enum Piece {
+pub enum TemplatePiece {
     Literal(Text),
     Variable(Variable),
 }
@@ -41,15 +43,15 @@ const VARIABLES: [(&str, Variable); 10] = [
 
 impl Template {
     /// Anything that is not a known variable stays as it is.
-    pub fn parse(source: &str, share: impl Fn(&str) -> Text) -> Self {
-        let literal = |text: &str| (!text.is_empty()).then(|| Piece::Literal(share(text)));
+    pub fn parse(source: &str, interner: &Interner) -> Self {
+        let literal = |text: &str| (!text.is_empty()).then(|| TemplatePiece::Literal(interner.text(text)));
         let mut pieces = Vec::new();
         let mut done = 0;
         for (at, _) in source.match_indices("${") {
             let found = VARIABLES.iter().find(|(name, _)| source[at..].starts_with(name));
             if let Some((name, variable)) = found {
                 pieces.extend(literal(&source[done..at]));
-                pieces.push(Piece::Variable(*variable));
+                pieces.push(TemplatePiece::Variable(*variable));
                 done = at + name.len();
             }
         }

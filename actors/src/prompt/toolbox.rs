@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, LazyLock};
 
-use onbook_protocol::{Effect, Profile, ToolSet};
+use onbook_protocol::{Effect, Profile, ToolDefinition, ToolSet};
 use serde_json::json;
 
-use super::sections::{TASK, one_line};
+use super::sections::list_item;
 use crate::ports::{RawTool, ToolInfo};
 
-const DESCRIPTION_CHARS: usize = 1024;
+/// The name of the tool that starts a subagent.
+pub const TASK: &str = "task";
 
 /// The first three act on the session itself, so the actors run them.
 #[derive(Clone)]
@@ -16,14 +17,16 @@ pub enum Tool {
     Skill,
     Task,
     ExitPlan,
-    Outside(Arc<dyn RawTool>),
+    External(Arc<dyn RawTool>),
 }
 
-static OWN: LazyLock<[ToolInfo; 3]> = LazyLock::new(|| {
+static SESSION_TOOLS: LazyLock<[ToolInfo; 3]> = LazyLock::new(|| {
     let info = |name: &str, description: &str, required: &str, properties| ToolInfo {
-        name: name.to_owned(),
-        description: description.to_owned(),
-        schema: json!({ "type": "object", "properties": properties, "required": [required] }),
+        definition: Arc::new(ToolDefinition::new(
+            name,
+            description,
+            &json!({ "type": "object", "properties": properties, "required": [required] }),
+        )),
         effect: Effect::Read,
         runs_commands: false,
         confinable: false,
@@ -58,10 +61,10 @@ static OWN: LazyLock<[ToolInfo; 3]> = LazyLock::new(|| {
 impl Tool {
     pub fn info(&self) -> &ToolInfo {
         match self {
-            Self::Skill => &OWN[0],
-            Self::Task => &OWN[1],
-            Self::ExitPlan => &OWN[2],
-            Self::Outside(tool) => tool.info(),
+            Self::Skill => &SESSION_TOOLS[0],
+            Self::Task => &SESSION_TOOLS[1],
+            Self::ExitPlan => &SESSION_TOOLS[2],
+            Self::External(tool) => tool.info(),
         }
     }
 }
@@ -69,12 +72,12 @@ impl Tool {
 pub struct Toolbox(Vec<Tool>);
 
 impl Toolbox {
-    /// Of two tools with one name, the later of `outside` counts.
-    pub fn new(outside: &[Arc<dyn RawTool>], allow_commands: bool) -> Self {
-        let outside = outside.iter().cloned().map(Tool::Outside);
+    /// Of two tools with one name, the later is used.
+    pub fn new(external: &[Arc<dyn RawTool>], allow_commands: bool) -> Self {
+        let external = external.iter().cloned().map(Tool::External);
         let mut tools: Vec<Tool> = Vec::new();
-        for tool in [Tool::Skill, Tool::Task, Tool::ExitPlan].into_iter().chain(outside) {
-            tools.retain(|known| known.info().name != tool.info().name);
+        for tool in [Tool::Skill, Tool::Task, Tool::ExitPlan].into_iter().chain(external) {
+            tools.retain(|known| known.info().name() != tool.info().name());
             tools.push(tool);
         }
         tools.retain(|tool| allow_commands || !tool.info().runs_commands);
@@ -82,36 +85,34 @@ impl Toolbox {
     }
 
     pub fn get(&self, name: &str) -> Option<&Tool> {
-        self.0.iter().find(|tool| tool.info().name == name)
+        self.0.iter().find(|tool| tool.info().name() == name)
     }
 
-    /// The text of a [`ToolSet`] with the tools that pass. `task` lists `profiles`.
-    pub fn describe<'a>(
+    /// The tools that are allowed. The description of `task` lists `profiles`.
+    pub fn offer<'a>(
         &self,
-        passes: impl Fn(&str) -> bool,
+        is_allowed: impl Fn(&str) -> bool,
         profiles: impl Iterator<Item = &'a Profile>,
-    ) -> String {
-        let line = |profile: &Profile| {
-            let about: String = profile.description.chars().take(DESCRIPTION_CHARS).collect();
-            format!("\n{}", one_line(&format!("- {}: {about}", profile.name)))
-        };
-        let listed: String = profiles.filter(|p| *p.name != *Profile::DEFAULT).map(line).collect();
-        let lines = |tool: &Tool| {
-            let ToolInfo { name, description, schema, .. } = tool.info();
-            if matches!(tool, Tool::Task) && !listed.is_empty() {
-                return ToolSet::lines(name, &format!("{description} Profiles:{listed}"), schema);
+    ) -> ToolSet {
+        let line = |it: &Profile| format!("\n{}", list_item(&it.name, &it.description));
+        let listed: String = profiles.filter(|it| *it.name != *Profile::DEFAULT).map(line).collect();
+        let definition = |tool: &Tool| {
+            let plain = &tool.info().definition;
+            if !matches!(tool, Tool::Task) || listed.is_empty() {
+                return plain.clone();
             }
-            ToolSet::lines(name, description, schema)
+            let description = format!("{} Profiles:{listed}", plain.description());
+            ToolDefinition::new(TASK, &description, &plain.schema()).into()
         };
-        self.0.iter().filter(|tool| passes(&tool.info().name)).map(lines).collect()
+        ToolSet(self.0.iter().filter(|tool| is_allowed(tool.info().name())).map(definition).collect())
     }
 }
 
-/// Whether two sets are the same but for the profiles that `task` lists, which a reminder can tell.
-pub fn same_but_for_profiles(one: &ToolSet, other: &ToolSet) -> bool {
-    let blank = |set| {
-        ToolSet::iter(set)
-            .map(|tool| (tool.name, tool.schema, (tool.name != TASK).then_some(tool.description)))
+/// Whether two sets are the same except for the profiles that `task` lists. A reminder can describe
+/// that difference.
+pub fn differ_only_in_profiles(one: &ToolSet, other: &ToolSet) -> bool {
+    let is_same = |(a, b): (&Arc<ToolDefinition>, &Arc<ToolDefinition>)| {
+        a == b || (a.name == TASK && b.name == TASK && a.schema_json == b.schema_json)
     };
-    blank(one).eq(blank(other))
+    one.0.len() == other.0.len() && one.0.iter().zip(&other.0).all(is_same)
 }

@@ -1,50 +1,61 @@
 //! The workers and the open tenants of one runtime.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use onbook_protocol::{Error, ErrorCode, Result, SessionId, TenantId};
 use tokio::{sync::oneshot, time::timeout};
 
-use super::{roster::Roster, summons, tenant::TenantHandle};
+use super::{cluster, tenant::TenantHandle, tenant_registry::TenantRegistry};
 use crate::{
-    host::{RuntimeDeps, Share, TenantConfig, TenantDefaults, Traffic, guarded},
-    log::{Expired, TenantStore},
-    realm::{Realm, shut_down},
-    session::Census,
-    worker::{Threads, Workers},
+    config::{RuntimeDeps, TenantConfig, TenantDefaults},
+    guard::guarded,
+    limiter::{RuntimeLimiter, TenantLimiter},
+    plugins::{ConfigChange, ServiceCommand},
+    session::SessionLru,
+    store::{
+        TenantStore,
+        expiry::{self, Expired},
+    },
+    tenant::shut_down,
+    workers::{Threads, Workers},
 };
 
-/// A change to a tenant's settings.
-pub type ConfigChange = Arc<dyn Fn(&mut TenantConfig) + Send + Sync>;
-
-/// Dropping this stops the actors where they stand, which is as safe as a crash.
+/// Dropping this stops the actors at once, which is as safe as a crash.
 pub struct Engine {
-    host: Arc<RuntimeDeps>,
+    deps: Arc<RuntimeDeps>,
     workers: Arc<Workers>,
-    traffic: Arc<Traffic>,
-    census: Arc<Census>,
+    limiter: Arc<RuntimeLimiter>,
+    lru: Arc<SessionLru>,
     defaults: Arc<dyn TenantDefaults>,
-    tenants: Arc<Roster>,
+    tenants: Arc<TenantRegistry>,
+    /// Numbers the resets of tenants' settings, so that the resolver's older answer never wins.
+    resets: AtomicU64,
 }
 
 impl Engine {
     pub fn start(
-        host: RuntimeDeps,
+        deps: RuntimeDeps,
         defaults: Arc<dyn TenantDefaults>,
         threads: Threads,
     ) -> Result<Self> {
-        let host = Arc::new(host);
-        let workers = Arc::new(Workers::start(&host, threads)?);
-        let limits = &host.settings.limits;
-        let traffic = Traffic::new(limits, workers.count()).into();
-        let census = Census::new(limits.live_sessions).into();
-        let tenants = Arc::new(Roster::new(limits.idle_tenants));
-        if host.store.cluster().is_some() {
-            let attending = summons::attend(host.clone(), tenants.clone());
-            workers.run(|_| drop(actix::spawn(attending)));
+        let deps = Arc::new(deps);
+        let workers = Arc::new(Workers::start(&deps.config, threads)?);
+        let limits = &deps.config.settings.limits;
+        let limiter = RuntimeLimiter::new(limits, workers.count()).into();
+        let lru = SessionLru::new(limits.live_sessions).into();
+        let tenants = Arc::new(TenantRegistry::new(limits.idle_tenants));
+        if deps.store.cluster().is_some() {
+            let handling = cluster::handle_events(deps.clone(), tenants.clone());
+            workers.run(|_| drop(actix::spawn(handling)));
         }
-        Ok(Self { host, workers, traffic, census, defaults, tenants })
+        Ok(Self { deps, workers, limiter, lru, defaults, tenants, resets: 0.into() })
     }
 
     /// Opens a tenant if it is not open, and applies `change` to its settings: to those that it
@@ -64,19 +75,15 @@ impl Engine {
         if is_opener || (change.is_none() && !reset) {
             return Ok(tenant);
         }
-        let (_resetting, defaults) = match reset {
+        let reset = match reset {
             true => {
-                let turn = tenant.realm().resetting.lock().await;
-                (Some(turn), Some(resolve(&*self.defaults, &id, &self.host).await?))
+                let number = self.resets.fetch_add(1, Relaxed);
+                Some((number, resolve(&*self.defaults, &id, &self.deps).await?.into()))
             }
-            false => (None, None),
+            false => None,
         };
-        let configure = |config: &mut TenantConfig| {
-            defaults.into_iter().for_each(|defaults| *config = defaults);
-            change.iter().for_each(|change| change(config));
-        };
-        tenant.configure(configure).await?;
-        Ok(tenant.clone())
+        tenant.deps.plugins.ask(|reply| ServiceCommand::Configure { reset, change, reply }).await?;
+        Ok(tenant)
     }
 
     /// Deletes a tenant with all its data. Once begun, this goes on if its future is dropped.
@@ -84,16 +91,17 @@ impl Engine {
         // The host may have forgotten the tenant already, so its resolver may refuse.
         let resolved = match self.tenants.if_open(&id) {
             Some(tenant) => Some(tenant.config()),
-            None => resolve(&*self.defaults, &id, &self.host).await.ok().map(Arc::new),
+            None => resolve(&*self.defaults, &id, &self.deps).await.ok().map(Arc::new),
         };
         let (tenant, deleting) = self.tenants.take(&id).await?;
-        let (host, (reply, answer)) = (self.host.clone(), oneshot::channel());
+        let deps = self.deps.clone();
+        let (reply, answer) = oneshot::channel();
         let delete = async move {
             if let Some(tenant) = &tenant {
-                tenant.retire().await;
+                tenant.stop_for_deletion().await;
             }
             let config = tenant.map(|tenant| tenant.config()).or(resolved);
-            let erased = erase(&host, &id, config.as_deref()).await;
+            let erased = erase(&deps, &id, config.as_deref()).await;
             drop(deleting);
             reply.send(erased)
         };
@@ -102,15 +110,15 @@ impl Engine {
     }
 
     pub async fn stored_tenants(&self) -> Result<Vec<TenantId>> {
-        let deadline = self.host.settings.io_timeout;
-        Ok(timeout(deadline, self.host.store.tenants()).await.map_err(|_| silence(deadline))??)
+        let deadline = self.deps.config.settings.io_timeout;
+        Ok(timeout(deadline, self.deps.store.tenants()).await.map_err(|_| no_answer(deadline))??)
     }
 
     /// A tenant's view of the store, whether it is open or not.
-    pub fn archive(&self, id: &TenantId) -> Arc<TenantStore> {
-        self.tenants.if_open(id).map(|tenant| tenant.realm().archive.clone()).unwrap_or_else(|| {
-            let share = Share::new(id.clone(), self.traffic.clone());
-            TenantStore::new(id.clone(), &self.host, share.into()).into()
+    pub fn store(&self, id: &TenantId) -> Arc<TenantStore> {
+        self.tenants.if_open(id).map(|tenant| tenant.deps.tenant.store.clone()).unwrap_or_else(|| {
+            let limiter = TenantLimiter::new(id.clone(), self.limiter.clone());
+            TenantStore::new(id.clone(), &self.deps, limiter.into()).into()
         })
     }
 
@@ -122,23 +130,27 @@ impl Engine {
         is_dry_run: bool,
         mut progress: impl FnMut(Expired),
     ) -> Result<Expired> {
-        let archive = self.archive(id);
-        let tell = |gone: &[SessionId], so_far| {
-            self.tenants.if_open(id).inspect(|tenant| tenant.forget(gone));
+        let store = self.store(id);
+        let on_write = |gone: &[SessionId], so_far| {
+            if let Some(tenant) = self.tenants.if_open(id) {
+ for id in gone {
+ tenant.handle(id.clone()).forget();
+}
+}
             progress(so_far);
         };
-        let expired = archive.expire(age, is_dry_run, tell).await?;
+        let expired = expiry::expire_sessions(&store, age, is_dry_run, on_write).await?;
         if is_dry_run {
             return Ok(expired);
         }
-        let (generation, state) = archive.catalog(0).await?.unwrap_or_default();
+        let (generation, state) = store.catalog(0).await?.unwrap_or_default();
         let mut used =
-            self.tenants.if_open(id).map(|it| it.realm().holds.held()).unwrap_or_default();
+            self.tenants.if_open(id).map(|it| it.deps.tenant.snapshot().copies.in_use()).unwrap_or_default();
         used.extend(state.plugins.iter().filter_map(|plugin| plugin.copy.clone()));
-        archive.free_unused(generation, state).await?;
+        expiry::free_unused(&store, generation, state).await?;
         // A sweep that is late goes on by itself.
         let _ =
-            timeout(self.host.settings.io_timeout, self.host.files.sweep_plugins(id, used)).await;
+            timeout(self.deps.config.settings.io_timeout, self.deps.files.sweep_plugins(id, used)).await;
         Ok(expired)
     }
 
@@ -147,13 +159,15 @@ impl Engine {
         id: TenantId,
         change: Option<ConfigChange>,
     ) -> impl Future<Output = Result<TenantHandle>> + use<> {
-        let (host, workers, defaults) =
-            (self.host.clone(), self.workers.clone(), self.defaults.clone());
-        let (traffic, census) = (self.traffic.clone(), self.census.clone());
+        let deps = self.deps.clone();
+        let defaults = self.defaults.clone();
+        let shared = (self.workers.clone(), self.limiter.clone(), self.lru.clone());
         async move {
-            let mut config = resolve(&*defaults, &id, &host).await?;
-            change.iter().for_each(|change| change(&mut config));
-            TenantHandle::open(Realm::new(id, host, config, traffic), workers, census).await
+            let mut config = resolve(&*defaults, &id, &deps).await?;
+            if let Some(change) = change {
+ change(&mut config);
+}
+            TenantHandle::open(id, config, deps, shared).await
         }
     }
 
@@ -162,18 +176,18 @@ impl Engine {
         self.tenants.has(id)
     }
 
-    pub fn host(&self) -> &RuntimeDeps {
-        &self.host
+    pub fn deps(&self) -> &RuntimeDeps {
+        &self.deps
     }
 
     /// Cancels running turns, lets them store what they have, and closes the store.
     pub async fn shutdown(&self) -> Result<()> {
         let tenants = self.tenants.close();
-        let deadline = self.host.settings.io_timeout;
+        let deadline = self.deps.config.settings.io_timeout;
         let sessions = timeout(deadline, join_all(tenants.iter().map(TenantHandle::close))).await;
         self.tenants.clear();
         self.workers.stop();
-        let rest = async { tokio::join!(self.workers.stopped(), self.host.store.close()) };
+        let rest = async { tokio::join!(self.workers.stopped(), self.deps.store.close()) };
         sessions.and(timeout(deadline, rest).await).map(drop).map_err(|_| {
             let message = format!("the last answers may not be stored: gave up after {deadline:?}");
             Error::new(ErrorCode::StoreUnavailable, message)
@@ -183,7 +197,9 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.tenants.close().iter().for_each(TenantHandle::refuse_calls);
+        for tenant in self.tenants.close() {
+ tenant.deps.registry.close();
+}
         self.tenants.clear();
         self.workers.stop();
     }
@@ -192,29 +208,29 @@ impl Drop for Engine {
 async fn resolve(
     defaults: &dyn TenantDefaults,
     id: &TenantId,
-    host: &RuntimeDeps,
+    deps: &RuntimeDeps,
 ) -> Result<TenantConfig> {
-    guarded(host.settings.io_timeout, defaults.of(id)).await.map_err(|mishap| {
-        Error::new(ErrorCode::Internal, format!("the resolver {mishap} for tenant {id}; try again"))
+    guarded(deps.config.settings.io_timeout, defaults.of(id)).await.map_err(|error| {
+        Error::new(ErrorCode::Internal, format!("the resolver {error} for tenant {id}; try again"))
     })?
 }
 
 /// The files go first: a process that opens the tenant in between would store them again.
-async fn erase(host: &RuntimeDeps, id: &TenantId, config: Option<&TenantConfig>) -> Result<()> {
+async fn erase(deps: &RuntimeDeps, id: &TenantId, config: Option<&TenantConfig>) -> Result<()> {
     let named = config.filter(|config| config.is_workspace_named);
     let spared = named.and_then(|config| config.workspace.as_deref());
     let erasing = async {
-        host.files.erase_tenant(id, spared).await?;
-        Ok(host.store.purge(id).await?)
+        deps.files.erase_tenant(id, spared).await?;
+        Ok(deps.store.purge(id).await?)
     };
-    let deadline = host.settings.io_timeout;
-    let erased = timeout(deadline, erasing).await.unwrap_or_else(|_| Err(silence(deadline)));
+    let deadline = deps.config.settings.io_timeout;
+    let erased = timeout(deadline, erasing).await.unwrap_or_else(|_| Err(no_answer(deadline)));
     erased.map_err(|cause| {
         let message = format!("tenant {id} may be partly deleted, so delete it again: {cause}");
         Error::new(cause.code(), message)
     })
 }
 
-fn silence(deadline: Duration) -> Error {
+fn no_answer(deadline: Duration) -> Error {
     Error::new(ErrorCode::StoreUnavailable, format!("no answer within {deadline:?}"))
 }

@@ -1,9 +1,9 @@
-//! The top of the tree: one runtime, and its tenants as they open and close.
+//! One runtime, and its tenants as they open and close.
 
+mod cluster;
 mod engine;
-mod roster;
-mod summons;
 mod tenant;
+mod tenant_registry;
 
-pub use engine::{ConfigChange, Engine};
+pub use engine::Engine;
 pub use tenant::TenantHandle;

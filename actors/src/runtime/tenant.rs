@@ -2,12 +2,16 @@
 
 use std::{
     path::Path,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
+use futures_util::future::join_all;
 use onbook_protocol::{
     Author, Change, CommandSummary, Error, ErrorCode, Generation, PastChange, PluginId, PluginList,
-    Report, Result, SessionId, SessionSummary, TenantId, ToolCall, ToolUse, Via,
+    Report, Result, SessionId, TenantId, ToolCall, ToolUse,
 };
 use tokio::{
     sync::{broadcast, oneshot},
@@ -15,211 +19,182 @@ use tokio::{
 };
 
 use crate::{
-    calls,
-    host::{RuntimeDeps, TenantConfig},
-    log::TenantStore,
-    plugins::{CatalogEdit, PluginService},
-    ports::{BarrierResult, ListQuery, Participant},
+    config::{RuntimeDeps, TenantConfig},
+    limiter::RuntimeLimiter,
+    metrics::MetricsSnapshot,
+    plugins::{CatalogEdit, ChangeHistory, PluginService, ServiceCommand, check_not_in_barrier},
+    ports::{BarrierResult, Participant},
     prompt::{Catalog, budget},
-    realm::{Realm, shut_down},
-    session::{Census, Directory, LiveStatus, NewSession, SessionHandle, Sessions},
-    worker::Workers,
+    session::{NewSession, SessionDeps, SessionHandle, SessionLru, SessionRegistry},
+    store::TenantStore,
+    tenant::{TenantDeps, barrier, shut_down},
+    tools,
+    workers::Workers,
 };
 
+/// The notices that a listener may leave unread before it loses the oldest.
+const UNREAD_NOTICES: usize = 64;
+
 #[derive(Clone)]
-pub struct TenantHandle(Arc<Sessions>);
+pub struct TenantHandle {
+    pub(super) deps: Arc<SessionDeps>,
+    notices: broadcast::Sender<Change>,
+    history: ChangeHistory,
+    has_participants: Arc<AtomicBool>,
+}
 
 impl TenantHandle {
-    pub(crate) async fn open(
-        realm: Realm,
-        workers: Arc<Workers>,
-        census: Arc<Census>,
+    pub(super) async fn open(
+        id: TenantId,
+        config: TenantConfig,
+        runtime: Arc<RuntimeDeps>,
+        (workers, limiter, lru): (Arc<Workers>, Arc<RuntimeLimiter>, Arc<SessionLru>),
     ) -> Result<Self> {
-        let (realm, directory) = (Arc::new(realm), Arc::new(Directory::new()));
+        let registry = Arc::new(SessionRegistry::default());
+        let (tenant, snapshots) = TenantDeps::new(id, runtime, config, limiter, registry.clone());
+        let notices = broadcast::Sender::new(UNREAD_NOTICES);
+        let history = ChangeHistory::new(tenant.store.clone());
+        let service = PluginService::new(tenant.clone(), snapshots, notices.clone(), history.clone());
         let (started, plugins) = oneshot::channel();
-        let (for_service, followers) = (realm.clone(), directory.clone());
-        workers.run(move |_| _ = started.send(PluginService::start(for_service, followers)));
-        let plugins = plugins.await.map_err(|_| shut_down())?;
-        plugins.load().await?;
-        Ok(Self(Arc::new(Sessions { realm, plugins, workers, census, directory })))
+        workers.run(move |_| _ = started.send(service.start()));
+        let plugins = Arc::new(plugins.await.map_err(|_| shut_down())?);
+        plugins.ask(ServiceCommand::Load).await?;
+        let deps = Arc::new(SessionDeps { tenant, plugins, registry, lru, workers });
+        Ok(Self { deps, notices, history, has_participants: Arc::default() })
     }
 
     pub fn id(&self) -> &TenantId {
-        self.0.realm.tenant()
+        self.deps.tenant.id()
     }
 
-    pub fn host(&self) -> &RuntimeDeps {
-        &self.0.realm.host
+    pub fn runtime(&self) -> &RuntimeDeps {
+        &self.deps.tenant.runtime
     }
 
-    pub fn meter(&self) -> crate::MetricsSnapshot {
-        self.0.realm.meter.read()
+    pub fn store(&self) -> &TenantStore {
+        &self.deps.tenant.store
+    }
+
+    pub fn metrics(&self) -> MetricsSnapshot {
+        self.deps.tenant.metrics.read()
     }
 
     pub fn config(&self) -> Arc<TenantConfig> {
-        self.0.realm.config()
+        self.deps.tenant.snapshot().config.clone()
     }
 
-    /// Changes its settings, and waits for live sessions to follow.
-    pub(crate) async fn configure(&self, change: impl FnOnce(&mut TenantConfig)) -> Result<()> {
-        if self.0.realm.configure(change) {
-            self.converge().await?;
-        }
-        Ok(())
-    }
-
-    /// Has each live session run a round, on what this process already knows.
-    pub(crate) async fn converge(&self) -> Result<()> {
-        self.0.plugins.converge().await
-    }
-
-    /// Ends when its deletion begins.
+    /// Completes when the tenant's deletion begins.
     pub async fn deleted(&self) {
-        self.0.realm.deleted.cancelled().await;
+        self.deps.tenant.deleted.cancelled().await;
     }
 
-    pub(crate) fn realm(&self) -> &Realm {
-        &self.0.realm
+    /// Commits a change, then waits for live sessions and participants.
+    pub async fn mutate(&self, edit: CatalogEdit, by: Author) -> Result<Report> {
+        check_not_in_barrier()?;
+        self.deps.plugins.ask(|reply| ServiceCommand::Mutate { edit, by, reply }).await
     }
 
-    pub async fn mutate(&self, edit: CatalogEdit) -> Result<Report> {
-        self.mutate_as(edit, Via::Host.into()).await
-    }
-
-    pub async fn mutate_as(&self, edit: CatalogEdit, by: Author) -> Result<Report> {
-        self.0.plugins.mutate(edit, by).await
-    }
-
-    pub async fn history(
-        &self,
-        before: Option<Generation>,
-        limit: usize,
-    ) -> Result<Vec<PastChange>> {
-        self.0.plugins.history.read(before, limit).await
-    }
-
-    pub async fn pulse(&self, id: &SessionId) -> Option<LiveStatus> {
-        self.0.pulse(id).await
+    pub async fn history(&self, before: Option<Generation>, limit: usize) -> Result<Vec<PastChange>> {
+        self.history.read(before, limit).await
     }
 
     pub async fn plugins(&self) -> Result<PluginList> {
         let catalog = self.newest_catalog().await?;
-        let texts =
-            catalog.enabled().filter_map(|it| Some((&it.id, it.library.instructions.as_deref()?)));
-        Ok(PluginList::new(catalog.stamp.generation, &catalog.state.plugins, budget(texts)))
+        Ok(PluginList::new(catalog.version.generation, &catalog.state.plugins, budget(catalog.instructions())))
     }
 
     /// The enabled plugins' instruction text, in install order.
     pub async fn instructions(&self) -> Result<Vec<(PluginId, String)>> {
         let catalog = self.newest_catalog().await?;
-        let texts = catalog.enabled().filter_map(|plugin| {
-            Some((plugin.id.clone(), plugin.library.instructions.as_ref()?.to_string()))
-        });
-        Ok(texts.collect())
+        Ok(catalog.instructions().map(|(id, text)| (id.clone(), text.to_owned())).collect())
     }
 
-    /// Takes over what other processes have committed.
+    /// Catches up with what other processes have committed.
     pub async fn sync(&self) -> Result<()> {
-        self.0.plugins.sync(Generation::MAX).await
-    }
-
-    /// The same, and waits for live sessions to converge.
-    pub(crate) async fn follow(&self, deadline: Instant) -> Result<BarrierResult> {
-        self.0.plugins.follow(deadline).await
+        self.deps.plugins.sync().await
     }
 
     /// The commands of the newest catalog that this process knows.
     pub fn commands(&self) -> Arc<[CommandSummary]> {
-        self.0.realm.catalog().commands().clone()
+        self.deps.tenant.snapshot().catalog.contributions.commands.clone()
     }
 
-    /// A stored call, as the tools of today would show it.
+    /// A stored call, as the tenant's present tools would show it.
     pub fn describe(&self, call: &ToolCall, cwd: &Path) -> ToolUse {
-        let tool = self.0.realm.catalog().toolbox.get(&call.name).cloned();
-        calls::describe(tool.ok_or_else(String::new), call, cwd).0
+        tools::describe(self.deps.tenant.snapshot().catalog.toolbox.get(&call.name), call, cwd).0
     }
 
     pub fn listen(&self) -> broadcast::Receiver<Change> {
-        self.0.plugins.listen()
+        self.notices.subscribe()
     }
 
     pub fn join_barrier(&self, participant: Arc<dyn Participant>) {
-        self.0.realm.has_participants.store(true, Relaxed);
-        self.0.plugins.join(participant);
+        self.has_participants.store(true, Relaxed);
+        self.deps.plugins.send(ServiceCommand::AddParticipant(participant));
     }
 
     pub async fn create(&self, options: NewSession) -> Result<SessionHandle> {
-        SessionHandle::create(self.0.clone(), options).await
+        SessionHandle::create(self.deps.clone(), options).await
     }
 
     pub async fn import(&self, export: &str) -> Result<SessionHandle> {
-        SessionHandle::import(self.0.clone(), export).await
+        SessionHandle::import(self.deps.clone(), export).await
     }
 
-    /// Names a session without looking for it.
+    /// A handle for this id. It does not check that the session exists.
     pub fn session(&self, id: &str) -> Result<SessionHandle> {
-        let id: SessionId = id.parse().map_err(|_| {
-            let message =
-                format!("no session {}; list the sessions to see their ids", Error::quote(id));
+        let id = id.parse().map_err(|_| {
+            let message = format!("no session {}; list the sessions to see their ids", Error::quote(id));
             Error::new(ErrorCode::SessionNotFound, message)
         })?;
-        Ok(SessionHandle::new(self.0.clone(), id))
+        Ok(self.handle(id))
     }
 
-    /// Sessions by last use, newest first.
-    pub async fn list(&self, page: ListQuery) -> Result<Vec<SessionSummary>> {
-        self.archive().list(page).await
+    pub fn handle(&self, id: SessionId) -> SessionHandle {
+        SessionHandle::new(self.deps.clone(), id)
     }
 
-    /// A session as it is listed. This neither replays nor wakes it.
-    pub async fn find(&self, id: &SessionId) -> Result<SessionSummary> {
-        self.archive().find(id).await
+    /// Has each live session run a round, on the catalog that this process already has.
+    pub(super) async fn converge(&self) {
+        let tenant = &self.deps.tenant;
+        barrier::run(tenant.sessions.live(), tenant.convergence_deadline()).await;
     }
 
-    pub fn archive(&self) -> &TenantStore {
-        &self.0.realm.archive
+    /// Catches up with the store, and waits for live sessions to converge.
+    pub(super) async fn follow(&self, deadline: Instant) -> Result<BarrierResult> {
+        self.deps.plugins.ask(|reply| ServiceCommand::Follow { deadline, reply }).await
     }
 
-    /// Whether nothing but the roster uses it, and opening it again would bring back all that it
-    /// has. While the roster is locked, that stays so.
-    pub(crate) fn is_idle(&self) -> bool {
-        let Sessions { realm, plugins, directory, .. } = &*self.0;
-        Arc::strong_count(&self.0) == 1
-            && !realm.config().is_changed_by_host
-            && !realm.has_participants.load(Relaxed)
-            && !realm.share.has_pending()
-            && !plugins.has_listeners()
-            && directory.is_unused()
-            && realm.servers.lock().clients.is_empty()
+    /// Whether only the tenant registry uses it, and opening it again would bring back all that it
+    /// has. That stays true for as long as the registry is locked.
+    pub(super) fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.deps) == 1
+            && !self.config().is_changed_by_host
+            && !self.has_participants.load(Relaxed)
+            && !self.deps.tenant.limiter.has_pending()
+            && self.notices.receiver_count() == 0
+            && self.deps.registry.is_unused()
     }
 
-    /// Drops what it keeps for sessions that were out of memory and have been deleted.
-    pub(crate) fn forget(&self, sessions: &[SessionId]) {
-        for id in sessions {
-            SessionHandle::new(self.0.clone(), id.clone()).set_servers(Vec::new());
-            self.0.directory.forget(id);
-        }
-    }
-
-    pub(crate) async fn close(&self) {
-        self.0.close_all().await;
-        self.0.plugins.history.written().await;
+    /// Cancels every turn, and waits until each has stored what it had.
+    pub(super) async fn close(&self) {
+        let live = self.deps.registry.close();
+        join_all(live.into_iter().map(async |id| self.handle(id).close().await)).await;
+        self.history.written().await;
     }
 
     /// Ends all its work, so that nothing is written after its data has been deleted.
-    pub(crate) async fn retire(&self) {
-        self.0.realm.deleted.cancel();
-        // A session that is wedged can do no harm once the realm is sealed.
-        let _ = timeout(self.host().settings.io_timeout, self.close()).await;
-        self.0.realm.seal().await;
-    }
-
-    pub(crate) fn refuse_calls(&self) {
-        self.0.directory.close();
+    pub(super) async fn stop_for_deletion(&self) {
+        let tenant = &self.deps.tenant;
+        tenant.deleted.cancel();
+        // A session that is stuck can do no harm once it has no access to the store or the files.
+        let _ = timeout(tenant.settings().io_timeout, self.close()).await;
+        tenant.close_io().await;
+        let _ = self.deps.plugins.ask(ServiceCommand::Clear).await;
     }
 
     async fn newest_catalog(&self) -> Result<Arc<Catalog>> {
         self.sync().await?;
-        Ok(self.0.realm.catalog())
+        Ok(self.deps.tenant.snapshot().catalog.clone())
     }
 }

@@ -1,356 +1,290 @@
-//! The session actor's state and its life in memory. Its operations are in the sibling modules.
+//! The session actor and its life in memory: opening, open, closing and closed.
 
-use std::{collections::VecDeque, rc::Rc, sync::Arc, time::Duration};
+use std::{
+    cell::OnceCell,
+    mem,
+    rc::Rc,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use actix::{
-    Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture,
+    Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, SpawnHandle, WrapFuture,
+    dev::channel::channel,
 };
-use onbook_protocol::{AgentId, Body, CommandSummary, Error, ErrorCode, Outcome, Result};
-use tokio::{
-    sync::{Mutex, oneshot},
-    time::Instant,
-};
-use tokio_util::sync::CancellationToken;
+use onbook_protocol::{AgentId, Error, Result, SessionId};
+use tokio::time::Instant;
 
-use super::{census::Seat, directory::Directory, rounds::Rounds};
+use super::{
+    lru::{LivePermit, SessionLru},
+    open::{self, LoadedSession, LogSource},
+    open_session::Session,
+    registry::SessionRegistry,
+};
 use crate::{
-    agent::{Agent, Stop},
-    plugins::Ticket,
-    ports::HookPayload,
-    scope::{EventSender, Reader, Scope},
+    agent::{Agent, AgentMessage, RefreshRequest},
+    commands::{ClientCommand, Command, SessionAddress, SessionLink, TaskEnd},
+    plugins::PluginServiceHandle,
+    ports::StoreError,
+    store::session_error,
+    tenant::TenantDeps,
+    workers::Workers,
 };
 
-pub struct Session {
-    pub scope: Rc<Scope>,
-    /// The main agent first.
-    pub agents: Vec<(AgentId, Addr<Agent>)>,
-    pub rounds: Rounds<Waiter>,
-    pub activity: Activity,
-    pub queue: VecDeque<Job>,
-    /// How often its turns have been cancelled. A message that came before a cancel wakes nothing.
-    pub cancels: u32,
-    /// Messages take this in the order in which they arrived, and hold it until they are stored.
-    pub arrival: Arc<Mutex<()>>,
-    /// Ends the hooks that steering messages wait for.
-    pub vetting: Option<CancellationToken>,
-    /// The commands that listeners were last told of.
-    pub commands: Arc<[CommandSummary]>,
-    directory: Arc<Directory<Self>>,
+/// All that it takes to start a session of one tenant.
+pub struct SessionDeps {
+    pub tenant: Arc<TenantDeps>,
+    pub plugins: Arc<PluginServiceHandle>,
+    pub registry: Arc<SessionRegistry>,
+    pub lru: Arc<SessionLru>,
+    pub workers: Arc<Workers>,
+}
+
+/// Sends a command to a session. If that is not in memory, it is opened from `source`, which is
+/// taken. Either way the command is in the session's mailbox when this returns.
+pub fn send(deps: &Arc<SessionDeps>, id: &SessionId, command: ClientCommand, source: &mut Option<LogSource>) {
+    let mut refusal = None;
+    let unsent = deps.registry.send_or_start(id, command, || {
+        SessionActor::start(deps, id, source).map_err(|error| refusal = Some(error)).ok()
+    });
+    if let Some(command) = unsent {
+        command.fail(refusal.unwrap_or_else(|| deps.tenant.closed_error()));
+    }
+}
+
+struct SessionActor {
+    id: SessionId,
+    /// Weak, because a tenant that only closed actors refer to counts as idle.
+    deps: Weak<SessionDeps>,
+    registry: Arc<SessionRegistry>,
     life: Life,
-    /// The operations that are under way.
-    chores: usize,
-}
-
-/// One who waits for a round.
-pub enum Waiter {
-    Barrier(Ticket),
-    Caller(oneshot::Sender<Result<()>>),
-}
-
-/// What has the history to itself.
-pub enum Activity {
-    Idle,
-    Turn(CancellationToken),
-    /// A revert, or the ending of an agent.
-    Surgery,
-}
-
-/// A turn that waits in the queue.
-pub struct Job {
-    pub agent: AgentId,
-    pub work: Work,
-    pub cancel: CancellationToken,
-    pub events: Option<EventSender>,
-    pub author: Option<Reader>,
-    pub outcome: Option<oneshot::Sender<Result<Outcome>>>,
-}
-
-#[derive(Clone)]
-pub enum Work {
-    Prompt(Body),
-    /// A prompt that may start with a command.
-    Typed(Body),
-    Wake,
-    Compact,
 }
 
 enum Life {
-    Open {
-        last_used: Instant,
-        idle_timer: SpawnHandle,
-        seat: Seat,
-    },
-    /// It waits for its turn and chores to end. These run once it has let go of the session.
-    Closing(Vec<Box<dyn FnOnce()>>),
-    /// It has left the directory, and only turns away what is still in its mailbox.
-    Retired,
+    /// Its log is being created or replayed. Clients' commands wait.
+    Opening { main: Addr<Agent>, held: Vec<ClientCommand> },
+    Open { session: Box<Session>, permit: LivePermit, last_used: Instant, idle_timer: SpawnHandle },
+    /// It waits for its tasks to end. Clients' commands wait, and then go to its next actor.
+    Closing { session: Box<Session>, held: Vec<ClientCommand> },
+    /// It has left the registry. With the cause, if it could not be opened.
+    Closed(Option<Error>),
 }
 
-/// Something that a caller asks of a session.
-pub trait Op: Clone + Send + 'static {
-    type Output: Send + 'static;
-
-    /// Whether it keeps the session from being unloaded as idle.
-    const IS_USE: bool = true;
-    /// Whether it may run while another node may have the session. It must then tell nothing.
-    const ONLY_STOPS: bool = false;
-
-    fn run(self, session: &mut Session, reply: Reply<Self::Output>, ctx: &mut Context<Session>);
-}
-
-pub struct Call<O: Op>(pub O, pub Reply<O::Output>);
-
-impl<O: Op> Message for Call<O> {
-    type Result = ();
-}
-
-/// `None` says that the session was leaving memory and did nothing, so the caller asks again.
-pub struct Reply<T>(pub oneshot::Sender<Option<Result<T>>>);
-
-impl<T> Reply<T> {
-    pub fn send(self, result: Result<T>) {
-        let _ = self.0.send(Some(result));
-    }
-
-    fn bounce(self) {
-        let _ = self.0.send(None);
-    }
-}
-
-impl Actor for Session {
+impl Actor for SessionActor {
     type Context = Context<Self>;
 }
 
-impl<O: Op> Handler<Call<O>> for Session {
+impl Handler<Command> for SessionActor {
     type Result = ();
 
-    fn handle(&mut self, Call(op, reply): Call<O>, ctx: &mut Context<Self>) {
-        self.settle(ctx);
-        match &mut self.life {
-            Life::Open { last_used, seat, .. } => {
-                if !O::ONLY_STOPS
-                    && let Err(doubt) = self.scope.journal.check_held()
-                {
-                    return reply.send(Err(doubt));
-                }
-                if O::IS_USE {
-                    *last_used = Instant::now();
-                    seat.work();
-                }
-                self.rest();
-                op.run(self, reply, ctx);
+    fn handle(&mut self, command: Command, ctx: &mut Context<Self>) {
+        if let Life::Open { session, .. } | Life::Closing { session, .. } = &self.life
+            && session.log.is_lost(&session.link.tenant.store)
+        {
+            let cause = session_error(&self.id)(StoreError::Fenced);
+            self.close(Some(cause), ctx);
+        }
+        match (&mut self.life, command) {
+            (_, Command::SendReply(send)) => send(),
+            (Life::Opening { held, .. } | Life::Closing { held, .. }, Command::Client(command)) => held.push(command),
+            // The replaying agent notes the refresh. The barrier's ticket is dropped, so no
+            // mutation waits for a replay.
+            (Life::Opening { main, .. }, Command::Converge(..)) => {
+                main.do_send(AgentMessage::Refresh(RefreshRequest::default()));
             }
-            Life::Closing(afterwards) => afterwards.push(Box::new(|| reply.bounce())),
-            Life::Retired => reply.bounce(),
+            (Life::Open { .. }, Command::Client(command)) => self.handle_client(command, ctx),
+            (Life::Open { last_used, .. }, command @ Command::TaskEnded(TaskEnd::Turn(..))) => {
+                *last_used = Instant::now();
+                self.pass_to_session(command, ctx);
+            }
+            (Life::Open { .. } | Life::Closing { .. }, command) => self.pass_to_session(command, ctx),
+            (Life::Closed(Some(cause)), Command::Client(command)) if command.wakes_session() => {
+                command.fail(cause.clone());
+            }
+            (Life::Closed(_), Command::Client(command)) => resend(&self.deps, &self.id, command),
+            (Life::Opening { .. } | Life::Closed(_), _) => {}
         }
     }
 }
 
-impl Session {
-    pub fn new(
-        scope: Rc<Scope>,
-        directory: Arc<Directory<Self>>,
-        seat: Seat,
-        ctx: &mut Context<Self>,
-    ) -> Self {
-        let idle_timer = ctx.run_later(scope.settings().idle_unload, Self::unload_if_idle);
-        Self {
-            commands: scope.realm.catalog().commands().clone(),
-            scope,
-            agents: Vec::with_capacity(1),
-            rounds: Rounds::Idle,
-            activity: Activity::Idle,
-            queue: VecDeque::new(),
-            cancels: 0,
-            arrival: Arc::default(),
-            vetting: None,
-            directory,
-            life: Life::Open { last_used: Instant::now(), idle_timer, seat },
-            chores: 0,
-        }
-    }
-
-    pub fn is_open(&self) -> bool {
-        matches!(self.life, Life::Open { .. }) && self.scope.journal.lost().is_none()
-    }
-
-    pub fn seat(&mut self) -> Option<&mut Seat> {
-        if let Life::Open { seat, .. } = &mut self.life { Some(seat) } else { None }
-    }
-
-    pub fn is_retired(&self) -> bool {
-        matches!(self.life, Life::Retired)
-    }
-
-    pub fn agent(&self, id: AgentId) -> Result<Addr<Agent>> {
-        self.scope.journal.read_agent(id, |_, _| ())?;
-        let found = self.agents.iter().find(|(known, _)| *known == id);
-        found.map(|(_, address)| address.clone()).ok_or_else(|| {
-            let message = format!("agent {id} is still starting; try again");
-            Error::new(ErrorCode::Busy, message)
-        })
-    }
-
-    /// Lets go of the actors whose agents have ended. Not during a round, which may be waiting for
-    /// one of them: the session must be able to stop it when it leaves memory.
-    pub fn forget_ended(&mut self) {
-        if !self.rounds.is_idle() {
-            return;
-        }
-        let journal = &self.scope.journal;
-        self.agents.retain(|(id, _)| journal.read(|state| state.agent(*id).is_some()));
-    }
-
-    /// Runs `work` beside the mailbox, then `done` inside the actor. Chores start in the order
-    /// of these calls, which is what keeps pipelined requests in order.
-    pub fn chore<T: 'static>(
-        &mut self,
-        ctx: &mut Context<Self>,
-        work: impl Future<Output = Result<T>> + 'static,
-        done: impl FnOnce(&mut Self, Result<T>, &mut Context<Self>) + 'static,
-    ) {
-        self.chores += 1;
-        self.seat().into_iter().for_each(Seat::work);
-        ctx.spawn(actix::spawn(work).into_actor(self).map(|joined, session, ctx| {
-            session.chores -= 1;
-            let result = joined.unwrap_or_else(|_| Err(session.scope.crashed()));
-            session.rest();
-            done(session, result, ctx);
-            session.settle(ctx);
-        }));
-    }
-
-    /// A chore whose result is the reply.
-    pub fn answer<T: 'static>(
-        &mut self,
-        ctx: &mut Context<Self>,
-        reply: Reply<T>,
-        work: impl Future<Output = Result<T>> + 'static,
-    ) {
-        self.chore(ctx, work, |_, result, _| reply.send(result));
-    }
-
-    pub fn touch(&mut self) {
-        if let Life::Open { last_used, .. } = &mut self.life {
-            *last_used = Instant::now();
-        }
-    }
-
-    /// Cancels the running turn and all that wait behind it.
-    pub fn cancel_turns(&mut self) {
-        self.cancels = self.cancels.wrapping_add(1);
-        if let Activity::Turn(cancel) = &self.activity {
-            cancel.cancel();
-        }
-        self.vetting.take().inspect(|vetting| vetting.cancel());
-        self.drain_queue(&Ok(Outcome::cancelled()));
-    }
-
-    /// Begins to leave memory. `then` runs once another owner could take the session.
-    pub fn close(&mut self, ctx: &mut Context<Self>, then: impl FnOnce() + 'static) {
-        self.cancel_turns();
-        self.change_life(Life::Closing(vec![Box::new(then)]), ctx);
-        self.settle(ctx);
-    }
-
-    /// Retires the actor if its journal is lost, or if it is closing and has nothing left to do.
-    pub fn settle(&mut self, ctx: &mut Context<Self>) {
-        let lost = self.scope.journal.lost();
-        match self.life {
-            Life::Retired => return,
-            Life::Closing(_)
-                if self.chores == 0 && lost.is_none() && self.scope.take_farewell() =>
-            {
-                return self.say_farewell(ctx);
-            }
-            Life::Closing(_) if self.chores == 0 => {}
-            _ if lost.is_some() => {}
-            _ => return,
-        }
-        if let Some(cause) = lost {
-            tracing::warn!(session = %self.scope.journal.id, "unloading: {cause}");
-            self.drain_queue(&Err(cause));
-        }
-        self.vacate();
-        let afterwards = match self.change_life(Life::Retired, ctx) {
-            Life::Closing(afterwards) => afterwards,
-            _ => Vec::new(),
-        };
-        let (scope, keep) = (self.scope.clone(), self.directory.is_closed());
-        actix::spawn(async move {
-            // At shutdown, closing the store gives up all sessions at once.
-            if !keep {
-                scope.journal.release().await;
-            }
-            afterwards.into_iter().for_each(|then| then());
+impl SessionActor {
+    fn start(deps: &Arc<SessionDeps>, id: &SessionId, source: &mut Option<LogSource>) -> Result<Arc<SessionAddress>> {
+        let change_permit = deps.tenant.limiter.admit_change()?;
+        let source = source.take().unwrap_or(LogSource::Restore);
+        let (sender, mailbox) = channel::<Self>(0);
+        let address = Arc::new(SessionAddress { id: id.clone(), mailbox: Addr::new(sender).recipient() });
+        let own_address = address.clone();
+        let own_deps = deps.clone();
+        deps.workers.run(move |context_hook| {
+            let deps = own_deps;
+            let link = Rc::new(SessionLink {
+                address: own_address,
+                tenant: deps.tenant.clone(),
+                plugins: deps.plugins.clone(),
+                context_hook: context_hook.clone(),
+                failure: OnceCell::new(),
+            });
+            let actor = Self {
+                id: link.id().clone(),
+                deps: Arc::downgrade(&deps),
+                registry: deps.registry.clone(),
+                life: Life::Opening { main: Agent::start(AgentId::MAIN, link.clone()), held: Vec::new() },
+            };
+            let lru = deps.lru.clone();
+            let opening = async move {
+                let _permit = change_permit;
+                // Boxed, so that it takes no memory while it waits for the limiter.
+                let loading = async { Ok((lru.acquire().await?, Box::pin(open::load(&link, source)).await?)) };
+                (link.tenant.limiter.open(loading).await, link)
+            };
+            let mut ctx = Context::with_receiver(mailbox);
+            ctx.spawn(opening.into_actor(&actor).map(|(loaded, link), actor, ctx| actor.finish_opening(link, loaded, ctx)));
+            ctx.run(actor);
         });
+        Ok(address)
     }
 
-    /// This is a session's last chore, so that its hooks find every turn ended.
-    fn say_farewell(&mut self, ctx: &mut Context<Self>) {
-        let scope = self.scope.clone();
-        let farewell = async move {
-            scope.fire_briefly(AgentId::MAIN, HookPayload::SessionEnd).await;
-            Ok(())
+    fn finish_opening(&mut self, link: Rc<SessionLink>, loaded: Result<(LivePermit, LoadedSession)>, ctx: &mut Context<Self>) {
+        let Life::Opening { main, held } = mem::replace(&mut self.life, Life::Closed(None)) else { return };
+        self.life = match loaded {
+            Ok((mut permit, loaded)) => {
+                permit.set_idle(true, &link.address);
+                let idle_timer = ctx.run_later(link.tenant.settings().idle_unload, Self::close_if_unused);
+                let session = Session::new(link, loaded, main, self.registry.mark_open(&self.id)).into();
+                Life::Open { session, permit, last_used: Instant::now(), idle_timer }
+            }
+            Err(cause) => {
+                main.do_send(AgentMessage::Stop);
+                self.registry.remove(&self.id, Vec::new());
+                Life::Closed(Some(cause))
+            }
         };
-        self.chore(ctx, farewell, |_, _, _| {});
-    }
-
-    /// Offers its seat to others, if it has nothing to do. This comes before any answer, so that
-    /// whoever gets that finds the seat on offer.
-    fn rest(&mut self) {
-        if let (Life::Open { seat, .. }, 0) = (&mut self.life, self.chores) {
-            seat.rest(&self.directory, &self.scope.journal.id);
+        for command in held {
+            Handler::handle(self, Command::Client(command), ctx);
         }
     }
 
-    fn unload_if_idle(&mut self, ctx: &mut Context<Self>) {
-        let Life::Open { last_used, idle_timer, .. } = &mut self.life else { return };
-        let period = self.scope.settings().idle_unload;
+    fn handle_client(&mut self, command: ClientCommand, ctx: &mut Context<Self>) {
+        let Life::Open { session, permit, last_used, .. } = &mut self.life else { return };
+        let link = &session.link;
+        if !command.only_stops_work()
+            && let Err(doubt) = session.log.check_lease(&link.tenant.store, link.id())
+        {
+            return command.fail(doubt);
+        }
+        match command {
+            ClientCommand::Close(_) => self.begin_closing(Some(command), ctx),
+            ClientCommand::Evict(number, _reply) if permit.is_picked(number) => self.begin_closing(None, ctx),
+            command => {
+                if command.wakes_session() {
+                    *last_used = Instant::now();
+                    permit.set_idle(false, &link.address);
+                    permit.set_idle(session.is_idle(), &link.address);
+                }
+                self.pass_to_session(Command::Client(command), ctx);
+            }
+        }
+    }
+
+    fn pass_to_session(&mut self, command: Command, ctx: &mut Context<Self>) {
+        let (Life::Open { session, .. } | Life::Closing { session, .. }) = &mut self.life else { return };
+        if let Err(cause) = session.handle(command) {
+            return self.close(Some(cause), ctx);
+        }
+        match &mut self.life {
+            Life::Open { session, permit, .. } => permit.set_idle(session.is_idle(), &session.link.address),
+            _ => self.close_if_done(ctx),
+        }
+    }
+
+    fn close_if_unused(&mut self, ctx: &mut Context<Self>) {
+        let Life::Open { session, last_used, idle_timer, .. } = &mut self.life else { return };
+        let period = session.link.tenant.settings().idle_unload;
         let left = period.saturating_sub(last_used.elapsed());
-        if left.is_zero() && self.chores == 0 && self.rounds.is_idle() {
-            return self.close(ctx, || {});
+        if left.is_zero() && session.is_idle() && !session.is_converging() {
+            return self.begin_closing(None, ctx);
         }
         let wait = if left.is_zero() { period.max(Duration::from_millis(10)) } else { left };
-        *idle_timer = ctx.run_later(wait, Self::unload_if_idle);
+        *idle_timer = ctx.run_later(wait, Self::close_if_unused);
     }
 
-    fn change_life(&mut self, life: Life, ctx: &mut Context<Self>) -> Life {
+    /// `close` is the command that asks for it, whose sender waits until the session is released.
+    fn begin_closing(&mut self, close: Option<ClientCommand>, ctx: &mut Context<Self>) {
+        if let Life::Open { mut session, idle_timer, .. } = mem::replace(&mut self.life, Life::Closed(None)) {
+            ctx.cancel_future(idle_timer);
+            session.begin_closing();
+            self.life = Life::Closing { session, held: Vec::from_iter(close) };
+            self.close_if_done(ctx);
+        }
+    }
+
+    fn close_if_done(&mut self, ctx: &mut Context<Self>) {
+        let Life::Closing { session, .. } = &mut self.life else { return };
+        if session.is_idle() {
+            session.start_session_end_hooks();
+        }
+        if session.is_idle() {
+            self.close(None, ctx);
+        }
+    }
+
+    fn close(&mut self, failure: Option<Error>, ctx: &mut Context<Self>) {
         if let Life::Open { idle_timer, .. } = self.life {
             ctx.cancel_future(idle_timer);
         }
-        std::mem::replace(&mut self.life, life)
-    }
-
-    fn drain_queue(&mut self, result: &Result<Outcome>) {
-        for outcome in self.queue.drain(..).filter_map(|job| job.outcome) {
-            let _ = outcome.send(result.clone());
+        if let Some(releasing) = self.leave_memory(failure) {
+            actix::spawn(releasing);
         }
     }
 
-    fn vacate(&mut self) {
-        let subscribers = self
-            .scope
-            .audience
-            .try_borrow_mut()
-            .map(|mut all| all.take_subscribers(self.scope.journal.last_seq()));
-        self.directory.leave(&self.scope.journal.id, subscribers.unwrap_or_default());
-        self.scope.extras.try_borrow_mut().into_iter().for_each(|mut extras| *extras = None);
-        self.agents.drain(..).for_each(|(_, agent)| agent.do_send(Stop));
+    /// Leaves the registry. The future releases the session, and then sends the held commands again.
+    fn leave_memory(&mut self, failure: Option<Error>) -> Option<impl Future<Output = ()> + use<>> {
+        let (mut session, held) = match mem::replace(&mut self.life, Life::Closed(None)) {
+            Life::Open { session, .. } => (session, Vec::new()),
+            Life::Closing { session, held } => (session, held),
+            Life::Opening { main, .. } => {
+                main.do_send(AgentMessage::Stop);
+                self.registry.remove(&self.id, Vec::new());
+                return None;
+            }
+            Life::Closed(_) => return None,
+        };
+        self.registry.remove(&self.id, session.stop(failure));
+        // At shutdown, closing the store releases all sessions at once.
+        let lease = (!self.registry.is_closed()).then_some(session.log.lease);
+        let store = session.link.tenant.store.clone();
+        let id = self.id.clone();
+        let deps = self.deps.clone();
+        Some(async move {
+            if let Some(lease) = lease {
+                store.release(&id, lease).await;
+            }
+            for command in held {
+                resend(&deps, &id, command);
+            }
+        })
     }
 }
 
-/// After a panic, the next caller in any process finds the session free and replays it.
-impl Drop for Session {
+/// Sends a command that came too late to the session's next actor, if it is one that wakes it.
+fn resend(deps: &Weak<SessionDeps>, id: &SessionId, command: ClientCommand) {
+    if let Some(deps) = deps.upgrade().filter(|_| command.wakes_session()) {
+        send(&deps, id, command, &mut None);
+    }
+}
+
+/// After a panic, the next caller in any process finds the session free and replays it. Otherwise
+/// the runtime is stopping, and nothing can be spawned.
+impl Drop for SessionActor {
     fn drop(&mut self) {
-        if self.is_retired() {
-            return;
-        }
-        self.vacate();
-        if std::thread::panicking() && !self.directory.is_closed() {
-            let scope = self.scope.clone();
-            scope.crashed();
-            actix::spawn(async move { scope.journal.release().await });
+        let failure = match &self.life {
+            Life::Open { session, .. } | Life::Closing { session, .. } if std::thread::panicking() => {
+                Some(session.link.stopped())
+            }
+            _ => None,
+        };
+        if let Some(releasing) = self.leave_memory(failure).filter(|_| std::thread::panicking()) {
+            actix::spawn(releasing);
         }
     }
 }

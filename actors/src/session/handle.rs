@@ -1,144 +1,229 @@
 //! Everything that can be asked of a session, from any thread.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, pin::pin, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Body, Entry, Error, ErrorCode, Inspection, McpServer, Message, MessageId, Part,
-    PluginUpdates, RebuiltRequest, Record, RequestSummary, Result, Reverted, Seq, SessionHeader,
-    SessionId, SessionState, SessionSummary, Setting, Usage,
+    AgentId, AgentInspection, Body, Entry, Error, ErrorCode, Generation, Inspection, McpServer,
+    Message, MessageId, Outcome, Part, PluginUpdates, RebuiltRequest, RequestSummary, Result,
+    Reverted, Seq, SessionHeader, SessionId, SessionSummary, Setting, Usage,
 };
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    actor::Work,
-    agents::{AddAgent, EndAgent, Warmth},
-    commands::HasCommand,
-    following::{Attached, Glance, Subscribe},
-    history::Revert,
-    open::{NewSession, Opening},
-    router::Sessions,
-    setup::{Close, Configure, Reload},
-    turns::{Cancel, Enqueue, Say, Steered, TurnHandle},
+    actor::{self, SessionDeps},
+    open::{LogSource, NewSession},
 };
 use crate::{
+    commands::{
+        Attached, ClientCommand, NewAgent, NewMessage, Reply, RevertAction, RunRequest,
+        SessionCache, SessionView, Steered, Subscription, TurnKind, TurnRequest, read_fn,
+    },
+    event_channel::{EventReceiver, EventSender, ListenerId},
     inspect,
-    log::{export, replay_foreign},
-    ports::Request,
-    scope::{EventReceiver, EventSender, Reader},
+    plugins::{ServiceCommand, mcp::wanted_servers},
+    ports::{Request, StoreError},
+    state::{AgentState, SessionState, validate_import},
+    store::{export, session_error},
+    tenant::{SessionIndex, shut_down},
 };
 
 /// The longest idempotency key, in bytes.
 const MAX_KEY: usize = 256;
 
-/// Names a session. It does not keep the session in memory: a call wakes it if need be.
+/// Refers to a session by its id. It does not keep the session in memory: a call wakes it.
 #[derive(Clone)]
 pub struct SessionHandle {
-    sessions: Arc<Sessions>,
+    deps: Arc<SessionDeps>,
     id: SessionId,
     /// The subscriber on whose behalf it is used.
-    author: Option<Reader>,
+    author: Option<ListenerId>,
 }
 
-impl SessionHandle {
-    pub(crate) fn new(sessions: Arc<Sessions>, id: SessionId) -> Self {
-        Self { sessions, id, author: None }
+/// What a listing shows of a session that is in memory.
+#[derive(Clone, Copy, Debug)]
+pub struct LiveStatus {
+    pub is_running: bool,
+    /// The newest catalog that its main agent has caught up with.
+    pub generation: Generation,
+}
+
+/// A turn that is running or queued. Dropping this does not cancel it.
+#[derive(Debug)]
+pub struct TurnHandle {
+    cancel: CancellationToken,
+    outcome: oneshot::Receiver<Result<Outcome>>,
+}
+
+impl TurnHandle {
+    pub fn cancel(&self) {
+        self.cancel.cancel();
     }
 
-    pub(crate) async fn create(sessions: Arc<Sessions>, options: NewSession) -> Result<Self> {
-        let id = sessions.realm.host.ids.session();
-        Self::new(sessions, id).open(Opening::Create(options.into())).await
+    pub async fn outcome(self) -> Result<Outcome> {
+        self.outcome.await.map_err(|_| shut_down())?
+    }
+
+    /// Cancels the turn if `signal` comes first.
+    pub async fn outcome_or_cancel(self, signal: impl Future) -> Result<Outcome> {
+        let cancel = self.cancel.clone();
+        let mut outcome = pin!(self.outcome());
+        tokio::select! {
+            biased;
+            outcome = &mut outcome => return outcome,
+            _ = signal => cancel.cancel(),
+        }
+        outcome.await
+    }
+}
+
+/// Creating and deleting.
+impl SessionHandle {
+    pub(crate) fn new(deps: Arc<SessionDeps>, id: SessionId) -> Self {
+        Self { deps, id, author: None }
+    }
+
+    pub(crate) async fn create(deps: Arc<SessionDeps>, options: NewSession) -> Result<Self> {
+        let id = deps.tenant.runtime.ids.session();
+        Self::new(deps, id).open(LogSource::Create(options.into())).await
     }
 
     /// Stores an exported session under the id that it had.
-    pub(crate) async fn import(sessions: Arc<Sessions>, text: &str) -> Result<Self> {
+    pub(crate) async fn import(deps: Arc<SessionDeps>, text: &str) -> Result<Self> {
         let (id, log) = export::read(text)?;
-        let mut state = replay_foreign(log.clone()).map_err(export::invalid)?;
-        sessions.realm.host.mode(state.mode.as_str())?;
-        if sessions.realm.config().workspace.is_some() {
-            sessions.realm.check_cwd(&state.header.cwd).await?;
-            sessions.realm.check_folders(&state.folders).await?;
+        let mut state = validate_import(log.clone()).map_err(export::invalid)?;
+        let tenant = &deps.tenant;
+        tenant.runtime.config.mode(state.info.mode.as_str())?;
+        if tenant.workspace().is_some() {
+            tenant.check_cwd(&state.info.header.cwd).await?;
+            tenant.check_folders(&state.info.folders).await?;
         }
-        // Generations mean nothing here. The catalog's hash says whether a refresh is due.
-        state.agents_mut().for_each(|agent| agent.binding.catalog.generation = 0);
+        // Another store's generations mean nothing here. The hash says whether a refresh is due.
+        for agent in state.agents_mut() {
+            Arc::make_mut(&mut agent.binding).catalog.generation = 0;
+        }
         // Permission is given here, not by whoever wrote the file.
-        state.allowed.clear();
-        let handle = Self::new(sessions, id).copy(log, state, Warmth::default()).await?;
+        state.grants.clear();
+        let handle = Self::new(deps, id).copy(log, state, SessionCache::default()).await?;
         handle.unload().await;
         Ok(handle)
     }
 
+    /// A new session with this one's whole log, so that it too can revert past a checkpoint.
+    pub async fn fork(&self) -> Result<Self> {
+        let tenant = &self.deps.tenant;
+        let (mut state, cache) = self.read(|view| Ok((view.state.clone(), view.cache.clone()))).await?;
+        let mut log = tenant.store.whole_log(&self.id).await?;
+        log.truncate(usize::try_from(state.last_seq).unwrap_or(usize::MAX));
+
+        let created = tenant.runtime.clock.now();
+        state.info.header = SessionHeader { created, ..SessionHeader::clone(&state.info.header) }.into();
+        state.info.updated = created;
+        state.usage = Usage::default();
+        let fork = Self::new(self.deps.clone(), tenant.runtime.ids.session()).copy(log, state, cache).await?;
+        fork.set_servers(self.deps.registry.client_servers(&self.id).to_vec());
+        Ok(fork)
+    }
+
+    /// Cancels the session's turns and takes it out of memory.
+    pub async fn unload(&self) {
+        self.close().await;
+        self.dismiss();
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        self.unload().await;
+        self.deps.tenant.store.delete(&self.id).await?;
+        // A call may have woken it in between.
+        self.unload().await;
+        self.forget();
+        Ok(())
+    }
+
+    pub(crate) async fn close(&self) {
+        self.ask_if_live(ClientCommand::Close).await;
+    }
+
+    /// Drops what is kept in memory for a session that has been deleted.
+    pub(crate) fn forget(&self) {
+        self.set_servers(Vec::new());
+        self.deps.registry.unsubscribe(&self.id, None);
+    }
+
+    async fn copy(self, mut log: Vec<Entry>, state: SessionState, cache: SessionCache) -> Result<Self> {
+        log.push(self.deps.tenant.store.entry(state.into_snapshot()));
+        self.open(LogSource::Copy(log, cache)).await
+    }
+
+    /// Stores a new log. If another actor has the id, that may be one which is about to find that
+    /// there is no such session, so its failure leads to another attempt.
+    async fn open(self, source: LogSource) -> Result<Self> {
+        let mut source = Some(source);
+        loop {
+            let (reply, answer) = oneshot::channel();
+            let command = ClientCommand::Subscribe(Subscription { sender: None, after: None }, reply);
+            actor::send(&self.deps, &self.id, command, &mut source);
+            match answer.await.map_err(|_| self.gone())? {
+                Ok(_) if source.is_none() => return Ok(self),
+                Ok(_) => return Err(session_error(&self.id)(StoreError::Exists)),
+                Err(error) if source.is_some() && error.code() == ErrorCode::SessionNotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+/// Listening.
+impl SessionHandle {
     pub fn id(&self) -> &SessionId {
         &self.id
     }
 
-    /// A channel for events, with the host's bound on what a reader may leave unread.
+    /// A channel for events, with the host's bound on what a listener may leave unread.
     pub fn feed(&self) -> (EventSender, EventReceiver) {
-        EventReceiver::new(self.sessions.realm.host.settings.limits.unsent_bytes)
+        EventReceiver::new(self.deps.tenant.settings().limits.unsent_bytes)
     }
 
-    /// The same session, used by a subscriber who needs no echo of what it says.
-    pub fn used_by(self, sink: &EventSender) -> Self {
-        Self { author: Some(sink.reader().clone()), ..self }
+    /// The same session, used by a subscriber who needs no echo of its own messages.
+    pub fn used_by(self, sender: &EventSender) -> Self {
+        Self { author: Some(sender.listener().clone()), ..self }
     }
 
-    /// Wakes the session, and sends `sink` what the records past `after` say and then its events.
-    pub async fn attach(&self, sink: Option<EventSender>, after: Option<Seq>) -> Result<Attached> {
-        self.sessions.call(&self.id, Subscribe { sink, after }).await
+    /// Wakes the session. `sender` gets the events of the records after `after`, then live ones.
+    pub async fn attach(&self, sender: Option<EventSender>, after: Option<Seq>) -> Result<Attached> {
+        self.ask(|reply| ClientCommand::Subscribe(Subscription { sender, after }, reply)).await
     }
 
-    /// Whether it is in this process's memory.
-    pub fn is_live(&self) -> bool {
-        self.sessions.directory.is_live(&self.id)
-    }
-
-    /// How it stands, if it is in memory. This fails if it may be another process's by now.
-    pub async fn if_live(&self) -> Result<Option<Attached>> {
-        self.sessions.call_if_live(&self.id, Glance).await.transpose()
-    }
-
-    /// Ends the subscription of whoever uses it, if it is out of memory.
+    /// Ends the subscription of whoever uses this handle, if the session is out of memory.
     pub fn dismiss(&self) {
-        self.author.iter().for_each(|reader| self.sessions.directory.dismiss(&self.id, reader));
+        if let Some(author) = &self.author {
+            self.deps.registry.unsubscribe(&self.id, Some(author));
+        }
+    }
+}
+
+/// Turns and messages.
+impl SessionHandle {
+    pub async fn prompt(&self, agent: AgentId, parts: Vec<Part>, events: Option<EventSender>) -> Result<TurnHandle> {
+        self.queue_turn(agent, TurnKind::Prompt(self.user_message(parts)?), false, events).await
     }
 
-    pub async fn prompt(
-        &self,
-        agent: AgentId,
-        parts: Vec<Part>,
-        events: Option<EventSender>,
-    ) -> Result<TurnHandle> {
-        self.enqueue(agent, Work::Prompt(self.user_message(parts)?), events).await
-    }
-
-    /// A prompt for the main agent in which a leading `/name` calls on a command, if there is one.
+    /// A prompt for the main agent in which a leading `/name` invokes a command, if there is one.
     pub async fn typed(&self, parts: Vec<Part>, events: Option<EventSender>) -> Result<TurnHandle> {
-        self.enqueue(AgentId::MAIN, Work::Typed(self.user_message(parts)?), events).await
-    }
-
-    pub async fn has_command(&self, name: &str) -> Result<bool> {
-        self.sessions.call(&self.id, HasCommand(name.to_owned())).await
-    }
-
-    /// Replaces the MCP servers that are this session's alone.
-    pub fn set_servers(&self, servers: Vec<McpServer>) {
-        self.sessions.realm.servers.lock().set_clients(&self.id, servers);
-    }
-
-    pub fn has_servers(&self) -> bool {
-        self.sessions.realm.servers.lock().clients.contains_key(&self.id)
+        self.queue_turn(AgentId::MAIN, TurnKind::Prompt(self.user_message(parts)?), true, events).await
     }
 
     pub async fn compact(&self, agent: AgentId) -> Result<TurnHandle> {
-        self.enqueue(agent, Work::Compact, None).await
+        self.queue_turn(agent, TurnKind::Compact, false, None).await
+    }
+
+    pub async fn has_command(&self, name: &str) -> Result<bool> {
+        self.ask(|reply| ClientCommand::HasCommand(name.to_owned(), reply)).await
     }
 
     pub async fn steer(&self, parts: Vec<Part>) -> Result<Steered> {
-        let say = Say {
-            body: self.user_message(parts)?,
-            wakes: true,
-            key: None,
-            author: self.author.clone(),
-        };
-        Ok(self.sessions.call(&self.id, say).await?.1)
+        let message = NewMessage { body: self.user_message(parts)?, wakes: true, key: None, author: self.author.clone() };
+        Ok(self.ask(|reply| ClientCommand::SendMessage(message, reply)).await?.1)
     }
 
     pub async fn synthetic(&self, text: &str, wakes: bool, key: Option<&str>) -> Result<MessageId> {
@@ -146,25 +231,60 @@ impl SessionHandle {
         if key.is_some_and(|key| key.len() > MAX_KEY) {
             return Err(Error::invalid(format!("a message's id may have {MAX_KEY} bytes")));
         }
-        let (body, key) = (Body::Synthetic(text.into()), key.map(Into::into));
-        let say = Say { body, wakes, key, author: self.author.clone() };
-        Ok(self.sessions.call(&self.id, say).await?.0)
+        let body = Body::Synthetic(text.into());
+        let message = NewMessage { body, wakes, key: key.map(Into::into), author: self.author.clone() };
+        Ok(self.ask(|reply| ClientCommand::SendMessage(message, reply)).await?.0)
     }
 
     pub async fn cancel(&self) {
-        self.sessions.call_if_live(&self.id, Cancel).await;
+        self.ask_if_live(ClientCommand::Cancel).await;
     }
 
+    async fn queue_turn(
+        &self,
+        agent: AgentId,
+        kind: TurnKind,
+        expands_command: bool,
+        events: Option<EventSender>,
+    ) -> Result<TurnHandle> {
+        let cancel = CancellationToken::new();
+        let (reply, outcome) = oneshot::channel();
+        let run = RunRequest { kind, cancel: cancel.clone(), reply };
+        let turn = TurnRequest { agent, expands_command, events, author: self.author.clone(), run };
+        self.ask(|reply| ClientCommand::QueueTurn(turn.into(), reply)).await?;
+        Ok(TurnHandle { cancel, outcome })
+    }
+
+    /// Providers refuse blank text, so it is dropped here and never stored.
+    fn user_message(&self, mut parts: Vec<Part>) -> Result<Body> {
+        parts.retain(|part| !matches!(part, Part::Text(text) if text.is_blank()));
+        if parts.is_empty() {
+            return Err(Error::invalid("the message is empty; give it some text"));
+        }
+        let limit = self.deps.tenant.settings().limits.message_bytes;
+        if parts.iter().map(Part::bytes).sum::<usize>() > limit {
+            let message = format!("a message may have {limit} bytes; send a shorter one");
+            return Err(Error::new(ErrorCode::LimitExceeded, message));
+        }
+        let normalise = |part| if let Part::Media(media) = part { media.normalise() } else { Ok(part) };
+        parts.into_iter().map(normalise).collect::<Result<_>>().map(Body::User)
+    }
+}
+
+/// Settings, history and agents.
+impl SessionHandle {
     pub async fn set_mode(&self, mode: &str) -> Result<()> {
-        self.configure(Setting::Mode(self.sessions.realm.host.mode_id(mode)?)).await
+        self.configure(Setting::Mode(self.deps.tenant.runtime.config.mode(mode)?.id.clone())).await
     }
 
     pub async fn set_model(&self, name: &str) -> Result<()> {
-        self.configure(Setting::Model(self.sessions.realm.config().model_name(name)?)).await
+        self.deps.tenant.snapshot().config.model_named(name)?;
+        self.configure(Setting::Model(name.into())).await
     }
 
     pub async fn set_plugin_updates(&self, choice: PluginUpdates) -> Result<()> {
-        self.configure(Setting::PluginUpdates(self.sessions.realm.config().allow(choice)?)).await
+        self.deps.tenant.snapshot().config.check_plugin_updates(choice)?;
+        self.configure(Setting::PluginUpdates(choice)).await
     }
 
     pub async fn set_folders(&self, folders: Vec<PathBuf>) -> Result<()> {
@@ -173,118 +293,117 @@ impl SessionHandle {
 
     /// Fails where [`set_folders`](Self::set_folders) would refuse them.
     pub async fn check_folders(&self, folders: &[PathBuf]) -> Result<()> {
-        self.sessions.realm.check_folders(folders).await
+        self.deps.tenant.check_folders(folders).await
+    }
+
+    /// Replaces the MCP servers that are this session's alone.
+    pub fn set_servers(&self, servers: Vec<McpServer>) {
+        if self.deps.registry.set_client_servers(&self.id, servers) {
+            self.deps.plugins.send(ServiceCommand::ClientServersChanged(self.id.clone()));
+        }
+    }
+
+    pub fn has_servers(&self) -> bool {
+        !self.deps.registry.client_servers(&self.id).is_empty()
     }
 
     pub async fn reload(&self) -> Result<()> {
-        self.sessions.call(&self.id, Reload).await
+        self.ask(ClientCommand::Reload).await
     }
 
-    pub async fn stage_revert(&self, at: MessageId, files: bool) -> Result<Reverted> {
-        self.sessions.call(&self.id, Revert::Stage { at, files }).await
+    pub async fn stage_revert(&self, at: MessageId, restores_files: bool) -> Result<Reverted> {
+        self.ask(|reply| ClientCommand::Revert(RevertAction::Stage { at, restores_files }, reply)).await
     }
 
     pub async fn clear_revert(&self) -> Result<Reverted> {
-        self.sessions.call(&self.id, Revert::Clear).await
+        self.ask(|reply| ClientCommand::Revert(RevertAction::Clear, reply)).await
     }
 
     pub async fn commit_revert(&self) -> Result<()> {
-        self.sessions.call(&self.id, Revert::Commit).await.map(drop)
+        self.ask(|reply| ClientCommand::Revert(RevertAction::Commit, reply)).await.map(drop)
     }
 
     pub async fn start_agent(&self, profile: &str) -> Result<AgentId> {
-        self.sessions
-            .call(&self.id, AddAgent::Start { profile: profile.to_owned(), parent: None })
-            .await
+        let new = NewAgent::Start { profile: profile.to_owned(), parent: None };
+        self.ask(|reply| ClientCommand::AddAgent(new, reply)).await
     }
 
     pub async fn fork_agent(&self, source: AgentId) -> Result<AgentId> {
-        self.sessions.call(&self.id, AddAgent::Fork { source }).await
+        self.ask(|reply| ClientCommand::AddAgent(NewAgent::Fork { source }, reply)).await
     }
 
     pub async fn end_agent(&self, agent: AgentId) -> Result<()> {
-        self.sessions.call(&self.id, EndAgent(agent)).await
+        self.ask(|reply| ClientCommand::EndAgent(agent, reply)).await
+    }
+
+    async fn configure(&self, setting: Setting) -> Result<()> {
+        self.ask(|reply| ClientCommand::Configure(setting, reply)).await
+    }
+}
+
+/// Reading. None of this wakes the session or takes it from its owner.
+impl SessionHandle {
+    /// Whether it is in this process's memory.
+    pub fn is_live(&self) -> bool {
+        self.deps.registry.is_open(&self.id)
+    }
+
+    /// `None` if it is not in memory. This fails if it may be another process's by now.
+    pub async fn if_live(&self) -> Result<Option<Attached>> {
+        self.read_if_live(|view| Ok(view.attached())).await.transpose()
+    }
+
+    pub async fn live_status(&self) -> Option<LiveStatus> {
+        let status = |view: &SessionView<'_>| {
+            Ok(LiveStatus { is_running: view.is_running, generation: caught_up_with(view, &view.state.main) })
+        };
+        self.read_if_live(status).await?.ok()
     }
 
     pub async fn summary(&self) -> Result<SessionSummary> {
-        let id = self.id.clone();
-        self.sessions.survey(&self.id, move |state, _, _| Ok(SessionSummary::of(&id, state))).await
+        Ok(self.summary_and_revert().await?.0)
     }
 
     /// The summary, and the first message that goes if the staged revert is committed.
     pub async fn summary_and_revert(&self) -> Result<(SessionSummary, Option<MessageId>)> {
-        let id = self.id.clone();
-        let look = move |state: &SessionState, _, _: &_| {
-            Ok((SessionSummary::of(&id, state), state.staged.as_ref().map(|staged| staged.at)))
-        };
-        self.sessions.survey(&self.id, look).await
+        self.read(|view| Ok((view.state.info.summary(view.id), view.state.staged_revert.as_ref().map(|it| it.at)))).await
     }
 
     pub async fn usage(&self) -> Result<Usage> {
-        self.sessions.survey(&self.id, |state, _, _| Ok(state.usage)).await
+        self.read(|view| Ok(view.state.usage)).await
     }
 
-    /// An agent's visible history, with what waits for its open step at the end.
-    pub async fn messages(&self, id: AgentId) -> Result<Vec<Message>> {
-        let look = move |state: &SessionState, _, _: &_| {
-            let agent = state.agent(id).ok_or_else(|| {
-                Error::new(ErrorCode::AgentNotFound, format!("the session has no agent {id}"))
-            })?;
-            Ok(agent.transcript.iter().chain(&agent.held).cloned().collect())
-        };
-        self.sessions.survey(&self.id, look).await
+    /// An agent's visible history, then the messages that wait for its open step.
+    pub async fn messages(&self, agent: AgentId) -> Result<Vec<Message>> {
+        self.read(move |view| Ok(view.state.agent(agent)?.messages().cloned().collect())).await
     }
 
     pub async fn inspect(&self) -> Result<Inspection> {
-        let (realm, id) = (self.sessions.realm.clone(), self.id.clone());
-        let look = move |state: &SessionState, last, warmth: &Warmth| {
-            let mut inspection = Inspection::of(state, last);
-            let (catalog, prefixes) = (realm.catalog(), realm.server_prefixes(&id));
-            for (view, agent) in inspection.agents.iter_mut().zip(state.agents()) {
-                view.generation = warmth.footing(agent.id).stamp(agent, &catalog).generation;
-                let stands = |name: &String| {
-                    agent.binding.tools.get(name).is_some()
-                        || prefixes.iter().any(|it| name.starts_with(it))
-                };
-                view.tools.retain(stands);
-            }
-            Ok(inspection)
-        };
-        self.sessions.survey(&self.id, look).await
-    }
-
-    /// A new session with this one's whole log, so that it too can revert past a checkpoint.
-    pub async fn fork(&self) -> Result<Self> {
-        let look =
-            |state: &SessionState, last, warmth: &Warmth| Ok((state.clone(), last, warmth.clone()));
-        let (mut state, last, warmth) = self.sessions.survey(&self.id, look).await?;
-        let mut log = self.sessions.realm.archive.whole_log(&self.id).await?;
-        log.truncate(usize::try_from(last).unwrap_or(usize::MAX));
-
-        let host = &self.sessions.realm.host;
-        let created = host.clock.now();
-        state.header = SessionHeader { created, ..SessionHeader::clone(&state.header) }.into();
-        (state.updated, state.usage) = (created, Usage::default());
-        let fork =
-            Self::new(self.sessions.clone(), host.ids.session()).copy(log, state, warmth).await?;
-        let servers = self.sessions.realm.servers.lock().clients.get(&self.id).cloned();
-        fork.set_servers(servers.unwrap_or_default().to_vec());
-        Ok(fork)
+        let client = self.deps.registry.client_servers(&self.id);
+        self.read(move |view| {
+            let prefixes: Vec<_> = wanted_servers(&client, &view.snapshot).map(|(it, _)| it.prefix()).collect();
+            let inspect = |agent: &AgentState| {
+                let has_server = |name: &&String| prefixes.iter().any(|prefix| name.starts_with(prefix));
+                let mcp = agent.tools().mcp.iter().map(|tool| &tool.name).filter(has_server);
+                let tools = agent.tools().bound.iter().map(|tool| &tool.name).chain(mcp).cloned().collect();
+                let profile = agent.binding.profile.to_string();
+                AgentInspection::new(agent.id, profile, caught_up_with(view, agent), agent.binding.prompt.to_string(), tools)
+            };
+            let state = view.state;
+            Ok(Inspection::new(state.info.mode.clone(), state.last_seq, state.agents().map(inspect).collect()))
+        })
+        .await
     }
 
     /// Oldest first.
     pub async fn requests(&self) -> Result<Vec<RequestSummary>> {
-        Ok(inspect::list(&self.sessions.realm.archive.whole_log(&self.id).await?))
+        Ok(inspect::list(&self.deps.tenant.store.whole_log(&self.id).await?))
     }
 
     /// `builtin` gives the body if none of the tenant's models has the request's name and recipe.
-    pub async fn request(
-        &self,
-        id: Seq,
-        builtin: fn(&str, &str, Request<'_>) -> Option<String>,
-    ) -> Result<RebuiltRequest> {
-        let realm = &self.sessions.realm;
-        let (log, config) = (realm.archive.whole_log(&self.id).await?, realm.config());
+    pub async fn request(&self, id: Seq, builtin: fn(&str, &str, Request<'_>) -> Option<String>) -> Result<RebuiltRequest> {
+        let log = self.deps.tenant.store.whole_log(&self.id).await?;
+        let config = self.deps.tenant.snapshot().config.clone();
         inspect::rebuild(&self.id, log, id, &|name, recipe, request| {
             let same = config.models().find(|it| it.name() == name && it.recipe() == recipe);
             same.and_then(|model| model.body(request)).or_else(|| builtin(name, recipe, request))
@@ -292,63 +411,54 @@ impl SessionHandle {
     }
 
     pub async fn export(&self) -> Result<String> {
-        export::write(&self.id, &self.sessions.realm.archive.whole_log(&self.id).await?)
+        export::write(&self.id, &self.deps.tenant.store.whole_log(&self.id).await?)
     }
 
-    /// Cancels the session's turns and takes it out of memory.
-    pub async fn unload(&self) {
-        self.sessions.call_if_live(&self.id, Close).await;
-        self.dismiss();
-    }
-
-    pub async fn delete(&self) -> Result<()> {
-        self.unload().await;
-        self.sessions.realm.archive.delete(&self.id).await?;
-        // A call may have woken it in between.
-        self.unload().await;
-        self.set_servers(Vec::new());
-        self.sessions.directory.forget(&self.id);
-        Ok(())
-    }
-
-    async fn enqueue(
+    /// Runs `read` on the live session, or else on its state as replayed from the store.
+    async fn read<T: Send + 'static>(
         &self,
-        agent: AgentId,
-        work: Work,
-        events: Option<EventSender>,
-    ) -> Result<TurnHandle> {
-        let author = self.author.clone();
-        self.sessions.call(&self.id, Enqueue { agent, work, events, author }).await
-    }
-
-    async fn configure(&self, setting: Setting) -> Result<()> {
-        self.sessions.call(&self.id, Configure(setting)).await
-    }
-
-    async fn copy(self, mut log: Vec<Entry>, state: SessionState, warmth: Warmth) -> Result<Self> {
-        log.push(self.sessions.realm.archive.entry(Record::Snapshot(state.into())));
-        self.open(Opening::Copy { log, warmth }).await
-    }
-
-    async fn open(self, opening: Opening) -> Result<Self> {
-        self.sessions
-            .open_and_call(&self.id, opening, Subscribe { sink: None, after: None })
-            .await?;
-        Ok(self)
-    }
-
-    /// Providers refuse blank text, so it is dropped here and never stored.
-    fn user_message(&self, mut parts: Vec<Part>) -> Result<Body> {
-        parts.retain(|part| !matches!(part, Part::Text(text) if text.trim().is_empty()));
-        if parts.is_empty() {
-            return Err(Error::invalid("the message is empty; give it some text"));
+        read: impl Fn(&SessionView<'_>) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        if let Some(Ok(result)) = self.read_if_live(read.clone()).await {
+            return Ok(result);
         }
-        let limit = self.sessions.realm.host.settings.limits.message_bytes;
-        if parts.iter().map(Part::bytes).sum::<usize>() > limit {
-            let message = format!("a message may have {limit} bytes; send a shorter one");
-            return Err(Error::new(ErrorCode::LimitExceeded, message));
-        }
-        let admit = |part| if let Part::Media(media) = part { media.admit() } else { Ok(part) };
-        parts.into_iter().map(admit).collect::<Result<_>>().map(Body::User)
+        let tenant = &self.deps.tenant;
+        let state = tenant.store.replay(&self.id).await?;
+        let cache = SessionCache::default();
+        read(&SessionView::new(&self.id, &state, tenant.snapshot(), &cache, tenant.runtime.clock.now()))
     }
+
+    async fn read_if_live<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&SessionView<'_>) -> Result<T> + Send + 'static,
+    ) -> Option<Result<T>> {
+        let (read, answer) = read_fn(read);
+        self.deps.registry.send_if_live(&self.id, ClientCommand::Read(read));
+        answer.await.ok()
+    }
+
+    /// Sends a command, and wakes the session for it. It is in the mailbox after the first poll.
+    async fn ask<T>(&self, command: impl FnOnce(Reply<T>) -> ClientCommand) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        actor::send(&self.deps, &self.id, command(reply), &mut None);
+        answer.await.map_err(|_| self.gone())?
+    }
+
+    async fn ask_if_live(&self, command: fn(Reply<()>) -> ClientCommand) {
+        let (reply, answer) = oneshot::channel();
+        self.deps.registry.send_if_live(&self.id, command(reply));
+        let _ = answer.await;
+    }
+
+    /// The error for a command that was dropped without a reply.
+    fn gone(&self) -> Error {
+        if self.deps.registry.is_closed() {
+            return self.deps.tenant.closed_error();
+        }
+        Error::new(ErrorCode::Internal, format!("session {} stopped unexpectedly; try again", self.id))
+    }
+}
+
+fn caught_up_with(view: &SessionView<'_>, agent: &AgentState) -> Generation {
+    view.cache.binding(agent.id).version(&agent.binding, &view.snapshot.catalog).generation
 }

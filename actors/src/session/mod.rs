@@ -1,28 +1,28 @@
-//! A session: its mode, its listeners, its agents, one turn and one convergence at a time.
+//! The session actor: the only writer of a session's log.
 
 mod actor;
-mod agents;
-mod census;
-mod commands;
-mod convergence;
-mod directory;
-mod following;
+mod catch_up;
+mod decide;
+mod decide_request;
+mod decision;
 mod handle;
-mod history;
+mod inputs;
+mod log;
+mod lru;
+mod message_queue;
 mod open;
-mod pulse;
-mod rounds;
-mod router;
-mod setup;
-mod subagents;
-mod turns;
-mod undo;
+mod open_session;
+mod registry;
+mod revert;
+mod settings;
+mod slash_commands;
+mod subscribers;
+mod tasks;
+mod turn_queue;
+mod write_queue;
 
-pub use census::Census;
-pub use directory::Directory;
-pub use following::Attached;
-pub use handle::SessionHandle;
+pub use actor::SessionDeps;
+pub use handle::{LiveStatus, SessionHandle, TurnHandle};
+pub use lru::SessionLru;
 pub use open::NewSession;
-pub use pulse::LiveStatus;
-pub use router::Sessions;
-pub use turns::{Steered, TurnHandle};
+pub use registry::SessionRegistry;

@@ -1,35 +1,26 @@
-//! Brings a session into memory: new, restored by replay, or copied from another log.
+//! Brings a session's log into memory: new, restored by replay, or copied from another log.
 
-use std::{collections::VecDeque, path::PathBuf, rc::Rc, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
-use actix::Addr;
 use onbook_protocol::{
-    AgentId, AgentState, Entry, Error, ErrorCode, Metadata, ModeId, PluginUpdates, Profile, Record,
-    Result, SessionHeader, SessionId, SessionState, Warning, WarningCode,
+    AgentId, Entry, Error, ErrorCode, Metadata, ModeId, Moment, PluginUpdates, Profile, Record, Result,
+    SessionHeader, Warning, WarningCode,
 };
 use serde_json::Value;
 
-use super::{
-    actor::Session,
-    agents::Warmth,
-    census::{Census, Seat},
-    directory::Vacancy,
-    following::resubscribe,
-};
+use super::log::SessionLog;
 use crate::{
-    agent::{Demand, Footing},
-    context::{ContextHookActor, mode_switch},
-    host::Pending,
-    log::{Fence, Journal},
-    plugins::Plugins,
-    prompt::{Catalog, Place, Project, render},
-    realm::Realm,
-    scope::{Audience, Scope, project_warnings},
+    commands::{SessionCache, SessionLink},
+    context::mode_switch,
+    ports::StoreError,
+    prompt::{BindingCache, Project, RenderInputs, render},
+    state::{AgentState, SessionInfo, SessionState},
+    tenant::TenantSnapshot,
 };
 
-/// How often a creation is rendered again because another process changed the catalog first.
+/// How often a new session is rendered again because another process changed the catalog first.
 /// After that it is stored as it is, and catches up before its first request.
-const FENCED_ATTEMPTS: usize = 3;
+const CHECKED_ATTEMPTS: usize = 3;
 /// A record that wraps metadata nested much deeper could be written, but never read again.
 const METADATA_DEPTH: usize = 64;
 /// As JSON. It is in the memory of a live session, and in every listing.
@@ -48,169 +39,116 @@ pub struct NewSession {
     pub metadata: Metadata,
 }
 
-pub enum Opening {
+/// Where a session's log comes from.
+pub enum LogSource {
     Create(Box<NewSession>),
     Restore,
-    Copy { log: Vec<Entry>, warmth: Warmth },
+    Copy(Vec<Entry>, SessionCache),
 }
 
-struct Opened {
-    journal: Journal,
-    warmth: Warmth,
-    /// The catalog that the main agent was just rendered from.
-    rendered: Option<Arc<Catalog>>,
-    warnings: Vec<Warning>,
+pub struct LoadedSession {
+    pub log: SessionLog,
+    pub cache: SessionCache,
+    pub warnings: Vec<Warning>,
 }
 
-pub struct Opener {
-    pub realm: Arc<Realm>,
-    pub plugins: Plugins,
-    pub hooks: Addr<ContextHookActor>,
-    pub census: Arc<Census>,
-    pub id: SessionId,
+pub async fn load(link: &SessionLink, source: LogSource) -> Result<LoadedSession> {
+    let store = &link.tenant.store;
+    let (log, cache) = match source {
+        LogSource::Create(options) => return create(link, &options).await,
+        LogSource::Restore => (SessionLog::restore(store, link.id()).await?, SessionCache::default()),
+        LogSource::Copy(log, cache) => {
+            let max_sessions = link.tenant.snapshot().config.max_sessions;
+            let log = SessionLog::create(store, link.id(), log, None, max_sessions).await?;
+            (log.ok_or(StoreError::CatalogMoved)?, cache)
+        }
+    };
+    Ok(LoadedSession { log, cache, warnings: Vec::new() })
 }
 
-impl Opener {
-    pub async fn open(self, opening: Opening, vacancy: Vacancy<Session>, _pending: Pending) {
-        // Boxed, so that it takes no memory while it waits for its go.
-        let seated = async { Ok((self.census.seat().await?, Box::pin(self.load(opening)).await?)) };
-        match self.realm.share.open(seated).await {
-            Ok((seat, opened)) => self.start(opened, seat, vacancy),
-            Err(cause) => vacancy.fail(cause),
+async fn create(link: &SessionLink, options: &NewSession) -> Result<LoadedSession> {
+    let tenant = &link.tenant;
+    tenant.check_cwd(&options.cwd).await?;
+    tenant.check_folders(&options.folders).await?;
+    let project = tenant.read_project(&options.cwd).await?;
+    let mut warnings: Vec<_> = project.warnings().collect();
+
+    let mut attempts = CHECKED_ATTEMPTS;
+    let known = tenant.snapshot().catalog.clone();
+    let mut needs_sync = !known.is_loaded || known.profile(profile_name(options), &project).is_err();
+    loop {
+        if needs_sync && let Err(cause) = link.plugins.sync_beyond(tenant.snapshot().generation()).await {
+            let how = if tenant.snapshot().catalog.is_loaded { "with older" } else { "without" };
+            let message = format!("the session starts {how} plugins: {cause}");
+            warnings.push(Warning::new(WarningCode::PluginStateUnavailable, message));
+            attempts = 0;
         }
-    }
-
-    async fn load(&self, opening: Opening) -> Result<Opened> {
-        let (archive, id) = (self.realm.archive.clone(), self.id.clone());
-        let cold =
-            |journal, warmth| Opened { journal, warmth, rendered: None, warnings: Vec::new() };
-        match opening {
-            Opening::Create(options) => self.create(&options).await,
-            Opening::Restore => {
-                Journal::restore(archive, id).await.map(|j| cold(j, Warmth::default()))
-            }
-            Opening::Copy { log, warmth } => {
-                Journal::copy(archive, id, log, self.realm.config().max_sessions)
-                    .await
-                    .map(|j| cold(j, warmth))
-            }
+        let snapshot = tenant.snapshot();
+        let (records, binding) = first_records(options, &snapshot, &project, tenant.runtime.clock.now())?;
+        let entries = records.into_iter().map(|record| tenant.store.entry(record)).collect();
+        let generation = (attempts > 0).then(|| snapshot.generation());
+        let creating = SessionLog::create(&tenant.store, link.id(), entries, generation, snapshot.config.max_sessions);
+        if let Some(log) = creating.await? {
+            warnings.extend(snapshot.catalog.oversized());
+            let cache = SessionCache { project: Some(project), bindings: vec![(AgentId::MAIN, binding)] };
+            return Ok(LoadedSession { log, cache, warnings });
         }
+        needs_sync = true;
+        attempts -= 1;
     }
+}
 
-    fn start(self, opened: Opened, seat: Seat, vacancy: Vacancy<Session>) {
-        let Self { realm, plugins, hooks, .. } = self;
-        let Opened { journal, warmth, rendered, warnings } = opened;
-        let ids: Vec<_> = journal.read(|state| state.agents().map(|agent| agent.id).collect());
-        let last = journal.last_seq();
-        let (audience, project) = (Audience::new(last).into(), warmth.project.clone().into());
-        let scope = Rc::new(Scope {
-            _live: realm.meter.session(),
-            realm,
-            plugins,
-            hooks,
-            journal,
-            audience,
-            project,
-            extras: None.into(),
-        });
-        vacancy.fill(|welcome, ctx| {
-            welcome.subscribers.into_iter().for_each(|sink| resubscribe(&scope, sink));
-            warnings.into_iter().for_each(|warning| scope.warn(AgentId::MAIN, warning));
-            let mut session = Session::new(scope, welcome.directory, seat, ctx);
-            for id in ids {
-                session.adopt(id, warmth.footing(id), rendered.as_deref(), ctx);
-            }
-            if welcome.missed_change {
-                session.request_round(Demand::Follow, None, ctx);
-            }
-            session
-        });
-    }
+fn first_records(
+    options: &NewSession,
+    snapshot: &TenantSnapshot,
+    project: &Project,
+    now: Moment,
+) -> Result<(Vec<Record>, BindingCache)> {
+    check_metadata(&options.metadata)?;
+    let TenantSnapshot { config, catalog, .. } = snapshot;
+    let mode = match &options.mode {
+        Some(id) => snapshot.runtime().mode(id)?.id.clone(),
+        None => ModeId::default(),
+    };
+    let profile = catalog.profile(profile_name(options), project)?;
+    let binding = render(&profile, &RenderInputs { catalog, project, anchor: now, parent_tools: None })?;
+    let reminder = (!mode.is_default()).then(|| mode_switch(&snapshot.runtime().modes, None, &ModeId::default(), &mode));
+    let header = SessionHeader {
+        cwd: options.cwd.clone(),
+        user: options.user.clone(),
+        metadata: options.metadata.clone(),
+        created: now,
+    };
+    let plugin_updates = options.plugin_updates.or(config.plugin_updates).unwrap_or_default();
+    let model = options.model.as_deref().map(|name| config.model_named(name));
+    let info = SessionInfo {
+        header: header.into(),
+        title: None,
+        updated: now,
+        mode,
+        plugin_updates: config.check_plugin_updates(plugin_updates)?,
+        model: model.transpose()?.map(|model| model.name().into()),
+        folders: options.folders.as_slice().into(),
+    };
+    let state = SessionState::new(info, AgentState::new(AgentId::MAIN, None, Arc::new(binding)));
+    let mut records = vec![state.into_snapshot()];
+    records.extend(reminder.map(|body| Record::message(AgentId::MAIN, body)));
+    Ok((records, BindingCache::new(profile, catalog)))
+}
 
-    async fn create(&self, options: &NewSession) -> Result<Opened> {
-        let realm = &self.realm;
-        realm.check_cwd(&options.cwd).await?;
-        realm.check_folders(&options.folders).await?;
-        let project = realm.read_project(&options.cwd).await?;
-        let mut warnings: Vec<_> = project_warnings(&project).collect();
-        let profile = options.profile.as_deref().unwrap_or(Profile::DEFAULT);
+fn profile_name(options: &NewSession) -> &str {
+    options.profile.as_deref().unwrap_or(Profile::DEFAULT)
+}
 
-        let mut attempts = FENCED_ATTEMPTS;
-        let known = realm.catalog();
-        let mut outdated = !known.loaded || known.pin(profile, &project, &realm.archive).is_err();
-        loop {
-            if outdated
-                && let Err(cause) = self.plugins.sync(realm.catalog().stamp.generation).await
-            {
-                let state = if realm.catalog().loaded { "with older" } else { "without" };
-                let message = format!("the session starts {state} plugins: {cause}");
-                warnings.push(Warning::new(WarningCode::PluginStateUnavailable, message));
-                attempts = 0;
-            }
-            let catalog = realm.catalog();
-            let (log, footing) = self.first_records(options, profile, &catalog, &project)?;
-            let fence = (attempts > 0).then_some(catalog.stamp.generation);
-            let (archive, id) = (realm.archive.clone(), self.id.clone());
-            match Journal::create(archive, id, log, fence, realm.config().max_sessions).await? {
-                Fence::Passed(journal) => {
-                    let warmth =
-                        Warmth { project: Some(project), footings: vec![(AgentId::MAIN, footing)] };
-                    return Ok(Opened { journal, warmth, rendered: Some(catalog), warnings });
-                }
-                Fence::CatalogMoved => (outdated, attempts) = (true, attempts - 1),
-            }
-        }
-    }
-
-    fn first_records(
-        &self,
-        options: &NewSession,
-        profile: &str,
-        catalog: &Catalog,
-        project: &Project,
-    ) -> Result<(Vec<Entry>, Footing)> {
-        let Realm { host, archive, .. } = &*self.realm;
-        if !options.metadata.values().all(|value| nests_within(value, METADATA_DEPTH - 1)) {
-            let message = format!("metadata may be nested {METADATA_DEPTH} levels deep");
-            return Err(Error::new(ErrorCode::LimitExceeded, message));
-        }
-        if serde_json::to_vec(&options.metadata).is_ok_and(|json| json.len() > METADATA_BYTES) {
-            let message = format!("metadata may have {METADATA_BYTES} bytes");
-            return Err(Error::new(ErrorCode::LimitExceeded, message));
-        }
-        let (config, now) = (self.realm.config(), host.clock.now());
-        let mode = options.mode.as_deref().map_or(Ok(ModeId::default()), |id| host.mode_id(id))?;
-        let plugin_updates = options.plugin_updates.or(config.plugin_updates).unwrap_or_default();
-        let pin = catalog.pin(profile, project, archive)?;
-        let binding =
-            render(&pin, catalog, &Place::new(host, archive, project, &options.cwd, now))?;
-
-        let reminder =
-            (!mode.is_default()).then(|| mode_switch(&host.modes, None, &ModeId::default(), &mode));
-        let (cwd, user, metadata) =
-            (options.cwd.clone(), options.user.clone(), options.metadata.clone());
-        let state = SessionState {
-            header: SessionHeader { cwd, user, metadata, created: now }.into(),
-            title: None,
-            updated: now,
-            mode,
-            plugin_updates: config.allow(plugin_updates)?,
-            model: options.model.as_deref().map(|name| config.model_name(name)).transpose()?,
-            folders: options.folders.as_slice().into(),
-            main: AgentState::new(AgentId::MAIN, binding),
-            others: Vec::new(),
-            staged: None,
-            keys: VecDeque::new(),
-            usage: Default::default(),
-            allowed: Vec::new(),
-            plans: Vec::new(),
-            greetings: Vec::new(),
-            last_change: 0,
-        };
-        let records = [Record::Snapshot(state.into())].into_iter();
-        let records = records.chain(reminder.map(|body| Record::said(AgentId::MAIN, body)));
-        Ok((records.map(|record| archive.entry(record)).collect(), Footing::pinned(pin, catalog)))
-    }
+fn check_metadata(metadata: &Metadata) -> Result<()> {
+    let message = if !metadata.values().all(|value| nests_within(value, METADATA_DEPTH - 1)) {
+        format!("metadata may be nested {METADATA_DEPTH} levels deep")
+    } else if serde_json::to_vec(metadata).is_ok_and(|json| json.len() > METADATA_BYTES) {
+        format!("metadata may have {METADATA_BYTES} bytes")
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorCode::LimitExceeded, message))
 }
 
 fn nests_within(value: &Value, levels: usize) -> bool {

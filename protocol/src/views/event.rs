@@ -1,19 +1,19 @@
-//! What a live session tells those who watch it.
+//! The events of a live session.
 
 use std::{fmt, path::Path, sync::Arc};
 
 use super::session::SessionSummary;
 use crate::{
-    conversation::{
-        message::{Message, Usage},
-        message_view::MessageView,
+    message::{
+        body::{Message, Usage},
         permission::Permission,
-        tool::{ToolEnd, ToolUse},
+        tool_use::{ToolEnd, ToolUse},
+        view::MessageView,
     },
     error::{Result, codes},
     ids::{AgentId, CallId, ModeId, Seq, SessionId},
-    log::state::SessionHeader,
-    plugins::report::CommandSummary,
+    record::snapshot::SessionHeader,
+    catalog::report::CommandSummary,
 };
 
 /// An event, with where it happened.
@@ -58,7 +58,7 @@ pub enum Event {
     ToolCall(Arc<ToolUse>),
     /// A call waits for permission.
     Permission(Permission),
-    /// A call has been let through, and is running.
+    /// A call has been allowed, and is running.
     ToolStarted(CallId),
     /// More of a running call's output.
     ToolOutput(CallId, String),
@@ -83,8 +83,8 @@ pub enum Event {
 }
 
 impl Event {
-    /// Whether this matters to one who follows the turn of an agent further up. A subagent's
-    /// calls and warnings do; its words and its context window are its own.
+    /// Whether a subagent's event is shown in its parent's turn. Calls and warnings are. Its
+    /// messages and the size of its context are not.
     #[doc(hidden)]
     pub fn concerns_parent(&self) -> bool {
         !matches!(
@@ -110,7 +110,7 @@ impl Stored {
 
     /// The message.
     pub fn message(&self) -> MessageView<'_> {
-        self.message.view()
+        MessageView::new(&self.message)
     }
 
     /// The folder at which the relative paths in its tool calls start.
@@ -184,7 +184,7 @@ codes! {
         PermissionUnanswered = "permission-unanswered",
         /// A call was refused because the host's policy failed or hung.
         PolicyFailed = "policy-failed",
-        /// A plugin's hook failed or hung, and was passed over.
+        /// A plugin's hook failed or hung, and was skipped.
         HookFailed = "hook-failed",
         /// A plugin's hook has something to tell the user.
         HookNotice = "hook-notice",

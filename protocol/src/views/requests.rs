@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::session::TranscriptMessage;
 use crate::{
-    conversation::message::Usage,
+    message::body::Usage,
     error::codes,
     ids::{AgentId, CallId, Generation, MessageId, Seq},
-    log::record::Purpose,
+    record::entry::Purpose,
     time::{Moment, as_text},
 };
 

@@ -6,13 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    conversation::{
-        message::{Body, Message, ReminderReason},
-        message_view::{Origin, Role},
-    },
     ids::{AgentId, Generation, MessageId, ModeId, Seq, SessionId},
-    log::state::{AgentState, Metadata, SessionState},
+    message::{
+        body::{Body, Message, ReminderReason},
+        view::{MessageView, Origin, Role},
+    },
     mode::PluginUpdates,
+    record::{listing::Listing, snapshot::Metadata},
     time::Moment,
 };
 
@@ -46,21 +46,21 @@ pub struct SessionSummary {
     pub updated: Moment,
 }
 
-impl SessionSummary {
-    #[doc(hidden)]
-    pub fn of(id: &SessionId, state: &SessionState) -> Self {
+#[doc(hidden)]
+impl From<Listing> for SessionSummary {
+    fn from(listing: Listing) -> Self {
         Self {
-            id: id.clone(),
-            title: state.title.as_ref().map(ToString::to_string),
-            cwd: state.header.cwd.clone(),
-            folders: state.folders.to_vec(),
-            mode: state.mode.clone(),
-            plugin_updates: state.plugin_updates,
-            model: state.model.as_ref().map(ToString::to_string),
-            user: state.header.user.clone(),
-            metadata: state.header.metadata.clone(),
-            created: state.header.created,
-            updated: state.updated,
+            id: listing.id,
+            title: listing.title,
+            cwd: listing.cwd,
+            folders: listing.folders,
+            mode: listing.mode,
+            plugin_updates: listing.plugin_updates,
+            model: listing.model,
+            user: listing.user,
+            metadata: listing.metadata,
+            created: listing.created,
+            updated: listing.updated,
         }
     }
 }
@@ -95,7 +95,7 @@ pub struct ReminderNote {
 impl TranscriptMessage {
     #[doc(hidden)]
     pub fn of(message: &Message) -> Self {
-        let view = message.view();
+        let view = MessageView::new(message);
         let reminder = match &message.body {
             Body::Reminder(it) => {
                 Some(ReminderNote { topic: it.topic.to_string(), reason: it.reason })
@@ -142,17 +142,11 @@ pub struct AgentInspection {
     pub tools: Vec<String>,
 }
 
-impl Inspection {
-    #[doc(hidden)]
-    pub fn of(state: &SessionState, last_seq: Seq) -> Self {
-        let agent = |agent @ AgentState { id, binding, .. }: &AgentState| AgentInspection {
-            id: *id,
-            profile: binding.profile.to_string(),
-            generation: binding.catalog.generation,
-            system_prompt: binding.prompt.to_string(),
-            tools: agent.tools().iter().map(|tool| tool.name.to_owned()).collect(),
-        };
-        Self { mode: state.mode.clone(), last_seq, agents: state.agents().map(agent).collect() }
+crate::constructors! {
+    Inspection { mode: ModeId, last_seq: Seq, agents: Vec<AgentInspection> }
+    AgentInspection {
+        id: AgentId, profile: String, generation: Generation, system_prompt: String,
+        tools: Vec<String>
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{conversation::message::Usage, error::codes, ids::SessionId, time::Day};
+use crate::{message::body::Usage, error::codes, ids::SessionId, time::Day};
 
 /// Which model requests to add up, and how to group them.
 ///

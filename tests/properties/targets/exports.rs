@@ -146,7 +146,7 @@ fn a_history_that_no_server_would_take_is_not_imported() {
         ),
         (r#""m5","body":{"tool""#, r#""m2","body":{"tool""#, "the id of another"),
         (r#""m5","body":{"tool""#, r#""m99","body":{"tool""#, "of a later record"),
-        (r#""staged":null"#, r#""staged":{"at":"m5","files":[]}"#, "parts a call from its result"),
+        (r#""staged":null"#, r#""staged":{"at":"m5","files":[]}"#, "separates a call from its result"),
     ] {
         let import = host.site.wait(host.tenant.sessions().import(&seal(&fork.replace(from, to))));
         let error = import.err().unwrap_or_else(|| panic!("{to} is imported: {fork}"));

@@ -27,14 +27,14 @@ pub trait Cluster: Send + Sync {
     /// How long a node that is not heard from keeps its sessions.
     fn lease(&self) -> Duration;
 
-    /// What has happened since the [`cursor`](ClusterUpdate::cursor) of an earlier reading. The cost does not
+    /// What has happened since the [`cursor`](ClusterUpdate::cursor) of an earlier update. The cost does not
     /// grow with the sessions that are stored or live.
     async fn updates_since(&self, since: Option<&str>) -> StoreResult<ClusterUpdate>;
 
     /// The term under which this node takes sessions now.
     fn term(&self) -> LeaseTerm;
 
-    /// Whether the sessions taken in `term` are still this node's. This asks nobody.
+    /// Whether the sessions taken in `term` are still this node's. This does no I/O.
     fn lease_state(&self, term: LeaseTerm) -> LeaseState;
 
     /// Has the other nodes converge on the tenant's stored catalog, and adds up their answers. The
@@ -48,8 +48,8 @@ pub trait Cluster: Send + Sync {
     /// The next thing for this node to do, until the store closes.
     async fn next_event(&self) -> Option<ClusterEvent>;
 
-    /// Ends an [`BarrierRequest`]. With no tally, it will come again.
-    async fn report_barrier(&self, round: u64, tally: Option<BarrierResult>);
+    /// Answers a [`BarrierRequest`]. Without a result, the request will be delivered again.
+    async fn report_barrier(&self, round: u64, result: Option<BarrierResult>);
 
     /// How many statements this node has sent to the database.
     fn statements(&self) -> u64;
@@ -64,13 +64,13 @@ pub struct ClusterUpdate {
     pub claimed: Vec<SessionKey>,
 }
 
-/// Names one unbroken lease of a node.
+/// Identifies one uninterrupted lease of a node.
 pub type LeaseTerm = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LeaseState {
     Held,
-    /// The lease has not been renewed in time. It may yet be, or others may have the sessions.
+    /// The lease has not been renewed in time. It may still be, or other nodes may have the sessions.
     Doubtful,
     Lost,
 }

@@ -1,0 +1,75 @@
+//! An agent's binding, and the work of refreshing it.
+
+use std::{rc::Rc, sync::Arc};
+
+use onbook_protocol::{AgentId, Binding, Encoded, PluginUpdates, Result, ToolSet, Warning};
+
+use crate::{
+    commands::{BindingUpdate, SessionLink, Write, WriteResult},
+    prompt::{BindingCache, Catalog, Project, RefreshKind, RenderInputs},
+};
+
+#[derive(Clone)]
+pub struct AgentBinding {
+    pub stored: Arc<Binding>,
+    pub cache: BindingCache,
+}
+
+/// What a refresh needs to know of the session.
+#[derive(Default)]
+pub struct RefreshRequest {
+    pub kind: RefreshKind,
+    pub policy: PluginUpdates,
+    pub parent_tools: Option<Encoded<ToolSet>>,
+    /// `None` if the session has not read it yet.
+    pub project: Option<Arc<Project>>,
+}
+
+pub enum Refreshed {
+    Unchanged,
+    /// With the warning that some plugins did not fit, if that is so.
+    Updated(AgentBinding, Option<Warning>),
+    /// The session changed how it follows plugins meanwhile, so nothing was stored.
+    PolicyChanged,
+}
+
+impl AgentBinding {
+    pub fn needs_refresh(&self, request: &RefreshRequest, catalog: &Catalog) -> bool {
+        match request.kind {
+            RefreshKind::Reload => self.cache.may_refresh(&self.stored, catalog),
+            _ => self.cache.is_behind(&self.stored, request.policy, catalog),
+        }
+    }
+
+    /// Renders the binding from the newest catalog, and has the session store it if it differs.
+    pub async fn refresh(
+        self,
+        link: Rc<SessionLink>,
+        agent: AgentId,
+        request: RefreshRequest,
+    ) -> Result<Refreshed> {
+        let project = match &request.project {
+            Some(project) => project.clone(),
+            None => Box::pin(link.project()).await?,
+        };
+        // The catalog is taken only now, so that the wait above cannot lead to an older binding.
+        let catalog = link.tenant.snapshot().catalog.clone();
+        if !self.needs_refresh(&request, &catalog) {
+            return Ok(Refreshed::Unchanged);
+        }
+        tracing::Span::current().record("generation", catalog.version.generation);
+        let RefreshRequest { kind, policy, parent_tools, .. } = request;
+        let inputs = RenderInputs {
+            catalog: &catalog,
+            project: &project,
+            anchor: self.stored.anchor,
+            parent_tools: parent_tools.as_deref(),
+        };
+        let (cache, binding) = self.cache.refresh(&self.stored, kind, policy, &inputs)?;
+        let update = BindingUpdate { agent, binding, cache: cache.clone(), kind, policy };
+        Ok(match link.write(Write::UpdateBinding(update.into())).await? {
+            WriteResult::Binding(stored) => Refreshed::Updated(Self { stored, cache }, catalog.oversized()),
+            _ => Refreshed::PolicyChanged,
+        })
+    }
+}

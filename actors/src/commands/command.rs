@@ -1,0 +1,224 @@
+//! The one message type of the session actor.
+
+use std::sync::Arc;
+
+use actix::{Message, Recipient};
+use onbook_protocol::{
+    AgentId, Approval, Body, CallId, Entry, Error, Event, MessageId, Outcome, Result, Reverted, Seq,
+    SessionId, Setting, StopReason, ToolUse,
+};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    view::{Attached, SessionView},
+    write::{NewMessage, Write, WriteResult},
+};
+use crate::{
+    convergence::RoundWaiter,
+    event_channel::{EventSender, ListenerId},
+    plugins::mcp::RunningServer,
+    ports::StoreResult,
+    prompt::{Project, RefreshKind},
+    tenant::barrier::{LiveSession, Ticket},
+};
+
+pub type Reply<T> = oneshot::Sender<Result<T>>;
+
+/// A pure function of the session's state, which sends its own result.
+pub type ReadFn = Box<dyn FnOnce(Result<&SessionView<'_>>) + Send>;
+
+/// Only `Write`, and what a client command makes into one, waits in the session's queue. The rest
+/// is handled at once, even during a commit.
+pub enum Command {
+    Client(ClientCommand),
+    Converge(RefreshKind, Option<RoundWaiter>),
+    /// Answers the pending input of a call.
+    AnswerInput(CallId, InputAnswer),
+
+    // From agents and tasks.
+    Write(Write, Reply<WriteResult>),
+    Read(ReadFn),
+    Emit(AgentId, Event),
+    /// Asks the listeners to approve a call.
+    OpenInput { agent: AgentId, call: Arc<ToolUse>, reply: oneshot::Sender<InputAnswer> },
+    RunAgent(AgentId, RunRequest),
+    /// `None` if the agent must be asked again, because the session's policy has changed.
+    Refreshed(AgentId, Option<Result<()>>),
+    /// Without `replace`, a project that was read meanwhile is kept.
+    SetProject { project: Arc<Project>, replace: bool },
+    /// Command hooks have run, so `SessionEnd` hooks are due when the session leaves memory.
+    HooksRan,
+    /// The MCP servers to keep running between requests.
+    KeepServers(Vec<Arc<RunningServer>>),
+    /// Why servers have no tools. Each cause is announced once.
+    ServerFailures(AgentId, Vec<String>),
+
+    // From the session's own work.
+    Committed(StoreResult<()>),
+    /// The write at the head of the queue has finished its I/O.
+    Prepared(Result<Write>, Reply<WriteResult>),
+    /// The records that a subscriber has missed have been read. `None` if they are too many.
+    CaughtUp(Subscription, Result<Option<Vec<Entry>>>, Reply<Attached>),
+    /// The tenant's limiter lets the round begin.
+    RoundAdmitted,
+    TaskEnded(TaskEnd),
+    /// Sends a task's reply. It follows `TaskEnded`, and is handled even if the session has closed.
+    SendReply(Box<dyn FnOnce() + Send>),
+    /// An agent or a task has panicked.
+    Crashed,
+}
+
+impl Message for Command {
+    type Result = ();
+}
+
+pub enum ClientCommand {
+    QueueTurn(Box<TurnRequest>, Reply<()>),
+    SendMessage(NewMessage, Reply<(MessageId, Steered)>),
+    Configure(Setting, Reply<()>),
+    Reload(Reply<()>),
+    Revert(RevertAction, Reply<Reverted>),
+    AddAgent(NewAgent, Reply<AgentId>),
+    EndAgent(AgentId, Reply<()>),
+    HasCommand(String, Reply<bool>),
+    Subscribe(Subscription, Reply<Attached>),
+
+    // These neither wake a session nor keep it in memory.
+    Read(ReadFn),
+    Cancel(Reply<()>),
+    /// The reply is dropped once another process could claim the session.
+    Close(Reply<()>),
+    /// Closes the session if it still has the permit with this number, and has stayed idle.
+    Evict(u64, Reply<()>),
+}
+
+impl ClientCommand {
+    pub fn wakes_session(&self) -> bool {
+        !matches!(self, Self::Read(_)) && !self.only_stops_work()
+    }
+
+    /// Such a command is allowed while the lease is in doubt, so it must return no session state.
+    pub fn only_stops_work(&self) -> bool {
+        matches!(self, Self::Cancel(_) | Self::Close(_) | Self::Evict(..))
+    }
+
+    pub fn fail(self, error: Error) {
+        match self {
+            Self::QueueTurn(_, reply)
+            | Self::Configure(_, reply)
+            | Self::Reload(reply)
+            | Self::EndAgent(_, reply)
+            | Self::Cancel(reply)
+            | Self::Close(reply)
+            | Self::Evict(_, reply) => _ = reply.send(Err(error)),
+            Self::SendMessage(_, reply) => _ = reply.send(Err(error)),
+            Self::Revert(_, reply) => _ = reply.send(Err(error)),
+            Self::AddAgent(_, reply) => _ = reply.send(Err(error)),
+            Self::HasCommand(_, reply) => _ = reply.send(Err(error)),
+            Self::Subscribe(_, reply) => _ = reply.send(Err(error)),
+            Self::Read(read) => read(Err(error)),
+        }
+    }
+}
+
+/// A turn for the session's queue.
+pub struct TurnRequest {
+    pub agent: AgentId,
+    /// Whether a leading `/name` in the prompt invokes a command.
+    pub expands_command: bool,
+    pub events: Option<EventSender>,
+    pub author: Option<ListenerId>,
+    pub run: RunRequest,
+}
+
+/// A turn for an agent.
+pub struct RunRequest {
+    pub kind: TurnKind,
+    pub cancel: CancellationToken,
+    pub reply: Reply<Outcome>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TurnKind {
+    Prompt(Body),
+    /// Answers the messages that are already stored.
+    Wake,
+    Compact,
+}
+
+#[derive(Clone, Copy)]
+pub enum RevertAction {
+    Stage { at: MessageId, restores_files: bool },
+    Clear,
+    Commit,
+}
+
+pub enum NewAgent {
+    Start { profile: String, parent: Option<AgentId> },
+    Copy { parent: AgentId },
+    Fork { source: AgentId },
+}
+
+pub struct Subscription {
+    pub sender: Option<EventSender>,
+    /// The last record that the listener knows of. `Some(0)` asks for the visible history, and
+    /// `None` for nothing that is past.
+    pub after: Option<Seq>,
+}
+
+/// Where a steering message went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Steered {
+    /// It joins the running turn at its next step.
+    Joined,
+    /// No turn was running, so it starts one.
+    Started,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputAnswer {
+    Given(Approval),
+    /// Every listener has dropped the request.
+    Abandoned,
+    TimedOut,
+}
+
+/// What the end of a task means for its session.
+pub enum TaskEnd {
+    Plain,
+    /// It had the history to itself.
+    Exclusive,
+    Message { wakes: bool },
+    Turn(AgentId, Result<StopReason>),
+}
+
+pub struct SessionAddress {
+    pub id: SessionId,
+    pub mailbox: Recipient<Command>,
+}
+
+impl SessionAddress {
+    pub fn send(&self, command: Command) {
+        self.mailbox.do_send(command);
+    }
+}
+
+impl LiveSession for SessionAddress {
+    fn id(&self) -> &SessionId {
+        &self.id
+    }
+
+    fn converge(&self, ticket: Ticket) {
+        self.send(Command::Converge(RefreshKind::Follow, Some(RoundWaiter::barrier(ticket))));
+    }
+}
+
+/// A function of the session's view, and the receiver of its result.
+pub fn read_fn<T: Send + 'static>(
+    read: impl FnOnce(&SessionView<'_>) -> Result<T> + Send + 'static,
+) -> (ReadFn, oneshot::Receiver<Result<T>>) {
+    let (reply, answer) = oneshot::channel();
+    (Box::new(|view| _ = reply.send(view.and_then(read))), answer)
+}

@@ -1,0 +1,9 @@
+//! What can be sent to a session, and the handles with which its agents and tasks send it.
+
+mod command;
+mod link;
+mod turn_context;
+mod view;
+mod write;
+
+pub use self::{command::*, link::*, turn_context::*, view::*, write::*};

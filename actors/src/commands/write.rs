@@ -1,0 +1,157 @@
+//! The commands that `decide` turns into records, and their results.
+
+use std::sync::Arc;
+
+use onbook_protocol::{
+    AgentId, Answer, Binding, Body, Diff, Error, FileChange, Generation, Grant, MessageId,
+    PluginUpdates, Prune, Seq, SessionStartOutput, Setting, StagedRevert, SummaryRequest, Text,
+    ToolCall, ToolResult, Usage,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    context::Reconciliation,
+    event_channel::ListenerId,
+    plugins::mcp::StepTools,
+    ports::{Caller, DeltaStream, Editor},
+    prompt::{BindingCache, Project, RefreshKind, Tool},
+    tenant::TenantSnapshot,
+};
+
+pub enum Write {
+    Configure(Setting),
+    /// Switches to `frozen`, once the system prompts are up to date.
+    Freeze,
+    /// Lets a frozen session's agents take the MCP tools of their next request.
+    UnfreezeMcpTools { has_servers: bool },
+    /// Stores a message for the main agent, and what hooks add after it.
+    AppendMessage(NewMessage, Option<Body>),
+    /// Adds an agent that is rendered from a profile.
+    StartAgent { profile: String, parent: Option<AgentId>, project: Arc<Project> },
+    /// Adds a subagent with its parent's binding, and so its prompt cache, but no history.
+    CopyAgent { parent: AgentId },
+    ForkAgent { source: AgentId },
+    EndAgent(AgentId),
+    StageRevert(StagedRevert),
+    ClearRevert,
+    CommitRevert,
+    UpdateBinding(Box<BindingUpdate>),
+    /// Makes the history ready for a request: no open step, staged revert or leftover subagent.
+    BeginTurn { agent: AgentId, has_prompt: bool },
+    RecordSessionStart(SessionStartOutput),
+    StartRequest(Box<NewRequest>),
+    /// The answer's calls get their ids from the record.
+    FinishRequest { agent: AgentId, model: Text, answer: Option<Answer>, usage: Option<Usage> },
+    Compact { agent: AgentId, summary: Text, through: MessageId },
+    Prune { agent: AgentId, what: Prune },
+    /// Stores what a command hook has to tell the model.
+    AppendHookMessage { agent: AgentId, text: Text },
+    /// Takes a refused turn, whose records follow `after`, out of the history.
+    RetractTurn { agent: AgentId, after: Seq },
+    Grant(Grant),
+    /// The last check before a tool runs. A refusal is a `forbidden` error for the model.
+    StartCall { agent: AgentId, name: Text, tools: StepTools, cancel: CancellationToken },
+    ChangeFile { change: FileChange, cancel: CancellationToken },
+    FinishCall { agent: AgentId, result: ToolResult, diff: Option<Diff> },
+    /// Stores the plan, the switch of mode and the call's result together.
+    ApprovePlan { agent: AgentId, plan: Text, result: ToolResult },
+}
+
+impl Write {
+    /// Whether it must have a commit to itself. A request's commit carries a generation check or a
+    /// charge. A tool acts right after its commit, so no switch of mode may be stored with it.
+    pub fn commits_alone(&self) -> bool {
+        matches!(
+            self,
+            Self::StartRequest(_)
+                | Self::FinishRequest { .. }
+                | Self::StartCall { .. }
+                | Self::ChangeFile { .. }
+        )
+    }
+}
+
+/// Steering or a synthetic message.
+pub struct NewMessage {
+    pub body: Body,
+    pub wakes: bool,
+    pub key: Option<Text>,
+    pub author: Option<ListenerId>,
+}
+
+/// The result of an agent's refresh.
+pub struct BindingUpdate {
+    pub agent: AgentId,
+    /// `None` if the stored one stays.
+    pub binding: Option<Binding>,
+    pub cache: BindingCache,
+    /// What the refresh went by.
+    pub kind: RefreshKind,
+    pub policy: PluginUpdates,
+}
+
+pub struct NewRequest {
+    pub agent: AgentId,
+    pub content: RequestContent,
+    /// Whether it may go out with an old binding. The session has been warned of that.
+    pub allow_stale: bool,
+    pub cancel: CancellationToken,
+}
+
+pub enum RequestContent {
+    Step(NewStep),
+    Summary(SummaryRequest),
+}
+
+pub struct NewStep {
+    /// The turn's prompt and what hooks add to it, if they are not stored yet.
+    pub prompt: Vec<Body>,
+    pub reminders: Arc<Reconciliation>,
+    pub tools: StepTools,
+    /// Whether it may be turned back for [`Rejection::NearWindow`].
+    pub may_compact: bool,
+    /// Whether it may be turned back for [`Rejection::ToolsOutdated`].
+    pub may_update_tools: bool,
+}
+
+pub enum WriteResult {
+    /// The position of the record that was added, or of the last record.
+    Stored(Seq),
+    /// The session's state is not what the write needs, so nothing was stored.
+    Rejected(Rejection),
+    Binding(Arc<Binding>),
+    Request(StartedRequest),
+    /// `owes_answer` if a message that wants an answer has arrived during the request.
+    Answer { calls: Vec<ToolCall>, owes_answer: bool },
+    Call(Box<AllowedCall>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rejection {
+    /// The agent must be refreshed from this generation first.
+    Behind(Generation),
+    /// The store has a catalog that is newer than this generation.
+    CatalogMoved(Generation),
+    /// The step was prepared with the hooks and servers of an earlier catalog.
+    ToolsOutdated,
+    NearWindow,
+    /// The session has changed how it follows plugins since the refresh began.
+    PolicyChanged,
+    Cancelled,
+}
+
+pub struct StartedRequest {
+    pub model: Text,
+    pub stream: DeltaStream,
+    /// The snapshot that the request was checked against.
+    pub snapshot: Arc<TenantSnapshot>,
+    /// Why another model answers than the one that was asked for.
+    pub model_error: Option<Error>,
+}
+
+pub struct AllowedCall {
+    pub tool: Tool,
+    pub is_read_only: bool,
+    pub caller: Caller,
+    pub editor: Option<Arc<dyn Editor>>,
+}

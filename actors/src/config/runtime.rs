@@ -1,0 +1,102 @@
+//! What the host has chosen for the whole runtime.
+
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
+
+use onbook_protocol::{Error, ErrorCode, Limits, Mode, OnStale, Profile, Result};
+
+use crate::{
+    metrics::Metrics,
+    ports::{Clock, ContextHook, Files, HookRunner, Ids, McpLauncher, Policy, RawTool, Store},
+};
+
+/// The ports, configuration and metrics that all tenants share.
+pub struct RuntimeDeps {
+    pub config: Arc<RuntimeConfig>,
+    pub store: Arc<dyn Store>,
+    pub files: Arc<dyn Files>,
+    pub clock: Arc<dyn Clock>,
+    pub ids: Arc<dyn Ids>,
+    pub command_hooks: Arc<dyn HookRunner>,
+    pub mcp: Arc<dyn McpLauncher>,
+    /// The sum of all tenants' metrics.
+    pub metrics: Arc<Metrics>,
+    /// Set when no more turns may start.
+    pub draining: AtomicBool,
+}
+
+#[derive(Default)]
+pub struct RuntimeConfig {
+    pub settings: Settings,
+    pub modes: Vec<Mode>,
+    /// In the order in which they run.
+    pub context_hooks: Vec<Arc<dyn ContextHook>>,
+    /// Of two tools with one name, the later is used.
+    pub tools: Vec<Arc<dyn RawTool>>,
+    pub policy: Option<Arc<dyn Policy>>,
+    /// These rank as built-in, so one named `default` replaces the built-in template.
+    pub profiles: Vec<Profile>,
+    /// The values of `${os}` and `${shell}`.
+    pub os: String,
+    pub shell: String,
+}
+
+impl RuntimeConfig {
+    pub fn mode(&self, id: &str) -> Result<&Mode> {
+        self.modes.iter().find(|mode| mode.id == id).ok_or_else(|| {
+            let known: Vec<_> = self.modes.iter().map(|mode| mode.id.as_str()).collect();
+            let message = format!("no mode {}: use {}", Error::quote(id), known.join(", "));
+            Error::new(ErrorCode::ModeNotFound, message)
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// How long a mutation, a request or a new agent waits for convergence.
+    pub convergence_timeout: Duration,
+    pub on_stale: OnStale,
+    /// How long a session stays in memory unused.
+    pub idle_unload: Duration,
+    /// How long the store or the file system may take over one operation.
+    pub io_timeout: Duration,
+    /// How long a plugin's repository may take to arrive.
+    pub fetch_timeout: Duration,
+    /// How long one context hook, or the policy, may take.
+    pub hook_timeout: Duration,
+    /// How long one tool call may run. A `task` is bounded by its own steps instead.
+    pub tool_timeout: Duration,
+    /// How long a call waits for permission.
+    pub permission_timeout: Duration,
+    /// How long a model may go without making progress.
+    pub model_timeout: Duration,
+    /// How often a request is tried again after a transient failure.
+    pub model_retries: u32,
+    /// In tokens.
+    pub context_window: u64,
+    /// The tokens of recent history that a compaction keeps. By default, an eighth of the window.
+    pub compaction_tail: Option<u64>,
+    pub limits: Limits,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            convergence_timeout: Duration::from_secs(30),
+            on_stale: OnStale::default(),
+            idle_unload: Duration::from_secs(300),
+            io_timeout: Duration::from_secs(60),
+            fetch_timeout: Duration::from_secs(300),
+            hook_timeout: Duration::from_secs(5),
+            tool_timeout: Duration::from_secs(600),
+            permission_timeout: Duration::from_secs(24 * 60 * 60),
+            model_timeout: Duration::from_secs(300),
+            model_retries: 3,
+            context_window: 128_000,
+            compaction_tail: None,
+            limits: Limits::default(),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! What the host has chosen for one tenant.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use onbook_protocol::{
+    Error, ErrorCode, McpServer, Period, PluginUpdates, Profile, Result, TenantId,
+};
+
+use crate::ports::{ContextHook, Model, Policy, RawTool, TenantAccess};
+
+/// Gives the settings that a tenant is opened with.
+#[async_trait::async_trait]
+pub trait TenantDefaults: Send + Sync {
+    async fn of(&self, id: &TenantId) -> Result<TenantConfig>;
+}
+
+#[derive(Clone)]
+pub struct TenantConfig {
+    pub model: Arc<dyn Model>,
+    /// Further models that sessions and profiles may choose by name.
+    pub other_models: Vec<Arc<dyn Model>>,
+    /// The folder that working directories and plugin sources must lie inside.
+    pub workspace: Option<PathBuf>,
+    /// Fixes how all its sessions follow plugins.
+    pub plugin_updates: Option<PluginUpdates>,
+    pub max_concurrent_turns: Option<usize>,
+    pub max_connections: Option<usize>,
+    pub max_sessions: Option<usize>,
+    pub token_quota: Option<TokenQuota>,
+    /// Whether its sessions may run commands. Unless this is set, only `default` may.
+    pub allow_commands: Option<bool>,
+    /// Where remote servers and git sources may be. Unless this is set, anywhere for `default` and
+    /// nowhere for the others.
+    pub allowed_hosts: Option<Vec<String>>,
+    pub plugin_env: BTreeMap<String, String>,
+    pub servers: Vec<McpServer>,
+    /// Whether the host chose `workspace`, which is then not Onbook's to delete.
+    pub is_workspace_named: bool,
+    /// Whether any of this was set on the open tenant, so that resolving it again would lose that.
+    pub is_changed_by_host: bool,
+    /// These are added to the runtime's, and replace any of the same name.
+    pub tools: Vec<Arc<dyn RawTool>>,
+    pub hooks: Vec<Arc<dyn ContextHook>>,
+    pub profiles: Vec<Profile>,
+    /// Asked after the runtime's. The stricter verdict counts.
+    pub policy: Option<Arc<dyn Policy>>,
+}
+
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TokenQuota {
+    /// Input and output together.
+    pub tokens: u64,
+    pub period: Period,
+}
+
+impl TenantConfig {
+    pub fn new(model: Arc<dyn Model>) -> Self {
+        Self {
+            model,
+            other_models: Vec::new(),
+            workspace: None,
+            plugin_updates: None,
+            max_concurrent_turns: None,
+            max_connections: None,
+            max_sessions: None,
+            token_quota: None,
+            allow_commands: None,
+            allowed_hosts: None,
+            plugin_env: BTreeMap::new(),
+            servers: Vec::new(),
+            is_workspace_named: false,
+            is_changed_by_host: false,
+            tools: Vec::new(),
+            hooks: Vec::new(),
+            profiles: Vec::new(),
+            policy: None,
+        }
+    }
+
+    pub fn allows_commands(&self, tenant: &TenantId) -> bool {
+        self.allow_commands.unwrap_or(tenant.is_default())
+    }
+
+    pub fn access<'a>(&'a self, tenant: &'a TenantId) -> TenantAccess<'a> {
+        let hosts = self.allowed_hosts.as_deref().or((!tenant.is_default()).then_some(&[]));
+        let commands = self.allows_commands(tenant);
+        TenantAccess { tenant, workspace: self.workspace.as_deref(), commands, hosts, env: &self.plugin_env }
+    }
+
+    /// Whether a catalog made from either would be the same.
+    pub(crate) fn has_same_catalog_inputs(&self, other: &Self) -> bool {
+        let address = |tool: &Arc<dyn RawTool>| Arc::as_ptr(tool).cast::<()>();
+        self.tools.iter().map(address).eq(other.tools.iter().map(address))
+            && (&self.profiles, self.allow_commands) == (&other.profiles, other.allow_commands)
+    }
+
+    pub fn models(&self) -> impl Iterator<Item = &Arc<dyn Model>> {
+        std::iter::once(&self.model).chain(&self.other_models)
+    }
+
+    pub(crate) fn model_named(&self, name: &str) -> Result<&Arc<dyn Model>> {
+        self.models().find(|model| model.name() == name).ok_or_else(|| {
+            let known: Vec<_> = self.models().map(|model| model.name()).collect();
+            Error::invalid(format!("no model {}: use {}", Error::quote(name), known.join(", ")))
+        })
+    }
+
+    /// Refuses a way of following plugins that differs from the one the tenant has fixed.
+    pub(crate) fn check_plugin_updates(&self, wanted: PluginUpdates) -> Result<PluginUpdates> {
+        match self.plugin_updates {
+            Some(fixed) if fixed != wanted => {
+                let message = format!("this tenant's sessions all follow plugins as `{fixed}`");
+                Err(Error::new(ErrorCode::Forbidden, message))
+            }
+            _ => Ok(wanted),
+        }
+    }
+}

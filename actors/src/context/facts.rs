@@ -1,0 +1,76 @@
+//! The input of the reconciler.
+
+use std::{path::PathBuf, sync::Arc};
+
+use onbook_protocol::{
+    AgentId, Encoded, Fingerprints, ModeId, Moment, PluginId, PluginUpdates, RemovedReminder,
+    SessionStartOutput, Text,
+};
+
+use crate::{
+    prompt::{BindingCache, RefreshKind, Rendered, update_policy},
+    state::{AgentState, LatestReminders, SessionState},
+    tenant::TenantSnapshot,
+};
+
+/// What the host has decided and what one agent has been told. Its size does not grow with the
+/// history.
+#[derive(PartialEq)]
+pub struct ReminderFacts {
+    pub told: LatestReminders,
+    pub removed: Arc<[RemovedReminder]>,
+    pub mode: ModeId,
+    pub today: String,
+    pub folders: Arc<[PathBuf]>,
+    /// The time and the fingerprints in the system prompt.
+    pub anchor: Moment,
+    pub sections: Encoded<Fingerprints>,
+    /// What the system prompt would be, if it is being kept under `append`.
+    pub deferred: Option<Arc<Rendered>>,
+    /// `false` if the agent could not find out what the plugins should be.
+    pub knows_plugins: bool,
+    /// The approved plan, if the model can no longer see it.
+    pub hidden_plan: Option<Text>,
+    /// The skills that the session starts with, if this agent should have any.
+    pub opening: Option<Text>,
+    /// For each plugin whose `SessionStart` hooks have ever run, the output that still applies.
+    pub session_start: Vec<(PluginId, Option<Text>)>,
+}
+
+impl ReminderFacts {
+    pub fn new(
+        state: &SessionState,
+        agent: &AgentState,
+        cache: &BindingCache,
+        snapshot: &TenantSnapshot,
+        now: Moment,
+    ) -> Self {
+        let catalog = &snapshot.catalog;
+        let is_main = agent.id == AgentId::MAIN;
+        let choice = snapshot.plugin_updates(state);
+        let policy = update_policy(choice, agent.just_compacted, RefreshKind::Follow);
+        let is_current = catalog.is_loaded && !cache.is_behind(&agent.binding, policy, catalog);
+        let newest = cache.deferred.as_ref().map_or(&*agent.binding, |it| &it.binding);
+        let still_applies = |output: &SessionStartOutput| {
+            let is_installed = catalog.hooks().any(|(plugin, _)| output.is_from(plugin));
+            (output.plugin.clone(), output.text.clone().filter(|_| is_installed))
+        };
+        let outputs = state.session_start_outputs.iter().filter(|_| is_main && catalog.is_loaded);
+        let plan = state.plans.last().filter(|plan| plan.hidden && is_main);
+        Self {
+            told: agent.transcript.reminders().clone(),
+            removed: agent.removed_reminders.clone(),
+            mode: state.info.mode.clone(),
+            today: now.date(),
+            folders: state.info.folders.clone(),
+            anchor: agent.binding.anchor,
+            sections: agent.binding.sections.clone(),
+            // A change that arrived while the session was being frozen waits until it is unfrozen.
+            deferred: cache.deferred.clone().filter(|_| choice != PluginUpdates::Frozen),
+            knows_plugins: cache.checked.is_some() || is_current,
+            hidden_plan: plan.map(|plan| plan.text.clone()),
+            opening: newest.opening.clone().filter(|_| agent.parent.is_none()),
+            session_start: outputs.map(still_applies).collect(),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! What one past request contained.
+
+use onbook_protocol::{
+    Binding, Message, PromptPiece, PromptSource, Record, RequestTool, SegmentSource, SummaryRequest,
+    Text, ToolDefinition, named_blocks,
+};
+
+use crate::state::{AgentState, SessionState};
+
+pub struct PastRequest {
+    pub model: Text,
+    pub recipe: String,
+    pub agent: AgentState,
+    pub pieces: Vec<PromptPiece>,
+    pub messages: Vec<Message>,
+    pub summary: Option<Box<SummaryRequest>>,
+}
+
+impl PastRequest {
+    /// The request that `record` starts in a session with this state.
+    pub fn new(state: &SessionState, record: &Record) -> Option<Self> {
+        let Record::RequestStarted { agent, model, recipe, summary, .. } = record else {
+            return None;
+        };
+        let agent = state.agent(*agent).ok()?;
+        Some(Self {
+            model: model.clone(),
+            recipe: recipe.clone(),
+            agent: agent.clone(),
+            pieces: pieces(&agent.binding),
+            messages: agent.request_messages(summary.as_deref()).into_owned(),
+            summary: summary.clone(),
+        })
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = &ToolDefinition> {
+        self.agent.tools().definitions()
+    }
+
+    pub fn tool_views(&self) -> Vec<RequestTool> {
+        let view = |it: &ToolDefinition| RequestTool::new(it.name.clone(), it.description(), it.schema());
+        self.tools().map(view).collect()
+    }
+}
+
+/// Splits a system prompt by source.
+fn pieces(binding: &Binding) -> Vec<PromptPiece> {
+    let mut pieces: Vec<PromptPiece> = Vec::new();
+    for segment in &binding.prompt.0 {
+        for (name, text) in named_blocks(segment) {
+            let (source, name) = match segment.0 {
+                SegmentSource::Builtin => (PromptSource::Builtin, None),
+                SegmentSource::Template => (PromptSource::Template, Some(&*binding.profile)),
+                SegmentSource::Skills => (PromptSource::Skills, None),
+                SegmentSource::AgentsMd => (PromptSource::AgentsMd, name),
+                SegmentSource::Plugins => (PromptSource::Plugin, name),
+            };
+            match pieces.last_mut() {
+                Some(last) if (last.source, last.name.as_deref()) == (source, name) => {
+                    last.text.push_str(text);
+                }
+                _ => pieces.push(PromptPiece::new(source, name.map(Into::into), text.into())),
+            }
+        }
+    }
+    pieces
+}

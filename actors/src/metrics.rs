@@ -1,0 +1,148 @@
+//! Counters and gauges for each tenant, and for the whole runtime.
+
+use std::{
+    array,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use onbook_protocol::{StopReason, Usage};
+use tokio::time::Instant;
+
+/// The reasons to stop, and `error` for a turn that had none.
+const OUTCOMES: [&str; 6] =
+    ["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled", "error"];
+/// The upper ends of the buckets for turn times, in seconds.
+const BOUNDS: [f64; 14] =
+    [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0, f64::INFINITY];
+
+#[derive(Default)]
+pub struct Metrics {
+    /// The runtime's metrics. They count everything that a tenant's do, and outlive the tenant.
+    total: Option<Arc<Metrics>>,
+    live_sessions: AtomicU64,
+    running_turns: AtomicU64,
+    turns: [AtomicU64; OUTCOMES.len()],
+    turn_times: [AtomicU64; BOUNDS.len()],
+    turn_micros: AtomicU64,
+    refused_turns: AtomicU64,
+    model_requests: AtomicU64,
+    tokens: [AtomicU64; 3],
+    convergences: AtomicU64,
+}
+
+/// The metrics at one moment. They are read one by one, so they may be slightly inconsistent.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct MetricsSnapshot {
+    pub live_sessions: u64,
+    pub running_turns: u64,
+    /// Ended turns by stop reason, or `error`.
+    pub turns: [(&'static str, u64); OUTCOMES.len()],
+    /// A bound in seconds, and the turns that took at most that and more than the bound before.
+    pub turn_times: [(f64, u64); BOUNDS.len()],
+    /// The time of all ended turns together.
+    pub turn_seconds: f64,
+    pub refused_turns: u64,
+    pub model_requests: u64,
+    pub tokens: Usage,
+    pub convergences: u64,
+}
+
+type Counter = fn(&Metrics) -> &AtomicU64;
+
+/// Adds one to a gauge until it is dropped.
+pub struct GaugeGuard(Arc<Metrics>, Counter);
+
+/// A running turn. It is counted as ended when this is dropped, so that a panic counts too.
+pub struct TurnTimer {
+    /// `None` is an error.
+    pub stop: Option<StopReason>,
+    started: Instant,
+    running: GaugeGuard,
+}
+
+impl Metrics {
+    pub(crate) fn for_tenant(total: &Arc<Self>) -> Arc<Self> {
+        Arc::new(Self { total: Some(total.clone()), ..Self::default() })
+    }
+
+    pub fn read(&self) -> MetricsSnapshot {
+        let [input, cached, output] = self.tokens.each_ref().map(|it| it.load(Relaxed));
+        MetricsSnapshot {
+            live_sessions: self.live_sessions.load(Relaxed),
+            running_turns: self.running_turns.load(Relaxed),
+            turns: array::from_fn(|at| (OUTCOMES[at], self.turns[at].load(Relaxed))),
+            turn_times: array::from_fn(|at| (BOUNDS[at], self.turn_times[at].load(Relaxed))),
+            turn_seconds: Duration::from_micros(self.turn_micros.load(Relaxed)).as_secs_f64(),
+            refused_turns: self.refused_turns.load(Relaxed),
+            model_requests: self.model_requests.load(Relaxed),
+            tokens: Usage::new(input, cached, output),
+            convergences: self.convergences.load(Relaxed),
+        }
+    }
+
+    pub(crate) fn session_loaded(self: &Arc<Self>) -> GaugeGuard {
+        self.raise(|metrics| &metrics.live_sessions)
+    }
+
+    pub(crate) fn turn_started(self: &Arc<Self>) -> TurnTimer {
+        let running = self.raise(|metrics| &metrics.running_turns);
+        TurnTimer { stop: None, started: Instant::now(), running }
+    }
+
+    fn turn_ended(&self, stop: Option<StopReason>, took: Duration) {
+        let outcome = OUTCOMES.iter().position(|it| Some(*it) == stop.map(StopReason::as_str));
+        let bucket = BOUNDS.partition_point(|bound| *bound < took.as_secs_f64());
+        self.add(|metrics| &metrics.turns[outcome.unwrap_or(OUTCOMES.len() - 1)], 1);
+        self.add(|metrics| &metrics.turn_times[bucket], 1);
+        self.add(|metrics| &metrics.turn_micros, took.as_micros() as u64);
+    }
+
+    pub(crate) fn turn_refused(&self) {
+        self.add(|metrics| &metrics.refused_turns, 1);
+    }
+
+    pub(crate) fn request_finished(&self, usage: Usage) {
+        self.add(|metrics| &metrics.model_requests, 1);
+        for (kind, tokens) in [usage.input, usage.cached, usage.output].into_iter().enumerate() {
+            self.add(|metrics| &metrics.tokens[kind], tokens);
+        }
+    }
+
+    pub(crate) fn converged(&self) {
+        self.add(|metrics| &metrics.convergences, 1);
+    }
+
+    fn raise(self: &Arc<Self>, gauge: Counter) -> GaugeGuard {
+        self.add(gauge, 1);
+        GaugeGuard(self.clone(), gauge)
+    }
+
+    fn add(&self, counter: impl Fn(&Self) -> &AtomicU64, amount: u64) {
+        for metrics in self.with_total() {
+ counter(metrics).fetch_add(amount, Relaxed);
+}
+    }
+
+    fn with_total(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.total.as_deref())
+    }
+}
+
+impl Drop for GaugeGuard {
+    fn drop(&mut self) {
+        for metrics in self.0.with_total() {
+ self.1(metrics).fetch_sub(1, Relaxed);
+}
+    }
+}
+
+impl Drop for TurnTimer {
+    fn drop(&mut self) {
+        self.running.0.turn_ended(self.stop, self.started.elapsed());
+    }
+}

@@ -1,0 +1,57 @@
+use async_trait::async_trait;
+use onbook_protocol::{Generation, Hash, Seq, SessionId, TenantId};
+
+use super::{Lease, StoreResult};
+
+/// Finds what is old or unused, and removes it. Each write is small, and safe beside any other.
+#[doc(hidden)]
+#[async_trait]
+pub trait MaintenanceStore: Send + Sync {
+    /// The tenants that have sessions or a catalog, in order.
+    async fn tenants(&self) -> StoreResult<Vec<TenantId>>;
+
+    /// Up to `limit` sessions whose listings are older than `before_ms`, by rising time and then
+    /// id, from just above `after`.
+    async fn expiry_candidates(
+        &self,
+        tenant: &TenantId,
+        before_ms: i64,
+        after: Option<ExpiryCandidate>,
+        limit: usize,
+    ) -> StoreResult<Vec<ExpiryCandidate>>;
+
+    /// Deletes those of the sessions whose lease and last record are still as they were found, and
+    /// names them.
+    async fn expire(
+        &self,
+        tenant: &TenantId,
+        sessions: Vec<ExpiryCandidate>,
+    ) -> StoreResult<Vec<SessionId>>;
+
+    /// Frees some of what only earlier catalogs needed, and returns whether there may be more.
+    /// It does nothing if the catalog has moved on.
+    async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool>;
+}
+
+/// A session as it was found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ExpiryCandidate {
+    pub id: SessionId,
+    pub updated_ms: i64,
+    /// The body of its listing.
+    pub listing: String,
+    pub lease: Lease,
+    pub last: Seq,
+    /// Whether a live connection owns it, including this one.
+    pub is_owned: bool,
+}
+
+/// All that one generation of a catalog refers to.
+#[derive(Clone, Debug, Default)]
+pub struct CatalogReferences {
+    pub generation: Generation,
+    pub texts: Vec<Hash>,
+    /// Keys in the collection of bundles, which only a cluster's store has. A bundle is stored
+    /// before a catalog refers to it, so any that was stored in the last day is kept too.
+    pub bundles: Vec<String>,
+}

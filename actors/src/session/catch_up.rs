@@ -1,0 +1,47 @@
+//! Works out the events that a listener has missed. Each has the cursor from which it would be sent
+//! again.
+
+use onbook_protocol::{AgentId, Body, Entry, Event, Seq, SessionId, StepState, Stored, ToolEnd};
+
+use crate::state::{Delivery, SessionState, events};
+
+/// A listener who has missed more records than this starts again from the visible history.
+pub const MAX_MISSED: Seq = 4096;
+
+pub fn visible_history(state: &SessionState) -> Vec<(Seq, Event)> {
+    let messages = state.main.messages().cloned();
+    messages.map(|message| (0, Stored::event(message, &state.info.header))).collect()
+}
+
+/// The main agent's events in `entries`, which follow record `after`. `None` if one of them
+/// rewrites the history, so that the listener must start again.
+pub fn missed_events(id: &SessionId, state: &SessionState, after: Seq, entries: &[Entry]) -> Option<Vec<(Seq, Event)>> {
+    let mut info = state.info.clone();
+    // The title comes from the first prompt, so a listener who has had none needs the title too.
+    if !state.main.transcript.iter().any(|it| it.id.seq() <= after && matches!(it.body, Body::User(_))) {
+        info.title = None;
+    }
+    let mut missed = Vec::new();
+    for (cursor, entry) in (after..).zip(entries) {
+        for (agent, delivery, event) in events(id, &info, cursor + 1, entry) {
+            match event {
+                Event::Reset => return None,
+                _ if agent != AgentId::MAIN || delivery == Delivery::Live => {}
+                // A compaction may have hidden the first prompt, so this one need not be the title.
+                Event::Title(_) => missed.extend(state.info.title.as_ref().map(|it| (cursor, Event::Title(it.to_string())))),
+                event => missed.push((cursor, event)),
+            }
+        }
+        info.apply(entry);
+        info.title = info.title.and(state.info.title.clone());
+    }
+    Some(missed)
+}
+
+/// The ends of calls that are open although no turn is running. A crash cut them off, and the next
+/// turn will store that.
+pub fn interrupted_calls(state: &SessionState) -> Vec<(Seq, Event)> {
+    let StepState::Calling(calls) = &state.main.step else { return Vec::new() };
+    let end = |call| ToolEnd::new(call, "Interrupted.".to_owned(), true, None);
+    calls.iter().cloned().map(|call| (state.last_seq, Event::ToolEnded(end(call).into()))).collect()
+}

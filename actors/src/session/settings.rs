@@ -1,0 +1,40 @@
+//! The changes of a session's settings that take several steps.
+
+use std::rc::Rc;
+
+use onbook_protocol::{AgentId, Event, Result};
+
+use crate::{
+    commands::{Command, SessionLink, Write, WriteResult, refresh_failed},
+    plugins::mcp::wanted_servers,
+    prompt::RefreshKind,
+};
+
+/// Finishes a change of how the session follows plugins, once its write has been decided.
+pub async fn finish_policy_change(link: Rc<SessionLink>, written: impl Future<Output = Result<WriteResult>>) -> Result<()> {
+    if let WriteResult::Rejected(_) = written.await? {
+        // A session is frozen with the catalog of this moment, in the system prompt itself.
+        link.plugins.sync().await?;
+        link.converge(RefreshKind::Rebind).await?;
+        link.write(Write::Freeze).await?;
+    }
+    // The choice is stored. If this round fails, the next request catches up.
+    let _ = link.converge(RefreshKind::Follow).await;
+    Ok(())
+}
+
+/// Reads the project again, and has each agent look its profile up again.
+pub async fn reload(link: Rc<SessionLink>) -> Result<()> {
+    let read = async {
+        link.plugins.sync().await?;
+        link.read_project(true).await
+    };
+    if let Err(cause) = read.await {
+        link.send(Command::Emit(AgentId::MAIN, Event::Warning(refresh_failed(&cause))));
+        return Err(cause);
+    }
+    link.converge(RefreshKind::Reload).await?;
+    let client = link.tenant.sessions.client_servers(link.id());
+    let has_servers = wanted_servers(&client, &link.tenant.snapshot()).next().is_some();
+    link.write(Write::UnfreezeMcpTools { has_servers }).await.map(drop)
+}

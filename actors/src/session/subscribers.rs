@@ -1,0 +1,169 @@
+//! The listeners of one session, and what one who subscribes in mid-turn must still be sent.
+
+use std::sync::Arc;
+
+use onbook_protocol::{AgentId, Event, Seq, SessionId, Update};
+
+use crate::{
+    event_channel::{EventSender, ListenerId},
+    ports::Editor,
+    state::Delivery,
+};
+
+const MAX_UNHEARD: usize = 32;
+
+pub struct Subscribers {
+    session: SessionId,
+    /// What updates carry as their cursor. It moves only between steps, when the events of every
+    /// record so far have been sent and no answer is being streamed.
+    pub cursor: Seq,
+    /// Whether a listener who may reconnect has subscribed. Requests for permission then wait even
+    /// while nobody listens.
+    pub expects_reconnect: bool,
+    senders: Vec<EventSender>,
+    turn: Option<Box<TurnListeners>>,
+    /// Warnings that were raised while nobody was listening. The next listener gets them.
+    unheard: Vec<Update>,
+}
+
+struct TurnListeners {
+    /// The channel of the turn's own events.
+    caller: Option<EventSender>,
+    /// The subscriber who sent the prompt.
+    author: Option<ListenerId>,
+    /// The main agent's answer so far, which is not stored yet.
+    partial_answer: Vec<Event>,
+}
+
+impl Subscribers {
+    pub fn new(session: SessionId, cursor: Seq) -> Self {
+        Self { session, cursor, expects_reconnect: false, senders: Vec::new(), turn: None, unheard: Vec::new() }
+    }
+
+    /// Sends an event to every listener.
+    pub fn publish(&mut self, agent: AgentId, event: Event) {
+        if let Event::Warning(warning) = &event {
+            tracing::info!(session = %self.session, code = %warning.code, "{}", warning.message);
+        }
+        if let Some(turn) = self.turn.as_mut().filter(|_| agent == AgentId::MAIN) {
+            append_to_answer(&mut turn.partial_answer, &event);
+        }
+        let update = self.update(agent, self.cursor, event);
+        self.senders.retain(EventSender::is_open);
+        let mut senders = self.senders.iter_mut().chain(self.turn.as_mut().and_then(|turn| turn.caller.as_mut()));
+        if let Some(first) = senders.next() {
+            for sender in senders {
+                sender.send(update.clone());
+            }
+            first.send(update);
+        } else if matches!(update.event, Event::Warning(_)) && self.unheard.len() < MAX_UNHEARD {
+            self.unheard.push(update);
+        }
+    }
+
+    /// Sends a live event to the listeners who need it.
+    pub fn deliver(&mut self, agent: AgentId, delivery: Delivery, event: Event, author: Option<&ListenerId>) {
+        let skipped = match delivery {
+            Delivery::Everyone | Delivery::Live => return self.publish(agent, event),
+            Delivery::CatchUp => return,
+            Delivery::Subscribers => None,
+            Delivery::OtherSubscribers => author,
+        };
+        let update = self.update(agent, self.cursor, event);
+        for sender in self.senders.iter_mut().filter(|sender| Some(sender.listener()) != skipped) {
+            sender.send(update.clone());
+        }
+    }
+
+    pub fn has(&self, listener: &ListenerId) -> bool {
+        self.senders.iter().any(|sender| sender.listener() == listener)
+    }
+
+    /// Adds a subscriber, in place of any earlier subscription of its own. It is sent what it has
+    /// `missed` up to record `last`, each event with its cursor, and then what is unfinished.
+    pub fn subscribe(
+        &mut self,
+        mut sender: EventSender,
+        missed: Vec<(Seq, Event)>,
+        last: Seq,
+        inputs: impl Iterator<Item = (AgentId, Event)>,
+    ) {
+        for (cursor, event) in missed {
+            sender.replay(self.update(AgentId::MAIN, cursor, event));
+        }
+        sender.min_cursor = last;
+        self.expects_reconnect |= sender.may_return;
+        self.send_unheard(&mut sender);
+        let answer = self.turn.iter().flat_map(|turn| &turn.partial_answer);
+        for (agent, event) in answer.map(|event| (AgentId::MAIN, event.clone())).chain(inputs) {
+            sender.replay(self.update(agent, last, event));
+        }
+        self.unsubscribe(sender.listener());
+        self.senders.reserve_exact(1);
+        self.senders.push(sender);
+    }
+
+    pub fn unsubscribe(&mut self, listener: &ListenerId) {
+        self.senders.retain(|sender| sender.is_open() && sender.listener() != listener);
+    }
+
+    /// The editor of the turn's author, so that a client who only watches does not replace it.
+    /// Otherwise, that of the latest subscriber who has one.
+    pub fn editor(&self) -> Option<Arc<dyn Editor>> {
+        let editors = self.senders.iter().filter(|it| it.editor.is_some() && it.is_open());
+        editors.max_by_key(|sender| Some(sender.listener()) == self.turn_author())?.editor.clone()
+    }
+
+    pub fn turn_author(&self) -> Option<&ListenerId> {
+        self.turn.as_ref()?.author.as_ref()
+    }
+
+    pub fn start_turn(&mut self, agent: AgentId, mut caller: Option<EventSender>, author: Option<ListenerId>) {
+        if let Some(caller) = &mut caller {
+            self.send_unheard(caller);
+        }
+        self.turn = Some(TurnListeners { caller, author, partial_answer: Vec::new() }.into());
+        self.deliver(agent, Delivery::Subscribers, Event::Started, None);
+    }
+
+    /// The answer that was streaming has been stored or discarded.
+    pub fn end_answer(&mut self) {
+        if let Some(turn) = &mut self.turn {
+            turn.partial_answer.clear();
+        }
+    }
+
+    pub fn end_turn(&mut self, agent: AgentId, ended: Event, last: Seq) {
+        self.cursor = last;
+        self.publish(agent, ended);
+        self.turn = None;
+    }
+
+    /// Takes out the subscribers, who stay subscribed while the session is out of memory.
+    pub fn take(&mut self, last: Seq) -> Vec<EventSender> {
+        self.senders.retain(EventSender::is_open);
+        for sender in &mut self.senders {
+            sender.min_cursor = last;
+        }
+        std::mem::take(&mut self.senders)
+    }
+
+    fn send_unheard(&mut self, sender: &mut EventSender) {
+        for update in std::mem::take(&mut self.unheard) {
+            sender.send(update);
+        }
+    }
+
+    fn update(&self, agent: AgentId, cursor: Seq, event: Event) -> Update {
+        Update::new(self.session.clone(), agent, cursor, event)
+    }
+}
+
+fn append_to_answer(answer: &mut Vec<Event>, event: &Event) {
+    match (answer.last_mut(), event) {
+        (Some(Event::Text(so_far)), Event::Text(more))
+        | (Some(Event::Reasoning(so_far)), Event::Reasoning(more)) => so_far.push_str(more),
+        (_, Event::Text(_) | Event::Reasoning(_)) => answer.push(event.clone()),
+        _ => {}
+    }
+}

@@ -1,0 +1,124 @@
+//! The order of a session's writes. One commit is in flight at a time. Writes that arrive meanwhile
+//! wait in order, and those that are ready then commit together.
+
+use std::{collections::VecDeque, path::PathBuf, sync::Arc};
+
+use onbook_protocol::{Entry, Error, Reverted};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::decision::Decision;
+use crate::{commands::{Attached, Reply, RevertAction, Subscription, Write, WriteResult}, store::TenantStore};
+
+pub enum QueuedWrite {
+    Ready(Write, Reply<WriteResult>),
+    NeedsIo(Preparation),
+}
+
+/// A command that needs I/O before it can be decided. That runs once the command is at the head of
+/// the queue, and the queue waits for it, so no later command overtakes it.
+pub enum Preparation {
+    SetFolders(Arc<[PathBuf]>, Reply<()>),
+    Revert(RevertAction, Reply<Reverted>),
+    /// No record may come between the last that a subscriber reads and its first live event.
+    CatchUp(Subscription, Reply<Attached>),
+}
+
+#[derive(Default)]
+pub struct WriteQueue {
+    waiting: VecDeque<QueuedWrite>,
+    status: WriterStatus,
+}
+
+#[derive(Default)]
+enum WriterStatus {
+    #[default]
+    Idle,
+    Preparing,
+    Committing(Box<Commit>),
+}
+
+/// A commit in flight.
+pub struct Commit {
+    pub entries: Vec<Entry>,
+    pub writes: Vec<DecidedWrite>,
+    pub _task: AbortOnDropHandle<()>,
+}
+
+/// Its decision's records have become the next `entries` entries of its commit.
+pub struct DecidedWrite {
+    pub entries: usize,
+    pub decision: Decision,
+    pub reply: Reply<WriteResult>,
+}
+
+impl DecidedWrite {
+    /// Moves the decision's records to the end of `entries`.
+    pub fn new(mut decision: Decision, reply: Reply<WriteResult>, store: &TenantStore, entries: &mut Vec<Entry>) -> Self {
+        let count = decision.records.len();
+        entries.extend(decision.records.drain(..).map(|record| store.entry(record)));
+        Self { entries: count, decision, reply }
+    }
+}
+
+impl WriteQueue {
+    pub fn push(&mut self, write: QueuedWrite) {
+        self.waiting.push_back(write);
+    }
+
+    /// The head of the queue, unless a commit or a preparation is under way.
+    pub fn next(&mut self) -> Option<QueuedWrite> {
+        if !matches!(self.status, WriterStatus::Idle) {
+            return None;
+        }
+        let next = self.waiting.pop_front();
+        match next {
+            Some(QueuedWrite::NeedsIo(_)) => self.status = WriterStatus::Preparing,
+            Some(QueuedWrite::Ready(..)) => {}
+            // An idle session keeps no buffer.
+            None => self.waiting = VecDeque::new(),
+        }
+        next
+    }
+
+    /// The head of the queue, if it can join a commit that other writes are in.
+    pub fn next_to_share_commit(&mut self) -> Option<(Write, Reply<WriteResult>)> {
+        let can_share = |next: &mut _| matches!(next, QueuedWrite::Ready(write, _) if !write.commits_alone());
+        match self.waiting.pop_front_if(can_share)? {
+            QueuedWrite::Ready(write, reply) => Some((write, reply)),
+            QueuedWrite::NeedsIo(_) => None,
+        }
+    }
+
+    /// Ends a preparation. The write that it has led to, if any, takes its place.
+    pub fn finish_preparation(&mut self, write: Option<QueuedWrite>) {
+        self.status = WriterStatus::Idle;
+        if let Some(write) = write {
+            self.waiting.push_front(write);
+        }
+    }
+
+    pub fn has_preparation(&self) -> bool {
+        self.waiting.iter().any(|write| matches!(write, QueuedWrite::NeedsIo(_)))
+    }
+
+    /// The others who wait learn the cause from their link when their replies are dropped.
+    pub fn fail_all(&mut self, cause: &Error) {
+        for write in self.waiting.drain(..) {
+            match write {
+                QueuedWrite::NeedsIo(Preparation::SetFolders(_, reply)) => _ = reply.send(Err(cause.clone())),
+                QueuedWrite::NeedsIo(Preparation::Revert(_, reply)) => _ = reply.send(Err(cause.clone())),
+                QueuedWrite::NeedsIo(Preparation::CatchUp(_, reply)) => _ = reply.send(Err(cause.clone())),
+                QueuedWrite::Ready(..) => {}
+            }
+        }
+    }
+
+    pub fn begin_commit(&mut self, commit: Commit) {
+        self.status = WriterStatus::Committing(commit.into());
+    }
+
+    pub fn finish_commit(&mut self) -> Option<Commit> {
+        let WriterStatus::Committing(commit) = std::mem::take(&mut self.status) else { return None };
+        Some(*commit)
+    }
+}

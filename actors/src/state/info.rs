@@ -1,0 +1,88 @@
+//! A session's title and settings: the part of its state that listings show.
+
+use std::{path::PathBuf, sync::Arc};
+
+use onbook_protocol::{
+    Body, Entry, Listing, ModeId, Moment, Part, PluginUpdates, Record, SessionHeader, SessionId,
+    SessionSummary, Setting, Text,
+};
+
+const TITLE_CHARS: usize = 80;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SessionInfo {
+    pub header: Arc<SessionHeader>,
+    pub title: Option<Text>,
+    /// When the session was last prompted, woken or configured.
+    pub updated: Moment,
+    pub mode: ModeId,
+    pub plugin_updates: PluginUpdates,
+    /// The model chosen for this session, if not the tenant's.
+    pub model: Option<Text>,
+    /// The folders that tools may use beside the working directory.
+    pub folders: Arc<[PathBuf]>,
+}
+
+impl SessionInfo {
+    pub fn is_changed_by(record: &Record) -> bool {
+        matches!(
+            record,
+            Record::Configured(_)
+                | Record::MessageAppended { body: Body::User(_), .. }
+                | Record::MessageAppended { body: Body::Synthetic(_), wakes: true, .. }
+        )
+    }
+
+    pub fn apply(&mut self, entry: &Entry) {
+        if Self::is_changed_by(&entry.data) {
+            self.updated = Moment::new(entry.at, 0);
+        }
+        match &entry.data {
+            Record::Configured(Setting::Mode(mode)) => self.mode = mode.clone(),
+            Record::Configured(Setting::PluginUpdates(choice)) => self.plugin_updates = *choice,
+            Record::Configured(Setting::Model(name)) => self.model = Some(name.clone()),
+            Record::Configured(Setting::Folders(folders)) => self.folders = folders.clone(),
+            Record::MessageAppended { body: Body::User(parts), .. } if self.title.is_none() => {
+                self.title = title_of(parts);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn has(&self, setting: &Setting) -> bool {
+        match setting {
+            Setting::Mode(mode) => self.mode == *mode,
+            Setting::PluginUpdates(choice) => self.plugin_updates == *choice,
+            Setting::Model(name) => self.model.as_ref() == Some(name),
+            Setting::Folders(folders) => self.folders == *folders,
+        }
+    }
+
+    pub fn listing(&self, id: &SessionId) -> Listing {
+        Listing {
+            id: id.clone(),
+            title: self.title.as_ref().map(ToString::to_string),
+            cwd: self.header.cwd.clone(),
+            folders: self.folders.to_vec(),
+            mode: self.mode.clone(),
+            plugin_updates: self.plugin_updates,
+            model: self.model.as_ref().map(ToString::to_string),
+            user: self.header.user.clone(),
+            metadata: self.header.metadata.clone(),
+            created: self.header.created,
+            updated: self.updated,
+        }
+    }
+
+    pub fn summary(&self, id: &SessionId) -> SessionSummary {
+        self.listing(id).into()
+    }
+}
+
+/// The start of a prompt, on one line.
+pub fn title_of(parts: &[Part]) -> Option<Text> {
+    let words = parts.iter().flat_map(|part| part.as_str().split_whitespace());
+    let spaced = words.flat_map(|word| word.chars().chain([' ']));
+    let title: String = spaced.filter(|c| !c.is_control()).take(TITLE_CHARS).collect();
+    Some(title.trim()).filter(|title| !title.is_empty()).map(Text::from)
+}

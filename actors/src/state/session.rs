@@ -1,0 +1,117 @@
+//! What the log says about a session. Only `apply` changes it.
+
+use std::{collections::VecDeque, iter};
+
+use onbook_protocol::{
+    AgentId, ApprovedPlan, Error, ErrorCode, Grant, MessageId, Record, Result, Seq,
+    SessionStartOutput, Snapshot, StagedRevert, Text, Usage,
+};
+
+use super::{agent::AgentState, info::SessionInfo};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SessionState {
+    pub info: SessionInfo,
+    pub main: AgentState,
+    /// The other agents, oldest first.
+    pub others: Vec<AgentState>,
+    pub staged_revert: Option<StagedRevert>,
+    /// The idempotency keys of the latest synthetic messages, oldest first.
+    pub message_keys: VecDeque<(Text, MessageId)>,
+    pub usage: Usage,
+    pub grants: Vec<Grant>,
+    /// The latest approved plans, the one in force last. A revert can bring an earlier one back.
+    pub plans: Vec<ApprovedPlan>,
+    pub session_start_outputs: Vec<SessionStartOutput>,
+    /// The last record of a file change, or 0. Only a revert reads the changes themselves.
+    pub last_file_change: Seq,
+    pub last_snapshot: Seq,
+    pub last_seq: Seq,
+}
+
+impl SessionState {
+    /// A session that has no records yet.
+    pub fn new(info: SessionInfo, main: AgentState) -> Self {
+        Self {
+            info,
+            main,
+            others: Vec::new(),
+            staged_revert: None,
+            message_keys: VecDeque::new(),
+            usage: Usage::default(),
+            grants: Vec::new(),
+            plans: Vec::new(),
+            session_start_outputs: Vec::new(),
+            last_file_change: 0,
+            last_snapshot: 0,
+            last_seq: 0,
+        }
+    }
+
+    /// The state in the snapshot record at `seq`.
+    pub fn from_snapshot(stored: Snapshot, seq: Seq) -> Self {
+        let Snapshot { header, title, updated, mode, plugin_updates, model, folders, .. } = stored;
+        Self {
+            info: SessionInfo { header, title, updated, mode, plugin_updates, model, folders },
+            main: stored.main.into(),
+            others: stored.others.into_iter().map(Into::into).collect(),
+            staged_revert: stored.staged,
+            message_keys: stored.keys,
+            usage: stored.usage,
+            grants: stored.allowed,
+            plans: stored.plans,
+            session_start_outputs: stored.greetings,
+            last_file_change: stored.last_change,
+            last_snapshot: seq,
+            last_seq: seq,
+        }
+    }
+
+    pub fn into_snapshot(self) -> Record {
+        Record::Snapshot(Box::new(Snapshot {
+            header: self.info.header,
+            title: self.info.title,
+            updated: self.info.updated,
+            mode: self.info.mode,
+            plugin_updates: self.info.plugin_updates,
+            model: self.info.model,
+            folders: self.info.folders,
+            main: self.main.into(),
+            others: self.others.into_iter().map(Into::into).collect(),
+            staged: self.staged_revert,
+            keys: self.message_keys,
+            usage: self.usage,
+            allowed: self.grants,
+            plans: self.plans,
+            greetings: self.session_start_outputs,
+            last_change: self.last_file_change,
+        }))
+    }
+
+    /// The agents, main one first.
+    pub fn agents(&self) -> impl Iterator<Item = &AgentState> {
+        iter::once(&self.main).chain(&self.others)
+    }
+
+    pub fn agents_mut(&mut self) -> impl Iterator<Item = &mut AgentState> {
+        iter::once(&mut self.main).chain(&mut self.others)
+    }
+
+    pub fn agent(&self, id: AgentId) -> Result<&AgentState> {
+        self.agents().find(|agent| agent.id == id).ok_or_else(|| {
+            Error::new(ErrorCode::AgentNotFound, format!("the session has no agent {id}"))
+        })
+    }
+
+    /// Whether the user has allowed a tool always. A grant for any run covers read-only runs too.
+    pub fn has_grant(&self, wanted: &Grant) -> bool {
+        self.grants.iter().any(|it| it.tool == wanted.tool && (wanted.is_read_only || !it.is_read_only))
+    }
+
+    /// An agent, then its parent, and so on up.
+    pub fn lineage(&self, id: AgentId) -> impl Iterator<Item = &AgentState> {
+        // A parent is older than its child. Checking that ends the walk even in an imported log.
+        let parent = |child: &&AgentState| self.agent(child.parent.filter(|id| *id < child.id)?).ok();
+        iter::successors(self.agent(id).ok(), parent)
+    }
+}

@@ -1,0 +1,83 @@
+//! A whole session as JSON Lines: a heading, then every record with its text inline and
+//! its checksum.
+
+use onbook_protocol::{Entry, Error, ErrorCode, FORMAT_VERSION, HoldsText, Result, SessionId};
+use serde::{Deserialize, Serialize};
+
+use super::{checksum::StoreLocation, codec, versions};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ExportHeading {
+    onbook_export: u32,
+    session: SessionId,
+    /// Distinguishes a whole file from one that was cut at the end of a line.
+    records: usize,
+}
+
+pub fn write(session: &SessionId, log: &[Entry]) -> Result<String> {
+    let heading =
+        ExportHeading { onbook_export: FORMAT_VERSION, session: session.clone(), records: log.len() };
+    let heading = serde_json::to_string(&heading).map_err(codec::unstorable);
+    let line = |(seq, entry)| codec::encode(entry, StoreLocation::Exported(session, seq));
+    std::iter::once(heading).chain((1..).zip(log).map(line)).map(|line| Ok(line? + "\n")).collect()
+}
+
+pub fn read(text: &str) -> Result<(SessionId, Vec<Entry>)> {
+    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
+    let mut lines = lines.filter(|(_, line)| !line.trim().is_empty());
+    let heading = heading(lines.next().map_or("", |(_, line)| line))?;
+
+    let mut log = Vec::new();
+    for (seq, (number, line)) in (1..).zip(lines) {
+        let parsed = versions::parse(line, format_args!("line {number} of the export"))?;
+        let mut entry: Entry = parsed.map_err(|error| {
+            let problem = if error.is_eof() { "is cut short" } else { "is not a record" };
+            invalid(format!("line {number} {problem} at column {}", error.column()))
+        })?;
+        let location = StoreLocation::Exported(&heading.session, seq);
+        if location.matches(line.trim()) != Some(true) {
+            return Err(invalid(format!(
+                "line {number} does not match the checksum of {location}, so a line has been \
+                 edited, reformatted, moved or removed"
+            )));
+        }
+        let mut is_inline = true;
+        entry.visit_text(&mut |text| is_inline &= !text.is_reference());
+        if !is_inline {
+            return Err(invalid(format!("line {number} refers to text that it does not hold")));
+        }
+        log.push(entry);
+    }
+    if log.len() != heading.records {
+        let (found, expected) = (log.len(), heading.records);
+        return Err(invalid(format!("it holds {found} records and should hold {expected}")));
+    }
+    Ok((heading.session, log))
+}
+
+fn heading(line: &str) -> Result<ExportHeading> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct ExportVersion {
+        onbook_export: u32,
+    }
+
+    // The version comes first, since a newer heading may have other fields.
+    if let Ok(ExportVersion { onbook_export }) = serde_json::from_str(line) {
+        versions::check(onbook_export, "the export")?;
+    }
+    let heading = serde_json::from_str(line).ok().filter(|it: &ExportHeading| it.onbook_export > 0);
+    heading.ok_or_else(|| match line.trim() {
+        start if start == "{" || start.starts_with('[') => {
+            invalid("its JSON has been reformatted, and must have one object on each line")
+        }
+        start => invalid(format!("it starts with {}, not an Onbook heading", Error::quote(start))),
+    })
+}
+
+pub fn invalid(problem: impl std::fmt::Display) -> Error {
+    let message =
+        format!("this is not a whole session export: {problem}; export the session again");
+    Error::new(ErrorCode::ExportInvalid, message)
+}

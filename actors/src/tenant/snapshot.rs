@@ -1,0 +1,83 @@
+//! What the plugin service publishes: everything that the host has decided for one tenant.
+
+use std::sync::Arc;
+
+use onbook_protocol::{CatalogState, Generation, PluginUpdates, TenantId};
+
+use super::copies::PluginCopies;
+use crate::{
+    config::{RuntimeConfig, Settings, TenantConfig},
+    interner::Interner,
+    ports::TenantAccess,
+    prompt::Catalog,
+    state::SessionState,
+};
+
+/// It is immutable. A change to the plugins or the settings publishes a new one.
+#[derive(Clone)]
+pub struct TenantSnapshot {
+    pub id: TenantId,
+    pub config: Arc<TenantConfig>,
+    pub catalog: Arc<Catalog>,
+    pub copies: PluginCopies,
+}
+
+impl TenantSnapshot {
+    /// The snapshot of a tenant whose catalog has not been loaded yet.
+    pub fn unloaded(
+        id: TenantId,
+        runtime: Arc<RuntimeConfig>,
+        config: TenantConfig,
+        interner: Arc<Interner>,
+    ) -> Self {
+        let mut catalog = Catalog::new(&id, 0, CatalogState::default(), runtime, &config, interner);
+        catalog.is_loaded = false;
+        Self { id, config: config.into(), catalog: catalog.into(), copies: PluginCopies::default() }
+    }
+
+    /// The same settings with another catalog. Without a generation, it is a placeholder.
+    pub fn with_catalog(&self, generation: Option<Generation>, state: CatalogState) -> Self {
+        let Catalog { runtime, interner, contributions, .. } = &*self.catalog;
+        let copies = self.copies.next(state.plugins.iter().flat_map(|plugin| &plugin.copy));
+        let number = generation.unwrap_or(0);
+        let mut catalog =
+            Catalog::new(&self.id, number, state, runtime.clone(), &self.config, interner.clone());
+        catalog.is_loaded = generation.is_some();
+        // This lets each session see by a pointer that the commands have not changed.
+        if catalog.contributions.commands == contributions.commands {
+            catalog.contributions.commands = contributions.commands.clone();
+        }
+        Self { id: self.id.clone(), config: self.config.clone(), catalog: catalog.into(), copies }
+    }
+
+    /// The same plugins under other settings.
+    pub fn with_config(&self, config: TenantConfig) -> Self {
+        let next = Self { config: config.into(), ..self.clone() };
+        if next.access() == self.access() && next.config.has_same_catalog_inputs(&self.config) {
+            return next;
+        }
+        let Catalog { version, state, is_loaded, .. } = &*self.catalog;
+        next.with_catalog(is_loaded.then_some(version.generation), state.clone())
+    }
+
+    pub fn runtime(&self) -> &RuntimeConfig {
+        &self.catalog.runtime
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.runtime().settings
+    }
+
+    pub fn generation(&self) -> Generation {
+        self.catalog.version.generation
+    }
+
+    pub fn access(&self) -> TenantAccess<'_> {
+        self.config.access(&self.id)
+    }
+
+    /// How a session follows plugins. The tenant's choice, if it has one, overrides the session's.
+    pub fn plugin_updates(&self, session: &SessionState) -> PluginUpdates {
+        self.config.plugin_updates.unwrap_or(session.info.plugin_updates)
+    }
+}

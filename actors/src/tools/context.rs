@@ -1,0 +1,47 @@
+//! What the calls of one step share.
+
+use std::cell::Cell;
+
+use onbook_protocol::Usage;
+
+use super::result::NOT_RUN;
+use crate::{
+    commands::TurnContext,
+    hooks,
+    plugins::mcp::StepTools,
+    ports::{HookDecision, HookOutput, HookPayload},
+};
+
+/// Why a call does not run, in words for the model.
+pub type Refusal = String;
+
+pub struct CallContext {
+    pub turn: TurnContext,
+    pub tools: StepTools,
+    /// Whether a hook has asked for the turn to end.
+    pub ends_turn: Cell<bool>,
+    pub subagent_usage: Cell<Usage>,
+}
+
+impl CallContext {
+    /// Runs the hooks for an event. `None` if the turn was cancelled first.
+    pub async fn run_hooks(&self, payload: HookPayload<'_>) -> Option<HookOutput> {
+        let running = hooks::run(&self.turn.link, self.turn.agent, payload);
+        let output = self.turn.cancel.run_until_cancelled(running).await?;
+        self.ends_turn.update(|ends| ends || output.end_turn.is_some());
+        Some(output)
+    }
+
+    /// Runs the hooks for an event at which they can refuse the call.
+    pub async fn ask_hooks(&self, payload: HookPayload<'_>) -> Result<HookOutput, Refusal> {
+        match self.run_hooks(payload).await.ok_or(NOT_RUN)? {
+            HookOutput { decision: HookDecision::Block(why), .. }
+            | HookOutput { end_turn: Some(why), .. } => Err(format!("Refused by a plugin's hook: {why}")),
+            output => Ok(output),
+        }
+    }
+
+    pub async fn check_for_changes(&self) {
+        self.turn.cancel.run_until_cancelled(self.turn.link.check_for_changes()).await;
+    }
+}

@@ -1,0 +1,15 @@
+//! Runs the tool calls of one step. Whatever happens, each call gets exactly one stored result.
+
+mod approval;
+mod call;
+mod context;
+mod dispatch;
+mod external;
+pub mod gate;
+mod preview;
+mod result;
+mod session_tools;
+
+pub use dispatch::StepCalls;
+pub use preview::describe;
+pub use result::{INTERRUPTED, NOT_RUN, normalise_call, to_result};

@@ -1,0 +1,52 @@
+//! Checks a call's arguments, and describes the call for people.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
+};
+
+use onbook_protocol::{Effect, Error, Preview, ToolCall, ToolKind, ToolUse};
+
+use super::{
+    context::Refusal,
+    result::check_arguments,
+    session_tools::{PlanArgs, SkillArgs, TaskArgs, parse},
+};
+use crate::prompt::Tool;
+
+const TITLE_CHARS: usize = 80;
+
+/// A call as people see it, and what is wrong with its arguments. An unknown tool has no preview.
+pub fn describe(tool: Option<&Tool>, call: &ToolCall, cwd: &Path) -> (ToolUse, Result<(), Refusal>) {
+    let plain = || Preview::new(ToolKind::Other, call.name.as_str());
+    let Some(tool) = tool else { return (ToolUse::new(call, Effect::Unknown, plain()), Ok(())) };
+    match check_arguments(call).and_then(|()| preview(tool, &call.arguments, cwd)) {
+        Ok(preview) => (ToolUse::new(call, tool.info().effect, preview), Ok(())),
+        Err(fault) => (ToolUse::new(call, tool.info().effect, plain()), Err(fault)),
+    }
+}
+
+fn preview(tool: &Tool, arguments: &str, cwd: &Path) -> Result<Preview, Refusal> {
+    let not_blank = |key: &str, text: String| match text.trim() {
+        "" => Err(format!("`{key}` is empty. Call again with it written out.")),
+        _ => Ok(text),
+    };
+    match tool {
+        Tool::Skill => {
+            let SkillArgs { name, .. } = parse(arguments)?;
+            Ok(Preview::new(ToolKind::Read, format!("Load skill {}", Error::quote(&name))))
+        }
+        Tool::Task => {
+            let prompt = not_blank("prompt", parse::<TaskArgs>(arguments)?.prompt)?;
+            let first_line = prompt.trim().chars().take_while(|c| *c != '\n');
+            let start: String = first_line.take(TITLE_CHARS).collect();
+            Ok(Preview::new(ToolKind::Think, format!("Task: {start}")))
+        }
+        Tool::ExitPlan => {
+            let plan = not_blank("plan", parse::<PlanArgs>(arguments)?.plan)?;
+            Ok(Preview::new(ToolKind::SwitchMode, "Carry out this plan").detail(plan))
+        }
+        Tool::External(tool) => catch_unwind(AssertUnwindSafe(|| tool.preview(arguments, cwd)))
+            .unwrap_or_else(|_| Err("The tool crashed on these arguments.".to_owned())),
+    }
+}

@@ -1,0 +1,9 @@
+//! What plugins contribute, and the changes that are made to them.
+
+pub mod diagnostic;
+pub mod history;
+pub mod hook;
+pub mod mcp;
+pub mod progress;
+pub mod report;
+pub mod state;

@@ -1,0 +1,233 @@
+//! What callers learn about a tenant's plugins and changes to them.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{
+    diagnostic::Diagnostic,
+    state::{Plugin, PluginFormat},
+};
+use crate::{
+    error::codes,
+    ids::{Generation, PluginId, SessionId},
+};
+
+codes! {
+    /// What a mutation changed.
+    ChangeKind {
+        /// Plugins or the tenant's files: system prompts are rendered again.
+        Catalog = "catalog",
+        /// An MCP server was switched on or off: tools follow, and no system prompt is rendered.
+        Mcp = "mcp",
+        /// Nothing.
+        None = "none",
+    }
+}
+
+/// What was done to a catalog.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mutation {
+    /// A plugin was installed or updated.
+    Install(PluginId),
+    /// A plugin was enabled.
+    Enable(PluginId),
+    /// A plugin was disabled.
+    Disable(PluginId),
+    /// A plugin was removed.
+    Remove(PluginId),
+    /// One of a plugin's MCP servers was switched on or off.
+    SetMcp {
+        /// Whose server it is.
+        plugin: PluginId,
+        /// The server's name.
+        server: String,
+        /// Whether it is now on.
+        enabled: bool,
+    },
+    /// The plugins and the tenant's files were read again.
+    Reload,
+    /// Another process changed the catalog.
+    Elsewhere,
+}
+
+/// The notice of a committed change. It is sent before sessions converge.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Change {
+    /// The generation now in force.
+    pub generation: Generation,
+    /// What changed.
+    pub kind: ChangeKind,
+    /// What was done.
+    pub mutation: Mutation,
+}
+
+impl Change {
+    #[doc(hidden)]
+    pub fn new(generation: Generation, kind: ChangeKind, mutation: Mutation) -> Self {
+        Self { generation, kind, mutation }
+    }
+}
+
+/// How a mutation went. Every live session that it does not name has the change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Report {
+    /// The generation now in force.
+    pub generation: Generation,
+    /// What changed.
+    pub kind: ChangeKind,
+    /// What was done, and to which plugin.
+    #[serde(skip)]
+    pub mutation: Mutation,
+    /// How many live sessions finished converging.
+    pub converged: usize,
+    /// Sessions that had not finished by the deadline. They catch up by themselves.
+    pub late: Vec<SessionId>,
+    /// Sessions that could not converge. They try again before their next request.
+    pub failed: Vec<SessionId>,
+    /// Findings about the files read, and about sessions and participants that failed.
+    pub diagnostics: Vec<Diagnostic>,
+    /// How long it all took.
+    pub elapsed_ms: u64,
+}
+
+impl Report {
+    #[doc(hidden)]
+    pub fn new(change: &Change, diagnostics: Vec<Diagnostic>) -> Self {
+        Self {
+            generation: change.generation,
+            kind: change.kind,
+            mutation: change.mutation.clone(),
+            converged: 0,
+            late: Vec::new(),
+            failed: Vec::new(),
+            diagnostics,
+            elapsed_ms: 0,
+        }
+    }
+}
+
+/// A tenant's plugins, in install order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PluginList {
+    /// The generation that the list describes.
+    pub generation: Generation,
+    /// The plugins.
+    pub plugins: Vec<PluginSummary>,
+    /// The room that their instructions take in a system prompt.
+    pub budget: Budget,
+}
+
+/// The room for plugins' instructions in a system prompt.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Budget {
+    /// The most bytes that the blocks may total.
+    pub limit: usize,
+    /// The bytes of those that fit.
+    pub used: usize,
+    /// One for each enabled plugin with instructions, in install order.
+    pub blocks: Vec<BudgetBlock>,
+}
+
+/// One plugin's claim on the [`Budget`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct BudgetBlock {
+    /// The plugin.
+    pub plugin: PluginId,
+    /// The size of its block, annotation included.
+    pub bytes: usize,
+    /// Whether the block is left out, because it does not fit.
+    pub skipped: bool,
+}
+
+crate::constructors! {
+    Budget { limit: usize, used: usize, blocks: Vec<BudgetBlock> }
+    BudgetBlock { plugin: PluginId, bytes: usize, skipped: bool }
+}
+
+impl PluginList {
+    #[doc(hidden)]
+    pub fn new(generation: Generation, plugins: &[Plugin], budget: Budget) -> Self {
+        Self { generation, plugins: plugins.iter().map(PluginSummary::of).collect(), budget }
+    }
+}
+
+/// What a plugin contributes, by name. It never holds the instruction text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PluginSummary {
+    /// Its name.
+    pub id: PluginId,
+    /// The agent program that it was written for.
+    pub format: PluginFormat,
+    /// The version in its manifest.
+    pub version: Option<String>,
+    /// Whether sessions get it.
+    pub enabled: bool,
+    /// Whether it has text that every session is told.
+    pub has_instructions: bool,
+    /// Its skills.
+    pub skills: Vec<String>,
+    /// Its profiles.
+    pub agents: Vec<String>,
+    /// Its commands.
+    pub commands: Vec<String>,
+    /// Its MCP servers.
+    pub mcp_servers: Vec<String>,
+    /// The events that it has hooks for.
+    pub hook_events: Vec<String>,
+    /// Findings about its files.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl PluginSummary {
+    #[doc(hidden)]
+    pub fn of(plugin: &Plugin) -> Self {
+        let library = &plugin.library;
+        Self {
+            id: plugin.id.clone(),
+            format: plugin.format,
+            version: plugin.version.clone(),
+            enabled: plugin.enabled,
+            has_instructions: library.instructions.is_some() || plugin.opening.is_some(),
+            skills: sorted(library.skills.iter().map(|skill| skill.name.as_str())),
+            agents: sorted(library.profiles.iter().map(|profile| profile.name.as_str())),
+            commands: sorted(plugin.commands.iter().map(|command| command.name.as_str())),
+            mcp_servers: sorted(plugin.servers.iter().map(|server| server.name.as_str())),
+            hook_events: sorted(plugin.hooks.iter().map(|hook| hook.name.as_str())),
+            diagnostics: library.diagnostics.clone(),
+        }
+    }
+}
+
+/// A command that users can type.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct CommandSummary {
+    /// What follows the `/`.
+    pub name: String,
+    /// What it does.
+    pub description: String,
+    /// What its arguments should be.
+    pub hint: Option<String>,
+}
+
+impl CommandSummary {
+    #[doc(hidden)]
+    pub fn new(name: String, description: &str, hint: Option<&str>) -> Self {
+        Self { name, description: description.to_owned(), hint: hint.map(str::to_owned) }
+    }
+}
+
+fn sorted<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    names.collect::<std::collections::BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+}

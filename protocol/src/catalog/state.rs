@@ -1,0 +1,244 @@
+//! What a tenant's plugins and files contribute, as it is stored.
+
+use std::{collections::BTreeMap, fmt, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    diagnostic::{Diagnostic, Severity},
+    hook::CommandHook,
+    mcp::McpServer,
+};
+use crate::{
+    error::codes,
+    ids::PluginId,
+    text::{Hash, HoldsText, Text},
+};
+
+/// One generation of a tenant's catalog.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CatalogState {
+    /// In install order.
+    pub plugins: Vec<Plugin>,
+    /// The tenant's own files.
+    pub tenant: Library,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plugin {
+    pub id: PluginId,
+    pub format: PluginFormat,
+    pub version: Option<String>,
+    pub enabled: bool,
+    /// The folder that it was installed from, and that a reload reads.
+    pub source: PathBuf,
+    /// Whether `source` is a zip file, a git URL or memory instead, and read only at an install.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unpacked: bool,
+    /// A hash of all its files.
+    pub content: Hash,
+    /// The name of its copy in the tenant's home.
+    pub copy: Option<String>,
+    pub library: Library,
+    pub commands: Vec<PluginCommand>,
+    pub hooks: Vec<CommandHook>,
+    pub servers: Vec<McpServer>,
+    /// The servers that the host has switched on or off. An update keeps these choices.
+    pub toggles: BTreeMap<String, bool>,
+    /// Text that accompanies each of its skills when one is loaded.
+    pub skill_instructions: Option<Text>,
+    /// The instructions of the skill that every session starts with.
+    pub opening: Option<Text>,
+}
+
+impl Plugin {
+    /// An enabled plugin that contributes nothing yet.
+    pub fn new(id: PluginId, format: PluginFormat, source: PathBuf, content: Hash) -> Self {
+        Self {
+            id,
+            format,
+            version: None,
+            enabled: true,
+            source,
+            unpacked: false,
+            content,
+            copy: None,
+            library: Library::default(),
+            commands: Vec::new(),
+            hooks: Vec::new(),
+            servers: Vec::new(),
+            toggles: BTreeMap::new(),
+            skill_instructions: None,
+            opening: None,
+        }
+    }
+
+    /// Lists the commands that it would run and the servers that it would connect to.
+    pub fn would_run(&self) -> Vec<Diagnostic> {
+        let hooks = self.hooks.iter().filter(|hook| hook.event.is_some());
+        let hooks = hooks.map(|hook| format!("its {} hook runs {:?}", hook.name, hook.command));
+        let servers = self
+            .servers
+            .iter()
+            .map(|it| format!("its MCP server {:?} {}", it.name, it.transport.describe()));
+        hooks
+            .chain(servers)
+            .map(|what| Diagnostic::new(Severity::Info, "would-run", "", what))
+            .collect()
+    }
+
+    pub fn is_server_enabled(&self, server: &McpServer) -> bool {
+        self.toggles.get(&server.name).copied().unwrap_or(server.enabled)
+    }
+}
+
+codes! {
+    /// The agent program that a plugin was written for.
+    PluginFormat {
+        /// Kimi Code.
+        Kimi = "kimi",
+        /// Claude Code.
+        Claude = "claude",
+        /// Codex.
+        Codex = "codex",
+        /// Gemini CLI.
+        Gemini = "gemini",
+        /// A bare folder of Agent Skills.
+        Skills = "skills",
+        /// Onbook itself: the host supplied it from memory.
+        Memory = "memory",
+    }
+}
+
+/// What one plugin, tenant or project offers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Library {
+    /// A plugin's always-on text, a tenant's `SYSTEM.md`, or a project's AGENTS.md section.
+    pub instructions: Option<Text>,
+    pub skills: Vec<Skill>,
+    pub profiles: Vec<Profile>,
+    /// A hash of the files of a tenant's skills, if the store holds those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<Hash>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skill {
+    pub name: String,
+    pub description: String,
+    /// Its file, relative to the plugin, tenant home or project.
+    pub file: PathBuf,
+    /// Whether it is hidden from the model, so that only a user can invoke it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub user_only: bool,
+    /// Whether it is hidden from users, so that only the model can invoke it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub model_only: bool,
+    /// What its arguments should be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    /// Its text, if it has no file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inline: Option<Text>,
+}
+
+impl Skill {
+    /// A skill that both the model and users can invoke.
+    pub fn new(name: String, description: String, file: PathBuf) -> Self {
+        Self {
+            name,
+            description,
+            file,
+            user_only: false,
+            model_only: false,
+            hint: None,
+            inline: None,
+        }
+    }
+}
+
+/// A prompt that a user invokes as `/PLUGIN:NAME`, or as `/NAME` if no other comes first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PluginCommand {
+    pub name: String,
+    pub description: String,
+    pub hint: Option<String>,
+    /// Its file in the plugin, which is read when it is invoked.
+    pub file: PathBuf,
+    /// Its text, if the manifest holds that.
+    pub inline: Option<String>,
+}
+
+/// A kind of agent: a system prompt template, with the tools and model that go with it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    #[doc(hidden)]
+    pub name: Text,
+    #[doc(hidden)]
+    pub description: String,
+    #[doc(hidden)]
+    pub template: Text,
+    #[doc(hidden)]
+    pub tools: Option<Vec<String>>,
+    #[doc(hidden)]
+    pub disallowed_tools: Vec<String>,
+    #[doc(hidden)]
+    pub model: Option<Text>,
+}
+
+impl Profile {
+    /// The profile of an agent that asks for none.
+    pub const DEFAULT: &str = "default";
+
+    /// A profile with every tool and the session's model. `template` may use `${variables}`.
+    pub fn new(name: &str, template: &str) -> Self {
+        Self {
+            name: name.into(),
+            description: String::new(),
+            template: template.into(),
+            tools: None,
+            disallowed_tools: Vec::new(),
+            model: None,
+        }
+    }
+
+    /// Says what the profile is for.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        Self { description: description.into(), ..self }
+    }
+
+    /// Offers only these tools.
+    pub fn tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { tools: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Never offers these tools.
+    pub fn disallowed_tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { disallowed_tools: names.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Asks for the tenant's model with this name.
+    pub fn model(self, name: &str) -> Self {
+        Self { model: Some(name.into()), ..self }
+    }
+}
+
+impl HoldsText for CatalogState {
+    fn visit_text(&mut self, visit: &mut dyn FnMut(&mut Text)) {
+        for plugin in &mut self.plugins {
+            plugin.skill_instructions.visit_text(visit);
+            plugin.opening.visit_text(visit);
+        }
+        let plugins = self.plugins.iter_mut().map(|plugin| &mut plugin.library);
+        for library in plugins.chain([&mut self.tenant]) {
+            library.instructions.visit_text(visit);
+            for skill in &mut library.skills {
+ skill.inline.visit_text(visit);
+}
+            for profile in &mut library.profiles {
+ visit(&mut profile.template);
+}
+        }
+    }
+}

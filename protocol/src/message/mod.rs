@@ -1,0 +1,8 @@
+//! Messages and tools, in a form that belongs to no provider.
+
+pub mod body;
+pub mod media;
+pub mod permission;
+pub mod tool_set;
+pub mod tool_use;
+pub mod view;

@@ -1,0 +1,185 @@
+//! An agent's system prompt and tools.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::fingerprints::Fingerprints;
+use crate::{
+    encoded::Encoded,
+    ids::Generation,
+    message::tool_set::{ToolFilter, ToolSet},
+    text::{Hash, HoldsText, Text},
+    time::Moment,
+};
+
+/// An agent's system prompt and tools, with what they were made from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binding {
+    pub profile: Text,
+    pub prompt: SystemPrompt,
+    pub tools: Encoded<ToolSet>,
+    #[serde(default, skip_serializing_if = "ToolFilter::allows_all")]
+    pub filter: ToolFilter,
+    /// The skills that plugins start every session with. A reminder carries them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opening: Option<Text>,
+    pub sections: Encoded<Fingerprints>,
+    /// The model that the profile asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<Text>,
+    /// The time of the agent's first render, which every later render uses too.
+    pub anchor: Moment,
+    /// The newest catalog for which this binding is known to be right.
+    pub catalog: CatalogVersion,
+}
+
+impl Binding {
+    /// Whether an agent would work the same with either.
+    pub fn works_like(&self, other: &Self) -> bool {
+        (&self.prompt, &self.tools, &self.filter, &self.opening, &self.model)
+            == (&other.prompt, &other.tools, &other.filter, &other.opening, &other.model)
+    }
+}
+
+/// A new binding, as it is stored. A plugin change makes every live session store one, and most of
+/// it is usually unchanged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rebinding {
+    Whole(Arc<Binding>),
+    /// The previous binding, with new texts for the segments at these indexes.
+    Amended {
+        texts: Vec<(usize, Text)>,
+        sections: Encoded<Fingerprints>,
+        catalog: CatalogVersion,
+    },
+    /// The JSON of an amendment, which the store keeps once for all sessions. Only the codec
+    /// sees this.
+    Shared(Text),
+}
+
+impl Rebinding {
+    pub fn between(old: &Binding, new: Binding) -> Self {
+        let old_sources = old.prompt.0.iter().map(|segment| segment.0);
+        let can_amend = old_sources.eq(new.prompt.0.iter().map(|segment| segment.0))
+            && (&old.profile, &old.tools, &old.filter) == (&new.profile, &new.tools, &new.filter)
+            && (&old.opening, &old.model, old.anchor) == (&new.opening, &new.model, new.anchor);
+        if !can_amend {
+            return Self::Whole(new.into());
+        }
+        let texts = new.prompt.0.into_iter().map(|Segment(_, text)| text).enumerate();
+        let texts = texts.filter(|(index, text)| *text != old.prompt.0[*index].1).collect();
+        Self::Amended { texts, sections: new.sections, catalog: new.catalog }
+    }
+
+    /// `None` if it was not made for this binding.
+    pub fn apply(self, binding: &mut Arc<Binding>) -> Option<()> {
+        match self {
+            Self::Whole(whole) => *binding = whole,
+            Self::Amended { texts, sections, catalog } => {
+                let binding = Arc::make_mut(binding);
+                for (index, text) in texts {
+                    binding.prompt.0.get_mut(index)?.1 = text;
+                }
+                binding.sections = sections;
+                binding.catalog = catalog;
+            }
+            Self::Shared(_) => return None,
+        }
+        Some(())
+    }
+}
+
+/// Identifies a catalog. The generation orders catalogs, and equal hashes give equal prompts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CatalogVersion {
+    pub generation: Generation,
+    pub hash: Hash,
+}
+
+/// A system prompt in segments, so that agents share what they have in common.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SystemPrompt(pub Vec<Segment>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Segment(pub SegmentSource, pub Text);
+
+/// Where a piece of a system prompt came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SegmentSource {
+    Builtin,
+    Template,
+    AgentsMd,
+    Skills,
+    Plugins,
+}
+
+impl SystemPrompt {
+    pub fn texts(&self) -> impl Iterator<Item = &Text> {
+        self.0.iter().map(|Segment(_, text)| text)
+    }
+
+    /// The first piece from `source`.
+    pub fn from_source(&self, source: SegmentSource) -> Option<&Text> {
+        self.0.iter().find(|segment| segment.0 == source).map(|Segment(_, text)| text)
+    }
+
+    pub fn len(&self) -> usize {
+        self.texts().map(|text| text.len()).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn bytes(&self) -> impl Iterator<Item = u8> {
+        self.texts().flat_map(|text| text.bytes())
+    }
+}
+
+/// Prompts are equal if the model cannot tell them apart, however they are split.
+impl PartialEq for SystemPrompt {
+    fn eq(&self, other: &Self) -> bool {
+        let same_lengths =
+            self.texts().map(|text| text.len()).eq(other.texts().map(|text| text.len()));
+        if same_lengths {
+            return self.texts().eq(other.texts());
+        }
+        self.len() == other.len() && self.bytes().eq(other.bytes())
+    }
+}
+
+impl fmt::Display for SystemPrompt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.texts().try_for_each(|text| f.write_str(text))
+    }
+}
+
+impl HoldsText for Arc<Binding> {
+    fn visit_text(&mut self, visit: &mut dyn FnMut(&mut Text)) {
+        let binding = Arc::make_mut(self);
+        for Segment(_, text) in &mut binding.prompt.0 {
+            visit(text);
+        }
+        binding.tools.visit_text(visit);
+        binding.opening.visit_text(visit);
+        binding.sections.visit_text(visit);
+    }
+}
+
+impl HoldsText for Rebinding {
+    fn visit_text(&mut self, visit: &mut dyn FnMut(&mut Text)) {
+        match self {
+            Self::Whole(binding) => binding.visit_text(visit),
+            Self::Amended { texts, sections, .. } => {
+                for (_, text) in texts {
+                    visit(text);
+                }
+                sections.visit_text(visit);
+            }
+            Self::Shared(json) => visit(json),
+        }
+    }
+}

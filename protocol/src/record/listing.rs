@@ -1,0 +1,29 @@
+//! What is stored beside a session's log, so that listing sessions replays none.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::snapshot::Metadata;
+use crate::{
+    ids::{ModeId, SessionId},
+    mode::PluginUpdates,
+    time::Moment,
+};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Listing {
+    pub id: SessionId,
+    pub title: Option<String>,
+    pub cwd: PathBuf,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub folders: Vec<PathBuf>,
+    pub mode: ModeId,
+    pub plugin_updates: PluginUpdates,
+    pub model: Option<String>,
+    pub user: Option<String>,
+    pub metadata: Metadata,
+    pub created: Moment,
+    pub updated: Moment,
+}

@@ -1,0 +1,163 @@
+//! The record that holds a session's whole state. The live state documents each field.
+
+use std::{collections::VecDeque, path::PathBuf, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{binding::Binding, file_change::FileChange};
+use crate::{
+    catalog::state::Plugin,
+    encoded::Encoded,
+    ids::{AgentId, CallId, MessageId, ModeId, PluginId, Seq},
+    message::{
+        body::{Message, ReminderReason, Topic, Usage},
+        tool_set::ToolSet,
+    },
+    mode::PluginUpdates,
+    text::{Hash, HoldsText, Text},
+    time::Moment,
+};
+
+/// The host's own notes on a session. Onbook stores them and hands them back.
+pub type Metadata = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub header: Arc<SessionHeader>,
+    pub title: Option<Text>,
+    pub updated: Moment,
+    pub mode: ModeId,
+    pub plugin_updates: PluginUpdates,
+    pub model: Option<Text>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub folders: Arc<[PathBuf]>,
+    pub main: AgentSnapshot,
+    pub others: Vec<AgentSnapshot>,
+    pub staged: Option<StagedRevert>,
+    pub keys: VecDeque<(Text, MessageId)>,
+    pub usage: Usage,
+    pub allowed: Vec<Grant>,
+    pub plans: Vec<ApprovedPlan>,
+    pub greetings: Vec<SessionStartOutput>,
+    pub last_change: Seq,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentSnapshot {
+    pub id: AgentId,
+    pub parent: Option<AgentId>,
+    pub binding: Arc<Binding>,
+    pub served: Option<Encoded<ToolSet>>,
+    pub transcript: Vec<Message>,
+    pub step: StepState,
+    pub held: Vec<Message>,
+    pub sent: usize,
+    pub awaited: bool,
+    pub compacted: bool,
+    pub measured: Option<TokenCount>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub lost: Arc<[RemovedReminder]>,
+}
+
+/// What never changes about a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SessionHeader {
+    pub cwd: PathBuf,
+    pub user: Option<String>,
+    pub metadata: Metadata,
+    pub created: Moment,
+}
+
+/// An answer of "always allow".
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct Grant {
+    pub tool: String,
+    /// A grant that was given in a read-only mode covers only read-only runs.
+    pub is_read_only: bool,
+}
+
+/// What the `SessionStart` hooks of one version of a plugin returned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SessionStartOutput {
+    pub plugin: PluginId,
+    pub content: Hash,
+    pub text: Option<Text>,
+}
+
+impl SessionStartOutput {
+    pub fn is_from(&self, plugin: &Plugin) -> bool {
+        self.plugin == plugin.id && self.content == plugin.content
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApprovedPlan {
+    pub text: Text,
+    /// The answer that proposed it.
+    pub at: MessageId,
+    /// Whether that answer has left the visible history.
+    pub hidden: bool,
+}
+
+/// A reminder that a compaction or a revert removed from the visible history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RemovedReminder {
+    pub topic: Topic,
+    pub state: Text,
+    #[serde(rename = "to")]
+    pub cause: ReminderReason,
+}
+
+/// A step is one request, its answer, and the results of the answer's tool calls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepState {
+    Closed,
+    /// The request has no answer yet.
+    Asking,
+    /// These calls have no result yet.
+    Calling(Vec<CallId>),
+}
+
+/// The provider's token count for a request of a known weight.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TokenCount {
+    pub tokens: u64,
+    pub weight: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StagedRevert {
+    /// The first message to remove.
+    pub at: MessageId,
+    /// The history before that message, if a checkpoint hides it.
+    pub earlier: Option<Vec<Message>>,
+    /// The file changes that staging makes and clearing undoes.
+    pub files: Vec<FileChange>,
+}
+
+impl HoldsText for Snapshot {
+    fn visit_text(&mut self, visit: &mut dyn FnMut(&mut Text)) {
+        for agent in std::iter::once(&mut self.main).chain(&mut self.others) {
+            agent.binding.visit_text(visit);
+            agent.served.visit_text(visit);
+            agent.transcript.visit_text(visit);
+            agent.held.visit_text(visit);
+        }
+        for plan in &mut self.plans {
+            visit(&mut plan.text);
+        }
+        for output in &mut self.greetings {
+            output.text.visit_text(visit);
+        }
+        self.staged.visit_text(visit);
+    }
+}
+
+impl HoldsText for StagedRevert {
+    fn visit_text(&mut self, visit: &mut dyn FnMut(&mut Text)) {
+        self.earlier.as_deref_mut().unwrap_or_default().visit_text(visit);
+        self.files.visit_text(visit);
+    }
+}
