@@ -14,17 +14,19 @@ use rustls_platform_verifier::BuilderVerifierExt;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 thread_local! {
-    /// By whether they are for https, then for loopback. A connection is driven by the runtime
-    /// that opened it, so one pool for all threads would have them wait on each other.
+    /// The clients, indexed by whether they are for https and then for loopback. A connection is
+    /// driven by the runtime that opened it, so one pool for all threads would have them wait on
+    /// each other.
     static CLIENTS: [[OnceCell<Client>; 2]; 2] = Default::default();
 }
 
 /// Root certificates take time and memory to load, so only https pays for them, and only once.
-static TRUSTING: LazyLock<Result<ClientConfig, rustls::Error>> = LazyLock::new(|| tls(true));
+static TLS_WITH_ROOTS: LazyLock<Result<ClientConfig, rustls::Error>> = LazyLock::new(|| tls(true));
 
 /// This thread's client for `url`.
 pub fn for_url(url: &Url) -> Result<Client, String> {
-    let (https, loopback) = (url.scheme() == "https", is_loopback(url));
+    let https = url.scheme() == "https";
+    let loopback = is_loopback(url);
     CLIENTS.with(|clients| {
         let slot = &clients[usize::from(https)][usize::from(loopback)];
         if let Some(client) = slot.get() {
@@ -37,8 +39,10 @@ pub fn for_url(url: &Url) -> Result<Client, String> {
 
 /// The set-up of a client for `url`. The first for https blocks while certificates are loaded.
 pub fn builder(url: &Url) -> Result<ClientBuilder, String> {
-    let (https, loopback) = (url.scheme() == "https", is_loopback(url));
-    let tls = if https || (!loopback && has_https_proxy()) { TRUSTING.clone() } else { tls(false) };
+    let https = url.scheme() == "https";
+    let loopback = is_loopback(url);
+    let tls =
+        if https || (!loopback && has_https_proxy()) { TLS_WITH_ROOTS.clone() } else { tls(false) };
     let tls = tls.map_err(|error| format!("{error}; install the system's root certificates"))?;
     let builder = Client::builder()
         .tls_backend_preconfigured(tls)

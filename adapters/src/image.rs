@@ -1,4 +1,4 @@
-//! The images that providers take.
+//! Recognises the image formats that providers accept.
 
 /// The media type that the first bytes show.
 pub fn image_type(head: &[u8]) -> Option<&'static str> {

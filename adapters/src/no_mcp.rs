@@ -1,4 +1,4 @@
-//! What stands in for the MCP client in a build without it.
+//! The replacement for the MCP client in a build without the feature `mcp`.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Keeps secrets out of the words of servers, which often echo what they were sent.
+//! Redacts secrets in text from servers, which often echo what they were sent.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -6,8 +6,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use reqwest::Url;
 
-/// A secret shorter than this is hidden only where it stands alone. Local servers are given keys
-/// such as `x`, which would otherwise riddle every message.
+/// A secret shorter than this is redacted only where it is a whole word. Local servers are given
+/// keys such as `x`, which would otherwise be redacted all through a message.
 pub const SHORT_SECRET: usize = 8;
 #[cfg(feature = "mcp")]
 const LONG_SEGMENT: usize = 12;
@@ -16,12 +16,12 @@ const LONG_SEGMENT: usize = 12;
 pub fn redact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a String>) -> String {
     let secrets = secrets.into_iter().filter(|secret| !secret.is_empty());
     // The longest goes first, since one secret may hold another.
-    let all = secrets.flat_map(|secret| spellings(secret)).map(|it| (Reverse(it.len()), it));
-    BTreeSet::from_iter(all).iter().fold(text.into(), |text, (_, secret)| hide(&text, secret))
+    let all = secrets.flat_map(|secret| escaped_forms(secret)).map(|it| (Reverse(it.len()), it));
+    BTreeSet::from_iter(all).iter().fold(text.into(), |text, (_, secret)| redact_one(&text, secret))
 }
 
 /// A secret as it is, and as JSON and URLs escape it.
-fn spellings(secret: &str) -> [String; 4] {
+fn escaped_forms(secret: &str) -> [String; 4] {
     const RESERVED: &AsciiSet =
         &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     let quoted = serde_json::Value::from(secret).to_string();
@@ -43,7 +43,7 @@ pub fn in_url(url: &Url) -> Vec<String> {
     secrets.flat_map(|secret| [secret.into(), decode(secret)]).chain(login(url)).collect()
 }
 
-/// The same, with the parts of its path that are long enough to be keys.
+/// Like [`in_url`], with the segments of the path that are long enough to be keys.
 #[cfg(feature = "mcp")]
 pub fn in_whole_url(url: &Url) -> Vec<String> {
     let segments = url.path().split('/').filter(|segment| segment.len() >= LONG_SEGMENT);
@@ -58,9 +58,10 @@ pub fn in_arguments(args: &[String]) -> Vec<String> {
         let flag = flag.to_ascii_lowercase();
         ["key", "token", "pass", "secret", "auth"].iter().any(|word| flag.contains(word))
     };
-    let apart = args.windows(2).filter(|pair| pair[0].starts_with('-') && !pair[0].contains('='));
-    let apart = apart.map(|pair| (&*pair[0], &*pair[1]));
-    let pairs = apart.chain(args.iter().filter_map(|arg| arg.split_once('=')));
+    let separate =
+        args.windows(2).filter(|pair| pair[0].starts_with('-') && !pair[0].contains('='));
+    let separate = separate.map(|pair| (&*pair[0], &*pair[1]));
+    let pairs = separate.chain(args.iter().filter_map(|arg| arg.split_once('=')));
     let urls = args.iter().map(String::as_str).chain(pairs.clone().map(|(_, value)| value));
     let urls = urls.filter_map(|arg| Url::parse(arg).ok()).flat_map(|url| in_url(&url));
     pairs
@@ -72,7 +73,8 @@ pub fn in_arguments(args: &[String]) -> Vec<String> {
 
 /// A URL's user and password, encoded for basic authentication.
 pub fn login(url: &Url) -> Option<String> {
-    let (user, password) = (url.username(), url.password().unwrap_or_default());
+    let user = url.username();
+    let password = url.password().unwrap_or_default();
     (!user.is_empty() || !password.is_empty())
         .then(|| BASE64_STANDARD.encode(format!("{}:{}", decode(user), decode(password))))
 }
@@ -81,7 +83,7 @@ fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-fn hide(text: &str, secret: &str) -> String {
+fn redact_one(text: &str, secret: &str) -> String {
     let mut shown = String::new();
     let mut copied = 0;
     for (start, _) in text.match_indices(secret) {

@@ -30,8 +30,8 @@ impl Clock for SystemClock {
 pub struct RandomIds;
 
 impl Ids for RandomIds {
-    /// Milliseconds, then 80 random bits. A version 7 UUID would spend some of those on a
-    /// counter, which a neighbouring id gives away.
+    /// Milliseconds, then 80 random bits. A version 7 UUID would spend some of those bits on a
+    /// counter, which could be guessed from a neighbouring id.
     fn session(&self) -> SessionId {
         let time = u128::from(Timestamp::now().as_millisecond().unsigned_abs());
         SessionId::from_bits(time << 80 | random_bits() >> 16)

@@ -11,7 +11,7 @@ use onbook_actors::{
     ports::{Clock, ContextHook, Files, Ids, Model, Policy, RawTool, Store},
 };
 use onbook_adapters::{
-    CommandHooks, Disk, Echo, Grounds, Memory, RandomIds, Sandbox, SystemClock, Tool, Typed,
+    CommandHooks, Disk, Echo, Memory, ProtectedPaths, RandomIds, Sandbox, SystemClock, Tool, Typed,
     shell_name, shell_tool,
 };
 use onbook_protocol::{Error, Limits, Mode, OnStale, Profile, Result};
@@ -228,9 +228,9 @@ impl RuntimeBuilder {
         let home = home.as_deref().map(absolute).transpose()?;
         let private = self.private.into_iter().chain(store.paths()).map(|path| absolute(&path));
         let private = private.collect::<Result<Vec<_>>>()?;
-        let grounds = Arc::new(Grounds::new(home.clone(), private.clone()));
+        let protected = Arc::new(ProtectedPaths::new(home.clone(), private.clone()));
         let (tools, policy) = (
-            [builtin_tools(grounds.clone(), self.sandbox.clone()), self.tools].concat(),
+            [builtin_tools(protected.clone(), self.sandbox.clone()), self.tools].concat(),
             self.policy,
         );
         let files = self.files.unwrap_or_else(|| {
@@ -255,11 +255,11 @@ impl RuntimeBuilder {
             policy,
             command_hooks: Arc::new(CommandHooks::new(
                 home.clone(),
-                grounds.clone(),
+                protected.clone(),
                 self.sandbox.clone(),
             )),
             servers: cfg_select! {
-                feature = "mcp" => Arc::new(onbook_adapters::Mcp::new(home.clone(), grounds, self.sandbox)),
+                feature = "mcp" => Arc::new(onbook_adapters::Mcp::new(home.clone(), protected, self.sandbox)),
                 _ => Arc::new(onbook_adapters::NoMcp),
             },
             profiles,
@@ -309,9 +309,9 @@ impl RuntimeBuilder {
     }
 }
 
-fn builtin_tools(grounds: Arc<Grounds>, sandbox: Sandbox) -> Vec<Arc<dyn RawTool>> {
-    let mut tools = onbook_adapters::file_tools(grounds.clone());
-    tools.push(shell_tool(grounds, sandbox));
+fn builtin_tools(protected: Arc<ProtectedPaths>, sandbox: Sandbox) -> Vec<Arc<dyn RawTool>> {
+    let mut tools = onbook_adapters::file_tools(protected.clone());
+    tools.push(shell_tool(protected, sandbox));
     tools
 }
 

@@ -52,7 +52,8 @@ impl Plugins {
     /// Installs or updates a plugin that has no files. It is stored whole, so it needs no home,
     /// outlives a restart and is left alone by a [`reload`](Self::reload).
     pub async fn install_from_memory(&self, plugin: Plugin) -> Result<Report> {
-        let plugin = onbook_adapters::vet_plugin(plugin.build()?, &self.0.host().settings.limits)?;
+        let plugin =
+            onbook_adapters::validate_plugin(plugin.build()?, &self.0.host().settings.limits)?;
         self.mutate(CatalogEdit::Supply(InMemoryPlugin(plugin.into()))).await
     }
 

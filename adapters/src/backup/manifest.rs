@@ -1,32 +1,33 @@
-//! What a backup holds, so that a restore can tell whether it is whole.
+//! The list of a backup's files, by which a restore checks that the backup is intact.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
 use onbook_protocol::{Error, ErrorCode, Result};
 use serde::{Deserialize, Serialize};
 
-use super::failed;
+use super::error::failed;
 use crate::fs::decode_text;
 
 const VERSION: u32 = 1;
 
 /// The BLAKE3 hash of each file and of each link's target, by its path with `/` and escapes.
-pub type Digests = BTreeMap<String, String>;
+pub type FileDigests = BTreeMap<String, String>;
 
 #[derive(Serialize, Deserialize)]
-pub struct Manifest {
+pub struct BackupManifest {
     version: u32,
     /// Where the home was.
     pub home: String,
     pub store: String,
-    files: Digests,
+    files: FileDigests,
 }
 
-impl Manifest {
+impl BackupManifest {
     pub const NAME: &str = "backup.json";
 
-    pub fn new(home: &Path, store: &Path, files: Digests) -> Self {
-        let [home, store] = [home, store].map(|path| path.to_string_lossy().into_owned());
+    pub fn new(home: &Path, store: &Path, files: FileDigests) -> Self {
+        let home = home.to_string_lossy().into_owned();
+        let store = store.to_string_lossy().into_owned();
         Self { version: VERSION, home, store, files }
     }
 
@@ -38,12 +39,13 @@ impl Manifest {
 
     pub fn read(backup: &Path) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Versioned {
+        struct ManifestVersion {
             version: u32,
         }
 
         let json = fs::read(backup.join(Self::NAME)).map_err(|cause| {
-            let (backup, name) = (backup.display(), Self::NAME);
+            let backup = backup.display();
+            let name = Self::NAME;
             Error::invalid(format!(
                 "cannot read {name} in {backup}: {cause}; give a folder that `onbook backup` has \
                  finished"
@@ -53,7 +55,7 @@ impl Manifest {
             decode_text(&json).map_err(|why| damaged(backup, &format!("{} {why}", Self::NAME)))?;
         let unreadable =
             |cause| damaged(backup, &format!("{} cannot be read ({cause})", Self::NAME));
-        let Versioned { version } = serde_json::from_str(&json).map_err(unreadable)?;
+        let ManifestVersion { version } = serde_json::from_str(&json).map_err(unreadable)?;
         if version > VERSION {
             let message = format!(
                 "the backup has format version {version}, and this Onbook reads up to {VERSION}: \
@@ -64,8 +66,8 @@ impl Manifest {
         serde_json::from_str(&json).map_err(unreadable)
     }
 
-    /// Names the first of the files `found` in the backup that is not as it was made.
-    pub fn check(&self, backup: &Path, found: &Digests) -> Result<()> {
+    /// Fails with the first of the files `found` in the backup that differs from the manifest.
+    pub fn check(&self, backup: &Path, found: &FileDigests) -> Result<()> {
         let store = key(Path::new(&self.store));
         let mut names = self.files.keys().chain(found.keys()).chain([&store]);
         let problem = names.find_map(|name| match (self.files.get(name), found.get(name)) {
@@ -77,7 +79,7 @@ impl Manifest {
     }
 }
 
-/// A relative path as [`Digests`] spell it.
+/// A relative path as a key of [`FileDigests`].
 pub fn key(path: &Path) -> String {
     let parts = path.iter().map(|part| part.as_encoded_bytes().escape_ascii().to_string());
     parts.collect::<Vec<_>>().join("/")

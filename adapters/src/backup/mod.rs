@@ -1,33 +1,34 @@
-//! Backs a home on SQLite up while processes use it, and restores one.
+//! Backs up a home on SQLite while processes use it, and restores one.
 //!
-//! A backup is a folder that is laid out like a home, with a manifest of all its files. Both a
-//! backup and a restored home are built beside their place and renamed into it, so neither is
-//! ever seen in part. Everything here blocks.
+//! A backup is a folder that is laid out like a home, with a manifest of all its files. A backup
+//! and a restored home are both built in a temporary folder and then renamed into place, so neither
+//! is ever seen half written. Everything here blocks.
 
+mod error;
 mod manifest;
 mod staging;
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    fs,
     path::{Path, PathBuf},
 };
 
 use onbook_protocol::{Error, ErrorCode, Result};
 use walkdir::WalkDir;
 
-use self::{manifest::Manifest, staging::Staging};
+use self::{error::failed, manifest::BackupManifest, staging::StagingFolder};
 use crate::{
     folders,
-    fs::real,
-    store::{Snapshot, SqliteFile},
+    fs::real::{self, resolve_or_keep},
+    store::{SqliteFile, SqliteSnapshot},
 };
 
-/// How often the plugins may change between copying their files and looking at the store again.
-const ROUNDS: usize = 64;
+/// How many times the plugins may change between copying their files and reading the store again.
+const MAX_ROUNDS: usize = 64;
 
 /// What goes into a backup.
-pub struct Original<'a> {
+pub struct BackupSource<'a> {
     pub home: &'a Path,
     pub store: &'a Path,
     /// Further files, each with its name in a home. They need not exist.
@@ -36,7 +37,7 @@ pub struct Original<'a> {
 }
 
 /// A backup that was made or restored.
-pub struct Written {
+pub struct BackupReport {
     pub files: usize,
     pub bytes: u64,
     /// The store's path in the folder.
@@ -44,74 +45,82 @@ pub struct Written {
     pub warnings: Vec<String>,
 }
 
-/// Makes the backup `to`, which must be new or empty. `progress` hears the bytes so far.
-pub fn back_up(original: &Original, to: &Path, progress: &dyn Fn(u64)) -> Result<Written> {
-    let store = SqliteFile::open(original.store)?.ok_or_else(|| {
-        let store = original.store.display();
+/// Makes the backup `to`, which must be new or empty. `progress` gets the bytes so far.
+pub fn back_up(source: &BackupSource, to: &Path, progress: &dyn Fn(u64)) -> Result<BackupReport> {
+    let store = SqliteFile::open(source.store)?.ok_or_else(|| {
+        let store = source.store.display();
         Error::invalid(format!("there is no store at {store}; name the home with --home"))
     })?;
-    let home = resolve(original.home);
-    let within = resolve(original.store).strip_prefix(&home).map(Path::to_owned);
+    let home = resolve_or_keep(source.home);
+    let within = resolve_or_keep(source.store).strip_prefix(&home).map(Path::to_owned);
     let store_name = within.unwrap_or_else(|_| "onbook.db".into());
 
-    let mut staging = Staging::beside(to, progress)?;
+    let mut staging = StagingFolder::beside(to, progress)?;
     let mut warnings = Vec::new();
     let snapshot = copy_plugins(&store, &home, &mut staging, &mut warnings)?;
-    let damaged = staging.fill(&store_name, |file, tell| snapshot.copy(file, tell))?;
-    // To refuse would let one damaged session keep all the others from being backed up.
+    let damaged =
+        staging.fill(&store_name, |file, on_progress| snapshot.copy(file, on_progress))?;
+    // Damage is only a warning: otherwise one damaged session would keep all the others from being
+    // backed up.
     if damaged > 0 {
         warnings.push(format!(
             "damaged records or texts in the store: {damaged}; keep your older backups, and run \
              `onbook doctor --replay`"
         ));
     }
-    copy_tenants(&home, &store_name, original.with_workspaces, &mut staging, &mut warnings)?;
-    for (path, name) in original.files {
-        staging.copy(&resolve(path), Path::new(name), &|_| true)?;
+    copy_tenants(&home, &store_name, source.with_workspaces, &mut staging, &mut warnings)?;
+    for (path, name) in source.files {
+        staging.copy(&resolve_or_keep(path), Path::new(name), &|_| true)?;
     }
 
-    warnings.extend(left_out(original, &home, &[&resolve(to), staging.path()]));
+    warnings.extend(left_out(source, &home, &[&resolve_or_keep(to), staging.path()]));
 
-    let manifest = Manifest::new(&home, &store_name, staging.digests().clone());
+    let manifest = BackupManifest::new(&home, &store_name, staging.digests().clone());
     manifest.write(staging.path())?;
     let (files, bytes) = staging.publish()?;
-    Ok(Written { files, bytes, store: store_name, warnings })
+    Ok(BackupReport { files, bytes, store: store_name, warnings })
 }
 
 /// Makes `home`, which must be new or empty, from a backup whose files are all as they were made.
-pub fn restore(backup: &Path, home: &Path, progress: &dyn Fn(u64)) -> Result<Written> {
-    let manifest = Manifest::read(backup)?;
-    let mut staging = Staging::beside(home, progress)?;
-    staging.copy(&resolve(backup), Path::new(""), &|path| path != Manifest::NAME)?;
+pub fn restore(backup: &Path, home: &Path, progress: &dyn Fn(u64)) -> Result<BackupReport> {
+    let manifest = BackupManifest::read(backup)?;
+    let mut staging = StagingFolder::beside(home, progress)?;
+    staging.copy(&resolve_or_keep(backup), Path::new(""), &|path| path != BackupManifest::NAME)?;
     manifest.check(backup, staging.digests())?;
     // A store in a newer format is refused here, and not by the first command on the new home.
     drop(SqliteFile::open(&staging.path().join(&manifest.store))?);
 
     let tenants = fs::read_dir(folders::tenants(staging.path())).into_iter().flatten().flatten();
     let has_workspaces = tenants.into_iter().any(|it| it.path().join("workspace").exists());
-    let warning = (has_workspaces && resolve(home).to_string_lossy() != manifest.home).then(|| {
-        format!(
-            "sessions in tenants' workspaces still name folders in {}; to go on with them, \
+    let warning = (has_workspaces && resolve_or_keep(home).to_string_lossy() != manifest.home)
+        .then(|| {
+            format!(
+                "sessions in tenants' workspaces still name folders in {}; to go on with them, \
              move this home there",
-            manifest.home
-        )
-    });
+                manifest.home
+            )
+        });
     let (files, bytes) = staging.publish()?;
-    Ok(Written { files, bytes, store: manifest.store.into(), warnings: Vec::from_iter(warning) })
+    Ok(BackupReport {
+        files,
+        bytes,
+        store: manifest.store.into(),
+        warnings: Vec::from_iter(warning),
+    })
 }
 
-/// Copies plugins until it has all that a snapshot names, and gives that snapshot.
+/// Copies plugins until it has every copy that a snapshot names, and returns that snapshot.
 ///
-/// A copy is deleted only after a catalog has dropped it, and its name is never used again. So one
-/// that a later snapshot still names was whole while it was read.
+/// A copy is deleted only after a catalog has dropped it, and its name is never reused. So a copy
+/// that a later snapshot still names was complete while it was read.
 fn copy_plugins<'a>(
     store: &'a SqliteFile,
     home: &Path,
-    staging: &mut Staging,
+    staging: &mut StagingFolder,
     warnings: &mut Vec<String>,
-) -> Result<Snapshot<'a>> {
+) -> Result<SqliteSnapshot<'a>> {
     let mut tried = BTreeMap::<PathBuf, Result<()>>::new();
-    for _ in 0..ROUNDS {
+    for _ in 0..MAX_ROUNDS {
         let (snapshot, catalogs) = store.snapshot()?;
         let mut named = Vec::new();
         for (tenant, catalog) in catalogs {
@@ -138,19 +147,19 @@ fn copy_plugins<'a>(
         }
         drop(snapshot);
         for copy in named {
-            let outcome = staging.copy(&resolve(&home.join(&copy)), &copy, &|_| true);
+            let outcome = staging.copy(&resolve_or_keep(&home.join(&copy)), &copy, &|_| true);
             tried.insert(copy, outcome);
         }
     }
     Err(Error::new(ErrorCode::Busy, "the plugins change faster than they are copied; try again"))
 }
 
-/// Copies all that tenants have in the home, but for their plugins and a `store` among it.
+/// Copies the tenants' folders, except for their plugins, and the `store` if it lies among them.
 fn copy_tenants(
     home: &Path,
     store: &Path,
     with_workspaces: bool,
-    staging: &mut Staging,
+    staging: &mut StagingFolder,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
     let tenants = folders::tenants(home);
@@ -161,11 +170,13 @@ fn copy_tenants(
         let name = folders::tenants(Path::new("")).join(entry.file_name());
         let mut unwanted = SqliteFile::paths(store);
         unwanted.push(name.join("plugins"));
-        unwanted.extend((!with_workspaces).then(|| name.join("workspace")));
+        if !with_workspaces {
+            unwanted.push(name.join("workspace"));
+        }
         let is_wanted = |path: &Path| unwanted.iter().all(|it| it != path);
-        staging.copy(&resolve(&entry.path()), &name, &is_wanted)?;
+        staging.copy(&resolve_or_keep(&entry.path()), &name, &is_wanted)?;
 
-        // What these lead to goes into prompts, and may well be outside the home.
+        // The targets of these links go into prompts, and may be outside the home.
         let folder = staging.path().join(&name);
         let lists = ["skills", "agents"].map(|list| fs::read_dir(folder.join(list)));
         let listed = lists.into_iter().flatten().flatten().flatten().map(|it| it.path());
@@ -178,17 +189,17 @@ fn copy_tenants(
     Ok(())
 }
 
-/// Warns of what people have put in the home beside Onbook's own files and the `backup`'s folders.
-fn left_out(original: &Original, home: &Path, backup: &[&Path]) -> Option<String> {
-    let mut known = SqliteFile::paths(&resolve(original.store));
-    known.extend(original.files.iter().map(|(path, _)| resolve(path)));
-    known.push(resolve(&folders::tenants(home)));
-    known.extend(backup.iter().map(|path| resolve(path)));
+/// A warning that lists what is in the home besides Onbook's own files and the `backup`'s folders.
+fn left_out(source: &BackupSource, home: &Path, backup: &[&Path]) -> Option<String> {
+    let mut known = SqliteFile::paths(&resolve_or_keep(source.store));
+    known.extend(source.files.iter().map(|(path, _)| resolve_or_keep(path)));
+    known.push(resolve_or_keep(&folders::tenants(home)));
+    known.extend(backup.iter().map(|path| resolve_or_keep(path)));
     let mut entries = WalkDir::new(home).min_depth(1).sort_by_file_name().into_iter();
     let mut names = Vec::new();
     while let Some(entry) = entries.next() {
         let Ok(entry) = entry else { continue };
-        let real = resolve(entry.path());
+        let real = resolve_or_keep(entry.path());
         if known.iter().any(|known| *known != real && known.starts_with(&real)) {
             continue;
         }
@@ -202,14 +213,4 @@ fn left_out(original: &Original, home: &Path, backup: &[&Path]) -> Option<String
     let names = names.join(", ");
     (!names.is_empty())
         .then(|| format!("left out of the home: {names}; back up what you need of it yourself"))
-}
-
-fn resolve(path: &Path) -> PathBuf {
-    real::resolve(path).unwrap_or_else(|| path.to_owned())
-}
-
-fn failed(action: &str, path: &Path, cause: &io::Error) -> Error {
-    let path = path.display();
-    let message = format!("cannot {action} {path}: {cause}; check permissions and free space");
-    Error::new(ErrorCode::FileUnavailable, message)
 }

@@ -1,4 +1,4 @@
-//! A folder that is filled beside its place, and then takes that place whole.
+//! A temporary folder that is filled, and then renamed to its destination.
 
 use std::{
     ffi::OsStr,
@@ -13,37 +13,41 @@ use onbook_protocol::{Error, Result};
 use tempfile::TempDir;
 
 use super::{
-    failed,
-    manifest::{Digests, key},
-    resolve,
+    error::failed,
+    manifest::{FileDigests, key},
 };
-use crate::fs::{durable, os, real};
+use crate::fs::{
+    durable, os,
+    real::{self, resolve_or_keep},
+};
 
 /// Each level holds a folder open.
 const MAX_DEPTH: usize = 128;
 
 /// Whether a path in the new folder is to be copied.
-type Filter<'a> = &'a dyn Fn(&Path) -> bool;
+type PathFilter<'a> = &'a dyn Fn(&Path) -> bool;
 
-/// Dropping it deletes all that it holds.
-pub struct Staging<'a> {
+/// A folder being built. Dropping it before it is published deletes it.
+pub struct StagingFolder<'a> {
     folder: TempDir,
-    place: PathBuf,
-    digests: Digests,
+    destination: PathBuf,
+    digests: FileDigests,
     bytes: u64,
     progress: &'a dyn Fn(u64),
 }
 
-impl<'a> Staging<'a> {
-    /// `place` must be new, or an empty folder. Only this user can enter what is made.
-    pub fn beside(place: &Path, progress: &'a dyn Fn(u64)) -> Result<Self> {
-        let place = resolve(place);
-        let is_free = match fs::read_dir(&place) {
+impl<'a> StagingFolder<'a> {
+    /// `destination` must be new, or an empty folder. Only this user can enter what is made.
+    pub fn beside(destination: &Path, progress: &'a dyn Fn(u64)) -> Result<Self> {
+        let destination = resolve_or_keep(destination);
+        let is_free = match fs::read_dir(&destination) {
             Ok(mut entries) => entries.next().is_none(),
-            Err(_) => place.symlink_metadata().is_err(),
+            Err(_) => destination.symlink_metadata().is_err(),
         };
-        let Some((parent, name)) = place.parent().zip(place.file_name()).filter(|_| is_free) else {
-            return Err(taken(&place));
+        let Some((parent, name)) =
+            destination.parent().zip(destination.file_name()).filter(|_| is_free)
+        else {
+            return Err(already_exists(&destination));
         };
         let prefix = format!("{}.partial-", name.display());
         let mut builder = tempfile::Builder::new();
@@ -52,39 +56,41 @@ impl<'a> Staging<'a> {
         let folder =
             fs::create_dir_all(parent).and_then(|()| builder.prefix(&prefix).tempdir_in(parent));
         let folder = folder.map_err(|cause| failed("write to", parent, &cause))?;
-        Ok(Self { folder, place, digests: Digests::new(), bytes: 0, progress })
+        Ok(Self { folder, destination, digests: FileDigests::new(), bytes: 0, progress })
     }
 
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
 
-    pub fn digests(&self) -> &Digests {
+    pub fn digests(&self) -> &FileDigests {
         &self.digests
     }
 
     /// Copies the file or folder at the real path `from`, if there is one, as `name`.
     ///
-    /// Links below it stay links, even those that appear meanwhile, so nothing outside is read.
-    /// Sockets, pipes and devices are left out, as is what vanishes.
-    pub fn copy(&mut self, from: &Path, name: &Path, wanted: Filter) -> Result<()> {
+    /// Links below it are copied as links, even those that appear meanwhile, so nothing outside is
+    /// read. Sockets, pipes, devices and files that vanish are left out.
+    pub fn copy(&mut self, from: &Path, name: &Path, wanted: PathFilter) -> Result<()> {
         if self.path().starts_with(from) {
-            let (place, from) = (self.place.display(), from.display());
+            let destination = self.destination.display();
+            let from = from.display();
             return Err(Error::invalid(format!(
-                "{place} lies inside {from}; choose another folder"
+                "{destination} lies inside {from}; choose another folder"
             )));
         }
-        let Some((parent, own)) = from.parent().zip(from.file_name()) else { return Ok(()) };
-        let mut copy = || {
-            self.make_parents(name)?;
-            let parent =
-                real::if_present(Dir::open_ambient_dir(parent, cap_std::ambient_authority()))?;
-            Ok(parent.map(|parent| self.entry(&parent, own, from, name, wanted)))
-        };
-        copy().map_err(|cause| failed("copy", from, &cause))?.unwrap_or(Ok(()))
+        let Some((parent, file_name)) = from.parent().zip(from.file_name()) else { return Ok(()) };
+        let failed = |cause| failed("copy", from, &cause);
+        self.make_parents(name).map_err(failed)?;
+        let parent = Dir::open_ambient_dir(parent, cap_std::ambient_authority());
+        match real::if_present(parent).map_err(failed)? {
+            Some(parent) => self.copy_entry(&parent, file_name, from, name, wanted),
+            None => Ok(()),
+        }
     }
 
-    /// Has `write` fill a new private file, and say how many bytes it adds as it goes.
+    /// Creates a private file and lets `write` fill it. `write` reports the bytes that it adds as
+    /// it goes.
     pub fn fill<T>(
         &mut self,
         name: &Path,
@@ -92,89 +98,104 @@ impl<'a> Staging<'a> {
     ) -> Result<T> {
         let path = self.path().join(name);
         let unwritable = |cause| failed("write", &path, &cause);
-        drop(self.make_parents(name).and_then(|()| os::create(&path, 0o600)).map_err(unwritable)?);
+        self.make_parents(name).map_err(unwritable)?;
+        os::create(&path, 0o600).map_err(unwritable)?;
         let written = write(&path, &mut |bytes| self.count(bytes))?;
-        self.digest(name).map(|()| written).map_err(unwritable)
+        self.digest(name).map_err(unwritable)?;
+        Ok(written)
     }
 
-    /// Takes back a folder that was copied, whole or in part.
+    /// Removes a folder that was copied, completely or in part.
     pub fn remove(&mut self, name: &Path) -> Result<()> {
-        let (path, below) = (self.path().join(name), key(name) + "/");
+        let path = self.path().join(name);
+        let below = key(name) + "/";
         self.digests.retain(|file, _| !file.starts_with(&below));
         let removed = real::if_present(fs::remove_dir_all(&path));
         removed.map(drop).map_err(|cause| failed("delete", &path, &cause))
     }
 
-    /// Makes it durable, puts it in its place, and counts its files and their bytes.
+    /// Syncs the folder and renames it to its destination. Returns the number of its files and
+    /// their bytes.
     pub fn publish(mut self) -> Result<(usize, u64)> {
         durable::sync_all(self.path()).map_err(|cause| failed("write", self.path(), &cause))?;
         // Only an empty folder is removed, and a rename replaces no other.
-        let _ = fs::remove_dir(&self.place);
-        fs::rename(self.path(), &self.place).map_err(|cause| match cause.kind() {
+        let _ = fs::remove_dir(&self.destination);
+        fs::rename(self.path(), &self.destination).map_err(|cause| match cause.kind() {
             ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists | ErrorKind::NotADirectory => {
-                taken(&self.place)
+                already_exists(&self.destination)
             }
             ErrorKind::ResourceBusy => {
-                let place = self.place.display();
-                Error::invalid(format!("{place} is a mount point; name a new folder inside it"))
+                let destination = self.destination.display();
+                Error::invalid(format!(
+                    "{destination} is a mount point; name a new folder inside it"
+                ))
             }
-            _ => failed("make", &self.place, &cause),
+            _ => failed("make", &self.destination, &cause),
         })?;
         self.folder.disable_cleanup(true);
-        self.place.parent().into_iter().for_each(durable::sync_names);
+        if let Some(parent) = self.destination.parent() {
+            durable::sync_names(parent);
+        }
         Ok((self.digests.len(), self.bytes))
     }
 
-    /// Copies the entry `own` of `parent`, whose path is `from`.
-    fn entry(
+    /// Copies the entry `file_name` of `parent`, whose path is `from`.
+    fn copy_entry(
         &mut self,
         parent: &Dir,
-        own: &OsStr,
+        file_name: &OsStr,
         from: &Path,
         name: &Path,
-        wanted: Filter,
+        wanted: PathFilter,
     ) -> Result<()> {
         let failed = |cause| failed("copy", from, &cause);
-        let shallow = real::if_present(self.shallow(parent, own, from, name)).map_err(failed)?;
+        let shallow =
+            real::if_present(self.copy_shallow(parent, file_name, from, name)).map_err(failed)?;
         let Some(folder) = shallow.flatten() else { return Ok(()) };
         for entry in real::if_present(folder.entries()).map_err(failed)?.into_iter().flatten() {
-            let own = entry.map_err(failed)?.file_name();
-            if wanted(&name.join(&own)) {
-                self.entry(&folder, &own, &from.join(&own), &name.join(&own), wanted)?;
+            let file_name = entry.map_err(failed)?.file_name();
+            if wanted(&name.join(&file_name)) {
+                self.copy_entry(
+                    &folder,
+                    &file_name,
+                    &from.join(&file_name),
+                    &name.join(&file_name),
+                    wanted,
+                )?;
             }
         }
         Ok(())
     }
 
     /// Copies a file or a link. A folder is made empty, and its original is opened.
-    fn shallow(
+    fn copy_shallow(
         &mut self,
         parent: &Dir,
-        own: &OsStr,
+        file_name: &OsStr,
         from: &Path,
         name: &Path,
     ) -> io::Result<Option<Dir>> {
-        let (kind, to) = (parent.symlink_metadata(own)?.file_type(), self.path().join(name));
+        let kind = parent.symlink_metadata(file_name)?.file_type();
+        let to = self.path().join(name);
         if kind.is_dir() {
             if name.iter().count() > MAX_DEPTH {
                 return Err(io::Error::other(format!("folders may be {MAX_DEPTH} deep")));
             }
-            let folder = parent.open_dir_nofollow(own)?;
+            let folder = parent.open_dir_nofollow(file_name)?;
             return fs::create_dir_all(to).map(|()| Some(folder));
         }
         if kind.is_symlink() {
-            let target = parent.read_link_contents(own)?;
+            let target = parent.read_link_contents(file_name)?;
             os::link(&target, &to, from)?;
             let digest = blake3::hash(target.as_os_str().as_encoded_bytes());
             self.digests.insert(key(name), format!("link {digest}"));
         } else if kind.is_file() {
-            let file = real::open_in(parent, own)?;
+            let file = real::open_in(parent, file_name)?;
             let found = file.metadata()?;
-            // A file that keeps growing must not keep us.
-            self.count(io::copy(
-                &mut file.take(found.len()),
-                &mut os::create(&to, os::mode(&found))?,
-            )?);
+            // The copy stops at the size seen at the start, in case the file keeps growing.
+            let mut copy = os::create(&to, os::mode(&found))?;
+            let bytes = io::copy(&mut file.take(found.len()), &mut copy)?;
+            self.count(bytes);
             self.digest(name)?;
         }
         Ok(None)
@@ -198,7 +219,9 @@ impl<'a> Staging<'a> {
     }
 }
 
-fn taken(place: &Path) -> Error {
-    let place = place.display();
-    Error::invalid(format!("{place} is there already; move it away, or name a new or empty folder"))
+fn already_exists(destination: &Path) -> Error {
+    let destination = destination.display();
+    Error::invalid(format!(
+        "{destination} is there already; move it away, or name a new or empty folder"
+    ))
 }

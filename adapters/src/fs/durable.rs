@@ -4,7 +4,7 @@ use std::{fs::File, io, path::Path};
 
 use walkdir::WalkDir;
 
-/// Makes all that is in a folder durable.
+/// Syncs every file and folder in a folder.
 pub fn sync_all(folder: &Path) -> io::Result<()> {
     for entry in WalkDir::new(folder) {
         let entry = entry?;
@@ -18,7 +18,7 @@ pub fn sync_all(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Makes the names in a folder durable, where the file system can.
+/// Syncs a folder's entries, where the file system can.
 pub fn sync_names(folder: &Path) {
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }

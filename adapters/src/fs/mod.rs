@@ -1,17 +1,19 @@
-//! What all work on files stands on: fenced paths, safe replacement, text and syncs.
+//! File system basics: paths kept inside a boundary, atomic replacement, text decoding and syncs.
 
 mod blob;
+mod boundary;
 pub mod durable;
-mod fault;
-mod fence;
+mod error;
+mod read_policy;
 pub mod real;
 mod repository;
 mod text;
 mod tree;
 
 pub use blob::{to_blob, to_bytes};
-pub use fault::{Fault, is_absent, unavailable};
-pub use fence::Fence;
+pub use boundary::{PathBoundary, real_path};
+pub use error::{FileError, is_absent, unavailable};
+pub use read_policy::ReadPolicy;
 pub use repository::repository;
-pub use text::{decode_text, encoding_of, is_odd_space, likely_cause, with_lf};
-pub use tree::{Node, Tree, link_within, os};
+pub use text::{decode_text, encoding_of, with_lf};
+pub use tree::{FileTree, TreeNode, link_within, os};

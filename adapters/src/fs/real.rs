@@ -1,7 +1,7 @@
-//! Opening and replacing files by their real paths, which have no symlinks.
+//! Opens and replaces files by their real paths, which have no symlinks.
 //!
-//! Whoever checks a real path has checked the file: every step of the way is opened without
-//! following links, so one that appears after the check is an error and never a way out.
+//! A check of a real path is a check of the file: each component is opened without following links,
+//! so a link that appears after the check causes an error and never leads elsewhere.
 
 use std::{
     ffi::OsStr,
@@ -16,18 +16,23 @@ use cap_std::fs::{Dir, OpenOptions};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::fence::Fence;
+use super::boundary::real_path;
 
 /// The largest file that is changed. Both of its versions are held in memory and stored.
 pub const MAX_CHANGE_BYTES: usize = 16 << 20;
 
-/// Held from the last look at a file to its replacement, so that of two sessions that change it at
-/// once, one finds that it has changed.
-static SWAP: Mutex<()> = Mutex::new(());
+/// Held from the last comparison of a file to its replacement, so that of two sessions that change
+/// it at once, one finds that it has changed.
+static REPLACE_LOCK: Mutex<()> = Mutex::new(());
 
-/// The real path of `path`, which need not exist. `None` if its links never end.
+/// The real path of `path`, which need not exist. `None` if it cannot be resolved.
 pub fn resolve(path: &Path) -> Option<PathBuf> {
-    Fence::None.admit(path).ok()
+    real_path(path).ok()
+}
+
+/// The real path of `path`, or `path` itself if it cannot be resolved.
+pub fn resolve_or_keep(path: &Path) -> PathBuf {
+    resolve(path).unwrap_or_else(|| path.to_owned())
 }
 
 pub fn open_folder(real: &Path) -> io::Result<Dir> {
@@ -50,7 +55,7 @@ pub fn open_in(folder: &Dir, name: &OsStr) -> io::Result<File> {
         found if !found.is_file() => return Err(irregular()),
         _ => {}
     }
-    // Should a FIFO take the file's place just now, this does not wait for a writer.
+    // If a FIFO has just replaced the file, a non-blocking open does not wait for a writer.
     let mut options = OpenOptions::new();
     options.read(true).follow(FollowSymlinks::No).nonblock(true);
     let file = folder.open_with(name, &options)?.into_std();
@@ -63,7 +68,8 @@ pub fn load(real: &Path) -> io::Result<Option<Vec<u8>>> {
 }
 
 pub fn read_all(file: File) -> io::Result<Vec<u8>> {
-    let (size, limit) = (file.metadata()?.len(), MAX_CHANGE_BYTES as u64);
+    let size = file.metadata()?.len();
+    let limit = MAX_CHANGE_BYTES as u64;
     if size <= limit {
         let mut bytes = Vec::with_capacity(size as usize);
         if file.take(limit + 1).read_to_end(&mut bytes)? <= MAX_CHANGE_BYTES {
@@ -73,7 +79,7 @@ pub fn read_all(file: File) -> io::Result<Vec<u8>> {
     Err(ErrorKind::FileTooLarge.into())
 }
 
-/// Renaming needs only the folder's permission, so the file's own has to be asked for.
+/// Checks the file's own permission, since renaming over it needs only the folder's.
 pub fn check_writable(real: &Path) -> io::Result<()> {
     let (parent, name) = split(real)?;
     let folder = open_folder(parent)?;
@@ -96,8 +102,8 @@ pub fn missing_folders(real: &Path) -> usize {
 /// Opens the folder of a file, making as much of it as is missing.
 pub fn make_folders(real: &Path) -> io::Result<Dir> {
     let missing = missing_folders(real);
-    let lineage: Vec<_> = real.ancestors().skip(1).take(missing + 1).collect();
-    let (base, missing) = lineage.split_last().ok_or(ErrorKind::IsADirectory)?;
+    let ancestors: Vec<_> = real.ancestors().skip(1).take(missing + 1).collect();
+    let (base, missing) = ancestors.split_last().ok_or(ErrorKind::IsADirectory)?;
     missing.iter().rev().try_fold(open_folder(base)?, |folder, path| {
         let (_, name) = split(path)?;
         match folder.create_dir(name) {
@@ -114,68 +120,76 @@ pub fn remove_folders(real: &Path, count: usize) {
     }
 }
 
-/// Gives a file the bytes `after`, whole or not at all. `None` stands for no file.
+/// Atomically replaces a file's bytes with `after`. `None` stands for no file.
 ///
-/// `false`, and nothing is changed, unless at the last moment the file holds `before` and
-/// `is_wanted` says yes.
+/// Returns `false` and changes nothing, unless at the last moment the file holds `before` and
+/// `is_wanted` returns `true`.
 pub fn replace(
     real: &Path,
     before: Option<&[u8]>,
     after: Option<&[u8]>,
     is_wanted: impl Fn() -> bool,
 ) -> io::Result<bool> {
-    let (name, missing) = (split(real)?.1, missing_folders(real));
-    let draft = format!(".onbook-{}.tmp", Uuid::new_v4().simple());
-    let replaced = make_folders(real).and_then(|folder| {
-        let swapped = (|| {
-            if let Some(bytes) = after {
-                write_draft(&folder, &draft, bytes, if_present(open_in(&folder, name))?)?;
-            }
-            let _alone = SWAP.lock();
-            let found = if_present(open_in(&folder, name))?.map(read_all).transpose()?;
-            if found.as_deref() != before || !is_wanted() {
-                return Ok(false);
-            }
-            match after {
-                Some(_) => folder.rename(&draft, &folder, name).map(|()| true),
-                None => if_present(folder.remove_file(name)).map(|_| true),
-            }
-        })();
-        match swapped {
-            // The change is made, even on a file system that cannot sync a folder.
-            Ok(true) => _ = folder.open(".").and_then(|folder| folder.sync_all()),
-            _ => _ = folder.remove_file(&draft),
+    let name = split(real)?.1;
+    let missing = missing_folders(real);
+    let temp = format!(".onbook-{}.tmp", Uuid::new_v4().simple());
+    let replace_in = |folder: &Dir| -> io::Result<bool> {
+        if let Some(bytes) = after {
+            write_temp(folder, &temp, bytes, if_present(open_in(folder, name))?)?;
         }
-        swapped
-    });
+        let _guard = REPLACE_LOCK.lock();
+        let found = if_present(open_in(folder, name))?.map(read_all).transpose()?;
+        if found.as_deref() != before || !is_wanted() {
+            return Ok(false);
+        }
+        if after.is_some() {
+            folder.rename(&temp, folder, name)?;
+        } else {
+            if_present(folder.remove_file(name))?;
+        }
+        Ok(true)
+    };
+    let replaced = match make_folders(real) {
+        Ok(folder) => {
+            let replaced = replace_in(&folder);
+            if matches!(replaced, Ok(true)) {
+                // The change is made, even on a file system that cannot sync a folder.
+                let _ = folder.open(".").and_then(|folder| folder.sync_all());
+            } else {
+                let _ = folder.remove_file(&temp);
+            }
+            replaced
+        }
+        Err(error) => Err(error),
+    };
     if after.is_none() || !matches!(replaced, Ok(true)) {
         remove_folders(real, missing);
     }
     replaced
 }
 
-fn write_draft(folder: &Dir, name: &str, bytes: &[u8], original: Option<File>) -> io::Result<()> {
+fn write_temp(folder: &Dir, name: &str, bytes: &[u8], original: Option<File>) -> io::Result<()> {
     let original = original.map(|file| file.metadata()).transpose()?;
     let mut options = OpenOptions::new();
     options.write(true).create_new(true);
     #[cfg(unix)]
     if original.is_some() {
-        // Nobody may open the draft who could not open the original.
+        // The temporary file must not be readable by anyone who could not read the original.
         cap_std::fs::OpenOptionsExt::mode(&mut options, 0o600);
     }
-    let mut draft = folder.open_with(name, &options)?.into_std();
-    draft.write_all(bytes)?;
+    let mut temp = folder.open_with(name, &options)?.into_std();
+    temp.write_all(bytes)?;
     if let Some(original) = original {
         #[cfg(unix)]
         {
             use std::os::unix::fs::{MetadataExt, fchown};
-            // Only root may give a file away, but a member of its group may keep that.
-            let _ = fchown(&draft, Some(original.uid()), Some(original.gid()))
-                .or_else(|_| fchown(&draft, None, Some(original.gid())));
+            // Only root may change a file's owner, but a member of its group may keep the group.
+            let _ = fchown(&temp, Some(original.uid()), Some(original.gid()))
+                .or_else(|_| fchown(&temp, None, Some(original.gid())));
         }
-        draft.set_permissions(original.permissions())?;
+        temp.set_permissions(original.permissions())?;
     }
-    draft.sync_all()
+    temp.sync_all()
 }
 
 fn split(real: &Path) -> io::Result<(&Path, &OsStr)> {

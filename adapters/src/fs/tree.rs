@@ -11,33 +11,35 @@ use onbook_protocol::{Error, ErrorCode, Hash, Limits, Result};
 use walkdir::{DirEntry, WalkDir};
 
 use super::{
-    fault::{Fault, unavailable},
-    fence::Fence,
+    boundary::PathBoundary,
+    error::{FileError, unavailable},
 };
 
-/// Paths are relative to the plugin and sorted, so a folder comes before what it holds.
+/// A plugin's files. Paths are relative to the plugin and sorted, so a folder comes before its
+/// contents.
 #[derive(Default)]
-pub struct Tree {
-    pub nodes: Vec<(PathBuf, Node)>,
+pub struct FileTree {
+    pub nodes: Vec<(PathBuf, TreeNode)>,
     /// Special files, and links out of the plugin.
-    pub left_out: Vec<(PathBuf, Fault)>,
+    pub left_out: Vec<(PathBuf, FileError)>,
 }
 
-pub enum Node {
+pub enum TreeNode {
     Folder,
     File {
         size: u64,
         mode: u32,
     },
-    /// Where it ends, from the plugin's root.
+    /// A symlink with its final target, relative to the plugin's root.
     Link(PathBuf),
 }
 
-impl Tree {
-    /// Opens no file, so a plugin past the limits is refused at little cost.
-    pub fn scan(root: &Path, fence: &Fence, limits: &Limits) -> Result<Self> {
+impl FileTree {
+    /// Lists the files below `root`. This opens none, so a plugin past the limits is refused at
+    /// little cost.
+    pub fn scan(root: &Path, boundary: &PathBoundary, limits: &Limits) -> Result<Self> {
         let belongs =
-            |entry: &DirEntry| entry.file_name() != ".git" && fence.contains(entry.path());
+            |entry: &DirEntry| entry.file_name() != ".git" && boundary.contains(entry.path());
         let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
         let unreadable = |cause: walkdir::Error| {
             let path = cause.path().unwrap_or(root).to_owned();
@@ -48,36 +50,43 @@ impl Tree {
             )
         };
         let mut tree = Self::default();
-        let (mut files, mut folders, mut bytes) = (0, 0, 0_u64);
+        let mut files = 0;
+        let mut folders = 0;
+        let mut bytes = 0_u64;
         for entry in WalkDir::new(root).min_depth(1).into_iter().filter_entry(belongs) {
             let entry = entry.map_err(unreadable)?;
-            let (kind, path) = (entry.file_type(), relative(entry.path()));
-            *(if kind.is_dir() { &mut folders } else { &mut files }) += 1;
+            let kind = entry.file_type();
+            let path = relative(entry.path());
+            if kind.is_dir() {
+                folders += 1;
+            } else {
+                files += 1;
+            }
             let node = if kind.is_dir() {
-                Ok(Node::Folder)
+                Ok(TreeNode::Folder)
             } else if kind.is_file() {
                 let metadata = entry.metadata().map_err(unreadable)?;
                 bytes = bytes.saturating_add(metadata.len());
-                Ok(Node::File { size: metadata.len(), mode: os::mode(&metadata) })
+                Ok(TreeNode::File { size: metadata.len(), mode: os::mode(&metadata) })
             } else if kind.is_symlink() {
-                fence.resolve(root, &path).map(|target| Node::Link(relative(&target)))
+                boundary.resolve(root, &path).map(|target| TreeNode::Link(relative(&target)))
             } else {
-                Err(Fault::NotRegular)
+                Err(FileError::NotRegular)
             };
             match node {
                 Ok(node) => tree.nodes.push((path, node)),
-                Err(fault) => tree.left_out.push((path, fault)),
+                Err(error) => tree.left_out.push((path, error)),
             }
-            let fault = if files.max(folders) > limits.plugin_files {
-                Fault::TooMuch("plugin_files", limits.plugin_files)
+            let error = if files.max(folders) > limits.plugin_files {
+                FileError::OverLimit("plugin_files", limits.plugin_files)
             } else if bytes > limits.plugin_bytes as u64 {
-                Fault::TooMuch("plugin_bytes", limits.plugin_bytes)
+                FileError::OverLimit("plugin_bytes", limits.plugin_bytes)
             } else {
                 continue;
             };
             return Err(Error::new(
                 ErrorCode::LimitExceeded,
-                format!("{} {fault}", root.display()),
+                format!("{} {error}", root.display()),
             ));
         }
         tree.nodes.sort_by(|one, other| one.0.cmp(&other.0));
@@ -90,9 +99,9 @@ impl Tree {
         let mut all = blake3::Hasher::new();
         for (path, node) in &self.nodes {
             let (kind, content) = match node {
-                Node::Folder => continue,
-                Node::Link(target) => (b'l', hash_path(target)),
-                Node::File { size, mode } => {
+                TreeNode::Folder => continue,
+                TreeNode::Link(target) => (b'l', hash_path(target)),
+                TreeNode::File { size, mode } => {
                     let file = root.join(path);
                     let content = hash_file(&file, *size);
                     let content = content.map_err(|cause| unavailable("read", &file, &cause))?;
@@ -105,14 +114,17 @@ impl Tree {
     }
 
     pub fn copy(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.nodes.iter().try_for_each(|(path, node)| match node {
-            Node::Folder => fs::create_dir(to.join(path)),
-            Node::File { size, mode } => {
-                let mut source = File::open(from.join(path))?.take(*size);
-                io::copy(&mut source, &mut os::create(&to.join(path), *mode)?).map(drop)
+        for (path, node) in &self.nodes {
+            match node {
+                TreeNode::Folder => fs::create_dir(to.join(path))?,
+                TreeNode::File { size, mode } => {
+                    let mut source = File::open(from.join(path))?.take(*size);
+                    io::copy(&mut source, &mut os::create(&to.join(path), *mode)?)?;
+                }
+                TreeNode::Link(target) => link_within(to, path, target, from)?,
             }
-            Node::Link(target) => link_within(to, path, target, from),
-        })
+        }
+        Ok(())
     }
 }
 
@@ -127,7 +139,7 @@ fn hash_file(file: &Path, size: u64) -> io::Result<blake3::Hash> {
     Ok(blake3::Hasher::new().update_reader(File::open(file)?.take(size))?.finalize())
 }
 
-/// The same whichever separator the system uses.
+/// Hashes a path, with the same result whichever separator the system uses.
 fn hash_path(path: &Path) -> blake3::Hash {
     let mut hasher = blake3::Hasher::new();
     for part in path {

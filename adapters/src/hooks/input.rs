@@ -8,12 +8,13 @@ use onbook_protocol::{
 };
 use serde_json::{Value, json};
 
-use super::tool::{self, Object};
+use super::tool_call;
 
-pub fn write(firing: HookInvocation<'_>) -> String {
-    let HookInvocation { plugin, hook, payload, caller, .. } = firing;
-    let (format, cwd) = (plugin.format, caller.cwd());
-    let mut all = Object::new();
+pub fn write(invocation: HookInvocation<'_>) -> String {
+    let HookInvocation { plugin, hook, payload, caller, .. } = invocation;
+    let format = plugin.format;
+    let cwd = caller.cwd();
+    let mut all = serde_json::Map::new();
     let mut add = |fields| {
         if let Value::Object(fields) = fields {
             all.extend(fields);
@@ -24,7 +25,7 @@ pub fn write(firing: HookInvocation<'_>) -> String {
         "session_id": caller.session().as_str(),
         "cwd": cwd.to_string_lossy(),
     }));
-    // No file holds the transcript, but hooks count on the key.
+    // Onbook has no transcript file, but hooks expect the key.
     let mode = if *caller.mode() == "plan" { "plan" } else { "default" };
     add(match format {
         Kimi => Value::Null,
@@ -36,7 +37,8 @@ pub fn write(firing: HookInvocation<'_>) -> String {
         add(json!({ "agent_id": caller.agent().to_string() }));
     }
     if let Some(call) = call(payload) {
-        let (names, input) = (tool::names(plugin, &call.name), tool::input(format, call, cwd));
+        let names = tool_call::names(plugin, &call.name);
+        let input = tool_call::input(format, call, cwd);
         add(json!({ "tool_name": names.first(), "tool_input": input }));
         add(match format {
             Kimi => json!({ "tool_call_id": call.id.as_str() }),
@@ -44,7 +46,7 @@ pub fn write(firing: HookInvocation<'_>) -> String {
             _ => json!({ "tool_use_id": call.id.as_str() }),
         });
     }
-    add(details(firing));
+    add(event_fields(invocation));
     Value::from(all).to_string() + "\n"
 }
 
@@ -66,10 +68,10 @@ pub fn notification_type(format: PluginFormat) -> &'static str {
     if format == Gemini { "ToolPermission" } else { "permission_prompt" }
 }
 
-fn details(firing: HookInvocation<'_>) -> Value {
+fn event_fields(invocation: HookInvocation<'_>) -> Value {
     use HookPayload::*;
-    let format = firing.plugin.format;
-    match (firing.payload, format) {
+    let format = invocation.plugin.format;
+    match (invocation.payload, format) {
         (SessionStart { source }, _) => json!({ "source": source }),
         (SessionEnd, _) => json!({ "reason": end_reason(format) }),
         (UserPromptSubmit { prompt }, Kimi) => {
@@ -80,9 +82,11 @@ fn details(firing: HookInvocation<'_>) -> Value {
         (Notification { call }, _) => json!({
             "notification_type": notification_type(format),
             "message": format!("Permission is needed: {}", call.preview.title),
-            "details": { "tool_name": tool::names(firing.plugin, &call.name).first() },
+            "details": { "tool_name": tool_call::names(invocation.plugin, &call.name).first() },
         }),
-        (PostToolUse { call, result, is_error }, _) => outcome(firing, call, result, is_error),
+        (PostToolUse { call, result, is_error }, _) => {
+            tool_result_fields(invocation, call, result, is_error)
+        }
         (Stop { again, .. }, Kimi) => json!({ "stop_hook_active": again }),
         (Stop { answer, again }, Gemini) => {
             json!({ "prompt_response": answer, "stop_hook_active": again })
@@ -116,8 +120,13 @@ fn details(firing: HookInvocation<'_>) -> Value {
     }
 }
 
-fn outcome(firing: HookInvocation<'_>, call: &ToolUse, result: &str, is_error: bool) -> Value {
-    let response = match (firing.plugin.format, call.name.as_str()) {
+fn tool_result_fields(
+    invocation: HookInvocation<'_>,
+    call: &ToolUse,
+    result: &str,
+    is_error: bool,
+) -> Value {
+    let response = match (invocation.plugin.format, call.name.as_str()) {
         (Kimi, _) if is_error => return json!({ "error": { "message": result } }),
         (Kimi, _) => return json!({ "tool_output": result }),
         (Gemini, _) if is_error => {
@@ -128,7 +137,7 @@ fn outcome(firing: HookInvocation<'_>, call: &ToolUse, result: &str, is_error: b
         _ if is_error => return json!({ "error": result }),
         (_, "shell") => json!({ "stdout": result, "stderr": "", "interrupted": false }),
         (format, "write" | "edit") => {
-            let input = tool::input(format, call, firing.caller.cwd());
+            let input = tool_call::input(format, call, invocation.caller.cwd());
             json!({ "filePath": input.get("file_path"), "success": true })
         }
         _ => result.into(),

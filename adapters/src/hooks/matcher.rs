@@ -10,26 +10,26 @@ use onbook_protocol::{
 use parking_lot::Mutex;
 use regex::{Regex, RegexBuilder};
 
-use super::{input, tool};
+use super::{input, tool_call};
 
-/// The compiled matchers that are kept. One more empties the cache.
+/// The most compiled matchers that are cached. One more empties the cache.
 const MAX_CACHED: usize = 256;
 /// The most memory that one compiled matcher may take, in bytes.
-const MAX_COMPILED: usize = 1 << 20;
+const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct Matchers(Mutex<HashMap<String, Option<Regex>>>);
+pub struct MatcherCache(Mutex<HashMap<String, Option<Regex>>>);
 
-impl Matchers {
-    pub fn fit(&self, firing: HookInvocation<'_>) -> Result<bool, String> {
-        let HookInvocation { plugin, hook, payload, .. } = firing;
+impl MatcherCache {
+    pub fn matches(&self, invocation: HookInvocation<'_>) -> Result<bool, String> {
+        let HookInvocation { plugin, hook, payload, .. } = invocation;
         let format = plugin.format;
         let subjects = match payload {
-            // These two hosts start no session anew after a compaction.
+            // These two hosts do not fire `SessionStart` after a compaction.
             HookPayload::SessionStart { source: "compact" } if matches!(format, Kimi | Gemini) => {
                 return Ok(false);
             }
-            _ => subjects(firing),
+            _ => subjects(invocation),
         };
         let matcher = hook.matcher.as_deref().unwrap_or_default();
         if matcher.is_empty() || subjects.is_empty() || (matcher == "*" && format != Kimi) {
@@ -46,7 +46,7 @@ impl Matchers {
         }
         let regex = self.compile(matcher).ok_or_else(|| {
             format!(
-                "its matcher {} is no regular expression, is too large, or uses look-around or \
+                "its matcher {} is not a regular expression, is too large, or uses look-around or \
                  back-references",
                 Error::quote(matcher)
             )
@@ -58,7 +58,7 @@ impl Matchers {
         if let Some(known) = self.0.lock().get(matcher) {
             return known.clone();
         }
-        let regex = RegexBuilder::new(matcher).size_limit(MAX_COMPILED).build().ok();
+        let regex = RegexBuilder::new(matcher).size_limit(MAX_COMPILED_BYTES).build().ok();
         let mut cache = self.0.lock();
         if cache.len() >= MAX_CACHED {
             cache.clear();
@@ -68,10 +68,10 @@ impl Matchers {
     }
 }
 
-/// The texts of which a matcher must fit one. Without any, the event has no use for a matcher.
+/// The texts that a matcher is tested against. If there are none, the event ignores matchers.
 fn subjects(HookInvocation { plugin, payload, .. }: HookInvocation<'_>) -> Vec<String> {
     if let Some(call) = input::call(payload) {
-        return tool::names(plugin, &call.name);
+        return tool_call::names(plugin, &call.name);
     }
     let subject = match payload {
         HookPayload::SessionStart { source } => source,

@@ -1,50 +1,51 @@
-//! Plugins' command hooks: each is told and understood as its own host would.
+//! Plugins' command hooks. Each gets its input, and has its output read, in the format of the host
+//! that it was written for.
 
 mod input;
 mod matcher;
 mod output;
-mod run;
+mod runner;
 mod script;
-mod tool;
+mod tool_call;
 
 use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use onbook_actors::ports::{HookInvocation, HookOutput, HookRunner};
 
-use self::{matcher::Matchers, run::Runner};
-use crate::{
-    secrets,
-    tools::{Grounds, Sandbox},
-    variables::Variables,
-};
+use self::{matcher::MatcherCache, runner::HookCommandRunner};
+use crate::{plugins::PluginVariables, sandbox::Sandbox, secrets, workspace::ProtectedPaths};
 
 /// Runs hooks in a shell, and keeps them from Onbook's own files where the kernel can.
 pub struct CommandHooks {
     home: Option<PathBuf>,
-    matchers: Matchers,
-    runner: Runner,
+    matchers: MatcherCache,
+    runner: HookCommandRunner,
 }
 
 impl CommandHooks {
-    pub fn new(home: Option<PathBuf>, grounds: Arc<Grounds>, sandbox: Sandbox) -> Self {
-        Self { home, matchers: Matchers::default(), runner: Runner::new(grounds, sandbox) }
+    pub fn new(home: Option<PathBuf>, protected: Arc<ProtectedPaths>, sandbox: Sandbox) -> Self {
+        Self {
+            home,
+            matchers: MatcherCache::default(),
+            runner: HookCommandRunner::new(protected, sandbox),
+        }
     }
 }
 
 #[async_trait]
 impl HookRunner for CommandHooks {
-    async fn run(&self, firing: HookInvocation<'_>) -> Result<HookOutput, String> {
-        let HookInvocation { plugin, caller, access, .. } = firing;
-        if !access.commands || !self.matchers.fit(firing)? {
+    async fn run(&self, invocation: HookInvocation<'_>) -> Result<HookOutput, String> {
+        let HookInvocation { plugin, caller, access, .. } = invocation;
+        if !access.commands || !self.matchers.matches(invocation)? {
             return Ok(HookOutput::default());
         }
-        let variables = Variables::new(self.home.as_deref(), plugin, caller.cwd(), access);
-        let mut ran = self.runner.run(firing, variables, input::write(firing)).await?;
-        ran.stderr = secrets::redact(&ran.stderr, access.env.values());
+        let variables = PluginVariables::new(self.home.as_deref(), plugin, caller.cwd(), access);
+        let mut finished = self.runner.run(invocation, variables, input::write(invocation)).await?;
+        finished.stderr = secrets::redact(&finished.stderr, access.env.values());
         // A short value, such as `true`, may be part of the answer's own JSON.
-        let long = access.env.values().filter(|value| value.len() >= secrets::SHORT_SECRET);
-        ran.stdout = secrets::redact(&ran.stdout, long);
-        output::read(firing, &ran)
+        let long_values = access.env.values().filter(|value| value.len() >= secrets::SHORT_SECRET);
+        finished.stdout = secrets::redact(&finished.stdout, long_values);
+        output::read(invocation, &finished)
     }
 }

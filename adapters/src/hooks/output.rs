@@ -7,45 +7,49 @@ use onbook_actors::{
 use onbook_protocol::PluginFormat::{Codex, Gemini, Kimi};
 use serde_json::Value;
 
-use super::{run::Ran, tool};
+use super::{runner::FinishedCommand, tool_call};
 use crate::process::describe;
 
 const NO_REASON: &str = "no reason was given";
-/// The most of a failed hook's errors that its warning repeats, in bytes.
-const MAX_COMPLAINT: usize = 1024;
+/// The most bytes of a failed hook's standard error that its warning quotes.
+const MAX_STDERR_BYTES: usize = 1024;
 
 pub fn read(
-    firing: HookInvocation<'_>,
-    Ran { status, stdout, stderr }: &Ran,
+    invocation: HookInvocation<'_>,
+    FinishedCommand { status, stdout, stderr }: &FinishedCommand,
 ) -> Result<HookOutput, String> {
-    let reaction = match (status.code(), stderr.trim()) {
-        (Some(0), _) => answer(firing, stdout.trim_start_matches('\u{feff}').trim())?,
+    let output = match (status.code(), stderr.trim()) {
+        (Some(0), _) => parse_stdout(invocation, stdout.trim_start_matches('\u{feff}').trim())?,
         (Some(2), why) => HookOutput { decision: block(clip(why)), ..HookOutput::default() },
         (_, "") => return Err(describe(*status)),
-        (_, why) => return Err(format!("{}: {}", describe(*status), cut(why, MAX_COMPLAINT))),
+        (_, why) => {
+            return Err(format!("{}: {}", describe(*status), truncate(why, MAX_STDERR_BYTES)));
+        }
     };
-    Ok(limit(firing, reaction))
+    Ok(restrict(invocation, output))
 }
 
-fn answer(firing: HookInvocation<'_>, stdout: &str) -> Result<HookOutput, String> {
-    let format = firing.plugin.format;
-    let is_context = match firing.payload {
+fn parse_stdout(invocation: HookInvocation<'_>, stdout: &str) -> Result<HookOutput, String> {
+    let format = invocation.plugin.format;
+    let is_context = match invocation.payload {
         HookPayload::UserPromptSubmit { .. } => format != Gemini,
         HookPayload::SessionStart { .. } => !matches!(format, Kimi | Gemini),
         _ => false,
     };
     let none = HookOutput::default();
     match serde_json::from_str(stdout) {
-        Ok(json @ Value::Object(_)) if format == Kimi => Ok(kimi(&json, is_context)),
-        Ok(json @ Value::Object(_)) => Ok(others(firing, &json)),
+        Ok(json @ Value::Object(_)) if format == Kimi => Ok(read_kimi_json(&json, is_context)),
+        Ok(json @ Value::Object(_)) => Ok(read_json(invocation, &json)),
         _ if is_context => Ok(HookOutput { context: clip(stdout), ..none }),
-        Err(cause) if stdout.starts_with('{') => Err(format!("its output is broken JSON: {cause}")),
+        Err(cause) if stdout.starts_with('{') => {
+            Err(format!("its output is invalid JSON: {cause}"))
+        }
         _ if format == Gemini => Ok(HookOutput { notice: clip(stdout), ..none }),
         _ => Ok(none),
     }
 }
 
-fn kimi(json: &Value, is_context: bool) -> HookOutput {
+fn read_kimi_json(json: &Value, is_context: bool) -> HookOutput {
     let specific = &json["hookSpecificOutput"];
     let message = text(&json["message"]).or_else(|| text(&specific["message"]));
     if specific["permissionDecision"] == "deny" {
@@ -55,11 +59,12 @@ fn kimi(json: &Value, is_context: bool) -> HookOutput {
     HookOutput { context: message.filter(|_| is_context), ..HookOutput::default() }
 }
 
-fn others(firing: HookInvocation<'_>, json: &Value) -> HookOutput {
-    let (format, specific) = (firing.plugin.format, &json["hookSpecificOutput"]);
+fn read_json(invocation: HookInvocation<'_>, json: &Value) -> HookOutput {
+    let format = invocation.plugin.format;
+    let specific = &json["hookSpecificOutput"];
     let why = || text(&json["stopReason"]).or_else(|| text(&json["reason"]));
-    let mut reaction = HookOutput {
-        decision: decision(firing, json),
+    let mut output = HookOutput {
+        decision: decision(invocation, json),
         context: text(&specific["additionalContext"]),
         notice: text(&json["systemMessage"]),
         end_turn: (json["continue"] == false)
@@ -67,59 +72,65 @@ fn others(firing: HookInvocation<'_>, json: &Value) -> HookOutput {
         ..HookOutput::default()
     };
     let update = &specific[if format == Gemini { "tool_input" } else { "updatedInput" }];
-    if let (HookPayload::PreToolUse { call }, Value::Object(update)) = (firing.payload, update) {
-        match tool::arguments(format, call, firing.caller.cwd(), update) {
-            Ok(arguments) => reaction.arguments = arguments,
-            // To run the call as it was would be to run what the hook did not want.
-            Err(why) => reaction.decision = reaction.decision.max(HookDecision::Block(why)),
+    if let (HookPayload::PreToolUse { call }, Value::Object(update)) = (invocation.payload, update)
+    {
+        match tool_call::arguments(format, call, invocation.caller.cwd(), update) {
+            Ok(arguments) => output.arguments = arguments,
+            // Running the original call would run what the hook wanted changed, so it is blocked.
+            Err(why) => output.decision = output.decision.max(HookDecision::Block(why)),
         }
     }
-    reaction
+    output
 }
 
-fn decision(firing: HookInvocation<'_>, json: &Value) -> HookDecision {
-    let (format, specific) = (firing.plugin.format, &json["hookSpecificOutput"]);
-    let weigh = |word: &Value, why: &Value, may_allow: bool| match word.as_str() {
+fn decision(invocation: HookInvocation<'_>, json: &Value) -> HookDecision {
+    let format = invocation.plugin.format;
+    let specific = &json["hookSpecificOutput"];
+    let parse_decision = |word: &Value, why: &Value, may_allow: bool| match word.as_str() {
         Some("deny" | "block") => block(text(why)),
         Some("ask") => HookDecision::Ask,
         Some("allow" | "approve") if may_allow => HookDecision::Allow,
         _ => HookDecision::None,
     };
-    // To Gemini CLI and Codex, allowing a call only means having nothing against it.
-    let may_allow = matches!(firing.payload, HookPayload::PreToolUse { .. })
+    // In Gemini CLI and Codex, "allow" only means that the hook does not object.
+    let may_allow = matches!(invocation.payload, HookPayload::PreToolUse { .. })
         && !matches!(format, Gemini | Codex);
     let decision = &specific["decision"];
-    let particular = match firing.payload {
-        HookPayload::PreToolUse { .. } => {
-            weigh(&specific["permissionDecision"], &specific["permissionDecisionReason"], may_allow)
-        }
-        // Leave for other arguments is no leave for these.
-        HookPayload::PermissionRequest { .. } => {
-            weigh(&decision["behavior"], &decision["message"], decision["updatedInput"].is_null())
-        }
+    let event_specific = match invocation.payload {
+        HookPayload::PreToolUse { .. } => parse_decision(
+            &specific["permissionDecision"],
+            &specific["permissionDecisionReason"],
+            may_allow,
+        ),
+        // An approval that comes with changed arguments does not approve the original call.
+        HookPayload::PermissionRequest { .. } => parse_decision(
+            &decision["behavior"],
+            &decision["message"],
+            decision["updatedInput"].is_null(),
+        ),
         _ => HookDecision::None,
     };
-    particular.max(weigh(&json["decision"], &json["reason"], may_allow))
+    event_specific.max(parse_decision(&json["decision"], &json["reason"], may_allow))
 }
 
-/// Takes away what the format does not let a hook do at this event.
-fn limit(firing: HookInvocation<'_>, mut reaction: HookOutput) -> HookOutput {
+/// Removes what the format does not let a hook do at this event.
+fn restrict(invocation: HookInvocation<'_>, mut output: HookOutput) -> HookOutput {
     use HookPayload::*;
-    let format = firing.plugin.format;
-    let has_a_say = match firing.payload {
+    let format = invocation.plugin.format;
+    let can_block = match invocation.payload {
         UserPromptSubmit { .. } | PreToolUse { .. } | Stop { .. } => true,
         PermissionRequest { .. } | PostToolUse { .. } | SubagentStop { .. } => format != Kimi,
         _ => false,
     };
-    if !has_a_say {
-        reaction.end_turn = None;
-        if let HookDecision::Block(why) = std::mem::take(&mut reaction.decision) {
-            reaction.notice = Some(why);
+    if !can_block {
+        output.end_turn = None;
+        if let HookDecision::Block(why) = std::mem::take(&mut output.decision) {
+            output.notice = Some(why);
         }
     }
-    reaction.withholds_result =
-        matches!(reaction.decision, HookDecision::Block(_)) && matches!(format, Gemini | Codex);
-    reaction
+    output.withholds_result =
+        matches!(output.decision, HookDecision::Block(_)) && matches!(format, Gemini | Codex);
+    output
 }
 
 fn block(why: Option<String>) -> HookDecision {
@@ -131,10 +142,10 @@ fn text(value: &Value) -> Option<String> {
 }
 
 fn clip(text: &str) -> Option<String> {
-    (!text.is_empty()).then(|| cut(text, SOURCE_BUDGET))
+    (!text.is_empty()).then(|| truncate(text, SOURCE_BUDGET))
 }
 
-fn cut(text: &str, limit: usize) -> String {
+fn truncate(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.to_owned();
     }

@@ -1,29 +1,34 @@
-//! Makes a hook's command keep each folder's path as one piece of text.
+//! Quotes the path variables in a hook's command, so that each path stays one shell word.
 //!
 //! Other hosts paste paths into the command, so plugins seldom quote them. Here a path is pasted
-//! only if no shell could misread it. Any other stays in its variable, which gets quotes.
+//! only if no shell could misread it. Any other stays in its variable, which is quoted.
 
 use std::{ffi::OsStr, path::MAIN_SEPARATOR_STR};
 
+/// What encloses a position in a command: quotes of either kind, or parentheses.
 #[derive(Clone, Copy, PartialEq)]
-enum Inside {
+enum ShellContext {
     Single,
     Double,
     Parentheses,
 }
 
-/// `places` are the variables that hold paths. The command must run with them set.
-pub fn prepare(command: &str, places: &[(&str, &OsStr)]) -> String {
+/// `path_variables` are the variables that hold paths. The command must run with them set.
+pub fn prepare(command: &str, path_variables: &[(&str, &OsStr)]) -> String {
     let command =
         command.replace("${/}", MAIN_SEPARATOR_STR).replace("${pathSeparator}", MAIN_SEPARATOR_STR);
-    let (mut script, mut open, mut rest) = (String::new(), Vec::new(), command.as_str());
+    let mut script = String::new();
+    let mut open = Vec::new();
+    let mut rest = command.as_str();
     while let Some(next) = rest.chars().next() {
         let inside = open.last().copied();
-        if let Some((written, name, path)) = place(rest, places) {
+        if let Some((written, name, path)) = leading_variable(rest, path_variables) {
             let reference = if cfg!(windows) { &format!("%{name}%") } else { written };
-            match (plain(path), inside) {
+            match (shell_safe(path), inside) {
                 (Some(path), _) if written.ends_with('}') => script.push_str(path),
-                (_, Some(Inside::Single | Inside::Double)) => script.push_str(reference),
+                (_, Some(ShellContext::Single | ShellContext::Double)) => {
+                    script.push_str(reference)
+                }
                 _ => script.extend(["\"", reference, "\""]),
             }
             rest = &rest[written.len()..];
@@ -31,16 +36,20 @@ pub fn prepare(command: &str, places: &[(&str, &OsStr)]) -> String {
         }
         let mut length = next.len_utf8();
         match (next, inside) {
-            ('\'', Some(Inside::Single))
-            | ('"', Some(Inside::Double))
-            | (')', Some(Inside::Parentheses)) => _ = open.pop(),
-            (_, Some(Inside::Single)) => {}
+            ('\'', Some(ShellContext::Single))
+            | ('"', Some(ShellContext::Double))
+            | (')', Some(ShellContext::Parentheses)) => {
+                open.pop();
+            }
+            (_, Some(ShellContext::Single)) => {}
             ('\\', _) if cfg!(unix) => length += rest[1..].chars().next().map_or(0, char::len_utf8),
-            ('(', Some(Inside::Double)) if script.ends_with('$') => open.push(Inside::Parentheses),
-            (_, Some(Inside::Double)) => {}
-            ('\'', _) if cfg!(unix) => open.push(Inside::Single),
-            ('"', _) => open.push(Inside::Double),
-            ('(', _) => open.push(Inside::Parentheses),
+            ('(', Some(ShellContext::Double)) if script.ends_with('$') => {
+                open.push(ShellContext::Parentheses)
+            }
+            (_, Some(ShellContext::Double)) => {}
+            ('\'', _) if cfg!(unix) => open.push(ShellContext::Single),
+            ('"', _) => open.push(ShellContext::Double),
+            ('(', _) => open.push(ShellContext::Parentheses),
             _ => {}
         }
         script.push_str(&rest[..length]);
@@ -50,13 +59,13 @@ pub fn prepare(command: &str, places: &[(&str, &OsStr)]) -> String {
 }
 
 /// The `${NAME}` or `$NAME` that `text` starts with, its name and its path.
-fn place<'a>(
+fn leading_variable<'a>(
     text: &'a str,
-    places: &[(&'a str, &'a OsStr)],
+    path_variables: &[(&'a str, &'a OsStr)],
 ) -> Option<(&'a str, &'a str, &'a OsStr)> {
     let after = text.strip_prefix('$')?;
     let continues = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    places.iter().find_map(|&(name, path)| {
+    path_variables.iter().find_map(|&(name, path)| {
         let rest = match after.strip_prefix('{') {
             Some(braced) => braced.strip_prefix(name)?.strip_prefix('}')?,
             None => after.strip_prefix(name).filter(|rest| !rest.starts_with(continues))?,
@@ -65,7 +74,7 @@ fn place<'a>(
     })
 }
 
-fn plain(path: &OsStr) -> Option<&str> {
+fn shell_safe(path: &OsStr) -> Option<&str> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
     path.to_str().filter(|path| path.chars().all(is_plain))
 }

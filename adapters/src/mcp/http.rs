@@ -27,7 +27,7 @@ use rmcp::{
     },
 };
 
-use super::quoting::Secrets;
+use super::redactor::Redactor;
 use crate::{http, secrets};
 
 const MAX_REDIRECTS: usize = 5;
@@ -35,18 +35,18 @@ const MAX_REDIRECTS: usize = 5;
 const MAX_OPEN_REQUESTS: usize = 1024;
 const MAX_RECONNECT_PAUSE: Duration = Duration::from_secs(60);
 
-type Headers = HashMap<HeaderName, HeaderValue>;
-type Failure = StreamableHttpError<io::Error>;
+type RequestHeaders = HashMap<HeaderName, HeaderValue>;
+type HttpTransportError = StreamableHttpError<io::Error>;
 
 #[derive(Clone)]
-pub struct Remote {
+pub struct HttpServer {
     pub url: Url,
-    headers: Headers,
+    headers: RequestHeaders,
     tenant: TenantId,
     hosts: Option<Vec<String>>,
 }
 
-impl Remote {
+impl HttpServer {
     pub fn new(
         url: &str,
         headers: &BTreeMap<String, String>,
@@ -64,17 +64,18 @@ impl Remote {
             Ok((name, value))
         };
         let headers = headers.iter().map(header).collect::<Result<_, String>>()?;
-        let (tenant, hosts) = (access.tenant.clone(), access.hosts.map(<[_]>::to_vec));
+        let tenant = access.tenant.clone();
+        let hosts = access.hosts.map(<[_]>::to_vec);
         let remote = Self { url, headers, tenant, hosts };
-        remote.admit(&remote.url)?;
+        remote.check_host(&remote.url)?;
         Ok(remote)
     }
 
     /// This may block, to load certificates.
     pub fn transport(
         &self,
-        secrets: Secrets,
-    ) -> Result<StreamableHttpClientTransport<Discreet>, String> {
+        redactor: Redactor,
+    ) -> Result<StreamableHttpClientTransport<RedactingClient>, String> {
         let remote = self.clone();
         let redirects = Policy::custom(move |attempt| match remote.may_follow(&attempt) {
             Ok(()) => attempt.follow(),
@@ -85,15 +86,20 @@ impl Remote {
         let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str())
             .custom_headers(self.headers.clone())
             .max_concurrent_requests(MAX_OPEN_REQUESTS);
-        let mut pauses = ExponentialBackoff::default();
-        pauses.max_delay = Some(MAX_RECONNECT_PAUSE);
-        config.retry_config = Arc::new(pauses);
-        Ok(StreamableHttpClientTransport::with_client(Discreet { client, secrets }, config))
+        let mut backoff = ExponentialBackoff::default();
+        backoff.max_delay = Some(MAX_RECONNECT_PAUSE);
+        config.retry_config = Arc::new(backoff);
+        Ok(StreamableHttpClientTransport::with_client(RedactingClient { client, redactor }, config))
     }
 
-    fn admit(&self, url: &Url) -> Result<(), String> {
-        let (tenant, hosts, env) = (&self.tenant, self.hosts.as_deref(), &BTreeMap::new());
-        let access = TenantAccess { tenant, hosts, env, workspace: None, commands: false };
+    fn check_host(&self, url: &Url) -> Result<(), String> {
+        let access = TenantAccess {
+            tenant: &self.tenant,
+            hosts: self.hosts.as_deref(),
+            env: &BTreeMap::new(),
+            workspace: None,
+            commands: false,
+        };
         let host = url.host_str().unwrap_or_default();
         match access.allows_host(host, url.port_or_known_default()) {
             true => Ok(()),
@@ -103,7 +109,7 @@ impl Remote {
 
     fn may_follow(&self, attempt: &Attempt<'_>) -> Result<(), String> {
         let to = attempt.url();
-        self.admit(to).map_err(|why| format!("it redirects, and {why}"))?;
+        self.check_host(to).map_err(|why| format!("it redirects, and {why}"))?;
         let keeps_body = [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT];
         let has_keys = !self.headers.is_empty() || secrets::login(&self.url).is_some();
         let problem = if attempt.previous().len() > MAX_REDIRECTS {
@@ -121,22 +127,22 @@ impl Remote {
     }
 }
 
-/// Even a path may hold a key.
+/// The part of a URL that is safe to show. Even its path may hold a key.
 fn origin(url: &Url) -> String {
     url.origin().ascii_serialization()
 }
 
-/// A client whose errors hold no secret. They are cleaned here because rmcp logs them.
+/// An HTTP client whose errors hold no secret. They are redacted here because rmcp logs them.
 #[derive(Clone)]
-pub struct Discreet {
+pub struct RedactingClient {
     client: reqwest::Client,
-    secrets: Secrets,
+    redactor: Redactor,
 }
 
-impl Discreet {
-    fn clean(&self, error: StreamableHttpError<reqwest::Error>) -> Failure {
+impl RedactingClient {
+    fn redact(&self, error: StreamableHttpError<reqwest::Error>) -> HttpTransportError {
         use StreamableHttpError::*;
-        let words = match error {
+        let message = match error {
             // The transport acts on these.
             SessionExpired => return SessionExpired,
             ServerDoesNotSupportSse => return ServerDoesNotSupportSse,
@@ -146,27 +152,27 @@ impl Discreet {
                 "it refused the credentials; give it a token in an Authorization header".to_owned()
             }
             Client(error) => {
-                let place = error.url().map(origin).filter(|_| !error.is_redirect());
+                let server = error.url().map(origin).filter(|_| !error.is_redirect());
                 let error = error.without_url();
                 let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
                 let cause = cause.map_or_else(|| error.to_string(), ToString::to_string);
-                place.map(|place| format!("{place}: {cause}")).unwrap_or(cause)
+                server.map(|server| format!("{server}: {cause}")).unwrap_or(cause)
             }
             other => other.to_string(),
         };
-        Client(io::Error::other(self.secrets.quote(&words)))
+        Client(io::Error::other(self.redactor.quote(&message)))
     }
 }
 
 /// What went wrong in a transport, without the layers that rmcp wraps around it.
 pub fn cause(error: &(dyn std::error::Error + 'static)) -> String {
     match error.downcast_ref() {
-        Some(Failure::Client(error)) => error.to_string(),
+        Some(HttpTransportError::Client(error)) => error.to_string(),
         _ => error.to_string(),
     }
 }
 
-impl StreamableHttpClient for Discreet {
+impl StreamableHttpClient for RedactingClient {
     type Error = io::Error;
 
     fn post_message(
@@ -175,9 +181,10 @@ impl StreamableHttpClient for Discreet {
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
         auth: Option<String>,
-        headers: Headers,
-    ) -> impl Future<Output = Result<StreamableHttpPostResponse, Failure>> + Send + '_ {
-        self.client.post_message(uri, message, session, auth, headers).map_err(|it| self.clean(it))
+        headers: RequestHeaders,
+    ) -> impl Future<Output = Result<StreamableHttpPostResponse, HttpTransportError>> + Send + '_
+    {
+        self.client.post_message(uri, message, session, auth, headers).map_err(|it| self.redact(it))
     }
 
     fn get_stream(
@@ -186,9 +193,11 @@ impl StreamableHttpClient for Discreet {
         session: Option<Arc<str>>,
         last_event: Option<String>,
         auth: Option<String>,
-        headers: Headers,
-    ) -> impl Future<Output = Result<BoxedSseResponse, Failure>> + Send + '_ {
-        self.client.get_stream(uri, session, last_event, auth, headers).map_err(|it| self.clean(it))
+        headers: RequestHeaders,
+    ) -> impl Future<Output = Result<BoxedSseResponse, HttpTransportError>> + Send + '_ {
+        self.client
+            .get_stream(uri, session, last_event, auth, headers)
+            .map_err(|it| self.redact(it))
     }
 
     fn delete_session(
@@ -196,9 +205,9 @@ impl StreamableHttpClient for Discreet {
         uri: Arc<str>,
         session: Arc<str>,
         auth: Option<String>,
-        headers: Headers,
-    ) -> impl Future<Output = Result<(), Failure>> + Send + '_ {
+        headers: RequestHeaders,
+    ) -> impl Future<Output = Result<(), HttpTransportError>> + Send + '_ {
         let deleting = self.client.delete_session(uri, session, auth, headers);
-        deleting.map_err(|it| self.clean(it))
+        deleting.map_err(|it| self.redact(it))
     }
 }

@@ -4,15 +4,16 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use onbook_actors::ports::ToolOutput;
 use serde_json::Value;
 
-use super::quoting::Secrets;
+use super::redactor::Redactor;
 use crate::image::image_type;
 
-/// What providers take.
+/// The largest image that providers accept.
 const MAX_IMAGE_BASE64: usize = 5 << 20;
 
-pub fn read(result: &Value, secrets: &Secrets) -> ToolOutput {
+pub fn read(result: &Value, redactor: &Redactor) -> ToolOutput {
     let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
     for block in blocks {
         let (item, data) = match block["type"].as_str() {
             Some("resource") => (&block["resource"], &block["resource"]["blob"]),
@@ -23,7 +24,7 @@ pub fn read(result: &Value, secrets: &Secrets) -> ToolOutput {
             (Some(text), None) => texts.push(text.to_owned()),
             (None, _) => match data.as_str().and_then(|data| Some((media_type(data)?, data))) {
                 Some(image) => images.push(image),
-                None => texts.push(mention(&block["type"], item)),
+                None => texts.push(placeholder(&block["type"], item)),
             },
         }
     }
@@ -32,22 +33,28 @@ pub fn read(result: &Value, secrets: &Secrets) -> ToolOutput {
     if !has_text && !result["structuredContent"].is_null() {
         texts.push(result["structuredContent"].to_string());
     }
-    let output = match result["isError"] == true {
-        true => ToolOutput::error(secrets.hide(&texts.join("\n"))),
-        false => texts.join("\n").into(),
+    let text = texts.join("\n");
+    let mut output = if result["isError"] == true {
+        ToolOutput::error(redactor.redact(&text))
+    } else {
+        text.into()
     };
-    images.into_iter().fold(output, |output, (kind, data)| output.image(kind, data))
+    for (kind, data) in images {
+        output = output.image(kind, data);
+    }
+    output
 }
 
-/// Stands for what a model cannot be shown.
-fn mention(kind: &Value, item: &Value) -> String {
+/// A placeholder for content that a model cannot be shown.
+fn placeholder(kind: &Value, item: &Value) -> String {
     let facts = ["uri", "name", "mimeType", "description"].map(|key| &item[key]);
     let facts: Vec<_> = [kind].into_iter().chain(facts).filter_map(Value::as_str).collect();
-    let fate = if kind == "resource_link" { "" } else { ", not shown" };
-    format!("[{}{fate}]", facts.join(" "))
+    let suffix = if kind == "resource_link" { "" } else { ", not shown" };
+    format!("[{}{suffix}]", facts.join(" "))
 }
 
-/// The bytes decide, since an image that a provider refuses would fail every later request.
+/// The image's media type, from its bytes. The declared type is not trusted, since an image that a
+/// provider refuses would fail every later request.
 fn media_type(base64: &str) -> Option<&'static str> {
     let bytes = (base64.len() <= MAX_IMAGE_BASE64).then(|| BASE64_STANDARD.decode(base64))?.ok()?;
     image_type(&bytes)

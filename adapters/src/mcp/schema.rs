@@ -1,13 +1,11 @@
-//! Makes a server's schema one that strict providers take, since one that they refuse would fail
-//! every request. It only ever allows more: the server still checks its own arguments.
+//! Rewrites a server's schema so that strict providers accept it, since one that they refuse would
+//! fail every request. The result only ever allows more: the server still checks its own arguments.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
 use super::names;
-
-type Object = Map<String, Value>;
 
 const NOT_AT_ROOT: [&str; 8] =
     ["$schema", "$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const"];
@@ -17,27 +15,28 @@ const NESTED: [&str; 7] =
 /// Keywords that hold schemas by name.
 const NAMED: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
 
-/// The result is a plain object with properties.
-pub fn tidy(schema: Value) -> Value {
+/// Makes the schema a plain object with properties.
+pub fn normalize(schema: Value) -> Value {
     let mut root = if schema.is_object() { schema } else { json!({}) };
     let (properties, required) = flatten(&root);
     if let Value::Object(root) = &mut root {
         root.retain(|key, _| !NOT_AT_ROOT.contains(&&**key));
     }
-    (root["type"], root["properties"]) = ("object".into(), properties.into());
+    root["type"] = "object".into();
+    root["properties"] = properties.into();
     root["required"] = required.into();
-    mend(&mut root);
+    repair(&mut root);
     root
 }
 
-/// Renames the properties of a [`tidy`] schema that Anthropic would refuse, such as `$filter`. Gives
-/// the server's name for each new one.
+/// Renames the properties of a [`normalize`] schema that Anthropic would refuse, such as `$filter`.
+/// Gives the server's name for each new one.
 pub fn rename(schema: &mut Value) -> BTreeMap<String, String> {
     let Some(properties) = schema["properties"].as_object_mut() else { return BTreeMap::new() };
     let given: Vec<_> = properties.keys().cloned().collect();
-    let legal = names::legal(given.iter().map(String::as_str), "", ".-");
+    let accepted = names::sanitize(given.iter().map(String::as_str), "", ".-");
     let renamed: BTreeMap<_, _> =
-        given.into_iter().zip(legal).filter(|(old, new)| old != new).collect();
+        given.into_iter().zip(accepted).filter(|(old, new)| old != new).collect();
     for (old, new) in &renamed {
         let property = properties.remove(old).unwrap_or_default();
         properties.insert(new.clone(), property);
@@ -51,11 +50,12 @@ pub fn rename(schema: &mut Value) -> BTreeMap<String, String> {
 }
 
 /// The properties of a schema and of its branches, and those that are required in every case.
-fn flatten(root: &Value) -> (Object, Vec<Value>) {
+fn flatten(root: &Value) -> (Map<String, Value>, Vec<Value>) {
     let branches = ["allOf", "anyOf", "oneOf"]
         .into_iter()
         .flat_map(|key| list(&root[key]).iter().map(move |branch| (branch, key == "allOf")));
-    let (mut choices, mut required) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let mut choices = BTreeMap::<_, Vec<_>>::new();
+    let mut required = Vec::new();
     let mut followed = BTreeSet::new();
     for (part, always) in [(root, true)].into_iter().chain(branches) {
         let pointer = part["$ref"].as_str().and_then(|target| target.strip_prefix('#'));
@@ -80,23 +80,32 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn mend(schema: &mut Value) {
+fn repair(schema: &mut Value) {
     let object = match schema {
         Value::Object(object) => object,
-        Value::Array(schemas) => return schemas.iter_mut().for_each(mend),
+        Value::Array(schemas) => {
+            for schema in schemas {
+                repair(schema);
+            }
+            return;
+        }
         _ => return,
     };
-    mend_keywords(object);
+    repair_keywords(object);
     for (key, value) in object {
         match value {
-            Value::Object(named) if NAMED.contains(&&**key) => named.values_mut().for_each(mend),
-            _ if NESTED.contains(&&**key) => mend(value),
+            Value::Object(named) if NAMED.contains(&&**key) => {
+                for schema in named.values_mut() {
+                    repair(schema);
+                }
+            }
+            _ if NESTED.contains(&&**key) => repair(value),
             _ => {}
         }
     }
 }
 
-fn mend_keywords(schema: &mut Object) {
+fn repair_keywords(schema: &mut Map<String, Value>) {
     if let Some(Value::Array(names)) = schema.get_mut("required") {
         let mut seen = BTreeSet::new();
         names.retain(|name| name.as_str().is_some_and(|name| seen.insert(name.to_owned())));

@@ -1,4 +1,4 @@
-//! A server that is a program.
+//! A server that runs as a child process, over standard input and output.
 
 use std::{collections::BTreeMap, path::PathBuf, process::Stdio, sync::Arc, time::Duration};
 
@@ -7,52 +7,54 @@ use rmcp::{RoleClient, transport::async_rw::AsyncRwTransport};
 use tokio::{
     io::AsyncReadExt,
     process::{ChildStderr, ChildStdin, ChildStdout},
-    runtime::Handle,
     task::JoinHandle,
     time::{sleep, timeout},
 };
 
-use super::{confined::Confined, line::MESSAGE_BYTES, quoting::Secrets};
+use super::{connection::MAX_MESSAGE_BYTES, redactor::Redactor, sandbox::ServerSandbox};
 use crate::{
+    plugins::PluginVariables,
     process::{Process, describe},
-    variables::Variables,
 };
 
-/// More is kept than is shown, so that a secret is hidden before it could be cut in two.
-const KEPT_BYTES: usize = 16 * 1024;
-const SHOWN_BYTES: usize = 1000;
-/// How long a program's last words and exit code are awaited.
-pub const LINGER: Duration = Duration::from_millis(500);
-/// Longer than a dropped program lives.
-const WINDING_UP: Duration = Duration::from_secs(3);
+/// How much of standard error is kept. It is more than is shown, so that a secret is redacted
+/// before it could be cut in two.
+const STDERR_KEPT_BYTES: usize = 16 * 1024;
+const STDERR_SHOWN_BYTES: usize = 1000;
+/// How long to wait for a process's exit code and the end of its output.
+pub const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
+/// Longer than a process can live after its handle is dropped.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub type Pipes = AsyncRwTransport<RoleClient, ChildStdout, ChildStdin>;
+pub type StdioTransport = AsyncRwTransport<RoleClient, ChildStdout, ChildStdin>;
 
 #[derive(Clone)]
-pub struct Program {
+pub struct StdioServer {
     pub command: PathBuf,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: PathBuf,
-    pub variables: Option<Variables>,
+    pub variables: Option<PluginVariables>,
     pub per_project: bool,
-    pub confined: Option<Arc<Confined>>,
+    pub sandbox: Option<Arc<ServerSandbox>>,
 }
 
-/// A running program. Dropping it ends it with its children, in the steps that MCP asks for.
-pub struct Child {
+/// A running server. Dropping it ends the process and its children, in the steps that MCP
+/// specifies.
+pub struct ServerProcess {
     process: Process,
-    errors: Arc<Mutex<Vec<u8>>>,
-    /// It outlives a drop, so that the program can still write while it winds up.
+    stderr_tail: Arc<Mutex<Vec<u8>>>,
+    /// The task that reads standard error. It outlives a drop, so that the process can still write
+    /// while it shuts down.
     reader: JoinHandle<()>,
 }
 
-impl Program {
-    /// This blocks.
-    pub fn spawn(&self) -> Result<(Child, Pipes), String> {
+impl StdioServer {
+    /// Starts the server. This blocks.
+    pub fn spawn(&self) -> Result<(ServerProcess, StdioTransport), String> {
         let mut command = Process::command(&self.command);
         if let Some(variables) = &self.variables {
-            variables.provide_data()?;
+            variables.create_data_folder()?;
             // A server that all projects share must not take the first one for its own.
             let names_project =
                 |name: &str| name.ends_with("_PROJECT_DIR") || name == "workspacePath";
@@ -62,60 +64,66 @@ impl Program {
         command.args(&self.args).envs(&self.env).current_dir(&self.cwd);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let data = self.variables.as_ref().and_then(|variables| variables.data.as_deref());
-        let started = match &self.confined {
-            Some(confined) => confined.spawn(&command, data),
+        let started = match &self.sandbox {
+            Some(sandbox) => sandbox.spawn(&command, data),
             None => Process::spawn(command),
         };
         let mut process = started.map_err(|cause| match self.cwd.is_dir() {
             true => format!("cannot run {}: {cause}", self.command.display()),
             false => format!("its folder {} does not exist", self.cwd.display()),
         })?;
-        process.spare();
+        process.enable_graceful_shutdown();
         let child = &mut process.child;
         let (Some(input), Some(output), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err("its pipes could not be opened".to_owned());
         };
-        let errors = Arc::default();
-        let reader = tokio::spawn(keep_tail(stderr, Arc::clone(&errors)));
-        let pipes = Pipes::new(output, input).with_max_line_length(MESSAGE_BYTES);
-        Ok((Child { process, errors, reader }, pipes))
+        let stderr_tail = Arc::default();
+        let reader = tokio::spawn(keep_tail(stderr, Arc::clone(&stderr_tail)));
+        let pipes = StdioTransport::new(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
+        Ok((ServerProcess { process, stderr_tail, reader }, pipes))
     }
 }
 
-impl Drop for Child {
+impl Drop for ServerProcess {
     fn drop(&mut self) {
         // A child that has left the group could hold the pipe for ever.
-        if let Ok(runtime) = Handle::try_current() {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             let reader = self.reader.abort_handle();
             runtime.spawn(async move {
-                sleep(WINDING_UP).await;
+                sleep(SHUTDOWN_TIMEOUT).await;
                 reader.abort();
             });
         }
     }
 }
 
-impl Child {
+impl ServerProcess {
     /// Waits for the program to exit, then ends what it leaves behind, which may hold its pipes.
     pub async fn exited(&mut self) {
         let _ = self.process.child.wait().await;
-        self.process.end();
+        self.process.kill();
     }
 
-    /// Ends a program that has failed for the reason `why`, and adds what it can tell.
-    pub async fn explain(mut self, why: String, secrets: &Secrets) -> String {
-        let why = match timeout(LINGER, self.process.child.wait()).await {
+    /// Ends a process that has failed for the reason `why`. Returns a message with its exit status
+    /// and the end of its standard error.
+    pub async fn explain(mut self, why: String, redactor: &Redactor) -> String {
+        let why = match timeout(EXIT_TIMEOUT, self.process.child.wait()).await {
             Ok(Ok(status)) => format!("it ended with {}", describe(status)),
             _ => why,
         };
-        self.process.end();
-        let _ = timeout(LINGER, &mut self.reader).await;
-        let errors = secrets.hide(String::from_utf8_lossy(&self.errors.lock()).trim());
-        match &errors[errors.ceil_char_boundary(errors.len().saturating_sub(SHOWN_BYTES))..] {
+        self.process.kill();
+        let _ = timeout(EXIT_TIMEOUT, &mut self.reader).await;
+        let stderr_tail = redactor.redact(String::from_utf8_lossy(&self.stderr_tail.lock()).trim());
+        match &stderr_tail
+            [stderr_tail.ceil_char_boundary(stderr_tail.len().saturating_sub(STDERR_SHOWN_BYTES))..]
+        {
             "" => why,
-            tail => format!("{why}; its last words were: {}", tail.replace(char::is_control, " ")),
+            tail => format!(
+                "{why}; its standard error ended with: {}",
+                tail.replace(char::is_control, " ")
+            ),
         }
     }
 }
@@ -125,7 +133,7 @@ async fn keep_tail(mut stderr: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
     while let Ok(read @ 1..) = stderr.read(&mut chunk).await {
         let mut tail = tail.lock();
         tail.extend_from_slice(&chunk[..read]);
-        let excess = tail.len().saturating_sub(KEPT_BYTES);
+        let excess = tail.len().saturating_sub(STDERR_KEPT_BYTES);
         tail.drain(..excess);
     }
 }

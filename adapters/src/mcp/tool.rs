@@ -9,29 +9,31 @@ use rmcp::model::{CallToolRequest, CallToolRequestParams, JsonObject};
 use serde_json::Value;
 
 use super::{
-    Tools,
-    keeper::{Handle, STOPPED},
-    list::Listed,
-    names,
-    recipe::{Recipe, Way},
-    result,
+    handle::{STOPPED, SupervisorHandle, ToolList},
+    launch::{LaunchPlan, ServerTransport},
+    list::ListedTool,
+    names, result,
 };
 
-/// How often a server may put off its answer to one call.
+/// How many times a server may defer its answer to one call.
 const MAX_ROUNDS: usize = 16;
 
 struct McpTool {
     info: ToolInfo,
-    /// As the server has it.
+    /// The server's own name for the tool.
     name: String,
     renamed: BTreeMap<String, String>,
-    recipe: Arc<Recipe>,
-    keeper: Handle,
+    plan: Arc<LaunchPlan>,
+    supervisor: SupervisorHandle,
 }
 
-pub fn all(listed: &[Listed], recipe: &Arc<Recipe>, keeper: &Handle) -> Tools {
-    let names = names::legal(listed.iter().map(|tool| &*tool.name), &recipe.server.prefix(), "-");
-    let tool = |(tool, name): (&Listed, String)| {
+pub fn all(
+    listed: &[ListedTool],
+    plan: &Arc<LaunchPlan>,
+    supervisor: &SupervisorHandle,
+) -> ToolList {
+    let names = names::sanitize(listed.iter().map(|tool| &*tool.name), &plan.server.prefix(), "-");
+    let tool = |(tool, name): (&ListedTool, String)| {
         let info = ToolInfo {
             name,
             description: tool.description.clone(),
@@ -40,8 +42,10 @@ pub fn all(listed: &[Listed], recipe: &Arc<Recipe>, keeper: &Handle) -> Tools {
             runs_commands: false,
             confinable: false,
         };
-        let (name, recipe, keeper) = (tool.name.clone(), recipe.clone(), keeper.clone());
-        Arc::new(McpTool { info, name, renamed: tool.renamed.clone(), recipe, keeper })
+        let name = tool.name.clone();
+        let plan = plan.clone();
+        let supervisor = supervisor.clone();
+        Arc::new(McpTool { info, name, renamed: tool.renamed.clone(), plan, supervisor })
             as Arc<dyn RawTool>
     };
     listed.iter().zip(names).map(tool).collect()
@@ -55,26 +59,26 @@ impl RawTool for McpTool {
 
     fn preview(&self, arguments: &str, _: &Path) -> Result<Preview, String> {
         let kind = if self.info.effect == Effect::Read { ToolKind::Read } else { ToolKind::Other };
-        let title = format!("{}: {}", self.recipe.server.name, self.name);
+        let title = format!("{}: {}", self.plan.server.name, self.name);
         let preview = Preview::new(kind, title.replace(char::is_control, " "));
         // Only the arguments tell what a call would do.
         Ok(if arguments == "{}" { preview } else { preview.detail(arguments) })
     }
 
     async fn call(&self, arguments: &str, context: &ToolContext) -> Result<ToolOutput, HookError> {
-        let server = &self.recipe.server;
+        let server = &self.plan.server;
         let limit = server.tool_timeout_ms.map_or(Duration::MAX, Duration::from_millis);
         let calling =
             tokio::time::timeout(limit, self.ask(serde_json::from_str(arguments)?, context));
         let answer = tokio::select! {
             biased;
-            () = self.keeper.stopped() => Err(STOPPED.to_owned()),
+            () = self.supervisor.stopped() => Err(STOPPED.to_owned()),
             answer = calling => {
                 answer.unwrap_or_else(|_| Err(format!("it did not answer within {limit:?}")))
             }
         };
         Ok(match answer {
-            Ok(answer) => result::read(&answer, &self.recipe.secrets),
+            Ok(answer) => result::read(&answer, &self.plan.redactor),
             Err(why) => ToolOutput::error(format!(
                 "The call to MCP server {} failed: {why}. It may or may not have taken effect.",
                 Error::quote(&server.name)
@@ -90,13 +94,17 @@ impl McpTool {
                 arguments.insert(theirs.clone(), value);
             }
         }
-        let line = self.keeper.line().await?;
+        let connection = self.supervisor.connection().await?;
         let mut params = CallToolRequestParams::new(self.name.clone()).with_arguments(arguments);
         for _ in 0..MAX_ROUNDS {
-            let answer = line.ask(CallToolRequest::new(params.clone()).into(), Some(context)).await;
-            // Over HTTP the news of a change may be on another stream, and so come after the answer.
-            if matches!(self.recipe.way, Way::Http(_)) && line.list_can_change() == Some(true) {
-                line.set_stale();
+            let answer =
+                connection.ask(CallToolRequest::new(params.clone()).into(), Some(context)).await;
+            // Over HTTP, the notification of a change may be on another stream, and so arrive after
+            // the answer.
+            if matches!(self.plan.transport, ServerTransport::Http(_))
+                && connection.list_can_change() == Some(true)
+            {
+                connection.set_stale();
             }
             let answer = answer?;
             if answer["resultType"] != "input_required" {
@@ -107,6 +115,6 @@ impl McpTool {
             }
             params.request_state = answer["requestState"].as_str().map(String::from);
         }
-        Err(format!("it put off its answer {MAX_ROUNDS} times"))
+        Err(format!("it deferred its answer {MAX_ROUNDS} times"))
     }
 }

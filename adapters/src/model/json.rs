@@ -6,13 +6,13 @@
 
 use onbook_protocol::{Answer, Body, Message, Text, ToolResult};
 
-/// Counts bytes, and keeps them too if it has a buffer.
-pub struct Json {
+/// Writes JSON into its buffer. Without a buffer, it only counts the bytes.
+pub struct JsonWriter {
     size: usize,
     buffer: Option<String>,
 }
 
-impl Json {
+impl JsonWriter {
     /// Calls `write` twice. The first pass only measures, so that the buffer never grows.
     pub fn build(write: impl Fn(&mut Self)) -> String {
         let mut json = Self { size: 0, buffer: None };
@@ -30,10 +30,13 @@ impl Json {
         self
     }
 
-    /// The pieces, joined into one string.
+    /// Writes the pieces, joined into one string.
     pub fn string<'a>(&mut self, pieces: impl IntoIterator<Item = &'a Text>) -> &mut Self {
         self.raw("\"");
-        pieces.into_iter().fold(self, |json, piece| json.raw(piece.json_escaped())).raw("\"")
+        for piece in pieces {
+            self.raw(piece.json_escaped());
+        }
+        self.raw("\"")
     }
 
     pub fn list<T>(
@@ -43,13 +46,17 @@ impl Json {
     ) -> &mut Self {
         self.raw("[");
         for (index, item) in items.into_iter().enumerate() {
-            write(self.raw(if index == 0 { "" } else { "," }), item);
+            if index > 0 {
+                self.raw(",");
+            }
+            write(self, item);
         }
         self.raw("]")
     }
 }
 
-/// Each message on its own, but the results of a step together. Empty answers are left out.
+/// Groups messages: each stands alone, except that the tool results of a step stay together. Empty
+/// answers are left out.
 pub fn groups(messages: &[Message]) -> impl Iterator<Item = &[Message]> + Clone {
     let is_result = |message: &Message| matches!(message.body, Body::Tool(_));
     messages.chunk_by(move |a, b| is_result(a) && is_result(b)).filter(|group| {

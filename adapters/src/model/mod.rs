@@ -5,20 +5,22 @@ mod echo;
 mod http;
 mod json;
 mod openai;
-mod piece;
+mod part;
 mod rebuild;
 mod recipe;
+mod thinking;
 
-pub use anthropic::{Anthropic, Thinking};
+pub use anthropic::Anthropic;
 pub use echo::Echo;
 pub use openai::OpenAi;
 pub use rebuild::encode_by_recipe;
+pub use thinking::Thinking;
 
 /// The parts that read a streamed answer, for the property tests and the fuzzer.
 pub mod streams {
     pub use super::{
-        anthropic::frames::Events,
-        http::{Decoder, Endpoint, Fault, Flow, Frames},
-        openai::frames::Chunks,
+        anthropic::frames::MessagesDecoder,
+        http::{Endpoint, FrameDecoder, ProviderError, SseParser, StreamProgress},
+        openai::frames::ChatDecoder,
     };
 }

@@ -4,12 +4,11 @@ use onbook_actors::ports::Request;
 
 use super::{anthropic, openai, recipe::Recipe};
 
-/// The bytes that a built-in model with this name and recipe sends. It need not be configured.
+/// The request body that a built-in model with this name and recipe sends. The model need not be
+/// configured. `None` if no built-in provider wrote the recipe.
 pub fn encode_by_recipe(name: &str, recipe: &str, request: Request<'_>) -> Option<String> {
-    let recipe = Recipe::read(name, recipe)?;
-    match recipe.encoder {
-        openai::ENCODER => Some(openai::follow(name, &recipe, &request)),
-        anthropic::ENCODER => anthropic::follow(name, &recipe, &request),
-        _ => None,
-    }
+    Some(match Recipe::from_stored(name, recipe)? {
+        Recipe::Chat(recipe) => openai::encode(&recipe, name, &request),
+        Recipe::Messages(recipe) => anthropic::encode(&recipe, name, &request),
+    })
 }

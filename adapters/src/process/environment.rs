@@ -1,9 +1,10 @@
-//! The variables that a child inherits. A key can have any name, so the list is of what is safe.
+//! The environment variables that a child inherits. A secret can have any name, so this is an
+//! allowlist.
 
 use std::ffi::OsString;
 
 /// Proxies and package indexes are left out, since their URLs often hold passwords.
-const HARMLESS: &str = "\
+const INHERITED: &str = "\
     PATH HOME USER LOGNAME SHELL TZ TMPDIR \
     LANG LANGUAGE LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY LC_NUMERIC LC_TIME \
     XDG_CACHE_HOME XDG_CONFIG_DIRS XDG_CONFIG_HOME XDG_DATA_DIRS XDG_DATA_HOME XDG_STATE_HOME \
@@ -16,6 +17,6 @@ const HARMLESS: &str = "\
     APPDATA COMSPEC LOCALAPPDATA PATHEXT PROGRAMDATA PROGRAMFILES SYSTEMDRIVE SYSTEMROOT \
     TEMP TMP USERNAME USERPROFILE WINDIR";
 
-pub fn harmless() -> impl Iterator<Item = (&'static str, OsString)> {
-    HARMLESS.split(' ').filter_map(|name| Some((name, std::env::var_os(name)?)))
+pub fn inherited() -> impl Iterator<Item = (&'static str, OsString)> {
+    INHERITED.split(' ').filter_map(|name| Some((name, std::env::var_os(name)?)))
 }

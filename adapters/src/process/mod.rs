@@ -3,6 +3,7 @@
 mod environment;
 #[cfg(unix)]
 mod group;
+pub mod shell;
 
 use std::{
     ffi::OsStr,
@@ -15,21 +16,21 @@ use tokio::{
     process::{Child, Command},
 };
 
-/// A running program. Dropping this ends it, with all that it started in its process group, and so
-/// does the death of our own process. Windows has no groups: there a drop ends the program alone.
+/// A running program. Dropping this kills it and its process group, and so does the death of our
+/// own process. Windows has no groups: there a drop kills the program alone.
 pub struct Process {
     /// For its pipes, and for waiting.
     pub child: Child,
     #[cfg(unix)]
-    group: group::Group,
-    is_spared: bool,
+    group: group::ProcessGroup,
+    shuts_down_gracefully: bool,
 }
 
 impl Process {
     /// A command with a clean environment and an empty input. Add variables and pipes to it.
     pub fn command(program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(environment::harmless()).stdin(Stdio::null());
+        command.env_clear().envs(environment::inherited()).stdin(Stdio::null());
         command
     }
 
@@ -38,43 +39,44 @@ impl Process {
         Self::spawn_by(command, Command::spawn)
     }
 
-    /// The same, for a caller that has its own way of starting the program.
+    /// Like [`spawn`](Self::spawn), for a caller that has its own way of starting the program.
     pub fn spawn_by(
         mut command: Command,
         spawn: impl FnOnce(&mut Command) -> io::Result<Child>,
     ) -> io::Result<Self> {
         #[cfg(unix)]
-        let group = group::Group::around(&mut command)?;
+        let group = group::ProcessGroup::for_command(&mut command)?;
         Ok(Self {
             child: spawn(&mut command)?,
             #[cfg(unix)]
             group,
-            is_spared: false,
+            shuts_down_gracefully: false,
         })
     }
 
-    /// From now on a drop, or our own death, leaves the program a second to end by itself. Then
+    /// After this call, a drop or our own death leaves the program a second to exit by itself. Then
     /// its group gets `SIGTERM`, and a second later `SIGKILL`. This does nothing on Windows.
     #[cfg(feature = "mcp")]
-    pub fn spare(&mut self) {
+    pub fn enable_graceful_shutdown(&mut self) {
         #[cfg(unix)]
         {
-            self.is_spared = self.is_spared || self.group.spare();
+            self.shuts_down_gracefully =
+                self.shuts_down_gracefully || self.group.enable_graceful_shutdown();
         }
     }
 
-    /// Ends the program and its group. What they wrote can still be read.
-    pub fn end(&mut self) {
+    /// Kills the program and its group. What they wrote can still be read.
+    pub fn kill(&mut self) {
         #[cfg(unix)]
-        self.group.end();
+        self.group.kill();
         let _ = self.child.start_kill();
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if !self.is_spared {
-            self.end();
+        if !self.shuts_down_gracefully {
+            self.kill();
         }
     }
 }

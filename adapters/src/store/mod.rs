@@ -1,4 +1,5 @@
-//! The stores. Each keeps bytes that it never reads, and lets one owner at a time add to a session.
+//! The stores. Each keeps bytes that it never interprets, and lets one owner at a time append to a
+//! session.
 
 mod memory;
 #[cfg(feature = "postgres")]
@@ -8,8 +9,8 @@ mod sqlite;
 pub use memory::Memory;
 use onbook_actors::ports::StoreError;
 #[cfg(feature = "postgres")]
-pub use postgres::{Copying, Postgres, copy_to_postgres};
-pub use sqlite::{Snapshot, Sqlite, SqliteFile};
+pub use postgres::{CopyProgress, Postgres, copy_to_postgres};
+pub use sqlite::{Sqlite, SqliteFile, SqliteSnapshot};
 
 fn closed() -> StoreError {
     StoreError::Unavailable("it has been closed".to_owned())

@@ -3,9 +3,11 @@ use onbook_protocol::Profile;
 use super::*;
 
 async fn library(fields: &str, files: &[(&str, &str)]) -> Library {
-    let site = Site::with_plugin(fields, &[]);
-    files.iter().for_each(|(path, name)| site.write(&format!("p/{path}"), definition(name)));
-    site.plugin().await.library
+    let fixture = Fixture::with_plugin(fields, &[]);
+    for (path, name) in files {
+        fixture.write(&format!("p/{path}"), definition(name));
+    }
+    fixture.plugin().await.library
 }
 
 #[tokio::test]
@@ -43,10 +45,10 @@ async fn skills_are_looked_for_eight_levels_deep() {
 }
 
 #[tokio::test]
-async fn a_skill_that_has_sub_skills_lends_them_its_name() {
+async fn sub_skills_are_prefixed_with_their_parents_name() {
     let top = "---\nname: top\ndescription: d\nhas-sub-skill: true\n---";
     let files = [("p/s/SKILL.md", top), ("p/s/a/SKILL.md", &definition("a"))];
-    let library = Site::with_plugin(r#""skills": "./s""#, &files).plugin().await.library;
+    let library = Fixture::with_plugin(r#""skills": "./s""#, &files).plugin().await.library;
     assert_eq!(skills(&library), ["top s/SKILL.md", "top.a s/a/SKILL.md"]);
 }
 
@@ -57,61 +59,77 @@ async fn of_two_files_with_one_name_the_first_counts() {
     assert_eq!(skills(&library), ["x s/a.md"]);
     assert_eq!(profiles(&library), ["x"]);
     let expected = ["warning duplicate-name s/b.md", "warning duplicate-name agents/z/b.md"];
-    assert_eq!(findings(&library), expected);
+    assert_eq!(diagnostics(&library), expected);
 }
 
 #[tokio::test]
-async fn loose_front_matter_keeps_the_description_intact() {
+async fn a_description_is_read_as_written() {
     let cases = [
         ("description: Use when: tests fail", "Use when: tests fail"),
         ("description: Use when: tests\n  fail: twice", "Use when: tests fail: twice"),
-        ("description: \"Quoted\" start", "\"Quoted\" start"),
-        ("description: [beta] *new*", "[beta] *new*"),
-        ("description:No space", "No space"),
-        ("description:\u{a0}\"Pasted\"", "Pasted"),
+        ("description: It's for\n  this: 'that' #1\n", "It's for this: 'that' #1"),
+        ("description: Does.\nwhen_to_use: Triggers: a, b", "Does. Triggers: a, b"),
+        ("description: Plain # note: a comment", "Plain"),
+        ("description: \"Quoted: yes\"", "Quoted: yes"),
         ("Description: no", "no"),
         ("description: 1.10 # a version", "1.10"),
         ("base: &words Said twice\ndescription: *words", "Said twice"),
-        ("description: >\n  Folded\n  text\n# note\nhint: a: b", "Folded text"),
-        ("description: 'It''s'\nmetadata:\n\tkey: [", "It's"),
+        ("description: >\n  Folded\n  text\n# note", "Folded text"),
+        ("description: 'It''s'", "It's"),
     ];
     for (front, description) in cases {
         let text = format!("\n--- \nname: s\n{front}\n---");
-        let library = Site::with_plugin("", &[("p/SKILL.md", &text)]).plugin().await.library;
+        let library = Fixture::with_plugin("", &[("p/SKILL.md", &text)]).plugin().await.library;
         assert_eq!(library.diagnostics, [], "{front}");
         assert_eq!(library.skills[0].description, description);
     }
 }
 
 #[tokio::test]
-async fn a_file_beyond_repair_gets_one_diagnostic_and_harms_no_other() {
+async fn an_invalid_file_gets_one_diagnostic_and_affects_no_other() {
+    const YAML_ERROR: &str = "has invalid front matter: ";
     let deep = format!("---\nname: {}\n---", "[".repeat(9999));
     let large = "x".repeat(Limits::default().file_bytes + 1);
     let cases = [
         ("s", "# Title", "line 1: start the file with"),
         ("s", "\n---\nname: bad\n", "line 2: close the front matter"),
-        ("s", "---\nname: bad\n{{ what\n---", "line 3: write `key: value`"),
+        ("s", "---\nname: bad\n{{ what\n---", YAML_ERROR),
+        ("s", "---\nname: bad\ndescription:No space\n---", YAML_ERROR),
+        ("s", "---\ndescription: \"Quoted\" start\n---", YAML_ERROR),
+        ("s", "---\ndescription: Use when: x\nother: a: b\n---", YAML_ERROR),
         ("s", "---\nname: bad\n---", "line 1: `description` is missing"),
         ("s", "---\ndescription: d\nname: '!'\n---", "line 3: `name` must be"),
         ("s", "---\ndescription: d\nuser-invocable: maybe\n---", "line 3: `user-invocable` must"),
-        ("s", "---\nname: a\nname: b\n---", "line 3: `name` is set twice"),
+        ("s", "---\nname: a\nname: b\n---", YAML_ERROR),
+        ("s", "---\nname: a\nName: b\n---", "line 3: `name` is set twice"),
         ("s", "---\ndescription:\n  a: b\n---", "line 2: `description` must be text"),
-        ("s", &deep, "line 2: `name` must be"),
+        ("s", &deep, YAML_ERROR),
         ("s", &large, "is larger than file_bytes"),
-        ("agents", "---\ndisallowedTools: [bash, edit\n---", "line 2: `disallowedTools` must be"),
+        ("agents", "---\ndisallowedTools: [bash, edit\n---", YAML_ERROR),
+        ("agents", "---\ndisallowedTools:edit\n---", YAML_ERROR),
         ("agents", "---\nname: a\ntools:\n  read: true\n---", "line 3: `tools` must be"),
-        ("agents", "---\n---\ntools: read\n---", "line 2: this `---` ends the front matter early"),
+        ("agents", "---\n---\ntools: read\n---", "line 3: this looks like front matter"),
         ("agents", "---\ntools: bash(git, edit\n---", "line 2: `tools` must be"),
     ];
     for (folder, text, start) in cases {
-        let (good, bad) = (definition("good"), format!("{folder}/bad/SKILL.md"));
+        let good = definition("good");
+        let bad = format!("{folder}/bad/SKILL.md");
         let files = [("p/s/g.md", &*good), ("p/agents/g.md", &good), (&format!("p/{bad}"), text)];
-        let library = Site::with_plugin(r#""skills": "./s""#, &files).plugin().await.library;
+        let library = Fixture::with_plugin(r#""skills": "./s""#, &files).plugin().await.library;
         assert_eq!(skills(&library), ["good s/g.md"]);
         assert_eq!(profiles(&library), ["good"]);
         let [found] = &library.diagnostics[..] else { panic!("{:?}", library.diagnostics) };
         assert!(found.to_string().starts_with(&format!("{bad}: {start}")), "{found}");
     }
+}
+
+#[tokio::test]
+async fn a_yaml_error_has_its_line_in_the_file() {
+    let text = "\n\n---\ndescription: Use when: tests\n  fail\n\nother: a: b\n---";
+    let library = Fixture::with_plugin("", &[("p/SKILL.md", text)]).plugin().await.library;
+    let [found] = &library.diagnostics[..] else { panic!("{:?}", library.diagnostics) };
+    assert_eq!(found.code, "front-matter-invalid");
+    assert!(found.message.contains("line 7"), "{found}");
 }
 
 #[tokio::test]
@@ -123,12 +141,12 @@ async fn optional_front_matter_that_is_out_of_place_grants_no_tool() {
         ("---\n\n---\n\ntools: Read\n---\nLook.", 5),
         ("# Scout\n\n---\ntools: Read\n---\nLook.", 4),
         ("```markdown\n---\nname: scout\ntools: Read\n---\nLook.\n```", 4),
-        ("# Scout\n---\nmodel: small\nDisallowed-Tools: Bash\ncolor: red\n---\nLook.", 4),
+        ("# Scout\n---\nmodel: small\ndisallowed-tools: Bash\ncolor: red\n---\nLook.", 4),
         ("—\ndisallowedTools: Bash\n—\nLook.", 2),
         ("model: small\ntools: Read\n---\nLook.", 2),
     ] {
         let files = [("agents/plain.md", plain), ("agents/scout.md", text)];
-        let library = Site::in_format(CLAUDE, "", &files).plugin().await.library;
+        let library = Fixture::in_format(CLAUDE, "", &files).plugin().await.library;
         assert_eq!(profiles(&library), ["plain"]);
         let [found] = &library.diagnostics[..] else { panic!("{:?}", library.diagnostics) };
         assert!(found.message.starts_with(&format!("line {line}: this looks like")), "{found}");
@@ -138,7 +156,7 @@ async fn optional_front_matter_that_is_out_of_place_grants_no_tool() {
 #[tokio::test]
 async fn a_skills_misplaced_front_matter_does_not_offer_it_to_the_model() {
     let text = "# Deploy\n---\ndisable-model-invocation: true\n---\nShip it.";
-    let plugin = Site::in_format(CLAUDE, "", &[("skills/deploy/SKILL.md", text)]).plugin().await;
+    let plugin = Fixture::in_format(CLAUDE, "", &[("skills/deploy/SKILL.md", text)]).plugin().await;
     assert!(plugin.library.skills.is_empty());
     assert!(plugin.library.diagnostics[0].message.starts_with("line 3: this looks like"));
 }
@@ -146,7 +164,7 @@ async fn a_skills_misplaced_front_matter_does_not_offer_it_to_the_model() {
 #[tokio::test]
 async fn a_command_may_show_front_matter_as_an_example() {
     let text = "Write an agent file:\n```\n---\nname: scout\ntools: Read\n---\n```";
-    let plugin = Site::in_format(CLAUDE, "", &[("commands/write.md", text)]).plugin().await;
+    let plugin = Fixture::in_format(CLAUDE, "", &[("commands/write.md", text)]).plugin().await;
     assert_eq!((plugin.commands.len(), &plugin.library.diagnostics[..]), (1, &[][..]));
 }
 
@@ -159,8 +177,7 @@ async fn an_agent_file_defines_a_profile() {
         ("description: Finds\nmodel: small", plain().description("Finds").model("small")),
         ("tools: read, grep", plain().tools(["read", "grep"])),
         ("tools: [read, grep]", plain().tools(["read", "grep"])),
-        ("tools:\n- read\n- grep\nhint: a: b", plain().tools(["read", "grep"])),
-        ("tools:\n\t- read\n\t- grep", plain().tools(["read", "grep"])),
+        ("tools:\n- read\n- grep", plain().tools(["read", "grep"])),
         ("tools: []", plain().tools([""; 0])),
         ("tools: Bash(*) Read", plain().tools(["shell", "Bash", "read"])),
         ("disallowedTools: shell,edit", plain().disallowed_tools(["shell", "edit"])),
@@ -169,15 +186,15 @@ async fn an_agent_file_defines_a_profile() {
     ];
     for (front, profile) in cases {
         let text = format!("---\n{front}\n---\n\nLook.\n---\n${{cwd}}\n");
-        let site = Site::with_plugin(r#""agents": "./team""#, &[("p/team/scout.MD", &text)]);
+        let fixture = Fixture::with_plugin(r#""agents": "./team""#, &[("p/team/scout.MD", &text)]);
         let expected = Library { profiles: vec![profile], ..Library::default() };
-        assert_eq!(site.plugin().await.library, expected, "{front}");
+        assert_eq!(fixture.plugin().await.library, expected, "{front}");
     }
 }
 
 #[tokio::test]
 async fn an_agent_file_without_a_body_keeps_the_base_prompt() {
-    let site = Site::with_plugin("", &[("p/agents/a.md", "---\ntools: read\n---\n")]);
+    let fixture = Fixture::with_plugin("", &[("p/agents/a.md", "---\ntools: read\n---\n")]);
     let expected = Profile::new("a", "${base_prompt}").tools(["read"]);
-    assert_eq!(site.plugin().await.library.profiles, [expected]);
+    assert_eq!(fixture.plugin().await.library.profiles, [expected]);
 }

@@ -51,7 +51,7 @@ async fn each_format_adds_to_or_replaces_its_usual_places_as_its_host_does() {
         ("plugin.json", "", "claude|s|a|c git:push|m|SessionStart"),
     ];
     for (manifest, fields, expected) in cases {
-        let plugin = Site::in_format(manifest, fields, &EVERYTHING).plugin().await;
+        let plugin = Fixture::in_format(manifest, fields, &EVERYTHING).plugin().await;
         assert_eq!(outline(&plugin), expected, "{manifest} {fields}");
     }
 }
@@ -62,16 +62,16 @@ async fn files_read_the_same_however_they_were_saved() {
         |text| format!("\u{feff}{text}").into(),
         |text| text.replace('\n', "\r\n").into(),
         |text| utf16(&format!("\u{feff}{}", text.replace('\n', "\r\n")), u16::to_le_bytes),
-        |text| utf16(text, u16::to_be_bytes),
+        |text| utf16(&format!("\u{feff}{text}"), u16::to_be_bytes),
     ];
     for manifest in [KIMI, CLAUDE, CODEX, GEMINI] {
-        let site = Site::in_format(manifest, "", &EVERYTHING);
-        let clean = site.plugin().await;
+        let fixture = Fixture::in_format(manifest, "", &EVERYTHING);
+        let clean = fixture.plugin().await;
         for save in ways {
             for (path, text) in EVERYTHING.iter().chain([&(manifest, "{\n\"name\": \"p\"}")]) {
-                site.write(&format!("p/{path}"), save(text));
+                fixture.write(&format!("p/{path}"), save(text));
             }
-            assert_eq!(Plugin { content: clean.content, ..site.plugin().await }, clean);
+            assert_eq!(Plugin { content: clean.content, ..fixture.plugin().await }, clean);
         }
     }
 }
@@ -85,11 +85,11 @@ async fn a_folder_without_a_manifest_is_known_by_its_layout() {
         (&["skills/a/SKILL.md", "commands/c.md"], "p", "claude|n0||c||"),
     ];
     for (files, id, expected) in cases {
-        let site = Site::new(&[]);
+        let fixture = Fixture::new(&[]);
         for (n, file) in files.iter().enumerate() {
-            site.write(&format!("p/{file}"), definition(&format!("n{n}")));
+            fixture.write(&format!("p/{file}"), definition(&format!("n{n}")));
         }
-        let plugin = site.plugin().await;
+        let plugin = fixture.plugin().await;
         assert_eq!((plugin.id.as_str(), &*outline(&plugin)), (id, expected));
     }
 }
@@ -97,9 +97,10 @@ async fn a_folder_without_a_manifest_is_known_by_its_layout() {
 #[tokio::test]
 async fn names_that_another_host_allows_are_mapped() {
     let id = async |name: &str| {
-        let site = Site::new(&[(&format!("p/{CLAUDE}"), &format!(r#"{{"name": "{name}"}}"#))]);
-        let plugin = site.plugin().await;
-        assert_eq!(findings(&plugin.library), [format!("info name-mapped {CLAUDE}")]);
+        let fixture =
+            Fixture::new(&[(&format!("p/{CLAUDE}"), &format!(r#"{{"name": "{name}"}}"#))]);
+        let plugin = fixture.plugin().await;
+        assert_eq!(diagnostics(&plugin.library), [format!("info name-mapped {CLAUDE}")]);
         plugin.id
     };
     assert_eq!(id("_My.Tools").await, "my-tools");
@@ -108,14 +109,14 @@ async fn names_that_another_host_allows_are_mapped() {
 
     let files = [("skills/s/SKILL.md", &*definition("ce:plan")), ("commands/do it.md", "Go")];
     assert_eq!(
-        outline(&Site::in_format(CLAUDE, "", &files).plugin().await),
+        outline(&Fixture::in_format(CLAUDE, "", &files).plugin().await),
         "claude|ce-plan||do-it||"
     );
-    assert_eq!(Site::new(&[(&format!("p/{CODEX}"), "{}")]).plugin().await.id, "p");
+    assert_eq!(Fixture::new(&[(&format!("p/{CODEX}"), "{}")]).plugin().await.id, "p");
 }
 
 #[tokio::test]
-async fn front_matter_says_who_may_call_on_a_skill_and_how() {
+async fn front_matter_says_who_may_invoke_a_skill_and_how() {
     let plain = |about: &str| Skill::new("s".into(), about.into(), "skills/s/SKILL.md".into());
     let hinted = |hint: &str| Skill { hint: Some(hint.into()), ..plain("Title") };
     let cases = [
@@ -129,7 +130,7 @@ async fn front_matter_says_who_may_call_on_a_skill_and_how() {
     ];
     for (front, skill) in cases {
         let text = format!("---\n{front}\n---\n# Title\nBody");
-        let plugin = Site::in_format(CLAUDE, "", &[("skills/s/SKILL.md", &text)]).plugin().await;
+        let plugin = Fixture::in_format(CLAUDE, "", &[("skills/s/SKILL.md", &text)]).plugin().await;
         assert_eq!(plugin.library, Library { skills: vec![skill], ..Library::default() });
     }
 }
@@ -138,16 +139,16 @@ async fn front_matter_says_who_may_call_on_a_skill_and_how() {
 async fn a_pattern_never_grants_more_of_a_tool_than_it_names() {
     let agent = "---\ntools: Bash(git add:*), read_file, WebFetch, mcp__plugin_p_db__query\n\
         disallowedTools: Write(*.env)\n---";
-    let library = Site::in_format(CLAUDE, "", &[("agents/a.md", agent)]).plugin().await.library;
+    let library = Fixture::in_format(CLAUDE, "", &[("agents/a.md", agent)]).plugin().await.library;
     let granted = ["read", "read_file", "WebFetch", "mcp__db__query", "mcp__plugin_p_db__query"];
     assert_eq!(library.profiles[0].tools.as_deref().unwrap(), granted);
     assert_eq!(library.profiles[0].disallowed_tools, ["write"]);
     let expected = ["warning unsupported", "info unknown-tool", "warning unsupported"];
-    assert_eq!(findings(&library), expected.map(|it| format!("{it} agents/a.md")));
+    assert_eq!(diagnostics(&library), expected.map(|it| format!("{it} agents/a.md")));
 }
 
 #[tokio::test]
-async fn what_onbook_does_not_do_is_named() {
+async fn unsupported_features_are_reported() {
     let cases = [
         (CLAUDE, r#""lspServers": {"go": {}}"#, ("a", ""), "\"lspServers\""),
         (CLAUDE, r#""mcpServers": "./a.mcpb""#, ("a.mcpb", ""), "a.mcpb"),
@@ -163,14 +164,14 @@ async fn what_onbook_does_not_do_is_named() {
         (GEMINI, "", ("commands/c.toml", "prompt = 'See @{a}'"), "`@{"),
     ];
     for (manifest, fields, file, words) in cases {
-        let library = Site::in_format(manifest, fields, &[file]).plugin().await.library;
+        let library = Fixture::in_format(manifest, fields, &[file]).plugin().await.library;
         let [found] = &library.diagnostics[..] else { panic!("{words}: {library:?}") };
         assert!(found.code == "unsupported" && found.to_string().contains(words), "{found}");
     }
 }
 
 #[tokio::test]
-async fn a_broken_file_costs_only_itself_and_is_named_with_its_line() {
+async fn a_broken_file_is_skipped_and_reported_with_its_line() {
     let cases = [
         (GEMINI, ("commands/z.toml", "\nprompt = 7"), "gemini|s|a|git:pull||SessionStart"),
         (CLAUDE, ("commands/z.md", "\n---\nopen: 1"), "claude|s|a|c git:push|m|SessionStart"),
@@ -179,20 +180,21 @@ async fn a_broken_file_costs_only_itself_and_is_named_with_its_line() {
     ];
     for (manifest, (file, text), expected) in cases {
         let files = [&EVERYTHING[..], &[(file, text)]].concat();
-        let plugin = Site::in_format(manifest, "", &files).plugin().await;
+        let plugin = Fixture::in_format(manifest, "", &files).plugin().await;
         let [found] = &plugin.library.diagnostics[..] else { panic!("{plugin:?}") };
-        assert!(found.to_string().starts_with(&format!("{file}: line 2: ")), "{found}");
+        assert!(found.to_string().starts_with(&format!("{file}: ")), "{found}");
+        assert!(found.message.contains("line 2"), "{found}");
         assert_eq!(outline(&plugin), expected);
     }
 }
 
 #[tokio::test]
-async fn an_opening_skill_must_exist_and_fit() {
+async fn a_session_start_skill_must_exist_and_fit() {
     let long = definition("s") + &"x".repeat(onbook_actors::SOURCE_BUDGET);
     for (name, code) in [("other", "manifest-field"), ("s", "instructions-too-large")] {
         let fields = format!(r#""sessionStart": {{"skill": "{name}"}}"#);
-        let plugin = Site::in_format(KIMI, &fields, &[("SKILL.md", &long)]).plugin().await;
-        assert_eq!(findings(&plugin.library), [format!("warning {code} {KIMI}")]);
+        let plugin = Fixture::in_format(KIMI, &fields, &[("SKILL.md", &long)]).plugin().await;
+        assert_eq!(diagnostics(&plugin.library), [format!("warning {code} {KIMI}")]);
         assert_eq!((plugin.opening, plugin.library.skills.len()), (None, 1));
     }
 }

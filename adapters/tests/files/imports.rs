@@ -3,8 +3,9 @@
 use super::*;
 
 #[tokio::test]
-async fn imports_are_filled_in_and_a_bad_one_is_named() {
-    let (half, many) = ("x".repeat(20_000), "@./wide.md ".repeat(2000));
+async fn imports_are_expanded_and_a_bad_one_is_reported() {
+    let half = "x".repeat(20_000);
+    let many = "@./wide.md ".repeat(2000);
     let wide = "@./empty.md ".repeat(2000);
     let files = [
         ("a.md", "A @./sub/b.md\n"),
@@ -27,25 +28,31 @@ async fn imports_are_filled_in_and_a_bad_one_is_named() {
         ("@half.md @half.md", None, Some("instructions-too-large gemini-extension.json")),
         (&many, None, Some("instructions-too-large gemini-extension.json")),
     ];
-    let site = Site::in_format(GEMINI, "", &files);
-    (1..=6).for_each(|n| site.write(&format!("p/{n}.md"), format!("@./{}.md", n + 1)));
-    for (text, told, finding) in cases {
-        site.write("p/GEMINI.md", text);
-        let library = site.plugin().await.library;
+    let fixture = Fixture::in_format(GEMINI, "", &files);
+    for n in 1..=6 {
+        fixture.write(&format!("p/{n}.md"), format!("@./{}.md", n + 1));
+    }
+    for (text, instructions, finding) in cases {
+        fixture.write("p/GEMINI.md", text);
+        let library = fixture.plugin().await.library;
         let expected = Vec::from_iter(finding.map(|it| format!("warning {it}")));
-        assert_eq!((library.instructions.as_deref(), findings(&library)), (told, expected));
+        assert_eq!(
+            (library.instructions.as_deref(), diagnostics(&library)),
+            (instructions, expected)
+        );
     }
 }
 
 #[tokio::test]
 async fn as_much_may_be_imported_in_any_encoding() {
     let padded = format!("A{}", "\n".repeat(25_000));
-    let site = Site::in_format(GEMINI, "", &[]);
-    for bytes in [padded.clone().into(), utf16(&padded.replace('\n', "\r\n"), u16::to_le_bytes)] {
-        site.write("p/a.md", bytes);
-        for (times, told) in [(6, Some("A A A A A A")), (7, None)] {
-            site.write("p/GEMINI.md", "@a.md ".repeat(times));
-            assert_eq!(site.plugin().await.library.instructions.as_deref(), told);
+    let fixture = Fixture::in_format(GEMINI, "", &[]);
+    let from_windows = format!("\u{feff}{}", padded.replace('\n', "\r\n"));
+    for bytes in [padded.into(), utf16(&from_windows, u16::to_le_bytes)] {
+        fixture.write("p/a.md", bytes);
+        for (times, instructions) in [(6, Some("A A A A A A")), (7, None)] {
+            fixture.write("p/GEMINI.md", "@a.md ".repeat(times));
+            assert_eq!(fixture.plugin().await.library.instructions.as_deref(), instructions);
         }
     }
 }
@@ -53,6 +60,7 @@ async fn as_much_may_be_imported_in_any_encoding() {
 #[tokio::test]
 async fn the_manifest_may_name_other_context_files() {
     let files = [("GEMINI.md", "Usual"), ("a.md", "A"), ("docs/b.md", "B")];
-    let site = Site::in_format(GEMINI, r#""contextFileName": ["docs${/}b.md", "a.md"]"#, &files);
-    assert_eq!(site.plugin().await.library.instructions.as_deref(), Some("B\n\nA"));
+    let fixture =
+        Fixture::in_format(GEMINI, r#""contextFileName": ["docs${/}b.md", "a.md"]"#, &files);
+    assert_eq!(fixture.plugin().await.library.instructions.as_deref(), Some("B\n\nA"));
 }

@@ -5,10 +5,10 @@
 mod definitions;
 mod formats;
 mod home;
+mod hooks_and_servers;
 mod imports;
 mod plugins;
 mod projects;
-mod runnables;
 mod text;
 
 use std::{
@@ -30,36 +30,41 @@ const CODEX: &str = ".codex-plugin/plugin.json";
 const GEMINI: &str = "gemini-extension.json";
 
 /// A scratch folder with the home in `home/` and, if there is one, a plugin in `p/`.
-struct Site {
+struct Fixture {
     root: PathBuf,
     disk: Disk,
     _folder: TempDir,
 }
 
-impl Site {
+impl Fixture {
     fn new(files: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         let disk = Disk::new(Some(root.join("home")), Limits::default());
-        let site = Self { root, disk, _folder: folder };
-        files.iter().for_each(|(path, text)| site.write(path, text));
-        site
+        let fixture = Self { root, disk, _folder: folder };
+        for (path, text) in files {
+            fixture.write(path, text);
+        }
+        fixture
     }
 
     /// `fields` follow the name in the plugin's manifest.
     fn with_plugin(fields: &str, files: &[(&str, &str)]) -> Self {
-        let site = Self::new(files);
+        let fixture = Self::new(files);
         let comma = if fields.is_empty() { "" } else { "," };
-        site.write(MANIFEST, format!(r#"{{"name": "p"{comma} {fields}}}"#));
-        site
+        fixture.write(MANIFEST, format!(r#"{{"name": "p"{comma} {fields}}}"#));
+        fixture
     }
 
     /// A plugin with this manifest and these files, all below `p/`.
     fn in_format(manifest: &str, fields: &str, files: &[(&str, &str)]) -> Self {
-        let (site, comma) = (Self::new(&[]), if fields.is_empty() { "" } else { "," });
-        site.write(&format!("p/{manifest}"), format!(r#"{{"name": "p"{comma} {fields}}}"#));
-        files.iter().for_each(|(path, text)| site.write(&format!("p/{path}"), text));
-        site
+        let fixture = Self::new(&[]);
+        let comma = if fields.is_empty() { "" } else { "," };
+        fixture.write(&format!("p/{manifest}"), format!(r#"{{"name": "p"{comma} {fields}}}"#));
+        for (path, text) in files {
+            fixture.write(&format!("p/{path}"), text);
+        }
+        fixture
     }
 
     fn limit(&mut self, change: impl FnOnce(&mut Limits)) {
@@ -72,22 +77,22 @@ impl Site {
         self.root.join(path)
     }
 
-    fn make_room(&self, path: &str) -> PathBuf {
+    fn create_parents(&self, path: &str) -> PathBuf {
         let path = self.path(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         path
     }
 
     fn write(&self, path: &str, bytes: impl AsRef<[u8]>) {
-        fs::write(self.make_room(path), bytes).unwrap();
+        fs::write(self.create_parents(path), bytes).unwrap();
     }
 
     fn link(&self, path: &str, target: impl AsRef<Path>) {
-        symlink(target, self.make_room(path)).unwrap();
+        symlink(target, self.create_parents(path)).unwrap();
     }
 
     fn fifo(&self, path: &str) {
-        assert!(Command::new("mkfifo").arg(self.make_room(path)).status().unwrap().success());
+        assert!(Command::new("mkfifo").arg(self.create_parents(path)).status().unwrap().success());
     }
 
     async fn read(&self, source: &str) -> Result<Option<Plugin>> {
@@ -99,7 +104,7 @@ impl Site {
     }
 
     /// The error's code, and its message with paths from the scratch folder.
-    fn refusal<T>(&self, result: Result<T>) -> (ErrorCode, String) {
+    fn error_of<T>(&self, result: Result<T>) -> (ErrorCode, String) {
         let error: Error = result.err().expect("it should be refused");
         (error.code(), error.to_string().replace(&format!("{}/", self.root.display()), ""))
     }
@@ -117,7 +122,7 @@ fn profiles(library: &Library) -> Vec<&str> {
     library.profiles.iter().map(|profile| profile.name.as_str()).collect()
 }
 
-fn findings(library: &Library) -> Vec<String> {
+fn diagnostics(library: &Library) -> Vec<String> {
     library.diagnostics.iter().map(|d| format!("{} {} {}", d.severity, d.code, d.file)).collect()
 }
 

@@ -5,11 +5,10 @@ use super::*;
 fn as_saved(text: &str) -> Vec<Vec<u8>> {
     let mut forms = Vec::new();
     for ending in ["\n", "\r\n", "\r"] {
-        for mark in ["", "\u{feff}"] {
-            let text = format!("{mark}{}", text.replace('\n', ending));
-            forms.extend([utf16(&text, u16::to_le_bytes), utf16(&text, u16::to_be_bytes)]);
-            forms.push(text.into_bytes());
-        }
+        let text = text.replace('\n', ending);
+        let with_bom = format!("\u{feff}{text}");
+        forms.extend([utf16(&with_bom, u16::to_le_bytes), utf16(&with_bom, u16::to_be_bytes)]);
+        forms.extend([text.into_bytes(), with_bom.into_bytes()]);
     }
     forms
 }
@@ -24,8 +23,10 @@ fn every_encoding_and_line_ending_gives_the_same_text() {
 }
 
 #[test]
-fn what_would_be_a_guess_is_refused_with_its_line() {
-    let cases: [(&[u8], _, _); 5] = [
+fn invalid_text_is_refused_with_its_line() {
+    let cases: [(&[u8], _, _); 7] = [
+        (b"o\0n\0e\0", "UTF-8", 1),
+        (b"\0o\0n\0e", "UTF-8", 1),
         (b"one\r\ncaf\xe9", "UTF-8", 2),
         (b"a stray\0zero", "UTF-8", 1),
         (b"\xff\xfea\0\n\0b", "UTF-16LE", 2),
@@ -46,28 +47,13 @@ async fn a_plugin_reads_the_same_however_its_files_were_saved() {
         ("p/SKILL.md", &definition("s")),
         ("p/agents/a.md", &definition("a")),
     ];
-    let site = Site::new(&files);
-    let clean = site.plugin().await.library;
+    let fixture = Fixture::new(&files);
+    let clean = fixture.plugin().await.library;
     assert_eq!((clean.skills.len(), clean.profiles.len()), (1, 1));
     for (path, text) in files {
         for bytes in as_saved(text) {
-            site.write(path, &bytes);
-            assert_eq!(site.plugin().await.library, clean, "{path}: {bytes:?}");
+            fixture.write(path, &bytes);
+            assert_eq!(fixture.plugin().await.library, clean, "{path}: {bytes:?}");
         }
-    }
-}
-
-#[tokio::test]
-async fn what_a_word_processor_or_a_web_page_leaves_in_a_manifest_is_named() {
-    for (text, cause) in [
-        ("{\n“name”: “p”}", "curly quotes"),
-        ("{\n\u{a0}\"name\": \"p\"}", "no-break or invisible space"),
-        ("\n```json\n{\"name\": \"p\"}\n```", "remove the ``` lines"),
-        ("{\n\"skills\": \"C:\\skills\"}", r"write each \ of a path"),
-        ("{\n\"name\": \"“p”\u{a0}\",}", "trailing comma; write one JSON object"),
-    ] {
-        let site = Site::new(&[(MANIFEST, text)]);
-        let (_, message) = site.refusal(site.read("p").await);
-        assert!(message.contains("line 2") && message.contains(cause), "{message}");
     }
 }

@@ -7,7 +7,7 @@ use onbook_actors::ports::{
     StoredLog,
 };
 
-use crate::{batch, catalog, full_batch, held, key, listed, records, tenant};
+use crate::{batch, catalog, full_batch, key, listed, records, stored_texts, tenant};
 
 macro_rules! on_every_store {
     ($(async fn $name:ident($store:pat, $other:pat) $body:block)*) => {$(
@@ -97,7 +97,7 @@ on_every_store! {
         }
         assert_eq!(records(&store, "a").await?, "1");
         assert_eq!(listed(&store, &tenant()).await, [""; 0]);
-        assert_eq!(held(&store, &tenant(), &["x"]).await, [""; 0]);
+        assert_eq!(stored_texts(&store, &tenant(), &["x"]).await, [""; 0]);
     }
 
     async fn a_newer_catalog_refuses_a_batch(store, other) {
@@ -121,7 +121,7 @@ on_every_store! {
         assert_eq!(store.claim(&key("a")).await, Err(Owned));
     }
 
-    async fn a_deleted_session_leaves_nothing_to_its_namesake(store, _) {
+    async fn a_new_session_inherits_nothing_from_a_deleted_one_with_its_id(store, _) {
         let old = store.create(&key("a"), full_batch(0, 1, "old")).await?;
         store.delete(&key("a")).await?;
         assert_eq!(records(&store, "a").await, Err(NotFound));
@@ -134,7 +134,7 @@ on_every_store! {
         assert_eq!(records(&store, "a").await?, "new");
     }
 
-    async fn a_text_goes_with_its_last_holder(store, _) {
+    async fn a_text_is_deleted_with_its_last_reference(store, _) {
         let all = ["catalog", "own", "shared"];
         let holding = |texts: &[&str], batch| Batch {
             texts: texts.iter().map(|&text| text.into()).collect(),
@@ -144,14 +144,14 @@ on_every_store! {
         let lease = store.create(&key("a"), holding(&all, batch(0, &["1"]))).await?;
         store.append(&key("a"), lease, holding(&["own", "own"], batch(1, &["2"]))).await?;
         store.create(&key("b"), holding(&["shared"], batch(0, &["1"]))).await?;
-        assert_eq!(held(&store, &tenant(), &all).await, all);
+        assert_eq!(stored_texts(&store, &tenant(), &all).await, all);
         store.delete(&key("a")).await?;
-        assert_eq!(held(&store, &tenant(), &all).await, ["catalog", "shared"]);
+        assert_eq!(stored_texts(&store, &tenant(), &all).await, ["catalog", "shared"]);
         store.delete(&key("b")).await?;
-        assert_eq!(held(&store, &tenant(), &all).await, ["catalog"]);
+        assert_eq!(stored_texts(&store, &tenant(), &all).await, ["catalog"]);
     }
 
-    async fn tenants_are_apart(store, _) {
+    async fn tenants_are_isolated(store, _) {
         let theirs = SessionKey { tenant: "acme".parse()?, ..key("a") };
         store.put_catalog(&tenant(), catalog(1, "ours"), vec![]).await?;
         let lease = store.create(&key("a"), full_batch(0, 1, "ours")).await?;
@@ -160,7 +160,7 @@ on_every_store! {
         store.create(&theirs, Batch { generation: Some(0), ..full_batch(0, 1, "theirs") }).await?;
         assert_eq!(store.append(&theirs, lease, batch(1, &["x"])).await, Err(Fenced));
         assert_eq!(listed(&store, &theirs.tenant).await, ["theirs"]);
-        assert_eq!(held(&store, &theirs.tenant, &["ours", "theirs"]).await, ["theirs"]);
+        assert_eq!(stored_texts(&store, &theirs.tenant, &["ours", "theirs"]).await, ["theirs"]);
         assert_eq!(store.catalog(&theirs.tenant, 0).await?, None);
         store.release(&theirs, lease).await?;
         store.delete(&theirs).await?;
@@ -208,7 +208,7 @@ on_every_store! {
             let put = other.put_catalog(&tenant(), catalog(generation, "x"), vec!["x".into()]).await;
             assert_eq!(put, Err(CatalogMoved));
         }
-        assert_eq!(held(&store, &tenant(), &["x"]).await, [""; 0]);
+        assert_eq!(stored_texts(&store, &tenant(), &["x"]).await, [""; 0]);
         other.put_catalog(&tenant(), catalog(2, "second"), vec![]).await?;
         assert_eq!(store.catalog(&tenant(), 1).await?, Some(catalog(2, "second")));
         assert_eq!(store.catalog(&tenant(), 2).await?, None);

@@ -1,9 +1,9 @@
 //! The stores, through their port.
 
-mod accounts;
 mod contract;
+mod maintenance;
 mod sqlite;
-mod upkeep;
+mod tenant_data;
 
 use onbook_actors::ports::{
     Batch, ListQuery, LogRange, SessionKey, Store, StoreResult, StoredCatalog, StoredListing,
@@ -46,7 +46,7 @@ async fn listed(store: &impl Store, tenant: &TenantId) -> Vec<String> {
 }
 
 /// Those of `texts` that the store has, sorted.
-async fn held(store: &impl Store, tenant: &TenantId, texts: &[&str]) -> Vec<String> {
+async fn stored_texts(store: &impl Store, tenant: &TenantId, texts: &[&str]) -> Vec<String> {
     let hashes = texts.iter().map(|&text| Text::from(text).hash()).collect();
     let found = store.texts(tenant, hashes).await.expect("texts");
     let mut found: Vec<_> = found.iter().map(Text::to_string).collect();

@@ -1,4 +1,4 @@
-//! What only a store in a file can meet: other files, other connections, crashes and damage.
+//! Cases that only a store in a file has: other files, other connections, crashes and damage.
 
 use std::{
     fs,
@@ -19,11 +19,11 @@ use onbook_protocol::{Error, ErrorCode, Result};
 use rusqlite::{Connection, config::DbConfig};
 use tempfile::TempDir;
 
-use crate::{batch, catalog, full_batch, held, key, listed, records, tenant};
+use crate::{batch, catalog, full_batch, key, listed, records, stored_texts, tenant};
 
-struct Home(TempDir);
+struct StoreFolder(TempDir);
 
-impl Home {
+impl StoreFolder {
     fn new() -> Self {
         Self(tempfile::tempdir().expect("a temporary folder"))
     }
@@ -76,39 +76,40 @@ fn names(folder: &Path) -> Vec<String> {
 
 #[tokio::test]
 async fn reopening_finds_everything_and_writes_nothing() -> Result<()> {
-    let home = Home::new();
-    let store = home.open()?;
+    let store_folder = StoreFolder::new();
+    let store = store_folder.open()?;
     store.create(&key("a"), full_batch(0, 1, "one")).await?;
     store.put_catalog(&tenant(), catalog(1, "plugins"), vec![]).await?;
     store.close().await;
-    assert_eq!(names(&home.path("db-owners")), [""; 0]);
+    assert_eq!(names(&store_folder.path("db-owners")), [""; 0]);
 
-    let before = home.bytes();
-    let store = home.open()?;
+    let before = store_folder.bytes();
+    let store = store_folder.open()?;
     assert_eq!(records(&store, "a").await?, "one");
     assert_eq!(listed(&store, &tenant()).await, ["one"]);
-    assert_eq!(held(&store, &tenant(), &["one"]).await, ["one"]);
+    assert_eq!(stored_texts(&store, &tenant(), &["one"]).await, ["one"]);
     assert_eq!(store.catalog(&tenant(), 0).await?, Some(catalog(1, "plugins")));
     drop(store);
-    assert!(home.bytes() == before && before[1].is_none());
+    assert!(store_folder.bytes() == before && before[1].is_none());
     Ok(())
 }
 
 #[tokio::test]
 async fn the_files_of_a_killed_owner_open_at_once() -> Result<()> {
-    let (home, copy) = (Home::new(), Home::new());
-    let store = home.open()?;
+    let store_folder = StoreFolder::new();
+    let copy = StoreFolder::new();
+    let store = store_folder.open()?;
     store.create(&key("a"), batch(0, &["1"])).await?;
-    let stale = format!("db-owners/{}", names(&home.path("db-owners")).concat());
+    let stale = format!("db-owners/{}", names(&store_folder.path("db-owners")).concat());
     fs::create_dir(copy.path("db-owners")).unwrap();
     fs::write(copy.path(&stale), "").unwrap();
     for name in ["db", "db-wal"] {
-        fs::copy(home.path(name), copy.path(name)).unwrap();
+        fs::copy(store_folder.path(name), copy.path(name)).unwrap();
     }
 
-    let heir = copy.open()?;
-    heir.claim(&key("a")).await?;
-    assert_eq!(records(&heir, "a").await?, "1");
+    let successor = copy.open()?;
+    successor.claim(&key("a")).await?;
+    assert_eq!(records(&successor, "a").await?, "1");
     assert!(!copy.path(&stale).exists());
     Ok(())
 }
@@ -116,12 +117,12 @@ async fn the_files_of_a_killed_owner_open_at_once() -> Result<()> {
 #[test]
 fn a_newer_store_is_refused_untouched() {
     for log_left_behind in [false, true] {
-        let home = Home::new();
-        drop(home.open().unwrap());
-        (home.sql("PRAGMA user_version = 2"))
+        let store_folder = StoreFolder::new();
+        drop(store_folder.open().unwrap());
+        (store_folder.sql("PRAGMA user_version = 2"))
             .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, log_left_behind)
             .unwrap();
-        let error = home.refusal();
+        let error = store_folder.refusal();
         assert_eq!(error.code(), ErrorCode::FormatTooNew);
         assert!(error.to_string().ends_with("reads up to 1: upgrade Onbook"), "{error}");
     }
@@ -129,10 +130,10 @@ fn a_newer_store_is_refused_untouched() {
 
 #[tokio::test]
 async fn a_store_that_is_upgraded_while_open_takes_no_more_writes() -> Result<()> {
-    let home = Home::new();
-    let store = home.open()?;
+    let store_folder = StoreFolder::new();
+    let store = store_folder.open()?;
     store.create(&key("a"), batch(0, &["1"])).await?;
-    home.sql("PRAGMA user_version = 2");
+    store_folder.sql("PRAGMA user_version = 2");
     let refusal = Unavailable("a newer Onbook has changed its format: upgrade Onbook".into());
     assert_eq!(store.delete(&key("a")).await, Err(refusal));
     Ok(())
@@ -140,12 +141,14 @@ async fn a_store_that_is_upgraded_while_open_takes_no_more_writes() -> Result<()
 
 #[test]
 fn a_foreign_file_is_refused_untouched() {
-    let (text, tables, marked) = (Home::new(), Home::new(), Home::new());
+    let text = StoreFolder::new();
+    let tables = StoreFolder::new();
+    let marked = StoreFolder::new();
     fs::write(text.path("db"), "my notes\n").unwrap();
     tables.sql("CREATE TABLE notes (body)");
     marked.sql("PRAGMA application_id = 7; PRAGMA user_version = 9");
-    for home in [text, tables, marked] {
-        let error = home.refusal();
+    for store_folder in [text, tables, marked] {
+        let error = store_folder.refusal();
         assert_eq!(error.code(), ErrorCode::InvalidInput);
         assert!(error.to_string().contains("db is not an Onbook store: move it"), "{error}");
     }
@@ -153,13 +156,13 @@ fn a_foreign_file_is_refused_untouched() {
 
 #[test]
 fn a_path_that_cannot_hold_a_store_says_what_to_do() {
-    let home = Home::new();
-    fs::write(home.path("file"), "").unwrap();
+    let store_folder = StoreFolder::new();
+    fs::write(store_folder.path("file"), "").unwrap();
     for (path, code, advice) in [
         ("file/db", ErrorCode::StoreUnavailable, "or choose another path"),
         ("", ErrorCode::InvalidInput, "give the store a file's path"),
     ] {
-        let error = Sqlite::open(home.path(path)).unwrap_err();
+        let error = Sqlite::open(store_folder.path(path)).unwrap_err();
         assert_eq!(error.code(), code);
         assert!(error.to_string().ends_with(advice), "{error}");
     }
@@ -170,11 +173,11 @@ fn a_path_that_cannot_hold_a_store_says_what_to_do() {
 async fn new_files_and_folders_are_private() -> Result<()> {
     use std::os::unix::fs::PermissionsExt;
 
-    let home = Home::new();
-    let store = Sqlite::open(home.path("a/b/db"))?;
+    let store_folder = StoreFolder::new();
+    let store = Sqlite::open(store_folder.path("a/b/db"))?;
     store.create(&key("a"), batch(0, &["1"])).await?;
     let modes = ["a", "a/b", "a/b/db-owners", "a/b/db", "a/b/db-wal"]
-        .map(|name| fs::metadata(home.path(name)).unwrap().permissions().mode() & 0o777);
+        .map(|name| fs::metadata(store_folder.path(name)).unwrap().permissions().mode() & 0o777);
     assert_eq!(modes, [0o700, 0o700, 0o700, 0o600, 0o600]);
     Ok(())
 }
@@ -182,12 +185,13 @@ async fn new_files_and_folders_are_private() -> Result<()> {
 #[test]
 fn first_starts_at_the_same_moment_all_succeed() {
     for _ in 0..10 {
-        let (home, start) = (Home::new(), Barrier::new(4));
+        let store_folder = StoreFolder::new();
+        let start = Barrier::new(4);
         thread::scope(|scope| {
             for _ in 0..4 {
                 scope.spawn(|| {
                     start.wait();
-                    home.open().unwrap();
+                    store_folder.open().unwrap();
                 });
             }
         });
@@ -196,21 +200,25 @@ fn first_starts_at_the_same_moment_all_succeed() {
 
 #[tokio::test]
 async fn a_held_write_lock_delays_writes_and_loses_none() -> Result<()> {
-    let home = Home::new();
-    let store = home.open()?;
+    let store_folder = StoreFolder::new();
+    let store = store_folder.open()?;
     let keys: Vec<_> = (0..200).map(|n| key(&format!("s{n}"))).collect();
     let writes = join_all(keys.iter().map(|key| store.create(key, full_batch(0, 1, "same"))));
-    assert!(home.in_one_group(&store, writes).await.iter().all(Result::is_ok));
+    assert!(store_folder.in_one_group(&store, writes).await.iter().all(Result::is_ok));
     let counts = "SELECT (SELECT count(*) FROM records), (SELECT count(*) FROM texts)";
-    let counts: (u32, u32) = home.sql("").query_row(counts, [], |row| row.try_into()).unwrap();
+    let counts: (u32, u32) =
+        store_folder.sql("").query_row(counts, [], |row| row.try_into()).unwrap();
     assert_eq!(counts, (200, 1));
     Ok(())
 }
 
 #[tokio::test]
 async fn writes_in_a_group_see_each_other_and_are_refused_alone() -> Result<()> {
-    let home = Home::new();
-    let (store, a, b, tenant) = (home.open()?, key("a"), key("b"), tenant());
+    let store_folder = StoreFolder::new();
+    let store = store_folder.open()?;
+    let a = key("a");
+    let b = key("b");
+    let tenant = tenant();
     let lease = store.create(&a, batch(0, &["1"])).await?;
     let first_generation = |batch| Batch { generation: Some(0), ..batch };
     let writes = join_all([
@@ -222,60 +230,61 @@ async fn writes_in_a_group_see_each_other_and_are_refused_alone() -> Result<()> 
         store.delete(&b),
         store.append(&a, lease, full_batch(2, 1, "3")),
     ]);
-    let results = home.in_one_group(&store, writes).await;
+    let results = store_folder.in_one_group(&store, writes).await;
     assert_eq!(results, [Ok(()), Err(Fenced), Ok(()), Err(CatalogMoved), Ok(()), Ok(()), Ok(())]);
     assert_eq!(records(&store, "a").await?, "1 2 3");
-    assert_eq!(held(&store, &tenant, &["3"]).await, ["3"]);
+    assert_eq!(stored_texts(&store, &tenant, &["3"]).await, ["3"]);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_write_that_fails_halfway_leaves_nothing_and_spares_its_group() -> Result<()> {
-    let home = Home::new();
-    let (store, keys) = (home.open()?, ["a", "b", "c"].map(key));
+    let store_folder = StoreFolder::new();
+    let store = store_folder.open()?;
+    let keys = ["a", "b", "c"].map(key);
     let mut leases = Vec::new();
     for key in &keys {
         leases.push(store.create(key, batch(0, &["1"])).await?);
     }
-    home.sql(
+    store_folder.sql(
         "CREATE TRIGGER trap AFTER INSERT ON records
          WHEN new.seq = 3 AND new.slot = (SELECT slot FROM sessions WHERE id = 'b')
          BEGIN SELECT raise(ABORT, 'no'); END",
     );
     let append = |n: usize| store.append(&keys[n], leases[n], batch(1, &["2", "3"]));
-    let results = home.in_one_group(&store, join_all([0, 1, 2].map(append))).await;
+    let results = store_folder.in_one_group(&store, join_all([0, 1, 2].map(append))).await;
     assert!(matches!(results[..], [Ok(()), Err(Unavailable(_)), Ok(())]), "{results:?}");
     for (id, expected) in [("a", "1 2 3"), ("b", "1"), ("c", "1 2 3")] {
         assert_eq!(records(&store, id).await?, expected);
     }
 
-    home.sql("DROP TRIGGER trap");
+    store_folder.sql("DROP TRIGGER trap");
     Ok(append(1).await?)
 }
 
 #[tokio::test]
 async fn a_failed_commit_is_uncertain_and_the_store_recovers() -> Result<()> {
-    let home = Home::new();
-    let store = home.open()?;
+    let store_folder = StoreFolder::new();
+    let store = store_folder.open()?;
     // A deferred constraint fails at the commit itself.
-    home.sql(
+    store_folder.sql(
         "CREATE TABLE trap (slot REFERENCES sessions DEFERRABLE INITIALLY DEFERRED);
          CREATE TRIGGER spring AFTER INSERT ON records BEGIN INSERT INTO trap VALUES (-1); END",
     );
     let result = store.create(&key("a"), batch(0, &["x"])).await;
     assert!(matches!(result, Err(Uncertain(_))), "{result:?}");
-    home.sql("DROP TRIGGER spring");
+    store_folder.sql("DROP TRIGGER spring");
     store.create(&key("a"), batch(0, &["1"])).await?;
     assert_eq!(records(&store, "a").await?, "1");
     Ok(())
 }
 
 #[tokio::test]
-async fn a_damaged_log_is_never_passed_off_as_shorter() -> Result<()> {
-    let home = Home::new();
-    let store = home.open()?;
+async fn a_damaged_log_is_never_reported_as_shorter() -> Result<()> {
+    let store_folder = StoreFolder::new();
+    let store = store_folder.open()?;
     store.create(&key("a"), batch(0, &["1", "2", "3", "4"])).await?;
-    home.sql(
+    store_folder.sql(
         "DELETE FROM records WHERE seq IN (1, 4); UPDATE records SET body = x'ff' WHERE seq = 2",
     );
     let records = vec![(2, String::new()), (3, "3".into())];
@@ -288,14 +297,14 @@ async fn a_damaged_log_is_never_passed_off_as_shorter() -> Result<()> {
 
 #[tokio::test]
 async fn deleted_text_is_gone_from_the_file() -> Result<()> {
-    let home = Home::new();
+    let store_folder = StoreFolder::new();
     let mentions = || {
-        let bytes = home.bytes().into_iter().flatten().flatten().collect::<Vec<_>>();
+        let bytes = store_folder.bytes().into_iter().flatten().flatten().collect::<Vec<_>>();
         String::from_utf8_lossy(&bytes).contains("a secret")
     };
-    home.open()?.create(&key("a"), full_batch(0, 1, &"a secret ".repeat(2000))).await?;
+    store_folder.open()?.create(&key("a"), full_batch(0, 1, &"a secret ".repeat(2000))).await?;
     assert!(mentions());
-    home.open()?.delete(&key("a")).await?;
+    store_folder.open()?.delete(&key("a")).await?;
     assert!(!mentions());
     Ok(())
 }

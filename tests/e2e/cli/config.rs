@@ -61,10 +61,10 @@ async fn a_wrong_value_gets_one_message() {
     let onbook = Program::new().await;
     for (file, words) in [
         ("\nmodel = ", "line 2"),
-        ("model\u{a0}= 'echo'", "no-break or invisible space"),
-        ("model = “echo”", "curly quotes"),
-        (r#"tenants.a.workspace = "C:\Users\me""#, r"write each \ of a path as \\"),
-        ("```toml\nmodel = 'echo'\n```", "remove the ``` lines"),
+        ("model\u{a0}= 'echo'", "line 1"),
+        ("model = “echo”", "line 1"),
+        (r#"tenants.a.workspace = "C:\Users\me""#, "line 1"),
+        ("```toml\nmodel = 'echo'\n```", "line 1"),
         ("\ncontext_window = 0", "line 2"),
         ("\nidle_unload_ms = -1", "line 2"),
         ("\n[tenants.'../up']", "not a valid tenant id"),

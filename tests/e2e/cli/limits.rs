@@ -95,8 +95,9 @@ async fn a_file_within_its_limit_cannot_multiply_itself() {
 
     let check = onbook.run("plugin check --json").arg(onbook.files.path("p"));
     let summary = capped(check).await.json();
-    assert_eq!((&summary["skills"], &summary["hookEvents"]), (&json!(["s"]), &json!([])));
-    assert_eq!(summary["diagnostics"][0]["code"], "hook-invalid");
+    assert_eq!((&summary["skills"], &summary["hookEvents"]), (&json!([]), &json!([])));
+    assert_eq!(summary["diagnostics"][0]["code"], "front-matter-invalid");
+    assert_eq!(summary["diagnostics"][1]["code"], "hook-invalid");
 }
 
 #[tokio::test]

@@ -67,7 +67,7 @@ async fn a_refused_change_changes_nothing() {
     onbook.files.write("plugins/p/kimi.plugin.json", "{");
     let before = onbook.stored().await;
     for (command, words) in [
-        ("install ../plugins/p", "kimi.plugin.json, line 1"),
+        ("install ../plugins/p", "kimi.plugin.json is not a valid JSON object"),
         ("install .", "kimi.plugin.json"),
         ("enable nope", "no plugin \"nope\""),
         ("disable nope", "no plugin \"nope\""),

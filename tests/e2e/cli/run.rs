@@ -94,7 +94,7 @@ async fn bad_input_gets_one_message_and_changes_nothing() {
     onbook.mock.script([Reply::error(401, "wrong key")]);
     onbook.mocked("run hi").env("OPENAI_API_KEY", "wrong").await.refused("401");
     for (options, words) in [
-        ("--plugin ../plugins/broken", "kimi.plugin.json, line 2"),
+        ("--plugin ../plugins/broken", "JSON object: expected value at line 2"),
         ("--plugin ../plugins/good --session nope", "no such session; list the sessions"),
         ("--plugin ../plugins/good --mode nope", "no mode \"nope\": use default, plan"),
         (&format!("--session {id} --mode nope"), "no mode \"nope\""),

@@ -14,10 +14,10 @@ async fn a_hook_that_fails_blocks_nothing_and_a_warning_says_why() {
         ("PreToolUse", "echo oops >&2; exit 1", "exit code 1: oops"),
         ("PreToolUse", "kill -9 $$", "signal: 9"),
         ("PreToolUse", "./missing", "exit code 127"),
-        ("PreToolUse", "echo '{\"decision\":'", "its output is broken JSON"),
+        ("PreToolUse", "echo '{\"decision\":'", "its output is invalid JSON"),
         ("PreToolUse", "yes", "it wrote over 4 MiB"),
         ("PreToolUse", "yes >&2", "it wrote over 4 MiB"),
-        ("PreToolUse (", REFUSE, "its matcher \"(\" is no regular expression"),
+        ("PreToolUse (", REFUSE, "its matcher \"(\" is not a regular expression"),
     ] {
         let stage = Stage::new("claude", &[(when, command)]).await;
         let warnings = stage.play([write("a")]).await.warnings;

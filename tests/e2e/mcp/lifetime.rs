@@ -71,7 +71,10 @@ async fn a_failed_start_is_explained_once_and_tried_again_while_nobody_waits() {
     let (world, shop, session) =
         start_with(|shop| shop.stdio().env("TOKEN", "s3cr3t-token").start_timeout(patient)).await;
     shop.set_mood(Mood::Broken);
-    let why = format!("it ended with exit code 3; its last words were: {:0987}.bad [hidden]", 0);
+    let why = format!(
+        "it ended with exit code 3; its standard error ended with: {:0987}.bad [hidden]",
+        0
+    );
     assert_eq!(failures(&session).await, [why]);
 
     // The second start hangs, and neither holds a request up nor is joined by a third.

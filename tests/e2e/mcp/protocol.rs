@@ -14,7 +14,7 @@ async fn a_server_that_has_only_the_newer_handshake_is_served() {
         assert_eq!(world.work(&session, "dawdle").await.text, "later");
         let endless = json!({ "resultType": "input_required", "requestState": "again" });
         let end = world.work(&session, &endless.to_string()).await;
-        assert_eq!(end.text, failed("it put off its answer 16 times"));
+        assert_eq!(end.text, failed("it deferred its answer 16 times"));
         let asking = json!({
             "resultType": "input_required", "inputRequests": { "a": { "method": "roots/list" } },
         });

@@ -94,7 +94,7 @@ async fn a_damaged_archive_is_refused_whatever_it_claims() {
         (claiming(8, 0x0008_0001), r#"entry "big" is encrypted"#),
         (claiming(8, 0x000c_0000), r#"entry "big" is not deflated"#),
         (whole[..whole.len() / 2].to_vec(), "p.zip: it is not a whole zip file"),
-        (zip(&[(MANIFEST, FILE, "{")]), "p.zip/kimi.plugin.json, line 1"),
+        (zip(&[(MANIFEST, FILE, "{")]), "p.zip/kimi.plugin.json is not a valid JSON object"),
     ] {
         world.refuses(world.files.write("p.zip", bytes), PluginInvalid, words).await;
     }

@@ -75,7 +75,7 @@ async fn saves_reach_a_session_in_another_process_and_a_broken_one_does_not() {
     told("SECOND").await;
 
     for (name, broken, words) in [
-        (MANIFEST, "{", "kimi.plugin.json, line 1"),
+        (MANIFEST, "{", "kimi.plugin.json is not a valid JSON object"),
         (MANIFEST, r#"{"name": "ki"}"#, "now holds ki"),
         ("skills/release-notes/SKILL.md", "---\nname: [", "SKILL.md"),
     ] {

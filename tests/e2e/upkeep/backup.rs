@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use onbook_adapters::backup::{Original, back_up};
+use onbook_adapters::backup::{BackupSource, back_up};
 use serde_json::json;
 
 use super::{names, tree};
@@ -149,7 +149,7 @@ async fn what_changes_in_the_middle_of_a_backup_leaves_it_as_of_one_moment() {
             assert!(install.command.as_std_mut().output().unwrap().status.success());
         }
     };
-    let original = Original { home: &home, store: &store, files: &[], with_workspaces: true };
+    let original = BackupSource { home: &home, store: &store, files: &[], with_workspaces: true };
     assert_eq!(back_up(&original, &to, &update).unwrap().warnings, [""; 0]);
     assert_eq!(pending.into_inner(), []);
 

@@ -37,7 +37,7 @@ const MANIFESTS: [&str; 4] = [
 
 const DEFINITIONS: [&str; 4] = [
     "---\nname: a\ndescription: About a\ntools: [read, 'Bash(git add:*)']\nmodel: inherit\n---\nBody\n",
-    "\n--- \nDescription: Use when: it fails\n  twice\n# note\ndisallowed_tools:\n\t- mcp_s_t\n---\n---",
+    "\n--- \nDescription: Use when: it fails\n  twice\n# note\ndisallowed_tools:\n  - mcp_s_t\n---\n---",
     "---\nname: &n \"a b\"\ndescription: >\n  Folded\nwhen_to_use: *n\nargument-hint: [file]\n\
      arguments: [{name: x}, y]\nuser-invocable: no\ndisable-model-invocation: true\n---\n!`ls` $x",
     "---\n{description: !!str 1.10, tools: 'read, grep', has-sub-skill: on, <<: {type: flow}}\n---",
@@ -98,14 +98,14 @@ pub fn front_matter() -> Fuzzer {
             assert!(text.trim_end().ends_with(template) || template == "${base_prompt}");
         }
 
-        // In quotes, the input is only a value, whether or not the rest is YAML.
+        // In quotes, the input is only a value, whether or not the rest needs quotes added.
         let description = format!("<{}>", String::from_utf8_lossy(input));
         let escape = |c: char| match c {
             ' '..='~' if c != '"' && c != '\\' => c.to_string(),
             _ => format!("\\U{:08x}", u32::from(c)),
         };
         let quoted: String = description.chars().map(escape).collect();
-        let rest = ["", "not: quite: YAML\n"][input.len() % 2];
+        let rest = ["", "argument-hint: [a] [b]\n"][input.len() % 2];
         let text = format!("---\ndescription: \"{quoted}\"\n{rest}tools: read\n---");
         let profile = library(text.as_bytes()).profiles.remove(0);
         assert_eq!((profile.description, profile.tools), (description, Some(vec!["read".into()])));

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use onbook_actors::ports::{Delta, ModelError};
-use onbook_adapters::streams::{Chunks, Decoder, Endpoint, Events, Fault, Flow, Frames};
+use onbook_adapters::streams::{
+    ChatDecoder, Endpoint, FrameDecoder, MessagesDecoder, ProviderError, SseParser, StreamProgress,
+};
 use serde_json::{Value, json};
 
 use super::Fuzzer;
@@ -66,16 +68,16 @@ pub fn sse() -> Fuzzer {
 
 pub fn openai() -> Fuzzer {
     let text = |text| json!({"choices": [{"delta": {"content": text}}]});
-    Fuzzer::new(OPENAI, answers::<Chunks>(text))
+    Fuzzer::new(OPENAI, answers::<ChatDecoder>(text))
 }
 
 pub fn anthropic() -> Fuzzer {
     let text = |text| json!({"type": "content_block_delta", "delta": {"text": text}});
-    Fuzzer::new(ANTHROPIC, answers::<Events>(text))
+    Fuzzer::new(ANTHROPIC, answers::<MessagesDecoder>(text))
 }
 
 /// Each line of an input is the data of one frame.
-fn answers<D: Decoder + Default>(say: fn(String) -> Value) -> impl Fn(&[u8]) -> bool {
+fn answers<D: FrameDecoder + Default>(say: fn(String) -> Value) -> impl Fn(&[u8]) -> bool {
     let mut endpoint = Endpoint::new("http://127.0.0.1/v1", "answer", "KEY");
     endpoint.set_key(KEY);
     move |input| {
@@ -113,7 +115,7 @@ fn answers<D: Decoder + Default>(say: fn(String) -> Value) -> impl Fn(&[u8]) -> 
     }
 }
 
-fn decode<D: Decoder + Default>(
+fn decode<D: FrameDecoder + Default>(
     chunks: &[&[u8]],
     endpoint: &Endpoint,
 ) -> (Vec<Delta>, Option<ModelError>) {
@@ -126,7 +128,7 @@ fn split(chunks: &[&[u8]]) -> (Vec<Vec<u8>>, bool) {
     let mut frames = Vec::new();
     let fault = feed(chunks, |data| {
         frames.push(data.to_vec());
-        Ok(Flow::More)
+        Ok(StreamProgress::More)
     });
     (frames, fault.is_some())
 }
@@ -155,10 +157,13 @@ fn split_plainly(input: &[u8]) -> (Vec<Vec<u8>>, bool) {
     (frames, false)
 }
 
-fn feed(chunks: &[&[u8]], mut frame: impl FnMut(&[u8]) -> Result<Flow, Fault>) -> Option<Fault> {
-    let mut frames = Frames::default();
+fn feed(
+    chunks: &[&[u8]],
+    mut frame: impl FnMut(&[u8]) -> Result<StreamProgress, ProviderError>,
+) -> Option<ProviderError> {
+    let mut frames = SseParser::default();
     let mut flows = chunks.iter().map(|chunk| frames.feed(chunk, &mut frame));
-    flows.find(|flow| !matches!(flow, Ok(Flow::More)))?.err()
+    flows.find(|flow| !matches!(flow, Ok(StreamProgress::More)))?.err()
 }
 
 /// Chunks of up to `longest` bytes, some of them empty.

@@ -6,49 +6,67 @@ use onbook_protocol::{StopReason, Usage};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value};
 
-use super::{REDACTED, SIGNED};
-use crate::model::http::{Decoder, FRAME_BYTES, Fault, Flow, Word, said};
+use super::seal::ThinkingSeal;
+use crate::model::http::{
+    FrameDecoder, Keyword, MAX_FRAME_BYTES, ProviderError, StreamProgress, non_empty,
+};
 
+/// Decodes the events of one Messages API response.
 #[derive(Default)]
-pub struct Events {
-    counts: Counts,
+pub struct MessagesDecoder {
+    counts: MessagesUsage,
     /// The index of each call's block. A server may leave it out, or give every block the same.
     calls: Vec<usize>,
-    /// What the open block gives when it ends: its seal, or arguments that came with its start.
-    closing: Option<Delta>,
-    /// The open block is the server's own business, though it may stream arguments as a call does.
-    is_foreign: bool,
-    spoke: bool,
+    deferred: Option<DeferredDelta>,
+    /// Whether the open block is of an unknown kind, such as a tool that the server runs itself.
+    /// Such a block is skipped, though it may stream arguments as a call does.
+    is_unknown_block: bool,
+    /// Whether any text or tool call has been emitted.
+    has_output: bool,
     stopped: bool,
 }
 
-impl Decoder for Events {
-    fn decode(&mut self, data: &[u8], mut emit: impl FnMut(Delta)) -> Result<Flow, Fault> {
+/// What the open block emits when it ends.
+enum DeferredDelta {
+    /// The seal of a thinking block, with its signature so far.
+    Seal { signature: String },
+    /// Arguments that came with the start of a call. Streamed arguments replace them.
+    Arguments { index: usize, json: String },
+}
+
+impl FrameDecoder for MessagesDecoder {
+    fn decode(
+        &mut self,
+        data: &[u8],
+        mut emit: impl FnMut(Delta),
+    ) -> Result<StreamProgress, ProviderError> {
         if !data.starts_with(b"{") {
-            return Ok(Flow::More);
+            return Ok(StreamProgress::More);
         }
-        let event: Event = serde_json::from_slice(data).map_err(Fault::Unreadable)?;
-        let kind = Word::or_empty(&event.r#type);
+        let event: MessagesEvent =
+            serde_json::from_slice(data).map_err(ProviderError::Unreadable)?;
+        let kind = Keyword::or_empty(&event.r#type);
         if kind == "error" || event.error.is_some() {
-            return Err(Fault::Reported(data.to_vec()));
+            return Err(ProviderError::Reported(data.to_vec()));
         }
         if let Some(counts) = event.usage.or_else(|| event.message?.usage) {
-            self.count(counts, &mut emit);
+            self.update_usage(counts, &mut emit);
         }
         let index = event.index.unwrap_or_default();
-        let piece = event.content_block.or(event.delta).unwrap_or_default();
+        let payload = event.content_block.or(event.delta).unwrap_or_default();
         match kind {
-            "content_block_start" => self.start(index, piece, emit)?,
-            "content_block_delta" => self.add(index, piece, emit)?,
-            "content_block_stop" => self.close(emit),
-            "message_delta" => match Word::or_empty(&piece.stop_reason) {
+            "content_block_start" => self.start_block(index, payload, emit)?,
+            "content_block_delta" => self.extend_block(index, payload, emit)?,
+            "content_block_stop" => self.end_block(emit),
+            "message_delta" => match Keyword::or_empty(&payload.stop_reason) {
                 "" => {}
                 "max_tokens" | "model_context_window_exceeded" => {
                     self.stop(StopReason::MaxTokens, emit);
                 }
                 "refusal" => {
-                    if let Some(why) = piece.stop_details.and_then(|it| said(it.explanation)) {
-                        emit(Delta::Text(if self.spoke { format!("\n\n{why}") } else { why }));
+                    if let Some(why) = payload.stop_details.and_then(|it| non_empty(it.explanation))
+                    {
+                        emit(Delta::Text(if self.has_output { format!("\n\n{why}") } else { why }));
                     }
                     self.stop(StopReason::Refusal, emit);
                 }
@@ -56,102 +74,115 @@ impl Decoder for Events {
             },
             "message_stop" => {
                 // Some servers never give a reason.
-                if self.spoke {
+                if self.has_output {
                     self.stop(StopReason::EndTurn, emit);
                 }
-                return Ok(Flow::Done);
+                return Ok(StreamProgress::Done);
             }
             _ => {}
         }
-        Ok(Flow::More)
+        Ok(StreamProgress::More)
     }
 }
 
-impl Events {
-    fn start(
+impl MessagesDecoder {
+    fn start_block(
         &mut self,
         index: usize,
-        mut block: Piece<'_>,
+        mut block: EventPayload<'_>,
         mut emit: impl FnMut(Delta),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ProviderError> {
         // Some servers end their blocks only when the message ends.
-        self.close(&mut emit);
-        self.is_foreign = false;
-        match Word::or_empty(&block.r#type) {
+        self.end_block(&mut emit);
+        self.is_unknown_block = false;
+        match Keyword::or_empty(&block.r#type) {
             "text" => {}
-            "thinking" => self.closing = Some(Delta::Seal(SIGNED.into())),
+            "thinking" => self.deferred = Some(DeferredDelta::Seal { signature: String::new() }),
             "redacted_thinking" => {
-                emit(Delta::Seal(format!("{REDACTED}{}", block.data.take().unwrap_or_default())));
+                let data = block.data.take().unwrap_or_default();
+                emit(Delta::Seal(ThinkingSeal::Redacted { data: &data }.to_stored()));
             }
             "tool_use" => {
-                self.spoke = true;
+                self.has_output = true;
                 let name = block.name.take().unwrap_or_default();
                 self.calls.push(index);
-                let index = self.call(index);
+                let index = self.call_index(index);
                 emit(Delta::Call { index, name, arguments: String::new() });
                 let input = block.input.take().filter(|input| !input.is_empty());
-                self.closing = input.map(|input| more(index, Value::from(input).to_string()));
+                let json = input.map(|input| Value::from(input).to_string());
+                self.deferred = json.map(|json| DeferredDelta::Arguments { index, json });
             }
-            _ => self.is_foreign = true,
+            _ => self.is_unknown_block = true,
         }
-        self.add(index, block, emit)
+        self.extend_block(index, block, emit)
     }
 
-    fn add(
+    fn extend_block(
         &mut self,
         index: usize,
-        piece: Piece<'_>,
+        payload: EventPayload<'_>,
         mut emit: impl FnMut(Delta),
-    ) -> Result<(), Fault> {
-        if self.is_foreign {
+    ) -> Result<(), ProviderError> {
+        if self.is_unknown_block {
             return Ok(());
         }
-        if let Some(thinking) = said(piece.thinking) {
+        if let Some(thinking) = non_empty(payload.thinking) {
             emit(Delta::Reasoning(thinking));
         }
-        if let (Some(signature), Some(Delta::Seal(seal))) = (piece.signature, &mut self.closing) {
-            seal.push_str(&signature);
-            if seal.len() > FRAME_BYTES {
-                return Err(Fault::FrameTooLarge(FRAME_BYTES));
+        if let Some(fragment) = payload.signature
+            && let Some(DeferredDelta::Seal { signature }) = &mut self.deferred
+        {
+            signature.push_str(&fragment);
+            if signature.len() > MAX_FRAME_BYTES {
+                return Err(ProviderError::FrameTooLarge(MAX_FRAME_BYTES));
             }
         }
-        if let Some(text) = said(piece.text) {
-            self.spoke = true;
+        if let Some(text) = non_empty(payload.text) {
+            self.has_output = true;
             emit(Delta::Text(text));
         }
-        if let Some(arguments) = said(piece.partial_json) {
-            self.closing.take_if(|closing| matches!(closing, Delta::Call { .. }));
-            emit(more(self.call(index), arguments));
+        if let Some(arguments) = non_empty(payload.partial_json) {
+            if matches!(self.deferred, Some(DeferredDelta::Arguments { .. })) {
+                self.deferred = None;
+            }
+            emit(arguments_delta(self.call_index(index), arguments));
         }
         Ok(())
     }
 
     /// The number of the latest call in the block at `index`.
-    fn call(&mut self, index: usize) -> usize {
+    fn call_index(&mut self, index: usize) -> usize {
         self.calls.iter().rposition(|known| *known == index).unwrap_or_else(|| {
             self.calls.push(index);
             self.calls.len() - 1
         })
     }
 
-    fn close(&mut self, emit: impl FnMut(Delta)) {
-        self.closing.take().into_iter().for_each(emit);
+    fn end_block(&mut self, mut emit: impl FnMut(Delta)) {
+        match self.deferred.take() {
+            Some(DeferredDelta::Seal { signature }) => {
+                emit(Delta::Seal(ThinkingSeal::Signed { signature: &signature }.to_stored()))
+            }
+            Some(DeferredDelta::Arguments { index, json }) => emit(arguments_delta(index, json)),
+            None => {}
+        }
     }
 
     fn stop(&mut self, reason: StopReason, mut emit: impl FnMut(Delta)) {
-        self.close(&mut emit);
-        if !std::mem::replace(&mut self.stopped, true) {
+        self.end_block(&mut emit);
+        if !self.stopped {
+            self.stopped = true;
             emit(Delta::Stop(reason));
         }
     }
 
-    /// Counts are totals so far, and each event may give any of them.
-    fn count(&mut self, new: Counts, mut emit: impl FnMut(Delta)) {
+    /// Updates the usage. The counts are running totals, and each event may give any of them.
+    fn update_usage(&mut self, new: MessagesUsage, mut emit: impl FnMut(Delta)) {
         let old = self.counts;
-        self.counts = Counts {
-            fresh: new.fresh.or(old.fresh),
-            written: new.written.or(old.written),
-            read: new.read.or(old.read),
+        self.counts = MessagesUsage {
+            uncached_input: new.uncached_input.or(old.uncached_input),
+            cache_write: new.cache_write.or(old.cache_write),
+            cache_read: new.cache_read.or(old.cache_read),
             output: new.output.or(old.output),
         };
         if self.counts.usage() != old.usage() {
@@ -160,34 +191,35 @@ impl Events {
     }
 }
 
-fn more(index: usize, arguments: String) -> Delta {
+fn arguments_delta(index: usize, arguments: String) -> Delta {
     Delta::Call { index, name: String::new(), arguments }
 }
 
 #[derive(Deserialize)]
-struct Event<'a> {
+struct MessagesEvent<'a> {
     #[serde(borrow)]
-    r#type: Option<Word<'a>>,
+    r#type: Option<Keyword<'a>>,
     index: Option<usize>,
     #[serde(borrow)]
-    content_block: Option<Piece<'a>>,
+    content_block: Option<EventPayload<'a>>,
     #[serde(borrow)]
-    delta: Option<Piece<'a>>,
-    message: Option<Start>,
-    usage: Option<Counts>,
+    delta: Option<EventPayload<'a>>,
+    message: Option<MessageStart>,
+    usage: Option<MessagesUsage>,
     error: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
-struct Start {
-    usage: Option<Counts>,
+struct MessageStart {
+    usage: Option<MessagesUsage>,
 }
 
-/// The start of a block, more of one, or more of the message.
+/// The `content_block` or `delta` of an event: the start of a block, or an update to a block or to
+/// the message.
 #[derive(Default, Deserialize)]
-struct Piece<'a> {
+struct EventPayload<'a> {
     #[serde(borrow)]
-    r#type: Option<Word<'a>>,
+    r#type: Option<Keyword<'a>>,
     text: Option<String>,
     thinking: Option<String>,
     signature: Option<String>,
@@ -196,7 +228,7 @@ struct Piece<'a> {
     input: Option<Map<String, Value>>,
     partial_json: Option<String>,
     #[serde(borrow)]
-    stop_reason: Option<Word<'a>>,
+    stop_reason: Option<Keyword<'a>>,
     stop_details: Option<StopDetails>,
 }
 
@@ -206,21 +238,22 @@ struct StopDetails {
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
-struct Counts {
+struct MessagesUsage {
     #[serde(rename = "input_tokens")]
-    fresh: Option<u64>,
+    uncached_input: Option<u64>,
     #[serde(rename = "cache_creation_input_tokens")]
-    written: Option<u64>,
+    cache_write: Option<u64>,
     #[serde(rename = "cache_read_input_tokens")]
-    read: Option<u64>,
+    cache_read: Option<u64>,
     #[serde(rename = "output_tokens")]
     output: Option<u64>,
 }
 
-impl Counts {
+impl MessagesUsage {
     fn usage(self) -> Usage {
-        let input = [self.fresh, self.written, self.read].into_iter().flatten();
-        let (cached, output) = (self.read.unwrap_or(0), self.output.unwrap_or(0));
+        let input = [self.uncached_input, self.cache_write, self.cache_read].into_iter().flatten();
+        let cached = self.cache_read.unwrap_or(0);
+        let output = self.output.unwrap_or(0);
         Usage::new(input.fold(0, u64::saturating_add), cached, output)
     }
 }

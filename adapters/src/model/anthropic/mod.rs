@@ -2,26 +2,23 @@
 
 mod body;
 pub(super) mod frames;
+mod seal;
 
 use std::sync::Arc;
 
 use onbook_actors::ports::{DeltaStream, Model, Request};
 use onbook_protocol::{Result, Text};
 use reqwest::header::{HeaderName, HeaderValue};
-use serde::Deserialize;
 
+pub(super) use self::body::encode;
 use super::{
     http::{self, Endpoint},
-    recipe::Recipe,
+    recipe::{MessagesRecipe, Recipe},
+    thinking::Thinking,
 };
 
-pub(super) const ENCODER: &str = "messages1";
-
-/// The API demands a cap. Every current model allows this one.
+/// The API requires a cap on output tokens. Every current model allows this one.
 const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
-/// A seal is one of these, for the kind of block, and then what the server gave.
-const SIGNED: &str = "signed:";
-const REDACTED: &str = "redacted:";
 
 /// A model behind the Messages API: Anthropic's own, or that of a compatible server.
 ///
@@ -35,18 +32,6 @@ pub struct Anthropic {
     max_output_tokens: u64,
     thinking: Option<Thinking>,
     endpoint: Arc<Endpoint>,
-}
-
-/// How much an [`Anthropic`] model thinks before it answers. Newer models take only
-/// [`Adaptive`](Self::Adaptive), and older ones only a [`Budget`](Self::Budget).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Thinking {
-    /// The model decides, within the cap on the answer.
-    Adaptive,
-    /// Up to this many tokens, on top of the cap on the answer. Less than 1,024 counts as 1,024.
-    Budget(u64),
 }
 
 impl Anthropic {
@@ -102,6 +87,14 @@ impl Anthropic {
         Arc::make_mut(&mut self.endpoint).add_overflow_wording(&text.into());
         self
     }
+
+    fn settings(&self) -> MessagesRecipe {
+        MessagesRecipe {
+            model: self.model.clone(),
+            max_output_tokens: self.max_output_tokens,
+            thinking: self.thinking,
+        }
+    }
 }
 
 impl Model for Anthropic {
@@ -114,28 +107,21 @@ impl Model for Anthropic {
         if let Ok(headers) = &mut headers {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        let body = body::encode(self, &request);
-        http::post(self.endpoint.clone(), headers, body, &request, frames::Events::default())
+        let body = encode(&self.settings(), &self.name, &request);
+        http::post(
+            self.endpoint.clone(),
+            headers,
+            body,
+            &request,
+            frames::MessagesDecoder::default(),
+        )
     }
 
     fn body(&self, request: Request<'_>) -> Option<String> {
-        Some(body::encode(self, &request))
+        Some(encode(&self.settings(), &self.name, &request))
     }
 
     fn recipe(&self) -> String {
-        let thinking = self.thinking.map(|thinking| match thinking {
-            Thinking::Adaptive => 0,
-            Thinking::Budget(tokens) => tokens.max(1),
-        });
-        let numbers = [Some(self.max_output_tokens), thinking];
-        Recipe { encoder: ENCODER, numbers, model: &self.model }.write(&self.name)
+        Recipe::Messages(self.settings()).to_stored(&self.name)
     }
-}
-
-pub(super) fn follow(name: &str, recipe: &Recipe<'_>, request: &Request<'_>) -> Option<String> {
-    let [cap, thinking] = recipe.numbers;
-    let thinking =
-        thinking.map(|it| if it == 0 { Thinking::Adaptive } else { Thinking::Budget(it) });
-    let model = Anthropic::new(recipe.model).named(name).max_output_tokens(cap?);
-    Anthropic { thinking, ..model }.body(*request)
 }

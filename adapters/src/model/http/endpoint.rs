@@ -11,7 +11,7 @@ use reqwest::{
 
 use crate::secrets;
 
-/// A provider's server. It displays as its address, without credentials or query.
+/// A provider's server. `Display` shows its address, without credentials or query.
 #[derive(Clone)]
 pub struct Endpoint {
     url: Url,
@@ -24,15 +24,22 @@ pub struct Endpoint {
     key: Option<String>,
     /// The environment variable that usually holds the key.
     pub(super) key_variable: &'static str,
-    /// The host's own, in lower case.
+    /// The host's extra wordings for a context overflow, in lower case.
     pub(super) overflow_wordings: Vec<String>,
 }
 
 impl Endpoint {
     pub fn new(base_url: &'static str, path: &'static str, key_variable: &'static str) -> Self {
         let url = Url::parse(&format!("{base_url}/{path}")).expect("a provider's own URL is valid");
-        let (login, url_secrets, key, overflow_wordings) = Default::default();
-        Self { url, path, login, url_secrets, key, key_variable, overflow_wordings }
+        Self {
+            url,
+            path,
+            login: None,
+            url_secrets: Vec::new(),
+            key: None,
+            key_variable,
+            overflow_wordings: Vec::new(),
+        }
     }
 
     pub fn set_base_url(&mut self, text: &str) -> Result<()> {
@@ -48,10 +55,12 @@ impl Endpoint {
             return Err(invalid(&"it must start with http:// or https://"));
         }
 
-        (self.login, self.url_secrets) = (secrets::login(&url), secrets::in_url(&url));
+        self.login = secrets::login(&url);
+        self.url_secrets = secrets::in_url(&url);
 
         // These fail only for a URL with no host, and an http one always has a host.
-        let _ = (url.set_username(""), url.set_password(None));
+        let _ = url.set_username("");
+        let _ = url.set_password(None);
         url.set_fragment(None);
         url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), self.path));
         self.url = url;
@@ -65,7 +74,9 @@ impl Endpoint {
 
     pub fn add_overflow_wording(&mut self, wording: &str) {
         let wording = wording.trim().to_lowercase();
-        self.overflow_wordings.extend((!wording.is_empty()).then_some(wording));
+        if !wording.is_empty() {
+            self.overflow_wordings.push(wording);
+        }
     }
 
     pub fn url(&self) -> &Url {
@@ -76,7 +87,8 @@ impl Endpoint {
         self.key.is_some() || self.login.is_some()
     }
 
-    /// The URL's login, and the key after `prefix` in the header `name`. The key wins a clash.
+    /// The authentication headers: the URL's login, and the key after `prefix` in the header
+    /// `name`. If both use the same header, the key wins.
     pub fn credentials(&self, name: HeaderName, prefix: &str) -> Result<HeaderMap, ModelError> {
         let login = self.login.iter().map(|login| (AUTHORIZATION, format!("Basic {login}")));
         let key = self.key.as_ref().map(|key| (name, format!("{prefix}{key}")));

@@ -3,13 +3,16 @@
 
 use std::mem::take;
 
-use super::{ERROR_BYTES, Fault, Flow};
+use super::{
+    decoder::StreamProgress,
+    error::{MAX_ERROR_BYTES, ProviderError},
+};
 
-pub const FRAME_BYTES: usize = 8 * 1024 * 1024;
+pub const MAX_FRAME_BYTES: usize = 8 * 1024 * 1024;
 
 #[derive(Default)]
-pub struct Frames {
-    /// The start of a line whose end has not come.
+pub struct SseParser {
+    /// The start of a line whose end has not arrived.
     partial: Vec<u8>,
     after_cr: bool,
     /// The data lines of the frame so far.
@@ -17,24 +20,24 @@ pub struct Frames {
     is_error: bool,
     has_data: bool,
     /// Lines that are not part of any event.
-    foreign: Vec<u8>,
+    non_event_lines: Vec<u8>,
 }
 
-impl Frames {
+impl SseParser {
     /// Calls `frame` with the data of each frame that `chunk` completes.
     pub fn feed(
         &mut self,
         mut chunk: &[u8],
-        mut frame: impl FnMut(&[u8]) -> Result<Flow, Fault>,
-    ) -> Result<Flow, Fault> {
+        mut frame: impl FnMut(&[u8]) -> Result<StreamProgress, ProviderError>,
+    ) -> Result<StreamProgress, ProviderError> {
         while let Some(&first) = chunk.first() {
             if take(&mut self.after_cr) && first == b'\n' {
                 chunk = &chunk[1..];
                 continue;
             }
             let end = memchr::memchr2(b'\n', b'\r', chunk);
-            if self.data.len() + self.partial.len() + end.unwrap_or(chunk.len()) > FRAME_BYTES {
-                return Err(Fault::FrameTooLarge(FRAME_BYTES));
+            if self.data.len() + self.partial.len() + end.unwrap_or(chunk.len()) > MAX_FRAME_BYTES {
+                return Err(ProviderError::FrameTooLarge(MAX_FRAME_BYTES));
             }
             let Some(end) = end else {
                 self.partial.extend_from_slice(chunk);
@@ -43,24 +46,25 @@ impl Frames {
             if !self.partial.is_empty() {
                 let mut line = take(&mut self.partial);
                 line.extend_from_slice(&chunk[..end]);
-                self.add(&line);
+                self.add_line(&line);
             } else if end > 0 {
-                self.add(&chunk[..end]);
-            } else if self.dispatch(&mut frame)? == Flow::Done {
-                return Ok(Flow::Done);
+                self.add_line(&chunk[..end]);
+            } else if self.dispatch(&mut frame)? == StreamProgress::Done {
+                return Ok(StreamProgress::Done);
             }
             self.after_cr = chunk[end] == b'\r';
             chunk = &chunk[end + 1..];
         }
-        Ok(Flow::More)
+        Ok(StreamProgress::More)
     }
 
-    /// The start of the response, if it turned out to be something other than events.
-    pub fn foreign(&mut self) -> Option<Vec<u8>> {
-        (!self.has_data && !self.foreign.is_empty()).then(|| take(&mut self.foreign))
+    /// The start of the response body, if it turned out not to be an event stream.
+    pub fn take_non_event_body(&mut self) -> Option<Vec<u8>> {
+        (!self.has_data && !self.non_event_lines.is_empty())
+            .then(|| take(&mut self.non_event_lines))
     }
 
-    fn add(&mut self, line: &[u8]) {
+    fn add_line(&mut self, line: &[u8]) {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         let (field, rest) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
         let value = rest.get(1..).unwrap_or_default();
@@ -75,19 +79,19 @@ impl Frames {
             b"event" => self.is_error = value.trim_ascii() == b"error",
             b"" | b"id" | b"retry" => {}
             _ => {
-                let room = ERROR_BYTES - self.foreign.len();
-                self.foreign.extend(line.iter().chain(b"\n").take(room));
+                let room = MAX_ERROR_BYTES - self.non_event_lines.len();
+                self.non_event_lines.extend(line.iter().chain(b"\n").take(room));
             }
         }
     }
 
     fn dispatch(
         &mut self,
-        frame: impl FnOnce(&[u8]) -> Result<Flow, Fault>,
-    ) -> Result<Flow, Fault> {
+        frame: impl FnOnce(&[u8]) -> Result<StreamProgress, ProviderError>,
+    ) -> Result<StreamProgress, ProviderError> {
         let flow = match self.data.trim_ascii() {
-            data if self.is_error => Err(Fault::Reported(data.to_vec())),
-            [] => Ok(Flow::More),
+            data if self.is_error => Err(ProviderError::Reported(data.to_vec())),
+            [] => Ok(StreamProgress::More),
             data => frame(data),
         };
         self.data.clear();

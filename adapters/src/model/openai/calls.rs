@@ -1,49 +1,52 @@
-//! Works out which call a fragment belongs to.
+//! Assembles tool calls from their streamed fragments.
 //!
-//! By the reference, `index` says so. Real servers leave it out or give every call the same one,
-//! leave ids empty or repeat them, and repeat a name or a whole call.
+//! The API reference says that `index` tells which call a fragment belongs to. Real servers leave
+//! it out or give every call the same one, leave ids empty or repeat them, and repeat a name or a
+//! whole call.
 
 use onbook_actors::ports::Delta;
 use onbook_protocol::CallId;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::seal::Seal;
+use super::seal::ChatSeal;
 
 #[derive(Default)]
-pub struct Calls(Vec<Call>);
+pub struct CallAssembler(Vec<PartialCall>);
 
 #[derive(Default)]
-struct Call {
+struct PartialCall {
     index: Option<i64>,
     id: String,
     name: String,
     arguments: String,
     extra: Option<Value>,
-    nesting: Nesting,
-    /// Its name came again after its arguments had ended, so another call of the tool may follow.
-    is_renamed: bool,
+    nesting: JsonNesting,
+    /// Whether the name came again after the arguments had ended. Another call of the same tool may
+    /// follow.
+    name_repeated: bool,
 }
 
 #[derive(Deserialize)]
-pub struct Fragment {
+pub struct CallFragment {
     index: Option<i64>,
     id: Option<String>,
-    function: Option<Function>,
+    function: Option<FunctionFragment>,
     extra_content: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
-struct Function {
+struct FunctionFragment {
     name: Option<String>,
     /// Text, or from some servers the object itself.
     #[serde(default)]
     arguments: Value,
 }
 
-impl Calls {
-    /// What `fragment` adds: more of a call, and a seal for what must go back with that call.
-    pub fn add(&mut self, mut fragment: Fragment) -> impl Iterator<Item = Delta> + use<> {
+impl CallAssembler {
+    /// The deltas for `fragment`: more of a call, and a seal if data must be sent back with that
+    /// call.
+    pub fn add(&mut self, mut fragment: CallFragment) -> impl Iterator<Item = Delta> + use<> {
         let extra = fragment.extra_content.take();
         let extra = extra.map(|json| (json, fragment.index, fragment.id.clone()));
         let more = self.extend(fragment);
@@ -54,18 +57,20 @@ impl Calls {
             };
             let is_new = self.0[call].extra.as_ref() != Some(&json);
             let json = self.0[call].extra.insert(json).to_string();
-            is_new.then(|| Delta::Seal(Seal::Extra { call, json: &json }.write()))
+            is_new.then(|| Delta::Seal(ChatSeal::ExtraContent { call, json: &json }.to_stored()))
         });
         more.into_iter().chain(seal)
     }
 
-    fn extend(&mut self, fragment: Fragment) -> Option<Delta> {
-        // The answer has too many by now, and each further one would be compared with them all.
+    fn extend(&mut self, fragment: CallFragment) -> Option<Delta> {
+        // The answer already has too many calls, and each further one would be compared with them
+        // all.
         if self.0.len() > CallId::PER_ANSWER {
             return None;
         }
-        let Function { name, arguments } = fragment.function?;
-        let (id, mut name) = (fragment.id.unwrap_or_default(), name.unwrap_or_default());
+        let FunctionFragment { name, arguments } = fragment.function?;
+        let id = fragment.id.unwrap_or_default();
+        let mut name = name.unwrap_or_default();
         let arguments = match arguments {
             Value::Null => String::new(),
             Value::String(text) => text,
@@ -80,22 +85,23 @@ impl Calls {
             let has_ended = call.nesting.has_ended;
             if name == call.name {
                 name.clear();
-                call.is_renamed = has_ended;
+                call.name_repeated = has_ended;
             }
             if !name.is_empty() && !call.name.is_empty() && !call.arguments.is_empty() {
                 found = None;
             } else if has_ended && !id.is_empty() && arguments == call.arguments {
                 return None;
-            } else if call.is_renamed && arguments.trim_start().starts_with('{') {
-                call.is_renamed = false;
-                (found, name) = (None, call.name.clone());
+            } else if call.name_repeated && arguments.trim_start().starts_with('{') {
+                call.name_repeated = false;
+                found = None;
+                name = call.name.clone();
             }
         }
         if name.is_empty() && arguments.is_empty() {
             return None;
         }
         let index = found.unwrap_or_else(|| {
-            self.0.push(Call { index: fragment.index, id, ..Call::default() });
+            self.0.push(PartialCall { index: fragment.index, id, ..PartialCall::default() });
             self.0.len() - 1
         });
         let call = &mut self.0[index];
@@ -108,7 +114,7 @@ impl Calls {
     /// The latest call that this index and id can stand for. A new id starts a call only if a name
     /// comes with it, since some servers make one up for each frame.
     fn find(&self, index: Option<i64>, id: &str, name: &str) -> Option<usize> {
-        let fits = |call: &Call| index.is_none() || call.index == index;
+        let fits = |call: &PartialCall| index.is_none() || call.index == index;
         let by_id = self.0.iter().rposition(|call| fits(call) && !id.is_empty() && call.id == id);
         by_id.or_else(|| self.0.iter().rposition(fits).filter(|_| id.is_empty() || name.is_empty()))
     }
@@ -116,14 +122,14 @@ impl Calls {
 
 /// Follows JSON just far enough to see where an object ends.
 #[derive(Default)]
-struct Nesting {
+struct JsonNesting {
     depth: usize,
     in_string: bool,
     after_backslash: bool,
     has_ended: bool,
 }
 
-impl Nesting {
+impl JsonNesting {
     fn read(&mut self, json: &str) {
         for byte in json.bytes() {
             match byte {

@@ -1,6 +1,6 @@
 //! Reads the frames of a streamed answer. Servers differ, so any field may be missing or null.
 
-use std::mem::{replace, take};
+use std::mem::take;
 
 use onbook_actors::ports::Delta;
 use onbook_protocol::{StopReason, Usage};
@@ -8,48 +8,55 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{
-    calls::{Calls, Fragment},
-    seal::{Details, Seal},
+    calls::{CallAssembler, CallFragment},
+    reasoning_details::ReasoningDetails,
+    seal::ChatSeal,
 };
-use crate::model::http::{Decoder, Fault, Flow, Word, said};
+use crate::model::http::{FrameDecoder, Keyword, ProviderError, StreamProgress, non_empty};
 
+/// Decodes the chunks of one Chat Completions response.
 #[derive(Default)]
-pub struct Chunks {
+pub struct ChatDecoder {
     usage: Usage,
-    calls: Calls,
-    details: Details,
-    /// The latest reasoning came as `reasoning`, and has no seal yet.
-    owes_seal: bool,
-    spoke: bool,
+    calls: CallAssembler,
+    details: ReasoningDetails,
+    /// Whether the latest reasoning came in the field `reasoning` and has no seal yet.
+    needs_seal: bool,
+    /// Whether any text or tool call has been emitted.
+    has_output: bool,
     refused: bool,
     stopped: bool,
 }
 
-impl Decoder for Chunks {
-    fn decode(&mut self, data: &[u8], mut emit: impl FnMut(Delta)) -> Result<Flow, Fault> {
+impl FrameDecoder for ChatDecoder {
+    fn decode(
+        &mut self,
+        data: &[u8],
+        mut emit: impl FnMut(Delta),
+    ) -> Result<StreamProgress, ProviderError> {
         if data == b"[DONE]" {
             // Some servers never give a reason.
-            if self.spoke {
+            if self.has_output {
                 self.stop(StopReason::EndTurn, emit);
             }
-            return Ok(Flow::Done);
+            return Ok(StreamProgress::Done);
         }
         if !data.starts_with(b"{") {
-            return Ok(Flow::More);
+            return Ok(StreamProgress::More);
         }
-        let chunk: Chunk = serde_json::from_slice(data).map_err(Fault::Unreadable)?;
-        if chunk.error.is_some() || Word::or_empty(&chunk.object) == "error" {
-            return Err(Fault::Reported(data.to_vec()));
+        let chunk: ChatChunk = serde_json::from_slice(data).map_err(ProviderError::Unreadable)?;
+        if chunk.error.is_some() || Keyword::or_empty(&chunk.object) == "error" {
+            return Err(ProviderError::Reported(data.to_vec()));
         }
         if let Some(usage) = chunk.usage(self.usage).filter(|usage| *usage != self.usage) {
             self.usage = usage;
             emit(Delta::Usage(usage));
         }
         let Some(choice) = chunk.choices.into_iter().flatten().flatten().next() else {
-            return Ok(Flow::More);
+            return Ok(StreamProgress::More);
         };
-        self.speak(choice.delta.unwrap_or_default(), &mut emit)?;
-        match Word::or_empty(&choice.finish_reason) {
+        self.emit_choice(choice.delta.unwrap_or_default(), &mut emit)?;
+        match Keyword::or_empty(&choice.finish_reason) {
             "" => {}
             "length" | "model_length" => self.stop(StopReason::MaxTokens, emit),
             "content_filter" => self.stop(StopReason::Refusal, emit),
@@ -57,65 +64,76 @@ impl Decoder for Chunks {
             | "abort"
             | "insufficient_system_resource"
             | "model_context_window_exceeded") => {
-                return Err(Fault::Reported(format!("the answer ended with `{reason}`").into()));
+                return Err(ProviderError::Reported(
+                    format!("the answer ended with `{reason}`").into(),
+                ));
             }
             _ => self.stop(StopReason::EndTurn, emit),
         }
-        Ok(Flow::More)
+        Ok(StreamProgress::More)
     }
 }
 
-impl Chunks {
-    fn speak(&mut self, piece: Piece, mut emit: impl FnMut(Delta)) -> Result<(), Fault> {
-        if let Value::Array(details) = piece.reasoning_details {
+impl ChatDecoder {
+    fn emit_choice(
+        &mut self,
+        choice: ChoiceDelta,
+        mut emit: impl FnMut(Delta),
+    ) -> Result<(), ProviderError> {
+        if let Value::Array(details) = choice.reasoning_details {
             for detail in details {
                 if let Value::Object(fragment) = detail {
                     self.details.add(fragment)?;
                 }
             }
         }
-        let long = said(piece.reasoning_content);
-        let is_short = long.is_none();
-        if let Some(reasoning) = long.or(said(piece.reasoning)) {
-            self.owes_seal = is_short;
+        let reasoning_content = non_empty(choice.reasoning_content);
+        let uses_reasoning_field = reasoning_content.is_none();
+        if let Some(reasoning) = reasoning_content.or(non_empty(choice.reasoning)) {
+            self.needs_seal = uses_reasoning_field;
             emit(Delta::Reasoning(reasoning));
         }
-        let refusal = said(piece.refusal);
+        let refusal = non_empty(choice.refusal);
         self.refused |= refusal.is_some();
-        let texts = said(piece.content).into_iter().chain(refusal).map(Delta::Text);
-        let fragments = piece.tool_calls.into_iter().flatten().flatten();
+        let texts = non_empty(choice.content).into_iter().chain(refusal).map(Delta::Text);
+        let fragments = choice.tool_calls.into_iter().flatten().flatten();
         for delta in texts.chain(fragments.flat_map(|fragment| self.calls.add(fragment))) {
-            if take(&mut self.owes_seal) {
-                emit(Delta::Seal(Seal::Short.write()));
+            if take(&mut self.needs_seal) {
+                emit(Delta::Seal(ChatSeal::ReasoningField.to_stored()));
             }
-            self.spoke = true;
+            self.has_output = true;
             emit(delta);
         }
         Ok(())
     }
 
     fn stop(&mut self, reason: StopReason, mut emit: impl FnMut(Delta)) {
-        if !replace(&mut self.stopped, true) {
-            let short = take(&mut self.owes_seal).then(|| Seal::Short.write());
-            let seals = short.into_iter().chain(take(&mut self.details).seal());
-            seals.map(Delta::Seal).for_each(&mut emit);
-            emit(Delta::Stop(if self.refused { StopReason::Refusal } else { reason }));
+        if self.stopped {
+            return;
         }
+        self.stopped = true;
+        if take(&mut self.needs_seal) {
+            emit(Delta::Seal(ChatSeal::ReasoningField.to_stored()));
+        }
+        if let Some(seal) = take(&mut self.details).seal() {
+            emit(Delta::Seal(seal));
+        }
+        emit(Delta::Stop(if self.refused { StopReason::Refusal } else { reason }));
     }
 }
 
 #[derive(Deserialize)]
-struct Chunk<'a> {
+struct ChatChunk<'a> {
     #[serde(borrow)]
-    object: Option<Word<'a>>,
+    object: Option<Keyword<'a>>,
     #[serde(borrow)]
     choices: Option<Vec<Option<Choice<'a>>>>,
-    usage: Option<Counts>,
+    usage: Option<ChatUsage>,
     timings: Option<Timings>,
     error: Option<IgnoredAny>,
 }
 
-impl Chunk<'_> {
+impl ChatChunk<'_> {
     /// `known`, with whatever counts this frame has.
     fn usage(&self, known: Usage) -> Option<Usage> {
         let counts = self.usage.as_ref()?;
@@ -128,32 +146,32 @@ impl Chunk<'_> {
 
 #[derive(Deserialize)]
 struct Choice<'a> {
-    delta: Option<Piece>,
+    delta: Option<ChoiceDelta>,
     #[serde(borrow)]
-    finish_reason: Option<Word<'a>>,
+    finish_reason: Option<Keyword<'a>>,
 }
 
-/// These are owned because each moves into a [`Delta`].
+/// The `delta` of a choice. Its strings are owned, because each moves into a [`Delta`].
 #[derive(Default, Deserialize)]
-struct Piece {
+struct ChoiceDelta {
     content: Option<String>,
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
     #[serde(default)]
     reasoning_details: Value,
-    tool_calls: Option<Vec<Option<Fragment>>>,
+    tool_calls: Option<Vec<Option<CallFragment>>>,
 }
 
 #[derive(Deserialize)]
-struct Counts {
+struct ChatUsage {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
-    prompt_tokens_details: Option<PromptDetails>,
+    prompt_tokens_details: Option<PromptTokensDetails>,
 }
 
 #[derive(Deserialize)]
-struct PromptDetails {
+struct PromptTokensDetails {
     cached_tokens: Option<u64>,
 }
 

@@ -3,6 +3,7 @@
 mod body;
 mod calls;
 pub(super) mod frames;
+mod reasoning_details;
 mod seal;
 
 use std::sync::Arc;
@@ -11,15 +12,14 @@ use onbook_actors::ports::{DeltaStream, Model, Request};
 use onbook_protocol::{Result, Text};
 use reqwest::header::AUTHORIZATION;
 
+pub(super) use self::body::encode;
 use super::{
     http::{self, Endpoint},
-    recipe::Recipe,
+    recipe::{ChatRecipe, Recipe},
 };
 
-pub(super) const ENCODER: &str = "chat1";
-
 /// The domains that serve OpenAI's own models.
-const OWN_DOMAINS: [&str; 3] =
+const OPENAI_DOMAINS: [&str; 3] =
     ["api.openai.com", "openai.azure.com", "cognitiveservices.azure.com"];
 
 /// A model behind the Chat Completions API: OpenAI's own, or that of a compatible server such as
@@ -85,10 +85,19 @@ impl OpenAi {
         self
     }
 
+    fn settings(&self) -> ChatRecipe {
+        ChatRecipe {
+            model: self.model.clone(),
+            max_output_tokens: self.max_output_tokens,
+            is_openai: self.is_openai(),
+        }
+    }
+
+    /// Whether the server is OpenAI's own, not a compatible one.
     fn is_openai(&self) -> bool {
         let host = self.endpoint.url().host_str().unwrap_or_default();
-        let mut starts = OWN_DOMAINS.iter().filter_map(|domain| host.strip_suffix(domain));
-        starts.any(|start| start.is_empty() || start.ends_with('.'))
+        let mut subdomains = OPENAI_DOMAINS.iter().filter_map(|domain| host.strip_suffix(domain));
+        subdomains.any(|subdomain| subdomain.is_empty() || subdomain.ends_with('.'))
     }
 }
 
@@ -99,22 +108,15 @@ impl Model for OpenAi {
 
     fn stream(&self, request: Request<'_>) -> DeltaStream {
         let headers = self.endpoint.credentials(AUTHORIZATION, "Bearer ");
-        let body = body::encode(self, self.is_openai(), &request);
-        http::post(self.endpoint.clone(), headers, body, &request, frames::Chunks::default())
+        let body = encode(&self.settings(), &self.name, &request);
+        http::post(self.endpoint.clone(), headers, body, &request, frames::ChatDecoder::default())
     }
 
     fn body(&self, request: Request<'_>) -> Option<String> {
-        Some(body::encode(self, self.is_openai(), &request))
+        Some(encode(&self.settings(), &self.name, &request))
     }
 
     fn recipe(&self) -> String {
-        let numbers = [self.max_output_tokens, self.is_openai().then_some(1)];
-        Recipe { encoder: ENCODER, numbers, model: &self.model }.write(&self.name)
+        Recipe::Chat(self.settings()).to_stored(&self.name)
     }
-}
-
-pub(super) fn follow(name: &str, recipe: &Recipe<'_>, request: &Request<'_>) -> String {
-    let [max_output_tokens, is_openai] = recipe.numbers;
-    let model = OpenAi { max_output_tokens, ..OpenAi::new(recipe.model).named(name) };
-    body::encode(&model, is_openai.is_some(), request)
 }

@@ -1,92 +1,74 @@
-//! What servers add to an answer and want back. It is kept in the seals of the answer's reasoning.
+//! The seals of the Chat Completions API: what a compatible server adds to an answer and needs
+//! back. They are stored with the answer's reasoning.
 
 use serde::de::IgnoredAny;
-use serde_json::{Map, Value};
 
-use crate::model::http::{FRAME_BYTES, Fault};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Seal<'a> {
-    /// The reasoning came as `reasoning`. It goes back under that name, since servers that use it
-    /// may refuse `reasoning_content`.
-    Short,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ChatSeal<'a> {
+    /// The reasoning came in the field `reasoning`. It is sent back under that name, since servers
+    /// that use it may refuse `reasoning_content`.
+    ReasoningField,
     /// The `extra_content` of the call at this position, where Gemini puts its thought signature.
-    Extra { call: usize, json: &'a str },
+    ExtraContent { call: usize, json: &'a str },
     /// OpenRouter's `reasoning_details`.
-    Details(&'a str),
+    ReasoningDetails { json: &'a str },
 }
 
-impl<'a> Seal<'a> {
-    pub fn write(self) -> String {
+impl<'a> ChatSeal<'a> {
+    pub fn to_stored(self) -> String {
         match self {
-            Self::Short => "reasoning".to_owned(),
-            Self::Extra { call, json } => format!("extra:{call}:{json}"),
-            Self::Details(json) => format!("details:{json}"),
+            Self::ReasoningField => "reasoning".to_owned(),
+            Self::ExtraContent { call, json } => format!("extra:{call}:{json}"),
+            Self::ReasoningDetails { json } => format!("details:{json}"),
         }
     }
 
-    /// An imported session may hold any seal, so the JSON is checked before it joins a request.
-    pub fn read(seal: &'a str) -> Option<Self> {
-        let checked = |json| serde_json::from_str::<IgnoredAny>(json).is_ok().then_some(json);
-        match seal.split_once(':') {
+    /// `None` for another provider's seal, or an invalid one. An imported session may hold any
+    /// seal, so the JSON is validated before it can become part of a request.
+    pub fn from_stored(stored: &'a str) -> Option<Self> {
+        let valid = |json| serde_json::from_str::<IgnoredAny>(json).is_ok().then_some(json);
+        match stored.split_once(':') {
+            None if stored == "reasoning" => Some(Self::ReasoningField),
             Some(("extra", rest)) => {
                 let (call, json) = rest.split_once(':')?;
-                Some(Self::Extra { call: call.parse().ok()?, json: checked(json)? })
+                Some(Self::ExtraContent { call: call.parse().ok()?, json: valid(json)? })
             }
-            Some(("details", json)) => checked(json).map(Self::Details),
-            _ => (seal == "reasoning").then_some(Self::Short),
+            Some(("details", json)) => Some(Self::ReasoningDetails { json: valid(json)? }),
+            _ => None,
         }
     }
 }
 
-/// Joins the fragments of `reasoning_details`, since a signature covers a whole block.
-#[derive(Default)]
-pub struct Details {
-    blocks: Vec<Map<String, Value>>,
-    bytes: usize,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Details {
-    /// The fields that come in pieces.
-    const STREAMED: [&str; 2] = ["text", "summary"];
-
-    pub fn add(&mut self, mut fragment: Map<String, Value>) -> Result<(), Fault> {
-        fragment.retain(|_, value| !value.is_null());
-        let is_continued = |block: &&mut Map<_, _>| {
-            ["type", "index"].iter().all(|&key| block.get(key) == fragment.get(key))
-                && !block.contains_key("data")
-                && block.get("signature").is_none_or(|signature| signature == "")
-        };
-        let Some(block) = self.blocks.last_mut().filter(is_continued) else {
-            self.bytes += serde_json::to_vec(&fragment).map_or(0, |json| json.len());
-            self.blocks.push(fragment);
-            return self.check_size();
-        };
-        for (key, value) in fragment {
-            match (block.get_mut(&key), value) {
-                (Some(Value::String(text)), Value::String(more))
-                    if Self::STREAMED.contains(&&*key) =>
-                {
-                    self.bytes += more.len();
-                    text.push_str(&more);
-                }
-                (Some(known), value) if *known == value => {}
-                (_, value) => {
-                    self.bytes += key.len() + value.to_string().len();
-                    block.insert(key, value);
-                }
-            }
+    #[test]
+    fn seals_keep_their_stored_form() {
+        let cases = [
+            (ChatSeal::ReasoningField, "reasoning"),
+            (ChatSeal::ExtraContent { call: 2, json: r#"{"a":"b:c"}"# }, r#"extra:2:{"a":"b:c"}"#),
+            (ChatSeal::ReasoningDetails { json: r#"[{"a":1}]"# }, r#"details:[{"a":1}]"#),
+        ];
+        for (seal, stored) in cases {
+            assert_eq!(seal.to_stored(), stored);
+            assert_eq!(ChatSeal::from_stored(stored), Some(seal));
         }
-        self.check_size()
     }
 
-    /// The seal for all that has come, if anything has.
-    pub fn seal(self) -> Option<String> {
-        let blocks = Some(self.blocks).filter(|blocks| !blocks.is_empty())?;
-        Some(Seal::Details(&Value::from(blocks).to_string()).write())
-    }
-
-    fn check_size(&self) -> Result<(), Fault> {
-        if self.bytes > FRAME_BYTES { Err(Fault::FrameTooLarge(FRAME_BYTES)) } else { Ok(()) }
+    #[test]
+    fn other_text_is_not_a_seal() {
+        let cases = [
+            "",
+            "reasoning:",
+            "signed:a",
+            "extra:{}",
+            "extra:x:{}",
+            "extra:0:{",
+            r#"details:1,"model":"m""#,
+        ];
+        for stored in cases {
+            assert_eq!(ChatSeal::from_stored(stored), None, "{stored:?}");
+        }
     }
 }

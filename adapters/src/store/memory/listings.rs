@@ -1,3 +1,5 @@
+//! One tenant's session listings, with the indexes that a list query needs.
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Bound,
@@ -7,15 +9,14 @@ use std::{
 use onbook_actors::ports::{ListQuery, StoredListing};
 use onbook_protocol::SessionId;
 
-/// One tenant's listings.
 #[derive(Default)]
 pub struct Listings {
     by_id: BTreeMap<SessionId, StoredListing>,
-    by_time: BTreeMap<Index, BTreeSet<(i64, SessionId)>>,
+    by_time: BTreeMap<ListingIndex, BTreeSet<(i64, SessionId)>>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Index {
+enum ListingIndex {
     All,
     User(String),
     Cwd(PathBuf),
@@ -26,9 +27,12 @@ impl Listings {
         Some(self.by_id.get(id)?.body.clone())
     }
 
-    pub fn page(&self, page: ListQuery) -> Vec<String> {
-        let ListQuery { after, limit, user, cwd, search } = page;
-        let index = user.map(Index::User).or(cwd.clone().map(Index::Cwd)).unwrap_or(Index::All);
+    pub fn list(&self, query: ListQuery) -> Vec<String> {
+        let ListQuery { after, limit, user, cwd, search } = query;
+        let index = user
+            .map(ListingIndex::User)
+            .or(cwd.clone().map(ListingIndex::Cwd))
+            .unwrap_or(ListingIndex::All);
         let Some(ids) = self.by_time.get(&index) else { return Vec::new() };
         let ids = ids.range((Bound::Unbounded, after.map_or(Bound::Unbounded, Bound::Excluded)));
         let wanted = (ids.rev().filter_map(|(_, id)| self.by_id.get(id)))
@@ -37,14 +41,14 @@ impl Listings {
         wanted.take(limit).map(|listing| listing.body.clone()).collect()
     }
 
-    /// Times and ids in rising order, from just above `after`.
-    pub fn rising(
+    /// The times and ids after `after`, oldest first.
+    pub fn oldest_first(
         &self,
         after: Option<(i64, SessionId)>,
     ) -> impl Iterator<Item = &(i64, SessionId)> {
         let from = after.map_or(Bound::Unbounded, Bound::Excluded);
         self.by_time
-            .get(&Index::All)
+            .get(&ListingIndex::All)
             .map(|all| all.range((from, Bound::Unbounded)))
             .into_iter()
             .flatten()
@@ -70,7 +74,7 @@ impl Listings {
     }
 }
 
-fn indexes(listing: &StoredListing) -> impl Iterator<Item = Index> {
-    let always = [Index::All, Index::Cwd(listing.cwd.clone())];
-    always.into_iter().chain(listing.user.clone().map(Index::User))
+fn indexes(listing: &StoredListing) -> impl Iterator<Item = ListingIndex> {
+    let always = [ListingIndex::All, ListingIndex::Cwd(listing.cwd.clone())];
+    always.into_iter().chain(listing.user.clone().map(ListingIndex::User))
 }

@@ -1,8 +1,11 @@
-mod keyring;
-mod ledger;
+//! The in-memory store.
+
+mod documents;
 mod listings;
-mod shelves;
-mod upkeep;
+mod maintenance;
+mod tokens;
+mod usage;
+mod usage_totals;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,7 +21,7 @@ use onbook_actors::ports::{
 use onbook_protocol::{Generation, Hash, Seq, SessionId, TenantId, Text};
 use parking_lot::{Mutex, MutexGuard};
 
-use self::{ledger::Totals, listings::Listings};
+use self::{listings::Listings, usage_totals::UsageTotals};
 use super::closed;
 
 /// A store that keeps everything in memory, for tests and for sessions that need not last.
@@ -26,13 +29,13 @@ use super::closed;
 /// It follows the same rules as [`Sqlite`](crate::Sqlite). It starts no threads, and the same
 /// calls always give the same answers.
 pub struct Memory {
-    data: Arc<Mutex<Data>>,
+    data: Arc<Mutex<MemoryData>>,
     owner: u64,
 }
 
 #[derive(Default)]
-struct Data {
-    tenants: BTreeMap<TenantId, Tenant>,
+struct MemoryData {
+    tenants: BTreeMap<TenantId, TenantData>,
     tokens: BTreeMap<Hash, StoredToken>,
     token_counts: TokenCounts,
     live_owners: BTreeSet<u64>,
@@ -41,20 +44,21 @@ struct Data {
 }
 
 #[derive(Default)]
-struct Tenant {
-    sessions: BTreeMap<SessionId, Session>,
+struct TenantData {
+    sessions: BTreeMap<SessionId, SessionData>,
     listings: Listings,
-    /// Each text with the number of its holders, among which all catalogs are one.
+    /// Each text with its reference count. All of the tenant's catalogs together count as one
+    /// reference.
     texts: BTreeMap<Hash, (Text, usize)>,
     catalog_texts: BTreeSet<Hash>,
     catalog: Option<StoredCatalog>,
-    totals: Totals,
+    totals: UsageTotals,
     /// The hash of each token, by its id.
     tokens: BTreeMap<String, Hash>,
-    shelves: BTreeMap<&'static str, BTreeMap<String, String>>,
+    collections: BTreeMap<&'static str, BTreeMap<String, String>>,
 }
 
-struct Session {
+struct SessionData {
     lease: Lease,
     owner: Option<u64>,
     records: Vec<String>,
@@ -76,9 +80,9 @@ impl Memory {
         Self::join(self.data.clone())
     }
 
-    fn join(data: Arc<Mutex<Data>>) -> Self {
+    fn join(data: Arc<Mutex<MemoryData>>) -> Self {
         let owner = {
-            let Data { last_owner, live_owners, .. } = &mut *data.lock();
+            let MemoryData { last_owner, live_owners, .. } = &mut *data.lock();
             *last_owner += 1;
             live_owners.insert(*last_owner);
             *last_owner
@@ -86,10 +90,9 @@ impl Memory {
         Self { data, owner }
     }
 
-    fn data(&self) -> StoreResult<MutexGuard<'_, Data>> {
-        Some(self.data.lock())
-            .filter(|data| data.live_owners.contains(&self.owner))
-            .ok_or_else(closed)
+    fn data(&self) -> StoreResult<MutexGuard<'_, MemoryData>> {
+        let data = self.data.lock();
+        if data.live_owners.contains(&self.owner) { Ok(data) } else { Err(closed()) }
     }
 
     fn disconnect(&self) {
@@ -114,10 +117,16 @@ impl Store for Memory {
         }
         data.last_slot += 1;
         let lease = Lease { slot: data.last_slot, epoch: 1 };
-        let (records, snapshot, texts) = Default::default();
-        let session = Session { lease, owner: Some(self.owner), records, snapshot, texts };
+        let session = SessionData {
+            lease,
+            owner: Some(self.owner),
+            records: Vec::new(),
+            snapshot: None,
+            texts: BTreeSet::new(),
+        };
         tenant.sessions.insert(key.session.clone(), session);
-        tenant.append(&key.session, lease, batch).map(|()| lease)
+        tenant.append(&key.session, lease, batch)?;
+        Ok(lease)
     }
 
     async fn claim(&self, key: &SessionKey) -> StoreResult<Lease> {
@@ -148,14 +157,16 @@ impl Store for Memory {
     async fn delete(&self, key: &SessionKey) -> StoreResult<()> {
         let mut data = self.data()?;
         data.session_for(self.owner, key)?;
-        data.tenants.entry(key.tenant.clone()).and_modify(|tenant| tenant.delete(&key.session));
+        if let Some(tenant) = data.tenants.get_mut(&key.tenant) {
+            tenant.delete(&key.session);
+        }
         Ok(())
     }
 
-    async fn read(&self, key: &SessionKey, span: LogRange) -> StoreResult<StoredLog> {
+    async fn read(&self, key: &SessionKey, range: LogRange) -> StoreResult<StoredLog> {
         let mut data = self.data()?;
-        let Session { records, snapshot, .. } = data.session(key)?;
-        let first = span.first(*snapshot);
+        let SessionData { records, snapshot, .. } = data.session(key)?;
+        let first = range.first(*snapshot);
         let wanted = records.iter().skip(first.saturating_sub(1) as usize).cloned();
         Ok(StoredLog {
             first,
@@ -164,9 +175,9 @@ impl Store for Memory {
         })
     }
 
-    async fn list(&self, tenant: &TenantId, page: ListQuery) -> StoreResult<Vec<String>> {
+    async fn list(&self, tenant: &TenantId, query: ListQuery) -> StoreResult<Vec<String>> {
         let data = self.data()?;
-        Ok(data.tenants.get(tenant).map(|tenant| tenant.listings.page(page)).unwrap_or_default())
+        Ok(data.tenants.get(tenant).map(|tenant| tenant.listings.list(query)).unwrap_or_default())
     }
 
     async fn listing(&self, key: &SessionKey) -> StoreResult<String> {
@@ -214,7 +225,9 @@ impl Store for Memory {
     async fn purge(&self, tenant: &TenantId) -> StoreResult<()> {
         let mut data = self.data()?;
         let old = data.tenants.remove(tenant).unwrap_or_default();
-        old.tokens.values().for_each(|hash| data.revoke(hash));
+        for hash in old.tokens.values() {
+            data.revoke(hash);
+        }
         let tombstone = StoredCatalog::purged(old.generation() + 1);
         data.tenants.entry(tenant.clone()).or_default().catalog = Some(tombstone);
         Ok(())
@@ -225,28 +238,28 @@ impl Store for Memory {
     }
 }
 
-impl Data {
+impl MemoryData {
     fn revoke(&mut self, token: &Hash) {
         self.tokens.remove(token);
         self.token_counts.revoked += 1;
     }
 
-    fn session(&mut self, key: &SessionKey) -> StoreResult<&mut Session> {
+    fn session(&mut self, key: &SessionKey) -> StoreResult<&mut SessionData> {
         let tenant = self.tenants.get_mut(&key.tenant);
         tenant.and_then(|tenant| tenant.sessions.get_mut(&key.session)).ok_or(StoreError::NotFound)
     }
 
-    /// The session, unless a live connection other than `taker` owns it.
-    fn session_for(&mut self, taker: u64, key: &SessionKey) -> StoreResult<&mut Session> {
+    /// The session, unless a live connection other than `claimant` owns it.
+    fn session_for(&mut self, claimant: u64, key: &SessionKey) -> StoreResult<&mut SessionData> {
         let owner = self.session(key)?.owner;
-        if owner.is_some_and(|owner| owner != taker && self.live_owners.contains(&owner)) {
+        if owner.is_some_and(|owner| owner != claimant && self.live_owners.contains(&owner)) {
             return Err(StoreError::Owned);
         }
         self.session(key)
     }
 }
 
-impl Tenant {
+impl TenantData {
     fn generation(&self) -> Generation {
         self.catalog.as_ref().map_or(0, |catalog| catalog.generation)
     }
@@ -281,13 +294,17 @@ impl Tenant {
     fn delete(&mut self, id: &SessionId) {
         let Some(session) = self.sessions.remove(id) else { return };
         self.listings.remove(id);
-        session.texts.iter().for_each(|hash| self.let_go(hash));
+        for hash in &session.texts {
+            self.release_text(hash);
+        }
     }
 
-    fn let_go(&mut self, text: &Hash) {
+    fn release_text(&mut self, text: &Hash) {
         match self.texts.get_mut(text) {
-            Some((_, holders @ 2..)) => *holders -= 1,
-            _ => drop(self.texts.remove(text)),
+            Some((_, references @ 2..)) => *references -= 1,
+            _ => {
+                self.texts.remove(text);
+            }
         }
     }
 }

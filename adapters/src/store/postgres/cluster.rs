@@ -1,4 +1,5 @@
-//! What nodes do together. They talk through the table `asks`, and a notice only says to look now.
+//! Coordination between nodes. Barrier requests and their answers go through the table `asks`. A
+//! `NOTIFY` only prompts a node to read it now.
 
 use std::{collections::BTreeMap, pin::pin, sync::atomic::Ordering::Relaxed, time::Duration};
 
@@ -12,17 +13,17 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     Postgres,
-    rows::{id, int, only, text},
+    rows::{id, int, only_row, text},
 };
 
-/// How often a mutation looks for answers when no notice comes.
-const POLL: Duration = Duration::from_millis(100);
+/// How often a barrier polls for answers when no notification arrives.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// The most by which a node answers ahead of the deadline, so that its answer arrives in time.
-const HEAD_START: Duration = Duration::from_millis(500);
+const ANSWER_MARGIN: Duration = Duration::from_millis(500);
 
-/// Every node is asked, so that its listeners and servers follow too. Only those that have sessions
-/// of the tenant are waited for.
-const ASK: &str = "
+/// Starts a barrier round. Every node is asked, so that its listeners and MCP servers follow too.
+/// Only the nodes that own sessions of the tenant are waited for.
+const START_BARRIER: &str = "
     WITH this AS MATERIALIZED (SELECT nextval('rounds') AS round),
     asked AS (
         INSERT INTO asks
@@ -34,14 +35,16 @@ const ASK: &str = "
     SELECT round, ARRAY(SELECT node FROM asked WHERE awaited), pg_notify(current_schema(), 'asked')
     FROM this";
 
-/// Those of the nodes that have answered, and those that are gone, whose sessions are live no more.
-const SETTLED: &str = "
+/// Selects the awaited nodes that have answered, and those that are gone and so have no live
+/// sessions.
+const FINISHED_NODES: &str = "
     SELECT waited, answer FROM unnest($2::bigint[]) AS waited
         LEFT JOIN asks ON round = $1 AND node = waited
     WHERE answer IS NOT NULL OR waited NOT IN (SELECT id FROM nodes)";
 
-/// The cursor is a snapshot, so each claim is found once, in whatever order transactions commit.
-const NEWS: &str = "
+/// Selects the sessions claimed since a cursor. The cursor is a transaction snapshot, so each claim
+/// is found once, in whatever order transactions commit.
+const CLAIMS_SINCE: &str = "
     SELECT pg_current_snapshot()::text, ARRAY(SELECT id FROM nodes ORDER BY id),
         coalesce(array_agg(tenant), '{}'), coalesce(array_agg(id), '{}')
     FROM sessions
@@ -52,7 +55,8 @@ const NEWS: &str = "
 #[async_trait]
 impl Cluster for Postgres {
     async fn advertise(&self, address: &str) -> StoreResult<()> {
-        // Each renewal repeats it, so it outlasts a failure here and a new enrolment.
+        // Each renewal sends the address again, so it survives a failure here and a new
+        // registration.
         *self.shared.node.address.lock() = Some(address.to_owned());
         let sql = "UPDATE nodes SET address = $2 WHERE id = $1";
         self.query(sql, &[&self.shared.node.id(), &address.as_bytes()]).await.map(drop)
@@ -77,13 +81,14 @@ impl Cluster for Postgres {
     }
 
     fn lease(&self) -> Duration {
-        self.shared.database.target.lease
+        self.shared.database.url.lease
     }
 
     async fn updates_since(&self, since: Option<&str>) -> StoreResult<ClusterUpdate> {
-        let row = only(self.query(NEWS, &[&since]).await?)?;
+        let row = only_row(self.query(CLAIMS_SINCE, &[&since]).await?)?;
         let nodes = row.get::<_, Vec<i64>>(1).into_iter().map(i64::cast_unsigned).collect();
-        let (tenants, ids): (Vec<&str>, Vec<&str>) = (row.get(2), row.get(3));
+        let tenants: Vec<&str> = row.get(2);
+        let ids: Vec<&str> = row.get(3);
         let key = |(tenant, session)| Ok(SessionKey { tenant: id(tenant)?, session: id(session)? });
         let claimed = tenants.into_iter().zip(ids).map(key).collect::<StoreResult<_>>()?;
         Ok(ClusterUpdate { cursor: row.get(0), nodes, claimed })
@@ -102,52 +107,65 @@ impl Cluster for Postgres {
         tenant: &TenantId,
         within: Duration,
     ) -> StoreResult<BarrierResult> {
-        let (deadline, tenant) = (Instant::now() + within, tenant.as_str());
-        let theirs = int((within - HEAD_START.min(within / 4)).as_millis().min(u32::MAX.into()));
-        let asked = only(self.query(ASK, &[&self.shared.node.id(), &tenant, &theirs]).await?)?;
-        let (round, mut pending): (i64, Vec<i64>) = (asked.get(0), asked.get(1));
+        let deadline = Instant::now() + within;
+        let tenant = tenant.as_str();
+        let peer_timeout_ms =
+            int((within - ANSWER_MARGIN.min(within / 4)).as_millis().min(u32::MAX.into()));
+        let started = only_row(
+            self.query(START_BARRIER, &[&self.shared.node.id(), &tenant, &peer_timeout_ms]).await?,
+        )?;
+        let round: i64 = started.get(0);
+        let mut pending: Vec<i64> = started.get(1);
 
-        let mut tally = BarrierResult::default();
+        let mut result = BarrierResult::default();
         while !pending.is_empty() {
-            let notice = pin!(self.shared.database.answered.notified());
+            let notification = pin!(self.shared.database.answered.notified());
             let is_last = Instant::now() >= deadline;
-            let settled = self.query(SETTLED, &[&round, &pending]).await?;
-            let settled: BTreeMap<i64, Option<&[u8]>> =
-                settled.iter().map(|row| (row.get(0), row.get(1))).collect();
-            pending.retain(|node| match settled.get(node) {
-                Some(Some(answer)) => {
-                    serde_json::from_slice(answer).map(|it| tally.add(it)).is_err()
+            let finished = self.query(FINISHED_NODES, &[&round, &pending]).await?;
+            let finished: BTreeMap<i64, Option<&[u8]>> =
+                finished.iter().map(|row| (row.get(0), row.get(1))).collect();
+            let mut still_pending = Vec::new();
+            for node in pending {
+                match finished.get(&node) {
+                    Some(Some(answer)) => match serde_json::from_slice(answer) {
+                        Ok(answer) => result.add(answer),
+                        Err(_) => still_pending.push(node),
+                    },
+                    // The node is gone.
+                    Some(None) => {}
+                    None => still_pending.push(node),
                 }
-                Some(None) => false,
-                None => true,
-            });
+            }
+            pending = still_pending;
             if is_last {
                 break;
             }
             if !pending.is_empty() {
-                let _ = timeout_at(deadline.min(Instant::now() + POLL), notice).await;
+                let _ =
+                    timeout_at(deadline.min(Instant::now() + POLL_INTERVAL), notification).await;
             }
         }
         if !pending.is_empty() {
             let sql = "SELECT id FROM sessions WHERE owner = ANY ($1) AND tenant = $2 ORDER BY id";
             for row in self.query(sql, &[&pending, &tenant]).await? {
-                tally.late.push(id(row.get(0))?);
+                result.late.push(id(row.get(0))?);
             }
         }
-        Ok(tally)
+        Ok(result)
     }
 
     async fn next_event(&self) -> Option<ClusterEvent> {
-        let next = async { self.summons.lock().await.recv().await };
+        let next = async { self.events.lock().await.recv().await };
         self.shared.closing.run_until_cancelled(next).await.flatten()
     }
 
-    async fn report_barrier(&self, round: u64, tally: Option<BarrierResult>) {
+    async fn report_barrier(&self, round: u64, result: Option<BarrierResult>) {
         let sql = "UPDATE asks SET answer = $3 WHERE round = $1 AND node = $2 AND answer IS NULL
                    RETURNING CASE WHEN awaited THEN pg_notify(current_schema(), 'answered') END";
-        let (round, node) = (round.cast_signed(), &self.shared.node);
-        if let Some(Ok(answer)) = tally.map(|tally| serde_json::to_vec(&tally)) {
-            // If this fails, the ask stays open and comes again.
+        let round = round.cast_signed();
+        let node = &self.shared.node;
+        if let Some(Ok(answer)) = result.map(|result| serde_json::to_vec(&result)) {
+            // If this fails, the request stays open and is delivered again.
             let _ = self.query(sql, &[&round, &node.id(), &answer]).await;
         }
         node.answering.lock().remove(&round);

@@ -1,4 +1,4 @@
--- Each write is one call, so no lock is held while a node thinks, is paused or is cut off.
+-- Each write is one call, so no lock is held while a node computes, is paused or is disconnected.
 
 CREATE FUNCTION check_format(expected integer) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -7,13 +7,13 @@ BEGIN
     END IF;
 END $$;
 
--- Groups share a tenant's lock, and whoever changes its catalog or deletes from it has the lock
--- alone. What a group reads once it has the lock therefore stays true until it commits. Tenants
--- share 64 locks, because the server has room for only so many.
+-- The key of a tenant's advisory lock. Group commits hold the lock shared. A change to the catalog
+-- or a deletion holds it exclusively. What a group reads once it has the lock therefore stays true
+-- until it commits. Tenants share 64 locks, because the server's lock table is limited.
 CREATE FUNCTION lock_of(tenant text) RETURNS bigint LANGUAGE sql STABLE
 RETURN hashtext(current_schema())::bigint << 32 | (hashtext(tenant) & 63);
 
--- Renews a node's lease, or enrols it as `fresh` if it has been removed. Returns its id.
+-- Renews a node's lease, or registers the node as `fresh` if it has been removed. Returns its id.
 --
 -- It also removes the nodes whose leases have run out, unless the fault may be the database's:
 -- after a restart, or a gap in this node's own renewals, the others get a whole lease to come back.
@@ -46,8 +46,8 @@ BEGIN
     RETURN me;
 END $$;
 
--- Judges each job alone, and stores what those that pass carry. A job's verdict is its session's
--- slot, or one of the refusals below. There are no verdicts if the node has been removed.
+-- Checks each job separately, and stores the data of those that pass. A job's verdict is its
+-- session's slot, or one of the refusals below. There are no verdicts if the node has been removed.
 --
 -- Jobs come sorted by tenant, then creations first, then by id, and texts by tenant and hash. All
 -- nodes therefore take their locks in one order, and none deadlocks.
@@ -202,8 +202,8 @@ BEGIN
     WHERE node = me;
 END $$;
 
--- Returns the text's id. The caller holds the tenant's lock, so the text stays. A damaged copy is
--- mended, or it would spoil every session that comes to use it.
+-- Stores a text and returns its id. The caller holds the tenant's lock, so the text cannot be
+-- deleted meanwhile. A damaged copy is repaired, or it would break every session that uses it.
 CREATE FUNCTION keep_text(its_tenant text, its_hash bytea, its_body bytea)
 RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
@@ -224,7 +224,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- Returns whether the generation followed the current one.
+-- Stores a catalog if its generation follows the current one. Returns whether it did.
 CREATE FUNCTION put_catalog(its_tenant text, next bigint, its_body bytea, hashes bytea[], bodies bytea[])
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -240,7 +240,8 @@ BEGIN
     RETURN true;
 END $$;
 
--- Deletes sessions, and the texts that nothing else uses. The caller has the tenant's lock alone.
+-- Deletes sessions, and the texts that nothing else uses. The caller holds the tenant's lock
+-- exclusively.
 CREATE FUNCTION forget(its_tenant text, slots bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     used bigint[];

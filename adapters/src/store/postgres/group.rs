@@ -1,4 +1,4 @@
-//! Turns writes to sessions into the arguments of `commit_group`, and its verdicts into answers.
+//! Converts session writes into the arguments of `commit_group`, and its verdicts into results.
 
 use std::collections::BTreeMap;
 
@@ -13,31 +13,35 @@ pub const COMMIT: &str = "SELECT * FROM commit_group($1, $2, $3, $4, $5, $6, $7,
     $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30,
     $31, $32, $33, $34)";
 
-pub struct Job {
+pub struct GroupJob {
     pub key: SessionKey,
-    pub work: Work,
-    /// Only a creation and a claim have a use for the lease.
+    pub work: SessionWrite,
+    /// Where the result goes. Only a create and a claim use the lease in it.
     pub reply: Option<oneshot::Sender<StoreResult<Lease>>>,
 }
 
-pub enum Work {
+pub enum SessionWrite {
     Create(Batch),
     Claim,
     Append(Lease, Batch),
-    /// With no lease, it gives up whichever this node has.
+    /// Without a lease, this releases whichever one this node holds.
     Release(Option<Lease>),
 }
 
-impl Job {
+impl GroupJob {
     /// The order in which every node takes its locks.
-    pub fn rank(&self) -> impl Ord + use<'_> {
-        (self.key.tenant.as_str(), !matches!(self.work, Work::Create(_)), self.key.session.as_str())
+    pub fn lock_order(&self) -> impl Ord + use<'_> {
+        (
+            self.key.tenant.as_str(),
+            !matches!(self.work, SessionWrite::Create(_)),
+            self.key.session.as_str(),
+        )
     }
 
     pub fn batch(&self) -> Option<&Batch> {
         match &self.work {
-            Work::Create(batch) | Work::Append(_, batch) => Some(batch),
-            Work::Claim | Work::Release(_) => None,
+            SessionWrite::Create(batch) | SessionWrite::Append(_, batch) => Some(batch),
+            SessionWrite::Claim | SessionWrite::Release(_) => None,
         }
     }
 
@@ -56,7 +60,7 @@ impl Job {
     }
 }
 
-type Argument<'a> = Box<dyn ToSql + Send + Sync + 'a>;
+type SqlArgument<'a> = Box<dyn ToSql + Send + Sync + 'a>;
 
 /// One array for each of these, with a value from each row.
 macro_rules! columns {
@@ -64,15 +68,18 @@ macro_rules! columns {
         [$({
             #[allow(unused_variables, reason = "each column reads its own part of the row")]
             let column: Vec<_> = $rows.iter().map(|$row| $value).collect();
-            Box::new(column) as Argument<'_>
+            Box::new(column) as SqlArgument<'_>
         }),+]
     };
 }
 
-/// `jobs` are in order of rank. Rows name their job, and uses their text, by position from 1.
-pub fn arguments(node: i64, number: i64, jobs: &[Job]) -> Vec<Argument<'_>> {
-    let (mut records, mut listings, mut charges) = (Vec::new(), Vec::new(), Vec::new());
-    let mut users: BTreeMap<(&str, Hash), (&Text, Vec<i32>)> = BTreeMap::new();
+/// The arguments of `commit_group`. `jobs` must be sorted by lock order. A row refers to its job,
+/// and a use to its text, by position from 1.
+pub fn arguments(node: i64, number: i64, jobs: &[GroupJob]) -> Vec<SqlArgument<'_>> {
+    let mut records = Vec::new();
+    let mut listings = Vec::new();
+    let mut charges = Vec::new();
+    let mut text_users: BTreeMap<(&str, Hash), (&Text, Vec<i32>)> = BTreeMap::new();
     for (at, job) in (1_i32..).zip(jobs) {
         let Some(batch) = job.batch() else { continue };
         let numbered = (batch.after + 1..).zip(&batch.records);
@@ -81,14 +88,14 @@ pub fn arguments(node: i64, number: i64, jobs: &[Job]) -> Vec<Argument<'_>> {
         charges.extend(batch.charge.as_ref().map(|charge| (at, charge)));
         for text in &batch.texts {
             let name = (job.key.tenant.as_str(), text.hash());
-            users.entry(name).or_insert((text, Vec::new())).1.push(at);
+            text_users.entry(name).or_insert((text, Vec::new())).1.push(at);
         }
     }
-    let uses = (1_i32..).zip(users.values());
+    let uses = (1_i32..).zip(text_users.values());
     let uses: Vec<_> =
         uses.flat_map(|(text, (_, jobs))| jobs.iter().map(move |job| (*job, text))).collect();
 
-    let mut all: Vec<Argument> = vec![Box::new(VERSION), Box::new(node), Box::new(number)];
+    let mut all: Vec<SqlArgument> = vec![Box::new(VERSION), Box::new(node), Box::new(number)];
     all.extend(columns!(
         jobs,
         |job| kind(job),
@@ -113,7 +120,7 @@ pub fn arguments(node: i64, number: i64, jobs: &[Job]) -> Vec<Argument<'_>> {
         listing.body.as_bytes()
     ));
     all.extend(columns!(
-        users,
+        text_users,
         |(&(tenant, hash), &(text, _))| tenant,
         hash.as_bytes().to_vec(),
         text.as_str().as_bytes()
@@ -132,18 +139,18 @@ pub fn arguments(node: i64, number: i64, jobs: &[Job]) -> Vec<Argument<'_>> {
     all
 }
 
-fn kind(job: &Job) -> &'static str {
+fn kind(job: &GroupJob) -> &'static str {
     match job.work {
-        Work::Create(_) => "create",
-        Work::Claim => "claim",
-        Work::Append(..) => "append",
-        Work::Release(_) => "release",
+        SessionWrite::Create(_) => "create",
+        SessionWrite::Claim => "claim",
+        SessionWrite::Append(..) => "append",
+        SessionWrite::Release(_) => "release",
     }
 }
 
-fn lease(job: &Job) -> Option<Lease> {
+fn lease(job: &GroupJob) -> Option<Lease> {
     match job.work {
-        Work::Append(lease, _) | Work::Release(Some(lease)) => Some(lease),
-        Work::Create(_) | Work::Claim | Work::Release(None) => None,
+        SessionWrite::Append(lease, _) | SessionWrite::Release(Some(lease)) => Some(lease),
+        SessionWrite::Create(_) | SessionWrite::Claim | SessionWrite::Release(None) => None,
     }
 }

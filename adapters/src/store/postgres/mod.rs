@@ -1,17 +1,19 @@
+//! The PostgreSQL store.
+
 mod cluster;
 mod copy;
+mod documents;
 mod group;
-mod keyring;
-mod ledger;
+mod maintenance;
 mod node;
 mod pool;
 mod rows;
 mod schema;
 mod sessions;
-mod shelves;
 mod tls;
-mod upkeep;
+mod tokens;
 mod url;
+mod usage;
 mod writer;
 
 use std::{fmt, sync::Arc, thread, time::Duration};
@@ -22,22 +24,22 @@ use tokio::sync::{Mutex, RwLock, mpsc, oneshot};
 use tokio_postgres::Row;
 use tokio_util::sync::CancellationToken;
 
-pub use self::copy::{Copying, copy_to_postgres};
+pub use self::copy::{CopyProgress, copy_to_postgres};
 use self::{
-    group::{Job, Work},
-    node::Node,
-    pool::{Database, Params, Pool},
-    url::Target,
-    writer::{MAX_GROUP_JOBS, Writer},
+    group::{GroupJob, SessionWrite},
+    node::ClusterNode,
+    pool::{ConnectionPool, Database, SqlParams},
+    url::PostgresUrl,
+    writer::{GroupWriter, MAX_GROUP_JOBS},
 };
 use super::closed;
 
 /// The connections for short statements, and for reads that can be long.
 const QUICK_CONNECTIONS: usize = 6;
 const SCAN_CONNECTIONS: usize = 2;
-const WAITING_SUMMONS: usize = 1024;
+const MAX_QUEUED_EVENTS: usize = 1024;
 /// How long dropping a store may block.
-const DROP_PATIENCE: Duration = Duration::from_secs(2);
+const DROP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A store in a PostgreSQL database, which nodes on several machines can share.
 ///
@@ -51,21 +53,23 @@ const DROP_PATIENCE: Duration = Duration::from_secs(2);
 ///
 /// Dropping a store that has not been closed waits up to two seconds for its pending writes.
 pub struct Postgres {
-    shared: Arc<Shared>,
-    jobs: mpsc::Sender<Job>,
-    summons: Mutex<mpsc::Receiver<ClusterEvent>>,
-    /// Read for the length of each write that is not in a group.
+    shared: Arc<PostgresShared>,
+    jobs: mpsc::Sender<GroupJob>,
+    events: Mutex<mpsc::Receiver<ClusterEvent>>,
+    /// Each write outside a group commit holds a read guard, so that closing can wait for those
+    /// writes.
     writing: RwLock<()>,
     /// Disconnected when the thread ends.
     running: parking_lot::Mutex<std::sync::mpsc::Receiver<()>>,
 }
 
-struct Shared {
+/// The state that the store shares with its thread.
+struct PostgresShared {
     database: Arc<Database>,
-    node: Node,
+    node: ClusterNode,
     secret: String,
-    quick: Pool,
-    scans: Pool,
+    quick: ConnectionPool,
+    scans: ConnectionPool,
     closing: CancellationToken,
     closed: CancellationToken,
 }
@@ -96,19 +100,25 @@ impl Postgres {
     /// [`FormatTooNew`]: ErrorCode::FormatTooNew
     /// [`StoreUnavailable`]: ErrorCode::StoreUnavailable
     pub async fn connect(url: &str) -> Result<Self> {
-        let internal = |cause| Error::new(ErrorCode::Internal, format!("no store thread: {cause}"));
-        let (url, (opened, opening)) = (url.to_owned(), oneshot::channel());
+        let internal = |cause: String| {
+            Error::new(ErrorCode::Internal, format!("cannot start the store's thread: {cause}"))
+        };
+        let url = url.to_owned();
+        let (opened, opening) = oneshot::channel();
         let (jobs, queue) = mpsc::channel(4 * MAX_GROUP_JOBS);
-        let (summon, summons) = mpsc::channel(WAITING_SUMMONS);
+        let (event_sender, events) = mpsc::channel(MAX_QUEUED_EVENTS);
         let (alive, running) = std::sync::mpsc::channel();
         let run = move || {
             let _alive = alive;
             let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
                 Ok(runtime) => runtime,
-                Err(error) => return drop(opened.send(Err(internal(error.to_string())))),
+                Err(error) => {
+                    let _ = opened.send(Err(internal(error.to_string())));
+                    return;
+                }
             };
             runtime.block_on(async {
-                let shared = Shared::open(&url, summon).await.map(Arc::new);
+                let shared = PostgresShared::open(&url, event_sender).await.map(Arc::new);
                 let _ = opened.send(shared.clone());
                 if let Ok(shared) = shared {
                     shared.serve(queue).await;
@@ -120,31 +130,51 @@ impl Postgres {
         let thread = thread::Builder::new().name("onbook-postgres".to_owned());
         thread.spawn(run).map_err(|error| internal(error.to_string()))?;
         let shared = opening.await.map_err(|error| internal(error.to_string()))??;
-        let (summons, running) = (summons.into(), running.into());
-        Ok(Self { shared, jobs, summons, writing: RwLock::default(), running })
+        let events = events.into();
+        let running = running.into();
+        Ok(Self { shared, jobs, events, writing: RwLock::default(), running })
     }
 
-    async fn query(&self, sql: &str, params: &Params<'_>) -> StoreResult<Vec<Row>> {
+    /// Like [`connect`](Self::connect), but `None` where that would create the tables.
+    #[doc(hidden)]
+    pub async fn connect_if_present(url: &str) -> Result<Option<Self>> {
+        let database = Arc::new(Database::new(PostgresUrl::parse(url)?));
+        let sql = "SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+                   WHERE nspname = $1 LIMIT 1";
+        let pool = ConnectionPool::new(&database, 1, false);
+        let tables = pool.run(sql, &[&database.url.schema], database.url.lease).await;
+        if tables.map_err(|error| schema::unavailable(error.cause()))?.is_empty() {
+            return Ok(None);
+        }
+        Self::connect(url).await.map(Some)
+    }
+
+    #[doc(hidden)]
+    pub fn format_version(&self) -> i32 {
+        schema::VERSION
+    }
+
+    async fn query(&self, sql: &str, params: &SqlParams<'_>) -> StoreResult<Vec<Row>> {
         self.check_open()?;
         self.shared.quick.read(sql, params).await
     }
 
-    async fn scan(&self, sql: &str, params: &Params<'_>) -> StoreResult<Vec<Row>> {
+    async fn scan(&self, sql: &str, params: &SqlParams<'_>) -> StoreResult<Vec<Row>> {
         self.check_open()?;
         self.shared.scans.read(sql, params).await
     }
 
-    async fn change(&self, sql: &str, params: &Params<'_>) -> StoreResult<Vec<Row>> {
+    async fn write(&self, sql: &str, params: &SqlParams<'_>) -> StoreResult<Vec<Row>> {
         let _writing = self.writing.read().await;
         self.check_open()?;
         self.shared.quick.write(sql, params).await
     }
 
-    /// Hands a write to the next group.
-    async fn submit(&self, key: &SessionKey, work: Work) -> StoreResult<Lease> {
+    /// Queues a write for the next group commit, and waits for its result.
+    async fn submit(&self, key: &SessionKey, work: SessionWrite) -> StoreResult<Lease> {
         self.check_open()?;
         let (reply, answer) = oneshot::channel();
-        let job = Job { key: key.clone(), work, reply: Some(reply) };
+        let job = GroupJob { key: key.clone(), work, reply: Some(reply) };
         self.jobs.send(job).await.map_err(|_| closed())?;
         answer.await.unwrap_or_else(|_| Err(StoreError::Uncertain("its writer stopped".into())))
     }
@@ -154,27 +184,30 @@ impl Postgres {
     }
 }
 
-impl Shared {
-    async fn open(url: &str, summon: mpsc::Sender<ClusterEvent>) -> Result<Self> {
-        let database = Arc::new(Database::new(Target::parse(url)?));
+impl PostgresShared {
+    async fn open(url: &str, event_sender: mpsc::Sender<ClusterEvent>) -> Result<Self> {
+        let database = Arc::new(Database::new(PostgresUrl::parse(url)?));
         let secret = schema::prepare(&database).await?;
-        let node = Node::enrol(&database, summon).await;
+        let node = ClusterNode::register(&database, event_sender).await;
         Ok(Self {
-            node: node.map_err(|fault| schema::unavailable(fault.cause()))?,
+            node: node.map_err(|error| schema::unavailable(error.cause()))?,
             secret,
-            quick: Pool::new(&database, QUICK_CONNECTIONS, false),
-            scans: Pool::new(&database, SCAN_CONNECTIONS, false),
+            quick: ConnectionPool::new(&database, QUICK_CONNECTIONS, false),
+            scans: ConnectionPool::new(&database, SCAN_CONNECTIONS, false),
             database,
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
         })
     }
 
-    async fn serve(&self, queue: mpsc::Receiver<Job>) {
+    async fn serve(&self, queue: mpsc::Receiver<GroupJob>) {
         let _closed = self.closed.clone().drop_guard();
-        let drop_idle = || [&self.quick, &self.scans].into_iter().for_each(Pool::drop_idle);
+        let drop_idle = || {
+            self.quick.drop_idle();
+            self.scans.drop_idle();
+        };
         tokio::select! {
-            () = Writer::new(&self.database, &self.node).run(queue, &self.closing) => {}
+            () = GroupWriter::new(&self.database, &self.node).run(queue, &self.closing) => {}
             () = self.node.keep_alive(drop_idle) => {}
         }
         self.node.leave().await;
@@ -185,13 +218,13 @@ impl Shared {
 impl Drop for Postgres {
     fn drop(&mut self) {
         self.shared.closing.cancel();
-        let _ = self.running.get_mut().recv_timeout(DROP_PATIENCE);
+        let _ = self.running.get_mut().recv_timeout(DROP_TIMEOUT);
     }
 }
 
 impl fmt::Debug for Postgres {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let schema = &self.shared.database.target.schema;
+        let schema = &self.shared.database.url.schema;
         f.debug_struct("Postgres").field("schema", schema).finish_non_exhaustive()
     }
 }

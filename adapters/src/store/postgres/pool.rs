@@ -1,4 +1,4 @@
-//! Connections, and the deadline on every statement.
+//! Connection pools, and the timeout on every statement.
 
 use std::{
     future::poll_fn,
@@ -22,45 +22,53 @@ use tokio::{
 use tokio_postgres::{AsyncMessage, Client, Config, Row, error::Severity, types::ToSql};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::url::{KEEPALIVE, Target};
+use super::url::{KEEPALIVE, PostgresUrl};
 
 /// The longest that a statement may take, even while the database answers others.
 pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub type Params<'a> = [&'a (dyn ToSql + Sync)];
+pub type SqlParams<'a> = [&'a (dyn ToSql + Sync)];
 
 /// What all of a store's connections share.
 pub struct Database {
-    pub target: Target,
+    pub url: PostgresUrl,
     /// Drives the connections, so that they do not depend on any caller's runtime.
     runtime: Handle,
     pub statements: AtomicU64,
     /// Why the database is out of reach, once it has been for a whole lease.
     pub outage: watch::Sender<Option<String>>,
-    /// Rung by notices that a mutation has asked the nodes to converge, and that one has answered.
+    /// Notified when a barrier asks the nodes to converge.
     pub asked: Notify,
+    /// Notified when a node has answered a barrier.
     pub answered: Notify,
 }
 
-pub struct Pool {
+pub struct ConnectionPool {
     database: Arc<Database>,
     connections: deadpool_postgres::Pool,
 }
 
 #[derive(Clone, Debug)]
-pub enum Fault {
+pub enum StatementError {
     /// The statement was never sent.
     Unsent(String),
-    /// The server refused it and undid it. It is `particular` if its values may be to blame.
-    Refused { cause: String, particular: bool },
+    /// The server refused the statement and rolled it back. `is_data_error` says that its values
+    /// may be the cause.
+    Refused { cause: String, is_data_error: bool },
     /// It was sent, and may have committed or commit yet.
     Unanswered(String),
 }
 
 impl Database {
-    pub fn new(target: Target) -> Self {
-        let (statements, outage, asked, answered) = Default::default();
-        Self { target, runtime: Handle::current(), statements, outage, asked, answered }
+    pub fn new(url: PostgresUrl) -> Self {
+        Self {
+            url,
+            runtime: Handle::current(),
+            statements: AtomicU64::new(0),
+            outage: watch::Sender::new(None),
+            asked: Notify::new(),
+            answered: Notify::new(),
+        }
     }
 
     /// Opens a connection. The task ends it when aborted.
@@ -68,7 +76,7 @@ impl Database {
         self: Arc<Self>,
         listens: bool,
     ) -> Result<(Client, AbortOnDropHandle<()>), tokio_postgres::Error> {
-        let Target { config, tls, schema, .. } = &self.target;
+        let PostgresUrl { config, tls, schema, .. } = &self.url;
         let (client, mut connection) = config.connect(tls.clone()).await?;
         let database = self.clone();
         let task = AbortOnDropHandle::new(tokio::spawn(async move {
@@ -85,7 +93,8 @@ impl Database {
         // Any `synchronous_commit` but `off` is durable here, and is the operator's to choose.
         // `transaction_timeout`, where the server has it, frees the locks of a statement whose last
         // bytes never arrive.
-        let (limit, idle) = (STATEMENT_TIMEOUT.as_millis(), KEEPALIVE.as_secs());
+        let limit = STATEMENT_TIMEOUT.as_millis();
+        let idle = KEEPALIVE.as_secs();
         let listen = if listens { format!("LISTEN \"{schema}\"") } else { String::new() };
         let settings = format!(
             "SET search_path = \"{schema}\";
@@ -107,9 +116,9 @@ impl Database {
     }
 }
 
-impl Pool {
+impl ConnectionPool {
     pub fn new(database: &Arc<Database>, size: usize, listens: bool) -> Self {
-        let connector = Connector { database: database.clone(), listens };
+        let connector = PoolConnector { database: database.clone(), listens };
         let manager = Manager::from_connect(Config::new(), connector, ManagerConfig::default());
         let connections = deadpool_postgres::Pool::builder(manager).max_size(size).build();
         let connections = connections.expect("only a pool with timeouts can fail to build");
@@ -117,31 +126,32 @@ impl Pool {
     }
 
     /// Runs a statement that may safely run twice, since an idle connection can be dead.
-    pub async fn read(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>, StoreError> {
+    pub async fn read(&self, sql: &str, params: &SqlParams<'_>) -> Result<Vec<Row>, StoreError> {
         let rows = match self.run(sql, params, STATEMENT_TIMEOUT).await {
-            Err(Fault::Unanswered(_)) => self.run(sql, params, STATEMENT_TIMEOUT).await,
+            Err(StatementError::Unanswered(_)) => self.run(sql, params, STATEMENT_TIMEOUT).await,
             rows => rows,
         };
-        rows.map_err(|fault| StoreError::Unavailable(fault.cause()))
+        rows.map_err(|error| StoreError::Unavailable(error.cause()))
     }
 
-    pub async fn write(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>, StoreError> {
+    pub async fn write(&self, sql: &str, params: &SqlParams<'_>) -> Result<Vec<Row>, StoreError> {
         Ok(self.run(sql, params, STATEMENT_TIMEOUT).await?)
     }
 
-    /// Gives up after `patience`, or as soon as the database is known to be out of reach.
+    /// Runs a statement. Gives up after `timeout`, or as soon as the database is known to be
+    /// unreachable.
     pub async fn run(
         &self,
         sql: &str,
-        params: &Params<'_>,
-        patience: Duration,
-    ) -> Result<Vec<Row>, Fault> {
+        params: &SqlParams<'_>,
+        timeout: Duration,
+    ) -> Result<Vec<Row>, StatementError> {
         let mut outage = self.database.outage.subscribe();
         let outage = outage.wait_for(Option::is_some).map(|cause| cause.ok()?.clone());
         let give_up = async {
             tokio::select! {
                 Some(cause) = outage => cause,
-                () = sleep(patience) => silence(patience),
+                () = sleep(timeout) => timeout_message(timeout),
             }
         };
         self.run_until(sql, params, give_up).await
@@ -150,35 +160,35 @@ impl Pool {
     pub async fn run_until(
         &self,
         sql: &str,
-        params: &Params<'_>,
+        params: &SqlParams<'_>,
         give_up: impl Future<Output = String>,
-    ) -> Result<Vec<Row>, Fault> {
+    ) -> Result<Vec<Row>, StatementError> {
         let mut is_sent = false;
         let attempt = async {
             let connection = self.connections.get().await.map_err(|error| match error {
                 PoolError::Backend(error) => {
-                    Fault::Unsent(self.database.target.hide(&explain(&error)))
+                    StatementError::Unsent(self.database.url.redact(&explain(&error)))
                 }
-                other => Fault::Unsent(other.to_string()),
+                other => StatementError::Unsent(other.to_string()),
             })?;
-            let mut busy = Busy(None);
-            let connection = busy.0.insert(connection);
+            let mut in_flight = InFlightConnection(None);
+            let connection = in_flight.0.insert(connection);
             let statement = connection.prepare_cached(sql).await?;
             is_sent = true;
             self.database.statements.fetch_add(1, Relaxed);
             let rows = connection.query(&statement, params).await?;
-            drop(busy.0.take());
+            drop(in_flight.0.take());
             Ok(rows)
         };
         let result = tokio::select! {
             biased;
-            cause = give_up => Err(Fault::Unanswered(cause)),
+            cause = give_up => Err(StatementError::Unanswered(cause)),
             result = attempt => result,
         };
-        let Err(Fault::Unanswered(cause)) = result else { return result };
+        let Err(StatementError::Unanswered(cause)) = result else { return result };
         // What broke this connection has probably broken the idle ones too.
         self.drop_idle();
-        Err(if is_sent { Fault::Unanswered(cause) } else { Fault::Unsent(cause) })
+        Err(if is_sent { StatementError::Unanswered(cause) } else { StatementError::Unsent(cause) })
     }
 
     pub fn drop_idle(&self) {
@@ -188,20 +198,20 @@ impl Pool {
 
 /// A connection with a statement under way. If that fails or is abandoned, the connection is closed
 /// and not handed to the next caller.
-struct Busy(Option<Object>);
+struct InFlightConnection(Option<Object>);
 
-impl Drop for Busy {
+impl Drop for InFlightConnection {
     fn drop(&mut self) {
         drop(self.0.take().map(Object::take));
     }
 }
 
-struct Connector {
+struct PoolConnector {
     database: Arc<Database>,
     listens: bool,
 }
 
-impl Connect for Connector {
+impl Connect for PoolConnector {
     fn connect(
         &self,
         _: &Config,
@@ -217,14 +227,14 @@ impl Connect for Connector {
     }
 }
 
-impl Fault {
+impl StatementError {
     pub fn cause(self) -> String {
         let (Self::Unsent(cause) | Self::Refused { cause, .. } | Self::Unanswered(cause)) = self;
         cause
     }
 }
 
-impl From<tokio_postgres::Error> for Fault {
+impl From<tokio_postgres::Error> for StatementError {
     fn from(error: tokio_postgres::Error) -> Self {
         let cause = explain(&error);
         // A server that ends the connection may do so just after a commit.
@@ -232,28 +242,28 @@ impl From<tokio_postgres::Error> for Fault {
             Some(refusal) => {
                 // Bad data, a broken constraint, a deadlock, a limit on size, and corruption.
                 let classes = ["22", "23", "40", "54", "XX"];
-                let particular = classes.iter().any(|it| refusal.code().code().starts_with(it));
-                Self::Refused { cause, particular }
+                let is_data_error = classes.iter().any(|it| refusal.code().code().starts_with(it));
+                Self::Refused { cause, is_data_error }
             }
             None => Self::Unanswered(cause),
         }
     }
 }
 
-impl From<Fault> for StoreError {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Unanswered(cause) => Self::Uncertain(cause),
-            fault => Self::Unavailable(fault.cause()),
+impl From<StatementError> for StoreError {
+    fn from(error: StatementError) -> Self {
+        match error {
+            StatementError::Unanswered(cause) => Self::Uncertain(cause),
+            error => Self::Unavailable(error.cause()),
         }
     }
 }
 
-pub fn silence(patience: Duration) -> String {
-    format!("PostgreSQL did not answer within {patience:?}: check the server and the network")
+pub fn timeout_message(timeout: Duration) -> String {
+    format!("PostgreSQL did not answer within {timeout:?}: check the server and the network")
 }
 
-/// The server's details are left out, since they can quote a row.
+/// The message for an error. The server's details are left out, since they can quote a row.
 pub fn explain(error: &tokio_postgres::Error) -> String {
     if let Some(refusal) = error.as_db_error() {
         return format!("PostgreSQL says: {}", refusal.message());

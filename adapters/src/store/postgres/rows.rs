@@ -1,11 +1,11 @@
-//! Values on their way into statements, and out of rows.
+//! Conversions for statement parameters and for the columns of rows.
 
 use std::str::FromStr;
 
 use onbook_actors::ports::{StoreError, StoreResult};
 use tokio_postgres::Row;
 
-/// A number too large for the database stands for "no limit".
+/// Converts to `bigint`. A number that is too large stands for "no limit".
 pub fn int(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
@@ -14,8 +14,8 @@ pub fn count(row: &Row, column: usize) -> u64 {
     row.get::<_, i64>(column).try_into().unwrap_or(0)
 }
 
-/// Bytes that are no longer text read as empty, so that the caller reports them as damaged, by
-/// name, rather than the whole store as unavailable.
+/// Reads a `bytea` column as text. Invalid text reads as empty, so that the caller reports that
+/// item as damaged, rather than the whole store as unavailable.
 pub fn text(row: &Row, column: usize) -> Option<String> {
     let bytes: Option<&[u8]> = row.get(column);
     bytes.map(|bytes| str::from_utf8(bytes).unwrap_or_default().to_owned())
@@ -31,7 +31,7 @@ pub fn id<T: FromStr>(text: &str) -> StoreResult<T> {
 }
 
 /// The row of a statement that always gives one.
-pub fn only(rows: Vec<Row>) -> StoreResult<Row> {
+pub fn only_row(rows: Vec<Row>) -> StoreResult<Row> {
     rows.into_iter().next().ok_or_else(damaged)
 }
 

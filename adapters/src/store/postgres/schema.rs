@@ -1,4 +1,4 @@
-//! Creates the tables, and leaves alone a schema that is not ours to write.
+//! Creates the tables. A schema that is not an Onbook store, or is too new, is left unchanged.
 
 use std::sync::Arc;
 
@@ -7,41 +7,43 @@ use tokio::time::timeout;
 use tokio_postgres::Client;
 use uuid::Uuid;
 
-use super::pool::{Database, STATEMENT_TIMEOUT, explain, silence};
+use super::pool::{Database, STATEMENT_TIMEOUT, explain, timeout_message};
 
 pub const VERSION: i32 = 1;
 const OLDEST_SERVER: i32 = 14;
 
-/// What a schema turns out to be.
-enum Found {
+/// What an existing schema holds.
+enum SchemaContents {
     Current { secret: String },
     Newer(i32),
     Foreign,
     OldServer(i32),
 }
 
-/// Returns the secret that the nodes share.
+/// Checks the schema, and creates the tables if there are none. Returns the secret that the nodes
+/// share.
 pub async fn prepare(database: &Arc<Database>) -> Result<String> {
-    let (schema, lease) = (&database.target.schema, database.target.lease);
+    let schema = &database.url.schema;
+    let lease = database.url.lease;
     let connected = timeout(lease, database.clone().connect(false)).await;
-    let connected = connected.map_err(|_| unavailable(silence(lease)))?;
+    let connected = connected.map_err(|_| unavailable(timeout_message(lease)))?;
     let (mut client, _task) =
-        connected.map_err(|error| unavailable(database.target.hide(&explain(&error))))?;
+        connected.map_err(|error| unavailable(database.url.redact(&explain(&error))))?;
     let found = timeout(STATEMENT_TIMEOUT, inspect_or_create(&mut client, schema)).await;
-    let found = found.map_err(|_| unavailable(silence(STATEMENT_TIMEOUT)))?;
+    let found = found.map_err(|_| unavailable(timeout_message(STATEMENT_TIMEOUT)))?;
     match found.map_err(|error| unavailable(explain(&error)))? {
-        Found::Current { secret } => Ok(secret),
-        Found::Newer(version) => Err(Error::new(
+        SchemaContents::Current { secret } => Ok(secret),
+        SchemaContents::Newer(version) => Err(Error::new(
             ErrorCode::FormatTooNew,
             format!(
                 "the store in schema {schema} has format version {version}, and this Onbook reads \
                  up to {VERSION}: upgrade Onbook"
             ),
         )),
-        Found::Foreign => Err(Error::invalid(format!(
+        SchemaContents::Foreign => Err(Error::invalid(format!(
             "schema {schema} is not an Onbook store: name another with schema=NAME in the URL"
         ))),
-        Found::OldServer(version) => Err(unavailable(format!(
+        SchemaContents::OldServer(version) => Err(unavailable(format!(
             "the server is PostgreSQL {version}; upgrade it to {OLDEST_SERVER} or newer"
         ))),
     }
@@ -54,7 +56,7 @@ pub fn unavailable(cause: String) -> Error {
 async fn inspect_or_create(
     client: &mut Client,
     schema: &str,
-) -> Result<Found, tokio_postgres::Error> {
+) -> Result<SchemaContents, tokio_postgres::Error> {
     let db = client.transaction().await?;
     // Nodes that start together take turns. Locks with two keys are apart from the tenants' locks.
     db.execute("SELECT pg_advisory_xact_lock(hashtext('onbook'), hashtext($1))", &[&schema])
@@ -64,26 +66,28 @@ async fn inspect_or_create(
                    current_setting('fsync')::boolean, current_setting('server_version_num')::int / 10000
                FROM pg_namespace n LEFT JOIN pg_class c ON relnamespace = n.oid WHERE nspname = $1";
     let row = db.query_one(sql, &[&schema]).await?;
-    let [exists, has_tables, is_ours, syncs]: [bool; 4] =
-        [0, 1, 2, 3].map(|column| row.get(column));
+    let exists: bool = row.get(0);
+    let has_tables: bool = row.get(1);
+    let is_ours: bool = row.get(2);
+    let syncs: bool = row.get(3);
     if let version @ ..OLDEST_SERVER = row.get::<_, i32>(4) {
-        return Ok(Found::OldServer(version));
+        return Ok(SchemaContents::OldServer(version));
     }
     if !syncs {
         tracing::warn!("PostgreSQL runs with fsync=off, so a power cut can lose what was stored");
     }
     if is_ours {
         let Some(row) = db.query_opt("SELECT * FROM onbook", &[]).await? else {
-            return Ok(Found::Foreign);
+            return Ok(SchemaContents::Foreign);
         };
         return Ok(match (row.try_get("version"), row.try_get("secret")) {
-            (Ok(VERSION), Ok(secret)) => Found::Current { secret },
-            (Ok(version), _) if version > VERSION => Found::Newer(version),
-            _ => Found::Foreign,
+            (Ok(VERSION), Ok(secret)) => SchemaContents::Current { secret },
+            (Ok(version), _) if version > VERSION => SchemaContents::Newer(version),
+            _ => SchemaContents::Foreign,
         });
     }
     if has_tables {
-        return Ok(Found::Foreign);
+        return Ok(SchemaContents::Foreign);
     }
     // Creating a schema takes a right that using an empty one does not.
     if !exists {
@@ -92,10 +96,10 @@ async fn inspect_or_create(
     db.batch_execute(concat!(
         include_str!("schema.sql"),
         include_str!("functions.sql"),
-        include_str!("upkeep.sql")
+        include_str!("maintenance.sql")
     ))
     .await?;
     let secret = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
     db.execute("INSERT INTO onbook VALUES ($1, $2)", &[&VERSION, &secret]).await?;
-    db.commit().await.map(|()| Found::Current { secret })
+    db.commit().await.map(|()| SchemaContents::Current { secret })
 }

@@ -12,7 +12,7 @@ CREATE TABLE nodes (
     address bytea
 );
 
--- Each node's last group and how it went, so that sending a group again is harmless.
+-- Each node's last group commit and its results, so that sending a group again is harmless.
 CREATE TABLE groups (
     node bigint PRIMARY KEY,
     number bigint NOT NULL,
@@ -20,7 +20,7 @@ CREATE TABLE groups (
     epochs bigint[]
 );
 
--- What a mutation asks of each other node: to converge, and to answer by `due`.
+-- A barrier's request to each other node: to converge, and to answer by `due`.
 CREATE SEQUENCE rounds;
 CREATE TABLE asks (
     round bigint NOT NULL,
@@ -80,8 +80,8 @@ CREATE TABLE texts (
     UNIQUE (tenant, hash)
 );
 
--- Which sessions refer to which texts. Slot 0 stands for the catalogs, and lets go of a text only
--- in `tidy_some`.
+-- Which sessions refer to which texts. Slot 0 stands for the catalogs, whose references are
+-- released only in `tidy_some`.
 CREATE TABLE uses (slot bigint NOT NULL, text bigint NOT NULL, PRIMARY KEY (slot, text));
 CREATE INDEX uses_by_text ON uses (text);
 
@@ -132,6 +132,7 @@ CREATE TABLE tokens (
 CREATE TABLE token_counts (added bigint NOT NULL, revoked bigint NOT NULL);
 INSERT INTO token_counts VALUES (0, 0);
 
+-- `shelf` is the name of the document's collection.
 CREATE TABLE documents (
     tenant text COLLATE "C" NOT NULL,
     shelf text COLLATE "C" NOT NULL,

@@ -1,3 +1,5 @@
+//! Sessions, texts and catalogs in PostgreSQL.
+
 use async_trait::async_trait;
 use onbook_actors::ports::{
     Batch, Cluster, Lease, ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult,
@@ -7,50 +9,50 @@ use onbook_protocol::{Generation, Hash, TenantId, Text};
 
 use super::{
     Postgres,
-    group::Work,
-    pool::Params,
-    rows::{body, count, int, only},
+    group::SessionWrite,
+    pool::SqlParams,
+    rows::{body, count, int, only_row},
 };
 
 #[async_trait]
 impl Store for Postgres {
     async fn create(&self, key: &SessionKey, batch: Batch) -> StoreResult<Lease> {
-        self.submit(key, Work::Create(batch)).await
+        self.submit(key, SessionWrite::Create(batch)).await
     }
 
     async fn claim(&self, key: &SessionKey) -> StoreResult<Lease> {
-        self.submit(key, Work::Claim).await
+        self.submit(key, SessionWrite::Claim).await
     }
 
     async fn append(&self, key: &SessionKey, lease: Lease, batch: Batch) -> StoreResult<()> {
-        self.submit(key, Work::Append(lease, batch)).await.map(drop)
+        self.submit(key, SessionWrite::Append(lease, batch)).await.map(drop)
     }
 
     async fn release(&self, key: &SessionKey, lease: Lease) -> StoreResult<()> {
-        self.submit(key, Work::Release(Some(lease))).await.map(drop)
+        self.submit(key, SessionWrite::Release(Some(lease))).await.map(drop)
     }
 
     async fn delete(&self, key: &SessionKey) -> StoreResult<()> {
-        let params: &Params =
+        let params: &SqlParams =
             &[&self.shared.node.id(), &key.tenant.as_str(), &key.session.as_str()];
-        match only(self.change("SELECT delete_session($1, $2, $3)", params).await?)?.get(0) {
+        match only_row(self.write("SELECT delete_session($1, $2, $3)", params).await?)?.get(0) {
             Some(true) => Ok(()),
             Some(false) => Err(StoreError::Owned),
             None => Err(StoreError::NotFound),
         }
     }
 
-    async fn read(&self, key: &SessionKey, span: LogRange) -> StoreResult<StoredLog> {
+    async fn read(&self, key: &SessionKey, range: LogRange) -> StoreResult<StoredLog> {
         let sql = "SELECT body, seq, last, snapshot
                    FROM sessions s LEFT JOIN LATERAL (
                        SELECT body, seq FROM records
                        WHERE slot = s.slot AND seq >= coalesce($3, snapshot, 1) ORDER BY seq
                    ) AS r ON true
                    WHERE tenant = $1 AND id = $2";
-        let first = (span != LogRange::SinceSnapshot).then(|| int(span.first(None)));
+        let first = (range != LogRange::SinceSnapshot).then(|| int(range.first(None)));
         let rows = self.query(sql, &[&key.tenant.as_str(), &key.session.as_str(), &first]).await?;
         let session = rows.first().ok_or(StoreError::NotFound)?;
-        let first = span.first(session.get::<_, Option<i64>>(3).map(i64::cast_unsigned));
+        let first = range.first(session.get::<_, Option<i64>>(3).map(i64::cast_unsigned));
         let last = count(session, 2);
         let mut records: Vec<_> = (rows.into_iter())
             .filter_map(|row| Some((row.get::<_, Option<i64>>(1)?.cast_unsigned(), body(&row))))
@@ -60,25 +62,27 @@ impl Store for Postgres {
         Ok(StoredLog { first, last, records })
     }
 
-    async fn list(&self, tenant: &TenantId, page: ListQuery) -> StoreResult<Vec<String>> {
-        let narrowest = match (&page.user, &page.cwd) {
+    async fn list(&self, tenant: &TenantId, query: ListQuery) -> StoreResult<Vec<String>> {
+        let index_filter = match (&query.user, &query.cwd) {
             (Some(_), _) => "person IS NOT NULL AND sha256(person) = sha256($4)",
             (None, Some(_)) => "$4::bytea IS NULL AND sha256(cwd) = sha256($5)",
             (None, None) => "$4::bytea IS NULL",
         };
         let sql = format!(
             "SELECT body FROM listings
-             WHERE tenant = $1 AND (updated_ms, id) < ($2, $3) AND {narrowest}
+             WHERE tenant = $1 AND (updated_ms, id) < ($2, $3) AND {index_filter}
                  AND ($5::bytea IS NULL OR cwd = $5)
                  AND ($6::bytea IS NULL OR position($6 IN title) > 0)
              ORDER BY updated_ms DESC, id DESC LIMIT $7"
         );
         // `~` sorts after every id.
-        let (time, id) = page.after.as_ref().map_or((i64::MAX, "~"), |(at, id)| (*at, id.as_str()));
-        let [user, search] = [&page.user, &page.search].map(|it| it.as_deref().map(str::as_bytes));
-        let cwd = page.cwd.as_ref().map(|cwd| cwd.as_os_str().as_encoded_bytes());
-        let params: &Params =
-            &[&tenant.as_str(), &time, &id, &user, &cwd, &search, &int(page.limit)];
+        let (time, id) =
+            query.after.as_ref().map_or((i64::MAX, "~"), |(at, id)| (*at, id.as_str()));
+        let user = query.user.as_deref().map(str::as_bytes);
+        let search = query.search.as_deref().map(str::as_bytes);
+        let cwd = query.cwd.as_ref().map(|cwd| cwd.as_os_str().as_encoded_bytes());
+        let params: &SqlParams =
+            &[&tenant.as_str(), &time, &id, &user, &cwd, &search, &int(query.limit)];
         let rows = match search {
             Some(_) => self.scan(&sql, params).await?,
             None => self.query(&sql, params).await?,
@@ -118,16 +122,18 @@ impl Store for Postgres {
     ) -> StoreResult<()> {
         let hashes: Vec<_> = texts.iter().map(|text| text.hash().as_bytes().to_vec()).collect();
         let bodies: Vec<_> = texts.iter().map(|text| text.as_str().as_bytes()).collect();
-        let (generation, body) = (int(catalog.generation), catalog.body.as_bytes());
-        let params: &Params = &[&tenant.as_str(), &generation, &body, &hashes, &bodies];
-        let stored = only(self.change("SELECT put_catalog($1, $2, $3, $4, $5)", params).await?)?;
+        let generation = int(catalog.generation);
+        let body = catalog.body.as_bytes();
+        let params: &SqlParams = &[&tenant.as_str(), &generation, &body, &hashes, &bodies];
+        let stored = only_row(self.write("SELECT put_catalog($1, $2, $3, $4, $5)", params).await?)?;
         if stored.get(0) { Ok(()) } else { Err(StoreError::CatalogMoved) }
     }
 
     async fn purge(&self, tenant: &TenantId) -> StoreResult<()> {
         let mut has_begun = false;
         loop {
-            match self.change("SELECT purge_some($1)", &[&tenant.as_str()]).await.and_then(only) {
+            match self.write("SELECT purge_some($1)", &[&tenant.as_str()]).await.and_then(only_row)
+            {
                 Ok(is_done) if is_done.get(0) => return Ok(()),
                 Ok(_) => has_begun = true,
                 Err(StoreError::Unavailable(cause)) if has_begun => {

@@ -48,8 +48,9 @@ pub fn connector(mode: Option<&str>, roots: Option<&str>) -> Result<(SslMode, Ma
     let builder = match roots.filter(|_| ssl_mode != SslMode::Disable) {
         Some(SYSTEM) => builder.with_platform_verifier().map_err(failed)?,
         file => {
-            let roots = file.map(Roots::read).transpose()?;
-            let verifier = Verifier { roots, checks_name: mode == "verify-full", algorithms };
+            let roots = file.map(TrustedRoots::read).transpose()?;
+            let verifier =
+                CertificateVerifier { roots, checks_name: mode == "verify-full", algorithms };
             builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
         }
     };
@@ -59,20 +60,20 @@ pub fn connector(mode: Option<&str>, roots: Option<&str>) -> Result<(SslMode, Ma
 }
 
 #[derive(Debug)]
-struct Verifier {
+struct CertificateVerifier {
     /// With none, the connection is encrypted but the server may be anyone.
-    roots: Option<Roots>,
+    roots: Option<TrustedRoots>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 #[derive(Debug)]
-struct Roots {
+struct TrustedRoots {
     certificates: Vec<CertificateDer<'static>>,
     anchors: RootCertStore,
 }
 
-impl Roots {
+impl TrustedRoots {
     fn read(file: &str) -> Result<Self> {
         let unusable = |cause: String| {
             Error::invalid(format!(
@@ -91,7 +92,7 @@ impl Roots {
     }
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for CertificateVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
@@ -100,7 +101,7 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let Some(Roots { certificates, anchors }) = &self.roots else {
+        let Some(TrustedRoots { certificates, anchors }) = &self.roots else {
             return Ok(ServerCertVerified::assertion());
         };
         let parsed = ParsedCertificate::try_from(certificate)?;

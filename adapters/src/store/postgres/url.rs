@@ -1,4 +1,4 @@
-//! What a store's URL says. No error here repeats the URL, since it may hold a password.
+//! Parses a store's URL. No error here repeats the URL, since it may hold a password.
 
 use std::time::Duration;
 
@@ -17,8 +17,8 @@ const DEFAULT_LEASE: Duration = Duration::from_secs(6);
 pub const KEEPALIVE: Duration = Duration::from_secs(30);
 const LEASES_MS: std::ops::RangeInclusive<u64> = 100..=600_000;
 
-/// It has no `Debug`, so that the password cannot be printed.
-pub struct Target {
+/// A parsed URL. It has no `Debug`, so that the password cannot be printed.
+pub struct PostgresUrl {
     pub config: Config,
     pub tls: MakeRustlsConnect,
     /// Safe to put in a statement between double quotes.
@@ -26,19 +26,22 @@ pub struct Target {
     pub lease: Duration,
 }
 
-impl Target {
+impl PostgresUrl {
     /// This blocks while it reads root certificates.
     pub fn parse(url: &str) -> Result<Self> {
         let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://"));
         // Parts of a password that is split in the wrong place would be taken for names, and shown.
-        let is_clear = |rest: &&str| {
+        let is_unambiguous = |rest: &&str| {
             rest.rsplit_once('@').is_none_or(|(login, _)| !login.contains(['@', '/', '?']))
         };
-        rest.filter(is_clear).ok_or_else(malformed)?;
+        rest.filter(is_unambiguous).ok_or_else(malformed)?;
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
 
-        let (mut schema, mut lease) = (DEFAULT_SCHEMA.to_owned(), DEFAULT_LEASE);
-        let (mut mode, mut roots, mut others) = (None, None, Vec::new());
+        let mut schema = DEFAULT_SCHEMA.to_owned();
+        let mut lease = DEFAULT_LEASE;
+        let mut mode = None;
+        let mut roots = None;
+        let mut others = Vec::new();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').ok_or_else(malformed)?;
             let value = percent_decode_str(value).decode_utf8().map_err(|_| malformed())?;
@@ -82,8 +85,8 @@ impl Target {
         Ok(Self { config, tls, schema, lease })
     }
 
-    /// A server's refusal of a login, without the password.
-    pub fn hide(&self, refusal: &str) -> String {
+    /// Redacts the password in a server's error message.
+    pub fn redact(&self, refusal: &str) -> String {
         let password =
             self.config.get_password().map(|it| String::from_utf8_lossy(it).into_owned());
         secrets::redact(refusal, &password)

@@ -1,16 +1,20 @@
-mod chain;
-mod file;
-mod group;
-mod keyring;
-mod lane;
-mod ledger;
-mod owner;
+//! The SQLite store. One thread writes and two read, each with its own connection.
+
+mod admin;
+mod documents;
+mod error;
+mod log_tail;
+mod maintenance;
+mod open;
+mod owner_lock;
 mod paths;
 mod reader;
-mod shelves;
+mod statements;
 mod texts;
-mod upkeep;
-mod whole;
+mod tokens;
+mod transaction;
+mod usage;
+mod worker;
 mod writer;
 
 use std::{
@@ -24,12 +28,14 @@ use onbook_actors::ports::{
     StoredLog,
 };
 use onbook_protocol::{Generation, Hash, Result, TenantId, Text};
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::Connection;
 
+pub use self::admin::{SqliteFile, SqliteSnapshot};
 #[cfg(feature = "postgres")]
-pub(super) use self::file::snapshot;
-pub use self::whole::{Snapshot, SqliteFile};
-use self::{group::Group, lane::Lane, owner::Owner};
+pub(super) use self::open::snapshot;
+use self::{
+    error::SqliteResult, owner_lock::OwnerLock, transaction::WriteTransaction, worker::WorkerThread,
+};
 
 /// A store in one SQLite file, which several processes on one machine can share.
 ///
@@ -44,12 +50,14 @@ use self::{group::Group, lane::Lane, owner::Owner};
 /// Dropping a store that has not been closed waits for its pending writes.
 pub struct Sqlite {
     path: PathBuf,
-    birthmark: Vec<u8>,
-    // The readers stop first, since the last connection to close writes the log into the file.
-    reader: Lane<reader::Job>,
-    /// Takes the reads that can be long, so that no session waits behind one.
-    scanner: Lane<reader::Job>,
-    writer: Lane<writer::Job>,
+    /// Random bytes that distinguish this store from one that replaces it.
+    identity: Vec<u8>,
+    // The readers are dropped first, since the last connection to close checkpoints the write-ahead
+    // log.
+    reader: WorkerThread<reader::ReadJob>,
+    /// Runs the reads that can be long, so that no session waits behind one.
+    scanner: WorkerThread<reader::ReadJob>,
+    writer: WorkerThread<writer::WriteJob>,
 }
 
 impl Sqlite {
@@ -67,52 +75,53 @@ impl Sqlite {
     /// [`Damaged`]: onbook_protocol::ErrorCode::Damaged
     /// [`StoreUnavailable`]: onbook_protocol::ErrorCode::StoreUnavailable
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, db) = file::open(path.as_ref())?;
-        let (birthmark, owner) = (file::identity(&db, &path)?, Owner::beside(&path));
-        let writer = Lane::new("onbook-write");
+        let (path, db) = open::open(path.as_ref())?;
+        let identity = open::identity(&db, &path)?;
+        let owner = OwnerLock::beside(&path);
+        let writer = WorkerThread::new("onbook-write");
         writer.start(|| |jobs| writer::run(db, owner, jobs))?;
         Ok(Self {
             path,
-            birthmark,
-            reader: Lane::new("onbook-read"),
-            scanner: Lane::new("onbook-scan"),
+            identity,
+            reader: WorkerThread::new("onbook-read"),
+            scanner: WorkerThread::new("onbook-scan"),
             writer,
         })
     }
 
     async fn query<T: Send + 'static>(
         &self,
-        query: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
+        query: impl FnOnce(&Connection) -> SqliteResult<T> + Send + 'static,
     ) -> StoreResult<T> {
         self.read_on(&self.reader, query).await
     }
 
     async fn scan<T: Send + 'static>(
         &self,
-        query: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
+        query: impl FnOnce(&Connection) -> SqliteResult<T> + Send + 'static,
     ) -> StoreResult<T> {
         self.read_on(&self.scanner, query).await
     }
 
     async fn read_on<T: Send + 'static>(
         &self,
-        lane: &Lane<reader::Job>,
-        query: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
+        worker: &WorkerThread<reader::ReadJob>,
+        query: impl FnOnce(&Connection) -> SqliteResult<T> + Send + 'static,
     ) -> StoreResult<T> {
-        lane.start(|| {
+        worker.start(|| {
             let path = self.path.clone();
             move |jobs| reader::run(&path, jobs)
         })?;
         let (job, answer) = reader::job(query);
-        lane.send(job).await?;
+        worker.send(job).await?;
         answer.await.unwrap_or_else(|_| Err(StoreError::Unavailable("its reader stopped".into())))
     }
 
-    async fn change<T: Send + 'static>(
+    async fn write<T: Send + 'static>(
         &self,
-        change: impl Fn(&mut Group) -> Outcome<T> + Send + 'static,
+        write: impl Fn(&mut WriteTransaction) -> SqliteResult<T> + Send + 'static,
     ) -> StoreResult<T> {
-        let (job, answer) = writer::job(change);
+        let (job, answer) = writer::job(write);
         self.writer.send(job).await?;
         answer.await.unwrap_or_else(|_| Err(StoreError::Uncertain("its writer stopped".into())))
     }
@@ -122,38 +131,38 @@ impl Sqlite {
 impl Store for Sqlite {
     async fn create(&self, key: &SessionKey, batch: Batch) -> StoreResult<Lease> {
         let key = key.clone();
-        self.change(move |group| group.create(&key, &batch)).await
+        self.write(move |transaction| transaction.create(&key, &batch)).await
     }
 
     async fn claim(&self, key: &SessionKey) -> StoreResult<Lease> {
         let key = key.clone();
-        self.change(move |group| group.claim(&key)).await
+        self.write(move |transaction| transaction.claim(&key)).await
     }
 
     async fn append(&self, key: &SessionKey, lease: Lease, batch: Batch) -> StoreResult<()> {
         let key = key.clone();
-        self.change(move |group| group.append(&key, lease, &batch)).await
+        self.write(move |transaction| transaction.append(&key, lease, &batch)).await
     }
 
     async fn release(&self, key: &SessionKey, lease: Lease) -> StoreResult<()> {
         let key = key.clone();
-        self.change(move |group| group.release(&key, lease)).await
+        self.write(move |transaction| transaction.release(&key, lease)).await
     }
 
     async fn delete(&self, key: &SessionKey) -> StoreResult<()> {
         let key = key.clone();
-        self.change(move |group| group.delete(&key)).await
+        self.write(move |transaction| transaction.delete(&key)).await
     }
 
-    async fn read(&self, key: &SessionKey, span: LogRange) -> StoreResult<StoredLog> {
+    async fn read(&self, key: &SessionKey, range: LogRange) -> StoreResult<StoredLog> {
         let key = key.clone();
-        self.query(move |db| reader::log(db, &key, span)).await
+        self.query(move |db| reader::log(db, &key, range)).await
     }
 
-    async fn list(&self, tenant: &TenantId, page: ListQuery) -> StoreResult<Vec<String>> {
+    async fn list(&self, tenant: &TenantId, query: ListQuery) -> StoreResult<Vec<String>> {
         let tenant = tenant.clone();
-        let lane = if page.search.is_some() { &self.scanner } else { &self.reader };
-        self.read_on(lane, move |db| reader::listings(db, &tenant, &page)).await
+        let worker = if query.search.is_some() { &self.scanner } else { &self.reader };
+        self.read_on(worker, move |db| reader::listings(db, &tenant, &query)).await
     }
 
     async fn listing(&self, key: &SessionKey) -> StoreResult<String> {
@@ -182,12 +191,12 @@ impl Store for Sqlite {
         texts: Vec<Text>,
     ) -> StoreResult<()> {
         let tenant = tenant.clone();
-        self.change(move |group| group.put_catalog(&tenant, &catalog, &texts)).await
+        self.write(move |transaction| transaction.put_catalog(&tenant, &catalog, &texts)).await
     }
 
     async fn purge(&self, tenant: &TenantId) -> StoreResult<()> {
         let tenant = tenant.clone();
-        self.change(move |group| group.purge(&tenant)).await
+        self.write(move |transaction| transaction.purge(&tenant)).await
     }
 
     fn paths(&self) -> Vec<PathBuf> {
@@ -195,7 +204,7 @@ impl Store for Sqlite {
     }
 
     fn identity(&self) -> &[u8] {
-        &self.birthmark
+        &self.identity
     }
 
     async fn close(&self) {
@@ -207,78 +216,5 @@ impl Store for Sqlite {
 impl fmt::Debug for Sqlite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sqlite").field("path", &self.path).finish_non_exhaustive()
-    }
-}
-
-type Outcome<T> = Result<T, Failure>;
-
-enum Failure {
-    /// The operation broke a rule, and wrote nothing.
-    Refused(StoreError),
-    /// The operation may be half done, so its transaction must not commit.
-    Sql(rusqlite::Error),
-}
-
-impl From<StoreError> for Failure {
-    fn from(error: StoreError) -> Self {
-        Self::Refused(error)
-    }
-}
-
-impl From<rusqlite::Error> for Failure {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Sql(error)
-    }
-}
-
-impl From<Failure> for StoreError {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Refused(error) => error,
-            Failure::Sql(error) if is_damage(&error) => Self::Damaged(error.to_string()),
-            Failure::Sql(error) => Self::Unavailable(explain(&error)),
-        }
-    }
-}
-
-/// Whether a page is corrupt, or a column holds what Onbook never puts there.
-fn is_damage(error: &rusqlite::Error) -> bool {
-    use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType};
-    matches!(
-        error,
-        FromSqlConversionFailure(..) | IntegralValueOutOfRange(..) | InvalidColumnType(..)
-    ) || error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt)
-}
-
-/// SQLite's error with what to do about it.
-fn explain(error: &rusqlite::Error) -> String {
-    let advice = match error.sqlite_error_code() {
-        Some(ErrorCode::DatabaseBusy) => "another process keeps it locked; stop it or try again",
-        Some(ErrorCode::DiskFull) => "free some space and try again",
-        Some(ErrorCode::DatabaseCorrupt | ErrorCode::ConstraintViolation) => {
-            "it is damaged; restore it from a backup"
-        }
-        Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
-            file::MAKE_WRITABLE
-        }
-        Some(ErrorCode::SystemIoFailure) => {
-            "check that its disk has free space, is writable and is not failing"
-        }
-        _ => "check the store's file and its disk",
-    };
-    format!("{error}: {advice}")
-}
-
-/// Runs a statement that takes no parameters, and compiles it only once.
-fn execute(db: &Connection, sql: &str) -> rusqlite::Result<()> {
-    db.prepare_cached(sql)?.execute([]).map(drop)
-}
-
-/// Ends the open transaction, unless SQLite has done so after an error.
-fn roll_back(db: &Connection) {
-    if !db.is_autocommit()
-        && let Err(error) = execute(db, "ROLLBACK")
-    {
-        tracing::warn!(%error, "the store could not end a transaction");
     }
 }

@@ -1,10 +1,11 @@
-//! The files and folders around a store's own.
+//! The files and folders next to a store's database file.
 
 use std::{
     fs, io,
     path::{Path, PathBuf},
 };
 
+/// `path` with `suffix` appended to its name.
 pub fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);

@@ -1,4 +1,4 @@
--- Tells this store from one that takes its place.
+-- Random bytes that distinguish this store from one that replaces it.
 CREATE TABLE birthmark (bytes BLOB NOT NULL);
 INSERT INTO birthmark VALUES (randomblob(16));
 
@@ -15,9 +15,9 @@ CREATE TABLE sessions (
     UNIQUE (tenant, id)
 );
 
--- In order of arrival, so that a commit for many sessions fills few pages. A session's are found
--- from its `head`, by `previous`. `texts` lists what a commit uses, as 8-byte little-endian ids
--- and then their CRC-32.
+-- Records are in order of arrival, so that a commit for many sessions fills few pages. A session's
+-- records are found from its `head`, by `previous`. `texts` lists what a commit uses, as 8-byte
+-- little-endian ids and then their CRC-32.
 CREATE TABLE records (
     id INTEGER PRIMARY KEY,
     slot INTEGER NOT NULL,
@@ -61,7 +61,7 @@ CREATE TABLE catalogs (
     body TEXT NOT NULL
 );
 
--- The texts of a tenant's catalog, and those of earlier ones until an expiry lets go of them.
+-- The texts of a tenant's catalog, and those of earlier catalogs until an expiry releases them.
 CREATE TABLE catalog_texts (
     tenant TEXT NOT NULL,
     text INTEGER NOT NULL,

@@ -1,22 +1,28 @@
-//! Stores each text once, and counts its uses. A group writes each count once, however many of its
-//! sessions take the text up.
+//! Stores each text once, with a reference count. A transaction writes each count once, however
+//! many of its sessions use the text.
 
 use std::collections::BTreeMap;
 
 use onbook_protocol::{Hash, TenantId, Text};
 use rusqlite::{Connection, OptionalExtension, Result, Row, types::ValueRef};
 
-/// What one transaction has done with texts.
+/// The text ids that one transaction has looked up, and its buffered changes to their counts.
 #[derive(Default)]
-pub struct Texts {
+pub struct TextRefCounts {
     ids: BTreeMap<Hash, (TenantId, i64)>,
     /// The changes to counts that are still to be written.
     uses: BTreeMap<i64, i64>,
 }
 
-impl Texts {
-    /// Adds a use of each text. Gives their ids and a checksum, for [`let_go`](Self::let_go).
-    pub fn hold(&mut self, db: &Connection, tenant: &TenantId, texts: &[Text]) -> Result<Vec<u8>> {
+impl TextRefCounts {
+    /// Adds a reference to each text. Returns their ids and a checksum, for
+    /// [`release_references`](Self::release_references).
+    pub fn add_references(
+        &mut self,
+        db: &Connection,
+        tenant: &TenantId,
+        texts: &[Text],
+    ) -> Result<Vec<u8>> {
         if texts.is_empty() {
             return Ok(Vec::new());
         }
@@ -30,10 +36,11 @@ impl Texts {
         Ok(ids)
     }
 
-    /// A damaged list lets go of nothing, since it may name the texts of other sessions.
-    pub fn let_go(&mut self, held: &[u8]) {
-        let Some((ids, sum)) = held.split_last_chunk() else { return };
-        if crc32fast::hash(ids).to_le_bytes() != *sum {
+    /// Removes the references in a list of ids. A damaged list releases nothing, since it may name
+    /// the texts of other sessions.
+    pub fn release_references(&mut self, list: &[u8]) {
+        let Some((ids, checksum)) = list.split_last_chunk() else { return };
+        if crc32fast::hash(ids).to_le_bytes() != *checksum {
             return;
         }
         for id in ids.as_chunks().0 {
@@ -42,7 +49,7 @@ impl Texts {
     }
 
     /// Writes the counts, and deletes the texts that have no use left.
-    pub fn settle(&mut self, db: &Connection) -> Result<()> {
+    pub fn flush(&mut self, db: &Connection) -> Result<()> {
         for (id, change) in std::mem::take(self).uses {
             let sql = "INSERT INTO uses (text, count) VALUES (?1, ?2)
                        ON CONFLICT DO UPDATE SET count = count + ?2";
@@ -55,8 +62,8 @@ impl Texts {
         Ok(())
     }
 
-    /// The text's row. Its body is handed to SQLite only if there is none yet, or if the one there
-    /// is damaged and would spoil every session that comes to use it.
+    /// The id of the text's row. The body is written only if there is no row yet, or if the stored
+    /// body is damaged and would break every session that uses it.
     fn id(&mut self, db: &Connection, tenant: &TenantId, text: &Text) -> Result<i64> {
         let hash = text.hash();
         if let Some((_, id)) = self.ids.get(&hash).filter(|(known, _)| known == tenant) {

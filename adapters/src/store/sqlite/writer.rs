@@ -1,108 +1,120 @@
-//! The thread that writes. Whatever is queued shares one transaction, and so one sync.
+//! The thread that writes. All queued jobs share one transaction, and so one sync: a group commit.
 
 use onbook_actors::ports::{StoreError, StoreResult};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Failure, Outcome, execute, explain, file, group::Group, owner::Owner, roll_back};
+use super::{
+    error::{SqliteError, SqliteResult, explain},
+    open,
+    owner_lock::OwnerLock,
+    statements::{execute, roll_back},
+    transaction::WriteTransaction,
+};
 
 /// Keeps the first job of a group, and other processes, from waiting long for the last.
 const MAX_GROUP_JOBS: usize = 4096;
 
-pub type Job = Box<dyn Write>;
+pub type WriteJob = Box<dyn QueuedWrite>;
 
-pub trait Write: Send {
+pub trait QueuedWrite: Send {
     /// Makes the change or notes its refusal. It runs again if its transaction is retried.
-    fn apply(&mut self, group: &mut Group) -> rusqlite::Result<()>;
+    fn apply(&mut self, transaction: &mut WriteTransaction) -> rusqlite::Result<()>;
 
-    /// Tells the caller, given the fate of the transaction.
-    fn answer(self: Box<Self>, committed: StoreResult<()>);
+    /// Replies to the caller, given the result of the commit.
+    fn reply(self: Box<Self>, committed: StoreResult<()>);
 }
 
-struct Pending<F, T> {
-    change: F,
+struct PendingWrite<F, T> {
+    write: F,
     result: Option<StoreResult<T>>,
     reply: oneshot::Sender<StoreResult<T>>,
 }
 
 pub fn job<T: Send + 'static>(
-    change: impl Fn(&mut Group) -> Outcome<T> + Send + 'static,
-) -> (Job, oneshot::Receiver<StoreResult<T>>) {
+    write: impl Fn(&mut WriteTransaction) -> SqliteResult<T> + Send + 'static,
+) -> (WriteJob, oneshot::Receiver<StoreResult<T>>) {
     let (reply, answer) = oneshot::channel();
-    (Box::new(Pending { change, result: None, reply }), answer)
+    (Box::new(PendingWrite { write, result: None, reply }), answer)
 }
 
-impl<F: Fn(&mut Group) -> Outcome<T> + Send, T: Send> Write for Pending<F, T> {
-    fn apply(&mut self, group: &mut Group) -> rusqlite::Result<()> {
-        self.result = Some(match (self.change)(group) {
+impl<F: Fn(&mut WriteTransaction) -> SqliteResult<T> + Send, T: Send> QueuedWrite
+    for PendingWrite<F, T>
+{
+    fn apply(&mut self, transaction: &mut WriteTransaction) -> rusqlite::Result<()> {
+        self.result = Some(match (self.write)(transaction) {
             Ok(value) => Ok(value),
-            Err(Failure::Refused(error)) => Err(error),
-            Err(Failure::Sql(error)) => return Err(error),
+            Err(SqliteError::Refused(error)) => Err(error),
+            Err(SqliteError::Sql(error)) => return Err(error),
         });
         Ok(())
     }
 
-    fn answer(self: Box<Self>, committed: StoreResult<()>) {
+    fn reply(self: Box<Self>, committed: StoreResult<()>) {
         if let Some(result) = committed.err().map(Err).or(self.result) {
             let _ = self.reply.send(result);
         }
     }
 }
 
-pub fn run(db: Connection, mut owner: Owner, mut queue: mpsc::Receiver<Job>) {
+pub fn run(db: Connection, mut owner: OwnerLock, mut queue: mpsc::Receiver<WriteJob>) {
     loop {
         let mut jobs = Vec::new();
         if queue.blocking_recv_many(&mut jobs, MAX_GROUP_JOBS) == 0 {
             return;
         }
-        settle(&db, &mut owner, jobs);
+        commit_and_reply(&db, &mut owner, jobs);
     }
 }
 
 /// Commits and answers `jobs`. A group that fails is split, so that a damaged session or a write
 /// too large for the disk fails alone.
-fn settle(db: &Connection, owner: &mut Owner, mut jobs: Vec<Job>) {
+fn commit_and_reply(db: &Connection, owner: &mut OwnerLock, mut jobs: Vec<WriteJob>) {
     let result = commit(db, owner, &mut jobs);
     roll_back(db);
-    if matches!(result, Err(Failure::Sql(_))) && jobs.len() > 1 {
+    if matches!(result, Err(SqliteError::Sql(_))) && jobs.len() > 1 {
         let later = jobs.split_off(jobs.len() / 2);
-        settle(db, owner, jobs);
-        return settle(db, owner, later);
+        commit_and_reply(db, owner, jobs);
+        return commit_and_reply(db, owner, later);
     }
     let committed = result.map_err(StoreError::from);
     if matches!(committed, Err(StoreError::Uncertain(_))) {
         overwrite_failed_commit(db);
     }
-    jobs.into_iter().for_each(|job| job.answer(committed.clone()));
+    for job in jobs {
+        job.reply(committed.clone());
+    }
 }
 
 /// Fails with `Sql` if nothing was stored and one job may be to blame, and otherwise with the
 /// answer for them all.
-fn commit(db: &Connection, owner: &mut Owner, jobs: &mut [Job]) -> Outcome<()> {
+fn commit(db: &Connection, owner: &mut OwnerLock, jobs: &mut [WriteJob]) -> SqliteResult<()> {
     begin(db).map_err(StoreError::from)?;
-    let mut group = Group::new(db, owner);
-    jobs.iter_mut().try_for_each(|job| job.apply(&mut group))?;
-    group.finish()?;
+    let mut transaction = WriteTransaction::new(db, owner);
+    for job in jobs {
+        job.apply(&mut transaction)?;
+    }
+    transaction.finish()?;
     execute(db, "COMMIT").map_err(|error| match error.sqlite_error_code() {
         // The frame that marks a commit is written last, so it did not fit.
-        Some(ErrorCode::DiskFull) => Failure::Sql(error),
+        Some(ErrorCode::DiskFull) => SqliteError::Sql(error),
         _ => StoreError::Uncertain(explain(&error)).into(),
     })
 }
 
-/// A commit whose sync failed is whole in the write-ahead log. No reader sees it, but the recovery
-/// after a crash would, and would undo what callers had found to be true in between. A commit that
-/// changes nothing takes its place there, even if it cannot be synced either.
+/// Overwrites a commit whose sync failed, which is still complete in the write-ahead log. No reader
+/// sees that commit, but recovery after a crash would, and would contradict what callers had read
+/// in between. A commit that changes nothing replaces it, even if that cannot be synced either.
 fn overwrite_failed_commit(db: &Connection) {
-    if begin(db).is_ok() && db.pragma_update(None, "user_version", file::VERSION).is_ok() {
+    if begin(db).is_ok() && db.pragma_update(None, "user_version", open::VERSION).is_ok() {
         let _ = execute(db, "COMMIT");
     }
     roll_back(db);
 }
 
-fn begin(db: &Connection) -> Outcome<()> {
+fn begin(db: &Connection) -> SqliteResult<()> {
     execute(db, "BEGIN IMMEDIATE")?;
-    if file::version(db)? != file::VERSION {
+    if open::version(db)? != open::VERSION {
         let cause = "a newer Onbook has changed its format: upgrade Onbook";
         return Err(StoreError::Unavailable(cause.to_owned()).into());
     }

@@ -1,4 +1,4 @@
-//! The way from a file as it is to the file changed, which `write` and `edit` share.
+//! Loads, changes and saves a file, for `write` and `edit`.
 //!
 //! The change is stored before it is made, and is made only if the file is still as it was read.
 
@@ -8,74 +8,76 @@ use onbook_actors::ports::{ToolContext, ToolOutput};
 use onbook_protocol::{Diff, FileChange};
 
 use super::{
-    Outcome,
-    bounds::{Access, Target},
-    document::Document,
-    explain, too_large, unblock, within,
+    blocking::{run_blocking, run_guarded},
+    error::{FileToolResult, explain, too_large},
+    path_guard::{AccessMode, AllowedPath},
+    text_file::TextFile,
 };
 use crate::{
     fs::{
         real::{self, MAX_CHANGE_BYTES},
         to_blob,
     },
-    tools::Grounds,
+    workspace::ProtectedPaths,
 };
 
 /// A larger diff is of no use to a reader, and would crowd out a client's other updates.
 const MAX_DIFF_BYTES: usize = 1 << 20;
 
-/// A file as it was read, and the text that it is to have.
-pub struct Draft {
-    pub document: Document,
+/// An edit in progress: the file as it was read, and its new text.
+pub struct PendingEdit {
+    pub document: TextFile,
     pub exists: bool,
     /// Whether the file holds something that is not text. Its document is then empty.
     pub is_binary: bool,
-    pub original: Arc<Original>,
+    pub original: Arc<OriginalFile>,
 }
 
-pub struct Original {
+/// A file as it was on disk when the call read it.
+pub struct OriginalFile {
     /// As the model gave it.
     pub path: String,
-    target: Target,
+    target: AllowedPath,
     bytes: Option<Vec<u8>>,
     missing_folders: usize,
 }
 
-/// What a tool says of its change.
-pub struct Summary {
+/// What a tool reports about its change.
+pub struct ChangeSummary {
     pub text: String,
     pub diff: Option<Diff>,
 }
 
-/// Changes the file at `path` as `revise` changes its draft.
+/// Loads the file at `path`, lets `revise` change its text, and saves it.
 pub async fn change(
-    grounds: &Arc<Grounds>,
+    protected: &Arc<ProtectedPaths>,
     context: &ToolContext,
     path: String,
-    revise: impl FnOnce(&mut Draft) -> Outcome<Summary> + Send + 'static,
-) -> Outcome<ToolOutput> {
-    let (mut draft, is_utf8) = within(grounds, context, move |bounds, _| {
-        let draft = Draft::load(bounds.admit(&path, Access::Write)?, path)?;
-        let is_utf8 = !draft.is_binary && draft.document.is_utf8();
-        Ok((draft, is_utf8))
+    revise: impl FnOnce(&mut PendingEdit) -> FileToolResult<ChangeSummary> + Send + 'static,
+) -> FileToolResult<ToolOutput> {
+    let (mut pending, is_utf8) = run_guarded(protected, context, move |guard, _| {
+        let pending = PendingEdit::load(guard.check(&path, AccessMode::Write)?, path)?;
+        let is_utf8 = !pending.is_binary && pending.document.is_utf8();
+        Ok((pending, is_utf8))
     })
     .await?;
-    let original = draft.original.clone();
+    let original = pending.original.clone();
     let path = &original.path;
     // An editor can be trusted only with UTF-8.
     let seen = if is_utf8 { original.buffer(context).await? } else { None };
 
     let unsaved = seen.clone();
-    let (change, after, summary) = unblock(move |_| {
-        let original = draft.original.clone();
+    let (change, after, summary) = run_blocking(move |_| {
+        let original = pending.original.clone();
         let mut before = original.bytes.clone();
-        // For a file that is nowhere, some editors give an empty buffer.
-        if let Some(text) = unsaved.filter(|text| draft.exists || !text.is_empty()) {
-            draft.document.rewrite(&text);
-            (draft.exists, before) = (true, Some(draft.document.encode()));
+        // For a file that does not exist, some editors give an empty buffer.
+        if let Some(text) = unsaved.filter(|text| pending.exists || !text.is_empty()) {
+            pending.document.rewrite(&text);
+            pending.exists = true;
+            before = Some(pending.document.encode());
         }
-        let summary = revise(&mut draft)?;
-        let after = draft.document.encode();
+        let summary = revise(&mut pending)?;
+        let after = pending.document.encode();
         if after.len().max(before.as_ref().map_or(0, Vec::len)) > MAX_CHANGE_BYTES {
             return Err(too_large(&original.path));
         }
@@ -93,11 +95,14 @@ pub async fn change(
         original.save(after).await?;
     }
     let output = ToolOutput::from(summary.text);
-    Ok(summary.diff.into_iter().fold(output, ToolOutput::diff))
+    Ok(match summary.diff {
+        Some(diff) => output.diff(diff),
+        None => output,
+    })
 }
 
-impl Draft {
-    pub fn load(target: Target, path: String) -> Outcome<Self> {
+impl PendingEdit {
+    pub fn load(target: AllowedPath, path: String) -> FileToolResult<Self> {
         if path.ends_with('/') {
             return Err(format!("{path} names a folder. Give the path of a file."));
         }
@@ -106,13 +111,13 @@ impl Draft {
         if bytes.is_some() {
             real::check_writable(&target.real).map_err(fail)?;
         }
-        let document = Document::decode(bytes.as_deref().unwrap_or_default());
+        let document = TextFile::decode(bytes.as_deref().unwrap_or_default());
         let missing_folders = real::missing_folders(&target.real);
         Ok(Self {
             exists: bytes.is_some(),
             is_binary: document.is_none(),
-            document: document.unwrap_or_else(Document::empty),
-            original: Arc::new(Original { path, target, bytes, missing_folders }),
+            document: document.unwrap_or_else(TextFile::empty),
+            original: Arc::new(OriginalFile { path, target, bytes, missing_folders }),
         })
     }
 
@@ -121,60 +126,62 @@ impl Draft {
     }
 }
 
-impl Original {
+impl OriginalFile {
     fn change(&self, before: Option<Vec<u8>>, after: Vec<u8>) -> FileChange {
-        let (before, after) = (before.map(to_blob), Some(to_blob(after)));
+        let before = before.map(to_blob);
+        let after = Some(to_blob(after));
         let path = self.target.real.clone();
         FileChange { path, before, after, own_folders: self.missing_folders }
     }
 
-    async fn buffer(&self, context: &ToolContext) -> Outcome<Option<String>> {
+    async fn buffer(&self, context: &ToolContext) -> FileToolResult<Option<String>> {
         buffer(context, &self.target, &self.path, self.bytes.is_some()).await
     }
 
-    async fn save(self: &Arc<Self>, after: Vec<u8>) -> Outcome<()> {
+    async fn save(self: &Arc<Self>, after: Vec<u8>) -> FileToolResult<()> {
         let this = self.clone();
-        unblock(move |stop| {
-            let (real, before) = (&this.target.real, this.bytes.as_deref());
-            match real::replace(real, before, Some(&after), || !stop.is_cancelled()) {
+        run_blocking(move |cancel| {
+            let real = &this.target.real;
+            let before = this.bytes.as_deref();
+            match real::replace(real, before, Some(&after), || !cancel.is_cancelled()) {
                 Ok(true) => Ok(()),
-                Ok(false) => Err(this.overtaken()),
+                Ok(false) => Err(this.conflict_message()),
                 Err(cause) => Err(explain("change", &this.path, &cause)),
             }
         })
         .await
     }
 
-    /// `false` if there is no editor that writes. `seen` is the text that it gave.
+    /// Saves the file through the client's editor. `false` if there is no editor that writes.
+    /// `seen` is the text that the editor gave earlier.
     async fn save_in_editor(
         self: &Arc<Self>,
         context: &ToolContext,
         seen: Option<String>,
         after: &[u8],
-    ) -> Outcome<bool> {
-        let (Some(editor), Some(named), Ok(text)) =
-            (context.editor(), &self.target.named, str::from_utf8(after))
-        else {
-            return Ok(false);
-        };
+    ) -> FileToolResult<bool> {
+        let Some(editor) = context.editor() else { return Ok(false) };
+        let Some(named) = &self.target.named else { return Ok(false) };
+        let Ok(text) = str::from_utf8(after) else { return Ok(false) };
         if self.buffer(context).await? != seen || self.on_disk(real::load).await? != self.bytes {
-            return Err(self.overtaken());
+            return Err(self.conflict_message());
         }
         // An editor that hides the byte-order mark puts it back itself.
-        let hides_mark = seen.is_some_and(|seen| !seen.starts_with('\u{feff}'))
+        let hides_bom = seen.is_some_and(|seen| !seen.starts_with('\u{feff}'))
             && self.bytes.as_ref().is_some_and(|bytes| bytes.starts_with("\u{feff}".as_bytes()));
-        let text = if hides_mark { text.trim_start_matches('\u{feff}') } else { text };
+        let text = if hides_bom { text.trim_start_matches('\u{feff}') } else { text };
 
         self.on_disk(real::make_folders).await?;
         let written = editor.write(context.caller(), named, text).await;
         let Some(Ok(())) = written else {
             let made = self.missing_folders;
-            let tidy = self.on_disk(move |real| {
+            let cleanup = self.on_disk(move |real| {
                 real::remove_folders(real, made);
                 Ok(())
             });
-            tidy.await?;
-            let written = written.transpose().map_err(|cause| refused("write", &self.path, &cause));
+            cleanup.await?;
+            let written =
+                written.transpose().map_err(|cause| editor_error("write", &self.path, &cause));
             return written.map(|_| false);
         };
         // An editor may format what it saves. A revert must not take that for someone's change.
@@ -191,15 +198,15 @@ impl Original {
     async fn on_disk<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Path) -> std::io::Result<T> + Send + 'static,
-    ) -> Outcome<T> {
+    ) -> FileToolResult<T> {
         let this = self.clone();
-        unblock(move |_| {
+        run_blocking(move |_| {
             work(&this.target.real).map_err(|cause| explain("change", &this.path, &cause))
         })
         .await
     }
 
-    fn overtaken(&self) -> String {
+    fn conflict_message(&self) -> String {
         format!("Someone else changed {} just now. Read it and try again.", self.path)
     }
 }
@@ -207,14 +214,15 @@ impl Original {
 /// A file's text as the client's editor has it, if there is one that reads.
 pub async fn buffer(
     context: &ToolContext,
-    target: &Target,
+    target: &AllowedPath,
     path: &str,
     is_on_disk: bool,
-) -> Outcome<Option<String>> {
-    let (Some(editor), Some(named)) = (context.editor(), &target.named) else { return Ok(None) };
+) -> FileToolResult<Option<String>> {
+    let Some(editor) = context.editor() else { return Ok(None) };
+    let Some(named) = &target.named else { return Ok(None) };
     match editor.read(context.caller(), named).await.transpose() {
         Err(_) if !is_on_disk => Ok(None),
-        text => text.map_err(|cause| refused("read", path, &cause)),
+        text => text.map_err(|cause| editor_error("read", path, &cause)),
     }
 }
 
@@ -224,6 +232,6 @@ pub fn diff(path: &Path, old: Option<&[u8]>, new: &[u8]) -> Option<Diff> {
     (size <= MAX_DIFF_BYTES).then(|| Diff::new(path, old.map(text), text(new)))
 }
 
-fn refused(action: &str, path: &str, cause: &str) -> String {
+fn editor_error(action: &str, path: &str, cause: &str) -> String {
     format!("The user's editor could not {action} {path}: {cause}. Tell the user if you need it.")
 }

@@ -10,24 +10,20 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Outcome, answer,
-    change::{Draft, Summary, change, diff},
-    document::Document,
-    explain, too_large,
+    change::{ChangeSummary, PendingEdit, change, diff},
+    error::{FileToolResult, explain, into_output, too_large},
+    text_file::TextFile,
 };
-use crate::{
-    fs::real::MAX_CHANGE_BYTES,
-    tools::{Grounds, Tool},
-};
+use crate::{fs::real::MAX_CHANGE_BYTES, tools::Tool, workspace::ProtectedPaths};
 
 const MAX_LINES_NAMED: usize = 10;
 const MAX_QUOTE_BYTES: usize = 4000;
 
-pub struct Edit(pub Arc<Grounds>);
+pub struct EditTool(pub Arc<ProtectedPaths>);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Args {
+pub struct EditArgs {
     path: String,
     old: String,
     new: String,
@@ -35,8 +31,8 @@ pub struct Args {
 }
 
 #[async_trait]
-impl Tool for Edit {
-    type Args = Args;
+impl Tool for EditTool {
+    type Args = EditArgs;
 
     fn name(&self) -> &str {
         "edit"
@@ -51,23 +47,29 @@ impl Tool for Edit {
         Effect::Write
     }
 
-    fn preview(&self, args: &Args, cwd: &Path) -> Preview {
+    fn preview(&self, args: &EditArgs, cwd: &Path) -> Preview {
         let path = cwd.join(&args.path);
         let scope = if args.replace_all == Some(true) { " (every match)" } else { "" };
         let preview = Preview::new(ToolKind::Edit, format!("Edit {}{scope}", args.path)).at(&path);
-        let diff = diff(&path, Some(args.old.as_bytes()), args.new.as_bytes());
-        diff.into_iter().fold(preview, Preview::diff)
+        match diff(&path, Some(args.old.as_bytes()), args.new.as_bytes()) {
+            Some(diff) => preview.diff(diff),
+            None => preview,
+        }
     }
 
-    async fn call(&self, args: Args, context: &ToolContext) -> Result<ToolOutput, HookError> {
-        answer(change(&self.0, context, args.path.clone(), move |draft| edit(draft, &args)).await)
+    async fn call(&self, args: EditArgs, context: &ToolContext) -> Result<ToolOutput, HookError> {
+        into_output(
+            change(&self.0, context, args.path.clone(), move |pending| edit(pending, &args)).await,
+        )
     }
 }
 
-fn edit(draft: &mut Draft, args: &Args) -> Outcome<Summary> {
-    let (path, document) = (&args.path, &draft.document);
-    let (old, new) = (document.adopt(&args.old), document.adopt(&args.new));
-    check(draft, args, &old, &new)?;
+fn edit(pending: &mut PendingEdit, args: &EditArgs) -> FileToolResult<ChangeSummary> {
+    let path = &args.path;
+    let document = &pending.document;
+    let old = document.normalize_line_ends(&args.old);
+    let new = document.normalize_line_ends(&args.new);
+    check(pending, args, &old, &new)?;
 
     let starts: Vec<_> = memmem::find_iter(&document.text, &old).collect();
     let (Some(&first), Some(&last)) = (starts.first(), starts.last()) else {
@@ -87,56 +89,59 @@ fn edit(draft: &mut Draft, args: &Args) -> Outcome<Summary> {
         return Err(too_large(path));
     }
 
-    let lines = name_lines(document, &starts);
+    let lines = line_numbers(document, &starts);
     let text = match starts.len() {
         1 => format!("Edited {path} at line {lines}."),
         count => format!("Edited {path} in {count} places, at lines {lines}."),
     };
     let span = document.lines_around(first..last + old.len());
-    let (gone, tail) = (document.text[span.clone()].to_vec(), document.text.len() - span.end);
-    draft.document.splice(starts.iter().map(|&start| start..start + old.len()), &new);
-    let come = &draft.document.text[span.start..draft.document.text.len() - tail];
-    Ok(Summary { text, diff: draft.diff(Some(&gone), come) })
+    let removed = document.text[span.clone()].to_vec();
+    let tail = document.text.len() - span.end;
+    pending.document.splice(starts.iter().map(|&start| start..start + old.len()), &new);
+    let inserted = &pending.document.text[span.start..pending.document.text.len() - tail];
+    Ok(ChangeSummary { text, diff: pending.diff(Some(&removed), inserted) })
 }
 
-fn check(draft: &Draft, args: &Args, old: &[u8], new: &[u8]) -> Outcome<()> {
+fn check(pending: &PendingEdit, args: &EditArgs, old: &[u8], new: &[u8]) -> FileToolResult<()> {
     let path = &args.path;
     Err(if old.is_empty() {
         "`old` is empty. Give the text to replace, or use `write` for a whole file.".to_owned()
     } else if old == new {
         "`old` and `new` are the same. Give the changed text as `new`.".to_owned()
-    } else if !draft.exists {
+    } else if !pending.exists {
         explain("edit", path, &ErrorKind::NotFound.into())
-    } else if draft.is_binary {
+    } else if pending.is_binary {
         format!("{path} is not UTF-8 or UTF-16 text. Use a command to change it.")
-    } else if args.old.contains('\u{fffd}') && draft.document.has_foreign_bytes() {
+    } else if args.old.contains('\u{fffd}') && pending.document.has_invalid_utf8() {
         format!("In {path}, \u{fffd} stands for bytes that are not UTF-8. Edit the text around it.")
-    } else if !new.is_ascii() && draft.document.is_foreign() {
+    } else if !new.is_ascii() && pending.document.has_unknown_encoding() {
         format!("The encoding of {path} is unknown. Add only ASCII, or first convert it to UTF-8.")
     } else {
         return Ok(());
     })
 }
 
-fn ambiguous(document: &Document, path: &str, starts: &[usize]) -> String {
-    let (count, lines) = (starts.len(), name_lines(document, starts));
+fn ambiguous(document: &TextFile, path: &str, starts: &[usize]) -> String {
+    let count = starts.len();
+    let lines = line_numbers(document, starts);
     format!(
         "`old` is in {path} {count} times, at lines {lines}. Add text around it to choose one, or \
          set `replace_all`."
     )
 }
 
-fn name_lines(document: &Document, starts: &[usize]) -> String {
+fn line_numbers(document: &TextFile, starts: &[usize]) -> String {
     let named = starts.iter().take(MAX_LINES_NAMED).map(|&at| document.line_at(at).to_string());
     let more = (starts.len() > MAX_LINES_NAMED).then(|| "…".to_owned());
     named.chain(more).collect::<Vec<_>>().join(", ")
 }
 
-fn advice(document: &Document, old: &[u8]) -> String {
+fn advice(document: &TextFile, old: &[u8]) -> String {
     let Some(near) = near_match(&document.text, old) else {
         return "Read the file again, and copy the text exactly.".to_owned();
     };
-    let (line, lines) = (document.line_at(near.start), document.lines_around(near.clone()));
+    let line = document.line_at(near.start);
+    let lines = document.lines_around(near.clone());
     let found = format!("The text at line {line} differs from it only in whitespace");
     match [lines, near].into_iter().find(|quote| quote.len() <= MAX_QUOTE_BYTES) {
         Some(quote) => {
@@ -149,15 +154,17 @@ fn advice(document: &Document, old: &[u8]) -> String {
 
 /// Where `old` is, if whitespace does not count.
 fn near_match(text: &[u8], old: &[u8]) -> Option<Range<usize>> {
-    let squeeze = |text: &[u8]| solid(text).map(|at| text[at]).collect::<Vec<_>>();
-    let old = Some(squeeze(old)).filter(|old| !old.is_empty())?;
-    let skipped = memmem::find(&squeeze(text), &old)?;
-    let mut places = solid(text).skip(skipped).peekable();
-    Some(*places.peek()?..places.nth(old.len() - 1)? + 1)
+    let strip_whitespace =
+        |text: &[u8]| non_whitespace_offsets(text).map(|at| text[at]).collect::<Vec<_>>();
+    let old = Some(strip_whitespace(old)).filter(|old| !old.is_empty())?;
+    let skipped = memmem::find(&strip_whitespace(text), &old)?;
+    let mut offsets = non_whitespace_offsets(text).skip(skipped).peekable();
+    Some(*offsets.peek()?..offsets.nth(old.len() - 1)? + 1)
 }
 
-/// The offsets of the bytes that belong to no whitespace, such as a no-break space.
-fn solid(text: &[u8]) -> impl Iterator<Item = usize> {
+/// The offsets of the bytes that are not whitespace. Unicode spaces, such as a no-break space,
+/// count as whitespace.
+fn non_whitespace_offsets(text: &[u8]) -> impl Iterator<Item = usize> {
     let blanks = text.utf8_chunks().flat_map(|chunk| {
         let valid =
             chunk.valid().chars().flat_map(|it| repeat_n(it.is_whitespace(), it.len_utf8()));

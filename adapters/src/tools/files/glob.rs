@@ -7,31 +7,32 @@ use onbook_actors::ports::{HookError, ToolContext, ToolOutput};
 use onbook_protocol::{Effect, Preview, ToolKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    Outcome, Stop, answer,
-    bounds::{Access, Bounds},
-    page::Page,
-    walk::Walk,
-    within,
+    blocking::run_guarded,
+    error::{FileToolResult, into_output},
+    page::ResultPage,
+    path_guard::{AccessMode, PathGuard},
+    walk::FileWalk,
 };
-use crate::tools::{Grounds, Tool};
+use crate::{tools::Tool, workspace::ProtectedPaths};
 
 const MAX_FILES: usize = 500;
 
-pub struct Glob(pub Arc<Grounds>);
+pub struct GlobTool(pub Arc<ProtectedPaths>);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Args {
+pub struct GlobArgs {
     pattern: String,
     /// Folder to search
     path: Option<String>,
 }
 
 #[async_trait]
-impl Tool for Glob {
-    type Args = Args;
+impl Tool for GlobTool {
+    type Args = GlobArgs;
 
     fn name(&self) -> &str {
         "glob"
@@ -46,13 +47,16 @@ impl Tool for Glob {
         Effect::Read
     }
 
-    fn preview(&self, args: &Args, cwd: &Path) -> Preview {
+    fn preview(&self, args: &GlobArgs, cwd: &Path) -> Preview {
         search_preview("Find", &args.pattern, args.path.as_deref(), cwd)
     }
 
-    async fn call(&self, args: Args, context: &ToolContext) -> Result<ToolOutput, HookError> {
-        let page = Page::new(context.result_bytes(), MAX_FILES);
-        answer(within(&self.0, context, move |bounds, stop| glob(&args, page, bounds, stop)).await)
+    async fn call(&self, args: GlobArgs, context: &ToolContext) -> Result<ToolOutput, HookError> {
+        let page = ResultPage::new(context.result_bytes(), MAX_FILES);
+        into_output(
+            run_guarded(&self.0, context, move |guard, cancel| glob(&args, page, guard, cancel))
+                .await,
+        )
     }
 }
 
@@ -63,13 +67,18 @@ pub fn search_preview(verb: &str, pattern: &str, path: Option<&str>, cwd: &Path)
     Preview::new(ToolKind::Search, format!("{verb} {pattern} in {path}")).at(cwd.join(path))
 }
 
-fn glob(args: &Args, mut page: Page, bounds: &Bounds, stop: &Stop) -> Outcome<String> {
+fn glob(
+    args: &GlobArgs,
+    mut page: ResultPage,
+    guard: &PathGuard,
+    cancel: &CancellationToken,
+) -> FileToolResult<String> {
     let leads_to_file = |link: &Path| {
-        bounds.admit(&link.to_string_lossy(), Access::Read).is_ok_and(|to| to.real.is_file())
+        guard.check(&link.to_string_lossy(), AccessMode::Read).is_ok_and(|to| to.real.is_file())
     };
-    let walk = Walk::new(bounds, stop, args.path.as_deref(), Some(&args.pattern))?;
+    let walk = FileWalk::new(guard, cancel, args.path.as_deref(), Some(&args.pattern))?;
     let skipped = walk.run(&mut |entry| {
-        if (entry.is_link && !leads_to_file(entry.real)) || page.push(&bounds.show(entry.real)) {
+        if (entry.is_link && !leads_to_file(entry.real)) || page.push(&guard.display(entry.real)) {
             return ControlFlow::Continue(());
         }
         page.note("More files match. Narrow the pattern or the path.");
@@ -78,6 +87,8 @@ fn glob(args: &Args, mut page: Page, bounds: &Bounds, stop: &Stop) -> Outcome<St
     if page.is_empty() {
         page.note("No files match. To search an ignored folder, give it as the path.");
     }
-    skipped.inspect(|note| page.note(note));
+    if let Some(note) = skipped {
+        page.note(&note);
+    }
     Ok(page.finish())
 }

@@ -8,17 +8,18 @@ use onbook_protocol::{Effect, Preview};
 use regex::bytes::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    Outcome, Stop, answer,
-    bounds::Bounds,
+    blocking::run_guarded,
+    error::{FileToolResult, into_output},
     glob::search_preview,
-    lines::{self, Line, Lines},
-    page::Page,
-    walk::{Entry, Walk},
-    within,
+    lines::{self, LineReader, TextLine},
+    page::ResultPage,
+    path_guard::PathGuard,
+    walk::{FileWalk, WalkEntry},
 };
-use crate::tools::{Grounds, Tool};
+use crate::{tools::Tool, workspace::ProtectedPaths};
 
 const MAX_LINES: usize = 500;
 const MAX_CONTEXT: usize = 50;
@@ -26,11 +27,11 @@ const MAX_CONTEXT: usize = 50;
 const SEARCHED_BYTES: usize = 2 << 20;
 const SHOWN_BYTES: usize = 400;
 
-pub struct Grep(pub Arc<Grounds>);
+pub struct GrepTool(pub Arc<ProtectedPaths>);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Args {
+pub struct GrepArgs {
     pattern: String,
     /// File or folder to search
     path: Option<String>,
@@ -44,8 +45,8 @@ pub struct Args {
 }
 
 #[async_trait]
-impl Tool for Grep {
-    type Args = Args;
+impl Tool for GrepTool {
+    type Args = GrepArgs;
 
     fn name(&self) -> &str {
         "grep"
@@ -60,51 +61,64 @@ impl Tool for Grep {
         Effect::Read
     }
 
-    fn preview(&self, args: &Args, cwd: &Path) -> Preview {
+    fn preview(&self, args: &GrepArgs, cwd: &Path) -> Preview {
         search_preview("Search for", &args.pattern, args.path.as_deref(), cwd)
     }
 
-    async fn call(&self, args: Args, context: &ToolContext) -> Result<ToolOutput, HookError> {
-        let page = Page::new(context.result_bytes(), MAX_LINES);
-        answer(within(&self.0, context, move |bounds, stop| grep(&args, page, bounds, stop)).await)
+    async fn call(&self, args: GrepArgs, context: &ToolContext) -> Result<ToolOutput, HookError> {
+        let page = ResultPage::new(context.result_bytes(), MAX_LINES);
+        into_output(
+            run_guarded(&self.0, context, move |guard, cancel| grep(&args, page, guard, cancel))
+                .await,
+        )
     }
 }
 
-struct Search<'a> {
+struct GrepSearch<'a> {
     regex: Regex,
     context: usize,
     files_only: bool,
-    stop: &'a Stop,
-    page: Page,
+    cancel: &'a CancellationToken,
+    page: ResultPage,
     has_long_lines: bool,
 }
 
-fn grep(args: &Args, page: Page, bounds: &Bounds, stop: &Stop) -> Outcome<String> {
+fn grep(
+    args: &GrepArgs,
+    page: ResultPage,
+    guard: &PathGuard,
+    cancel: &CancellationToken,
+) -> FileToolResult<String> {
     let mut regex = RegexBuilder::new(&args.pattern);
-    let regex = regex.case_insensitive(args.ignore_case == Some(true)).build().map_err(|flaw| {
-        format!("{flaw}\nFix the pattern. Put `\\` before a character to match it literally.")
-    })?;
+    let regex =
+        regex.case_insensitive(args.ignore_case == Some(true)).build().map_err(|error| {
+            format!("{error}\nFix the pattern. Put `\\` before a character to match it literally.")
+        })?;
     let context = args.context.unwrap_or(0).min(MAX_CONTEXT);
     let files_only = args.files_only == Some(true);
-    let mut search = Search { regex, context, files_only, stop, page, has_long_lines: false };
+    let mut search = GrepSearch { regex, context, files_only, cancel, page, has_long_lines: false };
 
     let mut unreadable = 0;
-    let walk = Walk::new(bounds, stop, args.path.as_deref(), args.glob.as_deref())?;
+    let walk = FileWalk::new(guard, cancel, args.path.as_deref(), args.glob.as_deref())?;
     let skipped = walk.run(&mut |entry| {
         // What a link leads to is searched under its own name.
-        let fits = entry.is_link
-            || search.file(&entry, &bounds.show(entry.real)).unwrap_or_else(|_| {
-                unreadable += 1;
-                true
-            });
-        if fits {
+        if entry.is_link {
             return ControlFlow::Continue(());
         }
-        search.page.note("There are more matches. Narrow the pattern, the path or the glob.");
-        ControlFlow::Break(())
+        match search.file(&entry, &guard.display(entry.real)) {
+            Ok(true) => {}
+            Ok(false) => {
+                search
+                    .page
+                    .note("There are more matches. Narrow the pattern, the path or the glob.");
+                return ControlFlow::Break(());
+            }
+            Err(_) => unreadable += 1,
+        }
+        ControlFlow::Continue(())
     })?;
 
-    let Search { mut page, has_long_lines, .. } = search;
+    let GrepSearch { mut page, has_long_lines, .. } = search;
     if page.is_empty() {
         page.note("No matches in text files. To search an ignored folder, give it as the path.");
     }
@@ -114,20 +128,25 @@ fn grep(args: &Args, page: Page, bounds: &Bounds, stop: &Stop) -> Outcome<String
     if unreadable > 0 {
         page.note(&format!("Files skipped as unreadable: {unreadable}."));
     }
-    skipped.inspect(|note| page.note(note));
+    if let Some(note) = skipped {
+        page.note(&note);
+    }
     Ok(page.finish())
 }
 
-impl Search<'_> {
+impl GrepSearch<'_> {
     /// Adds a file's matches to the page. `false` if they do not all fit.
-    fn file(&mut self, entry: &Entry, name: &str) -> io::Result<bool> {
+    fn file(&mut self, entry: &WalkEntry, name: &str) -> io::Result<bool> {
         let file = entry.open()?;
-        let Some(mut lines) = Lines::new(lines::head(&file)?, file, SEARCHED_BYTES, self.stop)
+        let Some(mut lines) =
+            LineReader::new(lines::head(&file)?, file, SEARCHED_BYTES, self.cancel)
         else {
             return Ok(true);
         };
         let mut before = VecDeque::new();
-        let (mut number, mut last_match, mut last_shown) = (0, None, None);
+        let mut number = 0;
+        let mut last_match = None;
+        let mut last_shown = None;
         while let Some(line) = lines.next()? {
             number += 1;
             self.has_long_lines |= line.length > line.text.len();
@@ -148,22 +167,29 @@ impl Search<'_> {
             }
             let follows_on = last_shown == Some(number - before.len() - 1);
             let gap = self.context > 0 && !follows_on && !self.page.is_empty();
-            let mut shown = (gap.then(|| "--".to_owned()).into_iter())
-                .chain(before.drain(..).map(|(number, text)| format!("{name}-{number}-{text}")))
-                .chain([format!("{name}:{number}:{}", excerpt(&line, found.start()))]);
-            if !shown.all(|line| self.page.push(&line)) {
+            if gap && !self.page.push("--") {
                 return Ok(false);
             }
-            (last_match, last_shown) = (Some(number), Some(number));
+            for (number, text) in before.drain(..) {
+                if !self.page.push(&format!("{name}-{number}-{text}")) {
+                    return Ok(false);
+                }
+            }
+            if !self.page.push(&format!("{name}:{number}:{}", excerpt(&line, found.start()))) {
+                return Ok(false);
+            }
+            last_match = Some(number);
+            last_shown = Some(number);
         }
         Ok(true)
     }
 }
 
 /// A line, or the part of a long one around `focus`.
-fn excerpt(line: &Line, focus: usize) -> String {
+fn excerpt(line: &TextLine, focus: usize) -> String {
     let start = if line.length > SHOWN_BYTES { focus.saturating_sub(SHOWN_BYTES / 4) } else { 0 };
-    let [start, end] = [start, start + SHOWN_BYTES].map(|at| lines::boundary(line.text, at));
+    let end = lines::boundary(line.text, start + SHOWN_BYTES);
+    let start = lines::boundary(line.text, start);
     let mark = |is_cut| if is_cut { "[…]" } else { "" };
     let text = String::from_utf8_lossy(&line.text[start..end]);
     format!("{}{text}{}", mark(start > 0), mark(end < line.length))

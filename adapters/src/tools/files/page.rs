@@ -1,15 +1,15 @@
-//! A result that ends before the runtime would have to cut it.
+//! A tool result that stops at a whole line, before the runtime would have to truncate it.
 
 /// The room that is kept for the notes at the end.
 const NOTE_BYTES: usize = 320;
 
-pub struct Page {
+pub struct ResultPage {
     text: String,
     room: usize,
     lines_left: usize,
 }
 
-impl Page {
+impl ResultPage {
     pub fn new(result_bytes: usize, lines: usize) -> Self {
         Self {
             text: String::new(),
@@ -18,7 +18,8 @@ impl Page {
         }
     }
 
-    /// Adds a line if it fits. The first always does, so that reading on makes progress.
+    /// Adds a line, and returns whether it fitted. The first always does, so that paging makes
+    /// progress.
     pub fn push(&mut self, line: &str) -> bool {
         let fits = self.lines_left > 0 && self.text.len() + line.len() < self.room;
         if !fits && !self.is_empty() {

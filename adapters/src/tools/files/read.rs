@@ -14,20 +14,22 @@ use onbook_actors::ports::{HookError, ToolContext, ToolOutput};
 use onbook_protocol::{Effect, Preview, ToolKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    Outcome, Stop, answer,
-    bounds::{Access, Bounds},
+    blocking::{run_blocking, run_guarded},
     change::buffer,
-    explain,
-    lines::{self, Form, Lines},
-    page::Page,
-    unblock, walk, within,
+    error::{FileToolResult, explain, into_output},
+    lines::{self, LineReader, TextFormat},
+    page::ResultPage,
+    path_guard::{AccessMode, PathGuard},
+    walk,
 };
 use crate::{
     fs::real::{self, MAX_CHANGE_BYTES},
     image::image_type,
-    tools::{Grounds, Tool},
+    tools::Tool,
+    workspace::ProtectedPaths,
 };
 
 const MAX_LINE_BYTES: usize = 2000;
@@ -36,11 +38,11 @@ const MAX_IMAGE_BYTES: u64 = 3_500_000;
 const MAX_IMAGE_PIXELS: u32 = 8000;
 const MAX_ENTRIES: usize = 500;
 
-pub struct Read(pub Arc<Grounds>);
+pub struct ReadTool(pub Arc<ProtectedPaths>);
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Args {
+pub struct ReadArgs {
     path: String,
     /// First line, from 1
     offset: Option<usize>,
@@ -49,15 +51,15 @@ pub struct Args {
 }
 
 /// What is at a path on disk.
-enum Found {
+enum PathContents {
     Nothing,
     Text { head: Vec<u8>, rest: File, suits_editor: bool },
     Other(ToolOutput),
 }
 
 #[async_trait]
-impl Tool for Read {
-    type Args = Args;
+impl Tool for ReadTool {
+    type Args = ReadArgs;
 
     fn name(&self) -> &str {
         "read"
@@ -72,25 +74,26 @@ impl Tool for Read {
         Effect::Read
     }
 
-    fn preview(&self, args: &Args, cwd: &Path) -> Preview {
+    fn preview(&self, args: &ReadArgs, cwd: &Path) -> Preview {
         Preview::new(ToolKind::Read, format!("Read {}", args.path)).at(cwd.join(&args.path))
     }
 
-    async fn call(&self, args: Args, context: &ToolContext) -> Result<ToolOutput, HookError> {
-        answer(self.read(args, context).await)
+    async fn call(&self, args: ReadArgs, context: &ToolContext) -> Result<ToolOutput, HookError> {
+        into_output(self.read(args, context).await)
     }
 }
 
-impl Read {
-    async fn read(&self, args: Args, context: &ToolContext) -> Outcome<ToolOutput> {
-        let (path, room) = (args.path.clone(), context.result_bytes());
-        let (target, found) = within(&self.0, context, move |bounds, _| {
-            let target = bounds.admit(&path, Access::Read)?;
+impl ReadTool {
+    async fn read(&self, args: ReadArgs, context: &ToolContext) -> FileToolResult<ToolOutput> {
+        let path = args.path.clone();
+        let max_bytes = context.result_bytes();
+        let (target, found) = run_guarded(&self.0, context, move |guard, _| {
+            let target = guard.check(&path, AccessMode::Read)?;
             let found = match real::open(&target.real) {
-                Ok(file) => look_at(file, &path),
-                Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Found::Nothing),
+                Ok(file) => classify(file, &path),
+                Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(PathContents::Nothing),
                 Err(cause) if cause.kind() == ErrorKind::IsADirectory => {
-                    list(bounds, &target.real, &path, room)
+                    list(guard, &target.real, &path, max_bytes)
                 }
                 Err(cause) => Err(cause),
             };
@@ -99,15 +102,19 @@ impl Read {
         .await?;
 
         let unsaved = match found {
-            Found::Other(output) => return Ok(output),
-            Found::Nothing => buffer(context, &target, &args.path, false).await?,
-            Found::Text { suits_editor: false, .. } => None,
-            Found::Text { .. } => buffer(context, &target, &args.path, true).await?,
+            PathContents::Other(output) => return Ok(output),
+            PathContents::Nothing => buffer(context, &target, &args.path, false).await?,
+            PathContents::Text { suits_editor: false, .. } => None,
+            PathContents::Text { .. } => buffer(context, &target, &args.path, true).await?,
         };
-        unblock(move |stop| {
+        run_blocking(move |cancel| {
             let shown = match (unsaved, found) {
-                (Some(text), _) => number(text.into_bytes(), io::empty(), &args, room, stop),
-                (None, Found::Text { head, rest, .. }) => number(head, rest, &args, room, stop),
+                (Some(text), _) => {
+                    numbered_lines(text.into_bytes(), io::empty(), &args, max_bytes, cancel)
+                }
+                (None, PathContents::Text { head, rest, .. }) => {
+                    numbered_lines(head, rest, &args, max_bytes, cancel)
+                }
                 (None, _) => Err(ErrorKind::NotFound.into()),
             };
             shown.map_err(|cause| explain("read", &args.path, &cause))
@@ -116,28 +123,32 @@ impl Read {
     }
 }
 
-fn look_at(file: File, path: &str) -> io::Result<Found> {
-    let (size, mut head) = (file.metadata()?.len(), lines::head(&file)?);
+fn classify(file: File, path: &str) -> io::Result<PathContents> {
+    let size = file.metadata()?.len();
+    let mut head = lines::head(&file)?;
     let Some(media_type) = image_type(&head) else {
-        let Some(form) = Form::of(&head) else { return Ok(Found::Other(binary(path))) };
+        let Some(format) = TextFormat::of(&head) else {
+            return Ok(PathContents::Other(binary(path)));
+        };
         // An editor hands over the whole file, and can be trusted only with UTF-8.
-        let is_utf8 = form.encoding == UTF_8
-            && !str::from_utf8(&head).is_err_and(|flaw| flaw.error_len().is_some());
+        let is_utf8 = format.encoding == UTF_8
+            && !str::from_utf8(&head).is_err_and(|error| error.error_len().is_some());
         let suits_editor = is_utf8 && size <= MAX_CHANGE_BYTES as u64;
-        return Ok(Found::Text { head, rest: file, suits_editor });
+        return Ok(PathContents::Text { head, rest: file, suits_editor });
     };
     if size > MAX_IMAGE_BYTES || png_side(&head).is_some_and(|side| side > MAX_IMAGE_PIXELS) {
-        return Ok(Found::Other(ToolOutput::error(format!(
+        return Ok(PathContents::Other(ToolOutput::error(format!(
             "The image {path} is over {MAX_IMAGE_BYTES} bytes or {MAX_IMAGE_PIXELS} pixels a \
              side. Read a smaller copy."
         ))));
     }
     file.take(MAX_IMAGE_BYTES).read_to_end(&mut head)?;
     let caption = ToolOutput::from(format!("{path} is an image of {size} bytes."));
-    Ok(Found::Other(caption.image(media_type, BASE64_STANDARD.encode(head))))
+    Ok(PathContents::Other(caption.image(media_type, BASE64_STANDARD.encode(head))))
 }
 
-/// The longer side of a PNG. A screenshot of a whole page is small in bytes, yet providers refuse it.
+/// The longer side of a PNG. A screenshot of a whole page is small in bytes, yet providers refuse
+/// it.
 fn png_side(head: &[u8]) -> Option<u32> {
     let (sides, _) = head.get(12..24)?.strip_prefix(b"IHDR")?.as_chunks();
     sides.iter().copied().map(u32::from_be_bytes).max()
@@ -150,34 +161,39 @@ fn binary(path: &str) -> ToolOutput {
     ))
 }
 
-fn list(bounds: &Bounds, real: &Path, path: &str, room: usize) -> io::Result<Found> {
-    let entries = walk::entries(bounds, &real::open_folder(real)?, real)?;
-    let mut page = Page::new(room, 1 + MAX_ENTRIES);
+fn list(guard: &PathGuard, real: &Path, path: &str, max_bytes: usize) -> io::Result<PathContents> {
+    let entries = walk::entries(guard, &real::open_folder(real)?, real)?;
+    let mut page = ResultPage::new(max_bytes, 1 + MAX_ENTRIES);
     page.push(&format!("{path} is a folder. Entries: {}", entries.len()));
-    let mut names = entries
-        .iter()
-        .map(|(name, kind)| bounds.show(Path::new(name)) + if kind.is_dir() { "/" } else { "" });
-    if !names.all(|name| page.push(&name)) {
-        page.note("The rest is left out. Use `glob` to choose among them.");
+    for (name, kind) in &entries {
+        let suffix = if kind.is_dir() { "/" } else { "" };
+        if !page.push(&(guard.display(Path::new(name)) + suffix)) {
+            page.note("The rest is left out. Use `glob` to choose among them.");
+            break;
+        }
     }
-    Ok(Found::Other(page.finish().into()))
+    Ok(PathContents::Other(page.finish().into()))
 }
 
-fn number(
+fn numbered_lines(
     head: Vec<u8>,
     rest: impl io::Read,
-    args: &Args,
-    room: usize,
-    stop: &Stop,
+    args: &ReadArgs,
+    max_bytes: usize,
+    cancel: &CancellationToken,
 ) -> io::Result<ToolOutput> {
-    let width = MAX_LINE_BYTES.min(room / 4);
+    let width = MAX_LINE_BYTES.min(max_bytes / 4);
     // One byte more shows whether the cut would split a character.
-    let Some(mut lines) = Lines::new(head, rest, width + 1, stop) else {
+    let Some(mut lines) = LineReader::new(head, rest, width + 1, cancel) else {
         return Ok(binary(&args.path));
     };
     let first = args.offset.unwrap_or(1);
-    let mut page = Page::new(room, args.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX));
-    let (mut count, mut is_cut, mut is_lossy, mut has_more) = (0, false, false, false);
+    let mut page =
+        ResultPage::new(max_bytes, args.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX));
+    let mut count = 0;
+    let mut is_cut = false;
+    let mut is_lossy = false;
+    let mut has_more = false;
     while let Some(line) = lines.next()? {
         count += 1;
         if count < first {

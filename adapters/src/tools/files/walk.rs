@@ -15,11 +15,11 @@ use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, FileType};
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    Outcome, Stop,
-    bounds::{Access, Bounds},
-    explain,
+    error::{FileToolResult, explain},
+    path_guard::{AccessMode, PathGuard},
 };
 use crate::fs::{encoding_of, real};
 
@@ -27,26 +27,26 @@ use crate::fs::{encoding_of, real};
 const MAX_DEPTH: usize = 64;
 const MAX_IGNORE_BYTES: u64 = 1 << 20;
 
-pub struct Walk<'a> {
-    bounds: &'a Bounds,
-    stop: &'a Stop,
+pub struct FileWalk<'a> {
+    guard: &'a PathGuard,
+    cancel: &'a CancellationToken,
     /// Where it starts, as the model named it and as it really is.
     path: String,
     start: PathBuf,
-    filter: Option<Filter>,
+    filter: Option<GlobFilter>,
     /// Folders that are too deep or cannot be read.
     skipped: usize,
 }
 
 /// A regular file, or a link.
-pub struct Entry<'a> {
+pub struct WalkEntry<'a> {
     pub real: &'a Path,
     pub is_link: bool,
     folder: &'a Dir,
     name: &'a OsStr,
 }
 
-struct Filter {
+struct GlobFilter {
     glob: GlobMatcher,
     is_negated: bool,
     /// How far down it can match.
@@ -54,55 +54,55 @@ struct Filter {
 }
 
 /// The ignore rules of a folder, and of those above it in its repository.
-struct Rules<'a> {
+struct IgnoreRules<'a> {
     own: &'a [Gitignore],
-    outer: Option<&'a Rules<'a>>,
+    outer: Option<&'a IgnoreRules<'a>>,
 }
 
-type Visit<'a> = &'a mut dyn FnMut(Entry) -> ControlFlow<()>;
+type Visitor<'a> = &'a mut dyn FnMut(WalkEntry) -> ControlFlow<()>;
 
-impl<'a> Walk<'a> {
+impl<'a> FileWalk<'a> {
     /// The files under `path` that match `glob`.
     pub fn new(
-        bounds: &'a Bounds,
-        stop: &'a Stop,
+        guard: &'a PathGuard,
+        cancel: &'a CancellationToken,
         path: Option<&str>,
         glob: Option<&str>,
-    ) -> Outcome<Self> {
+    ) -> FileToolResult<Self> {
         let glob = glob.filter(|glob| !glob.is_empty());
-        let (prefix, filter) = glob.map(Filter::parse).transpose()?.unzip();
+        let (prefix, filter) = glob.map(GlobFilter::parse).transpose()?.unzip();
         let path = path.into_iter().chain(prefix).filter(|part| !part.is_empty());
         let path = path.collect::<PathBuf>().to_string_lossy().into_owned();
-        let start = bounds.admit(&path, Access::Read)?.real;
-        if start.strip_prefix(&bounds.cwd).unwrap_or(&start).iter().any(|name| name == ".git") {
+        let start = guard.check(&path, AccessMode::Read)?.real;
+        if start.strip_prefix(&guard.cwd).unwrap_or(&start).iter().any(|name| name == ".git") {
             return Err("`.git` is never searched. Use a git command, or `read`.".to_owned());
         }
-        Ok(Self { bounds, stop, path, start, filter, skipped: 0 })
+        Ok(Self { guard, cancel, path, start, filter, skipped: 0 })
     }
 
     /// Visits each file until told to stop. Gives a note if some folders had to be left out.
-    pub fn run(mut self, visit: Visit) -> Outcome<Option<String>> {
+    pub fn run(mut self, visit: Visitor) -> FileToolResult<Option<String>> {
         self.begin(visit).map_err(|cause| explain("search", &self.path, &cause))?;
         let count = self.skipped;
         Ok((count > 0).then(|| format!("Folders skipped as unreadable or too deep: {count}.")))
     }
 
-    fn begin(&mut self, visit: Visit) -> io::Result<()> {
+    fn begin(&mut self, visit: Visitor) -> io::Result<()> {
         let start = self.start.clone();
         let folder = match (real::open_folder(&start), start.parent().zip(start.file_name())) {
             (Err(cause), Some((parent, name))) if cause.kind() == ErrorKind::NotADirectory => {
                 let folder = &real::open_folder(parent)?;
                 real::open_in(folder, name)?;
-                let _ = visit(Entry { real: &start, is_link: false, folder, name });
+                let _ = visit(WalkEntry { real: &start, is_link: false, folder, name });
                 return Ok(());
             }
             (folder, _) => folder?,
         };
-        let top = self.bounds.project(&start).unwrap_or(&self.bounds.cwd);
+        let top = self.guard.project(&start).unwrap_or(&self.guard.cwd);
         let above = start.ancestors().skip(1).take_while(|above| above.starts_with(top));
-        let above =
-            above.filter_map(|above| Some(rules_of(&real::open_folder(above).ok()?, above)));
-        let outer = Rules { own: &above.collect::<Vec<_>>(), outer: None };
+        let above = above
+            .filter_map(|above| Some(read_ignore_rules(&real::open_folder(above).ok()?, above)));
+        let outer = IgnoreRules { own: &above.collect::<Vec<_>>(), outer: None };
         self.descend(&folder, &start, &outer, 1, visit).map(drop)
     }
 
@@ -110,16 +110,16 @@ impl<'a> Walk<'a> {
         &mut self,
         folder: &Dir,
         path: &Path,
-        outer: &Rules,
+        outer: &IgnoreRules,
         depth: usize,
-        visit: Visit,
+        visit: Visitor,
     ) -> io::Result<ControlFlow<()>> {
-        let entries = entries(self.bounds, folder, path)?;
+        let entries = entries(self.guard, folder, path)?;
         let is_repository = entries.iter().any(|(name, _)| name == ".git");
         let outer = (!is_repository).then_some(outer);
-        let rules = Rules { own: &[rules_of(folder, path)], outer };
+        let rules = IgnoreRules { own: &[read_ignore_rules(folder, path)], outer };
         for (name, kind) in &entries {
-            if self.stop.is_cancelled() {
+            if self.cancel.is_cancelled() {
                 return Ok(ControlFlow::Break(()));
             }
             let real = &path.join(name);
@@ -130,7 +130,7 @@ impl<'a> Walk<'a> {
                 if !(kind.is_file() || kind.is_symlink()) || !self.selects(real) {
                     continue;
                 }
-                visit(Entry { real, is_link: kind.is_symlink(), folder, name })
+                visit(WalkEntry { real, is_link: kind.is_symlink(), folder, name })
             } else if self.filter.as_ref().is_some_and(|filter| depth >= filter.depth) {
                 continue;
             } else {
@@ -153,15 +153,15 @@ impl<'a> Walk<'a> {
     }
 }
 
-impl Entry<'_> {
+impl WalkEntry<'_> {
     pub fn open(&self) -> io::Result<File> {
         real::open_in(self.folder, self.name)
     }
 }
 
-impl Filter {
+impl GlobFilter {
     /// Splits off the folders that the pattern names outright, so that only they are walked.
-    fn parse(pattern: &str) -> Outcome<(&str, Self)> {
+    fn parse(pattern: &str) -> FileToolResult<(&str, Self)> {
         let negated = pattern.strip_prefix('!');
         let literal = &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())];
         let (prefix, rest) = match negated {
@@ -175,25 +175,25 @@ impl Filter {
         };
         let is_deep = negated.is_some() || glob.contains("**");
         let depth = if is_deep { usize::MAX } else { glob.split('/').count() };
-        let glob = GlobBuilder::new(&glob).literal_separator(true).build().map_err(|flaw| {
-            format!("`{pattern}` is not a glob: {}. Use one such as `src/**/*.rs`.", flaw.kind())
+        let glob = GlobBuilder::new(&glob).literal_separator(true).build().map_err(|error| {
+            format!("`{pattern}` is not a glob: {}. Use one such as `src/**/*.rs`.", error.kind())
         })?;
         Ok((prefix, Self { glob: glob.compile_matcher(), is_negated: negated.is_some(), depth }))
     }
 }
 
-impl Rules<'_> {
+impl IgnoreRules<'_> {
     /// The nearest rule about a path decides.
     fn ignore(&self, real: &Path, is_folder: bool) -> bool {
         let all = std::iter::successors(Some(self), |rules| rules.outer).flat_map(|it| it.own);
-        let mut verdicts = all.map(|rules| rules.matched(real, is_folder));
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+        let mut matches = all.map(|rules| rules.matched(real, is_folder));
+        matches.find(|matched| !matched.is_none()).is_some_and(|matched| matched.is_ignore())
     }
 }
 
 /// What is in a folder and is not private, sorted by name.
 pub fn entries(
-    bounds: &Bounds,
+    guard: &PathGuard,
     folder: &Dir,
     real: &Path,
 ) -> io::Result<Vec<(OsString, FileType)>> {
@@ -201,7 +201,7 @@ pub fn entries(
     for entry in folder.entries()? {
         let entry = entry?;
         let name = entry.file_name();
-        if bounds.is_private(&real.join(&name), Access::Read) {
+        if guard.is_private(&real.join(&name), AccessMode::Read) {
             continue;
         }
         // Some file systems do not give the type with the name.
@@ -213,8 +213,8 @@ pub fn entries(
     Ok(entries)
 }
 
-/// As in git, a file that cannot be read and a line that makes no sense ignore nothing.
-fn rules_of(folder: &Dir, real: &Path) -> Gitignore {
+/// Reads a folder's ignore rules. As in git, an unreadable file or an invalid line ignores nothing.
+fn read_ignore_rules(folder: &Dir, real: &Path) -> Gitignore {
     let info = folder.open_dir_nofollow(".git").and_then(|git| git.open_dir_nofollow("info")).ok();
     let files =
         [(info.as_ref(), "exclude"), (Some(folder), ".gitignore"), (Some(folder), ".ignore")];

@@ -1,9 +1,7 @@
 //! The `shell` tool.
 
-mod job;
+mod command;
 mod output;
-mod sandbox;
-mod trial;
 
 use std::{num::NonZeroU64, path::Path, sync::Arc, time::Duration};
 
@@ -13,46 +11,45 @@ use onbook_protocol::{Effect, Preview, ToolKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::{job::Job, output::Output};
-pub use self::{
-    job::{GATE, shell, shell_name},
-    sandbox::{Kernel, Reach, Sandbox},
-    trial::try_sandbox,
+use self::{command::RunningCommand, output::OutputBuffer};
+use super::{Tool, Typed};
+use crate::{
+    process::describe,
+    sandbox::{KernelSandbox, Sandbox, SandboxPolicy},
+    workspace::ProtectedPaths,
 };
-use super::{Grounds, Tool, Typed};
-use crate::process::describe;
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
-/// Under the default deadline of any tool, which would lose the output.
+/// This is below the default timeout of any tool, which would discard the output.
 const MAX_TIMEOUT_MS: u64 = 590_000;
-/// Linux takes no longer argument.
+/// The longest argument that Linux accepts.
 const MAX_COMMAND_BYTES: usize = (128 << 10) - 1;
 
 /// The tool that runs a command, confined as far as this machine allows.
-pub fn shell_tool(grounds: Arc<Grounds>, sandbox: Sandbox) -> Arc<dyn RawTool> {
-    let kernel = Kernel::probe();
-    let mut tool = Typed::new(Shell { grounds, sandbox: sandbox.into(), kernel });
+pub fn shell_tool(protected: Arc<ProtectedPaths>, sandbox: Sandbox) -> Arc<dyn RawTool> {
+    let kernel = KernelSandbox::probe();
+    let mut tool = Typed::new(ShellTool { protected, sandbox: sandbox.into(), kernel });
     tool.info.runs_commands = true;
     tool.info.confinable = kernel.is_some();
     Arc::new(tool)
 }
 
-struct Shell {
-    grounds: Arc<Grounds>,
+struct ShellTool {
+    protected: Arc<ProtectedPaths>,
     sandbox: Arc<Sandbox>,
-    kernel: Option<Kernel>,
+    kernel: Option<KernelSandbox>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Args {
+struct ShellArgs {
     command: String,
     /// By default 120000, at most 590000.
     timeout_ms: Option<NonZeroU64>,
 }
 
 #[async_trait]
-impl Tool for Shell {
-    type Args = Args;
+impl Tool for ShellTool {
+    type Args = ShellArgs;
 
     fn name(&self) -> &str {
         "shell"
@@ -68,30 +65,35 @@ impl Tool for Shell {
         Effect::Execute
     }
 
-    fn preview(&self, args: &Args, _: &Path) -> Preview {
+    fn preview(&self, args: &ShellArgs, _: &Path) -> Preview {
         Preview::new(ToolKind::Execute, &args.command)
     }
 
-    async fn call(&self, args: Args, context: &ToolContext) -> Result<ToolOutput, HookError> {
+    async fn call(&self, args: ShellArgs, context: &ToolContext) -> Result<ToolOutput, HookError> {
         if args.command.len() > MAX_COMMAND_BYTES || args.command.contains('\0') {
             return Ok(ToolOutput::error(format!(
                 "A command may have {MAX_COMMAND_BYTES} bytes, and no NUL. Put the data in a file."
             )));
         }
         let limit = args.timeout_ms.map_or(DEFAULT_TIMEOUT_MS, |ms| ms.get().min(MAX_TIMEOUT_MS));
-        let access = Reach::of(context.caller(), &self.grounds, &self.sandbox);
-        let access = Reach { read_only: context.is_read_only(), ..access };
-        let job = Job::start(args.command, access, self.kernel).await.map_err(|error| {
-            format!("The command could not start in {}: {error}", context.caller().cwd().display())
-        })?;
-        let rules = job.rules;
-        let mut output = Output::new(context.result_bytes());
-        let mut ending = match job.run(Duration::from_millis(limit), &mut output, context).await? {
-            Some(status) if status.success() => return Ok(output.into_result("").into()),
-            Some(status) => format!("[{}]", describe(status)),
-            None => format!("[timed out after {limit} ms]"),
-        };
-        if let Some(rules) = rules.filter(|_| output.tells_of_refusal()) {
+        let policy = SandboxPolicy::of(context.caller(), &self.protected, &self.sandbox);
+        let policy = SandboxPolicy { read_only: context.is_read_only(), ..policy };
+        let command =
+            RunningCommand::start(args.command, policy, self.kernel).await.map_err(|error| {
+                format!(
+                    "The command could not start in {}: {error}",
+                    context.caller().cwd().display()
+                )
+            })?;
+        let rules = command.rules;
+        let mut output = OutputBuffer::new(context.result_bytes());
+        let mut ending =
+            match command.run(Duration::from_millis(limit), &mut output, context).await? {
+                Some(status) if status.success() => return Ok(output.into_result("").into()),
+                Some(status) => format!("[{}]", describe(status)),
+                None => format!("[timed out after {limit} ms]"),
+            };
+        if let Some(rules) = rules.filter(|_| output.mentions_permission_error()) {
             ending = format!("{ending}\n[{rules}]");
         }
         Ok(ToolOutput::error(output.into_result(&ending)))

@@ -5,11 +5,11 @@ use encoding_rs::{Decoder, UTF_8};
 /// How much of one command's output people are shown while it runs.
 const MAX_SHOWN_BYTES: usize = 256 << 10;
 const NO_MORE_SHOWN: &str = "\n[further output is not shown]\n";
-/// Enough for the mark of a cut and the line ends around it.
-const MARK_BYTES: usize = 48;
+/// Room for the note that replaces the cut part, with its line ends.
+const CUT_NOTE_BYTES: usize = 48;
 
-/// The start and the end of the output for the model, and the news for people.
-pub struct Output {
+/// A command's output: its start and end for the model, and what the user has not been shown yet.
+pub struct OutputBuffer {
     decoder: Decoder,
     /// The size of the result.
     limit: usize,
@@ -17,14 +17,20 @@ pub struct Output {
     /// Follows `head` directly until there is more text than a result can hold.
     tail: String,
     total: u64,
-    news: String,
+    unshown: String,
 }
 
-impl Output {
+impl OutputBuffer {
     pub fn new(limit: usize) -> Self {
         let decoder = UTF_8.new_decoder_without_bom_handling();
-        let (head, tail, news) = Default::default();
-        Self { decoder, limit, head, tail, total: 0, news }
+        Self {
+            decoder,
+            limit,
+            head: String::new(),
+            tail: String::new(),
+            total: 0,
+            unshown: String::new(),
+        }
     }
 
     /// Takes bytes that may end in the middle of a character.
@@ -36,16 +42,16 @@ impl Output {
         self.decode(&[], true);
     }
 
-    pub fn has_news(&self) -> bool {
-        !self.news.is_empty()
+    pub fn has_unshown(&self) -> bool {
+        !self.unshown.is_empty()
     }
 
-    pub fn take_news(&mut self) -> String {
-        std::mem::take(&mut self.news)
+    pub fn take_unshown(&mut self) -> String {
+        std::mem::take(&mut self.unshown)
     }
 
-    /// Whether the command seems to have run into the sandbox.
-    pub fn tells_of_refusal(&self) -> bool {
+    /// Whether the output suggests that the sandbox denied something.
+    pub fn mentions_permission_error(&self) -> bool {
         let text = format!("{}{}", self.head, self.tail).to_ascii_lowercase();
         ["permission denied", "operation not permitted"].iter().any(|words| text.contains(words))
     }
@@ -55,8 +61,9 @@ impl Output {
         let room = self.limit.saturating_sub(ending.len() + usize::from(!ending.is_empty()));
         let mut text = self.head + &self.tail;
         if self.total > room as u64 {
-            let side = room.saturating_sub(MARK_BYTES) / 2;
-            let (head, tail) = (first(&text, side), last(&text, side));
+            let side = room.saturating_sub(CUT_NOTE_BYTES) / 2;
+            let head = first(&text, side);
+            let tail = last(&text, side);
             let cut = self.total - (head.len() + tail.len()) as u64;
             text = format!("{head}\n[{cut} bytes cut]\n{tail}");
         }
@@ -71,16 +78,16 @@ impl Output {
         let most = self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default();
         let mut text = String::with_capacity(most);
         let _ = self.decoder.decode_to_string(bytes, &mut text, is_last);
-        self.announce(&text);
+        self.queue_for_display(&text);
         self.keep(&text);
         self.total += text.len() as u64;
     }
 
-    fn announce(&mut self, text: &str) {
+    fn queue_for_display(&mut self, text: &str) {
         let Some(room) = (MAX_SHOWN_BYTES as u64).checked_sub(self.total) else { return };
-        self.news.push_str(first(text, room as usize));
+        self.unshown.push_str(first(text, room as usize));
         if text.len() as u64 > room {
-            self.news.push_str(NO_MORE_SHOWN);
+            self.unshown.push_str(NO_MORE_SHOWN);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use onbook::Error;
-use onbook_adapters::backup::{self, Original, Written};
+use onbook_adapters::backup::{self, BackupReport, BackupSource};
 use serde_json::json;
 
 use crate::{
@@ -29,7 +29,7 @@ pub fn back_up(global: &Global, args: &Args, output: Output) -> Result {
                   the configuration and the workspaces";
     let store = setup::sqlite_only(setup::place(global, &config, &home)?, advice)?;
     let config = global.config.clone().unwrap_or_else(|| home.join(config::FILE_NAME));
-    let original = Original {
+    let original = BackupSource {
         home: &home,
         store: &store,
         files: &[(&config, config::FILE_NAME)],
@@ -67,8 +67,8 @@ pub fn restore(global: &Global, from: &Path, output: Output) -> Result {
     report("Restored", &home, &written, output)
 }
 
-fn report(done: &str, folder: &Path, written: &Written, output: Output) -> Result {
-    let (Written { files, bytes, warnings, .. }, folder) = (written, folder.to_string_lossy());
+fn report(done: &str, folder: &Path, written: &BackupReport, output: Output) -> Result {
+    let (BackupReport { files, bytes, warnings, .. }, folder) = (written, folder.to_string_lossy());
     let json = json!({ "folder": folder, "files": files, "bytes": bytes, "warnings": warnings });
     output.result(&json, || {
         warnings.iter().for_each(|warning| output.note(format_args!("warning: {warning}")));

@@ -15,7 +15,7 @@ use onbook::{
     Effect, Error, Limits, ModeId, OnStale, PluginUpdates, Result, Sandbox, TenantId, Thinking,
 };
 use onbook_actors::TokenQuota;
-use onbook_adapters::{decode_text, likely_cause};
+use onbook_adapters::decode_text;
 use serde::Deserialize;
 
 use self::mcp::Server;
@@ -146,6 +146,6 @@ fn explain(error: &toml::de::Error, text: &str) -> String {
     match message.strip_prefix("invalid type: string ").and_then(|it| it.rsplit_once(", expected"))
     {
         Some((_, wanted)) => format!("line {line}: invalid type: string, expected{wanted}"),
-        None => format!("line {line}: {message}{}", likely_cause(text, line)),
+        None => format!("line {line}: {message}"),
     }
 }

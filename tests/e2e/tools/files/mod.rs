@@ -123,10 +123,10 @@ impl Desk {
 /// Text with LF line ends, in each way that people save it.
 fn saved_forms(text: &str) -> Vec<Vec<u8>> {
     let ends = ["\n", "\r\n", "\r"].map(|end| text.replace('\n', end));
-    let marked = ends.iter().flat_map(|text| [text.clone(), format!("\u{feff}{text}")]);
-    let encoded = marked.flat_map(|text| {
-        let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
-        [text.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
+    let encoded = ends.into_iter().flat_map(|text| {
+        let marked = format!("\u{feff}{text}");
+        let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect();
+        [text.into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), marked.into_bytes()]
     });
     encoded.collect()
 }

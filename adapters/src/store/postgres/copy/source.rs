@@ -7,33 +7,33 @@ use onbook_protocol::{CatalogState, Entry, Error, ErrorCode, HoldsText, Result, 
 use rusqlite::{Connection, Row, types::ValueRef};
 use tokio_postgres::types::Type;
 
-use super::tables::{Cells, TABLES, Table};
-use crate::{files::Disk, store::sqlite};
+use super::tables::{RowCells, TABLES, TableMapping};
+use crate::{disk::Disk, store::sqlite};
 
-pub struct Source {
+pub struct CopySource {
     db: Connection,
     disk: Disk,
 }
 
-type Sink<'a> = &'a mut dyn FnMut(Cells) -> Result<()>;
+type RowSink<'a> = &'a mut dyn FnMut(RowCells) -> Result<()>;
 
-impl Source {
+impl CopySource {
     pub fn open(path: &Path, disk: Disk) -> Result<Self> {
         Ok(Self { db: sqlite::snapshot(path)?, disk })
     }
 
     /// About how many rows there are.
     pub fn size(&self) -> Result<u64> {
-        let count = |table: &Table| {
+        let count = |table: &TableMapping| {
             let sql = format!("SELECT count(*) FROM {}", table.name);
             self.db.query_row(&sql, [], |row| row.get::<_, u64>(0)).map_err(unreadable)
         };
         TABLES.iter().map(count).sum()
     }
 
-    pub fn read(&self, table: &Table, sink: Sink) -> Result<()> {
+    pub fn read(&self, table: &TableMapping, sink: RowSink) -> Result<()> {
         if !table.select.is_empty() {
-            self.each(&format!("SELECT {} FROM {}", table.select, table.name), |row| {
+            self.for_each_row(&format!("SELECT {} FROM {}", table.select, table.name), |row| {
                 let cells = table.columns.iter().enumerate().map(|(at, it)| cell(row, at, &it.1));
                 sink(cells.collect::<Result<_>>()?)
             })?;
@@ -41,39 +41,53 @@ impl Source {
         match table.name {
             "uses" => self.uses(sink),
             "catalogs" => self.catalogs(sink),
-            "documents" => self.files(sink),
+            "documents" => self.bundles(sink),
             _ => Ok(()),
         }
     }
 
     /// SQLite counts a text's uses, and PostgreSQL lists them. Slot 0 stands for the catalogs.
-    fn uses(&self, sink: Sink) -> Result<()> {
-        let (mut session, mut seen) = (0, BTreeSet::new());
-        self.each(
+    fn uses(&self, sink: RowSink) -> Result<()> {
+        let mut session = 0;
+        let mut seen = BTreeSet::new();
+        self.for_each_row(
             "SELECT slot, texts FROM records WHERE length(texts) > 0 ORDER BY slot",
             |row| {
                 let (slot, ids): (i64, Vec<u8>) = row.try_into().map_err(unreadable)?;
-                if std::mem::replace(&mut session, slot) != slot {
+                if session != slot {
+                    session = slot;
                     seen.clear();
                 }
                 let ids = ids.as_chunks().0.iter().map(|id| i64::from_le_bytes(*id));
-                ids.filter(|id| seen.insert(*id)).try_for_each(|id| sink(vec![int(slot), int(id)]))
+                for id in ids {
+                    if seen.insert(id) {
+                        sink(vec![int(slot), int(id)])?;
+                    }
+                }
+                Ok(())
             },
         )?;
-        self.each_catalog(|tenant, _, entry| {
-            let (Some(mut entry), mut hashes) = (entry, BTreeSet::new()) else { return Ok(()) };
-            entry.data.visit_text(&mut |it| hashes.extend(it.is_reference().then(|| it.hash())));
-            hashes.iter().try_for_each(|hash| {
+        self.for_each_catalog(|tenant, _, entry| {
+            let Some(mut entry) = entry else { return Ok(()) };
+            let mut hashes = BTreeSet::new();
+            entry.data.visit_text(&mut |text| {
+                if text.is_reference() {
+                    hashes.insert(text.hash());
+                }
+            });
+            for hash in hashes {
                 let sql = "SELECT id FROM texts WHERE tenant = ? AND hash = ?";
                 let id = self.db.query_row(sql, (tenant.as_str(), hash.as_bytes()), |it| it.get(0));
-                sink(vec![int(0), int(id.map_err(unreadable)?)])
-            })
+                sink(vec![int(0), int(id.map_err(unreadable)?)])?;
+            }
+            Ok(())
         })
     }
 
-    /// A catalog keeps its generation, and comes to name the files of the tenant's skills.
-    fn catalogs(&self, sink: Sink) -> Result<()> {
-        self.each_catalog(|tenant, mut stored, entry| {
+    /// Copies the catalogs. Each keeps its generation, and gains the hash of the tenant's skills
+    /// bundle.
+    fn catalogs(&self, sink: RowSink) -> Result<()> {
+        self.for_each_catalog(|tenant, mut stored, entry| {
             if let Some(mut entry) = entry
                 && let Some(skills) = self.skills(tenant, &entry.data)?
             {
@@ -88,47 +102,54 @@ impl Source {
         })
     }
 
-    fn files(&self, sink: Sink) -> Result<()> {
-        self.each_catalog(|tenant, _, entry| {
-            let (Some(entry), mut seen) = (entry, BTreeSet::new()) else { return Ok(()) };
-            let mut shelve = |content, parcel: Bundle| {
-                let mut fresh = parcel.documents(content).filter(|it| seen.insert(it.0.clone()));
-                fresh.try_for_each(|(key, body)| {
-                    sink(vec![
-                        text(tenant.as_str()),
-                        text(Bundle::COLLECTION),
-                        text(key),
-                        text(body),
-                    ])
-                })
+    fn bundles(&self, sink: RowSink) -> Result<()> {
+        self.for_each_catalog(|tenant, _, entry| {
+            let Some(entry) = entry else { return Ok(()) };
+            let mut seen = BTreeSet::new();
+            let mut write_bundle = |content, bundle: Bundle| -> Result<()> {
+                for (key, body) in bundle.documents(content) {
+                    if seen.insert(key.clone()) {
+                        sink(vec![
+                            text(tenant.as_str()),
+                            text(Bundle::COLLECTION),
+                            text(key),
+                            text(body),
+                        ])?;
+                    }
+                }
+                Ok(())
             };
             for plugin in &entry.data.plugins {
                 let Some(copy) = &plugin.copy else { continue };
-                shelve(plugin.content, self.disk.0.pack_copy(tenant, copy)?)?;
+                write_bundle(plugin.content, self.disk.pack_copy_blocking(tenant, copy)?)?;
             }
-            self.skills(tenant, &entry.data)?.map_or(Ok(()), |skills| shelve(skills.hash(), skills))
+            if let Some(skills) = self.skills(tenant, &entry.data)? {
+                write_bundle(skills.hash(), skills)?;
+            }
+            Ok(())
         })
     }
 
     fn skills(&self, tenant: &TenantId, state: &CatalogState) -> Result<Option<Bundle>> {
         let has_any = !state.tenant.skills.is_empty();
-        has_any.then(|| self.disk.0.pack_skills(tenant, &state.tenant)).transpose()
+        has_any.then(|| self.disk.pack_skills_blocking(tenant, &state.tenant)).transpose()
     }
 
-    /// A deleted tenant's catalog has no entry.
-    fn each_catalog(
+    /// Visits each tenant's catalog. A deleted tenant's catalog has no entry.
+    fn for_each_catalog(
         &self,
         mut visit: impl FnMut(&TenantId, StoredCatalog, Option<Entry<CatalogState>>) -> Result<()>,
     ) -> Result<()> {
-        self.each("SELECT tenant, generation, body FROM catalogs", |row| {
+        self.for_each_row("SELECT tenant, generation, body FROM catalogs", |row| {
             let (tenant, generation, body): (String, _, _) = row.try_into().map_err(unreadable)?;
-            let (tenant, stored) = (tenant.parse()?, StoredCatalog { generation, body });
+            let tenant = tenant.parse()?;
+            let stored = StoredCatalog { generation, body };
             let entry = stored.decode(&tenant)?;
             visit(&tenant, stored, entry)
         })
     }
 
-    fn each(&self, sql: &str, mut visit: impl FnMut(&Row) -> Result<()>) -> Result<()> {
+    fn for_each_row(&self, sql: &str, mut visit: impl FnMut(&Row) -> Result<()>) -> Result<()> {
         let mut select = self.db.prepare(sql).map_err(unreadable)?;
         let mut rows = select.query([]).map_err(unreadable)?;
         while let Some(row) = rows.next().map_err(unreadable)? {

@@ -2,7 +2,7 @@
 
 use tokio_postgres::types::Type;
 
-pub struct Table {
+pub struct TableMapping {
     pub name: &'static str,
     pub columns: &'static [(&'static str, Type)],
     /// The source's columns, in the same order. Not all rows come from here.
@@ -15,18 +15,18 @@ const BYTES: Type = Type::BYTEA;
 const TENANT: (&str, Type) = ("tenant", Type::TEXT);
 
 #[rustfmt::skip]
-pub static TABLES: [Table; 12] = [
-    Table {
+pub static TABLES: [TableMapping; 12] = [
+    TableMapping {
         name: "sessions",
         columns: &[("slot", INT), ("epoch", INT), ("last", INT), ("snapshot", INT), TENANT, ("id", Type::TEXT)],
         select: "slot, epoch, last, snapshot, tenant, id",
     },
-    Table {
+    TableMapping {
         name: "records",
         columns: &[("slot", INT), ("seq", INT), ("body", BYTES)],
         select: "slot, seq, body",
     },
-    Table {
+    TableMapping {
         name: "listings",
         columns: &[
             ("slot", INT), ("updated_ms", INT), TENANT, ("id", Type::TEXT), ("person", BYTES),
@@ -34,23 +34,23 @@ pub static TABLES: [Table; 12] = [
         ],
         select: "slot, updated_ms, tenant, id, user, cwd, title, body",
     },
-    Table {
+    TableMapping {
         name: "texts",
         columns: &[("id", INT), TENANT, ("hash", BYTES), ("body", BYTES)],
         select: "id, tenant, hash, body",
     },
-    Table { name: "uses", columns: &[("slot", INT), ("text", INT)], select: "" },
-    Table {
+    TableMapping { name: "uses", columns: &[("slot", INT), ("text", INT)], select: "" },
+    TableMapping {
         name: "catalogs",
         columns: &[TENANT, ("generation", INT), ("body", BYTES)],
         select: "",
     },
-    Table {
+    TableMapping {
         name: "session_counts",
         columns: &[TENANT, ("sessions", INT)],
         select: "tenant, sessions",
     },
-    Table {
+    TableMapping {
         name: "usage",
         columns: &[
             ("requests", INT), ("input", INT), ("cached", INT), ("output", INT), ("day", DAY),
@@ -58,22 +58,22 @@ pub static TABLES: [Table; 12] = [
         ],
         select: "requests, input, cached, output, day, tenant, session, user, model",
     },
-    Table {
+    TableMapping {
         name: "spending",
         columns: &[TENANT, ("day", DAY), ("share", Type::INT4), ("tokens", INT)],
         select: "tenant, day, 0, tokens",
     },
-    Table {
+    TableMapping {
         name: "tokens",
         columns: &[("hash", BYTES), TENANT, ("id", BYTES), ("body", BYTES)],
         select: "hash, tenant, id, body",
     },
-    Table {
+    TableMapping {
         name: "token_counts",
         columns: &[("added", INT), ("revoked", INT)],
         select: "added, revoked",
     },
-    Table {
+    TableMapping {
         name: "documents",
         columns: &[TENANT, ("shelf", Type::TEXT), ("key", BYTES), ("body", BYTES)],
         select: "tenant, shelf, key, body",
@@ -81,18 +81,19 @@ pub static TABLES: [Table; 12] = [
 ];
 
 /// A row's values, each as PostgreSQL sends it in binary. `None` is null.
-pub type Cells = Vec<Option<Vec<u8>>>;
+pub type RowCells = Vec<Option<Vec<u8>>>;
 
-/// Tells sets of rows apart, whatever their order.
+/// A checksum of a set of rows that does not depend on their order.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Digest {
+pub struct RowsDigest {
     pub rows: u64,
     sum: u128,
 }
 
-impl Digest {
-    pub fn add(&mut self, row: &Cells) {
-        let (mut hasher, mut hash) = (blake3::Hasher::new(), [0; 16]);
+impl RowsDigest {
+    pub fn add(&mut self, row: &RowCells) {
+        let mut hasher = blake3::Hasher::new();
+        let mut hash = [0; 16];
         for cell in row {
             let length = cell.as_ref().map_or(u64::MAX, |bytes| bytes.len() as u64);
             hasher.update(&length.to_le_bytes()).update(cell.as_deref().unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 use onbook::Error;
-use onbook_adapters::{Copying, copy_to_postgres};
+use onbook_adapters::{CopyProgress, copy_to_postgres};
 
 use crate::{
     global::Global,
@@ -20,7 +20,7 @@ pub async fn run(global: &Global, to: &str, output: Output) -> Result {
     let bar = if output.json { ProgressBar::hidden() } else { ProgressBar::no_length() };
     let style = ProgressStyle::with_template("{msg:9} {wide_bar} {human_pos}/{human_len} rows");
     bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    let show = |Copying { is_comparing, done, total }| {
+    let show = |CopyProgress { is_comparing, done, total }| {
         if done == 1 || done == total || done % 256 == 0 {
             bar.set_length(total);
             bar.set_position(done);

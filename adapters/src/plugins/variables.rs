@@ -1,0 +1,102 @@
+//! The variables that a plugin's hooks and servers are written with.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    fs,
+    path::{MAIN_SEPARATOR_STR, Path, PathBuf},
+};
+
+use onbook_actors::ports::TenantAccess;
+use onbook_protocol::{Error, Plugin};
+
+/// One plugin's variables in one project. Every format's names work in every plugin, since one
+/// folder often serves several hosts. Our own environment is never read.
+#[derive(Clone)]
+pub struct PluginVariables {
+    /// The plugin's files.
+    pub root: PathBuf,
+    /// Where the plugin may keep data that outlives an update. There is none without a home.
+    pub data: Option<PathBuf>,
+    pub project: PathBuf,
+    /// What the host lets the tenant's plugins read.
+    granted: BTreeMap<String, String>,
+}
+
+impl PluginVariables {
+    pub fn new(
+        home: Option<&Path>,
+        plugin: &Plugin,
+        project: &Path,
+        access: TenantAccess<'_>,
+    ) -> Self {
+        let tenant = home.map(|home| crate::folders::tenant(home, access.tenant));
+        let copy = tenant.as_ref().zip(plugin.copy.as_ref());
+        let copy = copy.map(|(tenant, copy)| tenant.join("plugins").join(copy));
+        Self {
+            root: copy.unwrap_or_else(|| plugin.source.clone()),
+            data: tenant.map(|tenant| tenant.join("plugin-data").join(plugin.id.as_str())),
+            project: project.to_owned(),
+            granted: access.env.clone(),
+        }
+    }
+
+    /// Creates the data folder. This blocks.
+    pub fn create_data_folder(&self) -> Result<(), String> {
+        let Some(data) = &self.data else { return Ok(()) };
+        fs::create_dir_all(data)
+            .map_err(|cause| format!("cannot create {}: {cause}", data.display()))
+    }
+
+    /// The environment of the plugin's programs. A shell that has these variables expands all but
+    /// `${/}` itself, and so never reads a path as code.
+    pub fn environment(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        let granted = self.granted.iter().map(|(name, value)| (name.as_str(), value.as_ref()));
+        let paths: [(&[&str], _); 3] = [
+            (
+                &["CLAUDE_PLUGIN_ROOT", "KIMI_PLUGIN_ROOT", "PLUGIN_ROOT", "extensionPath"],
+                Some(&self.root),
+            ),
+            (&["CLAUDE_PLUGIN_DATA", "PLUGIN_DATA"], self.data.as_ref()),
+            (&["CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR", "workspacePath"], Some(&self.project)),
+        ];
+        granted.chain(paths.into_iter().flat_map(|(names, path)| {
+            names.iter().filter_map(move |name| Some((*name, path?.as_os_str())))
+        }))
+    }
+
+    /// Fills in each `${NAME}` and `${NAME:-default}`. What is filled in is not read again.
+    pub fn expand(&self, text: &str) -> Result<String, String> {
+        let mut filled = String::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once("${")
+            && let Some((inside, after)) = after.split_once('}')
+        {
+            let (name, default) = match inside.split_once(":-") {
+                Some((name, default)) => (name, Some(default)),
+                None => (inside, None),
+            };
+            let value = self.get(name).map(OsStr::to_string_lossy);
+            let value = value.as_deref().filter(|value| !value.is_empty() || default.is_none());
+            filled.extend([before, value.or(default).ok_or_else(|| unset(name))?]);
+            rest = after;
+        }
+        Ok(filled + rest)
+    }
+
+    fn get(&self, name: &str) -> Option<&OsStr> {
+        if matches!(name, "/" | "pathSeparator") {
+            return Some(MAIN_SEPARATOR_STR.as_ref());
+        }
+        // The last value wins, as it does in a program's environment.
+        self.environment().filter(|(known, _)| *known == name).last().map(|(_, value)| value)
+    }
+}
+
+fn unset(name: &str) -> String {
+    let advice = match name {
+        "CLAUDE_PLUGIN_DATA" | "PLUGIN_DATA" => "give the runtime a home",
+        _ => "set it and list it in the tenant's plugin_env",
+    };
+    format!("it needs the variable {}; {advice}", Error::quote(name))
+}

@@ -1,0 +1,83 @@
+//! Expiry of sessions, and removal of unused texts, in memory.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use onbook_actors::ports::{
+    CatalogReferences, ExpiryCandidate, MaintenanceStore, StoreResult, StoredCatalog,
+};
+use onbook_protocol::{SessionId, TenantId};
+
+use super::{Memory, SessionData, TenantData};
+
+#[async_trait]
+impl MaintenanceStore for Memory {
+    async fn tenants(&self) -> StoreResult<Vec<TenantId>> {
+        let has_data = |TenantData { sessions, catalog, .. }: &TenantData| {
+            !sessions.is_empty()
+                || catalog.as_ref().is_some_and(|it| it.body != StoredCatalog::PURGED)
+        };
+        let data = self.data()?;
+        Ok(data.tenants.iter().filter(|(_, it)| has_data(it)).map(|(id, _)| id.clone()).collect())
+    }
+
+    async fn expiry_candidates(
+        &self,
+        tenant: &TenantId,
+        before_ms: i64,
+        after: Option<ExpiryCandidate>,
+        limit: usize,
+    ) -> StoreResult<Vec<ExpiryCandidate>> {
+        let data = self.data()?;
+        let Some(tenant) = data.tenants.get(tenant) else { return Ok(Vec::new()) };
+        let candidate = |(updated_ms, id): &(i64, SessionId)| {
+            let SessionData { lease, owner, records, .. } = tenant.sessions.get(id)?;
+            Some(ExpiryCandidate {
+                id: id.clone(),
+                updated_ms: *updated_ms,
+                listing: tenant.listings.get(id)?,
+                lease: *lease,
+                last: records.len() as u64,
+                is_owned: owner.is_some_and(|owner| data.live_owners.contains(&owner)),
+            })
+        };
+        let oldest_first = tenant.listings.oldest_first(after.map(|it| (it.updated_ms, it.id)));
+        Ok(oldest_first
+            .take_while(|(at, _)| *at < before_ms)
+            .filter_map(candidate)
+            .take(limit)
+            .collect())
+    }
+
+    async fn expire(
+        &self,
+        tenant: &TenantId,
+        sessions: Vec<ExpiryCandidate>,
+    ) -> StoreResult<Vec<SessionId>> {
+        let mut data = self.data()?;
+        let Some(tenant) = data.tenants.get_mut(tenant) else { return Ok(Vec::new()) };
+        let is_unchanged = |found: &ExpiryCandidate| {
+            let now = tenant.sessions.get(&found.id);
+            now.is_some_and(|it| (it.lease, it.records.len() as u64) == (found.lease, found.last))
+        };
+        let expired: Vec<_> = sessions.into_iter().filter(is_unchanged).map(|it| it.id).collect();
+        for id in &expired {
+            tenant.delete(id);
+        }
+        Ok(expired)
+    }
+
+    async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool> {
+        let mut data = self.data()?;
+        let tenant = data.tenants.get_mut(tenant).filter(|it| it.generation() == needed.generation);
+        if let Some(tenant) = tenant {
+            let needed = BTreeSet::from_iter(needed.texts);
+            let unused: Vec<_> =
+                tenant.catalog_texts.extract_if(.., |hash| !needed.contains(hash)).collect();
+            for hash in &unused {
+                tenant.release_text(hash);
+            }
+        }
+        Ok(false)
+    }
+}

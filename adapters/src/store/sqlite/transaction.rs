@@ -1,0 +1,295 @@
+//! The writes of one group commit. They share a transaction, so each makes every check that could
+//! refuse it before it writes anything.
+
+use std::collections::BTreeMap;
+
+use onbook_actors::ports::{
+    Batch, Lease, SessionKey, StoreError, StoredCatalog, StoredListing, UsageCharge,
+};
+use onbook_protocol::{Generation, Seq, TenantId, Text, Usage};
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+
+use super::{error::SqliteResult, log_tail::LogTail, owner_lock::OwnerLock, texts::TextRefCounts};
+
+/// The tables whose rows name their tenant.
+const TENANT_TABLES: [&str; 10] = [
+    "sessions",
+    "session_counts",
+    "listings",
+    "texts",
+    "catalogs",
+    "catalog_texts",
+    "usage",
+    "spending",
+    "tokens",
+    "documents",
+];
+
+/// One transaction, with what it has already looked up.
+pub struct WriteTransaction<'a> {
+    db: &'a Connection,
+    owner: &'a mut OwnerLock,
+    generations: BTreeMap<TenantId, Generation>,
+    texts: TextRefCounts,
+}
+
+impl<'a> WriteTransaction<'a> {
+    pub fn new(db: &'a Connection, owner: &'a mut OwnerLock) -> Self {
+        Self { db, owner, generations: BTreeMap::new(), texts: TextRefCounts::default() }
+    }
+
+    /// Writes the buffered reference counts. This must be called before the commit.
+    pub fn finish(&mut self) -> rusqlite::Result<()> {
+        self.texts.flush(self.db)
+    }
+
+    pub fn create(&mut self, key: &SessionKey, batch: &Batch) -> SqliteResult<Lease> {
+        self.check_generation(&key.tenant, batch.generation)?;
+        if self.session(key)?.is_some() {
+            return Err(StoreError::Exists.into());
+        }
+        self.check_quota(&key.tenant, batch.max_sessions)?;
+        if batch.after != 0 {
+            return Err(StoreError::Fenced.into());
+        }
+        let owner = self.owner.register()?;
+        self.execute(
+            "INSERT INTO sessions (tenant, id, epoch, owner, last) VALUES (?, ?, 1, ?, 0)",
+            (key.tenant.as_str(), key.session.as_str(), owner),
+        )?;
+        let slot = self.db.last_insert_rowid().cast_unsigned();
+        self.adjust_session_count(&key.tenant, 1)?;
+        self.write_batch(key, LogTail { slot, last: 0, head: None }, batch)?;
+        Ok(Lease { slot, epoch: 1 })
+    }
+
+    pub fn claim(&mut self, key: &SessionKey) -> SqliteResult<Lease> {
+        let Lease { slot, epoch } = self.lease_unless_owned(key)?;
+        let owner = self.owner.register()?;
+        let epoch = epoch + 1;
+        let sql = "UPDATE sessions SET owner = ?, epoch = ? WHERE slot = ?";
+        self.execute(sql, (owner, epoch, slot))?;
+        Ok(Lease { slot, epoch })
+    }
+
+    pub fn append(&mut self, key: &SessionKey, lease: Lease, batch: &Batch) -> SqliteResult<()> {
+        self.check_generation(&key.tenant, batch.generation)?;
+        let tenant = key.tenant.as_str();
+        let id = key.session.as_str();
+        let tail = self.find(
+            "SELECT slot, last, head FROM sessions
+             WHERE slot = ? AND epoch = ? AND last = ? AND tenant = ? AND id = ?",
+            (lease.slot, lease.epoch, batch.after, tenant, id),
+            LogTail::of,
+        )?;
+        Ok(self.write_batch(key, tail.ok_or(StoreError::Fenced)?, batch)?)
+    }
+
+    pub fn release(&mut self, key: &SessionKey, lease: Lease) -> SqliteResult<()> {
+        self.execute(
+            "UPDATE sessions SET owner = NULL, epoch = epoch + 1
+             WHERE slot = ? AND epoch = ? AND tenant = ? AND id = ?",
+            (lease.slot, lease.epoch, key.tenant.as_str(), key.session.as_str()),
+        )?;
+        Ok(())
+    }
+
+    pub fn delete(&mut self, key: &SessionKey) -> SqliteResult<()> {
+        let Lease { slot, .. } = self.lease_unless_owned(key)?;
+        self.delete_records("SELECT slot, last, head FROM sessions WHERE slot = ?", [slot])?;
+        self.execute("DELETE FROM listings WHERE slot = ?", [slot])?;
+        self.execute("DELETE FROM sessions WHERE slot = ?", [slot])?;
+        Ok(self.adjust_session_count(&key.tenant, -1)?)
+    }
+
+    pub fn purge(&mut self, tenant: &TenantId) -> SqliteResult<()> {
+        let tombstone = StoredCatalog::purged(self.generation(tenant)? + 1);
+        self.delete_records(
+            "SELECT slot, last, head FROM sessions WHERE tenant = ?",
+            [tenant.as_str()],
+        )?;
+        let by_reference = [
+            "UPDATE token_counts SET revoked = revoked + (SELECT count(*) FROM tokens WHERE tenant = ?)",
+            "DELETE FROM uses WHERE text IN (SELECT id FROM texts WHERE tenant = ?)",
+        ];
+        let by_name = TENANT_TABLES.map(|table| format!("DELETE FROM {table} WHERE tenant = ?"));
+        for sql in by_reference.into_iter().chain(by_name.iter().map(String::as_str)) {
+            self.db.execute(sql, [tenant.as_str()])?;
+        }
+        self.generations.insert(tenant.clone(), tombstone.generation - 1);
+        self.put_catalog(tenant, &tombstone, &[])
+    }
+
+    pub fn put_catalog(
+        &mut self,
+        tenant: &TenantId,
+        catalog: &StoredCatalog,
+        texts: &[Text],
+    ) -> SqliteResult<()> {
+        if catalog.generation != self.generation(tenant)? + 1 {
+            return Err(StoreError::CatalogMoved.into());
+        }
+        self.execute(
+            "REPLACE INTO catalogs (tenant, generation, body) VALUES (?, ?, ?)",
+            (tenant.as_str(), catalog.generation, &catalog.body),
+        )?;
+        self.generations.insert(tenant.clone(), catalog.generation);
+        Ok(self.add_catalog_texts(tenant, texts)?)
+    }
+
+    /// Stores a new catalog's texts. All of a tenant's catalogs together count as one use of each.
+    fn add_catalog_texts(&mut self, tenant: &TenantId, texts: &[Text]) -> rusqlite::Result<()> {
+        let sql = "INSERT OR IGNORE INTO catalog_texts
+                   SELECT tenant, id FROM texts WHERE tenant = ? AND hash = ?";
+        for text in texts {
+            let ids = self.texts.add_references(self.db, tenant, std::slice::from_ref(text))?;
+            let is_new = self.execute(sql, (tenant.as_str(), text.hash().as_bytes()))? > 0;
+            if !is_new {
+                self.texts.release_references(&ids);
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores a batch that has passed its checks.
+    fn write_batch(
+        &mut self,
+        key: &SessionKey,
+        tail: LogTail,
+        batch: &Batch,
+    ) -> rusqlite::Result<()> {
+        let LogTail { slot, mut head, .. } = tail;
+        let db = self.db;
+        let ids = self.texts.add_references(db, &key.tenant, &batch.texts)?;
+        let mut texts = Some(ids).filter(|ids| !ids.is_empty());
+        let mut insert = db.prepare_cached(
+            "INSERT INTO records (slot, seq, previous, texts, body) VALUES (?, ?, ?, ?, ?)",
+        )?;
+        for (seq, body) in (batch.after + 1..).zip(&batch.records) {
+            head = Some(insert.insert((slot, seq, head, texts.take(), body))?);
+        }
+        self.execute(
+            "UPDATE sessions SET last = ?, head = ?, snapshot = coalesce(?, snapshot) WHERE slot = ?",
+            (last(batch), head, batch.snapshot, slot),
+        )?;
+        if let Some(StoredListing { updated_ms, user, cwd, title, body }) = &batch.listing {
+            let tenant = key.tenant.as_str();
+            let id = key.session.as_str();
+            let cwd = cwd.as_os_str().as_encoded_bytes();
+            let title = title.as_bytes();
+            self.execute(
+                "REPLACE INTO listings (slot, tenant, updated_ms, id, user, cwd, title, body)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (slot, tenant, updated_ms, id, user, cwd, title, body),
+            )?;
+        }
+        if let Some(charge) = &batch.charge {
+            self.charge(key, charge)?;
+        }
+        Ok(())
+    }
+
+    fn charge(&self, key: &SessionKey, charge: &UsageCharge) -> rusqlite::Result<()> {
+        let UsageCharge { day, user, model, usage: Usage { input, cached, output, .. } } = charge;
+        let tenant = key.tenant.as_str();
+        let session = key.session.as_str();
+        let day = day.number();
+        self.execute(
+            "INSERT INTO usage (tenant, day, user, session, model, requests, input, cached, output)
+             VALUES (?1, ?2, ?3, ?4, ?5, 1, ?6, ?7, ?8)
+             ON CONFLICT DO UPDATE SET requests = requests + 1,
+                 input = input + ?6, cached = cached + ?7, output = output + ?8",
+            (tenant, day, user, session, model, input, cached, output),
+        )?;
+        self.execute(
+            "INSERT INTO spending (tenant, day, tokens) VALUES (?1, ?2, ?3)
+             ON CONFLICT DO UPDATE SET tokens = tokens + ?3",
+            (tenant, day, input + output),
+        )?;
+        Ok(())
+    }
+
+    /// Deletes the records of the sessions that `sql` selects, and the texts that only they use.
+    fn delete_records(&mut self, sql: &str, params: impl Params) -> rusqlite::Result<()> {
+        let db = self.db;
+        let read = |row: &Row| Ok((row.get::<_, i64>(2)?, row.get::<_, Vec<u8>>(3).ok()));
+        for tail in db.prepare_cached(sql)?.query_map(params, LogTail::of)? {
+            for (id, texts) in tail?.map_records(db, 1, read)? {
+                self.texts.release_references(&texts.unwrap_or_default());
+                self.execute("DELETE FROM records WHERE id = ?", [id])?;
+            }
+        }
+        self.finish()
+    }
+
+    /// The session's newest lease, unless another live connection owns it.
+    fn lease_unless_owned(&self, key: &SessionKey) -> SqliteResult<Lease> {
+        match self.session(key)?.ok_or(StoreError::NotFound)? {
+            (_, Some(owner)) if self.owner.is_other_live_owner(owner)? => {
+                Err(StoreError::Owned.into())
+            }
+            (lease, _) => Ok(lease),
+        }
+    }
+
+    fn session(&self, key: &SessionKey) -> rusqlite::Result<Option<(Lease, Option<i64>)>> {
+        self.find(
+            "SELECT slot, epoch, owner FROM sessions WHERE tenant = ? AND id = ?",
+            (key.tenant.as_str(), key.session.as_str()),
+            |row| Ok((Lease { slot: row.get(0)?, epoch: row.get(1)? }, row.get(2)?)),
+        )
+    }
+
+    fn check_quota(&self, tenant: &TenantId, limit: Option<usize>) -> SqliteResult<()> {
+        let Some(limit) = limit else { return Ok(()) };
+        let sql = "SELECT sessions FROM session_counts WHERE tenant = ?";
+        if self.find(sql, [tenant.as_str()], |row| row.get(0))?.unwrap_or(0) >= limit {
+            return Err(StoreError::Full(limit).into());
+        }
+        Ok(())
+    }
+
+    fn adjust_session_count(&self, tenant: &TenantId, change: i8) -> rusqlite::Result<()> {
+        let sql = "INSERT INTO session_counts (tenant, sessions) VALUES (?1, ?2)
+                   ON CONFLICT DO UPDATE SET sessions = sessions + ?2";
+        self.execute(sql, (tenant.as_str(), change)).map(drop)
+    }
+
+    fn check_generation(
+        &mut self,
+        tenant: &TenantId,
+        known: Option<Generation>,
+    ) -> SqliteResult<()> {
+        match known {
+            Some(known) if self.generation(tenant)? > known => Err(StoreError::CatalogMoved.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn generation(&mut self, tenant: &TenantId) -> rusqlite::Result<Generation> {
+        if let Some(generation) = self.generations.get(tenant) {
+            return Ok(*generation);
+        }
+        let sql = "SELECT generation FROM catalogs WHERE tenant = ?";
+        let generation = self.find(sql, [tenant.as_str()], |row| row.get(0))?.unwrap_or(0);
+        self.generations.insert(tenant.clone(), generation);
+        Ok(generation)
+    }
+
+    pub fn execute(&self, sql: &str, params: impl Params) -> rusqlite::Result<usize> {
+        self.db.prepare_cached(sql)?.execute(params)
+    }
+
+    fn find<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<Option<T>> {
+        self.db.prepare_cached(sql)?.query_row(params, read).optional()
+    }
+}
+
+fn last(batch: &Batch) -> Seq {
+    batch.after + batch.records.len() as Seq
+}
