@@ -109,7 +109,7 @@ impl Home {
     /// Deletes a tenant's folder, except for `spared` if that lies inside. No link is followed.
     pub fn erase(&self, tenant: &TenantId, spared: Option<&Path>) -> Result<()> {
         let folder = folders::tenant(&self.path, tenant);
-        let spared = spared.map(|spared| real_path(spared)).transpose()?;
+        let spared = spared.map(real_path).transpose()?;
         erase(&folder, spared.as_deref())
             .map_err(|cause| unavailable("delete", &folder, &cause))?;
         durable::sync_names(&folders::tenants(&self.path));

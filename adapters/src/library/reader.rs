@@ -80,7 +80,7 @@ impl<'a> LibraryReader<'a> {
         Ok(LibraryEntry { real, display_path: folder.display_path.join(path), file })
     }
 
-    /// Like [`enter`](Self::enter), but an error becomes a warning.
+    /// Like [`resolve`](Self::resolve), but an error becomes a warning.
     pub fn child(&mut self, folder: &LibraryEntry, name: &Path) -> Option<LibraryEntry> {
         self.ok_or_skip(&folder.display_path.join(name), self.resolve(folder, name))
     }

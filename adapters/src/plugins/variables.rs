@@ -66,6 +66,7 @@ impl PluginVariables {
     }
 
     /// Fills in each `${NAME}` and `${NAME:-default}`. What is filled in is not read again.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code, reason = "only MCP servers use it"))]
     pub fn expand(&self, text: &str) -> Result<String, String> {
         let mut filled = String::new();
         let mut rest = text;

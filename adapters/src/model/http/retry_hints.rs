@@ -16,7 +16,7 @@ impl RetryHints {
     pub fn read(headers: &HeaderMap) -> Self {
         let should_retry =
             headers.get("x-should-retry").and_then(|it| it.to_str().ok()?.parse().ok());
-        Self { should_retry: should_retry, retry_after: retry_after(headers) }
+        Self { should_retry, retry_after: retry_after(headers) }
     }
 }
 

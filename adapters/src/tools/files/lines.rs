@@ -75,7 +75,7 @@ impl<'a> LineReader<'a> {
             };
             let part = &chunk[..end.unwrap_or(chunk.len())];
             self.kept.extend_from_slice(&part[..part.len().min(self.keep - self.kept.len())]);
-            length = length + part.len();
+            length += part.len();
             last = part.last().copied().or(last);
             let used = part.len();
             let is_done = end.is_some() || chunk.is_empty();
