@@ -5,7 +5,7 @@ import { basename, join } from "node:path";
 import { build } from "esbuild";
 
 const root = import.meta.dirname;
-const bundle = join(root, "../src/server/console");
+const bundleDir = join(root, "../src/server/console");
 const read = (...path: string[]) => readFileSync(join(root, ...path));
 
 const { outputFiles, metafile } = await build({
@@ -14,7 +14,7 @@ const { outputFiles, metafile } = await build({
     { in: "src/main.tsx", out: "app" },
     { in: "src/styles/index.css", out: "app" },
   ],
-  outdir: bundle,
+  outdir: bundleDir,
   bundle: true,
   minify: true,
   format: "esm",
@@ -29,14 +29,17 @@ const { outputFiles, metafile } = await build({
 
 /** The licence of every package that has a part in the bundle. */
 function licences(): string {
-  const folder = (path: string) => path.match(/^node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? [];
-  const notice = (path: string) => {
+  const packageDirOf = (path: string) => path.match(/^node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? [];
+  const licenceNotice = (path: string) => {
     const { name, version } = JSON.parse(read(path, "package.json").toString());
     const file = readdirSync(join(root, path)).find((file) => /^licen[cs]e/i.test(file));
     if (!file) throw new Error(`${name} has no licence file`);
     return `== ${name} ${version} ==\n\n${read(path, file).toString().trim()}\n`;
   };
-  return [...new Set(Object.keys(metafile.inputs).flatMap(folder))].sort().map(notice).join("\n");
+  return [...new Set(Object.keys(metafile.inputs).flatMap(packageDirOf))]
+    .sort()
+    .map(licenceNotice)
+    .join("\n");
 }
 
 const files = new Map<string, Uint8Array>([
@@ -47,17 +50,19 @@ const files = new Map<string, Uint8Array>([
 ]);
 
 if (process.argv.includes("--check")) {
-  const found = new Map(
-    readdirSync(bundle).map((name) => [name, readFileSync(join(bundle, name))]),
+  const filesOnDisk = new Map(
+    readdirSync(bundleDir).map((name) => [name, readFileSync(join(bundleDir, name))]),
   );
-  const names = [...new Set([...files.keys(), ...found.keys()])];
-  const stale = names.filter((name) => !found.get(name)?.equals(files.get(name) ?? Buffer.of()));
+  const names = [...new Set([...files.keys(), ...filesOnDisk.keys()])];
+  const stale = names.filter(
+    (name) => !filesOnDisk.get(name)?.equals(files.get(name) ?? Buffer.of()),
+  );
   if (stale.length > 0) {
     console.error(`The bundle differs from its source in ${stale.join(", ")}. Run npm run build.`);
     process.exitCode = 1;
   }
 } else {
-  rmSync(bundle, { recursive: true, force: true });
-  mkdirSync(bundle);
-  for (const [name, contents] of files) writeFileSync(join(bundle, name), contents);
+  rmSync(bundleDir, { recursive: true, force: true });
+  mkdirSync(bundleDir);
+  for (const [name, contents] of files) writeFileSync(join(bundleDir, name), contents);
 }

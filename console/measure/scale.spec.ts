@@ -1,8 +1,8 @@
 // Prints how long the console takes on a large tenant. It asserts nothing about time.
 
 import type { Page } from "@playwright/test";
+import { connectClient } from "../tests/support/client";
 import { expect, test } from "../tests/support/fixtures";
-import { otherClient } from "../tests/support/other";
 
 const SESSIONS = 10_000;
 const TURNS = 1000;
@@ -10,7 +10,7 @@ const CHUNKS = 500;
 const ANSWER = "Here is **one** way, with `code`:\n\n- first, do this\n- then, do that\n\nDone.";
 
 /** From just before `action` until `text` has been drawn, and the page's own work in that time. */
-async function measure(page: Page, what: string, action: () => Promise<unknown>, text: string) {
+async function measure(page: Page, label: string, action: () => Promise<unknown>, text: string) {
   const devtools = await page.context().newCDPSession(page);
   await devtools.send("Performance.enable", { timeDomain: "threadTicks" });
   const start = performance.now();
@@ -19,39 +19,44 @@ async function measure(page: Page, what: string, action: () => Promise<unknown>,
   const elapsed = performance.now() - start;
   const { metrics } = await devtools.send("Performance.getMetrics");
   const busy = 1000 * (metrics.find(({ name }) => name === "TaskDuration")?.value ?? 0);
-  console.log(`${what}: ${elapsed.toFixed(0)} ms, of which the page worked ${busy.toFixed(0)} ms`);
+  console.log(`${label}: ${elapsed.toFixed(0)} ms, of which the page worked ${busy.toFixed(0)} ms`);
   await devtools.detach();
 }
 
 test("many sessions and a long conversation", async ({ app, page, server, model }) => {
   test.setTimeout(0);
-  await app.go("Plugins");
-  model.usual = [ANSWER];
-  const other = await otherClient(server);
-  let made = 0;
-  const fill = async () => {
-    while (made < SESSIONS - 1) await other.session(`Errand ${made++}.`);
+  await app.clickLink("Plugins");
+  model.defaultReply = [ANSWER];
+  const other = await connectClient(server);
+  let createdCount = 0;
+  const createSessions = async () => {
+    while (createdCount < SESSIONS - 1) await other.session(`Errand ${createdCount++}.`);
   };
-  await Promise.all(Array.from({ length: 32 }, fill));
-  const long = await other.session("The long one");
-  for (let turn = 2; turn <= TURNS; turn++) await other.prompt(long, `Turn ${turn}.`);
+  await Promise.all(Array.from({ length: 32 }, createSessions));
+  const longSession = await other.session("The long one");
+  for (let turn = 2; turn <= TURNS; turn++) await other.prompt(longSession, `Turn ${turn}.`);
   const visit = (hash: string) => () =>
     page.evaluate((hash) => location.assign(hash), `#/sessions${hash}`);
 
   await measure(page, "First page of sessions", visit(""), "The long one");
   const search = () => page.getByRole("searchbox").fill("Errand 7.");
   await measure(page, "Search", search, "Errand 7.");
-  await measure(page, "Opening the conversation", visit(`/${long}`), `Turn ${TURNS}.`);
+  await measure(page, "Opening the conversation", visit(`/${longSession}`), `Turn ${TURNS}.`);
   await expect(
     app.button(`Show earlier (${(2 * TURNS - 60).toLocaleString("en")} more)`),
   ).toBeVisible();
 
-  const pace = (ms: number) => new Promise<void>((resolve) => setTimeout(resolve, ms));
+  const delay = (ms: number) => new Promise<void>((resolve) => setTimeout(resolve, ms));
   await app.prompt.fill("Once more");
-  const chunks = Array.from({ length: CHUNKS }, (_, index) => [pace(index * 5), `word${index} `]);
-  model.says(...chunks.flat());
+  const chunks = Array.from({ length: CHUNKS }, (_, index) => [delay(index * 5), `word${index} `]);
+  model.reply(...chunks.flat());
   const send = () => app.prompt.press("Enter");
   await measure(page, `${CHUNKS} chunks, 5 ms apart`, send, `word${CHUNKS - 1}`);
-  await app.idle();
-  await measure(page, "Its last request", visit(`/${long}/requests`), "that the provider was sent");
+  await app.waitForIdle();
+  await measure(
+    page,
+    "Its last request",
+    visit(`/${longSession}/requests`),
+    "that the provider was sent",
+  );
 });

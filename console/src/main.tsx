@@ -1,16 +1,16 @@
 import { render } from "preact";
-import { client, signIn, takeLinkedToken } from "./state/account";
-import { readRoute } from "./state/route";
-import { recall } from "./state/storage";
+import { client, signIn, takeTokenFromUrl } from "./state/auth";
+import { updateRoute } from "./state/route";
+import { readStorage } from "./state/storage";
 import { App } from "./views/App";
 
 function navigate(fallback: string | null) {
-  const token = takeLinkedToken() ?? fallback;
+  const token = takeTokenFromUrl() ?? fallback;
   if (token !== null) void signIn(token);
-  readRoute();
+  updateRoute();
 }
 
-navigate(recall("token"));
+navigate(readStorage("token"));
 addEventListener("hashchange", () => navigate(null));
 addEventListener("online", () => client.value?.retryNow());
 render(<App />, document.body);

@@ -1,21 +1,21 @@
+import { connectClient } from "./support/client";
 import { expect, test } from "./support/fixtures";
-import { otherClient } from "./support/other";
 
 const EDIT = { tool: "edit", input: { path: "notes.txt", old: "tea", new: "coffee" } };
 
 test("an answer streams as Markdown, after its reasoning", async ({ app, page, model }) => {
-  const rest = Promise.withResolvers<void>();
-  model.says(
-    { think: "Be brief." },
+  const resume = Promise.withResolvers<void>();
+  model.reply(
+    { reasoning: "Be brief." },
     "Use **two",
-    rest.promise,
+    resume.promise,
     "** steps:\n\n1. `copy`\n2. switch",
   );
   await app.newSession();
   await app.prompt.fill("How?");
   await app.prompt.press("Enter");
   await expect(app.rows).toHaveText(["How?", "Reasoning", "Use **two"]);
-  rest.resolve();
+  resume.resolve();
   await expect(app.rows.last().locator("strong, li")).toHaveText(["two", "copy", "switch"]);
   await page.getByText("Reasoning").click();
   await expect(app.rows.nth(1)).toContainText("Be brief.");
@@ -23,68 +23,68 @@ test("an answer streams as Markdown, after its reasoning", async ({ app, page, m
 });
 
 test("stopping keeps what was said, and a failure says why", async ({ app, page, model }) => {
-  model.says("Once upon", new Promise(() => {}));
+  model.reply("Once upon", new Promise(() => {}));
   await app.newSession();
-  await app.send("A story");
+  await app.sendPrompt("A story");
   await expect(app.rows).toHaveText(["A story", "Once upon"]);
   await app.button("Stop").click();
   await expect(page.getByRole("alert")).toHaveText("The turn was stopped.");
-  await app.say("Another");
+  await app.runTurn("Another");
   await expect(page.getByRole("alert")).toContainText("no answer was scripted");
   await expect(app.rows).toHaveText(["A story", "Once upon", "Another"]);
 });
 
 test("the plan reminder is healed after a compaction", async ({ app, page, model }) => {
-  model.says("Long. ".repeat(500)).says("Short.").says("The summary.").says("Still planning.");
+  model.reply("Long. ".repeat(500)).reply("Short.").reply("The summary.").reply("Still planning.");
   await app.newSession();
   await page.getByLabel("Mode").selectOption("plan");
   await expect(app.rows).toHaveText(["Reminder mode · the mode was switched"]);
-  await app.say("One");
-  await app.say("Two");
+  await app.runTurn("One");
+  await app.runTurn("Two");
   await app.button("Compact").click();
   await expect(app.rows).toHaveText([/^Checkpoint/, "Two", "Short."]);
-  await app.say("Three");
-  const healed = "mode · healed after compaction";
-  const rows = [/^Checkpoint/, "Two", "Short.", `Reminder ${healed}`, "Three", "Still planning."];
+  await app.runTurn("Three");
+  const restored = "mode · healed after compaction";
+  const rows = [/^Checkpoint/, "Two", "Short.", `Reminder ${restored}`, "Three", "Still planning."];
   await expect(app.rows).toHaveText(rows);
   await page.reload();
   await expect(app.rows).toHaveText(rows);
   await page.getByText("Checkpoint").click();
   await expect(app.rows.first()).toContainText("The summary.");
 
-  await app.go("Requests");
-  await expect(app.region("Messages")).toContainText(healed);
+  await app.clickLink("Requests");
+  await expect(app.region("Messages")).toContainText(restored);
   await expect(app.region("Cached prefix")).toContainText("a checkpoint replaced older history");
 });
 
 test("an approved edit shows its diff, and can be undone", async ({ app, page, server, model }) => {
-  server.write("notes.txt", "tea\n");
-  model.says("Hello.").says(EDIT).says("Changed.");
+  server.writeFile("notes.txt", "tea\n");
+  model.reply("Hello.").reply(EDIT).reply("Changed.");
   await app.newSession();
-  await app.say("Hi");
-  await app.send("Change it");
+  await app.runTurn("Hi");
+  await app.sendPrompt("Change it");
   await expect(app.region("Approval").locator("del, ins")).toHaveText(["- tea", "+ coffee"]);
   await page.reload();
   await app.button("Allow").click();
-  await app.idle();
+  await app.waitForIdle();
   await expect(app.rows).toHaveText(["Hi", "Hello.", "Change it", /Edit .* done/, "Changed."]);
   await expect(app.rows.locator("del, ins")).toHaveText(["- tea", "+ coffee"]);
-  expect(server.read("notes.txt")).toBe("coffee\n");
+  expect(server.readFile("notes.txt")).toBe("coffee\n");
 
   await app.button("Undo from here").last().click();
   await expect(app.region("Staged undo")).toContainText("Restored 1 file.");
-  expect(server.read("notes.txt")).toBe("tea\n");
+  expect(server.readFile("notes.txt")).toBe("tea\n");
   await page.reload();
   await expect(page.locator(".undone")).toHaveCount(3);
   await app.button("Keep messages").click();
   await expect(app.region("Staged undo")).toBeHidden();
-  expect(server.read("notes.txt")).toBe("coffee\n");
+  expect(server.readFile("notes.txt")).toBe("coffee\n");
 
   await app.button("Undo from here").last().click();
   await app.button("Commit undo").click();
   await expect(app.rows).toHaveText(["Hi", "Hello."]);
   await expect(app.region("Staged undo")).toBeHidden();
-  expect(server.read("notes.txt")).toBe("tea\n");
+  expect(server.readFile("notes.txt")).toBe("tea\n");
 });
 
 test("a rejected edit changes nothing, and a prompt commits a staged undo", async ({
@@ -92,29 +92,29 @@ test("a rejected edit changes nothing, and a prompt commits a staged undo", asyn
   server,
   model,
 }) => {
-  server.write("notes.txt", "tea\n");
-  model.says(EDIT).says("As you wish.").says("Afresh.");
+  server.writeFile("notes.txt", "tea\n");
+  model.reply(EDIT).reply("As you wish.").reply("Afresh.");
   await app.newSession();
-  await app.send("Change it");
+  await app.sendPrompt("Change it");
   await app.button("Reject").click();
   await expect(app.rows).toHaveText(["Change it", /failed/, "As you wish."]);
-  expect(server.read("notes.txt")).toBe("tea\n");
+  expect(server.readFile("notes.txt")).toBe("tea\n");
   await app.button("Undo from here").click();
   await expect(app.region("Staged undo")).toBeVisible();
-  await app.say("Start again");
+  await app.runTurn("Start again");
   await expect(app.rows).toHaveText(["Start again", "Afresh."]);
   await expect(app.region("Staged undo")).toBeHidden();
   await expect(app.prompt).toHaveValue("");
 });
 
 test("a fork goes its own way", async ({ app, page, model }) => {
-  model.says("Hello.").says("Elsewhere.");
+  model.reply("Hello.").reply("Elsewhere.");
   await app.newSession();
-  await app.say("Hi");
+  await app.runTurn("Hi");
   const id = page.url().split("/").at(-1) ?? "";
   await app.button("Fork").click();
   await expect(page.getByText(id)).toBeHidden();
-  await app.say("And now?");
+  await app.runTurn("And now?");
   await expect(app.rows).toHaveText(["Hi", "Hello.", "And now?", "Elsewhere."]);
   await page.goBack();
   await expect(app.rows).toHaveText(["Hi", "Hello."]);
@@ -126,11 +126,11 @@ test("sessions are paged and searched, and history is drawn from its end", async
   server,
   model,
 }) => {
-  model.usual = ["Yes."];
-  const other = await otherClient(server);
+  model.defaultReply = ["Yes."];
+  const other = await connectClient(server);
   await Promise.all(Array.from({ length: 104 }, (_, index) => other.session(`Errand ${index}`)));
-  const long = await other.session("Turn 0");
-  for (let turn = 1; turn < 40; turn++) await other.prompt(long, `Turn ${turn}`);
+  const longSession = await other.session("Turn 0");
+  for (let turn = 1; turn < 40; turn++) await other.prompt(longSession, `Turn ${turn}`);
   await page.reload();
   const titles = page.getByRole("table").getByRole("link");
   await expect(titles).toHaveCount(100);
@@ -144,7 +144,7 @@ test("sessions are paged and searched, and history is drawn from its end", async
   await expect(page.getByText("Turn 39")).toBeInViewport();
   await app.button("Show earlier (20 more)").click();
   await expect(app.rows).toHaveCount(80);
-  await other.prompt(long, "From elsewhere");
+  await other.prompt(longSession, "From elsewhere");
   await expect(app.rows.nth(-2)).toHaveText("From elsewhere");
   await page.goBack();
   await expect(page.getByRole("searchbox")).toHaveValue("turn");
@@ -152,16 +152,16 @@ test("sessions are paged and searched, and history is drawn from its end", async
 });
 
 test("a reader who has scrolled back is not moved by an answer", async ({ app, page, model }) => {
-  const lines = (name: string) => Array.from({ length: 60 }, (_, at) => `${name} ${at}.\n\n`);
-  const rest = Promise.withResolvers<void>();
-  model.says(...lines("Early"), rest.promise, ...lines("Late"));
+  const lines = (name: string) => Array.from({ length: 60 }, (_, index) => `${name} ${index}.\n\n`);
+  const resume = Promise.withResolvers<void>();
+  model.reply(...lines("Early"), resume.promise, ...lines("Late"));
   await app.newSession();
-  await app.send("Go on");
+  await app.sendPrompt("Go on");
   await expect(page.getByText("Early 59.")).toBeInViewport();
   const line = page.getByText("Early 10.");
   await line.scrollIntoViewIfNeeded();
   await expect(line).toBeInViewport();
-  rest.resolve();
+  resume.resolve();
   await expect(page.getByText("Late 59.")).toBeAttached();
   await expect(line).toBeInViewport();
 });

@@ -1,13 +1,13 @@
+import { connectClient } from "./support/client";
 import { expect, test } from "./support/fixtures";
-import { otherClient } from "./support/other";
 
 const READ = { tool: "read", input: { path: "notes.txt" } };
 
 test("a retry keeps the step before it", async ({ app, server, model }) => {
-  server.write("notes.txt", "tea\n");
-  model.says("Looking.", READ).says({ fail: 503 }).says("Tea.");
+  server.writeFile("notes.txt", "tea\n");
+  model.reply("Looking.", READ).reply({ errorCode: 503 }).reply("Tea.");
   await app.newSession();
-  await app.say("What is in it?");
+  await app.runTurn("What is in it?");
   await expect(app.rows).toHaveText(["What is in it?", "Looking.", /Read .* done$/, "Tea."]);
 });
 
@@ -16,11 +16,11 @@ test("the text of a request that failed goes, as the model will never read it", 
   page,
   model,
 }) => {
-  model.says("Void", { fail: 503 }).says("Kept.").says("Void too", { fail: 400 });
+  model.reply("Void", { errorCode: 503 }).reply("Kept.").reply("Void too", { errorCode: 400 });
   await app.newSession();
-  await app.say("One");
+  await app.runTurn("One");
   await expect(app.rows).toHaveText(["One", "Kept."]);
-  await app.say("Two");
+  await app.runTurn("Two");
   await expect(page.getByRole("alert")).toContainText("the model broke down");
   await expect(app.rows).toHaveText(["One", "Kept.", "Two"]);
 });
@@ -37,10 +37,10 @@ test("a session that another process has open can be read and inspected", async 
   server,
   model,
 }) => {
-  server.write("notes.txt", "tea\n");
-  model.says(READ).says("It says **tea**.").says("Mine now.");
-  const neighbour = await server.neighbour();
-  const id = await (await otherClient(neighbour)).session("Theirs");
+  server.writeFile("notes.txt", "tea\n");
+  model.reply(READ).reply("It says **tea**.").reply("Mine now.");
+  const secondServer = await server.startSecondServer();
+  const id = await (await connectClient(secondServer)).session("Theirs");
   await page.goto(`${server.url}/#/sessions/${id}`);
   await expect(page.getByRole("alert")).toContainText("Another process has this session open");
   await expect(app.rows).toHaveText(["Theirs", "Tool result", "It says tea."]);
@@ -49,8 +49,8 @@ test("a session that another process has open can be read and inspected", async 
   await app.button("Inspect its request").click();
   await expect(app.region("Messages").getByRole("group")).toHaveCount(3);
 
-  await neighbour.kill();
-  await app.go("Conversation");
+  await secondServer.kill();
+  await app.clickLink("Conversation");
   await app.button("Try again").click();
   await app.button("Send").click();
   const rows = ["Theirs", /Read .* done$/, "It says tea.", "Over to me", "Mine now."];

@@ -6,25 +6,28 @@ test("an installed plugin shows in the next request, whose body is the one sent"
   server,
   model,
 }) => {
-  model.says("Hello.").says("Ahoy.");
+  model.reply("Hello.").reply("Ahoy.");
   await app.newSession();
-  await app.say("Hi");
-  const session = page.url();
-  await app.install(server.plugin("pirate", { systemPrompt: "Talk like a pirate." }));
+  await app.runTurn("Hi");
+  const sessionUrl = page.url();
+  await app.installPlugin(server.writePlugin("pirate", { systemPrompt: "Talk like a pirate." }));
   await expect(app.region("Report")).toContainText("Converged1Late0Failed0");
-  await page.goto(session);
-  await app.say("Again");
+  await page.goto(sessionUrl);
+  await app.runTurn("Again");
 
-  await app.go("Requests");
-  const piece = app.region("System prompt").getByRole("group").filter({ hasText: "Plugin pirate" });
-  await expect(piece).toContainText("Talk like a pirate.");
+  await app.clickLink("Requests");
+  const pluginPart = app
+    .region("System prompt")
+    .getByRole("group")
+    .filter({ hasText: "Plugin pirate" });
+  await expect(pluginPart).toContainText("Talk like a pirate.");
   await expect(app.region("Changes")).toContainText("added Plugin pirate");
   await expect(app.region("Cached prefix")).toContainText("the system prompt changed");
-  expect(await app.body()).toBe(model.received[1]);
+  expect(await app.requestBody()).toBe(model.requestBodies[1]);
 
   await app.region("Changes").getByRole("link").click();
   await expect(app.region("Cached prefix")).toContainText("first request");
-  await expect(piece).toHaveCount(0);
+  await expect(pluginPart).toHaveCount(0);
 });
 
 test("the budget names what was skipped, and the history who changed what", async ({
@@ -32,11 +35,12 @@ test("the budget names what was skipped, and the history who changed what", asyn
   page,
   server,
 }) => {
-  const large = (name: string) => server.plugin(name, { systemPrompt: name.repeat(30_000) });
-  server.run("plugin", "install", large("a"));
-  await app.install(large("b"));
+  const writeLargePlugin = (name: string) =>
+    server.writePlugin(name, { systemPrompt: name.repeat(30_000) });
+  server.runCommand("plugin", "install", writeLargePlugin("a"));
+  await app.installPlugin(writeLargePlugin("b"));
   await expect(page.getByRole("article")).toHaveCount(2);
-  await app.install(large("c"));
+  await app.installPlugin(writeLargePlugin("c"));
   const budget = app.region("Instruction budget");
   await expect(budget).toContainText("Skipped for lack of room: c (");
 

@@ -8,12 +8,12 @@ test("a conversation carries on after the server restarts", async ({
   model,
 }) => {
   model
-    .says("Before.")
-    .says("Cut sh", new Promise(() => {}))
-    .says("After.");
+    .reply("Before.")
+    .reply("Cut sh", new Promise(() => {}))
+    .reply("After.");
   await app.newSession();
-  await app.say("One");
-  await app.send("Two");
+  await app.runTurn("One");
+  await app.sendPrompt("Two");
   await expect(app.rows.last()).toHaveText("Cut sh");
   await app.prompt.fill("Three");
   await server.kill();
@@ -35,12 +35,12 @@ test("a connection lost in the middle of an answer loses and repeats nothing", a
     socket = route;
   });
   await page.reload();
-  server.write("notes.txt", "tea\n");
+  server.writeFile("notes.txt", "tea\n");
   const [second, third] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
-  model.says("Looking.", { tool: "read", input: { path: "notes.txt" } });
-  model.says("One ", second.promise, "two ", third.promise, "three");
+  model.reply("Looking.", { tool: "read", input: { path: "notes.txt" } });
+  model.reply("One ", second.promise, "two ", third.promise, "three");
   await app.newSession();
-  await app.send("Count");
+  await app.sendPrompt("Count");
   await expect(app.rows.last()).toHaveText("One");
 
   await socket?.close();
@@ -48,6 +48,6 @@ test("a connection lost in the middle of an answer loses and repeats nothing", a
   await expect(app.rows).toHaveText(["Count", "Looking.", /Read .* done$/, "One two"]);
   await socket?.close();
   third.resolve();
-  await app.idle();
+  await app.waitForIdle();
   await expect(app.rows).toHaveText(["Count", "Looking.", /Read .* done$/, "One two three"]);
 });

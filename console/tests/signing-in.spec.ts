@@ -1,5 +1,5 @@
+import { connectClient } from "./support/client";
 import { expect, test } from "./support/fixtures";
-import { otherClient } from "./support/other";
 
 test("the link signs in, leaves the address, and holds until signing out", async ({
   app,
@@ -8,8 +8,8 @@ test("the link signs in, leaves the address, and holds until signing out", async
   model,
 }) => {
   expect(page.url()).toBe(`${server.url}/`);
-  model.says("Hello.");
-  await (await otherClient(server)).session("Plan the migration");
+  model.reply("Hello.");
+  await (await connectClient(server)).session("Plan the migration");
   await page.reload();
   await expect(page.getByRole("link", { name: "Plan the migration" })).toBeVisible();
 
@@ -29,10 +29,14 @@ test("a token that is malformed, wrong or revoked says so", async ({ app, page, 
   await signIn("wrong");
   await expect(page.getByRole("alert")).toContainText("The server refused this token");
 
-  await signIn(` ${server.run("token", "create", "--role", "user", "--user", "ada")} `);
+  await signIn(` ${server.runCommand("token", "create", "--role", "user", "--user", "ada")} `);
   await expect(page.getByText("ada · user")).toBeVisible();
-  const listed = server.run("token", "list").split("\n");
-  server.run("token", "revoke", listed.find((line) => line.includes("ada"))?.split(/\s/)[0] ?? "");
+  const tokenLines = server.runCommand("token", "list").split("\n");
+  server.runCommand(
+    "token",
+    "revoke",
+    tokenLines.find((line) => line.includes("ada"))?.split(/\s/)[0] ?? "",
+  );
   await expect(page.getByRole("alert")).toContainText("revoked");
 });
 
@@ -42,21 +46,21 @@ test("a user sees its own sessions, and why the rest is closed", async ({
   server,
   model,
 }) => {
-  model.says("Secret.").says("Hello, Ada.");
-  const theirs = await (await otherClient(server)).session("The admin's");
-  const token = server.run("token", "create", "--role", "user", "--user", "ada");
+  model.reply("Secret.").reply("Hello, Ada.");
+  const adminSessionId = await (await connectClient(server)).session("The admin's");
+  const token = server.runCommand("token", "create", "--role", "user", "--user", "ada");
   await page.goto(`${server.url}/#token=${token}`);
   await expect(page.getByText("ada · user")).toBeVisible();
   await app.newSession();
-  await app.say("Mine");
+  await app.runTurn("Mine");
   for (const view of ["Requests", "Plugins", "Overview"]) {
-    await app.go(view);
+    await app.clickLink(view);
     await expect(page.getByRole("heading", { name: "This needs an admin token" })).toBeVisible();
     await expect(app.button("Install")).toHaveCount(0);
   }
-  await app.go("Sessions");
+  await app.clickLink("Sessions");
   await expect(page.getByRole("table").getByRole("link")).toHaveText(["Mine"]);
-  await page.goto(`${server.url}/#/sessions/${theirs}`);
-  await expect(page.getByRole("alert")).toContainText(theirs);
+  await page.goto(`${server.url}/#/sessions/${adminSessionId}`);
+  await expect(page.getByRole("alert")).toContainText(adminSessionId);
   await expect(app.rows).toHaveCount(0);
 });

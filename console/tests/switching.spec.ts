@@ -1,5 +1,5 @@
+import { connectClient } from "./support/client";
 import { expect, test } from "./support/fixtures";
-import { otherClient } from "./support/other";
 
 test("a turn goes on out of sight, and calls for its approval", async ({
   app,
@@ -7,23 +7,23 @@ test("a turn goes on out of sight, and calls for its approval", async ({
   server,
   model,
 }) => {
-  server.write("notes.txt", "tea\n");
-  const rest = Promise.withResolvers<void>();
+  server.writeFile("notes.txt", "tea\n");
+  const resume = Promise.withResolvers<void>();
   const edit = { tool: "edit", input: { path: "notes.txt", old: "tea", new: "coffee" } };
-  model.says("I will ", rest.promise, "change it.", edit).says("Aside.").says("Changed.");
+  model.reply("I will ", resume.promise, "change it.", edit).reply("Aside.").reply("Changed.");
   await app.newSession();
-  await app.send("First");
+  await app.sendPrompt("First");
   await expect(app.rows).toHaveText(["First", "I will"]);
   await app.prompt.fill("Not sent yet");
 
   await app.newSession();
   await expect(app.prompt).toHaveValue("");
-  await app.say("Second");
-  rest.resolve();
+  await app.runTurn("Second");
+  resume.resolve();
   await expect(page.getByRole("status")).toContainText("asks for permission");
   await expect(app.rows).toHaveText(["Second", "Aside."]);
 
-  await app.go("Go to its conversation");
+  await app.clickLink("Go to its conversation");
   await app.button("Allow").click();
   await expect(app.rows).toHaveText(["First", "I will change it.", /Edit .* done/, "Changed."]);
   await expect(app.prompt).toHaveValue("Not sent yet");
@@ -35,20 +35,20 @@ test("coming back before a slow replay has ended doubles nothing", async ({
   server,
   model,
 }) => {
-  model.says("Hello.").says("Again.");
-  const id = await (await otherClient(server)).session("Hi");
-  const link = await app.tap();
-  link.hold();
+  model.reply("Hello.").reply("Again.");
+  const id = await (await connectClient(server)).session("Hi");
+  const socket = await app.interceptWebSocket();
+  socket.hold();
   for (const visit of [1, 2]) {
     await page.goto(`${server.url}/#/sessions/${id}`);
     await expect(page.getByText("Loading the conversation")).toBeVisible();
     // The title changes in the same pass that subscribes.
     await expect(page).toHaveTitle(/^Session ·/);
     if (visit === 2) break;
-    await app.go("Plugins");
+    await app.clickLink("Plugins");
     await expect(page).toHaveTitle(/^Plugins/);
   }
-  link.release();
-  await app.say("More");
+  socket.release();
+  await app.runTurn("More");
   await expect(app.rows).toHaveText(["Hi", "Hello.", "More", "Again."]);
 });

@@ -3,7 +3,7 @@ import { AxeBuilder } from "@axe-core/playwright";
 import type { Locator, Page } from "@playwright/test";
 import { expect, test } from "./support/fixtures";
 
-const LOOKS = [
+const DISPLAY_VARIANTS = [
   ["dark", "dark", 1280],
   ["narrow", "light", 390],
   ["light", "light", 1280],
@@ -19,21 +19,21 @@ const ANSWER = `Totals drift because each line is rounded **before** the sum.
 2. Add a test for the order above.`;
 
 /** With ONBOOK_TEST_SHOTS set to a folder, it leaves screenshots there too. */
-async function examine(page: Page, view: string, part?: Locator) {
-  for (const [look, colorScheme, width] of LOOKS) {
+async function checkView(page: Page, view: string, scrollTarget?: Locator) {
+  for (const [variant, colorScheme, width] of DISPLAY_VARIANTS) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 800 });
-    await part?.scrollIntoViewIfNeeded();
+    await scrollTarget?.scrollIntoViewIfNeeded();
     const folder = process.env.ONBOOK_TEST_SHOTS;
-    if (folder) await page.screenshot({ path: join(folder, `${view}-${look}.png`) });
+    if (folder) await page.screenshot({ path: join(folder, `${view}-${variant}.png`) });
     const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
     const serious = violations.filter(
       ({ impact }) => impact === "serious" || impact === "critical",
     );
     const found = serious.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
-    expect.soft(found, `${view}, ${look}`).toEqual([]);
-    const excess = await page.getByRole("main").evaluate((it) => it.scrollWidth - it.clientWidth);
-    expect.soft(excess, `${view}, ${look}: sideways scroll`).toBe(0);
+    expect.soft(found, `${view}, ${variant}`).toEqual([]);
+    const overflow = await page.getByRole("main").evaluate((it) => it.scrollWidth - it.clientWidth);
+    expect.soft(overflow, `${view}, ${variant}: sideways scroll`).toBe(0);
   }
 }
 
@@ -43,97 +43,99 @@ test("every view is accessible in both themes and on a narrow screen", async ({
   server,
   model,
 }) => {
-  server.write("AGENTS.md", "Money is counted in cents. Run `npm test` before you finish.\n");
-  server.write("total.js", "export const total = (lines) =>\n  sum(lines.map(round));\n");
-  await examine(page, "empty");
+  server.writeFile("AGENTS.md", "Money is counted in cents. Run `npm test` before you finish.\n");
+  server.writeFile("total.js", "export const total = (lines) =>\n  sum(lines.map(round));\n");
+  await checkView(page, "empty");
   await app.button("New session").click();
-  await examine(page, "new-session");
+  await checkView(page, "new-session");
   await app.button("Start").click();
 
   model
-    .says({ think: "Read it first." }, { tool: "read", input: { path: "total.js" } })
-    .says(ANSWER);
+    .reply({ reasoning: "Read it first." }, { tool: "read", input: { path: "total.js" } })
+    .reply(ANSWER);
   await page.getByLabel("Mode").selectOption("plan");
-  await app.say("Why are some checkout totals a cent too high?");
-  await examine(page, "conversation");
-  const session = page.url();
+  await app.runTurn("Why are some checkout totals a cent too high?");
+  await checkView(page, "conversation");
+  const sessionUrl = page.url();
 
-  await app.install(join(import.meta.dirname, "../../examples/plugins/house-style"));
+  await app.installPlugin(join(import.meta.dirname, "../../examples/plugins/house-style"));
   await expect(page.getByRole("article")).toHaveCount(1);
   const systemPrompt = "Check every change for rounding faults.\n".repeat(400);
-  await app.install(server.plugin("review", { version: "2.1.0", systemPrompt, skills: "./gone" }));
+  await app.installPlugin(
+    server.writePlugin("review", { version: "2.1.0", systemPrompt, skills: "./gone" }),
+  );
   await expect(app.region("History").getByRole("group")).toHaveCount(2);
-  await examine(page, "plugins");
+  await checkView(page, "plugins");
   await page.getByRole("article", { name: "review" }).getByText("Disable").click();
   await expect(app.button("Enable")).toBeVisible();
 
-  await page.goto(session);
+  await page.goto(sessionUrl);
   await page.getByLabel("Mode").selectOption("default");
   const input = { path: "total.js", old: "sum(lines.map(round))", new: "round(sum(lines))" };
-  model.says({ tool: "edit", input }).says("It now rounds once.");
-  await app.send("Go ahead.");
+  model.reply({ tool: "edit", input }).reply("It now rounds once.");
+  await app.sendPrompt("Go ahead.");
   await expect(app.region("Approval")).toBeVisible();
-  await examine(page, "approval");
+  await checkView(page, "approval");
   await app.button("Allow").click();
-  await app.idle();
+  await app.waitForIdle();
   await app.button("Undo from here").last().click();
   await expect(app.region("Staged undo")).toBeVisible();
-  await examine(page, "undo");
+  await checkView(page, "undo");
 
-  await app.go("Requests");
+  await app.clickLink("Requests");
   await page.getByRole("navigation", { name: "Requests" }).getByRole("link").nth(1).click();
   await expect(app.region("Changes")).toContainText("house-style");
-  await examine(page, "inspector");
-  await examine(page, "inspector-messages", app.region("Body"));
-  await app.go("Overview");
+  await checkView(page, "inspector");
+  await checkView(page, "inspector-messages", app.region("Body"));
+  await app.clickLink("Overview");
   await expect(app.region("Turns")).toBeVisible();
-  await examine(page, "overview");
-  await app.go("Sessions");
+  await checkView(page, "overview");
+  await app.clickLink("Sessions");
   await expect(page.getByRole("table")).toBeVisible();
-  await examine(page, "sessions");
+  await checkView(page, "sessions");
 
   await page.goto(
-    `${server.url}/#token=${server.run("token", "create", "--role", "user", "--user", "ada")}`,
+    `${server.url}/#token=${server.runCommand("token", "create", "--role", "user", "--user", "ada")}`,
   );
   await expect(page.getByText("ada · user")).toBeVisible();
-  await app.go("Overview");
+  await app.clickLink("Overview");
   await server.kill();
   await expect(page.getByText("The server cannot be reached.")).toBeVisible();
-  await examine(page, "closed-and-reconnecting");
+  await checkView(page, "closed-and-reconnecting");
   await app.button("Sign out").click();
-  await examine(page, "sign-in");
+  await checkView(page, "sign-in");
 });
 
 test("so are the states of waiting and of failure", async ({ app, page, server, model }) => {
-  const link = await app.tap();
-  link.hold();
-  await app.go("Plugins");
+  const socket = await app.interceptWebSocket();
+  socket.hold();
+  await app.clickLink("Plugins");
   await expect(page.getByText("Loading plugins")).toBeVisible();
-  await examine(page, "loading");
-  link.release();
-  await app.install("/no/such/folder");
-  await examine(page, "plugins-empty-and-error");
+  await checkView(page, "loading");
+  socket.release();
+  await app.installPlugin("/no/such/folder");
+  await checkView(page, "plugins-empty-and-error");
   await page.goto(`${server.url}/#/sessions/absent`);
   await expect(app.button("Try again")).toBeVisible();
-  await examine(page, "session-error");
+  await checkView(page, "session-error");
 
   await app.newSession();
-  await examine(page, "conversation-empty");
-  model.says("Long. ".repeat(500)).says("Short.").says("The summary.");
+  await checkView(page, "conversation-empty");
+  model.reply("Long. ".repeat(500)).reply("Short.").reply("The summary.");
   await page.getByLabel("Mode").selectOption("plan");
-  for (const prompt of ["One", "Two"]) await app.say(prompt);
+  for (const prompt of ["One", "Two"]) await app.runTurn(prompt);
   await app.button("Compact").click();
   await page.getByText("Checkpoint").click();
-  await app.say("Three");
+  await app.runTurn("Three");
   await expect(page.getByRole("alert")).toBeVisible();
-  await examine(page, "checkpoint-and-failure");
+  await checkView(page, "checkpoint-and-failure");
 
   await page.getByLabel("Mode").selectOption("default");
-  model.says({ tool: "write", input: { path: "notes.txt", content: "tea\n" } });
-  await app.send("Four");
-  await app.go("Requests");
+  model.reply({ tool: "write", input: { path: "notes.txt", content: "tea\n" } });
+  await app.sendPrompt("Four");
+  await app.clickLink("Requests");
   await expect(page.getByText("asks for permission")).toBeVisible();
-  await examine(page, "approval-out-of-sight", app.region("Changes"));
+  await checkView(page, "approval-out-of-sight", app.region("Changes"));
 });
 
 test("a chosen theme beats the system's, and is remembered", async ({ app, page }) => {

@@ -11,13 +11,16 @@ import { createWebSocketStream } from "@agentclientprotocol/sdk/experimental/ws-
 import { WebSocket } from "ws";
 import { z } from "zod";
 
-const RETRIES = 5;
+const MAX_RETRIES = 5;
 
 // What this client reads of Onbook's extensions. docs/protocol.md has them all.
-const Welcome = z.object({ onbook: z.object({ cwd: z.string() }) });
-const Cursor = z.object({ onbook: z.object({ seq: z.number() }) });
-const Event = z.object({ event: z.string(), message: z.string().optional() });
-const Subscribed = z.object({ running: z.boolean().optional(), reload: z.boolean().optional() });
+const InitializeMeta = z.object({ onbook: z.object({ cwd: z.string() }) });
+const UpdateMeta = z.object({ onbook: z.object({ seq: z.number() }) });
+const SessionEvent = z.object({ event: z.string(), message: z.string().optional() });
+const SubscribeResult = z.object({
+  running: z.boolean().optional(),
+  reload: z.boolean().optional(),
+});
 
 const [url = "", text = ""] = process.argv.slice(2);
 const token = process.env.ONBOOK_TOKEN;
@@ -28,11 +31,11 @@ if (!url || !text || !token) {
 
 const terminal = createInterface(process.stdin, process.stdout);
 /** All that must outlive a connection. */
-const place: { sessionId?: string; cursor: number } = { cursor: 0 };
+const resumeState: { sessionId?: string; cursor: number } = { cursor: 0 };
 let retries = 0;
 
-function show({ update, _meta }: acp.SessionNotification) {
-  place.cursor = Cursor.parse(_meta).onbook.seq;
+function printUpdate({ update, _meta }: acp.SessionNotification) {
+  resumeState.cursor = UpdateMeta.parse(_meta).onbook.seq;
   if (update.sessionUpdate === "agent_message_chunk" && update.content.type === "text") {
     process.stdout.write(update.content.text);
   } else if (update.sessionUpdate === "tool_call_update" && update.status) {
@@ -41,55 +44,57 @@ function show({ update, _meta }: acp.SessionNotification) {
 }
 
 /** `signal` aborts if another client answers first, or the connection drops. */
-async function approve({ toolCall }: acp.RequestPermissionRequest, signal: AbortSignal) {
+async function askPermission({ toolCall }: acp.RequestPermissionRequest, signal: AbortSignal) {
   const answer = await terminal.question(`\nAllow ${toolCall.title}? [y/N] `, { signal });
   const optionId = answer.trim().toLowerCase() === "y" ? "allow_once" : "reject_once";
   return { outcome: { outcome: "selected", optionId } } as const;
 }
 
-async function start(agent: acp.ClientContext, cwd: string) {
+async function startTurn(agent: acp.ClientContext, cwd: string) {
   const { sessionId } = await agent.request("session/new", { cwd, mcpServers: [] });
-  place.sessionId = sessionId;
+  resumeState.sessionId = sessionId;
   await agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text }] });
 }
 
 /** Asks for what was missed, and says whether the turn is still running. */
 async function catchUp(agent: acp.ClientContext, sessionId: string): Promise<boolean> {
-  const params = { sessionId, afterSeq: place.cursor };
-  const now = Subscribed.parse(await agent.request("_onbook/session/subscribe", params));
-  if (!now.reload) return now.running ?? false;
-  place.cursor = 0;
+  const params = { sessionId, afterSeq: resumeState.cursor };
+  const result = SubscribeResult.parse(await agent.request("_onbook/session/subscribe", params));
+  if (!result.reload) return result.running ?? false;
+  resumeState.cursor = 0;
   return catchUp(agent, sessionId);
 }
 
 /** Follows the turn over one connection. Returns false if that dropped before the turn ended. */
-async function follow(): Promise<boolean> {
+async function followTurn(): Promise<boolean> {
   // The response to a prompt is lost with its connection, so a later one waits for this event.
-  const ending = Promise.withResolvers<z.infer<typeof Event>>();
+  const turnEnd = Promise.withResolvers<z.infer<typeof SessionEvent>>();
   const headers = { Authorization: `Bearer ${token}` };
   const connection = acp
     .client({ name: "example" })
-    .onNotification("session/update", ({ params }) => show(params))
-    .onNotification("_onbook/session/event", Event, ({ params }) => {
-      if (params.event === "ended" || params.event === "failed") ending.resolve(params);
+    .onNotification("session/update", ({ params }) => printUpdate(params))
+    .onNotification("_onbook/session/event", SessionEvent, ({ params }) => {
+      if (params.event === "ended" || params.event === "failed") turnEnd.resolve(params);
     })
-    .onRequest("session/request_permission", ({ params, signal }) => approve(params, signal))
+    .onRequest("session/request_permission", ({ params, signal }) => askPermission(params, signal))
     .connect(createWebSocketStream(url, { WebSocket, headers }));
 
   const { agent } = connection;
   try {
-    const welcome = await agent.request("initialize", { protocolVersion: acp.PROTOCOL_VERSION });
+    const initialized = await agent.request("initialize", {
+      protocolVersion: acp.PROTOCOL_VERSION,
+    });
     retries = 0;
-    if (!place.sessionId) {
-      await start(agent, Welcome.parse(welcome._meta).onbook.cwd);
-    } else if (await catchUp(agent, place.sessionId)) {
-      const end = await Promise.race([ending.promise, connection.closed]);
+    if (!resumeState.sessionId) {
+      await startTurn(agent, InitializeMeta.parse(initialized._meta).onbook.cwd);
+    } else if (await catchUp(agent, resumeState.sessionId)) {
+      const end = await Promise.race([turnEnd.promise, connection.closed]);
       if (!end) return false;
       if (end.event === "failed") throw new Error(end.message);
     }
     return true;
   } catch (error) {
-    if (place.sessionId && connection.signal.aborted) return false;
+    if (resumeState.sessionId && connection.signal.aborted) return false;
     throw error;
   } finally {
     connection.close();
@@ -97,8 +102,8 @@ async function follow(): Promise<boolean> {
 }
 
 try {
-  while (!(await follow())) {
-    if (retries === RETRIES) throw new Error("the server cannot be reached");
+  while (!(await followTurn())) {
+    if (retries === MAX_RETRIES) throw new Error("the server cannot be reached");
     // A page would now remove the updates that carried `place.cursor`. A terminal cannot.
     console.log("\n[reconnecting; the unfinished step will be shown again]");
     await sleep(100 * 2 ** retries++);

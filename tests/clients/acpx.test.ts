@@ -2,37 +2,40 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { Editor } from "./support/editor.ts";
-import { validate } from "./support/frames.ts";
-import { call, say } from "./support/model.ts";
+import { TestEditor } from "./support/editor.ts";
+import { TestEnvironment } from "./support/environment.ts";
+import { validateFrames } from "./support/frames.ts";
+import { textReply, toolCallReply } from "./support/model.ts";
 import { stdio } from "./support/transports.ts";
-import { World } from "./support/world.ts";
 
-const BROKEN = "\ufeffadd() { echo $(($1 - $2)); }\r\n";
+const BROKEN_SOURCE = "\ufeffadd() { echo $(($1 - $2)); }\r\n";
 
 test("acpx plans, edits and runs the tests, and a revert restores the bytes", async (t) => {
-  const world = await World.of(t);
-  const git = (line: string) => world.run(["git", ...line.split(" ")]);
-  world.write("add.txt", BROKEN);
-  world.write("test.sh", "grep -q '$1 + $2' add.txt && echo passed || { echo failed; exit 1; }\n");
+  const env = await TestEnvironment.create(t);
+  const git = (line: string) => env.run(["git", ...line.split(" ")]);
+  env.writeFile("add.txt", BROKEN_SOURCE);
+  env.writeFile(
+    "test.sh",
+    "grep -q '$1 + $2' add.txt && echo passed || { echo failed; exit 1; }\n",
+  );
   await git("init -q");
   await git("add .");
   await git("-c user.name=t -c user.email=t@example.invalid commit -qm start");
 
   const edit = { path: "add.txt", old: "$1 - $2", new: "$1 + $2" };
   const shell = { command: "sh test.sh" };
-  world.model.script(
-    call({ grep: { pattern: "add\\(\\)" }, read: { path: "add.txt" } }),
-    call({ edit }),
-    call({ exit_plan: { plan: "Turn the minus into a plus." } }),
-    call({ shell }),
-    call({ edit }),
-    call({ write: { path: "notes/fix.md", content: "It adds now.\n" } }),
-    call({ shell }),
-    say("Fixed."),
+  env.model.setReplies(
+    toolCallReply({ grep: { pattern: "add\\(\\)" }, read: { path: "add.txt" } }),
+    toolCallReply({ edit }),
+    toolCallReply({ exit_plan: { plan: "Turn the minus into a plus." } }),
+    toolCallReply({ shell }),
+    toolCallReply({ edit }),
+    toolCallReply({ write: { path: "notes/fix.md", content: "It adds now.\n" } }),
+    toolCallReply({ shell }),
+    textReply("Fixed."),
   );
-  const agent = world.recordedAgent();
-  const output = await world.run([
+  const agent = env.recordedAgent();
+  const output = await env.run([
     join(import.meta.dirname, "node_modules/.bin/acpx"),
     ...["--agent", agent.command.map((word) => JSON.stringify(word)).join(" ")],
     ...["--approve-all", "--format", "quiet", "exec", "--config-option", "mode=plan"],
@@ -40,27 +43,31 @@ test("acpx plans, edits and runs the tests, and a revert restores the bytes", as
   ]);
 
   assert.equal(output.trim(), "Fixed.");
-  const results = world.model.results();
-  const gist = ["add.txt", "$1 - $2", "plan mode does not allow", "approved"];
-  gist.push("failed", "add.txt", "fix.md", "passed");
+  const results = env.model.toolResults();
+  const expectedExcerpts = ["add.txt", "$1 - $2", "plan mode does not allow", "approved"];
+  expectedExcerpts.push("failed", "add.txt", "fix.md", "passed");
   assert.deepEqual(
-    results.map((result, at) => (result.includes(gist[at] ?? result) ? gist[at] : result)),
-    gist,
+    results.map((result, index) =>
+      result.includes(expectedExcerpts[index] ?? result) ? expectedExcerpts[index] : result,
+    ),
+    expectedExcerpts,
   );
-  assert.equal(world.read("add.txt"), BROKEN.replace("-", "+"));
+  assert.equal(env.readFile("add.txt"), BROKEN_SOURCE.replace("-", "+"));
   assert.equal(await git("status --porcelain"), " M add.txt\n?? notes/\n");
-  const kinds = validate(agent.lines());
+  const kinds = validateFrames(agent.frames());
   assert.equal(kinds.filter((it) => it === "Request session/request_permission").length, 5);
 
   // acpx has no command for a revert, so another client makes that.
-  const editor = await Editor.over(stdio(world));
+  const editor = await TestEditor.connect(stdio(env));
   const sessionId = (await editor.agent.request("session/list", {})).sessions[0]?.sessionId;
   type Transcript = { messages: { id: string; origin: string }[] };
-  const said = await editor.agent.request<Transcript>("_onbook/session/transcript", { sessionId });
-  const messageId = said.messages.find((it) => it.origin === "user")?.id;
+  const transcript = await editor.agent.request<Transcript>("_onbook/session/transcript", {
+    sessionId,
+  });
+  const messageId = transcript.messages.find((it) => it.origin === "user")?.id;
   await editor.agent.request("_onbook/session/revert", { sessionId, messageId });
   await editor.close();
-  assert.equal(world.read("add.txt"), BROKEN);
+  assert.equal(env.readFile("add.txt"), BROKEN_SOURCE);
   assert.equal(await git("status --porcelain"), "");
-  assert.ok(!existsSync(join(world.project, "notes")));
+  assert.ok(!existsSync(join(env.projectDir, "notes")));
 });

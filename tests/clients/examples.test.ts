@@ -3,52 +3,60 @@ import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { text } from "node:stream/consumers";
 import { type TestContext, test } from "node:test";
-import { call, refuse, say } from "./support/model.ts";
-import { built, inRepository, World } from "./support/world.ts";
+import { builtProgram, repositoryPath, TestEnvironment } from "./support/environment.ts";
+import { errorReply, textReply, toolCallReply } from "./support/model.ts";
 
 /** Runs the example client. `answer` is asked what to type at each of its questions. */
-async function client(world: World, url: string, token: string, answer = () => "y\n") {
-  const script = inRepository("examples/client/client.ts");
-  const child = world.spawn([process.execPath, script, url, "Hello"], { ONBOOK_TOKEN: token });
+async function runExampleClient(
+  env: TestEnvironment,
+  url: string,
+  token: string,
+  answer = () => "y\n",
+) {
+  const script = repositoryPath("examples/client/client.ts");
+  const child = env.spawn([process.execPath, script, url, "Hello"], { ONBOOK_TOKEN: token });
   let [output, answered] = ["", 0];
-  child.stdout.setEncoding("utf8").on("data", (more) => {
-    output += more;
+  child.stdout.setEncoding("utf8").on("data", (chunk) => {
+    output += chunk;
     for (; answered < output.split("[y/N]").length - 1; answered++) child.stdin.write(answer());
   });
-  const [complaint, [status]] = await Promise.all([text(child.stderr), once(child, "close")]);
-  return { status, output, complaint };
+  const [stderr, [status]] = await Promise.all([text(child.stderr), once(child, "close")]);
+  return { status, output, complaint: stderr };
 }
 
 /** A way to a server on loopback that can be cut. */
-async function cable(t: TestContext, address: string) {
+async function startProxy(t: TestContext, address: string) {
   const sockets: Socket[] = [];
-  const server = createServer((near) => {
-    const far = connect(Number(address.split(":")[1]), "127.0.0.1");
-    for (const socket of [near, far]) sockets.push(socket.on("error", () => {}));
-    near.pipe(far).pipe(near);
+  const server = createServer((downstream) => {
+    const upstream = connect(Number(address.split(":")[1]), "127.0.0.1");
+    for (const socket of [downstream, upstream]) sockets.push(socket.on("error", () => {}));
+    downstream.pipe(upstream).pipe(downstream);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close());
-  const cut = () => {
+  const dropConnections = () => {
     for (const socket of sockets.splice(0)) socket.destroy();
   };
-  return { url: `ws://127.0.0.1:${(server.address() as AddressInfo).port}/acp`, cut };
+  return {
+    url: `ws://127.0.0.1:${(server.address() as AddressInfo).port}/acp`,
+    cut: dropConnections,
+  };
 }
 
 test("the client goes on from its cursor when its connection drops", async (t) => {
-  const world = await World.of(t);
-  const { address, token } = await world.serve();
-  const { url, cut } = await cable(t, address);
-  const write = (path: string) => call({ write: { path, content: path } });
-  world.model.script(write("a"), write("b"), say("Both are written."));
+  const env = await TestEnvironment.create(t);
+  const { address, token } = await env.startOnbookServer();
+  const { url, cut: dropConnections } = await startProxy(t, address);
+  const writeReply = (path: string) => toolCallReply({ write: { path, content: path } });
+  env.model.setReplies(writeReply("a"), writeReply("b"), textReply("Both are written."));
 
-  let questions = 0;
-  const ran = await client(world, url, token, () => {
-    if (++questions !== 2) return "y\n";
-    cut();
+  let promptCount = 0;
+  const resumed = await runExampleClient(env, url, token, () => {
+    if (++promptCount !== 2) return "y\n";
+    dropConnections();
     return "";
   });
-  assert.deepEqual(ran.output.trim().split(/[\r\n]+/), [
+  assert.deepEqual(resumed.output.trim().split(/[\r\n]+/), [
     "Allow Write a? [y/N] [in_progress]",
     "[completed]",
     "Allow Write b? [y/N] ",
@@ -57,42 +65,47 @@ test("the client goes on from its cursor when its connection drops", async (t) =
     "[completed]",
     "Both are written.",
   ]);
-  assert.deepEqual([ran.status, world.read("a"), world.read("b")], [0, "a", "b"]);
+  assert.deepEqual([resumed.status, env.readFile("a"), env.readFile("b")], [0, "a", "b"]);
 
-  world.model.script(refuse("out of credit"));
-  const failed = await client(world, url, token);
+  env.model.setReplies(errorReply("out of credit"));
+  const failed = await runExampleClient(env, url, token);
   assert.equal(failed.status, 1);
   assert.match(failed.complaint, /out of credit/);
 });
 
 test("the service runs offline, behind its own login", async (t) => {
-  const world = await World.of(t);
-  const address = await world.listen([built("examples/service"), "0"]);
+  const env = await TestEnvironment.create(t);
+  const address = await env.startServer([builtProgram("examples/service"), "0"]);
   const url = `ws://${address}/agents/acp`;
 
   assert.equal(await (await fetch(`http://${address}/`)).text(), "Your own pages.\n");
-  const known = await client(world, url, "key-1");
-  assert.equal(known.status, 0);
-  assert.match(known.output, /^This is echo/);
-  const stranger = await client(world, url, "key-0");
-  assert.deepEqual([stranger.status, stranger.output], [1, ""]);
-  assert.match(stranger.complaint, /401/);
+  const validKey = await runExampleClient(env, url, "key-1");
+  assert.equal(validKey.status, 0);
+  assert.match(validKey.output, /^This is echo/);
+  const invalidKey = await runExampleClient(env, url, "key-0");
+  assert.deepEqual([invalidKey.status, invalidKey.output], [1, ""]);
+  assert.match(invalidKey.complaint, /401/);
 });
 
 test("the service's tool acts for the tenant and user who logged in", async (t) => {
-  const world = await World.of(t);
-  const address = await world.listen([built("examples/service"), "0", world.modelUrl, "mock"]);
+  const env = await TestEnvironment.create(t);
+  const address = await env.startServer([
+    builtProgram("examples/service"),
+    "0",
+    env.modelUrl,
+    "mock",
+  ]);
 
   for (const [key, tenant, result] of [
     ["key-1", "acme", "acme has refunded order 1843 to ada."],
     ["key-2", "acme", "bob has no such order at acme."],
     ["key-3", "globex", "ada has no such order at globex."],
   ] as const) {
-    world.model.script(call({ refund: { number: 1843 } }), say("So it is."));
-    const { status, output } = await client(world, `ws://${address}/agents/acp`, key);
+    env.model.setReplies(toolCallReply({ refund: { number: 1843 } }), textReply("So it is."));
+    const { status, output } = await runExampleClient(env, `ws://${address}/agents/acp`, key);
     assert.equal(status, 0);
     assert.match(output, /Allow .*So it is\./s);
-    assert.equal(world.model.messages[0]?.content, `You are the support desk of ${tenant}.`);
-    assert.deepEqual(world.model.results(), [result]);
+    assert.equal(env.model.messages[0]?.content, `You are the support desk of ${tenant}.`);
+    assert.deepEqual(env.model.toolResults(), [result]);
   }
 });

@@ -1,31 +1,36 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { type Line, validate } from "./support/frames.ts";
+import { type RecordedFrame, validateFrames } from "./support/frames.ts";
 
-const line = (from: Line["from"], frame: object): Line => ({
+const recordedFrame = (from: RecordedFrame["from"], frame: object): RecordedFrame => ({
   from,
   text: JSON.stringify({ jsonrpc: "2.0", ...frame }),
 });
-const sent = (frame: object) => [line("onbook", frame)];
-const answer = (method: string, frame: object) => [
-  line("client", { id: 1, method }),
-  line("onbook", { id: 1, ...frame }),
+const fromOnbook = (frame: object) => [recordedFrame("onbook", frame)];
+const requestAndResponse = (method: string, frame: object) => [
+  recordedFrame("client", { id: 1, method }),
+  recordedFrame("onbook", { id: 1, ...frame }),
 ];
 const update = (update: object) =>
-  sent({ method: "session/update", params: { sessionId: "s", update } });
-const result = (method: string, result: unknown) => answer(method, { result });
-const error = (error: object) => answer("session/new", { error });
+  fromOnbook({ method: "session/update", params: { sessionId: "s", update } });
+const result = (method: string, result: unknown) => requestAndResponse(method, { result });
+const error = (error: object) => requestAndResponse("session/new", { error });
 const warning = (code: string) =>
-  sent({ method: "_onbook/warning", params: { sessionId: "s", code, message: "m" } });
-const read = { method: "fs/read_text_file", params: { sessionId: "s", path: "/a" } };
-const stopped = result("session/prompt", { stopReason: "end_turn" });
+  fromOnbook({ method: "_onbook/warning", params: { sessionId: "s", code, message: "m" } });
+const readRequest = { method: "fs/read_text_file", params: { sessionId: "s", path: "/a" } };
+const promptResult = result("session/prompt", { stopReason: "end_turn" });
 
 // Each fault is beside a frame that differs only by not having it.
-const cases: [fault: string, good: Line[], bad: Line[], complaint: RegExp][] = [
-  ["an unknown value", stopped, result("session/prompt", { stopReason: "done" }), /PromptResponse/],
+const cases: [fault: string, good: RecordedFrame[], bad: RecordedFrame[], complaint: RegExp][] = [
+  [
+    "an unknown value",
+    promptResult,
+    result("session/prompt", { stopReason: "done" }),
+    /PromptResponse/,
+  ],
   [
     "another method's result",
-    stopped,
+    promptResult,
     result("session/new", { stopReason: "end_turn" }),
     /NewSessionResponse.*sessionId/,
   ],
@@ -47,11 +52,16 @@ const cases: [fault: string, good: Line[], bad: Line[], complaint: RegExp][] = [
     update({ sessionUpdate: "tool_call_update", toolCallId: "c", content: "text" }),
     /SessionNotification/,
   ],
-  ["a request without an id", sent({ id: 1, ...read }), sent(read), /no schema defines/],
+  [
+    "a request without an id",
+    fromOnbook({ id: 1, ...readRequest }),
+    fromOnbook(readRequest),
+    /no schema defines/,
+  ],
   [
     "another version of JSON-RPC",
-    sent({ id: 1, ...read }),
-    sent({ id: 1, ...read, jsonrpc: "1.0" }),
+    fromOnbook({ id: 1, ...readRequest }),
+    fromOnbook({ id: 1, ...readRequest, jsonrpc: "1.0" }),
     /jsonrpc/,
   ],
   ["an unknown warning", warning("lagged"), warning("late"), /Warned/],
@@ -67,12 +77,17 @@ const cases: [fault: string, good: Line[], bad: Line[], complaint: RegExp][] = [
     error({ code: -32603, message: "m" }),
     /ErrorCode/,
   ],
-  ["a second answer", stopped, [...stopped, ...stopped.slice(1)], /answers no open request/],
+  [
+    "a second answer",
+    promptResult,
+    [...promptResult, ...promptResult.slice(1)],
+    /answers no open request/,
+  ],
 ];
 
-for (const [fault, good, bad, complaint] of cases) {
-  test(`the check refuses ${fault}`, () => {
-    assert.equal(validate(good).length, 1);
-    assert.throws(() => validate(bad), complaint);
+for (const [defect, good, bad, expectedError] of cases) {
+  test(`the check refuses ${defect}`, () => {
+    assert.equal(validateFrames(good).length, 1);
+    assert.throws(() => validateFrames(bad), expectedError);
   });
 }

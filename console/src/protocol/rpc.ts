@@ -1,27 +1,27 @@
 import type { Methods } from "./methods";
 
 /** A request or a notification from the server. */
-export interface Incoming {
+export interface IncomingMessage {
   id?: number;
   method: string;
   params: unknown;
 }
 
-interface Response {
+interface RpcResponse {
   id: number;
   result?: unknown;
   error?: { message: string; data?: { code?: string } };
 }
 
 /** The connection ended first, so the request may or may not have been carried out. */
-export class Disconnected extends Error {
+export class DisconnectedError extends Error {
   constructor() {
     super("The connection to the server was lost.");
   }
 }
 
 /** The server's own answer to a request that it did not carry out. */
-export class Refused extends Error {
+export class RpcError extends Error {
   readonly code?: string;
 
   constructor(message: string, code?: string) {
@@ -31,39 +31,42 @@ export class Refused extends Error {
 }
 
 /** JSON-RPC over one WebSocket. */
-export class Rpc {
+export class RpcConnection {
   /** Resolves with the close code. */
   readonly closed: Promise<number>;
   readonly opened: Promise<void>;
   #socket: WebSocket;
   #lastId = 0;
-  #waiting = new Map<number, { resolve(result: unknown): void; reject(error: Error): void }>();
+  #pendingRequests = new Map<
+    number,
+    { resolve(result: unknown): void; reject(error: Error): void }
+  >();
 
-  constructor(endpoint: URL, token: string, receive: (message: Incoming) => void) {
+  constructor(endpoint: URL, token: string, onMessage: (message: IncomingMessage) => void) {
     const socket = new WebSocket(endpoint.href.replace(/^http/, "ws"), ["acp", `bearer.${token}`]);
     this.#socket = socket;
     this.closed = new Promise((resolve) => {
       socket.onclose = ({ code }) => {
-        for (const { reject } of this.#waiting.values()) reject(new Disconnected());
+        for (const { reject } of this.#pendingRequests.values()) reject(new DisconnectedError());
         resolve(code);
       };
     });
     this.opened = new Promise((resolve, reject) => {
       socket.onopen = () => resolve();
-      socket.addEventListener("close", () => reject(new Disconnected()));
+      socket.addEventListener("close", () => reject(new DisconnectedError()));
     });
     socket.onmessage = ({ data }) => {
-      const message: Incoming | Response = JSON.parse(data);
-      if ("method" in message) receive(message);
-      else this.#settle(message);
+      const message: IncomingMessage | RpcResponse = JSON.parse(data);
+      if ("method" in message) onMessage(message);
+      else this.#handleResponse(message);
     };
   }
 
   call<M extends keyof Methods>(method: M, params: Methods[M][0]): Promise<Methods[M][1]> {
-    if (this.#socket.readyState !== WebSocket.OPEN) return Promise.reject(new Disconnected());
+    if (this.#socket.readyState !== WebSocket.OPEN) return Promise.reject(new DisconnectedError());
     const id = ++this.#lastId;
     this.send({ id, method, params });
-    return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
+    return new Promise((resolve, reject) => this.#pendingRequests.set(id, { resolve, reject }));
   }
 
   send(message: object) {
@@ -74,10 +77,10 @@ export class Rpc {
     this.#socket.close();
   }
 
-  #settle({ id, result, error }: Response) {
-    const waiting = this.#waiting.get(id);
-    this.#waiting.delete(id);
-    if (error) waiting?.reject(new Refused(error.message, error.data?.code));
-    else waiting?.resolve(result);
+  #handleResponse({ id, result, error }: RpcResponse) {
+    const pending = this.#pendingRequests.get(id);
+    this.#pendingRequests.delete(id);
+    if (error) pending?.reject(new RpcError(error.message, error.data?.code));
+    else pending?.resolve(result);
   }
 }

@@ -23,7 +23,7 @@ export interface SessionInfo {
   };
 }
 
-export interface Description {
+export interface SessionDescription {
   title: string | null;
   cwd: string;
   additionalDirectories: string[];
@@ -32,13 +32,13 @@ export interface Description {
   stagedRevert: string | null;
 }
 
-export interface Content {
+export interface ContentBlock {
   type: string;
   text?: string;
 }
 
-export type CallContent =
-  | { type: "content"; content: Content }
+export type ToolCallContent =
+  | { type: "content"; content: ContentBlock }
   | { type: "diff"; path: string; oldText?: string | null; newText: string };
 
 export interface ToolCall {
@@ -47,18 +47,18 @@ export interface ToolCall {
   name?: string;
   kind?: string;
   status?: "pending" | "in_progress" | "completed" | "failed";
-  content?: CallContent[];
+  content?: ToolCallContent[];
   rawInput?: unknown;
 }
 
-export interface Chunk {
+export interface ContentChunk {
   sessionUpdate: "user_message_chunk" | "agent_message_chunk" | "agent_thought_chunk";
-  content: Content;
+  content: ContentBlock;
   messageId?: string;
 }
 
-export type Update =
-  | Chunk
+export type SessionUpdate =
+  | ContentChunk
   | ({ sessionUpdate: "tool_call" | "tool_call_update" } & ToolCall)
   | { sessionUpdate: "usage_update"; used: number; size: number }
   | { sessionUpdate: "session_info_update"; title: string }
@@ -69,15 +69,15 @@ export type SessionEvent =
   | { event: "ended"; stopReason: string }
   | { event: "failed"; message: string };
 
-export type Notification =
+export type ServerNotification =
   | {
       method: "session/update";
-      params: { sessionId: string; update: Update; _meta: { onbook: { seq: number } } };
+      params: { sessionId: string; update: SessionUpdate; _meta: { onbook: { seq: number } } };
     }
   | { method: "_onbook/session/event"; params: { sessionId: string; seq: number } & SessionEvent }
   | { method: "_onbook/warning"; params: { sessionId: string; code: string; message: string } };
 
-export interface Permission {
+export interface PermissionRequest {
   sessionId: string;
   toolCall: ToolCall;
   options: { optionId: string; name: string; kind: string }[];
@@ -90,7 +90,7 @@ export interface Message {
   reminder?: { topic: string; reason: string };
 }
 
-export interface Usage {
+export interface TokenUsage {
   input: number;
   cached: number;
   output: number;
@@ -103,11 +103,11 @@ export interface RequestSummary {
   purpose: string;
   model: string;
   generation: number;
-  usage: Usage | null;
+  usage: TokenUsage | null;
   answer: string | null;
 }
 
-export interface Source {
+export interface PromptSource {
   source: string;
   name: string | null;
 }
@@ -117,13 +117,13 @@ export interface RequestMessage extends Message {
   added: boolean;
 }
 
-export interface Request extends RequestSummary {
-  system: (Source & { text: string })[];
+export interface ModelRequest extends RequestSummary {
+  system: (PromptSource & { text: string })[];
   tools: { name: string; description: string; schema: unknown }[];
   messages: RequestMessage[];
   change: {
     previous: number | null;
-    system: (Source & { change: "added" | "removed" | "changed"; before?: string })[];
+    system: (PromptSource & { change: "added" | "removed" | "changed"; before?: string })[];
     toolsAdded: string[];
     toolsRemoved: string[];
     toolsChanged: string[];
@@ -161,13 +161,13 @@ export interface Plugin {
   diagnostics: Diagnostic[];
 }
 
-export interface Budget {
+export interface InstructionBudget {
   limit: number;
   used: number;
   blocks: { plugin: string; bytes: number; skipped: boolean }[];
 }
 
-export interface Report {
+export interface ChangeReport {
   generation: number;
   kind: "catalog" | "mcp" | "none";
   converged: number;
@@ -180,13 +180,13 @@ export interface Report {
   failedCount?: number;
 }
 
-export interface Change {
+export interface PluginChange {
   key: number;
   at: string;
   by: { via: string; user: string | null; token: string | null };
   action: string;
   plugin: string | null;
-  report: Report;
+  report: ChangeReport;
 }
 
 export interface Stats {
@@ -194,5 +194,5 @@ export interface Stats {
   runningTurns: number;
   turnTimes: { upToSeconds: number | null; turns: number }[];
   turnSeconds: number;
-  tokens: Usage;
+  tokens: TokenUsage;
 }

@@ -1,16 +1,18 @@
 import { batch, computed, signal } from "@preact/signals";
 import type { Client } from "../protocol/client";
-import type { Message, Update } from "../protocol/types";
-import { Output, type Piece, seqOfMessage } from "./output";
-import { type Sent, weave } from "./rows";
+import type { Message, SessionUpdate } from "../protocol/types";
+import { ModelOutput, messageSeq, type OutputItem } from "./output";
+import { mergeRows, type PendingPrompt } from "./rows";
 
 /** A session's visible history, kept whole across reconnections, compactions and reverts. */
-export class History {
-  readonly sent = signal<Sent | null>(null);
-  readonly rows = computed(() => weave(this.#told.value, this.#pieces.value, this.sent.value));
-  #told = signal<Message[]>([]);
-  #pieces = signal<Piece[] | null>([]);
-  #output = new Output();
+export class SessionHistory {
+  readonly pendingPrompt = signal<PendingPrompt | null>(null);
+  readonly rows = computed(() =>
+    mergeRows(this.#transcript.value, this.#outputItems.value, this.pendingPrompt.value),
+  );
+  #transcript = signal<Message[]>([]);
+  #outputItems = signal<OutputItem[] | null>([]);
+  #output = new ModelOutput();
   #cursor = 0;
   /** While catching up, the old rows stay in view. */
   #phase: "live" | "awaiting replay" | "catching up" = "catching up";
@@ -23,65 +25,66 @@ export class History {
   }
 
   /** Subscribes from the cursor. `joined` hears whether a turn is running, before any later event. */
-  async catchUp(joined: (running: boolean) => void): Promise<void> {
+  async catchUp(onSubscribed: (running: boolean) => void): Promise<void> {
     const [sessionId, afterSeq] = [this.#sessionId, this.#cursor];
-    if (afterSeq === 0) this.#output = new Output();
-    this.#output.drop(afterSeq);
+    if (afterSeq === 0) this.#output = new ModelOutput();
+    this.#output.dropStep(afterSeq);
     this.#phase = afterSeq === 0 ? "awaiting replay" : "catching up";
     const result = await this.#client.call("_onbook/session/subscribe", { sessionId, afterSeq });
-    if (result.reload) return this.reload(joined);
+    if (result.reload) return this.reload(onSubscribed);
     this.#phase = "catching up";
-    this.advance(result.lastSeq);
-    joined(result.running ?? false);
-    await this.readTranscript();
+    this.advanceCursor(result.lastSeq);
+    onSubscribed(result.running ?? false);
+    await this.loadTranscript();
     this.#phase = "live";
     this.#publish();
   }
 
-  reload(joined: (running: boolean) => void): Promise<void> {
+  reload(onSubscribed: (running: boolean) => void): Promise<void> {
     this.#cursor = 0;
-    return this.catchUp(joined);
+    return this.catchUp(onSubscribed);
   }
 
   /** Shows what is stored, for a session that cannot be followed. */
-  async readStored() {
-    await this.readTranscript();
-    this.#pieces.value = null;
+  async loadReadOnly() {
+    await this.loadTranscript();
+    this.#outputItems.value = null;
   }
 
-  async readTranscript() {
+  async loadTranscript() {
     const sessionId = this.#sessionId;
     const { messages } = await this.#client.call("_onbook/session/transcript", { sessionId });
-    const prompt = messages.findLast((message) => message.origin === "user");
+    const lastPrompt = messages.findLast((message) => message.origin === "user");
     batch(() => {
-      this.#told.value = messages;
-      const sent = this.sent.value;
-      if (sent && prompt && seqOfMessage(prompt.id) > sent.after) this.sent.value = null;
+      this.#transcript.value = messages;
+      const pending = this.pendingPrompt.value;
+      if (pending && lastPrompt && messageSeq(lastPrompt.id) > pending.afterSeq)
+        this.pendingPrompt.value = null;
     });
   }
 
-  send(text: string) {
-    const last = this.#told.value.reduce((seq, it) => Math.max(seq, seqOfMessage(it.id)), 0);
-    this.sent.value = { text, after: Math.max(this.#cursor, last) };
+  addPendingPrompt(text: string) {
+    const last = this.#transcript.value.reduce((seq, it) => Math.max(seq, messageSeq(it.id)), 0);
+    this.pendingPrompt.value = { text, afterSeq: Math.max(this.#cursor, last) };
   }
 
-  advance(cursor: number) {
+  advanceCursor(cursor: number) {
     if (this.#phase !== "awaiting replay") this.#cursor = Math.max(this.#cursor, cursor);
   }
 
-  apply(update: Update, cursor: number) {
+  applyUpdate(update: SessionUpdate, cursor: number) {
     if (this.#phase === "awaiting replay") {
       // Live updates that were already on their way come again after the replay.
       if (cursor > 0) return;
       this.#phase = "catching up";
     }
-    this.advance(cursor);
-    if (this.#add(update, cursor)) this.#publish();
+    this.advanceCursor(cursor);
+    if (this.#addToOutput(update, cursor)) this.#publish();
   }
 
   /** Whether it ends with text that was streamed, and so may never have been stored. */
-  get endsInDraft(): boolean {
-    const last = this.#output.pieces.at(-1);
+  get endsWithStreamedText(): boolean {
+    const last = this.#output.items.at(-1);
     return last !== undefined && last.kind !== "call" && last.messageId === undefined;
   }
 
@@ -89,15 +92,15 @@ export class History {
     return this.#phase === "live";
   }
 
-  #add(update: Update, cursor: number): boolean {
+  #addToOutput(update: SessionUpdate, cursor: number): boolean {
     switch (update.sessionUpdate) {
       case "agent_message_chunk":
       case "agent_thought_chunk":
-        return this.#output.say(update, cursor);
+        return this.#output.addChunk(update, cursor);
       case "tool_call":
         return this.#output.call(update, cursor);
       case "tool_call_update":
-        this.#output.amend(update);
+        this.#output.updateToolCall(update);
         return false;
       default:
         return false;
@@ -105,6 +108,6 @@ export class History {
   }
 
   #publish() {
-    if (this.isLive) this.#pieces.value = [...this.#output.pieces];
+    if (this.isLive) this.#outputItems.value = [...this.#output.items];
   }
 }

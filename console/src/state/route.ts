@@ -3,7 +3,7 @@ import { signal } from "@preact/signals";
 /** The segments of the address after `#/`. */
 export const route = signal<string[]>([]);
 
-export function readRoute() {
+export function updateRoute() {
   route.value = location.hash.split("/").slice(1);
 }
 

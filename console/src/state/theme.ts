@@ -1,15 +1,15 @@
 import { effect, signal } from "@preact/signals";
-import { recall, remember } from "./storage";
+import { readStorage, writeStorage } from "./storage";
 
 const THEMES = ["system", "light", "dark"] as const;
 
-export const theme = signal(THEMES.find((name) => name === recall("theme")) ?? "system");
+export const theme = signal(THEMES.find((name) => name === readStorage("theme")) ?? "system");
 
 effect(() => {
   document.documentElement.dataset.theme = theme.value;
 });
 
-export function nextTheme() {
+export function cycleTheme() {
   theme.value = THEMES[THEMES.indexOf(theme.value) + 1] ?? "system";
-  remember("theme", theme.value);
+  writeStorage("theme", theme.value);
 }

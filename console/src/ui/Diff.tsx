@@ -1,45 +1,50 @@
 import { structuredPatch } from "diff";
 import { h } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { count } from "./format";
-import { revealed } from "./Verbatim";
+import { formatCount } from "./format";
+import { labelInvisible } from "./PlainText";
 
-const FIRST_LINES = 200;
+const INITIAL_LINES = 200;
 /** Past this many changed lines, the whole of one text is shown as replacing the other. */
 const MAX_EDITS = 2000;
-const TAGS: Record<string, string> = { "+": "ins", "-": "del", "@": "i" };
+const TAG_BY_PREFIX: Record<string, string> = { "+": "ins", "-": "del", "@": "i" };
 
 export function Diff({ name, before, after }: { name: string; before: string; after: string }) {
-  const lines = useMemo(() => linesOf(before, after), [before, after]);
-  const [all, showAll] = useState(false);
-  const total = (sign: string) => count(lines.filter((line) => line.startsWith(sign)).length);
+  const lines = useMemo(() => diffLines(before, after), [before, after]);
+  const [expanded, setExpanded] = useState(false);
+  const countLines = (prefix: string) =>
+    formatCount(lines.filter((line) => line.startsWith(prefix)).length);
   return (
     <figure class="diff">
       <figcaption>
-        <span class="grow">{revealed(name)}</span>
-        <span class="added">+{total("+")}</span>
-        <span class="removed">−{total("-")}</span>
+        <span class="grow">{labelInvisible(name)}</span>
+        <span class="added">+{countLines("+")}</span>
+        <span class="removed">−{countLines("-")}</span>
       </figcaption>
       <pre>
-        {(all ? lines : lines.slice(0, FIRST_LINES)).map((line) =>
-          h(TAGS[line.charAt(0)] ?? "span", null, revealed(`${line.charAt(0)} ${line.slice(1)}`)),
+        {(expanded ? lines : lines.slice(0, INITIAL_LINES)).map((line) =>
+          h(
+            TAG_BY_PREFIX[line.charAt(0)] ?? "span",
+            null,
+            labelInvisible(`${line.charAt(0)} ${line.slice(1)}`),
+          ),
         )}
       </pre>
-      {!all && lines.length > FIRST_LINES && (
-        <button type="button" class="quiet" onClick={() => showAll(true)}>
-          Show all {count(lines.length)} lines
+      {!expanded && lines.length > INITIAL_LINES && (
+        <button type="button" class="quiet" onClick={() => setExpanded(true)}>
+          Show all {formatCount(lines.length)} lines
         </button>
       )}
     </figure>
   );
 }
 
-function linesOf(before: string, after: string): string[] {
+function diffLines(before: string, after: string): string[] {
   const options = { context: 3, maxEditLength: MAX_EDITS };
   const patch = structuredPatch("", "", before, after, "", "", options);
-  const signed = (sign: string, text: string) =>
-    text ? text.split("\n").map((line) => sign + line) : [];
-  if (!patch) return [...signed("-", before), ...signed("+", after)];
+  const prefixLines = (prefix: string, text: string) =>
+    text ? text.split("\n").map((line) => prefix + line) : [];
+  if (!patch) return [...prefixLines("-", before), ...prefixLines("+", after)];
   return patch.hunks.flatMap(({ newStart, lines }) => [
     ...(newStart > 1 ? [`@ line ${newStart}`] : []),
     ...lines.filter((line) => !line.startsWith("\\")),

@@ -3,7 +3,7 @@
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { type ComponentChildren, h } from "preact";
 import { useMemo } from "preact/hooks";
-import { revealed, Verbatim } from "./Verbatim";
+import { labelInvisible, PlainText } from "./PlainText";
 
 // Past one of these, text is shown as it is, so that no answer can stall the page.
 const MAX_LENGTH = 100_000;
@@ -14,15 +14,15 @@ const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"'
 
 export function Markdown({ text }: { text: string }) {
   const blocks = useMemo(() => lex(text), [text]);
-  if (!blocks) return <Verbatim text={text} />;
+  if (!blocks) return <PlainText text={text} />;
   return <div class="markdown">{blocks.map((token) => h(Block, { token }))}</div>;
 }
 
 function lex(text: string): Token[] | null {
-  if (text.length > MAX_LENGTH || mostCells(text) > MAX_CELLS) return null;
+  if (text.length > MAX_LENGTH || maxTableCells(text) > MAX_CELLS) return null;
   try {
     const blocks = Lexer.lex(text);
-    return fits(blocks, MAX_DEPTH) ? blocks : null;
+    return isWithinDepth(blocks, MAX_DEPTH) ? blocks : null;
   } catch {
     // The lexer's own stack has run out.
     return null;
@@ -30,7 +30,7 @@ function lex(text: string): Token[] | null {
 }
 
 /** Short rows are padded to their table's width, so a little text can ask for millions of cells. */
-function mostCells(text: string): number {
+function maxTableCells(text: string): number {
   let [cells, width] = [0, 0];
   for (const line of text.split(/\r\n?|\n/)) {
     if (/^ *$/.test(line)) width = 0;
@@ -40,62 +40,64 @@ function mostCells(text: string): number {
   return cells;
 }
 
-function fits(tokens: Token[], depth: number): boolean {
-  const inside = (token: MarkedToken): Token[] => {
+function isWithinDepth(tokens: Token[], depth: number): boolean {
+  const childTokens = (token: MarkedToken): Token[] => {
     if (token.type === "list") return token.items;
     if (token.type === "table")
       return [token.header, ...token.rows].flat().flatMap((it) => it.tokens);
     return ("tokens" in token && token.tokens) || [];
   };
-  return tokens.every((token) => depth > 0 && fits(inside(token as MarkedToken), depth - 1));
+  return tokens.every(
+    (token) => depth > 0 && isWithinDepth(childTokens(token as MarkedToken), depth - 1),
+  );
 }
 
 /** While an answer streams, only its last block is rendered again. */
 function Block({ token }: { token: Token }) {
-  return useMemo(() => <>{element(token)}</>, [token.raw]);
+  return useMemo(() => <>{renderToken(token)}</>, [token.raw]);
 }
 
-const elements = (tokens: Token[]) => tokens.map(element);
+const renderTokens = (tokens: Token[]) => tokens.map(renderToken);
 
-function element(unknown: Token): ComponentChildren {
-  const token = unknown as MarkedToken;
+function renderToken(anyToken: Token): ComponentChildren {
+  const token = anyToken as MarkedToken;
   switch (token.type) {
     case "space":
     case "def":
       return null;
     case "text":
-      return token.tokens ? elements(token.tokens) : decoded(token.text);
+      return token.tokens ? renderTokens(token.tokens) : decodeEntities(token.text);
     case "escape":
       return token.text;
     case "paragraph":
-      return <p>{elements(token.tokens)}</p>;
+      return <p>{renderTokens(token.tokens)}</p>;
     case "heading":
       // The page has its own first two levels.
-      return h(`h${Math.min(token.depth + 2, 6)}`, null, elements(token.tokens));
+      return h(`h${Math.min(token.depth + 2, 6)}`, null, renderTokens(token.tokens));
     case "blockquote":
     case "strong":
     case "em":
     case "del":
-      return h(token.type, null, elements(token.tokens));
+      return h(token.type, null, renderTokens(token.tokens));
     case "br":
     case "hr":
       return h(token.type, null);
     case "code":
-      return <pre>{revealed(token.text)}</pre>;
+      return <pre>{labelInvisible(token.text)}</pre>;
     case "codespan":
       return <code>{token.text}</code>;
     case "checkbox":
       return token.checked ? "☑ " : "☐ ";
     case "list": {
-      const items = token.items.map((item) => h("li", null, elements(item.tokens)));
+      const items = token.items.map((item) => h("li", null, renderTokens(item.tokens)));
       return token.ordered ? <ol start={Number(token.start)}>{items}</ol> : <ul>{items}</ul>;
     }
     case "table":
-      return table(token);
+      return renderTable(token);
     case "link":
-      return link(token.href, elements(token.tokens));
+      return renderLink(token.href, renderTokens(token.tokens));
     case "image":
-      return link(token.href, `[image: ${token.text || token.href}]`);
+      return renderLink(token.href, `[image: ${token.text || token.href}]`);
     case "html":
       return token.block ? <p class="verbatim">{token.raw}</p> : token.raw;
     default:
@@ -103,7 +105,7 @@ function element(unknown: Token): ComponentChildren {
   }
 }
 
-function link(href: string, label: ComponentChildren) {
+function renderLink(href: string, label: ComponentChildren) {
   if (!/^(https?:\/\/|mailto:)/i.test(href)) return label;
   return (
     <a href={href} title={href} target="_blank" rel="noopener noreferrer">
@@ -112,17 +114,19 @@ function link(href: string, label: ComponentChildren) {
   );
 }
 
-function table({ header, rows }: Tokens.Table) {
-  const row = (tag: "th" | "td", cells: Tokens.TableCell[]) => (
-    <tr>{cells.map(({ align, tokens }) => h(tag, { class: align ?? "" }, elements(tokens)))}</tr>
+function renderTable({ header, rows }: Tokens.Table) {
+  const renderRow = (tag: "th" | "td", cells: Tokens.TableCell[]) => (
+    <tr>
+      {cells.map(({ align, tokens }) => h(tag, { class: align ?? "" }, renderTokens(tokens)))}
+    </tr>
   );
   return (
     <table>
-      <thead>{row("th", header)}</thead>
-      <tbody>{rows.map((cells) => row("td", cells))}</tbody>
+      <thead>{renderRow("th", header)}</thead>
+      <tbody>{rows.map((cells) => renderRow("td", cells))}</tbody>
     </table>
   );
 }
 
-const decoded = (text: string) =>
+const decodeEntities = (text: string) =>
   text.replace(/&(amp|lt|gt|quot|nbsp);/g, (entity, name) => ENTITIES[name] ?? entity);

@@ -2,7 +2,7 @@ import { type Signal, useSignal } from "@preact/signals";
 import { createContext } from "preact";
 import { useContext, useEffect, useState } from "preact/hooks";
 import type { Client } from "../protocol/client";
-import { Disconnected } from "../protocol/rpc";
+import { DisconnectedError } from "../protocol/rpc";
 
 export const ClientContext = createContext<Client | null>(null);
 
@@ -26,34 +26,35 @@ export interface Query<T> {
  */
 export function useQuery<T>(
   load: (client: Client) => Promise<T>,
-  inputs: unknown[],
+  deps: unknown[],
   pollMs?: number,
 ): Query<T> {
   const client = useClient();
   const online = client.online.value;
   const [result, setResult] = useState<{ data?: T; error?: string }>({});
-  const [round, setRound] = useState(0);
+  const [refreshCount, setRefreshCount] = useState(0);
   useEffect(() => {
-    let wanted = online;
+    let active = online;
     let timer: number | undefined;
     const run = async (isPoll: boolean) => {
       try {
         if (!isPoll || !document.hidden) {
           const data = await load(client);
-          if (wanted) setResult({ data });
+          if (active) setResult({ data });
         }
       } catch (error) {
-        if (wanted && !(error instanceof Disconnected)) setResult({ error: messageOf(error) });
+        if (active && !(error instanceof DisconnectedError))
+          setResult({ error: errorMessage(error) });
       }
-      if (wanted && pollMs) timer = window.setTimeout(run, pollMs, true);
+      if (active && pollMs) timer = window.setTimeout(run, pollMs, true);
     };
     if (online) void run(false);
     return () => {
-      wanted = false;
+      active = false;
       clearTimeout(timer);
     };
-  }, [client, online, round, pollMs, ...inputs]);
-  return { ...result, refresh: () => setRound((round) => round + 1) };
+  }, [client, online, refreshCount, pollMs, ...deps]);
+  return { ...result, refresh: () => setRefreshCount((refreshCount) => refreshCount + 1) };
 }
 
 /** Runs what a button asks for, and holds its failure. */
@@ -66,7 +67,7 @@ export function useAction() {
       await action();
       setState({});
     } catch (error) {
-      setState({ error: messageOf(error) });
+      setState({ error: errorMessage(error) });
     }
   };
   const { running = false, error } = state;
@@ -74,18 +75,18 @@ export function useAction() {
 }
 
 /** Pages through a list by the cursor at which each page starts. They may be `kept` elsewhere. */
-export function usePages<Cursor>(kept?: Signal<Cursor[]>) {
-  const own = useSignal<Cursor[]>([]);
-  const cursors = kept ?? own;
-  const set = (next: Cursor[]) => {
+export function usePagination<Cursor>(savedCursors?: Signal<Cursor[]>) {
+  const localCursors = useSignal<Cursor[]>([]);
+  const cursors = savedCursors ?? localCursors;
+  const setCursors = (next: Cursor[]) => {
     cursors.value = next;
   };
   return {
     cursor: cursors.value.at(-1),
     number: cursors.value.length + 1,
-    forward: (cursor: Cursor) => set([...cursors.value, cursor]),
-    back: () => set(cursors.value.slice(0, -1)),
-    reset: () => set([]),
+    forward: (cursor: Cursor) => setCursors([...cursors.value, cursor]),
+    back: () => setCursors(cursors.value.slice(0, -1)),
+    reset: () => setCursors([]),
   };
 }
 
@@ -95,4 +96,4 @@ export function useTitle(title: string) {
   }, [title]);
 }
 
-const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
+const errorMessage = (error: unknown) => (error instanceof Error ? error.message : String(error));

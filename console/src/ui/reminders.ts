@@ -1,6 +1,6 @@
 import type { Message } from "../protocol/types";
 
-const REASONS: Record<string, string> = {
+const REASON_LABELS: Record<string, string> = {
   first: "not told before",
   switch: "the mode was switched",
   changed: "what it was told had changed",
@@ -9,6 +9,6 @@ const REASONS: Record<string, string> = {
 };
 
 /** A reminder's topic, and why it is there. */
-export function explain({ reminder }: Message): string {
-  return reminder ? `${reminder.topic} · ${REASONS[reminder.reason] ?? reminder.reason}` : "";
+export function describeReminder({ reminder }: Message): string {
+  return reminder ? `${reminder.topic} · ${REASON_LABELS[reminder.reason] ?? reminder.reason}` : "";
 }

@@ -1,12 +1,12 @@
 import { useErrorBoundary } from "preact/hooks";
-import { client } from "../state/account";
+import { client } from "../state/auth";
 import { route } from "../state/route";
 import { ClientContext, useIsAdmin } from "../ui/hooks";
-import { Alert } from "../ui/states";
-import { Overview } from "./overview/Overview";
+import { Alert } from "../ui/placeholders";
+import { OverviewPage } from "./overview/OverviewPage";
 import { Sampler } from "./overview/Sampler";
-import { Plugins } from "./plugins/Plugins";
-import { Sessions } from "./Sessions";
+import { PluginsPage } from "./plugins/PluginsPage";
+import { SessionsPage } from "./SessionsPage";
 import { Shell } from "./Shell";
 import { SignIn } from "./SignIn";
 import { SessionPage } from "./session/SessionPage";
@@ -27,11 +27,11 @@ function Page() {
   const isAdmin = useIsAdmin();
   const [section, id] = route.value;
   if (error) return <Alert>This view could not be drawn: {String(error)}</Alert>;
-  if (section === "overview") return <Overview />;
+  if (section === "overview") return <OverviewPage />;
   return (
     <>
       {isAdmin && <Sampler />}
-      {section === "plugins" ? <Plugins /> : id ? <SessionPage id={id} /> : <Sessions />}
+      {section === "plugins" ? <PluginsPage /> : id ? <SessionPage id={id} /> : <SessionsPage />}
     </>
   );
 }

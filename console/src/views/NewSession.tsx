@@ -2,7 +2,7 @@ import { useRef, useState } from "preact/hooks";
 import { href } from "../state/route";
 import { useAction, useClient } from "../ui/hooks";
 import { Icon } from "../ui/Icon";
-import { Alert } from "../ui/states";
+import { Alert } from "../ui/placeholders";
 
 export function NewSession() {
   const client = useClient();

@@ -1,8 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import { signOut } from "../state/account";
+import { signOut } from "../state/auth";
 import { href, route } from "../state/route";
-import { nextTheme, theme } from "../state/theme";
+import { cycleTheme, theme } from "../state/theme";
 import { useClient } from "../ui/hooks";
 import { Icon } from "../ui/Icon";
 
@@ -33,8 +33,8 @@ export function Shell({ children }: { children: ComponentChildren }) {
       </header>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
       <main ref={main} tabIndex={0}>
-        <Reconnecting />
-        <Waiting />
+        <ReconnectingBanner />
+        <PermissionBanner />
         {children}
       </main>
     </div>
@@ -64,7 +64,7 @@ function Account() {
         class="quiet"
         aria-label={themeLabel}
         title={themeLabel}
-        onClick={nextTheme}
+        onClick={cycleTheme}
       >
         <Icon name={theme.value} />
       </button>
@@ -75,13 +75,13 @@ function Account() {
   );
 }
 
-function Reconnecting() {
+function ReconnectingBanner() {
   const client = useClient();
   if (client.online.value) return null;
   return (
     <div class="alert warning banner" role="status">
       <span>
-        <strong>Reconnecting…</strong> {client.trouble.value ?? "The connection was lost."}
+        <strong>Reconnecting…</strong> {client.connectionError.value ?? "The connection was lost."}
       </span>
       <button type="button" onClick={() => client.retryNow()}>
         Try now
@@ -91,16 +91,16 @@ function Reconnecting() {
 }
 
 /** A turn that is out of sight would otherwise wait unnoticed until its question lapses. */
-function Waiting() {
+function PermissionBanner() {
   const [, id, tab] = route.value;
-  const unseen = useClient().questions.value.find((it) => it.sessionId !== id || tab);
-  if (!unseen) return null;
+  const permission = useClient().pendingPermissions.value.find((it) => it.sessionId !== id || tab);
+  if (!permission) return null;
   return (
     <div class="alert blue banner" role="status">
       <span class="clip">
-        <strong>An agent asks for permission:</strong> {unseen.toolCall.title}
+        <strong>An agent asks for permission:</strong> {permission.toolCall.title}
       </span>
-      <a href={href.session(unseen.sessionId)}>Go to its conversation</a>
+      <a href={href.session(permission.sessionId)}>Go to its conversation</a>
     </div>
   );
 }

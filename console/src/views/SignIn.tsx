@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
-import { client, refusal, signIn, signOut } from "../state/account";
+import { client, signIn, signInError, signOut } from "../state/auth";
 import { useTitle } from "../ui/hooks";
-import { Alert, Loading } from "../ui/states";
+import { Alert, Loading } from "../ui/placeholders";
 import { Brand } from "./Shell";
 
 export function SignIn() {
@@ -11,16 +11,16 @@ export function SignIn() {
       <div class="card stack">
         <Brand />
         <h1>See what the model was told</h1>
-        {client.value ? <Connecting trouble={client.value.trouble.value} /> : <TokenForm />}
+        {client.value ? <Connecting error={client.value.connectionError.value} /> : <TokenForm />}
       </div>
     </main>
   );
 }
 
-function Connecting({ trouble }: { trouble: string | null }) {
+function Connecting({ error }: { error: string | null }) {
   return (
     <>
-      <Loading>{trouble ? `${trouble} Trying again…` : "Connecting…"}</Loading>
+      <Loading>{error ? `${error} Trying again…` : "Connecting…"}</Loading>
       <button type="button" onClick={signOut}>
         Use another token
       </button>
@@ -36,7 +36,7 @@ function TokenForm() {
   };
   return (
     <form class="stack" onSubmit={submit}>
-      {refusal.value && <Alert>{refusal.value}</Alert>}
+      {signInError.value && <Alert>{signInError.value}</Alert>}
       <label class="field">
         Token
         <input

@@ -1,7 +1,7 @@
 import { expect, type Page } from "@playwright/test";
 
 /** What a person does in the console. */
-export class App {
+export class ConsoleApp {
   readonly page: Page;
 
   constructor(page: Page) {
@@ -25,40 +25,40 @@ export class App {
     return this.page.getByRole("textbox", { name: "Prompt" });
   }
 
-  go(name: string) {
+  clickLink(name: string) {
     return this.page.getByRole("link", { name, exact: true }).click();
   }
 
   async newSession() {
-    await this.go("Sessions");
+    await this.clickLink("Sessions");
     await this.button("New session").click();
     await this.button("Start").click();
     await expect(this.prompt).toBeVisible();
   }
 
-  async send(text: string) {
+  async sendPrompt(text: string) {
     await this.prompt.fill(text);
     await this.button("Send").click();
   }
 
   /** Sends a prompt, and waits for the end of its turn. */
-  async say(text: string) {
-    await this.send(text);
-    await this.idle();
+  async runTurn(text: string) {
+    await this.sendPrompt(text);
+    await this.waitForIdle();
   }
 
-  idle() {
+  waitForIdle() {
     return expect(this.button("Undo from here").last()).toBeEnabled();
   }
 
   /** The bytes of the request that the inspector shows. */
-  async body() {
+  async requestBody() {
     await this.region("Body").getByText("that the provider was sent").click();
     return this.region("Body").locator("pre").textContent();
   }
 
   /** Keeps what the server sends from the page, between `hold` and `release`. */
-  async tap() {
+  async interceptWebSocket() {
     let held: (() => void)[] | undefined;
     await this.page.routeWebSocket(/acp$/, (route) =>
       route.connectToServer().onMessage((message) => {
@@ -73,14 +73,14 @@ export class App {
         held = [];
       },
       release() {
-        for (const send of held ?? []) send();
+        for (const sendPrompt of held ?? []) sendPrompt();
         held = undefined;
       },
     };
   }
 
-  async install(source: string) {
-    await this.go("Plugins");
+  async installPlugin(source: string) {
+    await this.clickLink("Plugins");
     await this.page.getByLabel("Plugin source").fill(source);
     await this.button("Install").click();
     await expect(this.region("Report").or(this.page.getByRole("alert"))).toBeVisible();

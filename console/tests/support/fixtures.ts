@@ -1,48 +1,48 @@
 import { basename, join } from "node:path";
 import { test as base, expect } from "@playwright/test";
-import { App } from "./app";
-import { Model } from "./model";
-import { Server } from "./server";
+import { ConsoleApp } from "./app";
+import { MockModel } from "./model";
+import { TestServer } from "./server";
 
 export { expect };
 
-const BUNDLE = join(import.meta.dirname, "../../../src/server/console");
+const BUNDLE_DIR = join(import.meta.dirname, "../../../src/server/console");
 
-export const test = base.extend<{ model: Model; server: Server; app: App }>({
+export const test = base.extend<{ model: MockModel; server: TestServer; app: ConsoleApp }>({
   // biome-ignore lint/correctness/noEmptyPattern: Playwright reads a fixture's needs from it
   model: async ({}, use) => {
-    const model = new Model();
+    const model = new MockModel();
     await use(model);
     model.stop();
   },
 
   server: async ({ model }, use) => {
-    const server = new Server(await model.start());
+    const server = new TestServer(await model.start());
     await server.start();
     await use(server);
-    await server.remove();
+    await server.cleanUp();
   },
 
   /** Signed in. Its test fails if the page throws, breaks its policy or leaves its origin. */
   app: async ({ page, server }, use) => {
-    const faults: string[] = [];
-    const watch = (url: string) =>
-      new URL(url).host === new URL(server.url).host || faults.push(url);
-    page.on("request", (request) => watch(request.url()));
-    page.on("websocket", (socket) => watch(socket.url()));
-    page.on("pageerror", (error) => faults.push(String(error)));
-    await page.exposeFunction("violated", (directive: string) => faults.push(directive));
+    const problems: string[] = [];
+    const checkHost = (url: string) =>
+      new URL(url).host === new URL(server.url).host || problems.push(url);
+    page.on("request", (request) => checkHost(request.url()));
+    page.on("websocket", (socket) => checkHost(socket.url()));
+    page.on("pageerror", (error) => problems.push(String(error)));
+    await page.exposeFunction("violated", (directive: string) => problems.push(directive));
     await page.addInitScript(
       `addEventListener("securitypolicyviolation", (event) => violated(event.violatedDirective))`,
     );
     if (process.env.ONBOOK_TEST_FRESH_BUNDLE) {
       await page.route(/\/console\/app\.(js|css)$/, (route) =>
-        route.fulfill({ path: join(BUNDLE, basename(route.request().url())) }),
+        route.fulfill({ path: join(BUNDLE_DIR, basename(route.request().url())) }),
       );
     }
-    await page.goto(server.link);
+    await page.goto(server.signInLink);
     await expect(page.getByRole("heading", { name: "No sessions yet" })).toBeVisible();
-    await use(new App(page));
-    expect(faults).toEqual([]);
+    await use(new ConsoleApp(page));
+    expect(problems).toEqual([]);
   },
 });

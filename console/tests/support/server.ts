@@ -9,18 +9,18 @@ const PROGRAM =
   process.env.ONBOOK_TEST_PROGRAM ?? join(import.meta.dirname, "../../../target/debug/onbook");
 
 /** `onbook serve`, with a home and a project folder of its own. */
-export class Server {
+export class TestServer {
   url = "";
   /** The sign-in link that the first start printed. */
-  link = "";
+  signInLink = "";
   readonly root = realpathSync(mkdtempSync(join(tmpdir(), "onbook-")));
-  readonly project = join(this.root, "shop");
+  readonly projectDir = join(this.root, "shop");
   #child?: ChildProcess;
-  #neighbour?: ChildProcess;
+  #secondChild?: ChildProcess;
   #env: Record<string, string>;
 
   constructor(modelUrl: string) {
-    mkdirSync(this.project);
+    mkdirSync(this.projectDir);
     this.#env = {
       HOME: this.root,
       ONBOOK_HOME: join(this.root, "home"),
@@ -33,15 +33,15 @@ export class Server {
   async start() {
     const address = this.url ? new URL(this.url).host : "127.0.0.1:0";
     const child = spawn(PROGRAM, ["serve", "--listen", address], {
-      cwd: this.project,
+      cwd: this.projectDir,
       env: this.#env,
       stdio: ["ignore", "pipe", "ignore"],
     });
     this.#child = child;
     for await (const line of createInterface(child.stdout)) {
       this.url ||= line.replace("listening on ", "");
-      if (line.startsWith("sign in at ")) this.link = line.replace("sign in at ", "");
-      if (this.link) return;
+      if (line.startsWith("sign in at ")) this.signInLink = line.replace("sign in at ", "");
+      if (this.signInLink) return;
     }
     throw new Error(`${PROGRAM} did not start`);
   }
@@ -50,42 +50,50 @@ export class Server {
     return kill(this.#child);
   }
 
-  async remove() {
-    await Promise.all([this.kill(), kill(this.#neighbour)]);
+  async cleanUp() {
+    await Promise.all([this.kill(), kill(this.#secondChild)]);
     rmSync(this.root, { recursive: true });
   }
 
   /** Another server on the same home, and so the same store. */
-  async neighbour() {
+  async startSecondServer() {
     const child = spawn(PROGRAM, ["serve", "--listen", "127.0.0.1:0"], {
       env: this.#env,
       stdio: ["ignore", "pipe", "ignore"],
     });
-    this.#neighbour = child;
+    this.#secondChild = child;
     const [line] = await once(createInterface(child.stdout), "line");
     const url = String(line).replace("listening on ", "");
-    return { url, link: this.link, project: this.project, kill: () => kill(child) };
+    return {
+      url,
+      signInLink: this.signInLink,
+      projectDir: this.projectDir,
+      kill: () => kill(child),
+    };
   }
 
   /** Runs another command on the same home, and gives what it printed. */
-  run(...args: string[]): string {
+  runCommand(...args: string[]): string {
     return execFileSync(PROGRAM, args, { env: this.#env, encoding: "utf8", stdio: "pipe" }).trim();
   }
 
-  write(path: string, text: string) {
-    const file = join(this.project, path);
+  writeFile(path: string, text: string) {
+    const file = join(this.projectDir, path);
     mkdirSync(dirname(file), { recursive: true });
     writeFileSync(file, text);
   }
 
-  read(path: string): string {
-    return readFileSync(join(this.project, path), "utf8");
+  readFile(path: string): string {
+    return readFileSync(join(this.projectDir, path), "utf8");
   }
 
   /** Writes a plugin's manifest, and gives its folder. */
-  plugin(folder: string, manifest: object): string {
-    this.write(`plugins/${folder}/kimi.plugin.json`, JSON.stringify({ name: folder, ...manifest }));
-    return join(this.project, "plugins", folder);
+  writePlugin(folder: string, manifest: object): string {
+    this.writeFile(
+      `plugins/${folder}/kimi.plugin.json`,
+      JSON.stringify({ name: folder, ...manifest }),
+    );
+    return join(this.projectDir, "plugins", folder);
   }
 }
 

@@ -9,21 +9,21 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import onbook from "../../../docs/onbook.schema.json" with { type: "json" };
 
 /** One message, as it was on the wire. */
-export type Line = { from: "client" | "onbook"; text: string };
+export type RecordedFrame = { from: "client" | "onbook"; text: string };
 
-const whole = (least: number, most: number) =>
-  ({ type: "number", validate: (n: number) => least <= n && n <= most }) as const;
+const numberRange = (min: number, max: number) =>
+  ({ type: "number", validate: (n: number) => min <= n && n <= max }) as const;
 
 const ajv = new Ajv2020({
   strict: false,
   formats: {
     double: true,
-    int32: whole(-(2 ** 31), 2 ** 31 - 1),
-    int64: whole(Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER),
-    uint16: whole(0, 2 ** 16 - 1),
-    uint32: whole(0, 2 ** 32 - 1),
-    uint64: whole(0, Number.MAX_SAFE_INTEGER),
-    uint: whole(0, Number.MAX_SAFE_INTEGER),
+    int32: numberRange(-(2 ** 31), 2 ** 31 - 1),
+    int64: numberRange(Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER),
+    uint16: numberRange(0, 2 ** 16 - 1),
+    uint32: numberRange(0, 2 ** 32 - 1),
+    uint64: numberRange(0, Number.MAX_SAFE_INTEGER),
+    uint: numberRange(0, Number.MAX_SAFE_INTEGER),
     uri: URL.canParse,
   },
 });
@@ -38,61 +38,61 @@ ajv.addSchema(
 );
 
 /** The schema of each kind of frame that an agent may send, such as `Response session/new`. */
-const definitions = new Map([["Response _session/steering", "steering"]]);
+const schemasByKind = new Map([["Response _session/steering", "steering"]]);
 for (const [name, definition] of Object.entries(acp.$defs)) {
   if (!("x-method" in definition)) continue;
   const kind = name.match(/(Request|Response|Notification)$/)?.[0];
   // The side is the one that serves the method.
   if ((kind === "Response") === (definition["x-side"] === "agent")) {
-    definitions.set(`${kind} ${definition["x-method"]}`, `acp#/$defs/${name}`);
+    schemasByKind.set(`${kind} ${definition["x-method"]}`, `acp#/$defs/${name}`);
   }
 }
 for (const [method, { result }] of Object.entries(onbook["x-methods"])) {
-  definitions.set(`Response ${method}`, `onbook${result.$ref}`);
+  schemasByKind.set(`Response ${method}`, `onbook${result.$ref}`);
 }
 for (const [method, { params }] of Object.entries(onbook["x-notifications"])) {
-  definitions.set(`Notification ${method}`, `onbook${params.$ref}`);
+  schemasByKind.set(`Notification ${method}`, `onbook${params.$ref}`);
 }
 
 /** The methods that Onbook's schema describes. */
-export const ownMethods = Object.keys(onbook["x-methods"]);
+export const onbookMethods = Object.keys(onbook["x-methods"]);
 
-function conform(schema: string, value: unknown, text: string) {
+function assertMatchesSchema(schema: string, value: unknown, text: string) {
   assert.ok(ajv.validate(schema, value), `${schema}: ${ajv.errorsText()}\n${text}`);
 }
 
 /** Throws unless all that Onbook sent on one connection is valid. Returns the kinds of frame. */
-export function validate(lines: Line[]): string[] {
-  const asked = new Map<unknown, string>();
-  return lines.flatMap(({ from, text }) => {
+export function validateFrames(frames: RecordedFrame[]): string[] {
+  const openRequests = new Map<unknown, string>();
+  return frames.flatMap(({ from, text }) => {
     const frame = JSON.parse(text);
     if (from === "client") {
-      if ("method" in frame && "id" in frame) asked.set(frame.id, frame.method);
+      if ("method" in frame && "id" in frame) openRequests.set(frame.id, frame.method);
       return [];
     }
 
-    conform("acp#/anyOf/0", frame, text);
+    assertMatchesSchema("acp#/anyOf/0", frame, text);
     const members = ["method", "result", "error"].filter((member) => member in frame);
     assert.equal(members.length, 1, `not one of a call, a result and an error\n${text}`);
     if ("method" in frame) {
       const kind = `${"id" in frame ? "Request" : "Notification"} ${frame.method}`;
-      conform(definitionOf(kind), frame.params, text);
+      assertMatchesSchema(schemaForKind(kind), frame.params, text);
       return frame.params.update?.sessionUpdate ?? kind;
     }
 
-    const method = asked.get(frame.id);
-    const unreadable = "error" in frame && frame.id === null;
-    assert.ok(asked.delete(frame.id) || unreadable, `answers no open request\n${text}`);
+    const method = openRequests.get(frame.id);
+    const isParseError = "error" in frame && frame.id === null;
+    assert.ok(openRequests.delete(frame.id) || isParseError, `answers no open request\n${text}`);
     if ("error" in frame) {
-      conform("acp#/$defs/Error", frame.error, text);
-      conform("onbook#/$defs/ErrorCode", frame.error.data?.code, text);
+      assertMatchesSchema("acp#/$defs/Error", frame.error, text);
+      assertMatchesSchema("onbook#/$defs/ErrorCode", frame.error.data?.code, text);
       return `Error ${frame.error.code}`;
     }
-    conform(definitionOf(`Response ${method}`), frame.result, text);
+    assertMatchesSchema(schemaForKind(`Response ${method}`), frame.result, text);
     return `Response ${method}`;
   });
 }
 
-function definitionOf(kind: string): string {
-  return definitions.get(kind) ?? assert.fail(`no schema defines ${kind}`);
+function schemaForKind(kind: string): string {
+  return schemasByKind.get(kind) ?? assert.fail(`no schema defines ${kind}`);
 }

@@ -8,13 +8,13 @@ import { json } from "node:stream/consumers";
 export type Reply = (response: ServerResponse) => void;
 type Message = { role: string; content: unknown };
 
-export class Model {
+export class MockModel {
   /** The messages of the latest request. */
   messages: Message[] = [];
   readonly #replies: Reply[] = [];
   readonly #server = createServer(async (request, response) => {
     this.messages = ((await json(request)) as { messages: Message[] }).messages;
-    (this.#replies.shift() ?? refuse("the script has ended"))(response);
+    (this.#replies.shift() ?? errorReply("the script has ended"))(response);
   });
 
   /** Returns its base URL. */
@@ -24,12 +24,12 @@ export class Model {
   }
 
   /** Replaces the replies that are to come. */
-  script(...replies: Reply[]) {
+  setReplies(...replies: Reply[]) {
     this.#replies.splice(0, Infinity, ...replies);
   }
 
   /** The tool results in the latest request. */
-  results(): string[] {
+  toolResults(): string[] {
     return this.messages.filter((it) => it.role === "tool").map((it) => String(it.content));
   }
 
@@ -38,39 +38,39 @@ export class Model {
   }
 }
 
-const event = (frame: object) => `data: ${JSON.stringify(frame)}\n\n`;
+const sseEvent = (frame: object) => `data: ${JSON.stringify(frame)}\n\n`;
 
 /** Streams these pieces, and stalls if it has no reason to finish. */
-function stream(deltas: object[], finish_reason?: string): Reply {
+function streamReply(deltas: object[], finish_reason?: string): Reply {
   return (response) => {
     response.writeHead(200, { "content-type": "text/event-stream" });
-    for (const delta of deltas) response.write(event({ choices: [{ index: 0, delta }] }));
+    for (const delta of deltas) response.write(sseEvent({ choices: [{ index: 0, delta }] }));
     if (!finish_reason) return;
-    response.write(event({ choices: [{ index: 0, delta: {}, finish_reason }] }));
-    response.write(event({ choices: [], usage: { prompt_tokens: 100, completion_tokens: 10 } }));
+    response.write(sseEvent({ choices: [{ index: 0, delta: {}, finish_reason }] }));
+    response.write(sseEvent({ choices: [], usage: { prompt_tokens: 100, completion_tokens: 10 } }));
     response.end("data: [DONE]\n\n");
   };
 }
 
-export function say(text: string, thought?: string): Reply {
+export function textReply(text: string, reasoning?: string): Reply {
   const words = text.split(/(?<= )/).map((content) => ({ content }));
-  return stream([{ reasoning_content: thought }, ...words], "stop");
+  return streamReply([{ reasoning_content: reasoning }, ...words], "stop");
 }
 
-export function stall(content: string): Reply {
-  return stream([{ content }]);
+export function stalledReply(content: string): Reply {
+  return streamReply([{ content }]);
 }
 
 /** Calls each of these tools with its arguments. */
-export function call(tools: Record<string, object>): Reply {
+export function toolCallReply(tools: Record<string, object>): Reply {
   const tool_calls = Object.entries(tools).map(([name, args], index) => ({
     index,
     id: `call_${index}`,
     function: { name, arguments: JSON.stringify(args) },
   }));
-  return stream([{ tool_calls }], "tool_calls");
+  return streamReply([{ tool_calls }], "tool_calls");
 }
 
-export function refuse(message: string): Reply {
+export function errorReply(message: string): Reply {
   return (response) => response.writeHead(400).end(JSON.stringify({ error: { message } }));
 }

@@ -4,13 +4,13 @@ import { spawn } from "node:child_process";
 import { appendFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
-import type { Line } from "./frames.ts";
+import type { RecordedFrame } from "./frames.ts";
 
 const [log = "", program = "", ...args] = process.argv.slice(2);
 const agent = spawn(program, args, { stdio: ["pipe", "pipe", "inherit"] });
 
 // A line is logged first, since a client may kill its agent as soon as it has its answer.
-function relay(from: Line["from"], input: Readable, output: Writable) {
+function relay(from: RecordedFrame["from"], input: Readable, output: Writable) {
   return createInterface(input).on("line", (text) => {
     appendFileSync(log, `${JSON.stringify({ from, text })}\n`);
     output.write(`${text}\n`);

@@ -1,26 +1,26 @@
-import type { Request } from "../../protocol/types";
+import type { ModelRequest } from "../../protocol/types";
 import { href } from "../../state/route";
-import { count, plural } from "../../ui/format";
-import { Badge } from "../../ui/parts";
-import { nameOf } from "./sources";
+import { Badge } from "../../ui/components";
+import { formatCount, pluralize } from "../../ui/format";
+import { sourceName } from "./sources";
 
 const TONES = { added: "green", removed: "red", changed: "amber" };
 
-export function Changed({ how }: { how: keyof typeof TONES }) {
-  return <Badge tone={TONES[how]}>{how}</Badge>;
+export function ChangeBadge({ kind }: { kind: keyof typeof TONES }) {
+  return <Badge tone={TONES[kind]}>{kind}</Badge>;
 }
 
-export function Changes({ request, sessionId }: { request: Request; sessionId: string }) {
+export function Changes({ request, sessionId }: { request: ModelRequest; sessionId: string }) {
   const { change } = request;
-  const tools = (names: string[]) => names.length > 0 && `Tools: ${names.join(", ")}`;
-  const messages = (number: number) => number > 0 && plural(number, "message");
+  const toolsLabel = (names: string[]) => names.length > 0 && `Tools: ${names.join(", ")}`;
+  const messagesLabel = (number: number) => number > 0 && pluralize(number, "message");
   const lines = [
-    ...change.system.map((piece) => [piece.change, nameOf(piece)] as const),
-    ["added", tools(change.toolsAdded)],
-    ["changed", tools(change.toolsChanged)],
-    ["removed", tools(change.toolsRemoved)],
-    ["added", messages(change.messagesAdded)],
-    ["removed", messages(change.messagesRemoved)],
+    ...change.system.map((part) => [part.change, sourceName(part)] as const),
+    ["added", toolsLabel(change.toolsAdded)],
+    ["changed", toolsLabel(change.toolsChanged)],
+    ["removed", toolsLabel(change.toolsRemoved)],
+    ["added", messagesLabel(change.messagesAdded)],
+    ["removed", messagesLabel(change.messagesRemoved)],
   ] as const;
   return (
     <section class="card stack" aria-label="Changes">
@@ -37,15 +37,16 @@ export function Changes({ request, sessionId }: { request: Request; sessionId: s
               <a href={href.request(sessionId, change.previous)}>#{change.previous}</a>
             </span>{" "}
             <small>
-              {count(change.messagesKept)} of {plural(request.messages.length, "message")} kept
+              {formatCount(change.messagesKept)} of {pluralize(request.messages.length, "message")}{" "}
+              kept
             </small>
           </h2>
           <ul class="changes">
             {lines.map(
-              ([how, what]) =>
-                what && (
-                  <li key={how + what}>
-                    <Changed how={how} /> {what}
+              ([kind, label]) =>
+                label && (
+                  <li key={kind + label}>
+                    <ChangeBadge kind={kind} /> {label}
                   </li>
                 ),
             )}

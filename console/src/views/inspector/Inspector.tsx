@@ -1,37 +1,43 @@
 import type { RequestSummary } from "../../protocol/types";
 import { href } from "../../state/route";
 import type { Session } from "../../state/session";
-import { compact } from "../../ui/format";
-import { usePages, useQuery } from "../../ui/hooks";
-import { Pager, When } from "../../ui/parts";
-import { Empty, Loaded } from "../../ui/states";
+import { Pager, RelativeTime } from "../../ui/components";
+import { formatCompact } from "../../ui/format";
+import { usePagination, useQuery } from "../../ui/hooks";
+import { EmptyState, QueryResult } from "../../ui/placeholders";
 import { RequestView } from "./RequestView";
 
-const PAGE = 50;
+const PAGE_SIZE = 50;
 
-export function Inspector({ session, chosen }: { session: Session; chosen?: number }) {
+export function Inspector({ session, selectedId }: { session: Session; selectedId?: number }) {
   const sessionId = session.id;
-  const pages = usePages<number>();
-  const params = { sessionId, before: pages.cursor, limit: PAGE + 1 };
+  const pagination = usePagination<number>();
+  const params = { sessionId, before: pagination.cursor, limit: PAGE_SIZE + 1 };
   const query = useQuery(
     (client) => client.call("_onbook/session/requests", params),
     // The context is measured anew after each request.
-    [sessionId, pages.cursor, session.running.value, session.context.value, session.obstacle.value],
+    [
+      sessionId,
+      pagination.cursor,
+      session.running.value,
+      session.contextUsage.value,
+      session.loadProblem.value,
+    ],
   );
   return (
-    <Loaded query={query} what="requests">
+    <QueryResult query={query} subject="requests">
       {({ requests }) => {
-        const id = chosen ?? requests[0]?.id;
+        const id = selectedId ?? requests[0]?.id;
         if (id === undefined) {
           return (
-            <Empty icon="search" title="No requests yet">
+            <EmptyState icon="search" title="No requests yet">
               Once this session has asked its model something, all that it sent can be read here.
-            </Empty>
+            </EmptyState>
           );
         }
-        const next = requests.length > PAGE ? requests[PAGE - 1]?.id : undefined;
-        const page = requests.slice(0, PAGE);
-        const listed = page.find((request) => request.id === id);
+        const nextCursor = requests.length > PAGE_SIZE ? requests[PAGE_SIZE - 1]?.id : undefined;
+        const page = requests.slice(0, PAGE_SIZE);
+        const selected = page.find((request) => request.id === id);
         return (
           <div class="inspector">
             <nav class="requests" aria-label="Requests">
@@ -40,40 +46,48 @@ export function Inspector({ session, chosen }: { session: Session; chosen?: numb
                   key={request.id}
                   href={href.request(sessionId, request.id)}
                   aria-current={request.id === id ? "true" : undefined}
-                  tabIndex={request === (listed ?? page[0]) ? 0 : -1}
-                  onKeyDown={step}
+                  tabIndex={request === (selected ?? page[0]) ? 0 : -1}
+                  onKeyDown={handleArrowKey}
                 >
-                  <Listed request={request} />
+                  <RequestLabel request={request} />
                 </a>
               ))}
-              <Pager label="Pages of requests" pages={pages} next={next} />
+              <Pager label="Pages of requests" pagination={pagination} nextCursor={nextCursor} />
             </nav>
-            <RequestView key={id} sessionId={sessionId} id={id} isOpen={listed?.usage === null} />
+            <RequestView
+              key={id}
+              sessionId={sessionId}
+              id={id}
+              awaitingUsage={selected?.usage === null}
+            />
           </div>
         );
       }}
-    </Loaded>
+    </QueryResult>
   );
 }
 
 /** The list is one stop for the Tab key, and the arrow keys move within it. */
-function step(event: KeyboardEvent) {
+function handleArrowKey(event: KeyboardEvent) {
   const link = event.currentTarget as HTMLElement;
   const [newer, older] = [link.previousElementSibling, link.nextElementSibling];
-  const to = { ArrowUp: newer, ArrowLeft: newer, ArrowDown: older, ArrowRight: older }[event.key];
-  if (!(to instanceof HTMLAnchorElement) || event.altKey || event.metaKey) return;
+  const target = { ArrowUp: newer, ArrowLeft: newer, ArrowDown: older, ArrowRight: older }[
+    event.key
+  ];
+  if (!(target instanceof HTMLAnchorElement) || event.altKey || event.metaKey) return;
   event.preventDefault();
-  to.focus();
-  to.click();
+  target.focus();
+  target.click();
 }
 
-function Listed({ request }: { request: RequestSummary }) {
+function RequestLabel({ request }: { request: RequestSummary }) {
   const { id, at, agent, purpose, usage, answer } = request;
-  const outcome = usage ? `${compact(usage.input)} tokens` : answer === null && "no answer";
-  const about = [purpose, agent !== "main" && agent, outcome];
+  const outcome = usage ? `${formatCompact(usage.input)} tokens` : answer === null && "no answer";
+  const details = [purpose, agent !== "main" && agent, outcome];
   return (
     <>
-      <strong>#{id}</strong> <When at={at} /> <small>{about.filter(Boolean).join(" · ")}</small>
+      <strong>#{id}</strong> <RelativeTime at={at} />{" "}
+      <small>{details.filter(Boolean).join(" · ")}</small>
     </>
   );
 }

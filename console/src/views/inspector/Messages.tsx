@@ -1,14 +1,14 @@
 import { h } from "preact";
 import { useState } from "preact/hooks";
-import type { Request, RequestMessage } from "../../protocol/types";
-import { count } from "../../ui/format";
-import { Badge, Fold } from "../../ui/parts";
-import { explain } from "../../ui/reminders";
-import { Verbatim } from "../../ui/Verbatim";
-import { PrefixEnd } from "./Cache";
-import { Changed } from "./Changes";
+import type { ModelRequest, RequestMessage } from "../../protocol/types";
+import { Badge, Collapsible } from "../../ui/components";
+import { formatCount } from "../../ui/format";
+import { PlainText } from "../../ui/PlainText";
+import { describeReminder } from "../../ui/reminders";
+import { PrefixEndMarker } from "./CachedPrefix";
+import { ChangeBadge } from "./Changes";
 
-const WINDOW = 50;
+const MESSAGES_PER_BATCH = 50;
 const PREVIEW_LENGTH = 200;
 const TONES: Record<string, string> = {
   user: "accent",
@@ -17,48 +17,53 @@ const TONES: Record<string, string> = {
   synthetic: "blue",
 };
 
-export function Messages({ request }: { request: Request }) {
+export function Messages({ request }: { request: ModelRequest }) {
   const { messages } = request;
-  const [first, setFirst] = useState(Math.max(0, messages.length - WINDOW));
+  const [firstShown, setFirstShown] = useState(Math.max(0, messages.length - MESSAGES_PER_BATCH));
   return (
     <section aria-label="Messages">
       <h2>
-        Messages <small>{count(messages.length)}</small>
+        Messages <small>{formatCount(messages.length)}</small>
       </h2>
-      {first > 0 && (
-        <button type="button" class="earlier" onClick={() => setFirst(Math.max(0, first - WINDOW))}>
-          Show earlier ({count(first)} more)
+      {firstShown > 0 && (
+        <button
+          type="button"
+          class="earlier"
+          onClick={() => setFirstShown(Math.max(0, firstShown - MESSAGES_PER_BATCH))}
+        >
+          Show earlier ({formatCount(firstShown)} more)
         </button>
       )}
       <div class="folds">
-        {messages.slice(first).map((message, offset) => {
-          const index = first + offset;
-          return h(Item, { key: index, request, message, index });
+        {messages.slice(firstShown).map((message, offset) => {
+          const index = firstShown + offset;
+          return h(MessageItem, { key: index, request, message, index });
         })}
-        <PrefixEnd request={request} section="messages" index={messages.length} />
+        <PrefixEndMarker request={request} section="messages" index={messages.length} />
       </div>
     </section>
   );
 }
 
-function Item(props: { request: Request; message: RequestMessage; index: number }) {
+function MessageItem(props: { request: ModelRequest; message: RequestMessage; index: number }) {
   const { request, message, index } = props;
   const calls = message.calls?.map((call) => `${call.name} ${call.arguments}`) ?? [];
-  const preview = explain(message) || (message.text || calls.join(" ")).slice(0, PREVIEW_LENGTH);
+  const preview =
+    describeReminder(message) || (message.text || calls.join(" ")).slice(0, PREVIEW_LENGTH);
   const summary = (
     <>
       <small class="number">{index + 1}</small>{" "}
       <Badge tone={TONES[message.origin]}>{message.origin}</Badge>{" "}
       <span class="grow clip">{preview}</span>{" "}
-      {message.added && request.change.previous !== null && <Changed how="added" />}
+      {message.added && request.change.previous !== null && <ChangeBadge kind="added" />}
     </>
   );
   return (
     <>
-      <PrefixEnd request={request} section="messages" index={index} />
-      <Fold summary={summary}>
-        {[message.text, ...calls].filter(Boolean).map((text) => h(Verbatim, { text }))}
-      </Fold>
+      <PrefixEndMarker request={request} section="messages" index={index} />
+      <Collapsible summary={summary}>
+        {[message.text, ...calls].filter(Boolean).map((text) => h(PlainText, { text }))}
+      </Collapsible>
     </>
   );
 }

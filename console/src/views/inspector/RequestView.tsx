@@ -1,60 +1,60 @@
-import type { Request } from "../../protocol/types";
-import { bytes, count, sizeOf } from "../../ui/format";
+import type { ModelRequest } from "../../protocol/types";
+import { Collapsible, DescriptionList } from "../../ui/components";
+import { byteLength, formatBytes, formatCount } from "../../ui/format";
 import { useQuery } from "../../ui/hooks";
-import { Facts, Fold } from "../../ui/parts";
-import { Loaded } from "../../ui/states";
-import { Verbatim } from "../../ui/Verbatim";
-import { Cache } from "./Cache";
+import { PlainText } from "../../ui/PlainText";
+import { QueryResult } from "../../ui/placeholders";
+import { CachedPrefix } from "./CachedPrefix";
 import { Changes } from "./Changes";
 import { Messages } from "./Messages";
 import { SystemPrompt } from "./SystemPrompt";
 import { Tools } from "./Tools";
 
-interface Props {
+interface RequestViewProps {
   sessionId: string;
   id: number;
   /** It has no usage yet, and is read again when that changes. */
-  isOpen: boolean;
+  awaitingUsage: boolean;
 }
 
-export function RequestView({ sessionId, id, isOpen }: Props) {
+export function RequestView({ sessionId, id, awaitingUsage }: RequestViewProps) {
   const params = { sessionId, id };
-  const query = useQuery((it) => it.call("_onbook/session/request", params), [id, isOpen]);
+  const query = useQuery((it) => it.call("_onbook/session/request", params), [id, awaitingUsage]);
   return (
     <article class="request" aria-label={`Request ${id}`}>
-      <Loaded query={query} what="the request">
+      <QueryResult query={query} subject="the request">
         {(request) => (
           <>
-            <Facts facts={factsOf(request)} />
+            <DescriptionList entries={summaryEntries(request)} />
             <div class="pair">
-              <Cache request={request} />
+              <CachedPrefix request={request} />
               <Changes request={request} sessionId={sessionId} />
             </div>
             <SystemPrompt request={request} />
             <Tools request={request} />
             <Messages request={request} />
-            <Body body={request.body} />
+            <RequestBody body={request.body} />
           </>
         )}
-      </Loaded>
+      </QueryResult>
     </article>
   );
 }
 
-function factsOf({ id, model, agent, generation, usage }: Request) {
-  const tokens = (number?: number) => (number === undefined ? "–" : count(number));
+function summaryEntries({ id, model, agent, generation, usage }: ModelRequest) {
+  const formatTokens = (number?: number) => (number === undefined ? "–" : formatCount(number));
   return {
     Request: `#${id}`,
     Model: model,
     Agent: agent,
     Generation: generation,
-    "Tokens in": tokens(usage?.input),
-    Cached: tokens(usage?.cached),
-    "Tokens out": tokens(usage?.output),
+    "Tokens in": formatTokens(usage?.input),
+    Cached: formatTokens(usage?.cached),
+    "Tokens out": formatTokens(usage?.output),
   };
 }
 
-function Body({ body }: { body: string | null }) {
+function RequestBody({ body }: { body: string | null }) {
   return (
     <section aria-label="Body">
       <h2>Body</h2>
@@ -62,9 +62,9 @@ function Body({ body }: { body: string | null }) {
         <p class="muted">This model cannot give the bytes of its requests.</p>
       ) : (
         <div class="folds">
-          <Fold summary={`The ${bytes(sizeOf(body))} that the provider was sent`}>
-            <Verbatim text={body} />
-          </Fold>
+          <Collapsible summary={`The ${formatBytes(byteLength(body))} that the provider was sent`}>
+            <PlainText text={body} />
+          </Collapsible>
         </div>
       )}
     </section>

@@ -1,62 +1,71 @@
 import { h } from "preact";
-import type { Request, Source } from "../../protocol/types";
+import type { ModelRequest, PromptSource } from "../../protocol/types";
+import { Collapsible, StackedBar } from "../../ui/components";
 import { Diff } from "../../ui/Diff";
-import { bytes, sizeOf } from "../../ui/format";
-import { Bar, Fold } from "../../ui/parts";
-import { Verbatim } from "../../ui/Verbatim";
-import { PrefixEnd } from "./Cache";
-import { Changed } from "./Changes";
-import { isSame, lookOf, nameOf } from "./sources";
+import { byteLength, formatBytes } from "../../ui/format";
+import { PlainText } from "../../ui/PlainText";
+import { PrefixEndMarker } from "./CachedPrefix";
+import { ChangeBadge } from "./Changes";
+import { isSameSource, sourceName, sourceStyle } from "./sources";
 
-export function SystemPrompt({ request }: { request: Request }) {
+export function SystemPrompt({ request }: { request: ModelRequest }) {
   const { system, change } = request;
-  const segments = system.map((piece, index) => ({
-    size: sizeOf(piece.text),
-    tone: lookOf(piece).tone,
-    title: `${index + 1}. ${nameOf(piece)}`,
+  const segments = system.map((part, index) => ({
+    size: byteLength(part.text),
+    tone: sourceStyle(part).tone,
+    title: `${index + 1}. ${sourceName(part)}`,
   }));
   const total = segments.reduce((sum, { size }) => sum + size, 0);
-  const removed = change.system.filter((piece) => piece.change === "removed");
+  const removed = change.system.filter((part) => part.change === "removed");
   return (
     <section aria-label="System prompt">
       <h2>
-        System prompt <small>{bytes(total)}</small>
+        System prompt <small>{formatBytes(total)}</small>
       </h2>
-      <Bar label="Each source's share of the system prompt" total={total} segments={segments} />
+      <StackedBar
+        label="Each source's share of the system prompt"
+        total={total}
+        segments={segments}
+      />
       <div class="folds">
-        {system.map((piece, index) => h(Piece, { request, piece, index }))}
-        <PrefixEnd request={request} section="system" index={system.length} />
-        {removed.map((piece) => h(Piece, { request, piece: { ...piece, text: "" }, index: -1 }))}
+        {system.map((part, index) => h(PromptPart, { request, part, index }))}
+        <PrefixEndMarker request={request} section="system" index={system.length} />
+        {removed.map((part) => h(PromptPart, { request, part: { ...part, text: "" }, index: -1 }))}
       </div>
     </section>
   );
 }
 
-function Piece(props: { request: Request; piece: Source & { text: string }; index: number }) {
-  const { request, piece, index } = props;
+function PromptPart(props: {
+  request: ModelRequest;
+  part: PromptSource & { text: string };
+  index: number;
+}) {
+  const { request, part, index } = props;
   const { previous, system } = request.change;
-  const change = previous === null ? undefined : system.find((it) => isSame(it, piece));
+  const change = previous === null ? undefined : system.find((it) => isSameSource(it, part));
   // A source may speak in several places, and its change is told of all of them together.
-  const places = request.system.filter((it) => isSame(it, piece));
-  const before = (places[0] ?? piece) === piece ? change?.before : undefined;
+  const partsOfSource = request.system.filter((it) => isSameSource(it, part));
+  const before = (partsOfSource[0] ?? part) === part ? change?.before : undefined;
   const summary = (
     <>
-      <span class={`swatch ${lookOf(piece).tone}`} />
-      <span class="grow clip">{nameOf(piece)}</span> {change && <Changed how={change.change} />}{" "}
-      <small>{bytes(sizeOf(piece.text))}</small>
+      <span class={`swatch ${sourceStyle(part).tone}`} />
+      <span class="grow clip">{sourceName(part)}</span>{" "}
+      {change && <ChangeBadge kind={change.change} />}{" "}
+      <small>{formatBytes(byteLength(part.text))}</small>
     </>
   );
   return (
     <>
-      <PrefixEnd request={request} section="system" index={index} />
-      <Fold summary={summary} open={change?.change === "added" && piece.name !== null}>
+      <PrefixEndMarker request={request} section="system" index={index} />
+      <Collapsible summary={summary} open={change?.change === "added" && part.name !== null}>
         {before !== undefined && (
-          <Diff name={`Since #${previous}`} before={before} after={joined(places)} />
+          <Diff name={`Since #${previous}`} before={before} after={joinText(partsOfSource)} />
         )}
-        {piece.text && <Verbatim text={piece.text} />}
-      </Fold>
+        {part.text && <PlainText text={part.text} />}
+      </Collapsible>
     </>
   );
 }
 
-const joined = (pieces: { text: string }[]) => pieces.map((piece) => piece.text).join("");
+const joinText = (parts: { text: string }[]) => parts.map((part) => part.text).join("");

@@ -1,12 +1,12 @@
 import { Fragment } from "preact";
-import type { Request } from "../../protocol/types";
-import { json } from "../../ui/format";
-import { Fold } from "../../ui/parts";
-import { revealed, Verbatim } from "../../ui/Verbatim";
-import { PrefixEnd } from "./Cache";
-import { Changed } from "./Changes";
+import type { ModelRequest } from "../../protocol/types";
+import { Collapsible } from "../../ui/components";
+import { formatJson } from "../../ui/format";
+import { labelInvisible, PlainText } from "../../ui/PlainText";
+import { PrefixEndMarker } from "./CachedPrefix";
+import { ChangeBadge } from "./Changes";
 
-export function Tools({ request }: { request: Request }) {
+export function Tools({ request }: { request: ModelRequest }) {
   const { tools, change } = request;
   const added = change.previous === null ? [] : change.toolsAdded;
   return (
@@ -17,22 +17,22 @@ export function Tools({ request }: { request: Request }) {
       <div class="folds">
         {tools.map(({ name, description, schema }, index) => (
           <Fragment key={name}>
-            <PrefixEnd request={request} section="tools" index={index} />
-            <Fold
+            <PrefixEndMarker request={request} section="tools" index={index} />
+            <Collapsible
               summary={
                 <>
                   <code>{name}</code> <span class="grow clip muted">{description}</span>
-                  {added.includes(name) && <Changed how="added" />}
-                  {change.toolsChanged.includes(name) && <Changed how="changed" />}
+                  {added.includes(name) && <ChangeBadge kind="added" />}
+                  {change.toolsChanged.includes(name) && <ChangeBadge kind="changed" />}
                 </>
               }
             >
-              <p class="verbatim">{revealed(description)}</p>
-              <Verbatim text={json(schema)} />
-            </Fold>
+              <p class="verbatim">{labelInvisible(description)}</p>
+              <PlainText text={formatJson(schema)} />
+            </Collapsible>
           </Fragment>
         ))}
-        <PrefixEnd request={request} section="tools" index={tools.length} />
+        <PrefixEndMarker request={request} section="tools" index={tools.length} />
       </div>
     </section>
   );

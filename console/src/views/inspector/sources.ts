@@ -1,6 +1,6 @@
-import type { Source } from "../../protocol/types";
+import type { PromptSource } from "../../protocol/types";
 
-const SOURCES: Record<string, { label: string; tone: string }> = {
+const SOURCE_STYLES: Record<string, { label: string; tone: string }> = {
   builtin: { label: "Built-in", tone: "slate" },
   template: { label: "Template", tone: "slate" },
   agents_md: { label: "AGENTS.md", tone: "blue" },
@@ -8,12 +8,14 @@ const SOURCES: Record<string, { label: string; tone: string }> = {
   plugin: { label: "Plugin", tone: "violet" },
 };
 
-export const lookOf = ({ source }: Source) => SOURCES[source] ?? { label: source, tone: "slate" };
+export const sourceStyle = ({ source }: PromptSource) =>
+  SOURCE_STYLES[source] ?? { label: source, tone: "slate" };
 
-export const isSame = (a: Source, b: Source) => a.source === b.source && a.name === b.name;
+export const isSameSource = (a: PromptSource, b: PromptSource) =>
+  a.source === b.source && a.name === b.name;
 
-export function nameOf(piece: Source): string {
-  const { label } = lookOf(piece);
-  if (piece.name !== null) return `${label} ${piece.name}`;
-  return piece.source === "plugin" || piece.source === "agents_md" ? `${label} heading` : label;
+export function sourceName(part: PromptSource): string {
+  const { label } = sourceStyle(part);
+  if (part.name !== null) return `${label} ${part.name}`;
+  return part.source === "plugin" || part.source === "agents_md" ? `${label} heading` : label;
 }

@@ -1,27 +1,29 @@
-import type { Point } from "../../state/samples";
+import type { PlotPoint } from "../../state/samples";
 
-const SHORTEST_SPAN_MS = 10_000;
+const MIN_SPAN_MS = 10_000;
 const TONES = ["accent", "violet"];
 
-interface Props {
+interface PlotProps {
   title: string;
-  figure: string;
-  points: Point[];
+  headline: string;
+  points: PlotPoint[];
   /** The fields to draw, with their names. */
-  series: Partial<Record<keyof Point, string>>;
+  series: Partial<Record<keyof PlotPoint, string>>;
   format(value: number): string;
 }
 
-export function Plot({ title, figure, points, series, format }: Props) {
-  const fields = Object.keys(series) as (keyof Point)[];
-  const top = roundUp(Math.max(...fields.flatMap((field) => points.map((it) => it[field] ?? 0))));
+export function Plot({ title, headline, points, series, format }: PlotProps) {
+  const fields = Object.keys(series) as (keyof PlotPoint)[];
+  const axisMax = roundUpAxisMax(
+    Math.max(...fields.flatMap((field) => points.map((it) => it[field] ?? 0))),
+  );
   const now = points.at(-1)?.at ?? 0;
-  const span = Math.max(SHORTEST_SPAN_MS, now - (points[0]?.at ?? now));
+  const span = Math.max(MIN_SPAN_MS, now - (points[0]?.at ?? now));
   const lines = fields.map((field, index) => {
     const known = points.flatMap(({ at, [field]: value }) =>
       value === null ? [] : { value, x: 100 - (100 * (now - at)) / span },
     );
-    const path = known.map(({ x, value }) => `${x},${100 - (100 * value) / top}`).join(" ");
+    const path = known.map(({ x, value }) => `${x},${100 - (100 * value) / axisMax}`).join(" ");
     const area = `${known[0]?.x},100 ${path} ${known.at(-1)?.x},100`;
     const end = path.slice(path.lastIndexOf(" ") + 1);
     return { name: series[field], tone: TONES[index], path, area, end, last: known.at(-1)?.value };
@@ -29,8 +31,8 @@ export function Plot({ title, figure, points, series, format }: Props) {
   return (
     <section class="card plot" aria-label={title}>
       <h2>{title}</h2>
-      <p class="figure">{figure}</p>
-      <small>{lines.some(({ path }) => path) ? format(top) : "No turn in this time"}</small>
+      <p class="figure">{headline}</p>
+      <small>{lines.some(({ path }) => path) ? format(axisMax) : "No turn in this time"}</small>
       <svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
         <path class="grid" d="M0 0h100M0 50h100M0 100h100" />
         {lines.map(
@@ -60,7 +62,7 @@ export function Plot({ title, figure, points, series, format }: Props) {
 }
 
 /** The least of 1, 2, 5, 10, 20 and so on that holds `value`. */
-function roundUp(value: number): number {
+function roundUpAxisMax(value: number): number {
   const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
   return power * ([1, 2, 5].find((step) => step * power >= value) ?? 10);
 }

@@ -1,9 +1,9 @@
 import type { Client } from "../../protocol/client";
-import { kept } from "../../state/kept";
-import { pointsOf, SAMPLE_MS, type Sample, withSample } from "../../state/samples";
+import { cachedSignal } from "../../state/cache";
+import { appendSample, SAMPLE_INTERVAL_MS, type Sample, toPlotPoints } from "../../state/samples";
 import { useQuery } from "../../ui/hooks";
 
-export const useSamples = () => useQuery(sample, [], SAMPLE_MS);
+export const useSamples = () => useQuery(takeSample, [], SAMPLE_INTERVAL_MS);
 
 /** Samples behind the other views, so that the overview opens with something to plot. */
 export function Sampler() {
@@ -11,9 +11,9 @@ export function Sampler() {
   return null;
 }
 
-async function sample(client: Client) {
+async function takeSample(client: Client) {
   const stats = await client.call("_onbook/stats", {});
-  const samples = kept<Sample[]>(client, "samples", []);
-  samples.value = withSample(samples.value, { at: performance.now(), stats });
-  return { stats, points: pointsOf(samples.value) };
+  const samples = cachedSignal<Sample[]>(client, "samples", []);
+  samples.value = appendSample(samples.value, { at: performance.now(), stats });
+  return { stats, points: toPlotPoints(samples.value) };
 }

@@ -1,12 +1,13 @@
-import type { Budget } from "../../protocol/types";
-import { bytes } from "../../ui/format";
-import { Bar } from "../../ui/parts";
+import type { InstructionBudget } from "../../protocol/types";
+import { StackedBar } from "../../ui/components";
+import { formatBytes } from "../../ui/format";
 
 const TONES = ["violet", "blue", "accent", "slate"];
 
-export function BudgetBar({ budget: { limit, used, blocks } }: { budget: Budget }) {
-  const label = `${bytes(used)} of ${bytes(limit)}`;
-  const title = (block: Budget["blocks"][number]) => `${block.plugin} (${bytes(block.bytes)})`;
+export function BudgetBar({ budget: { limit, used, blocks } }: { budget: InstructionBudget }) {
+  const label = `${formatBytes(used)} of ${formatBytes(limit)}`;
+  const title = (block: InstructionBudget["blocks"][number]) =>
+    `${block.plugin} (${formatBytes(block.bytes)})`;
   const skipped = blocks.filter((block) => block.skipped);
   const segments = blocks
     .filter((block) => !block.skipped)
@@ -20,7 +21,7 @@ export function BudgetBar({ budget: { limit, used, blocks } }: { budget: Budget 
       <h2>
         Instruction budget <small>{label}</small>
       </h2>
-      <Bar label={`${label} used`} total={limit} segments={segments} />
+      <StackedBar label={`${label} used`} total={limit} segments={segments} />
       <ul class="legend">
         {segments.map(({ tone, title }) => (
           <li key={title}>

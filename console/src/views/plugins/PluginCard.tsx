@@ -1,23 +1,27 @@
 import { useState } from "preact/hooks";
-import type { Budget, Plugin } from "../../protocol/types";
-import { bytes } from "../../ui/format";
+import type { InstructionBudget, Plugin } from "../../protocol/types";
+import { Badge } from "../../ui/components";
+import { formatBytes } from "../../ui/format";
 import { useClient } from "../../ui/hooks";
-import { Badge } from "../../ui/parts";
-import { Diagnostics, type Mutate } from "./Report";
+import { Diagnostics, type RunChange } from "./Report";
 
-const DONE = { enable: "Enabled", disable: "Disabled", remove: "Removed" };
+const REPORT_TITLES = { enable: "Enabled", disable: "Disabled", remove: "Removed" };
 
-interface Props {
+interface PluginCardProps {
   plugin: Plugin;
-  block?: Budget["blocks"][number];
+  budgetBlock?: InstructionBudget["blocks"][number];
   busy: boolean;
   /** Absent for a client that may change nothing. */
-  change?: Mutate;
+  runChange?: RunChange;
 }
 
-export function PluginCard({ plugin, block, busy, change }: Props) {
+export function PluginCard({ plugin, budgetBlock, busy, runChange }: PluginCardProps) {
   const contributions = Object.entries({
-    Instructions: block ? [bytes(block.bytes)] : plugin.hasInstructions ? ["yes"] : [],
+    Instructions: budgetBlock
+      ? [formatBytes(budgetBlock.bytes)]
+      : plugin.hasInstructions
+        ? ["yes"]
+        : [],
     Skills: plugin.skills,
     Agents: plugin.agents,
     Commands: plugin.commands.map((name) => `/${name}`),
@@ -32,7 +36,7 @@ export function PluginCard({ plugin, block, busy, change }: Props) {
         <Badge tone={plugin.enabled ? "green" : ""}>
           {plugin.enabled ? "enabled" : "disabled"}
         </Badge>
-        {block?.skipped && <Badge tone="amber">instructions skipped</Badge>}
+        {budgetBlock?.skipped && <Badge tone="amber">instructions skipped</Badge>}
       </div>
       <dl class="contributions">
         {contributions.map(([kind, names]) => (
@@ -43,32 +47,42 @@ export function PluginCard({ plugin, block, busy, change }: Props) {
         ))}
       </dl>
       <Diagnostics diagnostics={plugin.diagnostics} />
-      {change && <Actions plugin={plugin} busy={busy} change={change} />}
+      {runChange && <PluginActions plugin={plugin} busy={busy} runChange={runChange} />}
     </article>
   );
 }
 
-function Actions({ plugin: { id, enabled }, busy, change }: Props & { change: Mutate }) {
+function PluginActions({
+  plugin: { id, enabled },
+  busy,
+  runChange,
+}: PluginCardProps & { runChange: RunChange }) {
   const client = useClient();
-  const [confirming, confirm] = useState(false);
-  const act = (action: keyof typeof DONE) =>
-    change(`${DONE[action]} ${id}`, () => client.call(`_onbook/plugin/${action}`, { id }));
+  const [confirmingRemoval, setConfirmingRemoval] = useState(false);
+  const runAction = (action: keyof typeof REPORT_TITLES) =>
+    runChange(`${REPORT_TITLES[action]} ${id}`, () =>
+      client.call(`_onbook/plugin/${action}`, { id }),
+    );
   return (
     <div class="row actions">
       <button
         type="button"
         disabled={busy}
-        onClick={() => (confirming ? confirm(false) : act(enabled ? "disable" : "enable"))}
+        onClick={() =>
+          confirmingRemoval
+            ? setConfirmingRemoval(false)
+            : runAction(enabled ? "disable" : "enable")
+        }
       >
-        {confirming ? "Keep" : enabled ? "Disable" : "Enable"}
+        {confirmingRemoval ? "Keep" : enabled ? "Disable" : "Enable"}
       </button>
       <button
         type="button"
-        class={confirming ? "danger" : undefined}
+        class={confirmingRemoval ? "danger" : undefined}
         disabled={busy}
-        onClick={() => (confirming ? act("remove") : confirm(true))}
+        onClick={() => (confirmingRemoval ? runAction("remove") : setConfirmingRemoval(true))}
       >
-        {confirming ? "Yes, remove" : "Remove"}
+        {confirmingRemoval ? "Yes, remove" : "Remove"}
       </button>
     </div>
   );

@@ -1,16 +1,16 @@
 import { h } from "preact";
-import type { Diagnostic, Report } from "../../protocol/types";
+import type { ChangeReport, Diagnostic } from "../../protocol/types";
 import { href } from "../../state/route";
-import { count, duration } from "../../ui/format";
-import { Badge, Facts } from "../../ui/parts";
+import { Badge, DescriptionList } from "../../ui/components";
+import { formatCount, formatDuration } from "../../ui/format";
 
-const NAMED_SESSIONS = 20;
+const MAX_SESSION_LINKS = 20;
 const TONES = { info: "blue", warning: "amber", error: "red" };
 
 /** Makes a change, and shows its report under this title. */
-export type Mutate = (title: string, mutate: () => Promise<Report>) => void;
+export type RunChange = (title: string, mutate: () => Promise<ChangeReport>) => void;
 
-export function LastReport({ title, report }: { title: string; report: Report }) {
+export function LastReport({ title, report }: { title: string; report: ChangeReport }) {
   return (
     <section class="card stack report" aria-label="Report">
       <h2 aria-live="polite">{report.kind === "none" ? "Nothing changed" : title}</h2>
@@ -19,31 +19,34 @@ export function LastReport({ title, report }: { title: string; report: Report })
   );
 }
 
-export function ReportDetail({ report }: { report: Report }) {
+export function ReportDetail({ report }: { report: ChangeReport }) {
   return (
     <>
-      <Facts
-        facts={{
+      <DescriptionList
+        entries={{
           Generation: report.generation,
-          Converged: count(report.converged),
-          Late: count(report.lateCount ?? report.late.length),
-          Failed: count(report.failedCount ?? report.failed.length),
-          Time: duration(report.elapsedMs),
+          Converged: formatCount(report.converged),
+          Late: formatCount(report.lateCount ?? report.late.length),
+          Failed: formatCount(report.failedCount ?? report.failed.length),
+          Time: formatDuration(report.elapsedMs),
         }}
       />
-      <Named ids={report.late} about="Late, and catching up by themselves:" />
-      <Named ids={report.failed} about="Failed, and trying again before their next request:" />
+      <SessionLinks ids={report.late} label="Late, and catching up by themselves:" />
+      <SessionLinks
+        ids={report.failed}
+        label="Failed, and trying again before their next request:"
+      />
       <Diagnostics diagnostics={report.diagnostics ?? []} />
     </>
   );
 }
 
-function Named({ ids, about }: { ids: string[]; about: string }) {
+function SessionLinks({ ids, label }: { ids: string[]; label: string }) {
   if (ids.length === 0) return null;
   return (
     <p class="row wrap">
-      {about}
-      {ids.slice(0, NAMED_SESSIONS).map((id) => (
+      {label}
+      {ids.slice(0, MAX_SESSION_LINKS).map((id) => (
         <a key={id} href={href.session(id)}>
           {id}
         </a>
@@ -56,21 +59,21 @@ export function Diagnostics({ diagnostics }: { diagnostics: Diagnostic[] }) {
   if (diagnostics.length === 0) return null;
   return (
     <ul class="changes" aria-label="Diagnostics">
-      {diagnostics.map((diagnostic) => h(Finding, diagnostic))}
+      {diagnostics.map((diagnostic) => h(DiagnosticItem, diagnostic))}
     </ul>
   );
 }
 
-function Finding({ severity, code, file, message }: Diagnostic) {
+function DiagnosticItem({ severity, code, file, message }: Diagnostic) {
   return (
     <li>
       <Badge tone={TONES[severity]}>{severity}</Badge>
       <span>
-        {file && <strong>{file}:</strong>} {withCode(message)} <small>{code}</small>
+        {file && <strong>{file}:</strong>} {renderCodeSpans(message)} <small>{code}</small>
       </span>
     </li>
   );
 }
 
-const withCode = (text: string) =>
+const renderCodeSpans = (text: string) =>
   text.split(/`([^`]+)`/).map((part, index) => (index % 2 === 0 ? part : h("code", null, part)));

@@ -1,23 +1,24 @@
-import type { Question } from "../../protocol/client";
+import type { PendingPermission } from "../../protocol/client";
 import { useClient } from "../../ui/hooks";
-import { revealed } from "../../ui/Verbatim";
-import { CallDetail } from "./Call";
+import { labelInvisible } from "../../ui/PlainText";
+import { ToolCallDetail } from "./ToolCallView";
 
-export function Approval({ question }: { question: Question }) {
+export function Approval({ permission }: { permission: PendingPermission }) {
   const client = useClient();
   return (
     <section class="approval stack" aria-label="Approval">
       <h2 aria-live="polite">
-        <small>The agent asks for permission</small> {revealed(question.toolCall.title ?? "")}
+        <small>The agent asks for permission</small>{" "}
+        {labelInvisible(permission.toolCall.title ?? "")}
       </h2>
-      <CallDetail call={question.toolCall} asking />
+      <ToolCallDetail call={permission.toolCall} awaitingApproval />
       <div class="row">
-        {question.options.map(({ optionId, name, kind }) => (
+        {permission.options.map(({ optionId, name, kind }) => (
           <button
             key={optionId}
             type="button"
             class={kind === "allow_once" ? "primary" : undefined}
-            onClick={() => client.answer(question, optionId)}
+            onClick={() => client.answerPermission(permission, optionId)}
           >
             {name}
           </button>

@@ -1,26 +1,26 @@
 import { useEffect, useRef } from "preact/hooks";
 import type { Session } from "../../state/session";
-import { compact } from "../../ui/format";
+import { formatCompact } from "../../ui/format";
 import { useClient } from "../../ui/hooks";
 
 export function Composer({ session }: { session: Session }) {
   const client = useClient();
   const online = client.online.value;
-  const { draft, context } = session;
-  const field = useRef<HTMLTextAreaElement>(null);
+  const { draft, contextUsage } = session;
+  const textarea = useRef<HTMLTextAreaElement>(null);
   // It takes the focus when nothing else has it: at first, and when a pressed button has gone.
   useEffect(() => {
-    const isFree = document.activeElement?.matches("body, main, :disabled");
-    if (isFree && !matchMedia("(pointer: coarse)").matches) field.current?.focus();
-  }, [session.running.value, session.staged.value, client.questions.value]);
+    const nothingHasFocus = document.activeElement?.matches("body, main, :disabled");
+    if (nothingHasFocus && !matchMedia("(pointer: coarse)").matches) textarea.current?.focus();
+  }, [session.running.value, session.stagedRevert.value, client.pendingPermissions.value]);
   const send = (event: Event) => {
     event.preventDefault();
-    void session.send();
+    void session.sendPrompt();
   };
   return (
     <form class="composer" onSubmit={send}>
       <textarea
-        ref={field}
+        ref={textarea}
         aria-label="Prompt"
         placeholder="Write a prompt"
         rows={2}
@@ -34,8 +34,8 @@ export function Composer({ session }: { session: Session }) {
       />
       <div class="row">
         <small class="grow">
-          {context.value
-            ? `Context: ${compact(context.value.used)} of ${compact(context.value.size)} tokens`
+          {contextUsage.value
+            ? `Context: ${formatCompact(contextUsage.value.used)} of ${formatCompact(contextUsage.value.size)} tokens`
             : "Enter sends, Shift+Enter starts a new line"}
         </small>
         {session.running.value && (

@@ -1,22 +1,25 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Session } from "../../state/session";
-import { count } from "../../ui/format";
+import { formatCount } from "../../ui/format";
 import { useClient } from "../../ui/hooks";
-import { Empty, Loading } from "../../ui/states";
+import { EmptyState, Loading } from "../../ui/placeholders";
 import { Approval } from "./Approval";
 import { Composer } from "./Composer";
-import { Entry } from "./Entry";
+import { ConversationRow } from "./ConversationRow";
 import { StagedUndo } from "./StagedUndo";
 
 /** How many rows are drawn at first, and added by each "Show earlier". */
-const WINDOW = 60;
+const ROWS_PER_BATCH = 60;
 
 export function Conversation({ session }: { session: Session }) {
   const scroller = useRef<HTMLElement>(null);
-  const { sent } = session.history;
-  useEffect(() => sent.subscribe((it) => it && scroller.current?.scrollTo({ top: 0 })), [sent]);
-  if (!session.opened.value) {
-    return session.obstacle.value ? null : <Loading>Loading the conversation…</Loading>;
+  const { pendingPrompt } = session.history;
+  useEffect(
+    () => pendingPrompt.subscribe((it) => it && scroller.current?.scrollTo({ top: 0 })),
+    [pendingPrompt],
+  );
+  if (!session.description.value) {
+    return session.loadProblem.value ? null : <Loading>Loading the conversation…</Loading>;
   }
   return (
     <>
@@ -24,7 +27,7 @@ export function Conversation({ session }: { session: Session }) {
       <section class="conversation" aria-label="Conversation" tabIndex={0} ref={scroller}>
         <div class="column">
           <Rows session={session} />
-          <Progress session={session} />
+          <TurnStatus session={session} />
         </div>
       </section>
       <div class="column dock">
@@ -36,29 +39,35 @@ export function Conversation({ session }: { session: Session }) {
 }
 
 function Rows({ session }: { session: Session }) {
-  const [shown, setShown] = useState(WINDOW);
+  const [shownCount, setShownCount] = useState(ROWS_PER_BATCH);
   const rows = session.history.rows.value;
   if (rows.length === 0) {
     return (
-      <Empty icon="sessions" title="Nothing has been said yet">
+      <EmptyState icon="sessions" title="Nothing has been said yet">
         Write a prompt below. Reminders to the model appear here too, each with its reason.
-      </Empty>
+      </EmptyState>
     );
   }
-  const first = Math.max(0, rows.length - shown);
-  const staged = session.staged.value?.messageId;
-  const undoneFrom = staged ? rows.findIndex((row) => row.key === staged) : rows.length;
+  const firstShown = Math.max(0, rows.length - shownCount);
+  const revertMessageId = session.stagedRevert.value?.messageId;
+  const firstUndone = revertMessageId
+    ? rows.findIndex((row) => row.key === revertMessageId)
+    : rows.length;
   return (
     <>
-      {first > 0 && (
-        <button type="button" class="earlier" onClick={() => setShown(shown + WINDOW)}>
-          Show earlier ({count(first)} more)
+      {firstShown > 0 && (
+        <button
+          type="button"
+          class="earlier"
+          onClick={() => setShownCount(shownCount + ROWS_PER_BATCH)}
+        >
+          Show earlier ({formatCount(firstShown)} more)
         </button>
       )}
       <ol class="entries">
-        {rows.slice(first).map((row, index) => (
-          <li key={row.key} class={first + index >= undoneFrom ? "undone" : undefined}>
-            <Entry row={row} session={session} />
+        {rows.slice(firstShown).map((row, index) => (
+          <li key={row.key} class={firstShown + index >= firstUndone ? "undone" : undefined}>
+            <ConversationRow row={row} session={session} />
           </li>
         ))}
       </ol>
@@ -66,9 +75,9 @@ function Rows({ session }: { session: Session }) {
   );
 }
 
-function Progress({ session }: { session: Session }) {
+function TurnStatus({ session }: { session: Session }) {
   const client = useClient();
-  const question = client.questions.value.find((it) => it.sessionId === session.id);
-  if (question) return <Approval key={question.id} question={question} />;
+  const permission = client.pendingPermissions.value.find((it) => it.sessionId === session.id);
+  if (permission) return <Approval key={permission.id} permission={permission} />;
   return session.running.value && client.online.value ? <Loading>Working…</Loading> : null;
 }

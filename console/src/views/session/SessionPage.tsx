@@ -3,16 +3,16 @@ import { href, route } from "../../state/route";
 import { Session } from "../../state/session";
 import { useClient, useTitle } from "../../ui/hooks";
 import { Icon } from "../../ui/Icon";
-import { Alert, ForAdmins } from "../../ui/states";
+import { AdminOnly, Alert } from "../../ui/placeholders";
 import { Inspector } from "../inspector/Inspector";
 import { Conversation } from "./Conversation";
 
 export function SessionPage({ id }: { id: string }) {
   const client = useClient();
   const session = useMemo(() => new Session(client, id), [client, id]);
-  useEffect(() => session.follow(), [session]);
-  const opened = session.opened.value;
-  const title = session.title.value ?? (opened ? "Untitled session" : "Session");
+  useEffect(() => session.subscribe(), [session]);
+  const description = session.description.value;
+  const title = session.title.value ?? (description ? "Untitled session" : "Session");
   useTitle(title);
   const [, , tab, request] = route.value;
   const inspecting = tab === "requests";
@@ -21,9 +21,9 @@ export function SessionPage({ id }: { id: string }) {
       <div class="session-head">
         <div class="session-title">
           <h1 title={title}>{title}</h1>
-          <small>{[id, opened?.cwd].filter(Boolean).join(" · ")}</small>
+          <small>{[id, description?.cwd].filter(Boolean).join(" · ")}</small>
         </div>
-        {opened && <Actions session={session} />}
+        {description && <SessionActions session={session} />}
         <nav class="tabs" aria-label="Session">
           <a href={href.session(id)} aria-current={inspecting ? undefined : "page"}>
             Conversation
@@ -35,9 +35,9 @@ export function SessionPage({ id }: { id: string }) {
       </div>
       <Notices session={session} />
       {inspecting ? (
-        <ForAdmins why="A request holds the system prompt and every plugin's instructions.">
-          <Inspector session={session} chosen={request ? Number(request) : undefined} />
-        </ForAdmins>
+        <AdminOnly reason="A request holds the system prompt and every plugin's instructions.">
+          <Inspector session={session} selectedId={request ? Number(request) : undefined} />
+        </AdminOnly>
       ) : (
         <Conversation session={session} />
       )}
@@ -45,7 +45,7 @@ export function SessionPage({ id }: { id: string }) {
   );
 }
 
-function Actions({ session }: { session: Session }) {
+function SessionActions({ session }: { session: Session }) {
   const offline = !useClient().online.value;
   const fork = async () => {
     const id = await session.fork();
@@ -57,10 +57,10 @@ function Actions({ session }: { session: Session }) {
         Mode
         <select
           value={session.mode.value}
-          disabled={!session.reachable.value}
+          disabled={!session.connected.value}
           onChange={(event) => session.setMode(event.currentTarget.value)}
         >
-          {session.opened.value?.modes.map(({ id, name }) => (
+          {session.description.value?.modes.map(({ id, name }) => (
             <option key={id} value={id}>
               {name}
             </option>
@@ -70,7 +70,7 @@ function Actions({ session }: { session: Session }) {
       <button
         type="button"
         title="Replace older history with a summary"
-        disabled={session.busy.value || session.staged.value !== null}
+        disabled={session.busy.value || session.stagedRevert.value !== null}
         onClick={() => session.compact()}
       >
         <Icon name="compact" />
@@ -85,12 +85,12 @@ function Actions({ session }: { session: Session }) {
 }
 
 function Notices({ session }: { session: Session }) {
-  const obstacle = session.obstacle.value;
+  const loadProblem = session.loadProblem.value;
   return (
     <div class="notices">
-      {obstacle && (
-        <Alert tone={obstacle.tone}>
-          <span>{obstacle.text}</span>
+      {loadProblem && (
+        <Alert tone={loadProblem.tone}>
+          <span>{loadProblem.text}</span>
           <button type="button" onClick={() => session.reload()}>
             Try again
           </button>
@@ -103,7 +103,7 @@ function Notices({ session }: { session: Session }) {
             type="button"
             class="quiet"
             aria-label="Dismiss"
-            onClick={() => session.dismiss(notice)}
+            onClick={() => session.dismissNotice(notice)}
           >
             <Icon name="close" />
           </button>

@@ -1,8 +1,8 @@
 import type { Session } from "../../state/session";
-import { plural } from "../../ui/format";
+import { pluralize } from "../../ui/format";
 
 export function StagedUndo({ session }: { session: Session }) {
-  const staged = session.staged.value;
+  const staged = session.stagedRevert.value;
   if (!staged) return null;
   const { restored = [], conflicts = [] } = staged;
   const busy = session.busy.value;
@@ -10,13 +10,13 @@ export function StagedUndo({ session }: { session: Session }) {
     <section class="alert warning" aria-label="Staged undo">
       <span role="status">
         <strong>Undo staged.</strong> The marked messages go when you commit, or send a prompt.
-        {restored.length > 0 && ` Restored ${plural(restored.length, "file")}.`}
+        {restored.length > 0 && ` Restored ${pluralize(restored.length, "file")}.`}
         {conflicts.length > 0 && ` Left alone, because they have changed: ${conflicts.join(", ")}.`}
       </span>
-      <button type="button" disabled={busy} onClick={() => session.endUndo("clear")}>
+      <button type="button" disabled={busy} onClick={() => session.finishRevert("clear")}>
         Keep messages
       </button>
-      <button type="button" disabled={busy} onClick={() => session.endUndo("commit")}>
+      <button type="button" disabled={busy} onClick={() => session.finishRevert("commit")}>
         Commit undo
       </button>
     </section>

@@ -1,12 +1,12 @@
-import { ratio, turnsOf } from "../../state/samples";
-import { compact, count, duration, percent } from "../../ui/format";
+import { ratio, totalTurns } from "../../state/samples";
+import { formatCompact, formatCount, formatDuration, formatPercent } from "../../ui/format";
 import { useTitle } from "../../ui/hooks";
-import { ForAdmins, Loaded } from "../../ui/states";
+import { AdminOnly, QueryResult } from "../../ui/placeholders";
 import { Plot } from "./Plot";
 import { useSamples } from "./Sampler";
-import { TurnTimes } from "./TurnTimes";
+import { TurnTimeHistogram } from "./TurnTimeHistogram";
 
-export function Overview() {
+export function OverviewPage() {
   useTitle("Overview");
   return (
     <div class="page">
@@ -15,60 +15,60 @@ export function Overview() {
           Overview <small>this tenant, since this server opened it</small>
         </h1>
       </div>
-      <ForAdmins why="The overview counts the sessions and tokens of every user.">
-        <Sampled />
-      </ForAdmins>
+      <AdminOnly reason="The overview counts the sessions and tokens of every user.">
+        <StatsPlots />
+      </AdminOnly>
     </div>
   );
 }
 
-function Sampled() {
+function StatsPlots() {
   return (
-    <Loaded query={useSamples()} what="the counters">
+    <QueryResult query={useSamples()} subject="the counters">
       {({ stats, points }) => {
-        const meanMs = ratio(stats.turnSeconds * 1000, turnsOf(stats));
-        const share = ratio(stats.tokens.cached, stats.tokens.input);
+        const meanMs = ratio(stats.turnSeconds * 1000, totalTurns(stats));
+        const cacheShare = ratio(stats.tokens.cached, stats.tokens.input);
         return (
           <div class="plots">
             <Plot
               title="Live sessions"
-              figure={count(stats.liveSessions)}
+              headline={formatCount(stats.liveSessions)}
               points={points}
               series={{ sessions: "in memory", running: "in a turn" }}
-              format={compact}
+              format={formatCompact}
             />
             <Plot
               title="Turns"
-              figure={count(turnsOf(stats))}
+              headline={formatCount(totalTurns(stats))}
               points={points}
               series={{ turnsPerSecond: "ended per second" }}
-              format={compact}
+              format={formatCompact}
             />
             <Plot
               title="Mean turn time"
-              figure={meanMs === null ? "–" : duration(meanMs)}
+              headline={meanMs === null ? "–" : formatDuration(meanMs)}
               points={points}
               series={{ meanTurnMs: "of turns just ended" }}
-              format={duration}
+              format={formatDuration}
             />
             <Plot
               title="Tokens"
-              figure={compact(stats.tokens.input + stats.tokens.output)}
+              headline={formatCompact(stats.tokens.input + stats.tokens.output)}
               points={points}
               series={{ inputPerSecond: "in per second", outputPerSecond: "out per second" }}
-              format={compact}
+              format={formatCompact}
             />
             <Plot
               title="Cache share"
-              figure={share === null ? "–" : percent(share)}
+              headline={cacheShare === null ? "–" : formatPercent(cacheShare)}
               points={points}
               series={{ cacheShare: "of tokens just sent" }}
-              format={percent}
+              format={formatPercent}
             />
-            <TurnTimes buckets={stats.turnTimes} />
+            <TurnTimeHistogram buckets={stats.turnTimes} />
           </div>
         );
       }}
-    </Loaded>
+    </QueryResult>
   );
 }

@@ -1,28 +1,28 @@
 import { useState } from "preact/hooks";
-import type { Report } from "../../protocol/types";
+import type { ChangeReport } from "../../protocol/types";
 import { useAction, useClient, useIsAdmin, useQuery, useTitle } from "../../ui/hooks";
-import { Alert, Empty, ForAdmins, Loaded, Loading } from "../../ui/states";
+import { AdminOnly, Alert, EmptyState, Loading, QueryResult } from "../../ui/placeholders";
 import { BudgetBar } from "./BudgetBar";
 import { ChangeHistory } from "./ChangeHistory";
-import { Install } from "./Install";
+import { InstallForm } from "./InstallForm";
 import { PluginCard } from "./PluginCard";
 import { LastReport } from "./Report";
 
 const POLL_MS = 5000;
 
-export function Plugins() {
+export function PluginsPage() {
   useTitle("Plugins");
   const [client, isAdmin] = [useClient(), useIsAdmin()];
   const query = useQuery((it) => it.call("_onbook/plugin/list", {}), [], POLL_MS);
   const { run, running, busy, error } = useAction();
-  const [last, setLast] = useState<{ title: string; report: Report }>();
-  const change = (title: string, mutate: () => Promise<Report>) =>
+  const [lastReport, setLastReport] = useState<{ title: string; report: ChangeReport }>();
+  const runChange = (title: string, mutate: () => Promise<ChangeReport>) =>
     run(async () => {
-      setLast(undefined);
-      setLast({ title, report: await mutate() });
+      setLastReport(undefined);
+      setLastReport({ title, report: await mutate() });
       query.refresh();
     });
-  const reload = () => change("Reloaded", () => client.call("_onbook/plugin/reload", {}));
+  const reload = () => runChange("Reloaded", () => client.call("_onbook/plugin/reload", {}));
   return (
     <div class="page">
       <div class="page-head">
@@ -35,17 +35,17 @@ export function Plugins() {
           </button>
         )}
       </div>
-      {isAdmin && <Install busy={busy} change={change} />}
+      {isAdmin && <InstallForm busy={busy} runChange={runChange} />}
       {running && <Loading>Making the change, and waiting for live sessions…</Loading>}
       {error && <Alert>{error}</Alert>}
-      {last && <LastReport {...last} />}
-      <Loaded query={query} what="plugins">
+      {lastReport && <LastReport {...lastReport} />}
+      <QueryResult query={query} subject="plugins">
         {({ plugins, budget, generation }) => (
           <>
             {plugins.length === 0 ? (
-              <Empty icon="plugins" title="No plugins yet">
+              <EmptyState icon="plugins" title="No plugins yet">
                 A plugin adds instructions, skills, agents and tools to every live session at once.
-              </Empty>
+              </EmptyState>
             ) : (
               <BudgetBar budget={budget} />
             )}
@@ -53,17 +53,17 @@ export function Plugins() {
               <PluginCard
                 key={plugin.id}
                 plugin={plugin}
-                block={budget.blocks.find((block) => block.plugin === plugin.id)}
+                budgetBlock={budget.blocks.find((block) => block.plugin === plugin.id)}
                 busy={busy}
-                change={isAdmin ? change : undefined}
+                runChange={isAdmin ? runChange : undefined}
               />
             ))}
-            <ForAdmins why="Only an admin can change plugins, or see who has.">
-              <ChangeHistory inputs={[generation, last]} />
-            </ForAdmins>
+            <AdminOnly reason="Only an admin can change plugins, or see who has.">
+              <ChangeHistory deps={[generation, lastReport]} />
+            </AdminOnly>
           </>
         )}
-      </Loaded>
+      </QueryResult>
     </div>
   );
 }

@@ -1,38 +1,42 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { SessionInfo } from "../protocol/types";
-import { kept } from "../state/kept";
+import { cachedSignal } from "../state/cache";
 import { href } from "../state/route";
-import { useClient, usePages, useQuery, useTitle } from "../ui/hooks";
+import { Badge, Pager, RelativeTime } from "../ui/components";
+import { useClient, usePagination, useQuery, useTitle } from "../ui/hooks";
 import { Icon } from "../ui/Icon";
-import { Badge, Pager, When } from "../ui/parts";
-import { Empty, Loaded } from "../ui/states";
+import { EmptyState, QueryResult } from "../ui/placeholders";
 import { NewSession } from "./NewSession";
 
-const TYPING_MS = 150;
+const SEARCH_DEBOUNCE_MS = 150;
 const POLL_MS = 5000;
 
-export function Sessions() {
+export function SessionsPage() {
   useTitle("Sessions");
   // Whoever comes back from a session finds the list as it was.
   const client = useClient();
-  const searched = kept(client, "search", "");
-  const pages = usePages(kept<string[]>(client, "pages of sessions", []));
-  const search = searched.value;
-  const [typed, setTyped] = useState(search);
-  const top = useRef<HTMLDivElement>(null);
-  useEffect(() => void top.current?.scrollIntoView(), [pages.cursor]);
+  const savedSearch = cachedSignal(client, "search", "");
+  const pagination = usePagination(cachedSignal<string[]>(client, "pages of sessions", []));
+  const search = savedSearch.value;
+  const [searchInput, setSearchInput] = useState(search);
+  const pageElement = useRef<HTMLDivElement>(null);
+  useEffect(() => void pageElement.current?.scrollIntoView(), [pagination.cursor]);
   useEffect(() => {
-    if (typed.trim() === search) return;
+    if (searchInput.trim() === search) return;
     const timer = setTimeout(() => {
-      searched.value = typed.trim();
-      pages.reset();
-    }, TYPING_MS);
+      savedSearch.value = searchInput.trim();
+      pagination.reset();
+    }, SEARCH_DEBOUNCE_MS);
     return () => clearTimeout(timer);
-  }, [typed, search]);
-  const params = { cursor: pages.cursor, _meta: { onbook: search ? { search } : {} } };
-  const query = useQuery((it) => it.call("session/list", params), [search, pages.cursor], POLL_MS);
+  }, [searchInput, search]);
+  const params = { cursor: pagination.cursor, _meta: { onbook: search ? { search } : {} } };
+  const query = useQuery(
+    (it) => it.call("session/list", params),
+    [search, pagination.cursor],
+    POLL_MS,
+  );
   return (
-    <div class="page" ref={top}>
+    <div class="page" ref={pageElement}>
       <div class="page-head">
         <h1 class="grow">Sessions</h1>
         <label class="search">
@@ -41,37 +45,41 @@ export function Sessions() {
             type="search"
             aria-label="Search titles"
             placeholder="Search titles"
-            value={typed}
-            onInput={(event) => setTyped(event.currentTarget.value)}
+            value={searchInput}
+            onInput={(event) => setSearchInput(event.currentTarget.value)}
           />
         </label>
         <NewSession />
       </div>
-      <Loaded query={query} what="sessions">
+      <QueryResult query={query} subject="sessions">
         {({ sessions, nextCursor }) => (
           <>
-            <Pager label="Pages of sessions" pages={pages} next={nextCursor} />
-            {sessions.length > 0 ? <Table sessions={sessions} /> : <None search={search} />}
+            <Pager label="Pages of sessions" pagination={pagination} nextCursor={nextCursor} />
+            {sessions.length > 0 ? (
+              <SessionTable sessions={sessions} />
+            ) : (
+              <NoSessions search={search} />
+            )}
           </>
         )}
-      </Loaded>
+      </QueryResult>
     </div>
   );
 }
 
-function None({ search }: { search: string }) {
+function NoSessions({ search }: { search: string }) {
   return search ? (
-    <Empty icon="search" title="No session matches">
+    <EmptyState icon="search" title="No session matches">
       No title has “{search}” in it.
-    </Empty>
+    </EmptyState>
   ) : (
-    <Empty icon="sessions" title="No sessions yet">
+    <EmptyState icon="sessions" title="No sessions yet">
       Start one here, or connect any ACP client to this server.
-    </Empty>
+    </EmptyState>
   );
 }
 
-function Table({ sessions }: { sessions: SessionInfo[] }) {
+function SessionTable({ sessions }: { sessions: SessionInfo[] }) {
   return (
     <table class="sessions">
       <thead>
@@ -98,7 +106,7 @@ function Table({ sessions }: { sessions: SessionInfo[] }) {
             </td>
             <td data-label="generation">{onbook.generation ?? "–"}</td>
             <td>
-              <When at={updatedAt} />
+              <RelativeTime at={updatedAt} />
             </td>
           </tr>
         ))}

@@ -4,7 +4,7 @@ import type { ComponentChildren } from "preact";
 import { type Query, useIsAdmin } from "./hooks";
 import { Icon, type IconName } from "./Icon";
 
-export function Empty(props: { icon: IconName; title: string; children: ComponentChildren }) {
+export function EmptyState(props: { icon: IconName; title: string; children: ComponentChildren }) {
   return (
     <div class="empty">
       <Icon name={props.icon} />
@@ -30,19 +30,19 @@ export function Alert(props: { tone?: "warning" | "error"; children: ComponentCh
   );
 }
 
-interface LoadedProps<T> {
+interface QueryResultProps<T> {
   query: Query<T>;
-  what: string;
+  subject: string;
   children(data: T): ComponentChildren;
 }
 
-export function Loaded<T>({ query, what, children }: LoadedProps<T>) {
+export function QueryResult<T>({ query, subject, children }: QueryResultProps<T>) {
   if (query.data !== undefined) return <>{children(query.data)}</>;
-  if (!query.error) return <Loading>Loading {what}…</Loading>;
+  if (!query.error) return <Loading>Loading {subject}…</Loading>;
   return (
     <Alert>
       <span>
-        Could not load {what}: {query.error}
+        Could not load {subject}: {query.error}
       </span>
       <button type="button" onClick={query.refresh}>
         Try again
@@ -52,11 +52,11 @@ export function Loaded<T>({ query, what, children }: LoadedProps<T>) {
 }
 
 /** The server refuses a user anyway. This says why beforehand. */
-export function ForAdmins({ why, children }: { why: string; children: ComponentChildren }) {
+export function AdminOnly({ reason, children }: { reason: string; children: ComponentChildren }) {
   if (useIsAdmin()) return <>{children}</>;
   return (
-    <Empty icon="lock" title="This needs an admin token">
-      {why} An operator can make one with <code>onbook token create --role admin</code>.
-    </Empty>
+    <EmptyState icon="lock" title="This needs an admin token">
+      {reason} An operator can make one with <code>onbook token create --role admin</code>.
+    </EmptyState>
   );
 }

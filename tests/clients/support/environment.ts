@@ -9,61 +9,61 @@ import { dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import type { TestContext } from "node:test";
 import { promisify } from "node:util";
-import type { Line } from "./frames.ts";
-import { Model } from "./model.ts";
+import type { RecordedFrame } from "./frames.ts";
+import { MockModel } from "./model.ts";
 
 /** A program and its arguments. */
 export type Command = [string, ...string[]];
 
-export const inRepository = (...path: string[]) =>
+export const repositoryPath = (...path: string[]) =>
   resolve(import.meta.dirname, "../../..", ...path);
-export const built = (name: string) =>
-  inRepository(process.env.CARGO_TARGET_DIR ?? "target", "debug", name);
+export const builtProgram = (name: string) =>
+  repositoryPath(process.env.CARGO_TARGET_DIR ?? "target", "debug", name);
 
-export class World {
+export class TestEnvironment {
   readonly root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "onbook-")));
-  readonly project = join(this.root, "project");
-  readonly model = new Model();
+  readonly projectDir = join(this.root, "project");
+  readonly model = new MockModel();
   modelUrl = "";
   readonly #children: ChildProcess[] = [];
   readonly #options = {
-    cwd: this.project,
+    cwd: this.projectDir,
     env: { PATH: process.env.PATH, HOME: this.root, ONBOOK_HOME: join(this.root, "home") },
   };
-  #logs = 0;
+  #logCount = 0;
 
-  static async of(test: TestContext): Promise<World> {
-    const world = new World();
-    test.after(() => world.#end());
-    fs.mkdirSync(world.project);
-    world.modelUrl = await world.model.listen();
-    return world;
+  static async create(test: TestContext): Promise<TestEnvironment> {
+    const environment = new TestEnvironment();
+    test.after(() => environment.#cleanUp());
+    fs.mkdirSync(environment.projectDir);
+    environment.modelUrl = await environment.model.listen();
+    return environment;
   }
 
   /** Writes a file, at a path from the project, and returns its whole path. */
-  write(path: string, text: string): string {
-    const file = join(this.project, path);
+  writeFile(path: string, text: string): string {
+    const file = join(this.projectDir, path);
     fs.mkdirSync(dirname(file), { recursive: true });
     fs.writeFileSync(file, text);
     return file;
   }
 
-  read(path: string): string {
-    return fs.readFileSync(join(this.project, path), "utf8");
+  readFile(path: string): string {
+    return fs.readFileSync(join(this.projectDir, path), "utf8");
   }
 
   /** The program, with the scripted model. */
-  onbook(...args: string[]): Command {
-    return [built("onbook"), ...args, "--model", "openai/mock", "--base-url", this.modelUrl];
+  onbookCommand(...args: string[]): Command {
+    return [builtProgram("onbook"), ...args, "--model", "openai/mock", "--base-url", this.modelUrl];
   }
 
   /** `onbook acp` behind the recorder, and a way to read what that has recorded. */
-  recordedAgent(): { command: Command; lines: () => Line[] } {
-    const log = this.write(`../frames-${this.#logs++}.jsonl`, "");
+  recordedAgent(): { command: Command; frames: () => RecordedFrame[] } {
+    const log = this.writeFile(`../frames-${this.#logCount++}.jsonl`, "");
     const recorder = join(import.meta.dirname, "record.ts");
     return {
-      command: [process.execPath, recorder, log, ...this.onbook("acp")],
-      lines: () => jsonLines(fs.readFileSync(log, "utf8")),
+      command: [process.execPath, recorder, log, ...this.onbookCommand("acp")],
+      frames: () => parseJsonLines(fs.readFileSync(log, "utf8")),
     };
   }
 
@@ -84,7 +84,7 @@ export class World {
   }
 
   /** Starts a server, and returns its host and port. */
-  async listen(command: Command): Promise<string> {
+  async startServer(command: Command): Promise<string> {
     for await (const line of createInterface(this.spawn(command).stdout)) {
       return line.replace("listening on http://", "");
     }
@@ -92,12 +92,12 @@ export class World {
   }
 
   /** Starts `onbook serve`, and makes a token for it. */
-  async serve(): Promise<{ address: string; token: string }> {
-    const token = (await this.run(this.onbook("token", "create", "--role", "admin"))).trim();
-    return { address: await this.listen(this.onbook("serve", "--listen", "0")), token };
+  async startOnbookServer(): Promise<{ address: string; token: string }> {
+    const token = (await this.run(this.onbookCommand("token", "create", "--role", "admin"))).trim();
+    return { address: await this.startServer(this.onbookCommand("serve", "--listen", "0")), token };
   }
 
-  async #end() {
+  async #cleanUp() {
     const running = this.#children.filter((child) => child.kill("SIGKILL"));
     await Promise.all(running.map((child) => once(child, "exit")));
     this.model.close();
@@ -105,7 +105,7 @@ export class World {
   }
 }
 
-export function jsonLines<T>(text: string): T[] {
+export function parseJsonLines<T>(text: string): T[] {
   return text
     .split("\n")
     .filter(Boolean)

@@ -2,42 +2,42 @@ import type { ReadonlySignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Message } from "../../protocol/types";
-import { seqOfMessage } from "../../state/output";
+import { messageSeq } from "../../state/output";
 import { href } from "../../state/route";
 import type { Row } from "../../state/rows";
 import type { Session } from "../../state/session";
+import { Collapsible } from "../../ui/components";
 import { useClient, useIsAdmin } from "../../ui/hooks";
 import { Icon } from "../../ui/Icon";
 import { Markdown } from "../../ui/Markdown";
-import { Fold } from "../../ui/parts";
-import { explain } from "../../ui/reminders";
-import { Verbatim } from "../../ui/Verbatim";
-import { Call } from "./Call";
+import { PlainText } from "../../ui/PlainText";
+import { describeReminder } from "../../ui/reminders";
+import { ToolCallView } from "./ToolCallView";
 
 /** Streaming text is drawn at most this often, and long text less often. */
-const REDRAW_MS = 30;
+const MIN_RENDER_DELAY_MS = 30;
 const CHARACTERS_PER_MS = 200;
 
-export function Entry({ row, session }: { row: Row; session: Session }) {
+export function ConversationRow({ row, session }: { row: Row; session: Session }) {
   switch (row.kind) {
     case "answer":
       return (
         <Answer session={session} seq={row.seq}>
-          <Streamed text={row.text} />
+          <StreamedMarkdown text={row.text} />
         </Answer>
       );
     case "thought":
       return (
-        <Fold class="thought" summary="Reasoning">
-          <Streamed text={row.text} />
-        </Fold>
+        <Collapsible class="thought" summary="Reasoning">
+          <StreamedMarkdown text={row.text} />
+        </Collapsible>
       );
     case "call":
-      return <Call call={row.call} />;
+      return <ToolCallView call={row.call} />;
     case "sent":
       return <p class="prompt">{row.text}</p>;
     case "message":
-      return <Told message={row.message} session={session} />;
+      return <TranscriptMessage message={row.message} session={session} />;
   }
 }
 
@@ -45,7 +45,7 @@ function Answer(props: { session: Session; seq: number; children: ComponentChild
   const { session, seq, children } = props;
   const [online, isAdmin] = [useClient().online.value, useIsAdmin()];
   const inspect = async () => {
-    const id = await session.requestFor(seq);
+    const id = await session.findRequestId(seq);
     if (id !== undefined) location.hash = href.request(session.id, id);
   };
   return (
@@ -67,50 +67,52 @@ function Answer(props: { session: Session; seq: number; children: ComponentChild
   );
 }
 
-function Streamed({ text }: { text: ReadonlySignal<string> }) {
-  const [shown, show] = useState(text.peek());
+function StreamedMarkdown({ text }: { text: ReadonlySignal<string> }) {
+  const [shownText, setShownText] = useState(text.peek());
   useEffect(() => {
     let timer: number | undefined;
-    const draw = () => {
+    const showLatest = () => {
       timer = undefined;
-      show(text.peek());
+      setShownText(text.peek());
     };
-    const stop = text.subscribe(({ length }) => {
-      timer ??= window.setTimeout(draw, REDRAW_MS + length / CHARACTERS_PER_MS);
+    const unsubscribe = text.subscribe(({ length }) => {
+      timer ??= window.setTimeout(showLatest, MIN_RENDER_DELAY_MS + length / CHARACTERS_PER_MS);
     });
     return () => {
-      stop();
+      unsubscribe();
       clearTimeout(timer);
     };
   }, [text]);
-  return <Markdown text={shown} />;
+  return <Markdown text={shownText} />;
 }
 
-function Told({ message, session }: { message: Message; session: Session }) {
-  const note = (tone: string, label: string, about: string) => (
-    <Fold
+function TranscriptMessage({ message, session }: { message: Message; session: Session }) {
+  const renderNote = (tone: string, label: string, detail: string) => (
+    <Collapsible
       class={`note ${tone}`}
       summary={
         <>
-          <strong>{label}</strong> <span>{about}</span>
+          <strong>{label}</strong> <span>{detail}</span>
         </>
       }
     >
-      <Verbatim text={message.text} />
-    </Fold>
+      <PlainText text={message.text} />
+    </Collapsible>
   );
   if (message.origin === "model") {
     return (
-      <Answer session={session} seq={seqOfMessage(message.id)}>
+      <Answer session={session} seq={messageSeq(message.id)}>
         <Markdown text={message.text} />
       </Answer>
     );
   }
-  if (message.origin === "tool") return note("slate", "Tool result", "");
-  if (message.origin === "reminder") return note("amber", "Reminder", explain(message));
-  if (message.origin === "synthetic") return note("blue", "From the host", "in the user's role");
+  if (message.origin === "tool") return renderNote("slate", "Tool result", "");
+  if (message.origin === "reminder")
+    return renderNote("amber", "Reminder", describeReminder(message));
+  if (message.origin === "synthetic")
+    return renderNote("blue", "From the host", "in the user's role");
   if (message.origin === "checkpoint") {
-    return note("violet", "Checkpoint", "a summary that stands for all earlier messages");
+    return renderNote("violet", "Checkpoint", "a summary that stands for all earlier messages");
   }
   return (
     <div class="said">
@@ -120,7 +122,7 @@ function Told({ message, session }: { message: Message; session: Session }) {
         aria-label="Undo from here"
         title="Undo from here"
         disabled={session.busy.value}
-        onClick={() => session.stageUndo(message.id)}
+        onClick={() => session.stageRevert(message.id)}
       >
         <Icon name="undo" />
       </button>

@@ -1,13 +1,13 @@
 import { useState } from "preact/hooks";
 import { useClient } from "../../ui/hooks";
-import type { Mutate } from "./Report";
+import type { RunChange } from "./Report";
 
-export function Install({ busy, change }: { busy: boolean; change: Mutate }) {
+export function InstallForm({ busy, runChange }: { busy: boolean; runChange: RunChange }) {
   const client = useClient();
   const [source, setSource] = useState("");
   const submit = (event: Event) => {
     event.preventDefault();
-    change("Installed", async () => {
+    runChange("Installed", async () => {
       const report = await client.call("_onbook/plugin/install", { source: source.trim() });
       setSource("");
       return report;

@@ -1,9 +1,9 @@
 import type { Stats } from "../../protocol/types";
-import { count, duration } from "../../ui/format";
-import { Bar } from "../../ui/parts";
+import { StackedBar } from "../../ui/components";
+import { formatCount, formatDuration } from "../../ui/format";
 
-export function TurnTimes({ buckets }: { buckets: Stats["turnTimes"] }) {
-  const most = Math.max(...buckets.map((bucket) => bucket.turns));
+export function TurnTimeHistogram({ buckets }: { buckets: Stats["turnTimes"] }) {
+  const maxTurns = Math.max(...buckets.map((bucket) => bucket.turns));
   const first = buckets.findIndex((bucket) => bucket.turns > 0);
   const last = buckets.findLastIndex((bucket) => bucket.turns > 0);
   return (
@@ -12,12 +12,16 @@ export function TurnTimes({ buckets }: { buckets: Stats["turnTimes"] }) {
       {first < 0 && <p class="muted">No turn has ended yet.</p>}
       <ul class="histogram">
         {buckets.slice(first, last + 1).map(({ upToSeconds, turns }) => {
-          const title = upToSeconds === null ? "longer" : `≤ ${duration(upToSeconds * 1000)}`;
+          const title = upToSeconds === null ? "longer" : `≤ ${formatDuration(upToSeconds * 1000)}`;
           return (
             <li key={title}>
               <small>{title}</small>
-              <Bar label={title} total={most} segments={[{ size: turns, tone: "accent", title }]} />
-              <small>{count(turns)}</small>
+              <StackedBar
+                label={title}
+                total={maxTurns}
+                segments={[{ size: turns, tone: "accent", title }]}
+              />
+              <small>{formatCount(turns)}</small>
             </li>
           );
         })}

@@ -1,9 +1,9 @@
-import type { Request } from "../../protocol/types";
-import { bytes, percent } from "../../ui/format";
-import { Bar } from "../../ui/parts";
-import { nameOf } from "./sources";
+import type { ModelRequest } from "../../protocol/types";
+import { StackedBar } from "../../ui/components";
+import { formatBytes, formatPercent } from "../../ui/format";
+import { sourceName } from "./sources";
 
-const BREAKS: Record<string, string> = {
+const CACHE_BREAK_REASONS: Record<string, string> = {
   model_switch: "it went to another model",
   tools: "the tools changed",
   rebind: "the system prompt changed",
@@ -13,45 +13,45 @@ const BREAKS: Record<string, string> = {
   summary: "one of the two requests asked for a summary",
 };
 
-export function Cache({ request }: { request: Request }) {
+export function CachedPrefix({ request }: { request: ModelRequest }) {
   const { sharedBytes, totalBytes } = request.cache;
-  const label = `${bytes(sharedBytes)} of ${bytes(totalBytes)}`;
+  const label = `${formatBytes(sharedBytes)} of ${formatBytes(totalBytes)}`;
   return (
     <section class="card stack" aria-label="Cached prefix">
       <h2>
         Cached prefix{" "}
         <small>
-          {label} · {percent(sharedBytes / (totalBytes || 1))}
+          {label} · {formatPercent(sharedBytes / (totalBytes || 1))}
         </small>
       </h2>
-      <Bar
+      <StackedBar
         label={`${label} shared with the request before`}
         total={totalBytes}
         segments={[{ size: sharedBytes, tone: "accent", title: "Shared" }]}
       />
-      <p>{verdict(request)}</p>
+      <p>{describePrefix(request)}</p>
     </section>
   );
 }
 
-function verdict(request: Request): string {
+function describePrefix(request: ModelRequest): string {
   const { brokenBy } = request.cache;
   if (request.change.previous === null) return "This is the agent's first request.";
   if (!brokenBy) return "It starts with the whole of the request before.";
-  return `It broke ${place(request)}, because ${BREAKS[brokenBy] ?? brokenBy}.`;
+  return `It broke ${describePrefixEnd(request)}, because ${CACHE_BREAK_REASONS[brokenBy] ?? brokenBy}.`;
 }
 
-function place({ cache: { endsAt }, system, tools, messages }: Request): string {
+function describePrefixEnd({ cache: { endsAt }, system, tools, messages }: ModelRequest): string {
   if (!endsAt) return "at the end";
   const { section, index } = endsAt;
-  const [piece, tool, message] = [system[index], tools[index], messages[index]];
-  if (section === "system") return piece ? `in “${nameOf(piece)}”` : "after the system prompt";
+  const [part, tool, message] = [system[index], tools[index], messages[index]];
+  if (section === "system") return part ? `in “${sourceName(part)}”` : "after the system prompt";
   if (section === "tools") return tool ? `at the tool ${tool.name}` : "after the tools";
   return message ? `at message ${index + 1}` : "after the messages";
 }
 
 /** Marks the item at which the shared prefix ends. */
-export function PrefixEnd(props: { request: Request; section: string; index: number }) {
+export function PrefixEndMarker(props: { request: ModelRequest; section: string; index: number }) {
   const { cache, change } = props.request;
   const isHere = cache.endsAt?.section === props.section && cache.endsAt.index === props.index;
   return isHere && change.previous !== null ? (

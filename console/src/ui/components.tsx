@@ -2,23 +2,23 @@
 
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import { ago } from "./format";
-import type { usePages } from "./hooks";
+import { formatTimeAgo } from "./format";
+import type { usePagination } from "./hooks";
 
 export function Badge({ tone = "", children }: { tone?: string; children: ComponentChildren }) {
   return <span class={`badge ${tone}`}>{children}</span>;
 }
 
-export function When({ at }: { at: string }) {
+export function RelativeTime({ at }: { at: string }) {
   const date = new Date(at);
   return (
     <time dateTime={at} title={date.toLocaleString()}>
-      {ago(date)}
+      {formatTimeAgo(date)}
     </time>
   );
 }
 
-interface FoldProps {
+interface CollapsibleProps {
   summary: ComponentChildren;
   class?: string;
   /** Holds until the reader chooses. */
@@ -27,14 +27,14 @@ interface FoldProps {
 }
 
 /** Its content costs nothing while it is closed. */
-export function Fold(props: FoldProps) {
-  const [chosen, choose] = useState<boolean>();
-  const open = chosen ?? props.open ?? false;
+export function Collapsible(props: CollapsibleProps) {
+  const [toggledOpen, setToggledOpen] = useState<boolean>();
+  const open = toggledOpen ?? props.open ?? false;
   return (
     <details
       class={`fold ${props.class ?? ""}`}
       open={open}
-      onToggle={({ currentTarget }) => currentTarget.open !== open && choose(!open)}
+      onToggle={({ currentTarget }) => currentTarget.open !== open && setToggledOpen(!open)}
     >
       <summary>{props.summary}</summary>
       {open && <div class="fold-body">{props.children}</div>}
@@ -42,14 +42,14 @@ export function Fold(props: FoldProps) {
   );
 }
 
-export interface Segment {
+export interface BarSegment {
   size: number;
   tone: string;
   title: string;
 }
 
 /** Segments side by side, each as wide as its share of `total`. */
-export function Bar(props: { label: string; total: number; segments: Segment[] }) {
+export function StackedBar(props: { label: string; total: number; segments: BarSegment[] }) {
   return (
     <div class="bar" role="img" aria-label={props.label}>
       {props.segments.map(({ size, tone, title }) => {
@@ -60,10 +60,10 @@ export function Bar(props: { label: string; total: number; segments: Segment[] }
   );
 }
 
-export function Facts({ facts }: { facts: Record<string, ComponentChildren> }) {
+export function DescriptionList({ entries }: { entries: Record<string, ComponentChildren> }) {
   return (
     <dl class="facts">
-      {Object.entries(facts).map(([name, value]) => (
+      {Object.entries(entries).map(([name, value]) => (
         <div key={name}>
           <dt>{name}</dt>
           <dd>{value}</dd>
@@ -75,21 +75,22 @@ export function Facts({ facts }: { facts: Record<string, ComponentChildren> }) {
 
 interface PagerProps<Cursor> {
   label: string;
-  pages: ReturnType<typeof usePages<Cursor>>;
-  next: Cursor | undefined;
+  pagination: ReturnType<typeof usePagination<Cursor>>;
+  nextCursor: Cursor | undefined;
 }
 
-export function Pager<Cursor>({ label, pages, next }: PagerProps<Cursor>) {
-  if (pages.number === 1 && next === undefined) return null;
+export function Pager<Cursor>({ label, pagination, nextCursor }: PagerProps<Cursor>) {
+  if (pagination.number === 1 && nextCursor === undefined) return null;
   // Until the next page has come, `next` is the cursor that asked for it.
-  const forward = () => next !== undefined && next !== pages.cursor && pages.forward(next);
+  const forward = () =>
+    nextCursor !== undefined && nextCursor !== pagination.cursor && pagination.forward(nextCursor);
   return (
     <nav class="pager" aria-label={label}>
-      <button type="button" disabled={pages.number === 1} onClick={pages.back}>
+      <button type="button" disabled={pagination.number === 1} onClick={pagination.back}>
         Newer
       </button>
-      <span>Page {pages.number}</span>
-      <button type="button" disabled={next === undefined} onClick={forward}>
+      <span>Page {pagination.number}</span>
+      <button type="button" disabled={nextCursor === undefined} onClick={forward}>
         Older
       </button>
     </nav>
