@@ -1,4 +1,5 @@
-// Writes the bundle that the `onbook` crate embeds. With --check, compares it instead.
+// Writes the bundle that the `onbook` crate embeds. With --check, only verifies that the committed
+// bundle matches the source.
 
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
@@ -27,19 +28,21 @@ const { outputFiles, metafile } = await build({
   write: false,
 });
 
-/** The licence of every package that has a part in the bundle. */
+/** Returns the licence texts of all bundled packages. */
 function licences(): string {
-  const packageDirOf = (path: string) => path.match(/^node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? [];
-  const licenceNotice = (path: string) => {
-    const { name, version } = JSON.parse(read(path, "package.json").toString());
-    const file = readdirSync(join(root, path)).find((file) => /^licen[cs]e/i.test(file));
-    if (!file) throw new Error(`${name} has no licence file`);
-    return `== ${name} ${version} ==\n\n${read(path, file).toString().trim()}\n`;
-  };
-  return [...new Set(Object.keys(metafile.inputs).flatMap(packageDirOf))]
-    .sort()
-    .map(licenceNotice)
-    .join("\n");
+  const packageDirs = new Set<string>();
+  for (const path of Object.keys(metafile.inputs)) {
+    const packageDir = path.match(/^node_modules\/(@[^/]+\/)?[^/]+/)?.[0];
+    if (packageDir) packageDirs.add(packageDir);
+  }
+  return [...packageDirs].sort().map(licenceNotice).join("\n");
+}
+
+function licenceNotice(packageDir: string): string {
+  const { name, version } = JSON.parse(read(packageDir, "package.json").toString());
+  const file = readdirSync(join(root, packageDir)).find((file) => /^licen[cs]e/i.test(file));
+  if (!file) throw new Error(`${name} has no licence file`);
+  return `== ${name} ${version} ==\n\n${read(packageDir, file).toString().trim()}\n`;
 }
 
 const files = new Map<string, Uint8Array>([
@@ -58,7 +61,7 @@ if (process.argv.includes("--check")) {
     (name) => !filesOnDisk.get(name)?.equals(files.get(name) ?? Buffer.of()),
   );
   if (stale.length > 0) {
-    console.error(`The bundle differs from its source in ${stale.join(", ")}. Run npm run build.`);
+    console.error(`The bundle is out of date: ${stale.join(", ")}. Run npm run build.`);
     process.exitCode = 1;
   }
 } else {

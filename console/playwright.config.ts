@@ -2,15 +2,17 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { defineConfig } from "@playwright/test";
 
-const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
-const executablePath = process.env.ONBOOK_TEST_CHROMIUM ?? onPath.find(existsSync);
-if (!executablePath) throw new Error("Install chromium, or name it in ONBOOK_TEST_CHROMIUM.");
+const candidates = (process.env.PATH ?? "")
+  .split(delimiter)
+  .map((folder) => join(folder, "chromium"));
+const executablePath = process.env.ONBOOK_TEST_CHROMIUM ?? candidates.find(existsSync);
+if (!executablePath) throw new Error("Install chromium, or set ONBOOK_TEST_CHROMIUM to its path.");
 
 export default defineConfig({
   forbidOnly: true,
   workers: 1,
   reporter: "list",
-  // These only end a test that is stuck.
+  // The timeouts are long because their only purpose is to end a test that hangs.
   timeout: 300_000,
   expect: { timeout: 30_000 },
   projects: [

@@ -9,7 +9,7 @@ const TURNS = 1000;
 const CHUNKS = 500;
 const ANSWER = "Here is **one** way, with `code`:\n\n- first, do this\n- then, do that\n\nDone.";
 
-/** From just before `action` until `text` has been drawn, and the page's own work in that time. */
+/** Prints the time from `action` until `text` is rendered, and the page's CPU time within it. */
 async function measure(page: Page, label: string, action: () => Promise<unknown>, text: string) {
   const devtools = await page.context().newCDPSession(page);
   await devtools.send("Performance.enable", { timeDomain: "threadTicks" });
@@ -30,21 +30,24 @@ test("many sessions and a long conversation", async ({ app, page, server, model 
   const other = await connectClient(server);
   let createdCount = 0;
   const createSessions = async () => {
-    while (createdCount < SESSIONS - 1) await other.session(`Errand ${createdCount++}.`);
+    while (createdCount < SESSIONS - 1) {
+      const title = `Session ${createdCount}.`;
+      createdCount += 1;
+      await other.createSession(title);
+    }
   };
   await Promise.all(Array.from({ length: 32 }, createSessions));
-  const longSession = await other.session("The long one");
+  const longSession = await other.createSession("The long one");
   for (let turn = 2; turn <= TURNS; turn++) await other.prompt(longSession, `Turn ${turn}.`);
-  const visit = (hash: string) => () =>
+  const navigateTo = (hash: string) => () =>
     page.evaluate((hash) => location.assign(hash), `#/sessions${hash}`);
 
-  await measure(page, "First page of sessions", visit(""), "The long one");
-  const search = () => page.getByRole("searchbox").fill("Errand 7.");
-  await measure(page, "Search", search, "Errand 7.");
-  await measure(page, "Opening the conversation", visit(`/${longSession}`), `Turn ${TURNS}.`);
-  await expect(
-    app.button(`Show earlier (${(2 * TURNS - 60).toLocaleString("en")} more)`),
-  ).toBeVisible();
+  await measure(page, "First page of sessions", navigateTo(""), "The long one");
+  const search = () => page.getByRole("searchbox").fill("Session 7.");
+  await measure(page, "Search", search, "Session 7.");
+  await measure(page, "Opening the conversation", navigateTo(`/${longSession}`), `Turn ${TURNS}.`);
+  const hiddenRows = (2 * TURNS - 60).toLocaleString("en");
+  await expect(app.button(`Show earlier (${hiddenRows} more)`)).toBeVisible();
 
   const delay = (ms: number) => new Promise<void>((resolve) => setTimeout(resolve, ms));
   await app.prompt.fill("Once more");
@@ -56,7 +59,7 @@ test("many sessions and a long conversation", async ({ app, page, server, model 
   await measure(
     page,
     "Its last request",
-    visit(`/${longSession}/requests`),
-    "that the provider was sent",
+    navigateTo(`/${longSession}/requests`),
+    "sent to the provider",
   );
 });

@@ -4,13 +4,14 @@ import { updateRoute } from "./state/route";
 import { readStorage } from "./state/storage";
 import { App } from "./views/App";
 
-function navigate(fallback: string | null) {
-  const token = takeTokenFromUrl() ?? fallback;
+/** Signs in with the token in the URL, or else with `storedToken`, and updates the route. */
+function handleLocation(storedToken: string | null) {
+  const token = takeTokenFromUrl() ?? storedToken;
   if (token !== null) void signIn(token);
   updateRoute();
 }
 
-navigate(readStorage("token"));
-addEventListener("hashchange", () => navigate(null));
+handleLocation(readStorage("token"));
+addEventListener("hashchange", () => handleLocation(null));
 addEventListener("online", () => client.value?.retryNow());
 render(<App />, document.body);

@@ -22,7 +22,11 @@ test("an answer streams as Markdown, after its reasoning", async ({ app, page, m
   await expect(page.getByRole("heading", { level: 1 })).toHaveText("How?");
 });
 
-test("stopping keeps what was said, and a failure says why", async ({ app, page, model }) => {
+test("stopping a turn keeps the partial answer, and a failed turn shows its error", async ({
+  app,
+  page,
+  model,
+}) => {
   model.reply("Once upon", new Promise(() => {}));
   await app.newSession();
   await app.sendPrompt("A story");
@@ -30,11 +34,11 @@ test("stopping keeps what was said, and a failure says why", async ({ app, page,
   await app.button("Stop").click();
   await expect(page.getByRole("alert")).toHaveText("The turn was stopped.");
   await app.runTurn("Another");
-  await expect(page.getByRole("alert")).toContainText("no answer was scripted");
+  await expect(page.getByRole("alert")).toContainText("no reply was scripted");
   await expect(app.rows).toHaveText(["A story", "Once upon", "Another"]);
 });
 
-test("the plan reminder is healed after a compaction", async ({ app, page, model }) => {
+test("the plan reminder is restored after a compaction", async ({ app, page, model }) => {
   model.reply("Long. ".repeat(500)).reply("Short.").reply("The summary.").reply("Still planning.");
   await app.newSession();
   await page.getByLabel("Mode").selectOption("plan");
@@ -44,7 +48,7 @@ test("the plan reminder is healed after a compaction", async ({ app, page, model
   await app.button("Compact").click();
   await expect(app.rows).toHaveText([/^Checkpoint/, "Two", "Short."]);
   await app.runTurn("Three");
-  const restored = "mode · healed after compaction";
+  const restored = "mode · restored after compaction";
   const rows = [/^Checkpoint/, "Two", "Short.", `Reminder ${restored}`, "Three", "Still planning."];
   await expect(app.rows).toHaveText(rows);
   await page.reload();
@@ -107,7 +111,7 @@ test("a rejected edit changes nothing, and a prompt commits a staged undo", asyn
   await expect(app.prompt).toHaveValue("");
 });
 
-test("a fork goes its own way", async ({ app, page, model }) => {
+test("a fork continues independently of the original session", async ({ app, page, model }) => {
   model.reply("Hello.").reply("Elsewhere.");
   await app.newSession();
   await app.runTurn("Hi");
@@ -120,7 +124,7 @@ test("a fork goes its own way", async ({ app, page, model }) => {
   await expect(app.rows).toHaveText(["Hi", "Hello."]);
 });
 
-test("sessions are paged and searched, and history is drawn from its end", async ({
+test("sessions are paged and searched, and a long history shows its last rows first", async ({
   app,
   page,
   server,
@@ -128,8 +132,10 @@ test("sessions are paged and searched, and history is drawn from its end", async
 }) => {
   model.defaultReply = ["Yes."];
   const other = await connectClient(server);
-  await Promise.all(Array.from({ length: 104 }, (_, index) => other.session(`Errand ${index}`)));
-  const longSession = await other.session("Turn 0");
+  await Promise.all(
+    Array.from({ length: 104 }, (_, index) => other.createSession(`Session ${index}`)),
+  );
+  const longSession = await other.createSession("Turn 0");
   for (let turn = 1; turn < 40; turn++) await other.prompt(longSession, `Turn ${turn}`);
   await page.reload();
   const titles = page.getByRole("table").getByRole("link");
@@ -151,7 +157,11 @@ test("sessions are paged and searched, and history is drawn from its end", async
   await expect(titles).toHaveText(["Turn 0"]);
 });
 
-test("a reader who has scrolled back is not moved by an answer", async ({ app, page, model }) => {
+test("a streaming answer does not move the view after the user has scrolled up", async ({
+  app,
+  page,
+  model,
+}) => {
   const lines = (name: string) => Array.from({ length: 60 }, (_, index) => `${name} ${index}.\n\n`);
   const resume = Promise.withResolvers<void>();
   model.reply(...lines("Early"), resume.promise, ...lines("Late"));

@@ -1,30 +1,35 @@
 import { expect, test } from "./support/fixtures";
 
-test("an answer leads to its own request, streamed or stored", async ({ app, page, model }) => {
+test("an answer links to its request, both when streamed and after a reload", async ({
+  app,
+  page,
+  model,
+}) => {
   model.reply("One.").reply("Two.").reply("Three.");
   await app.newSession();
   for (const prompt of ["a", "b", "c"]) await app.runTurn(prompt);
   for (const _ of ["streamed", "stored"]) {
-    await app.button("Inspect its request").nth(1).click();
+    await app.button("Inspect request").nth(1).click();
     expect(await app.requestBody()).toBe(model.requestBodies[1]);
     await app.clickLink("Conversation");
     await page.reload();
   }
 });
 
-test("the list follows a turn, and a request gets its usage when it ends", async ({
+test("the request list updates during a turn, and usage appears when a request ends", async ({
   app,
   page,
   server,
   model,
 }) => {
   server.writeFile("notes.txt", "tea\n");
-  const [first, second] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+  const first = Promise.withResolvers<void>();
+  const second = Promise.withResolvers<void>();
   const read = { tool: "read", input: { path: "notes.txt" } };
   model.reply("Looking.", first.promise, read).reply(second.promise, "Tea.");
   await app.newSession();
   await app.sendPrompt("Look");
-  await app.button("Inspect its request").click();
+  await app.button("Inspect request").click();
   const summary = page.getByRole("article").locator("dl");
   await expect(summary).toContainText("Tokens out–");
   first.resolve();
@@ -33,7 +38,12 @@ test("the list follows a turn, and a request gets its usage when it ends", async
   await expect(page.getByRole("navigation", { name: "Requests" }).getByRole("link")).toHaveCount(2);
 });
 
-test("a conversation and its requests need no mouse", async ({ app, page, server, model }) => {
+test("a conversation and its requests work with the keyboard alone", async ({
+  app,
+  page,
+  server,
+  model,
+}) => {
   const press = async (...keys: string[]) => {
     for (const key of keys) await page.keyboard.press(key);
   };

@@ -3,7 +3,7 @@ import { expect, test } from "./support/fixtures";
 const MARKUP = `<img src="/x" onerror="alert(1)"><b>bold</b>`;
 const INJECTED_ELEMENTS = "body :is(img, b, script)";
 
-test("markup in a title, an answer and a tool's result is text", async ({
+test("markup in a title, an answer and a tool result is shown as text", async ({
   app,
   page,
   server,
@@ -50,7 +50,7 @@ test("an answer loads no image, and links only to the web and to mail", async ({
   await expect(page.locator(INJECTED_ELEMENTS)).toHaveCount(0);
 });
 
-test("markup in a plugin's name is refused as text, and is text in its other fields", async ({
+test("markup in a plugin's name is rejected, and never rendered as HTML in any field", async ({
   app,
   page,
   server,
@@ -67,7 +67,7 @@ test("markup in a plugin's name is refused as text, and is text in its other fie
   await expect(page.locator(INJECTED_ELEMENTS)).toHaveCount(0);
 });
 
-test("Markdown that would stall the page is shown as it was written", async ({ app, model }) => {
+test("Markdown that would freeze the page is shown as plain text", async ({ app, model }) => {
   const sparseTable = `${"|a".repeat(3000)}\n${"|-".repeat(3000)}\n${"a\n".repeat(2000)}`;
   await app.newSession();
   for (const text of [sparseTable, `${">".repeat(1000)} deep`]) {
@@ -85,7 +85,7 @@ test("characters that hide or reorder text are labelled", async ({ app, model })
   model.reply({ tool: "write", input: { path: "a.txt", content: "safe \u202eevil\u{e0041}" } });
   await app.newSession();
   await app.sendPrompt("Write");
-  const labels = app.region("Approval").locator("ins .unseen");
+  const labels = app.region("Approval").locator("ins .invisible-character");
   await expect(labels.first()).toHaveAttribute("data-code", "U+202E");
   await expect(labels.last()).toHaveAttribute("data-code", "U+E0041");
 });

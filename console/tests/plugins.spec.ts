@@ -1,6 +1,6 @@
 import { expect, test } from "./support/fixtures";
 
-test("an installed plugin shows in the next request, whose body is the one sent", async ({
+test("an installed plugin appears in the next request, whose exact body is shown", async ({
   app,
   page,
   server,
@@ -30,7 +30,7 @@ test("an installed plugin shows in the next request, whose body is the one sent"
   await expect(pluginPart).toHaveCount(0);
 });
 
-test("the budget names what was skipped, and the history who changed what", async ({
+test("the budget lists skipped plugins, and the history lists each change and its author", async ({
   app,
   page,
   server,
@@ -42,7 +42,7 @@ test("the budget names what was skipped, and the history who changed what", asyn
   await expect(page.getByRole("article")).toHaveCount(2);
   await app.installPlugin(writeLargePlugin("c"));
   const budget = app.region("Instruction budget");
-  await expect(budget).toContainText("Skipped for lack of room: c (");
+  await expect(budget).toContainText("Skipped because the budget is full: c (");
 
   const first = page.getByRole("article", { name: "a", exact: true });
   await first.getByRole("button", { name: "Disable" }).click();

@@ -3,7 +3,7 @@ import { type AddressInfo, connect, createServer } from "node:net";
 import { ConsoleApp } from "./support/app";
 import { expect, test } from "./support/fixtures";
 
-test("the console works behind a proxy that takes off a prefix", async ({
+test("the console works behind a proxy that strips a path prefix", async ({
   page,
   server,
   model,
@@ -13,14 +13,16 @@ test("the console works behind a proxy that takes off a prefix", async ({
     const upstream = connect(Number(new URL(server.url).port), "127.0.0.1");
     downstream.on("data", (data) => {
       const text = data.toString("latin1");
-      requestedPaths.push(...(text.match(/(?<=^GET )\S+/) ?? []));
+      const path = text.match(/(?<=^GET )\S+/)?.[0];
+      if (path) requestedPaths.push(path);
       upstream.write(text.replace(/^GET \/agents\//, "GET /"), "latin1");
     });
     upstream.pipe(downstream);
     for (const socket of [downstream, upstream]) socket.on("error", () => downstream.destroy());
   });
   await once(proxy.listen(0, "127.0.0.1").unref(), "listening");
-  const address = `http://127.0.0.1:${(proxy.address() as AddressInfo).port}/agents/`;
+  const { port } = proxy.address() as AddressInfo;
+  const address = `http://127.0.0.1:${port}/agents/`;
 
   model.reply("Hello.");
   await page.goto(address + new URL(server.signInLink).hash);

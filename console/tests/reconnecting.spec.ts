@@ -1,12 +1,7 @@
 import type { WebSocketRoute } from "@playwright/test";
 import { expect, test } from "./support/fixtures";
 
-test("a conversation carries on after the server restarts", async ({
-  app,
-  page,
-  server,
-  model,
-}) => {
+test("a conversation continues after the server restarts", async ({ app, page, server, model }) => {
   model
     .reply("Before.")
     .reply("Cut sh", new Promise(() => {}))
@@ -23,7 +18,7 @@ test("a conversation carries on after the server restarts", async ({
   await expect(app.rows).toHaveText(["One", "Before.", "Two", "Three", "After."]);
 });
 
-test("a connection lost in the middle of an answer loses and repeats nothing", async ({
+test("a disconnect in the middle of an answer neither loses nor duplicates text", async ({
   app,
   page,
   server,
@@ -36,7 +31,8 @@ test("a connection lost in the middle of an answer loses and repeats nothing", a
   });
   await page.reload();
   server.writeFile("notes.txt", "tea\n");
-  const [second, third] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+  const second = Promise.withResolvers<void>();
+  const third = Promise.withResolvers<void>();
   model.reply("Looking.", { tool: "read", input: { path: "notes.txt" } });
   model.reply("One ", second.promise, "two ", third.promise, "three");
   await app.newSession();

@@ -1,7 +1,7 @@
 import { connectClient } from "./support/client";
 import { expect, test } from "./support/fixtures";
 
-test("the link signs in, leaves the address, and holds until signing out", async ({
+test("a sign-in link's token is removed from the URL and stored until sign-out", async ({
   app,
   page,
   server,
@@ -9,7 +9,8 @@ test("the link signs in, leaves the address, and holds until signing out", async
 }) => {
   expect(page.url()).toBe(`${server.url}/`);
   model.reply("Hello.");
-  await (await connectClient(server)).session("Plan the migration");
+  const other = await connectClient(server);
+  await other.createSession("Plan the migration");
   await page.reload();
   await expect(page.getByRole("link", { name: "Plan the migration" })).toBeVisible();
 
@@ -18,7 +19,7 @@ test("the link signs in, leaves the address, and holds until signing out", async
   await expect(app.button("Sign in")).toBeVisible();
 });
 
-test("a token that is malformed, wrong or revoked says so", async ({ app, page, server }) => {
+test("a malformed, wrong or revoked token shows an error", async ({ app, page, server }) => {
   const signIn = async (token: string) => {
     await page.getByLabel("Token").fill(token);
     await app.button("Sign in").click();
@@ -27,27 +28,27 @@ test("a token that is malformed, wrong or revoked says so", async ({ app, page, 
   await signIn("two words");
   await expect(page.getByRole("alert")).toContainText("That is not a token");
   await signIn("wrong");
-  await expect(page.getByRole("alert")).toContainText("The server refused this token");
+  await expect(page.getByRole("alert")).toContainText("The server rejected this token");
 
-  await signIn(` ${server.runCommand("token", "create", "--role", "user", "--user", "ada")} `);
+  const token = server.runCommand("token", "create", "--role", "user", "--user", "ada");
+  await signIn(` ${token} `);
   await expect(page.getByText("ada · user")).toBeVisible();
   const tokenLines = server.runCommand("token", "list").split("\n");
-  server.runCommand(
-    "token",
-    "revoke",
-    tokenLines.find((line) => line.includes("ada"))?.split(/\s/)[0] ?? "",
-  );
+  const tokenLine = tokenLines.find((line) => line.includes("ada"));
+  const tokenId = tokenLine?.split(/\s/)[0] ?? "";
+  server.runCommand("token", "revoke", tokenId);
   await expect(page.getByRole("alert")).toContainText("revoked");
 });
 
-test("a user sees its own sessions, and why the rest is closed", async ({
+test("a user sees only their own sessions, and admin views explain why they are locked", async ({
   app,
   page,
   server,
   model,
 }) => {
   model.reply("Secret.").reply("Hello, Ada.");
-  const adminSessionId = await (await connectClient(server)).session("The admin's");
+  const admin = await connectClient(server);
+  const adminSessionId = await admin.createSession("The admin's");
   const token = server.runCommand("token", "create", "--role", "user", "--user", "ada");
   await page.goto(`${server.url}/#token=${token}`);
   await expect(page.getByText("ada · user")).toBeVisible();

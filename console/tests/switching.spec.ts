@@ -1,7 +1,7 @@
 import { connectClient } from "./support/client";
 import { expect, test } from "./support/fixtures";
 
-test("a turn goes on out of sight, and calls for its approval", async ({
+test("a turn continues in the background, and a banner announces its permission request", async ({
   app,
   page,
   server,
@@ -29,20 +29,21 @@ test("a turn goes on out of sight, and calls for its approval", async ({
   await expect(app.prompt).toHaveValue("Not sent yet");
 });
 
-test("coming back before a slow replay has ended doubles nothing", async ({
+test("reopening a session during a slow replay does not duplicate rows", async ({
   app,
   page,
   server,
   model,
 }) => {
   model.reply("Hello.").reply("Again.");
-  const id = await (await connectClient(server)).session("Hi");
+  const other = await connectClient(server);
+  const id = await other.createSession("Hi");
   const socket = await app.interceptWebSocket();
   socket.hold();
   for (const visit of [1, 2]) {
     await page.goto(`${server.url}/#/sessions/${id}`);
     await expect(page.getByText("Loading the conversation")).toBeVisible();
-    // The title changes in the same pass that subscribes.
+    // The title is set in the same effect pass as the subscription, so this waits for both.
     await expect(page).toHaveTitle(/^Session ·/);
     if (visit === 2) break;
     await app.clickLink("Plugins");

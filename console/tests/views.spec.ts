@@ -4,9 +4,9 @@ import type { Locator, Page } from "@playwright/test";
 import { expect, test } from "./support/fixtures";
 
 const DISPLAY_VARIANTS = [
-  ["dark", "dark", 1280],
-  ["narrow", "light", 390],
-  ["light", "light", 1280],
+  { variant: "dark", colorScheme: "dark", width: 1280 },
+  { variant: "narrow", colorScheme: "light", width: 390 },
+  { variant: "light", colorScheme: "light", width: 1280 },
 ] as const;
 
 const ANSWER = `Totals drift because each line is rounded **before** the sum.
@@ -18,9 +18,12 @@ const ANSWER = `Totals drift because each line is rounded **before** the sum.
 1. Round once, in \`total\`.
 2. Add a test for the order above.`;
 
-/** With ONBOOK_TEST_SHOTS set to a folder, it leaves screenshots there too. */
+/**
+ * Checks the current view for accessibility violations and horizontal overflow in each display
+ * variant. If ONBOOK_TEST_SHOTS names a directory, also saves screenshots there.
+ */
 async function checkView(page: Page, view: string, scrollTarget?: Locator) {
-  for (const [variant, colorScheme, width] of DISPLAY_VARIANTS) {
+  for (const { variant, colorScheme, width } of DISPLAY_VARIANTS) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 800 });
     await scrollTarget?.scrollIntoViewIfNeeded();
@@ -32,8 +35,10 @@ async function checkView(page: Page, view: string, scrollTarget?: Locator) {
     );
     const found = serious.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
     expect.soft(found, `${view}, ${variant}`).toEqual([]);
-    const overflow = await page.getByRole("main").evaluate((it) => it.scrollWidth - it.clientWidth);
-    expect.soft(overflow, `${view}, ${variant}: sideways scroll`).toBe(0);
+    const overflow = await page
+      .getByRole("main")
+      .evaluate((main) => main.scrollWidth - main.clientWidth);
+    expect.soft(overflow, `${view}, ${variant}: horizontal overflow`).toBe(0);
   }
 }
 
@@ -94,19 +99,23 @@ test("every view is accessible in both themes and on a narrow screen", async ({
   await expect(page.getByRole("table")).toBeVisible();
   await checkView(page, "sessions");
 
-  await page.goto(
-    `${server.url}/#token=${server.runCommand("token", "create", "--role", "user", "--user", "ada")}`,
-  );
+  const token = server.runCommand("token", "create", "--role", "user", "--user", "ada");
+  await page.goto(`${server.url}/#token=${token}`);
   await expect(page.getByText("ada · user")).toBeVisible();
   await app.clickLink("Overview");
   await server.kill();
   await expect(page.getByText("The server cannot be reached.")).toBeVisible();
-  await checkView(page, "closed-and-reconnecting");
+  await checkView(page, "admin-only-and-reconnecting");
   await app.button("Sign out").click();
   await checkView(page, "sign-in");
 });
 
-test("so are the states of waiting and of failure", async ({ app, page, server, model }) => {
+test("loading and error states are accessible in both themes and on a narrow screen", async ({
+  app,
+  page,
+  server,
+  model,
+}) => {
   const socket = await app.interceptWebSocket();
   socket.hold();
   await app.clickLink("Plugins");
@@ -135,10 +144,10 @@ test("so are the states of waiting and of failure", async ({ app, page, server, 
   await app.sendPrompt("Four");
   await app.clickLink("Requests");
   await expect(page.getByText("asks for permission")).toBeVisible();
-  await checkView(page, "approval-out-of-sight", app.region("Changes"));
+  await checkView(page, "approval-banner", app.region("Changes"));
 });
 
-test("a chosen theme beats the system's, and is remembered", async ({ app, page }) => {
+test("a chosen theme overrides the system theme, and survives a reload", async ({ app, page }) => {
   await app.button("Theme: system").click();
   await app.button("Theme: light").press("Enter");
   await page.reload();

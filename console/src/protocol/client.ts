@@ -6,20 +6,27 @@ import type { Identity, PermissionRequest, ServerNotification } from "./types";
 const FIRST_RETRY_MS = 250;
 const MAX_RETRY_MS = 10_000;
 const CLOSE_CODE_POLICY_VIOLATION = 1008;
-const TOKEN_REJECTED_MESSAGE = "The server refused this token. It is wrong, or has been revoked.";
+const JSON_RPC_METHOD_NOT_FOUND = -32601;
+/** The token is sent as a WebSocket subprotocol, which cannot hold other characters. */
+const TOKEN_PATTERN = /^[\w.~+-]+$/;
 
+const TOKEN_MALFORMED_MESSAGE = "That is not a token. Paste the whole token and nothing else.";
+const TOKEN_REJECTED_MESSAGE = "The server rejected this token. It is wrong or has been revoked.";
+const TOKEN_REVOKED_MESSAGE = "This token has been revoked. Sign in with another token.";
+
+/** An unanswered permission request, with its JSON-RPC id. */
 export interface PendingPermission extends PermissionRequest {
   id: number;
 }
 
-/** An ACP client that stays connected until it is closed or refused. */
+/** An ACP client that reconnects automatically until it is closed or its token is rejected. */
 export class Client {
-  /** Known from the first connection on. */
+  /** Null until the first successful connection. */
   readonly identity = signal<Identity | null>(null);
   readonly online = signal(false);
   /** Why the last attempt to connect failed. */
   readonly connectionError = signal<string | null>(null);
-  /** Open requests for permission. The server asks once, whichever view is showing. */
+  /** Unanswered permission requests. No view owns them, as the server sends each only once. */
   readonly pendingPermissions = signal<PendingPermission[]>([]);
   #endpoint: URL;
   #token: string;
@@ -33,29 +40,33 @@ export class Client {
     this.#token = token;
   }
 
-  /** Resolves with the reason if the server turns the client away, and with null once closed. */
+  /**
+   * Connects, and reconnects with exponential backoff. Resolves with an error message if the token
+   * is rejected, or with null after `close`.
+   */
   async run(): Promise<string | null> {
-    // Anything else could not be sent as a subprotocol.
-    if (!/^[\w.~+-]+$/.test(this.#token)) return "That is not a token. Paste it whole, and alone.";
-    for (let delay = FIRST_RETRY_MS; !this.#closed; delay = Math.min(delay * 2, MAX_RETRY_MS)) {
+    if (!TOKEN_PATTERN.test(this.#token)) return TOKEN_MALFORMED_MESSAGE;
+    let delayMs = FIRST_RETRY_MS;
+    while (!this.#closed) {
       const rpc = new RpcConnection(this.#endpoint, this.#token, (message) =>
         this.#handleMessage(message),
       );
       this.#rpc = rpc;
       const connected = await this.#initialize(rpc);
-      const code = await rpc.closed;
+      const closeCode = await rpc.closed;
       this.online.value = false;
       this.pendingPermissions.value = [];
       if (this.#closed) break;
-      if (code === CLOSE_CODE_POLICY_VIOLATION)
-        return "This token has been revoked. Sign in with another.";
-      if (connected) delay = FIRST_RETRY_MS;
-      const authError = connected ? null : await this.#diagnoseFailure();
-      if (authError) return authError;
-      await new Promise<void>((resolve) => {
-        this.#endBackoff = resolve;
-        setTimeout(resolve, delay * (0.5 + Math.random() / 2));
-      });
+      if (closeCode === CLOSE_CODE_POLICY_VIOLATION) return TOKEN_REVOKED_MESSAGE;
+
+      if (connected) {
+        delayMs = FIRST_RETRY_MS;
+      } else {
+        const authError = await this.#diagnoseFailure();
+        if (authError) return authError;
+      }
+      await this.#backOff(delayMs);
+      delayMs = Math.min(delayMs * 2, MAX_RETRY_MS);
     }
     return null;
   }
@@ -82,12 +93,21 @@ export class Client {
     this.#removePendingPermission(id);
   }
 
-  /** Returns the function that stops listening. */
+  /** Adds a notification listener. Returns a function that removes the listener. */
   onNotification(listener: (notification: ServerNotification) => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
   }
 
+  /** Waits for 50 to 100% of `delayMs`, or until `retryNow` is called. */
+  #backOff(delayMs: number): Promise<void> {
+    return new Promise((resolve) => {
+      this.#endBackoff = resolve;
+      setTimeout(resolve, delayMs * (0.5 + Math.random() / 2));
+    });
+  }
+
+  /** Performs the ACP handshake. Returns whether it succeeded. */
   async #initialize(rpc: RpcConnection): Promise<boolean> {
     try {
       await rpc.opened;
@@ -104,7 +124,11 @@ export class Client {
     }
   }
 
-  /** A browser hides why a WebSocket failed, so this asks the same address over HTTP. */
+  /**
+   * Finds out why a connection attempt failed. Browsers hide the cause of a WebSocket failure, so
+   * this sends an HTTP request to the same URL. Returns an error message if the token was rejected.
+   * Any other cause goes into `connectionError`.
+   */
   async #diagnoseFailure(): Promise<string | null> {
     try {
       const response = await fetch(this.#endpoint, {
@@ -114,11 +138,14 @@ export class Client {
         signal: AbortSignal.timeout(MAX_RETRY_MS),
       });
       if (response.status === 401) return TOKEN_REJECTED_MESSAGE;
-      // The empty message is bad, which the server only notices for a client that it would admit.
-      this.connectionError.value =
-        response.status === 400
-          ? "The server answers, but no WebSocket got through."
-          : `The server says: ${(await response.json()).error.message}.`;
+      if (response.status === 400) {
+        // The body is invalid on purpose. The server reads it only after accepting the client.
+        this.connectionError.value =
+          "The server is reachable, but the WebSocket connection failed.";
+      } else {
+        const { error } = await response.json();
+        this.connectionError.value = `The server returned an error: ${error.message}.`;
+      }
     } catch {
       this.connectionError.value = "The server cannot be reached.";
     }
@@ -128,12 +155,11 @@ export class Client {
   #handleMessage(message: IncomingMessage) {
     const { id, method, params } = message;
     if (id !== undefined && method === "session/request_permission") {
-      this.pendingPermissions.value = [
-        ...this.pendingPermissions.value,
-        { ...(params as PermissionRequest), id },
-      ];
+      const permission = { ...(params as PermissionRequest), id };
+      this.pendingPermissions.value = [...this.pendingPermissions.value, permission];
     } else if (id !== undefined) {
-      this.#rpc?.send({ id, error: { code: -32601, message: "the console has no such method" } });
+      const error = { code: JSON_RPC_METHOD_NOT_FOUND, message: "the console has no such method" };
+      this.#rpc?.send({ id, error });
     } else if (method === "$/cancel_request") {
       this.#removePendingPermission((params as { requestId: number }).requestId);
     } else {

@@ -13,14 +13,19 @@ interface RpcResponse {
   error?: { message: string; data?: { code?: string } };
 }
 
-/** The connection ended first, so the request may or may not have been carried out. */
+interface PendingRequest {
+  resolve(result: unknown): void;
+  reject(error: Error): void;
+}
+
+/** The connection closed before the response arrived. The request may or may not have run. */
 export class DisconnectedError extends Error {
   constructor() {
     super("The connection to the server was lost.");
   }
 }
 
-/** The server's own answer to a request that it did not carry out. */
+/** An error response from the server. `code` is Onbook's error code, such as `session-owned`. */
 export class RpcError extends Error {
   readonly code?: string;
 
@@ -37,13 +42,11 @@ export class RpcConnection {
   readonly opened: Promise<void>;
   #socket: WebSocket;
   #lastId = 0;
-  #pendingRequests = new Map<
-    number,
-    { resolve(result: unknown): void; reject(error: Error): void }
-  >();
+  #pendingRequests = new Map<number, PendingRequest>();
 
   constructor(endpoint: URL, token: string, onMessage: (message: IncomingMessage) => void) {
-    const socket = new WebSocket(endpoint.href.replace(/^http/, "ws"), ["acp", `bearer.${token}`]);
+    const url = endpoint.href.replace(/^http/, "ws");
+    const socket = new WebSocket(url, ["acp", `bearer.${token}`]);
     this.#socket = socket;
     this.closed = new Promise((resolve) => {
       socket.onclose = ({ code }) => {

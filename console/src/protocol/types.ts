@@ -4,7 +4,7 @@ export interface Identity {
   tenant: string;
   role: "admin" | "user";
   user: string | null;
-  /** A folder in which this client may start a session. */
+  /** A working directory that this client may use for a new session. */
   cwd: string | null;
 }
 
@@ -161,10 +161,17 @@ export interface Plugin {
   diagnostics: Diagnostic[];
 }
 
+/** One plugin's instructions, as the instruction budget counts them. */
+export interface BudgetBlock {
+  plugin: string;
+  bytes: number;
+  skipped: boolean;
+}
+
 export interface InstructionBudget {
   limit: number;
   used: number;
-  blocks: { plugin: string; bytes: number; skipped: boolean }[];
+  blocks: BudgetBlock[];
 }
 
 export interface ChangeReport {
@@ -174,7 +181,7 @@ export interface ChangeReport {
   late: string[];
   failed: string[];
   elapsedMs: number;
-  /** The history keeps no diagnostics, and only the first few of the late and failed sessions. */
+  /** Absent in the change history, which also truncates `late` and `failed`. */
   diagnostics?: Diagnostic[];
   lateCount?: number;
   failedCount?: number;

@@ -3,10 +3,14 @@ import type { Client } from "../protocol/client";
 
 const cachesByClient = new WeakMap<Client, Map<string, Signal>>();
 
-/** A value that outlives the view that shows it, and ends with the sign-in. */
+/**
+ * Returns the signal cached under `key`, creating it on first use. There is one cache per client,
+ * so a value survives when its view unmounts and is dropped at sign-out.
+ */
 export function cachedSignal<T>(client: Client, key: string, initialValue: T): Signal<T> {
   const cache = cachesByClient.get(client) ?? new Map<string, Signal>();
+  cachesByClient.set(client, cache);
   const value = cache.get(key) ?? signal(initialValue);
-  cachesByClient.set(client, cache.set(key, value));
+  cache.set(key, value);
   return value;
 }

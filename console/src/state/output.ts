@@ -1,47 +1,57 @@
 import { type Signal, signal } from "@preact/signals";
-import type { ContentChunk, ToolCall } from "../protocol/types";
+import type { ContentChunk, ToolCall, ToolCallContent } from "../protocol/types";
 
 interface ItemPosition {
   key: string;
-  /** Its place among the session's records. */
+  /** The sort key: a record's sequence number, or a fraction for an item that is not stored. */
   seq: number;
-  /** The cursor of the update that began it. */
+  /** The cursor of the update that created the item. */
   cursor: number;
 }
 
 export type OutputItem =
   | (ItemPosition & { kind: "answer" | "thought"; messageId?: string; text: Signal<string> })
-  | (ItemPosition & { kind: "call"; call: Signal<ToolCall> });
+  | (ItemPosition & { kind: "toolCall"; call: Signal<ToolCall> });
 
-/** A message's id is `m` and the number of its record. */
+/** Extracts the record's sequence number from a message id, which is `m` and that number. */
 export const messageSeq = (id: string) => Number(id.slice(1));
 
-/** A call's id is `c`, the number of its answer's record, and two digits more, in hexadecimal. */
+/**
+ * Extracts the sequence number of the calling answer's record from a tool call id. The id is `c`,
+ * that number in hexadecimal, and two more digits.
+ */
 const toolCallSeq = (id: string) => Number.parseInt(id.slice(1, -2), 16);
+
+export const isDiff = (content: ToolCallContent) => content.type === "diff";
 
 let lastItemKey = 0;
 
 /**
- * What the model has said and done, built from updates. A piece grows through its own signal, so
- * an update costs the same however long the history is. Adding says whether the list changed.
+ * The model's answers, reasoning and tool calls, built from session updates. Each item has its own
+ * signal, so the cost of an update does not grow with the length of the history.
  */
 export class ModelOutput {
   items: OutputItem[] = [];
   #toolCalls = new Map<string, Signal<ToolCall>>();
 
+  /** Appends the chunk to the last item or starts a new one. Returns whether an item was added. */
   addChunk({ sessionUpdate, content, messageId }: ContentChunk, cursor: number): boolean {
     const kind = sessionUpdate === "agent_thought_chunk" ? "thought" : "answer";
-    const [last, text] = [this.items.at(-1), content.text ?? ""];
+    const text = content.text ?? "";
+    const last = this.items.at(-1);
     if (last?.kind === kind && last.cursor === cursor && last.messageId === messageId) {
       last.text.value = last.text.peek() + text;
       return false;
     }
+    // Streamed text has no record yet, so it sorts between the cursor's record and the next one.
     const seq = messageId ? messageSeq(messageId) : cursor + 0.5;
-    this.items.push({ kind, key: `p${++lastItemKey}`, seq, cursor, messageId, text: signal(text) });
+    lastItemKey += 1;
+    this.items.push({ kind, key: `p${lastItemKey}`, seq, cursor, messageId, text: signal(text) });
     return true;
   }
 
-  call(update: ToolCall, cursor: number): boolean {
+  /** Adds a tool call, or updates one that is already known. Returns whether an item was added. */
+  addToolCall(update: ToolCall, cursor: number): boolean {
     const id = update.toolCallId;
     if (this.#toolCalls.has(id)) {
       this.updateToolCall(update);
@@ -49,34 +59,35 @@ export class ModelOutput {
     }
     const call = signal(update);
     this.#toolCalls.set(id, call);
-    this.items.push({ kind: "call", key: id, seq: toolCallSeq(id), cursor, call });
+    this.items.push({ kind: "toolCall", key: id, seq: toolCallSeq(id), cursor, call });
     return true;
   }
 
-  /** A subagent's calls are not replayed, so the one that is meant may be unknown. */
+  /** Updates a tool call. An unknown id is ignored, because a subagent's calls are not replayed. */
   updateToolCall(update: ToolCall) {
     const existing = this.#toolCalls.get(update.toolCallId);
     if (existing) existing.value = mergeToolCall(existing.peek(), update);
   }
 
-  /** Forgets the step that carried this cursor, which will be sent again. */
+  /** Removes the items of the unfinished step at `cursor`, which the server will send again. */
   dropStep(cursor: number) {
-    for (let last = this.items.at(-1); last?.cursor === cursor; last = this.items.at(-1)) {
+    let last = this.items.at(-1);
+    while (last?.cursor === cursor) {
       this.items.pop();
       this.#toolCalls.delete(last.key);
+      last = this.items.at(-1);
     }
   }
 }
 
-/** A stored result has no diff, so the one that the call proposed stays in view. */
+/**
+ * Applies an update to a tool call. A stored result has no diff, so the diff that the call proposed
+ * is preserved, unless the call failed or the update has its own diff.
+ */
 function mergeToolCall(call: ToolCall, update: ToolCall): ToolCall {
-  if (
-    !update.content ||
-    update.status === "failed" ||
-    update.content.some((it) => it.type === "diff")
-  ) {
+  if (!update.content || update.status === "failed" || update.content.some(isDiff)) {
     return { ...call, ...update };
   }
-  const diffs = call.content?.filter((it) => it.type === "diff") ?? [];
+  const diffs = call.content?.filter(isDiff) ?? [];
   return { ...call, ...update, content: [...diffs, ...update.content] };
 }

@@ -1,6 +1,6 @@
 import { signal } from "@preact/signals";
 
-/** The segments of the address after `#/`. */
+/** The segments of the URL after `#/`. */
 export const route = signal<string[]>([]);
 
 export function updateRoute() {

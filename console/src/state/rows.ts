@@ -1,22 +1,23 @@
 import type { Message } from "../protocol/types";
 import { messageSeq, type OutputItem } from "./output";
 
-/** A prompt that has been sent, and that the transcript does not have yet. */
+/** A prompt that has been sent but is not in the transcript yet. */
 export interface PendingPrompt {
   text: string;
-  /** The cursor at which it was sent. */
+  /** The cursor at the time the prompt was sent. */
   afterSeq: number;
 }
 
 export type Row =
   | OutputItem
   | { kind: "message"; key: string; seq: number; message: Message }
-  | { kind: "sent"; key: string; seq: number; text: string };
+  | { kind: "pendingPrompt"; key: string; seq: number; text: string };
 
 /**
- * The conversation in the order in which the model reads it. Updates leave out reminders and a
- * client's own prompts, and the transcript leaves out reasoning and calls, so each gives its half.
- * With no `output`, the transcript gives all that it has.
+ * Merges the transcript and the model's output into rows, in the order in which the model reads
+ * them. Both sources are needed: updates omit reminders and this client's own prompts, and the
+ * transcript omits reasoning and tool calls. If `output` is null, the transcript also supplies the
+ * answers and tool results.
  */
 export function mergeRows(
   transcript: Message[],
@@ -26,32 +27,43 @@ export function mergeRows(
   const transcriptRows: Row[] = [];
   let seq = 0;
   for (const message of transcript) {
-    // A checkpoint is newer than the messages that follow it.
+    // A checkpoint has a higher sequence number than the messages after it, so ignore its number.
     if (message.origin !== "checkpoint") seq = Math.max(seq, messageSeq(message.id));
     if (message.origin === "tool" && output) continue;
     if (message.origin === "model" && (output || !message.text)) continue;
     transcriptRows.push({ kind: "message", key: message.id, seq, message });
   }
-  if (pendingPrompt)
+  if (pendingPrompt) {
+    // The prompt sorts after the last stored record, and before streamed text (at + 0.5).
+    const promptSeq = pendingPrompt.afterSeq + 0.25;
     transcriptRows.push({
-      kind: "sent",
-      key: "sent",
-      seq: pendingPrompt.afterSeq + 0.25,
+      kind: "pendingPrompt",
+      key: "pendingPrompt",
+      seq: promptSeq,
       text: pendingPrompt.text,
     });
+  }
 
-  // A replay gives a checkpoint as a thought.
+  // A replay sends the checkpoint as a thought. Drop that copy, since the transcript has it too.
   const checkpoint = transcript.find((message) => message.origin === "checkpoint");
   const items = (output ?? []).filter(
     (item) => !checkpoint || item.kind !== "thought" || item.messageId !== checkpoint.id,
   );
+  return mergeBySeq(transcriptRows, items);
+}
+
+/** Merges two ordered lists. When sequence numbers are equal, the output item comes first. */
+function mergeBySeq(transcriptRows: Row[], items: OutputItem[]): Row[] {
   const rows: Row[] = [];
-  let next = 0;
+  let index = 0;
   for (const row of transcriptRows) {
-    for (let item = items[next]; item && item.seq <= row.seq; item = items[++next]) {
+    let item = items[index];
+    while (item && item.seq <= row.seq) {
       rows.push(item);
+      index += 1;
+      item = items[index];
     }
     rows.push(row);
   }
-  return rows.concat(items.slice(next));
+  return rows.concat(items.slice(index));
 }

@@ -8,7 +8,7 @@ export interface Sample {
   stats: Stats;
 }
 
-/** What happened between two samples. A ratio is null if there was nothing to divide. */
+/** The activity between two consecutive samples. A ratio is null if its denominator is zero. */
 export interface PlotPoint {
   at: number;
   sessions: number;
@@ -20,15 +20,17 @@ export interface PlotPoint {
   cacheShare: number | null;
 }
 
-export const totalTurns = (stats: Stats) => stats.turnTimes.reduce((sum, it) => sum + it.turns, 0);
+export const totalTurns = (stats: Stats) =>
+  stats.turnTimes.reduce((sum, bucket) => sum + bucket.turns, 0);
 
 export const ratio = (part: number, whole: number) => (whole > 0 ? part / whole : null);
 
+/** Returns `samples` plus the new sample, without those that have left the time window. */
 export function appendSample(samples: Sample[], sample: Sample): Sample[] {
   const last = samples.at(-1);
-  // The counters start again with the server.
+  // A counter that went down means that the server restarted, so the old samples are useless.
   if (last && totalTurns(sample.stats) < totalTurns(last.stats)) return [sample];
-  // A rate over a moment would be a spike.
+  // Skip a sample that comes too soon: a rate over a very short interval would show as a spike.
   if (last && sample.at - last.at < SAMPLE_INTERVAL_MS / 2) return samples;
   return [...samples.filter(({ at }) => sample.at - at <= SAMPLE_WINDOW_MS), sample];
 }
@@ -36,15 +38,14 @@ export function appendSample(samples: Sample[], sample: Sample): Sample[] {
 export function toPlotPoints(samples: Sample[]): PlotPoint[] {
   return samples.map((sample, index) => {
     const previous = samples[index - 1] ?? sample;
-    const increase = (count: (stats: Stats) => number) =>
-      count(sample.stats) - count(previous.stats);
+    const increase = (counter: (stats: Stats) => number) =>
+      counter(sample.stats) - counter(previous.stats);
     const seconds = (sample.at - previous.at) / 1000;
-    const [turns, input] = [increase(totalTurns), increase((it) => it.tokens.input)];
-    const [output, cached] = [
-      increase((it) => it.tokens.output),
-      increase((it) => it.tokens.cached),
-    ];
-    const turnMs = increase((it) => it.turnSeconds) * 1000;
+    const turns = increase(totalTurns);
+    const turnMs = increase((stats) => stats.turnSeconds) * 1000;
+    const input = increase((stats) => stats.tokens.input);
+    const output = increase((stats) => stats.tokens.output);
+    const cached = increase((stats) => stats.tokens.cached);
     return {
       at: sample.at,
       sessions: sample.stats.liveSessions,

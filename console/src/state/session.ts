@@ -11,16 +11,22 @@ import { cachedSignal } from "./cache";
 import { SessionHistory } from "./history";
 
 const MAX_NOTICES = 3;
-/** Other agents' requests may come between the main agent's and its answer. */
+/**
+ * How many requests `findRequestId` searches. Other agents' requests may come between the main
+ * agent's request and its answer.
+ */
 const REQUEST_SEARCH_LIMIT = 50;
 const SESSION_OWNED_MESSAGE =
-  "Another process has this session open. This is what it has stored so far, to read only.";
+  "Another process has this session open. This is a read-only view of its stored history.";
 const STOP_REASON_MESSAGES: Record<string, string> = {
   cancelled: "The turn was stopped.",
   max_tokens: "The answer was cut off at the model's token limit.",
-  max_turn_requests: "The turn reached its limit of steps.",
-  refusal: "The model refused to go on.",
+  max_turn_requests: "The turn reached its step limit.",
+  refusal: "The model refused to continue.",
 };
+
+/** The `SessionHistory` method that a load uses. */
+type LoadKind = "catchUp" | "reload";
 
 export interface Notice {
   tone: "warning" | "error";
@@ -33,7 +39,7 @@ export interface StagedRevert {
   conflicts?: string[];
 }
 
-/** One open session: what the views show of it, and what they can do to it. */
+/** The state of one open session, and the actions that views can run on it. */
 export class Session {
   readonly history: SessionHistory;
   /** Null until the history has loaded. */
@@ -44,7 +50,7 @@ export class Session {
   readonly contextUsage = signal<{ used: number; size: number } | null>(null);
   readonly stagedRevert = signal<StagedRevert | null>(null);
   readonly notices = signal<Notice[]>([]);
-  /** Why it is not being followed. */
+  /** Why the session gets no live updates: loading failed, or another process has it open. */
   readonly loadProblem = signal<Notice | null>(null);
   readonly connected = computed(() => this.#client.online.value && !this.loadProblem.value);
   readonly busy = computed(
@@ -54,8 +60,9 @@ export class Session {
   readonly id: string;
   #client: Client;
   /**
-   * Reads of the history wait for each other, so that an older one never lands last. They also wait
-   * for those of an earlier visit, whose replay would pass for their own.
+   * The tail of a promise chain that runs history reads one at a time, so that an older result
+   * never overwrites a newer one. Earlier `Session` objects with the same id share the chain, since
+   * a replay that one of them requested would otherwise be mistaken for this object's replay.
    */
   #readQueue: Signal<Promise<void>>;
   #promptInFlight = false;
@@ -65,23 +72,27 @@ export class Session {
     this.#client = client;
     this.id = id;
     this.history = new SessionHistory(client, id);
-    this.draft = cachedSignal(client, `draft of ${id}`, "");
-    this.#readQueue = cachedSignal(client, `reading of ${id}`, Promise.resolve());
+    this.draft = cachedSignal(client, `draft:${id}`, "");
+    this.#readQueue = cachedSignal(client, `readQueue:${id}`, Promise.resolve());
   }
 
-  /** Follows the session, over every new connection, until the returned function is called. */
+  /** Subscribes to the session, also after each reconnect. Returns a function that unsubscribes. */
   subscribe(): () => void {
     const stopListening = this.#client.onNotification((notification) =>
       this.#handleNotification(notification),
     );
-    let connections = 0;
-    const stopWatchingConnection = this.#client.online.subscribe(
-      (online) => online && this.#queueLoad(connections++ === 0 ? "reload" : "catchUp"),
-    );
+    let isFirstConnection = true;
+    const stopWatchingConnection = this.#client.online.subscribe((online) => {
+      if (!online) return;
+      const kind = isFirstConnection ? "reload" : "catchUp";
+      isFirstConnection = false;
+      this.#queueLoad(kind);
+    });
     return () => {
       stopListening();
       stopWatchingConnection();
-      // Nothing will say when the turn ends, and a refused prompt must still go back to the draft.
+      // No event will report the end of the turn now. Clear the flag so that `#queueRead` can still
+      // move a rejected prompt back to the draft.
       this.running.value = false;
     };
   }
@@ -109,40 +120,45 @@ export class Session {
   }
 
   setMode(modeId: string) {
-    const before = this.mode.value;
+    const previousMode = this.mode.value;
     this.mode.value = modeId;
     return this.#runAction(async () => {
-      await this.#client.call("session/set_mode", { sessionId: this.id, modeId }).catch((error) => {
-        this.mode.value = before;
+      try {
+        await this.#client.call("session/set_mode", { sessionId: this.id, modeId });
+      } catch (error) {
+        this.mode.value = previousMode;
         throw error;
-      });
+      }
     });
   }
 
   compact() {
-    const before = this.#compactionCount;
+    const countBefore = this.#compactionCount;
     return this.#runAction(async () => {
       await this.#client.call("_onbook/session/compact", { sessionId: this.id });
-      if (this.#compactionCount === before)
+      if (this.#compactionCount === countBefore) {
         this.#showNotice("warning", "There is nothing to compact yet.");
+      }
     });
   }
 
-  /** The id of the request that led to the answer at `seq`. */
+  /** Returns the id of the model request that produced the answer at `seq`. */
   findRequestId(seq: number) {
     return this.#runAction(async () => {
       const params = { sessionId: this.id, before: Math.ceil(seq), limit: REQUEST_SEARCH_LIMIT };
       const { requests } = await this.#client.call("_onbook/session/requests", params);
-      return (requests.find((request) => request.agent === "main") ?? requests[0])?.id;
+      const request = requests.find(({ agent }) => agent === "main") ?? requests[0];
+      return request?.id;
     });
   }
 
-  /** Gives the new session's id. */
+  /** Forks the session. Returns the new session's id. */
   fork() {
     return this.#runAction(async () => {
       const { cwd, additionalDirectories } = await this.#describe();
       const params = { sessionId: this.id, cwd, additionalDirectories };
-      return (await this.#client.call("session/fork", params)).sessionId;
+      const { sessionId } = await this.#client.call("session/fork", params);
+      return sessionId;
     });
   }
 
@@ -154,20 +170,20 @@ export class Session {
     });
   }
 
-  finishRevert(how: "clear" | "commit") {
+  finishRevert(outcome: "clear" | "commit") {
     return this.#runAction(async () => {
-      await this.#client.call(`_onbook/session/revert_${how}`, { sessionId: this.id });
-      if (how === "clear") this.stagedRevert.value = null;
+      await this.#client.call(`_onbook/session/revert_${outcome}`, { sessionId: this.id });
+      if (outcome === "clear") this.stagedRevert.value = null;
     });
   }
 
   dismissNotice(notice: Notice) {
-    this.notices.value = this.notices.value.filter((it) => it !== notice);
+    this.notices.value = this.notices.value.filter((other) => other !== notice);
   }
 
-  #queueLoad(how: "catchUp" | "reload") {
+  #queueLoad(kind: LoadKind) {
     this.#queueRead(() =>
-      this.#load(how).catch((error: Error) => {
+      this.#load(kind).catch((error: Error) => {
         if (error instanceof DisconnectedError) throw error;
         this.loadProblem.value = { tone: "error", text: error.message };
       }),
@@ -175,10 +191,10 @@ export class Session {
     if (this.history.pendingPrompt.value) this.#queueTranscriptRefresh();
   }
 
-  async #load(how: "catchUp" | "reload") {
+  async #load(kind: LoadKind) {
     let loadProblem: Notice | null = null;
     try {
-      await this.history[how]((running) => {
+      await this.history[kind]((running) => {
         this.running.value = running;
       });
     } catch (error) {
@@ -207,18 +223,27 @@ export class Session {
     this.#queueRead(() => this.history.loadTranscript());
   }
 
+  /** Runs `read` after all earlier history reads have finished. */
   #queueRead(read: () => Promise<void>) {
-    const next = async () => {
-      const wasIdle = !this.#promptInFlight && !this.running.value;
+    const task = async () => {
+      const wasIdle = this.#isIdle();
       await read();
-      // A prompt that was never stored goes back to its author.
-      const pending = this.history.pendingPrompt.value;
-      if (!pending || !wasIdle || this.#promptInFlight || this.running.value) return;
-      this.history.pendingPrompt.value = null;
-      this.draft.value = [pending.text, this.draft.value].filter(Boolean).join("\n\n");
+      // If no turn ran during the read, a prompt that is still pending was never stored.
+      if (wasIdle && this.#isIdle()) this.#movePendingPromptToDraft();
     };
-    const queue = this.#readQueue.peek().then(next);
-    this.#readQueue.value = queue.catch((error) => this.#reportError(error));
+    const result = this.#readQueue.peek().then(task);
+    this.#readQueue.value = result.catch((error) => this.#reportError(error));
+  }
+
+  #isIdle(): boolean {
+    return !this.#promptInFlight && !this.running.value;
+  }
+
+  #movePendingPromptToDraft() {
+    const pending = this.history.pendingPrompt.value;
+    if (!pending) return;
+    this.history.pendingPrompt.value = null;
+    this.draft.value = [pending.text, this.draft.value].filter(Boolean).join("\n\n");
   }
 
   #handleNotification({ method, params }: ServerNotification) {
@@ -237,7 +262,10 @@ export class Session {
     }
   }
 
-  /** Only the server knows whether the last text was of the request that failed. */
+  /**
+   * Removes the streamed text of a failed model request by reloading. Only the server knows whether
+   * the last text belongs to that request.
+   */
   #discardFailedText() {
     if (this.history.endsWithStreamedText) this.reload();
   }
@@ -251,21 +279,23 @@ export class Session {
     if (changesTranscript && this.history.isLive) this.#queueTranscriptRefresh();
   }
 
-  #handleEvent(news: SessionEvent) {
-    if (news.event === "compacted") this.#compactionCount++;
-    if (news.event === "compacted" || news.event === "reload") {
+  #handleEvent(params: SessionEvent) {
+    if (params.event === "compacted") this.#compactionCount++;
+    if (params.event === "compacted" || params.event === "reload") {
       this.reload();
       return;
     }
-    this.running.value = news.event === "started";
-    if (news.event === "failed") {
+    this.running.value = params.event === "started";
+    if (params.event === "failed") {
       this.#discardFailedText();
-      this.#showNotice("error", news.message);
+      this.#showNotice("error", params.message);
+    } else if (params.event === "ended") {
+      this.#showNotice("warning", STOP_REASON_MESSAGES[params.stopReason]);
     }
-    if (news.event === "ended") this.#showNotice("warning", STOP_REASON_MESSAGES[news.stopReason]);
-    if (!this.running.value && !this.#promptInFlight) this.#queueTranscriptRefresh();
+    if (this.#isIdle()) this.#queueTranscriptRefresh();
   }
 
+  /** Clears the notices and runs a user action. On failure, reports it and returns undefined. */
   async #runAction<T>(action: () => Promise<T>): Promise<T | undefined> {
     this.notices.value = [];
     try {
@@ -277,9 +307,9 @@ export class Session {
   }
 
   #reportError(error: Error) {
-    // The banner says that, and catching up shows what became of the request.
+    // The reconnect banner reports a disconnect, and catching up shows the request's outcome.
     if (error instanceof DisconnectedError) return;
-    // The end of the turn has said that.
+    // The turn's `ended` event has already reported a cancellation.
     if (error instanceof RpcError && error.code === "cancelled") return;
     this.#showNotice("error", error.message);
   }

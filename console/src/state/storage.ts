@@ -1,9 +1,10 @@
-/** The router's own address, whatever prefix it is mounted under. */
+/** The base URL of the server's router, including any prefix that it is mounted under. */
 export const baseUrl = new URL("..", import.meta.url);
 
 const storageKey = (name: string) => `onbook:${baseUrl.pathname}:${name}`;
 
-// A browser may forbid storage. The console then forgets when the page is closed.
+// A browser may block local storage. Errors are ignored, and values then last only until the page
+// is closed.
 
 export function readStorage(name: string): string | null {
   try {

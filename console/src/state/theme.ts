@@ -10,6 +10,7 @@ effect(() => {
 });
 
 export function cycleTheme() {
-  theme.value = THEMES[THEMES.indexOf(theme.value) + 1] ?? "system";
+  const nextIndex = THEMES.indexOf(theme.value) + 1;
+  theme.value = THEMES[nextIndex] ?? "system";
   writeStorage("theme", theme.value);
 }

@@ -5,13 +5,14 @@ import { formatCount } from "./format";
 import { labelInvisible } from "./PlainText";
 
 const INITIAL_LINES = 200;
-/** Past this many changed lines, the whole of one text is shown as replacing the other. */
+/** The diff's edit limit. Above it, all old lines show as removed and all new lines as added. */
 const MAX_EDITS = 2000;
 const TAG_BY_PREFIX: Record<string, string> = { "+": "ins", "-": "del", "@": "i" };
 
 export function Diff({ name, before, after }: { name: string; before: string; after: string }) {
   const lines = useMemo(() => diffLines(before, after), [before, after]);
   const [expanded, setExpanded] = useState(false);
+  const visibleLines = expanded ? lines : lines.slice(0, INITIAL_LINES);
   const countLines = (prefix: string) =>
     formatCount(lines.filter((line) => line.startsWith(prefix)).length);
   return (
@@ -21,17 +22,9 @@ export function Diff({ name, before, after }: { name: string; before: string; af
         <span class="added">+{countLines("+")}</span>
         <span class="removed">−{countLines("-")}</span>
       </figcaption>
-      <pre>
-        {(expanded ? lines : lines.slice(0, INITIAL_LINES)).map((line) =>
-          h(
-            TAG_BY_PREFIX[line.charAt(0)] ?? "span",
-            null,
-            labelInvisible(`${line.charAt(0)} ${line.slice(1)}`),
-          ),
-        )}
-      </pre>
+      <pre>{visibleLines.map(renderLine)}</pre>
       {!expanded && lines.length > INITIAL_LINES && (
-        <button type="button" class="quiet" onClick={() => setExpanded(true)}>
+        <button type="button" class="ghost" onClick={() => setExpanded(true)}>
           Show all {formatCount(lines.length)} lines
         </button>
       )}
@@ -39,14 +32,26 @@ export function Diff({ name, before, after }: { name: string; before: string; af
   );
 }
 
+function renderLine(line: string) {
+  const prefix = line.charAt(0);
+  const tag = TAG_BY_PREFIX[prefix] ?? "span";
+  return h(tag, null, labelInvisible(`${prefix} ${line.slice(1)}`));
+}
+
+/** Returns the lines of a unified diff. Each starts with `+`, `-`, a space, or `@` for a header. */
 function diffLines(before: string, after: string): string[] {
   const options = { context: 3, maxEditLength: MAX_EDITS };
   const patch = structuredPatch("", "", before, after, "", "", options);
-  const prefixLines = (prefix: string, text: string) =>
-    text ? text.split("\n").map((line) => prefix + line) : [];
   if (!patch) return [...prefixLines("-", before), ...prefixLines("+", after)];
-  return patch.hunks.flatMap(({ newStart, lines }) => [
-    ...(newStart > 1 ? [`@ line ${newStart}`] : []),
-    ...lines.filter((line) => !line.startsWith("\\")),
-  ]);
+  return patch.hunks.flatMap(({ newStart, lines }) => {
+    const header = newStart > 1 ? [`@ line ${newStart}`] : [];
+    // A backslash starts the "No newline at end of file" marker.
+    const body = lines.filter((line) => !line.startsWith("\\"));
+    return [...header, ...body];
+  });
+}
+
+function prefixLines(prefix: string, text: string): string[] {
+  if (!text) return [];
+  return text.split("\n").map((line) => prefix + line);
 }

@@ -7,7 +7,7 @@ const PATHS = {
   light:
     "M12 8a4 4 0 1 0 0 8 4 4 0 0 0 0-8zm0-5v2m0 14v2m9-9h-2M5 12H3m15-6-1 1M7 17l-1 1m12 0-1-1M7 7 6 6",
   dark: "M20 14A8 8 0 1 1 10 4a7 7 0 0 0 10 10z",
-  leave: "M10 4H5v16h5m5-12 4 4-4 4m4-4H9",
+  signOut: "M10 4H5v16h5m5-12 4 4-4 4m4-4H9",
   plus: "M12 5v14M5 12h14",
   close: "m6 6 12 12M18 6 6 18",
   undo: "M8 5 4 9l4 4M4 9h10a5 5 0 0 1 0 10h-3",

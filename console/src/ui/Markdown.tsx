@@ -1,15 +1,17 @@
-// Markdown becomes elements, never HTML, so that markup in it stays text.
+// Renders Markdown as Preact elements, never as an HTML string, so embedded HTML shows as text.
 
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { type ComponentChildren, h } from "preact";
 import { useMemo } from "preact/hooks";
 import { labelInvisible, PlainText } from "./PlainText";
 
-// Past one of these, text is shown as it is, so that no answer can stall the page.
+// Text that exceeds one of these limits is shown as plain text, so no answer can freeze the page.
 const MAX_LENGTH = 100_000;
 const MAX_CELLS = 20_000;
 const MAX_DEPTH = 40;
 
+const BLANK_LINE = /^ *$/;
+const TABLE_DELIMITER_ROW = /^[\s>|:-]+$/;
 const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', nbsp: "\u00a0" };
 
 export function Markdown({ text }: { text: string }) {
@@ -18,41 +20,52 @@ export function Markdown({ text }: { text: string }) {
   return <div class="markdown">{blocks.map((token) => h(Block, { token }))}</div>;
 }
 
+/** Splits Markdown into block tokens. Returns null if the text exceeds a limit. */
 function lex(text: string): Token[] | null {
   if (text.length > MAX_LENGTH || maxTableCells(text) > MAX_CELLS) return null;
   try {
     const blocks = Lexer.lex(text);
     return isWithinDepth(blocks, MAX_DEPTH) ? blocks : null;
   } catch {
-    // The lexer's own stack has run out.
+    // Very deep nesting overflows the lexer's stack.
     return null;
   }
 }
 
-/** Short rows are padded to their table's width, so a little text can ask for millions of cells. */
+/**
+ * Returns an upper bound on the number of table cells. The lexer pads short rows to the width of
+ * their table, so a short text can produce millions of cells.
+ */
 function maxTableCells(text: string): number {
-  let [cells, width] = [0, 0];
+  let cells = 0;
+  let width = 0;
   for (const line of text.split(/\r\n?|\n/)) {
-    if (/^ *$/.test(line)) width = 0;
-    else if (/^[\s>|:-]+$/.test(line)) width = Math.max(width, line.split("|").length);
+    if (BLANK_LINE.test(line)) {
+      width = 0;
+    } else if (TABLE_DELIMITER_ROW.test(line)) {
+      width = Math.max(width, line.split("|").length);
+    }
     cells += width;
   }
   return cells;
 }
 
 function isWithinDepth(tokens: Token[], depth: number): boolean {
-  const childTokens = (token: MarkedToken): Token[] => {
-    if (token.type === "list") return token.items;
-    if (token.type === "table")
-      return [token.header, ...token.rows].flat().flatMap((it) => it.tokens);
-    return ("tokens" in token && token.tokens) || [];
-  };
   return tokens.every(
     (token) => depth > 0 && isWithinDepth(childTokens(token as MarkedToken), depth - 1),
   );
 }
 
-/** While an answer streams, only its last block is rendered again. */
+function childTokens(token: MarkedToken): Token[] {
+  if (token.type === "list") return token.items;
+  if (token.type === "table") {
+    const cells = [token.header, ...token.rows].flat();
+    return cells.flatMap((cell) => cell.tokens);
+  }
+  return "tokens" in token ? (token.tokens ?? []) : [];
+}
+
+/** One memoized top-level block. While an answer streams, only its last block re-renders. */
 function Block({ token }: { token: Token }) {
   return useMemo(() => <>{renderToken(token)}</>, [token.raw]);
 }
@@ -72,7 +85,7 @@ function renderToken(anyToken: Token): ComponentChildren {
     case "paragraph":
       return <p>{renderTokens(token.tokens)}</p>;
     case "heading":
-      // The page has its own first two levels.
+      // Shift headings down two levels, because the page itself uses h1 and h2.
       return h(`h${Math.min(token.depth + 2, 6)}`, null, renderTokens(token.tokens));
     case "blockquote":
     case "strong":
@@ -99,12 +112,13 @@ function renderToken(anyToken: Token): ComponentChildren {
     case "image":
       return renderLink(token.href, `[image: ${token.text || token.href}]`);
     case "html":
-      return token.block ? <p class="verbatim">{token.raw}</p> : token.raw;
+      return token.block ? <p class="pre-wrap">{token.raw}</p> : token.raw;
     default:
       return token.raw;
   }
 }
 
+/** Renders an http, https or mailto link. For any other URL, renders only the label. */
 function renderLink(href: string, label: ComponentChildren) {
   if (!/^(https?:\/\/|mailto:)/i.test(href)) return label;
   return (

@@ -2,12 +2,15 @@ import { type ComponentChildren, h } from "preact";
 import { useState } from "preact/hooks";
 import { byteLength, formatBytes } from "./format";
 
-/** Laying out megabytes, such as a body with an image in it, takes a browser seconds. */
+/**
+ * Longer text is truncated until the user expands it. A browser takes seconds to lay out megabytes
+ * of text, such as a request body that contains an image.
+ */
 const INITIAL_CHARACTERS = 50_000;
-/** Characters that a model reads and a person does not, or that reorder their neighbours. */
+/** Zero-width, bidirectional control and tag characters. A model reads them; a person cannot. */
 const INVISIBLE_CHARACTER = /([\u200b\u2060\u202a-\u202e\u2066-\u2069\u{e0000}-\u{e007f}])/u;
 
-/** Text exactly as it is. */
+/** Preformatted text, with no Markdown processing. */
 export function PlainText({ text }: { text: string }) {
   const [expanded, setExpanded] = useState(false);
   const isTruncated = !expanded && text.length > INITIAL_CHARACTERS;
@@ -15,7 +18,7 @@ export function PlainText({ text }: { text: string }) {
     <>
       <pre>{labelInvisible(isTruncated ? text.slice(0, INITIAL_CHARACTERS) : text)}</pre>
       {isTruncated && (
-        <button type="button" class="earlier" onClick={() => setExpanded(true)}>
+        <button type="button" class="show-more" onClick={() => setExpanded(true)}>
           Show all {formatBytes(byteLength(text))}
         </button>
       )}
@@ -23,11 +26,12 @@ export function PlainText({ text }: { text: string }) {
   );
 }
 
-/** Puts a label on each unseen character, and keeps it from acting on the text around it. */
+/** Labels each invisible character with its code point, and stops it from reordering other text. */
 export function labelInvisible(text: string): ComponentChildren {
   return text.split(INVISIBLE_CHARACTER).map((part, index) => {
+    // `split` puts the captured characters at the odd indexes.
     if (index % 2 === 0) return part;
     const code = `U+${part.codePointAt(0)?.toString(16).toUpperCase()}`;
-    return h("span", { class: "unseen", "data-code": code }, part);
+    return h("span", { class: "invisible-character", "data-code": code }, part);
   });
 }

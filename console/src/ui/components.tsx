@@ -1,4 +1,4 @@
-// Small pieces that several views share.
+// Small components that several views share.
 
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
@@ -21,23 +21,26 @@ export function RelativeTime({ at }: { at: string }) {
 interface CollapsibleProps {
   summary: ComponentChildren;
   class?: string;
-  /** Holds until the reader chooses. */
+  /** Whether the content is shown. Ignored once the user has toggled the element. */
   open?: boolean;
   children: ComponentChildren;
 }
 
-/** Its content costs nothing while it is closed. */
+/** A `<details>` element that renders its content only while it is open. */
 export function Collapsible(props: CollapsibleProps) {
   const [toggledOpen, setToggledOpen] = useState<boolean>();
   const open = toggledOpen ?? props.open ?? false;
   return (
     <details
-      class={`fold ${props.class ?? ""}`}
+      class={`collapsible ${props.class ?? ""}`}
       open={open}
-      onToggle={({ currentTarget }) => currentTarget.open !== open && setToggledOpen(!open)}
+      onToggle={({ currentTarget }) => {
+        // The event also fires when the `open` prop changes, which is not a user's toggle.
+        if (currentTarget.open !== open) setToggledOpen(!open);
+      }}
     >
       <summary>{props.summary}</summary>
-      {open && <div class="fold-body">{props.children}</div>}
+      {open && <div class="collapsible-body">{props.children}</div>}
     </details>
   );
 }
@@ -48,10 +51,10 @@ export interface BarSegment {
   title: string;
 }
 
-/** Segments side by side, each as wide as its share of `total`. */
+/** A horizontal bar chart. Each segment's width is its share of `total`. */
 export function StackedBar(props: { label: string; total: number; segments: BarSegment[] }) {
   return (
-    <div class="bar" role="img" aria-label={props.label}>
+    <div class="stacked-bar" role="img" aria-label={props.label}>
       {props.segments.map(({ size, tone, title }) => {
         const width = `${(100 * size) / props.total}%`;
         return size > 0 && <span key={title} class={tone} title={title} style={{ width }} />;
@@ -62,7 +65,7 @@ export function StackedBar(props: { label: string; total: number; segments: BarS
 
 export function DescriptionList({ entries }: { entries: Record<string, ComponentChildren> }) {
   return (
-    <dl class="facts">
+    <dl class="description-list">
       {Object.entries(entries).map(([name, value]) => (
         <div key={name}>
           <dt>{name}</dt>
@@ -80,16 +83,19 @@ interface PagerProps<Cursor> {
 }
 
 export function Pager<Cursor>({ label, pagination, nextCursor }: PagerProps<Cursor>) {
-  if (pagination.number === 1 && nextCursor === undefined) return null;
-  // Until the next page has come, `next` is the cursor that asked for it.
-  const forward = () =>
-    nextCursor !== undefined && nextCursor !== pagination.cursor && pagination.forward(nextCursor);
+  if (pagination.pageNumber === 1 && nextCursor === undefined) return null;
+  const forward = () => {
+    // While the next page loads, `nextCursor` still equals the current cursor. Ignore such clicks.
+    if (nextCursor !== undefined && nextCursor !== pagination.cursor) {
+      pagination.forward(nextCursor);
+    }
+  };
   return (
     <nav class="pager" aria-label={label}>
-      <button type="button" disabled={pagination.number === 1} onClick={pagination.back}>
+      <button type="button" disabled={pagination.pageNumber === 1} onClick={pagination.back}>
         Newer
       </button>
-      <span>Page {pagination.number}</span>
+      <span>Page {pagination.pageNumber}</span>
       <button type="button" disabled={nextCursor === undefined} onClick={forward}>
         Older
       </button>

@@ -6,6 +6,8 @@ const compactFormat = new Intl.NumberFormat("en", {
 const relativeTimeFormat = new Intl.RelativeTimeFormat("en");
 const encoder = new TextEncoder();
 
+const round = (value: number, decimals: number) => Number(value.toFixed(decimals));
+
 export const formatCount = (number: number) => countFormat.format(number);
 export const formatCompact = (number: number) => compactFormat.format(number);
 export const formatPercent = (share: number) => `${Math.round(share * 100)}%`;
@@ -17,12 +19,15 @@ export const pluralize = (number: number, noun: string) =>
 
 export function formatBytes(size: number): string {
   if (size < 1024) return `${size} B`;
-  const [unit, name] = size < 1024 ** 2 ? [1024, "KiB"] : [1024 ** 2, "MiB"];
-  return `${Number((size / unit).toFixed(1))} ${name}`;
+  if (size < 1024 ** 2) return `${round(size / 1024, 1)} KiB`;
+  return `${round(size / 1024 ** 2, 1)} MiB`;
 }
 
-export const formatDuration = (ms: number) =>
-  ms < 1000 ? `${Number(ms.toFixed(ms < 10 ? 1 : 0))} ms` : `${Number((ms / 1000).toFixed(1))} s`;
+export function formatDuration(ms: number): string {
+  if (ms < 10) return `${round(ms, 1)} ms`;
+  if (ms < 1000) return `${round(ms, 0)} ms`;
+  return `${round(ms / 1000, 1)} s`;
+}
 
 export function formatTimeAgo(date: Date): string {
   const minutes = Math.floor((Date.now() - date.getTime()) / 60_000);

@@ -8,7 +8,7 @@ export const ClientContext = createContext<Client | null>(null);
 
 export function useClient(): Client {
   const client = useContext(ClientContext);
-  if (!client) throw new Error("this view needs a client");
+  if (!client) throw new Error("useClient must be called inside a ClientContext provider");
   return client;
 }
 
@@ -21,8 +21,8 @@ export interface Query<T> {
 }
 
 /**
- * Loads now, when `inputs` change, after a reconnection, and every `pollMs` while the page is in
- * view. What was loaded last stays until something newer comes.
+ * Fetches data on mount, when `deps` change, after a reconnect, and every `pollMs` while the page
+ * is visible. The previous result stays available until a new one arrives.
  */
 export function useQuery<T>(
   load: (client: Client) => Promise<T>,
@@ -43,8 +43,9 @@ export function useQuery<T>(
           if (active) setResult({ data });
         }
       } catch (error) {
-        if (active && !(error instanceof DisconnectedError))
+        if (active && !(error instanceof DisconnectedError)) {
           setResult({ error: errorMessage(error) });
+        }
       }
       if (active && pollMs) timer = window.setTimeout(run, pollMs, true);
     };
@@ -54,10 +55,10 @@ export function useQuery<T>(
       clearTimeout(timer);
     };
   }, [client, online, refreshCount, pollMs, ...deps]);
-  return { ...result, refresh: () => setRefreshCount((refreshCount) => refreshCount + 1) };
+  return { ...result, refresh: () => setRefreshCount((count) => count + 1) };
 }
 
-/** Runs what a button asks for, and holds its failure. */
+/** Runs an async user action, and tracks whether it is running and how it failed. */
 export function useAction() {
   const online = useClient().online.value;
   const [state, setState] = useState<{ running?: boolean; error?: string }>({});
@@ -74,7 +75,10 @@ export function useAction() {
   return { run, running, busy: running || !online, error };
 }
 
-/** Pages through a list by the cursor at which each page starts. They may be `kept` elsewhere. */
+/**
+ * Cursor pagination, held as a stack of the cursors at which pages start. Pass `savedCursors` to
+ * preserve the position after the component unmounts.
+ */
 export function usePagination<Cursor>(savedCursors?: Signal<Cursor[]>) {
   const localCursors = useSignal<Cursor[]>([]);
   const cursors = savedCursors ?? localCursors;
@@ -83,7 +87,7 @@ export function usePagination<Cursor>(savedCursors?: Signal<Cursor[]>) {
   };
   return {
     cursor: cursors.value.at(-1),
-    number: cursors.value.length + 1,
+    pageNumber: cursors.value.length + 1,
     forward: (cursor: Cursor) => setCursors([...cursors.value, cursor]),
     back: () => setCursors(cursors.value.slice(0, -1)),
     reset: () => setCursors([]),

@@ -1,4 +1,4 @@
-// What a view shows in place of its content.
+// Empty, loading, error and no-permission states, which a view shows in place of its content.
 
 import type { ComponentChildren } from "preact";
 import { type Query, useIsAdmin } from "./hooks";
@@ -6,7 +6,7 @@ import { Icon, type IconName } from "./Icon";
 
 export function EmptyState(props: { icon: IconName; title: string; children: ComponentChildren }) {
   return (
-    <div class="empty">
+    <div class="empty-state">
       <Icon name={props.icon} />
       <h2>{props.title}</h2>
       <p>{props.children}</p>
@@ -36,6 +36,7 @@ interface QueryResultProps<T> {
   children(data: T): ComponentChildren;
 }
 
+/** Renders a query's data, a spinner while it loads, or its error with a retry button. */
 export function QueryResult<T>({ query, subject, children }: QueryResultProps<T>) {
   if (query.data !== undefined) return <>{children(query.data)}</>;
   if (!query.error) return <Loading>Loading {subject}…</Loading>;
@@ -51,12 +52,16 @@ export function QueryResult<T>({ query, subject, children }: QueryResultProps<T>
   );
 }
 
-/** The server refuses a user anyway. This says why beforehand. */
+/**
+ * Renders its children for an admin, and an explanation for anyone else. The server enforces the
+ * permission; this component only explains it in advance.
+ */
 export function AdminOnly({ reason, children }: { reason: string; children: ComponentChildren }) {
   if (useIsAdmin()) return <>{children}</>;
   return (
     <EmptyState icon="lock" title="This needs an admin token">
-      {reason} An operator can make one with <code>onbook token create --role admin</code>.
+      {reason} An operator can create an admin token with{" "}
+      <code>onbook token create --role admin</code>.
     </EmptyState>
   );
 }

@@ -1,14 +1,16 @@
 import type { Message } from "../protocol/types";
 
 const REASON_LABELS: Record<string, string> = {
-  first: "not told before",
+  first: "first reminder on this topic",
   switch: "the mode was switched",
-  changed: "what it was told had changed",
-  compaction: "healed after compaction",
-  revert: "healed after an undo",
+  changed: "the previous reminder was out of date",
+  compaction: "restored after compaction",
+  revert: "restored after an undo",
 };
 
-/** A reminder's topic, and why it is there. */
+/** Returns a reminder's topic and the reason it was added, or "" for any other message. */
 export function describeReminder({ reminder }: Message): string {
-  return reminder ? `${reminder.topic} · ${REASON_LABELS[reminder.reason] ?? reminder.reason}` : "";
+  if (!reminder) return "";
+  const reason = REASON_LABELS[reminder.reason] ?? reminder.reason;
+  return `${reminder.topic} · ${reason}`;
 }

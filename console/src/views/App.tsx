@@ -26,12 +26,18 @@ function Page() {
   const [error] = useErrorBoundary();
   const isAdmin = useIsAdmin();
   const [section, id] = route.value;
-  if (error) return <Alert>This view could not be drawn: {String(error)}</Alert>;
+  if (error) return <Alert>This view could not be rendered: {String(error)}</Alert>;
   if (section === "overview") return <OverviewPage />;
   return (
     <>
       {isAdmin && <Sampler />}
-      {section === "plugins" ? <PluginsPage /> : id ? <SessionPage id={id} /> : <SessionsPage />}
+      {renderPage(section, id)}
     </>
   );
+}
+
+function renderPage(section?: string, sessionId?: string) {
+  if (section === "plugins") return <PluginsPage />;
+  if (sessionId) return <SessionPage id={sessionId} />;
+  return <SessionsPage />;
 }

@@ -29,7 +29,7 @@ export function NewSession() {
             Working directory
             <input required value={cwd} onInput={(event) => setCwd(event.currentTarget.value)} />
           </label>
-          <p class="muted">A folder on the server. The session's tools work there.</p>
+          <p class="muted">A folder on the server. The session's tools run in it.</p>
           {error && <Alert>{error}</Alert>}
           <div class="row end">
             <button type="button" onClick={() => dialog.current?.close()}>

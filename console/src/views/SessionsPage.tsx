@@ -13,14 +13,16 @@ const POLL_MS = 5000;
 
 export function SessionsPage() {
   useTitle("Sessions");
-  // Whoever comes back from a session finds the list as it was.
   const client = useClient();
-  const savedSearch = cachedSignal(client, "search", "");
-  const pagination = usePagination(cachedSignal<string[]>(client, "pages of sessions", []));
+  // The search and the page are cached, so they are unchanged when the user returns from a session.
+  const savedSearch = cachedSignal(client, "sessionListSearch", "");
+  const pagination = usePagination(cachedSignal<string[]>(client, "sessionListCursors", []));
   const search = savedSearch.value;
   const [searchInput, setSearchInput] = useState(search);
   const pageElement = useRef<HTMLDivElement>(null);
-  useEffect(() => void pageElement.current?.scrollIntoView(), [pagination.cursor]);
+  useEffect(() => {
+    pageElement.current?.scrollIntoView();
+  }, [pagination.cursor]);
   useEffect(() => {
     if (searchInput.trim() === search) return;
     const timer = setTimeout(() => {
@@ -31,13 +33,13 @@ export function SessionsPage() {
   }, [searchInput, search]);
   const params = { cursor: pagination.cursor, _meta: { onbook: search ? { search } : {} } };
   const query = useQuery(
-    (it) => it.call("session/list", params),
+    (client) => client.call("session/list", params),
     [search, pagination.cursor],
     POLL_MS,
   );
   return (
     <div class="page" ref={pageElement}>
-      <div class="page-head">
+      <div class="page-header">
         <h1 class="grow">Sessions</h1>
         <label class="search">
           <Icon name="search" />
@@ -70,7 +72,7 @@ export function SessionsPage() {
 function NoSessions({ search }: { search: string }) {
   return search ? (
     <EmptyState icon="search" title="No session matches">
-      No title has “{search}” in it.
+      No title contains “{search}”.
     </EmptyState>
   ) : (
     <EmptyState icon="sessions" title="No sessions yet">

@@ -15,11 +15,11 @@ const SECTIONS = [
 export function Shell({ children }: { children: ComponentChildren }) {
   const main = useRef<HTMLElement>(null);
   const [section = "sessions", id] = route.value;
-  // A new page is read, and tabbed through, from its start.
+  // Focus the main area after navigation, so that screen readers and Tab start at its top.
   useEffect(() => main.current?.focus(), [section, id]);
   return (
     <div class="shell">
-      <header class="rail">
+      <header class="sidebar">
         <Brand />
         <nav aria-label="Console">
           {SECTIONS.map(([name, label]) => (
@@ -61,15 +61,15 @@ function Account() {
       </p>
       <button
         type="button"
-        class="quiet"
+        class="ghost"
         aria-label={themeLabel}
         title={themeLabel}
         onClick={cycleTheme}
       >
         <Icon name={theme.value} />
       </button>
-      <button type="button" class="quiet" aria-label="Sign out" title="Sign out" onClick={signOut}>
-        <Icon name="leave" />
+      <button type="button" class="ghost" aria-label="Sign out" title="Sign out" onClick={signOut}>
+        <Icon name="signOut" />
       </button>
     </div>
   );
@@ -90,14 +90,19 @@ function ReconnectingBanner() {
   );
 }
 
-/** A turn that is out of sight would otherwise wait unnoticed until its question lapses. */
+/**
+ * Announces a permission request whose conversation is not on screen. Without the banner, the turn
+ * would wait unnoticed until the request timed out.
+ */
 function PermissionBanner() {
   const [, id, tab] = route.value;
-  const permission = useClient().pendingPermissions.value.find((it) => it.sessionId !== id || tab);
+  const visibleSessionId = tab ? undefined : id;
+  const permissions = useClient().pendingPermissions.value;
+  const permission = permissions.find(({ sessionId }) => sessionId !== visibleSessionId);
   if (!permission) return null;
   return (
     <div class="alert blue banner" role="status">
-      <span class="clip">
+      <span class="truncate">
         <strong>An agent asks for permission:</strong> {permission.toolCall.title}
       </span>
       <a href={href.session(permission.sessionId)}>Go to its conversation</a>

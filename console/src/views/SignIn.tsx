@@ -10,7 +10,7 @@ export function SignIn() {
     <main class="sign-in">
       <div class="card stack">
         <Brand />
-        <h1>See what the model was told</h1>
+        <h1>See what was sent to the model</h1>
         {client.value ? <Connecting error={client.value.connectionError.value} /> : <TokenForm />}
       </div>
     </main>
@@ -51,7 +51,7 @@ function TokenForm() {
         Sign in
       </button>
       <p class="muted">
-        To make a token, run this where the server runs:
+        To create a token, run this on the server's machine:
         <br />
         <code>onbook token create --role admin</code>
       </p>

@@ -1,6 +1,6 @@
 import { expect, type Page } from "@playwright/test";
 
-/** What a person does in the console. */
+/** The page object: locators and user actions for the console. */
 export class ConsoleApp {
   readonly page: Page;
 
@@ -18,7 +18,7 @@ export class ConsoleApp {
 
   /** The rows of the conversation. */
   get rows() {
-    return this.page.locator(".entries > li");
+    return this.page.locator(".conversation-rows > li");
   }
 
   get prompt() {
@@ -51,13 +51,13 @@ export class ConsoleApp {
     return expect(this.button("Undo from here").last()).toBeEnabled();
   }
 
-  /** The bytes of the request that the inspector shows. */
+  /** Returns the body of the request that the inspector shows. */
   async requestBody() {
-    await this.region("Body").getByText("that the provider was sent").click();
+    await this.region("Body").getByText("sent to the provider").click();
     return this.region("Body").locator("pre").textContent();
   }
 
-  /** Keeps what the server sends from the page, between `hold` and `release`. */
+  /** Reloads with a proxied WebSocket, which buffers server messages from `hold` to `release`. */
   async interceptWebSocket() {
     let held: (() => void)[] | undefined;
     await this.page.routeWebSocket(/acp$/, (route) =>
@@ -73,7 +73,7 @@ export class ConsoleApp {
         held = [];
       },
       release() {
-        for (const sendPrompt of held ?? []) sendPrompt();
+        for (const deliver of held ?? []) deliver();
         held = undefined;
       },
     };

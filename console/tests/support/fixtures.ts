@@ -9,7 +9,7 @@ export { expect };
 const BUNDLE_DIR = join(import.meta.dirname, "../../../src/server/console");
 
 export const test = base.extend<{ model: MockModel; server: TestServer; app: ConsoleApp }>({
-  // biome-ignore lint/correctness/noEmptyPattern: Playwright reads a fixture's needs from it
+  // biome-ignore lint/correctness/noEmptyPattern: Playwright finds dependencies in the pattern
   model: async ({}, use) => {
     const model = new MockModel();
     await use(model);
@@ -23,17 +23,18 @@ export const test = base.extend<{ model: MockModel; server: TestServer; app: Con
     await server.cleanUp();
   },
 
-  /** Signed in. Its test fails if the page throws, breaks its policy or leaves its origin. */
+  /** A signed-in console. The test fails on a page error, CSP violation or cross-origin request. */
   app: async ({ page, server }, use) => {
     const problems: string[] = [];
-    const checkHost = (url: string) =>
-      new URL(url).host === new URL(server.url).host || problems.push(url);
+    const checkHost = (url: string) => {
+      if (new URL(url).host !== new URL(server.url).host) problems.push(url);
+    };
     page.on("request", (request) => checkHost(request.url()));
     page.on("websocket", (socket) => checkHost(socket.url()));
     page.on("pageerror", (error) => problems.push(String(error)));
-    await page.exposeFunction("violated", (directive: string) => problems.push(directive));
+    await page.exposeFunction("onViolation", (directive: string) => problems.push(directive));
     await page.addInitScript(
-      `addEventListener("securitypolicyviolation", (event) => violated(event.violatedDirective))`,
+      `addEventListener("securitypolicyviolation", (event) => onViolation(event.violatedDirective))`,
     );
     if (process.env.ONBOOK_TEST_FRESH_BUNDLE) {
       await page.route(/\/console\/app\.(js|css)$/, (route) =>

@@ -3,22 +3,23 @@ import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 
-/** A piece of an answer. At a promise the answer waits, and at a failure it ends with that status. */
+/** One part of a streamed reply. A promise pauses the stream, and an `errorCode` ends it. */
 export type ReplyPart = Delta | Promise<void> | { errorCode: number };
 type Delta = string | { reasoning: string } | { tool: string; input: object };
 
-/** A Chat Completions server that gives scripted answers. */
+/** A Chat Completions server that streams scripted replies. */
 export class MockModel {
   /** The body of each request so far. */
   readonly requestBodies: string[] = [];
-  /** Answers every request that has no script. */
+  /** The reply to use when the queue is empty. While it is set, request bodies are not recorded. */
   defaultReply?: ReplyPart[];
   #replies: ReplyPart[][] = [];
   #server = createServer(async (request, response) => this.#respond(await text(request), response));
 
   async start(): Promise<string> {
     await once(this.#server.listen(0, "127.0.0.1"), "listening");
-    return `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}/v1`;
+    const { port } = this.#server.address() as AddressInfo;
+    return `http://127.0.0.1:${port}/v1`;
   }
 
   stop() {
@@ -26,7 +27,7 @@ export class MockModel {
     this.#server.closeAllConnections();
   }
 
-  /** Scripts the next answer. */
+  /** Queues a reply. */
   reply(...parts: ReplyPart[]): this {
     this.#replies.push(parts);
     return this;
@@ -35,7 +36,7 @@ export class MockModel {
   async #respond(body: string, response: ServerResponse) {
     const parts = this.#replies.shift() ?? this.defaultReply;
     if (!parts) {
-      response.writeHead(400).end('{"error": {"message": "no answer was scripted"}}');
+      response.writeHead(400).end('{"error": {"message": "no reply was scripted"}}');
       return;
     }
     const previousBody = this.requestBodies.at(-1) ?? "";
@@ -43,12 +44,15 @@ export class MockModel {
     const send = (frame: object) => response.write(`data: ${JSON.stringify(frame)}\n\n`);
     response.writeHead(200, { "content-type": "text/event-stream" });
     for (const part of parts) {
-      if (part instanceof Promise) await part;
-      else if (typeof part === "object" && "errorCode" in part) {
-        send({ error: { code: part.errorCode, message: "the model broke down" } });
+      if (part instanceof Promise) {
+        await part;
+      } else if (typeof part === "object" && "errorCode" in part) {
+        send({ error: { code: part.errorCode, message: "scripted model error" } });
         response.end();
         return;
-      } else send({ choices: [{ index: 0, delta: toDelta(part) }] });
+      } else {
+        send({ choices: [{ index: 0, delta: toDelta(part) }] });
+      }
     }
     const callsTool = parts.some((part) => typeof part === "object" && "tool" in part);
     send({ choices: [{ index: 0, delta: {}, finish_reason: callsTool ? "tool_calls" : "stop" }] });

@@ -8,7 +8,7 @@ import { createInterface } from "node:readline";
 const PROGRAM =
   process.env.ONBOOK_TEST_PROGRAM ?? join(import.meta.dirname, "../../../target/debug/onbook");
 
-/** `onbook serve`, with a home and a project folder of its own. */
+/** An `onbook serve` process with a temporary home and project directory. */
 export class TestServer {
   url = "";
   /** The sign-in link that the first start printed. */
@@ -29,7 +29,7 @@ export class TestServer {
     };
   }
 
-  /** A later start takes the same port. */
+  /** Starts the server. A restart reuses the same port. */
   async start() {
     const address = this.url ? new URL(this.url).host : "127.0.0.1:0";
     const child = spawn(PROGRAM, ["serve", "--listen", address], {
@@ -55,7 +55,7 @@ export class TestServer {
     rmSync(this.root, { recursive: true });
   }
 
-  /** Another server on the same home, and so the same store. */
+  /** Starts a second server that shares this server's home, and therefore its store. */
   async startSecondServer() {
     const child = spawn(PROGRAM, ["serve", "--listen", "127.0.0.1:0"], {
       env: this.#env,
@@ -72,7 +72,7 @@ export class TestServer {
     };
   }
 
-  /** Runs another command on the same home, and gives what it printed. */
+  /** Runs an `onbook` command with the same home. Returns its standard output. */
   runCommand(...args: string[]): string {
     return execFileSync(PROGRAM, args, { env: this.#env, encoding: "utf8", stdio: "pipe" }).trim();
   }
@@ -87,7 +87,7 @@ export class TestServer {
     return readFileSync(join(this.projectDir, path), "utf8");
   }
 
-  /** Writes a plugin's manifest, and gives its folder. */
+  /** Writes a plugin's manifest, and returns the plugin's directory. */
   writePlugin(folder: string, manifest: object): string {
     this.writeFile(
       `plugins/${folder}/kimi.plugin.json`,

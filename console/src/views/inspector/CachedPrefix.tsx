@@ -4,7 +4,7 @@ import { formatBytes, formatPercent } from "../../ui/format";
 import { sourceName } from "./sources";
 
 const CACHE_BREAK_REASONS: Record<string, string> = {
-  model_switch: "it went to another model",
+  model_switch: "the model changed",
   tools: "the tools changed",
   rebind: "the system prompt changed",
   compaction: "a checkpoint replaced older history",
@@ -25,7 +25,7 @@ export function CachedPrefix({ request }: { request: ModelRequest }) {
         </small>
       </h2>
       <StackedBar
-        label={`${label} shared with the request before`}
+        label={`${label} shared with the previous request`}
         total={totalBytes}
         segments={[{ size: sharedBytes, tone: "accent", title: "Shared" }]}
       />
@@ -37,24 +37,29 @@ export function CachedPrefix({ request }: { request: ModelRequest }) {
 function describePrefix(request: ModelRequest): string {
   const { brokenBy } = request.cache;
   if (request.change.previous === null) return "This is the agent's first request.";
-  if (!brokenBy) return "It starts with the whole of the request before.";
-  return `It broke ${describePrefixEnd(request)}, because ${CACHE_BREAK_REASONS[brokenBy] ?? brokenBy}.`;
+  if (!brokenBy) return "This request starts with all of the previous request.";
+  const reason = CACHE_BREAK_REASONS[brokenBy] ?? brokenBy;
+  return `The prefix ends ${describePrefixEnd(request)}, because ${reason}.`;
 }
 
 function describePrefixEnd({ cache: { endsAt }, system, tools, messages }: ModelRequest): string {
-  if (!endsAt) return "at the end";
+  if (!endsAt) return "at the end of the request";
   const { section, index } = endsAt;
-  const [part, tool, message] = [system[index], tools[index], messages[index]];
-  if (section === "system") return part ? `in “${sourceName(part)}”` : "after the system prompt";
-  if (section === "tools") return tool ? `at the tool ${tool.name}` : "after the tools";
-  return message ? `at message ${index + 1}` : "after the messages";
+  if (section === "system") {
+    const part = system[index];
+    return part ? `in “${sourceName(part)}”` : "after the system prompt";
+  }
+  if (section === "tools") {
+    const tool = tools[index];
+    return tool ? `at the tool ${tool.name}` : "after the tools";
+  }
+  return messages[index] ? `at message ${index + 1}` : "after the messages";
 }
 
 /** Marks the item at which the shared prefix ends. */
 export function PrefixEndMarker(props: { request: ModelRequest; section: string; index: number }) {
   const { cache, change } = props.request;
   const isHere = cache.endsAt?.section === props.section && cache.endsAt.index === props.index;
-  return isHere && change.previous !== null ? (
-    <p class="prefix-end">The cached prefix ends here</p>
-  ) : null;
+  if (!isHere || change.previous === null) return null;
+  return <p class="prefix-end">The cached prefix ends here</p>;
 }

@@ -12,6 +12,7 @@ export function ChangeBadge({ kind }: { kind: keyof typeof TONES }) {
 
 export function Changes({ request, sessionId }: { request: ModelRequest; sessionId: string }) {
   const { change } = request;
+  const totalMessages = pluralize(request.messages.length, "message");
   const toolsLabel = (names: string[]) => names.length > 0 && `Tools: ${names.join(", ")}`;
   const messagesLabel = (number: number) => number > 0 && pluralize(number, "message");
   const lines = [
@@ -27,7 +28,7 @@ export function Changes({ request, sessionId }: { request: ModelRequest; session
       {change.previous === null ? (
         <>
           <h2>Changes</h2>
-          <p>There is no earlier request to compare it with.</p>
+          <p>There is no earlier request to compare with.</p>
         </>
       ) : (
         <>
@@ -37,11 +38,10 @@ export function Changes({ request, sessionId }: { request: ModelRequest; session
               <a href={href.request(sessionId, change.previous)}>#{change.previous}</a>
             </span>{" "}
             <small>
-              {formatCount(change.messagesKept)} of {pluralize(request.messages.length, "message")}{" "}
-              kept
+              {formatCount(change.messagesKept)} of {totalMessages} kept
             </small>
           </h2>
-          <ul class="changes">
+          <ul class="badge-list">
             {lines.map(
               ([kind, label]) =>
                 label && (

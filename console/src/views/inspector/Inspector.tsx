@@ -15,7 +15,7 @@ export function Inspector({ session, selectedId }: { session: Session; selectedI
   const params = { sessionId, before: pagination.cursor, limit: PAGE_SIZE + 1 };
   const query = useQuery(
     (client) => client.call("_onbook/session/requests", params),
-    // The context is measured anew after each request.
+    // `contextUsage` changes after each model request, so it triggers a reload of the list.
     [
       sessionId,
       pagination.cursor,
@@ -31,7 +31,7 @@ export function Inspector({ session, selectedId }: { session: Session; selectedI
         if (id === undefined) {
           return (
             <EmptyState icon="search" title="No requests yet">
-              Once this session has asked its model something, all that it sent can be read here.
+              Each request that this session sends to its model will appear here in full.
             </EmptyState>
           );
         }
@@ -67,13 +67,18 @@ export function Inspector({ session, selectedId }: { session: Session; selectedI
   );
 }
 
-/** The list is one stop for the Tab key, and the arrow keys move within it. */
+/** Selects the adjacent request on an arrow key. The whole list is a single tab stop. */
 function handleArrowKey(event: KeyboardEvent) {
   const link = event.currentTarget as HTMLElement;
-  const [newer, older] = [link.previousElementSibling, link.nextElementSibling];
-  const target = { ArrowUp: newer, ArrowLeft: newer, ArrowDown: older, ArrowRight: older }[
-    event.key
-  ];
+  const newer = link.previousElementSibling;
+  const older = link.nextElementSibling;
+  const targetByKey: Record<string, Element | null> = {
+    ArrowUp: newer,
+    ArrowLeft: newer,
+    ArrowDown: older,
+    ArrowRight: older,
+  };
+  const target = targetByKey[event.key];
   if (!(target instanceof HTMLAnchorElement) || event.altKey || event.metaKey) return;
   event.preventDefault();
   target.focus();
@@ -82,8 +87,13 @@ function handleArrowKey(event: KeyboardEvent) {
 
 function RequestLabel({ request }: { request: RequestSummary }) {
   const { id, at, agent, purpose, usage, answer } = request;
-  const outcome = usage ? `${formatCompact(usage.input)} tokens` : answer === null && "no answer";
-  const details = [purpose, agent !== "main" && agent, outcome];
+  const details = [purpose];
+  if (agent !== "main") details.push(agent);
+  if (usage) {
+    details.push(`${formatCompact(usage.input)} tokens`);
+  } else if (answer === null) {
+    details.push("no answer");
+  }
   return (
     <>
       <strong>#{id}</strong> <RelativeTime at={at} />{" "}

@@ -28,13 +28,13 @@ export function Messages({ request }: { request: ModelRequest }) {
       {firstShown > 0 && (
         <button
           type="button"
-          class="earlier"
+          class="show-more"
           onClick={() => setFirstShown(Math.max(0, firstShown - MESSAGES_PER_BATCH))}
         >
           Show earlier ({formatCount(firstShown)} more)
         </button>
       )}
-      <div class="folds">
+      <div class="collapsible-list">
         {messages.slice(firstShown).map((message, offset) => {
           const index = firstShown + offset;
           return h(MessageItem, { key: index, request, message, index });
@@ -48,13 +48,13 @@ export function Messages({ request }: { request: ModelRequest }) {
 function MessageItem(props: { request: ModelRequest; message: RequestMessage; index: number }) {
   const { request, message, index } = props;
   const calls = message.calls?.map((call) => `${call.name} ${call.arguments}`) ?? [];
-  const preview =
-    describeReminder(message) || (message.text || calls.join(" ")).slice(0, PREVIEW_LENGTH);
+  const text = message.text || calls.join(" ");
+  const preview = describeReminder(message) || text.slice(0, PREVIEW_LENGTH);
   const summary = (
     <>
       <small class="number">{index + 1}</small>{" "}
       <Badge tone={TONES[message.origin]}>{message.origin}</Badge>{" "}
-      <span class="grow clip">{preview}</span>{" "}
+      <span class="grow truncate">{preview}</span>{" "}
       {message.added && request.change.previous !== null && <ChangeBadge kind="added" />}
     </>
   );

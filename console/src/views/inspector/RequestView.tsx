@@ -13,20 +13,23 @@ import { Tools } from "./Tools";
 interface RequestViewProps {
   sessionId: string;
   id: number;
-  /** It has no usage yet, and is read again when that changes. */
+  /** True while the request has no token usage yet. The view reloads when this changes. */
   awaitingUsage: boolean;
 }
 
 export function RequestView({ sessionId, id, awaitingUsage }: RequestViewProps) {
   const params = { sessionId, id };
-  const query = useQuery((it) => it.call("_onbook/session/request", params), [id, awaitingUsage]);
+  const query = useQuery(
+    (client) => client.call("_onbook/session/request", params),
+    [id, awaitingUsage],
+  );
   return (
     <article class="request" aria-label={`Request ${id}`}>
       <QueryResult query={query} subject="the request">
         {(request) => (
           <>
             <DescriptionList entries={summaryEntries(request)} />
-            <div class="pair">
+            <div class="two-columns">
               <CachedPrefix request={request} />
               <Changes request={request} sessionId={sessionId} />
             </div>
@@ -59,10 +62,10 @@ function RequestBody({ body }: { body: string | null }) {
     <section aria-label="Body">
       <h2>Body</h2>
       {body === null ? (
-        <p class="muted">This model cannot give the bytes of its requests.</p>
+        <p class="muted">The request body is not available for this model.</p>
       ) : (
-        <div class="folds">
-          <Collapsible summary={`The ${formatBytes(byteLength(body))} that the provider was sent`}>
+        <div class="collapsible-list">
+          <Collapsible summary={`${formatBytes(byteLength(body))} sent to the provider`}>
             <PlainText text={body} />
           </Collapsible>
         </div>

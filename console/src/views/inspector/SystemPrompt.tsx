@@ -27,7 +27,7 @@ export function SystemPrompt({ request }: { request: ModelRequest }) {
         total={total}
         segments={segments}
       />
-      <div class="folds">
+      <div class="collapsible-list">
         {system.map((part, index) => h(PromptPart, { request, part, index }))}
         <PrefixEndMarker request={request} section="system" index={system.length} />
         {removed.map((part) => h(PromptPart, { request, part: { ...part, text: "" }, index: -1 }))}
@@ -43,14 +43,16 @@ function PromptPart(props: {
 }) {
   const { request, part, index } = props;
   const { previous, system } = request.change;
-  const change = previous === null ? undefined : system.find((it) => isSameSource(it, part));
-  // A source may speak in several places, and its change is told of all of them together.
-  const partsOfSource = request.system.filter((it) => isSameSource(it, part));
-  const before = (partsOfSource[0] ?? part) === part ? change?.before : undefined;
+  const change = previous === null ? undefined : system.find((other) => isSameSource(other, part));
+  // A source can contribute several parts, and its change covers all of them. Show the diff once,
+  // on the first part. A removed source has no parts in this request.
+  const partsOfSource = request.system.filter((other) => isSameSource(other, part));
+  const isFirstPart = partsOfSource.length === 0 || partsOfSource[0] === part;
+  const before = isFirstPart ? change?.before : undefined;
   const summary = (
     <>
       <span class={`swatch ${sourceStyle(part).tone}`} />
-      <span class="grow clip">{sourceName(part)}</span>{" "}
+      <span class="grow truncate">{sourceName(part)}</span>{" "}
       {change && <ChangeBadge kind={change.change} />}{" "}
       <small>{formatBytes(byteLength(part.text))}</small>
     </>

@@ -14,20 +14,20 @@ export function Tools({ request }: { request: ModelRequest }) {
       <h2>
         Tools <small>{tools.length}</small>
       </h2>
-      <div class="folds">
+      <div class="collapsible-list">
         {tools.map(({ name, description, schema }, index) => (
           <Fragment key={name}>
             <PrefixEndMarker request={request} section="tools" index={index} />
             <Collapsible
               summary={
                 <>
-                  <code>{name}</code> <span class="grow clip muted">{description}</span>
+                  <code>{name}</code> <span class="grow truncate muted">{description}</span>
                   {added.includes(name) && <ChangeBadge kind="added" />}
                   {change.toolsChanged.includes(name) && <ChangeBadge kind="changed" />}
                 </>
               }
             >
-              <p class="verbatim">{labelInvisible(description)}</p>
+              <p class="pre-wrap">{labelInvisible(description)}</p>
               <PlainText text={formatJson(schema)} />
             </Collapsible>
           </Fragment>

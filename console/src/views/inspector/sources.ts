@@ -17,5 +17,6 @@ export const isSameSource = (a: PromptSource, b: PromptSource) =>
 export function sourceName(part: PromptSource): string {
   const { label } = sourceStyle(part);
   if (part.name !== null) return `${label} ${part.name}`;
-  return part.source === "plugin" || part.source === "agents_md" ? `${label} heading` : label;
+  const isHeading = part.source === "plugin" || part.source === "agents_md";
+  return isHeading ? `${label} heading` : label;
 }

@@ -10,9 +10,9 @@ export function OverviewPage() {
   useTitle("Overview");
   return (
     <div class="page">
-      <div class="page-head">
+      <div class="page-header">
         <h1>
-          Overview <small>this tenant, since this server opened it</small>
+          Overview <small>for this tenant, since this server loaded it</small>
         </h1>
       </div>
       <AdminOnly reason="The overview counts the sessions and tokens of every user.">
@@ -41,14 +41,14 @@ function StatsPlots() {
               title="Turns"
               headline={formatCount(totalTurns(stats))}
               points={points}
-              series={{ turnsPerSecond: "ended per second" }}
+              series={{ turnsPerSecond: "finished per second" }}
               format={formatCompact}
             />
             <Plot
               title="Mean turn time"
               headline={meanMs === null ? "–" : formatDuration(meanMs)}
               points={points}
-              series={{ meanTurnMs: "of turns just ended" }}
+              series={{ meanTurnMs: "for recent turns" }}
               format={formatDuration}
             />
             <Plot
@@ -62,7 +62,7 @@ function StatsPlots() {
               title="Cache share"
               headline={cacheShare === null ? "–" : formatPercent(cacheShare)}
               points={points}
-              series={{ cacheShare: "of tokens just sent" }}
+              series={{ cacheShare: "of recent input tokens" }}
               format={formatPercent}
             />
             <TurnTimeHistogram buckets={stats.turnTimes} />

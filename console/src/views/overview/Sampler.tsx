@@ -5,7 +5,7 @@ import { useQuery } from "../../ui/hooks";
 
 export const useSamples = () => useQuery(takeSample, [], SAMPLE_INTERVAL_MS);
 
-/** Samples behind the other views, so that the overview opens with something to plot. */
+/** Polls the statistics while another page is shown, so the overview opens with data to plot. */
 export function Sampler() {
   useSamples();
   return null;

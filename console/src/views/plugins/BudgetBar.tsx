@@ -1,4 +1,4 @@
-import type { InstructionBudget } from "../../protocol/types";
+import type { BudgetBlock, InstructionBudget } from "../../protocol/types";
 import { StackedBar } from "../../ui/components";
 import { formatBytes } from "../../ui/format";
 
@@ -6,15 +6,14 @@ const TONES = ["violet", "blue", "accent", "slate"];
 
 export function BudgetBar({ budget: { limit, used, blocks } }: { budget: InstructionBudget }) {
   const label = `${formatBytes(used)} of ${formatBytes(limit)}`;
-  const title = (block: InstructionBudget["blocks"][number]) =>
-    `${block.plugin} (${formatBytes(block.bytes)})`;
+  const blockLabel = (block: BudgetBlock) => `${block.plugin} (${formatBytes(block.bytes)})`;
   const skipped = blocks.filter((block) => block.skipped);
   const segments = blocks
     .filter((block) => !block.skipped)
     .map((block, index) => ({
       size: block.bytes,
       tone: TONES[index % TONES.length] ?? "",
-      title: title(block),
+      title: blockLabel(block),
     }));
   return (
     <section class="card stack" aria-label="Instruction budget">
@@ -31,8 +30,8 @@ export function BudgetBar({ budget: { limit, used, blocks } }: { budget: Instruc
       </ul>
       {skipped.length > 0 && (
         <p class="alert warning">
-          Skipped for lack of room: {skipped.map(title).join(", ")}. Disable another plugin to make
-          some.
+          Skipped because the budget is full: {skipped.map(blockLabel).join(", ")}. Disable another
+          plugin to make room.
         </p>
       )}
     </section>

@@ -5,7 +5,7 @@ import { QueryResult } from "../../ui/placeholders";
 import { ReportDetail } from "./Report";
 
 const PAGE_SIZE = 20;
-/** Another process writes its entry a moment after its change shows. */
+/** The history is polled because another process writes its entry just after its change shows. */
 const POLL_MS = 5000;
 const VIA_LABELS: Record<string, string> = {
   host: "the host",
@@ -13,7 +13,7 @@ const VIA_LABELS: Record<string, string> = {
   client: "a client",
 };
 
-/** Loads again when one of `inputs` changes. */
+/** The list of past plugin changes. It reloads when one of `deps` changes. */
 export function ChangeHistory({ deps }: { deps: unknown[] }) {
   const pagination = usePagination<number>();
   const params = { before: pagination.cursor, limit: PAGE_SIZE + 1 };
@@ -29,7 +29,7 @@ export function ChangeHistory({ deps }: { deps: unknown[] }) {
         {({ changes }) => (
           <>
             {changes.length === 0 && <p class="muted">Nobody has changed the plugins yet.</p>}
-            <div class="folds">
+            <div class="collapsible-list">
               {changes.slice(0, PAGE_SIZE).map((change) => (
                 <Collapsible key={change.key} summary={<ChangeSummary change={change} />}>
                   <ReportDetail report={change.report} />
@@ -48,13 +48,18 @@ export function ChangeHistory({ deps }: { deps: unknown[] }) {
   );
 }
 
-function ChangeSummary({ change: { action, plugin, by, at, report } }: { change: PluginChange }) {
-  const author = by.user ?? (by.token ? `token ${by.token}` : (VIA_LABELS[by.via] ?? by.via));
+function describeAuthor({ user, token, via }: PluginChange["by"]): string {
+  const origin = token ? `token ${token}` : (VIA_LABELS[via] ?? via);
+  return user ?? origin;
+}
+
+function ChangeSummary({ change }: { change: PluginChange }) {
+  const { action, plugin, by, at, report } = change;
   return (
     <>
       <Badge>{action.replace("_", " ")}</Badge>{" "}
-      <span class="grow clip">
-        <strong>{plugin}</strong> <span class="muted">by {author}</span>
+      <span class="grow truncate">
+        <strong>{plugin}</strong> <span class="muted">by {describeAuthor(by)}</span>
       </span>{" "}
       {report.late.length > 0 && <Badge tone="amber">some late</Badge>}
       {report.failed.length > 0 && <Badge tone="red">some failed</Badge>}

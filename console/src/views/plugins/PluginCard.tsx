@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import type { InstructionBudget, Plugin } from "../../protocol/types";
+import type { BudgetBlock, Plugin } from "../../protocol/types";
 import { Badge } from "../../ui/components";
 import { formatBytes } from "../../ui/format";
 import { useClient } from "../../ui/hooks";
@@ -9,19 +9,15 @@ const REPORT_TITLES = { enable: "Enabled", disable: "Disabled", remove: "Removed
 
 interface PluginCardProps {
   plugin: Plugin;
-  budgetBlock?: InstructionBudget["blocks"][number];
+  budgetBlock?: BudgetBlock;
   busy: boolean;
-  /** Absent for a client that may change nothing. */
+  /** Undefined if the client is not allowed to change plugins. */
   runChange?: RunChange;
 }
 
 export function PluginCard({ plugin, budgetBlock, busy, runChange }: PluginCardProps) {
   const contributions = Object.entries({
-    Instructions: budgetBlock
-      ? [formatBytes(budgetBlock.bytes)]
-      : plugin.hasInstructions
-        ? ["yes"]
-        : [],
+    Instructions: describeInstructions(plugin, budgetBlock),
     Skills: plugin.skills,
     Agents: plugin.agents,
     Commands: plugin.commands.map((name) => `/${name}`),
@@ -52,6 +48,11 @@ export function PluginCard({ plugin, budgetBlock, busy, runChange }: PluginCardP
   );
 }
 
+function describeInstructions(plugin: Plugin, budgetBlock?: BudgetBlock): string[] {
+  if (budgetBlock) return [formatBytes(budgetBlock.bytes)];
+  return plugin.hasInstructions ? ["yes"] : [];
+}
+
 function PluginActions({
   plugin: { id, enabled },
   busy,
@@ -63,24 +64,25 @@ function PluginActions({
     runChange(`${REPORT_TITLES[action]} ${id}`, () =>
       client.call(`_onbook/plugin/${action}`, { id }),
     );
+  const toggleLabel = enabled ? "Disable" : "Enable";
+  const toggleOrKeep = () => {
+    if (confirmingRemoval) setConfirmingRemoval(false);
+    else runAction(enabled ? "disable" : "enable");
+  };
+  const removeOrConfirm = () => {
+    if (confirmingRemoval) runAction("remove");
+    else setConfirmingRemoval(true);
+  };
   return (
     <div class="row actions">
-      <button
-        type="button"
-        disabled={busy}
-        onClick={() =>
-          confirmingRemoval
-            ? setConfirmingRemoval(false)
-            : runAction(enabled ? "disable" : "enable")
-        }
-      >
-        {confirmingRemoval ? "Keep" : enabled ? "Disable" : "Enable"}
+      <button type="button" disabled={busy} onClick={toggleOrKeep}>
+        {confirmingRemoval ? "Keep" : toggleLabel}
       </button>
       <button
         type="button"
         class={confirmingRemoval ? "danger" : undefined}
         disabled={busy}
-        onClick={() => (confirmingRemoval ? runAction("remove") : setConfirmingRemoval(true))}
+        onClick={removeOrConfirm}
       >
         {confirmingRemoval ? "Yes, remove" : "Remove"}
       </button>

@@ -12,20 +12,22 @@ const POLL_MS = 5000;
 
 export function PluginsPage() {
   useTitle("Plugins");
-  const [client, isAdmin] = [useClient(), useIsAdmin()];
-  const query = useQuery((it) => it.call("_onbook/plugin/list", {}), [], POLL_MS);
+  const client = useClient();
+  const isAdmin = useIsAdmin();
+  const query = useQuery((client) => client.call("_onbook/plugin/list", {}), [], POLL_MS);
   const { run, running, busy, error } = useAction();
   const [lastReport, setLastReport] = useState<{ title: string; report: ChangeReport }>();
   const runChange = (title: string, mutate: () => Promise<ChangeReport>) =>
     run(async () => {
       setLastReport(undefined);
-      setLastReport({ title, report: await mutate() });
+      const report = await mutate();
+      setLastReport({ title, report });
       query.refresh();
     });
   const reload = () => runChange("Reloaded", () => client.call("_onbook/plugin/reload", {}));
   return (
     <div class="page">
-      <div class="page-head">
+      <div class="page-header">
         <h1 class="grow">
           Plugins {query.data && <small>generation {query.data.generation}</small>}
         </h1>
@@ -36,7 +38,7 @@ export function PluginsPage() {
         )}
       </div>
       {isAdmin && <InstallForm busy={busy} runChange={runChange} />}
-      {running && <Loading>Making the change, and waiting for live sessions…</Loading>}
+      {running && <Loading>Applying the change and waiting for live sessions…</Loading>}
       {error && <Alert>{error}</Alert>}
       {lastReport && <LastReport {...lastReport} />}
       <QueryResult query={query} subject="plugins">
@@ -58,7 +60,7 @@ export function PluginsPage() {
                 runChange={isAdmin ? runChange : undefined}
               />
             ))}
-            <AdminOnly reason="Only an admin can change plugins, or see who has.">
+            <AdminOnly reason="Only an admin can change plugins or see their history.">
               <ChangeHistory deps={[generation, lastReport]} />
             </AdminOnly>
           </>

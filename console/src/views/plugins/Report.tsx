@@ -7,7 +7,7 @@ import { formatCount, formatDuration } from "../../ui/format";
 const MAX_SESSION_LINKS = 20;
 const TONES = { info: "blue", warning: "amber", error: "red" };
 
-/** Makes a change, and shows its report under this title. */
+/** Runs a plugin mutation, and shows its report under `title`. */
 export type RunChange = (title: string, mutate: () => Promise<ChangeReport>) => void;
 
 export function LastReport({ title, report }: { title: string; report: ChangeReport }) {
@@ -31,10 +31,13 @@ export function ReportDetail({ report }: { report: ChangeReport }) {
           Time: formatDuration(report.elapsedMs),
         }}
       />
-      <SessionLinks ids={report.late} label="Late, and catching up by themselves:" />
+      <SessionLinks
+        ids={report.late}
+        label="These sessions missed the deadline and will catch up:"
+      />
       <SessionLinks
         ids={report.failed}
-        label="Failed, and trying again before their next request:"
+        label="These sessions failed and will retry before their next request:"
       />
       <Diagnostics diagnostics={report.diagnostics ?? []} />
     </>
@@ -58,7 +61,7 @@ function SessionLinks({ ids, label }: { ids: string[]; label: string }) {
 export function Diagnostics({ diagnostics }: { diagnostics: Diagnostic[] }) {
   if (diagnostics.length === 0) return null;
   return (
-    <ul class="changes" aria-label="Diagnostics">
+    <ul class="badge-list" aria-label="Diagnostics">
       {diagnostics.map((diagnostic) => h(DiagnosticItem, diagnostic))}
     </ul>
   );
@@ -75,5 +78,6 @@ function DiagnosticItem({ severity, code, file, message }: Diagnostic) {
   );
 }
 
+/** Renders text in backticks as `<code>`. `split` puts that text at the odd indexes. */
 const renderCodeSpans = (text: string) =>
   text.split(/`([^`]+)`/).map((part, index) => (index % 2 === 0 ? part : h("code", null, part)));

@@ -6,12 +6,15 @@ import { useClient } from "../../ui/hooks";
 export function Composer({ session }: { session: Session }) {
   const client = useClient();
   const online = client.online.value;
-  const { draft, contextUsage } = session;
+  const { draft } = session;
+  const usage = session.contextUsage.value;
   const textarea = useRef<HTMLTextAreaElement>(null);
-  // It takes the focus when nothing else has it: at first, and when a pressed button has gone.
+  // Focus the prompt when nothing else has focus: on mount, and after a pressed button has been
+  // removed or disabled. Touch devices are skipped.
   useEffect(() => {
     const nothingHasFocus = document.activeElement?.matches("body, main, :disabled");
-    if (nothingHasFocus && !matchMedia("(pointer: coarse)").matches) textarea.current?.focus();
+    const isTouchDevice = matchMedia("(pointer: coarse)").matches;
+    if (nothingHasFocus && !isTouchDevice) textarea.current?.focus();
   }, [session.running.value, session.stagedRevert.value, client.pendingPermissions.value]);
   const send = (event: Event) => {
     event.preventDefault();
@@ -34,8 +37,8 @@ export function Composer({ session }: { session: Session }) {
       />
       <div class="row">
         <small class="grow">
-          {contextUsage.value
-            ? `Context: ${formatCompact(contextUsage.value.used)} of ${formatCompact(contextUsage.value.size)} tokens`
+          {usage
+            ? `Context: ${formatCompact(usage.used)} of ${formatCompact(usage.size)} tokens`
             : "Enter sends, Shift+Enter starts a new line"}
         </small>
         {session.running.value && (

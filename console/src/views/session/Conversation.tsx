@@ -8,16 +8,18 @@ import { Composer } from "./Composer";
 import { ConversationRow } from "./ConversationRow";
 import { StagedUndo } from "./StagedUndo";
 
-/** How many rows are drawn at first, and added by each "Show earlier". */
+/** How many rows are rendered at first, and how many each "Show earlier" adds. */
 const ROWS_PER_BATCH = 60;
 
 export function Conversation({ session }: { session: Session }) {
   const scroller = useRef<HTMLElement>(null);
   const { pendingPrompt } = session.history;
-  useEffect(
-    () => pendingPrompt.subscribe((it) => it && scroller.current?.scrollTo({ top: 0 })),
-    [pendingPrompt],
-  );
+  useEffect(() => {
+    return pendingPrompt.subscribe((prompt) => {
+      // Scroll to the end when a prompt is sent. The layout is column-reverse, so 0 is the end.
+      if (prompt) scroller.current?.scrollTo({ top: 0 });
+    });
+  }, [pendingPrompt]);
   if (!session.description.value) {
     return session.loadProblem.value ? null : <Loading>Loading the conversation…</Loading>;
   }
@@ -30,7 +32,7 @@ export function Conversation({ session }: { session: Session }) {
           <TurnStatus session={session} />
         </div>
       </section>
-      <div class="column dock">
+      <div class="column conversation-footer">
         <StagedUndo session={session} />
         <Composer session={session} />
       </div>
@@ -43,7 +45,7 @@ function Rows({ session }: { session: Session }) {
   const rows = session.history.rows.value;
   if (rows.length === 0) {
     return (
-      <EmptyState icon="sessions" title="Nothing has been said yet">
+      <EmptyState icon="sessions" title="No messages yet">
         Write a prompt below. Reminders to the model appear here too, each with its reason.
       </EmptyState>
     );
@@ -58,13 +60,13 @@ function Rows({ session }: { session: Session }) {
       {firstShown > 0 && (
         <button
           type="button"
-          class="earlier"
+          class="show-more"
           onClick={() => setShownCount(shownCount + ROWS_PER_BATCH)}
         >
           Show earlier ({formatCount(firstShown)} more)
         </button>
       )}
-      <ol class="entries">
+      <ol class="conversation-rows">
         {rows.slice(firstShown).map((row, index) => (
           <li key={row.key} class={firstShown + index >= firstUndone ? "undone" : undefined}>
             <ConversationRow row={row} session={session} />
@@ -77,7 +79,9 @@ function Rows({ session }: { session: Session }) {
 
 function TurnStatus({ session }: { session: Session }) {
   const client = useClient();
-  const permission = client.pendingPermissions.value.find((it) => it.sessionId === session.id);
+  const permission = client.pendingPermissions.value.find(
+    ({ sessionId }) => sessionId === session.id,
+  );
   if (permission) return <Approval key={permission.id} permission={permission} />;
   return session.running.value && client.online.value ? <Loading>Working…</Loading> : null;
 }

@@ -14,7 +14,7 @@ import { PlainText } from "../../ui/PlainText";
 import { describeReminder } from "../../ui/reminders";
 import { ToolCallView } from "./ToolCallView";
 
-/** Streaming text is drawn at most this often, and long text less often. */
+/** Throttles the rendering of streamed text. The delay grows with the length of the text. */
 const MIN_RENDER_DELAY_MS = 30;
 const CHARACTERS_PER_MS = 200;
 
@@ -28,13 +28,13 @@ export function ConversationRow({ row, session }: { row: Row; session: Session }
       );
     case "thought":
       return (
-        <Collapsible class="thought" summary="Reasoning">
+        <Collapsible class="collapsible-subtle" summary="Reasoning">
           <StreamedMarkdown text={row.text} />
         </Collapsible>
       );
-    case "call":
+    case "toolCall":
       return <ToolCallView call={row.call} />;
-    case "sent":
+    case "pendingPrompt":
       return <p class="prompt">{row.text}</p>;
     case "message":
       return <TranscriptMessage message={row.message} session={session} />;
@@ -43,7 +43,8 @@ export function ConversationRow({ row, session }: { row: Row; session: Session }
 
 function Answer(props: { session: Session; seq: number; children: ComponentChildren }) {
   const { session, seq, children } = props;
-  const [online, isAdmin] = [useClient().online.value, useIsAdmin()];
+  const online = useClient().online.value;
+  const isAdmin = useIsAdmin();
   const inspect = async () => {
     const id = await session.findRequestId(seq);
     if (id !== undefined) location.hash = href.request(session.id, id);
@@ -54,9 +55,9 @@ function Answer(props: { session: Session; seq: number; children: ComponentChild
       {isAdmin && (
         <button
           type="button"
-          class="quiet"
-          aria-label="Inspect its request"
-          title="Inspect its request"
+          class="ghost"
+          aria-label="Inspect request"
+          title="Inspect request"
           disabled={!online}
           onClick={inspect}
         >
@@ -89,7 +90,7 @@ function StreamedMarkdown({ text }: { text: ReadonlySignal<string> }) {
 function TranscriptMessage({ message, session }: { message: Message; session: Session }) {
   const renderNote = (tone: string, label: string, detail: string) => (
     <Collapsible
-      class={`note ${tone}`}
+      class={`message-note ${tone}`}
       summary={
         <>
           <strong>{label}</strong> <span>{detail}</span>
@@ -107,18 +108,20 @@ function TranscriptMessage({ message, session }: { message: Message; session: Se
     );
   }
   if (message.origin === "tool") return renderNote("slate", "Tool result", "");
-  if (message.origin === "reminder")
+  if (message.origin === "reminder") {
     return renderNote("amber", "Reminder", describeReminder(message));
-  if (message.origin === "synthetic")
-    return renderNote("blue", "From the host", "in the user's role");
+  }
+  if (message.origin === "synthetic") {
+    return renderNote("blue", "From the host", "sent as a user message");
+  }
   if (message.origin === "checkpoint") {
-    return renderNote("violet", "Checkpoint", "a summary that stands for all earlier messages");
+    return renderNote("violet", "Checkpoint", "a summary that replaces all earlier messages");
   }
   return (
-    <div class="said">
+    <div class="user-message">
       <button
         type="button"
-        class="quiet"
+        class="ghost"
         aria-label="Undo from here"
         title="Undo from here"
         disabled={session.busy.value}

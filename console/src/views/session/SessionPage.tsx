@@ -18,7 +18,7 @@ export function SessionPage({ id }: { id: string }) {
   const inspecting = tab === "requests";
   return (
     <div class="session">
-      <div class="session-head">
+      <div class="session-header">
         <div class="session-title">
           <h1 title={title}>{title}</h1>
           <small>{[id, description?.cwd].filter(Boolean).join(" · ")}</small>
@@ -35,7 +35,7 @@ export function SessionPage({ id }: { id: string }) {
       </div>
       <Notices session={session} />
       {inspecting ? (
-        <AdminOnly reason="A request holds the system prompt and every plugin's instructions.">
+        <AdminOnly reason="A request contains the system prompt and every plugin's instructions.">
           <Inspector session={session} selectedId={request ? Number(request) : undefined} />
         </AdminOnly>
       ) : (
@@ -76,7 +76,12 @@ function SessionActions({ session }: { session: Session }) {
         <Icon name="compact" />
         Compact
       </button>
-      <button type="button" title="Go on in a copy" disabled={offline} onClick={fork}>
+      <button
+        type="button"
+        title="Continue in a copy of this session"
+        disabled={offline}
+        onClick={fork}
+      >
         <Icon name="fork" />
         Fork
       </button>
@@ -101,7 +106,7 @@ function Notices({ session }: { session: Session }) {
           <span>{notice.text}</span>
           <button
             type="button"
-            class="quiet"
+            class="ghost"
             aria-label="Dismiss"
             onClick={() => session.dismissNotice(notice)}
           >

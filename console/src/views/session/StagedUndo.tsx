@@ -9,9 +9,11 @@ export function StagedUndo({ session }: { session: Session }) {
   return (
     <section class="alert warning" aria-label="Staged undo">
       <span role="status">
-        <strong>Undo staged.</strong> The marked messages go when you commit, or send a prompt.
+        <strong>Undo staged.</strong> The marked messages are removed when you commit the undo or
+        send a prompt.
         {restored.length > 0 && ` Restored ${pluralize(restored.length, "file")}.`}
-        {conflicts.length > 0 && ` Left alone, because they have changed: ${conflicts.join(", ")}.`}
+        {conflicts.length > 0 &&
+          ` Not restored, because they have changed since: ${conflicts.join(", ")}.`}
       </span>
       <button type="button" disabled={busy} onClick={() => session.finishRevert("clear")}>
         Keep messages

@@ -1,6 +1,7 @@
 import type { ReadonlySignal } from "@preact/signals";
 import { h } from "preact";
 import type { ToolCall, ToolCallContent } from "../../protocol/types";
+import { isDiff } from "../../state/output";
 import { Badge, Collapsible } from "../../ui/components";
 import { Diff } from "../../ui/Diff";
 import { formatJson } from "../../ui/format";
@@ -8,25 +9,30 @@ import { Markdown } from "../../ui/Markdown";
 import { PlainText } from "../../ui/PlainText";
 
 const STATUS_BADGES = {
-  pending: ["", "waiting"],
-  in_progress: ["blue", "running"],
-  completed: ["green", "done"],
-  failed: ["red", "failed"],
-} as const;
+  pending: { tone: "", label: "waiting" },
+  in_progress: { tone: "blue", label: "running" },
+  completed: { tone: "green", label: "done" },
+  failed: { tone: "red", label: "failed" },
+};
 
-export function ToolCallView({ call: { value: call } }: { call: ReadonlySignal<ToolCall> }) {
-  const [tone, status] = STATUS_BADGES[call.status ?? "pending"];
-  const changedFiles = status === "done" && call.content?.some((it) => it.type === "diff");
+export function ToolCallView(props: { call: ReadonlySignal<ToolCall> }) {
+  const call = props.call.value;
+  const { tone, label } = STATUS_BADGES[call.status ?? "pending"];
+  const changedFiles = call.status === "completed" && call.content?.some(isDiff);
   const { name = "tool", title = "" } = call;
   const titleIncludesName = title.toLowerCase().startsWith(`${name} `);
   const summary = (
     <>
-      {!titleIncludesName && <code>{name}</code>} <span class="grow clip">{title}</span>{" "}
-      <Badge tone={tone}>{status}</Badge>
+      {!titleIncludesName && <code>{name}</code>} <span class="grow truncate">{title}</span>{" "}
+      <Badge tone={tone}>{label}</Badge>
     </>
   );
   return (
-    <Collapsible class="call" summary={summary} open={changedFiles || status === "running"}>
+    <Collapsible
+      class="tool-call"
+      summary={summary}
+      open={changedFiles || call.status === "in_progress"}
+    >
       <ToolCallDetail call={call} />
     </Collapsible>
   );
@@ -41,11 +47,15 @@ export function ToolCallDetail({
 }) {
   const content = call.content ?? [];
   const isPlan = awaitingApproval === true && call.kind === "switch_mode";
-  const hasPreview = isPlan || content.some((it) => it.type === "diff");
+  const hasPreview = isPlan || content.some(isDiff);
   return (
     <>
       {call.rawInput !== undefined && (
-        <Collapsible class="thought" summary="Arguments" open={awaitingApproval && !hasPreview}>
+        <Collapsible
+          class="collapsible-subtle"
+          summary="Arguments"
+          open={awaitingApproval && !hasPreview}
+        >
           <PlainText text={formatJson(call.rawInput)} />
         </Collapsible>
       )}
