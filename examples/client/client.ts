@@ -1,5 +1,5 @@
-// Takes one turn on an Onbook server with the official ACP SDK. It streams the answer, asks before
-// a tool runs, and goes on where it was if the connection drops.
+// Runs one turn on an Onbook server with the official ACP SDK. It streams the answer, asks before
+// a tool runs, and resumes from its cursor if the connection drops.
 //
 //   npm ci
 //   ONBOOK_TOKEN=… node client.ts ws://127.0.0.1:7420/acp "Hello"
@@ -13,7 +13,7 @@ import { z } from "zod";
 
 const MAX_RETRIES = 5;
 
-// What this client reads of Onbook's extensions. docs/protocol.md has them all.
+// The parts of Onbook's ACP extensions that this client reads. docs/protocol.md describes them all.
 const InitializeMeta = z.object({ onbook: z.object({ cwd: z.string() }) });
 const UpdateMeta = z.object({ onbook: z.object({ seq: z.number() }) });
 const SessionEvent = z.object({ event: z.string(), message: z.string().optional() });
@@ -30,7 +30,7 @@ if (!url || !text || !token) {
 }
 
 const terminal = createInterface(process.stdin, process.stdout);
-/** All that must outlive a connection. */
+/** The state that is needed to resume on a new connection. */
 const resumeState: { sessionId?: string; cursor: number } = { cursor: 0 };
 let retries = 0;
 
@@ -43,7 +43,7 @@ function printUpdate({ update, _meta }: acp.SessionNotification) {
   }
 }
 
-/** `signal` aborts if another client answers first, or the connection drops. */
+/** Asks the user. `signal` aborts if another client answers first, or the connection drops. */
 async function askPermission({ toolCall }: acp.RequestPermissionRequest, signal: AbortSignal) {
   const answer = await terminal.question(`\nAllow ${toolCall.title}? [y/N] `, { signal });
   const optionId = answer.trim().toLowerCase() === "y" ? "allow_once" : "reject_once";
@@ -56,18 +56,20 @@ async function startTurn(agent: acp.ClientContext, cwd: string) {
   await agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text }] });
 }
 
-/** Asks for what was missed, and says whether the turn is still running. */
+/** Subscribes from the cursor to get the missed updates. Returns whether the turn is running. */
 async function catchUp(agent: acp.ClientContext, sessionId: string): Promise<boolean> {
   const params = { sessionId, afterSeq: resumeState.cursor };
-  const result = SubscribeResult.parse(await agent.request("_onbook/session/subscribe", params));
+  const response = await agent.request("_onbook/session/subscribe", params);
+  const result = SubscribeResult.parse(response);
   if (!result.reload) return result.running ?? false;
   resumeState.cursor = 0;
   return catchUp(agent, sessionId);
 }
 
-/** Follows the turn over one connection. Returns false if that dropped before the turn ended. */
+/** Runs or resumes the turn on one connection. Returns false if the connection dropped first. */
 async function followTurn(): Promise<boolean> {
-  // The response to a prompt is lost with its connection, so a later one waits for this event.
+  // The response to a prompt is lost when its connection drops. After a reconnect, the client
+  // waits for an `ended` or `failed` event instead.
   const turnEnd = Promise.withResolvers<z.infer<typeof SessionEvent>>();
   const headers = { Authorization: `Bearer ${token}` };
   const connection = acp
@@ -104,13 +106,16 @@ async function followTurn(): Promise<boolean> {
 try {
   while (!(await followTurn())) {
     if (retries === MAX_RETRIES) throw new Error("the server cannot be reached");
-    // A page would now remove the updates that carried `place.cursor`. A terminal cannot.
+    // A graphical client would now remove the updates that carried `resumeState.cursor`, because
+    // the server sends them again. A terminal cannot remove its output.
     console.log("\n[reconnecting; the unfinished step will be shown again]");
-    await sleep(100 * 2 ** retries++);
+    await sleep(100 * 2 ** retries);
+    retries += 1;
   }
   console.log();
 } catch (error) {
-  console.error(z.object({ message: z.string() }).safeParse(error).data?.message ?? error);
+  const parsed = z.object({ message: z.string() }).safeParse(error);
+  console.error(parsed.success ? parsed.data.message : error);
   process.exitCode = 1;
 } finally {
   terminal.close();

@@ -35,36 +35,44 @@ test("acpx plans, edits and runs the tests, and a revert restores the bytes", as
     textReply("Fixed."),
   );
   const agent = env.recordedAgent();
-  const output = await env.run([
-    join(import.meta.dirname, "node_modules/.bin/acpx"),
-    ...["--agent", agent.command.map((word) => JSON.stringify(word)).join(" ")],
-    ...["--approve-all", "--format", "quiet", "exec", "--config-option", "mode=plan"],
-    "Fix the sum",
-  ]);
+  const acpx = join(import.meta.dirname, "node_modules/.bin/acpx");
+  const agentCommand = agent.command.map((word) => JSON.stringify(word)).join(" ");
+  const globalOptions = ["--agent", agentCommand, "--approve-all", "--format", "quiet"];
+  const execArgs = ["exec", "--config-option", "mode=plan", "Fix the sum"];
+  const output = await env.run([acpx, ...globalOptions, ...execArgs]);
 
   assert.equal(output.trim(), "Fixed.");
   const results = env.model.toolResults();
-  const expectedExcerpts = ["add.txt", "$1 - $2", "plan mode does not allow", "approved"];
-  expectedExcerpts.push("failed", "add.txt", "fix.md", "passed");
-  assert.deepEqual(
-    results.map((result, index) =>
-      result.includes(expectedExcerpts[index] ?? result) ? expectedExcerpts[index] : result,
-    ),
-    expectedExcerpts,
-  );
+  const expectedExcerpts = [
+    "add.txt",
+    "$1 - $2",
+    "plan mode does not allow",
+    "approved",
+    "failed",
+    "add.txt",
+    "fix.md",
+    "passed",
+  ];
+  assert.equal(results.length, expectedExcerpts.length);
+  for (const [index, excerpt] of expectedExcerpts.entries()) {
+    const result = results[index];
+    assert.ok(result?.includes(excerpt), `tool result ${index} lacks "${excerpt}": ${result}`);
+  }
   assert.equal(env.readFile("add.txt"), BROKEN_SOURCE.replace("-", "+"));
   assert.equal(await git("status --porcelain"), " M add.txt\n?? notes/\n");
   const kinds = validateFrames(agent.frames());
-  assert.equal(kinds.filter((it) => it === "Request session/request_permission").length, 5);
+  const permissionRequests = kinds.filter((kind) => kind === "Request session/request_permission");
+  assert.equal(permissionRequests.length, 5);
 
-  // acpx has no command for a revert, so another client makes that.
+  // acpx has no revert command, so a second client does the revert.
   const editor = await TestEditor.connect(stdio(env));
-  const sessionId = (await editor.agent.request("session/list", {})).sessions[0]?.sessionId;
+  const { sessions } = await editor.agent.request("session/list", {});
+  const sessionId = sessions[0]?.sessionId;
   type Transcript = { messages: { id: string; origin: string }[] };
   const transcript = await editor.agent.request<Transcript>("_onbook/session/transcript", {
     sessionId,
   });
-  const messageId = transcript.messages.find((it) => it.origin === "user")?.id;
+  const messageId = transcript.messages.find((message) => message.origin === "user")?.id;
   await editor.agent.request("_onbook/session/revert", { sessionId, messageId });
   await editor.close();
   assert.equal(env.readFile("add.txt"), BROKEN_SOURCE);

@@ -6,7 +6,7 @@ import { type TestContext, test } from "node:test";
 import { builtProgram, repositoryPath, TestEnvironment } from "./support/environment.ts";
 import { errorReply, textReply, toolCallReply } from "./support/model.ts";
 
-/** Runs the example client. `answer` is asked what to type at each of its questions. */
+/** Runs the example client. `answer` returns the text to type at each permission prompt. */
 async function runExampleClient(
   env: TestEnvironment,
   url: string,
@@ -15,21 +15,30 @@ async function runExampleClient(
 ) {
   const script = repositoryPath("examples/client/client.ts");
   const child = env.spawn([process.execPath, script, url, "Hello"], { ONBOOK_TOKEN: token });
-  let [output, answered] = ["", 0];
+  let output = "";
+  let answered = 0;
   child.stdout.setEncoding("utf8").on("data", (chunk) => {
     output += chunk;
-    for (; answered < output.split("[y/N]").length - 1; answered++) child.stdin.write(answer());
+    const promptCount = output.split("[y/N]").length - 1;
+    while (answered < promptCount) {
+      child.stdin.write(answer());
+      answered += 1;
+    }
   });
   const [stderr, [status]] = await Promise.all([text(child.stderr), once(child, "close")]);
-  return { status, output, complaint: stderr };
+  return { status, output, stderr };
 }
 
-/** A way to a server on loopback that can be cut. */
+/** Starts a TCP proxy to a loopback server. `dropConnections` closes every proxied connection. */
 async function startProxy(t: TestContext, address: string) {
+  const serverPort = Number(address.split(":")[1]);
   const sockets: Socket[] = [];
   const server = createServer((downstream) => {
-    const upstream = connect(Number(address.split(":")[1]), "127.0.0.1");
-    for (const socket of [downstream, upstream]) sockets.push(socket.on("error", () => {}));
+    const upstream = connect(serverPort, "127.0.0.1");
+    for (const socket of [downstream, upstream]) {
+      socket.on("error", () => {});
+      sockets.push(socket);
+    }
     downstream.pipe(upstream).pipe(downstream);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -37,22 +46,21 @@ async function startProxy(t: TestContext, address: string) {
   const dropConnections = () => {
     for (const socket of sockets.splice(0)) socket.destroy();
   };
-  return {
-    url: `ws://127.0.0.1:${(server.address() as AddressInfo).port}/acp`,
-    cut: dropConnections,
-  };
+  const { port } = server.address() as AddressInfo;
+  return { url: `ws://127.0.0.1:${port}/acp`, dropConnections };
 }
 
-test("the client goes on from its cursor when its connection drops", async (t) => {
+test("the example client resumes from its cursor when its connection drops", async (t) => {
   const env = await TestEnvironment.create(t);
   const { address, token } = await env.startOnbookServer();
-  const { url, cut: dropConnections } = await startProxy(t, address);
+  const { url, dropConnections } = await startProxy(t, address);
   const writeReply = (path: string) => toolCallReply({ write: { path, content: path } });
   env.model.setReplies(writeReply("a"), writeReply("b"), textReply("Both are written."));
 
   let promptCount = 0;
   const resumed = await runExampleClient(env, url, token, () => {
-    if (++promptCount !== 2) return "y\n";
+    promptCount += 1;
+    if (promptCount !== 2) return "y\n";
     dropConnections();
     return "";
   });
@@ -65,29 +73,33 @@ test("the client goes on from its cursor when its connection drops", async (t) =
     "[completed]",
     "Both are written.",
   ]);
-  assert.deepEqual([resumed.status, env.readFile("a"), env.readFile("b")], [0, "a", "b"]);
+  assert.equal(resumed.status, 0);
+  assert.equal(env.readFile("a"), "a");
+  assert.equal(env.readFile("b"), "b");
 
   env.model.setReplies(errorReply("out of credit"));
   const failed = await runExampleClient(env, url, token);
   assert.equal(failed.status, 1);
-  assert.match(failed.complaint, /out of credit/);
+  assert.match(failed.stderr, /out of credit/);
 });
 
-test("the service runs offline, behind its own login", async (t) => {
+test("the example service runs offline, behind its own login", async (t) => {
   const env = await TestEnvironment.create(t);
   const address = await env.startServer([builtProgram("examples/service"), "0"]);
   const url = `ws://${address}/agents/acp`;
 
-  assert.equal(await (await fetch(`http://${address}/`)).text(), "Your own pages.\n");
+  const homePage = await fetch(`http://${address}/`);
+  assert.equal(await homePage.text(), "Your own pages.\n");
   const validKey = await runExampleClient(env, url, "key-1");
   assert.equal(validKey.status, 0);
   assert.match(validKey.output, /^This is echo/);
   const invalidKey = await runExampleClient(env, url, "key-0");
-  assert.deepEqual([invalidKey.status, invalidKey.output], [1, ""]);
-  assert.match(invalidKey.complaint, /401/);
+  assert.equal(invalidKey.status, 1);
+  assert.equal(invalidKey.output, "");
+  assert.match(invalidKey.stderr, /401/);
 });
 
-test("the service's tool acts for the tenant and user who logged in", async (t) => {
+test("the example service's tool acts for the tenant and user who logged in", async (t) => {
   const env = await TestEnvironment.create(t);
   const address = await env.startServer([
     builtProgram("examples/service"),

@@ -20,8 +20,10 @@ const warning = (code: string) =>
 const readRequest = { method: "fs/read_text_file", params: { sessionId: "s", path: "/a" } };
 const promptResult = result("session/prompt", { stopReason: "end_turn" });
 
-// Each fault is beside a frame that differs only by not having it.
-const cases: [fault: string, good: RecordedFrame[], bad: RecordedFrame[], complaint: RegExp][] = [
+type Case = [defect: string, good: RecordedFrame[], bad: RecordedFrame[], expectedError: RegExp];
+
+// Each case pairs a valid exchange with one that differs only in the named defect.
+const cases: Case[] = [
   [
     "an unknown value",
     promptResult,
@@ -66,7 +68,7 @@ const cases: [fault: string, good: RecordedFrame[], bad: RecordedFrame[], compla
   ],
   ["an unknown warning", warning("lagged"), warning("late"), /Warned/],
   [
-    "a wrong result of Onbook's own",
+    "a wrong result for an Onbook method",
     result("_onbook/session/subscribe", { lastSeq: 1 }),
     result("_onbook/session/subscribe", { lastSeq: "1" }),
     /Subscribed/,
@@ -78,15 +80,15 @@ const cases: [fault: string, good: RecordedFrame[], bad: RecordedFrame[], compla
     /ErrorCode/,
   ],
   [
-    "a second answer",
+    "a second response",
     promptResult,
     [...promptResult, ...promptResult.slice(1)],
-    /answers no open request/,
+    /matches no open request/,
   ],
 ];
 
 for (const [defect, good, bad, expectedError] of cases) {
-  test(`the check refuses ${defect}`, () => {
+  test(`frame validation rejects ${defect}`, () => {
     assert.equal(validateFrames(good).length, 1);
     assert.throws(() => validateFrames(bad), expectedError);
   });

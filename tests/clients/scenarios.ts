@@ -1,4 +1,4 @@
-// What the TypeScript SDK does over each transport.
+// Test scenarios that typescript-sdk.test.ts runs with the TypeScript SDK over each transport.
 
 import assert from "node:assert/strict";
 import { dirname } from "node:path";
@@ -8,14 +8,14 @@ import type { TestEnvironment } from "./support/environment.ts";
 import { onbookMethods } from "./support/frames.ts";
 import { errorReply, stalledReply, textReply, toolCallReply } from "./support/model.ts";
 
-/** A client with a new session, and a way to connect another. */
+/** A scenario's inputs: a connected editor, a new session, and a function that connects another. */
 export type ScenarioContext = {
   env: TestEnvironment;
   editor: TestEditor;
   sessionId: string;
   connect: () => Promise<TestEditor>;
 };
-type Scenarios = Record<string, (scene: ScenarioContext) => Promise<void>>;
+type Scenarios = Record<string, (context: ScenarioContext) => Promise<void>>;
 
 const finalToolStatuses = (editor: TestEditor, sessionId: string) =>
   editor
@@ -25,6 +25,7 @@ const finalToolStatuses = (editor: TestEditor, sessionId: string) =>
 const cursorOf = (update?: acp.SessionNotification) =>
   (update?._meta as { onbook: { seq: number } } | undefined)?.onbook.seq;
 
+/** Scenarios for every transport. */
 export const commonScenarios: Scenarios = {
   async "an approved edit changes the editor's unsaved text"({ env, editor, sessionId }) {
     const path = env.writeFile("note.txt", "saved");
@@ -65,7 +66,7 @@ export const commonScenarios: Scenarios = {
     await editor.prompt(sessionId, "Plan it");
     const modes = editor
       .updatesOfKind(sessionId, "current_mode_update")
-      .map((it) => it.currentModeId);
+      .map((update) => update.currentModeId);
     assert.deepEqual(modes, ["plan", "default"]);
 
     const { configOptions } = await editor.agent.request("session/set_config_option", {
@@ -73,14 +74,21 @@ export const commonScenarios: Scenarios = {
       configId: "plugin_updates",
       value: "frozen",
     });
-    assert.deepEqual(Object.fromEntries(configOptions.map((it) => [it.id, it.currentValue])), {
+    const values = Object.fromEntries(
+      configOptions.map(({ id, currentValue }) => [id, currentValue]),
+    );
+    assert.deepEqual(values, {
       mode: "default",
       model: "openai/mock",
       plugin_updates: "frozen",
     });
   },
 
-  async "steering outlives a prompt that is cancelled by its id"({ env, editor, sessionId }) {
+  async "steering input still runs after its prompt is cancelled by request id"({
+    env,
+    editor,
+    sessionId,
+  }) {
     const cancel = new AbortController();
     env.model.setReplies(stalledReply("Well"), textReply(", faster."));
     const turn = editor.prompt(sessionId, "Go", { cancellationSignal: cancel.signal });
@@ -94,7 +102,7 @@ export const commonScenarios: Scenarios = {
     await editor.waitFor(() => editor.text(sessionId) === "Well, faster.");
   },
 
-  async "a cancel takes an open question back"({ env, editor, sessionId }) {
+  async "cancelling a turn withdraws its open permission request"({ env, editor, sessionId }) {
     editor.permissionChoice = undefined;
     env.model.setReplies(toolCallReply({ shell: { command: "true" } }));
     const turn = editor.prompt(sessionId, "Go");
@@ -104,7 +112,7 @@ export const commonScenarios: Scenarios = {
     await editor.waitFor(() => signal.aborted);
   },
 
-  async "errors have JSON-RPC's codes and Onbook's"({ env, editor, sessionId }) {
+  async "errors carry a JSON-RPC code and an Onbook code"({ env, editor, sessionId }) {
     const assertFails = (method: string, params: object, code: number, onbookCode: string) =>
       assert.rejects(editor.agent.request(method, params), { code, data: { code: onbookCode } });
     const prompt = [{ type: "text", text: "Go" }];
@@ -116,7 +124,7 @@ export const commonScenarios: Scenarios = {
     await assertFails("logout", {}, -32601, "invalid-input");
   },
 
-  async "a server that cannot be used gives a notice"({ env, editor }) {
+  async "an unsupported MCP server produces a notice"({ env, editor }) {
     const sse = { type: "sse", name: "old", url: env.modelUrl, headers: [] } as acp.McpServer;
     const sessionId = await editor.newSession(env.projectDir, [sse]);
     const notice = await editor.waitFor(() => editor.updatesOfKind(sessionId, "notice")[0]);
@@ -154,48 +162,54 @@ export const commonScenarios: Scenarios = {
     await assert.rejects(other.agent.request("session/resume", session), { code: -32002 });
   },
 
-  async "a list comes in pages"({ env, editor }) {
+  async "the session list is paginated"({ env, editor }) {
     const cwd = dirname(env.writeFile("many/.keep", ""));
     const created = await Promise.all(Array.from({ length: 101 }, () => editor.newSession(cwd)));
     const first = await editor.agent.request("session/list", { cwd });
     const last = await editor.agent.request("session/list", { cwd, cursor: first.nextCursor });
-    assert.deepEqual([first.sessions.length, last.nextCursor], [100, undefined]);
-    const listed = [...first.sessions, ...last.sessions].map((it) => it.sessionId);
+    assert.equal(first.sessions.length, 100);
+    assert.equal(last.nextCursor, undefined);
+    const listed = [...first.sessions, ...last.sessions].map((session) => session.sessionId);
     assert.deepEqual(listed.sort(), created.sort());
   },
 
-  async "a cursor gives what was missed"({ env, editor, sessionId, connect }) {
+  async "subscribing from a cursor replays the missed updates"({
+    env,
+    editor,
+    sessionId,
+    connect,
+  }) {
     env.model.setReplies(textReply("One."), textReply("Two."));
     await editor.prompt(sessionId, "First.");
     const afterSeq = cursorOf(editor.updates.at(-1));
-    const finishedSteps = editor.updates.filter((it) => cursorOf(it) !== afterSeq);
+    const finishedSteps = editor.updates.filter((update) => cursorOf(update) !== afterSeq);
     await editor.prompt(sessionId, "Second.");
     await editor.close();
 
     const reconnected = await connect();
     reconnected.updates.push(...finishedSteps);
     await reconnected.agent.request("_onbook/session/subscribe", { sessionId, afterSeq });
-    const texts = [reconnected.text(sessionId, "user_message"), reconnected.text(sessionId)];
-    assert.deepEqual(texts, ["Second.", "One.Two."]);
+    assert.equal(reconnected.text(sessionId, "user_message"), "Second.");
+    assert.equal(reconnected.text(sessionId), "One.Two.");
   },
 
-  async "each of Onbook's own methods answers"({ env, editor, sessionId }) {
+  async "every Onbook extension method responds"({ env, editor, sessionId }) {
     const calledMethods = new Set<string>();
     const callOnbook = <T>(name: string, params: object = {}) => {
       calledMethods.add(`_onbook/${name}`);
       return editor.agent.request<T>(`_onbook/${name}`, params);
     };
-    const manifest = { name: "kit", mcpServers: { idle: { command: "true" } } };
-    env.writeFile("kit/.claude-plugin/plugin.json", JSON.stringify(manifest));
-    env.writeFile("kit/skills/broken/SKILL.md", "---\nname: [\n---\n");
-    env.writeFile("kit/commands/go.md", "---\ndescription: Go\nargument-hint: where\n---\nGo.");
-    await callOnbook("plugin/install", { source: `${env.projectDir}/kit` });
-    await callOnbook("plugin/set_mcp", { id: "kit", server: "idle", enabled: false });
+    const manifest = { name: "demo", mcpServers: { idle: { command: "true" } } };
+    env.writeFile("demo/.claude-plugin/plugin.json", JSON.stringify(manifest));
+    env.writeFile("demo/skills/broken/SKILL.md", "---\nname: [\n---\n");
+    env.writeFile("demo/commands/go.md", "---\ndescription: Go\nargument-hint: where\n---\nGo.");
+    await callOnbook("plugin/install", { source: `${env.projectDir}/demo` });
+    await callOnbook("plugin/set_mcp", { id: "demo", server: "idle", enabled: false });
     const commandsUpdate = await editor.waitFor(
       () => editor.updatesOfKind(sessionId, "available_commands_update")[0],
     );
     assert.deepEqual(commandsUpdate.availableCommands[0]?.input, { hint: "where" });
-    for (const name of ["disable", "enable"]) await callOnbook(`plugin/${name}`, { id: "kit" });
+    for (const name of ["disable", "enable"]) await callOnbook(`plugin/${name}`, { id: "demo" });
     for (const name of ["plugin/reload", "plugin/list", "usage"]) await callOnbook(name);
 
     await callOnbook("session/subscribe", { sessionId });
@@ -210,7 +224,7 @@ export const commonScenarios: Scenarios = {
     await editor.prompt(sessionId, "Write");
     type Transcript = { messages: { id: string; text: string }[] };
     const { messages } = await callOnbook<Transcript>("session/transcript", { sessionId });
-    const messageId = messages.find((it) => it.text === "Write")?.id;
+    const messageId = messages.find((message) => message.text === "Write")?.id;
     for (const outcome of ["clear", "commit"]) {
       await callOnbook("session/revert", { sessionId, messageId });
       await callOnbook(`session/revert_${outcome}`, { sessionId });
@@ -218,22 +232,28 @@ export const commonScenarios: Scenarios = {
     await callOnbook("session/synthetic", { sessionId, text: "The build passed." });
     await callOnbook("session/compact", { sessionId });
     await assert.rejects(editor.prompt(sessionId, "Go past the script"));
-    await callOnbook("plugin/remove", { id: "kit" });
+    await callOnbook("plugin/remove", { id: "demo" });
     type Requests = { requests: { id: number }[] };
     const { requests } = await callOnbook<Requests>("session/requests", { sessionId });
     for (const { id } of requests) await callOnbook("session/request", { sessionId, id });
 
-    // The rest need no more than this.
-    for (const method of onbookMethods.filter((it) => !calledMethods.has(it))) {
+    // The remaining methods need at most a session id.
+    for (const method of onbookMethods.filter((name) => !calledMethods.has(name))) {
       await editor.agent.request(method, method.includes("/session/") ? { sessionId } : {});
     }
-    const events = new Set(editor.onbookNotifications.flatMap((it) => it.event ?? []));
+    const events = new Set(editor.onbookNotifications.flatMap(({ event }) => event ?? []));
     assert.deepEqual(events, new Set(["started", "ended", "reload", "compacted", "failed"]));
   },
 };
 
+/** Scenarios for WebSocket and HTTP, where the server outlives a connection. */
 export const networkScenarios: Scenarios = {
-  async "a question outlives its connection"({ env, editor, sessionId, connect }) {
+  async "an open permission request is sent again after a reconnect"({
+    env,
+    editor,
+    sessionId,
+    connect,
+  }) {
     editor.permissionChoice = undefined;
     env.model.setReplies(
       toolCallReply({ shell: { command: "echo late > late.txt" } }),
@@ -248,12 +268,13 @@ export const networkScenarios: Scenarios = {
     const afterSeq = cursorOf(editor.updates.at(-1));
     await reconnected.agent.request("_onbook/session/subscribe", { sessionId, afterSeq });
     await reconnected.waitFor(() =>
-      reconnected.onbookNotifications.some((it) => it.event === "ended"),
+      reconnected.onbookNotifications.some(({ event }) => event === "ended"),
     );
     assert.deepEqual(
-      reconnected.permissionRequests.map((it) => it.toolCall),
+      reconnected.permissionRequests.map((request) => request.toolCall),
       [toolCall],
     );
-    assert.deepEqual([reconnected.text(sessionId), env.readFile("late.txt")], ["Done.", "late\n"]);
+    assert.equal(reconnected.text(sessionId), "Done.");
+    assert.equal(env.readFile("late.txt"), "late\n");
   },
 };

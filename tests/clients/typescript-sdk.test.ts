@@ -8,7 +8,7 @@ import { http, stdio, type Transport, webSocket } from "./support/transports.ts"
 
 const withPrefix = (prefix: string, list: string) => list.split(/\s+/).map((word) => prefix + word);
 
-/** Every kind of frame that the conversations must draw out, so that none goes unchecked. */
+/** Every kind of frame that the scenarios must produce, so that none goes unchecked. */
 const EXPECTED_FRAME_KINDS = [
   ...withPrefix("Response ", "initialize authenticate _session/steering"),
   ...withPrefix("Response session/", "new load resume fork list prompt close delete"),
@@ -31,7 +31,8 @@ async function runScenarios(
   const seenKinds = new Set<string>();
   for (const [name, scenario] of Object.entries(scenarios)) {
     await t.test(name, async () => {
-      const [transports, editors]: [Transport[], TestEditor[]] = [[], []];
+      const transports: Transport[] = [];
+      const editors: TestEditor[] = [];
       const connect = async () => {
         const transport = openTransport();
         transports.push(transport);
@@ -41,17 +42,14 @@ async function runScenarios(
       };
       try {
         const editor = await connect();
-        await scenario({
-          env,
-          editor,
-          connect,
-          sessionId: await editor.newSession(env.projectDir),
-        });
+        const sessionId = await editor.newSession(env.projectDir);
+        await scenario({ env, editor, connect, sessionId });
       } finally {
         await Promise.all(editors.map((editor) => editor.close()));
       }
-      for (const kind of transports.flatMap((transport) => validateFrames(transport.frames())))
-        seenKinds.add(kind);
+      for (const transport of transports) {
+        for (const kind of validateFrames(transport.frames())) seenKinds.add(kind);
+      }
     });
   }
   await t.test("every kind of frame was checked", () => {
@@ -68,8 +66,7 @@ for (const transport of [webSocket, http]) {
   test(`over ${transport.name}`, async (t) => {
     const env = await TestEnvironment.create(t);
     const { address, token } = await env.startOnbookServer();
-    await runScenarios(t, env, { ...commonScenarios, ...networkScenarios }, () =>
-      transport(address, token),
-    );
+    const scenarios = { ...commonScenarios, ...networkScenarios };
+    await runScenarios(t, env, scenarios, () => transport(address, token));
   });
 }

@@ -1,19 +1,20 @@
-// A client on the TypeScript SDK that remembers what it was told.
+// An ACP client, built on the TypeScript SDK, that records the messages that it receives.
 
 import { EventEmitter, once } from "node:events";
 import * as acp from "@agentclientprotocol/sdk";
 import type { Transport } from "./transports.ts";
 
+type UpdateOfKind<Kind> = acp.SessionUpdate & { sessionUpdate: Kind };
 type OnbookNotification = { sessionId: string; event?: string; code?: string };
 
 export class TestEditor {
   readonly updates: acp.SessionNotification[] = [];
-  /** Onbook's own notifications. */
+  /** The `_onbook/` warnings and session events. */
   readonly onbookNotifications: OnbookNotification[] = [];
   readonly permissionRequests: { toolCall: acp.ToolCallUpdate; signal: AbortSignal }[] = [];
-  /** Files that are open, by their paths. */
+  /** The text of the editor's open files, by path. */
   readonly buffers = new Map<string, string>();
-  /** The option that it picks. With none, it leaves questions open. */
+  /** The option to pick in a permission request. If undefined, requests stay unanswered. */
   permissionChoice?: acp.PermissionOptionKind = "allow_once";
   readonly #changes = new EventEmitter();
   readonly #connection: acp.ClientConnection;
@@ -28,15 +29,17 @@ export class TestEditor {
       .onNotification("_onbook/warning", asOnbookNotification, ({ params }) =>
         this.#record(this.onbookNotifications, params),
       )
-      .onNotification("_onbook/session/event", asOnbookNotification, (it) =>
-        this.#record(this.onbookNotifications, it.params),
+      .onNotification("_onbook/session/event", asOnbookNotification, ({ params }) =>
+        this.#record(this.onbookNotifications, params),
       )
       .onRequest("session/request_permission", ({ params, signal }) =>
         this.#answerPermission(params, signal),
       )
-      .onRequest("fs/read_text_file", (it) => ({ content: this.buffers.get(it.params.path) ?? "" }))
-      .onRequest("fs/write_text_file", (it) => {
-        this.buffers.set(it.params.path, it.params.content);
+      .onRequest("fs/read_text_file", ({ params }) => ({
+        content: this.buffers.get(params.path) ?? "",
+      }))
+      .onRequest("fs/write_text_file", ({ params }) => {
+        this.buffers.set(params.path, params.content);
       })
       .connect(transport.stream);
   }
@@ -54,38 +57,40 @@ export class TestEditor {
   }
 
   async newSession(cwd: string, mcpServers: acp.McpServer[] = []): Promise<string> {
-    return (await this.agent.request("session/new", { cwd, mcpServers })).sessionId;
+    const { sessionId } = await this.agent.request("session/new", { cwd, mcpServers });
+    return sessionId;
   }
 
   async prompt(sessionId: string, text: string, options?: acp.SendRequestOptions) {
     const params: acp.PromptRequest = { sessionId, prompt: [{ type: "text", text }] };
-    return (await this.agent.request("session/prompt", params, options)).stopReason;
+    const { stopReason } = await this.agent.request("session/prompt", params, options);
+    return stopReason;
   }
 
   /** The updates of one kind about one session. */
   updatesOfKind<Kind extends acp.SessionUpdate["sessionUpdate"]>(sessionId: string, kind: Kind) {
-    const all = this.updates.filter((it) => it.sessionId === sessionId).map((it) => it.update);
-    return all.filter((it) => it.sessionUpdate === kind) as (acp.SessionUpdate & {
-      sessionUpdate: Kind;
-    })[];
+    const updates = this.updates
+      .filter((notification) => notification.sessionId === sessionId)
+      .map((notification) => notification.update);
+    return updates.filter((update) => update.sessionUpdate === kind) as UpdateOfKind<Kind>[];
   }
 
-  /** What one party has said in a session, run together. */
+  /** The concatenated text of one role's chunks in a session. Other content shows as `<type>`. */
   text(
     sessionId: string,
     role: "user_message" | "agent_message" | "agent_thought" = "agent_message",
   ) {
-    const chunks = this.updatesOfKind(sessionId, `${role}_chunk`).map((it) => it.content);
-    return chunks.map((it) => (it.type === "text" ? it.text : `<${it.type}>`)).join("");
+    const chunks = this.updatesOfKind(sessionId, `${role}_chunk`).map((update) => update.content);
+    return chunks.map((chunk) => (chunk.type === "text" ? chunk.text : `<${chunk.type}>`)).join("");
   }
 
-  /** Waits until what it has been told makes `find` give something. */
+  /** Calls `find` after each received message until it returns a truthy value, and returns that. */
   async waitFor<T>(find: () => T): Promise<NonNullable<T>> {
     const signal = AbortSignal.timeout(60_000);
     for (;;) {
       const found = find();
       if (found) return found;
-      await once(this.#changes, "news", { signal });
+      await once(this.#changes, "change", { signal });
     }
   }
 
@@ -96,7 +101,7 @@ export class TestEditor {
 
   #record<T>(list: T[], item: T) {
     list.push(item);
-    this.#changes.emit("news");
+    this.#changes.emit("change");
   }
 
   async #answerPermission(
@@ -104,10 +109,10 @@ export class TestEditor {
     signal: AbortSignal,
   ): Promise<acp.RequestPermissionResponse> {
     this.#record(this.permissionRequests, { toolCall, signal });
-    const option = options.find((it) => it.kind === this.permissionChoice);
+    const option = options.find(({ kind }) => kind === this.permissionChoice);
     if (option) return { outcome: { outcome: "selected", optionId: option.optionId } };
     await once(signal, "abort");
-    this.#changes.emit("news");
+    this.#changes.emit("change");
     return { outcome: { outcome: "cancelled" } };
   }
 }

@@ -1,4 +1,4 @@
-// Scratch folders, a scripted model and the built programs, for the length of one test.
+// The fixture for one test: temporary directories, a mock model server and child processes.
 
 import assert from "node:assert/strict";
 import { type ChildProcess, execFile, spawn } from "node:child_process";
@@ -40,7 +40,7 @@ export class TestEnvironment {
     return environment;
   }
 
-  /** Writes a file, at a path from the project, and returns its whole path. */
+  /** Writes a file at a path relative to the project directory. Returns its absolute path. */
   writeFile(path: string, text: string): string {
     const file = join(this.projectDir, path);
     fs.mkdirSync(dirname(file), { recursive: true });
@@ -52,12 +52,12 @@ export class TestEnvironment {
     return fs.readFileSync(join(this.projectDir, path), "utf8");
   }
 
-  /** The program, with the scripted model. */
+  /** Returns an `onbook` command line that uses the mock model. */
   onbookCommand(...args: string[]): Command {
     return [builtProgram("onbook"), ...args, "--model", "openai/mock", "--base-url", this.modelUrl];
   }
 
-  /** `onbook acp` behind the recorder, and a way to read what that has recorded. */
+  /** Returns a command that runs `onbook acp` under record.ts, and a reader for its frames. */
   recordedAgent(): { command: Command; frames: () => RecordedFrame[] } {
     const log = this.writeFile(`../frames-${this.#logCount++}.jsonl`, "");
     const recorder = join(import.meta.dirname, "record.ts");
@@ -72,7 +72,8 @@ export class TestEnvironment {
     const running = promisify(execFile)(program, args, this.#options);
     this.#children.push(running.child);
     running.child.stdin?.end();
-    return (await running).stdout;
+    const { stdout } = await running;
+    return stdout;
   }
 
   spawn([program, ...args]: Command, variables = {}) {
@@ -91,15 +92,20 @@ export class TestEnvironment {
     assert.fail(`${command[0]} did not start`);
   }
 
-  /** Starts `onbook serve`, and makes a token for it. */
+  /** Starts `onbook serve`, and creates an admin token for it. */
   async startOnbookServer(): Promise<{ address: string; token: string }> {
-    const token = (await this.run(this.onbookCommand("token", "create", "--role", "admin"))).trim();
-    return { address: await this.startServer(this.onbookCommand("serve", "--listen", "0")), token };
+    const output = await this.run(this.onbookCommand("token", "create", "--role", "admin"));
+    const address = await this.startServer(this.onbookCommand("serve", "--listen", "0"));
+    return { address, token: output.trim() };
   }
 
   async #cleanUp() {
-    const running = this.#children.filter((child) => child.kill("SIGKILL"));
-    await Promise.all(running.map((child) => once(child, "exit")));
+    const exits: Promise<unknown>[] = [];
+    for (const child of this.#children) {
+      const wasRunning = child.kill("SIGKILL");
+      if (wasRunning) exits.push(once(child, "exit"));
+    }
+    await Promise.all(exits);
     this.model.close();
     fs.rmSync(this.root, { recursive: true, maxRetries: 5 });
   }

@@ -1,7 +1,7 @@
 // Checks what Onbook sends against the published schemas.
 //
-// ACP's top-level unions take almost anything as an extension. So each frame is checked against
-// its own method's definition, and one that has none is a fault.
+// ACP's top-level unions accept almost anything as an extension. Each frame is therefore checked
+// against the definition of its own method, and a frame with no definition is an error.
 
 import assert from "node:assert/strict";
 import acp from "@agentclientprotocol/sdk/schema/schema.json" with { type: "json" };
@@ -42,8 +42,11 @@ const schemasByKind = new Map([["Response _session/steering", "steering"]]);
 for (const [name, definition] of Object.entries(acp.$defs)) {
   if (!("x-method" in definition)) continue;
   const kind = name.match(/(Request|Response|Notification)$/)?.[0];
-  // The side is the one that serves the method.
-  if ((kind === "Response") === (definition["x-side"] === "agent")) {
+  // `x-side` names the side that handles the method. An agent sends the responses of its own
+  // methods, and the requests and notifications of the client's methods.
+  const handledByAgent = definition["x-side"] === "agent";
+  const sentByAgent = kind === "Response" ? handledByAgent : !handledByAgent;
+  if (sentByAgent) {
     schemasByKind.set(`${kind} ${definition["x-method"]}`, `acp#/$defs/${name}`);
   }
 }
@@ -61,7 +64,7 @@ function assertMatchesSchema(schema: string, value: unknown, text: string) {
   assert.ok(ajv.validate(schema, value), `${schema}: ${ajv.errorsText()}\n${text}`);
 }
 
-/** Throws unless all that Onbook sent on one connection is valid. Returns the kinds of frame. */
+/** Validates the frames that Onbook sent on one connection. Returns the kind of each, or throws. */
 export function validateFrames(frames: RecordedFrame[]): string[] {
   const openRequests = new Map<unknown, string>();
   return frames.flatMap(({ from, text }) => {
@@ -73,7 +76,7 @@ export function validateFrames(frames: RecordedFrame[]): string[] {
 
     assertMatchesSchema("acp#/anyOf/0", frame, text);
     const members = ["method", "result", "error"].filter((member) => member in frame);
-    assert.equal(members.length, 1, `not one of a call, a result and an error\n${text}`);
+    assert.equal(members.length, 1, `expected exactly one of method, result and error\n${text}`);
     if ("method" in frame) {
       const kind = `${"id" in frame ? "Request" : "Notification"} ${frame.method}`;
       assertMatchesSchema(schemaForKind(kind), frame.params, text);
@@ -82,7 +85,8 @@ export function validateFrames(frames: RecordedFrame[]): string[] {
 
     const method = openRequests.get(frame.id);
     const isParseError = "error" in frame && frame.id === null;
-    assert.ok(openRequests.delete(frame.id) || isParseError, `answers no open request\n${text}`);
+    const wasOpen = openRequests.delete(frame.id);
+    assert.ok(wasOpen || isParseError, `the response matches no open request\n${text}`);
     if ("error" in frame) {
       assertMatchesSchema("acp#/$defs/Error", frame.error, text);
       assertMatchesSchema("onbook#/$defs/ErrorCode", frame.error.data?.code, text);

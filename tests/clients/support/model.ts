@@ -11,26 +11,31 @@ type Message = { role: string; content: unknown };
 export class MockModel {
   /** The messages of the latest request. */
   messages: Message[] = [];
-  readonly #replies: Reply[] = [];
+  #replies: Reply[] = [];
   readonly #server = createServer(async (request, response) => {
-    this.messages = ((await json(request)) as { messages: Message[] }).messages;
-    (this.#replies.shift() ?? errorReply("the script has ended"))(response);
+    const body = (await json(request)) as { messages: Message[] };
+    this.messages = body.messages;
+    const reply = this.#replies.shift() ?? errorReply("the script has ended");
+    reply(response);
   });
 
-  /** Returns its base URL. */
+  /** Starts the server, and returns its base URL. */
   async listen(): Promise<string> {
     await once(this.#server.listen(0, "127.0.0.1"), "listening");
-    return `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}/v1`;
+    const { port } = this.#server.address() as AddressInfo;
+    return `http://127.0.0.1:${port}/v1`;
   }
 
-  /** Replaces the replies that are to come. */
+  /** Replaces the queue of replies. */
   setReplies(...replies: Reply[]) {
-    this.#replies.splice(0, Infinity, ...replies);
+    this.#replies = replies;
   }
 
   /** The tool results in the latest request. */
   toolResults(): string[] {
-    return this.messages.filter((it) => it.role === "tool").map((it) => String(it.content));
+    return this.messages
+      .filter(({ role }) => role === "tool")
+      .map(({ content }) => String(content));
   }
 
   close() {
@@ -40,7 +45,7 @@ export class MockModel {
 
 const sseEvent = (frame: object) => `data: ${JSON.stringify(frame)}\n\n`;
 
-/** Streams these pieces, and stalls if it has no reason to finish. */
+/** A reply that streams `deltas`. Without a `finish_reason`, the stream then stays open. */
 function streamReply(deltas: object[], finish_reason?: string): Reply {
   return (response) => {
     response.writeHead(200, { "content-type": "text/event-stream" });
@@ -61,7 +66,7 @@ export function stalledReply(content: string): Reply {
   return streamReply([{ content }]);
 }
 
-/** Calls each of these tools with its arguments. */
+/** A reply that calls each tool in `tools`, which maps a tool's name to its arguments. */
 export function toolCallReply(tools: Record<string, object>): Reply {
   const tool_calls = Object.entries(tools).map(([name, args], index) => ({
     index,

@@ -9,7 +9,7 @@ import type { RecordedFrame } from "./frames.ts";
 const [log = "", program = "", ...args] = process.argv.slice(2);
 const agent = spawn(program, args, { stdio: ["pipe", "pipe", "inherit"] });
 
-// A line is logged first, since a client may kill its agent as soon as it has its answer.
+// Log each line before forwarding it: a client may kill the agent as soon as it has its response.
 function relay(from: RecordedFrame["from"], input: Readable, output: Writable) {
   return createInterface(input).on("line", (text) => {
     appendFileSync(log, `${JSON.stringify({ from, text })}\n`);

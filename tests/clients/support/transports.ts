@@ -1,4 +1,4 @@
-// The SDK's three transports, each with a record of the text that it carried.
+// The SDK's three transports, wrapped to record every frame that they carry.
 
 import { once } from "node:events";
 import { Readable, Writable } from "node:stream";
@@ -26,7 +26,7 @@ export function stdio(env: TestEnvironment): Transport {
   return { stream: ndJsonStream(Writable.toWeb(agent.stdin), input), frames, disconnect };
 }
 
-/** Shows its token as a browser does. */
+/** Sends the token as a WebSocket subprotocol, as a browser must. */
 export function webSocket(address: string, token: string): Transport {
   const frames: RecordedFrame[] = [];
   class RecordingWebSocket extends WebSocket {
@@ -57,9 +57,11 @@ export function http(address: string, token: string): Transport {
     const decoder = new TextDecoder();
     const recorder = new TransformStream<Uint8Array, Uint8Array>({
       transform(chunk, controller) {
-        const completeLines = (partialLine + decoder.decode(chunk, { stream: true })).split("\n");
-        partialLine = completeLines.pop() ?? "";
-        for (const line of completeLines.filter((it) => it.startsWith("data:"))) {
+        const text = partialLine + decoder.decode(chunk, { stream: true });
+        const lines = text.split("\n");
+        partialLine = lines.pop() ?? "";
+        for (const line of lines) {
+          if (!line.startsWith("data:")) continue;
           frames.push({ from: "onbook", text: line.slice("data:".length) });
         }
         controller.enqueue(chunk);
