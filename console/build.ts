@@ -1,11 +1,12 @@
-// Writes the bundle that the `onbook` crate embeds. With --check, compares it instead.
+// Writes the bundle that the `onbook` crate embeds. With --check, only verifies that the committed
+// bundle matches the source.
 
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { build } from "esbuild";
 
 const root = import.meta.dirname;
-const bundle = join(root, "../src/server/console");
+const bundleDir = join(root, "../src/server/console");
 const read = (...path: string[]) => readFileSync(join(root, ...path));
 
 const { outputFiles, metafile } = await build({
@@ -14,7 +15,7 @@ const { outputFiles, metafile } = await build({
     { in: "src/main.tsx", out: "app" },
     { in: "src/styles/index.css", out: "app" },
   ],
-  outdir: bundle,
+  outdir: bundleDir,
   bundle: true,
   minify: true,
   format: "esm",
@@ -27,16 +28,21 @@ const { outputFiles, metafile } = await build({
   write: false,
 });
 
-/** The licence of every package that has a part in the bundle. */
+/** Returns the licence texts of all bundled packages. */
 function licences(): string {
-  const folder = (path: string) => path.match(/^node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? [];
-  const notice = (path: string) => {
-    const { name, version } = JSON.parse(read(path, "package.json").toString());
-    const file = readdirSync(join(root, path)).find((file) => /^licen[cs]e/i.test(file));
-    if (!file) throw new Error(`${name} has no licence file`);
-    return `== ${name} ${version} ==\n\n${read(path, file).toString().trim()}\n`;
-  };
-  return [...new Set(Object.keys(metafile.inputs).flatMap(folder))].sort().map(notice).join("\n");
+  const packageDirs = new Set<string>();
+  for (const path of Object.keys(metafile.inputs)) {
+    const packageDir = path.match(/^node_modules\/(@[^/]+\/)?[^/]+/)?.[0];
+    if (packageDir) packageDirs.add(packageDir);
+  }
+  return [...packageDirs].sort().map(licenceNotice).join("\n");
+}
+
+function licenceNotice(packageDir: string): string {
+  const { name, version } = JSON.parse(read(packageDir, "package.json").toString());
+  const file = readdirSync(join(root, packageDir)).find((file) => /^licen[cs]e/i.test(file));
+  if (!file) throw new Error(`${name} has no licence file`);
+  return `== ${name} ${version} ==\n\n${read(packageDir, file).toString().trim()}\n`;
 }
 
 const files = new Map<string, Uint8Array>([
@@ -47,17 +53,19 @@ const files = new Map<string, Uint8Array>([
 ]);
 
 if (process.argv.includes("--check")) {
-  const found = new Map(
-    readdirSync(bundle).map((name) => [name, readFileSync(join(bundle, name))]),
+  const filesOnDisk = new Map(
+    readdirSync(bundleDir).map((name) => [name, readFileSync(join(bundleDir, name))]),
   );
-  const names = [...new Set([...files.keys(), ...found.keys()])];
-  const stale = names.filter((name) => !found.get(name)?.equals(files.get(name) ?? Buffer.of()));
+  const names = [...new Set([...files.keys(), ...filesOnDisk.keys()])];
+  const stale = names.filter(
+    (name) => !filesOnDisk.get(name)?.equals(files.get(name) ?? Buffer.of()),
+  );
   if (stale.length > 0) {
-    console.error(`The bundle differs from its source in ${stale.join(", ")}. Run npm run build.`);
+    console.error(`The bundle is out of date: ${stale.join(", ")}. Run npm run build.`);
     process.exitCode = 1;
   }
 } else {
-  rmSync(bundle, { recursive: true, force: true });
-  mkdirSync(bundle);
-  for (const [name, contents] of files) writeFileSync(join(bundle, name), contents);
+  rmSync(bundleDir, { recursive: true, force: true });
+  mkdirSync(bundleDir);
+  for (const [name, contents] of files) writeFileSync(join(bundleDir, name), contents);
 }

@@ -1,16 +1,17 @@
 import { render } from "preact";
-import { client, signIn, takeLinkedToken } from "./state/account";
-import { readRoute } from "./state/route";
-import { recall } from "./state/storage";
+import { client, signIn, takeTokenFromUrl } from "./state/auth";
+import { updateRoute } from "./state/route";
+import { readStorage } from "./state/storage";
 import { App } from "./views/App";
 
-function navigate(fallback: string | null) {
-  const token = takeLinkedToken() ?? fallback;
+/** Signs in with the token in the URL, or else with `storedToken`, and updates the route. */
+function handleLocation(storedToken: string | null) {
+  const token = takeTokenFromUrl() ?? storedToken;
   if (token !== null) void signIn(token);
-  readRoute();
+  updateRoute();
 }
 
-navigate(recall("token"));
-addEventListener("hashchange", () => navigate(null));
+handleLocation(readStorage("token"));
+addEventListener("hashchange", () => handleLocation(null));
 addEventListener("online", () => client.value?.retryNow());
 render(<App />, document.body);

@@ -1,15 +1,16 @@
+import { connectClient } from "./support/client";
 import { expect, test } from "./support/fixtures";
-import { otherClient } from "./support/other";
 
-test("the link signs in, leaves the address, and holds until signing out", async ({
+test("a sign-in link's token is removed from the URL and stored until sign-out", async ({
   app,
   page,
   server,
   model,
 }) => {
   expect(page.url()).toBe(`${server.url}/`);
-  model.says("Hello.");
-  await (await otherClient(server)).session("Plan the migration");
+  model.reply("Hello.");
+  const other = await connectClient(server);
+  await other.createSession("Plan the migration");
   await page.reload();
   await expect(page.getByRole("link", { name: "Plan the migration" })).toBeVisible();
 
@@ -18,7 +19,7 @@ test("the link signs in, leaves the address, and holds until signing out", async
   await expect(app.button("Sign in")).toBeVisible();
 });
 
-test("a token that is malformed, wrong or revoked says so", async ({ app, page, server }) => {
+test("a malformed, wrong or revoked token shows an error", async ({ app, page, server }) => {
   const signIn = async (token: string) => {
     await page.getByLabel("Token").fill(token);
     await app.button("Sign in").click();
@@ -27,36 +28,40 @@ test("a token that is malformed, wrong or revoked says so", async ({ app, page, 
   await signIn("two words");
   await expect(page.getByRole("alert")).toContainText("That is not a token");
   await signIn("wrong");
-  await expect(page.getByRole("alert")).toContainText("The server refused this token");
+  await expect(page.getByRole("alert")).toContainText("The server rejected this token");
 
-  await signIn(` ${server.run("token", "create", "--role", "user", "--user", "ada")} `);
+  const token = server.runCommand("token", "create", "--role", "user", "--user", "ada");
+  await signIn(` ${token} `);
   await expect(page.getByText("ada · user")).toBeVisible();
-  const listed = server.run("token", "list").split("\n");
-  server.run("token", "revoke", listed.find((line) => line.includes("ada"))?.split(/\s/)[0] ?? "");
+  const tokenLines = server.runCommand("token", "list").split("\n");
+  const tokenLine = tokenLines.find((line) => line.includes("ada"));
+  const tokenId = tokenLine?.split(/\s/)[0] ?? "";
+  server.runCommand("token", "revoke", tokenId);
   await expect(page.getByRole("alert")).toContainText("revoked");
 });
 
-test("a user sees its own sessions, and why the rest is closed", async ({
+test("a user sees only their own sessions, and admin views explain why they are locked", async ({
   app,
   page,
   server,
   model,
 }) => {
-  model.says("Secret.").says("Hello, Ada.");
-  const theirs = await (await otherClient(server)).session("The admin's");
-  const token = server.run("token", "create", "--role", "user", "--user", "ada");
+  model.reply("Secret.").reply("Hello, Ada.");
+  const admin = await connectClient(server);
+  const adminSessionId = await admin.createSession("The admin's");
+  const token = server.runCommand("token", "create", "--role", "user", "--user", "ada");
   await page.goto(`${server.url}/#token=${token}`);
   await expect(page.getByText("ada · user")).toBeVisible();
   await app.newSession();
-  await app.say("Mine");
+  await app.runTurn("Mine");
   for (const view of ["Requests", "Plugins", "Overview"]) {
-    await app.go(view);
+    await app.clickLink(view);
     await expect(page.getByRole("heading", { name: "This needs an admin token" })).toBeVisible();
     await expect(app.button("Install")).toHaveCount(0);
   }
-  await app.go("Sessions");
+  await app.clickLink("Sessions");
   await expect(page.getByRole("table").getByRole("link")).toHaveText(["Mine"]);
-  await page.goto(`${server.url}/#/sessions/${theirs}`);
-  await expect(page.getByRole("alert")).toContainText(theirs);
+  await page.goto(`${server.url}/#/sessions/${adminSessionId}`);
+  await expect(page.getByRole("alert")).toContainText(adminSessionId);
   await expect(app.rows).toHaveCount(0);
 });

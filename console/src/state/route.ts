@@ -1,9 +1,9 @@
 import { signal } from "@preact/signals";
 
-/** The segments of the address after `#/`. */
+/** The segments of the URL after `#/`. */
 export const route = signal<string[]>([]);
 
-export function readRoute() {
+export function updateRoute() {
   route.value = location.hash.split("/").slice(1);
 }
 

@@ -1,98 +1,118 @@
 import { batch, computed, type Signal, signal } from "@preact/signals";
 import type { Client } from "../protocol/client";
-import { Disconnected, Refused } from "../protocol/rpc";
-import type { Description, Notification, SessionEvent, Update } from "../protocol/types";
-import { History } from "./history";
-import { kept } from "./kept";
+import { DisconnectedError, RpcError } from "../protocol/rpc";
+import type {
+  ServerNotification,
+  SessionDescription,
+  SessionEvent,
+  SessionUpdate,
+} from "../protocol/types";
+import { cachedSignal } from "./cache";
+import { SessionHistory } from "./history";
 
 const MAX_NOTICES = 3;
-/** Other agents' requests may come between the main agent's and its answer. */
-const NEARBY_REQUESTS = 50;
-const OWNED =
-  "Another process has this session open. This is what it has stored so far, to read only.";
-const STOPS: Record<string, string> = {
+/**
+ * How many requests `findRequestId` searches. Other agents' requests may come between the main
+ * agent's request and its answer.
+ */
+const REQUEST_SEARCH_LIMIT = 50;
+const SESSION_OWNED_MESSAGE =
+  "Another process has this session open. This is a read-only view of its stored history.";
+const STOP_REASON_MESSAGES: Record<string, string> = {
   cancelled: "The turn was stopped.",
   max_tokens: "The answer was cut off at the model's token limit.",
-  max_turn_requests: "The turn reached its limit of steps.",
-  refusal: "The model refused to go on.",
+  max_turn_requests: "The turn reached its step limit.",
+  refusal: "The model refused to continue.",
 };
+
+/** The `SessionHistory` method that a load uses. */
+type LoadKind = "catchUp" | "reload";
 
 export interface Notice {
   tone: "warning" | "error";
   text: string;
 }
 
-export interface Staged {
+export interface StagedRevert {
   messageId: string;
   restored?: string[];
   conflicts?: string[];
 }
 
-/** One open session: what the views show of it, and what they can do to it. */
+/** The state of one open session, and the actions that views can run on it. */
 export class Session {
-  readonly history: History;
+  readonly history: SessionHistory;
   /** Null until the history has loaded. */
-  readonly opened = signal<Description | null>(null);
+  readonly description = signal<SessionDescription | null>(null);
   readonly title = signal<string | null>(null);
   readonly mode = signal("");
   readonly running = signal(false);
-  readonly context = signal<{ used: number; size: number } | null>(null);
-  readonly staged = signal<Staged | null>(null);
+  readonly contextUsage = signal<{ used: number; size: number } | null>(null);
+  readonly stagedRevert = signal<StagedRevert | null>(null);
   readonly notices = signal<Notice[]>([]);
-  /** Why it is not being followed. */
-  readonly obstacle = signal<Notice | null>(null);
-  readonly reachable = computed(() => this.#client.online.value && !this.obstacle.value);
+  /** Why the session gets no live updates: loading failed, or another process has it open. */
+  readonly loadProblem = signal<Notice | null>(null);
+  readonly connected = computed(() => this.#client.online.value && !this.loadProblem.value);
   readonly busy = computed(
-    () => this.running.value || this.history.sent.value !== null || !this.reachable.value,
+    () => this.running.value || this.history.pendingPrompt.value !== null || !this.connected.value,
   );
   readonly draft: Signal<string>;
   readonly id: string;
   #client: Client;
   /**
-   * Reads of the history wait for each other, so that an older one never lands last. They also wait
-   * for those of an earlier visit, whose replay would pass for their own.
+   * The tail of a promise chain that runs history reads one at a time, so that an older result
+   * never overwrites a newer one. Earlier `Session` objects with the same id share the chain, since
+   * a replay that one of them requested would otherwise be mistaken for this object's replay.
    */
-  #reading: Signal<Promise<void>>;
-  #prompting = false;
-  #compactions = 0;
+  #readQueue: Signal<Promise<void>>;
+  #promptInFlight = false;
+  #compactionCount = 0;
 
   constructor(client: Client, id: string) {
     this.#client = client;
     this.id = id;
-    this.history = new History(client, id);
-    this.draft = kept(client, `draft of ${id}`, "");
-    this.#reading = kept(client, `reading of ${id}`, Promise.resolve());
+    this.history = new SessionHistory(client, id);
+    this.draft = cachedSignal(client, `draft:${id}`, "");
+    this.#readQueue = cachedSignal(client, `readQueue:${id}`, Promise.resolve());
   }
 
-  /** Follows the session, over every new connection, until the returned function is called. */
-  follow(): () => void {
-    const unlisten = this.#client.listen((notification) => this.#hear(notification));
-    let connections = 0;
-    const unwatch = this.#client.online.subscribe(
-      (online) => online && this.#open(connections++ === 0 ? "reload" : "catchUp"),
+  /** Subscribes to the session, also after each reconnect. Returns a function that unsubscribes. */
+  subscribe(): () => void {
+    const stopListening = this.#client.onNotification((notification) =>
+      this.#handleNotification(notification),
     );
+    let isFirstConnection = true;
+    const stopWatchingConnection = this.#client.online.subscribe((online) => {
+      if (!online) return;
+      const kind = isFirstConnection ? "reload" : "catchUp";
+      isFirstConnection = false;
+      this.#queueLoad(kind);
+    });
     return () => {
-      unlisten();
-      unwatch();
-      // Nothing will say when the turn ends, and a refused prompt must still go back to the draft.
+      stopListening();
+      stopWatchingConnection();
+      // No event will report the end of the turn now. Clear the flag so that `#queueRead` can still
+      // move a rejected prompt back to the draft.
       this.running.value = false;
     };
   }
 
   reload() {
-    this.#open("reload");
+    this.#queueLoad("reload");
   }
 
-  async send() {
+  async sendPrompt() {
     const text = this.draft.value.trim();
     if (!text || this.busy.value) return;
-    this.history.send(text);
+    this.history.addPendingPrompt(text);
     this.draft.value = "";
-    this.#prompting = true;
+    this.#promptInFlight = true;
     const prompt = [{ type: "text", text }];
-    await this.#act(() => this.#client.call("session/prompt", { sessionId: this.id, prompt }));
-    this.#prompting = false;
-    this.#refresh();
+    await this.#runAction(() =>
+      this.#client.call("session/prompt", { sessionId: this.id, prompt }),
+    );
+    this.#promptInFlight = false;
+    this.#queueTranscriptRefresh();
   }
 
   cancel() {
@@ -100,92 +120,98 @@ export class Session {
   }
 
   setMode(modeId: string) {
-    const before = this.mode.value;
+    const previousMode = this.mode.value;
     this.mode.value = modeId;
-    return this.#act(async () => {
-      await this.#client.call("session/set_mode", { sessionId: this.id, modeId }).catch((error) => {
-        this.mode.value = before;
+    return this.#runAction(async () => {
+      try {
+        await this.#client.call("session/set_mode", { sessionId: this.id, modeId });
+      } catch (error) {
+        this.mode.value = previousMode;
         throw error;
-      });
+      }
     });
   }
 
   compact() {
-    const before = this.#compactions;
-    return this.#act(async () => {
+    const countBefore = this.#compactionCount;
+    return this.#runAction(async () => {
       await this.#client.call("_onbook/session/compact", { sessionId: this.id });
-      if (this.#compactions === before) this.#notify("warning", "There is nothing to compact yet.");
+      if (this.#compactionCount === countBefore) {
+        this.#showNotice("warning", "There is nothing to compact yet.");
+      }
     });
   }
 
-  /** The id of the request that led to the answer at `seq`. */
-  requestFor(seq: number) {
-    return this.#act(async () => {
-      const params = { sessionId: this.id, before: Math.ceil(seq), limit: NEARBY_REQUESTS };
+  /** Returns the id of the model request that produced the answer at `seq`. */
+  findRequestId(seq: number) {
+    return this.#runAction(async () => {
+      const params = { sessionId: this.id, before: Math.ceil(seq), limit: REQUEST_SEARCH_LIMIT };
       const { requests } = await this.#client.call("_onbook/session/requests", params);
-      return (requests.find((request) => request.agent === "main") ?? requests[0])?.id;
+      const request = requests.find(({ agent }) => agent === "main") ?? requests[0];
+      return request?.id;
     });
   }
 
-  /** Gives the new session's id. */
+  /** Forks the session. Returns the new session's id. */
   fork() {
-    return this.#act(async () => {
+    return this.#runAction(async () => {
       const { cwd, additionalDirectories } = await this.#describe();
       const params = { sessionId: this.id, cwd, additionalDirectories };
-      return (await this.#client.call("session/fork", params)).sessionId;
+      const { sessionId } = await this.#client.call("session/fork", params);
+      return sessionId;
     });
   }
 
-  stageUndo(messageId: string) {
-    return this.#act(async () => {
+  stageRevert(messageId: string) {
+    return this.#runAction(async () => {
       const params = { sessionId: this.id, messageId };
       const files = await this.#client.call("_onbook/session/revert", params);
-      this.staged.value = { messageId, ...files };
+      this.stagedRevert.value = { messageId, ...files };
     });
   }
 
-  endUndo(how: "clear" | "commit") {
-    return this.#act(async () => {
-      await this.#client.call(`_onbook/session/revert_${how}`, { sessionId: this.id });
-      if (how === "clear") this.staged.value = null;
+  finishRevert(outcome: "clear" | "commit") {
+    return this.#runAction(async () => {
+      await this.#client.call(`_onbook/session/revert_${outcome}`, { sessionId: this.id });
+      if (outcome === "clear") this.stagedRevert.value = null;
     });
   }
 
-  dismiss(notice: Notice) {
-    this.notices.value = this.notices.value.filter((it) => it !== notice);
+  dismissNotice(notice: Notice) {
+    this.notices.value = this.notices.value.filter((other) => other !== notice);
   }
 
-  #open(how: "catchUp" | "reload") {
-    this.#read(() =>
-      this.#load(how).catch((error: Error) => {
-        if (error instanceof Disconnected) throw error;
-        this.obstacle.value = { tone: "error", text: error.message };
+  #queueLoad(kind: LoadKind) {
+    this.#queueRead(() =>
+      this.#load(kind).catch((error: Error) => {
+        if (error instanceof DisconnectedError) throw error;
+        this.loadProblem.value = { tone: "error", text: error.message };
       }),
     );
-    if (this.history.sent.value) this.#refresh();
+    if (this.history.pendingPrompt.value) this.#queueTranscriptRefresh();
   }
 
-  async #load(how: "catchUp" | "reload") {
-    let obstacle: Notice | null = null;
+  async #load(kind: LoadKind) {
+    let loadProblem: Notice | null = null;
     try {
-      await this.history[how]((running) => {
+      await this.history[kind]((running) => {
         this.running.value = running;
       });
     } catch (error) {
-      if (!(error instanceof Refused && error.code === "session-owned")) throw error;
+      if (!(error instanceof RpcError && error.code === "session-owned")) throw error;
       this.running.value = false;
-      obstacle = { tone: "warning", text: OWNED };
-      await this.history.readStored();
+      loadProblem = { tone: "warning", text: SESSION_OWNED_MESSAGE };
+      await this.history.loadReadOnly();
     }
-    const opened = await this.#describe();
-    const { title, mode, stagedRevert } = opened;
+    const description = await this.#describe();
+    const { title, mode, stagedRevert } = description;
     batch(() => {
-      this.obstacle.value = obstacle;
-      this.opened.value = opened;
+      this.loadProblem.value = loadProblem;
+      this.description.value = description;
       this.title.value = title;
       this.mode.value = mode;
-      if (stagedRevert === this.staged.value?.messageId) return;
-      this.staged.value = stagedRevert ? { messageId: stagedRevert } : null;
+      if (stagedRevert === this.stagedRevert.value?.messageId) return;
+      this.stagedRevert.value = stagedRevert ? { messageId: stagedRevert } : null;
     });
   }
 
@@ -193,88 +219,102 @@ export class Session {
     return this.#client.call("_onbook/session/describe", { sessionId: this.id });
   }
 
-  #refresh() {
-    this.#read(() => this.history.readTranscript());
+  #queueTranscriptRefresh() {
+    this.#queueRead(() => this.history.loadTranscript());
   }
 
-  #read(read: () => Promise<void>) {
-    const next = async () => {
-      const wasIdle = !this.#prompting && !this.running.value;
+  /** Runs `read` after all earlier history reads have finished. */
+  #queueRead(read: () => Promise<void>) {
+    const task = async () => {
+      const wasIdle = this.#isIdle();
       await read();
-      // A prompt that was never stored goes back to its author.
-      const sent = this.history.sent.value;
-      if (!sent || !wasIdle || this.#prompting || this.running.value) return;
-      this.history.sent.value = null;
-      this.draft.value = [sent.text, this.draft.value].filter(Boolean).join("\n\n");
+      // If no turn ran during the read, a prompt that is still pending was never stored.
+      if (wasIdle && this.#isIdle()) this.#movePendingPromptToDraft();
     };
-    const queue = this.#reading.peek().then(next);
-    this.#reading.value = queue.catch((error) => this.#fail(error));
+    const result = this.#readQueue.peek().then(task);
+    this.#readQueue.value = result.catch((error) => this.#reportError(error));
   }
 
-  #hear({ method, params }: Notification) {
+  #isIdle(): boolean {
+    return !this.#promptInFlight && !this.running.value;
+  }
+
+  #movePendingPromptToDraft() {
+    const pending = this.history.pendingPrompt.value;
+    if (!pending) return;
+    this.history.pendingPrompt.value = null;
+    this.draft.value = [pending.text, this.draft.value].filter(Boolean).join("\n\n");
+  }
+
+  #handleNotification({ method, params }: ServerNotification) {
     if (params.sessionId !== this.id) return;
     if (method === "session/update") {
-      this.history.apply(params.update, params._meta.onbook.seq);
-      this.#update(params.update);
+      this.history.applyUpdate(params.update, params._meta.onbook.seq);
+      this.#handleUpdate(params.update);
     } else if (method === "_onbook/session/event") {
-      this.history.advance(params.seq);
-      this.#event(params);
+      this.history.advanceCursor(params.seq);
+      this.#handleEvent(params);
     } else if (params.code === "lagged") {
       this.reload();
     } else {
-      if (params.code === "model-retry") this.#dropVoidText();
-      this.#notify("warning", params.message);
+      if (params.code === "model-retry") this.#discardFailedText();
+      this.#showNotice("warning", params.message);
     }
   }
 
-  /** Only the server knows whether the last text was of the request that failed. */
-  #dropVoidText() {
-    if (this.history.endsInDraft) this.reload();
+  /**
+   * Removes the streamed text of a failed model request by reloading. Only the server knows whether
+   * the last text belongs to that request.
+   */
+  #discardFailedText() {
+    if (this.history.endsWithStreamedText) this.reload();
   }
 
-  #update(update: Update) {
+  #handleUpdate(update: SessionUpdate) {
     const kind = update.sessionUpdate;
-    if (kind === "usage_update") this.context.value = update;
+    if (kind === "usage_update") this.contextUsage.value = update;
     if (kind === "session_info_update") this.title.value = update.title;
     if (kind === "current_mode_update") this.mode.value = update.currentModeId;
-    const isTold = kind === "user_message_chunk" || kind === "current_mode_update";
-    if (isTold && this.history.isLive) this.#refresh();
+    const changesTranscript = kind === "user_message_chunk" || kind === "current_mode_update";
+    if (changesTranscript && this.history.isLive) this.#queueTranscriptRefresh();
   }
 
-  #event(news: SessionEvent) {
-    if (news.event === "compacted") this.#compactions++;
-    if (news.event === "compacted" || news.event === "reload") {
+  #handleEvent(params: SessionEvent) {
+    if (params.event === "compacted") this.#compactionCount++;
+    if (params.event === "compacted" || params.event === "reload") {
       this.reload();
       return;
     }
-    this.running.value = news.event === "started";
-    if (news.event === "failed") {
-      this.#dropVoidText();
-      this.#notify("error", news.message);
+    this.running.value = params.event === "started";
+    if (params.event === "failed") {
+      this.#discardFailedText();
+      this.#showNotice("error", params.message);
+    } else if (params.event === "ended") {
+      this.#showNotice("warning", STOP_REASON_MESSAGES[params.stopReason]);
     }
-    if (news.event === "ended") this.#notify("warning", STOPS[news.stopReason]);
-    if (!this.running.value && !this.#prompting) this.#refresh();
+    if (this.#isIdle()) this.#queueTranscriptRefresh();
   }
 
-  async #act<T>(action: () => Promise<T>): Promise<T | undefined> {
+  /** Clears the notices and runs a user action. On failure, reports it and returns undefined. */
+  async #runAction<T>(action: () => Promise<T>): Promise<T | undefined> {
     this.notices.value = [];
     try {
       return await action();
     } catch (error) {
-      this.#fail(error as Error);
+      this.#reportError(error as Error);
       return undefined;
     }
   }
 
-  #fail(error: Error) {
-    // The banner says that, and catching up shows what became of the request.
-    if (error instanceof Disconnected) return;
-    // The end of the turn has said that.
-    if (error instanceof Refused && error.code === "cancelled") return;
-    this.#notify("error", error.message);
+  #reportError(error: Error) {
+    // The reconnect banner reports a disconnect, and catching up shows the request's outcome.
+    if (error instanceof DisconnectedError) return;
+    // The turn's `ended` event has already reported a cancellation.
+    if (error instanceof RpcError && error.code === "cancelled") return;
+    this.#showNotice("error", error.message);
   }
 
-  #notify(tone: Notice["tone"], text?: string) {
+  #showNotice(tone: Notice["tone"], text?: string) {
     if (!text) return;
     const others = this.notices.value.filter((notice) => notice.text !== text);
     this.notices.value = [...others, { tone, text }].slice(-MAX_NOTICES);

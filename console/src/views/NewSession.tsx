@@ -2,7 +2,7 @@ import { useRef, useState } from "preact/hooks";
 import { href } from "../state/route";
 import { useAction, useClient } from "../ui/hooks";
 import { Icon } from "../ui/Icon";
-import { Alert } from "../ui/states";
+import { Alert } from "../ui/placeholders";
 
 export function NewSession() {
   const client = useClient();
@@ -29,7 +29,7 @@ export function NewSession() {
             Working directory
             <input required value={cwd} onInput={(event) => setCwd(event.currentTarget.value)} />
           </label>
-          <p class="muted">A folder on the server. The session's tools work there.</p>
+          <p class="muted">A folder on the server. The session's tools run in it.</p>
           {error && <Alert>{error}</Alert>}
           <div class="row end">
             <button type="button" onClick={() => dialog.current?.close()}>

@@ -1,8 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import { signOut } from "../state/account";
+import { signOut } from "../state/auth";
 import { href, route } from "../state/route";
-import { nextTheme, theme } from "../state/theme";
+import { cycleTheme, theme } from "../state/theme";
 import { useClient } from "../ui/hooks";
 import { Icon } from "../ui/Icon";
 
@@ -15,11 +15,11 @@ const SECTIONS = [
 export function Shell({ children }: { children: ComponentChildren }) {
   const main = useRef<HTMLElement>(null);
   const [section = "sessions", id] = route.value;
-  // A new page is read, and tabbed through, from its start.
+  // Focus the main area after navigation, so that screen readers and Tab start at its top.
   useEffect(() => main.current?.focus(), [section, id]);
   return (
     <div class="shell">
-      <header class="rail">
+      <header class="sidebar">
         <Brand />
         <nav aria-label="Console">
           {SECTIONS.map(([name, label]) => (
@@ -33,8 +33,8 @@ export function Shell({ children }: { children: ComponentChildren }) {
       </header>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
       <main ref={main} tabIndex={0}>
-        <Reconnecting />
-        <Waiting />
+        <ReconnectingBanner />
+        <PermissionBanner />
         {children}
       </main>
     </div>
@@ -61,27 +61,27 @@ function Account() {
       </p>
       <button
         type="button"
-        class="quiet"
+        class="ghost"
         aria-label={themeLabel}
         title={themeLabel}
-        onClick={nextTheme}
+        onClick={cycleTheme}
       >
         <Icon name={theme.value} />
       </button>
-      <button type="button" class="quiet" aria-label="Sign out" title="Sign out" onClick={signOut}>
-        <Icon name="leave" />
+      <button type="button" class="ghost" aria-label="Sign out" title="Sign out" onClick={signOut}>
+        <Icon name="signOut" />
       </button>
     </div>
   );
 }
 
-function Reconnecting() {
+function ReconnectingBanner() {
   const client = useClient();
   if (client.online.value) return null;
   return (
     <div class="alert warning banner" role="status">
       <span>
-        <strong>Reconnecting…</strong> {client.trouble.value ?? "The connection was lost."}
+        <strong>Reconnecting…</strong> {client.connectionError.value ?? "The connection was lost."}
       </span>
       <button type="button" onClick={() => client.retryNow()}>
         Try now
@@ -90,17 +90,22 @@ function Reconnecting() {
   );
 }
 
-/** A turn that is out of sight would otherwise wait unnoticed until its question lapses. */
-function Waiting() {
+/**
+ * Announces a permission request whose conversation is not on screen. Without the banner, the turn
+ * would wait unnoticed until the request timed out.
+ */
+function PermissionBanner() {
   const [, id, tab] = route.value;
-  const unseen = useClient().questions.value.find((it) => it.sessionId !== id || tab);
-  if (!unseen) return null;
+  const visibleSessionId = tab ? undefined : id;
+  const permissions = useClient().pendingPermissions.value;
+  const permission = permissions.find(({ sessionId }) => sessionId !== visibleSessionId);
+  if (!permission) return null;
   return (
     <div class="alert blue banner" role="status">
-      <span class="clip">
-        <strong>An agent asks for permission:</strong> {unseen.toolCall.title}
+      <span class="truncate">
+        <strong>An agent asks for permission:</strong> {permission.toolCall.title}
       </span>
-      <a href={href.session(unseen.sessionId)}>Go to its conversation</a>
+      <a href={href.session(permission.sessionId)}>Go to its conversation</a>
     </div>
   );
 }

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
-import { client, refusal, signIn, signOut } from "../state/account";
+import { client, signIn, signInError, signOut } from "../state/auth";
 import { useTitle } from "../ui/hooks";
-import { Alert, Loading } from "../ui/states";
+import { Alert, Loading } from "../ui/placeholders";
 import { Brand } from "./Shell";
 
 export function SignIn() {
@@ -10,17 +10,17 @@ export function SignIn() {
     <main class="sign-in">
       <div class="card stack">
         <Brand />
-        <h1>See what the model was told</h1>
-        {client.value ? <Connecting trouble={client.value.trouble.value} /> : <TokenForm />}
+        <h1>See what was sent to the model</h1>
+        {client.value ? <Connecting error={client.value.connectionError.value} /> : <TokenForm />}
       </div>
     </main>
   );
 }
 
-function Connecting({ trouble }: { trouble: string | null }) {
+function Connecting({ error }: { error: string | null }) {
   return (
     <>
-      <Loading>{trouble ? `${trouble} Trying again…` : "Connecting…"}</Loading>
+      <Loading>{error ? `${error} Trying again…` : "Connecting…"}</Loading>
       <button type="button" onClick={signOut}>
         Use another token
       </button>
@@ -36,7 +36,7 @@ function TokenForm() {
   };
   return (
     <form class="stack" onSubmit={submit}>
-      {refusal.value && <Alert>{refusal.value}</Alert>}
+      {signInError.value && <Alert>{signInError.value}</Alert>}
       <label class="field">
         Token
         <input
@@ -51,7 +51,7 @@ function TokenForm() {
         Sign in
       </button>
       <p class="muted">
-        To make a token, run this where the server runs:
+        To create a token, run this on the server's machine:
         <br />
         <code>onbook token create --role admin</code>
       </p>

@@ -8,29 +8,34 @@ import { json } from "node:stream/consumers";
 export type Reply = (response: ServerResponse) => void;
 type Message = { role: string; content: unknown };
 
-export class Model {
+export class MockModel {
   /** The messages of the latest request. */
   messages: Message[] = [];
-  readonly #replies: Reply[] = [];
+  #replies: Reply[] = [];
   readonly #server = createServer(async (request, response) => {
-    this.messages = ((await json(request)) as { messages: Message[] }).messages;
-    (this.#replies.shift() ?? refuse("the script has ended"))(response);
+    const body = (await json(request)) as { messages: Message[] };
+    this.messages = body.messages;
+    const reply = this.#replies.shift() ?? errorReply("the script has ended");
+    reply(response);
   });
 
-  /** Returns its base URL. */
+  /** Starts the server, and returns its base URL. */
   async listen(): Promise<string> {
     await once(this.#server.listen(0, "127.0.0.1"), "listening");
-    return `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}/v1`;
+    const { port } = this.#server.address() as AddressInfo;
+    return `http://127.0.0.1:${port}/v1`;
   }
 
-  /** Replaces the replies that are to come. */
-  script(...replies: Reply[]) {
-    this.#replies.splice(0, Infinity, ...replies);
+  /** Replaces the queue of replies. */
+  setReplies(...replies: Reply[]) {
+    this.#replies = replies;
   }
 
   /** The tool results in the latest request. */
-  results(): string[] {
-    return this.messages.filter((it) => it.role === "tool").map((it) => String(it.content));
+  toolResults(): string[] {
+    return this.messages
+      .filter(({ role }) => role === "tool")
+      .map(({ content }) => String(content));
   }
 
   close() {
@@ -38,39 +43,39 @@ export class Model {
   }
 }
 
-const event = (frame: object) => `data: ${JSON.stringify(frame)}\n\n`;
+const sseEvent = (frame: object) => `data: ${JSON.stringify(frame)}\n\n`;
 
-/** Streams these pieces, and stalls if it has no reason to finish. */
-function stream(deltas: object[], finish_reason?: string): Reply {
+/** A reply that streams `deltas`. Without a `finish_reason`, the stream then stays open. */
+function streamReply(deltas: object[], finish_reason?: string): Reply {
   return (response) => {
     response.writeHead(200, { "content-type": "text/event-stream" });
-    for (const delta of deltas) response.write(event({ choices: [{ index: 0, delta }] }));
+    for (const delta of deltas) response.write(sseEvent({ choices: [{ index: 0, delta }] }));
     if (!finish_reason) return;
-    response.write(event({ choices: [{ index: 0, delta: {}, finish_reason }] }));
-    response.write(event({ choices: [], usage: { prompt_tokens: 100, completion_tokens: 10 } }));
+    response.write(sseEvent({ choices: [{ index: 0, delta: {}, finish_reason }] }));
+    response.write(sseEvent({ choices: [], usage: { prompt_tokens: 100, completion_tokens: 10 } }));
     response.end("data: [DONE]\n\n");
   };
 }
 
-export function say(text: string, thought?: string): Reply {
+export function textReply(text: string, reasoning?: string): Reply {
   const words = text.split(/(?<= )/).map((content) => ({ content }));
-  return stream([{ reasoning_content: thought }, ...words], "stop");
+  return streamReply([{ reasoning_content: reasoning }, ...words], "stop");
 }
 
-export function stall(content: string): Reply {
-  return stream([{ content }]);
+export function stalledReply(content: string): Reply {
+  return streamReply([{ content }]);
 }
 
-/** Calls each of these tools with its arguments. */
-export function call(tools: Record<string, object>): Reply {
+/** A reply that calls each tool in `tools`, which maps a tool's name to its arguments. */
+export function toolCallReply(tools: Record<string, object>): Reply {
   const tool_calls = Object.entries(tools).map(([name, args], index) => ({
     index,
     id: `call_${index}`,
     function: { name, arguments: JSON.stringify(args) },
   }));
-  return stream([{ tool_calls }], "tool_calls");
+  return streamReply([{ tool_calls }], "tool_calls");
 }
 
-export function refuse(message: string): Reply {
+export function errorReply(message: string): Reply {
   return (response) => response.writeHead(400).end(JSON.stringify({ error: { message } }));
 }

@@ -1,23 +1,23 @@
 import { useState } from "preact/hooks";
-import type { Budget, Plugin } from "../../protocol/types";
-import { bytes } from "../../ui/format";
+import type { BudgetBlock, Plugin } from "../../protocol/types";
+import { Badge } from "../../ui/components";
+import { formatBytes } from "../../ui/format";
 import { useClient } from "../../ui/hooks";
-import { Badge } from "../../ui/parts";
-import { Diagnostics, type Mutate } from "./Report";
+import { Diagnostics, type RunChange } from "./Report";
 
-const DONE = { enable: "Enabled", disable: "Disabled", remove: "Removed" };
+const REPORT_TITLES = { enable: "Enabled", disable: "Disabled", remove: "Removed" };
 
-interface Props {
+interface PluginCardProps {
   plugin: Plugin;
-  block?: Budget["blocks"][number];
+  budgetBlock?: BudgetBlock;
   busy: boolean;
-  /** Absent for a client that may change nothing. */
-  change?: Mutate;
+  /** Undefined if the client is not allowed to change plugins. */
+  runChange?: RunChange;
 }
 
-export function PluginCard({ plugin, block, busy, change }: Props) {
+export function PluginCard({ plugin, budgetBlock, busy, runChange }: PluginCardProps) {
   const contributions = Object.entries({
-    Instructions: block ? [bytes(block.bytes)] : plugin.hasInstructions ? ["yes"] : [],
+    Instructions: describeInstructions(plugin, budgetBlock),
     Skills: plugin.skills,
     Agents: plugin.agents,
     Commands: plugin.commands.map((name) => `/${name}`),
@@ -32,7 +32,7 @@ export function PluginCard({ plugin, block, busy, change }: Props) {
         <Badge tone={plugin.enabled ? "green" : ""}>
           {plugin.enabled ? "enabled" : "disabled"}
         </Badge>
-        {block?.skipped && <Badge tone="amber">instructions skipped</Badge>}
+        {budgetBlock?.skipped && <Badge tone="amber">instructions skipped</Badge>}
       </div>
       <dl class="contributions">
         {contributions.map(([kind, names]) => (
@@ -43,32 +43,48 @@ export function PluginCard({ plugin, block, busy, change }: Props) {
         ))}
       </dl>
       <Diagnostics diagnostics={plugin.diagnostics} />
-      {change && <Actions plugin={plugin} busy={busy} change={change} />}
+      {runChange && <PluginActions plugin={plugin} busy={busy} runChange={runChange} />}
     </article>
   );
 }
 
-function Actions({ plugin: { id, enabled }, busy, change }: Props & { change: Mutate }) {
+function describeInstructions(plugin: Plugin, budgetBlock?: BudgetBlock): string[] {
+  if (budgetBlock) return [formatBytes(budgetBlock.bytes)];
+  return plugin.hasInstructions ? ["yes"] : [];
+}
+
+function PluginActions({
+  plugin: { id, enabled },
+  busy,
+  runChange,
+}: PluginCardProps & { runChange: RunChange }) {
   const client = useClient();
-  const [confirming, confirm] = useState(false);
-  const act = (action: keyof typeof DONE) =>
-    change(`${DONE[action]} ${id}`, () => client.call(`_onbook/plugin/${action}`, { id }));
+  const [confirmingRemoval, setConfirmingRemoval] = useState(false);
+  const runAction = (action: keyof typeof REPORT_TITLES) =>
+    runChange(`${REPORT_TITLES[action]} ${id}`, () =>
+      client.call(`_onbook/plugin/${action}`, { id }),
+    );
+  const toggleLabel = enabled ? "Disable" : "Enable";
+  const toggleOrKeep = () => {
+    if (confirmingRemoval) setConfirmingRemoval(false);
+    else runAction(enabled ? "disable" : "enable");
+  };
+  const removeOrConfirm = () => {
+    if (confirmingRemoval) runAction("remove");
+    else setConfirmingRemoval(true);
+  };
   return (
     <div class="row actions">
-      <button
-        type="button"
-        disabled={busy}
-        onClick={() => (confirming ? confirm(false) : act(enabled ? "disable" : "enable"))}
-      >
-        {confirming ? "Keep" : enabled ? "Disable" : "Enable"}
+      <button type="button" disabled={busy} onClick={toggleOrKeep}>
+        {confirmingRemoval ? "Keep" : toggleLabel}
       </button>
       <button
         type="button"
-        class={confirming ? "danger" : undefined}
+        class={confirmingRemoval ? "danger" : undefined}
         disabled={busy}
-        onClick={() => (confirming ? act("remove") : confirm(true))}
+        onClick={removeOrConfirm}
       >
-        {confirming ? "Yes, remove" : "Remove"}
+        {confirmingRemoval ? "Yes, remove" : "Remove"}
       </button>
     </div>
   );
