@@ -11,12 +11,25 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     code: ErrorCode,
     message: String,
+    detail: Option<ErrorDetail>,
+}
+
+/// A fact about an [`Error`] that Onbook itself acts on and that the code alone does not give.
+///
+/// Cluster nodes send it to each other. Clients never see it.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ErrorDetail {
+    /// The request did not reach the session's owner and had no effect, so it is safe to route it
+    /// again. A turn that loses its session halfway has the same code, but not this detail.
+    Misrouted,
 }
 
 impl Error {
     /// An error with the given code and message.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: message.into(), detail: None }
     }
 
     /// An [`ErrorCode::InvalidInput`] error.
@@ -28,9 +41,27 @@ impl Error {
     pub fn code(&self) -> ErrorCode {
         self.code
     }
+}
 
-    /// Quotes outside text for a message: on one line, and short however long the text is.
-    #[doc(hidden)]
+/// For Onbook's own crates.
+#[doc(hidden)]
+impl Error {
+    /// Prefixes the message with `context: `, and keeps the code and the detail.
+    #[must_use]
+    pub fn context(self, context: impl fmt::Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    #[must_use]
+    pub fn with_detail(self, detail: ErrorDetail) -> Self {
+        Self { detail: Some(detail), ..self }
+    }
+
+    pub fn detail(&self) -> Option<ErrorDetail> {
+        self.detail
+    }
+
+    /// Quotes untrusted text for use in a message: escaped, and cut after 80 characters.
     pub fn quote(text: &str) -> String {
         match text.char_indices().nth(80) {
             Some((end, _)) => format!("\"{}…\"", text[..end].escape_debug()),
@@ -124,5 +155,21 @@ codes! {
         ShutDown = "shut-down",
         /// A bug in Onbook or in the host's code stopped the session. It returns on next use.
         Internal = "internal",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn context_keeps_the_code_and_the_detail() {
+        let error = Error::new(ErrorCode::SessionOwned, "taken")
+            .with_detail(ErrorDetail::Misrouted)
+            .context("session s1")
+            .context("tenant acme");
+        assert_eq!(error.to_string(), "tenant acme: session s1: taken");
+        assert_eq!(error.code(), ErrorCode::SessionOwned);
+        assert_eq!(error.detail(), Some(ErrorDetail::Misrouted));
     }
 }

@@ -31,7 +31,7 @@ pub use conversation::{
     },
     transcript::Transcript,
 };
-pub use error::{Error, ErrorCode, Result};
+pub use error::{Error, ErrorCode, ErrorDetail, Result};
 pub use identity::{Identity, Token, UserRole};
 pub use ids::{AgentId, CallId, Generation, MessageId, ModeId, PluginId, Seq, SessionId, TenantId};
 pub use limits::Limits;
