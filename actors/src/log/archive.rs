@@ -217,8 +217,5 @@ impl TenantStore {
 
 /// Names the session in a store's error.
 pub fn about(id: &SessionId) -> impl Fn(StoreError) -> Error {
-    move |error| {
-        let error = Error::from(error);
-        Error::new(error.code(), format!("session {id}: {error}"))
-    }
+    move |error| Error::from(error).context(format_args!("session {id}"))
 }

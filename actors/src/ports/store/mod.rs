@@ -7,7 +7,9 @@ mod upkeep;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use onbook_protocol::{Error, ErrorCode, Generation, Hash, Seq, SessionId, TenantId, Text};
+use onbook_protocol::{
+    Error, ErrorCode, ErrorDetail, Generation, Hash, Seq, SessionId, TenantId, Text,
+};
 
 pub use self::{
     cluster::{
@@ -228,6 +230,10 @@ impl From<StoreError> for Error {
             StoreError::Damaged(_) => ErrorCode::Damaged,
             StoreError::Unavailable(_) | StoreError::Uncertain(_) => ErrorCode::StoreUnavailable,
         };
-        Self::new(code, error.to_string())
+        let converted = Self::new(code, error.to_string());
+        match error {
+            StoreError::Owned => converted.with_detail(ErrorDetail::Misrouted),
+            _ => converted,
+        }
     }
 }
