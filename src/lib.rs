@@ -1,8 +1,8 @@
 //! An actor runtime for LLM agent sessions, with one promise: what the model is told always
 //! matches what the host has decided.
 //!
-//! A [`Runtime`] serves [`Tenant`]s. Each has its own [`Plugins`] and [`Sessions`], and a
-//! [`Session`] answers prompts in [`Turn`]s. The runtime has its own threads, and its handles
+//! A [`Runtime`] serves [`Tenant`]s. Each tenant has its own [`Plugins`] and [`Sessions`], and
+//! a [`Session`] answers prompts in [`Turn`]s. The runtime has its own threads, and its handles
 //! work inside any tokio runtime.
 //!
 //! ```
@@ -34,25 +34,25 @@
 #![warn(missing_docs)]
 
 #[cfg(feature = "server")]
-#[doc(hidden)] // For the `onbook` program only.
+#[doc(hidden)] // Public only for the `onbook` program and the tests.
 pub mod acp;
 mod api;
 #[cfg(feature = "server")]
+mod cluster;
+#[cfg(feature = "server")]
 pub mod server;
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use api::internal;
 pub use api::{
-    Agent, Changes, Expiry, Plugin, Plugins, Prompt, Resolver, Runtime, RuntimeBuilder, Session,
-    SessionOptions, Sessions, Tenant, TenantBuilder, Tokens, Turn, Updates, check_plugin,
+    Agent, Caller, Changes, ContextHook, Expired, Expiry, HookContext, HookError, Participant,
+    Plugin, Plugins, Policy, Prompt, Remind, Resolver, Runtime, RuntimeBuilder, Session,
+    SessionOptions, Sessions, Steered, Tenant, TenantBuilder, Tokens, ToolContext, ToolOutput, Turn,
+    Updates, Verdict, check_plugin, model,
 };
 /// The attribute that implementations of [`Tool`] and the other async traits need.
 pub use async_trait::async_trait;
-pub use onbook_actors::{
-    Expired, Steered,
-    ports::{
-        Caller, ContextHook, HookContext, HookError, Participant, Policy, Remind, ToolContext,
-        ToolOutput, Verdict,
-    },
-};
 #[cfg(feature = "postgres")]
 pub use onbook_adapters::Postgres;
 pub use onbook_adapters::{Anthropic, Echo, Memory, OpenAi, Sandbox, Sqlite, Thinking, Tool};
@@ -69,9 +69,3 @@ pub use onbook_protocol::{
     TranscriptMessage, Update, Usage, UsageGroup, UsageQuery, UsageTotal, UsageUpdate, UserRole,
     Via, Warning, WarningCode,
 };
-
-/// What a provider of your own needs: implement [`Model`](model::Model).
-pub mod model {
-    pub use onbook_actors::ports::{Delta, DeltaStream, Failure, Model, ModelError, Request};
-    pub use onbook_protocol::{MessageView, PartView, Purpose, ToolSpec};
-}

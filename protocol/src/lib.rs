@@ -10,7 +10,6 @@ mod identity;
 mod ids;
 mod limits;
 mod log;
-pub mod methods;
 mod mode;
 mod plugins;
 mod text;

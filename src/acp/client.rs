@@ -1,4 +1,4 @@
-//! What the requests of one connection share.
+//! The state that all requests of one connection share.
 
 use std::{
     collections::BTreeSet,
@@ -7,119 +7,101 @@ use std::{
 };
 
 use futures_util::future::join;
-use onbook_actors::{Attached, EventSender, ports::StoreError};
 use onbook_protocol::{Error, ErrorCode, Identity, Result, Seq, SessionId};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{
-    files::ClientFiles,
-    relay::{Need, Part, Place, Relay},
-    rpc::Refusal,
-};
-use crate::{Session, Tenant};
+use super::client_files::ClientFiles;
+use crate::api::{Attached, Session, Subscriber, Tenant, Updates};
 
-/// The answers as large as a history that one client may have in the making, or unsent.
-const MAX_LARGE_ANSWERS: usize = 32;
+/// How many large responses, such as histories, one client may have in progress or unsent.
+const MAX_LARGE_RESPONSES: usize = 32;
 
-/// What a connection runs over.
+/// How a client is connected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Carrier {
-    /// The client is the only one, and never returns.
+pub enum ClientTransport {
+    /// The client is the only one, and cannot reconnect.
     Stdio,
-    /// The client may be one of several, and may connect again.
+    /// The client may be one of several, and may reconnect.
     Network,
 }
 
+/// The client at the other end of a connection.
 pub struct Client {
     pub tenant: Tenant,
     pub identity: Identity,
-    carrier: Carrier,
-    pub part: Part,
-    /// Whether it shows ACP notices.
-    pub takes_notices: AtomicBool,
-    /// Whether it has used `session/subscribe`, and so knows our notifications.
-    pub takes_events: AtomicBool,
+    transport: ClientTransport,
+    /// Whether the connection comes from another node, which acts for the real client.
+    pub is_peer: bool,
+    /// Whether the client has said that it shows ACP notices.
+    pub wants_notices: AtomicBool,
+    /// Whether the client gets `_onbook/session/event`, which it does once it has called
+    /// `_onbook/session/subscribe`. A peer always does, to learn when turns start and end.
+    pub wants_events: AtomicBool,
     pub files: Arc<ClientFiles>,
-    sink: EventSender,
-    /// The sessions that have been found to be its user's. A session never changes hands.
-    own: Mutex<BTreeSet<SessionId>>,
-    large_answers: Arc<Semaphore>,
+    subscriber: Subscriber,
+    /// A cache of the sessions that belong to the client's user. A session's user never changes.
+    authorized_sessions: Mutex<BTreeSet<SessionId>>,
+    large_responses: Arc<Semaphore>,
 }
 
 impl Client {
+    /// Returns the client, and the updates of all the sessions that it will subscribe to.
     pub fn new(
-        tenant: Tenant,
+        tenant: &Tenant,
         identity: Identity,
-        carrier: Carrier,
-        part: Part,
-        sink: EventSender,
+        transport: ClientTransport,
+        is_peer: bool,
         files: Arc<ClientFiles>,
-    ) -> Self {
-        let sink = sink.with_editor(files.clone());
-        let sink = if carrier == Carrier::Network { sink.returning() } else { sink };
-        let (takes_notices, own) = Default::default();
-        let takes_events = matches!(part, Part::Owner).into();
-        let large_answers = Semaphore::new(MAX_LARGE_ANSWERS).into();
-        Self {
-            tenant,
+    ) -> (Self, Updates) {
+        let may_reconnect = transport == ClientTransport::Network;
+        let (subscriber, updates) =
+            Subscriber::new(tenant.limits().unsent_bytes, files.clone(), may_reconnect);
+        let client = Self {
+            tenant: tenant.clone(),
             identity,
-            carrier,
-            part,
-            takes_notices,
-            takes_events,
+            transport,
+            is_peer,
+            wants_notices: AtomicBool::new(false),
+            wants_events: AtomicBool::new(is_peer),
             files,
-            sink,
-            own,
-            large_answers,
-        }
+            subscriber,
+            authorized_sessions: Mutex::default(),
+            large_responses: Arc::new(Semaphore::new(MAX_LARGE_RESPONSES)),
+        };
+        (client, updates)
     }
 
-    pub fn relay(&self) -> Option<&Relay> {
-        if let Part::Front(relay) = &self.part { Some(relay) } else { None }
-    }
-
-    /// Names a session, which the client may not be allowed to use.
+    /// Returns a handle to a session. This does not [`authorize`](Self::authorize) the client.
     pub fn session(&self, id: &str) -> Result<Session> {
-        Ok(Session(self.tenant.0.session(id)?.used_by(&self.sink)))
+        Ok(self.tenant.sessions().get(id)?.used_by(&self.subscriber))
     }
 
-    pub fn is_known_to_own(&self, id: &SessionId) -> bool {
-        self.identity.confined_to().is_none() || self.own.lock().contains(id)
+    /// Whether the client may use the session, as far as is known without reading the store.
+    pub fn is_authorized(&self, id: &SessionId) -> bool {
+        self.identity.confined_to().is_none() || self.authorized_sessions.lock().contains(id)
     }
 
-    /// Where a session is served, if the client may use it.
-    pub async fn find(&self, session: &Session, need: Need) -> Result<Place, Refusal> {
-        if !self.is_known_to_own(session.id()) {
-            self.check(session.id()).await?;
+    /// Fails with `session-not-found` unless the client may use the session.
+    pub async fn authorize(&self, id: &SessionId) -> Result<()> {
+        if !self.is_authorized(id) {
+            self.tenant.sessions().check_user(id, &self.identity).await?;
+            self.authorized_sessions.lock().insert(id.clone());
         }
-        match self.relay() {
-            Some(relay) => Box::pin(relay.search(self, session, need)).await,
-            None => Ok(Place::Here),
-        }
+        Ok(())
     }
 
-    /// Another user's session answers exactly as one that does not exist.
-    async fn check(&self, id: &SessionId) -> Result<()> {
-        match self.tenant.0.find(id).await {
-            Ok(found) if found.user.as_deref() == self.identity.name() => {
-                self.own.lock().insert(id.clone());
-                Ok(())
-            }
-            Err(error) if error.code() != ErrorCode::SessionNotFound => Err(error),
-            _ => {
-                let message = format!("session {id}: {}", StoreError::NotFound);
-                Err(Error::new(ErrorCode::SessionNotFound, message))
-            }
-        }
+    /// Removes a session from the cache of authorized sessions.
+    pub fn forget_authorization(&self, id: &SessionId) {
+        self.authorized_sessions.lock().remove(id);
     }
 
-    /// Only `default` may be remote and unconfined.
-    pub fn may_name_paths(&self) -> Result<()> {
-        let tenant = &self.tenant;
-        if self.carrier == Carrier::Stdio
-            || tenant.id().is_default()
-            || tenant.workspace().is_some()
+    /// Fails unless the client may send file paths. A network client of a tenant that has no
+    /// workspace could name any path on the server, which only the `default` tenant may do.
+    pub fn check_paths_allowed(&self) -> Result<()> {
+        if self.transport == ClientTransport::Stdio
+            || self.tenant.id().is_default()
+            || self.tenant.workspace().is_some()
         {
             return Ok(());
         }
@@ -128,34 +110,32 @@ impl Client {
         Err(Error::new(ErrorCode::Forbidden, message))
     }
 
-    /// Where a client that knows no folder of the server's may start a session.
-    pub fn usual_folder(&self) -> Option<PathBuf> {
-        self.may_name_paths().ok()?;
+    /// A working directory to suggest to a client that does not know the server's folders.
+    pub fn default_cwd(&self) -> Option<PathBuf> {
+        self.check_paths_allowed().ok()?;
         self.tenant.workspace().or_else(|| std::env::current_dir().ok())
     }
 
-    pub fn forget(&self, id: &SessionId) {
-        self.own.lock().remove(id);
+    /// Waits until another large response may be started.
+    pub async fn reserve_large_response(&self) -> Option<OwnedSemaphorePermit> {
+        self.large_responses.clone().acquire_owned().await.ok()
     }
 
-    /// Waits until a large answer may be made. The place is held until that has been sent.
-    pub async fn room_for_answer(&self) -> Option<OwnedSemaphorePermit> {
-        self.large_answers.clone().acquire_owned().await.ok()
+    /// Subscribes the client to a session, and first replays the events since the cursor `after`.
+    pub async fn subscribe(&self, session: &Session, after: Option<Seq>) -> Result<Attached> {
+        session.add_subscriber(&self.subscriber, after).await
     }
 
-    /// Sends the client what the session's records past `after` say, and its updates from now on.
-    pub async fn follow(&self, session: &Session, after: Option<Seq>) -> Result<Attached> {
-        session.0.attach(Some(self.sink.clone()), after).await
-    }
-
-    /// Follows a session and does `work` on it. Both reach its mailbox at the first poll, which
-    /// keeps the client's requests in order.
-    pub async fn following<T>(
+    /// Subscribes the client to a session and runs `operation` on it. Both reach the session's
+    /// mailbox on the first poll, which keeps the client's requests in order.
+    pub async fn subscribe_and<T>(
         &self,
         session: &Session,
-        work: impl Future<Output = Result<T>>,
+        operation: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        // A failure must mean that the work failed, or it might be done again.
-        join(self.follow(session, None), work).await.1
+        // A failure to subscribe is ignored. An error must mean that the operation itself failed,
+        // or else it might be repeated.
+        let (_, outcome) = join(self.subscribe(session, None), operation).await;
+        outcome
     }
 }

@@ -1,99 +1,155 @@
-//! The loop of one connection, whatever carries its bytes.
+//! The event loop of one connection, independent of its transport.
 
-use onbook_actors::EventReceiver;
-use onbook_protocol::Identity;
+use std::{future::pending, sync::Arc};
+
+use onbook_protocol::{Identity, SessionId};
 use tokio::sync::mpsc;
 
 use super::{
-    admission::Requests,
-    client::{Carrier, Client},
-    files::ClientFiles,
-    outflow::Outflow,
-    relay::Part,
-    relayed,
-    rpc::{self, Incoming, Unread},
+    client::{Client, ClientTransport},
+    client_files::ClientFiles,
+    dispatcher::Dispatcher,
+    forwarded,
+    relay::{Relay, RelayEvent},
+    rpc::{self, IncomingMessage, InvalidMessage},
+    writer::ConnectionWriter,
 };
-use crate::Tenant;
+use crate::{api::Tenant, cluster::ClusterWatcher};
 
-/// Serves until `outgoing` closes, or until `incoming` has closed and all its requests are
-/// answered. Each item of `incoming` is one message; those of `outgoing` are whole lines.
+/// The part that a connection plays in a cluster.
+pub enum ClusterRole {
+    /// There is no cluster.
+    Standalone,
+    /// A client's connection to a node. Requests for other nodes' sessions are forwarded to them.
+    Forwarder(Arc<ClusterWatcher>),
+    /// Another node's connection on behalf of a client. Its requests are never forwarded again.
+    Peer,
+}
+
+impl ClusterRole {
+    /// How far a message may exceed the size limit. Forwarding gives a message a new id, which can
+    /// make it longer.
+    pub fn extra_message_bytes(&self) -> usize {
+        if matches!(self, Self::Peer) { 256 } else { 0 }
+    }
+}
+
+/// Serves a client until `outgoing` closes, or until `incoming` has closed and all its requests are
+/// answered. Each item of `incoming` is one message, and each of `outgoing` is one or more lines.
 ///
-/// Dropping this ends the connection, and no turn.
+/// Dropping the future ends the connection, but does not cancel turns.
 pub fn serve(
     tenant: &Tenant,
     identity: Identity,
-    carrier: Carrier,
+    transport: ClientTransport,
     incoming: mpsc::Receiver<Vec<u8>>,
     outgoing: mpsc::Sender<Vec<u8>>,
 ) -> impl Future<Output = ()> {
-    serve_as(tenant, identity, carrier, Part::Alone, incoming, outgoing)
+    serve_in_cluster(tenant, identity, transport, ClusterRole::Standalone, incoming, outgoing)
 }
 
-/// How far a message may be past the limit: one that is passed on gets a new id.
-pub fn envelope_bytes(part: &Part) -> usize {
-    if matches!(part, Part::Owner) { 256 } else { 0 }
-}
-
-pub async fn serve_as(
+/// Like [`serve`], for a connection that may be part of a cluster.
+pub async fn serve_in_cluster(
     tenant: &Tenant,
     identity: Identity,
-    carrier: Carrier,
-    part: Part,
+    transport: ClientTransport,
+    role: ClusterRole,
     mut incoming: mpsc::Receiver<Vec<u8>>,
     outgoing: mpsc::Sender<Vec<u8>>,
 ) {
-    let limits = &tenant.0.host().settings.limits;
-    let slack = envelope_bytes(&part);
-    let (sink, feed) = EventReceiver::new(limits.unsent_bytes);
+    let limits = tenant.limits();
     let (files, mut file_requests) = ClientFiles::new();
-    let client = &Client::new(tenant.clone(), identity, carrier, part, sink, files.into());
-    let (mut requests, mut out) = (Requests::new(client), Outflow::new(client, feed));
-    let (relay, mut reading) = (client.relay(), true);
+    let is_peer = matches!(role, ClusterRole::Peer);
+    let (client, updates) = Client::new(tenant, identity, transport, is_peer, Arc::new(files));
+    // Boxed, so that connections outside a cluster do not pay for its size.
+    let relay = match &role {
+        ClusterRole::Forwarder(watcher) => Some(Box::new(Relay::new(&client, watcher))),
+        ClusterRole::Standalone | ClusterRole::Peer => None,
+    };
+    let relay = relay.as_deref();
+    let mut dispatcher = Dispatcher::new(&client, relay);
+    let mut writer = ConnectionWriter::new(&client, relay, updates);
+    let mut is_reading = true;
     loop {
-        out.fill();
-        let (has_room, unsent) = (out.has_room(), out.unsent());
-        if !reading && requests.is_empty() && unsent == 0 {
+        writer.encode_ready_responses();
+        let has_room = writer.has_room();
+        let unsent_bytes = writer.unsent_bytes();
+        if !is_reading && dispatcher.is_idle() && unsent_bytes == 0 {
             return;
         }
-        // Writing comes last, so that whatever is ready goes out together. Reading goes on while
-        // the client is slow, so that its cancel gets through.
+        // Sending comes last, so that everything that is ready goes out together. Reading continues
+        // while the client is slow to read, so that its cancels get through.
         tokio::select! {
             biased;
-            Some(answered) = requests.next(), if has_room => out.answer(answered),
+            Some(finished) = dispatcher.next_finished(), if has_room => {
+                writer.queue_response(finished.id, finished.outcome);
+            }
             // One at a time, so that a response is written before the message that follows it.
-            Some((relay, word)) = async { relay.zip(relay?.next_word().await) }, if has_room => {
-                relayed::pass_on(relay, word, client, &mut out);
+            (relay, event) = next_relay_event(relay), if has_room => {
+                forwarded::handle_event(event, relay, &client, &mut writer);
             }
-            Some(moved) = async { Some(relay?.trails.stirred().await) } => requests.pursue(moved),
-            Some(()) = out.forward_next(), if has_room => {}
+            session = next_moved_session(relay) => dispatcher.relocate(session),
+            Some(()) = writer.encode_next_update(), if has_room => {}
             Some(request) = file_requests.recv(), if has_room => {
-                out.live.questions.ask_for_file(request, &mut out.outbox);
+                writer.requests.send_file_request(request, &mut writer.outbox);
             }
-            line = incoming.recv(), if reading && unsent <= limits.unsent_bytes => {
-                match line.map(|line| rpc::parse(&line, limits, slack)) {
-                    Some(Ok(Incoming::Call(call))) => {
-                        requests.receive(call).into_iter().for_each(|it| out.answer(it));
-                    }
-                    Some(Ok(Incoming::Response(id, response))) => {
-                        out.live.questions.answered(&id, response);
-                    }
-                    Some(Err(Unread { id, refusal, answers })) => {
-                        out.outbox.respond(&id, Err(&refusal));
-                        if let Some(id) = answers {
-                            let why = format!("the client's answer was refused: {}", refusal.message());
-                            out.live.questions.answered(&id.into(), Err(why));
-                        }
-                    }
-                    None => {
-                        reading = false;
-                        out.live.questions.close();
-                    }
+            line = incoming.recv(), if is_reading && unsent_bytes <= limits.unsent_bytes => {
+                if let Some(line) = line {
+                    let message = rpc::parse(&line, limits, role.extra_message_bytes());
+                    // The line may be large, and its params have been copied.
+                    drop(line);
+                    handle_message(message, &mut dispatcher, &mut writer);
+                } else {
+                    is_reading = false;
+                    writer.requests.close();
                 }
             }
-            room = outgoing.reserve(), if unsent > 0 => match room {
-                Ok(room) => room.send(std::mem::take(&mut out.outbox.0)),
+            permit = outgoing.reserve(), if unsent_bytes > 0 => match permit {
+                Ok(permit) => permit.send(std::mem::take(&mut writer.outbox.bytes)),
                 Err(_) => return,
             },
         }
+    }
+}
+
+fn handle_message(
+    message: Result<IncomingMessage, InvalidMessage>,
+    dispatcher: &mut Dispatcher,
+    writer: &mut ConnectionWriter,
+) {
+    match message {
+        Ok(IncomingMessage::Call(call)) => {
+            if let Some(finished) = dispatcher.receive(call) {
+                writer.queue_response(finished.id, finished.outcome);
+            }
+        }
+        Ok(IncomingMessage::Response { id, response }) => {
+            writer.requests.handle_response(&id, response);
+        }
+        Err(InvalidMessage { id, error, responds_to }) => {
+            writer.outbox.respond(&id, Err(&error));
+            if let Some(our_id) = responds_to {
+                let message = format!("the client's answer was refused: {}", error.message());
+                writer.requests.handle_response(&our_id.into(), Err(message));
+            }
+        }
+    }
+}
+
+/// Never completes outside a cluster.
+async fn next_relay_event<'a, 'b>(relay: Option<&'a Relay<'b>>) -> (&'a Relay<'b>, RelayEvent) {
+    if let Some(relay) = relay
+        && let Some(event) = relay.next_event().await
+    {
+        return (relay, event);
+    }
+    pending().await
+}
+
+/// Never completes outside a cluster.
+async fn next_moved_session(relay: Option<&Relay<'_>>) -> SessionId {
+    match relay {
+        Some(relay) => relay.subscriptions.next_moved().await,
+        None => pending().await,
     }
 }

@@ -1,27 +1,33 @@
-//! The Agent Client Protocol, version 1, over a JSON-RPC loop in which every queue has a bound.
+//! The Agent Client Protocol, version 1, over a JSON-RPC loop in which every queue is bounded.
 //!
-//! ACP's types stay in this module. Requests run concurrently, but each reaches its session in
-//! the order in which it arrived, and a response never overtakes an update that came before it.
+//! Requests run concurrently, but they reach each session in the order in which they arrived, and a
+//! response never overtakes an update that came before it. ACP's types stay in this module.
 //!
-//! `client` and `relay` know each other: a client owns its relay, which acts as that client.
+//! To follow a request, start at the loop in `connection`. `rpc` parses the line, `dispatcher`
+//! checks and orders the request, `handlers` calls the embedding API, and `writer` sends the
+//! response. In a cluster, `relay` forwards the request if another node owns its session.
 
-mod admission;
 mod client;
+mod client_files;
 mod connection;
 mod convert;
-mod files;
+mod dispatcher;
+mod forwarded;
+mod handlers;
 mod methods;
-mod outflow;
-mod questions;
+mod notifications;
+mod outgoing_requests;
 mod relay;
-mod relayed;
 mod request;
 mod rpc;
 mod stdio;
-mod updates;
+mod wire;
+mod writer;
 
-pub use client::Carrier;
-pub use connection::serve;
-pub(crate) use connection::{envelope_bytes, serve_as};
-pub(crate) use relay::{Nodes, Part, WARRANT, Warrant};
-pub use stdio::serve_stdio;
+pub(crate) use self::connection::{ClusterRole, serve_in_cluster};
+pub use self::{
+    client::ClientTransport,
+    connection::serve,
+    methods::{Method, MethodScope, schema},
+    stdio::serve_stdio,
+};

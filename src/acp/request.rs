@@ -1,16 +1,15 @@
-//! A request that has been read and let in.
+//! A call that has passed the checks of role and limits.
 
-use onbook_protocol::methods::Method;
 use tokio_util::sync::CancellationToken;
 
-use super::rpc::Params;
-use crate::Session;
+use super::{methods::Method, rpc::Params};
+use crate::api::Session;
 
-pub struct Request {
+pub struct AcpRequest {
     pub method: Method,
     pub params: Params,
-    /// The session that it is about, if it is about one.
+    /// The session that the request names, if its method has session scope.
     pub session: Option<Session>,
-    /// Only a request that waits for a turn can be cancelled. Any other is brief, and completes.
+    /// Triggered by `$/cancel_request`. Only a [cancellable](Method::is_cancellable) method has one.
     pub cancel: Option<CancellationToken>,
 }

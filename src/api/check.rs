@@ -3,11 +3,12 @@ use std::path::Path;
 use onbook_adapters::Disk;
 use onbook_protocol::{Limits, PluginSummary};
 
-/// Reads the plugin in a folder as an install would. It needs no runtime, and it neither changes
-/// nor runs anything.
+/// Reads and checks the plugin in a folder, as an install would. This needs no runtime, and it
+/// neither changes nor runs anything.
 ///
-/// The summary's diagnostics also say what the plugin would run or reach. If an install would be
-/// refused, the only one is the reason, with [`Severity::Error`](crate::Severity::Error).
+/// The summary's diagnostics also say which commands the plugin would run and which hosts it would
+/// contact. If an install would be refused, the only diagnostic is the reason, with
+/// [`Severity::Error`](crate::Severity::Error).
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]

@@ -1,12 +1,20 @@
-//! The embedding API: thin, cloneable handles that keep the actors out of sight.
+//! The embedding API: thin, cloneable handles that hide the actors.
+//!
+//! This is the only module of the crate that uses the actors. ACP, the cluster, the server and the
+//! `onbook` program are all built on it. What the first three need beyond the public API is
+//! `pub(crate)`, in an `impl` block at the end of each type's file. What the program needs is in
+//! [`internal`].
 
 mod agent;
-mod builder;
 mod check;
+#[cfg(feature = "server")]
+mod cluster_node;
 mod expiry;
+#[cfg(feature = "cli")]
+pub mod internal;
 mod plugin;
 mod plugins;
-mod requests;
+mod prompt;
 mod resolver;
 mod runtime;
 mod session;
@@ -15,24 +23,48 @@ mod tenant;
 mod tenant_builder;
 mod tokens;
 mod turn;
+mod updates;
 
-pub use agent::Agent;
-pub use builder::RuntimeBuilder;
-pub use check::check_plugin;
-pub use expiry::Expiry;
-pub use plugin::Plugin;
-pub use plugins::{Changes, Plugins};
-pub use resolver::Resolver;
-pub use runtime::Runtime;
-pub use session::{Session, Updates};
-pub use sessions::{SessionOptions, Sessions};
-pub use tenant::Tenant;
-pub use tenant_builder::TenantBuilder;
-pub use tokens::Tokens;
-pub use turn::{Prompt, Turn};
+#[cfg(feature = "server")]
+pub(crate) use onbook_actors::{Attached, LiveStatus, MetricsSnapshot, ports::Editor};
+pub use onbook_actors::{
+    Expired, Steered,
+    ports::{
+        Caller, ContextHook, HookContext, HookError, Participant, Policy, Remind, ToolContext,
+        ToolOutput, Verdict,
+    },
+};
 
-/// Implements `Debug` for types whose insides mean nothing to their users.
-macro_rules! opaque {
+pub use self::{
+    agent::Agent,
+    check::check_plugin,
+    expiry::Expiry,
+    plugin::Plugin,
+    plugins::{Changes, Plugins},
+    prompt::Prompt,
+    resolver::Resolver,
+    runtime::{Runtime, RuntimeBuilder},
+    session::Session,
+    sessions::{SessionOptions, Sessions},
+    tenant::Tenant,
+    tenant_builder::TenantBuilder,
+    tokens::Tokens,
+    turn::Turn,
+    updates::Updates,
+};
+#[cfg(feature = "server")]
+pub(crate) use self::{
+    cluster_node::ClusterNode, sessions::SessionQuery, turn::QueuedTurn, updates::Subscriber,
+};
+
+/// The types for writing your own model provider: implement [`Model`](model::Model).
+pub mod model {
+    pub use onbook_actors::ports::{Delta, DeltaStream, Failure, Model, ModelError, Request};
+    pub use onbook_protocol::{MessageView, PartView, Purpose, ToolSpec};
+}
+
+/// Implements `Debug` with only the type's name, for handles whose fields mean nothing to users.
+macro_rules! opaque_debug {
     ($($name:ident),*) => {
         $(impl std::fmt::Debug for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -42,8 +74,9 @@ macro_rules! opaque {
     };
 }
 
-opaque!(Agent, Plugins, Runtime, RuntimeBuilder, Session, Sessions, Tenant, TenantBuilder);
+opaque_debug!(Agent, Plugins, Runtime, Session, Sessions, Tenant, TenantBuilder, Tokens);
 
+/// Runs the examples of the embedding guide as doc tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/embedding.md")]
-struct Manual;
+struct EmbeddingGuide;

@@ -3,7 +3,7 @@ use onbook_protocol::{
     Profile, Result, Skill,
 };
 
-/// A plugin that the host puts together in memory, for
+/// A plugin that the host builds in memory, for
 /// [`Plugins::install_from_memory`](super::Plugins::install_from_memory).
 ///
 /// ```
@@ -32,17 +32,17 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    /// A plugin that contributes nothing yet. Its id must match `[a-z0-9][a-z0-9_-]{0,63}`.
+    /// Creates an empty plugin. The id must match `[a-z0-9][a-z0-9_-]{0,63}`.
     pub fn new(id: impl Into<String>) -> Self {
         Self { id: id.into(), version: None, library: Library::default(), commands: Vec::new() }
     }
 
-    /// The version that listings show.
+    /// Sets the version that plugin lists show.
     pub fn version(self, version: impl Into<String>) -> Self {
         Self { version: Some(version.into()), ..self }
     }
 
-    /// Its text in the system prompt, of up to 32 KiB.
+    /// Sets the text that the plugin adds to the system prompt, of up to 32 KiB.
     pub fn instructions(mut self, text: &str) -> Self {
         self.library.instructions = Some(text.into());
         self
@@ -61,7 +61,7 @@ impl Plugin {
         self
     }
 
-    /// Adds a prompt that users call on as `/name`. What they add takes the place of `$ARGUMENTS`.
+    /// Adds a prompt that users run as `/name`. The rest of their line replaces `$ARGUMENTS`.
     pub fn command(mut self, name: &str, description: &str, text: &str) -> Self {
         self.commands.push(PluginCommand {
             name: name.into(),
@@ -75,11 +75,11 @@ impl Plugin {
 
     pub(super) fn build(self) -> Result<protocol::Plugin> {
         let Self { id, version, library, commands } = self;
-        let invalid = |why: Error| Error::new(ErrorCode::PluginInvalid, why.to_string());
+        let invalid = |error: Error| Error::new(ErrorCode::PluginInvalid, error.to_string());
         let id: PluginId = id.parse().map_err(invalid)?;
-        // It has no files to hash, and none to read again.
+        // An in-memory plugin has no files to hash or to reload.
         let source = format!("memory:{id}").into();
-        let blank = protocol::Plugin::new(id, PluginFormat::Memory, source, Hash::default());
-        Ok(protocol::Plugin { version, unpacked: true, library, commands, ..blank })
+        let empty = protocol::Plugin::new(id, PluginFormat::Memory, source, Hash::default());
+        Ok(protocol::Plugin { version, unpacked: true, library, commands, ..empty })
     }
 }

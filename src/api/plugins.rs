@@ -1,12 +1,12 @@
-use std::{iter, path::Path, pin::pin, sync::Arc};
+use std::{path::Path, pin::pin, sync::Arc};
 
 use onbook_actors::{
-    CatalogEdit, InMemoryPlugin,
+    CatalogEdit, InMemoryPlugin, TenantHandle,
     ports::{Participant, PluginSource},
 };
 use onbook_protocol::{
     Author, Change, CommandSummary, Identity, PastChange, PluginId, PluginList, Progress, Report,
-    Result, Via,
+    Result,
 };
 use tokio::sync::broadcast::{self, error::RecvError};
 
@@ -15,14 +15,18 @@ use super::plugin::Plugin;
 /// A tenant's plugins.
 ///
 /// Each mutation commits a new catalog generation, then waits until every live session has it or
-/// the deadline has passed. A model request that starts afterwards has the change, in any
-/// process, unless its session is frozen, named in the [`Report`] or has raised a warning.
-/// A mutation goes on if its future is dropped, and one that fails changes nothing.
+/// the convergence timeout has passed. A model request that starts afterwards includes the change,
+/// in any process, unless its session is frozen, is named in the [`Report`] or has raised a warning.
+/// A mutation continues if its future is dropped, and one that fails changes nothing.
 #[derive(Clone)]
-pub struct Plugins(pub(super) onbook_actors::TenantHandle, pub(super) Author);
+pub struct Plugins {
+    pub(super) tenant: TenantHandle,
+    /// Whom the history names as the author of changes made through this handle.
+    pub(super) author: Author,
+}
 
 impl Plugins {
-    /// Installs a plugin, or updates it. An update keeps its place in the prompt.
+    /// Installs a plugin, or updates it. An updated plugin keeps its position in the prompt.
     ///
     /// The source is a folder, a zip file, or a git URL such as `https://host/repo#ref:sub/folder`.
     /// The last two need the runtime to have a [home](super::RuntimeBuilder::home).
@@ -30,56 +34,61 @@ impl Plugins {
         self.mutate(CatalogEdit::Install(PluginSource::new(source.as_ref()))).await
     }
 
-    /// The same, telling `follow` of each step. It is called in the caller's task, and misses
-    /// steps rather than hold up the install.
+    /// Like [`install`](Self::install), and calls `on_progress` as the install advances.
+    ///
+    /// The callback runs in the caller's task. A slow one misses reports and does not delay the
+    /// install.
     pub async fn install_with_progress(
         &self,
         source: impl AsRef<Path>,
-        mut follow: impl FnMut(Progress),
+        mut on_progress: impl FnMut(Progress),
     ) -> Result<Report> {
-        let (source, mut steps) = PluginSource::with_progress(source.as_ref());
-        let mut installing = pin!(self.mutate(CatalogEdit::Install(source)));
+        let (source, mut receiver) = PluginSource::with_progress(source.as_ref());
+        let mut install = pin!(self.mutate(CatalogEdit::Install(source)));
         let report = loop {
             tokio::select! {
-                Some(step) = steps.recv() => follow(step),
-                report = &mut installing => break report,
+                Some(progress) = receiver.recv() => on_progress(progress),
+                report = &mut install => break report,
             }
         };
-        iter::from_fn(|| steps.try_recv().ok()).for_each(follow);
+        while let Ok(progress) = receiver.try_recv() {
+            on_progress(progress);
+        }
         report
     }
 
-    /// Installs or updates a plugin that has no files. It is stored whole, so it needs no home,
-    /// outlives a restart and is left alone by a [`reload`](Self::reload).
+    /// Installs or updates a plugin that has no files. All of it goes into the store, so it needs no
+    /// home, survives a restart and is not affected by a [`reload`](Self::reload).
     pub async fn install_from_memory(&self, plugin: Plugin) -> Result<Report> {
-        let plugin = onbook_adapters::vet_plugin(plugin.build()?, &self.0.host().settings.limits)?;
+        let limits = &self.tenant.host().settings.limits;
+        let plugin = onbook_adapters::vet_plugin(plugin.build()?, limits)?;
         self.mutate(CatalogEdit::Supply(InMemoryPlugin(plugin.into()))).await
     }
 
-    /// Gives sessions a disabled plugin again.
+    /// Enables a plugin that was disabled.
     pub async fn enable(&self, id: impl AsRef<str>) -> Result<Report> {
         self.mutate(CatalogEdit::Enable(id.as_ref().to_owned())).await
     }
 
-    /// Takes a plugin from sessions, and keeps it installed.
+    /// Disables a plugin: sessions stop using it, but it stays installed.
     pub async fn disable(&self, id: impl AsRef<str>) -> Result<Report> {
         self.mutate(CatalogEdit::Disable(id.as_ref().to_owned())).await
     }
 
-    /// Uninstalls a plugin, and deletes its data folder. Its source is left alone.
+    /// Uninstalls a plugin and deletes its data folder. Its source is not touched.
     pub async fn remove(&self, id: impl AsRef<str>) -> Result<Report> {
         self.mutate(CatalogEdit::Remove(id.as_ref().to_owned())).await
     }
 
-    /// Switches one of a plugin's MCP servers on or off. The choice outlives the plugin's updates.
+    /// Switches one of a plugin's MCP servers on or off. The choice survives updates of the plugin.
     pub async fn set_mcp(
         &self,
         id: impl AsRef<str>,
         server: &str,
         enabled: bool,
     ) -> Result<Report> {
-        let (id, server) = (id.as_ref().to_owned(), server.to_owned());
-        self.mutate(CatalogEdit::SetMcp { id, server, enabled }).await
+        let id = id.as_ref().to_owned();
+        self.mutate(CatalogEdit::SetMcp { id, server: server.to_owned(), enabled }).await
     }
 
     /// Reads the tenant's files again, and each plugin whose source folder still exists.
@@ -87,71 +96,78 @@ impl Plugins {
         self.mutate(CatalogEdit::Reload).await
     }
 
-    /// Reads one plugin's source folder again, as after an author's save. An edit that renames the
-    /// plugin, changes its format or breaks one of its parts is refused.
+    /// Reads one plugin's source folder again, for example after its author has saved a file. An
+    /// edit that renames the plugin, changes its format or breaks one of its parts is refused.
     pub async fn reload_one(&self, id: impl AsRef<str>) -> Result<Report> {
         self.mutate(CatalogEdit::ReloadOne(id.as_ref().to_owned())).await
     }
 
-    /// The installed plugins. This never waits for a convergence.
+    /// Lists the installed plugins. This never waits for a convergence.
     pub async fn list(&self) -> Result<PluginList> {
-        self.0.plugins().await
+        self.tenant.plugins().await
     }
 
-    /// Up to `limit` past changes, newest first. Pass the key of a page's last one to get the next
-    /// page. The history reaches back 1,000 generations.
+    /// Lists up to `limit` past changes, newest first. For the next page, pass the key of the last
+    /// change as `before`. The history covers the last 1,000 generations.
     pub async fn history(&self, before: Option<u64>, limit: usize) -> Result<Vec<PastChange>> {
-        self.0.history(before, limit).await
+        self.tenant.history(before, limit).await
     }
 
-    /// The same plugins, with changes put down to `client` in the history. This checks no rights.
+    /// Returns a handle whose changes are attributed to `client` in the history. It does not check
+    /// that the client is allowed to make them.
     #[must_use]
     pub fn on_behalf_of(self, client: &Identity) -> Self {
-        Self(self.0, client.author())
+        Self { author: client.author(), ..self }
     }
 
-    #[doc(hidden)]
-    pub fn on_command_line(self) -> Self {
-        Self(self.0, Via::CommandLine.into())
-    }
-
-    /// The enabled plugins' instruction text, in install order.
+    /// The instruction text of each enabled plugin, in install order.
     pub async fn instructions(&self) -> Result<Vec<(PluginId, String)>> {
-        self.0.instructions().await
+        self.tenant.instructions().await
     }
 
-    /// The commands to offer users, for [`Session::command`](super::Session::command).
+    /// The commands that users can run with [`Session::command`](super::Session::command).
     pub async fn commands(&self) -> Result<Vec<CommandSummary>> {
-        self.0.sync().await?;
-        Ok(self.0.commands().to_vec())
+        self.tenant.sync().await?;
+        Ok(self.tenant.commands().to_vec())
     }
 
-    /// Listens for changes from now on. Each is told at its commit, before sessions converge.
+    /// Subscribes to future changes. Each is reported when it commits, before sessions converge.
     pub fn changes(&self) -> Changes {
-        Changes(self.0.listen())
+        Changes(self.tenant.listen())
     }
 
     /// Makes every later mutation in this process wait for `participant` too.
     pub fn join_barrier(&self, participant: impl Participant) {
-        self.0.join_barrier(Arc::new(participant));
+        self.tenant.join_barrier(Arc::new(participant));
     }
 
     async fn mutate(&self, edit: CatalogEdit) -> Result<Report> {
-        self.0.mutate_as(edit, self.1.clone()).await
+        self.tenant.mutate_as(edit, self.author.clone()).await
     }
 }
 
-/// The changes to a tenant's plugins. A listener who falls far behind misses the oldest.
+/// For ACP and the server.
+#[cfg(feature = "server")]
+impl Plugins {
+    /// Like [`commands`](Self::commands), from the catalog in memory and without asking the store.
+    pub(crate) fn cached_commands(&self) -> Arc<[CommandSummary]> {
+        self.tenant.commands()
+    }
+}
+
+/// A subscription to the changes of a tenant's plugins. A reader that falls far behind misses the
+/// oldest changes.
 #[derive(Debug)]
 pub struct Changes(broadcast::Receiver<Change>);
 
 impl Changes {
-    /// The next change, or `None` once the runtime and the tenant's handles are gone.
+    /// Waits for the next change. Returns `None` once the runtime and the tenant's handles are gone.
     pub async fn next(&mut self) -> Option<Change> {
         loop {
             match self.0.recv().await {
+                Ok(change) => return Some(change),
                 Err(RecvError::Lagged(_)) => {}
-                other => return other.ok(),
+                Err(RecvError::Closed) => return None,
             }
         }
     }

@@ -1,4 +1,4 @@
-use std::{path::Path, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use onbook_actors::{TenantConfig, TenantDefaults, ports::Model};
@@ -7,12 +7,13 @@ use onbook_protocol::{Result, TenantId};
 
 use super::tenant_builder::TenantBuilder;
 
-/// Gives a tenant its settings when it is first needed, such as from the host's own database.
+/// Supplies a tenant's settings when the tenant is first needed, for example from the host's own
+/// database.
 ///
-/// It runs once however many callers are waiting for the tenant, on one of their tasks. If it
-/// fails, panics or outlasts the [`io_timeout`](super::RuntimeBuilder::io_timeout), they all get
-/// the error and the next caller tries again. It is also asked again for a tenant that has closed
-/// because more than [`idle_tenants`](crate::Limits::idle_tenants) were idle.
+/// The resolver runs once however many callers are waiting for the tenant, on one of their tasks. If
+/// it fails, panics or exceeds the [`io_timeout`](super::RuntimeBuilder::io_timeout), all of them
+/// get the error and the next caller tries again. It also runs again for a tenant that was closed
+/// because more than [`idle_tenants`](crate::Limits::idle_tenants) tenants were idle.
 ///
 /// ```
 /// use onbook::{Error, ErrorCode, Resolver, Result, Runtime, TenantBuilder, TenantId};
@@ -39,26 +40,29 @@ use super::tenant_builder::TenantBuilder;
 /// ```
 #[async_trait]
 pub trait Resolver: Send + Sync + 'static {
-    /// Returns `tenant` with its settings, unopened.
+    /// Adds the settings to `tenant` and returns it, without opening it.
     async fn resolve(&self, id: &TenantId, tenant: TenantBuilder) -> Result<TenantBuilder>;
 }
 
-/// The runtime's choices for every tenant, and then the resolver's for one.
-pub(super) struct Resolved {
+/// Builds a tenant's configuration from the runtime's defaults and the resolver's settings.
+pub(super) struct TenantConfigLoader {
     pub model: Arc<dyn Model>,
-    pub home: Option<Arc<Path>>,
+    pub home: Option<PathBuf>,
     pub resolver: Option<Box<dyn Resolver>>,
 }
 
 #[async_trait]
-impl TenantDefaults for Resolved {
+impl TenantDefaults for TenantConfigLoader {
     async fn of(&self, id: &TenantId) -> Result<TenantConfig> {
         let mut config = TenantConfig::new(self.model.clone());
-        let home = self.home.as_ref().filter(|_| !id.is_default());
-        config.workspace = home.map(|home| folders::tenant(home, id).join("workspace"));
+        if let Some(home) = &self.home
+            && !id.is_default()
+        {
+            config.workspace = Some(folders::tenant(home, id).join("workspace"));
+        }
         if let Some(resolver) = &self.resolver {
             let tenant = resolver.resolve(id, TenantBuilder::new(None, id.as_str())).await?;
-            tenant.check()?;
+            tenant.validate()?;
             tenant.apply(&mut config);
         }
         Ok(config)

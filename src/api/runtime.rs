@@ -1,59 +1,95 @@
-use std::sync::Arc;
+//! The runtime and its builder. They share a file because each creates the other.
 
-use onbook_actors::Engine;
-use onbook_protocol::{Result, TenantId};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
-use super::tenant_builder::TenantBuilder;
+use onbook_actors::{
+    AccessTokens, Engine, MetricsSnapshot, RuntimeDeps, Settings, Threads, builtin_modes,
+    ports::{Clock, ContextHook, Files, Ids, Model, Policy, RawTool, Store},
+};
+use onbook_adapters::{
+    CommandHooks, Disk, Echo, Grounds, Memory, RandomIds, Sandbox, SystemClock, Tool, Typed,
+    file_tools, shell_name, shell_tool,
+};
+use onbook_protocol::{Error, Limits, Mode, OnStale, Profile, Result, TenantId, Token};
+
+#[cfg(feature = "server")]
+use super::cluster_node::ClusterNode;
+use super::{
+    expiry::Expiry,
+    resolver::{Resolver, TenantConfigLoader},
+    tenant_builder::{TenantBuilder, check_tool},
+};
+
+/// Longer timeouts are cut to this, so that adding one to an instant cannot overflow.
+const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// The worker threads, the store and the open tenants.
 ///
-/// Keep it for as long as its sessions are in use. Dropping the last clone stops them where they
-/// stand: that loses nothing which was acknowledged, but [`shutdown`](Self::shutdown) also keeps
-/// the answers that were under way.
+/// Keep the runtime for as long as its sessions are in use. Dropping the last clone stops them at
+/// once. That loses nothing that was acknowledged, but [`shutdown`](Self::shutdown) also stores the
+/// partial answers of running turns.
 #[derive(Clone)]
 pub struct Runtime {
     pub(super) engine: Arc<Engine>,
 }
 
 impl Runtime {
-    /// Begins to open a tenant. A tenant exists from its first use.
+    /// Returns a builder with the default settings.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::new()
+    }
+
+    /// Returns a builder that opens the tenant `id`. A tenant is created when it is first used.
     pub fn tenant(&self, id: impl AsRef<str>) -> TenantBuilder {
         TenantBuilder::new(Some(self.engine.clone()), id.as_ref())
     }
 
-    /// Whether a tenant is open, or is being opened or deleted.
-    #[doc(hidden)]
-    pub fn has_tenant(&self, id: &TenantId) -> bool {
-        self.engine.has_tenant(id)
+    /// The tenants that have sessions, plugins or files in the store, sorted by id.
+    pub async fn stored_tenants(&self) -> Result<Vec<TenantId>> {
+        self.engine.stored_tenants().await
     }
 
-    /// What all its tenants have done since it started.
-    #[doc(hidden)]
-    pub fn meter(&self) -> onbook_actors::MetricsSnapshot {
-        self.engine.host().meter.read()
+    /// Returns the token that has this secret, or `None` if it is unknown or has been revoked.
+    pub async fn authenticate(&self, secret: &str) -> Result<Option<Token>> {
+        self.token_store().authenticate(secret).await
     }
 
-    /// The nodes that share its store, if that is one which several machines can share.
-    #[doc(hidden)]
-    pub fn cluster(&self) -> Option<&dyn onbook_actors::ports::Cluster> {
-        self.engine.host().store.cluster()
-    }
-
-    #[doc(hidden)]
-    pub fn store(&self) -> Arc<dyn onbook_actors::ports::Store> {
-        self.engine.host().store.clone()
-    }
-
-    /// Lets running turns go on, and no other start.
-    #[cfg(feature = "server")]
-    pub(crate) fn refuse_turns(&self) {
-        self.engine.host().draining.store(true, std::sync::atomic::Ordering::Relaxed);
-    }
-
-    /// Deletes a tenant: it cancels its turns, stops its MCP servers, and removes its sessions,
-    /// plugins, tokens, usage and its folder in the home. A workspace that the host named stays.
+    /// Deletes a tenant's sessions that have had no prompt or change of settings for `age`, except
+    /// those that any process has in memory. Usage totals are kept. It also frees the stored text
+    /// and plugin files that nothing refers to any more.
     ///
-    /// Its handles answer `tenant-deleted` from then on, and its id can be opened afresh.
+    /// The job makes small writes while other sessions run, and does not open the tenant. If it
+    /// fails or is dropped, no session is left partly deleted, and it can be run again.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> onbook::Result<()> {
+    /// # let runtime = onbook::Runtime::builder().start().await?;
+    /// let quarter = Duration::from_secs(90 * 24 * 60 * 60);
+    /// for tenant in runtime.stored_tenants().await? {
+    ///     let expired = runtime.expire_sessions(&tenant, quarter).run().await?;
+    ///     println!("{tenant}: {} deleted, {} in use", expired.sessions, expired.in_use);
+    /// }
+    /// # runtime.shutdown().await
+    /// # }
+    /// ```
+    pub fn expire_sessions(&self, tenant: impl AsRef<str>, age: Duration) -> Expiry<'_> {
+        Expiry::new(&self.engine, tenant.as_ref(), age)
+    }
+
+    /// Deletes a tenant. This cancels its turns, stops its MCP servers, and removes its sessions,
+    /// plugins, tokens, usage and its folder in the home. A workspace that the host set is kept.
+    ///
+    /// Existing handles then fail with `tenant-deleted`, and the id can be opened as a new tenant.
     ///
     /// ```
     /// use onbook::{ErrorCode, Plugin, Runtime};
@@ -75,8 +111,349 @@ impl Runtime {
         self.engine.delete_tenant(id.as_ref().parse()?).await
     }
 
-    /// Cancels running turns, stores what they have said so far, and closes the store.
+    /// Cancels running turns, stores their partial answers, and closes the store.
     pub async fn shutdown(&self) -> Result<()> {
         self.engine.shutdown().await
     }
+
+    /// The access tokens of all tenants.
+    pub(super) fn token_store(&self) -> AccessTokens<'_> {
+        AccessTokens(self.engine.host(), None)
+    }
+}
+
+/// For the server, and public only for Onbook's own tests. Not part of the stable API.
+#[doc(hidden)]
+impl Runtime {
+    /// The counters of all tenants together, since the runtime started.
+    pub fn metrics(&self) -> MetricsSnapshot {
+        self.engine.host().meter.read()
+    }
+
+    /// How many tokens have been revoked, by any process. This costs one small read of the store.
+    pub async fn revocation_count(&self) -> Result<u64> {
+        Ok(self.token_store().counts().await?.revoked)
+    }
+
+    /// Fails if the store cannot be read.
+    pub async fn check_store(&self) -> Result<()> {
+        self.token_store().counts().await?;
+        Ok(())
+    }
+
+    /// The store itself. Only tests use this.
+    pub fn store(&self) -> &dyn Store {
+        &*self.engine.host().store
+    }
+}
+
+/// For ACP and the server.
+#[cfg(feature = "server")]
+impl Runtime {
+    /// The runtime as a cluster node, if its store is one that several machines can share.
+    pub(crate) fn cluster(&self) -> Option<ClusterNode<'_>> {
+        Some(ClusterNode { cluster: self.engine.host().store.cluster()? })
+    }
+
+    /// Refuses new turns from now on. Running turns continue.
+    pub(crate) fn start_draining(&self) {
+        self.engine.host().draining.store(true, std::sync::atomic::Ordering::Relaxed);
+    }
+}
+
+/// Configures and starts a [`Runtime`]. By default, the runtime keeps sessions in memory and uses
+/// the [`Echo`] model.
+#[must_use]
+pub struct RuntimeBuilder {
+    store: Arc<dyn Store>,
+    model: Arc<dyn Model>,
+    home: Option<PathBuf>,
+    resolver: Option<Box<dyn Resolver>>,
+    settings: Settings,
+    modes: Vec<Mode>,
+    hooks: Vec<Arc<dyn ContextHook>>,
+    profiles: Vec<Profile>,
+    tools: Vec<Arc<dyn RawTool>>,
+    policy: Option<Arc<dyn Policy>>,
+    private_paths: Vec<PathBuf>,
+    sandbox: Sandbox,
+    threads: Option<Threads>,
+    files: Option<Arc<dyn Files>>,
+    clock: Arc<dyn Clock>,
+    ids: Arc<dyn Ids>,
+}
+
+impl RuntimeBuilder {
+    fn new() -> Self {
+        Self {
+            store: Arc::new(Memory::new()),
+            model: Arc::new(Echo::new()),
+            home: None,
+            resolver: None,
+            settings: Settings::default(),
+            modes: builtin_modes(),
+            hooks: Vec::new(),
+            profiles: Vec::new(),
+            tools: Vec::new(),
+            policy: None,
+            private_paths: Vec::new(),
+            sandbox: Sandbox::new(),
+            threads: None,
+            files: None,
+            clock: Arc::new(SystemClock::new()),
+            ids: Arc::new(RandomIds),
+        }
+    }
+
+    /// Sets the store for sessions and catalogs, such as [`Sqlite`](crate::Sqlite) or [`Memory`].
+    pub fn store(self, store: impl Store) -> Self {
+        Self { store: Arc::new(store), ..self }
+    }
+
+    /// Sets the model of every tenant that has none of its own. Those tenants share its API key.
+    pub fn model(self, model: impl Model) -> Self {
+        Self { model: Arc::new(model), ..self }
+    }
+
+    /// Sets the home folder. Its `tenants/ID/` holds each tenant's `SYSTEM.md`, `agents/`,
+    /// `skills/`, `workspace/` and copies of its plugins. Without a home, tenants have no files.
+    pub fn home(self, folder: impl Into<PathBuf>) -> Self {
+        Self { home: Some(folder.into()), ..self }
+    }
+
+    /// Sets the resolver, which supplies each tenant's settings when the tenant is first needed.
+    pub fn resolver(self, resolver: impl Resolver) -> Self {
+        Self { resolver: Some(Box::new(resolver)), ..self }
+    }
+
+    /// Adds a mode, or replaces the mode that has the same id.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        match self.modes.iter_mut().find(|existing| existing.id == mode.id) {
+            Some(existing) => *existing = mode,
+            None => self.modes.push(mode),
+        }
+        self
+    }
+
+    /// Adds a context hook. Hooks run in the order in which they were added.
+    pub fn context_hook(mut self, hook: impl ContextHook) -> Self {
+        self.hooks.push(Arc::new(hook));
+        self
+    }
+
+    /// Adds a tool for the agents of every tenant, unless their profiles exclude it.
+    pub fn tool(mut self, tool: impl Tool) -> Self {
+        self.tools.push(Arc::new(Typed::new(tool)));
+        self
+    }
+
+    /// Sets the policy that decides whether a tool call runs, needs permission or is refused.
+    pub fn policy(self, policy: impl Policy) -> Self {
+        Self { policy: Some(Arc::new(policy)), ..self }
+    }
+
+    /// Keeps the built-in tools out of a file or folder, such as one that holds keys.
+    ///
+    /// The path is also not read as part of a plugin or a project, unless the plugin or project lies
+    /// wholly inside it. The store is always private, and tools also stay out of the tenants'
+    /// folders in the home.
+    pub fn private(mut self, path: impl Into<PathBuf>) -> Self {
+        self.private_paths.push(path.into());
+        self
+    }
+
+    /// Sets which paths the `shell` tool's commands may write to and which variables they inherit.
+    pub fn sandbox(self, sandbox: Sandbox) -> Self {
+        Self { sandbox, ..self }
+    }
+
+    /// Adds a profile with the precedence of a built-in one. A profile named `default` replaces the
+    /// built-in template.
+    pub fn profile(mut self, profile: Profile) -> Self {
+        self.profiles.push(profile);
+        self
+    }
+
+    /// How long a mutation, a request or a new agent waits for convergence. The default is 30 s.
+    pub fn convergence_timeout(mut self, limit: Duration) -> Self {
+        self.settings.convergence_timeout = limit.min(MAX_TIMEOUT);
+        self
+    }
+
+    /// What a turn does when the [convergence timeout](Self::convergence_timeout) passes.
+    pub fn on_stale(mut self, choice: OnStale) -> Self {
+        self.settings.on_stale = choice;
+        self
+    }
+
+    /// How long an unused session stays in memory. The default is 5 minutes.
+    pub fn idle_unload(mut self, after: Duration) -> Self {
+        self.settings.idle_unload = after.min(MAX_TIMEOUT);
+        self
+    }
+
+    /// The timeout for one operation of the store or the file system. The default is 60 s.
+    pub fn io_timeout(mut self, limit: Duration) -> Self {
+        self.settings.io_timeout = limit.min(MAX_TIMEOUT);
+        self
+    }
+
+    /// The timeout for fetching a plugin's git repository. The default is 5 minutes.
+    pub fn fetch_timeout(mut self, limit: Duration) -> Self {
+        self.settings.fetch_timeout = limit.min(MAX_TIMEOUT);
+        self
+    }
+
+    /// The timeout for one tool call. The default is 10 minutes.
+    pub fn tool_timeout(mut self, limit: Duration) -> Self {
+        self.settings.tool_timeout = limit.min(MAX_TIMEOUT);
+        self
+    }
+
+    /// How long a tool call waits for permission before it is refused. The default is one day.
+    pub fn permission_timeout(mut self, limit: Duration) -> Self {
+        self.settings.permission_timeout = limit.min(MAX_TIMEOUT);
+        self
+    }
+
+    /// The timeout for one call of a context hook or of the policy. The default is 5 s.
+    pub fn hook_timeout(mut self, limit: Duration) -> Self {
+        self.settings.hook_timeout = limit.min(MAX_TIMEOUT);
+        self
+    }
+
+    /// How long a model request may go without making progress. The default is 5 minutes.
+    pub fn model_timeout(mut self, limit: Duration) -> Self {
+        self.settings.model_timeout = limit.min(MAX_TIMEOUT);
+        self
+    }
+
+    /// How many times a model request is retried after a transient failure. The default is 3.
+    pub fn model_retries(mut self, retries: u32) -> Self {
+        self.settings.model_retries = retries;
+        self
+    }
+
+    /// The most tokens that a request and its answer may have together. The default is 128,000.
+    pub fn context_window(mut self, tokens: u64) -> Self {
+        self.settings.context_window = tokens;
+        self
+    }
+
+    /// The most tokens of recent history that a compaction keeps. The default is an eighth of the
+    /// context window.
+    pub fn compaction_tail(mut self, tokens: u64) -> Self {
+        self.settings.compaction_tail = Some(tokens);
+        self
+    }
+
+    /// Sets the limits on sizes and counts.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.settings.limits = limits;
+        self
+    }
+
+    /// How many threads the actors run on. The default is one for each core.
+    pub fn workers(self, count: NonZeroUsize) -> Self {
+        Self { threads: Some(Threads::Own(count)), ..self }
+    }
+
+    /// Checks the settings and starts the worker threads.
+    pub async fn start(self) -> Result<Runtime> {
+        self.validate()?;
+        let home = self.home.as_deref().map(absolute).transpose()?;
+        let mut private_paths = Vec::new();
+        for path in self.private_paths.into_iter().chain(self.store.paths()) {
+            private_paths.push(absolute(&path)?);
+        }
+        let protected_paths = Arc::new(Grounds::new(home.clone(), private_paths.clone()));
+
+        let mut tools = file_tools(protected_paths.clone());
+        tools.push(shell_tool(protected_paths.clone(), self.sandbox.clone()));
+        tools.extend(self.tools);
+        let files = self.files.unwrap_or_else(|| {
+            let disk = Disk::for_store(home.clone(), self.settings.limits.clone(), &*self.store);
+            Arc::new(disk.avoiding(&private_paths))
+        });
+        let command_hooks =
+            CommandHooks::new(home.clone(), protected_paths.clone(), self.sandbox.clone());
+        #[cfg(feature = "mcp")]
+        let mcp = onbook_adapters::Mcp::new(home.clone(), protected_paths, self.sandbox);
+        #[cfg(not(feature = "mcp"))]
+        let mcp = onbook_adapters::NoMcp;
+
+        let deps = RuntimeDeps {
+            store: self.store,
+            files,
+            clock: self.clock,
+            ids: self.ids,
+            settings: self.settings,
+            modes: self.modes,
+            hooks: self.hooks,
+            tools,
+            policy: self.policy,
+            command_hooks: Arc::new(command_hooks),
+            servers: Arc::new(mcp),
+            profiles: self.profiles,
+            os: std::env::consts::OS.to_owned(),
+            shell: shell_name().to_owned(),
+            meter: Arc::default(),
+            draining: false.into(),
+        };
+        let config_loader = TenantConfigLoader { model: self.model, home, resolver: self.resolver };
+        let threads = self.threads.unwrap_or_else(|| {
+            Threads::Own(std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN))
+        });
+        Ok(Runtime { engine: Engine::start(deps, Arc::new(config_loader), threads)?.into() })
+    }
+
+    fn validate(&self) -> Result<()> {
+        if self.settings.context_window == 0 {
+            return Err(Error::invalid("context_window is 0; give the model's size in tokens"));
+        }
+        for tool in &self.tools {
+            check_tool(tool.info())?;
+        }
+        let mut hook_names = BTreeSet::new();
+        for hook in &self.hooks {
+            if !hook_names.insert(hook.name()) {
+                let name = Error::quote(hook.name());
+                let message = format!("two context hooks are named {name}; rename one");
+                return Err(Error::invalid(message));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// For Onbook's own tests. Not part of the stable API.
+#[doc(hidden)]
+impl RuntimeBuilder {
+    pub fn files(self, files: impl Files) -> Self {
+        Self { files: Some(Arc::new(files)), ..self }
+    }
+
+    pub fn clock(self, clock: impl Clock) -> Self {
+        Self { clock: Arc::new(clock), ..self }
+    }
+
+    pub fn ids(self, ids: impl Ids) -> Self {
+        Self { ids: Arc::new(ids), ..self }
+    }
+
+    /// Runs the actors on the caller's `LocalSet`, so that a paused tokio clock applies to them.
+    pub fn on_this_thread(self) -> Self {
+        Self { threads: Some(Threads::Caller), ..self }
+    }
+}
+
+impl fmt::Debug for RuntimeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RuntimeBuilder").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}
+
+fn absolute(path: &Path) -> Result<PathBuf> {
+    std::path::absolute(path)
+        .map_err(|error| Error::invalid(format!("{path:?} is not a usable path: {error}")))
 }

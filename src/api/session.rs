@@ -1,174 +1,168 @@
-use std::{
-    future::poll_fn,
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::{path::PathBuf, sync::Arc};
 
-use futures_util::Stream;
-use onbook_actors::{EventReceiver, SessionHandle, Steered};
+#[cfg(feature = "server")]
+use onbook_actors::Attached;
+use onbook_actors::{SessionHandle, Steered, ports::Editor};
+use onbook_adapters::encode_by_recipe;
 use onbook_protocol::{
-    AgentId, Inspection, McpServer, MessageId, PluginUpdates, Result, Reverted, SessionId,
-    SessionSummary, TranscriptMessage, Update, Usage,
+    AgentId, Inspection, McpServer, MessageId, PluginUpdates, RebuiltRequest, RequestSummary,
+    Result, Reverted, SessionId, SessionSummary, TranscriptMessage, Usage,
 };
 
-use super::{
-    agent::Agent,
-    turn::{Prompt, Turn},
-};
+use super::{agent::Agent, prompt::Prompt, turn::Turn, updates::Updates};
+#[cfg(feature = "server")]
+use super::{turn::QueuedTurn, updates::Subscriber};
 
 /// A durable conversation.
 ///
-/// The handle does not keep the session in memory: an idle one leaves, and returns by replay on
-/// the next call that changes it. Calls that only read never wake it or take it from its owner.
+/// The handle does not keep the session in memory. An idle session is unloaded, and the next call
+/// that changes it loads it again by replaying its log. Calls that only read never load the session
+/// or take it from the process that owns it.
 #[derive(Clone)]
-pub struct Session(pub(crate) SessionHandle);
+pub struct Session {
+    pub(super) handle: SessionHandle,
+}
 
-/// Conversing.
+/// Turns and events.
 impl Session {
-    /// Its id.
+    /// The session's id.
     pub fn id(&self) -> &SessionId {
-        self.0.id()
+        self.handle.id()
     }
 
-    /// Queues a turn. The prompt is stored when its turn starts, and commits a staged revert.
+    /// Queues a turn. When the turn starts, the prompt is stored and any staged revert is committed.
     pub async fn prompt(&self, prompt: impl Into<Prompt>) -> Result<Turn> {
-        self.main().prompt(prompt).await
+        self.main_agent().prompt(prompt).await
     }
 
     /// Queues a turn for a line such as `/review main`. If a plugin's command or a skill has that
     /// name, its text is added, with the rest of the line as its arguments. Any other line is an
     /// ordinary prompt.
     pub async fn command(&self, line: impl Into<Prompt>) -> Result<Turn> {
-        let (sink, events) = self.0.feed();
-        let running = self.0.typed(line.into().0, Some(sink)).await?;
-        Ok(Turn { agent: AgentId::MAIN, running, events })
+        let (sender, events) = self.handle.feed();
+        let handle = self.handle.typed(line.into().parts, Some(sender)).await?;
+        Ok(Turn { agent: AgentId::MAIN, handle, events })
     }
 
-    /// Whether [`command`](Self::command) knows this name, which has no `/`.
+    /// Whether [`command`](Self::command) knows `name`, which is given without the `/`.
     pub async fn has_command(&self, name: &str) -> Result<bool> {
-        self.0.has_command(name).await
+        self.handle.has_command(name).await
     }
 
     /// Stores a message that joins the running turn at its next step, or starts a turn.
     pub async fn steer(&self, prompt: impl Into<Prompt>) -> Result<Steered> {
-        self.0.steer(prompt.into().0).await
+        self.handle.steer(prompt.into().parts).await
     }
 
-    /// Stores a message of the host's, in the user's role. If `wake`, the model answers it.
+    /// Stores a message from the host, in the user's role. If `wake` is true, the model answers it.
     pub async fn synthetic(&self, text: &str, wake: bool) -> Result<MessageId> {
-        self.0.synthetic(text, wake, None).await
+        self.handle.synthetic(text, wake, None).await
     }
 
-    /// The same, unless one of the session's last 1,024 keyed messages had this `key`.
+    /// Like [`synthetic`](Self::synthetic), but stores nothing if one of the session's last 1,024
+    /// keyed messages had the same `key`.
     pub async fn synthetic_once(&self, key: &str, text: &str, wake: bool) -> Result<MessageId> {
-        self.0.synthetic(text, wake, Some(key)).await
+        self.handle.synthetic(text, wake, Some(key)).await
     }
 
-    /// Stops the running turn and all that wait behind it. It does not reach another process.
+    /// Cancels the running turn and all queued turns. It has no effect on a session that another
+    /// process owns.
     pub async fn cancel(&self) {
-        self.0.cancel().await;
+        self.handle.cancel().await;
     }
 
-    /// Follows everything that happens in the session from now on, whoever causes it.
+    /// Subscribes to all future events of the session, whoever causes them.
     pub async fn subscribe(&self) -> Result<Updates> {
-        let (sink, feed) = self.0.feed();
-        self.0.attach(Some(sink), None).await?;
-        Ok(Updates(feed))
+        let (sender, receiver) = self.handle.feed();
+        self.handle.attach(Some(sender), None).await?;
+        Ok(Updates { receiver })
     }
 
-    /// The same for a listener who comes and goes, such as a browser.
+    /// Like [`subscribe`](Self::subscribe), for a client that may reconnect, such as a browser.
     ///
-    /// It first gets what it has missed since an [`Update::cursor`], or the visible history for 0,
-    /// or else [`Event::Reset`](crate::Event::Reset). Then come the unfinished answer and the
-    /// open requests for permission, which from now on wait even while nobody listens.
+    /// The subscriber first gets what it has missed since an [`Update::cursor`](crate::Update::cursor),
+    /// or the visible history if `cursor` is 0. If it cannot catch up from the cursor, it gets
+    /// [`Event::Reset`](crate::Event::Reset). Then come the unfinished answer and the open requests
+    /// for permission. From now on, such requests keep waiting even while nobody is subscribed.
     pub async fn subscribe_after(&self, cursor: u64) -> Result<Updates> {
-        let (sink, feed) = self.0.feed();
-        self.0.attach(Some(sink.returning()), Some(cursor)).await?;
-        Ok(Updates(feed))
-    }
-
-    /// Like [`subscribe`](Self::subscribe), and has the file tools go through `editor` meanwhile.
-    #[doc(hidden)]
-    pub async fn subscribe_as(&self, editor: impl onbook_actors::ports::Editor) -> Result<Updates> {
-        let (sink, feed) = self.0.feed();
-        self.0.attach(Some(sink.with_editor(std::sync::Arc::new(editor))), None).await?;
-        Ok(Updates(feed))
+        let (sender, receiver) = self.handle.feed();
+        self.handle.attach(Some(sender.returning()), Some(cursor)).await?;
+        Ok(Updates { receiver })
     }
 }
 
-/// Changing what the model is told.
+/// Settings.
 impl Session {
-    /// Switches the mode. The system prompt stays, and a reminder tells the model.
+    /// Switches the mode. The system prompt does not change: a reminder tells the model.
     pub async fn set_mode(&self, id: impl AsRef<str>) -> Result<()> {
-        self.0.set_mode(id.as_ref()).await
+        self.handle.set_mode(id.as_ref()).await
     }
 
     /// Switches to another of the tenant's [models](super::Tenant::models).
     pub async fn set_model(&self, name: &str) -> Result<()> {
-        self.0.set_model(name).await
+        self.handle.set_model(name).await
     }
 
-    /// Replaces its [further folders](super::SessionOptions::folder). The model is told before its
-    /// next request.
-    pub async fn set_folders(
-        &self,
-        folders: impl IntoIterator<Item = std::path::PathBuf>,
-    ) -> Result<()> {
-        self.0.set_folders(folders.into_iter().collect()).await
+    /// Replaces the session's [additional folders](super::SessionOptions::folder). The model is
+    /// told before its next request.
+    pub async fn set_folders(&self, folders: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+        self.handle.set_folders(folders.into_iter().collect()).await
     }
 
-    /// Changes how the session follows plugins.
+    /// Sets how plugin changes reach the session.
     pub async fn set_plugin_updates(&self, choice: PluginUpdates) -> Result<()> {
-        self.0.set_plugin_updates(choice).await
+        self.handle.set_plugin_updates(choice).await
     }
 
-    /// Replaces the MCP servers that are this session's alone. They may hold keys, so they are
-    /// never stored: set them again after a restart. A fork gets them too.
+    /// Replaces the MCP servers that only this session uses. A fork inherits them. They may hold
+    /// secrets, so they are never stored: set them again after a restart.
     pub fn set_mcp_servers(&self, servers: impl IntoIterator<Item = McpServer>) {
-        self.0.set_servers(servers.into_iter().collect());
+        self.handle.set_servers(servers.into_iter().collect());
     }
 
-    /// Reads the project's files again and renders each agent's profile as it now stands.
+    /// Reads the project's files again, and renders the current version of each agent's profile.
     pub async fn reload(&self) -> Result<()> {
-        self.0.reload().await
+        self.handle.reload().await
     }
 }
 
 /// Changing history.
 impl Session {
-    /// Replaces older history with a summary, after the turns that are queued. If the summary
-    /// fails, history stays as it was.
+    /// Replaces older history with a summary, once the queued turns have run. If the summary fails,
+    /// the history does not change.
     pub async fn compact(&self) -> Result<()> {
-        self.main().compact().await
+        self.main_agent().compact().await
     }
 
-    /// Stages a revert to just before a user's message, which may lie behind a checkpoint.
+    /// Stages a revert to just before a user's message, even one that has been compacted away.
     ///
-    /// The files that `write` and `edit` changed since are restored at once, but for those that
-    /// someone else has changed too. Nothing leaves the history until the revert is committed.
-    /// Staging, clearing and committing are all `busy` during a turn.
+    /// The files that `write` and `edit` have changed since then are restored at once, except those
+    /// that someone else has also changed. No message leaves the history until the revert is
+    /// committed. During a turn, staging, clearing and committing all fail with `busy`.
     pub async fn revert(&self, message: MessageId) -> Result<Reverted> {
-        self.0.stage_revert(message, true).await
+        self.handle.stage_revert(message, true).await
     }
 
-    /// Stages a revert that leaves files as they are.
+    /// Stages a revert that does not restore files.
     pub async fn revert_history(&self, message: MessageId) -> Result<()> {
-        self.0.stage_revert(message, false).await.map(drop)
+        self.handle.stage_revert(message, false).await?;
+        Ok(())
     }
 
-    /// Drops the staged revert, if there is one, and puts back the files that it restored.
+    /// Discards the staged revert, if there is one, and undoes its changes to files.
     pub async fn clear_revert(&self) -> Result<Reverted> {
-        self.0.clear_revert().await
+        self.handle.clear_revert().await
     }
 
-    /// Takes the staged message and all after it out of view. The mode stays.
+    /// Commits the staged revert: its message and all later ones leave the visible history. The
+    /// mode does not change.
     pub async fn commit_revert(&self) -> Result<()> {
-        self.0.commit_revert().await
+        self.handle.commit_revert().await
     }
 
-    /// Stores a new session whose next request has the same context as this one's would.
+    /// Stores a copy of the session. The copy's next request has the same context as this one's.
     pub async fn fork(&self) -> Result<Self> {
-        self.0.fork().await.map(Self)
+        Ok(Self { handle: self.handle.fork().await? })
     }
 }
 
@@ -176,78 +170,154 @@ impl Session {
 impl Session {
     /// Adds an agent with this profile and an empty history.
     pub async fn start_agent(&self, profile: &str) -> Result<Agent> {
-        Ok(self.agent(self.0.start_agent(profile).await?))
+        Ok(self.agent(self.handle.start_agent(profile).await?))
     }
 
-    /// Names one of its agents, such as [`AgentId::MAIN`] or one from [`inspect`](Self::inspect).
+    /// Returns a handle to an agent, such as [`AgentId::MAIN`] or one that
+    /// [`inspect`](Self::inspect) lists. It does not check that the agent exists.
     pub fn agent(&self, id: AgentId) -> Agent {
-        Agent { session: self.0.clone(), id }
+        Agent { session: self.handle.clone(), id }
     }
 
-    fn main(&self) -> Agent {
+    fn main_agent(&self) -> Agent {
         self.agent(AgentId::MAIN)
     }
 }
 
-/// Reading.
+/// Reading. None of these loads the session.
 impl Session {
-    /// Its title and settings.
+    /// The session's title and settings.
     pub async fn summary(&self) -> Result<SessionSummary> {
-        self.0.summary().await
+        self.handle.summary().await
     }
 
     /// The history that the model can see.
     pub async fn transcript(&self) -> Result<Vec<TranscriptMessage>> {
-        self.main().transcript().await
+        self.main_agent().transcript().await
     }
 
-    /// What each of its agents is being told.
+    /// The system prompt and the tools of each of the session's agents.
     pub async fn inspect(&self) -> Result<Inspection> {
-        self.0.inspect().await
+        self.handle.inspect().await
     }
 
-    /// The tokens of all its requests, those of summaries and failed attempts included.
+    /// The tokens that the session's model requests have used, including summaries and failed
+    /// attempts.
     pub async fn usage(&self) -> Result<Usage> {
-        self.0.usage().await
+        self.handle.usage().await
     }
 
-    /// Its whole log as JSON Lines, for [`Sessions::import`](super::Sessions::import).
+    /// The session's whole log as JSON Lines, for [`Sessions::import`](super::Sessions::import).
     pub async fn export(&self) -> Result<String> {
-        self.0.export().await
+        self.handle.export().await
+    }
+
+    /// Lists up to `limit` past model requests, newest first. For the next page, pass the id of the
+    /// last request as `before`. Each call reads the whole log once.
+    ///
+    /// The list includes summaries, retries, subagents' requests, and requests that a compaction or
+    /// a revert has removed from the visible history. A fork also has the requests of its source.
+    pub async fn requests(&self, before: Option<u64>, limit: usize) -> Result<Vec<RequestSummary>> {
+        let newest_first = self.handle.requests().await?.into_iter().rev();
+        let is_older = |request: &RequestSummary| before.is_none_or(|before| request.id < before);
+        Ok(newest_first.filter(is_older).take(limit).collect())
+    }
+
+    /// Rebuilds one past model request as it was sent, with the source of each part and what had
+    /// changed since the previous request. Each call reads the whole log once.
+    pub async fn request(&self, id: u64) -> Result<RebuiltRequest> {
+        self.handle.request(id, encode_by_recipe).await
     }
 }
 
-/// Letting go.
+/// Unloading and deleting.
 impl Session {
-    /// Cancels its turns and takes it out of memory, so that another process can own it.
+    /// Cancels the session's turns and removes it from memory, so that another process can own it.
     pub async fn unload(&self) {
-        self.0.unload().await;
+        self.handle.unload().await;
     }
 
-    /// Cancels its turns and deletes it from the store.
+    /// Cancels the session's turns and deletes it from the store.
     pub async fn delete(&self) -> Result<()> {
-        self.0.delete().await
+        self.handle.delete().await
     }
 }
 
-/// A session's events. It goes on when the session leaves memory and returns.
-///
-/// A reader who falls too far behind stalls nobody: it misses events, and gets a
-/// [`Lagged`](crate::WarningCode::Lagged) warning in their place.
-#[derive(Debug)]
-pub struct Updates(EventReceiver);
-
-impl Updates {
-    /// The next event, or `None` once the session is deleted or the runtime has stopped.
-    pub async fn next(&mut self) -> Option<Update> {
-        poll_fn(|cx| self.0.poll_next(cx)).await
+/// For Onbook's own tests. Not part of the stable API.
+#[doc(hidden)]
+impl Session {
+    /// Like [`subscribe`](Self::subscribe), and the file tools go through `editor` meanwhile.
+    pub async fn subscribe_as(&self, editor: impl Editor) -> Result<Updates> {
+        let (sender, receiver) = self.handle.feed();
+        self.handle.attach(Some(sender.with_editor(Arc::new(editor))), None).await?;
+        Ok(Updates { receiver })
     }
 }
 
-impl Stream for Updates {
-    type Item = Update;
+/// For ACP and the server.
+#[cfg(feature = "server")]
+impl Session {
+    /// Returns a handle that acts for `subscriber`, whose own messages are not echoed back to it.
+    pub(crate) fn used_by(self, subscriber: &Subscriber) -> Self {
+        Self { handle: self.handle.used_by(&subscriber.sender) }
+    }
 
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Update>> {
-        self.0.poll_next(cx)
+    /// Loads the session and sends its events to `subscriber`. If `after` is given, the events
+    /// since that cursor are replayed first, as in [`subscribe_after`](Self::subscribe_after).
+    pub(crate) async fn add_subscriber(
+        &self,
+        subscriber: &Subscriber,
+        after: Option<u64>,
+    ) -> Result<Attached> {
+        self.handle.attach(Some(subscriber.sender.clone()), after).await
+    }
+
+    /// Ends the subscription of the subscriber in [`used_by`](Self::used_by), unless the session is
+    /// in memory.
+    pub(crate) fn unsubscribe_if_unloaded(&self) {
+        self.handle.dismiss();
+    }
+
+    /// Like [`command`](Self::command), for a caller that is already subscribed.
+    pub(crate) async fn queue_command(&self, line: Prompt) -> Result<QueuedTurn> {
+        Ok(QueuedTurn { handle: self.handle.typed(line.parts, None).await? })
+    }
+
+    /// Like [`compact`](Self::compact), but returns once the compaction is queued.
+    pub(crate) async fn queue_compaction(&self) -> Result<QueuedTurn> {
+        Ok(QueuedTurn { handle: self.handle.compact(AgentId::MAIN).await? })
+    }
+
+    /// Fails if [`set_folders`](Self::set_folders) would refuse these folders.
+    pub(crate) async fn check_folders(&self, folders: &[PathBuf]) -> Result<()> {
+        self.handle.check_folders(folders).await
+    }
+
+    /// Whether [`set_mcp_servers`](Self::set_mcp_servers) has given it servers in this process.
+    pub(crate) fn has_mcp_servers(&self) -> bool {
+        self.handle.has_servers()
+    }
+
+    /// The summary, and the first message that committing the staged revert would remove.
+    pub(crate) async fn summary_and_staged_revert(
+        &self,
+    ) -> Result<(SessionSummary, Option<MessageId>)> {
+        self.handle.summary_and_revert().await
+    }
+
+    /// Loads the session, which makes this process its owner.
+    pub(crate) async fn load(&self) -> Result<Attached> {
+        self.handle.attach(None, None).await
+    }
+
+    /// Whether the session is in this process's memory.
+    pub(crate) fn is_live(&self) -> bool {
+        self.handle.is_live()
+    }
+
+    /// The session's state, or `None` if it is not in this process's memory. Fails while the lease
+    /// is in doubt, since another process may own the session by now.
+    pub(crate) async fn state_if_live(&self) -> Result<Option<Attached>> {
+        self.handle.if_live().await
     }
 }

@@ -1,106 +1,178 @@
 use std::path::PathBuf;
 
-use onbook_actors::{NewSession, ports::ListQuery};
-use onbook_protocol::{Metadata, PluginUpdates, Result, SessionSummary};
+#[cfg(feature = "server")]
+use onbook_actors::{LiveStatus, ports::StoreError};
+use onbook_actors::{NewSession, TenantHandle, ports::ListQuery};
+#[cfg(feature = "server")]
+use onbook_protocol::{Entry, Error, ErrorCode, Identity, Record};
+use onbook_protocol::{Metadata, PluginUpdates, Result, SessionId, SessionSummary};
 
 use super::session::Session;
 
 /// A tenant's sessions.
 #[derive(Clone)]
-pub struct Sessions(pub(super) onbook_actors::TenantHandle);
+pub struct Sessions {
+    pub(super) tenant: TenantHandle,
+}
 
 impl Sessions {
-    /// Stores a new session.
+    /// Creates and stores a session.
     pub async fn create(&self, options: SessionOptions) -> Result<Session> {
-        self.0.create(options.0).await.map(Session)
+        Ok(Session { handle: self.tenant.create(options.0).await? })
     }
 
-    /// Brings a stored session into memory, which makes this process its owner.
+    /// Loads a stored session into memory, which makes this process its owner.
     pub async fn open(&self, id: impl AsRef<str>) -> Result<Session> {
         let session = self.get(id)?;
-        session.0.attach(None, None).await?;
+        session.handle.attach(None, None).await?;
         Ok(session)
     }
 
-    /// Names a session without looking for it. Use this to read one that another process owns.
+    /// Returns a handle to a session, without loading it or checking that it exists. Use this to
+    /// read a session that another process owns.
     pub fn get(&self, id: impl AsRef<str>) -> Result<Session> {
-        self.0.session(id.as_ref()).map(Session)
+        Ok(Session { handle: self.tenant.session(id.as_ref())? })
     }
 
-    /// Up to `limit` sessions, the last used first. Pass a page's last one to get the next page.
+    /// Lists up to `limit` sessions, the most recently used first. For the next page, pass the last
+    /// session as `after`.
     pub async fn list(
         &self,
         after: Option<&SessionSummary>,
         limit: usize,
     ) -> Result<Vec<SessionSummary>> {
-        self.0.list(page(after, limit)).await
+        self.query(SessionQuery::page(after, limit)).await
     }
 
-    /// The same for the sessions of one [user](SessionOptions::user). It reads no one else's.
+    /// Like [`list`](Self::list), for the sessions of one [user](SessionOptions::user). Other
+    /// users' sessions are not read.
     pub async fn list_of(
         &self,
         user: impl Into<String>,
         after: Option<&SessionSummary>,
         limit: usize,
     ) -> Result<Vec<SessionSummary>> {
-        self.0.list(ListQuery { user: Some(user.into()), ..page(after, limit) }).await
+        self.query(SessionQuery { user: Some(user.into()), ..SessionQuery::page(after, limit) })
+            .await
     }
 
-    /// Stores what [`Session::export`] gave, under the id that the session had.
+    /// Stores the output of [`Session::export`] as a session with its original id.
     pub async fn import(&self, export: &str) -> Result<Session> {
-        self.0.import(export).await.map(Session)
+        Ok(Session { handle: self.tenant.import(export).await? })
+    }
+
+    /// Lists the sessions that match `query`, the most recently used first.
+    pub(crate) async fn query(&self, query: SessionQuery) -> Result<Vec<SessionSummary>> {
+        let SessionQuery { after, limit, user, cwd, search } = query;
+        self.tenant.list(ListQuery { after, limit, user, cwd, search }).await
     }
 }
 
-fn page(after: Option<&SessionSummary>, limit: usize) -> ListQuery {
-    let after = after.map(|last| (last.updated.unix_ms(), last.id.clone()));
-    ListQuery { after, limit, ..ListQuery::default() }
+/// For ACP and the server. None of these loads the session.
+#[cfg(feature = "server")]
+impl Sessions {
+    /// Fails with `session-not-found` unless the session exists.
+    pub(crate) async fn check_exists(&self, id: &SessionId) -> Result<()> {
+        self.tenant.find(id).await?;
+        Ok(())
+    }
+
+    /// Fails unless the session belongs to `client`'s user. Another user's session gives exactly
+    /// the same error as one that does not exist.
+    pub(crate) async fn check_user(&self, id: &SessionId, client: &Identity) -> Result<()> {
+        match self.tenant.find(id).await {
+            Ok(summary) if summary.user.as_deref() == client.name() => Ok(()),
+            Err(error) if error.code() != ErrorCode::SessionNotFound => Err(error),
+            _ => Err(Error::from(StoreError::NotFound).context(format_args!("session {id}"))),
+        }
+    }
+
+    /// The status of a session that is in this process's memory. This does not read the store.
+    pub(crate) async fn live_status(&self, id: &SessionId) -> Option<LiveStatus> {
+        self.tenant.pulse(id).await
+    }
+
+    /// Whether anything that a subscriber might be told about was stored after `cursor`.
+    pub(crate) async fn has_events_after(&self, id: &SessionId, cursor: u64) -> Result<bool> {
+        let has_no_event = |entry: &Entry| {
+            matches!(entry.data, Record::BindingUpdated { .. } | Record::Snapshot(_))
+        };
+        let entries = self.tenant.archive().log_after(id, cursor).await?;
+        Ok(!entries.iter().all(has_no_event))
+    }
 }
 
-/// The choices made when a session is created.
+/// Selects one page of a tenant's sessions.
+#[derive(Default)]
+pub(crate) struct SessionQuery {
+    /// The last session of the previous page: when it was last used, in Unix ms, and its id.
+    pub after: Option<(i64, SessionId)>,
+    pub limit: usize,
+    pub user: Option<String>,
+    pub cwd: Option<PathBuf>,
+    /// Text that the title must contain.
+    pub search: Option<String>,
+}
+
+impl SessionQuery {
+    fn page(after: Option<&SessionSummary>, limit: usize) -> Self {
+        let after = after.map(|last| (last.updated.unix_ms(), last.id.clone()));
+        Self { after, limit, ..Self::default() }
+    }
+}
+
+/// The options for a new session.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SessionOptions(NewSession);
 
 impl SessionOptions {
-    /// A session that works in the folder `cwd`. A relative path starts at the process's own.
+    /// A session with the working directory `cwd`. A relative path is resolved against the
+    /// process's current directory.
     pub fn new(cwd: impl Into<PathBuf>) -> Self {
         let cwd = cwd.into();
-        Self(NewSession { cwd: std::path::absolute(&cwd).unwrap_or(cwd), ..NewSession::default() })
+        Self::with_absolute_cwd(std::path::absolute(&cwd).unwrap_or(cwd))
     }
 
-    /// Adds a folder, by its absolute path, that its tools may use beside the working directory.
+    /// Like [`new`](Self::new), but creating the session fails if `cwd` is relative. This is for
+    /// paths from clients, to whom the process's current directory means nothing.
+    pub(crate) fn with_absolute_cwd(cwd: PathBuf) -> Self {
+        Self(NewSession { cwd, ..NewSession::default() })
+    }
+
+    /// Adds a folder that the session's tools may use besides the working directory. The path must
+    /// be absolute.
     pub fn folder(mut self, path: impl Into<PathBuf>) -> Self {
         self.0.folders.push(path.into());
         self
     }
 
-    /// The mode to start in.
+    /// Sets the mode to start in.
     pub fn mode(self, id: impl Into<String>) -> Self {
         Self(NewSession { mode: Some(id.into()), ..self.0 })
     }
 
-    /// The profile of its main agent.
+    /// Sets the profile of the main agent.
     pub fn profile(self, name: impl Into<String>) -> Self {
         Self(NewSession { profile: Some(name.into()), ..self.0 })
     }
 
-    /// One of the tenant's [models](super::Tenant::models), in place of the usual one.
+    /// Uses one of the tenant's [models](super::Tenant::models) in place of its default one.
     pub fn model(self, name: impl Into<String>) -> Self {
         Self(NewSession { model: Some(name.into()), ..self.0 })
     }
 
-    /// How it follows changes to plugins.
+    /// Sets how plugin changes reach the session.
     pub fn plugin_updates(self, choice: PluginUpdates) -> Self {
         Self(NewSession { plugin_updates: Some(choice), ..self.0 })
     }
 
-    /// The user who owns it.
+    /// Sets the user who owns the session.
     pub fn user(self, name: impl Into<String>) -> Self {
         Self(NewSession { user: Some(name.into()), ..self.0 })
     }
 
-    /// The host's own notes, which its hooks are handed back: up to 64 KiB as JSON.
+    /// Attaches the host's own data, of up to 64 KiB as JSON. The host's hooks can read it.
     pub fn metadata(self, metadata: Metadata) -> Self {
         Self(NewSession { metadata, ..self.0 })
     }

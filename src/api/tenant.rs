@@ -1,33 +1,46 @@
 use std::path::PathBuf;
 
+use onbook_actors::{MetricsSnapshot, TenantHandle};
+#[cfg(feature = "server")]
+use onbook_protocol::{CallId, Limits, PluginUpdates, ToolCall, ToolUse};
 use onbook_protocol::{Mode, Result, TenantId, UsageQuery, UsageTotal, Via};
 
-use super::{plugins::Plugins, sessions::Sessions};
+#[cfg(feature = "server")]
+use super::cluster_node::ClusterNode;
+use super::{plugins::Plugins, sessions::Sessions, tokens::Tokens};
 
-/// The owner of sessions, plugins and keys. No tenant can see another's.
+/// The owner of a set of sessions, plugins and keys. No tenant can see another's.
 #[derive(Clone)]
-pub struct Tenant(pub(crate) onbook_actors::TenantHandle);
+pub struct Tenant {
+    pub(super) handle: TenantHandle,
+}
 
 impl Tenant {
-    /// Its id.
+    /// The tenant's id.
     pub fn id(&self) -> &TenantId {
-        self.0.id()
+        self.handle.id()
     }
 
-    /// Its sessions.
+    /// The tenant's sessions.
     pub fn sessions(&self) -> Sessions {
-        Sessions(self.0.clone())
+        Sessions { tenant: self.handle.clone() }
     }
 
-    /// Its plugins.
+    /// The tenant's plugins.
     pub fn plugins(&self) -> Plugins {
-        Plugins(self.0.clone(), Via::Host.into())
+        Plugins { tenant: self.handle.clone(), author: Via::Host.into() }
     }
 
-    /// What its model requests have cost, in order of day, user, session and model.
+    /// The tenant's access tokens.
+    pub fn tokens(&self) -> Tokens {
+        Tokens { tenant: self.handle.clone() }
+    }
+
+    /// Adds up the tenant's model requests and their tokens. The totals are sorted by day, user,
+    /// session and model.
     ///
-    /// Every request counts once, whichever process made it: also those of subagents, summaries
-    /// and failed attempts, and those that were reverted or whose session is gone.
+    /// Every request counts once, whichever process made it. That includes subagents, summaries,
+    /// failed attempts, and requests that were reverted or whose session has been deleted.
     ///
     /// ```
     /// use onbook::{Runtime, SessionOptions, UsageGroup, UsageQuery};
@@ -45,39 +58,76 @@ impl Tenant {
     /// # }
     /// ```
     pub async fn usage(&self, query: UsageQuery) -> Result<Vec<UsageTotal>> {
-        self.0.archive().usage(query).await
+        self.handle.archive().usage(query).await
     }
 
-    /// The modes that its sessions can be in.
+    /// The modes that the tenant's sessions can be in.
     pub fn modes(&self) -> Vec<Mode> {
-        self.0.host().modes.to_vec()
+        self.handle.host().modes.to_vec()
     }
 
-    /// The names of the models that its sessions can choose, the usual one first.
+    /// The names of the models that the tenant's sessions can use. The first is the default.
     pub fn models(&self) -> Vec<String> {
-        self.0.config().models().map(|model| model.name().to_owned()).collect()
+        self.handle.config().models().map(|model| model.name().to_owned()).collect()
     }
 
-    /// Fails as a session would that was asked to enter this mode.
-    #[doc(hidden)]
-    pub fn check_mode(&self, id: &str) -> Result<()> {
-        self.0.host().mode(id).map(drop)
-    }
-
-    /// What it has done since it was opened.
-    #[doc(hidden)]
-    pub fn meter(&self) -> onbook_actors::MetricsSnapshot {
-        self.0.meter()
-    }
-
-    /// Ends when this runtime begins to delete the tenant.
-    #[doc(hidden)]
-    pub async fn closed(&self) {
-        self.0.deleted().await;
-    }
-
-    /// The folder that it is confined to, if there is one.
+    /// The folder that the tenant is confined to, if any.
     pub fn workspace(&self) -> Option<PathBuf> {
-        self.0.config().workspace.clone()
+        self.handle.config().workspace.clone()
+    }
+}
+
+/// For the server, and public only for Onbook's own tests. Not part of the stable API.
+#[doc(hidden)]
+impl Tenant {
+    /// The tenant's counters since this process opened it.
+    pub fn metrics(&self) -> MetricsSnapshot {
+        self.handle.meter()
+    }
+
+    /// Completes when this runtime starts to delete the tenant.
+    pub async fn deleted(&self) {
+        self.handle.deleted().await;
+    }
+}
+
+/// For ACP and the server.
+#[cfg(feature = "server")]
+impl Tenant {
+    /// The runtime's limits.
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.handle.host().settings.limits
+    }
+
+    /// See [`TenantBuilder::max_connections`](super::TenantBuilder::max_connections).
+    pub(crate) fn max_connections(&self) -> Option<usize> {
+        self.handle.config().max_connections
+    }
+
+    /// See [`TenantBuilder::plugin_updates`](super::TenantBuilder::plugin_updates).
+    pub(crate) fn fixed_plugin_updates(&self) -> Option<PluginUpdates> {
+        self.handle.config().plugin_updates
+    }
+
+    /// Whether the runtime refuses new turns because it is about to shut down.
+    pub(crate) fn is_draining(&self) -> bool {
+        self.handle.host().draining.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
+    /// The runtime as a cluster node, if its store is one that several machines can share.
+    pub(crate) fn cluster(&self) -> Option<ClusterNode<'_>> {
+        Some(ClusterNode { cluster: self.handle.host().store.cluster()? })
+    }
+
+    /// Describes a past tool call for display, using the tools that the tenant has now.
+    pub(crate) fn describe_call(
+        &self,
+        id: &CallId,
+        name: &str,
+        arguments: &str,
+        cwd: &std::path::Path,
+    ) -> ToolUse {
+        let call = ToolCall { id: id.clone(), name: name.into(), arguments: arguments.into() };
+        self.handle.describe(&call, cwd)
     }
 }

@@ -11,7 +11,8 @@ use onbook_protocol::{
 
 use super::tenant::Tenant;
 
-/// Opens a [`Tenant`]. If it is open already, what is set here changes and the rest stays.
+/// Configures and opens a [`Tenant`]. If the tenant is already open, only the settings that are
+/// given here change.
 ///
 /// ```
 /// use onbook::{Profile, Runtime, SessionOptions};
@@ -31,37 +32,37 @@ use super::tenant::Tenant;
 /// ```
 #[must_use]
 pub struct TenantBuilder {
-    /// `None` in the hands of a resolver.
+    /// `None` in the builder that a resolver is given, which must not be opened.
     engine: Option<Arc<Engine>>,
-    /// Or the first mistake that was made in building.
+    /// The tenant's id, or the first error in the builder's arguments.
     id: Result<TenantId>,
     reset: bool,
-    changes: Vec<Change>,
+    changes: Vec<ConfigEdit>,
 }
 
-type Change = Box<dyn Fn(&mut TenantConfig) + Send + Sync>;
+type ConfigEdit = Box<dyn Fn(&mut TenantConfig) + Send + Sync>;
 
 impl TenantBuilder {
     pub(super) fn new(engine: Option<Arc<Engine>>, id: &str) -> Self {
         Self { engine, id: id.parse(), reset: false, changes: Vec::new() }
     }
 
-    /// The model that its sessions use, in place of the runtime's.
+    /// Sets the tenant's default model, in place of the runtime's.
     pub fn model(self, model: impl Model) -> Self {
         let model = Arc::new(model);
         self.with(move |config| config.model = model.clone())
     }
 
-    /// Adds a model that its sessions and profiles can choose by name.
+    /// Adds a model that the tenant's sessions and profiles can choose by name.
     pub fn other_model(self, model: impl Model) -> Self {
         let model = Arc::new(model);
         self.with(move |config| {
-            config.other_models.retain(|known| known.name() != model.name());
+            config.other_models.retain(|existing| existing.name() != model.name());
             config.other_models.push(model.clone());
         })
     }
 
-    /// The folder that its working directories and plugin sources must lie inside.
+    /// Confines the tenant to a folder: its working directories and plugin sources must be inside.
     ///
     /// If the runtime has a [home](super::RuntimeBuilder::home), every tenant but `default` is
     /// confined to its `workspace/` there unless this says otherwise.
@@ -73,7 +74,7 @@ impl TenantBuilder {
         })
     }
 
-    /// Fixes how all its sessions follow plugins.
+    /// Sets how plugin changes reach all of the tenant's sessions. Sessions cannot override it.
     pub fn plugin_updates(self, choice: PluginUpdates) -> Self {
         self.with(move |config| config.plugin_updates = Some(choice))
     }
@@ -97,89 +98,107 @@ impl TenantBuilder {
     /// Refuses model requests with `limit-exceeded` once this many tokens, input and output
     /// together, have been spent in the current period by all processes on the store.
     ///
-    /// The requests that are under way by then still finish, so it can be passed by their cost.
+    /// Requests that are already running still finish, so usage can exceed the quota by their cost.
     pub fn token_quota(self, tokens: u64, period: Period) -> Self {
         self.with(move |config| config.token_quota = Some(TokenQuota { tokens, period }))
     }
 
-    /// Whether it may use the shell, plugins' hooks and MCP servers that are programs. Unless
-    /// this is set, only `default` may.
+    /// Whether the tenant may run programs: the shell, plugins' hooks and stdio MCP servers. By
+    /// default, only the `default` tenant may.
     pub fn allow_commands(self, allowed: bool) -> Self {
         self.with(move |config| config.allow_commands = Some(allowed))
     }
 
-    /// Where its remote MCP servers and git sources may be: each a host, `host:port` or
-    /// `*.domain`. Unless this is set, anywhere for `default` and nowhere for the others.
+    /// The hosts that the tenant's remote MCP servers and git sources may be on, each as `host`,
+    /// `host:port` or `*.domain`. By default, the `default` tenant may use any host and the others
+    /// none.
     pub fn allowed_hosts(self, hosts: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let hosts: Vec<_> = hosts.into_iter().map(Into::into).collect();
         self.with(move |config| config.allowed_hosts = Some(hosts.clone()))
     }
 
-    /// Gives all its plugins a variable, such as a token for their MCP servers. They see none of
-    /// this process's own secrets.
+    /// Sets an environment variable for all of the tenant's plugins, such as a token for their MCP
+    /// servers. Plugins see none of this process's own secrets.
     pub fn plugin_env(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        let (name, value) = (name.into(), value.into());
-        self.with(move |config| _ = config.plugin_env.insert(name.clone(), value.clone()))
+        let name = name.into();
+        let value = value.into();
+        self.with(move |config| {
+            config.plugin_env.insert(name.clone(), value.clone());
+        })
     }
 
-    /// Offers its sessions an MCP server's tools, in place of any other server of that name.
+    /// Adds an MCP server for the tenant's sessions, or replaces the one with the same name.
     pub fn mcp_server(self, server: McpServer) -> Self {
         self.with(move |config| {
-            config.servers.retain(|known| known.name != server.name);
+            config.servers.retain(|existing| existing.name != server.name);
             config.servers.push(server.clone());
         })
     }
 
-    /// Offers its agents a tool, in place of any other of that name.
+    /// Adds a tool for the tenant's agents, or replaces the one with the same name.
     pub fn tool(mut self, tool: impl Tool) -> Self {
         let tool: Arc<dyn RawTool> = Arc::new(Typed::new(tool));
         self.id = self.id.and_then(|id| check_tool(tool.info()).map(|()| id));
-        self.with(move |config| put(&mut config.tools, &tool, |it| &it.info().name))
+        self.with(move |config| upsert(&mut config.tools, &tool, |tool| &tool.info().name))
     }
 
-    /// Adds a hook, in place of any other of that name. It runs after the runtime's.
+    /// Adds a context hook, or replaces the one with the same name. The tenant's hooks run after the
+    /// runtime's.
     pub fn context_hook(self, hook: impl ContextHook) -> Self {
         let hook: Arc<dyn ContextHook> = Arc::new(hook);
-        self.with(move |config| put(&mut config.hooks, &hook, |it| it.name()))
+        self.with(move |config| upsert(&mut config.hooks, &hook, |hook| hook.name()))
     }
 
-    /// Sets its own rule for calls. If the runtime has one too, the stricter verdict counts.
+    /// Sets the tenant's policy for tool calls. If the runtime has one too, the stricter verdict
+    /// applies.
     pub fn policy(self, policy: impl Policy) -> Self {
         let policy = Arc::new(policy);
         self.with(move |config| config.policy = Some(policy.clone()))
     }
 
-    /// Adds a profile that ranks below its files and above its plugins. One named `default`
-    /// replaces the template. A live agent keeps its profile until its session is reloaded.
+    /// Adds a profile. It takes precedence over plugins' profiles, but not over the tenant's files.
+    /// A profile named `default` replaces the template. A live agent keeps its profile until its
+    /// session is reloaded.
     pub fn profile(self, profile: Profile) -> Self {
-        self.with(move |config| put(&mut config.profiles, &profile, |it| &it.name))
+        self.with(move |config| upsert(&mut config.profiles, &profile, |profile| &profile.name))
     }
 
-    /// Takes away all that was set before. The tenant starts again from the runtime's defaults
-    /// and a new answer of the [`Resolver`](super::Resolver), in one step with what is set here.
+    /// Discards the settings of earlier builders. In one step, the tenant gets the runtime's
+    /// defaults, a new answer from the [`Resolver`](super::Resolver), and this builder's settings.
     pub fn reset(self) -> Self {
         Self { reset: true, ..self }
     }
 
-    /// Opens it, which loads its catalog and reads its files. If it is open already, this waits
-    /// for its live sessions to follow what has changed, and costs next to nothing otherwise.
+    /// Opens the tenant, which loads its catalog and reads its files.
+    ///
+    /// If the tenant is already open, this waits until its live sessions have the changed settings.
+    /// With no changes, it is very cheap.
     pub async fn open(mut self) -> Result<Tenant> {
-        let resolving = || Error::invalid("a resolver returns its builder without opening it");
-        let (id, engine) = (self.id.clone()?, self.engine.take().ok_or_else(resolving)?);
-        let (reset, changes_any) = (self.reset, !self.changes.is_empty());
-        let change: ConfigChange = Arc::new(move |config| {
-            self.apply(config);
-            config.is_changed_by_host = true;
-        });
-        engine.tenant(id, changes_any.then_some(change), reset).await.map(Tenant)
+        let id = self.id.clone()?;
+        let Some(engine) = self.engine.take() else {
+            return Err(Error::invalid("a resolver returns its builder without opening it"));
+        };
+        let reset = self.reset;
+        let change: Option<ConfigChange> = if self.changes.is_empty() {
+            None
+        } else {
+            Some(Arc::new(move |config| {
+                self.apply(config);
+                config.is_changed_by_host = true;
+            }))
+        };
+        Ok(Tenant { handle: engine.tenant(id, change, reset).await? })
     }
 
-    pub(super) fn check(&self) -> Result<()> {
-        self.id.clone().map(drop)
+    pub(super) fn validate(&self) -> Result<()> {
+        self.id.clone()?;
+        Ok(())
     }
 
     pub(super) fn apply(&self, config: &mut TenantConfig) {
-        self.changes.iter().for_each(|change| change(config));
+        for change in &self.changes {
+            change(config);
+        }
     }
 
     fn with(mut self, change: impl Fn(&mut TenantConfig) + Send + Sync + 'static) -> Self {
@@ -188,19 +207,23 @@ impl TenantBuilder {
     }
 }
 
-/// A replacement keeps its place, so that setting something again changes no request.
-fn put<T: Clone>(all: &mut Vec<T>, new: &T, name: fn(&T) -> &str) {
-    match all.iter_mut().find(|known| name(known) == name(new)) {
-        Some(known) => *known = new.clone(),
-        None => all.push(new.clone()),
+/// Adds an item, or replaces the one with the same name. A replacement keeps its position, so that
+/// setting the same thing twice does not change model requests.
+fn upsert<T: Clone>(items: &mut Vec<T>, new: &T, name: fn(&T) -> &str) {
+    match items.iter_mut().find(|existing| name(existing) == name(new)) {
+        Some(existing) => *existing = new.clone(),
+        None => items.push(new.clone()),
     }
 }
 
+/// Checks that model providers will accept a tool's name and schema.
 pub(super) fn check_tool(ToolInfo { name, schema, .. }: &ToolInfo) -> Result<()> {
-    let problem = match name {
-        _ if !ToolSet::is_name(name) => "a name of up to 64 letters, digits, `_` and `-`",
-        _ if schema["type"] != "object" => "a struct with named fields as its arguments",
-        _ => return Ok(()),
+    let requirement = if !ToolSet::is_name(name) {
+        "a name of up to 64 letters, digits, `_` and `-`"
+    } else if schema["type"] != "object" {
+        "a struct with named fields as its arguments"
+    } else {
+        return Ok(());
     };
-    Err(Error::invalid(format!("tool {} needs {problem}", Error::quote(name))))
+    Err(Error::invalid(format!("tool {} needs {requirement}", Error::quote(name))))
 }

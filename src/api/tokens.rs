@@ -1,8 +1,7 @@
+use onbook_actors::{AccessTokens, TenantHandle};
 use onbook_protocol::{Result, Token, UserRole};
 
-use super::{runtime::Runtime, tenant::Tenant};
-
-/// The tokens with which network clients act for a tenant.
+/// The access tokens with which network clients act for a tenant.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
@@ -18,64 +17,31 @@ use super::{runtime::Runtime, tenant::Tenant};
 /// # Ok(())
 /// # }
 /// ```
-#[derive(Clone, Debug)]
-pub struct Tokens(Tenant);
+#[derive(Clone)]
+pub struct Tokens {
+    pub(super) tenant: TenantHandle,
+}
 
 impl Tokens {
-    /// Makes a token and gives its secret, which cannot be had again: only a hash is stored.
+    /// Creates a token and returns its secret. Only a hash is stored, so the secret cannot be
+    /// retrieved later.
     ///
-    /// A token of the role `user` that is given no name takes its own id as one.
+    /// If the role is `user` and no name is given, the token's id is used as the name.
     pub async fn create(&self, role: UserRole, user: Option<&str>) -> Result<(String, Token)> {
-        self.stored().create(self.0.id(), role, user).await
+        self.store().create(self.tenant.id(), role, user).await
     }
 
-    /// Those that have not been revoked, oldest first.
+    /// Lists the tokens that have not been revoked, oldest first.
     pub async fn list(&self) -> Result<Vec<Token>> {
-        self.stored().list(self.0.id()).await
+        self.store().list(self.tenant.id()).await
     }
 
-    /// Makes the token with this [id](Token::id) worthless, in every process on the store.
+    /// Revokes the token with this [id](Token::id), in every process on the store.
     pub async fn revoke(&self, id: impl AsRef<str>) -> Result<()> {
-        self.stored().revoke(self.0.id(), id.as_ref()).await
+        self.store().revoke(self.tenant.id(), id.as_ref()).await
     }
 
-    fn stored(&self) -> onbook_actors::AccessTokens<'_> {
-        onbook_actors::AccessTokens(self.0.0.host(), Some(self.0.0.archive()))
-    }
-}
-
-impl Tenant {
-    /// Its access tokens.
-    pub fn tokens(&self) -> Tokens {
-        Tokens(self.clone())
-    }
-}
-
-impl Runtime {
-    /// The token that has this secret, or `None` if it is unknown or has been revoked.
-    pub async fn authenticate(&self, secret: &str) -> Result<Option<Token>> {
-        self.tokens().authenticate(secret).await
-    }
-
-    /// A number that grows whenever any process revokes a token. It costs one small read.
-    #[doc(hidden)]
-    pub async fn revocations(&self) -> Result<u64> {
-        Ok(self.tokens().counts().await?.revoked)
-    }
-
-    /// Whether any token was ever made on this store.
-    #[doc(hidden)]
-    pub async fn has_tokens(&self) -> Result<bool> {
-        Ok(self.tokens().counts().await?.added > 0)
-    }
-
-    /// Fails if the store cannot be read.
-    #[doc(hidden)]
-    pub async fn check_store(&self) -> Result<()> {
-        self.tokens().counts().await.map(drop)
-    }
-
-    fn tokens(&self) -> onbook_actors::AccessTokens<'_> {
-        onbook_actors::AccessTokens(self.engine.host(), None)
+    fn store(&self) -> AccessTokens<'_> {
+        AccessTokens(self.tenant.host(), Some(self.tenant.archive()))
     }
 }

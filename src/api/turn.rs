@@ -6,32 +6,33 @@ use std::{
 
 use futures_util::Stream;
 use onbook_actors::{EventReceiver, TurnHandle};
-use onbook_protocol::{AgentId, Event, Outcome, Part, Result};
+use onbook_protocol::{AgentId, Event, Outcome, Result};
 
-/// A turn that is running or waits in its session's queue. Dropping this does not cancel it.
+/// A turn that is running or is waiting in its session's queue. Dropping this does not cancel it.
 #[derive(Debug)]
 pub struct Turn {
     pub(super) agent: AgentId,
-    pub(super) running: TurnHandle,
+    pub(super) handle: TurnHandle,
     pub(super) events: EventReceiver,
 }
 
 impl Turn {
-    /// The next event, or `None` once the turn is over. Its subagents' calls are among them.
+    /// Waits for the next event, and returns `None` once the turn is over. The events include the
+    /// tool calls of subagents.
     pub async fn next(&mut self) -> Option<Event> {
         poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
     }
 
-    /// Stops this turn and no other. What the model has said so far is kept.
+    /// Stops this turn and no other. The part of the answer that has arrived is kept.
     pub fn cancel(&self) {
-        self.running.cancel();
+        self.handle.cancel();
     }
 
-    /// Waits for the end, and skips the events that have not been read. From here on, a call
-    /// that needs permission is refused unless a subscriber gives it.
+    /// Waits for the turn to end, and discards the events that have not been read. From then on, a
+    /// tool call that needs permission is refused unless a subscriber of the session allows it.
     pub async fn finish(self) -> Result<Outcome> {
         drop(self.events);
-        self.running.outcome().await
+        self.handle.outcome().await
     }
 }
 
@@ -48,51 +49,17 @@ impl Stream for Turn {
     }
 }
 
-/// What a user says: text, images, audio and files, in order. Any string converts into one.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct Prompt(pub(super) Vec<Part>);
-
-impl Prompt {
-    /// Adds text.
-    pub fn text(mut self, text: impl Into<String>) -> Self {
-        self.0.push(Part::Text(text.into().into()));
-        self
-    }
-
-    /// Adds an image of a type such as `image/png`.
-    pub fn image(mut self, media_type: &str, base64: impl Into<String>) -> Self {
-        self.0.push(Part::media(None, media_type, base64));
-        self
-    }
-
-    /// Adds audio of a type such as `audio/wav`. A model that cannot hear it is told so.
-    pub fn audio(mut self, media_type: &str, base64: impl Into<String>) -> Self {
-        self.0.push(Part::media(None, media_type, base64));
-        self
-    }
-
-    /// Adds a file of a type such as `application/pdf`. A model that cannot read it is told so.
-    pub fn file(mut self, name: &str, media_type: &str, base64: impl Into<String>) -> Self {
-        self.0.push(Part::media(Some(name), media_type, base64));
-        self
-    }
+/// A turn or a compaction with no event stream of its own, for a caller that is subscribed to the
+/// session. Dropping this does not cancel it.
+#[cfg(feature = "server")]
+pub(crate) struct QueuedTurn {
+    pub(super) handle: TurnHandle,
 }
 
-impl From<String> for Prompt {
-    fn from(text: String) -> Self {
-        Self::default().text(text)
-    }
-}
-
-impl From<&str> for Prompt {
-    fn from(text: &str) -> Self {
-        Self::default().text(text)
-    }
-}
-
-impl From<&String> for Prompt {
-    fn from(text: &String) -> Self {
-        Self::default().text(text)
+#[cfg(feature = "server")]
+impl QueuedTurn {
+    /// Waits for the turn to end, and cancels it if `cancelled` completes first.
+    pub fn finish_or_cancel(self, cancelled: impl Future) -> impl Future<Output = Result<Outcome>> {
+        self.handle.outcome_or_cancel(cancelled)
     }
 }

@@ -1,4 +1,4 @@
-//! The web console: a page and its files, which `npm run build` in `console/` makes.
+//! Serves the web console. `npm run build` in `console/` generates the files.
 
 use axum::{
     Router,
@@ -17,27 +17,31 @@ const FILES: [(&str, &str, &[u8]); 5] = [
     ("/console/licences.txt", "text/plain; charset=utf-8", include_bytes!("console/licences.txt")),
 ];
 
-/// With no trusted types, a browser refuses every way of turning a string into markup.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; \
+/// With `trusted-types 'none'`, a browser refuses every way of turning a string into markup.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; \
     img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
     frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
 const HEADERS: [(HeaderName, &str); 4] = [
-    (header::CONTENT_SECURITY_POLICY, POLICY),
+    (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::REFERRER_POLICY, "no-referrer"),
-    // The files must be those of the program that is running.
+    // The files must match the running server, also after an upgrade.
     (header::CACHE_CONTROL, "no-cache"),
 ];
 
 pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    FILES.into_iter().fold(Router::new().route("/", get(page)), |router, (path, kind, bytes)| {
-        router.route(path, get((HEADERS, [(header::CONTENT_TYPE, kind)], bytes)))
-    })
+    let mut router = Router::new().route("/", get(page));
+    for (path, content_type, bytes) in FILES {
+        router = router.route(path, get((HEADERS, [(header::CONTENT_TYPE, content_type)], bytes)));
+    }
+    router
 }
 
-/// A page at `/agents` has its files in `/agents/console/`, which is not where a browser would
-/// look. The links stay relative, since a proxy may have taken off a further prefix.
+/// Serves the page, with its links adjusted for the prefix that it is mounted under.
+///
+/// A page at `/agents` has its files in `/agents/console/`, but a browser would resolve `./console/`
+/// to `/console/`. The links stay relative, since a proxy may have removed a further prefix.
 async fn page(OriginalUri(uri): OriginalUri) -> impl IntoResponse {
     let page = match uri.path().rsplit('/').next() {
         None | Some("") => PAGE.to_owned(),

@@ -1,4 +1,4 @@
-//! Accepts TCP connections, with a deadline on those that say nothing.
+//! Accepts TCP connections and serves HTTP on them, with a timeout for silent ones.
 
 use std::{
     io::ErrorKind,
@@ -27,69 +27,68 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use super::{FAREWELL, Server};
+use super::state::{CLOSE_TIMEOUT, ServerState};
 
-/// Every session of a connection has a stream that stays open.
+/// This is high because streamable HTTP keeps a stream open for each session of a connection.
 const MAX_HTTP2_STREAMS: u32 = 8192;
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(250);
 
-impl Server {
-    /// Serves `app` over HTTP/1.1 and HTTP/2 until a [`drain`](Self::drain) has finished.
-    ///
-    /// Unlike [`axum::serve()`], it sends small writes at once, tells `app` who its peer is, and
-    /// drops clients that do not finish their request's headers.
-    pub async fn serve(&self, listener: TcpListener, app: Router) {
-        let connections = TaskTracker::new();
-        while let Some(accepted) = self.shared.closed.run_until_cancelled(listener.accept()).await {
-            match accepted {
-                Ok((stream, peer)) => {
-                    connections.spawn(self.clone().serve_one(stream, peer, app.clone()));
-                }
-                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
-                // Most likely there are no files left, which only waiting can mend.
-                Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
-                    sleep(Duration::from_millis(250)).await;
-                }
+/// Serves `app` until the last stage of a drain, and waits for its connections to close.
+pub async fn serve(state: &ServerState, listener: TcpListener, app: Router) {
+    let connections = TaskTracker::new();
+    let stop = &state.shared.stop_writing;
+    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((stream, peer)) => {
+                connections.spawn(serve_connection(state.clone(), stream, peer, app.clone()));
+            }
+            Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+            // The likely cause is that no file descriptors are left, which only waiting can fix.
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                sleep(ACCEPT_RETRY_DELAY).await;
             }
         }
-        drop(listener);
-        connections.close();
-        connections.wait().await;
     }
+    drop(listener);
+    connections.close();
+    connections.wait().await;
+}
 
-    async fn serve_one(self, stream: TcpStream, peer: SocketAddr, app: Router) {
-        let _ = stream.set_nodelay(true);
-        let (patience, app) = (self.options.client_timeout, TowerToHyperService::new(app));
-        let has_asked = Arc::new(AtomicBool::new(false));
-        let asked = has_asked.clone();
-        let service = service_fn(move |mut request: Request<Incoming>| {
-            asked.store(true, Relaxed);
+async fn serve_connection(state: ServerState, stream: TcpStream, peer: SocketAddr, app: Router) {
+    let _ = stream.set_nodelay(true);
+    let client_timeout = state.options.client_timeout;
+    let app = TowerToHyperService::new(app);
+    let has_sent_request = Arc::new(AtomicBool::new(false));
+    let service = service_fn({
+        let has_sent_request = has_sent_request.clone();
+        move |mut request: Request<Incoming>| {
+            has_sent_request.store(true, Relaxed);
             request.extensions_mut().insert(ConnectInfo(peer));
             app.call(request)
-        });
-        let mut builder = Builder::new(TokioExecutor::new());
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(patience);
-        builder
-            .http2()
-            .timer(TokioTimer::new())
-            .keep_alive_interval(self.heartbeat())
-            .keep_alive_timeout(patience)
-            .max_concurrent_streams(MAX_HTTP2_STREAMS)
-            .enable_connect_protocol();
-        let mut connection =
-            pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
-        // Hyper's own deadline starts only once it knows the version of HTTP.
-        let is_silent = async {
-            sleep(patience).await;
-            !has_asked.load(Relaxed)
-        };
-        tokio::select! {
-            _ = &mut connection => {}
-            true = is_silent => {}
-            () = self.shared.closed.cancelled() => {
-                connection.as_mut().graceful_shutdown();
-                let _ = timeout(FAREWELL, connection).await;
-            }
+        }
+    });
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(client_timeout);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .keep_alive_interval(state.heartbeat_interval())
+        .keep_alive_timeout(client_timeout)
+        .max_concurrent_streams(MAX_HTTP2_STREAMS)
+        .enable_connect_protocol();
+    let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
+    // Hyper's own timeout starts only once it knows the HTTP version.
+    let is_silent = async {
+        sleep(client_timeout).await;
+        !has_sent_request.load(Relaxed)
+    };
+    tokio::select! {
+        _ = &mut connection => {}
+        true = is_silent => {}
+        () = state.shared.stop_writing.cancelled() => {
+            connection.as_mut().graceful_shutdown();
+            let _ = timeout(CLOSE_TIMEOUT, connection).await;
         }
     }
 }

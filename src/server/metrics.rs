@@ -1,15 +1,13 @@
 //! `/metrics`. Every label comes from a fixed set, so no client can add a series.
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
 use axum::{
     extract::{Request, State},
     http::header,
     response::{IntoResponse, Response},
 };
-use onbook_actors::MetricsSnapshot;
 use onbook_protocol::{Error, ErrorCode};
-use parking_lot::Mutex;
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, text},
@@ -17,104 +15,98 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{Server, auth, origin, refusal::Refusal};
+use super::{credentials::has_bearer_token, error::HttpError, origin, state::ServerState};
+use crate::api::MetricsSnapshot;
 
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// What was turned away before it reached the protocol, by code.
-#[derive(Default)]
-pub struct Refusals(Mutex<BTreeMap<&'static str, u64>>);
-
-impl Refusals {
-    pub fn count(&self, refusal: &Refusal) {
-        let (status, code) = (refusal.status.as_u16(), refusal.error.code().as_str());
-        tracing::info!(status, code, "a request was refused: {}", refusal.error);
-        *self.0.lock().entry(code).or_default() += 1;
-    }
-}
-
-pub async fn guarded(server: State<Server>, request: Request) -> Result<Response, Refusal> {
-    match server.options.metrics_secret {
-        Some(secret) if !auth::bears(request.headers(), secret) => Err(Refusal::unauthorized()),
+/// Serves the metrics to a caller that has their secret or, if there is no secret, is local.
+pub async fn protected(state: State<ServerState>, request: Request) -> Result<Response, HttpError> {
+    match state.options.metrics_secret_hash {
+        Some(hash) if !has_bearer_token(request.headers(), hash) => Err(HttpError::unauthorized()),
         None if !origin::is_local(&request) => {
             let message = "metrics are served to loopback only; give them a secret or an address";
             Err(Error::new(ErrorCode::Forbidden, message).into())
         }
-        _ => open(server).await,
+        _ => unprotected(state).await,
     }
 }
 
-pub async fn open(State(server): State<Server>) -> Result<Response, Refusal> {
-    let shared = &server.shared;
-    let refusals = shared.refusals.0.lock().clone().into_iter().collect();
-    let statements = shared.runtime.cluster().map(|cluster| cluster.statements());
-    let scrape = Scrape {
-        runtime: shared.runtime.meter(),
-        connections: shared.seats.taken(),
-        refusals,
-        statements,
-    };
-    let (mut registry, mut page) = (Registry::with_prefix("onbook"), String::new());
-    registry.register_collector(Box::new(scrape));
-    text::encode(&mut page, &registry)
+pub async fn unprotected(State(state): State<ServerState>) -> Result<Response, HttpError> {
+    let shared = &state.shared;
+    let mut registry = Registry::with_prefix("onbook");
+    registry.register_collector(Box::new(ServerMetrics {
+        runtime: shared.runtime.metrics(),
+        connections: shared.quotas.open_connections(),
+        refused_requests: shared.refused_requests.counts(),
+        store_statements: shared.runtime.cluster().map(|cluster| cluster.statement_count()),
+    }));
+    let mut body = String::new();
+    text::encode(&mut body, &registry)
         .map_err(|_| Error::new(ErrorCode::Internal, "the metrics could not be written"))?;
-    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], page).into_response())
+    Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], body).into_response())
 }
 
+/// The values of one scrape.
 #[derive(Debug)]
-struct Scrape {
+struct ServerMetrics {
     runtime: MetricsSnapshot,
     connections: usize,
-    refusals: Vec<(&'static str, u64)>,
-    statements: Option<u64>,
+    refused_requests: Vec<(&'static str, u64)>,
+    store_statements: Option<u64>,
 }
 
-impl Collector for Scrape {
-    fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
-        let Self { runtime: it, connections, refusals, statements } = self;
-        for (name, help, value) in [
-            ("connections", "Open ACP connections.", *connections as u64),
-            ("live_sessions", "Sessions in memory.", it.live_sessions),
-            ("running_turns", "Turns that are running.", it.running_turns),
-        ] {
-            let metric = out.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            ConstGauge::new(value).encode(metric)?;
+impl Collector for ServerMetrics {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let runtime = &self.runtime;
+        let out = &mut encoder;
+        gauge(out, "connections", "Open ACP connections.", self.connections as u64)?;
+        gauge(out, "live_sessions", "Sessions in memory.", runtime.live_sessions)?;
+        gauge(out, "running_turns", "Turns that are running.", runtime.running_turns)?;
+
+        let help = "Requests to models, failed ones included.";
+        counter(out, "model_requests", help, runtime.model_requests)?;
+        let help = "Turns that a quota or a drain kept from starting.";
+        counter(out, "refused_turns", help, runtime.refused_turns)?;
+        let help = "Times that a session took up a plugin change.";
+        counter(out, "convergences", help, runtime.convergences)?;
+        if let Some(statements) = self.store_statements {
+            counter(out, "store_statements", "Statements sent to PostgreSQL.", statements)?;
         }
-        for (name, help, value) in [
-            ("model_requests", "Requests to models, failed ones included.", it.model_requests),
-            (
-                "refused_turns",
-                "Turns that a quota or a drain kept from starting.",
-                it.refused_turns,
-            ),
-            ("convergences", "Times that a session took up a plugin change.", it.convergences),
-        ] {
-            let metric = out.encode_descriptor(name, help, None, MetricType::Counter)?;
-            ConstCounter::new(value).encode(metric)?;
-        }
-        if let Some(statements) = statements {
-            let (name, help) = ("store_statements", "Statements sent to PostgreSQL.");
-            let metric = out.encode_descriptor(name, help, None, MetricType::Counter)?;
-            ConstCounter::new(*statements).encode(metric)?;
-        }
-        let tokens = [
-            ("input", it.tokens.input),
-            ("cached", it.tokens.cached),
-            ("output", it.tokens.output),
-        ];
-        for (name, help, label, values) in [
-            ("turns", "Turns that have ended.", "outcome", &it.turns[..]),
-            ("tokens", "Model tokens. Input includes cached.", "kind", &tokens),
-            ("refused_requests", "Requests that the transport refused.", "code", refusals),
-        ] {
-            let mut family = out.encode_descriptor(name, help, None, MetricType::Counter)?;
-            for (key, value) in values {
-                ConstCounter::new(*value).encode(family.encode_family(&[(label, *key)])?)?;
-            }
-        }
-        let (name, help) = ("turn_duration_seconds", "How long turns took.");
-        let count = it.turn_times.iter().map(|(_, turns)| turns).sum();
-        out.encode_descriptor(name, help, None, MetricType::Histogram)?
-            .encode_histogram::<NoLabelSet>(it.turn_seconds, count, &it.turn_times, None)
+
+        counter_family(out, "turns", "Turns that have ended.", "outcome", &runtime.turns)?;
+        let usage = runtime.tokens;
+        let tokens = [("input", usage.input), ("cached", usage.cached), ("output", usage.output)];
+        counter_family(out, "tokens", "Model tokens. Input includes cached.", "kind", &tokens)?;
+        let help = "Requests that the transport refused.";
+        counter_family(out, "refused_requests", help, "code", &self.refused_requests)?;
+
+        let help = "How long turns took.";
+        let count = runtime.turn_times.iter().map(|(_, turns)| turns).sum();
+        out.encode_descriptor("turn_duration_seconds", help, None, MetricType::Histogram)?
+            .encode_histogram::<NoLabelSet>(runtime.turn_seconds, count, &runtime.turn_times, None)
     }
+}
+
+fn gauge(out: &mut DescriptorEncoder, name: &str, help: &str, value: u64) -> fmt::Result {
+    ConstGauge::new(value).encode(out.encode_descriptor(name, help, None, MetricType::Gauge)?)
+}
+
+fn counter(out: &mut DescriptorEncoder, name: &str, help: &str, value: u64) -> fmt::Result {
+    ConstCounter::new(value).encode(out.encode_descriptor(name, help, None, MetricType::Counter)?)
+}
+
+/// Writes one counter for each value of `label`.
+fn counter_family(
+    out: &mut DescriptorEncoder,
+    name: &str,
+    help: &str,
+    label: &str,
+    counts: &[(&str, u64)],
+) -> fmt::Result {
+    let mut family = out.encode_descriptor(name, help, None, MetricType::Counter)?;
+    for (label_value, count) in counts {
+        ConstCounter::new(*count).encode(family.encode_family(&[(label, *label_value)])?)?;
+    }
+    Ok(())
 }

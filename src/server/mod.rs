@@ -1,19 +1,21 @@
 //! ACP over WebSocket and streamable HTTP, as an [`axum`] router.
 //!
-//! Its types are those of axum 0.8. A later axum will get methods of its own, beside these.
+//! The types are those of axum 0.8. Support for a later axum will be added as new methods.
 
-mod auth;
+mod authenticate;
+mod connection;
 mod console;
+mod credentials;
+mod error;
 mod http;
-mod link;
 mod listener;
 mod metrics;
-mod nodes;
 mod origin;
-mod refusal;
+mod peers;
+mod quotas;
 mod revocations;
-mod seats;
-mod socket;
+mod state;
+mod websocket;
 
 use std::{sync::Arc, time::Duration};
 
@@ -24,21 +26,27 @@ use axum::{
     response::Response,
     routing::{any, get},
 };
-use onbook_protocol::{Error, ErrorCode, Result};
-use tokio::time::{sleep, timeout};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use onbook_protocol::Result;
+use tokio::{
+    net::TcpListener,
+    time::{sleep, timeout},
+};
 
-pub use self::auth::Authenticate;
-use self::{refusal::Refusal, revocations::Revocations, seats::Seats};
-use crate::{Runtime, acp::Nodes};
+pub use self::authenticate::Authenticate;
+use self::{
+    error::HttpError,
+    http::HttpConnections,
+    state::{CLOSE_TIMEOUT, ServerOptions, ServerState},
+};
+use crate::{api::Runtime, cluster::parse_advertised_address};
 
-/// How long a connection that is ending has to take its last messages.
-const FAREWELL: Duration = Duration::from_secs(2);
+/// How long `/readyz` waits for the store.
+const READINESS_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Serves a runtime's tenants to remote clients. Clones share their connections.
+/// Serves a runtime's tenants to remote clients. Clones share the same connections.
 ///
-/// Clients show a token of the runtime's, unless you [`authenticate`](Self::authenticate) them
-/// yourself.
+/// Clients present one of the runtime's access tokens, unless you
+/// [`authenticate`](Self::authenticate) them yourself.
 ///
 /// ```
 /// use std::time::Duration;
@@ -57,174 +65,160 @@ const FAREWELL: Duration = Duration::from_secs(2);
 /// ```
 #[derive(Clone)]
 pub struct Server {
-    options: Arc<Options>,
-    shared: Arc<Shared>,
-}
-
-#[derive(Clone)]
-struct Options {
-    authenticate: Option<Arc<dyn Authenticate>>,
-    allowed_origins: Vec<String>,
-    max_connections: usize,
-    client_timeout: Duration,
-    metrics_secret: Option<blake3::Hash>,
-}
-
-struct Shared {
-    runtime: Runtime,
-    nodes: Option<Arc<Nodes>>,
-    /// What it has advertised to them.
-    address: parking_lot::Mutex<Option<String>>,
-    revocations: Arc<Revocations>,
-    seats: Arc<Seats>,
-    http: http::Connections,
-    refusals: metrics::Refusals,
-    /// One for each connection that is being served.
-    tasks: TaskTracker,
-    /// The stages of a drain: admit nobody; read no more; write no more.
-    draining: CancellationToken,
-    closing: CancellationToken,
-    closed: CancellationToken,
+    state: ServerState,
+    http_connections: Arc<HttpConnections>,
 }
 
 impl Server {
-    /// A server with the default options. It does nothing until its router is served.
+    /// Creates a server with the default options. It does nothing until its router is served.
     pub fn new(runtime: Runtime) -> Self {
-        let options = Options {
-            authenticate: None,
-            allowed_origins: Vec::new(),
-            max_connections: 50_000,
-            client_timeout: Duration::from_secs(60),
-            metrics_secret: None,
-        };
-        let revocations = Revocations::new(runtime.clone()).into();
-        let (seats, http, refusals, tasks, draining, closing, closed) = Default::default();
-        let shared = Shared {
-            nodes: Nodes::of(&runtime),
-            address: None.into(),
-            runtime,
-            revocations,
-            seats,
-            http,
-            refusals,
-            tasks,
-            draining,
-            closing,
-            closed,
-        };
-        Self { options: options.into(), shared: shared.into() }
+        Self { state: ServerState::new(runtime), http_connections: Arc::default() }
     }
 
     /// Uses your own authentication in place of the runtime's tokens.
-    pub fn authenticate(self, authenticate: impl Authenticate) -> Self {
-        self.with(|options| options.authenticate = Some(Arc::new(authenticate)))
+    pub fn authenticate(mut self, authenticate: impl Authenticate) -> Self {
+        self.options_mut().authenticate = Some(Arc::new(authenticate));
+        self
     }
 
-    /// The web pages that may connect, besides the server's own, as in `https://app.example.com`.
-    pub fn allowed_origins(self, origins: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let origins = origins.into_iter().map(|it| origin::normalized(it.as_ref())).collect();
-        self.with(|options| options.allowed_origins = origins)
+    /// Sets the origins, such as `https://app.example.com`, whose web pages may connect. The
+    /// server's own origin always may.
+    pub fn allowed_origins(mut self, origins: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let origins = origins.into_iter().map(|origin| origin::normalize(origin.as_ref()));
+        self.options_mut().allowed_origins = origins.collect();
+        self
     }
 
-    /// The connections of all tenants together. The default is 50,000.
-    pub fn max_connections(self, limit: usize) -> Self {
-        self.with(|options| options.max_connections = limit)
+    /// Limits the connections of all tenants together. The default is 50,000.
+    pub fn max_connections(mut self, limit: usize) -> Self {
+        self.options_mut().max_connections = limit;
+        self
     }
 
     /// How long a client may leave a ping unanswered, its messages unread or a request unfinished
-    /// before it is dropped: from a millisecond to a day. The default is a minute.
-    pub fn client_timeout(self, timeout: Duration) -> Self {
-        let timeout = timeout.clamp(Duration::from_millis(1), Duration::from_secs(24 * 60 * 60));
-        self.with(|options| options.client_timeout = timeout)
+    /// before it is disconnected: from a millisecond to a day. The default is one minute.
+    pub fn client_timeout(mut self, timeout: Duration) -> Self {
+        self.options_mut().client_timeout =
+            timeout.clamp(Duration::from_millis(1), Duration::from_secs(24 * 60 * 60));
+        self
     }
 
-    /// Serves `/metrics` to those who show this bearer token, in place of to loopback peers.
-    pub fn metrics_secret(self, secret: impl AsRef<[u8]>) -> Self {
-        self.with(|options| options.metrics_secret = Some(blake3::hash(secret.as_ref())))
+    /// Requires this bearer token for `/metrics`. Without it, only loopback peers may read them.
+    pub fn metrics_secret(mut self, secret: impl AsRef<[u8]>) -> Self {
+        self.options_mut().metrics_secret_hash = Some(blake3::hash(secret.as_ref()));
+        self
     }
 
-    /// `/acp`, `/healthz`, `/readyz`, `/metrics` and `/node`, to serve, merge or nest under a prefix.
+    /// A router with `/acp`, `/healthz`, `/readyz`, `/metrics` and `/node`. Serve it, merge it or
+    /// nest it under a prefix.
     ///
     /// A peer counts as loopback only if you serve with
     /// [`ConnectInfo<SocketAddr>`](axum::extract::ConnectInfo).
     pub fn router<S>(&self) -> Router<S> {
+        let check_origin = from_fn_with_state(self.state.clone(), origin::check);
         Router::new()
-            .route("/acp", any(acp).layer(from_fn_with_state(self.clone(), origin::guard)))
-            .route("/node", get(nodes::admit))
+            .route("/acp", any(acp).layer(check_origin).with_state(self.clone()))
+            .route("/node", get(peers::accept))
             .route("/healthz", get("ok\n"))
-            .route("/readyz", get(ready))
-            .route("/metrics", get(metrics::guarded))
-            .with_state(self.clone())
+            .route("/readyz", get(readiness))
+            .route("/metrics", get(metrics::protected))
+            .with_state(self.state.clone())
     }
 
-    /// The web console, at `/` and under `/console/`. Merge it with [`router`](Self::router), since
-    /// it looks for `/acp` beside itself.
+    /// A router with the web console, at `/` and under `/console/`. Merge it with
+    /// [`router`](Self::router), since the console expects `/acp` under the same prefix.
     pub fn console_router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
         console::router()
     }
 
-    /// `/metrics` alone, open to all who can reach it, for an address that only your monitor can.
+    /// A router with only `/metrics` and no access check, for an address that only your monitoring
+    /// can reach.
     pub fn metrics_router<S>(&self) -> Router<S> {
-        Router::new().route("/metrics", get(metrics::open)).with_state(self.clone())
+        Router::new().route("/metrics", get(metrics::unprotected)).with_state(self.state.clone())
     }
 
-    /// Shuts the server and its runtime down. Keep serving the router until this returns.
+    /// Serves `app` over HTTP/1.1 and HTTP/2 until a [`drain`](Self::drain) has finished.
+    ///
+    /// Unlike [`axum::serve()`], this sets `TCP_NODELAY`, gives `app` the peer's address, and
+    /// disconnects clients that do not finish sending their request's headers.
+    pub async fn serve(&self, listener: TcpListener, app: Router) {
+        listener::serve(&self.state, listener, app).await;
+    }
+
+    /// Tells the other nodes of a cluster where they can reach this one, so that they can forward
+    /// the requests for its sessions. It does nothing unless the store is one that nodes share.
+    ///
+    /// `address` is `HOST:PORT`, followed by the prefix under which the [router](Self::router) is
+    /// mounted, if it has one. Nodes speak plain HTTP to `/node` there, and authenticate each other.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> onbook::Result<()> {
+    /// # let server = onbook::server::Server::new(onbook::Runtime::builder().start().await?);
+    /// server.advertise("10.0.0.7:8080/agents").await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn advertise(&self, address: &str) -> Result<()> {
+        let shared = &self.state.shared;
+        let Some(cluster) = shared.runtime.cluster() else { return Ok(()) };
+        let address = parse_advertised_address(address)?;
+        *shared.advertised_address.lock() = Some(address.to_owned());
+        cluster.advertise(address).await
+    }
+
+    /// Shuts down the server and its runtime. Keep serving the router until this returns.
     ///
     /// New connections and new turns are refused at once, and `/readyz` fails. Running turns have
     /// until `deadline` to finish; the rest are cancelled and stored. Clients get their last
-    /// answers, and are then disconnected.
+    /// responses, and are then disconnected.
     pub async fn drain(&self, deadline: Duration) -> Result<()> {
-        let Shared { runtime, tasks, draining, closing, closed, .. } = &*self.shared;
-        runtime.refuse_turns();
-        draining.cancel();
-        let finished = async {
-            while runtime.meter().running_turns > 0 {
+        let shared = &self.state.shared;
+        shared.runtime.start_draining();
+        shared.stop_accepting.cancel();
+        let turns_finished = async {
+            while shared.runtime.metrics().running_turns > 0 {
                 sleep(Duration::from_millis(10)).await;
             }
         };
-        let _ = timeout(deadline, finished).await;
-        closing.cancel();
-        let stopped = runtime.shutdown().await;
-        tasks.close();
-        let _ = timeout(FAREWELL, tasks.wait()).await;
-        closed.cancel();
-        stopped
+        let _ = timeout(deadline, turns_finished).await;
+
+        shared.stop_reading.cancel();
+        let result = shared.runtime.shutdown().await;
+        shared.connection_tasks.close();
+        let _ = timeout(CLOSE_TIMEOUT, shared.connection_tasks.wait()).await;
+        shared.stop_writing.cancel();
+        result
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
-        change(Arc::make_mut(&mut self.options));
-        self
-    }
-
-    /// How often a quiet connection is made to show that it is alive.
-    fn heartbeat(&self) -> Duration {
-        self.options.client_timeout / 3
-    }
-
-    fn check_admitting(&self) -> Result<()> {
-        if !self.shared.draining.is_cancelled() {
-            return Ok(());
-        }
-        Err(Error::new(ErrorCode::ShutDown, "the server is shutting down; connect again later"))
+    fn options_mut(&mut self) -> &mut ServerOptions {
+        Arc::make_mut(&mut self.state.options)
     }
 }
 
-async fn acp(State(server): State<Server>, request: Request) -> Result<Response, Refusal> {
+/// `/acp`, for both transports.
+async fn acp(State(server): State<Server>, request: Request) -> Result<Response, HttpError> {
     let (head, body) = request.into_parts();
-    let response = if socket::is_asked_for(&head) {
-        socket::upgrade(&server, head).await
+    let response = if websocket::is_upgrade_request(&head) {
+        websocket::accept_client(&server.state, head).await
     } else {
-        http::respond(&server, head, body).await
+        http::handle(&server.state, &server.http_connections, head, body).await
     };
-    response.inspect_err(|refusal| server.shared.refusals.count(refusal))
+    if let Err(error) = &response {
+        server.state.shared.refused_requests.record(error);
+    }
+    response
 }
 
-async fn ready(State(server): State<Server>) -> Result<&'static str, Refusal> {
-    server.check_admitting()?;
-    match timeout(FAREWELL, server.shared.runtime.check_store()).await {
+/// `/readyz`.
+async fn readiness(State(state): State<ServerState>) -> Result<&'static str, HttpError> {
+    state.check_accepting()?;
+    match timeout(READINESS_TIMEOUT, state.shared.runtime.check_store()).await {
         Ok(Ok(())) => return Ok("ok\n"),
         Ok(Err(error)) => tracing::warn!("not ready: {error}"),
-        Err(_) => tracing::warn!("not ready: the store did not answer within {FAREWELL:?}"),
+        Err(_) => {
+            tracing::warn!("not ready: the store did not answer within {READINESS_TIMEOUT:?}");
+        }
     }
-    Err(refusal::store_unavailable().into())
+    Err(error::store_unavailable().into())
 }

@@ -1,20 +1,21 @@
-//! Tool calls, as ACP shows them.
+//! Converts tool calls and their progress to ACP.
 
 use agent_client_protocol_schema::v1::{
     self as acp, SessionUpdate, ToolCallContent, ToolCallLocation, ToolCallStatus, ToolCallUpdate,
     ToolCallUpdateFields,
 };
-use onbook_protocol::{CallId, Diff, Preview, ToolEnd, ToolKind, ToolUse};
+use onbook_protocol::{CallId, Diff, ToolEnd, ToolKind, ToolUse};
 use serde_json::Value;
 
-pub fn call(call: &ToolUse) -> acp::ToolCall {
-    let Preview { title, kind, locations, diff, detail, .. } = &call.preview;
-    let content = detail.iter().map(|text| text.as_str().into()).chain(diff.iter().map(change));
-    acp::ToolCall::new(call.id.to_string(), title)
+pub fn to_acp(call: &ToolUse) -> acp::ToolCall {
+    let preview = &call.preview;
+    let detail = preview.detail.iter().map(|text| text.as_str().into());
+    let content = detail.chain(preview.diff.iter().map(diff_content)).collect();
+    acp::ToolCall::new(call.id.to_string(), &preview.title)
         .name(call.name.clone())
-        .kind(acp_kind(*kind))
-        .locations(locations.iter().map(ToolCallLocation::new).collect())
-        .content(content.collect())
+        .kind(acp_kind(preview.kind))
+        .locations(preview.locations.iter().map(ToolCallLocation::new).collect())
+        .content(content)
         .raw_input(serde_json::from_str::<Value>(&call.arguments).ok())
 }
 
@@ -22,22 +23,23 @@ pub fn started(id: &CallId) -> SessionUpdate {
     update(id, ToolCallUpdateFields::new().status(ToolCallStatus::InProgress))
 }
 
-/// An update replaces a call's content, so `output` is all that is to be shown.
-pub fn running(id: &CallId, output: &str) -> SessionUpdate {
-    update(id, ToolCallUpdateFields::new().content(vec![output.into()]))
+/// An update replaces a call's content, so `text` must be all the output that is to be shown.
+pub fn output(id: &CallId, text: &str) -> SessionUpdate {
+    update(id, ToolCallUpdateFields::new().content(vec![text.into()]))
 }
 
 pub fn ended(end: &ToolEnd) -> SessionUpdate {
     let status = if end.is_error { ToolCallStatus::Failed } else { ToolCallStatus::Completed };
-    let content = end.diff.iter().map(change).chain([end.text.as_str().into()]);
-    update(&end.id, ToolCallUpdateFields::new().status(status).content(Vec::from_iter(content)))
+    let mut content: Vec<_> = end.diff.iter().map(diff_content).collect();
+    content.push(end.text.as_str().into());
+    update(&end.id, ToolCallUpdateFields::new().status(status).content(content))
 }
 
 fn update(id: &CallId, fields: ToolCallUpdateFields) -> SessionUpdate {
     SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id.to_string(), fields))
 }
 
-fn change(diff: &Diff) -> ToolCallContent {
+fn diff_content(diff: &Diff) -> ToolCallContent {
     acp::Diff::new(&diff.path, &diff.new).old_text(diff.old.clone()).into()
 }
 

@@ -4,51 +4,49 @@ use agent_client_protocol_schema::v1::{
     AudioContent, BlobResourceContents, ContentBlock, EmbeddedResource, EmbeddedResourceResource,
     ImageContent,
 };
-use onbook_protocol::{Error, Part, Result};
+use onbook_protocol::{Error, Result};
 
-const UNKNOWN_TYPE: &str = "application/octet-stream";
+use crate::api::Prompt;
 
-pub fn parts(blocks: Vec<ContentBlock>) -> Result<Vec<Part>> {
-    blocks.into_iter().map(part).collect()
+const DEFAULT_MEDIA_TYPE: &str = "application/octet-stream";
+
+pub fn to_prompt(blocks: Vec<ContentBlock>) -> Result<Prompt> {
+    blocks.into_iter().try_fold(Prompt::default(), add_block)
 }
 
-pub fn block(part: &Part) -> ContentBlock {
-    let media = match part {
-        Part::Text(text) => return text.as_str().into(),
-        Part::Media(media) => media,
-    };
-    let (data, kind) = (media.base64.as_str(), media.media_type.as_str());
-    match &media.name {
-        Some(uri) => {
-            let file = BlobResourceContents::new(data, uri.as_str()).mime_type(kind.to_owned());
-            let file = EmbeddedResourceResource::BlobResourceContents(file);
-            ContentBlock::Resource(EmbeddedResource::new(file))
-        }
-        None if media.is_audio() => ContentBlock::Audio(AudioContent::new(data, kind)),
-        None => ContentBlock::Image(ImageContent::new(data, kind)),
+/// Converts an image, audio or, if it has a `name`, a file.
+pub fn media_block(media_type: &str, base64: &str, name: Option<&str>) -> ContentBlock {
+    if let Some(uri) = name {
+        let file = BlobResourceContents::new(base64, uri).mime_type(media_type.to_owned());
+        let file = EmbeddedResourceResource::BlobResourceContents(file);
+        ContentBlock::Resource(EmbeddedResource::new(file))
+    } else if media_type.starts_with("audio/") {
+        ContentBlock::Audio(AudioContent::new(base64, media_type))
+    } else {
+        ContentBlock::Image(ImageContent::new(base64, media_type))
     }
 }
 
-/// A link is only named. The model may follow it with its tools, within their bounds.
-fn part(block: ContentBlock) -> Result<Part> {
-    let unknown = || Error::invalid("a prompt may hold text, images, audio and resources");
+fn add_block(prompt: Prompt, block: ContentBlock) -> Result<Prompt> {
+    let unsupported = || Error::invalid("a prompt may hold text, images, audio and resources");
     Ok(match block {
-        ContentBlock::Text(content) => Part::Text(content.text.into()),
-        ContentBlock::Image(image) => Part::media(None, &image.mime_type, image.data),
-        ContentBlock::Audio(audio) => Part::media(None, &audio.mime_type, audio.data),
+        ContentBlock::Text(content) => prompt.text(content.text),
+        ContentBlock::Image(image) => prompt.image(&image.mime_type, image.data),
+        ContentBlock::Audio(audio) => prompt.audio(&audio.mime_type, audio.data),
+        // A link is not fetched. The model may read it with its tools, which have their own limits.
         ContentBlock::ResourceLink(link) => {
-            Part::Text(format!("Resource {:?} at {:?}", link.name, link.uri).into())
+            prompt.text(format!("Resource {:?} at {:?}", link.name, link.uri))
         }
         ContentBlock::Resource(embedded) => match embedded.resource {
             EmbeddedResourceResource::TextResourceContents(file) => {
-                Part::quote(&file.uri, &file.text)
+                prompt.text_file(&file.uri, &file.text)
             }
             EmbeddedResourceResource::BlobResourceContents(file) => {
-                let kind = file.mime_type.as_deref().unwrap_or(UNKNOWN_TYPE);
-                Part::media(Some(&file.uri), kind, file.blob)
+                let media_type = file.mime_type.as_deref().unwrap_or(DEFAULT_MEDIA_TYPE);
+                prompt.file(&file.uri, media_type, file.blob)
             }
-            _ => return Err(unknown()),
+            _ => return Err(unsupported()),
         },
-        _ => return Err(unknown()),
+        _ => return Err(unsupported()),
     })
 }

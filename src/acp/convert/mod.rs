@@ -1,8 +1,8 @@
-//! Between ACP's shapes and ours.
+//! Conversions between ACP's types and Onbook's.
 
 pub mod calls;
 pub mod content;
+mod mcp_servers;
 pub mod options;
-mod servers;
 
-pub use servers::Servers;
+pub use mcp_servers::McpServersParam;

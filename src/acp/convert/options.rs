@@ -1,40 +1,24 @@
-//! A session's modes and config options, as ACP shows them.
+//! A session's modes and config options in ACP.
 
 use agent_client_protocol_schema::v1::{
-    SessionConfigOption, SessionConfigOptionCategory as Category, SessionConfigSelectOption,
-    SessionMode, SessionModeState,
+    SessionConfigOption, SessionConfigOptionCategory, SessionConfigSelectOption, SessionMode,
+    SessionModeState,
 };
 use onbook_protocol::{Error, Mode, PluginUpdates, Result, SessionSummary};
 
-use crate::{Session, Tenant};
+use crate::api::{Session, Tenant};
 
 pub fn modes(tenant: &Tenant, session: &SessionSummary) -> SessionModeState {
-    let offer = |mode: &Mode| SessionMode::new(mode.id.to_string(), &mode.name);
-    SessionModeState::new(session.mode.to_string(), tenant.modes().iter().map(offer).collect())
+    let to_acp = |mode: &Mode| SessionMode::new(mode.id.to_string(), &mode.name);
+    SessionModeState::new(session.mode.to_string(), tenant.modes().iter().map(to_acp).collect())
 }
 
+/// The session's config options, with their current values.
 pub fn config(tenant: &Tenant, session: &SessionSummary) -> Vec<SessionConfigOption> {
-    let choice = |id: &str, name: &str| SessionConfigSelectOption::new(id.to_owned(), name);
-    let select = |id: &'static str, name, current: &str, choices: Vec<_>| {
-        SessionConfigOption::select(id, name, current.to_owned(), choices)
-    };
-    let config = tenant.0.config();
-
-    let modes = tenant.modes();
-    let modes = modes.iter().map(|mode| choice(mode.id.as_str(), &mode.name));
-    let names = || config.models().map(|model| model.name());
-    let model = names().find(|name| Some(*name) == session.model.as_deref());
-    let models = names().map(|name| choice(name, name));
-    let following = config.plugin_updates.unwrap_or(session.plugin_updates);
-    let ways = PluginUpdates::ALL
-        .iter()
-        .filter(|way| config.plugin_updates.is_none_or(|fixed| fixed == **way));
-    let ways = ways.map(|way| choice(way.as_str(), way.as_str()));
     vec![
-        select("mode", "Mode", session.mode.as_str(), modes.collect()).category(Category::Mode),
-        select("model", "Model", model.unwrap_or(config.model.name()), models.collect())
-            .category(Category::Model),
-        select("plugin_updates", "Plugin updates", following.as_str(), ways.collect()),
+        mode_option(tenant, session),
+        model_option(tenant, session),
+        plugin_updates_option(tenant, session),
     ]
 }
 
@@ -48,4 +32,34 @@ pub async fn set(session: &Session, option: &str, value: &str) -> Result<()> {
             Err(Error::invalid(format!("no option {option}: use mode, model or plugin_updates")))
         }
     }
+}
+
+fn mode_option(tenant: &Tenant, session: &SessionSummary) -> SessionConfigOption {
+    let modes = tenant.modes();
+    let choices: Vec<_> = modes.iter().map(|mode| choice(mode.id.as_str(), &mode.name)).collect();
+    SessionConfigOption::select("mode", "Mode", session.mode.to_string(), choices)
+        .category(SessionConfigOptionCategory::Mode)
+}
+
+fn model_option(tenant: &Tenant, session: &SessionSummary) -> SessionConfigOption {
+    let models = tenant.models();
+    // If the tenant no longer has the session's model, the session uses the default one.
+    let chosen = session.model.as_ref().filter(|name| models.contains(name));
+    let current = chosen.or(models.first()).cloned().unwrap_or_default();
+    let choices: Vec<_> = models.iter().map(|name| choice(name, name)).collect();
+    SessionConfigOption::select("model", "Model", current, choices)
+        .category(SessionConfigOptionCategory::Model)
+}
+
+fn plugin_updates_option(tenant: &Tenant, session: &SessionSummary) -> SessionConfigOption {
+    let fixed = tenant.fixed_plugin_updates();
+    let current = fixed.unwrap_or(session.plugin_updates);
+    let allowed = if fixed.is_some() { fixed.as_slice() } else { PluginUpdates::ALL };
+    let choices: Vec<_> =
+        allowed.iter().map(|value| choice(value.as_str(), value.as_str())).collect();
+    SessionConfigOption::select("plugin_updates", "Plugin updates", current.as_str(), choices)
+}
+
+fn choice(id: &str, name: &str) -> SessionConfigSelectOption {
+    SessionConfigSelectOption::new(id.to_owned(), name)
 }

@@ -9,117 +9,126 @@ use std::{
 };
 
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use onbook_actors::ports::StoreError;
-use onbook_protocol::{Error, ErrorCode, SessionId, methods::Method};
+use onbook_protocol::{Error, ErrorCode, ErrorDetail, Seq, SessionId};
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::{json, value::RawValue};
+use serde_json::json;
 use tokio::{
-    net::TcpStream,
     sync::{Notify, mpsc, oneshot},
-    time::timeout,
+    time::{sleep, timeout},
 };
-use tokio_tungstenite::{
-    MaybeTlsStream, WebSocketStream, connect_async_with_config,
-    tungstenite::{self, Message, client::IntoClientRequest, protocol::WebSocketConfig},
+use tokio_tungstenite::tungstenite::{self, Message, Utf8Bytes};
+
+use crate::{
+    acp::{
+        client::Client,
+        methods::Method,
+        request::AcpRequest,
+        rpc::{ClientResponse, Outbox, RpcError, RpcResult},
+    },
+    cluster::{PeerToken, connect_to_peer},
 };
 
-use super::{Relay, WARRANT, Warrant, Word};
-use crate::acp::{
-    request::Request,
-    rpc::{Outbox, Refusal, Reply, Response},
-};
+/// A node counts as lost when it leaves pings unanswered for one lease, but at least for this long.
+const MIN_TIMEOUT: Duration = Duration::from_secs(2);
+/// That timeout is divided into this many ticks. While a call is pending, one silent tick triggers
+/// a ping.
+const TICKS_PER_TIMEOUT: u32 = 6;
+/// While no call is pending, this many silent ticks trigger a ping.
+const IDLE_TICKS_BEFORE_PING: u32 = 15;
 
-/// A node is given up when it leaves a ping unanswered for a lease, or for this if it is longer.
-const MIN_PATIENCE: Duration = Duration::from_secs(2);
-/// That time has so many beats. A ping follows one silent beat, or many if nobody is waiting.
-const BEATS: u32 = 6;
-const IDLE_BEATS: u32 = 15;
-const READ_BUFFER: usize = 4 * 1024;
+type SocketError = Box<dyn std::error::Error + Send + Sync>;
 
-type Failure = Box<dyn std::error::Error + Send + Sync>;
+/// What a connection's loop receives from its relay, in order.
+pub enum RelayEvent {
+    /// A node has sent a JSON-RPC message.
+    Message { peer: Arc<Peer>, text: Utf8Bytes },
+    /// The connection to a node has failed.
+    Disconnected { peer: Arc<Peer>, cause: String },
+    /// The client may have missed the session's updates since `cursor`.
+    MissedUpdates { session: SessionId, cursor: Seq },
+}
 
+/// A JSON-RPC client of another node. The connection closes when this is dropped.
 pub struct Peer {
     pub address: String,
-    /// Holds no more than the client's open requests, and its answers to the owner's.
+    /// The channel needs no bound of its own: it holds only the client's open requests, which are
+    /// limited, and the client's responses to the node's requests.
     outgoing: mpsc::UnboundedSender<Vec<u8>>,
-    calls: Mutex<Calls>,
+    calls: Mutex<PendingCalls>,
 }
 
 #[derive(Default)]
-struct Calls {
+struct PendingCalls {
     last_id: u64,
-    open: BTreeMap<u64, oneshot::Sender<Result<Reply, Refusal>>>,
+    by_id: BTreeMap<u64, oneshot::Sender<RpcResult>>,
     /// How many of the client's requests are open, for each session that has any.
-    busy: BTreeMap<SessionId, usize>,
+    count_by_session: BTreeMap<SessionId, usize>,
 }
 
 impl Peer {
-    /// Starts to connect. Messages wait until that has succeeded, or [`Word::Lost`] is heard.
-    pub(super) fn dial(relay: &Relay, address: &str) -> Arc<Self> {
+    /// Starts connecting in the background. Messages are queued until that succeeds, and a failure
+    /// is reported as [`RelayEvent::Disconnected`].
+    pub(super) fn connect(
+        client: &Client,
+        address: &str,
+        events: mpsc::Sender<RelayEvent>,
+    ) -> Arc<Self> {
         let (outgoing, queue) = mpsc::unbounded_channel();
         let peer =
             Arc::new(Self { address: address.to_owned(), outgoing, calls: Mutex::default() });
-        if let Some(cluster) = relay.nodes.cluster() {
-            let warrant = Warrant::issue(cluster, &relay.identity, address);
-            let patience = cluster.lease().max(MIN_PATIENCE);
-            let line = Line { peer: Arc::downgrade(&peer), words: relay.mouth.clone(), patience };
-            tokio::spawn(line.run(format!("ws://{address}/node"), warrant, queue));
+        if let Some(cluster) = client.tenant.cluster() {
+            let token = PeerToken::issue(cluster.secret(), &client.identity, address);
+            let timeout = cluster.lease().max(MIN_TIMEOUT);
+            let task = PeerSocketTask { peer: Arc::downgrade(&peer), events, timeout };
+            tokio::spawn(task.run(address.to_owned(), token, queue));
         }
         peer
     }
 
-    pub(super) fn introduce(&self, introduction: &RawValue) {
-        self.notify(Method::Initialize.name(), &introduction);
+    pub(super) fn has_open_request(&self, session: &SessionId) -> bool {
+        self.calls.lock().count_by_session.contains_key(session)
     }
 
-    pub(super) fn is_busy_with(&self, session: &SessionId) -> bool {
-        self.calls.lock().busy.contains_key(session)
-    }
-
-    /// Even a notification gets an id here, so that it counts as open until it has been served.
-    pub(super) async fn forward(
-        &self,
-        session: &SessionId,
-        request: &Request,
-    ) -> Result<Reply, Refusal> {
-        let (id, answer) = self.start(request.method.name(), &request.params)?;
-        *self.calls.lock().busy.entry(session.clone()).or_default() += 1;
-        let pass_on_cancel = async {
-            if let Some(cancel) = &request.cancel {
-                cancel.cancelled().await;
+    /// Sends a client's request to the node, and waits for the response. A notification is given an
+    /// id too, so that it counts as open until the node has handled it.
+    pub(super) async fn forward(&self, session: &SessionId, request: &AcpRequest) -> RpcResult {
+        let (id, response) = self.send_request(request.method.name(), &request.params)?;
+        *self.calls.lock().count_by_session.entry(session.clone()).or_default() += 1;
+        let forward_cancel = async {
+            if let Some(token) = &request.cancel {
+                token.cancelled().await;
                 self.notify(Method::CancelRequest.name(), &json!({ "requestId": id }));
             }
             pending().await
         };
         let outcome = tokio::select! {
-            outcome = answer => outcome.unwrap_or_else(|_| Err(lost())),
-            never = pass_on_cancel => never,
+            outcome = response => outcome.unwrap_or_else(|_| Err(connection_lost())),
+            never = forward_cancel => never,
         };
-        let busy = &mut self.calls.lock().busy;
-        match busy.get_mut(session) {
-            Some(count @ 2..) => *count -= 1,
-            _ => _ = busy.remove(session),
+        let counts = &mut self.calls.lock().count_by_session;
+        match counts.get_mut(session) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => {
+                counts.remove(session);
+            }
         }
         outcome
     }
 
-    pub(super) async fn call(
-        &self,
-        method: &str,
-        params: &impl Serialize,
-    ) -> Result<Reply, Refusal> {
-        self.start(method, params)?.1.await.unwrap_or_else(|_| Err(lost()))
+    pub(super) async fn call(&self, method: &str, params: &impl Serialize) -> RpcResult {
+        let (_, response) = self.send_request(method, params)?;
+        response.await.unwrap_or_else(|_| Err(connection_lost()))
     }
 
     pub(super) fn notify(&self, method: &str, params: &impl Serialize) {
         let mut frame = Outbox::default();
         frame.notify(method, params);
-        let _ = self.outgoing.send(frame.0);
+        let _ = self.outgoing.send(frame.bytes);
     }
 
-    /// Passes on the client's answer to a request of the owner's.
-    pub fn answer(&self, id: u64, response: Response) {
+    /// Sends the client's response to one of the node's requests.
+    pub fn respond(&self, id: u64, response: ClientResponse) {
         let frame = match response {
             Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
             Err(message) => json!({ "jsonrpc": "2.0", "id": id, "error": { "message": message } }),
@@ -127,27 +136,31 @@ impl Peer {
         let _ = self.outgoing.send(frame.to_string().into_bytes());
     }
 
-    pub fn settle(&self, id: u64, outcome: Result<Reply, Refusal>) {
-        self.calls.lock().open.remove(&id).map(|caller| caller.send(outcome));
+    /// Completes a pending call with the node's response.
+    pub fn complete(&self, id: u64, outcome: RpcResult) {
+        if let Some(caller) = self.calls.lock().by_id.remove(&id) {
+            let _ = caller.send(outcome);
+        }
     }
 
-    pub(super) fn fail_all(&self) {
-        self.calls.lock().open.clear();
+    pub(super) fn fail_pending_calls(&self) {
+        self.calls.lock().by_id.clear();
     }
 
-    fn start(
+    fn send_request(
         &self,
         method: &str,
         params: &impl Serialize,
-    ) -> Result<(u64, oneshot::Receiver<Result<Reply, Refusal>>), Refusal> {
-        let (mut calls, mut frame) = (self.calls.lock(), Outbox::default());
-        let (id, (caller, answer)) = (calls.last_id + 1, oneshot::channel());
-        frame.request(Some(id), method, params);
-        // What was never sent is as good as refused, and may be routed again.
-        self.outgoing.send(frame.0).map_err(|_| Error::from(StoreError::Owned))?;
+    ) -> RpcResult<(u64, oneshot::Receiver<RpcResult>)> {
+        let mut calls = self.calls.lock();
+        let id = calls.last_id + 1;
+        let mut frame = Outbox::default();
+        frame.request(id, method, params);
+        self.outgoing.send(frame.bytes).map_err(|_| not_sent())?;
+        let (caller, response) = oneshot::channel();
         calls.last_id = id;
-        calls.open.insert(id, caller);
-        Ok((id, answer))
+        calls.by_id.insert(id, caller);
+        Ok((id, response))
     }
 }
 
@@ -157,82 +170,88 @@ impl PartialEq for Peer {
     }
 }
 
-/// The task behind a peer. It ends when that is dropped, after writing what it was given.
-struct Line {
+/// The task that owns a [`Peer`]'s socket. When the peer is dropped, the task sends what is still
+/// queued and ends.
+struct PeerSocketTask {
     peer: Weak<Peer>,
-    words: mpsc::Sender<Word>,
-    patience: Duration,
+    events: mpsc::Sender<RelayEvent>,
+    timeout: Duration,
 }
 
-impl Line {
-    async fn run(self, url: String, warrant: Warrant, mut queue: mpsc::UnboundedReceiver<Vec<u8>>) {
-        let conversation = async {
-            let socket = timeout(self.patience / 3, Box::pin(connect(url, warrant))).await??;
-            let ((sink, stream), ping) = (socket.split(), Notify::new());
-            tokio::select! {
-                end = write(sink, &mut queue, &ping) => end,
-                end = self.read(stream, &ping) => end,
-            }
-        };
-        let Err(cause) = conversation.await else { return };
+impl PeerSocketTask {
+    async fn run(
+        self,
+        address: String,
+        token: PeerToken,
+        mut queue: mpsc::UnboundedReceiver<Vec<u8>>,
+    ) {
+        let Err(error) = self.connect_and_serve(&address, token, &mut queue).await else { return };
+        // From now on, sending a request fails at once.
         drop(queue);
         if let Some(peer) = self.peer.upgrade() {
-            let _ = self.words.send(Word::Lost(peer, cause.to_string())).await;
+            let event = RelayEvent::Disconnected { peer, cause: error.to_string() };
+            let _ = self.events.send(event).await;
         }
     }
 
-    /// The time spent waiting for the client is not held against the owner.
-    async fn read(
+    async fn connect_and_serve(
+        &self,
+        address: &str,
+        token: PeerToken,
+        queue: &mut mpsc::UnboundedReceiver<Vec<u8>>,
+    ) -> Result<(), SocketError> {
+        let socket = timeout(self.timeout / 3, Box::pin(connect_to_peer(address, token))).await??;
+        let (sink, stream) = socket.split();
+        let ping = Notify::new();
+        tokio::select! {
+            result = write_messages(sink, queue, &ping) => result,
+            result = self.read_messages(stream, &ping) => result,
+        }
+    }
+
+    /// Time spent waiting for a slow client does not count towards the node's timeout.
+    async fn read_messages(
         &self,
         stream: impl Stream<Item = tungstenite::Result<Message>>,
         ping: &Notify,
-    ) -> Result<(), Failure> {
-        let (mut stream, mut silent, mut unanswered) = (pin!(stream), 0, 0);
-        while unanswered < BEATS {
-            let next = timeout(self.patience / BEATS, stream.next()).await;
+    ) -> Result<(), SocketError> {
+        let mut stream = pin!(stream);
+        let mut silent_ticks = 0;
+        let mut unanswered_pings = 0;
+        while unanswered_pings < TICKS_PER_TIMEOUT {
+            let next = timeout(self.timeout / TICKS_PER_TIMEOUT, stream.next()).await;
             let Some(peer) = self.peer.upgrade() else {
-                tokio::time::sleep(self.patience).await;
+                // The writer gets this long to send what is queued.
+                sleep(self.timeout).await;
                 return Ok(());
             };
             let Ok(frame) = next else {
-                silent += 1;
-                if unanswered > 0 || silent >= IDLE_BEATS || !peer.calls.lock().open.is_empty() {
-                    unanswered += 1;
+                silent_ticks += 1;
+                let has_pending_calls = !peer.calls.lock().by_id.is_empty();
+                if unanswered_pings > 0
+                    || has_pending_calls
+                    || silent_ticks >= IDLE_TICKS_BEFORE_PING
+                {
+                    unanswered_pings += 1;
                     ping.notify_one();
                 }
                 continue;
             };
-            (silent, unanswered) = (0, 0);
-            if let Message::Text(text) = frame.ok_or("it closed the connection")?? {
-                let _ = self.words.send(Word::Frame(peer, text)).await;
+            silent_ticks = 0;
+            unanswered_pings = 0;
+            if let Message::Text(text) = frame.ok_or("the node closed the connection")?? {
+                let _ = self.events.send(RelayEvent::Message { peer, text }).await;
             }
         }
-        Err("it does not answer".into())
+        Err("the node does not answer pings".into())
     }
 }
 
-async fn connect(
-    url: String,
-    warrant: Warrant,
-) -> Result<WebSocketStream<MaybeTlsStream<TcpStream>>, Failure> {
-    let mut request = url.into_client_request()?;
-    request.headers_mut().insert(WARRANT, warrant.text().parse()?);
-    // An owner's answers, such as a transcript, have no limit.
-    let config = WebSocketConfig::default().max_message_size(None).max_frame_size(None);
-    let config = config.read_buffer_size(READ_BUFFER);
-    let (socket, response) = connect_async_with_config(request, Some(config), true).await?;
-    let receipt = response.headers().get(WARRANT).map(|it| it.as_bytes());
-    if !receipt.is_some_and(|receipt| warrant.is_receipt(receipt)) {
-        return Err("it does not know the cluster's secret".into());
-    }
-    Ok(socket)
-}
-
-async fn write(
+async fn write_messages(
     sink: impl Sink<Message, Error = tungstenite::Error>,
     queue: &mut mpsc::UnboundedReceiver<Vec<u8>>,
     ping: &Notify,
-) -> Result<(), Failure> {
+) -> Result<(), SocketError> {
     let mut sink = pin!(sink);
     loop {
         let message = tokio::select! {
@@ -249,7 +268,13 @@ async fn write(
     }
 }
 
-fn lost() -> Refusal {
+/// The error for a request that never left this node, and so may be routed again.
+fn not_sent() -> Error {
+    let message = "the session's node cannot be reached, so nothing was done; try again";
+    Error::new(ErrorCode::SessionOwned, message).with_detail(ErrorDetail::Misrouted)
+}
+
+fn connection_lost() -> RpcError {
     let message = "the connection to the session's node was lost, so this request may or may not \
                    have been served; read the session before you send it again";
     Error::new(ErrorCode::OwnerLost, message).into()

@@ -1,4 +1,6 @@
-//! Reads the message of a POST, within bounds.
+//! Reads the bodies of POST requests, within limits on size, memory and time.
+
+use std::time::Duration;
 
 use axum::{
     body::{Body, HttpBody},
@@ -11,54 +13,74 @@ use tokio::{
     time::timeout,
 };
 
-use super::{JSON, bad_request, text};
-use crate::server::{FAREWELL, link::Link, refusal::Refusal};
+use super::headers::{JSON, header_text};
+use crate::server::{error::HttpError, state::CLOSE_TIMEOUT};
 
 const KIB: usize = 1024;
 
-/// Room for the messages that one connection may have on their way in: two of the largest, and
-/// a thousand small ones.
-pub fn intake(link: &Link) -> Semaphore {
-    Semaphore::new(2 * link.limits().message_bytes.div_ceil(KIB) + 1000)
+/// Reads the messages of one connection, which may arrive concurrently.
+pub struct BodyReader {
+    max_message_bytes: usize,
+    chunk_timeout: Duration,
+    /// One permit for each KiB of the messages that have not been delivered yet.
+    memory: Semaphore,
 }
 
-/// Gives the message, and the room that it takes.
-pub async fn read<'a>(
-    request: &Parts,
-    body: Body,
-    link: &Link,
-    intake: &'a Semaphore,
-) -> Result<(Vec<u8>, SemaphorePermit<'a>), Refusal> {
-    let kind = text(request, &header::CONTENT_TYPE).and_then(|kind| kind.split(';').next());
-    if !kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case(JSON)) {
-        let message = format!("send `Content-Type: {JSON}`");
-        return Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+impl BodyReader {
+    pub fn new(max_message_bytes: usize, chunk_timeout: Duration) -> Self {
+        // There is room for two of the largest messages and a thousand small ones.
+        let memory = Semaphore::new(2 * max_message_bytes.div_ceil(KIB) + 1000);
+        Self { max_message_bytes, chunk_timeout, memory }
     }
-    let reserve = |kib: usize| {
-        intake.try_acquire_many(kib.try_into().unwrap_or(u32::MAX)).map_err(|_| {
+
+    /// Returns the message, and the permit for its memory.
+    pub async fn read(
+        &self,
+        request: &Parts,
+        body: Body,
+    ) -> Result<(Vec<u8>, SemaphorePermit<'_>), HttpError> {
+        check_content_type(request)?;
+        // The declared length lets a message that is too large be refused before it is read.
+        let mut size = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        let mut chunks = body.into_data_stream();
+        let mut message = Vec::new();
+        let mut permit = self.reserve(1)?;
+        while size <= self.max_message_bytes {
+            let chunk = match timeout(self.chunk_timeout, chunks.next()).await {
+                Ok(None) => return Ok((message, permit)),
+                Ok(Some(Ok(chunk))) => chunk,
+                Ok(Some(Err(_))) | Err(_) => {
+                    return Err(HttpError::bad_request("the message did not arrive whole"));
+                }
+            };
+            size = message.len() + chunk.len();
+            if size <= self.max_message_bytes {
+                let missing_kib = size.div_ceil(KIB).saturating_sub(permit.num_permits());
+                permit.merge(self.reserve(missing_kib)?);
+                message.extend_from_slice(&chunk);
+            }
+        }
+        drop(message);
+        // Many clients read the response only after they have sent the whole body.
+        let discard_rest = async { while let Some(Ok(_)) = chunks.next().await {} };
+        let _ = timeout(CLOSE_TIMEOUT, discard_rest).await;
+        Err(HttpError::too_large(self.max_message_bytes))
+    }
+
+    fn reserve(&self, kib: usize) -> Result<SemaphorePermit<'_>, Error> {
+        self.memory.try_acquire_many(kib.try_into().unwrap_or(u32::MAX)).map_err(|_| {
             let message = "too many messages are on their way; wait until one is accepted";
             Error::new(ErrorCode::LimitExceeded, message)
         })
-    };
-    let (limit, patience) = (link.limits().message_bytes, link.server.options.client_timeout);
-    let mut size = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    let (mut chunks, mut message, mut room) = (body.into_data_stream(), Vec::new(), reserve(1)?);
-    while size <= limit {
-        let chunk = match timeout(patience, chunks.next()).await {
-            Ok(None) => return Ok((message, room)),
-            Ok(Some(Ok(chunk))) => chunk,
-            Ok(Some(Err(_))) | Err(_) => {
-                return Err(bad_request("the message did not arrive whole"));
-            }
-        };
-        size = message.len() + chunk.len();
-        if size <= limit {
-            room.merge(reserve(size.div_ceil(KIB).saturating_sub(room.num_permits()))?);
-            message.extend_from_slice(&chunk);
-        }
     }
-    drop(message);
-    // Many clients hear an answer only once they have sent all.
-    let _ = timeout(FAREWELL, async { while let Some(Ok(_)) = chunks.next().await {} }).await;
-    Err(Refusal::too_large(limit))
+}
+
+fn check_content_type(request: &Parts) -> Result<(), HttpError> {
+    let content_type = header_text(request, &header::CONTENT_TYPE).unwrap_or_default();
+    let media_type = content_type.split(';').next().unwrap_or_default();
+    if !media_type.trim().eq_ignore_ascii_case(JSON) {
+        let message = format!("send `Content-Type: {JSON}`");
+        return Err(HttpError::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+    }
+    Ok(())
 }

@@ -1,6 +1,8 @@
-//! ACP over streamable HTTP: a POST for each message in, and event streams out.
+//! ACP over streamable HTTP: the client POSTs each message, and reads ours from event streams.
 
 mod body;
+mod envelope;
+mod headers;
 mod streams;
 
 use std::{collections::HashMap, sync::Arc};
@@ -11,189 +13,205 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use self::streams::{Envelope, Streams};
+pub use self::headers::CONNECTION_ID_HEADER;
+use self::{
+    body::BodyReader,
+    envelope::RoutingEnvelope,
+    headers::{EVENT_STREAM, JSON, header_text, session_id},
+    streams::{CONNECTION_STREAM, EventStreams},
+};
 use super::{
-    Server,
-    auth::Pass,
-    link::{End, Ends, Link},
-    refusal::Refusal,
+    connection::{CloseReason, Connection, ConnectionResources, NewConnection},
+    credentials::Credentials,
+    error::HttpError,
+    state::ServerState,
 };
 
-pub const CONNECTION_ID: HeaderName = HeaderName::from_static("acp-connection-id");
-const SESSION_ID: HeaderName = HeaderName::from_static("acp-session-id");
-const JSON: &str = "application/json";
-const EVENTS: &str = "text/event-stream";
-/// Of a request or a session. Both are kept until the request is answered.
-const MAX_ID_BYTES: usize = 256;
-
+/// The open streamable HTTP connections, by id.
 #[derive(Default)]
-pub struct Connections(Mutex<HashMap<String, Arc<Connection>>>);
+pub struct HttpConnections {
+    by_id: Mutex<HashMap<String, Arc<HttpConnection>>>,
+}
 
-struct Connection {
-    link: Link,
-    streams: Arc<Streams>,
-    /// A permit for each KiB of the messages that are on their way in.
-    intake: Semaphore,
+/// An ACP connection that spans many HTTP requests.
+struct HttpConnection {
+    inner: Connection,
+    streams: Arc<EventStreams>,
+    body_reader: BodyReader,
+    /// Cancelled by a DELETE.
     deleted: CancellationToken,
 }
 
-pub fn new_id() -> String {
+pub fn new_connection_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }
 
-pub async fn respond(server: &Server, request: Parts, body: Body) -> Result<Response, Refusal> {
-    let id = text(&request, &CONNECTION_ID);
-    if id.is_none() && request.method == Method::POST {
-        return initialize(server, &request, body).await;
-    }
-    let known = id.and_then(|id| server.shared.http.0.lock().get(id).cloned());
-    let connection = match known {
-        Some(known) if known.link.pass.is_shown_by(server, &request).await? => known,
-        // Another client's connection answers as one that does not exist.
+/// Handles a request to `/acp` that is not a WebSocket handshake.
+pub async fn handle(
+    state: &ServerState,
+    connections: &Arc<HttpConnections>,
+    request: Parts,
+    body: Body,
+) -> Result<Response, HttpError> {
+    let Some(id) = header_text(&request, &CONNECTION_ID_HEADER) else {
+        if request.method == Method::POST {
+            return initialize(state, connections, &request, body).await;
+        }
+        Credentials::authenticate(state, &request).await?;
+        return Err(missing_connection_id());
+    };
+    let found = connections.by_id.lock().get(id).cloned();
+    let connection = match found {
+        Some(found) if found.inner.credentials.matches(state, &request).await? => found,
+        // Another client's connection gives the same error as one that does not exist.
         _ => {
-            Pass::of(server, &request).await?;
-            return Err(id.map_or_else(no_connection_id, |_| unknown_connection()));
+            Credentials::authenticate(state, &request).await?;
+            let message = "there is no such connection; send `initialize` again";
+            return Err(HttpError::invalid(StatusCode::NOT_FOUND, message));
         }
     };
+    // A POST checks for revocation when it delivers its message.
     if request.method == Method::POST {
         return connection.post(&request, body).await;
     }
-    if !connection.link.pass.is_good(server).await? {
-        return Err(Refusal::unauthorized());
+    if !connection.inner.credentials.is_valid(state).await? {
+        return Err(HttpError::unauthorized());
     }
     match request.method {
-        Method::GET => connection.listen(&request),
+        Method::GET => connection.open_stream(&request),
         Method::DELETE => {
-            id.and_then(|id| server.shared.http.0.lock().remove(id));
+            connections.by_id.lock().remove(id);
             connection.deleted.cancel();
             Ok(StatusCode::ACCEPTED.into_response())
         }
-        _ => Err(Refusal::invalid(StatusCode::METHOD_NOT_ALLOWED, "use GET, POST or DELETE")),
+        _ => Err(HttpError::invalid(StatusCode::METHOD_NOT_ALLOWED, "use GET, POST or DELETE")),
     }
 }
 
-/// Opens a connection. This is the one request that is answered in its own response.
-async fn initialize(server: &Server, request: &Parts, body: Body) -> Result<Response, Refusal> {
-    let (link, ends, lines) = Link::admit(server, request).await?;
-    let intake = body::intake(&link);
-    let (message, _) = body::read(request, body, &link, &intake).await?;
-    let envelope = Envelope::of(&message)?;
-    if !envelope.is_call_of("initialize") {
-        return Err(no_connection_id());
+/// Opens a connection. `initialize` is the only request that is answered in its own HTTP response.
+async fn initialize(
+    state: &ServerState,
+    connections: &Arc<HttpConnections>,
+    request: &Parts,
+    body: Body,
+) -> Result<Response, HttpError> {
+    let NewConnection { connection, resources, output } =
+        Connection::admit_client(state, request).await?;
+    let body_reader = BodyReader::new(connection.max_message_bytes(), state.options.client_timeout);
+    let (message, _) = body_reader.read(request, body).await?;
+    if !RoutingEnvelope::parse(&message)?.is_request("initialize") {
+        return Err(missing_connection_id());
     }
 
-    let (id, (greet, greeting)) = (new_id(), oneshot::channel());
-    let (streams, deleted) = Default::default();
-    let connection = Arc::new(Connection { link, streams, intake, deleted });
-    server.shared.http.0.lock().insert(id.clone(), connection.clone());
-    server.shared.tasks.spawn(connection.clone().run(id.clone(), ends, lines, greet));
-    connection.link.deliver(vec![message]).await.map_err(|_| Refusal::unauthorized())?;
-    let Ok(greeting) = greeting.await else {
-        server.check_admitting()?;
-        return Err(Refusal::unauthorized());
+    let id = new_connection_id();
+    let connection = Arc::new(HttpConnection {
+        inner: connection,
+        streams: Arc::default(),
+        body_reader,
+        deleted: CancellationToken::new(),
+    });
+    connections.by_id.lock().insert(id.clone(), connection.clone());
+    let (response_sender, response) = oneshot::channel();
+    state.shared.connection_tasks.spawn({
+        let connections = connections.clone();
+        let connection = connection.clone();
+        let id = id.clone();
+        async move {
+            let reason = connection.run(resources, output, response_sender).await;
+            connections.by_id.lock().remove(&id);
+            connection.streams.close(reason == CloseReason::Finished);
+        }
+    });
+    connection.inner.deliver(vec![message]).await.map_err(|_| HttpError::unauthorized())?;
+    let Ok(response) = response.await else {
+        // The connection has ended already, because of a drain or a revocation.
+        state.check_accepting()?;
+        return Err(HttpError::unauthorized());
     };
-    Ok(([(header::CONTENT_TYPE, JSON), (CONNECTION_ID, &id)], greeting).into_response())
+    Ok(([(header::CONTENT_TYPE, JSON), (CONNECTION_ID_HEADER, &id)], response).into_response())
 }
 
-impl Connection {
+impl HttpConnection {
     async fn run(
-        self: Arc<Self>,
-        id: String,
-        ends: Ends,
-        mut lines: mpsc::Receiver<Vec<u8>>,
-        mut greet: oneshot::Sender<Vec<u8>>,
-    ) {
-        let Self { link, streams, deleted, .. } = &*self;
-        let patience = link.server.options.client_timeout;
-        let write = async {
-            let greeting = tokio::select! {
-                Some(greeting) = lines.recv() => greeting,
-                () = greet.closed() => return End::Lost,
-            };
-            let _ = greet.send(greeting);
-            while let Some(chunk) = lines.recv().await {
-                if streams.route(&chunk, patience).await.is_none() {
-                    return End::Lost;
-                }
-            }
-            End::Finished
-        };
+        &self,
+        resources: ConnectionResources,
+        output: mpsc::Receiver<Vec<u8>>,
+        initialize_response: oneshot::Sender<Vec<u8>>,
+    ) -> CloseReason {
+        let client_timeout = self.inner.state.options.client_timeout;
         let transport = async {
             tokio::select! {
-                end = write => end,
-                () = streams.abandoned(patience) => End::Lost,
-                () = deleted.cancelled() => End::Left,
+                reason = self.route_output(output, initialize_response) => reason,
+                () = self.streams.wait_until_abandoned(client_timeout) => CloseReason::Lost,
+                () = self.deleted.cancelled() => CloseReason::ClientClosed,
             }
         };
-        let end = link.run(ends, transport).await;
-        link.server.shared.http.0.lock().remove(&id);
-        streams.close(end == End::Finished);
+        self.inner.run(resources, transport).await
     }
 
-    async fn post(&self, request: &Parts, body: Body) -> Result<Response, Refusal> {
-        let (message, _room) = body::read(request, body, &self.link, &self.intake).await?;
-        let envelope = Envelope::of(&message)?;
-        let stream = match (session(request)?, envelope.session()) {
-            (Some(named), Some(meant)) if named != meant => {
-                return Err(bad_request("`Acp-Session-Id` differs from the message's `sessionId`"));
+    /// Sends the first output as the response to `initialize`, and the rest to the event streams.
+    async fn route_output(
+        &self,
+        mut output: mpsc::Receiver<Vec<u8>>,
+        mut initialize_response: oneshot::Sender<Vec<u8>>,
+    ) -> CloseReason {
+        let first = tokio::select! {
+            Some(first) = output.recv() => first,
+            () = initialize_response.closed() => return CloseReason::Lost,
+        };
+        let _ = initialize_response.send(first);
+        let client_timeout = self.inner.state.options.client_timeout;
+        while let Some(chunk) = output.recv().await {
+            if self.streams.route(&chunk, client_timeout).await.is_none() {
+                return CloseReason::Lost;
+            }
+        }
+        CloseReason::Finished
+    }
+
+    async fn post(&self, request: &Parts, body: Body) -> Result<Response, HttpError> {
+        let (message, _permit) = self.body_reader.read(request, body).await?;
+        let envelope = RoutingEnvelope::parse(&message)?;
+        let stream = match (session_id(request)?, envelope.session_id()) {
+            (Some(in_header), Some(in_message)) if in_header != in_message => {
+                let message = "`Acp-Session-Id` differs from the message's `sessionId`";
+                return Err(HttpError::bad_request(message));
             }
             (None, Some(_)) => {
-                return Err(bad_request("a message about a session needs `Acp-Session-Id`"));
+                let message = "a message about a session needs `Acp-Session-Id`";
+                return Err(HttpError::bad_request(message));
             }
-            (named, _) => named.unwrap_or_default(),
+            (in_header, _) => in_header.unwrap_or(CONNECTION_STREAM),
         };
-        if envelope.is_call_of("initialize") {
-            return Err(bad_request("this connection is initialized already"));
+        if envelope.is_request("initialize") {
+            return Err(HttpError::bad_request("this connection is initialized already"));
         }
-        self.streams.expect(&envelope, stream)?;
-        self.link.deliver(vec![message]).await.map_err(|_| Refusal::unauthorized())?;
+        self.streams.expect_response(&envelope, stream)?;
+        self.inner.deliver(vec![message]).await.map_err(|_| HttpError::unauthorized())?;
         Ok(StatusCode::ACCEPTED.into_response())
     }
 
-    fn listen(&self, request: &Parts) -> Result<Response, Refusal> {
-        let accepted = text(request, &header::ACCEPT).unwrap_or_default();
-        if !accepted.to_ascii_lowercase().contains(EVENTS) {
-            let message = format!("send `Accept: {EVENTS}`, or upgrade to a WebSocket");
-            return Err(Refusal::invalid(StatusCode::NOT_ACCEPTABLE, message));
+    fn open_stream(&self, request: &Parts) -> Result<Response, HttpError> {
+        let accept = header_text(request, &header::ACCEPT).unwrap_or_default();
+        if !accept.to_ascii_lowercase().contains(EVENT_STREAM) {
+            let message = format!("send `Accept: {EVENT_STREAM}`, or upgrade to a WebSocket");
+            return Err(HttpError::invalid(StatusCode::NOT_ACCEPTABLE, message));
         }
-        let stream = session(request)?.unwrap_or_default();
-        let events = self.streams.read(stream, self.link.server.heartbeat())?;
+        let stream = session_id(request)?.unwrap_or(CONNECTION_STREAM);
+        let body = self.streams.open(stream, self.inner.state.heartbeat_interval())?;
         let headers = [
-            (header::CONTENT_TYPE, EVENTS),
+            (header::CONTENT_TYPE, EVENT_STREAM),
             (header::CACHE_CONTROL, "no-store"),
-            // Or nginx would hold events back.
+            // Without this, nginx buffers the events.
             (HeaderName::from_static("x-accel-buffering"), "no"),
         ];
-        Ok((headers, events).into_response())
+        Ok((headers, body).into_response())
     }
 }
 
-fn text<'a>(request: &'a Parts, name: &HeaderName) -> Option<&'a str> {
-    request.headers.get(name)?.to_str().ok()
-}
-
-fn session(request: &Parts) -> Result<Option<&str>, Refusal> {
-    match text(request, &SESSION_ID) {
-        Some(id) if id.len() > MAX_ID_BYTES => Err(id_too_long()),
-        id => Ok(id),
-    }
-}
-
-fn bad_request(message: impl Into<String>) -> Refusal {
-    Refusal::invalid(StatusCode::BAD_REQUEST, message)
-}
-
-fn id_too_long() -> Refusal {
-    bad_request(format!("an id may have {MAX_ID_BYTES} bytes"))
-}
-
-fn no_connection_id() -> Refusal {
-    bad_request("send `Acp-Connection-Id`, which comes with the response to `initialize`")
-}
-
-fn unknown_connection() -> Refusal {
-    Refusal::invalid(StatusCode::NOT_FOUND, "there is no such connection; send `initialize` again")
+fn missing_connection_id() -> HttpError {
+    HttpError::bad_request("send `Acp-Connection-Id`, which comes with the response to `initialize`")
 }

@@ -1,4 +1,4 @@
-//! The event streams of one connection: its own, and one for each session.
+//! The server-sent event streams of one connection: its own, and one for each session.
 
 use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
@@ -6,219 +6,216 @@ use axum::{body::Body, http::StatusCode};
 use futures_util::{StreamExt, stream};
 use onbook_protocol::{Error, ErrorCode};
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep_until, timeout},
 };
 
-use super::{MAX_ID_BYTES, bad_request, id_too_long};
-use crate::server::{link, refusal::Refusal};
+use super::{envelope::RoutingEnvelope, headers::check_id_length};
+use crate::server::{connection, error::HttpError};
 
-/// The name of the connection's own stream. The others have their sessions' ids.
-const OWN: &str = "";
-/// With this many bytes unread, the protocol is held back.
-const MAX_UNREAD: usize = 1024 * 1024;
+/// The name of the connection's own stream. The others are named by their sessions' ids.
+pub const CONNECTION_STREAM: &str = "";
+/// Once this many bytes are unread, routing waits, which in turn holds back the protocol.
+const MAX_UNREAD_BYTES: usize = 1024 * 1024;
 const MAX_READERS: usize = 4096;
-const MAX_EXPECTED: usize = 32_768;
-const COMMENT: &[u8] = b":\n\n";
+const MAX_EXPECTED_RESPONSES: usize = 32_768;
+/// An empty comment, which clients ignore.
+const KEEP_ALIVE: &[u8] = b":\n\n";
 
 #[derive(Default)]
-pub struct Streams {
-    state: Mutex<State>,
-    /// A reader has taken something, or has left.
-    progress: Notify,
+pub struct EventStreams {
+    state: Mutex<StreamsState>,
+    /// Notified when a reader has taken events or has disconnected.
+    reader_progress: Notify,
 }
 
 #[derive(Default)]
-struct State {
-    /// Those that have a reader or something to read.
-    queues: HashMap<String, Queue>,
-    /// Where the response to each open request goes, by its id.
-    expected: HashMap<String, Route>,
-    unread: usize,
-    readers: usize,
-    last_left: Option<Instant>,
-    closed: bool,
+struct StreamsState {
+    /// The streams that have a reader or unread events, by name.
+    queues: HashMap<String, EventQueue>,
+    /// The route of the response to each open request, by the request's id as JSON.
+    expected_responses: HashMap<String, ResponseRoute>,
+    unread_bytes: usize,
+    reader_count: usize,
+    last_reader_left: Option<Instant>,
+    is_closed: bool,
 }
 
 #[derive(Default)]
-struct Queue {
+struct EventQueue {
+    /// Encoded events.
     events: Vec<u8>,
+    /// Wakes the stream's reader, if it has one.
     reader: Option<Arc<Notify>>,
 }
 
-struct Route {
+struct ResponseRoute {
     session: String,
-    /// The transport has `session/load` answered on the connection's stream.
+    /// ACP requires the response to `session/load` on the connection's stream, not the session's.
     is_load: bool,
 }
 
-/// What routing needs to know of a message.
-#[derive(Deserialize)]
-pub struct Envelope<'a> {
-    id: Option<Value>,
-    method: Option<String>,
-    #[serde(borrow)]
-    params: Option<&'a RawValue>,
-}
-
-impl<'a> Envelope<'a> {
-    pub fn of(message: &'a [u8]) -> Result<Self, Refusal> {
-        let message = message.strip_prefix("\u{feff}".as_bytes()).unwrap_or(message);
-        if message.trim_ascii_start().starts_with(b"[") {
-            let message = "batches are not taken; send one message in each request";
-            return Err(Refusal::invalid(StatusCode::NOT_IMPLEMENTED, message));
-        }
-        serde_json::from_slice(message)
-            .map_err(|error| bad_request(format!("this is not a JSON-RPC message: {error}")))
-    }
-
-    pub fn is_call_of(&self, method: &str) -> bool {
-        self.id.is_some() && self.method.as_deref() == Some(method)
-    }
-
-    pub fn session(&self) -> Option<String> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Params {
-            session_id: String,
-        }
-        serde_json::from_str(self.params?.get()).ok().map(|it: Params| it.session_id)
-    }
-}
-
-impl Streams {
-    /// Notes the stream that a client's request is to be answered on.
-    pub fn expect(&self, message: &Envelope, session: &str) -> Result<(), Refusal> {
+impl EventStreams {
+    /// Records which stream the response to a client's message belongs on, if it is a request.
+    pub fn expect_response(&self, message: &RoutingEnvelope, stream: &str) -> Result<(), HttpError> {
         let (Some(id), Some(method)) = (&message.id, &message.method) else { return Ok(()) };
-        if session == OWN {
+        if stream == CONNECTION_STREAM {
             return Ok(());
         }
-        let (id, mut state) = (id.to_string(), self.state.lock());
-        if id.len() > MAX_ID_BYTES {
-            return Err(id_too_long());
-        }
-        if state.expected.len() >= MAX_EXPECTED {
-            let message = format!("{MAX_EXPECTED} requests are open; wait for an answer");
+        let id = id.to_string();
+        check_id_length(&id)?;
+        let mut state = self.state.lock();
+        if state.expected_responses.len() >= MAX_EXPECTED_RESPONSES {
+            let message = format!("{MAX_EXPECTED_RESPONSES} requests are open; wait for an answer");
             return Err(Error::new(ErrorCode::LimitExceeded, message).into());
         }
-        let route = Route { session: session.to_owned(), is_load: method == "session/load" };
-        state.expected.insert(id, route);
+        let route = ResponseRoute { session: stream.to_owned(), is_load: method == "session/load" };
+        state.expected_responses.insert(id, route);
         Ok(())
     }
 
-    /// Puts each message on its stream. Gives `None` if the client has stopped reading.
-    pub async fn route(&self, chunk: &[u8], patience: Duration) -> Option<()> {
-        for line in link::lines(chunk) {
-            let route = match serde_json::from_str(line).ok()? {
-                Envelope { id: Some(id), method: None, .. } => {
-                    self.state.lock().expected.remove(&id.to_string())
-                }
-                message => message.session().map(|session| Route { session, is_load: false }),
+    /// Queues each outgoing message on its stream. Returns `None` if the client has stopped reading.
+    pub async fn route(&self, chunk: &[u8], read_timeout: Duration) -> Option<()> {
+        for line in connection::lines(chunk) {
+            let message: RoutingEnvelope = serde_json::from_str(line).ok()?;
+            let stream = match (&message.id, &message.method) {
+                (Some(id), None) => self.response_stream(id.to_string(), read_timeout).await?,
+                _ => message.session_id().unwrap_or_else(|| CONNECTION_STREAM.to_owned()),
             };
-            let stream = match route {
-                Some(Route { session, is_load: false }) => session,
-                Some(Route { session, is_load: true }) => {
-                    // The response should not overtake the history.
-                    let is_sent = |queue: &Queue| queue.reader.is_none() || queue.events.is_empty();
-                    self.until(patience, |it| it.queues.get(&session).is_none_or(is_sent)).await?;
-                    OWN.to_owned()
-                }
-                None => OWN.to_owned(),
-            };
-            self.until(patience, |state| state.unread < MAX_UNREAD).await?;
+            self.wait_until(read_timeout, |state| state.unread_bytes < MAX_UNREAD_BYTES).await?;
             self.state.lock().push(stream, line);
         }
         Some(())
     }
 
-    /// Waits until no stream has had a reader for so long.
-    pub async fn abandoned(&self, patience: Duration) {
-        let mut since = Instant::now();
+    /// Completes when no stream has had a reader for `idle_timeout`.
+    pub async fn wait_until_abandoned(&self, idle_timeout: Duration) {
+        let mut idle_since = Instant::now();
         loop {
-            sleep_until(since + patience).await;
+            sleep_until(idle_since + idle_timeout).await;
             let state = self.state.lock();
-            since = match state.last_left {
-                _ if state.readers > 0 => Instant::now(),
-                Some(left) if left > since => left,
-                _ => return,
-            };
+            if state.reader_count > 0 {
+                idle_since = Instant::now();
+            } else if let Some(left) = state.last_reader_left
+                && left > idle_since
+            {
+                idle_since = left;
+            } else {
+                return;
+            }
         }
     }
 
-    pub fn read(self: &Arc<Self>, stream: &str, heartbeat: Duration) -> Result<Body, Refusal> {
+    /// Returns the response body that reads the stream `name`. A stream has one reader at a time.
+    pub fn open(self: &Arc<Self>, name: &str, heartbeat: Duration) -> Result<Body, HttpError> {
         let mut state = self.state.lock();
-        if state.readers >= MAX_READERS {
+        if state.reader_count >= MAX_READERS {
             let message = format!("a connection may have {MAX_READERS} streams open; close one");
             return Err(Error::new(ErrorCode::LimitExceeded, message).into());
         }
-        let queue = state.queues.entry(stream.to_owned()).or_default();
+        let queue = state.queues.entry(name.to_owned()).or_default();
         if queue.reader.is_some() {
-            return Err(Refusal::invalid(StatusCode::CONFLICT, "this stream has a reader already"));
+            let message = "this stream has a reader already";
+            return Err(HttpError::invalid(StatusCode::CONFLICT, message));
         }
         let wake = queue.reader.insert(Arc::default()).clone();
-        state.readers += 1;
-        let reader = Reader { streams: self.clone(), stream: stream.to_owned(), wake };
+        state.reader_count += 1;
+        let reader = StreamReader { streams: self.clone(), name: name.to_owned(), wake };
         let events = stream::unfold(reader, move |reader| async move {
-            let events = timeout(heartbeat, reader.next()).await;
-            Some((events.unwrap_or_else(|_| Some(COMMENT.to_vec()))?, reader))
+            let events = match timeout(heartbeat, reader.next()).await {
+                Ok(events) => events?,
+                Err(_) => KEEP_ALIVE.to_vec(),
+            };
+            Some((events, reader))
         });
-        // The first comment makes proxies pass the headers on.
-        let events = stream::iter([COMMENT.to_vec()]).chain(events);
+        // Some proxies pass on the headers only with the first bytes of the body.
+        let events = stream::iter([KEEP_ALIVE.to_vec()]).chain(events);
         Ok(Body::from_stream(events.map(Ok::<_, Infallible>)))
     }
 
-    /// Ends the streams, after what is unread if `flush`.
+    /// Ends all streams. If `flush` is set, their readers get the unread events first.
     pub fn close(&self, flush: bool) {
         let mut state = self.state.lock();
-        state.closed = true;
+        state.is_closed = true;
         for queue in state.queues.values_mut() {
             if !flush {
                 queue.events = Vec::new();
             }
-            queue.reader.iter().for_each(|reader| reader.notify_one());
+            queue.wake_reader();
         }
     }
 
-    async fn until(&self, patience: Duration, holds: impl Fn(&State) -> bool) -> Option<()> {
-        while !holds(&self.state.lock()) {
-            timeout(patience, self.progress.notified()).await.ok()?;
+    /// The stream for the response to request `id`. Returns `None` if the client stops reading.
+    async fn response_stream(&self, id: String, read_timeout: Duration) -> Option<String> {
+        let route = self.state.lock().expected_responses.remove(&id);
+        match route {
+            Some(ResponseRoute { session, is_load: false }) => return Some(session),
+            Some(ResponseRoute { session, is_load: true }) => {
+                // The response must not overtake the history, which is on the session's stream.
+                let is_history_sent = |state: &StreamsState| {
+                    let queue = state.queues.get(&session);
+                    queue.is_none_or(|queue| queue.reader.is_none() || queue.events.is_empty())
+                };
+                self.wait_until(read_timeout, is_history_sent).await?;
+            }
+            None => {}
+        }
+        Some(CONNECTION_STREAM.to_owned())
+    }
+
+    /// Returns `None` if no reader makes progress for `read_timeout` while `condition` is false.
+    async fn wait_until(
+        &self,
+        read_timeout: Duration,
+        condition: impl Fn(&StreamsState) -> bool,
+    ) -> Option<()> {
+        while !condition(&self.state.lock()) {
+            timeout(read_timeout, self.reader_progress.notified()).await.ok()?;
         }
         Some(())
     }
 }
 
-impl State {
+impl StreamsState {
     fn push(&mut self, stream: String, line: &str) {
         let queue = self.queues.entry(stream).or_default();
         for part in ["data: ", line, "\n\n"] {
             queue.events.extend_from_slice(part.as_bytes());
-            self.unread += part.len();
+            self.unread_bytes += part.len();
         }
-        queue.reader.iter().for_each(|reader| reader.notify_one());
+        queue.wake_reader();
     }
 }
 
-struct Reader {
-    streams: Arc<Streams>,
-    stream: String,
+impl EventQueue {
+    fn wake_reader(&self) {
+        if let Some(reader) = &self.reader {
+            reader.notify_one();
+        }
+    }
+}
+
+/// The reader of one stream, for as long as its HTTP response is open.
+struct StreamReader {
+    streams: Arc<EventStreams>,
+    name: String,
     wake: Arc<Notify>,
 }
 
-impl Reader {
+impl StreamReader {
+    /// Waits for events, and takes all that are queued. Returns `None` when the stream has ended.
     async fn next(&self) -> Option<Vec<u8>> {
         loop {
             {
                 let mut state = self.streams.state.lock();
-                let events = std::mem::take(&mut state.queues.get_mut(&self.stream)?.events);
+                let events = std::mem::take(&mut state.queues.get_mut(&self.name)?.events);
                 if !events.is_empty() {
-                    state.unread -= events.len();
-                    self.streams.progress.notify_one();
+                    state.unread_bytes -= events.len();
+                    self.streams.reader_progress.notify_one();
                     return Some(events);
                 }
-                if state.closed {
+                if state.is_closed {
                     return None;
                 }
             }
@@ -227,14 +224,17 @@ impl Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for StreamReader {
     fn drop(&mut self) {
         let mut state = self.streams.state.lock();
-        (state.readers, state.last_left) = (state.readers - 1, Some(Instant::now()));
-        match state.queues.get_mut(&self.stream) {
+        state.reader_count -= 1;
+        state.last_reader_left = Some(Instant::now());
+        match state.queues.get_mut(&self.name) {
             Some(queue) if !queue.events.is_empty() => queue.reader = None,
-            _ => _ = state.queues.remove(&self.stream),
+            _ => {
+                state.queues.remove(&self.name);
+            }
         }
-        self.streams.progress.notify_one();
+        self.streams.reader_progress.notify_one();
     }
 }

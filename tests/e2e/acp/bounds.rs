@@ -2,7 +2,7 @@
 
 use onbook::{
     Identity, Runtime, SessionOptions,
-    acp::{Carrier, serve},
+    acp::{ClientTransport, serve},
 };
 use serde_json::{Value, json};
 use tokio::{
@@ -86,7 +86,7 @@ async fn replays_are_made_no_faster_than_they_are_read_even_for_notifications() 
         };
         let admin = Identity::admin(tenant.id().clone(), None);
         let ((), rest) =
-            tokio::join!(serve(&tenant, admin, Carrier::Network, incoming, outgoing), read);
+            tokio::join!(serve(&tenant, admin, ClientTransport::Network, incoming, outgoing), read);
         let frames = serde_json::Deserializer::from_slice(&rest).into_iter::<Value>();
         let is_late = |frame: &Value| frame["params"]["update"]["content"]["text"] == "LATE";
         let late = frames.map(Result::unwrap).filter(is_late).count();

@@ -4,7 +4,7 @@ use std::{env, fs};
 #[test]
 fn the_published_schema_is_the_one_that_the_types_give() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/onbook.schema.json");
-    let generated = onbook_protocol::methods::schema();
+    let generated = onbook::acp::schema();
     if env::var_os("ONBOOK_UPDATE_SCHEMA").is_some() {
         fs::write(path, format!("{generated:#}\n")).unwrap();
     }

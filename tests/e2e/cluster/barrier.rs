@@ -164,7 +164,7 @@ async fn an_idle_node_sends_only_its_renewals() {
     let count =
         "CREATE SEQUENCE beats; ALTER TABLE nodes ADD CHECK (nextval('beats') > 0) NOT VALID";
     database.execute(count).await;
-    let cluster = world.runtime.cluster().unwrap();
+    let cluster = world.runtime.store().cluster().unwrap();
     let before = cluster.statements();
     database.until("(SELECT last_value FROM beats) >= 5").await;
     let sent = cluster.statements() - before;

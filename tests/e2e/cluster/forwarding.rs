@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use onbook::UserRole;
-use onbook_protocol::methods::{Method, Subject};
+use onbook::acp::{Method, MethodScope};
 use serde_json::{Value, json};
 
 use super::{LONG_LEASE, fleet::Fleet};
@@ -40,7 +40,7 @@ async fn tour(fleet: &Fleet, client: &mut Editor, id: &str) -> Vec<String> {
     });
     params.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     let mut methods = Method::ALL.to_vec();
-    methods.retain(|method| method.subject() == Subject::Session);
+    methods.retain(|method| method.scope() == MethodScope::Session);
     methods
         .sort_by_key(|it| (*it != Method::Subscribe, [Method::Close, Method::Delete].contains(it)));
 
@@ -277,8 +277,10 @@ async fn only_a_fresh_warrant_for_this_node_made_with_the_secret_lets_a_node_in(
     let (name, value) = warrant(&secret, 1, 0);
     let socket = Socket::open(&url, &[(name, &value)]).await.unwrap();
     let mut node = Editor::over(socket, fleet.files.project()).await;
-    let once_more = node.refused("session/prompt", said(&id, "Pass it on")).await;
-    assert_eq!(once_more, "-32603 session-owned");
+    let once_more = node.send("session/prompt", said(&id, "Pass it on")).await;
+    let error = node.response(once_more).await.unwrap_err();
+    assert_eq!(codes(&error), "-32603 session-owned");
+    assert_eq!(error["data"]["detail"], "misrouted");
 }
 
 #[tokio::test]

@@ -203,7 +203,7 @@ async fn an_owner_is_located_until_its_shutdown_hands_everything_over() {
     let first = World::on_postgres(&database, |it| it).await;
     let second = first.node(&database, |it| it).await;
     let (session, [ours, theirs]) =
-        (first.session().await, [&first, &second].map(|it| it.runtime.cluster().unwrap()));
+        (first.session().await, [&first, &second].map(|it| it.runtime.store().cluster().unwrap()));
     let key = key_of(&session);
     let locate = async |from: &dyn Cluster| {
         let mut owners = from.owners(&key.tenant, slice::from_ref(&key.session)).await.unwrap();

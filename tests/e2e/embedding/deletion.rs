@@ -27,7 +27,7 @@ async fn all_that_it_had_goes_and_its_id_starts_afresh() {
     let (gate, turn) = (world.mock.hold(), session.prompt("Again").await.unwrap());
     gate.reached().await;
 
-    let (deleted, ()) = join!(world.runtime.delete_tenant("acme"), acme.closed());
+    let (deleted, ()) = join!(world.runtime.delete_tenant("acme"), acme.deleted());
     deleted.unwrap();
     assert_eq!(turn.finish().await.unwrap().stop, StopReason::Cancelled);
     assert!(world.runtime.authenticate(&secret).await.unwrap().is_none());

@@ -136,7 +136,7 @@ async fn one_that_is_in_use_or_has_what_cannot_be_resolved_again_stays() {
         sleep(Duration::from_secs(601)).await;
         host.after("y").await;
         assert_eq!(host.after("z").await, ["joined", "served", "z"]);
-        assert!(!host.runtime.has_tenant(&"changed".parse().unwrap()));
+        assert!(!onbook::internal::is_tenant_open(&host.runtime, &"changed".parse().unwrap()));
     })
     .await;
 }

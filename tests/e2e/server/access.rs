@@ -1,6 +1,6 @@
 //! Every method, tried by everyone who must not get through.
 
-use onbook_protocol::methods::Method;
+use onbook::acp::Method;
 use serde_json::{Value, json};
 
 use crate::support::{

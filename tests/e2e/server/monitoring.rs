@@ -40,8 +40,8 @@ async fn metrics_count_what_happened_and_name_nobody() {
         r#"turn_duration_seconds_bucket{le="+Inf"} 2"#,
     ];
     assert_eq!(lines, expected);
-    assert_eq!(mounted.tenant.meter(), mounted.runtime.meter());
-    assert_eq!(other.meter().model_requests, 0);
+    assert_eq!(mounted.tenant.metrics(), mounted.runtime.metrics());
+    assert_eq!(other.metrics().model_requests, 0);
 }
 
 #[tokio::test]

@@ -58,7 +58,7 @@ async fn while_tokens_cannot_be_checked_requests_are_refused_and_the_rest_waits(
     assert_eq!(events.next().await.unwrap()["error"]["data"]["code"], "store-unavailable");
     assert_eq!(mounted.bearing(&http.token).await.err(), Some(503));
     assert_eq!(get(&mounted.url("/readyz"), &[]).await.0, 503);
-    assert_eq!(mounted.runtime.meter().running_turns, 1);
+    assert_eq!(mounted.runtime.metrics().running_turns, 1);
 
     faults.heal();
     assert_eq!(editor.response(prompt).await, Ok(json!({"stopReason": "cancelled"})));

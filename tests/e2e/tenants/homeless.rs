@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink};
 
 use onbook::{
     ErrorCode, Identity, Runtime, SessionOptions, Tenant,
-    acp::{Carrier, serve},
+    acp::{ClientTransport, serve},
 };
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use crate::support::{mock::Mock, scratch::Scratch};
 
 /// Our code for the refusal of one request of an admin's, or null.
-async fn refusal(tenant: &Tenant, carrier: Carrier, method: &str, params: &Value) -> Value {
+async fn refusal(tenant: &Tenant, carrier: ClientTransport, method: &str, params: &Value) -> Value {
     let ((requests, incoming), (outgoing, mut frames)) = (mpsc::channel(1), mpsc::channel(64));
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
     requests.send(request.to_string().into_bytes()).await.unwrap();
@@ -33,10 +33,10 @@ async fn a_network_client_names_no_path_until_its_tenant_has_a_workspace() {
     let (cwd, source) = (files.project(), files.plugin("p", "RULES"));
     let walled = runtime.tenant("walled").workspace(files.path(""));
     for (tenant, carrier, expected) in [
-        (runtime.tenant("acme"), Carrier::Network, json!("forbidden")),
-        (runtime.tenant("acme"), Carrier::Stdio, Value::Null),
-        (runtime.tenant("default"), Carrier::Network, Value::Null),
-        (walled, Carrier::Network, Value::Null),
+        (runtime.tenant("acme"), ClientTransport::Network, json!("forbidden")),
+        (runtime.tenant("acme"), ClientTransport::Stdio, Value::Null),
+        (runtime.tenant("default"), ClientTransport::Network, Value::Null),
+        (walled, ClientTransport::Network, Value::Null),
     ] {
         let tenant = tenant.open().await.unwrap();
         let session = tenant.sessions().create(SessionOptions::new(&cwd)).await.unwrap();
@@ -71,10 +71,10 @@ async fn a_skill_is_not_read_through_a_link_that_has_taken_its_plugins_place() {
     acme.plugins().install(&source).await.unwrap();
     let session = acme.sessions().create(SessionOptions::new(files.project())).await.unwrap();
     let typed = json!({"sessionId": session.id(), "prompt": [{"type": "text", "text": "/s"}]});
-    assert_eq!(refusal(&acme, Carrier::Network, "session/prompt", &typed).await, Value::Null);
+    assert_eq!(refusal(&acme, ClientTransport::Network, "session/prompt", &typed).await, Value::Null);
 
     fs::remove_dir_all(&source).unwrap();
     symlink(files.path("rival"), &source).unwrap();
-    let code = refusal(&acme, Carrier::Network, "session/prompt", &typed).await;
+    let code = refusal(&acme, ClientTransport::Network, "session/prompt", &typed).await;
     assert_eq!((code, mock.requests().len()), (json!(ErrorCode::Forbidden), 1));
 }

@@ -50,18 +50,18 @@ async fn a_secret_gives_its_tenant_role_and_user() -> Result<()> {
 async fn another_process_sees_a_revocation_at_once() -> Result<()> {
     let world = World::start().await;
     let (neighbour, tokens) = (world.neighbour().await.runtime, world.tenant.tokens());
-    assert!(!neighbour.has_tokens().await?);
+    assert!(!onbook::internal::has_tokens(&neighbour).await?);
     let (secret, token) = tokens.create(UserRole::Admin, None).await?;
     let rival = neighbour.tenant("rival").open().await?;
     assert_eq!(code(rival.tokens().revoke(&token.id).await), ErrorCode::TokenNotFound);
     assert!(!tokens.revoke(&secret).await.unwrap_err().to_string().contains(&secret));
     assert!(
-        neighbour.authenticate(&secret).await?.is_some() && neighbour.revocations().await? == 0
+        neighbour.authenticate(&secret).await?.is_some() && neighbour.revocation_count().await? == 0
     );
 
     tokens.revoke(&token.id).await?;
-    assert_eq!((neighbour.authenticate(&secret).await?, neighbour.revocations().await?), (None, 1));
-    assert!(neighbour.has_tokens().await?);
+    assert_eq!((neighbour.authenticate(&secret).await?, neighbour.revocation_count().await?), (None, 1));
+    assert!(onbook::internal::has_tokens(&neighbour).await?);
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Lines of JSON-RPC, judged by a reading of each whole line as JSON.
 
-#[allow(dead_code, reason = "the module is private, so it is compiled here a second time")]
-#[path = "../../../src/acp/rpc.rs"]
+#[allow(unused, reason = "the module is private, so it is compiled here a second time")]
+#[path = "../../../src/acp/rpc/mod.rs"]
 mod rpc;
 
 use std::io::BufReader;
@@ -9,7 +9,7 @@ use std::io::BufReader;
 use onbook_protocol::{ErrorCode, Limits};
 use serde_json::{Value, json};
 
-use self::rpc::{Incoming, Outbox, Unread};
+use self::rpc::{IncomingMessage, Outbox, InvalidMessage};
 use super::Fuzzer;
 
 const SAMPLES: [&str; 4] = [
@@ -40,17 +40,17 @@ pub fn fuzzer() -> Fuzzer {
     })
 }
 
-fn judge(line: &[u8], parsed: Result<Incoming, Unread>, limits: &Limits) -> bool {
+fn judge(line: &[u8], parsed: Result<IncomingMessage, InvalidMessage>, limits: &Limits) -> bool {
     let json = serde_json::from_slice::<Value>(line).ok();
     let is_over = line.len() > limits.message_bytes
         || json.as_ref().is_some_and(|json| depth(json) > limits.message_depth);
     let incoming = match parsed {
         Ok(incoming) => incoming,
-        Err(Unread { id, refusal, .. }) => {
+        Err(InvalidMessage { id, error: refusal, .. }) => {
             assert!(!is_over || refusal.code() == Some(ErrorCode::LimitExceeded));
             let mut outbox = Outbox::default();
             outbox.respond(&id, Err(&refusal));
-            assert_eq!(outbox.0.iter().filter(|byte| **byte == b'\n').count(), 1);
+            assert_eq!(outbox.bytes.iter().filter(|byte| **byte == b'\n').count(), 1);
             // A key that comes twice is refused too, and is lost in `json`.
             if let Some(json) = json.filter(|json| json.to_string().len() == line.len()) {
                 let is_call = json["jsonrpc"] == "2.0" && json["method"].is_string();
@@ -65,12 +65,12 @@ fn judge(line: &[u8], parsed: Result<Incoming, Unread>, limits: &Limits) -> bool
     let Some(json) = json else { return true };
     assert_eq!(json["jsonrpc"], "2.0");
     match incoming {
-        Incoming::Call(call) => {
+        IncomingMessage::Call(call) => {
             assert_eq!((call.id.as_ref(), &json!(call.method)), (json.get("id"), &json["method"]));
             let params = Some(json["params"].clone()).filter(|params| !params.is_null());
             assert_eq!(call.params.parse().ok(), params.or(Some(json!({}))));
         }
-        Incoming::Response(id, response) => {
+        IncomingMessage::Response { id, response } => {
             assert_eq!((&id, &Value::Null), (&json["id"], &json["method"]));
             let result = json.get("result").filter(|_| json["error"].is_null());
             assert_eq!(response.ok().as_ref(), result);

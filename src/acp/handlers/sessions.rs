@@ -1,0 +1,172 @@
+//! The methods that create, open, describe and close sessions.
+
+use std::{path::PathBuf, sync::atomic::Ordering::Relaxed};
+
+use agent_client_protocol_schema::v1 as acp;
+use futures_util::future::try_join;
+use onbook_protocol::{ErrorCode, Metadata, PluginUpdates, Seq};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::folders;
+use crate::{
+    acp::{
+        client::Client,
+        convert::{McpServersParam, options},
+        notifications,
+        rpc::{Params, Reply, RpcResult},
+        wire::{
+            DescribeResult, NamedMode, RequestMeta, SubscribeParams, SubscribeResult, response_meta,
+        },
+    },
+    api::{Session, SessionOptions},
+};
+
+#[derive(Deserialize)]
+struct NewSessionParams {
+    cwd: PathBuf,
+    #[serde(rename = "_meta")]
+    meta: Option<RequestMeta<NewSessionMeta>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct NewSessionMeta {
+    profile: Option<String>,
+    mode: Option<String>,
+    plugin_updates: Option<PluginUpdates>,
+    metadata: Option<Metadata>,
+}
+
+pub async fn create(client: &Client, params: &Params) -> RpcResult {
+    let NewSessionParams { cwd, meta } = params.parse()?;
+    // Checked first, so that a refused request leaves no session behind.
+    McpServersParam::parse(params)?;
+    client.check_paths_allowed()?;
+
+    let meta = meta.and_then(|meta| meta.onbook).unwrap_or_default();
+    let mut options =
+        SessionOptions::with_absolute_cwd(cwd).metadata(meta.metadata.unwrap_or_default());
+    for folder in folders::parse(client, params)? {
+        options = options.folder(folder);
+    }
+    if let Some(profile) = meta.profile {
+        options = options.profile(profile);
+    }
+    if let Some(mode) = meta.mode {
+        options = options.mode(mode);
+    }
+    if let Some(choice) = meta.plugin_updates {
+        options = options.plugin_updates(choice);
+    }
+    if let Some(user) = client.identity.name() {
+        options = options.user(user);
+    }
+    let session = client.tenant.sessions().create(options).await?;
+    open(client, &session, params, OpenKind::New).await
+}
+
+pub async fn fork(client: &Client, session: &Session, params: &Params) -> RpcResult {
+    // Checked first, so that a refused request leaves no fork behind.
+    McpServersParam::parse(params)?;
+    folders::check(client, session, params).await?;
+    open(client, &session.fork().await?, params, OpenKind::New).await
+}
+
+/// Opens an existing session, and replays its events since the cursor `replay_after`.
+pub async fn reopen(
+    client: &Client,
+    session: &Session,
+    params: &Params,
+    replay_after: Option<Seq>,
+) -> RpcResult {
+    open(client, session, params, OpenKind::Existing { replay_after }).await
+}
+
+#[derive(Clone, Copy)]
+enum OpenKind {
+    New,
+    Existing { replay_after: Option<Seq> },
+}
+
+/// Gives a session the client's folders and MCP servers, subscribes the client, and builds the
+/// response. The session keeps its original working directory, whatever the client sends.
+async fn open(client: &Client, session: &Session, params: &Params, kind: OpenKind) -> RpcResult {
+    let folders = folders::parse(client, params)?;
+    let servers = McpServersParam::parse(params)?;
+    let has_servers = !servers.is_empty();
+    // The servers are set before the first await, so that a prompt on the next line has them.
+    let warnings = servers.apply(session, client.identity.role());
+    let replay_after = match kind {
+        OpenKind::New => None,
+        OpenKind::Existing { replay_after } => replay_after,
+    };
+    let opened = try_join(session.set_folders(folders), client.subscribe(session, replay_after));
+    let state = match opened.await {
+        Ok(((), state)) => state,
+        Err(error) => {
+            if has_servers {
+                session.set_mcp_servers([]);
+            }
+            return Err(error.into());
+        }
+    };
+
+    let modes = options::modes(&client.tenant, &state.summary);
+    let config = options::config(&client.tenant, &state.summary);
+    let meta = response_meta(json!({ "lastSeq": state.last_seq }));
+    // ACP allows no extra fields, and only the response for a new session has an id.
+    let mut reply = match kind {
+        OpenKind::New => {
+            let response = acp::NewSessionResponse::new(session.id().to_string());
+            Reply::json(response.modes(modes).config_options(config).meta(meta))?
+        }
+        OpenKind::Existing { .. } => {
+            let response = acp::LoadSessionResponse::new();
+            Reply::json(response.modes(modes).config_options(config).meta(meta))?
+        }
+    };
+    reply.notifications = notifications::after_open(client, session.id(), state.last_seq, warnings);
+    Ok(reply)
+}
+
+pub async fn subscribe(client: &Client, session: &Session, params: SubscribeParams) -> RpcResult {
+    client.wants_events.store(true, Relaxed);
+    let state = client.subscribe(session, params.after_seq).await?;
+    Reply::json(SubscribeResult {
+        last_seq: state.last_seq,
+        running: state.is_running,
+        reload: state.is_reset,
+    })
+}
+
+pub async fn describe(client: &Client, session: &Session) -> RpcResult {
+    let (summary, staged_revert) = session.summary_and_staged_revert().await?;
+    let modes = client.tenant.modes().into_iter();
+    Reply::json(DescribeResult {
+        title: summary.title,
+        cwd: summary.cwd,
+        additional_directories: summary.folders,
+        mode: summary.mode,
+        modes: modes.map(|mode| NamedMode { id: mode.id, name: mode.name }).collect(),
+        staged_revert,
+    })
+}
+
+pub async fn close(client: &Client, session: &Session) -> RpcResult {
+    session.set_mcp_servers([]);
+    session.unload().await;
+    client.tenant.sessions().check_exists(session.id()).await?;
+    Reply::empty()
+}
+
+/// ACP requires that deleting a missing session succeeds.
+pub async fn delete(client: &Client, session: &Session) -> RpcResult {
+    if let Err(error) = session.delete().await
+        && error.code() != ErrorCode::SessionNotFound
+    {
+        return Err(error.into());
+    }
+    client.forget_authorization(session.id());
+    Reply::empty()
+}

@@ -1,0 +1,68 @@
+//! The methods that start a turn or add a message to one.
+
+use std::future::pending;
+
+use agent_client_protocol_schema::v1::ContentBlock;
+use futures_util::FutureExt;
+use onbook_protocol::StopReason;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{
+    acp::{
+        client::Client,
+        convert::content,
+        request::AcpRequest,
+        rpc::{Reply, RpcError, RpcResult},
+        wire::{SyntheticParams, SyntheticResult},
+    },
+    api::{Session, Steered},
+};
+
+#[derive(Deserialize)]
+pub struct PromptParams {
+    prompt: Vec<ContentBlock>,
+}
+
+pub async fn prompt(client: &Client, session: &Session, request: &AcpRequest) -> RpcResult {
+    let prompt = content::to_prompt(request.params.parse::<PromptParams>()?.prompt)?;
+    let turn = client.subscribe_and(session, session.queue_command(prompt)).boxed().await?;
+    let outcome = turn.finish_or_cancel(cancelled(request)).await?;
+    Reply::json(json!({ "stopReason": outcome.stop }))
+}
+
+pub async fn compact(client: &Client, session: &Session, request: &AcpRequest) -> RpcResult {
+    let compaction = client.subscribe_and(session, session.queue_compaction()).await?;
+    match compaction.finish_or_cancel(cancelled(request)).await?.stop {
+        StopReason::Cancelled => Err(RpcError::cancelled()),
+        _ => Reply::empty(),
+    }
+}
+
+pub async fn steer(client: &Client, session: &Session, params: PromptParams) -> RpcResult {
+    let prompt = content::to_prompt(params.prompt)?;
+    let outcome = match client.subscribe_and(session, session.steer(prompt)).await? {
+        Steered::Joined => "injected",
+        _ => "startedNewTurn",
+    };
+    Reply::json(json!({ "outcome": outcome }))
+}
+
+pub async fn synthetic(client: &Client, session: &Session, params: SyntheticParams) -> RpcResult {
+    let wake = params.wake.unwrap_or(false);
+    let store_message = async {
+        match &params.id {
+            Some(key) => session.synthetic_once(key, &params.text, wake).await,
+            None => session.synthetic(&params.text, wake).await,
+        }
+    };
+    Reply::json(SyntheticResult { message_id: client.subscribe_and(session, store_message).await? })
+}
+
+/// Completes when the client cancels the request.
+async fn cancelled(request: &AcpRequest) {
+    match &request.cancel {
+        Some(token) => token.cancelled().await,
+        None => pending().await,
+    }
+}

@@ -1,0 +1,291 @@
+//! The params and results of Onbook's own methods and notifications.
+//!
+//! The doc comments and `schemars` names here are published in `docs/onbook.schema.json`. Clients
+//! generate code from those names, so they must not change.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use onbook_protocol::{
+    ErrorCode, Generation, MessageId, Metadata, ModeId, PastChange, RequestSummary, Seq, SessionId,
+    StopReason, TranscriptMessage, Usage, UsageTotal, WarningCode,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The `_meta` field of one of ACP's own requests, with Onbook's extensions under `onbook`.
+#[derive(Deserialize)]
+pub struct RequestMeta<T> {
+    pub onbook: Option<T>,
+}
+
+/// Builds the `_meta` field of one of ACP's own responses, with `extensions` under `onbook`.
+pub fn response_meta(extensions: Value) -> Metadata {
+    Metadata::from_iter([("onbook".to_owned(), extensions)])
+}
+
+/// The `_meta` field of `session/update`, which holds the update's cursor.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CursorMeta {
+    Onbook { seq: Seq },
+}
+
+/// An empty object.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Nothing")]
+pub struct EmptyObject {}
+
+/// Names a session.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "About")]
+pub struct SessionParams {
+    pub session_id: String,
+}
+
+/// Where to get a plugin.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Install")]
+pub struct InstallParams {
+    /// A folder, a zip file or a git URL.
+    pub source: PathBuf,
+}
+
+/// Names an installed plugin.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Installed")]
+pub struct PluginParams {
+    pub id: String,
+}
+
+/// Switches one of a plugin's MCP servers on or off.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "SetMcp")]
+pub struct SetMcpParams {
+    pub id: String,
+    pub server: String,
+    pub enabled: bool,
+}
+
+/// Token totals. The `user` role gets only its own.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Totals")]
+pub struct UsageResult {
+    pub totals: Vec<UsageTotal>,
+}
+
+/// What a client shows around a session's history. Unlike a resume, asking for it changes nothing.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Description")]
+pub struct DescribeResult {
+    pub title: Option<String>,
+    pub cwd: PathBuf,
+    pub additional_directories: Vec<PathBuf>,
+    pub mode: ModeId,
+    /// The modes that it can be switched to, and the one that it is in.
+    pub modes: Vec<NamedMode>,
+    /// The first message that goes if the staged revert is committed.
+    pub staged_revert: Option<MessageId>,
+}
+
+/// A mode, with its name for people.
+#[derive(Serialize, JsonSchema)]
+pub struct NamedMode {
+    pub id: ModeId,
+    pub name: String,
+}
+
+/// The visible history.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Transcript")]
+pub struct TranscriptResult {
+    pub messages: Vec<TranscriptMessage>,
+}
+
+/// Asks for a page of the plugins' history.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Older")]
+pub struct PluginHistoryParams {
+    /// The key of the last change on the page before.
+    pub before: Option<Generation>,
+    /// By default 100.
+    pub limit: Option<usize>,
+}
+
+/// Changes to plugins, newest first.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "History")]
+pub struct PluginHistoryResult {
+    pub changes: Vec<PastChange>,
+}
+
+/// Asks for a page of a session's model requests.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "OlderRequests")]
+pub struct ListRequestsParams {
+    #[expect(dead_code, reason = "the dispatcher reads it as `SessionParams`")]
+    pub session_id: String,
+    /// The id of the last request on the page before.
+    pub before: Option<Seq>,
+    /// By default 100.
+    pub limit: Option<usize>,
+}
+
+/// Model requests, newest first.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Requests")]
+pub struct ListRequestsResult {
+    pub requests: Vec<RequestSummary>,
+}
+
+/// Names a model request.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "OneRequest")]
+pub struct GetRequestParams {
+    #[expect(dead_code, reason = "the dispatcher reads it as `SessionParams`")]
+    pub session_id: String,
+    pub id: Seq,
+}
+
+/// What this process has done for the tenant since it opened it. All but the first two only grow.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Stats")]
+pub struct StatsResult {
+    pub live_sessions: u64,
+    pub running_turns: u64,
+    /// Ended turns by stop reason, or `error`.
+    pub turns: BTreeMap<&'static str, u64>,
+    /// Ended turns by the time that they took, quickest first.
+    pub turn_times: Vec<TurnTimeBucket>,
+    /// The time of all ended turns together.
+    pub turn_seconds: f64,
+    pub refused_turns: u64,
+    pub model_requests: u64,
+    pub tokens: Usage,
+    pub convergences: u64,
+}
+
+/// The turns that took at most this long, and longer than those of the bucket before.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Bucket")]
+pub struct TurnTimeBucket {
+    /// The last bucket has no bound.
+    pub up_to_seconds: Option<f64>,
+    pub turns: u64,
+}
+
+/// Stages a revert.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Revert")]
+pub struct RevertParams {
+    #[expect(dead_code, reason = "the dispatcher reads it as `SessionParams`")]
+    pub session_id: String,
+    /// The first message to go, which must be a user's.
+    pub message_id: String,
+    /// Whether to restore the files that were changed since. By default, yes.
+    pub files: Option<bool>,
+}
+
+/// A message of the host's, in the user's role.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Synthetic")]
+pub struct SyntheticParams {
+    #[expect(dead_code, reason = "the dispatcher reads it as `SessionParams`")]
+    pub session_id: String,
+    pub text: String,
+    /// Whether the model answers it. By default, no.
+    pub wake: Option<bool>,
+    /// Makes a repeat harmless.
+    pub id: Option<String>,
+}
+
+/// A message that has been stored.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Said")]
+pub struct SyntheticResult {
+    pub message_id: MessageId,
+}
+
+/// Asks for what was missed, and then for live updates.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Subscribe")]
+pub struct SubscribeParams {
+    #[expect(dead_code, reason = "the dispatcher reads it as `SessionParams`")]
+    pub session_id: String,
+    /// A cursor, or 0 for the visible history. Without one, nothing past is sent.
+    pub after_seq: Option<Seq>,
+}
+
+/// The session at the moment of subscribing.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Subscribed")]
+pub struct SubscribeResult {
+    /// The number of stored records.
+    pub last_seq: Seq,
+    /// Present if a turn is running.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub running: bool,
+    /// Present if the cursor was of no use. Drop what you have, and subscribe again from 0.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reload: bool,
+}
+
+/// Something that a session's user should know.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Warned")]
+pub struct WarningNotification {
+    pub session_id: SessionId,
+    pub code: WarningCode,
+    pub message: String,
+    /// With `lagged`, the cursor to catch up from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_seq: Option<Seq>,
+}
+
+impl WarningNotification {
+    pub const METHOD: &str = "_onbook/warning";
+}
+
+/// What ACP has no update for. Only a client that has subscribed to a session is sent these.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Happened")]
+pub struct EventNotification {
+    pub session_id: SessionId,
+    /// The cursor.
+    pub seq: Seq,
+    #[serde(flatten)]
+    pub event: SessionEvent,
+}
+
+impl EventNotification {
+    pub const METHOD: &str = "_onbook/session/event";
+}
+
+/// What has happened in a session.
+#[derive(Serialize, JsonSchema)]
+#[serde(tag = "event", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum SessionEvent {
+    /// A turn or a compaction has begun.
+    Started,
+    /// It is over.
+    Ended { stop_reason: StopReason },
+    /// It has failed.
+    Failed { code: ErrorCode, message: String },
+    /// Older history has become a checkpoint.
+    Compacted,
+    /// The history has changed other than by growing. Drop what you have, and subscribe from 0.
+    Reload,
+}

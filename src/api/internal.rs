@@ -1,0 +1,179 @@
+//! What the `onbook` program needs beyond the public API. None of it is stable.
+//!
+//! The functions that take a [`TenantId`] do not open the tenant, because opening can write to the
+//! store, and because they must also work on a tenant that fails to open.
+
+use std::path::PathBuf;
+
+use onbook_actors::{
+    Document,
+    ports::{BundleFiles, Files},
+};
+use onbook_adapters::Disk;
+use onbook_protocol::{Diagnostic, PluginId, Result, SessionId, TenantId, Via};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{plugins::Plugins, runtime::Runtime, tenant::Tenant};
+
+/// Whether a tenant is open, or is being opened or deleted.
+pub fn is_tenant_open(runtime: &Runtime, tenant: &TenantId) -> bool {
+    runtime.engine.has_tenant(tenant)
+}
+
+/// Whether a token was ever created in this store.
+pub async fn has_tokens(runtime: &Runtime) -> Result<bool> {
+    Ok(runtime.token_store().counts().await?.added > 0)
+}
+
+/// Whether the store is one that several machines can share.
+pub fn is_cluster(runtime: &Runtime) -> bool {
+    runtime.cluster().is_some()
+}
+
+/// How many statements this process has sent to PostgreSQL, or `None` with any other store.
+pub fn statement_count(runtime: &Runtime) -> Option<u64> {
+    runtime.cluster().map(|cluster| cluster.statement_count())
+}
+
+/// Fails with the error that a session would give if it were asked to enter an unknown mode.
+pub fn check_mode(tenant: &Tenant, mode: &str) -> Result<()> {
+    tenant.handle.host().mode(mode)?;
+    Ok(())
+}
+
+/// The tenant's plugins, with changes attributed to the command line in the history.
+pub fn command_line_plugins(tenant: &Tenant) -> Plugins {
+    Plugins { tenant: tenant.handle.clone(), author: Via::CommandLine.into() }
+}
+
+/// The stored form of the settings that `onbook tenant set` writes.
+#[derive(Serialize, Deserialize)]
+struct SettingsDocument(Map<String, Value>);
+
+impl Document for SettingsDocument {
+    const COLLECTION: &'static str = "settings";
+}
+
+/// A random number that is replaced whenever any tenant's settings change. The store keeps one for
+/// all tenants, under the default tenant.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct SettingsVersion(u64);
+
+impl Document for SettingsVersion {
+    const COLLECTION: &'static str = "settings-stamp";
+}
+
+/// A tenant's stored settings, which are empty if none were written.
+pub async fn read_settings(runtime: &Runtime, tenant: &TenantId) -> Result<Map<String, Value>> {
+    let document: Option<SettingsDocument> = read_document(runtime, tenant).await?;
+    Ok(document.map(|document| document.0).unwrap_or_default())
+}
+
+pub async fn write_settings(
+    runtime: &Runtime,
+    tenant: &TenantId,
+    settings: Map<String, Value>,
+) -> Result<()> {
+    write_document(runtime, tenant, &SettingsDocument(settings)).await
+}
+
+pub async fn read_settings_version(runtime: &Runtime) -> Result<Option<SettingsVersion>> {
+    read_document(runtime, &TenantId::default()).await
+}
+
+pub async fn change_settings_version(runtime: &Runtime) -> Result<()> {
+    write_document(runtime, &TenantId::default(), &SettingsVersion(fastrand::u64(..))).await
+}
+
+/// Reads the only document of a collection.
+async fn read_document<T: Document>(runtime: &Runtime, tenant: &TenantId) -> Result<Option<T>> {
+    let mut documents = runtime.engine.archive(tenant).documents(None, 1).await?;
+    Ok(documents.pop().map(|(_, entry)| entry.data))
+}
+
+async fn write_document(
+    runtime: &Runtime,
+    tenant: &TenantId,
+    document: &impl Document,
+) -> Result<()> {
+    runtime.engine.archive(tenant).put_document(String::new(), document).await
+}
+
+/// The state of a stored session whose log replays.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SessionHealth {
+    Intact,
+    /// The session's listing is damaged, so lists of sessions leave it out.
+    ListingDamaged,
+}
+
+/// Replays each of a tenant's sessions, without taking any from its owner, and passes the outcome
+/// to `on_session`. Stops at the first error that `on_session` returns.
+pub async fn verify_sessions(
+    runtime: &Runtime,
+    tenant: &TenantId,
+    mut on_session: impl FnMut(&SessionId, Result<SessionHealth>) -> Result<()>,
+) -> Result<()> {
+    let store = runtime.engine.archive(tenant);
+    let mut after = None;
+    loop {
+        // With no cut-off time, every session is a candidate.
+        let mut page = store.expiry_candidates(i64::MAX, after).await?;
+        for session in &page {
+            let health = store.verify(&session.id).await.map(|is_intact| {
+                if is_intact { SessionHealth::Intact } else { SessionHealth::ListingDamaged }
+            });
+            on_session(&session.id, health)?;
+        }
+        after = page.pop();
+        if after.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+/// The problems in a tenant's own files: its `SYSTEM.md`, agents and skills.
+pub async fn verify_tenant_files(disk: &Disk, tenant: &TenantId) -> Result<Vec<Diagnostic>> {
+    let library = disk.read_tenant(tenant).await?;
+    Ok(library.map(|library| library.diagnostics).unwrap_or_default())
+}
+
+/// The state of an installed plugin.
+pub struct PluginHealth {
+    pub id: PluginId,
+    /// Where the plugin was installed from.
+    pub source: PathBuf,
+    /// The problems that were found when it was installed.
+    pub diagnostics: Vec<Diagnostic>,
+    /// Whether the copy of its files still exists.
+    pub has_files: Result<bool>,
+}
+
+/// Checks each plugin in a tenant's stored catalog.
+pub async fn verify_plugins(
+    runtime: &Runtime,
+    disk: &Disk,
+    tenant: &TenantId,
+) -> Result<Vec<PluginHealth>> {
+    let store = runtime.engine.archive(tenant);
+    let (_, catalog) = store.catalog(0).await?.unwrap_or_default();
+    let mut checked = Vec::new();
+    for plugin in catalog.plugins {
+        let has_files = match &plugin.copy {
+            None => Ok(true),
+            // In a cluster, each node unpacks the copies that it lacks from the store.
+            Some(_) if is_cluster(runtime) => {
+                store.parts_of(plugin.content).await.map(|parts| parts.is_some())
+            }
+            Some(copy) => disk.has_copy(tenant, copy).await,
+        };
+        checked.push(PluginHealth {
+            id: plugin.id.clone(),
+            source: plugin.source.to_path_buf(),
+            diagnostics: plugin.library.diagnostics.clone(),
+            has_files,
+        });
+    }
+    Ok(checked)
+}

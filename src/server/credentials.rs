@@ -1,0 +1,117 @@
+//! Authenticates a request, and checks later that its token has not been revoked.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use axum::http::{HeaderMap, header, request::Parts};
+use onbook_protocol::{Identity, Result};
+
+use super::{
+    error::{HttpError, store_unavailable},
+    state::ServerState,
+};
+
+/// How many WebSocket subprotocols are tried as tokens. Each may cost a read of the store.
+const MAX_SUBPROTOCOLS: usize = 8;
+
+/// An authenticated client.
+pub struct Credentials {
+    pub identity: Identity,
+    /// The client's access token, or `None` if the host or another node has authenticated it.
+    token: Option<String>,
+    /// The store's revocation count when the token was last found valid.
+    valid_at_count: AtomicU64,
+}
+
+impl Credentials {
+    pub async fn authenticate(state: &ServerState, request: &Parts) -> Result<Self, HttpError> {
+        // The count is read first, so that a revocation that races with the lookup is checked again.
+        let valid_at_count = AtomicU64::new(state.shared.revocations.last_seen());
+        if let Some(host) = &state.options.authenticate {
+            let identity = host.authenticate(request).await?.ok_or_else(HttpError::unauthorized)?;
+            return Ok(Self { identity, token: None, valid_at_count });
+        }
+        for token in candidate_tokens(&request.headers) {
+            if let Some(identity) = look_up_token(state, token).await? {
+                return Ok(Self { identity, token: Some(token.to_owned()), valid_at_count });
+            }
+        }
+        Err(HttpError::unauthorized())
+    }
+
+    /// For a client that another node has authenticated. That node disconnects the client if its
+    /// token is revoked.
+    pub fn from_peer(identity: Identity) -> Self {
+        Self { identity, token: None, valid_at_count: AtomicU64::new(0) }
+    }
+
+    pub fn is_revocable(&self) -> bool {
+        self.token.is_some()
+    }
+
+    /// Whether `request` comes from the same client. This does not check for revocation.
+    pub async fn matches(&self, state: &ServerState, request: &Parts) -> Result<bool, HttpError> {
+        match &self.token {
+            Some(token) => Ok(has_bearer_token(&request.headers, blake3::hash(token.as_bytes()))),
+            None => Ok(Self::authenticate(state, request).await?.identity == self.identity),
+        }
+    }
+
+    /// Whether the token is valid now, according to a read of the store that starts after this call.
+    pub async fn is_valid(&self, state: &ServerState) -> Result<bool> {
+        if !self.is_revocable() {
+            return Ok(true);
+        }
+        self.is_valid_at(state, state.shared.revocations.read().await?).await
+    }
+
+    /// Whether the token is valid, given the store's revocation count. The token is looked up again
+    /// only if the count has changed.
+    pub async fn is_valid_at(&self, state: &ServerState, revocation_count: u64) -> Result<bool> {
+        let Some(token) = &self.token else { return Ok(true) };
+        if self.valid_at_count.load(Relaxed) != revocation_count {
+            if look_up_token(state, token).await?.is_none() {
+                return Ok(false);
+            }
+            self.valid_at_count.store(revocation_count, Relaxed);
+        }
+        Ok(true)
+    }
+}
+
+async fn look_up_token(state: &ServerState, secret: &str) -> Result<Option<Identity>> {
+    // Boxed, since the lookup is rare and would add to the size of every connection's future.
+    match Box::pin(state.shared.runtime.authenticate(secret)).await {
+        Ok(token) => Ok(token.map(|token| token.identity.with_token(token.id))),
+        Err(error) => {
+            tracing::warn!("a token could not be checked: {error}");
+            Err(store_unavailable())
+        }
+    }
+}
+
+/// Whether the request's bearer token has this hash. Hashes are compared in constant time.
+pub fn has_bearer_token(headers: &HeaderMap, hash: blake3::Hash) -> bool {
+    bearer_token(headers).is_some_and(|token| blake3::hash(token.as_bytes()) == hash)
+}
+
+/// The WebSocket subprotocols that a client offers.
+pub fn subprotocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let lists = headers.get_all(header::SEC_WEBSOCKET_PROTOCOL).into_iter();
+    let names = lists.filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(','));
+    names.map(str::trim).filter(|name| !name.is_empty()).take(MAX_SUBPROTOCOLS)
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// The bearer token or, without one, the subprotocols. Those are the only header that a browser can
+/// set on a WebSocket.
+fn candidate_tokens(headers: &HeaderMap) -> Vec<&str> {
+    if let Some(token) = bearer_token(headers) {
+        return vec![token];
+    }
+    let names = subprotocols(headers).filter(|name| *name != "acp");
+    names.map(|name| name.strip_prefix("bearer.").unwrap_or(name)).collect()
+}
