@@ -30,7 +30,10 @@ impl RoundWaiter {
     /// The future gives the round's result, or `None` at the deadline or if the session closes.
     pub fn until(deadline: Instant) -> (Self, impl Future<Output = Option<Result<()>>>) {
         let (sender, result) = oneshot::channel();
-        (Self(WaiterKind::Caller(sender)), async move { timeout_at(deadline, result).await.ok()?.ok() })
+        (
+            Self(WaiterKind::Caller(sender)),
+            async move { timeout_at(deadline, result).await.ok()?.ok() },
+        )
     }
 
     pub fn is_barrier(&self) -> bool {
@@ -66,7 +69,13 @@ impl<W> Convergence<W> {
     /// Asks for a round that starts no earlier than now.
     pub fn request(&mut self, kind: RefreshKind, waiter: Option<W>) {
         let round = self.next.get_or_insert_with(|| {
-            Box::new(Round { kind, waiters: Vec::new(), agent: None, result: Ok(()), span: Span::none() })
+            Box::new(Round {
+                kind,
+                waiters: Vec::new(),
+                agent: None,
+                result: Ok(()),
+                span: Span::none(),
+            })
         });
         round.kind = round.kind.max(kind);
         round.waiters.extend(waiter);

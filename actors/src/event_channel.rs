@@ -32,7 +32,7 @@ pub struct EventSender {
     /// The listener already has the events of all records up to this one.
     pub(crate) min_cursor: Seq,
     lagging: bool,
-    pub(crate) may_return: bool,
+    pub(crate) may_reconnect: bool,
     pub(crate) editor: Option<Arc<dyn Editor>>,
 }
 
@@ -51,15 +51,15 @@ impl EventReceiver {
     pub fn new(limit: usize) -> (EventSender, Self) {
         let (sender, updates) = mpsc::unbounded_channel();
         let listener = ListenerId(UnreadBytes { bytes: 0.into(), limit }.into());
-        let sink = EventSender {
+        let sender = EventSender {
             updates: sender,
             listener: listener.clone(),
             min_cursor: 0,
             lagging: false,
-            may_return: false,
+            may_reconnect: false,
             editor: None,
         };
-        (sink, Self { updates, listener })
+        (sender, Self { updates, listener })
     }
 
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Update>> {
@@ -89,7 +89,7 @@ impl EventSender {
 
     /// Marks a listener that may disconnect and come back. Calls wait for its permission meanwhile.
     pub fn may_reconnect(self) -> Self {
-        Self { may_return: true, ..self }
+        Self { may_reconnect: true, ..self }
     }
 
     pub fn listener(&self) -> &ListenerId {

@@ -19,6 +19,7 @@ pub fn guarded<T>(
     deadline: Duration,
     work: impl Future<Output = T>,
 ) -> impl Future<Output = Result<T, GuardError>> {
-    timeout(deadline, AssertUnwindSafe(work).catch_unwind())
-        .map(move |ended| ended.map_err(|_| GuardError::TimedOut(deadline))?.map_err(|_| GuardError::Panicked))
+    timeout(deadline, AssertUnwindSafe(work).catch_unwind()).map(move |ended| {
+        ended.map_err(|_| GuardError::TimedOut(deadline))?.map_err(|_| GuardError::Panicked)
+    })
 }

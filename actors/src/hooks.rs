@@ -77,7 +77,8 @@ async fn run_one(
 ) -> HookOutput {
     let tenant = &link.tenant;
     let config = tenant.snapshot().config.clone();
-    let invocation = HookInvocation { plugin, hook, payload, caller, access: config.access(tenant.id()) };
+    let invocation =
+        HookInvocation { plugin, hook, payload, caller, access: config.access(tenant.id()) };
     let limit = Duration::from_millis(hook.timeout_ms).min(tenant.settings().tool_timeout);
     // The plugin may be disabled while earlier hooks run, or while this one does.
     let is_enabled = || tenant.snapshot().catalog.hooks().any(|(now, _)| now.id == plugin.id);
@@ -118,8 +119,9 @@ fn attribute(mut output: HookOutput, plugin: &Plugin) -> HookOutput {
     }
     output.end_turn = output.end_turn.as_deref().map(signed);
     let context = output.context.as_deref().map(str::trim).filter(|text| !text.is_empty());
-    output.context = context
-        .map(|text| format!("{CONTEXT_NOTE}\n{}", plugin_block(&plugin.id, &escape_untrusted(text))));
+    output.context = context.map(|text| {
+        format!("{CONTEXT_NOTE}\n{}", plugin_block(&plugin.id, &escape_untrusted(text)))
+    });
     output
 }
 

@@ -48,9 +48,9 @@ mod session;
 
 mod runtime;
 
-pub use commands::{Attached, Steered};
+pub use commands::{SessionStatus, Steered};
 pub use config::{RuntimeConfig, RuntimeDeps, Settings, TenantConfig, TenantDefaults, TokenQuota};
-pub use context::builtin_modes;
+pub use context::{NEW_SKILLS, builtin_modes};
 pub use event_channel::{EventReceiver, EventSender};
 pub use metrics::{Metrics, MetricsSnapshot};
 pub use plugins::{CatalogEdit, ConfigChange, InMemoryPlugin};
@@ -58,6 +58,7 @@ pub use prompt::{PLUGINS_BUDGET, SOURCE_BUDGET, plugin_block};
 pub use runtime::{Engine, TenantHandle};
 pub use session::{LiveStatus, NewSession, SessionHandle, TurnHandle};
 pub use store::{
-    AccessTokens, Document, StoreLocation, TenantStore, decode_catalog, encode_catalog, expiry::Expired,
+    AccessTokens, Document, StoreLocation, TenantStore, decode_catalog, encode_catalog,
+    expiry::Expired,
 };
 pub use workers::Threads;

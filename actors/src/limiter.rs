@@ -41,6 +41,7 @@ pub struct RuntimeLimiter {
     pending_changes: usize,
     /// The part of [`STORE_CALLS`] that a call takes from a tenant with neighbours.
     call_cost: u32,
+    /// Locked because the sessions of all tenants, on all workers, share the limits.
     load: Mutex<Load>,
 }
 

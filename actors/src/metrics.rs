@@ -124,8 +124,8 @@ impl Metrics {
 
     fn add(&self, counter: impl Fn(&Self) -> &AtomicU64, amount: u64) {
         for metrics in self.with_total() {
- counter(metrics).fetch_add(amount, Relaxed);
-}
+            counter(metrics).fetch_add(amount, Relaxed);
+        }
     }
 
     fn with_total(&self) -> impl Iterator<Item = &Self> {
@@ -136,8 +136,8 @@ impl Metrics {
 impl Drop for GaugeGuard {
     fn drop(&mut self) {
         for metrics in self.0.with_total() {
- self.1(metrics).fetch_sub(1, Relaxed);
-}
+            self.1(metrics).fetch_sub(1, Relaxed);
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use actix::{Actor, Addr, System};
 use onbook_protocol::{Error, ErrorCode, Result};
 use tokio::{sync::mpsc, task::LocalSet};
 
-use crate::{context::ContextHookActor, config::RuntimeConfig};
+use crate::{config::RuntimeConfig, context::ContextHookActor};
 
 /// Where the actors run.
 #[derive(Clone, Copy, Debug)]
@@ -56,9 +56,14 @@ impl Workers {
                 // `System::new` panics inside async code, so it gets a fresh thread.
                 Threads::Own(_) => {
                     let thread = std::thread::Builder::new().name(format!("onbook-worker-{index}"));
-                    thread.spawn(|| System::new().block_on(work(config, jobs))).map_err(|error| {
-                        Error::new(ErrorCode::Internal, format!("cannot start a thread: {error}"))
-                    })?;
+                    thread.spawn(|| System::new().block_on(work(config, jobs))).map_err(
+                        |error| {
+                            Error::new(
+                                ErrorCode::Internal,
+                                format!("cannot start a thread: {error}"),
+                            )
+                        },
+                    )?;
                 }
             }
             Ok(queue)

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use crate::{
+    catalog::history::{Author, Via},
     error::codes,
     ids::TenantId,
-    catalog::history::{Author, Via},
     time::Moment,
 };
 

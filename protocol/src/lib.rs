@@ -11,7 +11,6 @@ mod identity;
 mod ids;
 mod limits;
 mod message;
-pub mod methods;
 mod mode;
 mod record;
 mod text;
@@ -31,7 +30,7 @@ pub use catalog::{
     state::{CatalogState, Library, Plugin, PluginCommand, PluginFormat, Profile, Skill},
 };
 pub use encoded::{Encoded, EncodedValue, TextEncoding};
-pub use error::{Error, ErrorCode, Result};
+pub use error::{Error, ErrorCode, ErrorDetail, Result};
 pub use identity::{Identity, Token, UserRole};
 pub use ids::{AgentId, CallId, Generation, MessageId, ModeId, PluginId, Seq, SessionId, TenantId};
 pub use limits::Limits;

@@ -112,7 +112,6 @@ impl Text {
         });
         escaped.as_deref().unwrap_or(self)
     }
-
 }
 
 impl Deref for Text {

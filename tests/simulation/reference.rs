@@ -229,9 +229,9 @@ impl Session {
 
 impl Agent {
     pub fn rebound(&self, change: &Rebinding) -> Binding {
-        let mut binding = self.binding.clone().expect("an agent is bound");
+        let mut binding = std::sync::Arc::new(self.binding.clone().expect("an agent is bound"));
         change.clone().apply(&mut binding).expect("an amendment fits");
-        binding
+        std::sync::Arc::unwrap_or_clone(binding)
     }
 
     fn new(binding: &Binding) -> Self {

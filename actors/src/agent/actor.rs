@@ -101,7 +101,9 @@ impl Agent {
             generation = field::Empty
         );
         let work = binding.clone().refresh(link.clone(), id, request).instrument(span);
-        ctx.spawn(work.into_actor(self).map(move |result, agent, _| agent.finish_refresh(kind, result)));
+        ctx.spawn(
+            work.into_actor(self).map(move |result, agent, _| agent.finish_refresh(kind, result)),
+        );
     }
 
     fn finish_refresh(&mut self, kind: RefreshKind, result: Result<Refreshed>) {
@@ -134,10 +136,15 @@ impl Agent {
         self.link.send(Command::Refreshed(self.id, answer));
     }
 
-    fn start_turn(&mut self, RunRequest { kind, cancel, reply }: RunRequest, ctx: &mut Context<Self>) {
+    fn start_turn(
+        &mut self,
+        RunRequest { kind, cancel, reply }: RunRequest,
+        ctx: &mut Context<Self>,
+    ) {
         self.phase.set_turn(Some(Turn::new(&kind, self.link.tenant.settings())));
         let context = TurnContext { link: self.link.clone(), agent: self.id, cancel };
-        let runner = TurnRunner::new(context, kind, std::mem::take(&mut self.started_plugins), reply);
+        let runner =
+            TurnRunner::new(context, kind, std::mem::take(&mut self.started_plugins), reply);
         self.run_state(runner.into(), ctx);
     }
 
@@ -145,7 +152,8 @@ impl Agent {
     fn run_state(&mut self, mut runner: Box<TurnRunner>, ctx: &mut Context<Self>) {
         let Some(turn) = self.phase.turn() else { return };
         if let TurnState::Ended(result) = &turn.state {
-            let outcome = result.clone().map(|stop| Outcome::new(stop, turn.text.to_string(), runner.usage));
+            let outcome =
+                result.clone().map(|stop| Outcome::new(stop, turn.text.to_string(), runner.usage));
             self.phase.set_turn(None);
             self.started_plugins = runner.started_plugins;
             let _ = runner.reply.send(outcome);

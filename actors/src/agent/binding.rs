@@ -68,7 +68,9 @@ impl AgentBinding {
         let (cache, binding) = self.cache.refresh(&self.stored, kind, policy, &inputs)?;
         let update = BindingUpdate { agent, binding, cache: cache.clone(), kind, policy };
         Ok(match link.write(Write::UpdateBinding(update.into())).await? {
-            WriteResult::Binding(stored) => Refreshed::Updated(Self { stored, cache }, catalog.oversized()),
+            WriteResult::Binding(stored) => {
+                Refreshed::Updated(Self { stored, cache }, catalog.oversized())
+            }
             _ => Refreshed::PolicyChanged,
         })
     }

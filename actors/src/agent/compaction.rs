@@ -45,7 +45,8 @@ impl Summariser {
     /// Fails if the window has no room for a summary request.
     pub fn new(messages: Vec<Message>, size: ContextSize, window: u64) -> Result<Self> {
         let max_output_tokens = (window / 8).clamp(1, MAX_SUMMARY_TOKENS);
-        let budget = window::weight(window.saturating_sub(max_output_tokens)).saturating_sub(size.fixed);
+        let budget =
+            window::weight(window.saturating_sub(max_output_tokens)).saturating_sub(size.fixed);
         if budget < window::weight(max_output_tokens) {
             return Err(size.too_large(0, window));
         }
@@ -67,7 +68,13 @@ impl Summariser {
         let excerpt = (!fits).then(|| Body::Synthetic(excerpt(piece, room)));
         let closing = [INSTRUCTION].into_iter().chain(self.has_called_tools.then_some(NO_TOOLS));
         SummaryRequest {
-            opening: self.summary.clone().map(Body::Checkpoint).into_iter().chain(excerpt).collect(),
+            opening: self
+                .summary
+                .clone()
+                .map(Body::Checkpoint)
+                .into_iter()
+                .chain(excerpt)
+                .collect(),
             covers: self.done..self.done + if fits { piece.len() } else { 0 },
             unsealed: self.drops_seals,
             closing: closing.map(|text| Body::Synthetic(text.into())).collect(),
@@ -138,7 +145,8 @@ pub fn cut(messages: &[Message], tail: usize, has_new_prompt: bool) -> Option<us
     let is_conversation =
         |message: &Message| !matches!(message.body, Body::Reminder(_) | Body::Checkpoint(_));
     let last = messages.iter().rposition(is_conversation)?;
-    let waits = !has_new_prompt && matches!(messages[last].body, Body::User(_) | Body::Synthetic(_));
+    let waits =
+        !has_new_prompt && matches!(messages[last].body, Body::User(_) | Body::Synthetic(_));
     let most = if waits { last } else { messages.len() };
     let mut cut = messages.len();
     let mut kept = 0;

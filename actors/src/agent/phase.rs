@@ -44,7 +44,9 @@ impl Phase {
     pub fn set_turn(&mut self, turn: Option<Turn>) {
         *self = match (mem::replace(self, Self::START), turn) {
             (replaying @ Self::Replaying { .. }, _) => replaying,
-            (Self::Idle(binding) | Self::InTurn(binding, _), Some(turn)) => Self::InTurn(binding, turn.into()),
+            (Self::Idle(binding) | Self::InTurn(binding, _), Some(turn)) => {
+                Self::InTurn(binding, turn.into())
+            }
             (Self::Idle(binding) | Self::InTurn(binding, _), None) => Self::Idle(binding),
         };
     }

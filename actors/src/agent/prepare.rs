@@ -54,7 +54,10 @@ pub async fn run_hooks(
 }
 
 /// Starts the session's MCP servers, if the agent could use any, and lists their tools.
-pub async fn start_servers(cx: &TurnContext, snapshot: Arc<TenantSnapshot>) -> Result<StepTools, StepError> {
+pub async fn start_servers(
+    cx: &TurnContext,
+    snapshot: Arc<TenantSnapshot>,
+) -> Result<StepTools, StepError> {
     let has_servers = !snapshot.config.servers.is_empty()
         || snapshot.catalog.servers().next().is_some()
         || !cx.link.tenant.sessions.client_servers(cx.link.id()).is_empty();
@@ -78,7 +81,11 @@ async fn add_servers(cx: &TurnContext, tools: &mut StepTools) -> Result<(), Step
         cx.warn(WarningCode::McpServerFailed, format!("no MCP server is used: {why}"));
         return Ok(());
     }
-    let start = |reply| ServiceCommand::StartServers { session: caller.session, header: caller.header, reply };
+    let start = |reply| ServiceCommand::StartServers {
+        session: caller.session,
+        header: caller.header,
+        reply,
+    };
     let servers = cx.link.plugins.ask(start).await?;
     cx.link.send(Command::KeepServers(servers.clone()));
     let lists = cx.unless_cancelled(join_all(servers.iter().map(|server| server.tools()))).await?;
@@ -117,8 +124,9 @@ async fn run_session_start(
         if started_plugins.contains(&plugin.content) {
             continue;
         }
-        let (outputs, just_compacted) =
-            cx.read(|view, agent| (view.state.session_start_outputs.clone(), agent.just_compacted)).await?;
+        let (outputs, just_compacted) = cx
+            .read(|view, agent| (view.state.session_start_outputs.clone(), agent.just_compacted))
+            .await?;
         let earlier = outputs.into_iter().find(|output| output.is_from(plugin));
         let source = match earlier {
             None => "startup",
@@ -126,17 +134,23 @@ async fn run_session_start(
             Some(_) => "resume",
         };
         let payload = HookPayload::SessionStart { source };
-        let running = hooks::run_for_plugins(&cx.link, cx.agent, payload, catalog, |it| it.id == plugin.id);
+        let running =
+            hooks::run_for_plugins(&cx.link, cx.agent, payload, catalog, |it| it.id == plugin.id);
         let text = cx.unless_cancelled(running).await?.context.map(Into::into);
         let text = text.or(earlier.and_then(|output| output.text));
-        let output = SessionStartOutput { plugin: plugin.id.clone(), content: plugin.content, text };
+        let output =
+            SessionStartOutput { plugin: plugin.id.clone(), content: plugin.content, text };
         cx.link.write(Write::RecordSessionStart(output)).await?;
         started_plugins.push(plugin.content);
     }
     Ok(())
 }
 
-async fn run_prompt_hooks(cx: &TurnContext, catalog: &Catalog, prompt: &mut PendingPrompt) -> Result<(), StepError> {
+async fn run_prompt_hooks(
+    cx: &TurnContext,
+    catalog: &Catalog,
+    prompt: &mut PendingPrompt,
+) -> Result<(), StepError> {
     let subagent = cx.read(|_, agent| agent.subagent_profile()).await?;
     let text = prompt.body.text();
     let payload = match &subagent {
@@ -144,7 +158,9 @@ async fn run_prompt_hooks(cx: &TurnContext, catalog: &Catalog, prompt: &mut Pend
         None => HookPayload::UserPromptSubmit { prompt: &text },
     };
     let is_due = |plugin: &Plugin| !prompt.checked_by.contains(&plugin.content);
-    let output = cx.unless_cancelled(hooks::run_for_plugins(&cx.link, cx.agent, payload, catalog, is_due)).await?;
+    let output = cx
+        .unless_cancelled(hooks::run_for_plugins(&cx.link, cx.agent, payload, catalog, is_due))
+        .await?;
     let addition = match subagent {
         Some(_) => output.context.map(|text| Body::Synthetic(text.into())),
         None => hooks::accept_prompt(output)?,

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use onbook_protocol::{
-    Hash, MessageId, Outcome, Prune, Result, Seq, StopReason, Text, Usage,
-    WarningCode,
+    Hash, MessageId, Outcome, Prune, Result, Seq, StopReason, Text, Usage, WarningCode,
 };
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{Span, field::Empty};
@@ -54,7 +53,12 @@ pub struct TurnRunner {
 }
 
 impl TurnRunner {
-    pub fn new(cx: TurnContext, kind: TurnKind, started_plugins: Vec<Hash>, reply: Reply<Outcome>) -> Self {
+    pub fn new(
+        cx: TurnContext,
+        kind: TurnKind,
+        started_plugins: Vec<Hash>,
+        reply: Reply<Outcome>,
+    ) -> Self {
         let span = tracing::info_span!(
             parent: None,
             "turn",
@@ -63,7 +67,9 @@ impl TurnRunner {
             agent = %cx.agent
         );
         let prompt = match kind {
-            TurnKind::Prompt(body) => Some(PendingPrompt { body, additions: Vec::new(), checked_by: Vec::new() }),
+            TurnKind::Prompt(body) => {
+                Some(PendingPrompt { body, additions: Vec::new(), checked_by: Vec::new() })
+            }
             TurnKind::Wake | TurnKind::Compact => None,
         };
         Self {
@@ -92,7 +98,9 @@ impl TurnRunner {
             TurnState::Requesting(options) => self.request(options).await,
             TurnState::AwaitingCatalog(wait) => Box::pin(self.await_catalog(wait)).await,
             TurnState::Streaming { is_step } => self.stream(is_step).await,
-            TurnState::BackingOff(wait) => self.cx.unless_cancelled(sleep(wait)).await.map(|()| TurnEvent::Done),
+            TurnState::BackingOff(wait) => {
+                self.cx.unless_cancelled(sleep(wait)).await.map(|()| TurnEvent::Done)
+            }
             TurnState::Pruning(cause) => Box::pin(self.prune(cause)).await,
             TurnState::Compacting(CompactionStage::Begin { is_manual }) => {
                 Box::pin(self.begin_compaction(is_manual)).await
@@ -103,8 +111,12 @@ impl TurnRunner {
             TurnState::RunningTools => Box::pin(self.run_tools()).await,
             TurnState::Waiting => Box::pin(self.wait_for_approval()).await,
             TurnState::Stopping { answer, again } => self.run_stop_hooks(&answer, again).await,
-            TurnState::Retracting => self.write(Write::RetractTurn { agent: self.cx.agent, after: self.start_seq }).await,
-            TurnState::Ending(result) | TurnState::Ended(result) => Box::pin(self.report_end(result)).await,
+            TurnState::Retracting => {
+                self.write(Write::RetractTurn { agent: self.cx.agent, after: self.start_seq }).await
+            }
+            TurnState::Ending(result) | TurnState::Ended(result) => {
+                Box::pin(self.report_end(result)).await
+            }
         };
         work.unwrap_or_else(|error| match error {
             StepError::Cancelled => TurnEvent::Cancelled,
@@ -113,7 +125,9 @@ impl TurnRunner {
     }
 
     async fn start(&mut self) -> Work {
-        if self.prompt.is_some() && self.cx.read(|view, _| view.state.staged_revert.is_some()).await? {
+        if self.prompt.is_some()
+            && self.cx.read(|view, _| view.state.staged_revert.is_some()).await?
+        {
             Box::pin(self.check_prompt()).await?;
         }
         let write = Write::BeginTurn { agent: self.cx.agent, has_prompt: self.prompt.is_some() };
@@ -132,7 +146,9 @@ impl TurnRunner {
         if window::tokens(size.fixed + prompt) > limit {
             return Err(size.too_large(prompt, limit).into());
         }
-        prepare::run_hooks(&self.cx, self.prompt.as_mut(), &mut self.started_plugins).await.map(drop)
+        prepare::run_hooks(&self.cx, self.prompt.as_mut(), &mut self.started_plugins)
+            .await
+            .map(drop)
     }
 
     async fn prepare(&mut self, is_step: bool) -> Work {
@@ -148,15 +164,19 @@ impl TurnRunner {
 
     async fn fit_media(&self) -> Result<()> {
         let limit = self.cx.link.tenant.settings().limits.request_bytes;
-        let incoming = self.prompt.as_ref().map_or(0, |it| it.body.weight() + it.body.media_bytes());
+        let incoming =
+            self.prompt.as_ref().map_or(0, |it| it.body.weight() + it.body.media_bytes());
         match self.cx.read(move |_, agent| prune::for_byte_limit(agent, incoming, limit)).await? {
-            Some(what) => self.store_prune(what, &format!("a request may have {limit} bytes")).await,
+            Some(what) => {
+                self.store_prune(what, &format!("a request may have {limit} bytes")).await
+            }
             None => Ok(()),
         }
     }
 
     async fn prepare_tools(&mut self) -> Work {
-        let snapshot = prepare::run_hooks(&self.cx, self.prompt.as_mut(), &mut self.started_plugins).await?;
+        let snapshot =
+            prepare::run_hooks(&self.cx, self.prompt.as_mut(), &mut self.started_plugins).await?;
         self.tools = Some(prepare::start_servers(&self.cx, snapshot).await?);
         Ok(TurnEvent::Done)
     }
@@ -164,12 +184,19 @@ impl TurnRunner {
     async fn reconcile(&mut self) -> Result<(), StepError> {
         let cx = &self.cx;
         let message = cx.read(|view, agent| Reconcile {
-            facts: ReminderFacts::new(view.state, agent, view.cache.binding(agent.id), &view.snapshot, view.now),
+            facts: ReminderFacts::new(
+                view.state,
+                agent,
+                view.cache.binding(agent.id),
+                &view.snapshot,
+                view.now,
+            ),
             caller: view.caller(agent.id),
             tenant_hooks: view.snapshot.config.hooks.clone(),
         });
         let asking = cx.link.context_hook.send(message.await?);
-        let (reminders, warnings) = cx.unless_cancelled(asking).await?.map_err(|_| cx.link.stopped())?;
+        let (reminders, warnings) =
+            cx.unless_cancelled(asking).await?.map_err(|_| cx.link.stopped())?;
         for warning in warnings {
             cx.warn(warning.code, warning.message);
         }
@@ -183,13 +210,25 @@ impl TurnRunner {
         let content = match (summary, self.tools.clone(), self.reminders.clone()) {
             (Some(summary), ..) => RequestContent::Summary(summary),
             (None, Some(tools), Some(reminders)) => {
-                let prompt = self.prompt.iter().flat_map(|it| [&it.body].into_iter().chain(&it.additions));
+                let prompt =
+                    self.prompt.iter().flat_map(|it| [&it.body].into_iter().chain(&it.additions));
                 let prompt = prompt.cloned().collect();
-                RequestContent::Step(NewStep { prompt, reminders, tools, may_compact, may_update_tools })
+                RequestContent::Step(NewStep {
+                    prompt,
+                    reminders,
+                    tools,
+                    may_compact,
+                    may_update_tools,
+                })
             }
             _ => return Err(unexpected_state().into()),
         };
-        let request = NewRequest { agent: self.cx.agent, content, allow_stale, cancel: self.cx.cancel.clone() };
+        let request = NewRequest {
+            agent: self.cx.agent,
+            content,
+            allow_stale,
+            cancel: self.cx.cancel.clone(),
+        };
         let started = match self.cx.link.write(Write::StartRequest(request.into())).await? {
             WriteResult::Request(started) => started,
             WriteResult::Rejected(why) => {
@@ -200,7 +239,10 @@ impl TurnRunner {
         if let Some(error) = &started.model_error
             && !std::mem::replace(&mut self.has_warned_of_model, true)
         {
-            self.cx.warn(WarningCode::ModelUnavailable, format!("{} answers instead: {error}", started.model));
+            self.cx.warn(
+                WarningCode::ModelUnavailable,
+                format!("{} answers instead: {error}", started.model),
+            );
         }
         if is_step {
             self.prompt = None;
@@ -220,7 +262,9 @@ impl TurnRunner {
         let syncing = timeout_at(self.deadline, link.plugins.sync_beyond(known));
         let synced = self.cx.unless_cancelled(syncing).await?;
         Ok(match (wait, synced) {
-            (CatalogWait::Repair(..), _) if link.tenant.snapshot().generation() > known => TurnEvent::Done,
+            (CatalogWait::Repair(..), _) if link.tenant.snapshot().generation() > known => {
+                TurnEvent::Done
+            }
             (CatalogWait::Repair(..), _) => TurnEvent::Nothing,
             (_, Ok(Err(cause))) => TurnEvent::Failed(cause),
             (_, Ok(Ok(()))) if Instant::now() < self.deadline => TurnEvent::Done,
@@ -230,7 +274,8 @@ impl TurnRunner {
 
     /// Reads the answer and stores the end of the request. Only a step's answer joins the history.
     async fn stream(&mut self, is_step: bool) -> Work {
-        let StartedRequest { model, stream, snapshot, .. } = self.request.take().ok_or_else(unexpected_state)?;
+        let StartedRequest { model, stream, snapshot, .. } =
+            self.request.take().ok_or_else(unexpected_state)?;
         let Self { cx, .. } = &*self;
         let tenant = &cx.link.tenant;
         let span = tracing::info_span!("request", %model, input_tokens = Empty, output_tokens = Empty, failed = Empty);
@@ -252,16 +297,25 @@ impl TurnRunner {
         let answer = streamed.into_answer(model.clone());
         let text = answer.as_ref().map(|answer| answer.text().into()).unwrap_or_default();
         let has_calls = answer.as_ref().is_some_and(|answer| answer.calls().next().is_some());
-        let write = Write::FinishRequest { agent: self.cx.agent, model, answer: answer.filter(|_| is_step), usage };
+        let write = Write::FinishRequest {
+            agent: self.cx.agent,
+            model,
+            answer: answer.filter(|_| is_step),
+            usage,
+        };
         let WriteResult::Answer { calls, owes_answer } = self.cx.link.write(write).await? else {
             return Err(unexpected_result().into());
         };
         if let Some(tools) = self.tools.take().filter(|_| !calls.is_empty()) {
-            self.calls = Some(StepCalls::new(self.cx.clone(), StepTools { snapshot, ..tools }, calls).into());
+            self.calls = Some(
+                StepCalls::new(self.cx.clone(), StepTools { snapshot, ..tools }, calls).into(),
+            );
         }
         Ok(match end {
             Ok(stop) => TurnEvent::Answered(ModelReply { stop, text, has_calls, owes_answer }),
-            Err(error) => TurnEvent::ModelFailed { error, jitter: self.cx.link.tenant.runtime.ids.random() },
+            Err(error) => {
+                TurnEvent::ModelFailed { error, jitter: self.cx.link.tenant.runtime.ids.random() }
+            }
         })
     }
 
@@ -288,7 +342,8 @@ impl TurnRunner {
             PruneCause::Refused(error) => (error.failure, error.message),
             PruneCause::Overflow(message) => (Failure::Overflow, message),
         };
-        let Some(what) = self.cx.read(move |_, agent| prune::after_failure(agent, failure)).await? else {
+        let Some(what) = self.cx.read(move |_, agent| prune::after_failure(agent, failure)).await?
+        else {
             return Ok(TurnEvent::Nothing);
         };
         self.store_prune(what, &message).await?;
@@ -313,13 +368,22 @@ impl TurnRunner {
         });
         let Some((messages, size)) = older.await? else { return Ok(TurnEvent::Nothing) };
         self.run_hooks(HookPayload::PreCompact { trigger: trigger(is_manual) }).await?;
-        Ok(TurnEvent::CompactionPlanned(Summariser::new(messages, size, settings.context_window)?.into()))
+        Ok(TurnEvent::CompactionPlanned(
+            Summariser::new(messages, size, settings.context_window)?.into(),
+        ))
     }
 
-    async fn finish_compaction(&mut self, is_manual: bool, summary: Text, through: MessageId) -> Work {
-        self.write(Write::Compact { agent: self.cx.agent, summary: summary.clone(), through }).await?;
+    async fn finish_compaction(
+        &mut self,
+        is_manual: bool,
+        summary: Text,
+        through: MessageId,
+    ) -> Work {
+        self.write(Write::Compact { agent: self.cx.agent, summary: summary.clone(), through })
+            .await?;
         self.started_plugins.clear();
-        self.run_hooks(HookPayload::PostCompact { trigger: trigger(is_manual), summary: &summary }).await?;
+        self.run_hooks(HookPayload::PostCompact { trigger: trigger(is_manual), summary: &summary })
+            .await?;
         if is_manual {
             // The prompt cache is gone, so this is the time to apply changes that `append` deferred.
             self.cx.unless_cancelled(self.cx.link.converge(RefreshKind::Follow)).await.map(drop)?;
@@ -337,7 +401,8 @@ impl TurnRunner {
             Some(profile) => HookPayload::SubagentStop { profile, answer, again },
             None => HookPayload::Stop { answer, again },
         };
-        let HookOutput { decision: HookDecision::Block(why), end_turn: None, .. } = self.run_hooks(payload).await?
+        let HookOutput { decision: HookDecision::Block(why), end_turn: None, .. } =
+            self.run_hooks(payload).await?
         else {
             return Ok(TurnEvent::Done);
         };
@@ -352,7 +417,9 @@ impl TurnRunner {
             let message = result.as_ref().err().map(ToString::to_string).unwrap_or_default();
             let payload = match &result {
                 Ok(_) => HookPayload::Interrupt,
-                Err(error) => HookPayload::StopFailure { code: error.code().as_str(), error: &message },
+                Err(error) => {
+                    HookPayload::StopFailure { code: error.code().as_str(), error: &message }
+                }
             };
             hooks::notify(&self.cx.link, self.cx.agent, payload).await;
         }

@@ -107,7 +107,9 @@ impl StreamedAnswer {
                 self.bytes += piece.len();
                 match self.blocks.last_mut() {
                     Some(PartialBlock::Reasoning { text, seal: None }) => text.push_str(&piece),
-                    _ => self.blocks.push(PartialBlock::Reasoning { text: piece.clone(), seal: None }),
+                    _ => self
+                        .blocks
+                        .push(PartialBlock::Reasoning { text: piece.clone(), seal: None }),
                 }
                 show(Event::Reasoning(piece));
             }
@@ -115,9 +117,9 @@ impl StreamedAnswer {
                 self.bytes += new.len() + size_of::<PartialBlock>();
                 match self.blocks.last_mut() {
                     Some(PartialBlock::Reasoning { seal: seal @ None, .. }) => *seal = Some(new),
-                    _ => {
-                        self.blocks.push(PartialBlock::Reasoning { text: String::new(), seal: Some(new) })
-                    }
+                    _ => self
+                        .blocks
+                        .push(PartialBlock::Reasoning { text: String::new(), seal: Some(new) }),
                 }
             }
             Delta::Call { index, name, arguments } => self.add_to_call(index, name, arguments),

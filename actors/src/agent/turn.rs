@@ -74,7 +74,11 @@ impl Turn {
 
     /// Moves to the state that follows `event`, and returns any warning to raise.
     /// `refresh_failure` is why the agent's last refresh failed, if it did.
-    pub fn advance(&mut self, event: TurnEvent, refresh_failure: Option<&Error>) -> Option<Warning> {
+    pub fn advance(
+        &mut self,
+        event: TurnEvent,
+        refresh_failure: Option<&Error>,
+    ) -> Option<Warning> {
         use TurnEvent::*;
         use TurnState::*;
 
@@ -89,21 +93,30 @@ impl Turn {
             (Starting, Done) => self.next_step(),
             (Preparing { .. } | UpdatingTools, Done) => self.request(),
             (Requesting(options), Done) => Streaming { is_step: options.summary.is_none() },
-            (Requesting(_), Rejected { why, is_late }) => self.after_rejection(why, is_late, refresh_failure),
+            (Requesting(_), Rejected { why, is_late }) => {
+                self.after_rejection(why, is_late, refresh_failure)
+            }
             (Streaming { is_step: true }, Answered(reply)) => self.after_answer(reply),
             (Streaming { is_step: false }, Answered(reply)) => self.after_summary(reply),
-            (Streaming { .. }, ModelFailed { error, jitter }) => self.after_model_error(error, jitter),
+            (Streaming { .. }, ModelFailed { error, jitter }) => {
+                self.after_model_error(error, jitter)
+            }
             (BackingOff(_), Done) => self.attempt(),
 
             (Pruning(_), Done) => self.new_request(),
-            (Pruning(PruneCause::Overflow(message)), Nothing) => self.fail(overflow_error(&message)),
-            (Pruning(PruneCause::Refused(error)), Nothing) if error.failure == Failure::TooLarge => {
+            (Pruning(PruneCause::Overflow(message)), Nothing) => {
+                self.fail(overflow_error(&message))
+            }
+            (Pruning(PruneCause::Refused(error)), Nothing)
+                if error.failure == Failure::TooLarge =>
+            {
                 self.after_overflow(error.message)
             }
             (Pruning(PruneCause::Refused(error)), Nothing) => self.fail(model_error(error)),
 
             (Compacting(CompactionStage::Begin { .. }), CompactionPlanned(summariser)) => {
-                self.compaction = self.compaction.take().map(|(cause, _)| (cause, Some(summariser)));
+                self.compaction =
+                    self.compaction.take().map(|(cause, _)| (cause, Some(summariser)));
                 self.new_request()
             }
             (Compacting(CompactionStage::Begin { .. }), Nothing) => self.after_compaction(false),
@@ -154,14 +167,21 @@ impl Turn {
         })
     }
 
-    fn after_rejection(&mut self, why: Rejection, is_late: bool, refresh_failure: Option<&Error>) -> TurnState {
+    fn after_rejection(
+        &mut self,
+        why: Rejection,
+        is_late: bool,
+        refresh_failure: Option<&Error>,
+    ) -> TurnState {
         match (why, refresh_failure) {
             (Rejection::Behind(known), Some(cause)) if self.freshness == Freshness::Refreshed => {
                 TurnState::AwaitingCatalog(CatalogWait::Repair(known, cause.clone()))
             }
             (Rejection::Behind(_), _) if is_late => self.after_timeout(Self::request),
             (Rejection::Behind(_), _) => TurnState::AwaitingCatalog(CatalogWait::Round),
-            (Rejection::CatalogMoved(known), _) => TurnState::AwaitingCatalog(CatalogWait::Sync(known)),
+            (Rejection::CatalogMoved(known), _) => {
+                TurnState::AwaitingCatalog(CatalogWait::Sync(known))
+            }
             (Rejection::ToolsOutdated, _) if is_late && self.freshness != Freshness::Stale => {
                 self.after_timeout(Self::update_tools)
             }
@@ -186,7 +206,9 @@ impl Turn {
                 self.request()
             }
             // The agent has already warned of its failed refresh.
-            (CatalogWait::Repair(_, cause), _) => self.go_stale(&cause.to_string(), None, Self::request),
+            (CatalogWait::Repair(_, cause), _) => {
+                self.go_stale(&cause.to_string(), None, Self::request)
+            }
             (_, TurnEvent::Failed(cause)) => {
                 self.go_stale(&cause.to_string(), Some(refresh_failed(&cause)), Self::request)
             }
@@ -195,14 +217,23 @@ impl Turn {
     }
 
     fn after_timeout(&mut self, then: fn(&mut Self) -> TurnState) -> TurnState {
-        let cause = format!("the latest plugin change had not arrived after {:?}", self.convergence_timeout);
+        let cause = format!(
+            "the latest plugin change had not arrived after {:?}",
+            self.convergence_timeout
+        );
         let message = format!("going on with the last good system prompt: {cause}");
         self.go_stale(&cause, Some(Warning::new(WarningCode::ConvergenceTimeout, message)), then)
     }
 
-    fn go_stale(&mut self, cause: &str, warning: Option<Warning>, then: fn(&mut Self) -> TurnState) -> TurnState {
+    fn go_stale(
+        &mut self,
+        cause: &str,
+        warning: Option<Warning>,
+        then: fn(&mut Self) -> TurnState,
+    ) -> TurnState {
         if self.on_stale == OnStale::Fail {
-            let message = format!("the system prompt is out of date and on_stale is \"fail\": {cause}");
+            let message =
+                format!("the system prompt is out of date and on_stale is \"fail\": {cause}");
             return self.fail(Error::new(ErrorCode::StaleBinding, message));
         }
         self.warning = warning;
@@ -215,7 +246,9 @@ impl Turn {
         match reply.stop {
             _ if reply.has_calls => TurnState::RunningTools,
             StopReason::EndTurn if reply.owes_answer => self.next_step(),
-            StopReason::EndTurn => TurnState::Stopping { answer: self.text.clone(), again: self.was_continued },
+            StopReason::EndTurn => {
+                TurnState::Stopping { answer: self.text.clone(), again: self.was_continued }
+            }
             StopReason::Refusal => TurnState::Retracting,
             stop => end(Ok(stop)),
         }

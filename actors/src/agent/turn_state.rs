@@ -14,14 +14,18 @@ pub enum TurnState {
     Starting,
     /// Checking the quota. For a step, also running hooks, starting MCP servers and asking the
     /// context-hook actor.
-    Preparing { is_step: bool },
+    Preparing {
+        is_step: bool,
+    },
     /// Running the hooks and starting the servers of a catalog that arrived during `Preparing`.
     UpdatingTools,
     /// The session is storing the start of the request.
     Requesting(RequestOptions),
     AwaitingCatalog(CatalogWait),
     /// Reading the model's answer, and storing it.
-    Streaming { is_step: bool },
+    Streaming {
+        is_step: bool,
+    },
     /// Waiting before the next attempt at a request.
     BackingOff(Duration),
     /// Removing from the history what a provider will not take.
@@ -32,7 +36,10 @@ pub enum TurnState {
     /// Every call that could run is waiting for approval.
     Waiting,
     /// Asking the `Stop` hooks. `again` if they have already kept this turn going.
-    Stopping { answer: Text, again: bool },
+    Stopping {
+        answer: Text,
+        again: bool,
+    },
     /// Taking a turn that the model refused out of the history.
     Retracting,
     /// Telling hooks of a failure or a cancel.
@@ -75,11 +82,17 @@ pub enum TurnEvent {
     Cancelled,
     Failed(Error),
     /// The session did not start the request. `is_late` once the convergence deadline has passed.
-    Rejected { why: Rejection, is_late: bool },
+    Rejected {
+        why: Rejection,
+        is_late: bool,
+    },
     TimedOut,
     Answered(ModelReply),
     /// `jitter` is a random number.
-    ModelFailed { error: ModelError, jitter: u64 },
+    ModelFailed {
+        error: ModelError,
+        jitter: u64,
+    },
     CompactionPlanned(Box<Summariser>),
     CallsWaiting,
     /// A hook wants the turn to end after its calls.

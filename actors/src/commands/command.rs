@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use actix::{Message, Recipient};
 use onbook_protocol::{
-    AgentId, Approval, Body, CallId, Entry, Error, Event, MessageId, Outcome, Result, Reverted, Seq,
-    SessionId, Setting, StopReason, ToolUse,
+    AgentId, Approval, Body, CallId, Entry, Error, Event, MessageId, Outcome, Result, Reverted,
+    Seq, SessionId, Setting, StopReason, ToolUse,
 };
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    view::{Attached, SessionView},
+    view::{SessionStatus, SessionView},
     write::{NewMessage, Write, WriteResult},
 };
 use crate::{
@@ -41,12 +41,19 @@ pub enum Command {
     Read(ReadFn),
     Emit(AgentId, Event),
     /// Asks the listeners to approve a call.
-    OpenInput { agent: AgentId, call: Arc<ToolUse>, reply: oneshot::Sender<InputAnswer> },
+    OpenInput {
+        agent: AgentId,
+        call: Arc<ToolUse>,
+        reply: oneshot::Sender<InputAnswer>,
+    },
     RunAgent(AgentId, RunRequest),
     /// `None` if the agent must be asked again, because the session's policy has changed.
     Refreshed(AgentId, Option<Result<()>>),
     /// Without `replace`, a project that was read meanwhile is kept.
-    SetProject { project: Arc<Project>, replace: bool },
+    SetProject {
+        project: Arc<Project>,
+        replace: bool,
+    },
     /// Command hooks have run, so `SessionEnd` hooks are due when the session leaves memory.
     HooksRan,
     /// The MCP servers to keep running between requests.
@@ -59,7 +66,7 @@ pub enum Command {
     /// The write at the head of the queue has finished its I/O.
     Prepared(Result<Write>, Reply<WriteResult>),
     /// The records that a subscriber has missed have been read. `None` if they are too many.
-    CaughtUp(Subscription, Result<Option<Vec<Entry>>>, Reply<Attached>),
+    CaughtUp(Subscription, Result<Option<Vec<Entry>>>, Reply<SessionStatus>),
     /// The tenant's limiter lets the round begin.
     RoundAdmitted,
     TaskEnded(TaskEnd),
@@ -82,7 +89,7 @@ pub enum ClientCommand {
     AddAgent(NewAgent, Reply<AgentId>),
     EndAgent(AgentId, Reply<()>),
     HasCommand(String, Reply<bool>),
-    Subscribe(Subscription, Reply<Attached>),
+    Subscribe(Subscription, Reply<SessionStatus>),
 
     // These neither wake a session nor keep it in memory.
     Read(ReadFn),
@@ -190,7 +197,9 @@ pub enum TaskEnd {
     Plain,
     /// It had the history to itself.
     Exclusive,
-    Message { wakes: bool },
+    Message {
+        wakes: bool,
+    },
     Turn(AgentId, Result<StopReason>),
 }
 

@@ -29,7 +29,7 @@ pub struct SessionView<'a> {
 
 /// A session at the moment that a listener subscribed.
 #[derive(Debug)]
-pub struct Attached {
+pub struct SessionStatus {
     pub summary: SessionSummary,
     pub last_seq: Seq,
     pub is_running: bool,
@@ -39,13 +39,34 @@ pub struct Attached {
 
 impl<'a> SessionView<'a> {
     /// The view of a session in which nothing is going on.
-    pub fn new(id: &'a SessionId, state: &'a SessionState, snapshot: Arc<TenantSnapshot>, cache: &'a SessionCache, now: Moment) -> Self {
-        Self { id, state, snapshot, cache, editor: None, turn_author: None, is_running: false, is_converging: false, now }
+    pub fn new(
+        id: &'a SessionId,
+        state: &'a SessionState,
+        snapshot: Arc<TenantSnapshot>,
+        cache: &'a SessionCache,
+        now: Moment,
+    ) -> Self {
+        Self {
+            id,
+            state,
+            snapshot,
+            cache,
+            editor: None,
+            turn_author: None,
+            is_running: false,
+            is_converging: false,
+            now,
+        }
     }
 
-    pub fn attached(&self) -> Attached {
+    pub fn status(&self) -> SessionStatus {
         let summary = self.state.info.summary(self.id);
-        Attached { summary, last_seq: self.state.last_seq, is_running: self.is_running, is_reset: false }
+        SessionStatus {
+            summary,
+            last_seq: self.state.last_seq,
+            is_running: self.is_running,
+            is_reset: false,
+        }
     }
 
     pub fn caller(&self, agent: AgentId) -> Caller {

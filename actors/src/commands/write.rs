@@ -23,38 +23,85 @@ pub enum Write {
     /// Switches to `frozen`, once the system prompts are up to date.
     Freeze,
     /// Lets a frozen session's agents take the MCP tools of their next request.
-    UnfreezeMcpTools { has_servers: bool },
+    UnfreezeMcpTools {
+        has_servers: bool,
+    },
     /// Stores a message for the main agent, and what hooks add after it.
     AppendMessage(NewMessage, Option<Body>),
     /// Adds an agent that is rendered from a profile.
-    StartAgent { profile: String, parent: Option<AgentId>, project: Arc<Project> },
+    StartAgent {
+        profile: String,
+        parent: Option<AgentId>,
+        project: Arc<Project>,
+    },
     /// Adds a subagent with its parent's binding, and so its prompt cache, but no history.
-    CopyAgent { parent: AgentId },
-    ForkAgent { source: AgentId },
+    CopyAgent {
+        parent: AgentId,
+    },
+    ForkAgent {
+        source: AgentId,
+    },
     EndAgent(AgentId),
     StageRevert(StagedRevert),
     ClearRevert,
     CommitRevert,
     UpdateBinding(Box<BindingUpdate>),
     /// Makes the history ready for a request: no open step, staged revert or leftover subagent.
-    BeginTurn { agent: AgentId, has_prompt: bool },
+    BeginTurn {
+        agent: AgentId,
+        has_prompt: bool,
+    },
     RecordSessionStart(SessionStartOutput),
     StartRequest(Box<NewRequest>),
     /// The answer's calls get their ids from the record.
-    FinishRequest { agent: AgentId, model: Text, answer: Option<Answer>, usage: Option<Usage> },
-    Compact { agent: AgentId, summary: Text, through: MessageId },
-    Prune { agent: AgentId, what: Prune },
+    FinishRequest {
+        agent: AgentId,
+        model: Text,
+        answer: Option<Answer>,
+        usage: Option<Usage>,
+    },
+    Compact {
+        agent: AgentId,
+        summary: Text,
+        through: MessageId,
+    },
+    Prune {
+        agent: AgentId,
+        what: Prune,
+    },
     /// Stores what a command hook has to tell the model.
-    AppendHookMessage { agent: AgentId, text: Text },
+    AppendHookMessage {
+        agent: AgentId,
+        text: Text,
+    },
     /// Takes a refused turn, whose records follow `after`, out of the history.
-    RetractTurn { agent: AgentId, after: Seq },
+    RetractTurn {
+        agent: AgentId,
+        after: Seq,
+    },
     Grant(Grant),
     /// The last check before a tool runs. A refusal is a `forbidden` error for the model.
-    StartCall { agent: AgentId, name: Text, tools: StepTools, cancel: CancellationToken },
-    ChangeFile { change: FileChange, cancel: CancellationToken },
-    FinishCall { agent: AgentId, result: ToolResult, diff: Option<Diff> },
+    StartCall {
+        agent: AgentId,
+        name: Text,
+        tools: StepTools,
+        cancel: CancellationToken,
+    },
+    ChangeFile {
+        change: FileChange,
+        cancel: CancellationToken,
+    },
+    FinishCall {
+        agent: AgentId,
+        result: ToolResult,
+        diff: Option<Diff>,
+    },
     /// Stores the plan, the switch of mode and the call's result together.
-    ApprovePlan { agent: AgentId, plan: Text, result: ToolResult },
+    ApprovePlan {
+        agent: AgentId,
+        plan: Text,
+        result: ToolResult,
+    },
 }
 
 impl Write {
@@ -122,7 +169,10 @@ pub enum WriteResult {
     Binding(Arc<Binding>),
     Request(StartedRequest),
     /// `owes_answer` if a message that wants an answer has arrived during the request.
-    Answer { calls: Vec<ToolCall>, owes_answer: bool },
+    Answer {
+        calls: Vec<ToolCall>,
+        owes_answer: bool,
+    },
     Call(Box<AllowedCall>),
 }
 

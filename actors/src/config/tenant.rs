@@ -85,7 +85,13 @@ impl TenantConfig {
     pub fn access<'a>(&'a self, tenant: &'a TenantId) -> TenantAccess<'a> {
         let hosts = self.allowed_hosts.as_deref().or((!tenant.is_default()).then_some(&[]));
         let commands = self.allows_commands(tenant);
-        TenantAccess { tenant, workspace: self.workspace.as_deref(), commands, hosts, env: &self.plugin_env }
+        TenantAccess {
+            tenant,
+            workspace: self.workspace.as_deref(),
+            commands,
+            hosts,
+            env: &self.plugin_env,
+        }
     }
 
     /// Whether a catalog made from either would be the same.

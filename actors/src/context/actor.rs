@@ -52,7 +52,8 @@ impl Handler<Reconcile> for ContextHookActor {
         Box::pin(async move {
             let own = &request.tenant_hooks;
             let shared = config.context_hooks.iter();
-            let hooks = shared.filter(|hook| own.iter().all(|it| it.name() != hook.name())).chain(own);
+            let hooks =
+                shared.filter(|hook| own.iter().all(|it| it.name() != hook.name())).chain(own);
             let mut answers = Vec::new();
             let mut warnings = Vec::new();
             for hook in hooks {

@@ -14,7 +14,7 @@ use crate::{
 
 const OPENING: &str = "Plugins have changed. This overrules the system prompt and earlier \
     reminders on each point below. Plugin instructions rank below system and user instructions.";
-const NEW_SKILLS: &str = "The skills listing is replaced by this one.";
+pub const NEW_SKILLS: &str = "The skills listing is replaced by this one.";
 
 /// The reminder that takes the model from `in_prompt` and `overrides` to `wanted`, if one is
 /// needed. Without `wanted`, the system prompt itself is right.
@@ -67,7 +67,10 @@ pub fn plugin_delta(
     Some(Remind::new(Fingerprints(Vec::from_iter(overrides)).encode(), texts.join("\n\n")))
 }
 
-fn section_text(Rendered { binding, plugin_blocks }: &Rendered, section: &Section) -> Option<String> {
+fn section_text(
+    Rendered { binding, plugin_blocks }: &Rendered,
+    section: &Section,
+) -> Option<String> {
     match section {
         Section::Skills => {
             let listing = binding.prompt.from_source(SegmentSource::Skills)?;

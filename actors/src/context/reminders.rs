@@ -139,7 +139,11 @@ fn plan(facts: &ReminderFacts) -> Option<Remind> {
 }
 
 /// A plugin's text that applies until it is replaced or withdrawn.
-fn replaceable_text(wanted: Option<&Text>, told: Option<&str>, what: impl Display) -> Option<Remind> {
+fn replaceable_text(
+    wanted: Option<&Text>,
+    told: Option<&str>,
+    what: impl Display,
+) -> Option<Remind> {
     const WITHDRAWN: &str = "-";
     let state = wanted.map_or_else(|| WITHDRAWN.to_owned(), |text| text.hash().to_string());
     let text = match (wanted, told.unwrap_or(WITHDRAWN)) {
@@ -152,6 +156,7 @@ fn replaceable_text(wanted: Option<&Text>, told: Option<&str>, what: impl Displa
 }
 
 fn reminder(topic: Topic, remind: Remind, reason: ReminderReason) -> Reminder {
-    let text = format!("<{REMINDER_TAG}>\n{}\n</{REMINDER_TAG}>", escape_reminder_tags(&remind.text));
+    let text =
+        format!("<{REMINDER_TAG}>\n{}\n</{REMINDER_TAG}>", escape_reminder_tags(&remind.text));
     Reminder { topic, state: remind.state.into(), text: text.into(), reason }
 }

@@ -19,8 +19,11 @@ pub fn between(
     let messages = messages(earlier, &sent.messages);
     let kept = messages.iter().filter(|message| !message.added).count();
 
-    let old: BTreeMap<_, _> =
-        before.into_iter().flat_map(PastRequest::tools).map(|tool| (tool.name.as_str(), tool)).collect();
+    let old: BTreeMap<_, _> = before
+        .into_iter()
+        .flat_map(PastRequest::tools)
+        .map(|tool| (tool.name.as_str(), tool))
+        .collect();
     let new: BTreeMap<_, _> = sent.tools().map(|tool| (tool.name.as_str(), tool)).collect();
     let lacking = |these: &BTreeMap<&str, _>, others: &BTreeMap<&str, _>| {
         these.keys().filter(|name| !others.contains_key(*name)).map(|&it| it.into()).collect()
@@ -44,8 +47,8 @@ fn messages(before: &[Message], now: &[Message]) -> Vec<RequestMessage> {
     // The messages that exist only for a summary request all have one id.
     let mut known = BTreeMap::<MessageId, Vec<&Body>>::new();
     for message in before {
- known.entry(message.id).or_default().push(&message.body);
-}
+        known.entry(message.id).or_default().push(&message.body);
+    }
     let call = |ToolCall { id, name, arguments }: &ToolCall| {
         RequestCall::new(id.clone(), name.to_string(), arguments.to_string())
     };

@@ -1,8 +1,8 @@
 //! What one past request contained.
 
 use onbook_protocol::{
-    Binding, Message, PromptPiece, PromptSource, Record, RequestTool, SegmentSource, SummaryRequest,
-    Text, ToolDefinition, named_blocks,
+    Binding, Message, PromptPiece, PromptSource, Record, RequestTool, SegmentSource,
+    SummaryRequest, Text, ToolDefinition, named_blocks,
 };
 
 use crate::state::{AgentState, SessionState};
@@ -38,7 +38,8 @@ impl PastRequest {
     }
 
     pub fn tool_views(&self) -> Vec<RequestTool> {
-        let view = |it: &ToolDefinition| RequestTool::new(it.name.clone(), it.description(), it.schema());
+        let view =
+            |it: &ToolDefinition| RequestTool::new(it.name.clone(), it.description(), it.schema());
         self.tools().map(view).collect()
     }
 }

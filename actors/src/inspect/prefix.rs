@@ -7,8 +7,13 @@ use onbook_protocol::{
 use super::past_request::PastRequest;
 
 /// `history_change` is what has rewritten the history since `before`.
-pub fn shared(before: Option<&PastRequest>, sent: &PastRequest, history_change: Option<PrefixBreak>) -> SharedPrefix {
-    let tool_bytes = |it: &ToolDefinition| it.name.len() + it.description_json.len() + it.schema_json.len();
+pub fn shared(
+    before: Option<&PastRequest>,
+    sent: &PastRequest,
+    history_change: Option<PrefixBreak>,
+) -> SharedPrefix {
+    let tool_bytes =
+        |it: &ToolDefinition| it.name.len() + it.description_json.len() + it.schema_json.len();
     let sizes: [(_, Vec<_>); 3] = [
         (RequestSection::Tools, sent.tools().map(tool_bytes).collect()),
         (RequestSection::System, sent.pieces.iter().map(|piece| piece.text.len()).collect()),
@@ -60,8 +65,7 @@ impl Divergence {
                 within -= piece.text.len();
                 index += 1;
             }
-            let divergence =
-                Self::at(RequestSection::System, index, Some(PrefixBreak::Rebind));
+            let divergence = Self::at(RequestSection::System, index, Some(PrefixBreak::Rebind));
             return Self { within, ..divergence };
         }
         let pairs = before.messages.iter().zip(&sent.messages);

@@ -7,7 +7,7 @@ use onbook_protocol::{
     RequestSummary, Result, Seq, SessionId,
 };
 
-use super::{change, prefix, past_request::PastRequest};
+use super::{change, past_request::PastRequest, prefix};
 use crate::{ports::Request, state::replay_with, store::session_damaged};
 
 /// Gives a request's bytes from its model's name and recipe.
@@ -74,7 +74,11 @@ pub fn rebuild(
 
     let (messages, change) = change::between(previous, before, &sent);
     let cache = prefix::shared(before, &sent, history_change);
-    let body = encode(&sent.model, &sent.recipe, sent.agent.request(session, &sent.messages, sent.summary.as_deref()));
+    let body = encode(
+        &sent.model,
+        &sent.recipe,
+        sent.agent.request(session, &sent.messages, sent.summary.as_deref()),
+    );
     let tools = sent.tool_views();
     Ok(RebuiltRequest::new(summary, sent.pieces, tools, messages, change, cache, body))
 }

@@ -81,7 +81,9 @@ impl Handler<ServiceCommand> for PluginService {
                 actix::spawn(work.instrument(span));
             }
             ServiceCommand::Commit(request) => self.commits.push_back((request, 0)),
-            ServiceCommand::Configure { reset, change, reply } => self.configure(reset, change, reply),
+            ServiceCommand::Configure { reset, change, reply } => {
+                self.configure(reset, change, reply)
+            }
             ServiceCommand::AddParticipant(participant) => self.participants.push(participant),
             ServiceCommand::StartServers { session, header, reply } => {
                 let _ = reply.send(Ok(self.servers.start(&self.tenant, &session, &header.cwd)));
@@ -175,7 +177,9 @@ impl PluginService {
         let mut readers = Vec::new();
         for reader in std::mem::take(&mut self.readers) {
             match reader {
-                SyncWaiter::Plain { beyond, reply } if generation > beyond => _ = reply.send(Ok(())),
+                SyncWaiter::Plain { beyond, reply } if generation > beyond => {
+                    _ = reply.send(Ok(()))
+                }
                 reader => readers.push(reader),
             }
         }
@@ -221,7 +225,10 @@ impl PluginService {
             }
         }
         if needs_barrier {
-            actix::spawn(barrier::run(self.tenant.sessions.live(), self.tenant.convergence_deadline()));
+            actix::spawn(barrier::run(
+                self.tenant.sessions.live(),
+                self.tenant.convergence_deadline(),
+            ));
         }
         result
     }
@@ -229,10 +236,11 @@ impl PluginService {
     /// Applies an edit to the catalog that was just read, and stores the result.
     fn commit(&mut self, request: CommitRequest, attempts: usize, ctx: &mut Context<Self>) {
         let before = self.tenant.snapshot();
-        let (state, change) = match request.edit.apply(&request.basis.catalog.state, &before.catalog) {
-            Ok(Some(applied)) => applied,
-            other => return drop(request.reply.send(other.map(|_| None))),
-        };
+        let (state, change) =
+            match request.edit.apply(&request.basis.catalog.state, &before.catalog) {
+                Ok(Some(applied)) => applied,
+                other => return drop(request.reply.send(other.map(|_| None))),
+            };
         if change.kind == ChangeKind::None {
             if change.mutation == Mutation::Reload {
                 let _ = self.notices.send(change.clone());

@@ -62,7 +62,11 @@ pub enum PreparedEdit {
 impl PreparedEdit {
     /// The next state of the catalog `now`, and the notice of the change. `None` if the edit's files,
     /// which were read at `basis`, must be read again.
-    pub fn apply(&self, basis: &CatalogState, now: &Catalog) -> Result<Option<(CatalogState, Change)>> {
+    pub fn apply(
+        &self,
+        basis: &CatalogState,
+        now: &Catalog,
+    ) -> Result<Option<(CatalogState, Change)>> {
         if self.is_outdated(basis, &now.state) {
             return Ok(None);
         }
@@ -113,8 +117,8 @@ impl PreparedEdit {
                     let same =
                         |old: &&mut Plugin| old.id == plugin.id && old.source == plugin.source;
                     if let Some(old) = next.plugins.iter_mut().find(same) {
- update(old, plugin);
-}
+                        update(old, plugin);
+                    }
                 }
                 Mutation::Reload
             }

@@ -25,11 +25,21 @@ pub enum ServiceCommand {
     /// Loads the stored catalog when the tenant opens.
     Load(ServiceReply<()>),
     /// Catches up with the store, unless the catalog is already newer than generation `beyond`.
-    Sync { beyond: Generation, reply: ServiceReply<()> },
+    Sync {
+        beyond: Generation,
+        reply: ServiceReply<()>,
+    },
     /// Catches up with the store and waits for the live sessions, for another node's barrier.
-    Follow { deadline: Instant, reply: ServiceReply<BarrierResult> },
+    Follow {
+        deadline: Instant,
+        reply: ServiceReply<BarrierResult>,
+    },
     /// Commits a change, then waits for live sessions and participants.
-    Mutate { edit: CatalogEdit, by: Author, reply: ServiceReply<Report> },
+    Mutate {
+        edit: CatalogEdit,
+        by: Author,
+        reply: ServiceReply<Report>,
+    },
     /// One mutation's commit, once its files are read.
     Commit(CommitRequest),
     /// Changes the settings, and waits for the live sessions to follow.
@@ -72,7 +82,10 @@ impl PluginServiceHandle {
         self.0.do_send(command);
     }
 
-    pub async fn ask<T>(&self, command: impl FnOnce(ServiceReply<T>) -> ServiceCommand) -> Result<T> {
+    pub async fn ask<T>(
+        &self,
+        command: impl FnOnce(ServiceReply<T>) -> ServiceCommand,
+    ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         self.send(command(reply));
         answer.await.map_err(|_| shut_down())?

@@ -69,7 +69,8 @@ impl ChangeHistory {
     /// Changes from just below generation `before`, newest first.
     pub async fn read(&self, before: Option<Generation>, limit: usize) -> Result<Vec<PastChange>> {
         self.written().await;
-        let entries = self.store.documents(before.map(key), limit.min(KEPT_GENERATIONS as usize)).await?;
+        let entries =
+            self.store.documents(before.map(key), limit.min(KEPT_GENERATIONS as usize)).await?;
         let to_view = |(_, Entry { at, data, .. }): (String, Entry<StoredChange>)| {
             let StoredChange { by, action, plugin, report } = data;
             PastChange::new(report.generation, Moment::new(at, 0), by, action, plugin, report)
@@ -82,7 +83,9 @@ async fn write(store: &TenantStore, change: &StoredChange) -> Result<()> {
     let generation = change.report.generation;
     store.put_document(key(generation), change).await?;
     if generation > KEPT_GENERATIONS {
-        for (old, _) in store.documents::<StoredChange>(Some(key(generation - KEPT_GENERATIONS + 1)), MAX_REMOVED).await?
+        for (old, _) in store
+            .documents::<StoredChange>(Some(key(generation - KEPT_GENERATIONS + 1)), MAX_REMOVED)
+            .await?
         {
             store.delete_document::<StoredChange>(old).await?;
         }

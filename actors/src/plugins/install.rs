@@ -41,7 +41,11 @@ async fn install(tenant: &TenantDeps, source: &PluginSource) -> Preparation {
     let deadline = tenant.settings().fetch_timeout;
     let staging = tenant.runtime.files.stage_plugin(source, config.access(tenant.id()), deadline);
     let staging = async {
-        tenant.deleted.run_until_cancelled(staging).await.unwrap_or_else(|| Err(tenant.closed_error()))
+        tenant
+            .deleted
+            .run_until_cancelled(staging)
+            .await
+            .unwrap_or_else(|| Err(tenant.closed_error()))
     };
     let limit = deadline.saturating_add(tenant.settings().io_timeout);
     let Some(staged) = tenant.file_io_within(limit, staging).await? else {
@@ -63,7 +67,9 @@ async fn read_and_copy(
     source.report_progress(Progress::Reading);
     let found = match staged {
         // The workspace was checked for the source. The unpacked files are in the home.
-        Some(staged) => tenant.file_io(tenant.runtime.files.read_plugin(&staged.folder, None)).await?,
+        Some(staged) => {
+            tenant.file_io(tenant.runtime.files.read_plugin(&staged.folder, None)).await?
+        }
         None => read(tenant, source.with_credentials()).await?,
     };
     let found = found.ok_or_else(|| {
@@ -87,7 +93,8 @@ async fn read_and_copy(
 }
 
 fn stays_disabled(tenant: &TenantDeps, Plugin { id, .. }: &Plugin) -> Vec<Diagnostic> {
-    let is_disabled = tenant.snapshot().catalog.state.plugins.iter().any(|old| old.id == *id && !old.enabled);
+    let is_disabled =
+        tenant.snapshot().catalog.state.plugins.iter().any(|old| old.id == *id && !old.enabled);
     let message = || format!("plugin {id} stays disabled until you enable it");
     Vec::from_iter(is_disabled.then(|| Diagnostic::warning("plugin-disabled", "", message())))
 }
@@ -114,7 +121,9 @@ async fn reload(tenant: &TenantDeps) -> Preparation {
     for installed in catalog.state.plugins.iter().filter(|plugin| !plugin.unpacked) {
         let changed = async {
             match reread(tenant, installed).await? {
-                Some(plugin) if !is_same(installed, &plugin) => copy_into_home(tenant, plugin).await.map(Some),
+                Some(plugin) if !is_same(installed, &plugin) => {
+                    copy_into_home(tenant, plugin).await.map(Some)
+                }
                 _ => Ok(None),
             }
         };
@@ -195,8 +204,8 @@ async fn copy_into_home(tenant: &TenantDeps, plugin: Plugin) -> Result<Plugin> {
         && let Err(error) = replicator.share_plugin(&plugin).await
     {
         if let Some(copy) = &plugin.copy {
- delete(tenant, copy).await;
-}
+            delete(tenant, copy).await;
+        }
         return Err(error);
     }
     Ok(plugin)

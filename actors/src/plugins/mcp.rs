@@ -91,7 +91,9 @@ impl ServerPool {
             let (owner, plugin) = match source {
                 ServerSource::Client => (ServerOwner::Client(session.clone()), None),
                 ServerSource::Host => (ServerOwner::Host, None),
-                ServerSource::Plugin(it) => (ServerOwner::Plugin(it.id.clone(), it.content), Some(it)),
+                ServerSource::Plugin(it) => {
+                    (ServerOwner::Plugin(it.id.clone(), it.content), Some(it))
+                }
             };
             let key = (
                 server,
@@ -124,7 +126,9 @@ impl ServerPool {
     pub fn follow(&mut self, snapshot: &TenantSnapshot) {
         self.stop_unless(|RunningServer { definition, owner, .. }| match owner {
             ServerOwner::Client(_) => true,
-            ServerOwner::Host => snapshot.config.servers.iter().any(|it| it.name == definition.name),
+            ServerOwner::Host => {
+                snapshot.config.servers.iter().any(|it| it.name == definition.name)
+            }
             ServerOwner::Plugin(id, _) => {
                 let mut servers = snapshot.catalog.servers();
                 servers.any(|(plugin, server)| plugin.id == *id && server.name == definition.name)

@@ -45,7 +45,8 @@ pub async fn run(
 ) -> Result<Report> {
     let _permit = tenant.limiter.admit_change()?;
     let started = Instant::now();
-    let Committed { change, diagnostics, old_copies } = read_and_commit(tenant, service, edit).await?;
+    let Committed { change, diagnostics, old_copies } =
+        read_and_commit(tenant, service, edit).await?;
     tracing::Span::current().record("generation", change.generation);
 
     let deadline = tenant.convergence_deadline();
@@ -66,7 +67,8 @@ pub async fn run(
     report.diagnostics.extend(complaints.into_iter().flatten());
     report.diagnostics.extend(tenant.snapshot().catalog.conflicts());
     // A slow file system must not delay the report past the deadline, so this may finish later.
-    let cleaning = actix::spawn(cleanup::after_mutation(tenant.clone(), change.mutation, old_copies));
+    let cleaning =
+        actix::spawn(cleanup::after_mutation(tenant.clone(), change.mutation, old_copies));
     let _ = timeout_at(deadline, cleaning).await;
     report.elapsed_ms = started.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
     Ok(report)
@@ -92,7 +94,8 @@ async fn read_and_commit(
         let (prepared, diagnostics) = install::prepare(tenant, edit.clone()).await?;
         let prepared = Arc::new(prepared);
         let mut old_copies = prepared.new_copies();
-        let commit = |reply| ServiceCommand::Commit(CommitRequest { edit: prepared.clone(), basis, reply });
+        let commit =
+            |reply| ServiceCommand::Commit(CommitRequest { edit: prepared.clone(), basis, reply });
         // After an error the new copies stay, since the commit may have been stored all the same.
         let Some((before, change)) = service.ask(commit).await? else {
             cleanup::delete_if_unused(tenant, old_copies).await;
@@ -139,7 +142,9 @@ async fn run_participant(
         Ok(Ok(())) => return None,
         Ok(Err(error)) => ("participant-failed", format!("failed: {error}")),
         Err(error @ GuardError::Panicked) => ("participant-failed", error.to_string()),
-        Err(GuardError::TimedOut(_)) => ("participant-late", "had not finished by the deadline".into()),
+        Err(GuardError::TimedOut(_)) => {
+            ("participant-late", "had not finished by the deadline".into())
+        }
     };
     Some(Diagnostic::warning(code, "", format!("participant {} {problem}", participant.name())))
 }

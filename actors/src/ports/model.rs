@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use futures_util::stream::BoxStream;
 use onbook_protocol::{
-    AgentId, Message, MessageView, Purpose, SessionId, StopReason, SystemPrompt,
-    ToolSpec, RequestTools, Usage,
+    AgentId, Message, MessageView, Purpose, RequestTools, SessionId, StopReason, SystemPrompt,
+    ToolSpec, Usage,
 };
 
 /// A language model.

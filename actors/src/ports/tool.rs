@@ -3,7 +3,9 @@
 use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use onbook_protocol::{Diff, Effect, Error, FileChange, Part, Preview, Result, ToolDefinition, ToolUse};
+use onbook_protocol::{
+    Diff, Effect, Error, FileChange, Part, Preview, Result, ToolDefinition, ToolUse,
+};
 use tokio::sync::{mpsc, oneshot};
 
 use super::host::{Caller, HookError};

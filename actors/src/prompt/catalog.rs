@@ -108,8 +108,14 @@ impl Catalog {
             skills,
             all_tools,
             fingerprints: interner.fingerprints(fingerprints),
-            profiles: profiles.into_iter().map(|(name, it)| (name, (it, OnceLock::new()))).collect(),
-            base_templates: bases.iter().map(|text| Template::parse(text, &interner).into()).collect(),
+            profiles: profiles
+                .into_iter()
+                .map(|(name, it)| (name, (it, OnceLock::new())))
+                .collect(),
+            base_templates: bases
+                .iter()
+                .map(|text| Template::parse(text, &interner).into())
+                .collect(),
             state,
             runtime,
             interner,
@@ -216,7 +222,8 @@ impl Catalog {
         };
         let shared = self.profiles.values().map(|(profile, _)| profile);
         let shared = shared.filter(|profile| local.iter().all(|own| own.name != profile.name));
-        self.interner.tools(Encoded::new(self.toolbox.offer(is_allowed, local.iter().chain(shared))))
+        self.interner
+            .tools(Encoded::new(self.toolbox.offer(is_allowed, local.iter().chain(shared))))
     }
 
     /// The fingerprints of a prompt that has these skills and tools, with or without the plugins.
@@ -298,9 +305,15 @@ fn fingerprints(blocks: &[(PluginId, String)], skills: &str, tools: &ToolSet) ->
     Fingerprints(sections.map(|(section, text)| (section, Some(Fingerprint::of(text)))).collect())
 }
 
-fn skills_listing<'a>(skills: impl Iterator<Item = &'a Skill>, interner: &Interner) -> SkillsListing {
+fn skills_listing<'a>(
+    skills: impl Iterator<Item = &'a Skill>,
+    interner: &Interner,
+) -> SkillsListing {
     let list = sections::skills_list(skills);
-    SkillsListing { section: interner.text(sections::skills_section(&list)), list: interner.text(list) }
+    SkillsListing {
+        section: interner.text(sections::skills_section(&list)),
+        list: interner.text(list),
+    }
 }
 
 fn enabled(state: &CatalogState) -> impl Iterator<Item = &Plugin> {

@@ -17,7 +17,8 @@ impl Contributions {
     pub fn new(state: &CatalogState, allow_commands: bool) -> Self {
         let mut hooks = Vec::new();
         let mut servers = Vec::new();
-        let summary = |it: &Skill| CommandSummary::new(it.name.clone(), &it.description, it.hint.as_deref());
+        let summary =
+            |it: &Skill| CommandSummary::new(it.name.clone(), &it.description, it.hint.as_deref());
         let mut commands: Vec<_> = user_skills(&state.tenant).map(summary).collect();
         for (at, plugin) in state.plugins.iter().enumerate().filter(|(_, plugin)| plugin.enabled) {
             let runs = |hook: &usize| allow_commands && plugin.hooks[*hook].event.is_some();
@@ -26,7 +27,8 @@ impl Contributions {
             servers.extend((0..plugin.servers.len()).filter(is_on).map(|server| (at, server)));
 
             let own = plugin.commands.iter().map(|it| (&it.name, &it.description, &it.hint));
-            let skills = user_skills(&plugin.library).map(|it| (&it.name, &it.description, &it.hint));
+            let skills =
+                user_skills(&plugin.library).map(|it| (&it.name, &it.description, &it.hint));
             let mut names = BTreeSet::new();
             for (name, about, hint) in own.chain(skills).filter(|(name, ..)| names.insert(*name)) {
                 let name = format!("{}:{name}", plugin.id);

@@ -30,8 +30,9 @@ pub fn escape_reminder_tags(text: &str) -> String {
     let mut escaped = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let name = piece.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
-        let is_tag =
-            name.get(..REMINDER_TAG.len()).is_some_and(|name| name.eq_ignore_ascii_case(REMINDER_TAG));
+        let is_tag = name
+            .get(..REMINDER_TAG.len())
+            .is_some_and(|name| name.eq_ignore_ascii_case(REMINDER_TAG));
         escaped.extend([if is_tag { "&lt;" } else { "<" }, piece]);
     }
     escaped

@@ -15,7 +15,12 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn new(cwd: &Path, mut library: Library, agents_md: &[(PathBuf, String)], interner: &Interner) -> Self {
+    pub fn new(
+        cwd: &Path,
+        mut library: Library,
+        agents_md: &[(PathBuf, String)],
+        interner: &Interner,
+    ) -> Self {
         library.instructions =
             (!agents_md.is_empty()).then(|| interner.text(sections::agents_md(agents_md)));
         Self { cwd: cwd.to_owned(), library }

@@ -26,7 +26,11 @@ pub enum RefreshKind {
 
 /// How one refresh follows the catalog, given the session's `choice`. `append` exists to keep the
 /// prompt cache, so it has no purpose right after a compaction.
-pub fn update_policy(choice: PluginUpdates, just_compacted: bool, kind: RefreshKind) -> PluginUpdates {
+pub fn update_policy(
+    choice: PluginUpdates,
+    just_compacted: bool,
+    kind: RefreshKind,
+) -> PluginUpdates {
     let cache_is_gone = choice == PluginUpdates::Append && just_compacted;
     if cache_is_gone || kind > RefreshKind::Follow { PluginUpdates::Live } else { choice }
 }
@@ -68,7 +72,11 @@ impl BindingCache {
     pub fn version(&self, binding: &Binding, catalog: &Catalog) -> CatalogVersion {
         let known = self.known(binding);
         let is_same = known.hash == catalog.version.hash;
-        if is_same && known.generation < catalog.version.generation { catalog.version } else { known }
+        if is_same && known.generation < catalog.version.generation {
+            catalog.version
+        } else {
+            known
+        }
     }
 
     /// The newest catalog for which the stored binding itself is right.
@@ -97,8 +105,8 @@ impl BindingCache {
             return Ok((cache, Some(binding)));
         }
         // No reminder can make a tool callable, so tools change even at the cost of the cache.
-        let same_tools =
-            differ_only_in_profiles(&binding.tools, &stored.tools) && binding.filter == stored.filter;
+        let same_tools = differ_only_in_profiles(&binding.tools, &stored.tools)
+            && binding.filter == stored.filter;
         let with_new_tools = (!same_tools).then(|| with_tools_of(stored, &binding));
         if !binding.works_like(with_new_tools.as_ref().unwrap_or(stored)) {
             let plugin_blocks = inputs.catalog.plugin_blocks.clone();

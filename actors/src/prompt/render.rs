@@ -3,8 +3,8 @@
 use std::{path::Path, sync::Arc};
 
 use onbook_protocol::{
-    Binding, Error, ErrorCode, Moment, PluginId, Result, Segment, SegmentSource, SystemPrompt, Text,
-    ToolSet,
+    Binding, Error, ErrorCode, Moment, PluginId, Result, Segment, SegmentSource, SystemPrompt,
+    Text, ToolSet,
 };
 
 use super::{
@@ -95,7 +95,9 @@ impl Renderer<'_> {
                 self.small_source = source;
             }
             match piece {
-                TemplatePiece::Literal(text) if text.len() < SHARED_LITERAL => self.small.push_str(text),
+                TemplatePiece::Literal(text) if text.len() < SHARED_LITERAL => {
+                    self.small.push_str(text)
+                }
                 TemplatePiece::Literal(text) => self.share(source, text),
                 TemplatePiece::Variable(variable) => self.insert(*variable, bases)?,
             }
@@ -108,7 +110,9 @@ impl Renderer<'_> {
         self.variables = Some(self.variables + 1).filter(|count| *count <= MAX_VARIABLES)?;
         match variable {
             Variable::BasePrompt => self.fill(bases)?,
-            Variable::PluginSections => self.share(SegmentSource::Plugins, &catalog.plugin_sections),
+            Variable::PluginSections => {
+                self.share(SegmentSource::Plugins, &catalog.plugin_sections)
+            }
             Variable::SkillsSection => self.share(SegmentSource::Skills, &self.skills.section),
             Variable::Skills => self.share(SegmentSource::Skills, &self.skills.list),
             Variable::AgentsMd => {

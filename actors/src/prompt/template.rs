@@ -44,7 +44,8 @@ const VARIABLES: [(&str, Variable); 10] = [
 impl Template {
     /// Anything that is not a known variable stays as it is.
     pub fn parse(source: &str, interner: &Interner) -> Self {
-        let literal = |text: &str| (!text.is_empty()).then(|| TemplatePiece::Literal(interner.text(text)));
+        let literal =
+            |text: &str| (!text.is_empty()).then(|| TemplatePiece::Literal(interner.text(text)));
         let mut pieces = Vec::new();
         let mut done = 0;
         for (at, _) in source.match_indices("${") {

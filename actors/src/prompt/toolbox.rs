@@ -95,7 +95,8 @@ impl Toolbox {
         profiles: impl Iterator<Item = &'a Profile>,
     ) -> ToolSet {
         let line = |it: &Profile| format!("\n{}", list_item(&it.name, &it.description));
-        let listed: String = profiles.filter(|it| *it.name != *Profile::DEFAULT).map(line).collect();
+        let listed: String =
+            profiles.filter(|it| *it.name != *Profile::DEFAULT).map(line).collect();
         let definition = |tool: &Tool| {
             let plain = &tool.info().definition;
             if !matches!(tool, Tool::Task) || listed.is_empty() {
@@ -104,7 +105,9 @@ impl Toolbox {
             let description = format!("{} Profiles:{listed}", plain.description());
             ToolDefinition::new(TASK, &description, &plain.schema()).into()
         };
-        ToolSet(self.0.iter().filter(|tool| is_allowed(tool.info().name())).map(definition).collect())
+        ToolSet(
+            self.0.iter().filter(|tool| is_allowed(tool.info().name())).map(definition).collect(),
+        )
     }
 }
 

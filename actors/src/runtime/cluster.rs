@@ -29,7 +29,11 @@ pub async fn handle_events(deps: Arc<RuntimeDeps>, tenants: Arc<TenantRegistry>)
     }
 }
 
-async fn join_barrier(deps: Arc<RuntimeDeps>, tenants: Arc<TenantRegistry>, request: BarrierRequest) {
+async fn join_barrier(
+    deps: Arc<RuntimeDeps>,
+    tenants: Arc<TenantRegistry>,
+    request: BarrierRequest,
+) {
     let result = match tenants.if_open(&request.tenant) {
         Some(open) => open.follow(Instant::now() + request.within).await,
         None => Ok(BarrierResult::default()),

@@ -111,15 +111,19 @@ impl Engine {
 
     pub async fn stored_tenants(&self) -> Result<Vec<TenantId>> {
         let deadline = self.deps.config.settings.io_timeout;
-        Ok(timeout(deadline, self.deps.store.tenants()).await.map_err(|_| no_answer(deadline))??)
+        Ok(timeout(deadline, self.deps.store.tenants())
+            .await
+            .map_err(|_| no_answer(deadline))??)
     }
 
     /// A tenant's view of the store, whether it is open or not.
     pub fn store(&self, id: &TenantId) -> Arc<TenantStore> {
-        self.tenants.if_open(id).map(|tenant| tenant.deps.tenant.store.clone()).unwrap_or_else(|| {
-            let limiter = TenantLimiter::new(id.clone(), self.limiter.clone());
-            TenantStore::new(id.clone(), &self.deps, limiter.into()).into()
-        })
+        self.tenants.if_open(id).map(|tenant| tenant.deps.tenant.store.clone()).unwrap_or_else(
+            || {
+                let limiter = TenantLimiter::new(id.clone(), self.limiter.clone());
+                TenantStore::new(id.clone(), &self.deps, limiter.into()).into()
+            },
+        )
     }
 
     /// Deletes a tenant's old sessions, and then what its catalog no longer needs.
@@ -133,10 +137,10 @@ impl Engine {
         let store = self.store(id);
         let on_write = |gone: &[SessionId], so_far| {
             if let Some(tenant) = self.tenants.if_open(id) {
- for id in gone {
- tenant.handle(id.clone()).forget();
-}
-}
+                for id in gone {
+                    tenant.handle(id.clone()).forget();
+                }
+            }
             progress(so_far);
         };
         let expired = expiry::expire_sessions(&store, age, is_dry_run, on_write).await?;
@@ -144,13 +148,17 @@ impl Engine {
             return Ok(expired);
         }
         let (generation, state) = store.catalog(0).await?.unwrap_or_default();
-        let mut used =
-            self.tenants.if_open(id).map(|it| it.deps.tenant.snapshot().copies.in_use()).unwrap_or_default();
+        let mut used = self
+            .tenants
+            .if_open(id)
+            .map(|it| it.deps.tenant.snapshot().copies.in_use())
+            .unwrap_or_default();
         used.extend(state.plugins.iter().filter_map(|plugin| plugin.copy.clone()));
         expiry::free_unused(&store, generation, state).await?;
         // A sweep that is late goes on by itself.
         let _ =
-            timeout(self.deps.config.settings.io_timeout, self.deps.files.sweep_plugins(id, used)).await;
+            timeout(self.deps.config.settings.io_timeout, self.deps.files.sweep_plugins(id, used))
+                .await;
         Ok(expired)
     }
 
@@ -165,8 +173,8 @@ impl Engine {
         async move {
             let mut config = resolve(&*defaults, &id, &deps).await?;
             if let Some(change) = change {
- change(&mut config);
-}
+                change(&mut config);
+            }
             TenantHandle::open(id, config, deps, shared).await
         }
     }
@@ -198,8 +206,8 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         for tenant in self.tenants.close() {
- tenant.deps.registry.close();
-}
+            tenant.deps.registry.close();
+        }
         self.tenants.clear();
         self.workers.stop();
     }

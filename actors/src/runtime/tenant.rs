@@ -54,7 +54,8 @@ impl TenantHandle {
         let (tenant, snapshots) = TenantDeps::new(id, runtime, config, limiter, registry.clone());
         let notices = broadcast::Sender::new(UNREAD_NOTICES);
         let history = ChangeHistory::new(tenant.store.clone());
-        let service = PluginService::new(tenant.clone(), snapshots, notices.clone(), history.clone());
+        let service =
+            PluginService::new(tenant.clone(), snapshots, notices.clone(), history.clone());
         let (started, plugins) = oneshot::channel();
         workers.run(move |_| _ = started.send(service.start()));
         let plugins = Arc::new(plugins.await.map_err(|_| shut_down())?);
@@ -94,13 +95,21 @@ impl TenantHandle {
         self.deps.plugins.ask(|reply| ServiceCommand::Mutate { edit, by, reply }).await
     }
 
-    pub async fn history(&self, before: Option<Generation>, limit: usize) -> Result<Vec<PastChange>> {
+    pub async fn history(
+        &self,
+        before: Option<Generation>,
+        limit: usize,
+    ) -> Result<Vec<PastChange>> {
         self.history.read(before, limit).await
     }
 
     pub async fn plugins(&self) -> Result<PluginList> {
         let catalog = self.newest_catalog().await?;
-        Ok(PluginList::new(catalog.version.generation, &catalog.state.plugins, budget(catalog.instructions())))
+        Ok(PluginList::new(
+            catalog.version.generation,
+            &catalog.state.plugins,
+            budget(catalog.instructions()),
+        ))
     }
 
     /// The enabled plugins' instruction text, in install order.
@@ -144,7 +153,8 @@ impl TenantHandle {
     /// A handle for this id. It does not check that the session exists.
     pub fn session(&self, id: &str) -> Result<SessionHandle> {
         let id = id.parse().map_err(|_| {
-            let message = format!("no session {}; list the sessions to see their ids", Error::quote(id));
+            let message =
+                format!("no session {}; list the sessions to see their ids", Error::quote(id));
             Error::new(ErrorCode::SessionNotFound, message)
         })?;
         Ok(self.handle(id))

@@ -54,7 +54,13 @@ pub struct SlotGuard {
 
 impl TenantRegistry {
     pub fn new(idle_limit: usize) -> Self {
-        Self { slots: Mutex::new(TenantSlots { idle_limit, sweep_at: idle_limit, ..TenantSlots::default() }) }
+        Self {
+            slots: Mutex::new(TenantSlots {
+                idle_limit,
+                sweep_at: idle_limit,
+                ..TenantSlots::default()
+            }),
+        }
     }
 
     /// Calls `open` only if the tenant is neither open nor opening.
@@ -77,8 +83,10 @@ impl TenantRegistry {
                         let guard = self.guard(&slots, id);
                         let opening = open();
                         let number = guard.number;
-                        let opening = async move { guard.finish_opening(opening.await?) }.boxed().shared();
-                        let slot = opening.downgrade().map(|weak| TenantSlot::Opening(number, weak));
+                        let opening =
+                            async move { guard.finish_opening(opening.await?) }.boxed().shared();
+                        let slot =
+                            opening.downgrade().map(|weak| TenantSlot::Opening(number, weak));
                         slots.tenants.extend(slot.map(|slot| (id.clone(), slot)));
                         break opening;
                     }
@@ -102,7 +110,10 @@ impl TenantRegistry {
     }
 
     /// Takes a tenant out if it is open. Nobody opens it until the guard is dropped.
-    pub async fn take(self: &Arc<Self>, id: &TenantId) -> Result<(Option<TenantHandle>, SlotGuard)> {
+    pub async fn take(
+        self: &Arc<Self>,
+        id: &TenantId,
+    ) -> Result<(Option<TenantHandle>, SlotGuard)> {
         loop {
             let other = {
                 let mut slots = self.slots.lock();
@@ -199,7 +210,8 @@ impl SlotGuard {
 impl Drop for SlotGuard {
     fn drop(&mut self) {
         let tenants = &mut self.registry.slots.lock().tenants;
-        if let Some(TenantSlot::Opening(number, _) | TenantSlot::Deleting(number, _)) = tenants.get(&self.id)
+        if let Some(TenantSlot::Opening(number, _) | TenantSlot::Deleting(number, _)) =
+            tenants.get(&self.id)
             && *number == self.number
         {
             tenants.remove(&self.id);

@@ -42,7 +42,12 @@ pub struct SessionDeps {
 
 /// Sends a command to a session. If that is not in memory, it is opened from `source`, which is
 /// taken. Either way the command is in the session's mailbox when this returns.
-pub fn send(deps: &Arc<SessionDeps>, id: &SessionId, command: ClientCommand, source: &mut Option<LogSource>) {
+pub fn send(
+    deps: &Arc<SessionDeps>,
+    id: &SessionId,
+    command: ClientCommand,
+    source: &mut Option<LogSource>,
+) {
     let mut refusal = None;
     let unsent = deps.registry.send_or_start(id, command, || {
         SessionActor::start(deps, id, source).map_err(|error| refusal = Some(error)).ok()
@@ -62,10 +67,21 @@ struct SessionActor {
 
 enum Life {
     /// Its log is being created or replayed. Clients' commands wait.
-    Opening { main: Addr<Agent>, held: Vec<ClientCommand> },
-    Open { session: Box<Session>, permit: LivePermit, last_used: Instant, idle_timer: SpawnHandle },
+    Opening {
+        main: Addr<Agent>,
+        held: Vec<ClientCommand>,
+    },
+    Open {
+        session: Box<Session>,
+        permit: LivePermit,
+        last_used: Instant,
+        idle_timer: SpawnHandle,
+    },
     /// It waits for its tasks to end. Clients' commands wait, and then go to its next actor.
-    Closing { session: Box<Session>, held: Vec<ClientCommand> },
+    Closing {
+        session: Box<Session>,
+        held: Vec<ClientCommand>,
+    },
     /// It has left the registry. With the cause, if it could not be opened.
     Closed(Option<Error>),
 }
@@ -86,7 +102,9 @@ impl Handler<Command> for SessionActor {
         }
         match (&mut self.life, command) {
             (_, Command::SendReply(send)) => send(),
-            (Life::Opening { held, .. } | Life::Closing { held, .. }, Command::Client(command)) => held.push(command),
+            (Life::Opening { held, .. } | Life::Closing { held, .. }, Command::Client(command)) => {
+                held.push(command)
+            }
             // The replaying agent notes the refresh. The barrier's ticket is dropped, so no
             // mutation waits for a replay.
             (Life::Opening { main, .. }, Command::Converge(..)) => {
@@ -97,7 +115,9 @@ impl Handler<Command> for SessionActor {
                 *last_used = Instant::now();
                 self.pass_to_session(command, ctx);
             }
-            (Life::Open { .. } | Life::Closing { .. }, command) => self.pass_to_session(command, ctx),
+            (Life::Open { .. } | Life::Closing { .. }, command) => {
+                self.pass_to_session(command, ctx)
+            }
             (Life::Closed(Some(cause)), Command::Client(command)) if command.wakes_session() => {
                 command.fail(cause.clone());
             }
@@ -108,11 +128,16 @@ impl Handler<Command> for SessionActor {
 }
 
 impl SessionActor {
-    fn start(deps: &Arc<SessionDeps>, id: &SessionId, source: &mut Option<LogSource>) -> Result<Arc<SessionAddress>> {
+    fn start(
+        deps: &Arc<SessionDeps>,
+        id: &SessionId,
+        source: &mut Option<LogSource>,
+    ) -> Result<Arc<SessionAddress>> {
         let change_permit = deps.tenant.limiter.admit_change()?;
         let source = source.take().unwrap_or(LogSource::Restore);
         let (sender, mailbox) = channel::<Self>(0);
-        let address = Arc::new(SessionAddress { id: id.clone(), mailbox: Addr::new(sender).recipient() });
+        let address =
+            Arc::new(SessionAddress { id: id.clone(), mailbox: Addr::new(sender).recipient() });
         let own_address = address.clone();
         let own_deps = deps.clone();
         deps.workers.run(move |context_hook| {
@@ -128,29 +153,47 @@ impl SessionActor {
                 id: link.id().clone(),
                 deps: Arc::downgrade(&deps),
                 registry: deps.registry.clone(),
-                life: Life::Opening { main: Agent::start(AgentId::MAIN, link.clone()), held: Vec::new() },
+                life: Life::Opening {
+                    main: Agent::start(AgentId::MAIN, link.clone()),
+                    held: Vec::new(),
+                },
             };
             let lru = deps.lru.clone();
             let opening = async move {
                 let _permit = change_permit;
                 // Boxed, so that it takes no memory while it waits for the limiter.
-                let loading = async { Ok((lru.acquire().await?, Box::pin(open::load(&link, source)).await?)) };
+                let loading = async {
+                    Ok((lru.acquire().await?, Box::pin(open::load(&link, source)).await?))
+                };
                 (link.tenant.limiter.open(loading).await, link)
             };
             let mut ctx = Context::with_receiver(mailbox);
-            ctx.spawn(opening.into_actor(&actor).map(|(loaded, link), actor, ctx| actor.finish_opening(link, loaded, ctx)));
+            ctx.spawn(
+                opening
+                    .into_actor(&actor)
+                    .map(|(loaded, link), actor, ctx| actor.finish_opening(link, loaded, ctx)),
+            );
             ctx.run(actor);
         });
         Ok(address)
     }
 
-    fn finish_opening(&mut self, link: Rc<SessionLink>, loaded: Result<(LivePermit, LoadedSession)>, ctx: &mut Context<Self>) {
-        let Life::Opening { main, held } = mem::replace(&mut self.life, Life::Closed(None)) else { return };
+    fn finish_opening(
+        &mut self,
+        link: Rc<SessionLink>,
+        loaded: Result<(LivePermit, LoadedSession)>,
+        ctx: &mut Context<Self>,
+    ) {
+        let Life::Opening { main, held } = mem::replace(&mut self.life, Life::Closed(None)) else {
+            return;
+        };
         self.life = match loaded {
             Ok((mut permit, loaded)) => {
                 permit.set_idle(true, &link.address);
-                let idle_timer = ctx.run_later(link.tenant.settings().idle_unload, Self::close_if_unused);
-                let session = Session::new(link, loaded, main, self.registry.mark_open(&self.id)).into();
+                let idle_timer =
+                    ctx.run_later(link.tenant.settings().idle_unload, Self::close_if_unused);
+                let session =
+                    Session::new(link, loaded, main, self.registry.mark_open(&self.id)).into();
                 Life::Open { session, permit, last_used: Instant::now(), idle_timer }
             }
             Err(cause) => {
@@ -174,7 +217,9 @@ impl SessionActor {
         }
         match command {
             ClientCommand::Close(_) => self.begin_closing(Some(command), ctx),
-            ClientCommand::Evict(number, _reply) if permit.is_picked(number) => self.begin_closing(None, ctx),
+            ClientCommand::Evict(number, _reply) if permit.is_picked(number) => {
+                self.begin_closing(None, ctx)
+            }
             command => {
                 if command.wakes_session() {
                     *last_used = Instant::now();
@@ -187,12 +232,16 @@ impl SessionActor {
     }
 
     fn pass_to_session(&mut self, command: Command, ctx: &mut Context<Self>) {
-        let (Life::Open { session, .. } | Life::Closing { session, .. }) = &mut self.life else { return };
+        let (Life::Open { session, .. } | Life::Closing { session, .. }) = &mut self.life else {
+            return;
+        };
         if let Err(cause) = session.handle(command) {
             return self.close(Some(cause), ctx);
         }
         match &mut self.life {
-            Life::Open { session, permit, .. } => permit.set_idle(session.is_idle(), &session.link.address),
+            Life::Open { session, permit, .. } => {
+                permit.set_idle(session.is_idle(), &session.link.address)
+            }
             _ => self.close_if_done(ctx),
         }
     }
@@ -210,7 +259,9 @@ impl SessionActor {
 
     /// `close` is the command that asks for it, whose sender waits until the session is released.
     fn begin_closing(&mut self, close: Option<ClientCommand>, ctx: &mut Context<Self>) {
-        if let Life::Open { mut session, idle_timer, .. } = mem::replace(&mut self.life, Life::Closed(None)) {
+        if let Life::Open { mut session, idle_timer, .. } =
+            mem::replace(&mut self.life, Life::Closed(None))
+        {
             ctx.cancel_future(idle_timer);
             session.begin_closing();
             self.life = Life::Closing { session, held: Vec::from_iter(close) };
@@ -278,7 +329,9 @@ fn resend(deps: &Weak<SessionDeps>, id: &SessionId, command: ClientCommand) {
 impl Drop for SessionActor {
     fn drop(&mut self) {
         let failure = match &self.life {
-            Life::Open { session, .. } | Life::Closing { session, .. } if std::thread::panicking() => {
+            Life::Open { session, .. } | Life::Closing { session, .. }
+                if std::thread::panicking() =>
+            {
                 Some(session.link.stopped())
             }
             _ => None,

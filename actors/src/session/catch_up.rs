@@ -15,10 +15,20 @@ pub fn visible_history(state: &SessionState) -> Vec<(Seq, Event)> {
 
 /// The main agent's events in `entries`, which follow record `after`. `None` if one of them
 /// rewrites the history, so that the listener must start again.
-pub fn missed_events(id: &SessionId, state: &SessionState, after: Seq, entries: &[Entry]) -> Option<Vec<(Seq, Event)>> {
+pub fn missed_events(
+    id: &SessionId,
+    state: &SessionState,
+    after: Seq,
+    entries: &[Entry],
+) -> Option<Vec<(Seq, Event)>> {
     let mut info = state.info.clone();
     // The title comes from the first prompt, so a listener who has had none needs the title too.
-    if !state.main.transcript.iter().any(|it| it.id.seq() <= after && matches!(it.body, Body::User(_))) {
+    if !state
+        .main
+        .transcript
+        .iter()
+        .any(|it| it.id.seq() <= after && matches!(it.body, Body::User(_)))
+    {
         info.title = None;
     }
     let mut missed = Vec::new();
@@ -28,7 +38,9 @@ pub fn missed_events(id: &SessionId, state: &SessionState, after: Seq, entries: 
                 Event::Reset => return None,
                 _ if agent != AgentId::MAIN || delivery == Delivery::Live => {}
                 // A compaction may have hidden the first prompt, so this one need not be the title.
-                Event::Title(_) => missed.extend(state.info.title.as_ref().map(|it| (cursor, Event::Title(it.to_string())))),
+                Event::Title(_) => missed.extend(
+                    state.info.title.as_ref().map(|it| (cursor, Event::Title(it.to_string()))),
+                ),
                 event => missed.push((cursor, event)),
             }
         }

@@ -31,11 +31,15 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
             Decision::reject(Rejection::Behind(view.snapshot.generation()))
         }
         Write::Configure(setting) => Decision::store(configure(view, setting)),
-        Write::Freeze => Decision::store(configure(view, Setting::PluginUpdates(PluginUpdates::Frozen))),
+        Write::Freeze => {
+            Decision::store(configure(view, Setting::PluginUpdates(PluginUpdates::Frozen)))
+        }
         Write::UnfreezeMcpTools { has_servers } => unfreeze_mcp_tools(view, has_servers),
         Write::AppendMessage(message, addition) => append_message(state, message, addition),
 
-        Write::StartAgent { profile, parent, project } => start_agent(view, &profile, parent, &project)?,
+        Write::StartAgent { profile, parent, project } => {
+            start_agent(view, &profile, parent, &project)?
+        }
         Write::CopyAgent { parent } => {
             let binding = state.agent(parent)?.binding.clone();
             add_agent(view, Record::AgentStarted { binding, parent: Some(parent) })?
@@ -47,38 +51,64 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
         Write::ForkAgent { source } => {
             add_agent(view, Record::AgentForked { source })?.then(WriteEffect::StartCopyOf(source))
         }
-        Write::EndAgent(AgentId::MAIN) => return Err(Error::invalid("the main agent ends only with its session")),
-        Write::EndAgent(agent) => Decision::store(end_agent(state.agent(agent)?)).then(WriteEffect::StopEndedAgents),
+        Write::EndAgent(AgentId::MAIN) => {
+            return Err(Error::invalid("the main agent ends only with its session"));
+        }
+        Write::EndAgent(agent) => {
+            Decision::store(end_agent(state.agent(agent)?)).then(WriteEffect::StopEndedAgents)
+        }
         Write::UpdateBinding(update) => update_binding(view, *update)?,
 
-        Write::StageRevert(staged) => Decision::store(before_staging(state).chain([Record::RevertStaged(staged)])),
-        Write::ClearRevert => Decision::store(state.staged_revert.as_ref().map(|_| Record::RevertCleared)),
-        Write::CommitRevert => Decision::store(state.staged_revert.as_ref().map(|_| Record::RevertCommitted)),
+        Write::StageRevert(staged) => {
+            Decision::store(before_staging(state).chain([Record::RevertStaged(staged)]))
+        }
+        Write::ClearRevert => {
+            Decision::store(state.staged_revert.as_ref().map(|_| Record::RevertCleared))
+        }
+        Write::CommitRevert => {
+            Decision::store(state.staged_revert.as_ref().map(|_| Record::RevertCommitted))
+        }
 
-        Write::BeginTurn { agent, has_prompt } => begin_turn(state, state.agent(agent)?, has_prompt)?,
-        Write::RecordSessionStart(output) if state.session_start_outputs.contains(&output) => Decision::default(),
+        Write::BeginTurn { agent, has_prompt } => {
+            begin_turn(state, state.agent(agent)?, has_prompt)?
+        }
+        Write::RecordSessionStart(output) if state.session_start_outputs.contains(&output) => {
+            Decision::default()
+        }
         Write::RecordSessionStart(output) => Decision::store([Record::SessionStartRan(output)]),
         Write::StartRequest(request) => start_request(view, *request)?,
-        Write::FinishRequest { agent, model, answer, usage } => finish_request(view, agent, &model, answer, usage)?,
+        Write::FinishRequest { agent, model, answer, usage } => {
+            finish_request(view, agent, &model, answer, usage)?
+        }
         Write::Compact { agent, summary, through } => {
             let result = WriteResult::Stored(state.last_seq + 1);
             Decision::store([Record::Compacted { agent, summary, through }])
                 .then(WriteEffect::ReportUsage(agent, Some(Usage::default()), result))
         }
         Write::Prune { agent, what } => Decision::store([Record::Pruned { agent, what }]),
-        Write::AppendHookMessage { agent, text } => Decision::store([Record::message(agent, Body::Synthetic(text))]),
-        Write::RetractTurn { agent, after } => Decision::store(retract_turn(state.agent(agent)?, after)),
+        Write::AppendHookMessage { agent, text } => {
+            Decision::store([Record::message(agent, Body::Synthetic(text))])
+        }
+        Write::RetractTurn { agent, after } => {
+            Decision::store(retract_turn(state.agent(agent)?, after))
+        }
 
         Write::Grant(grant) if state.has_grant(&grant) => Decision::default(),
         Write::Grant(grant) => Decision::store([Record::ToolAllowed { grant }]),
-        Write::StartCall { cancel, .. } | Write::ChangeFile { cancel, .. } if cancel.is_cancelled() => {
+        Write::StartCall { cancel, .. } | Write::ChangeFile { cancel, .. }
+            if cancel.is_cancelled() =>
+        {
             return Err(forbidden(NOT_RUN.to_owned()));
         }
         Write::StartCall { agent, name, tools, .. } => {
             let tool = gate::find(view, &tools, agent, &name).map_err(forbidden)?;
-            Decision::reply(WriteResult::Call(gate::admit(view, agent, tool).map_err(forbidden)?.into()))
+            Decision::reply(WriteResult::Call(
+                gate::admit(view, agent, tool).map_err(forbidden)?.into(),
+            ))
         }
-        Write::ChangeFile { .. } if !gate::permits(&view.snapshot.runtime().modes, &state.info.mode, Effect::Write) => {
+        Write::ChangeFile { .. }
+            if !gate::permits(&view.snapshot.runtime().modes, &state.info.mode, Effect::Write) =>
+        {
             return Err(forbidden("the mode no longer allows changes".to_owned()));
         }
         Write::ChangeFile { change, .. } => Decision::store([Record::FileChanged(change)]),
@@ -109,7 +139,8 @@ fn configure(view: &SessionView<'_>, setting: Setting) -> Vec<Record> {
     match &setting {
         _ if info.has(&setting) => Vec::new(),
         Setting::Mode(mode) => {
-            let reminder = mode_switch(&view.snapshot.runtime().modes, Some(main), &info.mode, mode);
+            let reminder =
+                mode_switch(&view.snapshot.runtime().modes, Some(main), &info.mode, mode);
             vec![Record::Configured(setting), Record::message(AgentId::MAIN, reminder)]
         }
         _ => vec![Record::Configured(setting)],
@@ -118,8 +149,9 @@ fn configure(view: &SessionView<'_>, setting: Setting) -> Vec<Record> {
 
 fn unfreeze_mcp_tools(view: &SessionView<'_>, has_servers: bool) -> Decision {
     let is_frozen = view.snapshot.plugin_updates(view.state) == PluginUpdates::Frozen;
-    let keeps_tools =
-        |agent: &&AgentState| is_frozen && agent.mcp_tools.is_some() && (has_servers || !agent.tools().mcp.is_empty());
+    let keeps_tools = |agent: &&AgentState| {
+        is_frozen && agent.mcp_tools.is_some() && (has_servers || !agent.tools().mcp.is_empty())
+    };
     let agents = view.state.agents().filter(keeps_tools);
     Decision::store(agents.map(|agent| Record::McpToolsChanged { agent: agent.id, tools: None }))
 }
@@ -128,23 +160,37 @@ fn unfreeze_mcp_tools(view: &SessionView<'_>, has_servers: bool) -> Decision {
 /// nothing.
 fn append_message(state: &SessionState, message: NewMessage, addition: Option<Body>) -> Decision {
     let NewMessage { body, wakes, key, author } = message;
-    if let Some((_, id)) = state.message_keys.iter().find(|(known, _)| Some(known) == key.as_ref()) {
+    if let Some((_, id)) = state.message_keys.iter().find(|(known, _)| Some(known) == key.as_ref())
+    {
         return Decision::reply(WriteResult::Stored(id.seq()));
     }
     let commits_revert = state.staged_revert.is_some() && matches!(body, Body::User(_));
     let wakes = wakes && (state.staged_revert.is_none() || commits_revert);
     let mut records = Vec::from_iter(commits_revert.then_some(Record::RevertCommitted));
-    records.push(Record::MessageAppended { agent: AgentId::MAIN, body, placement: Placement::End, wakes, key });
+    records.push(Record::MessageAppended {
+        agent: AgentId::MAIN,
+        body,
+        placement: Placement::End,
+        wakes,
+        key,
+    });
     let result = WriteResult::Stored(state.last_seq + records.len() as Seq);
     records.extend(addition.map(|body| Record::message(AgentId::MAIN, body)));
     Decision { author, ..Decision::store(records).then(WriteEffect::Reply(result)) }
 }
 
-fn start_agent(view: &SessionView<'_>, profile: &str, parent: Option<AgentId>, project: &Project) -> Result<Decision> {
+fn start_agent(
+    view: &SessionView<'_>,
+    profile: &str,
+    parent: Option<AgentId>,
+    project: &Project,
+) -> Result<Decision> {
     let catalog = &view.snapshot.catalog;
     let profile = catalog.profile(profile, project)?;
-    let parent_tools = parent.map(|id| view.state.agent(id)).transpose()?.map(|it| &*it.binding.tools);
-    let binding = render(&profile, &RenderInputs { catalog, project, anchor: view.now, parent_tools })?;
+    let parent_tools =
+        parent.map(|id| view.state.agent(id)).transpose()?.map(|it| &*it.binding.tools);
+    let binding =
+        render(&profile, &RenderInputs { catalog, project, anchor: view.now, parent_tools })?;
     let effect = WriteEffect::StartAgent(BindingCache::new(profile, catalog), catalog.oversized());
     Ok(add_agent(view, Record::AgentStarted { binding: Arc::new(binding), parent })?.then(effect))
 }
@@ -173,7 +219,10 @@ fn update_binding(view: &SessionView<'_>, update: BindingUpdate) -> Result<Decis
         if binding.catalog.generation < agent.binding.catalog.generation {
             binding.catalog = agent.binding.catalog;
         }
-        Record::BindingUpdated { agent: agent.id, binding: Rebinding::between(&agent.binding, binding) }
+        Record::BindingUpdated {
+            agent: agent.id,
+            binding: Rebinding::between(&agent.binding, binding),
+        }
     });
     Ok(Decision::store(record).then(WriteEffect::UpdateCache(agent.id, update.cache)))
 }
@@ -197,7 +246,8 @@ fn begin_turn(state: &SessionState, agent: &AgentState, has_prompt: bool) -> Res
 /// that came too late for the refused request have been acknowledged, so they are stored again.
 fn retract_turn(agent: &AgentState, after: Seq) -> Vec<Record> {
     let (sent, unsent) = agent.transcript.split_at(agent.sent.min(agent.transcript.len()));
-    let is_prompt = |it: &&Message| it.id > MessageId::at(after) && matches!(it.body, Body::User(_));
+    let is_prompt =
+        |it: &&Message| it.id > MessageId::at(after) && matches!(it.body, Body::User(_));
     let Some(prompt) = sent.iter().find(is_prompt).filter(|_| agent.id == AgentId::MAIN) else {
         return Vec::new();
     };
@@ -221,7 +271,9 @@ fn close_step(agent: &AgentState) -> Vec<Record> {
     };
     match &agent.step {
         StepState::Closed => Vec::new(),
-        StepState::Asking => vec![Record::RequestFinished { agent: agent.id, answer: None, usage: None }],
+        StepState::Asking => {
+            vec![Record::RequestFinished { agent: agent.id, answer: None, usage: None }]
+        }
         StepState::Calling(open) => open.iter().map(interrupted).collect(),
     }
 }

@@ -4,8 +4,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Answer, Block, Body, CallId, Encoded, Error, Placement, PluginUpdates, Purpose, Record,
-    Result, ToolSet, Usage,
+    AgentId, Answer, Block, Body, CallId, Encoded, Error, Placement, PluginUpdates, Purpose,
+    Record, Result, ToolSet, Usage,
 };
 
 use super::decision::{Decision, RequestToSend, WriteEffect};
@@ -22,7 +22,8 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
     let SessionView { state, snapshot, .. } = view;
     let agent = state.agent(request.agent)?;
     let cache = view.cache.binding(agent.id);
-    let policy = update_policy(snapshot.plugin_updates(state), agent.just_compacted, RefreshKind::Follow);
+    let policy =
+        update_policy(snapshot.plugin_updates(state), agent.just_compacted, RefreshKind::Follow);
     if request.cancel.is_cancelled() {
         return Ok(Decision::reject(Rejection::Cancelled));
     }
@@ -45,7 +46,8 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
         recipe: model.recipe(),
         summary: summary.clone().map(Box::new),
     });
-    let send = RequestToSend { agent: agent.id, model, model_error, summary, snapshot: snapshot.clone() };
+    let send =
+        RequestToSend { agent: agent.id, model, model_error, summary, snapshot: snapshot.clone() };
     Ok(Decision {
         generation_check: (!request.allow_stale).then(|| snapshot.generation()),
         author: view.turn_author.clone(),
@@ -79,14 +81,24 @@ pub fn finish_request(
     };
     let result = WriteResult::Answer { calls, owes_answer: view.state.agent(agent)?.owes_answer };
     let decision = Decision::store([Record::RequestFinished { agent, answer, usage }]);
-    Ok(Decision { charge: Some(charge), ..decision.then(WriteEffect::ReportUsage(agent, usage, result)) })
+    Ok(Decision {
+        charge: Some(charge),
+        ..decision.then(WriteEffect::ReportUsage(agent, usage, result))
+    })
 }
 
 /// Why a step cannot be sent yet, if that is so.
-fn check_step(view: &SessionView<'_>, agent: &AgentState, step: &NewStep) -> Result<Option<Rejection>> {
+fn check_step(
+    view: &SessionView<'_>,
+    agent: &AgentState,
+    step: &NewStep,
+) -> Result<Option<Rejection>> {
     let prepared = &step.tools.snapshot.catalog;
     let newest = &view.snapshot.catalog;
-    if step.may_update_tools && !Arc::ptr_eq(prepared, newest) && (prepared.runs_code() || newest.runs_code()) {
+    if step.may_update_tools
+        && !Arc::ptr_eq(prepared, newest)
+        && (prepared.runs_code() || newest.runs_code())
+    {
         return Ok(Some(Rejection::ToolsOutdated));
     }
     let window = view.snapshot.settings().context_window;
@@ -99,7 +111,13 @@ fn check_step(view: &SessionView<'_>, agent: &AgentState, step: &NewStep) -> Res
 
 /// The records that go ahead of a step's request: reminders, the prompt, and new MCP tools.
 fn step_preamble(view: &SessionView<'_>, agent: &AgentState, step: NewStep) -> Vec<Record> {
-    let facts = ReminderFacts::new(view.state, agent, view.cache.binding(agent.id), &view.snapshot, view.now);
+    let facts = ReminderFacts::new(
+        view.state,
+        agent,
+        view.cache.binding(agent.id),
+        &view.snapshot,
+        view.now,
+    );
     let placement = if step.prompt.is_empty() { placement(agent) } else { Placement::End };
     let reminders = step.reminders.reminders_for(&facts, &view.snapshot.runtime().modes);
     let reminders = reminders.into_iter().map(|reminder| {

@@ -16,8 +16,8 @@ use super::{
 };
 use crate::{
     commands::{
-        Attached, ClientCommand, NewAgent, NewMessage, Reply, RevertAction, RunRequest,
-        SessionCache, SessionView, Steered, Subscription, TurnKind, TurnRequest, read_fn,
+        ClientCommand, NewAgent, NewMessage, Reply, RevertAction, RunRequest, SessionCache,
+        SessionStatus, SessionView, Steered, Subscription, TurnKind, TurnRequest, read_fn,
     },
     event_channel::{EventReceiver, EventSender, ListenerId},
     inspect,
@@ -112,15 +112,19 @@ impl SessionHandle {
     /// A new session with this one's whole log, so that it too can revert past a checkpoint.
     pub async fn fork(&self) -> Result<Self> {
         let tenant = &self.deps.tenant;
-        let (mut state, cache) = self.read(|view| Ok((view.state.clone(), view.cache.clone()))).await?;
+        let (mut state, cache) =
+            self.read(|view| Ok((view.state.clone(), view.cache.clone()))).await?;
         let mut log = tenant.store.whole_log(&self.id).await?;
         log.truncate(usize::try_from(state.last_seq).unwrap_or(usize::MAX));
 
         let created = tenant.runtime.clock.now();
-        state.info.header = SessionHeader { created, ..SessionHeader::clone(&state.info.header) }.into();
+        state.info.header =
+            SessionHeader { created, ..SessionHeader::clone(&state.info.header) }.into();
         state.info.updated = created;
         state.usage = Usage::default();
-        let fork = Self::new(self.deps.clone(), tenant.runtime.ids.session()).copy(log, state, cache).await?;
+        let fork = Self::new(self.deps.clone(), tenant.runtime.ids.session())
+            .copy(log, state, cache)
+            .await?;
         fork.set_servers(self.deps.registry.client_servers(&self.id).to_vec());
         Ok(fork)
     }
@@ -128,7 +132,7 @@ impl SessionHandle {
     /// Cancels the session's turns and takes it out of memory.
     pub async fn unload(&self) {
         self.close().await;
-        self.dismiss();
+        self.unsubscribe_if_unloaded();
     }
 
     pub async fn delete(&self) -> Result<()> {
@@ -150,7 +154,12 @@ impl SessionHandle {
         self.deps.registry.unsubscribe(&self.id, None);
     }
 
-    async fn copy(self, mut log: Vec<Entry>, state: SessionState, cache: SessionCache) -> Result<Self> {
+    async fn copy(
+        self,
+        mut log: Vec<Entry>,
+        state: SessionState,
+        cache: SessionCache,
+    ) -> Result<Self> {
         log.push(self.deps.tenant.store.entry(state.into_snapshot()));
         self.open(LogSource::Copy(log, cache)).await
     }
@@ -161,7 +170,8 @@ impl SessionHandle {
         let mut source = Some(source);
         loop {
             let (reply, answer) = oneshot::channel();
-            let command = ClientCommand::Subscribe(Subscription { sender: None, after: None }, reply);
+            let command =
+                ClientCommand::Subscribe(Subscription { sender: None, after: None }, reply);
             actor::send(&self.deps, &self.id, command, &mut source);
             match answer.await.map_err(|_| self.gone())? {
                 Ok(_) if source.is_none() => return Ok(self),
@@ -180,22 +190,26 @@ impl SessionHandle {
     }
 
     /// A channel for events, with the host's bound on what a listener may leave unread.
-    pub fn feed(&self) -> (EventSender, EventReceiver) {
+    pub fn event_channel(&self) -> (EventSender, EventReceiver) {
         EventReceiver::new(self.deps.tenant.settings().limits.unsent_bytes)
     }
 
     /// The same session, used by a subscriber who needs no echo of its own messages.
-    pub fn used_by(self, sender: &EventSender) -> Self {
+    pub fn on_behalf_of(self, sender: &EventSender) -> Self {
         Self { author: Some(sender.listener().clone()), ..self }
     }
 
     /// Wakes the session. `sender` gets the events of the records after `after`, then live ones.
-    pub async fn attach(&self, sender: Option<EventSender>, after: Option<Seq>) -> Result<Attached> {
+    pub async fn subscribe(
+        &self,
+        sender: Option<EventSender>,
+        after: Option<Seq>,
+    ) -> Result<SessionStatus> {
         self.ask(|reply| ClientCommand::Subscribe(Subscription { sender, after }, reply)).await
     }
 
     /// Ends the subscription of whoever uses this handle, if the session is out of memory.
-    pub fn dismiss(&self) {
+    pub fn unsubscribe_if_unloaded(&self) {
         if let Some(author) = &self.author {
             self.deps.registry.unsubscribe(&self.id, Some(author));
         }
@@ -204,13 +218,23 @@ impl SessionHandle {
 
 /// Turns and messages.
 impl SessionHandle {
-    pub async fn prompt(&self, agent: AgentId, parts: Vec<Part>, events: Option<EventSender>) -> Result<TurnHandle> {
+    pub async fn prompt(
+        &self,
+        agent: AgentId,
+        parts: Vec<Part>,
+        events: Option<EventSender>,
+    ) -> Result<TurnHandle> {
         self.queue_turn(agent, TurnKind::Prompt(self.user_message(parts)?), false, events).await
     }
 
     /// A prompt for the main agent in which a leading `/name` invokes a command, if there is one.
-    pub async fn typed(&self, parts: Vec<Part>, events: Option<EventSender>) -> Result<TurnHandle> {
-        self.queue_turn(AgentId::MAIN, TurnKind::Prompt(self.user_message(parts)?), true, events).await
+    pub async fn command(
+        &self,
+        parts: Vec<Part>,
+        events: Option<EventSender>,
+    ) -> Result<TurnHandle> {
+        self.queue_turn(AgentId::MAIN, TurnKind::Prompt(self.user_message(parts)?), true, events)
+            .await
     }
 
     pub async fn compact(&self, agent: AgentId) -> Result<TurnHandle> {
@@ -222,7 +246,12 @@ impl SessionHandle {
     }
 
     pub async fn steer(&self, parts: Vec<Part>) -> Result<Steered> {
-        let message = NewMessage { body: self.user_message(parts)?, wakes: true, key: None, author: self.author.clone() };
+        let message = NewMessage {
+            body: self.user_message(parts)?,
+            wakes: true,
+            key: None,
+            author: self.author.clone(),
+        };
         Ok(self.ask(|reply| ClientCommand::SendMessage(message, reply)).await?.1)
     }
 
@@ -232,7 +261,8 @@ impl SessionHandle {
             return Err(Error::invalid(format!("a message's id may have {MAX_KEY} bytes")));
         }
         let body = Body::Synthetic(text.into());
-        let message = NewMessage { body, wakes, key: key.map(Into::into), author: self.author.clone() };
+        let message =
+            NewMessage { body, wakes, key: key.map(Into::into), author: self.author.clone() };
         Ok(self.ask(|reply| ClientCommand::SendMessage(message, reply)).await?.0)
     }
 
@@ -266,7 +296,8 @@ impl SessionHandle {
             let message = format!("a message may have {limit} bytes; send a shorter one");
             return Err(Error::new(ErrorCode::LimitExceeded, message));
         }
-        let normalise = |part| if let Part::Media(media) = part { media.normalise() } else { Ok(part) };
+        let normalise =
+            |part| if let Part::Media(media) = part { media.normalise() } else { Ok(part) };
         parts.into_iter().map(normalise).collect::<Result<_>>().map(Body::User)
     }
 }
@@ -312,7 +343,8 @@ impl SessionHandle {
     }
 
     pub async fn stage_revert(&self, at: MessageId, restores_files: bool) -> Result<Reverted> {
-        self.ask(|reply| ClientCommand::Revert(RevertAction::Stage { at, restores_files }, reply)).await
+        self.ask(|reply| ClientCommand::Revert(RevertAction::Stage { at, restores_files }, reply))
+            .await
     }
 
     pub async fn clear_revert(&self) -> Result<Reverted> {
@@ -349,13 +381,16 @@ impl SessionHandle {
     }
 
     /// `None` if it is not in memory. This fails if it may be another process's by now.
-    pub async fn if_live(&self) -> Result<Option<Attached>> {
-        self.read_if_live(|view| Ok(view.attached())).await.transpose()
+    pub async fn state_if_live(&self) -> Result<Option<SessionStatus>> {
+        self.read_if_live(|view| Ok(view.status())).await.transpose()
     }
 
     pub async fn live_status(&self) -> Option<LiveStatus> {
         let status = |view: &SessionView<'_>| {
-            Ok(LiveStatus { is_running: view.is_running, generation: caught_up_with(view, &view.state.main) })
+            Ok(LiveStatus {
+                is_running: view.is_running,
+                generation: caught_up_with(view, &view.state.main),
+            })
         };
         self.read_if_live(status).await?.ok()
     }
@@ -366,7 +401,13 @@ impl SessionHandle {
 
     /// The summary, and the first message that goes if the staged revert is committed.
     pub async fn summary_and_revert(&self) -> Result<(SessionSummary, Option<MessageId>)> {
-        self.read(|view| Ok((view.state.info.summary(view.id), view.state.staged_revert.as_ref().map(|it| it.at)))).await
+        self.read(|view| {
+            Ok((
+                view.state.info.summary(view.id),
+                view.state.staged_revert.as_ref().map(|it| it.at),
+            ))
+        })
+        .await
     }
 
     pub async fn usage(&self) -> Result<Usage> {
@@ -381,16 +422,29 @@ impl SessionHandle {
     pub async fn inspect(&self) -> Result<Inspection> {
         let client = self.deps.registry.client_servers(&self.id);
         self.read(move |view| {
-            let prefixes: Vec<_> = wanted_servers(&client, &view.snapshot).map(|(it, _)| it.prefix()).collect();
+            let prefixes: Vec<_> =
+                wanted_servers(&client, &view.snapshot).map(|(it, _)| it.prefix()).collect();
             let inspect = |agent: &AgentState| {
-                let has_server = |name: &&String| prefixes.iter().any(|prefix| name.starts_with(prefix));
+                let has_server =
+                    |name: &&String| prefixes.iter().any(|prefix| name.starts_with(prefix));
                 let mcp = agent.tools().mcp.iter().map(|tool| &tool.name).filter(has_server);
-                let tools = agent.tools().bound.iter().map(|tool| &tool.name).chain(mcp).cloned().collect();
+                let tools =
+                    agent.tools().bound.iter().map(|tool| &tool.name).chain(mcp).cloned().collect();
                 let profile = agent.binding.profile.to_string();
-                AgentInspection::new(agent.id, profile, caught_up_with(view, agent), agent.binding.prompt.to_string(), tools)
+                AgentInspection::new(
+                    agent.id,
+                    profile,
+                    caught_up_with(view, agent),
+                    agent.binding.prompt.to_string(),
+                    tools,
+                )
             };
             let state = view.state;
-            Ok(Inspection::new(state.info.mode.clone(), state.last_seq, state.agents().map(inspect).collect()))
+            Ok(Inspection::new(
+                state.info.mode.clone(),
+                state.last_seq,
+                state.agents().map(inspect).collect(),
+            ))
         })
         .await
     }
@@ -401,7 +455,11 @@ impl SessionHandle {
     }
 
     /// `builtin` gives the body if none of the tenant's models has the request's name and recipe.
-    pub async fn request(&self, id: Seq, builtin: fn(&str, &str, Request<'_>) -> Option<String>) -> Result<RebuiltRequest> {
+    pub async fn request(
+        &self,
+        id: Seq,
+        builtin: fn(&str, &str, Request<'_>) -> Option<String>,
+    ) -> Result<RebuiltRequest> {
         let log = self.deps.tenant.store.whole_log(&self.id).await?;
         let config = self.deps.tenant.snapshot().config.clone();
         inspect::rebuild(&self.id, log, id, &|name, recipe, request| {
@@ -425,7 +483,13 @@ impl SessionHandle {
         let tenant = &self.deps.tenant;
         let state = tenant.store.replay(&self.id).await?;
         let cache = SessionCache::default();
-        read(&SessionView::new(&self.id, &state, tenant.snapshot(), &cache, tenant.runtime.clock.now()))
+        read(&SessionView::new(
+            &self.id,
+            &state,
+            tenant.snapshot(),
+            &cache,
+            tenant.runtime.clock.now(),
+        ))
     }
 
     async fn read_if_live<T: Send + 'static>(
@@ -455,7 +519,10 @@ impl SessionHandle {
         if self.deps.registry.is_closed() {
             return self.deps.tenant.closed_error();
         }
-        Error::new(ErrorCode::Internal, format!("session {} stopped unexpectedly; try again", self.id))
+        Error::new(
+            ErrorCode::Internal,
+            format!("session {} stopped unexpectedly; try again", self.id),
+        )
     }
 }
 

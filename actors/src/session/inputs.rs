@@ -37,7 +37,10 @@ impl PendingInputs {
         waits_for_listeners: bool,
     ) -> Permission {
         let id = call.id.clone();
-        let request = Permission::new(call, Arc::new(InputHandle { session: session.clone(), id: id.clone() }));
+        let request = Permission::new(
+            call,
+            Arc::new(InputHandle { session: session.clone(), id: id.clone() }),
+        );
         let timed_out = Command::AnswerInput(id.clone(), InputAnswer::TimedOut);
         let session = session.clone();
         let timer = actix::spawn(async move {
@@ -45,7 +48,13 @@ impl PendingInputs {
             session.send(timed_out);
         });
         let kept = waits_for_listeners.then(|| request.clone());
-        self.0.push(PendingInput { id, agent, request: kept, reply, _timer: AbortOnDropHandle::new(timer) });
+        self.0.push(PendingInput {
+            id,
+            agent,
+            request: kept,
+            reply,
+            _timer: AbortOnDropHandle::new(timer),
+        });
         request
     }
 

@@ -69,7 +69,12 @@ impl SessionLog {
 
     /// Encodes `entries`, with a new listing if they change that. It first adds a snapshot to them
     /// if one is due.
-    pub fn batch(&self, store: &TenantStore, id: &SessionId, entries: &mut Vec<Entry>) -> Result<Batch> {
+    pub fn batch(
+        &self,
+        store: &TenantStore,
+        id: &SessionId,
+        entries: &mut Vec<Entry>,
+    ) -> Result<Batch> {
         let snapshot = snapshot_after(&self.state, entries).map_err(bug)?;
         entries.extend(snapshot.map(|record| store.entry(record)));
         let mut batch = store.batch(id, self.state.last_seq, &*entries)?;
@@ -92,7 +97,10 @@ fn snapshot_after(before: &SessionState, entries: &[Entry]) -> Result<Option<Rec
         state.last_seq - state.last_snapshot > RECORDS_PER_MESSAGE * visible as u64 + SNAPSHOT_SLACK
     };
     let shrinks_history = |entry: &Entry| {
-        matches!(entry.data, Record::Compacted { .. } | Record::RevertCommitted | Record::AgentEnded { .. })
+        matches!(
+            entry.data,
+            Record::Compacted { .. } | Record::RevertCommitted | Record::AgentEnded { .. }
+        )
     };
     if !is_due(before) && !entries.iter().any(shrinks_history) {
         return Ok(None);

@@ -45,9 +45,16 @@ impl SessionLru {
                 if entries.live < self.limit {
                     entries.live += 1;
                     entries.last_number += 1;
-                    return Ok(LivePermit { lru: self.clone(), number: entries.last_number, is_idle: false });
+                    return Ok(LivePermit {
+                        lru: self.clone(),
+                        number: entries.last_number,
+                        is_idle: false,
+                    });
                 }
-                entries.idle.pop_front().ok_or_else(|| exceeded("live_sessions", self.limit, "a session is idle"))?
+                entries
+                    .idle
+                    .pop_front()
+                    .ok_or_else(|| exceeded("live_sessions", self.limit, "a session is idle"))?
             };
             // The session may have been used meanwhile, so the count is checked again.
             let (reply, answer) = oneshot::channel();

@@ -40,9 +40,16 @@ pub struct QueuedMessage {
 }
 
 impl MessageQueue {
-    pub fn push_message(&mut self, message: NewMessage, steered: Steered, reply: Reply<(MessageId, Steered)>) {
+    pub fn push_message(
+        &mut self,
+        message: NewMessage,
+        steered: Steered,
+        reply: Reply<(MessageId, Steered)>,
+    ) {
         let cancel = self.cancel.get_or_insert_default().clone();
-        self.waiting.push_back(MessageEntry::Message(QueuedMessage { message, steered, cancel, reply }.into()));
+        self.waiting.push_back(MessageEntry::Message(
+            QueuedMessage { message, steered, cancel, reply }.into(),
+        ));
     }
 
     /// The receiver completes once every earlier message is stored.

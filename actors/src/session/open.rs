@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Entry, Error, ErrorCode, Metadata, ModeId, Moment, PluginUpdates, Profile, Record, Result,
-    SessionHeader, Warning, WarningCode,
+    AgentId, Entry, Error, ErrorCode, Metadata, ModeId, Moment, PluginUpdates, Profile, Record,
+    Result, SessionHeader, Warning, WarningCode,
 };
 use serde_json::Value;
 
@@ -56,7 +56,9 @@ pub async fn load(link: &SessionLink, source: LogSource) -> Result<LoadedSession
     let store = &link.tenant.store;
     let (log, cache) = match source {
         LogSource::Create(options) => return create(link, &options).await,
-        LogSource::Restore => (SessionLog::restore(store, link.id()).await?, SessionCache::default()),
+        LogSource::Restore => {
+            (SessionLog::restore(store, link.id()).await?, SessionCache::default())
+        }
         LogSource::Copy(log, cache) => {
             let max_sessions = link.tenant.snapshot().config.max_sessions;
             let log = SessionLog::create(store, link.id(), log, None, max_sessions).await?;
@@ -75,22 +77,33 @@ async fn create(link: &SessionLink, options: &NewSession) -> Result<LoadedSessio
 
     let mut attempts = CHECKED_ATTEMPTS;
     let known = tenant.snapshot().catalog.clone();
-    let mut needs_sync = !known.is_loaded || known.profile(profile_name(options), &project).is_err();
+    let mut needs_sync =
+        !known.is_loaded || known.profile(profile_name(options), &project).is_err();
     loop {
-        if needs_sync && let Err(cause) = link.plugins.sync_beyond(tenant.snapshot().generation()).await {
+        if needs_sync
+            && let Err(cause) = link.plugins.sync_beyond(tenant.snapshot().generation()).await
+        {
             let how = if tenant.snapshot().catalog.is_loaded { "with older" } else { "without" };
             let message = format!("the session starts {how} plugins: {cause}");
             warnings.push(Warning::new(WarningCode::PluginStateUnavailable, message));
             attempts = 0;
         }
         let snapshot = tenant.snapshot();
-        let (records, binding) = first_records(options, &snapshot, &project, tenant.runtime.clock.now())?;
+        let (records, binding) =
+            first_records(options, &snapshot, &project, tenant.runtime.clock.now())?;
         let entries = records.into_iter().map(|record| tenant.store.entry(record)).collect();
         let generation = (attempts > 0).then(|| snapshot.generation());
-        let creating = SessionLog::create(&tenant.store, link.id(), entries, generation, snapshot.config.max_sessions);
+        let creating = SessionLog::create(
+            &tenant.store,
+            link.id(),
+            entries,
+            generation,
+            snapshot.config.max_sessions,
+        );
         if let Some(log) = creating.await? {
             warnings.extend(snapshot.catalog.oversized());
-            let cache = SessionCache { project: Some(project), bindings: vec![(AgentId::MAIN, binding)] };
+            let cache =
+                SessionCache { project: Some(project), bindings: vec![(AgentId::MAIN, binding)] };
             return Ok(LoadedSession { log, cache, warnings });
         }
         needs_sync = true;
@@ -111,8 +124,10 @@ fn first_records(
         None => ModeId::default(),
     };
     let profile = catalog.profile(profile_name(options), project)?;
-    let binding = render(&profile, &RenderInputs { catalog, project, anchor: now, parent_tools: None })?;
-    let reminder = (!mode.is_default()).then(|| mode_switch(&snapshot.runtime().modes, None, &ModeId::default(), &mode));
+    let binding =
+        render(&profile, &RenderInputs { catalog, project, anchor: now, parent_tools: None })?;
+    let reminder = (!mode.is_default())
+        .then(|| mode_switch(&snapshot.runtime().modes, None, &ModeId::default(), &mode));
     let header = SessionHeader {
         cwd: options.cwd.clone(),
         user: options.user.clone(),

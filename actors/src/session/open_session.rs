@@ -33,8 +33,9 @@ use super::{
 use crate::{
     agent::{Agent, AgentBinding, AgentMessage, RefreshRequest},
     commands::{
-        Attached, ClientCommand, Command, Rejection, Reply, SessionCache, SessionLink, SessionView,
-        StartedRequest, Steered, Subscription, TaskEnd, TurnKind, TurnRequest, Write, WriteResult, unexpected_result,
+        ClientCommand, Command, Rejection, Reply, SessionCache, SessionLink, SessionStatus,
+        SessionView, StartedRequest, Steered, Subscription, TaskEnd, TurnKind, TurnRequest, Write,
+        WriteResult, unexpected_result,
     },
     convergence::Convergence,
     event_channel::EventSender,
@@ -79,7 +80,12 @@ struct PluginUse {
 
 /// Its life.
 impl Session {
-    pub fn new(link: Rc<SessionLink>, loaded: LoadedSession, main: Addr<Agent>, parked: Vec<EventSender>) -> Self {
+    pub fn new(
+        link: Rc<SessionLink>,
+        loaded: LoadedSession,
+        main: Addr<Agent>,
+        parked: Vec<EventSender>,
+    ) -> Self {
         let LoadedSession { log, cache, warnings } = loaded;
         let mut session = Self {
             subscribers: Subscribers::new(link.id().clone(), log.state.last_seq),
@@ -101,9 +107,13 @@ impl Session {
         for sender in parked {
             // Another process may have had the session meanwhile.
             let is_current = sender.min_cursor == session.log.state.last_seq;
-            session.add_subscriber(sender, if is_current { Vec::new() } else { vec![(0, Event::Reset)] });
+            session.add_subscriber(
+                sender,
+                if is_current { Vec::new() } else { vec![(0, Event::Reset)] },
+            );
         }
-        let oversized = warnings.iter().find(|it| it.code == WarningCode::PluginSectionsOversized).cloned();
+        let oversized =
+            warnings.iter().find(|it| it.code == WarningCode::PluginSectionsOversized).cloned();
         for warning in warnings {
             session.warn(AgentId::MAIN, warning);
         }
@@ -136,7 +146,8 @@ impl Session {
             }
             Command::CaughtUp(subscription, entries, reply) => {
                 self.writes.finish_preparation(None);
-                let _ = reply.send(entries.map(|entries| self.finish_catch_up(subscription, entries)));
+                let _ =
+                    reply.send(entries.map(|entries| self.finish_catch_up(subscription, entries)));
             }
 
             Command::Read(read) => read(Ok(&self.view(&self.log.state))),
@@ -144,7 +155,8 @@ impl Session {
             Command::OpenInput { agent, call, reply } => {
                 let timeout = self.link.tenant.settings().permission_timeout;
                 let waits = self.subscribers.expects_reconnect;
-                let request = self.inputs.open(&self.link.address, (agent, call, reply), timeout, waits);
+                let request =
+                    self.inputs.open(&self.link.address, (agent, call, reply), timeout, waits);
                 self.subscribers.publish(agent, Event::Permission(request));
             }
             Command::AnswerInput(id, answer) => self.inputs.answer(&id, answer),
@@ -160,7 +172,9 @@ impl Session {
             }
             Command::SetProject { .. } => {}
             Command::HooksRan => self.plugin_use.get_or_insert_default().is_session_end_due = true,
-            Command::KeepServers(servers) => self.plugin_use.get_or_insert_default().servers = servers,
+            Command::KeepServers(servers) => {
+                self.plugin_use.get_or_insert_default().servers = servers
+            }
             Command::ServerFailures(agent, failures) => {
                 let announced = &mut self.plugin_use.get_or_insert_default().server_failures;
                 let announced = std::mem::replace(announced, failures.clone());
@@ -211,11 +225,15 @@ impl Session {
             tracing::warn!(session = %self.link.id(), "unloading: {cause}");
             let _ = self.link.failure.set(cause.clone());
             if let Some(agent) = self.turns.running() {
-                self.subscribers.end_turn(agent, Event::Ended(Err(cause.clone())), self.log.state.last_seq);
+                self.subscribers.end_turn(
+                    agent,
+                    Event::Ended(Err(cause.clone())),
+                    self.log.state.last_seq,
+                );
             }
             self.turns.end_waiting(&Err(cause.clone()));
- self.messages.fail_all(&cause);
- self.writes.fail_all(&cause);
+            self.messages.fail_all(&cause);
+            self.writes.fail_all(&cause);
         }
         for (_, agent) in self.agents.drain(..) {
             agent.do_send(AgentMessage::Stop);
@@ -228,10 +246,13 @@ impl Session {
         match command {
             ClientCommand::QueueTurn(turn, reply) => {
                 let limit = link.tenant.settings().limits.queued_prompts;
-                let _ = reply.send(self.agent(turn.agent).map(drop).and_then(|()| self.turns.push(turn, limit)));
+                let _ = reply.send(
+                    self.agent(turn.agent).map(drop).and_then(|()| self.turns.push(turn, limit)),
+                );
             }
             ClientCommand::SendMessage(message, reply) => {
-                let steered = if self.turns.running().is_some() { Steered::Joined } else { Steered::Started };
+                let steered =
+                    if self.turns.running().is_some() { Steered::Joined } else { Steered::Started };
                 self.messages.push_message(message, steered, reply);
             }
             ClientCommand::Configure(Setting::Folders(folders), reply) => {
@@ -239,21 +260,33 @@ impl Session {
             }
             ClientCommand::Configure(setting @ Setting::PluginUpdates(_), reply) => {
                 let written = self.queue_write(Write::Configure(setting));
-                self.spawn_task(reply, |_| TaskEnd::Plain, settings::finish_policy_change(link, written));
+                self.spawn_task(
+                    reply,
+                    |_| TaskEnd::Plain,
+                    settings::finish_policy_change(link, written),
+                );
             }
             ClientCommand::Configure(setting, reply) => {
                 let written = self.queue_write(Write::Configure(setting));
                 self.spawn_task(reply, |_| TaskEnd::Plain, written.map(|result| result.map(drop)));
             }
-            ClientCommand::Reload(reply) => self.spawn_task(reply, |_| TaskEnd::Plain, settings::reload(link)),
+            ClientCommand::Reload(reply) => {
+                self.spawn_task(reply, |_| TaskEnd::Plain, settings::reload(link))
+            }
             ClientCommand::Revert(action, reply) => match self.turns.start_exclusive() {
-                Ok(()) => self.writes.push(QueuedWrite::NeedsIo(Preparation::Revert(action, reply))),
+                Ok(()) => {
+                    self.writes.push(QueuedWrite::NeedsIo(Preparation::Revert(action, reply)))
+                }
                 Err(busy) => _ = reply.send(Err(busy)),
             },
             ClientCommand::EndAgent(agent, reply) => match self.turns.start_exclusive() {
                 Ok(()) => {
                     let written = self.queue_write(Write::EndAgent(agent));
-                    self.spawn_task(reply, |_| TaskEnd::Exclusive, written.map(|result| result.map(drop)));
+                    self.spawn_task(
+                        reply,
+                        |_| TaskEnd::Exclusive,
+                        written.map(|result| result.map(drop)),
+                    );
                 }
                 Err(busy) => _ = reply.send(Err(busy)),
             },
@@ -362,7 +395,9 @@ impl Session {
         let held = self.log.check_lease(store, link.id());
         let mut decision = match held.and_then(|()| decide(&self.view(&self.log.state), write)) {
             Ok(decision) if !decision.records.is_empty() => decision,
-            decided => return Ok(drop(reply.send(decided.and_then(|it| self.run_effect(it.effect))))),
+            decided => {
+                return Ok(drop(reply.send(decided.and_then(|it| self.run_effect(it.effect)))));
+            }
         };
         let generation = decision.generation_check;
         let charge = decision.charge.take();
@@ -377,7 +412,9 @@ impl Session {
                 apply(draft, entry.clone()).map_err(bug)?;
             }
             match decide(&self.view(draft), write) {
-                Ok(decision) => writes.push(DecidedWrite::new(decision, reply, store, &mut entries)),
+                Ok(decision) => {
+                    writes.push(DecidedWrite::new(decision, reply, store, &mut entries))
+                }
                 Err(error) => _ = reply.send(Err(error)),
             }
         }
@@ -387,10 +424,17 @@ impl Session {
                 let batch = Batch { generation, charge, ..batch };
                 let lease = self.log.lease;
                 let task = actix::spawn(async move {
-                    let appending = AssertUnwindSafe(link.tenant.store.append(link.id(), lease, batch));
-                    link.send(appending.catch_unwind().await.map_or(Command::Crashed, Command::Committed));
+                    let appending =
+                        AssertUnwindSafe(link.tenant.store.append(link.id(), lease, batch));
+                    link.send(
+                        appending.catch_unwind().await.map_or(Command::Crashed, Command::Committed),
+                    );
                 });
-                self.writes.begin_commit(Commit { entries, writes, _task: AbortOnDropHandle::new(task) });
+                self.writes.begin_commit(Commit {
+                    entries,
+                    writes,
+                    _task: AbortOnDropHandle::new(task),
+                });
             }
             Err(error) => fail_all(writes, &error),
         }
@@ -398,18 +442,23 @@ impl Session {
     }
 
     fn finish_commit(&mut self, result: StoreResult<()>) -> Result<()> {
-        let Some(Commit { entries, writes, .. }) = self.writes.finish_commit() else { return Ok(()) };
+        let Some(Commit { entries, writes, .. }) = self.writes.finish_commit() else {
+            return Ok(());
+        };
         match result {
             Ok(()) => {}
             Err(StoreError::CatalogMoved) => {
                 for DecidedWrite { decision, reply, .. } in writes {
-                    let why = Rejection::CatalogMoved(decision.generation_check.unwrap_or_default());
+                    let why =
+                        Rejection::CatalogMoved(decision.generation_check.unwrap_or_default());
                     let _ = reply.send(Ok(WriteResult::Rejected(why)));
                 }
                 return Ok(());
             }
             // Only after this error is it certain that nothing was stored.
-            Err(error @ StoreError::Unavailable(_)) => return Ok(fail_all(writes, &session_error(self.link.id())(error))),
+            Err(error @ StoreError::Unavailable(_)) => {
+                return Ok(fail_all(writes, &session_error(self.link.id())(error)));
+            }
             Err(error) => return Err(session_error(self.link.id())(error)),
         }
         let mut entries = entries.into_iter();
@@ -441,7 +490,9 @@ impl Session {
         match effect {
             WriteEffect::Stored => {}
             WriteEffect::Reply(result) => return Ok(result),
-            WriteEffect::StartAgent(cache, oversized) => self.start_agent(AgentId::at(last_seq), cache, oversized),
+            WriteEffect::StartAgent(cache, oversized) => {
+                self.start_agent(AgentId::at(last_seq), cache, oversized)
+            }
             WriteEffect::StartCopyOf(source) => {
                 self.start_agent(AgentId::at(last_seq), self.cache.binding(source).clone(), None);
             }
@@ -450,12 +501,15 @@ impl Session {
                 self.cache.set_binding(agent, cache);
                 return Ok(WriteResult::Binding(self.log.state.agent(agent)?.binding.clone()));
             }
-            WriteEffect::SendRequest(request) => return self.send_request(*request).map(WriteResult::Request),
+            WriteEffect::SendRequest(request) => {
+                return self.send_request(*request).map(WriteResult::Request);
+            }
             WriteEffect::ReportUsage(agent, usage, result) => {
                 self.subscribers.end_answer();
                 if let Some(usage) = usage {
                     let used = self.log.state.agent(agent)?.size().tokens(0);
-                    let update = UsageUpdate::new(usage, used, self.link.tenant.settings().context_window);
+                    let update =
+                        UsageUpdate::new(usage, used, self.link.tenant.settings().context_window);
                     self.subscribers.publish(agent, Event::Usage(update));
                 }
                 return Ok(result);
@@ -485,10 +539,18 @@ impl Session {
         let link = self.link.clone();
         let held = self.log.check_lease(&link.tenant.store, link.id());
         match preparation {
-            Preparation::SetFolders(folders, reply) => self.spawn_task(reply, |_| TaskEnd::Plain, async move {
-                let write = link.tenant.check_folders(&folders).await.map(|()| Setting::Folders(folders));
-                link.ask(|reply| Command::Prepared(write.map(Write::Configure), reply)).await.map(drop)
-            }),
+            Preparation::SetFolders(folders, reply) => {
+                self.spawn_task(reply, |_| TaskEnd::Plain, async move {
+                    let write = link
+                        .tenant
+                        .check_folders(&folders)
+                        .await
+                        .map(|()| Setting::Folders(folders));
+                    link.ask(|reply| Command::Prepared(write.map(Write::Configure), reply))
+                        .await
+                        .map(drop)
+                })
+            }
             Preparation::Revert(action, reply) => {
                 let caller = self.view(&self.log.state).caller(AgentId::MAIN);
                 let state = held.map(|()| self.log.state.clone());
@@ -501,7 +563,9 @@ impl Session {
                 self.spawn_task(reply, |_| TaskEnd::Plain, async move {
                     let entries = match held.map(|()| missed) {
                         Ok(Some(0)) => Ok(Some(Vec::new())),
-                        Ok(Some(..=MAX_MISSED)) => link.tenant.store.log_after(link.id(), after).await.map(Some),
+                        Ok(Some(..=MAX_MISSED)) => {
+                            link.tenant.store.log_after(link.id(), after).await.map(Some)
+                        }
                         other => other.map(|_| None),
                     };
                     link.ask(|reply| Command::CaughtUp(subscription, entries, reply)).await
@@ -523,22 +587,29 @@ impl Session {
         let end = move |result: &Result<Outcome>| {
             TaskEnd::Turn(agent, result.as_ref().map(|outcome| outcome.stop).map_err(Clone::clone))
         };
-        let work = tasks::run_turn(self.link.clone(), agent, run.kind, run.cancel, expands_command, ready);
+        let work =
+            tasks::run_turn(self.link.clone(), agent, run.kind, run.cancel, expands_command, ready);
         self.spawn_task(run.reply, end, work);
     }
 
     fn start_next_message(&mut self) {
-        let Some(QueuedMessage { message, steered, cancel, reply }) = self.messages.next() else { return };
+        let Some(QueuedMessage { message, steered, cancel, reply }) = self.messages.next() else {
+            return;
+        };
         let wakes = message.wakes;
         let written = match message.body {
-            Body::User(_) => tasks::store_steering(self.link.clone(), message, cancel.clone()).left_future(),
+            Body::User(_) => {
+                tasks::store_steering(self.link.clone(), message, cancel.clone()).left_future()
+            }
             _ => self.queue_write(Write::AppendMessage(message, None)).right_future(),
         };
         let stored = written.map(move |result| match result? {
             WriteResult::Stored(seq) => Ok((MessageId::at(seq), steered)),
             _ => Err(unexpected_result()),
         });
-        let end = move |result: &Result<_>| TaskEnd::Message { wakes: wakes && result.is_ok() && !cancel.is_cancelled() };
+        let end = move |result: &Result<_>| TaskEnd::Message {
+            wakes: wakes && result.is_ok() && !cancel.is_cancelled(),
+        };
         self.spawn_task(reply, end, stored);
     }
 
@@ -553,7 +624,10 @@ impl Session {
     fn agent(&self, id: AgentId) -> Result<&Addr<Agent>> {
         let found = self.agents.iter().find(|(known, _)| *known == id);
         found.map(|(_, address)| address).ok_or_else(|| {
-            Error::new(ErrorCode::AgentNotFound, format!("session {} has no agent {id}", self.link.id()))
+            Error::new(
+                ErrorCode::AgentNotFound,
+                format!("session {} has no agent {id}", self.link.id()),
+            )
         })
     }
 
@@ -568,7 +642,8 @@ impl Session {
     /// Gives a replaying agent its binding.
     fn add_agent(&mut self, id: AgentId, address: Addr<Agent>, oversized: Option<Warning>) {
         let Ok(agent) = self.log.state.agent(id) else { return };
-        let binding = AgentBinding { stored: agent.binding.clone(), cache: self.cache.binding(id).clone() };
+        let binding =
+            AgentBinding { stored: agent.binding.clone(), cache: self.cache.binding(id).clone() };
         address.do_send(AgentMessage::Replayed(binding, oversized));
         self.agents.reserve_exact(1);
         self.agents.push((id, address));
@@ -610,7 +685,9 @@ impl Session {
 
     fn refresh(&self, id: AgentId) {
         let state = &self.log.state;
-        let (Some(round), Ok(address), Ok(agent)) = (self.convergence.running(), self.agent(id), state.agent(id)) else {
+        let (Some(round), Ok(address), Ok(agent)) =
+            (self.convergence.running(), self.agent(id), state.agent(id))
+        else {
             return;
         };
         let choice = self.link.tenant.snapshot().plugin_updates(state);
@@ -624,7 +701,8 @@ impl Session {
 
     /// Refreshes the round's next agent, or ends the round.
     fn advance_round(&mut self, result: Result<()>) {
-        let Some(round) = self.convergence.advance(result, self.agents.iter().map(|(id, _)| *id)) else {
+        let Some(round) = self.convergence.advance(result, self.agents.iter().map(|(id, _)| *id))
+        else {
             if let Some(agent) = self.refreshing() {
                 self.refresh(agent);
             }
@@ -651,11 +729,13 @@ impl Session {
 
 /// Subscribers.
 impl Session {
-    fn subscribe(&mut self, subscription: Subscription, reply: Reply<Attached>) {
+    fn subscribe(&mut self, subscription: Subscription, reply: Reply<SessionStatus>) {
         match (&subscription.sender, subscription.after) {
             (Some(sender), Some(1..)) => {
                 self.subscribers.unsubscribe(sender.listener());
-                return self.writes.push(QueuedWrite::NeedsIo(Preparation::CatchUp(subscription, reply)));
+                return self
+                    .writes
+                    .push(QueuedWrite::NeedsIo(Preparation::CatchUp(subscription, reply)));
             }
             (Some(sender), Some(0)) => {
                 let mut missed = catch_up::visible_history(&self.log.state);
@@ -667,26 +747,37 @@ impl Session {
             }
             _ => {}
         }
-        let _ = reply.send(Ok(self.view(&self.log.state).attached()));
+        let _ = reply.send(Ok(self.view(&self.log.state).status()));
     }
 
-    fn finish_catch_up(&mut self, Subscription { sender, after }: Subscription, entries: Option<Vec<Entry>>) -> Attached {
+    fn finish_catch_up(
+        &mut self,
+        Subscription { sender, after }: Subscription,
+        entries: Option<Vec<Entry>>,
+    ) -> SessionStatus {
         let after = after.unwrap_or_default();
-        let missed = entries.and_then(|it| catch_up::missed_events(self.link.id(), &self.log.state, after, &it));
+        let missed = entries
+            .and_then(|it| catch_up::missed_events(self.link.id(), &self.log.state, after, &it));
         let is_reset = missed.is_none();
-        let missed = missed.map_or(vec![(0, Event::Reset)], |missed| [missed, self.interrupted_calls()].concat());
+        let missed = missed
+            .map_or(vec![(0, Event::Reset)], |missed| [missed, self.interrupted_calls()].concat());
         if let Some(sender) = sender {
             self.add_subscriber(sender, missed);
         }
-        Attached { is_reset, ..self.view(&self.log.state).attached() }
+        SessionStatus { is_reset, ..self.view(&self.log.state).status() }
     }
 
     fn interrupted_calls(&self) -> Vec<(Seq, Event)> {
-        if self.turns.running().is_some() { Vec::new() } else { catch_up::interrupted_calls(&self.log.state) }
+        if self.turns.running().is_some() {
+            Vec::new()
+        } else {
+            catch_up::interrupted_calls(&self.log.state)
+        }
     }
 
     fn add_subscriber(&mut self, sender: EventSender, missed: Vec<(Seq, Event)>) {
-        let inputs = self.inputs.requests().map(|(agent, request)| (agent, Event::Permission(request)));
+        let inputs =
+            self.inputs.requests().map(|(agent, request)| (agent, Event::Permission(request)));
         self.subscribers.subscribe(sender, missed, self.log.state.last_seq, inputs);
     }
 }

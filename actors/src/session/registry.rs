@@ -120,7 +120,11 @@ impl SessionRegistry {
     /// Returns whether the session had any before.
     pub fn set_client_servers(&self, id: &SessionId, servers: Vec<McpServer>) -> bool {
         let all = &mut self.entries.lock().client_servers;
-        let before = if servers.is_empty() { all.remove(id) } else { all.insert(id.clone(), servers.into()) };
+        let before = if servers.is_empty() {
+            all.remove(id)
+        } else {
+            all.insert(id.clone(), servers.into())
+        };
         before.is_some()
     }
 }

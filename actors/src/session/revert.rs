@@ -21,18 +21,28 @@ use crate::{
 
 /// Runs at the head of the session's queue, so `state` does not change until it writes. What the
 /// files held is stored before they are restored, so a crash loses none of it.
-pub async fn run(link: &SessionLink, caller: Caller, state: Result<SessionState>, action: RevertAction) -> Result<Reverted> {
+pub async fn run(
+    link: &SessionLink,
+    caller: Caller,
+    state: Result<SessionState>,
+    action: RevertAction,
+) -> Result<Reverted> {
     let files = SessionFiles { link, caller };
     let mut report = Reverted::default();
     let write = match (state, action) {
         (Err(doubt), _) => Err(doubt),
         (Ok(state), RevertAction::Stage { at, restores_files }) => {
-            plan_revert(&files, state, at, restores_files, &mut report).await.map(Write::StageRevert)
+            plan_revert(&files, state, at, restores_files, &mut report)
+                .await
+                .map(Write::StageRevert)
         }
-        (Ok(state), RevertAction::Clear) => files.unstage(&state, &mut report).await.map(|()| Write::ClearRevert),
+        (Ok(state), RevertAction::Clear) => {
+            files.unstage(&state, &mut report).await.map(|()| Write::ClearRevert)
+        }
         (Ok(_), RevertAction::Commit) => Ok(Write::CommitRevert),
     };
-    let changes = if let Ok(Write::StageRevert(staged)) = &write { staged.files.clone() } else { Vec::new() };
+    let changes =
+        if let Ok(Write::StageRevert(staged)) = &write { staged.files.clone() } else { Vec::new() };
     link.ask(|reply| Command::Prepared(write, reply)).await?;
     files.apply(changes, &mut report).await;
     Ok(report)
@@ -52,7 +62,10 @@ async fn plan_revert(
         apply(&mut ready, store.entry(record)).map_err(bug)?;
     }
     let visible = &ready.main.transcript;
-    let boundary = revert_boundary(earlier.as_deref().unwrap_or(&visible[..visible.position(at).unwrap_or(0)]), at);
+    let boundary = revert_boundary(
+        earlier.as_deref().unwrap_or(&visible[..visible.position(at).unwrap_or(0)]),
+        at,
+    );
     let mut log = Vec::new();
     if restores_files && state.last_file_change >= boundary.seq() {
         files.link.tenant.check_confinement(&files.caller).await?;
@@ -60,16 +73,25 @@ async fn plan_revert(
     }
     // This is the last step that can fail, so a failure leaves an earlier staged revert whole.
     files.unstage(&state, &mut Reverted::default()).await?;
-    Ok(StagedRevert { at, earlier, files: files.plan_undo(&changes_in_force(&log, boundary), report).await })
+    Ok(StagedRevert {
+        at,
+        earlier,
+        files: files.plan_undo(&changes_in_force(&log, boundary), report).await,
+    })
 }
 
 /// Checks that `at` is a user's message. Returns the history before it, if a checkpoint hides that.
-async fn find_prompt(link: &SessionLink, state: &SessionState, at: MessageId) -> Result<Option<Vec<Message>>> {
+async fn find_prompt(
+    link: &SessionLink,
+    state: &SessionState,
+    at: MessageId,
+) -> Result<Option<Vec<Message>>> {
     if state.main.messages().rev().any(|it| it.id == at && matches!(it.body, Body::User(_))) {
         return Ok(None);
     }
     // Only a revert past a checkpoint reads the whole log.
-    if state.main.transcript.first().is_some_and(|first| matches!(first.body, Body::Checkpoint(_))) {
+    if state.main.transcript.first().is_some_and(|first| matches!(first.body, Body::Checkpoint(_)))
+    {
         let log = link.tenant.store.whole_log(link.id()).await?;
         if let earlier @ Some(_) = hidden_history(log, at).map_err(session_damaged(link.id()))? {
             return Ok(earlier);
@@ -88,7 +110,8 @@ struct SessionFiles<'a> {
 impl SessionFiles<'_> {
     /// Undoes what the staged revert, if there is one, did to files.
     async fn unstage(&self, state: &SessionState, report: &mut Reverted) -> Result<()> {
-        if let Some(staged) = state.staged_revert.as_ref().filter(|staged| !staged.files.is_empty()) {
+        if let Some(staged) = state.staged_revert.as_ref().filter(|staged| !staged.files.is_empty())
+        {
             self.link.tenant.check_confinement(&self.caller).await?;
             self.apply(staged.files.iter().rev().map(FileChange::reversed).collect(), report).await;
         }
@@ -96,7 +119,11 @@ impl SessionFiles<'_> {
     }
 
     /// The changes that undo `changes`. A file that someone else has changed too is a conflict.
-    async fn plan_undo(&self, changes: &[(Seq, &FileChange)], report: &mut Reverted) -> Vec<FileChange> {
+    async fn plan_undo(
+        &self,
+        changes: &[(Seq, &FileChange)],
+        report: &mut Reverted,
+    ) -> Vec<FileChange> {
         let mut by_file = BTreeMap::<&Path, (Seq, Vec<_>)>::new();
         for &(seq, change) in changes {
             by_file.entry(&change.path).or_insert((seq, Vec::new())).1.push(change);
@@ -111,7 +138,9 @@ impl SessionFiles<'_> {
             let first = changes[0];
             match self.in_any_root(async |root| files.read_blob(root, &first.path).await).await {
                 Ok(now) if now == first.before => {}
-                Ok(now) if explains_content(&changes, &now) => undos.push(FileChange { before: now, ..first.reversed() }),
+                Ok(now) if explains_content(&changes, &now) => {
+                    undos.push(FileChange { before: now, ..first.reversed() })
+                }
                 _ => report.conflicts.push(first.path.clone()),
             }
         }
@@ -154,11 +183,13 @@ fn changes_in_force(log: &[Entry], at: MessageId) -> Vec<(Seq, &FileChange)> {
             Record::RevertStaged(revert) => staged = Some(revert),
             Record::RevertCommitted => {
                 let Some(revert) = staged.take() else { continue };
-                let restored: BTreeMap<_, _> = revert.files.iter().map(|it| (&it.path, &it.after)).collect();
+                let restored: BTreeMap<_, _> =
+                    revert.files.iter().map(|it| (&it.path, &it.after)).collect();
                 // Each file went back to the content that one of its changes started from.
                 let mut undone = BTreeSet::new();
                 changes.retain(|(seq, change)| {
-                    if *seq > revert.at.seq() && restored.get(&change.path) == Some(&&change.before) {
+                    if *seq > revert.at.seq() && restored.get(&change.path) == Some(&&change.before)
+                    {
                         undone.insert(&change.path);
                     }
                     !undone.contains(&change.path)

@@ -11,7 +11,10 @@ use crate::{
 };
 
 /// Finishes a change of how the session follows plugins, once its write has been decided.
-pub async fn finish_policy_change(link: Rc<SessionLink>, written: impl Future<Output = Result<WriteResult>>) -> Result<()> {
+pub async fn finish_policy_change(
+    link: Rc<SessionLink>,
+    written: impl Future<Output = Result<WriteResult>>,
+) -> Result<()> {
     if let WriteResult::Rejected(_) = written.await? {
         // A session is frozen with the catalog of this moment, in the system prompt itself.
         link.plugins.sync().await?;

@@ -27,8 +27,12 @@ pub async fn expand(link: &SessionLink, body: Body) -> Result<Body> {
     let files = &link.tenant.runtime.files;
     let in_project = SkillLocation::Project { workspace: caller.workspace() };
     let reading = match find(&snapshot.catalog, &project, in_project, name) {
-        Some(Invocable::Command(plugin, command)) => files.read_command(&caller, plugin, command, arguments.trim()),
-        Some(Invocable::Skill(location, skill)) => files.read_skill(&caller, location, skill, arguments.trim()),
+        Some(Invocable::Command(plugin, command)) => {
+            files.read_command(&caller, plugin, command, arguments.trim())
+        }
+        Some(Invocable::Skill(location, skill)) => {
+            files.read_skill(&caller, location, skill, arguments.trim())
+        }
         None => return Ok(body),
     };
     let text = link.tenant.file_io(reading).await?;
@@ -57,11 +61,14 @@ fn find<'a>(
         Some(rest) if rest == own => Some(0),
         _ => (name == own).then_some(if location.plugin().is_none() { 1 } else { 2 }),
     };
-    let commands = catalog.enabled().flat_map(|plugin| plugin.commands.iter().map(move |it| (plugin, it)));
+    let commands =
+        catalog.enabled().flat_map(|plugin| plugin.commands.iter().map(move |it| (plugin, it)));
     let commands = commands.filter_map(|(plugin, it)| {
         Some((rank(SkillLocation::Plugin(plugin), &it.name)?, Invocable::Command(plugin, it)))
     });
     let skills = catalog.skills(project, in_project).filter(|(_, skill)| !skill.model_only);
-    let skills = skills.filter_map(|(location, it)| Some((rank(location, &it.name)?, Invocable::Skill(location, it))));
+    let skills = skills.filter_map(|(location, it)| {
+        Some((rank(location, &it.name)?, Invocable::Skill(location, it)))
+    });
     commands.chain(skills).min_by_key(|(rank, _)| *rank).map(|(_, found)| found)
 }

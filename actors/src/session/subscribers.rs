@@ -37,7 +37,14 @@ struct TurnListeners {
 
 impl Subscribers {
     pub fn new(session: SessionId, cursor: Seq) -> Self {
-        Self { session, cursor, expects_reconnect: false, senders: Vec::new(), turn: None, unheard: Vec::new() }
+        Self {
+            session,
+            cursor,
+            expects_reconnect: false,
+            senders: Vec::new(),
+            turn: None,
+            unheard: Vec::new(),
+        }
     }
 
     /// Sends an event to every listener.
@@ -50,7 +57,8 @@ impl Subscribers {
         }
         let update = self.update(agent, self.cursor, event);
         self.senders.retain(EventSender::is_open);
-        let mut senders = self.senders.iter_mut().chain(self.turn.as_mut().and_then(|turn| turn.caller.as_mut()));
+        let mut senders =
+            self.senders.iter_mut().chain(self.turn.as_mut().and_then(|turn| turn.caller.as_mut()));
         if let Some(first) = senders.next() {
             for sender in senders {
                 sender.send(update.clone());
@@ -62,7 +70,13 @@ impl Subscribers {
     }
 
     /// Sends a live event to the listeners who need it.
-    pub fn deliver(&mut self, agent: AgentId, delivery: Delivery, event: Event, author: Option<&ListenerId>) {
+    pub fn deliver(
+        &mut self,
+        agent: AgentId,
+        delivery: Delivery,
+        event: Event,
+        author: Option<&ListenerId>,
+    ) {
         let skipped = match delivery {
             Delivery::Everyone | Delivery::Live => return self.publish(agent, event),
             Delivery::CatchUp => return,
@@ -92,7 +106,7 @@ impl Subscribers {
             sender.replay(self.update(AgentId::MAIN, cursor, event));
         }
         sender.min_cursor = last;
-        self.expects_reconnect |= sender.may_return;
+        self.expects_reconnect |= sender.may_reconnect;
         self.send_unheard(&mut sender);
         let answer = self.turn.iter().flat_map(|turn| &turn.partial_answer);
         for (agent, event) in answer.map(|event| (AgentId::MAIN, event.clone())).chain(inputs) {
@@ -118,7 +132,12 @@ impl Subscribers {
         self.turn.as_ref()?.author.as_ref()
     }
 
-    pub fn start_turn(&mut self, agent: AgentId, mut caller: Option<EventSender>, author: Option<ListenerId>) {
+    pub fn start_turn(
+        &mut self,
+        agent: AgentId,
+        mut caller: Option<EventSender>,
+        author: Option<ListenerId>,
+    ) {
         if let Some(caller) = &mut caller {
             self.send_unheard(caller);
         }

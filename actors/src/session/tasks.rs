@@ -36,13 +36,18 @@ pub async fn run_turn(
         kind => kind,
     };
     tenant.limiter.pace().await;
-    let outcome = link.ask(|reply| Command::RunAgent(agent, RunRequest { kind, cancel, reply })).await?;
+    let outcome =
+        link.ask(|reply| Command::RunAgent(agent, RunRequest { kind, cancel, reply })).await?;
     timer.stop = Some(outcome.stop);
     Ok(outcome)
 }
 
 /// Passes a user's steering through the hooks that see every prompt, and stores it.
-pub async fn store_steering(link: Rc<SessionLink>, message: NewMessage, cancel: CancellationToken) -> Result<WriteResult> {
+pub async fn store_steering(
+    link: Rc<SessionLink>,
+    message: NewMessage,
+    cancel: CancellationToken,
+) -> Result<WriteResult> {
     link.check_for_changes().await;
     let prompt = &message.body.text();
     let output = tokio::select! {

@@ -40,8 +40,18 @@ impl TurnQueue {
         if self.waiting.iter().any(|turn| turn.run.kind == TurnKind::Wake) {
             return;
         }
-        let run = RunRequest { kind: TurnKind::Wake, cancel: CancellationToken::new(), reply: oneshot::channel().0 };
-        let turn = TurnRequest { agent: AgentId::MAIN, expands_command: false, events: None, author: None, run };
+        let run = RunRequest {
+            kind: TurnKind::Wake,
+            cancel: CancellationToken::new(),
+            reply: oneshot::channel().0,
+        };
+        let turn = TurnRequest {
+            agent: AgentId::MAIN,
+            expands_command: false,
+            events: None,
+            author: None,
+            run,
+        };
         self.waiting.push_back(turn.into());
     }
 

@@ -7,7 +7,10 @@ use onbook_protocol::{Entry, Error, Reverted};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::decision::Decision;
-use crate::{commands::{Attached, Reply, RevertAction, Subscription, Write, WriteResult}, store::TenantStore};
+use crate::{
+    commands::{Reply, RevertAction, SessionStatus, Subscription, Write, WriteResult},
+    store::TenantStore,
+};
 
 pub enum QueuedWrite {
     Ready(Write, Reply<WriteResult>),
@@ -20,7 +23,7 @@ pub enum Preparation {
     SetFolders(Arc<[PathBuf]>, Reply<()>),
     Revert(RevertAction, Reply<Reverted>),
     /// No record may come between the last that a subscriber reads and its first live event.
-    CatchUp(Subscription, Reply<Attached>),
+    CatchUp(Subscription, Reply<SessionStatus>),
 }
 
 #[derive(Default)]
@@ -53,7 +56,12 @@ pub struct DecidedWrite {
 
 impl DecidedWrite {
     /// Moves the decision's records to the end of `entries`.
-    pub fn new(mut decision: Decision, reply: Reply<WriteResult>, store: &TenantStore, entries: &mut Vec<Entry>) -> Self {
+    pub fn new(
+        mut decision: Decision,
+        reply: Reply<WriteResult>,
+        store: &TenantStore,
+        entries: &mut Vec<Entry>,
+    ) -> Self {
         let count = decision.records.len();
         entries.extend(decision.records.drain(..).map(|record| store.entry(record)));
         Self { entries: count, decision, reply }
@@ -82,7 +90,8 @@ impl WriteQueue {
 
     /// The head of the queue, if it can join a commit that other writes are in.
     pub fn next_to_share_commit(&mut self) -> Option<(Write, Reply<WriteResult>)> {
-        let can_share = |next: &mut _| matches!(next, QueuedWrite::Ready(write, _) if !write.commits_alone());
+        let can_share =
+            |next: &mut _| matches!(next, QueuedWrite::Ready(write, _) if !write.commits_alone());
         match self.waiting.pop_front_if(can_share)? {
             QueuedWrite::Ready(write, reply) => Some((write, reply)),
             QueuedWrite::NeedsIo(_) => None,
@@ -105,9 +114,15 @@ impl WriteQueue {
     pub fn fail_all(&mut self, cause: &Error) {
         for write in self.waiting.drain(..) {
             match write {
-                QueuedWrite::NeedsIo(Preparation::SetFolders(_, reply)) => _ = reply.send(Err(cause.clone())),
-                QueuedWrite::NeedsIo(Preparation::Revert(_, reply)) => _ = reply.send(Err(cause.clone())),
-                QueuedWrite::NeedsIo(Preparation::CatchUp(_, reply)) => _ = reply.send(Err(cause.clone())),
+                QueuedWrite::NeedsIo(Preparation::SetFolders(_, reply)) => {
+                    _ = reply.send(Err(cause.clone()))
+                }
+                QueuedWrite::NeedsIo(Preparation::Revert(_, reply)) => {
+                    _ = reply.send(Err(cause.clone()))
+                }
+                QueuedWrite::NeedsIo(Preparation::CatchUp(_, reply)) => {
+                    _ = reply.send(Err(cause.clone()))
+                }
                 QueuedWrite::Ready(..) => {}
             }
         }
@@ -118,7 +133,9 @@ impl WriteQueue {
     }
 
     pub fn finish_commit(&mut self) -> Option<Commit> {
-        let WriterStatus::Committing(commit) = std::mem::take(&mut self.status) else { return None };
+        let WriterStatus::Committing(commit) = std::mem::take(&mut self.status) else {
+            return None;
+        };
         Some(*commit)
     }
 }

@@ -140,7 +140,8 @@ fn open_step(agent: &mut AgentState) {
             && agent.transcript.reminders().state(&removed.topic).is_none()
     };
     if !agent.removed_reminders.is_empty() {
-        agent.removed_reminders = agent.removed_reminders.iter().filter(is_missing).cloned().collect();
+        agent.removed_reminders =
+            agent.removed_reminders.iter().filter(is_missing).cloned().collect();
     }
 }
 

@@ -55,9 +55,15 @@ pub fn events(
             }
             let mut info = info.clone();
             info.apply(entry);
-            events.push((MAIN, Delivery::Everyone, Event::Configured(info.summary(session).into())));
+            events.push((
+                MAIN,
+                Delivery::Everyone,
+                Event::Configured(info.summary(session).into()),
+            ));
         }
-        Record::Compacted { agent, .. } => events.push((*agent, Delivery::Everyone, Event::Compacted)),
+        Record::Compacted { agent, .. } => {
+            events.push((*agent, Delivery::Everyone, Event::Compacted))
+        }
         Record::RevertCommitted => events.push((MAIN, Delivery::Subscribers, Event::Reset)),
         _ => {}
     }

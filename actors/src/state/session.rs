@@ -105,13 +105,16 @@ impl SessionState {
 
     /// Whether the user has allowed a tool always. A grant for any run covers read-only runs too.
     pub fn has_grant(&self, wanted: &Grant) -> bool {
-        self.grants.iter().any(|it| it.tool == wanted.tool && (wanted.is_read_only || !it.is_read_only))
+        self.grants
+            .iter()
+            .any(|it| it.tool == wanted.tool && (wanted.is_read_only || !it.is_read_only))
     }
 
     /// An agent, then its parent, and so on up.
     pub fn lineage(&self, id: AgentId) -> impl Iterator<Item = &AgentState> {
         // A parent is older than its child. Checking that ends the walk even in an imported log.
-        let parent = |child: &&AgentState| self.agent(child.parent.filter(|id| *id < child.id)?).ok();
+        let parent =
+            |child: &&AgentState| self.agent(child.parent.filter(|id| *id < child.id)?).ok();
         iter::successors(self.agent(id).ok(), parent)
     }
 }

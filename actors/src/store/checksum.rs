@@ -53,7 +53,9 @@ impl StoreLocation<'_> {
             Self::Listing(tenant) => (b'l', [tenant.as_str(), "", ""], 0),
             Self::Catalog(tenant, generation) => (b'c', [tenant.as_str(), "", ""], generation),
             Self::Token(tenant, id) => (b't', [tenant.as_str(), id, ""], 0),
-            Self::Document { tenant, collection, key } => (b'd', [tenant.as_str(), collection, key], 0),
+            Self::Document { tenant, collection, key } => {
+                (b'd', [tenant.as_str(), collection, key], 0)
+            }
         };
         let mut hasher = crc32fast::Hasher::new();
         hasher.update(&[kind]);

@@ -16,8 +16,11 @@ struct ExportHeading {
 }
 
 pub fn write(session: &SessionId, log: &[Entry]) -> Result<String> {
-    let heading =
-        ExportHeading { onbook_export: FORMAT_VERSION, session: session.clone(), records: log.len() };
+    let heading = ExportHeading {
+        onbook_export: FORMAT_VERSION,
+        session: session.clone(),
+        records: log.len(),
+    };
     let heading = serde_json::to_string(&heading).map_err(codec::unstorable);
     let line = |(seq, entry)| codec::encode(entry, StoreLocation::Exported(session, seq));
     std::iter::once(heading).chain((1..).zip(log).map(line)).map(|line| Ok(line? + "\n")).collect()

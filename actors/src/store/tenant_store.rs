@@ -143,7 +143,12 @@ impl TenantStore {
         self.deadline.read(self.store.claim(&self.key(id))).await.map_err(session_error(id))
     }
 
-    pub(crate) async fn append(&self, id: &SessionId, lease: Lease, batch: Batch) -> StoreResult<()> {
+    pub(crate) async fn append(
+        &self,
+        id: &SessionId,
+        lease: Lease,
+        batch: Batch,
+    ) -> StoreResult<()> {
         let is_plain = batch.listing.is_none() && batch.charge.is_none();
         self.deadline.append(is_plain, self.store.append(&self.key(id), lease, batch)).await
     }
@@ -260,7 +265,11 @@ impl TenantStore {
         Ok(self.deadline.read(read).await?)
     }
 
-    pub(crate) fn encode_listing(&self, id: &SessionId, info: &SessionInfo) -> Result<StoredListing> {
+    pub(crate) fn encode_listing(
+        &self,
+        id: &SessionId,
+        info: &SessionInfo,
+    ) -> Result<StoredListing> {
         let updated_ms = info.updated.unix_ms();
         let entry = codec::entry(updated_ms, info.listing(id));
         Ok(StoredListing {
@@ -400,8 +409,16 @@ impl TenantStore {
         Ok(found.filter(|(found, _)| found == key).map(|(_, text)| text))
     }
 
-    async fn put_raw(&self, collection: &'static str, key: String, body: Option<String>) -> Result<()> {
-        Ok(self.deadline.write(self.store.put_document(&self.tenant, collection, key, body)).await?)
+    async fn put_raw(
+        &self,
+        collection: &'static str,
+        key: String,
+        body: Option<String>,
+    ) -> Result<()> {
+        Ok(self
+            .deadline
+            .write(self.store.put_document(&self.tenant, collection, key, body))
+            .await?)
     }
 
     fn document_location<'a, T: Document>(&'a self, key: &'a str) -> StoreLocation<'a> {
@@ -411,10 +428,7 @@ impl TenantStore {
 
 /// Adds the session's id to a store's error.
 pub fn session_error(id: &SessionId) -> impl Fn(StoreError) -> Error {
-    move |error| {
-        let error = Error::from(error);
-        Error::new(error.code(), format!("session {id}: {error}"))
-    }
+    move |error| Error::from(error).context(format_args!("session {id}"))
 }
 
 pub fn session_damaged(id: &SessionId) -> impl Fn(ReplayError) -> Error {

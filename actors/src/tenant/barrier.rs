@@ -71,7 +71,9 @@ pub async fn run(sessions: Vec<Arc<dyn LiveSession>>, deadline: Instant) -> Barr
             outstanding -= 1;
             match result {
                 Some(Ok(())) => total.converged += 1,
-                Some(Err(why)) => total.failed.push((sessions[index].id().clone(), why.to_string())),
+                Some(Err(why)) => {
+                    total.failed.push((sessions[index].id().clone(), why.to_string()))
+                }
                 None => {}
             }
         }

@@ -60,7 +60,8 @@ impl TenantDeps {
     ) -> (Arc<Self>, watch::Sender<Arc<TenantSnapshot>>) {
         let limiter = Arc::new(TenantLimiter::new(id.clone(), limiter));
         let store = Arc::new(TenantStore::new(id.clone(), &runtime, limiter.clone()));
-        let first = TenantSnapshot::unloaded(id, runtime.config.clone(), config, store.interner.clone());
+        let first =
+            TenantSnapshot::unloaded(id, runtime.config.clone(), config, store.interner.clone());
         let (publisher, snapshots) = watch::channel(first.into());
         let deps = Self {
             metrics: Metrics::for_tenant(&runtime.metrics),

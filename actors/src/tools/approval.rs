@@ -75,7 +75,9 @@ pub async fn apply_answer(
         }
         InputAnswer::Given(Approval::AllowOnce | Approval::AllowAlways) => Ok(()),
         InputAnswer::Given(_) => Err(if is_plan { PLAN_REJECTED } else { REJECTED }.to_owned()),
-        InputAnswer::Abandoned => Err(unanswered("it needs permission, and nobody is there to give it")),
+        InputAnswer::Abandoned => {
+            Err(unanswered("it needs permission, and nobody is there to give it"))
+        }
         InputAnswer::TimedOut => {
             let limit = turn.link.tenant.settings().permission_timeout;
             Err(unanswered(&format!("it needs permission, and nobody answered within {limit:?}")))
@@ -88,12 +90,17 @@ fn grant_for(call: &ToolUse, allowed: &AllowedCall) -> Grant {
 }
 
 /// The stricter verdict of the runtime's policy and the tenant's. A denial is a refusal.
-async fn ask_policies(turn: &TurnContext, caller: &Caller, call: &ToolUse) -> Result<Verdict, Refusal> {
+async fn ask_policies(
+    turn: &TurnContext,
+    caller: &Caller,
+    call: &ToolUse,
+) -> Result<Verdict, Refusal> {
     let tenant = &turn.link.tenant;
     let policies = [tenant.runtime.config.policy.clone(), tenant.snapshot().config.policy.clone()];
     let mut strictest = Verdict::Usual;
     for policy in policies.iter().flatten() {
-        let deciding = guarded(tenant.settings().hook_timeout, async { policy.decide(caller, call).await });
+        let deciding =
+            guarded(tenant.settings().hook_timeout, async { policy.decide(caller, call).await });
         let problem = match turn.cancel.run_until_cancelled(deciding).await.ok_or(NOT_RUN)? {
             Ok(Ok(Verdict::Deny(reason))) => return Err(format!("Refused by the host: {reason}")),
             Ok(Ok(verdict)) => {
@@ -105,7 +112,12 @@ async fn ask_policies(turn: &TurnContext, caller: &Caller, call: &ToolUse) -> Re
             Ok(Err(error)) => format!("failed: {error}"),
             Err(error) => error.to_string(),
         };
-        return Err(refuse(turn, WarningCode::PolicyFailed, call, &format!("the host's policy {problem}")));
+        return Err(refuse(
+            turn,
+            WarningCode::PolicyFailed,
+            call,
+            &format!("the host's policy {problem}"),
+        ));
     }
     Ok(strictest)
 }

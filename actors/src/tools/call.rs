@@ -45,7 +45,9 @@ pub struct WaitingCall {
 pub async fn start(cx: &CallContext, call: ToolCall) -> Result<Option<WaitingCall>> {
     let (checked, needs_user) = match check(cx, &call).await {
         Ok(checked) => checked,
-        Err(refusal) => return store_result(cx, &call, ToolOutput::error(refusal)).await.map(|()| None),
+        Err(refusal) => {
+            return store_result(cx, &call, ToolOutput::error(refusal)).await.map(|()| None);
+        }
     };
     if !needs_user {
         return run(cx, checked).await.map(|()| None);
@@ -60,7 +62,11 @@ pub async fn start(cx: &CallContext, call: ToolCall) -> Result<Option<WaitingCal
 }
 
 /// Goes on with a call that was waiting.
-pub async fn resume(cx: &CallContext, checked: CheckedCall, answer: Option<InputAnswer>) -> Result<()> {
+pub async fn resume(
+    cx: &CallContext,
+    checked: CheckedCall,
+    answer: Option<InputAnswer>,
+) -> Result<()> {
     cx.check_for_changes().await;
     match approval::apply_answer(&cx.turn, &checked.shown, &checked.allowed, answer).await {
         Ok(()) => run(cx, checked).await,
@@ -93,7 +99,8 @@ async fn check(cx: &CallContext, call: &ToolCall) -> Result<(CheckedCall, bool),
     if let Some(arguments) = output.arguments {
         checked = with_arguments(checked, arguments)?;
     }
-    let needs_user = approval::needs_user(cx, &checked.shown, &output.decision, &checked.allowed).await?;
+    let needs_user =
+        approval::needs_user(cx, &checked.shown, &output.decision, &checked.allowed).await?;
     Ok((checked, needs_user))
 }
 
@@ -102,8 +109,11 @@ fn with_arguments(checked: CheckedCall, arguments: String) -> Result<CheckedCall
     let CheckedCall { call, allowed, note, .. } = checked;
     let call = normalise_call(call.id, &call.name, arguments);
     let (shown, arguments_fit) = describe(Some(&allowed.tool), &call, allowed.caller.cwd());
-    arguments_fit.map_err(|why| format!("A plugin's hook changed the arguments. {}", escape_untrusted(&why)))?;
-    let changed = format!("A plugin's hook changed the arguments to {}", escape_untrusted(&call.arguments));
+    arguments_fit.map_err(|why| {
+        format!("A plugin's hook changed the arguments. {}", escape_untrusted(&why))
+    })?;
+    let changed =
+        format!("A plugin's hook changed the arguments to {}", escape_untrusted(&call.arguments));
     let note = Some(changed + &note.map(|more| format!("\n{more}")).unwrap_or_default());
     Ok(CheckedCall { call, shown: shown.into(), allowed, note })
 }
@@ -133,7 +143,11 @@ async fn check_again(cx: &CallContext, checked: &CheckedCall) -> Result<AllowedC
     let turn = &cx.turn;
     if turn.link.tenant.snapshot().config.workspace.is_some() {
         let caller = turn.read(|view, agent| view.caller(agent.id)).await.map_err(|_| NOT_RUN)?;
-        turn.link.tenant.check_confinement(&caller).await.map_err(|why| format!("Refused: {why}"))?;
+        turn.link
+            .tenant
+            .check_confinement(&caller)
+            .await
+            .map_err(|why| format!("Refused: {why}"))?;
     }
     let write = Write::StartCall {
         agent: turn.agent,
@@ -142,9 +156,10 @@ async fn check_again(cx: &CallContext, checked: &CheckedCall) -> Result<AllowedC
         cancel: turn.cancel.clone(),
     };
     match turn.link.write(write).await {
-        Ok(WriteResult::Call(now)) => {
-            Ok(AllowedCall { is_read_only: now.is_read_only || checked.allowed.is_read_only, ..*now })
-        }
+        Ok(WriteResult::Call(now)) => Ok(AllowedCall {
+            is_read_only: now.is_read_only || checked.allowed.is_read_only,
+            ..*now
+        }),
         Err(error) if error.code() == ErrorCode::Forbidden => Err(error.to_string()),
         _ => Err(NOT_RUN.to_owned()),
     }
@@ -166,20 +181,29 @@ async fn approve_plan(cx: &CallContext, checked: CheckedCall) -> Result<()> {
     }
     let (notes, _) = run_post_hooks(cx, &checked, &output).await;
     if !notes.is_empty() {
-        cx.turn.link.write(Write::AppendHookMessage { agent, text: notes.join("\n").into() }).await?;
+        cx.turn
+            .link
+            .write(Write::AppendHookMessage { agent, text: notes.join("\n").into() })
+            .await?;
     }
     Ok(())
 }
 
 /// What hooks add to a call's result, and whether they withhold the result from the model.
-async fn run_post_hooks(cx: &CallContext, checked: &CheckedCall, output: &ToolOutput) -> (Vec<String>, bool) {
+async fn run_post_hooks(
+    cx: &CallContext,
+    checked: &CheckedCall,
+    output: &ToolOutput,
+) -> (Vec<String>, bool) {
     let mut notes = Vec::from_iter(checked.note.clone());
     if !cx.turn.link.tenant.snapshot().catalog.has_hooks() {
         return (notes, false);
     }
     let result = &output.parts.iter().map(Part::as_str).collect::<Vec<_>>().join("\n");
-    let payload = HookPayload::PostToolUse { call: &checked.shown, result, is_error: output.is_error };
-    let HookOutput { decision, context, withholds_result, .. } = cx.run_hooks(payload).await.unwrap_or_default();
+    let payload =
+        HookPayload::PostToolUse { call: &checked.shown, result, is_error: output.is_error };
+    let HookOutput { decision, context, withholds_result, .. } =
+        cx.run_hooks(payload).await.unwrap_or_default();
     if let HookDecision::Block(why) = decision {
         notes.push(format!("A plugin's hook objects: {why}"));
     }
@@ -190,5 +214,7 @@ async fn run_post_hooks(cx: &CallContext, checked: &CheckedCall, output: &ToolOu
 async fn store_result(cx: &CallContext, call: &ToolCall, output: ToolOutput) -> Result<()> {
     let link = &cx.turn.link;
     let result = to_result(&call.id, &output, link.tenant.settings().limits.tool_result_bytes);
-    link.write(Write::FinishCall { agent: cx.turn.agent, result, diff: output.diff }).await.map(drop)
+    link.write(Write::FinishCall { agent: cx.turn.agent, result, diff: output.diff })
+        .await
+        .map(drop)
 }

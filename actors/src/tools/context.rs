@@ -36,7 +36,9 @@ impl CallContext {
     pub async fn ask_hooks(&self, payload: HookPayload<'_>) -> Result<HookOutput, Refusal> {
         match self.run_hooks(payload).await.ok_or(NOT_RUN)? {
             HookOutput { decision: HookDecision::Block(why), .. }
-            | HookOutput { end_turn: Some(why), .. } => Err(format!("Refused by a plugin's hook: {why}")),
+            | HookOutput { end_turn: Some(why), .. } => {
+                Err(format!("Refused by a plugin's hook: {why}"))
+            }
             output => Ok(output),
         }
     }

@@ -38,7 +38,12 @@ enum GroupKind {
 impl StepCalls {
     pub fn new(turn: TurnContext, tools: StepTools, calls: Vec<ToolCall>) -> Self {
         Self {
-            context: CallContext { turn, tools, ends_turn: false.into(), subagent_usage: Default::default() },
+            context: CallContext {
+                turn,
+                tools,
+                ends_turn: false.into(),
+                subagent_usage: Default::default(),
+            },
             queued: calls.into(),
             left_in_group: 0,
             waiting: Vec::new(),
@@ -54,7 +59,9 @@ impl StepCalls {
         let mut result = Ok(());
         loop {
             if let Some((checked, answer)) = answered.take() {
-                running.push(Either::Left(call::resume(cx, checked, answer).map(|it| it.map(|()| None))));
+                running.push(Either::Left(
+                    call::resume(cx, checked, answer).map(|it| it.map(|()| None)),
+                ));
             }
             while *left_in_group > 0
                 && running.len() + waiting.len() < MAX_PARALLEL
@@ -89,7 +96,10 @@ impl StepCalls {
 }
 
 /// Takes out the first waiting call that is answered. A cancel answers each with `None`.
-async fn next_answer(turn: &TurnContext, waiting: &mut Vec<WaitingCall>) -> (CheckedCall, Option<InputAnswer>) {
+async fn next_answer(
+    turn: &TurnContext,
+    waiting: &mut Vec<WaitingCall>,
+) -> (CheckedCall, Option<InputAnswer>) {
     let first_answered = poll_fn(|cx| {
         for (index, call) in waiting.iter_mut().enumerate() {
             if let Poll::Ready(answer) = call.answer.poll_unpin(cx) {
@@ -98,7 +108,8 @@ async fn next_answer(turn: &TurnContext, waiting: &mut Vec<WaitingCall>) -> (Che
         }
         Poll::Pending
     });
-    let (index, answer) = turn.cancel.run_until_cancelled(first_answered).await.unwrap_or((0, None));
+    let (index, answer) =
+        turn.cancel.run_until_cancelled(first_answered).await.unwrap_or((0, None));
     (waiting.remove(index).checked, answer)
 }
 

@@ -67,9 +67,14 @@ pub async fn run(
 }
 
 /// The call with the change that its tool proposes, if the tool gives one in time.
-pub async fn with_proposal(turn: &TurnContext, allowed: &AllowedCall, call: &Arc<ToolUse>) -> Arc<ToolUse> {
+pub async fn with_proposal(
+    turn: &TurnContext,
+    allowed: &AllowedCall,
+    call: &Arc<ToolUse>,
+) -> Arc<ToolUse> {
     let Tool::External(tool) = &allowed.tool else { return call.clone() };
-    let context = ToolContext { read_only: true, ..tool_context(turn, allowed, mpsc::channel(1).0) };
+    let context =
+        ToolContext { read_only: true, ..tool_context(turn, allowed, mpsc::channel(1).0) };
     let proposing = async { tool.proposal(&call.arguments, &context).await };
     let proposing = guarded(turn.link.tenant.settings().hook_timeout, proposing);
     let Some(Ok(Some(diff))) = turn.cancel.run_until_cancelled(proposing).await else {
@@ -80,7 +85,11 @@ pub async fn with_proposal(turn: &TurnContext, allowed: &AllowedCall, call: &Arc
     call.into()
 }
 
-fn tool_context(turn: &TurnContext, allowed: &AllowedCall, signals: mpsc::Sender<ToolSignal>) -> ToolContext {
+fn tool_context(
+    turn: &TurnContext,
+    allowed: &AllowedCall,
+    signals: mpsc::Sender<ToolSignal>,
+) -> ToolContext {
     ToolContext {
         caller: allowed.caller.clone(),
         read_only: allowed.is_read_only,

@@ -23,13 +23,19 @@ pub fn find(
             let mut lineage = view.state.lineage(agent);
             lineage.all(|one| one.binding.tools.get(name).is_some()).then(|| tool.clone())
         }
-        None => step.mcp_tools().find(|tool| tool.info().name() == name).cloned().map(Tool::External),
+        None => {
+            step.mcp_tools().find(|tool| tool.info().name() == name).cloned().map(Tool::External)
+        }
     };
     let offered = view.state.agent(agent).ok().into_iter().flat_map(|agent| agent.tools().iter());
     let offered = offered.map(|tool| tool.name);
     offered.clone().find(|offered| *offered == name).and_then(look_up).ok_or_else(|| {
         let names: Vec<_> = offered.filter(|name| look_up(name).is_some()).collect();
-        format!("There is no tool {} here. The tools are: {}.", Error::quote(name), names.join(", "))
+        format!(
+            "There is no tool {} here. The tools are: {}.",
+            Error::quote(name),
+            names.join(", ")
+        )
     })
 }
 

@@ -17,7 +17,11 @@ use crate::prompt::Tool;
 const TITLE_CHARS: usize = 80;
 
 /// A call as people see it, and what is wrong with its arguments. An unknown tool has no preview.
-pub fn describe(tool: Option<&Tool>, call: &ToolCall, cwd: &Path) -> (ToolUse, Result<(), Refusal>) {
+pub fn describe(
+    tool: Option<&Tool>,
+    call: &ToolCall,
+    cwd: &Path,
+) -> (ToolUse, Result<(), Refusal>) {
     let plain = || Preview::new(ToolKind::Other, call.name.as_str());
     let Some(tool) = tool else { return (ToolUse::new(call, Effect::Unknown, plain()), Ok(())) };
     match check_arguments(call).and_then(|()| preview(tool, &call.arguments, cwd)) {

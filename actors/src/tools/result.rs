@@ -15,7 +15,8 @@ const MALFORMED: &str = "malformed_arguments";
 
 /// A call with a legal name and an object for its arguments.
 pub fn normalise_call(id: CallId, name: &str, arguments: String) -> ToolCall {
-    let legal = |c: char| if ToolDefinition::is_valid_name(c.encode_utf8(&mut [0; 4])) { c } else { '_' };
+    let legal =
+        |c: char| if ToolDefinition::is_valid_name(c.encode_utf8(&mut [0; 4])) { c } else { '_' };
     let name: String = name.trim().chars().take(64).map(legal).collect();
     let arguments = match arguments.trim() {
         "" | "null" => "{}".to_owned(),

@@ -34,7 +34,11 @@ pub fn parse<T: DeserializeOwned>(arguments: &str) -> Result<T, Refusal> {
         .map_err(|error| format!("The arguments do not fit the tool's schema: {error}"))
 }
 
-pub async fn load_skill(cx: &CallContext, caller: &Caller, arguments: &str) -> Result<ToolOutput, Refusal> {
+pub async fn load_skill(
+    cx: &CallContext,
+    caller: &Caller,
+    arguments: &str,
+) -> Result<ToolOutput, Refusal> {
     let SkillArgs { name, arguments } = parse(arguments)?;
     let tenant = &cx.turn.link.tenant;
     let load = async {
@@ -43,12 +47,13 @@ pub async fn load_skill(cx: &CallContext, caller: &Caller, arguments: &str) -> R
         let now = tenant.snapshot().catalog.clone();
         let is_enabled = |plugin: &Plugin| now.enabled().any(|enabled| enabled.id == plugin.id);
         let in_project = SkillLocation::Project { workspace: caller.workspace() };
-        let found = cx.tools.snapshot.catalog.skills(&project, in_project).find(|(location, skill)| {
-            // Plugins' own texts refer to their skills as `PLUGIN:NAME`.
-            skill.name == location.strip_plugin_prefix(&name).unwrap_or(&name)
-                && !skill.user_only
-                && location.plugin().is_none_or(is_enabled)
-        });
+        let found =
+            cx.tools.snapshot.catalog.skills(&project, in_project).find(|(location, skill)| {
+                // Plugins' own texts refer to their skills as `PLUGIN:NAME`.
+                skill.name == location.strip_plugin_prefix(&name).unwrap_or(&name)
+                    && !skill.user_only
+                    && location.plugin().is_none_or(is_enabled)
+            });
         let (location, skill) = found.ok_or_else(|| {
             Error::invalid(format!("There is no skill {}. Use a listed name.", Error::quote(&name)))
         })?;
@@ -73,12 +78,17 @@ pub async fn run_task(cx: &CallContext, arguments: &str) -> Result<ToolOutput, R
     Ok(match outcome.stop {
         StopReason::EndTurn => outcome.text.into(),
         StopReason::Cancelled => ToolOutput::error(INTERRUPTED),
-        stop => ToolOutput::error(format!("The subagent stopped early ({stop}).")).text(outcome.text),
+        stop => {
+            ToolOutput::error(format!("The subagent stopped early ({stop}).")).text(outcome.text)
+        }
     })
 }
 
 /// The subagent shares this turn's cancellation token, so a cancel ends the wait.
-async fn run_subagent(turn: &TurnContext, TaskArgs { prompt, profile }: TaskArgs) -> Result<Outcome> {
+async fn run_subagent(
+    turn: &TurnContext,
+    TaskArgs { prompt, profile }: TaskArgs,
+) -> Result<Outcome> {
     let new = match profile.filter(|name| !name.trim().is_empty()) {
         Some(profile) => NewAgent::Start { profile, parent: Some(turn.agent) },
         None => NewAgent::Copy { parent: turn.agent },
@@ -86,7 +96,8 @@ async fn run_subagent(turn: &TurnContext, TaskArgs { prompt, profile }: TaskArgs
     let id = turn.link.add_agent(new, &turn.cancel).await?;
     let kind = TurnKind::Prompt(Body::User([Part::Text(prompt.into())].into()));
     let cancel = turn.cancel.clone();
-    let outcome = turn.link.ask(|reply| Command::RunAgent(id, RunRequest { kind, cancel, reply })).await;
+    let outcome =
+        turn.link.ask(|reply| Command::RunAgent(id, RunRequest { kind, cancel, reply })).await;
     // If this fails, the session's next turn ends the subagent.
     let _ = turn.link.write(Write::EndAgent(id)).await;
     outcome

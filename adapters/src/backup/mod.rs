@@ -14,6 +14,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use onbook_actors::decode_catalog;
 use onbook_protocol::{Error, ErrorCode, Result};
 use walkdir::WalkDir;
 
@@ -125,7 +126,8 @@ fn copy_plugins<'a>(
         let mut named = Vec::new();
         for (tenant, catalog) in catalogs {
             let folder = folders::tenant(Path::new(""), &tenant).join("plugins");
-            let plugins = catalog.decode(&tenant)?.into_iter().flat_map(|it| it.data.plugins);
+            let plugins =
+                decode_catalog(&tenant, &catalog)?.into_iter().flat_map(|it| it.data.plugins);
             let is_name = |copy: &String| Path::new(copy).file_name() == Some(copy.as_ref());
             let copies = plugins.filter_map(|plugin| plugin.copy).filter(is_name);
             named.extend(copies.map(|copy| folder.join(copy)));

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use onbook_actors::ports::{HookError, RawTool, ToolContext, ToolInfo, ToolOutput};
-use onbook_protocol::{Effect, Error, Preview, ToolKind};
+use onbook_protocol::{Effect, Error, Preview, ToolDefinition, ToolKind};
 use rmcp::model::{CallToolRequest, CallToolRequestParams, JsonObject};
 use serde_json::Value;
 
@@ -35,9 +35,7 @@ pub fn all(
     let names = names::sanitize(listed.iter().map(|tool| &*tool.name), &plan.server.prefix(), "-");
     let tool = |(tool, name): (&ListedTool, String)| {
         let info = ToolInfo {
-            name,
-            description: tool.description.clone(),
-            schema: tool.schema.clone(),
+            definition: ToolDefinition::new(&name, &tool.description, &tool.schema).into(),
             effect: if tool.is_read_only { Effect::Read } else { Effect::Unknown },
             runs_commands: false,
             confinable: false,

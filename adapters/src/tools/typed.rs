@@ -4,7 +4,7 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use onbook_actors::ports::{HookError, RawTool, ToolContext, ToolInfo, ToolOutput};
-use onbook_protocol::{Diff, Effect, Preview, ToolKind};
+use onbook_protocol::{Diff, Effect, Preview, ToolDefinition, ToolKind};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 
@@ -52,9 +52,12 @@ pub struct Typed<T> {
 impl<T: Tool> Typed<T> {
     pub fn new(tool: T) -> Self {
         let info = ToolInfo {
-            name: tool.name().to_owned(),
-            description: tool.description().to_owned(),
-            schema: schema_of::<T::Args>(),
+            definition: ToolDefinition::new(
+                tool.name(),
+                tool.description(),
+                &schema_of::<T::Args>(),
+            )
+            .into(),
             effect: tool.effect(),
             runs_commands: false,
             confinable: false,
@@ -65,7 +68,7 @@ impl<T: Tool> Typed<T> {
     fn parse(&self, arguments: &str) -> Result<T::Args, String> {
         let mut json = serde_json::Deserializer::from_str(arguments);
         serde_path_to_error::deserialize(&mut json).map_err(|error| {
-            format!("The arguments do not fit the schema of `{}`: {error}", self.info.name)
+            format!("The arguments do not fit the schema of `{}`: {error}", self.info.name())
         })
     }
 }

@@ -234,11 +234,11 @@ impl HoldsText for CatalogState {
         for library in plugins.chain([&mut self.tenant]) {
             library.instructions.visit_text(visit);
             for skill in &mut library.skills {
- skill.inline.visit_text(visit);
-}
+                skill.inline.visit_text(visit);
+            }
             for profile in &mut library.profiles {
- visit(&mut profile.template);
-}
+                visit(&mut profile.template);
+            }
         }
     }
 }

@@ -80,7 +80,8 @@ impl Media {
     /// Validates media from a user and converts it to the form that is stored. A text file becomes
     /// a text part, which every model can read.
     pub fn normalise(self) -> Result<Part> {
-        let is_invalid = |name: &Text| name.len() > MAX_NAME_BYTES || name.contains(char::is_control);
+        let is_invalid =
+            |name: &Text| name.len() > MAX_NAME_BYTES || name.contains(char::is_control);
         if self.name.as_ref().is_some_and(is_invalid) {
             let rule = format!("a file's name must be one line of up to {MAX_NAME_BYTES} bytes");
             return Err(Error::invalid(rule));

@@ -61,10 +61,22 @@ pub enum Rebinding {
 
 impl Rebinding {
     pub fn between(old: &Binding, new: Binding) -> Self {
-        let old_sources = old.prompt.0.iter().map(|segment| segment.0);
+        // No `..`, so that a new field cannot be left out of the comparison.
+        let Binding {
+            profile,
+            prompt,
+            tools,
+            filter,
+            opening,
+            model,
+            anchor,
+            sections: _,
+            catalog: _,
+        } = old;
+        let old_sources = prompt.0.iter().map(|segment| segment.0);
         let can_amend = old_sources.eq(new.prompt.0.iter().map(|segment| segment.0))
-            && (&old.profile, &old.tools, &old.filter) == (&new.profile, &new.tools, &new.filter)
-            && (&old.opening, &old.model, old.anchor) == (&new.opening, &new.model, new.anchor);
+            && (profile, tools, filter) == (&new.profile, &new.tools, &new.filter)
+            && (opening, model, anchor) == (&new.opening, &new.model, &new.anchor);
         if !can_amend {
             return Self::Whole(new.into());
         }

@@ -12,11 +12,11 @@ use super::{
 };
 use crate::{
     encoded::Encoded,
+    ids::{AgentId, MessageId, ModeId},
     message::{
         body::{Answer, Body, Usage},
         tool_set::ToolSet,
     },
-    ids::{AgentId, MessageId, ModeId},
     mode::PluginUpdates,
     text::{HoldsText, Text},
 };

@@ -4,16 +4,16 @@ use std::{fmt, path::Path, sync::Arc};
 
 use super::session::SessionSummary;
 use crate::{
+    catalog::report::CommandSummary,
+    error::{Result, codes},
+    ids::{AgentId, CallId, ModeId, Seq, SessionId},
     message::{
         body::{Message, Usage},
         permission::Permission,
         tool_use::{ToolEnd, ToolUse},
         view::MessageView,
     },
-    error::{Result, codes},
-    ids::{AgentId, CallId, ModeId, Seq, SessionId},
     record::snapshot::SessionHeader,
-    catalog::report::CommandSummary,
 };
 
 /// An event, with where it happened.

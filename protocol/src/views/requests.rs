@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::session::TranscriptMessage;
 use crate::{
-    message::body::Usage,
     error::codes,
     ids::{AgentId, CallId, Generation, MessageId, Seq},
+    message::body::Usage,
     record::entry::Purpose,
     time::{Moment, as_text},
 };

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{message::body::Usage, error::codes, ids::SessionId, time::Day};
+use crate::{error::codes, ids::SessionId, message::body::Usage, time::Day};
 
 /// Which model requests to add up, and how to group them.
 ///

@@ -116,7 +116,7 @@ fn missing(records: &[Record]) -> Vec<&'static str> {
         absent!(parts.into_iter().cloned() => Part::Text(_), Part::Media(_)),
         absent!(topics.into_iter().cloned() =>
             Topic::Mode, Topic::Date, Topic::Plugins, Topic::Folders, Topic::Plan, Topic::Opening,
-            Topic::Greeting(_), Topic::Host(_),
+            Topic::SessionStart(_), Topic::Host(_),
         ),
         absent!(rebindings.into_iter().cloned() =>
             Rebinding::Whole(_), Rebinding::Amended { .. }, Rebinding::Shared(_),

@@ -1,7 +1,7 @@
 //! Stored values that are too rare to be in a format's folder, as format 1 spells them.
 
 use onbook_protocol::{
-    AgentState, Diagnostic, Entry, HookEvent, PluginFormat, Record, ReminderReason,
+    AgentSnapshot, Diagnostic, Entry, HookEvent, PluginFormat, Record, ReminderReason,
     RemovedReminder, SegmentSource, Skill, StepState, ToolResult,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -33,7 +33,7 @@ fn a_snapshot_in_the_middle_of_a_step_reads_back() {
     agent["step"] = json!("asking");
     agent["lost"] = json!([{ "topic": "date", "state": "2026-03-14", "to": "compaction" }]);
     agent["held"] = json!([{ "id": "m7", "body": { "synthetic": "Go on" } }]);
-    read_back::<AgentState>(json!([agent]));
+    read_back::<AgentSnapshot>(json!([agent]));
     snapshot["others"] = json!([agent]);
     read_back::<Entry<Record>>(json!([{ "v": 1, "at": 0, "data": entry["data"] }]));
 }

@@ -39,7 +39,7 @@ fn seal(records: &str) -> String {
     let heading = json!({"onbookExport": 1, "session": session, "records": count});
     let sealed = (1..).zip(records.lines()).map(|(seq, record)| {
         let mut record = format!("{}}}", record.strip_suffix('}').unwrap_or(record)).into_bytes();
-        StoreLocation::Exported(&session, seq).stamp(&mut record);
+        StoreLocation::Exported(&session, seq).add_checksum(&mut record);
         String::from_utf8(record).unwrap()
     });
     Vec::from_iter([heading.to_string()].into_iter().chain(sealed)).join("\n")
@@ -146,7 +146,11 @@ fn a_history_that_no_server_would_take_is_not_imported() {
         ),
         (r#""m5","body":{"tool""#, r#""m2","body":{"tool""#, "the id of another"),
         (r#""m5","body":{"tool""#, r#""m99","body":{"tool""#, "of a later record"),
-        (r#""staged":null"#, r#""staged":{"at":"m5","files":[]}"#, "separates a call from its result"),
+        (
+            r#""staged":null"#,
+            r#""staged":{"at":"m5","files":[]}"#,
+            "separates a call from its result",
+        ),
     ] {
         let import = host.site.wait(host.tenant.sessions().import(&seal(&fork.replace(from, to))));
         let error = import.err().unwrap_or_else(|| panic!("{to} is imported: {fork}"));

@@ -1,4 +1,4 @@
-use onbook_protocol::{Error, ErrorCode};
+use onbook_protocol::{Error, ErrorCode, ErrorDetail};
 
 pub type StoreResult<T> = Result<T, StoreError>;
 
@@ -40,6 +40,10 @@ impl From<StoreError> for Error {
             StoreError::Damaged(_) => ErrorCode::Damaged,
             StoreError::Unavailable(_) | StoreError::Uncertain(_) => ErrorCode::StoreUnavailable,
         };
-        Self::new(code, error.to_string())
+        let converted = Self::new(code, error.to_string());
+        match error {
+            StoreError::Owned => converted.with_detail(ErrorDetail::Misrouted),
+            _ => converted,
+        }
     }
 }

@@ -81,7 +81,7 @@ async fn first_token(
     global: &Global,
     address: SocketAddr,
 ) -> onbook::Result<Option<String>> {
-    if runtime.has_tokens().await? {
+    if onbook::internal::has_tokens(runtime).await? {
         return Ok(None);
     }
     if !address.ip().to_canonical().is_loopback() {

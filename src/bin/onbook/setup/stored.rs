@@ -1,8 +1,10 @@
 //! Tenants' settings in the store, which every process on it shares.
 
-use onbook::{Error, ErrorCode, Result, Runtime, TenantId};
-use onbook_actors::Document;
-use serde::{Deserialize, Serialize};
+use onbook::{
+    Error, ErrorCode, Result, Runtime, TenantId,
+    internal::{self, SettingsVersion},
+};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::config::Tenant;
@@ -13,24 +15,12 @@ const MAX_BYTES: usize = 1 << 20;
 pub struct Shelf(pub Runtime);
 
 /// Keys of a `[tenants.ID]` table, and their values.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, serde::Serialize)]
 pub struct Stored(pub Map<String, Value>);
-
-/// A number that changes whenever any tenant's settings do. The default tenant keeps it for all.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Stamp(u64);
-
-impl Document for Stored {
-    const COLLECTION: &'static str = "settings";
-}
-
-impl Document for Stamp {
-    const COLLECTION: &'static str = "settings-stamp";
-}
 
 impl Shelf {
     pub async fn read(&self, id: &TenantId) -> Result<Stored> {
-        self.only(id).await.map(Option::unwrap_or_default).map_err(|error| match error.code() {
+        internal::read_settings(&self.0, id).await.map(Stored).map_err(|error| match error.code() {
             ErrorCode::Damaged => {
                 let advice = format!("clear them with `onbook tenant unset {id} --all`");
                 Error::new(ErrorCode::Damaged, format!("the stored settings are damaged; {advice}"))
@@ -44,28 +34,21 @@ impl Shelf {
             let message = format!("a tenant's settings may have {MAX_BYTES} bytes");
             return Err(Error::new(ErrorCode::LimitExceeded, message));
         }
-        self.0.archive(id).put_document(String::new(), settings).await?;
+        internal::write_settings(&self.0, id, settings.0.clone()).await?;
         self.announce().await
     }
 
     /// Has every process read its tenants' settings again.
     pub async fn announce(&self) -> Result<()> {
-        self.0
-            .archive(&TenantId::default())
-            .put_document(String::new(), &Stamp(fastrand::u64(..)))
-            .await
+        internal::change_settings_version(&self.0).await
     }
 
     /// It costs one small read. One that is damaged counts as none, until the next change.
-    pub async fn stamp(&self) -> Result<Option<Stamp>> {
-        match self.only(&TenantId::default()).await {
+    pub async fn stamp(&self) -> Result<Option<SettingsVersion>> {
+        match internal::read_settings_version(&self.0).await {
             Err(error) if error.code() == ErrorCode::Damaged => Ok(None),
-            stamp => stamp,
+            version => version,
         }
-    }
-
-    async fn only<T: Document>(&self, id: &TenantId) -> Result<Option<T>> {
-        Ok(self.0.archive(id).documents(None, 1).await?.pop().map(|(_, entry)| entry.data))
     }
 }
 

@@ -77,7 +77,7 @@ impl Configured {
     async fn catch_up(&self, runtime: &Runtime, shelf: &Shelf) -> bool {
         let tenants: Vec<_> = {
             let mut given = self.given.lock().await;
-            given.retain(|id, _| runtime.has_tenant(id));
+            given.retain(|id, _| onbook::internal::is_tenant_open(runtime, id));
             given.keys().cloned().collect()
         };
         let each = tenants.iter().map(|id| self.catch_up_with(id, runtime, shelf));

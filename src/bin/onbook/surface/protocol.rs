@@ -1,6 +1,6 @@
 //! The methods, who may call each, and every leaf of the schema of Onbook's own.
 
-use onbook_protocol::methods::{Method, schema};
+use onbook::acp::{Method, schema};
 use serde_json::{Value, json};
 
 use super::Facts;

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, fmt::Display, path::Path};
 
-use onbook_actors::ports::{Bundle, StoredCatalog};
+use onbook_actors::{
+    decode_catalog, encode_catalog,
+    ports::{Bundle, StoredCatalog},
+};
 use onbook_protocol::{CatalogState, Entry, Error, ErrorCode, HoldsText, Result, TenantId};
 use rusqlite::{Connection, Row, types::ValueRef};
 use tokio_postgres::types::Type;
@@ -92,7 +95,7 @@ impl CopySource {
                 && let Some(skills) = self.skills(tenant, &entry.data)?
             {
                 entry.data.tenant.files = Some(skills.hash());
-                stored = StoredCatalog::encode(tenant, stored.generation, &entry)?;
+                stored = encode_catalog(tenant, stored.generation, &entry)?;
             }
             sink(vec![
                 text(tenant.as_str()),
@@ -144,7 +147,7 @@ impl CopySource {
             let (tenant, generation, body): (String, _, _) = row.try_into().map_err(unreadable)?;
             let tenant = tenant.parse()?;
             let stored = StoredCatalog { generation, body };
-            let entry = stored.decode(&tenant)?;
+            let entry = decode_catalog(&tenant, &stored)?;
             visit(&tenant, stored, entry)
         })
     }

@@ -142,8 +142,8 @@ impl<'a> Stage<'a> {
 
     /// How many statements its processes have sent to PostgreSQL, or NaN if that is not known.
     pub async fn statements(&self) -> Result<f64> {
-        let own = self.runtime.as_ref().and_then(Runtime::cluster);
-        let mut counts = Vec::from_iter(own.map(|cluster| cluster.statements() as f64));
+        let own = self.runtime.as_ref().and_then(onbook::internal::statement_count);
+        let mut counts = Vec::from_iter(own.map(|count| count as f64));
         for (_, url) in &self.nodes {
             let mut socket = TcpStream::connect(url.trim_start_matches("http://")).await?;
             socket.write_all(b"GET /metrics HTTP/1.0\r\nhost: localhost\r\n\r\n").await?;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use onbook::{Diagnostic, Error, ErrorCode, Result, Runtime, SessionId, Severity, TenantId};
-use onbook_actors::ports::{BundleFiles, Files};
-use onbook_adapters::{Disk, folders};
-use onbook_protocol::Plugin;
+use onbook::{
+    Diagnostic, Error, ErrorCode, Result, Runtime, SessionId, Severity, TenantId,
+    internal::{self, PluginHealth, SessionHealth},
+};
+use onbook_adapters::folders;
 
 use super::{
     Patient,
@@ -44,23 +45,15 @@ pub async fn check_sessions(
     let bar = findings.output.spinner("{spinner} Replayed {human_pos} sessions");
     let mut sound = 0_u64;
     for id in ids {
-        let (archive, mut after) = (runtime.archive(id), None);
-        let mut replay_all = async || loop {
-            let mut page = archive.expiry_candidates(i64::MAX, after.take()).await?;
-            for session in page.iter().map(|it| &it.id) {
-                let verdict = archive.verify(session).await;
-                bar.inc(1);
-                sound += u64::from(verdict.is_ok());
-                if !matches!(verdict, Ok(true)) {
-                    bar.suspend(|| tell_of_session(id, session, verdict.err(), findings))?;
-                }
-            }
-            after = page.pop();
-            if after.is_none() {
+        let on_session = |session: &SessionId, health: Result<SessionHealth>| {
+            bar.inc(1);
+            sound += u64::from(health.is_ok());
+            if health == Ok(SessionHealth::Intact) {
                 return Ok(());
             }
+            bar.suspend(|| tell_of_session(id, session, health.err(), findings))
         };
-        if let Err(error) = replay_all().await {
+        if let Err(error) = internal::verify_sessions(runtime, id, on_session).await {
             let error = about(format!("tenant {id}"), error);
             bar.suspend(|| {
                 findings.fail(Check::Sessions, error, "Check the store, and try again.")
@@ -112,9 +105,8 @@ pub async fn check_plugins(
     }
     for id in ids {
         let advice = format!("Correct it in {}.", folders::tenant(home, id).display());
-        match disk.read_tenant(id).await {
-            Ok(files) => {
-                let diagnostics = files.map(|it| it.diagnostics).unwrap_or_default();
+        match internal::verify_tenant_files(&disk, id).await {
+            Ok(diagnostics) => {
                 tell(&format!("tenant {id}"), &diagnostics, &advice, findings);
             }
             Err(error) => {
@@ -122,10 +114,10 @@ pub async fn check_plugins(
             }
         }
         let Some(runtime) = stored else { continue };
-        match runtime.archive(id).catalog(0).await {
-            Ok(catalog) => {
-                for plugin in catalog.unwrap_or_default().1.plugins {
-                    check_plugin(runtime, &disk, id, &plugin, findings).await;
+        match internal::verify_plugins(runtime, &disk, id).await {
+            Ok(checked) => {
+                for plugin in checked {
+                    check_plugin(runtime, id, plugin, findings);
                     plugins += 1;
                 }
             }
@@ -144,45 +136,30 @@ pub async fn check_plugins(
     }
 }
 
-async fn check_plugin(
+fn check_plugin(
     runtime: &Runtime,
-    disk: &Disk,
     tenant: &TenantId,
-    plugin: &Plugin,
+    plugin: PluginHealth,
     findings: &mut Findings,
 ) {
     let (id, source) = (&plugin.id, plugin.source.display());
     let subject = format!("tenant {tenant}, plugin {id}");
     let advice = format!("Correct it in {source}, and install it again.");
-    tell(&subject, &plugin.library.diagnostics, &advice, findings);
+    tell(&subject, &plugin.diagnostics, &advice, findings);
 
-    let error = match has_files(runtime, disk, tenant, plugin).await {
+    let error = match plugin.has_files {
         Ok(true) => return,
         Ok(false) => Error::new(ErrorCode::FileUnavailable, "the copy of its files is missing"),
         Err(error) => error,
     };
-    let advice = match runtime.cluster() {
-        None => format!("Install it again from {source}, with `--tenant {tenant}`."),
-        Some(_) => format!(
+    let advice = match internal::is_cluster(runtime) {
+        false => format!("Install it again from {source}, with `--tenant {tenant}`."),
+        true => format!(
             "Restore a backup. Or run `onbook plugin remove {id} --tenant {tenant}`, which deletes \
              its data, and install it again from {source}."
         ),
     };
     findings.fail(Check::Plugins, about(subject, error), advice);
-}
-
-/// Where machines share the store, each unpacks the copies that it lacks from there.
-async fn has_files(
-    runtime: &Runtime,
-    disk: &Disk,
-    tenant: &TenantId,
-    plugin: &Plugin,
-) -> Result<bool> {
-    match (&plugin.copy, runtime.cluster()) {
-        (None, _) => Ok(true),
-        (Some(copy), None) => disk.has_copy(tenant, copy).await,
-        (Some(_), Some(_)) => Ok(runtime.archive(tenant).parts_of(plugin.content).await?.is_some()),
-    }
 }
 
 fn tell(subject: &str, diagnostics: &[Diagnostic], advice: &str, findings: &mut Findings) {

@@ -69,7 +69,8 @@ pub async fn run(launcher: &mut Launcher<'_>, command: Command, output: Output) 
         Command::New { folder } => return scaffold::create(&folder, output),
         Command::Install { source, watch: true } => {
             let Ready { tenant, home, .. } = launcher.tenant(false).await?;
-            return watch(&tenant.plugins().on_command_line(), &source, &home, output).await;
+            return watch(&onbook::internal::command_line_plugins(&tenant), &source, &home, output)
+                .await;
         }
         Command::Install { source, .. } => {
             ("Installed", install(&plugins(launcher).await?, &source, output).await?)
@@ -86,7 +87,7 @@ pub async fn run(launcher: &mut Launcher<'_>, command: Command, output: Output) 
 }
 
 async fn plugins(launcher: &mut Launcher<'_>) -> Result<Plugins> {
-    Ok(launcher.tenant(false).await?.tenant.plugins().on_command_line())
+    Ok(onbook::internal::command_line_plugins(&launcher.tenant(false).await?.tenant))
 }
 
 pub async fn list(plugins: &Plugins, output: Output) -> Result {

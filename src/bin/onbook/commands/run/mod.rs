@@ -89,14 +89,16 @@ pub async fn run(ready: &Ready, args: Args, output: Output) -> Result {
 
 /// What can be checked is checked first, so that a refused command changes nothing.
 async fn prepare(tenant: &Tenant, args: &Args, output: Output) -> Result<Session> {
-    args.mode.iter().try_for_each(|mode| tenant.check_mode(mode))?;
+    args.mode.iter().try_for_each(|mode| onbook::internal::check_mode(&tenant, mode))?;
     let resumed = match &args.session {
         Some(id) => Some(resume(tenant, id, args).await?),
         None => None,
     };
     for source in &args.plugins {
         plugin::tell(
-            &install(&tenant.plugins().on_command_line(), source, output).await?.diagnostics,
+            &install(&onbook::internal::command_line_plugins(&tenant), source, output)
+                .await?
+                .diagnostics,
             output,
         );
     }
