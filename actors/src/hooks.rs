@@ -35,7 +35,7 @@ pub async fn run(link: &SessionLink, agent: AgentId, payload: HookPayload<'_>) -
 pub async fn notify(link: &SessionLink, agent: AgentId, payload: HookPayload<'_>) {
     let limit = link.tenant.settings().hook_timeout;
     if timeout(limit, run(link, agent, payload)).await.is_err() {
-        let message = format!("a plugin's hook was passed over: it took over {limit:?}");
+        let message = format!("a plugin's hook was skipped: it took over {limit:?}");
         link.warn(agent, WarningCode::HookFailed, message);
     }
 }
@@ -99,7 +99,7 @@ async fn run_one(
     };
     let output = ran.unwrap_or_else(|_| Err(format!("it took over {limit:?}")));
     let output = output.unwrap_or_else(|problem| {
-        warn(WarningCode::HookFailed, format!("was passed over: {problem}"));
+        warn(WarningCode::HookFailed, format!("was skipped: {problem}"));
         HookOutput::default()
     });
     if let Some(notice) = &output.notice {

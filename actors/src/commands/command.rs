@@ -69,9 +69,8 @@ pub enum Command {
     CaughtUp(Subscription, Result<Option<Vec<Entry>>>, Reply<SessionStatus>),
     /// The tenant's limiter lets the round begin.
     RoundAdmitted,
-    TaskEnded(TaskEnd),
-    /// Sends a task's reply. It follows `TaskEnded`, and is handled even if the session has closed.
-    SendReply(Box<dyn FnOnce() + Send>),
+    /// The task replies to its caller once the sender is dropped.
+    TaskEnded(TaskEnd, oneshot::Sender<()>),
     /// An agent or a task has panicked.
     Crashed,
 }

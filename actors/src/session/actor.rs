@@ -101,7 +101,6 @@ impl Handler<Command> for SessionActor {
             self.close(Some(cause), ctx);
         }
         match (&mut self.life, command) {
-            (_, Command::SendReply(send)) => send(),
             (Life::Opening { held, .. } | Life::Closing { held, .. }, Command::Client(command)) => {
                 held.push(command)
             }
@@ -111,7 +110,7 @@ impl Handler<Command> for SessionActor {
                 main.do_send(AgentMessage::Refresh(RefreshRequest::default()));
             }
             (Life::Open { .. }, Command::Client(command)) => self.handle_client(command, ctx),
-            (Life::Open { last_used, .. }, command @ Command::TaskEnded(TaskEnd::Turn(..))) => {
+            (Life::Open { last_used, .. }, command @ Command::TaskEnded(TaskEnd::Turn(..), _)) => {
                 *last_used = Instant::now();
                 self.pass_to_session(command, ctx);
             }

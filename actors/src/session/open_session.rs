@@ -182,8 +182,7 @@ impl Session {
                     self.warn(agent, Warning::new(WarningCode::McpServerFailed, failure));
                 }
             }
-            Command::TaskEnded(end) => self.finish_task(end),
-            Command::SendReply(send) => send(),
+            Command::TaskEnded(end, _noted) => self.finish_task(end),
             Command::Crashed => return Err(self.link.stopped()),
         }
         self.start_next_turn();
@@ -337,13 +336,15 @@ impl Session {
     ) {
         self.tasks += 1;
         let link = self.link.clone();
-        actix::spawn(AssertUnwindSafe(work).catch_unwind().map(move |result| {
+        actix::spawn(AssertUnwindSafe(work).catch_unwind().then(async move |result| {
             let result = result.unwrap_or_else(|_| {
                 link.send(Command::Crashed);
                 Err(link.stopped())
             });
-            link.send(Command::TaskEnded(end(&result)));
-            link.send(Command::SendReply(Box::new(|| _ = reply.send(result))));
+            let (sender, noted) = oneshot::channel();
+            link.send(Command::TaskEnded(end(&result), sender));
+            let _ = noted.await;
+            let _ = reply.send(result);
         }));
     }
 

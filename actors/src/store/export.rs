@@ -71,11 +71,8 @@ fn heading(line: &str) -> Result<ExportHeading> {
         versions::check(onbook_export, "the export")?;
     }
     let heading = serde_json::from_str(line).ok().filter(|it: &ExportHeading| it.onbook_export > 0);
-    heading.ok_or_else(|| match line.trim() {
-        start if start == "{" || start.starts_with('[') => {
-            invalid("its JSON has been reformatted, and must have one object on each line")
-        }
-        start => invalid(format!("it starts with {}, not an Onbook heading", Error::quote(start))),
+    heading.ok_or_else(|| {
+        invalid(format!("its first line is {}, not an Onbook heading", Error::quote(line.trim())))
     })
 }
 

@@ -75,7 +75,7 @@ async fn each_kind_of_bad_export_gets_its_own_error_and_stores_nothing() -> Resu
     let cases = [
         (String::new(), ExportInvalid, "heading"),
         (r#"{"type":"session","version":3}"#.into(), ExportInvalid, "heading"),
-        (format!("[{}]", lines.join(",")), ExportInvalid, "reformatted"),
+        (format!("[{}]", lines.join(",")), ExportInvalid, "heading"),
         (whole[..whole.len() - 9].into(), ExportInvalid, "cut short"),
         (lines[..3].join("\n"), ExportInvalid, "holds 2 records"),
         (whole.repeat(2), ExportInvalid, "not a record"),
