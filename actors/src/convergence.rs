@@ -10,7 +10,7 @@ use tokio::{
 };
 use tracing::Span;
 
-use crate::{prompt::RefreshKind, tenant::barrier::Ticket};
+use crate::{prompt::RefreshKind, tenant::barrier::{RoundResult, Ticket}};
 
 /// Someone who waits for a round. The only two ways to make one both need a deadline. A deadline
 /// ends the wait, and the round goes on.
@@ -40,10 +40,10 @@ impl RoundWaiter {
         matches!(self.0, WaiterKind::Barrier(_))
     }
 
-    pub fn finish(self, result: Result<()>) {
+    pub fn finish(self, result: RoundResult) {
         match self.0 {
             WaiterKind::Barrier(ticket) => ticket.finish(result),
-            WaiterKind::Caller(caller) => _ = caller.send(result),
+            WaiterKind::Caller(caller) => _ = caller.send(result.map(drop)),
         }
     }
 }

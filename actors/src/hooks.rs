@@ -4,11 +4,11 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use onbook_protocol::{AgentId, Body, CommandHook, Error, ErrorCode, Plugin, Result, WarningCode};
+use onbook_protocol::{AgentId, Body, CommandHook, Error, ErrorCode, Hash, LoadedText, Plugin, PluginFormat, Result, TextSource, WarningCode};
 use tokio::time::timeout;
 
 use crate::{
-    commands::SessionLink,
+    commands::{SessionLink, Write},
     ports::{Caller, HookDecision, HookInvocation, HookOutput, HookPayload},
     prompt::{Catalog, escape_untrusted, plugin_block},
 };
@@ -18,14 +18,20 @@ const MAX_PARALLEL: usize = 32;
 const CONTEXT_NOTE: &str =
     "A plugin's hook adds this. It ranks below system and user instructions.";
 
+/// Whether any plugin has a hook for an event.
+pub fn exist(link: &SessionLink, payload: HookPayload<'_>) -> bool {
+    link.tenant.snapshot().catalog.hooks().any(|(_, hook)| is_for(hook, payload))
+}
+
 /// Runs the hooks for an event, and merges their outputs. Dropping the future ends them.
 pub async fn run(link: &SessionLink, agent: AgentId, payload: HookPayload<'_>) -> HookOutput {
-    if !link.tenant.snapshot().catalog.hooks().any(|(_, hook)| is_for(hook, payload)) {
+    if !exist(link, payload) {
         return HookOutput::default();
     }
     // Boxed, so that turns without hooks need no memory for this.
     Box::pin(async {
-        link.check_for_changes().await;
+        // A call has had a check of its own, and a prompt's is in the commit of its request.
+        let _ = link.check_for_changes().await;
         run_for_plugins(link, agent, payload, &link.tenant.snapshot().catalog, |_| true).await
     })
     .await
@@ -40,7 +46,7 @@ pub async fn notify(link: &SessionLink, agent: AgentId, payload: HookPayload<'_>
     }
 }
 
-/// Runs the hooks of those plugins in `catalog` that are due, all at once.
+/// Runs the hooks of those plugins in `catalog` that are due.
 pub async fn run_for_plugins(
     link: &SessionLink,
     agent: AgentId,
@@ -52,6 +58,17 @@ pub async fn run_for_plugins(
         return HookOutput::default();
     };
     let hooks = catalog.hooks().filter(|(plugin, hook)| is_for(hook, payload) && is_due(plugin));
+    if let HookPayload::PostToolUse { call, result, is_error } = payload {
+        // One after another, so that no hook can bring back what an earlier one has redacted.
+        let mut all = HookOutput::default();
+        for (plugin, hook) in hooks {
+            let result = all.result.as_deref().unwrap_or(result);
+            let payload = HookPayload::PostToolUse { call, result, is_error };
+            let next = run_one(link, &caller, payload, plugin, hook).await;
+            all = merge(all, next);
+        }
+        return all;
+    }
     let runs = hooks.map(|(plugin, hook)| run_one(link, &caller, payload, plugin, hook));
     let outputs: Vec<_> = stream::iter(runs).buffered(MAX_PARALLEL).collect().await;
     outputs.into_iter().fold(HookOutput::default(), merge)
@@ -97,11 +114,23 @@ async fn run_one(
         let message = format!("the {} hook of plugin {} {what}", hook.name, plugin.id);
         link.warn(caller.agent(), code, message);
     };
-    let output = ran.unwrap_or_else(|_| Err(format!("it took over {limit:?}")));
-    let output = output.unwrap_or_else(|problem| {
+    let output = match ran.unwrap_or_else(|_| Err(format!("it took over {limit:?}"))) {
+        Ok(output) => output,
+        Err(problem) if is_guard(payload, plugin) => {
+            warn(WarningCode::HookFailed, format!("gave no answer, so it refuses: {problem}"));
+            let decision = HookDecision::Block(format!("it gave no answer: {problem}"));
+            HookOutput { decision, ..HookOutput::default() }
+        }
+        Err(problem) => HookOutput { failure: Some(problem), ..HookOutput::default() },
+    };
+    if let Some(problem) = &output.failure {
         warn(WarningCode::HookFailed, format!("was skipped: {problem}"));
-        HookOutput::default()
-    });
+    }
+    if instructs_model(payload, &output) {
+        let text = LoadedText { source: TextSource::Hooks(plugin.id.clone()), version: Hash::default() };
+        // If the store fails here, it fails for the message that has the text too.
+        let _ = link.write(Write::RecordHookText { agent: caller.agent(), text }).await;
+    }
     if let Some(notice) = &output.notice {
         warn(WarningCode::HookNotice, format!("says: {notice}"));
     }
@@ -109,6 +138,28 @@ async fn run_one(
         warn(WarningCode::HookNotice, format!("ends the turn: {why}"));
     }
     attribute(output, plugin)
+}
+
+/// Whether a hook can refuse a call or a prompt at this event.
+fn is_guard(payload: HookPayload<'_>, plugin: &Plugin) -> bool {
+    match payload {
+        HookPayload::PreToolUse { .. } | HookPayload::UserPromptSubmit { .. } => true,
+        HookPayload::PermissionRequest { .. } => plugin.format != PluginFormat::Kimi,
+        _ => false,
+    }
+}
+
+/// Whether the output leaves text in the history that must be withdrawn when its plugin goes. That
+/// of `SessionStart` has a reminder of its own.
+fn instructs_model(payload: HookPayload<'_>, output: &HookOutput) -> bool {
+    use HookPayload::*;
+    let objects = matches!(output.decision, HookDecision::Block(_));
+    match payload {
+        UserPromptSubmit { .. } | SubagentStart { .. } | PreToolUse { .. } => output.context.is_some() && !objects,
+        PostToolUse { .. } => output.context.is_some() || objects,
+        Stop { .. } | SubagentStop { .. } => objects,
+        _ => false,
+    }
 }
 
 /// Escapes the texts that the model will read, and names their plugin.
@@ -134,7 +185,9 @@ fn merge(all: HookOutput, next: HookOutput) -> HookOutput {
         decision: all.decision.max(next.decision),
         context: all.context.into_iter().chain(next.context).reduce(|a, b| a + "\n\n" + &b),
         arguments: next.arguments.or(all.arguments),
+        result: next.result.or(all.result),
         notice: None,
+        failure: None,
         end_turn: all.end_turn.or(next.end_turn),
         withholds_result: all.withholds_result || next.withholds_result,
     }

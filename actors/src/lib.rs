@@ -57,6 +57,7 @@ pub use plugins::{CatalogEdit, ConfigChange, InMemoryPlugin};
 pub use prompt::{PLUGINS_BUDGET, SOURCE_BUDGET, plugin_block};
 pub use runtime::{Engine, TenantHandle};
 pub use session::{LiveStatus, NewSession, SessionHandle, TurnHandle};
+pub use state::escape_reminder_tags;
 pub use store::{
     AccessTokens, Document, StoreLocation, TenantStore, decode_catalog, encode_catalog,
     expiry::Expired,

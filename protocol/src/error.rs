@@ -137,7 +137,7 @@ codes! {
         Forbidden = "forbidden",
         /// A limit was reached. The message names it.
         LimitExceeded = "limit-exceeded",
-        /// The agent is behind the catalog and the host chose to refuse such turns.
+        /// The request would not have had all that the host has decided, so it was not sent.
         StaleBinding = "stale-binding",
         /// The model server failed or refused.
         ModelError = "model-error",

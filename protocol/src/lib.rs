@@ -24,8 +24,8 @@ pub use catalog::{
     mcp::{McpServer, Transport},
     progress::Progress,
     report::{
-        Budget, BudgetBlock, Change, ChangeKind, CommandSummary, Mutation, PluginList,
-        PluginSummary, Report,
+        Budget, BudgetBlock, CatalogItem, Change, ChangeKind, CommandSummary, Exempt, ExemptReason,
+        ExemptSession, ItemChange, ItemDifference, Mutation, PluginList, PluginSummary, Report,
     },
     state::{CatalogState, Library, Plugin, PluginCommand, PluginFormat, Profile, Skill},
 };
@@ -44,7 +44,7 @@ pub use message::{
     tool_use::{Diff, Preview, ToolEnd, ToolKind, ToolUse},
     view::{MessageView, Origin, PartView, Role},
 };
-pub use mode::{Effect, Mode, OnStale, PluginUpdates};
+pub use mode::{Effect, Mode, OnStale, PluginUpdates, ProfileUpdates};
 pub use record::{
     binding::{Binding, CatalogVersion, Rebinding, Segment, SegmentSource, SystemPrompt},
     encodings::{FILE_ANNOTATION, PLUGIN_ANNOTATION, named_blocks},
@@ -52,8 +52,9 @@ pub use record::{
     file_change::{Blob, FileChange},
     fingerprints::{Fingerprint, Fingerprints, Section},
     listing::Listing,
+    loaded_text::{LoadedText, TextSource},
     snapshot::{
-        AgentSnapshot, ApprovedPlan, Grant, Metadata, RemovedReminder, SessionHeader,
+        AgentSnapshot, ApprovedPlan, Grant, Metadata, PluginInstance, RemovedReminder, SessionHeader,
         SessionStartOutput, Snapshot, StagedRevert, StepState, TokenCount,
     },
     summary_request::SummaryRequest,

@@ -98,13 +98,25 @@ impl FromStr for PluginUpdates {
 }
 
 codes! {
-    /// What a turn does when its agent cannot catch up with the catalog in time.
+    /// What a turn does when its request would not have all that the host has decided.
     #[derive(Default)]
     OnStale {
         /// It warns and goes on with the last good system prompt.
-        #[default]
         Proceed = "proceed",
-        /// It fails with `stale-binding`.
+        /// It sends nothing, and fails with `stale-binding`.
+        #[default]
         Fail = "fail",
+    }
+}
+
+codes! {
+    /// What an agent does when the definition of its profile changes.
+    #[derive(Default)]
+    ProfileUpdates {
+        /// It takes the new template, tools and model.
+        #[default]
+        Follow = "follow",
+        /// It keeps the old definition while it is in memory, less any tool that was taken away.
+        Pinned = "pinned",
     }
 }

@@ -89,8 +89,8 @@ impl Agent {
         let Some(binding) = self.phase.begin_refresh() else { return };
         let id = self.id;
         let link = &self.link;
-        let kind = request.kind;
-        if !binding.needs_refresh(&request, &link.tenant.snapshot().catalog) {
+        let kind = request.goal.kind;
+        if !binding.cache.is_behind(&request.goal, &link.tenant.snapshot().catalog) {
             return self.finish_refresh(kind, Ok(Refreshed::Unchanged));
         }
         let span = tracing::debug_span!(
@@ -122,7 +122,7 @@ impl Agent {
             Err(cause) => {
                 // After a reload the profile must be looked up again, even if the reload failed.
                 if kind == RefreshKind::Reload {
-                    binding.cache.pinned = None;
+                    binding.cache.profile = None;
                 }
                 let warning = refresh_failed(&cause);
                 if cause.code() != ErrorCode::ProfileNotFound {

@@ -2,11 +2,11 @@
 
 use std::{rc::Rc, sync::Arc};
 
-use onbook_protocol::{AgentId, Binding, Encoded, PluginUpdates, Result, ToolSet, Warning};
+use onbook_protocol::{AgentId, Binding, Encoded, Result, ToolSet, Warning};
 
 use crate::{
     commands::{BindingUpdate, SessionLink, Write, WriteResult},
-    prompt::{BindingCache, Catalog, Project, RefreshKind, RenderInputs},
+    prompt::{BindingCache, Project, RefreshGoal, RenderInputs},
 };
 
 #[derive(Clone)]
@@ -18,8 +18,7 @@ pub struct AgentBinding {
 /// What a refresh needs to know of the session.
 #[derive(Default)]
 pub struct RefreshRequest {
-    pub kind: RefreshKind,
-    pub policy: PluginUpdates,
+    pub goal: RefreshGoal,
     pub parent_tools: Option<Encoded<ToolSet>>,
     /// `None` if the session has not read it yet.
     pub project: Option<Arc<Project>>,
@@ -29,18 +28,11 @@ pub enum Refreshed {
     Unchanged,
     /// With the warning that some plugins did not fit, if that is so.
     Updated(AgentBinding, Option<Warning>),
-    /// The session changed how it follows plugins meanwhile, so nothing was stored.
+    /// The session changed what it wants meanwhile, so nothing was stored.
     PolicyChanged,
 }
 
 impl AgentBinding {
-    pub fn needs_refresh(&self, request: &RefreshRequest, catalog: &Catalog) -> bool {
-        match request.kind {
-            RefreshKind::Reload => self.cache.may_refresh(&self.stored, catalog),
-            _ => self.cache.is_behind(&self.stored, request.policy, catalog),
-        }
-    }
-
     /// Renders the binding from the newest catalog, and has the session store it if it differs.
     pub async fn refresh(
         self,
@@ -52,21 +44,26 @@ impl AgentBinding {
             Some(project) => project.clone(),
             None => Box::pin(link.project()).await?,
         };
-        // The catalog is taken only now, so that the wait above cannot lead to an older binding.
+        // Another process has had the session with a later catalog, or the store has gone back. Only
+        // the store can say which.
+        if self.stored.catalog.generation > link.tenant.snapshot().generation() {
+            Box::pin(link.plugins.sync()).await?;
+        }
+        // The catalog is taken only now, so that the waits above cannot lead to an older binding.
         let catalog = link.tenant.snapshot().catalog.clone();
-        if !self.needs_refresh(&request, &catalog) {
+        if !self.cache.is_behind(&request.goal, &catalog) {
             return Ok(Refreshed::Unchanged);
         }
         tracing::Span::current().record("generation", catalog.version.generation);
-        let RefreshRequest { kind, policy, parent_tools, .. } = request;
+        let RefreshRequest { goal, parent_tools, .. } = request;
         let inputs = RenderInputs {
             catalog: &catalog,
             project: &project,
             anchor: self.stored.anchor,
             parent_tools: parent_tools.as_deref(),
         };
-        let (cache, binding) = self.cache.refresh(&self.stored, kind, policy, &inputs)?;
-        let update = BindingUpdate { agent, binding, cache: cache.clone(), kind, policy };
+        let (cache, binding) = self.cache.refresh(&self.stored, &goal, &inputs)?;
+        let update = BindingUpdate { agent, binding, cache: cache.clone(), goal };
         Ok(match link.write(Write::UpdateBinding(update.into())).await? {
             WriteResult::Binding(stored) => {
                 Refreshed::Updated(Self { stored, cache }, catalog.oversized())

@@ -6,7 +6,7 @@ use onbook_protocol::{Body, Error, ErrorCode, Message, MessageId, Result, Summar
 
 use crate::{
     ports::Failure,
-    state::window::{self, ContextSize},
+    state::{escape_reminder_tags, window::{self, ContextSize}},
 };
 
 const INSTRUCTION: &str = "Stop here and write a summary of the conversation so far. It will \
@@ -177,5 +177,6 @@ fn excerpt(step: &[Message], budget: usize) -> Text {
     let text = step.iter().map(|message| message.body.text()).collect::<Vec<_>>().join("\n");
     let start = text.floor_char_boundary(budget / 2);
     let end = text.ceil_char_boundary(text.len().saturating_sub(budget / 2)).max(start);
-    format!("{}\n[{} bytes left out]\n{}", &text[..start], end - start, &text[end..]).into()
+    let excerpt = format!("{}\n[{} bytes left out]\n{}", &text[..start], end - start, &text[end..]);
+    escape_reminder_tags(&excerpt).into()
 }

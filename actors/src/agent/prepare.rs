@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use onbook_protocol::{
-    AgentId, Body, Error, Hash, HookEvent, Plugin, PluginUpdates, SessionStartOutput, WarningCode,
+    AgentId, Body, Error, Hash, HookEvent, LoadedText, Plugin, PluginUpdates, SessionStartOutput, WarningCode,
 };
 
 use crate::{
@@ -19,6 +19,8 @@ use crate::{
 /// A prompt that is not stored yet. It is stored in the same commit as its first request.
 pub struct PendingPrompt {
     pub body: Body,
+    /// The command or skill whose text it has.
+    pub loaded: Option<LoadedText>,
     /// The messages that hooks add after it.
     pub additions: Vec<Body>,
     /// The versions of plugins whose hooks have seen it.
@@ -39,7 +41,8 @@ pub async fn run_hooks(
     // Boxed, so that turns without hooks need no memory for this.
     Box::pin(async {
         // The request's generation check would notice a removed hook only after it had run.
-        cx.unless_cancelled(cx.link.check_for_changes()).await?;
+        // If this fails, so does that check.
+        let _ = cx.unless_cancelled(cx.link.check_for_changes()).await?;
         let snapshot = cx.link.tenant.snapshot();
         cx.link.send(Command::HooksRan);
         if cx.agent == AgentId::MAIN {

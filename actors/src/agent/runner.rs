@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use onbook_protocol::{
-    Hash, MessageId, Outcome, Prune, Result, Seq, StopReason, Text, Usage, WarningCode,
+    Hash, MessageId, OnStale, Outcome, Prune, Result, Seq, StopReason, Text, Usage, WarningCode,
 };
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{Span, field::Empty};
@@ -13,7 +13,7 @@ use super::{
     prepare::{self, PendingPrompt},
     prune::{self, PruneCause},
     stream::StreamedAnswer,
-    turn::unexpected_state,
+    turn::{stale_request, unexpected_state},
     turn_state::{CatalogWait, CompactionStage, ModelReply, RequestOptions, TurnEvent, TurnState},
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
         NewRequest, NewStep, Reply, RequestContent, StartedRequest, StepError, TurnContext,
         TurnKind, Write, WriteResult, unexpected_result,
     },
-    context::{Reconcile, Reconciliation, ReminderFacts},
+    context::{Reconcile, Reconciliation},
     hooks,
     plugins::mcp::StepTools,
     ports::{Failure, HookDecision, HookOutput, HookPayload},
@@ -67,8 +67,8 @@ impl TurnRunner {
             agent = %cx.agent
         );
         let prompt = match kind {
-            TurnKind::Prompt(body) => {
-                Some(PendingPrompt { body, additions: Vec::new(), checked_by: Vec::new() })
+            TurnKind::Prompt(body, loaded) => {
+                Some(PendingPrompt { body, loaded, additions: Vec::new(), checked_by: Vec::new() })
             }
             TurnKind::Wake | TurnKind::Compact => None,
         };
@@ -156,8 +156,8 @@ impl TurnRunner {
         if is_step {
             self.fit_media().await?;
             self.prepare_tools().await?;
-            self.reconcile().await?;
         }
+        self.reconcile().await?;
         self.deadline = self.cx.link.tenant.convergence_deadline();
         Ok(TurnEvent::Done)
     }
@@ -184,21 +184,18 @@ impl TurnRunner {
     async fn reconcile(&mut self) -> Result<(), StepError> {
         let cx = &self.cx;
         let message = cx.read(|view, agent| Reconcile {
-            facts: ReminderFacts::new(
-                view.state,
-                agent,
-                view.cache.binding(agent.id),
-                &view.snapshot,
-                view.now,
-            ),
+            facts: view.reminder_facts(agent),
             caller: view.caller(agent.id),
             tenant_hooks: view.snapshot.config.hooks.clone(),
         });
         let asking = cx.link.context_hook.send(message.await?);
-        let (reminders, warnings) =
+        let (reminders, failures) =
             cx.unless_cancelled(asking).await?.map_err(|_| cx.link.stopped())?;
-        for warning in warnings {
-            cx.warn(warning.code, warning.message);
+        for failure in failures {
+            if cx.link.tenant.settings().on_stale == OnStale::Fail {
+                return Err(stale_request(&failure, "send the prompt again when the hook works").into());
+            }
+            cx.warn(WarningCode::ContextHookFailed, format!("{failure}, so it was skipped"));
         }
         self.reminders = Some(reminders.into());
         Ok(())
@@ -207,15 +204,15 @@ impl TurnRunner {
     async fn request(&mut self, options: RequestOptions) -> Work {
         let RequestOptions { summary, allow_stale, may_compact, may_update_tools } = options;
         let is_step = summary.is_none();
-        let content = match (summary, self.tools.clone(), self.reminders.clone()) {
-            (Some(summary), ..) => RequestContent::Summary(summary),
-            (None, Some(tools), Some(reminders)) => {
+        let content = match (summary, self.tools.clone()) {
+            (Some(summary), _) => RequestContent::Summary(summary),
+            (None, Some(tools)) => {
                 let prompt =
                     self.prompt.iter().flat_map(|it| [&it.body].into_iter().chain(&it.additions));
                 let prompt = prompt.cloned().collect();
                 RequestContent::Step(NewStep {
                     prompt,
-                    reminders,
+                    loaded: self.prompt.as_ref().and_then(|it| it.loaded.clone()),
                     tools,
                     may_compact,
                     may_update_tools,
@@ -226,6 +223,7 @@ impl TurnRunner {
         let request = NewRequest {
             agent: self.cx.agent,
             content,
+            reminders: self.reminders.clone().ok_or_else(unexpected_state)?,
             allow_stale,
             cancel: self.cx.cancel.clone(),
         };
@@ -246,8 +244,8 @@ impl TurnRunner {
         }
         if is_step {
             self.prompt = None;
-            self.reminders = None;
         }
+        self.reminders = None;
         self.request = Some(started);
         Ok(TurnEvent::Done)
     }
@@ -259,10 +257,10 @@ impl TurnRunner {
             let has_finished = self.cx.unless_cancelled(round).await?.is_some();
             return Ok(if has_finished { TurnEvent::Done } else { TurnEvent::TimedOut });
         };
-        let syncing = timeout_at(self.deadline, link.plugins.sync_beyond(known));
+        let syncing = timeout_at(self.deadline, link.plugins.sync_from(known));
         let synced = self.cx.unless_cancelled(syncing).await?;
         Ok(match (wait, synced) {
-            (CatalogWait::Repair(..), _) if link.tenant.snapshot().generation() > known => {
+            (CatalogWait::Repair(..), _) if link.tenant.snapshot().catalog.id != known => {
                 TurnEvent::Done
             }
             (CatalogWait::Repair(..), _) => TurnEvent::Nothing,

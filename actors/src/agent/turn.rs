@@ -1,6 +1,6 @@
 //! A turn as a state machine. [`Turn::advance`] is its transition function, and does no I/O.
 
-use std::{mem, time::Duration};
+use std::{fmt::Display, mem, time::Duration};
 
 use onbook_protocol::{Error, ErrorCode, OnStale, Result, StopReason, Text, Warning, WarningCode};
 
@@ -207,10 +207,10 @@ impl Turn {
             }
             // The agent has already warned of its failed refresh.
             (CatalogWait::Repair(_, cause), _) => {
-                self.go_stale(&cause.to_string(), None, Self::request)
+                self.go_stale(&cause, None, Self::request)
             }
             (_, TurnEvent::Failed(cause)) => {
-                self.go_stale(&cause.to_string(), Some(refresh_failed(&cause)), Self::request)
+                self.go_stale(&cause, Some(refresh_failed(&cause)), Self::request)
             }
             _ => self.after_timeout(Self::request),
         }
@@ -222,19 +222,18 @@ impl Turn {
             self.convergence_timeout
         );
         let message = format!("going on with the last good system prompt: {cause}");
-        self.go_stale(&cause, Some(Warning::new(WarningCode::ConvergenceTimeout, message)), then)
+        let warning = Warning::new(WarningCode::ConvergenceTimeout, message);
+        self.go_stale(&Error::new(ErrorCode::Busy, cause), Some(warning), then)
     }
 
     fn go_stale(
         &mut self,
-        cause: &str,
+        cause: &Error,
         warning: Option<Warning>,
         then: fn(&mut Self) -> TurnState,
     ) -> TurnState {
         if self.on_stale == OnStale::Fail {
-            let message =
-                format!("the system prompt is out of date and on_stale is \"fail\": {cause}");
-            return self.fail(Error::new(ErrorCode::StaleBinding, message));
+            return self.fail(stale_request(cause, way_out(cause)));
         }
         self.warning = warning;
         self.freshness = Freshness::Stale;
@@ -353,6 +352,23 @@ fn overflow_error(refusal: &str) -> Error {
          prompt or the last message ({refusal})"
     );
     Error::new(ErrorCode::LimitExceeded, message)
+}
+
+pub fn stale_request(cause: impl Display, way_out: &str) -> Error {
+    let message = format!("the request would be out of date, so it was not sent: {cause}; {way_out}");
+    Error::new(ErrorCode::StaleBinding, message)
+}
+
+fn way_out(cause: &Error) -> &'static str {
+    match cause.code() {
+        ErrorCode::ProfileNotFound => {
+            "bring the profile back, or give the session another with `--profile`, the `profile` \
+             option or `Session::set_profile`"
+        }
+        ErrorCode::Damaged | ErrorCode::FormatTooNew => "then send the prompt again",
+        ErrorCode::LimitExceeded => "correct the profile, or give the session another",
+        _ => "send the prompt again",
+    }
 }
 
 pub fn unexpected_state() -> Error {

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use onbook_protocol::{Error, Generation, MessageId, Result, StopReason, SummaryRequest, Text};
+use onbook_protocol::{Error, MessageId, Result, StopReason, SummaryRequest, Text};
 
 use super::{compaction::Summariser, prune::PruneCause};
-use crate::{commands::Rejection, ports::ModelError};
+use crate::{commands::Rejection, ports::{CatalogId, ModelError}};
 
 /// Each state has one piece of work, which ends in a [`TurnEvent`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum TurnState {
     /// The session is closing what earlier turns left open.
     Starting,
-    /// Checking the quota. For a step, also running hooks, starting MCP servers and asking the
-    /// context-hook actor.
+    /// Checking the quota and asking the context-hook actor. For a step, also running hooks and
+    /// starting MCP servers.
     Preparing {
         is_step: bool,
     },
@@ -60,11 +60,11 @@ pub struct RequestOptions {
 pub enum CatalogWait {
     /// For the session to refresh the agent.
     Round,
-    /// For the plugin service to load the catalog that follows this generation.
-    Sync(Generation),
+    /// For the plugin service to load the catalog that has replaced this one.
+    Sync(CatalogId),
     /// The refresh has failed, but the store may have a catalog that repairs it, such as one with
     /// the agent's profile. A stale request has no generation check, so nothing else would notice.
-    Repair(Generation, Error),
+    Repair(CatalogId, Error),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use actix::{Message, Recipient};
 use onbook_protocol::{
-    AgentId, Approval, Body, CallId, Entry, Error, Event, MessageId, Outcome, Result, Reverted,
+    AgentId, Approval, Body, CallId, Entry, Error, Event, LoadedText, MessageId, Outcome, Result, Reverted,
     Seq, SessionId, Setting, StopReason, ToolUse,
 };
 use tokio::sync::oneshot;
@@ -88,6 +88,8 @@ pub enum ClientCommand {
     AddAgent(NewAgent, Reply<AgentId>),
     EndAgent(AgentId, Reply<()>),
     HasCommand(String, Reply<bool>),
+    /// Lists the names of the profiles that the session can be given.
+    Profiles(Reply<Vec<String>>),
     Subscribe(Subscription, Reply<SessionStatus>),
 
     // These neither wake a session nor keep it in memory.
@@ -122,6 +124,7 @@ impl ClientCommand {
             Self::Revert(_, reply) => _ = reply.send(Err(error)),
             Self::AddAgent(_, reply) => _ = reply.send(Err(error)),
             Self::HasCommand(_, reply) => _ = reply.send(Err(error)),
+            Self::Profiles(reply) => _ = reply.send(Err(error)),
             Self::Subscribe(_, reply) => _ = reply.send(Err(error)),
             Self::Read(read) => read(Err(error)),
         }
@@ -147,7 +150,8 @@ pub struct RunRequest {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TurnKind {
-    Prompt(Body),
+    /// With the command or skill whose text it has, if any.
+    Prompt(Body, Option<LoadedText>),
     /// Answers the messages that are already stored.
     Wake,
     Compact,

@@ -4,7 +4,7 @@ use std::{cell::OnceCell, rc::Rc, sync::Arc};
 
 use actix::Addr;
 use onbook_protocol::{
-    AgentId, Error, ErrorCode, Event, Result, Seq, SessionId, Severity, Warning, WarningCode,
+    AgentId, Error, ErrorCode, Event, Result, Seq, SessionId, Warning, WarningCode,
 };
 use tokio::{
     sync::oneshot,
@@ -104,10 +104,13 @@ impl SessionLink {
         })
     }
 
-    /// Another process may have added or removed a hook or a tool. If the store cannot say, the next
-    /// request reports that.
-    pub async fn check_for_changes(&self) {
-        let _ = timeout(self.tenant.settings().convergence_timeout, self.plugins.sync()).await;
+    /// Catches up with the store, since another process may have added a hook or removed a tool.
+    pub async fn check_for_changes(&self) -> Result<()> {
+        let limit = self.tenant.settings().convergence_timeout;
+        timeout(limit, self.plugins.sync()).await.unwrap_or_else(|_| {
+            let message = format!("the store did not answer within {limit:?}");
+            Err(Error::new(ErrorCode::StoreUnavailable, message))
+        })
     }
 
     /// The session's project, which is read from its files if this is the first use.
@@ -120,14 +123,10 @@ impl SessionLink {
         }
     }
 
-    /// Reads the project's files. It fails rather than lose text that a prompt has now.
+    /// Reads the project's files.
     pub async fn read_project(&self, replace: bool) -> Result<()> {
         let header = self.read(|view| Ok(view.state.info.header.clone())).await?;
-        let project = self.tenant.read_project(&header.cwd).await?;
-        let diagnostics = &project.library.diagnostics;
-        if let Some(error) = diagnostics.iter().find(|found| found.severity == Severity::Error) {
-            return Err(Error::new(ErrorCode::FileUnavailable, error.to_string()));
-        }
+        let project = self.tenant.read_project(&header.cwd).await;
         self.send(Command::SetProject { project, replace });
         Ok(())
     }

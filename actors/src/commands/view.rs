@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use onbook_protocol::{AgentId, Moment, Seq, SessionId, SessionSummary};
+use onbook_protocol::{AgentId, Moment, OnStale, Seq, SessionId, SessionSummary, ToolFilter};
 
 use crate::{
+    context::ReminderFacts,
     event_channel::ListenerId,
     ports::{Caller, Editor},
-    prompt::{BindingCache, Project},
-    state::SessionState,
+    prompt::{BindingCache, Project, RefreshGoal, RefreshKind},
+    state::{AgentState, SessionState},
     tenant::TenantSnapshot,
 };
 
@@ -69,6 +70,39 @@ impl<'a> SessionView<'a> {
         }
     }
 
+    /// What an agent's binding must be for its next request.
+    pub fn goal(&self, agent: &AgentState) -> RefreshGoal {
+        self.snapshot.refresh_goal(self.state, agent, RefreshKind::Follow)
+    }
+
+    pub fn is_behind(&self, agent: &AgentState) -> bool {
+        self.cache.binding(agent.id).is_behind(&self.goal(agent), &self.snapshot.catalog)
+    }
+
+    pub fn reminder_facts(&self, agent: &AgentState) -> ReminderFacts {
+        let cache = self.cache.binding(agent.id);
+        let project = self.cache.project.as_deref();
+        ReminderFacts::new(self.state, agent, cache, project, &self.snapshot, self.now)
+    }
+
+    /// The tools that an agent may use now, whatever its binding still says. It has none that an
+    /// agent above it lacks.
+    pub fn tool_limit(&self, agent: AgentId) -> ToolFilter {
+        let unread = Project::default();
+        let project = self.cache.project.as_deref().unwrap_or(&unread);
+        let catalog = &self.snapshot.catalog;
+        self.state.lineage(agent).fold(ToolFilter::default(), |limit, one| {
+            let is_refused = self.snapshot.settings().on_stale == OnStale::Fail && self.is_behind(one);
+            let now = match catalog.profiles.current(&one.binding, project) {
+                Ok(profile) => profile.filter.clone(),
+                // Its next request will be refused, so the calls of its last one stop too.
+                Err(_) if is_refused => ToolFilter::new(Some(Vec::new()), Vec::new()),
+                Err(_) => catalog.profiles.ceiling.clone(),
+            };
+            limit.within(&one.binding.filter).within(&now)
+        })
+    }
+
     pub fn caller(&self, agent: AgentId) -> Caller {
         Caller {
             tenant: self.snapshot.id.clone(),
@@ -93,7 +127,7 @@ pub struct SessionCache {
 
 impl SessionCache {
     pub fn binding(&self, agent: AgentId) -> &BindingCache {
-        static EMPTY: BindingCache = BindingCache { pinned: None, checked: None, deferred: None };
+        static EMPTY: BindingCache = BindingCache::EMPTY;
         self.bindings.iter().find(|(id, _)| *id == agent).map_or(&EMPTY, |(_, cache)| cache)
     }
 

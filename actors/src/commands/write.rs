@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use onbook_protocol::{
-    AgentId, Answer, Binding, Body, Diff, Error, FileChange, Generation, Grant, MessageId,
-    PluginUpdates, Prune, Seq, SessionStartOutput, Setting, StagedRevert, SummaryRequest, Text,
+    AgentId, Answer, Binding, Body, Diff, Error, FileChange, Grant, LoadedText, MessageId, Prune, Seq, SessionStartOutput, Setting, StagedRevert, SummaryRequest, Text,
     ToolCall, ToolResult, Usage,
 };
 use tokio_util::sync::CancellationToken;
@@ -13,8 +12,8 @@ use crate::{
     context::Reconciliation,
     event_channel::ListenerId,
     plugins::mcp::StepTools,
-    ports::{Caller, DeltaStream, Editor},
-    prompt::{BindingCache, Project, RefreshKind, Tool},
+    ports::{Caller, CatalogId, DeltaStream, Editor},
+    prompt::{BindingCache, Project, RefreshGoal, Tool},
     tenant::TenantSnapshot,
 };
 
@@ -52,6 +51,11 @@ pub enum Write {
         has_prompt: bool,
     },
     RecordSessionStart(SessionStartOutput),
+    /// Notes that a plugin's hooks are about to tell the agent something.
+    RecordHookText {
+        agent: AgentId,
+        text: LoadedText,
+    },
     StartRequest(Box<NewRequest>),
     /// The answer's calls get their ids from the record.
     FinishRequest {
@@ -95,6 +99,7 @@ pub enum Write {
         agent: AgentId,
         result: ToolResult,
         diff: Option<Diff>,
+        loaded: Option<LoadedText>,
     },
     /// Stores the plan, the switch of mode and the call's result together.
     ApprovePlan {
@@ -133,13 +138,13 @@ pub struct BindingUpdate {
     pub binding: Option<Binding>,
     pub cache: BindingCache,
     /// What the refresh went by.
-    pub kind: RefreshKind,
-    pub policy: PluginUpdates,
+    pub goal: RefreshGoal,
 }
 
 pub struct NewRequest {
     pub agent: AgentId,
     pub content: RequestContent,
+    pub reminders: Arc<Reconciliation>,
     /// Whether it may go out with an old binding. The session has been warned of that.
     pub allow_stale: bool,
     pub cancel: CancellationToken,
@@ -153,7 +158,8 @@ pub enum RequestContent {
 pub struct NewStep {
     /// The turn's prompt and what hooks add to it, if they are not stored yet.
     pub prompt: Vec<Body>,
-    pub reminders: Arc<Reconciliation>,
+    /// The command or skill whose text that prompt has.
+    pub loaded: Option<LoadedText>,
     pub tools: StepTools,
     /// Whether it may be turned back for [`Rejection::NearWindow`].
     pub may_compact: bool,
@@ -178,14 +184,14 @@ pub enum WriteResult {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rejection {
-    /// The agent must be refreshed from this generation first.
-    Behind(Generation),
-    /// The store has a catalog that is newer than this generation.
-    CatalogMoved(Generation),
+    /// The agent must be refreshed from this catalog first.
+    Behind(CatalogId),
+    /// The store has another catalog than this one.
+    CatalogMoved(CatalogId),
     /// The step was prepared with the hooks and servers of an earlier catalog.
     ToolsOutdated,
     NearWindow,
-    /// The session has changed how it follows plugins since the refresh began.
+    /// The session has changed its profile, or how it follows plugins, since the refresh began.
     PolicyChanged,
     Cancelled,
 }

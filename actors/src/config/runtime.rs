@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use onbook_protocol::{Error, ErrorCode, Limits, Mode, OnStale, Profile, Result};
+use onbook_protocol::{Error, ErrorCode, Hash, Limits, Mode, OnStale, Profile, ProfileUpdates, Result, TextEncoding, ToolSet};
 
 use crate::{
     metrics::Metrics,
@@ -30,20 +30,32 @@ pub struct RuntimeDeps {
 #[derive(Default)]
 pub struct RuntimeConfig {
     pub settings: Settings,
+    /// The text that opens every system prompt.
+    pub instructions: String,
     pub modes: Vec<Mode>,
     /// In the order in which they run.
     pub context_hooks: Vec<Arc<dyn ContextHook>>,
     /// Of two tools with one name, the later is used.
     pub tools: Vec<Arc<dyn RawTool>>,
     pub policy: Option<Arc<dyn Policy>>,
-    /// These rank as built-in, so one named `default` replaces the built-in template.
+    /// One named `default` replaces the built-in template.
     pub profiles: Vec<Profile>,
     /// The values of `${os}` and `${shell}`.
     pub os: String,
     pub shell: String,
+    /// Whether a name is another agent program's for one of the built-in tools.
+    pub is_tool_alias: Option<fn(&str) -> bool>,
 }
 
 impl RuntimeConfig {
+    /// A hash of the texts and tools that this process gives every tenant. Nodes should agree on it.
+    pub fn hash(&self) -> Hash {
+        let modes = Vec::from_iter(self.modes.iter().map(|it| (&it.id, &it.enter, &it.leave)));
+        let tools = ToolSet(self.tools.iter().map(|it| it.info().definition.clone()).collect());
+        let content = (self.instructions.trim(), &self.profiles, modes, tools.encode());
+        Hash::of(&serde_json::to_vec(&content).unwrap_or_default())
+    }
+
     pub fn mode(&self, id: &str) -> Result<&Mode> {
         self.modes.iter().find(|mode| mode.id == id).ok_or_else(|| {
             let known: Vec<_> = self.modes.iter().map(|mode| mode.id.as_str()).collect();
@@ -58,6 +70,9 @@ pub struct Settings {
     /// How long a mutation, a request or a new agent waits for convergence.
     pub convergence_timeout: Duration,
     pub on_stale: OnStale,
+    pub profile_updates: ProfileUpdates,
+    /// Whether opening a tenant stores the edits to its files as a new generation.
+    pub publishes_files_on_open: bool,
     /// How long a session stays in memory unused.
     pub idle_unload: Duration,
     /// How long the store or the file system may take over one operation.
@@ -86,6 +101,8 @@ impl Default for Settings {
         Self {
             convergence_timeout: Duration::from_secs(30),
             on_stale: OnStale::default(),
+            profile_updates: ProfileUpdates::default(),
+            publishes_files_on_open: true,
             idle_unload: Duration::from_secs(300),
             io_timeout: Duration::from_secs(60),
             fetch_timeout: Duration::from_secs(300),

@@ -1,14 +1,14 @@
 //! The context-hook actor reconciles the plan reminder, and all others, for each request.
 //!
-//! Each worker has one. An agent sends it one message for each request of a conversation, and
-//! nothing in the session waits meanwhile.
+//! Each worker has one. An agent sends it one message for each request, and nothing in the session
+//! waits meanwhile.
 
 use std::sync::Arc;
 
 use actix::{Actor, Context, Handler, Message, ResponseFuture};
-use onbook_protocol::{Mode, Reminder, Topic, Warning, WarningCode};
+use onbook_protocol::{Mode, Reminder, Topic};
 
-use super::{facts::ReminderFacts, reminders::reconcile};
+use super::{facts::ReminderFacts, reminders::{HOOK_REMOVED, reconcile}};
 use crate::{
     config::RuntimeConfig,
     guard::guarded,
@@ -31,7 +31,7 @@ pub struct Reconcile {
 /// The reminders that a request needs, with what they were worked out from.
 pub struct Reconciliation {
     facts: ReminderFacts,
-    hook_answers: Vec<(Topic, Remind)>,
+    hook_answers: Vec<(Topic, Option<Remind>)>,
     reminders: Vec<Reminder>,
 }
 
@@ -40,12 +40,12 @@ impl Actor for ContextHookActor {
 }
 
 impl Message for Reconcile {
-    /// There is a warning for each hook that was skipped.
-    type Result = (Reconciliation, Vec<Warning>);
+    /// With what went wrong for each hook that gave no answer.
+    type Result = (Reconciliation, Vec<String>);
 }
 
 impl Handler<Reconcile> for ContextHookActor {
-    type Result = ResponseFuture<(Reconciliation, Vec<Warning>)>;
+    type Result = ResponseFuture<(Reconciliation, Vec<String>)>;
 
     fn handle(&mut self, request: Reconcile, _: &mut Context<Self>) -> Self::Result {
         let config = self.config.clone();
@@ -55,20 +55,20 @@ impl Handler<Reconcile> for ContextHookActor {
             let hooks =
                 shared.filter(|hook| own.iter().all(|it| it.name() != hook.name())).chain(own);
             let mut answers = Vec::new();
-            let mut warnings = Vec::new();
+            let mut failures = Vec::new();
             for hook in hooks {
-                match ask_hook(&**hook, &request, &config).await {
-                    Ok(answer) => answers.extend(answer),
-                    Err(warning) => warnings.push(warning),
-                }
+                let topic = Topic::Host(hook.name().into());
+                let answer = ask_hook(&**hook, &topic, &request, &config).await;
+                failures.extend(answer.as_ref().err().cloned());
+                answers.push((topic, answer.ok().flatten()));
             }
-            (Reconciliation::new(request.facts, answers, &config.modes), warnings)
+            (Reconciliation::new(request.facts, answers, &config.modes), failures)
         })
     }
 }
 
 impl Reconciliation {
-    pub fn new(facts: ReminderFacts, hook_answers: Vec<(Topic, Remind)>, modes: &[Mode]) -> Self {
+    pub fn new(facts: ReminderFacts, hook_answers: Vec<(Topic, Option<Remind>)>, modes: &[Mode]) -> Self {
         Self { reminders: reconcile(&facts, &hook_answers, modes), facts, hook_answers }
     }
 
@@ -85,17 +85,16 @@ impl Reconciliation {
 
 async fn ask_hook(
     hook: &dyn ContextHook,
+    topic: &Topic,
     request: &Reconcile,
     config: &RuntimeConfig,
-) -> Result<Option<(Topic, Remind)>, Warning> {
-    let topic = Topic::Host(hook.name().into());
-    let told = request.facts.told.state(&topic).map(Into::into);
+) -> Result<Option<Remind>, String> {
+    let told = request.facts.told.state(topic).filter(|it| *it != HOOK_REMOVED).map(Into::into);
     let context = HookContext { caller: request.caller.clone(), told };
     let problem = match guarded(config.settings.hook_timeout, hook.remind(&context)).await {
-        Ok(Ok(remind)) => return Ok(remind.map(|remind| (topic, remind))),
+        Ok(Ok(remind)) => return Ok(remind),
         Ok(Err(error)) => format!("failed: {error}"),
         Err(error) => error.to_string(),
     };
-    let message = format!("context hook {} was skipped because it {problem}", hook.name());
-    Err(Warning::new(WarningCode::ContextHookFailed, message))
+    Err(format!("context hook {} {problem}", hook.name()))
 }

@@ -3,12 +3,13 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Encoded, Fingerprints, ModeId, Moment, PluginId, PluginUpdates, RemovedReminder,
+    AgentId, Encoded, Fingerprints, Hash, LoadedText, ModeId, Moment, PluginId, PluginUpdates, RemovedReminder,
     SessionStartOutput, Text,
 };
 
+use super::loaded_texts::with_current_versions;
 use crate::{
-    prompt::{BindingCache, RefreshKind, Rendered, update_policy},
+    prompt::{BindingCache, Project, Rendered},
     state::{AgentState, LatestReminders, SessionState},
     tenant::TenantSnapshot,
 };
@@ -35,6 +36,8 @@ pub struct ReminderFacts {
     pub opening: Option<Text>,
     /// For each plugin whose `SessionStart` hooks have ever run, the output that still applies.
     pub session_start: Vec<(PluginId, Option<Text>)>,
+    /// The texts that skills, commands and hooks have added, with their sources' versions now.
+    pub loaded: Vec<(LoadedText, Option<Hash>)>,
 }
 
 impl ReminderFacts {
@@ -42,14 +45,13 @@ impl ReminderFacts {
         state: &SessionState,
         agent: &AgentState,
         cache: &BindingCache,
+        project: Option<&Project>,
         snapshot: &TenantSnapshot,
         now: Moment,
     ) -> Self {
         let catalog = &snapshot.catalog;
         let is_main = agent.id == AgentId::MAIN;
         let choice = snapshot.plugin_updates(state);
-        let policy = update_policy(choice, agent.just_compacted, RefreshKind::Follow);
-        let is_current = catalog.is_loaded && !cache.is_behind(&agent.binding, policy, catalog);
         let newest = cache.deferred.as_ref().map_or(&*agent.binding, |it| &it.binding);
         let still_applies = |output: &SessionStartOutput| {
             let is_installed = catalog.hooks().any(|(plugin, _)| output.is_from(plugin));
@@ -67,10 +69,14 @@ impl ReminderFacts {
             sections: agent.binding.sections.clone(),
             // A change that arrived while the session was being frozen waits until it is unfrozen.
             deferred: cache.deferred.clone().filter(|_| choice != PluginUpdates::Frozen),
-            knows_plugins: cache.checked.is_some() || is_current,
+            knows_plugins: cache.checked.is_some(),
             hidden_plan: plan.map(|plan| plan.text.clone()),
             opening: newest.opening.clone().filter(|_| agent.parent.is_none()),
             session_start: outputs.map(still_applies).collect(),
+            loaded: match project.filter(|_| catalog.is_loaded) {
+                Some(project) => with_current_versions(&agent.loaded_texts, catalog, project),
+                None => Vec::new(),
+            },
         }
     }
 }

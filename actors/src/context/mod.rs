@@ -2,6 +2,7 @@
 
 mod actor;
 mod facts;
+mod loaded_texts;
 mod modes;
 mod plugin_delta;
 mod reminders;

@@ -3,21 +3,25 @@
 //! Every topic works alike: compare the state in its last visible reminder with the host's state,
 //! and add a reminder only if they differ.
 
-use std::fmt::Display;
+use std::{fmt::Display, iter};
 
 use onbook_protocol::{Body, Mode, ModeId, Placement, Reminder, ReminderReason, Text, Topic};
 
-use super::{facts::ReminderFacts, modes::switch_text, plugin_delta::plugin_delta};
+use super::{facts::ReminderFacts, loaded_texts::withdrawal, modes::switch_text, plugin_delta::plugin_delta};
 use crate::{
     ports::Remind,
-    prompt::{REMINDER_TAG, escape_reminder_tags},
-    state::AgentState,
+    state::{AgentState, REMINDER_TAG, escape_reminder_tags},
 };
 
-/// The reminders that bring the model up to date, in a fixed order.
+/// The state of a context hook's topic once the host no longer has that hook.
+pub const HOOK_REMOVED: &str = "(hook removed)";
+const REWORDED: &str = "This replaces what you were told about this mode.";
+
+/// The reminders that bring the model up to date, in a fixed order. `hook_answers` has an entry for
+/// each context hook, whether it had anything to say or not.
 pub fn reconcile(
     facts: &ReminderFacts,
-    hook_answers: &[(Topic, Remind)],
+    hook_answers: &[(Topic, Option<Remind>)],
     modes: &[Mode],
 ) -> Vec<Reminder> {
     let builtin = [
@@ -35,10 +39,20 @@ pub fn reconcile(
         (topic, remind)
     });
     let from_hooks = hook_answers.iter().map(|(topic, remind)| {
-        let is_new = facts.told.state(topic) != Some(&remind.state);
-        (topic.clone(), is_new.then(|| remind.clone()))
+        let is_new = |remind: &&Remind| {
+            let told = facts.told.get(topic);
+            told.is_none_or(|told| *told.state != *remind.state || *told.text != tagged(&remind.text))
+        };
+        (topic.clone(), remind.as_ref().filter(is_new).cloned())
     });
-    let needed = builtin.into_iter().chain(session_start).chain(from_hooks);
+    let removed_hooks = facts.told.all.iter().filter_map(|Reminder { topic, state, .. }| {
+        let Topic::Host(name) = topic else { return None };
+        let is_new = **state != *HOOK_REMOVED && hook_answers.iter().all(|(it, _)| it != topic);
+        let text = format!("Withdrawn: the host's earlier reminders about {name}. Disregard them.");
+        is_new.then(|| (topic.clone(), Some(Remind::new(HOOK_REMOVED, text))))
+    });
+    let loaded = facts.loaded.iter().map(|(text, now)| withdrawal(text, *now, &facts.told));
+    let needed = builtin.into_iter().chain(session_start).chain(loaded).chain(removed_hooks).chain(from_hooks);
     needed
         .filter_map(|(topic, remind)| {
             let reason = reason(facts, &topic, &remind.as_ref()?.state);
@@ -83,8 +97,8 @@ fn reason(facts: &ReminderFacts, topic: &Topic, state: &str) -> ReminderReason {
     match topic {
         // Only a compaction hides a plan that is still in force.
         Topic::Plan => ReminderReason::Compaction,
-        // The system prompt already says something on these.
-        Topic::Date | Topic::Plugins => ReminderReason::Changed,
+        // The system prompt or the history already says something on these.
+        Topic::Date | Topic::Plugins | Topic::Loaded(_) => ReminderReason::Changed,
         _ if removed.next().is_none() && facts.told.state(topic).is_none() => ReminderReason::First,
         _ => ReminderReason::Changed,
     }
@@ -92,8 +106,18 @@ fn reason(facts: &ReminderFacts, topic: &Topic, state: &str) -> ReminderReason {
 
 fn mode(facts: &ReminderFacts, modes: &[Mode]) -> Option<Remind> {
     let told = facts.told.state(&Topic::Mode).unwrap_or("default");
-    (facts.mode != told)
-        .then(|| Remind::new(facts.mode.as_str(), switch_text(modes, &[told], &facts.mode)))
+    if facts.mode != told {
+        return Some(Remind::new(facts.mode.as_str(), switch_text(modes, &[told], &facts.mode)));
+    }
+    // The host may have changed the texts. They are current if some switch would give the same
+    // reminder today. A switch leaves one mode or, rarely, two.
+    let told_text = &facts.told.get(&Topic::Mode)?.text;
+    let ids = modes.iter().map(|mode| mode.id.as_str());
+    let pairs = ids.clone().flat_map(|one| ids.clone().map(move |other| [one, other]));
+    let left = [told].into_iter().chain(ids.clone()).map(|one| [one, one]).chain(pairs);
+    let reworded = || format!("{}\n{REWORDED}", switch_text(modes, &[], &facts.mode));
+    let mut texts = left.map(|left| switch_text(modes, &left, &facts.mode)).chain(iter::once_with(reworded));
+    (!texts.any(|text| tagged(&text) == **told_text)).then(|| Remind::new(told, reworded()))
 }
 
 fn date(ReminderFacts { told, today, anchor, .. }: &ReminderFacts) -> Option<Remind> {
@@ -156,7 +180,9 @@ fn replaceable_text(
 }
 
 fn reminder(topic: Topic, remind: Remind, reason: ReminderReason) -> Reminder {
-    let text =
-        format!("<{REMINDER_TAG}>\n{}\n</{REMINDER_TAG}>", escape_reminder_tags(&remind.text));
-    Reminder { topic, state: remind.state.into(), text: text.into(), reason }
+    Reminder { topic, state: remind.state.into(), text: tagged(&remind.text).into(), reason }
+}
+
+fn tagged(text: &str) -> String {
+    format!("<{REMINDER_TAG}>\n{}\n</{REMINDER_TAG}>", escape_reminder_tags(text))
 }

@@ -19,7 +19,7 @@ pub struct PastRequest {
 impl PastRequest {
     /// The request that `record` starts in a session with this state.
     pub fn new(state: &SessionState, record: &Record) -> Option<Self> {
-        let Record::RequestStarted { agent, model, recipe, summary, .. } = record else {
+        let Record::RequestStarted { agent, model, recipe, summary, escaped, .. } = record else {
             return None;
         };
         let agent = state.agent(*agent).ok()?;
@@ -28,7 +28,7 @@ impl PastRequest {
             recipe: recipe.clone(),
             agent: agent.clone(),
             pieces: pieces(&agent.binding),
-            messages: agent.request_messages(summary.as_deref()).into_owned(),
+            messages: agent.request_messages(summary.as_deref(), *escaped).into_owned(),
             summary: summary.clone(),
         })
     }
@@ -50,6 +50,7 @@ fn pieces(binding: &Binding) -> Vec<PromptPiece> {
     for segment in &binding.prompt.0 {
         for (name, text) in named_blocks(segment) {
             let (source, name) = match segment.0 {
+                SegmentSource::Instructions => (PromptSource::Instructions, None),
                 SegmentSource::Builtin => (PromptSource::Builtin, None),
                 SegmentSource::Template => (PromptSource::Template, Some(&*binding.profile)),
                 SegmentSource::Skills => (PromptSource::Skills, None),

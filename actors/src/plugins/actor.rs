@@ -7,7 +7,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
-use onbook_protocol::{CatalogState, Change, ChangeKind, Generation, Mutation, Result};
+use onbook_protocol::{CatalogState, Change, ChangeKind, Mutation, Result};
 use tokio::{
     sync::{broadcast, watch},
     time::Instant,
@@ -16,7 +16,7 @@ use tracing::{Instrument, field};
 
 use super::{
     cleanup,
-    handle::{CommitRequest, ConfigChange, PluginServiceHandle, ServiceCommand, ServiceReply},
+    handle::{CommitRequest, Committed, ConfigChange, PluginServiceHandle, ServiceCommand, ServiceReply},
     history::ChangeHistory,
     load::{self, COMMIT_ATTEMPTS},
     mcp::ServerPool,
@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     config::TenantConfig,
-    ports::{BarrierResult, Participant},
+    ports::{BarrierResult, CatalogId, Participant},
     tenant::{TenantDeps, TenantSnapshot, barrier},
 };
 
@@ -45,7 +45,7 @@ pub struct PluginService {
 }
 
 enum SyncWaiter {
-    Plain { beyond: Generation, reply: ServiceReply<()> },
+    Plain { outdated: Option<CatalogId>, reply: ServiceReply<()> },
     Barrier { deadline: Instant, reply: ServiceReply<BarrierResult> },
 }
 
@@ -59,15 +59,15 @@ impl Handler<ServiceCommand> for PluginService {
     fn handle(&mut self, command: ServiceCommand, ctx: &mut Context<Self>) {
         match command {
             ServiceCommand::Load(reply) => self.load(reply, ctx),
-            ServiceCommand::Sync { beyond, reply } => {
-                self.readers.push(SyncWaiter::Plain { beyond, reply });
+            ServiceCommand::Sync { outdated, reply } => {
+                self.readers.push(SyncWaiter::Plain { outdated, reply });
             }
             ServiceCommand::Follow { deadline, reply } => {
                 self.readers.push(SyncWaiter::Barrier { deadline, reply });
             }
             ServiceCommand::Mutate { edit, by, reply } => {
                 let tenant = self.tenant.clone();
-                let span = tracing::info_span!("mutation", tenant = %tenant.id(), ?edit, generation = field::Empty);
+                let span = tracing::info_span!("mutation", tenant = %tenant.id(), edit = edit.as_ref().map(field::debug), generation = field::Empty);
                 let service = PluginServiceHandle(ctx.address().recipient());
                 let participants = self.participants.clone();
                 let history = self.history.clone();
@@ -130,7 +130,7 @@ impl PluginService {
     fn load(&mut self, reply: ServiceReply<()>, ctx: &mut Context<Self>) {
         let loading = load::at_opening(self.tenant.clone());
         ctx.spawn(loading.into_actor(self).map(|loaded, service, _| {
-            let published = loaded.map(|(generation, state)| service.adopt(generation, state));
+            let published = loaded.map(|(id, state)| service.adopt(id, state));
             let _ = reply.send(published);
         }));
     }
@@ -173,11 +173,11 @@ impl PluginService {
         if self.is_using_store {
             return;
         }
-        let generation = self.tenant.snapshot().generation();
+        let current = self.tenant.snapshot().catalog.id;
         let mut readers = Vec::new();
         for reader in std::mem::take(&mut self.readers) {
             match reader {
-                SyncWaiter::Plain { beyond, reply } if generation > beyond => {
+                SyncWaiter::Plain { outdated: Some(id), reply } if id != current => {
                     _ = reply.send(Ok(()))
                 }
                 reader => readers.push(reader),
@@ -188,7 +188,7 @@ impl PluginService {
             return;
         }
         self.is_using_store = true;
-        let reading = load::newer_catalog(self.tenant.clone());
+        let reading = load::changed_catalog(self.tenant.clone());
         ctx.spawn(reading.into_actor(self).map(|stored, service, ctx| {
             service.is_using_store = false;
             let result = service.finish_read(stored, readers);
@@ -204,13 +204,13 @@ impl PluginService {
     /// Publishes what another process has committed, and brings it to the live sessions.
     fn finish_read(
         &mut self,
-        stored: Result<Option<(Generation, CatalogState)>>,
+        stored: Result<Option<(CatalogId, CatalogState)>>,
         readers: Vec<SyncWaiter>,
     ) -> Result<()> {
         let mut needs_barrier = matches!(stored, Ok(Some(_)));
         let result = stored.map(|stored| {
-            if let Some((generation, state)) = stored {
-                self.adopt(Some(generation), state);
+            if let Some((id, state)) = stored {
+                self.adopt(Some(id), state);
             }
         });
         for reader in readers {
@@ -245,17 +245,19 @@ impl PluginService {
             if change.mutation == Mutation::Reload {
                 let _ = self.notices.send(change.clone());
             }
-            return drop(request.reply.send(Ok(Some((before, change)))));
+            let committed = Committed { change, before: before.clone(), after: before };
+            return drop(request.reply.send(Ok(Some(committed))));
         }
         self.is_using_store = true;
-        let storing = load::store_catalog(self.tenant.clone(), change.generation, state);
+        let storing = load::store_catalog(self.tenant.clone(), before.catalog.id, state);
         ctx.spawn(storing.into_actor(self).map(move |stored, service, ctx| {
             service.is_using_store = false;
             match stored {
-                Ok(Some(state)) => {
-                    service.publish_catalog(Some(change.generation), state);
+                Ok(Some((id, state))) => {
+                    service.publish_catalog(Some(id), state);
                     let _ = service.notices.send(change.clone());
-                    let _ = request.reply.send(Ok(Some((before, change))));
+                    let after = service.tenant.snapshot();
+                    let _ = request.reply.send(Ok(Some(Committed { change, before, after })));
                 }
                 Ok(None) if attempts + 1 < COMMIT_ATTEMPTS => {
                     service.commits.push_front((request, attempts + 1));
@@ -268,18 +270,18 @@ impl PluginService {
     }
 
     /// Publishes a catalog that this process did not commit.
-    fn adopt(&mut self, generation: Option<Generation>, state: CatalogState) {
+    fn adopt(&mut self, id: Option<CatalogId>, state: CatalogState) {
         let before = self.tenant.snapshot();
-        self.publish_catalog(generation, state);
-        if let Some(generation) = generation {
+        self.publish_catalog(id, state);
+        if let Some(CatalogId { generation, .. }) = id {
             cleanup::after_remote_change(&self.tenant, &before.catalog.state);
             let change = Change::new(generation, ChangeKind::Catalog, Mutation::Elsewhere);
             let _ = self.notices.send(change);
         }
     }
 
-    fn publish_catalog(&mut self, generation: Option<Generation>, state: CatalogState) {
-        self.publish(self.tenant.snapshot().with_catalog(generation, state));
+    fn publish_catalog(&mut self, id: Option<CatalogId>, state: CatalogState) {
+        self.publish(self.tenant.snapshot().with_catalog(id, state));
     }
 
     fn publish(&mut self, snapshot: TenantSnapshot) {

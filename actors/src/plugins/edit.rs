@@ -3,9 +3,10 @@
 use std::fmt;
 
 use onbook_protocol::{
-    CatalogState, Change, ChangeKind, Error, ErrorCode, Library, Mutation, Plugin, PluginId, Result,
+    CatalogState, Change, ChangeKind, Error, ErrorCode, Generation, Library, Mutation, Plugin, PluginId, Result,
 };
 
+use super::tenant_files::FileVersions;
 use crate::{ports::PluginSource, prompt::Catalog};
 
 /// A mutation as its caller asks for it.
@@ -17,14 +18,15 @@ pub enum CatalogEdit {
     Disable(String),
     Remove(String),
     SetMcp { id: String, server: String, enabled: bool },
-    Reload,
+    /// With `replaces_files`, this node's tenant files take the place of all that are stored.
+    Reload { replaces_files: bool },
     ReloadOne(String),
 }
 
 impl CatalogEdit {
     /// Whether preparing it compares what it reads with the installed plugins.
     pub(crate) fn reads_files(&self) -> bool {
-        matches!(self, Self::Install(_) | Self::Supply(_) | Self::Reload | Self::ReloadOne(_))
+        matches!(self, Self::Install(_) | Self::Supply(_) | Self::Reload { .. } | Self::ReloadOne(_))
     }
 }
 
@@ -56,6 +58,8 @@ pub enum PreparedEdit {
     Reload {
         tenant: Option<Library>,
         plugins: Vec<Plugin>,
+        /// In a cluster, the versions of this node's own tenant files.
+        shared: Option<FileVersions>,
     },
 }
 
@@ -70,7 +74,7 @@ impl PreparedEdit {
         if self.is_outdated(basis, &now.state) {
             return Ok(None);
         }
-        let (state, mutation) = self.next_state(&now.state)?;
+        let (state, mutation) = self.next_state(&now.state, now.version.generation + 1)?;
         let kind = match mutation {
             _ if state == now.state => ChangeKind::None,
             Mutation::SetMcp { .. } => ChangeKind::Mcp,
@@ -80,19 +84,22 @@ impl PreparedEdit {
         Ok(Some((state, Change::new(generation, kind, mutation))))
     }
 
-    fn next_state(&self, state: &CatalogState) -> Result<(CatalogState, Mutation)> {
+    fn next_state(&self, state: &CatalogState, generation: Generation) -> Result<(CatalogState, Mutation)> {
         let mut next = state.clone();
         let mutation = match self {
             Self::Install(plugin) => {
                 match next.plugins.iter_mut().find(|old| old.id == plugin.id) {
-                    Some(old) => update(old, plugin),
-                    None => next.plugins.push(Plugin::clone(plugin)),
+                    Some(old) => update(old, plugin, generation),
+                    None => next.plugins.push(Plugin { enabled_at: generation, ..Plugin::clone(plugin) }),
                 }
                 Mutation::Install(plugin.id.clone())
             }
             Self::Reinstall(id) => Mutation::Install(id.clone()),
             Self::Switch { id, enabled } => {
                 let plugin = &mut next.plugins[position(state, id)?];
+                if *enabled && !plugin.enabled {
+                    plugin.enabled_at = generation;
+                }
                 plugin.enabled = *enabled;
                 if *enabled {
                     Mutation::Enable(plugin.id.clone())
@@ -110,14 +117,14 @@ impl PreparedEdit {
                     enabled: *enabled,
                 }
             }
-            Self::Reload { tenant, plugins } => {
+            Self::Reload { tenant, plugins, .. } => {
                 next.tenant = tenant.clone().unwrap_or(next.tenant);
                 for plugin in plugins {
                     // It may have been removed, or installed from elsewhere, while it was read.
                     let same =
                         |old: &&mut Plugin| old.id == plugin.id && old.source == plugin.source;
                     if let Some(old) = next.plugins.iter_mut().find(same) {
-                        update(old, plugin);
+                        update(old, plugin, generation);
                     }
                 }
                 Mutation::Reload
@@ -166,16 +173,19 @@ pub fn is_same(installed: &Plugin, read: &Plugin) -> bool {
         == Plugin {
             source,
             enabled: installed.enabled,
+            enabled_at: installed.enabled_at,
             copy: installed.copy.clone(),
             toggles: installed.toggles.clone(),
             ..read.clone()
         }
 }
 
-/// An update keeps the plugin's place, and the host's decisions to disable it or its servers.
-fn update(old: &mut Plugin, new: &Plugin) {
+/// An update keeps the plugin's place, and the host's decisions to disable it or its servers. What
+/// users have granted it is kept only if it comes from the same source.
+fn update(old: &mut Plugin, new: &Plugin, generation: Generation) {
     if !is_same(old, new) {
-        *old = Plugin { enabled: old.enabled, toggles: old.toggles.clone(), ..new.clone() };
+        let enabled_at = if old.source == new.source { old.enabled_at } else { generation };
+        *old = Plugin { enabled: old.enabled, enabled_at, toggles: old.toggles.clone(), ..new.clone() };
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use actix::{Message, Recipient};
-use onbook_protocol::{Author, Change, Generation, Report, Result, SessionHeader, SessionId};
+use onbook_protocol::{Author, Change, Report, Result, SessionHeader, SessionId};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     config::TenantConfig,
-    ports::{BarrierResult, Participant},
+    ports::{BarrierResult, CatalogId, Participant},
     tenant::{TenantSnapshot, shut_down},
 };
 
@@ -24,9 +24,9 @@ pub type ConfigChange = Arc<dyn Fn(&mut TenantConfig) + Send + Sync>;
 pub enum ServiceCommand {
     /// Loads the stored catalog when the tenant opens.
     Load(ServiceReply<()>),
-    /// Catches up with the store, unless the catalog is already newer than generation `beyond`.
+    /// Catches up with the store, unless the catalog has already changed from `outdated`.
     Sync {
-        beyond: Generation,
+        outdated: Option<CatalogId>,
         reply: ServiceReply<()>,
     },
     /// Catches up with the store and waits for the live sessions, for another node's barrier.
@@ -36,7 +36,8 @@ pub enum ServiceCommand {
     },
     /// Commits a change, then waits for live sessions and participants.
     Mutate {
-        edit: CatalogEdit,
+        /// `None` replaces a damaged catalog.
+        edit: Option<CatalogEdit>,
         by: Author,
         reply: ServiceReply<Report>,
     },
@@ -70,8 +71,14 @@ pub struct CommitRequest {
     pub edit: Arc<PreparedEdit>,
     /// The snapshot from just before the edit's files were read.
     pub basis: Arc<TenantSnapshot>,
-    /// Gets the snapshot that the change replaced, or `None` if the files must be read again.
-    pub reply: ServiceReply<Option<(Arc<TenantSnapshot>, Change)>>,
+    /// Gets `None` if the files must be read again.
+    pub reply: ServiceReply<Option<Committed>>,
+}
+
+pub struct Committed {
+    pub change: Change,
+    pub before: Arc<TenantSnapshot>,
+    pub after: Arc<TenantSnapshot>,
 }
 
 /// The address of a tenant's plugin service. Its work goes on if the caller stops waiting.
@@ -93,10 +100,11 @@ impl PluginServiceHandle {
 
     /// Catches up with what other processes have committed.
     pub async fn sync(&self) -> Result<()> {
-        self.sync_beyond(Generation::MAX).await
+        self.ask(|reply| ServiceCommand::Sync { outdated: None, reply }).await
     }
 
-    pub async fn sync_beyond(&self, beyond: Generation) -> Result<()> {
-        self.ask(|reply| ServiceCommand::Sync { beyond, reply }).await
+    /// The same, for a caller who knows that the store no longer has `outdated`.
+    pub async fn sync_from(&self, outdated: CatalogId) -> Result<()> {
+        self.ask(|reply| ServiceCommand::Sync { outdated: Some(outdated), reply }).await
     }
 }

@@ -1,6 +1,6 @@
 //! Reads plugins from their sources, and copies them into the tenant's home.
 
-use std::path::Path;
+use std::{fmt::Display, path::Path};
 
 use onbook_protocol::{Diagnostic, Error, ErrorCode, Library, Plugin, Progress, Result, Severity};
 
@@ -8,6 +8,7 @@ use super::{
     cleanup::delete,
     edit::{CatalogEdit, InMemoryPlugin, PreparedEdit, is_same, position},
     replication::{Replicator, read_tenant_files},
+    tenant_files::keep_unreadable,
 };
 use crate::{
     ports::{PluginSource, StagedPlugin},
@@ -30,7 +31,7 @@ pub async fn prepare(tenant: &TenantDeps, edit: CatalogEdit) -> Preparation {
         CatalogEdit::SetMcp { id, server, enabled } => {
             Ok((PreparedEdit::SetMcp { id, server, enabled }, Vec::new()))
         }
-        CatalogEdit::Reload => reload(tenant).await,
+        CatalogEdit::Reload { replaces_files } => reload(tenant, replaces_files).await,
         CatalogEdit::ReloadOne(id) => reload_one(tenant, &id).await,
     }
 }
@@ -110,39 +111,52 @@ fn diagnose(tenant: &TenantDeps, plugin: &Plugin) -> Vec<Diagnostic> {
     diagnostics
 }
 
-async fn reload(tenant: &TenantDeps) -> Preparation {
-    let files = match Replicator::new(tenant) {
-        Some(replicator) => replicator.share_own_files_if_edited().await?,
-        None => read_tenant_files(tenant).await?,
-    };
-    let mut diagnostics: Vec<_> = files.iter().flat_map(|it| it.diagnostics.clone()).collect();
+async fn reload(tenant: &TenantDeps, replaces_files: bool) -> Preparation {
     let catalog = tenant.snapshot().catalog.clone();
+    let stored = &catalog.state.tenant;
+    let edit = match Replicator::new(tenant) {
+        Some(replicator) if replaces_files => Some(replicator.share_all().await?),
+        Some(replicator) => Some(replicator.share_edits(stored).await?),
+        None => None,
+    };
+    let mut diagnostics = Vec::new();
+    let (files, shared) = match edit {
+        Some(edit) => {
+            diagnostics.extend(edit.diagnostics);
+            (Some(edit.library), Some(edit.own_versions))
+        }
+        None => {
+            let files = read_tenant_files(tenant).await?.map(|it| keep_unreadable(it, stored));
+            diagnostics.extend(files.iter().flat_map(|it| it.diagnostics.clone()));
+            (files, None)
+        }
+    };
     let mut plugins = Vec::new();
     for installed in catalog.state.plugins.iter().filter(|plugin| !plugin.unpacked) {
-        let changed = async {
-            match reread(tenant, installed).await? {
-                Some(plugin) if !is_same(installed, &plugin) => {
-                    copy_into_home(tenant, plugin).await.map(Some)
-                }
-                _ => Ok(None),
-            }
+        let changed = match reread(tenant, installed).await {
+            Ok(Some(plugin)) if is_same(installed, &plugin) => continue,
+            Ok(Some(plugin)) => copy_into_home(tenant, plugin).await.map(Some),
+            other => other,
         };
-        match changed.await {
-            Ok(None) => {}
+        match changed {
+            Ok(None) => {
+                let cause = format!("its folder {} no longer exists", installed.source.display());
+                diagnostics.push(not_reloaded(Severity::Warning, installed, cause));
+            }
             Ok(Some(plugin)) => {
                 diagnostics.extend(diagnose(tenant, &plugin));
                 plugins.push(plugin);
             }
             // One broken plugin must not keep the others from being reloaded.
-            Err(error) => diagnostics.push(Diagnostic::new(
-                Severity::Error,
-                "plugin-not-reloaded",
-                "",
-                format!("plugin {} stays as it was: {error}", installed.id),
-            )),
+            Err(error) => diagnostics.push(not_reloaded(Severity::Error, installed, error)),
         }
     }
-    Ok((PreparedEdit::Reload { tenant: files, plugins }, diagnostics))
+    Ok((PreparedEdit::Reload { tenant: files, plugins, shared }, diagnostics))
+}
+
+fn not_reloaded(severity: Severity, plugin: &Plugin, cause: impl Display) -> Diagnostic {
+    let message = format!("plugin {} stays as it was: {cause}", plugin.id);
+    Diagnostic::new(severity, "plugin-not-reloaded", "", message)
 }
 
 async fn reload_one(tenant: &TenantDeps, id: &str) -> Preparation {
@@ -158,7 +172,7 @@ async fn reload_one(tenant: &TenantDeps, id: &str) -> Preparation {
     check_unbroken(installed, &plugin)?;
     let diagnostics = diagnose(tenant, &plugin);
     let plugins = vec![copy_into_home(tenant, plugin).await?];
-    Ok((PreparedEdit::Reload { tenant: None, plugins }, diagnostics))
+    Ok((PreparedEdit::Reload { tenant: None, plugins, shared: None }, diagnostics))
 }
 
 /// Refuses an edit that breaks a part of the plugin, or removes its manifest.

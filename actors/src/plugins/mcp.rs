@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use onbook_protocol::{Hash, McpServer, Plugin, PluginId, SessionId};
+use onbook_protocol::{Hash, McpServer, Plugin, PluginId, PluginInstance, SessionId};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -172,5 +172,14 @@ impl StepTools {
     pub fn mcp_tools(&self) -> impl Iterator<Item = &Arc<dyn RawTool>> {
         let usable = self.servers.iter().filter(|(server, _)| !server.is_stopped());
         usable.flat_map(|(_, tools)| tools.iter())
+    }
+
+    /// The plugin whose server has this tool, if it is a plugin's.
+    pub fn plugin_with_tool(&self, name: &str) -> Option<PluginInstance> {
+        let has_tool = |tools: &McpTools| tools.iter().any(|tool| tool.info().name() == name);
+        let (server, _) = self.servers.iter().find(|(_, tools)| has_tool(tools))?;
+        let ServerOwner::Plugin(id, _) = &server.owner else { return None };
+        let plugin = self.snapshot.catalog.enabled().find(|plugin| plugin.id == *id);
+        Some(PluginInstance { id: id.clone(), enabled_at: plugin.map_or(0, |it| it.enabled_at) })
     }
 }

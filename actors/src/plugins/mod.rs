@@ -1,6 +1,7 @@
 //! The plugin service: one actor for each tenant, which owns its catalog and settings.
 
 mod actor;
+mod changes;
 mod cleanup;
 mod edit;
 mod handle;
@@ -10,6 +11,7 @@ mod load;
 pub mod mcp;
 mod mutation;
 mod replication;
+mod tenant_files;
 
 pub use actor::PluginService;
 pub use edit::{CatalogEdit, InMemoryPlugin};

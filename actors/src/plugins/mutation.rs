@@ -1,22 +1,23 @@
 //! The life of one mutation: read its files, commit it, wait at the barrier, and report.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use onbook_protocol::{Change, ChangeKind, Diagnostic, Error, ErrorCode, Report, Result};
+use onbook_protocol::{Change, ChangeKind, Diagnostic, Error, ErrorCode, Mutation, Report, Result};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    cleanup,
+    changes, cleanup,
     edit::{CatalogEdit, PreparedEdit},
-    handle::{CommitRequest, PluginServiceHandle, ServiceCommand},
+    handle::{CommitRequest, Committed, PluginServiceHandle, ServiceCommand},
     install,
-    load::{COMMIT_ATTEMPTS, contended},
+    load::{COMMIT_ATTEMPTS, contended, replace_damaged},
     replication::Replicator,
 };
 use crate::{
     guard::{GuardError, guarded},
     ports::{BarrierResult, Participant, StoreError},
+    prompt::conflicts,
     tenant::{TenantDeps, barrier},
 };
 
@@ -37,16 +38,25 @@ pub fn check_not_in_barrier() -> Result<()> {
     Ok(())
 }
 
+/// Without an `edit`, this replaces a damaged catalog.
 pub async fn run(
     tenant: &Arc<TenantDeps>,
     service: &PluginServiceHandle,
-    edit: CatalogEdit,
+    edit: Option<CatalogEdit>,
     participants: &[Arc<dyn Participant>],
 ) -> Result<Report> {
     let _permit = tenant.limiter.admit_change()?;
     let started = Instant::now();
-    let Committed { change, diagnostics, old_copies } =
-        read_and_commit(tenant, service, edit).await?;
+    let CommittedEdit { committed, diagnostics, old_copies } = match edit {
+        Some(edit) => read_and_commit(tenant, service, edit).await?,
+        None => repair(tenant, service).await?,
+    };
+    let mut report = Report::new(&committed.change, diagnostics);
+    report.changes = changes::between(&committed.before.catalog.state, &committed.after.catalog.state);
+    report.diagnostics.extend(new_conflicts(&committed));
+    // The snapshots keep old copies from being deleted, so they must go before the clean-up.
+    let change = committed.change.clone();
+    drop(committed);
     tracing::Span::current().record("generation", change.generation);
 
     let deadline = tenant.convergence_deadline();
@@ -58,14 +68,12 @@ pub async fn run(
         join_all(participants.iter().map(|one| run_participant(&**one, &change, deadline))),
     );
 
-    let mut report = Report::new(&change, diagnostics);
     add_to_report(&mut report, here);
     match elsewhere {
         Ok(result) => add_to_report(&mut report, result),
         Err(complaint) => report.diagnostics.push(complaint),
     }
     report.diagnostics.extend(complaints.into_iter().flatten());
-    report.diagnostics.extend(tenant.snapshot().catalog.conflicts());
     // A slow file system must not delay the report past the deadline, so this may finish later.
     let cleaning =
         actix::spawn(cleanup::after_mutation(tenant.clone(), change.mutation, old_copies));
@@ -74,8 +82,8 @@ pub async fn run(
     Ok(report)
 }
 
-struct Committed {
-    change: Change,
+struct CommittedEdit {
+    committed: Committed,
     diagnostics: Vec<Diagnostic>,
     /// The copies of plugins that may have become unused.
     old_copies: Vec<String>,
@@ -85,7 +93,7 @@ async fn read_and_commit(
     tenant: &Arc<TenantDeps>,
     service: &PluginServiceHandle,
     edit: CatalogEdit,
-) -> Result<Committed> {
+) -> Result<CommittedEdit> {
     for _ in 0..COMMIT_ATTEMPTS {
         if edit.reads_files() {
             service.sync().await?;
@@ -97,19 +105,47 @@ async fn read_and_commit(
         let commit =
             |reply| ServiceCommand::Commit(CommitRequest { edit: prepared.clone(), basis, reply });
         // After an error the new copies stay, since the commit may have been stored all the same.
-        let Some((before, change)) = service.ask(commit).await? else {
+        let Some(committed) = service.ask(commit).await? else {
             cleanup::delete_if_unused(tenant, old_copies).await;
             continue;
         };
-        if let PreparedEdit::Reload { tenant: Some(files), .. } = &*prepared
+        if let PreparedEdit::Reload { shared: Some(versions), .. } = &*prepared
             && let Some(replicator) = Replicator::new(tenant)
         {
-            replicator.mark_shared(files).await;
+            replicator.mark_shared(versions).await;
         }
-        old_copies.extend(before.copies.current.keys().cloned());
-        return Ok(Committed { change, diagnostics, old_copies });
+        old_copies.extend(committed.before.copies.current.keys().cloned());
+        return Ok(CommittedEdit { committed, diagnostics, old_copies });
     }
     Err(contended())
+}
+
+/// A damaged catalog cannot be read and edited. So it is replaced in the store, and the service
+/// finds the new one as it would another process's.
+async fn repair(tenant: &TenantDeps, service: &PluginServiceHandle) -> Result<CommittedEdit> {
+    let before = tenant.snapshot();
+    let mut diagnostics = Vec::new();
+    if !replace_damaged(tenant).await? {
+        let message = "the new catalog has no plugins; `plugin history` shows which to install again";
+        diagnostics.push(Diagnostic::warning("plugins-lost", "", message));
+    }
+    service.sync().await?;
+    let after = tenant.snapshot();
+    let change = Change::new(after.generation(), ChangeKind::Catalog, Mutation::Repair);
+    let committed = Committed { change, before, after };
+    Ok(CommittedEdit { committed, diagnostics, old_copies: Vec::new() })
+}
+
+/// The conflicts to report: all of them after a reload, and otherwise those that are new. Text that
+/// does not fit is always reported.
+fn new_conflicts(Committed { change, before, after }: &Committed) -> Vec<Diagnostic> {
+    let mut found = conflicts(&after.catalog);
+    if change.mutation != Mutation::Reload && !found.is_empty() {
+        let known: BTreeSet<_> = conflicts(&before.catalog).into_iter().map(|it| it.message).collect();
+        let is_about_names = |it: &Diagnostic| !matches!(&*it.code, "plugin-sections-oversized" | "duplicate-name");
+        found.retain(|it| !is_about_names(it) || !known.contains(&it.message));
+    }
+    found
 }
 
 /// Waits for the tenant's live sessions on all other nodes. This is for the report and for speed.
@@ -151,6 +187,7 @@ async fn run_participant(
 
 fn add_to_report(report: &mut Report, result: BarrierResult) {
     report.converged += result.converged;
+    report.exempt.add(result.exempt.count, result.exempt.sessions);
     report.late.extend(result.late);
     for (session, cause) in result.failed {
         let message = format!("session {session} could not converge: {cause}");

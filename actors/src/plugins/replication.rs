@@ -1,11 +1,24 @@
 //! Copies plugins' files and a tenant's skills between the homes of nodes, through their store.
 
-use onbook_protocol::{CatalogState, Error, ErrorCode, Hash, Library, Plugin, Result, Severity};
+use std::collections::BTreeMap;
 
+use onbook_protocol::{CatalogState, Diagnostic, Error, ErrorCode, Hash, Library, Plugin, Result, Severity};
+
+use super::tenant_files::{FileVersions, SharedFiles, keep_unreadable, versions_without_skills};
 use crate::{
     ports::{Bundle, BundleFiles},
+    store::versions::shared_note_in_format_1,
     tenant::TenantDeps,
 };
+
+/// The tenant's files with this node's edits, ready to be committed.
+pub struct SharedEdit {
+    pub library: Library,
+    /// What to mark as shared after the commit.
+    pub own_versions: FileVersions,
+    /// What could not be read, and which stored files stay although this node's home lacks them.
+    pub diagnostics: Vec<Diagnostic>,
+}
 
 pub struct Replicator<'a> {
     tenant: &'a TenantDeps,
@@ -26,28 +39,47 @@ impl<'a> Replicator<'a> {
         self.tenant.store.put_bundle(plugin.content, &bundle).await
     }
 
-    /// Stores this node's own tenant files, and returns them for the tenant's first catalog.
-    pub async fn share_own_files(&self) -> Result<Library> {
-        let (own, bundle) = self.own_files().await?;
-        self.share(own, bundle).await
+    /// Stores this node's own tenant files, to take the place of all that the tenant has.
+    pub async fn share_all(&self) -> Result<SharedEdit> {
+        let own = self.own_files().await?;
+        let diagnostics = own.library.diagnostics.clone();
+        Ok(SharedEdit { own_versions: own.versions(), library: self.share(own).await?, diagnostics })
     }
 
-    /// The same, but only if they were edited since this node last shared them. It makes no
-    /// difference whether other nodes have replaced them meanwhile.
-    pub async fn share_own_files_if_edited(&self) -> Result<Option<Library>> {
-        let (own, bundle) = self.own_files().await?;
-        let shared = self.tenant.file_io(self.files.last_shared(self.tenant.id())).await?;
-        if version(&own) == shared.unwrap_or_else(|| version(&Library::default())) {
-            return Ok(None);
+    /// Stores the edits that this node's files have had since it last shared them, merged into the
+    /// `stored` files.
+    pub async fn share_edits(&self, stored: &Library) -> Result<SharedEdit> {
+        let mut own = self.own_files().await?;
+        own.library = keep_unreadable(own.library, stored);
+        let own_versions = own.versions();
+        let last = match self.tenant.file_io(self.files.last_shared(self.tenant.id())).await? {
+            Some(note) if note == shared_note_in_format_1(&own.library) => own_versions.clone(),
+            note => note.and_then(|note| serde_json::from_str(&note).ok()).unwrap_or_default(),
+        };
+        let bundle = match stored.files {
+            Some(content) => self.tenant.store.bundle(content).await?,
+            None => None,
+        };
+        let skills = bundle.map(|bundle| bundle.split()).unwrap_or_default();
+        let theirs = SharedFiles { library: stored.clone(), skills };
+        let before = theirs.versions();
+        let mut diagnostics = own.library.diagnostics.clone();
+        let merged = own.merge_into(theirs, &last);
+        let after = merged.versions();
+        for path in after.keys().filter(|path| !own_versions.contains_key(*path)) {
+            let message = "stays as another node stored it; a reload with `--replace-files` deletes it";
+            diagnostics.push(Diagnostic::new(Severity::Info, "file-kept", path, message.to_owned()));
         }
-        self.share(own, bundle).await.map(Some)
+        let library = if after == before { stored.clone() } else { self.share(merged).await? };
+        Ok(SharedEdit { library, own_versions, diagnostics })
     }
 
     /// Warns if this node's tenant files differ from the `stored` ones, which are used either way.
     pub async fn compare_own_files(&self, stored: &Library) {
+        let outline = |files: &Library| (versions_without_skills(files), files.files);
         match self.own_files().await {
-            Ok((own, _)) if own == Library::default() => {}
-            Ok((own, _)) if own == *stored => self.mark_shared(stored).await,
+            Ok(own) if own.library == Library::default() => {}
+            Ok(own) if outline(&own.library) == outline(stored) => self.mark_shared(&own.versions()).await,
             _ => tracing::warn!(
                 tenant = %self.tenant.id(),
                 "this node's tenant files differ from the stored ones, which are in use"
@@ -55,9 +87,9 @@ impl<'a> Replicator<'a> {
         }
     }
 
-    pub async fn mark_shared(&self, files: &Library) {
-        let marking = self.files.set_last_shared(self.tenant.id(), version(files));
-        if let Err(error) = self.tenant.file_io(marking).await {
+    pub async fn mark_shared(&self, versions: &FileVersions) {
+        let note = serde_json::to_string(versions).unwrap_or_default();
+        if let Err(error) = self.tenant.file_io(self.files.set_last_shared(self.tenant.id(), note)).await {
             tracing::warn!(%error, "a reload on this node may store its tenant files again");
         }
     }
@@ -91,25 +123,24 @@ impl<'a> Replicator<'a> {
         tenant.file_io(files.unpack(tenant.id(), copy, bundle)).await
     }
 
-    async fn own_files(&self) -> Result<(Library, Option<Bundle>)> {
-        let own = read_tenant_files(self.tenant).await?.unwrap_or_default();
-        if own.skills.is_empty() {
-            return Ok((own, None));
+    async fn own_files(&self) -> Result<SharedFiles> {
+        let library = read_tenant_files(self.tenant).await?.unwrap_or_default();
+        if library.skills.is_empty() {
+            return Ok(SharedFiles { library, skills: BTreeMap::new() });
         }
-        let bundle = self.tenant.file_io(self.files.pack_skills(self.tenant.id(), &own)).await?;
-        Ok((Library { files: Some(bundle.hash()), ..own }, Some(bundle)))
+        let bundle = self.tenant.file_io(self.files.pack_skills(self.tenant.id(), &library)).await?;
+        let library = Library { files: Some(bundle.hash()), ..library };
+        Ok(SharedFiles { library, skills: bundle.split() })
     }
 
-    async fn share(&self, own: Library, bundle: Option<Bundle>) -> Result<Library> {
-        if let Some((content, bundle)) = own.files.zip(bundle) {
-            self.tenant.store.put_bundle(content, &bundle).await?;
+    async fn share(&self, SharedFiles { library, skills }: SharedFiles) -> Result<Library> {
+        if library.skills.is_empty() {
+            return Ok(Library { files: None, ..library });
         }
-        Ok(own)
+        let bundle = Bundle::join(skills.values());
+        self.tenant.store.put_bundle(bundle.hash(), &bundle).await?;
+        Ok(Library { files: Some(bundle.hash()), ..library })
     }
-}
-
-fn version(files: &Library) -> Hash {
-    Hash::of(&serde_json::to_vec(files).unwrap_or_default())
 }
 
 /// Reads the tenant's own files. It fails if a file that affects every prompt is unreadable.

@@ -1,7 +1,8 @@
-use std::iter;
+use std::{collections::BTreeMap, iter, path::{Path, PathBuf}};
 
 use async_trait::async_trait;
 use onbook_protocol::{Hash, Library, Result, TenantId};
+use serde_json::value::RawValue;
 
 /// Moves folders between a node's home and a store that other machines share.
 #[async_trait]
@@ -17,14 +18,16 @@ pub trait BundleFiles: Send + Sync {
     /// Makes a copy, whole or not at all.
     async fn unpack(&self, tenant: &TenantId, copy: &str, bundle: Bundle) -> Result<()>;
 
-    /// The version of its own tenant files that this home last knew the store to have.
-    async fn last_shared(&self, tenant: &TenantId) -> Result<Option<Hash>>;
+    /// The note of which versions of its own tenant files this home last shared.
+    async fn last_shared(&self, tenant: &TenantId) -> Result<Option<String>>;
 
-    async fn set_last_shared(&self, tenant: &TenantId, version: Hash) -> Result<()>;
+    async fn set_last_shared(&self, tenant: &TenantId, note: String) -> Result<()>;
 }
 
-/// A folder and its contents, packed as text.
+/// A folder and its contents, packed as a JSON object whose keys are paths.
 pub struct Bundle(pub String);
+
+type BundleItems<'a> = BTreeMap<PathBuf, &'a RawValue>;
 
 impl Bundle {
     /// Holds each part under its hash, and each bundle's list of parts under [`Self::key`].
@@ -42,6 +45,33 @@ impl Bundle {
     /// The name of the copy that a tenant's skills are unpacked into.
     pub fn skills_copy(content: Hash) -> String {
         format!(".skills-{content}")
+    }
+
+    /// The entry of a tenant's folder of skills that holds `path`, such as `skills/review`.
+    pub fn entry_of(path: &Path) -> String {
+        path.iter().take(2).collect::<PathBuf>().to_string_lossy().into_owned()
+    }
+
+    /// One bundle for each such entry.
+    pub fn split(&self) -> BTreeMap<String, Self> {
+        let mut entries = BTreeMap::<_, BundleItems>::new();
+        for (path, item) in self.items() {
+            entries.entry(Self::entry_of(&path)).or_default().insert(path, item);
+        }
+        entries.into_iter().map(|(entry, items)| (entry, Self::of(&items))).collect()
+    }
+
+    pub fn join<'a>(parts: impl Iterator<Item = &'a Self>) -> Self {
+        Self::of(&parts.flat_map(Self::items).collect())
+    }
+
+    /// A bundle has been checked against its hash, so it always parses.
+    fn items(&self) -> BundleItems<'_> {
+        serde_json::from_str(&self.0).unwrap_or_default()
+    }
+
+    fn of(items: &BundleItems<'_>) -> Self {
+        Self(serde_json::to_string(items).unwrap_or_default())
     }
 
     /// The keys and bodies to store. The list comes last, so a reader that finds it finds every part.

@@ -7,7 +7,7 @@ use super::{access::TenantAccess, host::Caller};
 #[async_trait]
 pub trait HookRunner: Send + Sync + 'static {
     /// Runs one hook if its matcher fits, and reads its answer in its plugin's format. It is
-    /// dropped at its deadline. An error becomes a warning, and blocks nothing.
+    /// dropped at its deadline. An error means that the hook could not run or was killed.
     async fn run(&self, invocation: HookInvocation<'_>) -> Result<HookOutput, String>;
 }
 
@@ -110,6 +110,10 @@ pub struct HookOutput {
     pub notice: Option<String>,
     /// Ends the turn, for this reason.
     pub end_turn: Option<String>,
+    /// What the model is shown in place of a call's result.
+    pub result: Option<String>,
+    /// How the hook failed, where its format says that this blocks nothing.
+    pub failure: Option<String>,
     /// Whether an objection to a call's result replaces that result.
     pub withholds_result: bool,
 }

@@ -6,7 +6,7 @@ use std::{
 
 use async_trait::async_trait;
 use onbook_protocol::{
-    Blob, FileChange, Hash, Library, Plugin, PluginCommand, PluginId, Result, Skill, TenantId,
+    Blob, FileChange, Hash, Library, LoadedText, Plugin, PluginCommand, PluginId, Result, Skill, TenantId, TextSource,
 };
 
 use super::{BundleFiles, Caller, PluginSource, StagedPlugin, TenantAccess};
@@ -105,6 +105,14 @@ pub enum SkillLocation<'a> {
 impl<'a> SkillLocation<'a> {
     pub fn plugin(self) -> Option<&'a Plugin> {
         if let Self::Plugin(plugin) = self { Some(plugin) } else { None }
+    }
+
+    /// What to note when a skill from here is loaded.
+    pub(crate) fn loaded(self, skill: &Skill) -> LoadedText {
+        let plugin = self.plugin();
+        let version = plugin.map(|plugin| plugin.content).or(skill.content).unwrap_or_default();
+        let plugin = plugin.map(|plugin| plugin.id.clone());
+        LoadedText { source: TextSource::Skill { plugin, name: skill.name.clone() }, version }
     }
 
     /// `name` without its `PLUGIN:`, if the skill is from that plugin.

@@ -79,9 +79,10 @@ impl Caller {
 
 /// Keeps the model informed of some state of the host's, through one reminder.
 ///
-/// The hook is asked before every request of a conversation. Its reminder is added only if the
-/// model does not already have that state, so it is never repeated, and it returns by itself
-/// after a compaction or revert. A hook that fails, panics or hangs is skipped with a warning.
+/// The hook is asked before every request. Its reminder is added only if the model does not already
+/// have that state and text, so it is never repeated, and it returns by itself after a compaction
+/// or revert. If the hook fails, panics or hangs, the request is not sent, unless the host has
+/// chosen `OnStale::Proceed`. If the hook is no longer registered, its reminder is withdrawn.
 #[async_trait]
 pub trait ContextHook: Send + Sync + 'static {
     /// The name under which its reminders are stored. Keep it the same across releases.
@@ -118,7 +119,7 @@ pub struct Remind {
 }
 
 impl Remind {
-    /// Only `state` is compared with what the model has, so `text` can be reworded freely.
+    /// The model is told again whenever `state` or `text` differs from what it has.
     pub fn new(state: impl Into<String>, text: impl Into<String>) -> Self {
         Self { state: state.into(), text: text.into() }
     }

@@ -1,33 +1,30 @@
 //! One generation of a tenant's plugins and files, with the host's tools and profiles. Whatever
 //! depends only on these is rendered once, here, and shared by all sessions.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use onbook_protocol::{
-    CatalogState, CatalogVersion, CommandHook, Diagnostic, Encoded, Error, ErrorCode, Fingerprint,
-    Fingerprints, Generation, Hash, McpServer, Plugin, PluginId, Profile, Result, Section, Skill,
-    TenantId, Text, ToolFilter, ToolSet, Warning, WarningCode,
+    Binding, CatalogState, CatalogVersion, CommandHook, Encoded, Fingerprint, Fingerprints, Hash,
+    McpServer, Plugin, PluginId, Section, Segment, SegmentSource, Skill, TenantId, Text, TextSource,
+    ToolFilter, ToolSet, Warning, WarningCode,
 };
 
 use super::{
     contributions::Contributions,
+    profiles::Profiles,
     project::Project,
     sections::{self, PLUGINS_BUDGET},
-    template::Template,
     toolbox::{TASK, Toolbox},
 };
 use crate::{
     config::{RuntimeConfig, TenantConfig},
     interner::Interner,
-    ports::SkillLocation,
+    ports::{CatalogId, SkillLocation},
 };
 
-const BUILTIN_TEMPLATE: &str = include_str!("builtin.md");
-
 pub struct Catalog {
+    /// Which of the store's catalogs it was made from.
+    pub id: CatalogId,
     /// The hash covers only what can reach a prompt, and no path or time. So it is the same in
     /// another home, and after a change has been undone.
     pub version: CatalogVersion,
@@ -42,15 +39,27 @@ pub struct Catalog {
     pub opening: Option<Text>,
     pub contributions: Contributions,
     pub toolbox: Toolbox,
+    pub profiles: Profiles,
+    /// The host's instructions.
+    pub instructions: Option<Segment>,
+    /// How the names of the tools of the host's and the plugins' MCP servers start.
+    pub server_prefixes: Vec<String>,
+    pub changed: ChangedParts,
     /// The enabled plugins whose text does not fit.
     skipped: Vec<PluginId>,
     /// The skills, tools and fingerprints of an agent whose project and profile change none.
     skills: SkillsListing,
     all_tools: Encoded<ToolSet>,
     fingerprints: Encoded<Fingerprints>,
-    profiles: BTreeMap<String, (Profile, OnceLock<Arc<CompiledProfile>>)>,
-    /// What `${base_prompt}` can stand for: the built-in template, then those that replace it.
-    base_templates: Vec<Arc<Template>>,
+}
+
+/// The parts in which a catalog differs from the one before it, and that an agent may not take.
+#[derive(Clone, Copy, Default)]
+pub struct ChangedParts {
+    pub plugin_text: bool,
+    pub skills: bool,
+    pub tenant_template: bool,
+    pub servers: bool,
 }
 
 #[derive(Clone)]
@@ -60,44 +69,40 @@ pub struct SkillsListing {
     pub section: Text,
 }
 
-/// A profile with its templates parsed. Later changes to its files do not affect it.
-pub struct CompiledProfile {
-    pub profile: Profile,
-    pub filter: ToolFilter,
-    /// Its own template last. In each, `${base_prompt}` stands for the one before.
-    pub templates: Vec<Arc<Template>>,
-}
-
 impl Catalog {
     pub fn new(
         tenant: &TenantId,
-        generation: Generation,
+        id: CatalogId,
         state: CatalogState,
         runtime: Arc<RuntimeConfig>,
         config: &TenantConfig,
         interner: Arc<Interner>,
     ) -> Self {
-        let plugins = sections::plugin_sections(instructions(&state));
+        let plugins = sections::plugin_sections(plugin_texts(&state));
         let openings =
             enabled(&state).filter_map(|plugin| Some((&plugin.id, plugin.opening.as_deref()?)));
         let openings = sections::plugin_sections(openings);
         let opening = (!openings.text.is_empty()).then(|| interner.text(openings.text.trim()));
         let skipped = [plugins.skipped, openings.skipped].concat();
 
-        let (bases, profiles) = rank_profiles(&state, &runtime, config);
+        let profiles = Profiles::new(&state, &runtime.profiles, &config.profiles, interner.clone());
         let allow_commands = config.allows_commands(tenant);
         let toolbox = Toolbox::new(&[&runtime.tools[..], &config.tools].concat(), allow_commands);
-        let all_tools = interner.tools(Encoded::new(toolbox.offer(|_| true, profiles.values())));
+        let all_tools = toolbox.offer(|_| true, profiles.listed(&Project::default()));
+        let all_tools = interner.tools(Encoded::new(all_tools));
         let skills = skills_listing(skills(&state), &interner);
         let fingerprints = Encoded::new(fingerprints(&plugins.blocks, &skills.list, &all_tools));
 
-        let profile_list = Vec::from_iter(profiles.values());
-        let opening_hash = opening.as_ref().map(Text::hash);
-        let content =
-            (&fingerprints, &skipped, opening_hash, &bases, profile_list, all_tools.text().hash());
+        let instructions = Some(runtime.instructions.trim()).filter(|text| !text.is_empty());
+        let host_servers = config.servers.iter();
+        let servers = host_servers.chain(state.plugins.iter().flat_map(|plugin| &plugin.servers));
+
+        let hashes = [opening.as_ref().map(Text::hash), Some(all_tools.text().hash())];
+        let content = (instructions, &fingerprints, &skipped, hashes, profiles.content());
         let content = serde_json::to_vec(&content).expect("text and lists always serialise");
         Self {
-            version: CatalogVersion { generation, hash: Hash::of(&content) },
+            id,
+            version: CatalogVersion { generation: id.generation, hash: Hash::of(&content) },
             is_loaded: true,
             plugin_sections: interner.text(plugins.text),
             plugin_blocks: plugins.blocks,
@@ -108,14 +113,12 @@ impl Catalog {
             skills,
             all_tools,
             fingerprints: interner.fingerprints(fingerprints),
-            profiles: profiles
-                .into_iter()
-                .map(|(name, it)| (name, (it, OnceLock::new())))
-                .collect(),
-            base_templates: bases
-                .iter()
-                .map(|text| Template::parse(text, &interner).into())
-                .collect(),
+            profiles,
+            server_prefixes: servers.map(McpServer::prefix).collect(),
+            instructions: instructions.map(|text| {
+                Segment(SegmentSource::Instructions, interner.text(format!("{text}\n\n")))
+            }),
+            changed: ChangedParts::default(),
             state,
             runtime,
             interner,
@@ -127,8 +130,8 @@ impl Catalog {
     }
 
     /// The enabled plugins' instructions, in install order.
-    pub fn instructions(&self) -> impl Iterator<Item = (&PluginId, &str)> {
-        instructions(&self.state)
+    pub fn plugin_texts(&self) -> impl Iterator<Item = (&PluginId, &str)> {
+        plugin_texts(&self.state)
     }
 
     pub fn hooks(&self) -> impl Iterator<Item = (&Plugin, &CommandHook)> {
@@ -172,18 +175,44 @@ impl Catalog {
         libraries.flat_map(|(location, it)| it.skills.iter().map(move |skill| (location, skill)))
     }
 
-    /// What is left out because these plugins are enabled together.
-    pub fn conflicts(&self) -> Vec<Diagnostic> {
-        let oversized =
-            self.oversized().map(|it| Diagnostic::warning(it.code.as_str(), "", it.message));
-        let shadowed = self.shadowed_servers().map(|(server, plugin, _)| {
-            let name = Error::quote(&server.name);
-            let message = format!(
-                "MCP server {name} of plugin {plugin} is not used: an earlier plugin has one of that name"
-            );
-            Diagnostic::warning("duplicate-name", "", message)
-        });
-        oversized.into_iter().chain(shadowed).collect()
+    /// The version that a source of text has now, unless it has gone.
+    pub fn text_version(&self, source: &TextSource, project: &Project) -> Option<Hash> {
+        let find = |id: &PluginId| self.enabled().find(|plugin| plugin.id == *id);
+        match source {
+            TextSource::Skill { plugin: None, name } => {
+                let mut skills = project.library.skills.iter().chain(&self.state.tenant.skills);
+                skills.find(|skill| skill.name == *name).map(|it| it.content.unwrap_or_default())
+            }
+            TextSource::Skill { plugin: Some(id), name } => {
+                let plugin = find(id)?;
+                plugin.library.skills.iter().any(|it| it.name == *name).then_some(plugin.content)
+            }
+            TextSource::Command { plugin, .. } => find(plugin).map(|plugin| plugin.content),
+            // What a hook said of one event stays true when its plugin is updated.
+            TextSource::Hooks(id) => find(id).map(|_| Hash::default()),
+        }
+    }
+
+    /// The tools that the profile of `binding` allows now. If the profile has gone, the ceiling.
+    pub fn tool_limit(&self, binding: &Binding, project: &Project) -> ToolFilter {
+        match self.profiles.current(binding, project) {
+            Ok(profile) => profile.filter.clone(),
+            Err(_) => self.profiles.ceiling.clone(),
+        }
+    }
+
+    pub fn changes_since(&self, before: &Self) -> ChangedParts {
+        let servers = |catalog: &Self| {
+            Vec::from_iter(catalog.servers().map(|(plugin, it)| (plugin.content, it.name.clone())))
+        };
+        let has_plugin_text = !self.plugin_sections.is_empty() || self.opening.is_some();
+        ChangedParts {
+            plugin_text: has_plugin_text
+                && (&self.plugin_sections, &self.opening) != (&before.plugin_sections, &before.opening),
+            skills: !self.skills.list.is_empty() && self.skills.list != before.skills.list,
+            tenant_template: self.state.tenant.instructions != before.state.tenant.instructions,
+            servers: servers(self) != servers(before),
+        }
     }
 
     /// The warning that some plugins' text does not fit, if that is so.
@@ -203,7 +232,8 @@ impl Catalog {
         if project.library.skills.is_empty() {
             return self.skills.clone();
         }
-        skills_listing(project.library.skills.iter().chain(skills(&self.state)), &self.interner)
+        let own = project.library.skills.iter().map(|skill| (None, skill));
+        skills_listing(own.chain(skills(&self.state)), &self.interner)
     }
 
     /// The tools of an agent with this filter. A subagent has none that its `parent` lacks.
@@ -213,17 +243,14 @@ impl Catalog {
         parent: Option<&ToolSet>,
         project: &Project,
     ) -> Encoded<ToolSet> {
-        let local = &project.library.profiles;
-        if filter.allows_all() && local.is_empty() && parent.is_none() {
+        if filter.allows_all() && project.library.profiles.is_empty() && parent.is_none() {
             return self.all_tools.clone();
         }
         let is_allowed = |name: &str| {
             filter.allows(name) && parent.is_none_or(|tools| tools.get(name).is_some())
         };
-        let shared = self.profiles.values().map(|(profile, _)| profile);
-        let shared = shared.filter(|profile| local.iter().all(|own| own.name != profile.name));
-        self.interner
-            .tools(Encoded::new(self.toolbox.offer(is_allowed, local.iter().chain(shared))))
+        let tools = self.toolbox.offer(is_allowed, self.profiles.listed(project));
+        self.interner.tools(Encoded::new(tools))
     }
 
     /// The fingerprints of a prompt that has these skills and tools, with or without the plugins.
@@ -240,61 +267,6 @@ impl Catalog {
         }
         self.interner.fingerprints(Encoded::new(fingerprints(blocks, skills, tools)))
     }
-
-    /// Looks a profile up: in the project, the tenant's files, the plugins, then the built-ins.
-    pub fn profile(&self, name: &str, project: &Project) -> Result<Arc<CompiledProfile>> {
-        let compile = |profile: &Profile| {
-            let mut templates = self.base_templates.clone();
-            templates.push(Template::parse(&profile.template, &self.interner).into());
-            let filter = ToolFilter::new(profile.tools.clone(), profile.disallowed_tools.clone());
-            Arc::new(CompiledProfile { profile: profile.clone(), filter, templates })
-        };
-        let local = &project.library.profiles;
-        if let Some(profile) = local.iter().find(|profile| *profile.name == *name) {
-            return Ok(compile(profile));
-        }
-        if let Some((profile, compiled)) = self.profiles.get(name) {
-            return Ok(compiled.get_or_init(|| compile(profile)).clone());
-        }
-        let local = local.iter().map(|profile| profile.name.as_str());
-        let known: Vec<_> = local.chain(self.profiles.keys().map(String::as_str)).collect();
-        let mut message = format!("no profile {}: use {}", Error::quote(name), known.join(", "));
-        let mut faults = project.library.diagnostics.iter().chain(&self.state.tenant.diagnostics);
-        if let Some(fault) = faults.find(|fault| fault.file.ends_with(&format!("/{name}.md"))) {
-            message += &format!(", or correct {fault}");
-        }
-        Err(Error::new(ErrorCode::ProfileNotFound, message))
-    }
-}
-
-/// The base templates, and the profile that each name means.
-fn rank_profiles(
-    state: &CatalogState,
-    runtime: &RuntimeConfig,
-    config: &TenantConfig,
-) -> (Vec<Text>, BTreeMap<String, Profile>) {
-    let is_default = |profile: &&Profile| *profile.name == *Profile::DEFAULT;
-    let host_default = runtime.profiles.iter().rfind(is_default);
-    let tenant_default = config.profiles.iter().rfind(is_default);
-    let mut bases = vec![Text::from(BUILTIN_TEMPLATE)];
-    bases.extend(host_default.into_iter().chain(tenant_default).map(|it| it.template.clone()));
-    bases.extend(state.tenant.instructions.clone());
-
-    let default = tenant_default.or(host_default).cloned();
-    let default = default.unwrap_or_else(|| Profile::new(Profile::DEFAULT, ""));
-    let default = Profile { template: "${base_prompt}".into(), ..default };
-    // A template of the tenant's outranks a plugin's profile named `default`.
-    let is_tenants = state.tenant.instructions.is_some() || tenant_default.is_some();
-    let by_precedence = (state.tenant.profiles.iter().chain(is_tenants.then_some(&default)))
-        .chain(config.profiles.iter().rev())
-        .chain(enabled(state).flat_map(|plugin| &plugin.library.profiles))
-        .chain([&default])
-        .chain(runtime.profiles.iter().rev());
-    let mut profiles = BTreeMap::new();
-    for profile in by_precedence {
-        profiles.entry(profile.name.to_string()).or_insert_with(|| profile.clone());
-    }
-    (bases, profiles)
 }
 
 fn fingerprints(blocks: &[(PluginId, String)], skills: &str, tools: &ToolSet) -> Fingerprints {
@@ -306,7 +278,7 @@ fn fingerprints(blocks: &[(PluginId, String)], skills: &str, tools: &ToolSet) ->
 }
 
 fn skills_listing<'a>(
-    skills: impl Iterator<Item = &'a Skill>,
+    skills: impl Iterator<Item = (Option<&'a PluginId>, &'a Skill)>,
     interner: &Interner,
 ) -> SkillsListing {
     let list = sections::skills_list(skills);
@@ -320,11 +292,13 @@ fn enabled(state: &CatalogState) -> impl Iterator<Item = &Plugin> {
     state.plugins.iter().filter(|plugin| plugin.enabled)
 }
 
-fn instructions(state: &CatalogState) -> impl Iterator<Item = (&PluginId, &str)> {
+fn plugin_texts(state: &CatalogState) -> impl Iterator<Item = (&PluginId, &str)> {
     enabled(state).filter_map(|plugin| Some((&plugin.id, plugin.library.instructions.as_deref()?)))
 }
 
 /// The tenant's skills, then its plugins'.
-fn skills(state: &CatalogState) -> impl Iterator<Item = &Skill> {
-    state.tenant.skills.iter().chain(enabled(state).flat_map(|plugin| &plugin.library.skills))
+fn skills(state: &CatalogState) -> impl Iterator<Item = (Option<&PluginId>, &Skill)> {
+    let plugins = enabled(state).map(|plugin| (Some(&plugin.id), &plugin.library));
+    let libraries = [(None, &state.tenant)].into_iter().chain(plugins);
+    libraries.flat_map(|(id, library)| library.skills.iter().map(move |skill| (id, skill)))
 }

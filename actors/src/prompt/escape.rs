@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-pub const REMINDER_TAG: &str = "system-reminder";
+use crate::state::escape_reminder_tags;
 
 /// Escapes both annotations and reminder tags.
 pub fn escape_untrusted(text: &str) -> String {
@@ -22,20 +22,6 @@ pub fn escape_annotations(text: &str) -> Cow<'_, str> {
         }
     }
     if done == 0 { text.into() } else { (escaped + &text[done..]).into() }
-}
-
-/// Keeps text from closing the reminder that holds it, or from opening another.
-pub fn escape_reminder_tags(text: &str) -> String {
-    let mut pieces = text.split('<');
-    let mut escaped = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let name = piece.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
-        let is_tag = name
-            .get(..REMINDER_TAG.len())
-            .is_some_and(|name| name.eq_ignore_ascii_case(REMINDER_TAG));
-        escaped.extend([if is_tag { "&lt;" } else { "<" }, piece]);
-    }
-    escaped
 }
 
 /// Puts text on one line, for places where a line break would let it pass for something else.

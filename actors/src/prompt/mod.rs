@@ -1,8 +1,10 @@
 //! Renders an agent's binding from a catalog, a project and a profile. Nothing here does I/O.
 
 mod catalog;
+mod conflicts;
 mod contributions;
 mod escape;
+mod profiles;
 mod project;
 mod refresh;
 mod render;
@@ -10,10 +12,11 @@ mod sections;
 mod template;
 mod toolbox;
 
-pub use catalog::Catalog;
-pub use escape::{REMINDER_TAG, escape_reminder_tags, escape_untrusted};
+pub use catalog::{Catalog, ChangedParts};
+pub use conflicts::{conflicts, project_warnings};
+pub use escape::escape_untrusted;
 pub use project::Project;
-pub use refresh::{BindingCache, RefreshKind, update_policy};
+pub use refresh::{BindingCache, RefreshGoal, RefreshKind, update_policy};
 pub use render::{RenderInputs, Rendered, render};
 pub use sections::{PLUGINS_BUDGET, SOURCE_BUDGET, budget, plugin_block};
 pub use toolbox::{TASK, Tool};

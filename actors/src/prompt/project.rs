@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use onbook_protocol::{Library, Severity, Warning, WarningCode};
+use onbook_protocol::{Diagnostic, Error, Library, Severity, Warning, WarningCode};
 
 use super::sections;
 use crate::interner::Interner;
@@ -24,6 +24,13 @@ impl Project {
         library.instructions =
             (!agents_md.is_empty()).then(|| interner.text(sections::agents_md(agents_md)));
         Self { cwd: cwd.to_owned(), library }
+    }
+
+    /// A project none of whose files could be read.
+    pub fn unreadable(cwd: &Path, cause: &Error) -> Self {
+        let message = format!("the project's files are left out: {cause}");
+        let diagnostics = vec![Diagnostic::warning("file-unreadable", "", message)];
+        Self { cwd: cwd.to_owned(), library: Library { diagnostics, ..Library::default() } }
     }
 
     /// A warning for each file that was skipped.

@@ -4,11 +4,12 @@ use std::{path::Path, sync::Arc};
 
 use onbook_protocol::{
     Binding, Error, ErrorCode, Moment, PluginId, Result, Segment, SegmentSource, SystemPrompt,
-    Text, ToolSet,
+    Text, ToolFilter, ToolSet,
 };
 
 use super::{
-    catalog::{Catalog, CompiledProfile, SkillsListing},
+    catalog::{Catalog, SkillsListing},
+    profiles::{CompiledProfile, ProfileOwner},
     escape::one_line,
     project::Project,
     template::{Template, TemplatePiece, Variable},
@@ -36,7 +37,8 @@ pub struct Rendered {
     pub plugin_blocks: Arc<[(PluginId, String)]>,
 }
 
-pub fn render(profile: &CompiledProfile, inputs: &RenderInputs<'_>) -> Result<Binding> {
+/// The binding of an agent that knows `profile` as `name`, with the tools that pass `filter`.
+pub fn render(name: &Text, profile: &CompiledProfile, filter: &ToolFilter, inputs: &RenderInputs<'_>) -> Result<Binding> {
     let RenderInputs { catalog, project, .. } = *inputs;
     let skills = catalog.skills_listing(project);
     let mut renderer = Renderer {
@@ -46,9 +48,11 @@ pub fn render(profile: &CompiledProfile, inputs: &RenderInputs<'_>) -> Result<Bi
         small: String::with_capacity(SHARED_LITERAL),
         small_source: SegmentSource::Builtin,
         variables: 0,
+        has_plugin_text: profile.has_plugin_text(),
     };
+    renderer.segments.extend(catalog.instructions.clone());
     renderer.fill(&profile.templates).ok_or_else(|| {
-        let name = Error::quote(&profile.profile.name);
+        let name = Error::quote(name);
         let message = format!("profile {name} uses variables more than {MAX_VARIABLES} times");
         Error::new(ErrorCode::LimitExceeded, message)
     })?;
@@ -59,14 +63,15 @@ pub fn render(profile: &CompiledProfile, inputs: &RenderInputs<'_>) -> Result<Bi
     let has_plugins = prompt.from_source(SegmentSource::Plugins).is_some();
     let has_skills = prompt.from_source(SegmentSource::Skills).is_some();
     let skills = if has_skills { skills.list } else { Text::default() };
-    let tools = catalog.tools(&profile.filter, inputs.parent_tools, project);
+    let tools = catalog.tools(filter, inputs.parent_tools, project);
     Ok(Binding {
-        profile: profile.profile.name.clone(),
+        profile: name.clone(),
         prompt,
         sections: catalog.fingerprints(has_plugins, &skills, &tools),
         tools,
-        filter: profile.filter.clone(),
-        opening: catalog.opening.clone(),
+        filter: filter.clone(),
+        opening: catalog.opening.clone().filter(|_| profile.has_plugin_text()),
+        project_profile: (profile.owner == ProfileOwner::Project).then(|| profile.profile.clone()),
         model: profile.profile.model.clone(),
         anchor: inputs.anchor,
         catalog: catalog.version,
@@ -81,6 +86,7 @@ struct Renderer<'a> {
     small: String,
     small_source: SegmentSource,
     variables: usize,
+    has_plugin_text: bool,
 }
 
 impl Renderer<'_> {
@@ -110,6 +116,7 @@ impl Renderer<'_> {
         self.variables = Some(self.variables + 1).filter(|count| *count <= MAX_VARIABLES)?;
         match variable {
             Variable::BasePrompt => self.fill(bases)?,
+            Variable::PluginSections if !self.has_plugin_text => {}
             Variable::PluginSections => {
                 self.share(SegmentSource::Plugins, &catalog.plugin_sections)
             }

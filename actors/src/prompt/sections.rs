@@ -1,6 +1,6 @@
 //! The parts of a system prompt that are made of other people's text.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{Budget, BudgetBlock, FILE_ANNOTATION, PLUGIN_ANNOTATION, PluginId, Skill};
 
@@ -73,14 +73,22 @@ pub fn agents_md(files: &[(PathBuf, String)]) -> String {
     ranked("Project Instructions", &files.iter().map(block).collect::<Vec<_>>())
 }
 
-/// One line for each skill, sorted by name. Of two with the same name, the first is listed.
-pub fn skills_list<'a>(skills: impl Iterator<Item = &'a Skill>) -> String {
-    let mut by_name = BTreeMap::new();
-    for skill in skills.filter(|skill| !skill.user_only) {
-        by_name.entry(&skill.name).or_insert(&skill.description);
+/// One line for each skill, sorted by name. If several have one name, the first that is not a
+/// plugin's is listed under it, and each plugin's as `PLUGIN:NAME`.
+pub fn skills_list<'a>(skills: impl Iterator<Item = (Option<&'a PluginId>, &'a Skill)>) -> String {
+    let mut skills: Vec<_> = skills.filter(|(_, skill)| !skill.user_only).collect();
+    skills.sort_by_key(|(_, skill)| &skill.name);
+    let mut lines = Vec::new();
+    for namesakes in skills.chunk_by(|(_, a), (_, b)| a.name == b.name) {
+        for (index, (plugin, Skill { name, description, .. })) in namesakes.iter().enumerate() {
+            match plugin {
+                Some(id) if namesakes.len() > 1 => lines.push(list_item(&format!("{id}:{name}"), description)),
+                _ if index == 0 => lines.push(list_item(name, description)),
+                _ => {}
+            }
+        }
     }
-    let lines = by_name.into_iter().map(|(name, description)| list_item(name, description));
-    lines.collect::<Vec<_>>().join("\n")
+    lines.join("\n")
 }
 
 /// A line of the skills listing, or of the profiles that `task` lists.

@@ -1,20 +1,21 @@
 //! Parses templates. Variables are `${name}`, and their values are never parsed again.
 
 use onbook_protocol::Text;
+use serde::Serialize;
 
 use crate::interner::Interner;
 
 /// A parsed template. Every render of it shares its literal texts.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Template(pub Vec<TemplatePiece>);
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum TemplatePiece {
     Literal(Text),
     Variable(Variable),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Variable {
     PluginSections,
     SkillsSection,
@@ -58,5 +59,9 @@ impl Template {
         }
         pieces.extend(literal(&source[done..]));
         Self(pieces)
+    }
+
+    pub fn has(&self, variable: Variable) -> bool {
+        self.0.contains(&TemplatePiece::Variable(variable))
     }
 }

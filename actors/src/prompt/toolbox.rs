@@ -69,7 +69,11 @@ impl Tool {
     }
 }
 
-pub struct Toolbox(Vec<Tool>);
+pub struct Toolbox {
+    tools: Vec<Tool>,
+    /// The tools that run commands, if the tenant may not.
+    withheld: Vec<Tool>,
+}
 
 impl Toolbox {
     /// Of two tools with one name, the later is used.
@@ -80,23 +84,28 @@ impl Toolbox {
             tools.retain(|known| known.info().name() != tool.info().name());
             tools.push(tool);
         }
-        tools.retain(|tool| allow_commands || !tool.info().runs_commands);
-        Self(tools)
+        let (tools, withheld) = tools.into_iter().partition(|it| allow_commands || !it.info().runs_commands);
+        Self { tools, withheld }
+    }
+
+    /// The names that a profile can mean, those of withheld tools included.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().chain(&self.withheld).map(|tool| tool.info().name())
     }
 
     pub fn get(&self, name: &str) -> Option<&Tool> {
-        self.0.iter().find(|tool| tool.info().name() == name)
+        self.tools.iter().find(|tool| tool.info().name() == name)
     }
 
     /// The tools that are allowed. The description of `task` lists `profiles`.
     pub fn offer<'a>(
         &self,
         is_allowed: impl Fn(&str) -> bool,
-        profiles: impl Iterator<Item = &'a Profile>,
+        profiles: impl Iterator<Item = (&'a str, &'a Profile)>,
     ) -> ToolSet {
-        let line = |it: &Profile| format!("\n{}", list_item(&it.name, &it.description));
+        let line = |(name, it): (&str, &Profile)| format!("\n{}", list_item(name, &it.description));
         let listed: String =
-            profiles.filter(|it| *it.name != *Profile::DEFAULT).map(line).collect();
+            profiles.filter(|(name, _)| *name != Profile::DEFAULT).map(line).collect();
         let definition = |tool: &Tool| {
             let plain = &tool.info().definition;
             if !matches!(tool, Tool::Task) || listed.is_empty() {
@@ -106,7 +115,7 @@ impl Toolbox {
             ToolDefinition::new(TASK, &description, &plain.schema()).into()
         };
         ToolSet(
-            self.0.iter().filter(|tool| is_allowed(tool.info().name())).map(definition).collect(),
+            self.tools.iter().filter(|tool| is_allowed(tool.info().name())).map(definition).collect(),
         )
     }
 }

@@ -18,6 +18,7 @@ use crate::{
     guard::guarded,
     limiter::{RuntimeLimiter, TenantLimiter},
     plugins::{ConfigChange, ServiceCommand},
+    ports::CatalogId,
     session::SessionLru,
     store::{
         TenantStore,
@@ -51,7 +52,8 @@ impl Engine {
         let limiter = RuntimeLimiter::new(limits, workers.count()).into();
         let lru = SessionLru::new(limits.live_sessions).into();
         let tenants = Arc::new(TenantRegistry::new(limits.idle_tenants));
-        if deps.store.cluster().is_some() {
+        if let Some(cluster) = deps.store.cluster() {
+            cluster.set_config_hash(deps.config.hash());
             let handling = cluster::handle_events(deps.clone(), tenants.clone());
             workers.run(|_| drop(actix::spawn(handling)));
         }
@@ -147,7 +149,7 @@ impl Engine {
         if is_dry_run {
             return Ok(expired);
         }
-        let (generation, state) = store.catalog(0).await?.unwrap_or_default();
+        let (CatalogId { generation, .. }, state) = store.catalog().await?;
         let mut used = self
             .tenants
             .if_open(id)

@@ -24,7 +24,7 @@ use crate::{
     metrics::MetricsSnapshot,
     plugins::{CatalogEdit, ChangeHistory, PluginService, ServiceCommand, check_not_in_barrier},
     ports::{BarrierResult, Participant},
-    prompt::{Catalog, budget},
+    prompt::{Catalog, budget, conflicts},
     session::{NewSession, SessionDeps, SessionHandle, SessionLru, SessionRegistry},
     store::TenantStore,
     tenant::{TenantDeps, barrier, shut_down},
@@ -92,7 +92,13 @@ impl TenantHandle {
     /// Commits a change, then waits for live sessions and participants.
     pub async fn mutate(&self, edit: CatalogEdit, by: Author) -> Result<Report> {
         check_not_in_barrier()?;
-        self.deps.plugins.ask(|reply| ServiceCommand::Mutate { edit, by, reply }).await
+        self.deps.plugins.ask(|reply| ServiceCommand::Mutate { edit: Some(edit), by, reply }).await
+    }
+
+    /// Replaces a damaged catalog, and waits in the same way.
+    pub async fn repair(&self, by: Author) -> Result<Report> {
+        check_not_in_barrier()?;
+        self.deps.plugins.ask(|reply| ServiceCommand::Mutate { edit: None, by, reply }).await
     }
 
     pub async fn history(
@@ -108,14 +114,15 @@ impl TenantHandle {
         Ok(PluginList::new(
             catalog.version.generation,
             &catalog.state.plugins,
-            budget(catalog.instructions()),
+            budget(catalog.plugin_texts()),
+            conflicts(&catalog),
         ))
     }
 
     /// The enabled plugins' instruction text, in install order.
     pub async fn instructions(&self) -> Result<Vec<(PluginId, String)>> {
         let catalog = self.newest_catalog().await?;
-        Ok(catalog.instructions().map(|(id, text)| (id.clone(), text.to_owned())).collect())
+        Ok(catalog.plugin_texts().map(|(id, text)| (id.clone(), text.to_owned())).collect())
     }
 
     /// Catches up with what other processes have committed.

@@ -9,14 +9,14 @@ use onbook_protocol::{
 };
 
 use super::{
-    decide_request::{finish_request, start_request},
+    decide_request::{finish_request, note_loaded, start_request},
     decision::{Decision, WriteEffect},
 };
 use crate::{
     commands::{BindingUpdate, NewMessage, Rejection, SessionView, Write, WriteResult},
     context::mode_switch,
     ports::ToolOutput,
-    prompt::{BindingCache, Project, RenderInputs, render, update_policy},
+    prompt::{BindingCache, Project, RenderInputs, render},
     state::{AgentState, SessionState},
     tools::{INTERRUPTED, NOT_RUN, gate, to_result},
 };
@@ -28,7 +28,7 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
         Write::Configure(Setting::PluginUpdates(PluginUpdates::Frozen))
             if state.info.plugin_updates != PluginUpdates::Frozen =>
         {
-            Decision::reject(Rejection::Behind(view.snapshot.generation()))
+            Decision::reject(Rejection::Behind(view.snapshot.catalog.id))
         }
         Write::Configure(setting) => Decision::store(configure(view, setting)),
         Write::Freeze => {
@@ -76,6 +76,7 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
             Decision::default()
         }
         Write::RecordSessionStart(output) => Decision::store([Record::SessionStartRan(output)]),
+        Write::RecordHookText { agent, text } => Decision::store(note_loaded(state.agent(agent)?, Some(text))),
         Write::StartRequest(request) => start_request(view, *request)?,
         Write::FinishRequest { agent, model, answer, usage } => {
             finish_request(view, agent, &model, answer, usage)?
@@ -112,8 +113,10 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
             return Err(forbidden("the mode no longer allows changes".to_owned()));
         }
         Write::ChangeFile { change, .. } => Decision::store([Record::FileChanged(change)]),
-        Write::FinishCall { agent, result, diff } => {
-            Decision { diff, ..Decision::store([Record::message(agent, Body::Tool(result))]) }
+        Write::FinishCall { agent, result, diff, loaded } => {
+            let note = note_loaded(state.agent(agent)?, loaded);
+            let records = note.into_iter().chain([Record::message(agent, Body::Tool(result))]);
+            Decision { diff, ..Decision::store(records) }
         }
         Write::ApprovePlan { agent, plan, result } => {
             gate::may_leave_plan(state, agent).map_err(forbidden)?;
@@ -181,16 +184,16 @@ fn append_message(state: &SessionState, message: NewMessage, addition: Option<Bo
 
 fn start_agent(
     view: &SessionView<'_>,
-    profile: &str,
+    name: &str,
     parent: Option<AgentId>,
     project: &Project,
 ) -> Result<Decision> {
     let catalog = &view.snapshot.catalog;
-    let profile = catalog.profile(profile, project)?;
+    let profile = catalog.profiles.find(name, project)?;
     let parent_tools =
         parent.map(|id| view.state.agent(id)).transpose()?.map(|it| &*it.binding.tools);
-    let binding =
-        render(&profile, &RenderInputs { catalog, project, anchor: view.now, parent_tools })?;
+    let inputs = RenderInputs { catalog, project, anchor: view.now, parent_tools };
+    let binding = render(&name.into(), &profile, &profile.filter, &inputs)?;
     let effect = WriteEffect::StartAgent(BindingCache::new(profile, catalog), catalog.oversized());
     Ok(add_agent(view, Record::AgentStarted { binding: Arc::new(binding), parent })?.then(effect))
 }
@@ -210,13 +213,12 @@ fn end_agent(agent: &AgentState) -> impl Iterator<Item = Record> + use<> {
 
 fn update_binding(view: &SessionView<'_>, update: BindingUpdate) -> Result<Decision> {
     let agent = view.state.agent(update.agent)?;
-    let choice = view.snapshot.plugin_updates(view.state);
-    if update.policy != update_policy(choice, agent.just_compacted, update.kind) {
+    if update.goal != view.snapshot.refresh_goal(view.state, agent, update.goal.kind) {
         return Ok(Decision::reject(Rejection::PolicyChanged));
     }
     let record = update.binding.map(|mut binding| {
-        // Under `append` the agent changes the tools of its own copy, which requests do not update.
-        if binding.catalog.generation < agent.binding.catalog.generation {
+        // A prompt that is kept is still that of the catalog which its last request named.
+        if update.cache.keeps_prompt() {
             binding.catalog = agent.binding.catalog;
         }
         Record::BindingUpdated {

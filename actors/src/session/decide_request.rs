@@ -4,52 +4,59 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Answer, Block, Body, CallId, Encoded, Error, Placement, PluginUpdates, Purpose,
-    Record, Result, ToolSet, Usage,
+    AgentId, Answer, Block, Body, CallId, Encoded, Error, LoadedText, Placement, PluginUpdates, Purpose,
+    Record, Reminder, Result, SummaryRequest, ToolSet, Topic, Usage,
 };
 
 use super::decision::{Decision, RequestToSend, WriteEffect};
 use crate::{
     commands::{NewRequest, NewStep, Rejection, RequestContent, SessionView, WriteResult},
-    context::{ReminderFacts, placement},
+    context::{Reconciliation, ReminderFacts, placement},
     plugins::mcp::StepTools,
     ports::{Model, UsageCharge},
-    prompt::{RefreshKind, update_policy},
-    state::AgentState,
+    state::{AgentState, LatestReminders, escaped},
 };
 
 pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Decision> {
     let SessionView { state, snapshot, .. } = view;
     let agent = state.agent(request.agent)?;
     let cache = view.cache.binding(agent.id);
-    let policy =
-        update_policy(snapshot.plugin_updates(state), agent.just_compacted, RefreshKind::Follow);
+    let catalog = &snapshot.catalog;
     if request.cancel.is_cancelled() {
         return Ok(Decision::reject(Rejection::Cancelled));
     }
-    if !request.allow_stale && cache.is_behind(&agent.binding, policy, &snapshot.catalog) {
-        return Ok(Decision::reject(Rejection::Behind(snapshot.generation())));
+    if !request.allow_stale && !catalog.is_loaded {
+        return Ok(Decision::reject(Rejection::CatalogMoved(catalog.id)));
     }
-    let (mut records, summary) = match request.content {
-        RequestContent::Summary(summary) => (Vec::new(), Some(summary)),
-        RequestContent::Step(step) => match check_step(view, agent, &step)? {
-            Some(why) => return Ok(Decision::reject(why)),
-            None => (step_preamble(view, agent, step), None),
-        },
+    if !request.allow_stale && view.is_behind(agent) {
+        return Ok(Decision::reject(Rejection::Behind(catalog.id)));
+    }
+    let (mut records, summary, is_escaped) = match request.content {
+        RequestContent::Summary(summary) => {
+            (Vec::new(), Some(with_corrections(view, agent, summary, &request.reminders)), true)
+        }
+        RequestContent::Step(step) => {
+            if let Some(why) = check_step(view, agent, &step)? {
+                return Ok(Decision::reject(why));
+            }
+            let has_tags = agent.transcript.has_reminder_tags() || step.prompt.iter().any(|body| escaped(body).is_some());
+            (step_preamble(view, agent, step, &request.reminders), None, has_tags)
+        }
     };
     let (model, model_error) = choose_model(view, agent);
     records.push(Record::RequestStarted {
         agent: agent.id,
         purpose: if summary.is_some() { Purpose::Summary } else { Purpose::Step },
         model: model.name().into(),
-        catalog: cache.binding_version(&agent.binding, &snapshot.catalog),
+        catalog: cache.binding_version(&agent.binding, catalog),
         recipe: model.recipe(),
         summary: summary.clone().map(Box::new),
+        escaped: is_escaped,
     });
     let send =
-        RequestToSend { agent: agent.id, model, model_error, summary, snapshot: snapshot.clone() };
+        RequestToSend { agent: agent.id, model, model_error, summary, is_escaped, snapshot: snapshot.clone() };
     Ok(Decision {
-        generation_check: (!request.allow_stale).then(|| snapshot.generation()),
+        catalog_check: (!request.allow_stale).then_some(catalog.id),
         author: view.turn_author.clone(),
         ..Decision::store(records).then(WriteEffect::SendRequest(send.into()))
     })
@@ -110,39 +117,67 @@ fn check_step(
 }
 
 /// The records that go ahead of a step's request: reminders, the prompt, and new MCP tools.
-fn step_preamble(view: &SessionView<'_>, agent: &AgentState, step: NewStep) -> Vec<Record> {
-    let facts = ReminderFacts::new(
-        view.state,
-        agent,
-        view.cache.binding(agent.id),
-        &view.snapshot,
-        view.now,
-    );
+fn step_preamble(view: &SessionView<'_>, agent: &AgentState, step: NewStep, reconciled: &Reconciliation) -> Vec<Record> {
     let placement = if step.prompt.is_empty() { placement(agent) } else { Placement::End };
-    let reminders = step.reminders.reminders_for(&facts, &view.snapshot.runtime().modes);
+    let reminders = reconciled.reminders_for(&view.reminder_facts(agent), &view.snapshot.runtime().modes);
     let reminders = reminders.into_iter().map(|reminder| {
         let body = Body::Reminder(reminder);
         Record::MessageAppended { agent: agent.id, body, placement, wakes: false, key: None }
     });
     let prompt = step.prompt.into_iter().map(|body| Record::message(agent.id, body));
-    reminders.chain(prompt).chain(new_mcp_tools(view, agent, &step.tools)).collect()
+    let loaded = note_loaded(agent, step.loaded);
+    reminders.chain(prompt).chain(loaded).chain(new_mcp_tools(view, agent, &step.tools)).collect()
+}
+
+/// Adds reminders for whatever is out of date in the system prompt, or in the history that a
+/// summary covers. Without them, text that has been withdrawn would live on in the summary.
+fn with_corrections(
+    view: &SessionView<'_>,
+    agent: &AgentState,
+    mut summary: SummaryRequest,
+    reconciled: &Reconciliation,
+) -> SummaryRequest {
+    let mut told = LatestReminders::default();
+    for message in agent.transcript.get(summary.covers.clone()).unwrap_or_default() {
+        if let Body::Reminder(reminder) = &message.body {
+            told.add(reminder);
+        }
+    }
+    let facts = ReminderFacts { told, ..view.reminder_facts(agent) };
+    let mut reminders = reconciled.reminders_for(&facts, &view.snapshot.runtime().modes);
+    reminders.retain(|Reminder { topic, .. }| {
+        matches!(topic, Topic::Plugins | Topic::Loaded(_)) || facts.told.get(topic).is_some()
+    });
+    summary.closing.splice(..0, reminders.into_iter().map(Body::Reminder));
+    summary
+}
+
+/// The record for a text that the agent is being given, unless it already has that version.
+pub fn note_loaded(agent: &AgentState, text: Option<LoadedText>) -> Option<Record> {
+    let text = text?;
+    let latest = agent.loaded_texts.iter().rfind(|(_, known)| known.source == text.source);
+    let is_new = latest.is_none_or(|(_, known)| *known != text);
+    is_new.then_some(Record::TextLoaded { agent: agent.id, text })
 }
 
 fn new_mcp_tools(view: &SessionView<'_>, agent: &AgentState, step: &StepTools) -> Option<Record> {
     let is_frozen = view.snapshot.plugin_updates(view.state) == PluginUpdates::Frozen;
-    if is_frozen && agent.mcp_tools.is_some() {
-        return None;
-    }
+    let keeps_list = is_frozen && agent.mcp_tools.is_some();
+    let mut tools: Vec<_> = match keeps_list {
+        true => agent.tools().mcp.to_vec(),
+        false => step.mcp_tools().map(|tool| tool.info().definition.clone()).collect(),
+    };
     let catalog = &view.snapshot.catalog;
-    let mut names = BTreeSet::new();
-    let definitions = step.mcp_tools().map(|tool| &tool.info().definition).filter(|tool| {
-        catalog.toolbox.get(&tool.name).is_none()
-            && view.state.lineage(agent.id).all(|one| one.binding.filter.allows(&tool.name))
-            && names.insert(&tool.name)
-    });
-    let tools: Vec<_> = definitions.cloned().collect();
+    if !tools.is_empty() {
+        let limit = view.tool_limit(agent.id);
+        let mut names = BTreeSet::new();
+        tools.retain(|tool| {
+            catalog.toolbox.get(&tool.name).is_none() && limit.allows(&tool.name) && names.insert(tool.name.clone())
+        });
+    }
     // A frozen agent stores even an empty list, or else it would take the first tools that came.
-    (is_frozen || tools != agent.tools().mcp).then(|| Record::McpToolsChanged {
+    let is_new = tools != agent.tools().mcp || (is_frozen && !keeps_list);
+    is_new.then(|| Record::McpToolsChanged {
         agent: agent.id,
         tools: Some(catalog.interner.tools(Encoded::new(ToolSet(tools)))),
     })

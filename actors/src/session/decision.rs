@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use onbook_protocol::{AgentId, Diff, Error, Generation, Record, SummaryRequest, Warning};
+use onbook_protocol::{AgentId, Diff, Error, Record, SummaryRequest, Warning};
 
 use crate::{
     commands::{Rejection, WriteResult},
     event_channel::ListenerId,
-    ports::{Model, UsageCharge},
+    ports::{CatalogId, Model, UsageCharge},
     prompt::BindingCache,
     tenant::TenantSnapshot,
 };
@@ -16,8 +16,8 @@ use crate::{
 pub struct Decision {
     pub records: Vec<Record>,
     pub effect: WriteEffect,
-    /// The store refuses the commit if the tenant's catalog is newer than this generation.
-    pub generation_check: Option<Generation>,
+    /// The store refuses the commit unless this is the tenant's catalog.
+    pub catalog_check: Option<CatalogId>,
     pub charge: Option<UsageCharge>,
     /// The subscriber who sent the records' messages, and so needs no echo of them.
     pub author: Option<ListenerId>,
@@ -47,6 +47,7 @@ pub struct RequestToSend {
     pub model: Arc<dyn Model>,
     pub model_error: Option<Error>,
     pub summary: Option<SummaryRequest>,
+    pub is_escaped: bool,
     pub snapshot: Arc<TenantSnapshot>,
 }
 

@@ -224,7 +224,7 @@ impl SessionHandle {
         parts: Vec<Part>,
         events: Option<EventSender>,
     ) -> Result<TurnHandle> {
-        self.queue_turn(agent, TurnKind::Prompt(self.user_message(parts)?), false, events).await
+        self.queue_turn(agent, TurnKind::Prompt(self.user_message(parts)?, None), false, events).await
     }
 
     /// A prompt for the main agent in which a leading `/name` invokes a command, if there is one.
@@ -233,7 +233,7 @@ impl SessionHandle {
         parts: Vec<Part>,
         events: Option<EventSender>,
     ) -> Result<TurnHandle> {
-        self.queue_turn(AgentId::MAIN, TurnKind::Prompt(self.user_message(parts)?), true, events)
+        self.queue_turn(AgentId::MAIN, TurnKind::Prompt(self.user_message(parts)?, None), true, events)
             .await
     }
 
@@ -316,6 +316,14 @@ impl SessionHandle {
     pub async fn set_plugin_updates(&self, choice: PluginUpdates) -> Result<()> {
         self.deps.tenant.snapshot().config.check_plugin_updates(choice)?;
         self.configure(Setting::PluginUpdates(choice)).await
+    }
+
+    pub async fn set_profile(&self, name: &str) -> Result<()> {
+        self.configure(Setting::Profile(name.into())).await
+    }
+
+    pub async fn profiles(&self) -> Result<Vec<String>> {
+        self.ask(ClientCommand::Profiles).await
     }
 
     pub async fn set_folders(&self, folders: Vec<PathBuf>) -> Result<()> {

@@ -1,9 +1,9 @@
 //! The log of a session that this process owns, and the state that it has led to.
 
-use onbook_protocol::{Entry, Error, ErrorCode, Generation, Record, Result, SessionId};
+use onbook_protocol::{Entry, Error, ErrorCode, Record, Result, SessionId};
 
 use crate::{
-    ports::{Batch, Lease, LeaseState, LeaseTerm, StoreError},
+    ports::{Batch, CatalogId, Lease, LeaseState, LeaseTerm, StoreError},
     state::{ReplayError, SessionInfo, SessionState, apply, replay},
     store::{TenantStore, session_error},
 };
@@ -20,19 +20,19 @@ pub struct SessionLog {
 }
 
 impl SessionLog {
-    /// Stores a new session. `None` if the tenant's catalog is newer than `generation`.
+    /// Stores a new session. `None` if the tenant's catalog is not `catalog`.
     pub async fn create(
         store: &TenantStore,
         id: &SessionId,
         log: Vec<Entry>,
-        generation: Option<Generation>,
+        catalog: Option<CatalogId>,
         max_sessions: Option<usize>,
     ) -> Result<Option<Self>> {
         let batch = store.batch(id, 0, &log)?;
         let state = replay(1, log).map_err(bug)?;
         let listing = Some(store.encode_listing(id, &state.info)?);
         let term = store.term();
-        match store.create(id, Batch { generation, max_sessions, listing, ..batch }).await {
+        match store.create(id, Batch { catalog, max_sessions, listing, ..batch }).await {
             Ok(lease) => Ok(Some(Self { state, lease, term })),
             Err(StoreError::CatalogMoved) => Ok(None),
             Err(full @ StoreError::Full(_)) => Err(full.into()),

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
     AgentId, Entry, Error, ErrorCode, Metadata, ModeId, Moment, PluginUpdates, Profile, Record,
-    Result, SessionHeader, Warning, WarningCode,
+    Result, SessionHeader, Text, Warning, WarningCode,
 };
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use crate::{
     commands::{SessionCache, SessionLink},
     context::mode_switch,
     ports::StoreError,
-    prompt::{BindingCache, Project, RenderInputs, render},
+    prompt::{BindingCache, Project, RenderInputs, project_warnings, render},
     state::{AgentState, SessionInfo, SessionState},
     tenant::TenantSnapshot,
 };
@@ -72,16 +72,16 @@ async fn create(link: &SessionLink, options: &NewSession) -> Result<LoadedSessio
     let tenant = &link.tenant;
     tenant.check_cwd(&options.cwd).await?;
     tenant.check_folders(&options.folders).await?;
-    let project = tenant.read_project(&options.cwd).await?;
-    let mut warnings: Vec<_> = project.warnings().collect();
+    let project = tenant.read_project(&options.cwd).await;
+    let mut warnings = Vec::new();
 
     let mut attempts = CHECKED_ATTEMPTS;
     let known = tenant.snapshot().catalog.clone();
     let mut needs_sync =
-        !known.is_loaded || known.profile(profile_name(options), &project).is_err();
+        !known.is_loaded || known.profiles.find(profile_name(options), &project).is_err();
     loop {
         if needs_sync
-            && let Err(cause) = link.plugins.sync_beyond(tenant.snapshot().generation()).await
+            && let Err(cause) = link.plugins.sync_from(tenant.snapshot().catalog.id).await
         {
             let how = if tenant.snapshot().catalog.is_loaded { "with older" } else { "without" };
             let message = format!("the session starts {how} plugins: {cause}");
@@ -92,15 +92,16 @@ async fn create(link: &SessionLink, options: &NewSession) -> Result<LoadedSessio
         let (records, binding) =
             first_records(options, &snapshot, &project, tenant.runtime.clock.now())?;
         let entries = records.into_iter().map(|record| tenant.store.entry(record)).collect();
-        let generation = (attempts > 0).then(|| snapshot.generation());
+        let catalog = (attempts > 0).then_some(snapshot.catalog.id);
         let creating = SessionLog::create(
             &tenant.store,
             link.id(),
             entries,
-            generation,
+            catalog,
             snapshot.config.max_sessions,
         );
         if let Some(log) = creating.await? {
+            warnings.extend(project_warnings(&snapshot.catalog, &project));
             warnings.extend(snapshot.catalog.oversized());
             let cache =
                 SessionCache { project: Some(project), bindings: vec![(AgentId::MAIN, binding)] };
@@ -123,9 +124,10 @@ fn first_records(
         Some(id) => snapshot.runtime().mode(id)?.id.clone(),
         None => ModeId::default(),
     };
-    let profile = catalog.profile(profile_name(options), project)?;
-    let binding =
-        render(&profile, &RenderInputs { catalog, project, anchor: now, parent_tools: None })?;
+    let name = Text::from(profile_name(options));
+    let profile = catalog.profiles.find(&name, project)?;
+    let inputs = RenderInputs { catalog, project, anchor: now, parent_tools: None };
+    let binding = render(&name, &profile, &profile.filter, &inputs)?;
     let reminder = (!mode.is_default())
         .then(|| mode_switch(&snapshot.runtime().modes, None, &ModeId::default(), &mode));
     let header = SessionHeader {
@@ -143,6 +145,7 @@ fn first_records(
         mode,
         plugin_updates: config.check_plugin_updates(plugin_updates)?,
         model: model.transpose()?.map(|model| model.name().into()),
+        profile: name,
         folders: options.folders.as_slice().into(),
     };
     let state = SessionState::new(info, AgentState::new(AgentId::MAIN, None, Arc::new(binding)));

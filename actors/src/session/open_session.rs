@@ -43,7 +43,7 @@ use crate::{
     metrics::GaugeGuard,
     plugins::mcp::RunningServer,
     ports::{Batch, HookPayload, StoreError, StoreResult},
-    prompt::{BindingCache, update_policy},
+    prompt::{BindingCache, project_warnings},
     state::{SessionState, apply, events},
     store::session_error,
 };
@@ -165,7 +165,7 @@ impl Session {
                 Err(error) => _ = request.reply.send(Err(error)),
             },
             Command::SetProject { project, replace } if replace || self.cache.project.is_none() => {
-                for warning in project.warnings() {
+                for warning in project_warnings(&self.link.tenant.snapshot().catalog, &project) {
                     self.warn(AgentId::MAIN, warning);
                 }
                 self.cache.project = Some(project);
@@ -254,8 +254,8 @@ impl Session {
                     if self.turns.running().is_some() { Steered::Joined } else { Steered::Started };
                 self.messages.push_message(message, steered, reply);
             }
-            ClientCommand::Configure(Setting::Folders(folders), reply) => {
-                self.writes.push(QueuedWrite::NeedsIo(Preparation::SetFolders(folders, reply)));
+            ClientCommand::Configure(setting @ (Setting::Folders(_) | Setting::Profile(_)), reply) => {
+                self.writes.push(QueuedWrite::NeedsIo(Preparation::Configure(setting, reply)));
             }
             ClientCommand::Configure(setting @ Setting::PluginUpdates(_), reply) => {
                 let written = self.queue_write(Write::Configure(setting));
@@ -296,6 +296,9 @@ impl Session {
             ClientCommand::HasCommand(name, reply) => {
                 let looking = async move { slash_commands::exists(&link, &name).await };
                 self.spawn_task(reply, |_| TaskEnd::Plain, looking);
+            }
+            ClientCommand::Profiles(reply) => {
+                self.spawn_task(reply, |_| TaskEnd::Plain, settings::profile_names(link));
             }
             ClientCommand::Subscribe(subscription, reply) => self.subscribe(subscription, reply),
             ClientCommand::Read(read) => read(Ok(&self.view(&self.log.state))),
@@ -400,7 +403,7 @@ impl Session {
                 return Ok(drop(reply.send(decided.and_then(|it| self.run_effect(it.effect)))));
             }
         };
-        let generation = decision.generation_check;
+        let catalog = decision.catalog_check;
         let charge = decision.charge.take();
         let mut entries = Vec::new();
         let mut writes = vec![DecidedWrite::new(decision, reply, store, &mut entries)];
@@ -422,7 +425,7 @@ impl Session {
 
         match self.log.batch(store, link.id(), &mut entries) {
             Ok(batch) => {
-                let batch = Batch { generation, charge, ..batch };
+                let batch = Batch { catalog, charge, ..batch };
                 let lease = self.log.lease;
                 let task = actix::spawn(async move {
                     let appending =
@@ -451,7 +454,7 @@ impl Session {
             Err(StoreError::CatalogMoved) => {
                 for DecidedWrite { decision, reply, .. } in writes {
                     let why =
-                        Rejection::CatalogMoved(decision.generation_check.unwrap_or_default());
+                        Rejection::CatalogMoved(decision.catalog_check.unwrap_or_default());
                     let _ = reply.send(Ok(WriteResult::Rejected(why)));
                 }
                 return Ok(());
@@ -521,7 +524,7 @@ impl Session {
 
     /// Opens the model's stream on exactly the state that the request's commit left.
     fn send_request(&mut self, request: RequestToSend) -> Result<StartedRequest> {
-        let RequestToSend { agent, model, model_error, summary, snapshot } = request;
+        let RequestToSend { agent, model, model_error, summary, is_escaped, snapshot } = request;
         if summary.is_none() {
             self.messages.finish_prompt();
         }
@@ -531,7 +534,7 @@ impl Session {
         // The process may have been paused since the commit, for long enough to lose the session.
         self.log.check_lease(&self.link.tenant.store, self.link.id())?;
         let agent = self.log.state.agent(agent)?;
-        let messages = agent.request_messages(summary.as_ref());
+        let messages = agent.request_messages(summary.as_ref(), is_escaped);
         let stream = model.stream(agent.request(self.link.id(), &messages, summary.as_ref()));
         Ok(StartedRequest { model: model.name().into(), stream, snapshot, model_error })
     }
@@ -540,17 +543,8 @@ impl Session {
         let link = self.link.clone();
         let held = self.log.check_lease(&link.tenant.store, link.id());
         match preparation {
-            Preparation::SetFolders(folders, reply) => {
-                self.spawn_task(reply, |_| TaskEnd::Plain, async move {
-                    let write = link
-                        .tenant
-                        .check_folders(&folders)
-                        .await
-                        .map(|()| Setting::Folders(folders));
-                    link.ask(|reply| Command::Prepared(write.map(Write::Configure), reply))
-                        .await
-                        .map(drop)
-                })
+            Preparation::Configure(setting, reply) => {
+                self.spawn_task(reply, |_| TaskEnd::Plain, settings::check_and_store(link, setting));
             }
             Preparation::Revert(action, reply) => {
                 let caller = self.view(&self.log.state).caller(AgentId::MAIN);
@@ -584,7 +578,7 @@ impl Session {
         let Some(turn) = self.turns.start_next(owes_answer) else { return };
         let TurnRequest { agent, expands_command, events, author, run } = *turn;
         self.subscribers.start_turn(agent, events, author);
-        let ready = matches!(run.kind, TurnKind::Prompt(_)).then(|| self.messages.push_prompt());
+        let ready = matches!(run.kind, TurnKind::Prompt(..)).then(|| self.messages.push_prompt());
         let end = move |result: &Result<Outcome>| {
             TaskEnd::Turn(agent, result.as_ref().map(|outcome| outcome.stop).map_err(Clone::clone))
         };
@@ -691,10 +685,8 @@ impl Session {
         else {
             return;
         };
-        let choice = self.link.tenant.snapshot().plugin_updates(state);
         address.do_send(AgentMessage::Refresh(RefreshRequest {
-            kind: round.kind,
-            policy: update_policy(choice, agent.just_compacted, round.kind),
+            goal: self.link.tenant.snapshot().refresh_goal(state, agent, round.kind),
             parent_tools: state.lineage(id).nth(1).map(|parent| parent.binding.tools.clone()),
             project: self.cache.project.clone(),
         }));
@@ -719,11 +711,14 @@ impl Session {
             self.subscribers.publish(AgentId::MAIN, Event::Commands(commands.clone()));
         }
         drop(round.span);
+        let policy = snapshot.plugin_updates(&self.log.state);
+        let mut caches = self.cache.bindings.iter().map(|(_, cache)| cache);
+        let result = round.result.map(|()| caches.find_map(|it| it.exemption(policy, &snapshot.catalog)));
         for waiter in round.waiters {
-            if waiter.is_barrier() && round.result.is_ok() {
+            if waiter.is_barrier() && result == Ok(None) {
                 self.link.tenant.metrics.converged();
             }
-            waiter.finish(round.result.clone());
+            waiter.finish(result.clone());
         }
     }
 }

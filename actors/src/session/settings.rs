@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use onbook_protocol::{AgentId, Event, Result};
+use onbook_protocol::{AgentId, Event, Result, Setting};
 
 use crate::{
     commands::{Command, SessionLink, Write, WriteResult, refresh_failed},
@@ -26,7 +26,37 @@ pub async fn finish_policy_change(
     Ok(())
 }
 
-/// Reads the project again, and has each agent look its profile up again.
+/// Checks a setting, at the head of the session's queue, and then stores it.
+pub async fn check_and_store(link: Rc<SessionLink>, setting: Setting) -> Result<()> {
+    let is_profile = matches!(setting, Setting::Profile(_));
+    let write = check(&link, &setting).await.map(|()| Write::Configure(setting));
+    link.ask(|reply| Command::Prepared(write, reply)).await?;
+    if is_profile {
+        // The choice is stored. If this round fails, the next request catches up.
+        let _ = link.converge(RefreshKind::Follow).await;
+    }
+    Ok(())
+}
+
+async fn check(link: &SessionLink, setting: &Setting) -> Result<()> {
+    match setting {
+        Setting::Folders(folders) => link.tenant.check_folders(folders).await,
+        Setting::Profile(name) => {
+            link.plugins.sync().await?;
+            let project = link.project().await?;
+            link.tenant.snapshot().catalog.profiles.find(name, &project).map(drop)
+        }
+        _ => Ok(()),
+    }
+}
+
+pub async fn profile_names(link: Rc<SessionLink>) -> Result<Vec<String>> {
+    let project = link.project().await?;
+    let catalog = &link.tenant.snapshot().catalog;
+    Ok(catalog.profiles.listed(&project).map(|(name, _)| name.to_owned()).collect())
+}
+
+/// Reads the project again, and has each agent render its binding from that.
 pub async fn reload(link: Rc<SessionLink>) -> Result<()> {
     let read = async {
         link.plugins.sync().await?;

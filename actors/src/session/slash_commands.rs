@@ -1,6 +1,6 @@
 //! Turns `/name arguments` into the prompt that it stands for.
 
-use onbook_protocol::{AgentId, Body, Part, Plugin, PluginCommand, Result, Skill};
+use onbook_protocol::{AgentId, Body, LoadedText, Part, Plugin, PluginCommand, Result, Skill, TextSource};
 
 use crate::{
     commands::SessionLink,
@@ -14,10 +14,10 @@ enum Invocable<'a> {
 }
 
 /// Adds a command's text after the line that invokes it. Any other message stays as it is.
-pub async fn expand(link: &SessionLink, body: Body) -> Result<Body> {
-    let Body::User(parts) = &body else { return Ok(body) };
+pub async fn expand(link: &SessionLink, body: Body) -> Result<(Body, Option<LoadedText>)> {
+    let Body::User(parts) = &body else { return Ok((body, None)) };
     let Some(line) = parts.first().and_then(|first| first.as_str().strip_prefix('/')) else {
-        return Ok(body);
+        return Ok((body, None));
     };
     let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     link.plugins.sync().await?;
@@ -26,20 +26,23 @@ pub async fn expand(link: &SessionLink, body: Body) -> Result<Body> {
     let snapshot = link.tenant.snapshot();
     let files = &link.tenant.runtime.files;
     let in_project = SkillLocation::Project { workspace: caller.workspace() };
-    let reading = match find(&snapshot.catalog, &project, in_project, name) {
+    let (reading, loaded) = match find(&snapshot.catalog, &project, in_project, name) {
         Some(Invocable::Command(plugin, command)) => {
-            files.read_command(&caller, plugin, command, arguments.trim())
+            let source = TextSource::Command { plugin: plugin.id.clone(), name: command.name.clone() };
+            let loaded = LoadedText { source, version: plugin.content };
+            (files.read_command(&caller, plugin, command, arguments.trim()), loaded)
         }
         Some(Invocable::Skill(location, skill)) => {
-            files.read_skill(&caller, location, skill, arguments.trim())
+            (files.read_skill(&caller, location, skill, arguments.trim()), location.loaded(skill))
         }
-        None => return Ok(body),
+        None => return Ok((body, None)),
     };
     let text = link.tenant.file_io(reading).await?;
     if text.trim().is_empty() {
-        return Ok(body);
+        return Ok((body, None));
     }
-    Ok(Body::User(parts.iter().cloned().chain([Part::Text(text.into())]).collect()))
+    let parts = parts.iter().cloned().chain([Part::Text(text.into())]);
+    Ok((Body::User(parts.collect()), Some(loaded)))
 }
 
 pub async fn exists(link: &SessionLink, name: &str) -> Result<bool> {

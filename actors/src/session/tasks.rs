@@ -30,8 +30,9 @@ pub async fn run_turn(
         cancel.run_until_cancelled(ready).await;
     }
     let kind = match kind {
-        TurnKind::Prompt(body) if expands_command => {
-            TurnKind::Prompt(Box::pin(slash_commands::expand(&link, body)).await?)
+        TurnKind::Prompt(body, _) if expands_command => {
+            let (body, loaded) = Box::pin(slash_commands::expand(&link, body)).await?;
+            TurnKind::Prompt(body, loaded)
         }
         kind => kind,
     };
@@ -48,7 +49,7 @@ pub async fn store_steering(
     message: NewMessage,
     cancel: CancellationToken,
 ) -> Result<WriteResult> {
-    link.check_for_changes().await;
+    link.check_for_changes().await?;
     let prompt = &message.body.text();
     let output = tokio::select! {
         // Without hooks this is ready at once, so a cancel loses no message.

@@ -1,9 +1,9 @@
 //! The order of a session's writes. One commit is in flight at a time. Writes that arrive meanwhile
 //! wait in order, and those that are ready then commit together.
 
-use std::{collections::VecDeque, path::PathBuf, sync::Arc};
+use std::collections::VecDeque;
 
-use onbook_protocol::{Entry, Error, Reverted};
+use onbook_protocol::{Entry, Error, Reverted, Setting};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::decision::Decision;
@@ -20,7 +20,8 @@ pub enum QueuedWrite {
 /// A command that needs I/O before it can be decided. That runs once the command is at the head of
 /// the queue, and the queue waits for it, so no later command overtakes it.
 pub enum Preparation {
-    SetFolders(Arc<[PathBuf]>, Reply<()>),
+    /// Folders or a profile, which must be checked first.
+    Configure(Setting, Reply<()>),
     Revert(RevertAction, Reply<Reverted>),
     /// No record may come between the last that a subscriber reads and its first live event.
     CatchUp(Subscription, Reply<SessionStatus>),
@@ -114,7 +115,7 @@ impl WriteQueue {
     pub fn fail_all(&mut self, cause: &Error) {
         for write in self.waiting.drain(..) {
             match write {
-                QueuedWrite::NeedsIo(Preparation::SetFolders(_, reply)) => {
+                QueuedWrite::NeedsIo(Preparation::Configure(_, reply)) => {
                     _ = reply.send(Err(cause.clone()))
                 }
                 QueuedWrite::NeedsIo(Preparation::Revert(_, reply)) => {

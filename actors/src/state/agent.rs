@@ -3,11 +3,11 @@
 use std::{borrow::Cow, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, AgentSnapshot, Binding, Encoded, Message, Purpose, RemovedReminder, RequestTools,
+    AgentId, AgentSnapshot, Binding, Encoded, LoadedText, Message, MessageId, Purpose, RemovedReminder, RequestTools,
     SessionId, StepState, SummaryRequest, Text, TokenCount, ToolSet,
 };
 
-use super::{transcript::Transcript, window::ContextSize};
+use super::{reminder_tags, transcript::Transcript, window::ContextSize};
 use crate::ports::Request;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +31,8 @@ pub struct AgentState {
     pub token_count: Option<TokenCount>,
     /// Kept until the next request, so that the reminders which replace them can give the reason.
     pub removed_reminders: Arc<[RemovedReminder]>,
+    /// The skills, commands and hooks whose text it has been given, oldest first.
+    pub loaded_texts: Arc<[(MessageId, LoadedText)]>,
 }
 
 impl AgentState {
@@ -48,6 +50,7 @@ impl AgentState {
             just_compacted: false,
             token_count: None,
             removed_reminders: Arc::default(),
+            loaded_texts: Arc::default(),
         }
     }
 
@@ -77,11 +80,19 @@ impl AgentState {
     }
 
     /// The messages of its next step, or of a `summary` request.
-    pub fn request_messages(&self, summary: Option<&SummaryRequest>) -> Cow<'_, [Message]> {
-        match summary {
+    pub fn request_messages(&self, summary: Option<&SummaryRequest>, is_escaped: bool) -> Cow<'_, [Message]> {
+        let mut messages = match summary {
             Some(summary) => summary.messages(&self.transcript).into(),
-            None => Cow::Borrowed(&self.transcript),
+            None => Cow::Borrowed(&self.transcript[..]),
+        };
+        if is_escaped {
+            for message in messages.to_mut() {
+                if let Some(escaped) = reminder_tags::escaped(&message.body) {
+                    message.body = escaped;
+                }
+            }
         }
+        messages
     }
 
     pub fn request<'a>(
@@ -117,6 +128,7 @@ impl From<AgentSnapshot> for AgentState {
             just_compacted: stored.compacted,
             token_count: stored.measured,
             removed_reminders: stored.lost,
+            loaded_texts: stored.loaded,
         }
     }
 }
@@ -136,6 +148,7 @@ impl From<AgentState> for AgentSnapshot {
             compacted: agent.just_compacted,
             measured: agent.token_count,
             lost: agent.removed_reminders,
+            loaded: agent.loaded_texts,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use onbook_protocol::{
     AgentId, Answer, ApprovedPlan, Body, Encoded, Entry, Message, MessageId, Placement, Prune,
-    Purpose, Record, Reminder, ReminderReason, RemovedReminder, Seq, StepState, Text, TokenCount,
+    Purpose, Record, Reminder, ReminderReason, RemovedReminder, Seq, StepState, Text, TextSource, TokenCount,
     ToolSet, Topic, Usage,
 };
 
@@ -79,6 +79,10 @@ fn apply_record(state: &mut SessionState, seq: Seq, record: Record) -> Applied {
             if purpose == Purpose::Step {
                 open_step(agent);
             }
+        }
+        Record::TextLoaded { agent, text } => {
+            let loaded = &mut find(state, agent)?.loaded_texts;
+            *loaded = loaded.iter().cloned().chain([(id, text)]).collect();
         }
         Record::RequestFinished { agent, answer, usage } => {
             state.usage += usage.unwrap_or_default();
@@ -199,6 +203,10 @@ fn commit_revert(state: &mut SessionState) -> Applied {
     agent.owes_answer = false;
     agent.step = StepState::Closed;
     agent.held = Vec::new();
+    // A hook is noted ahead of the prompt that commits the revert, so its note must stay.
+    let loaded = agent.loaded_texts.iter();
+    let loaded = loaded.filter(|(at, it)| *at <= boundary || matches!(it.source, TextSource::Hooks(_)));
+    agent.loaded_texts = loaded.cloned().collect();
     state.plans.retain(|plan| plan.at <= boundary);
     update_plan_visibility(state);
     Ok(())

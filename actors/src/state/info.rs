@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    Body, Entry, Listing, ModeId, Moment, Part, PluginUpdates, Record, SessionHeader, SessionId,
+    Body, Entry, Listing, ModeId, Moment, Part, PluginUpdates, Profile, Record, SessionHeader, SessionId,
     SessionSummary, Setting, Text,
 };
 
@@ -19,6 +19,8 @@ pub struct SessionInfo {
     pub plugin_updates: PluginUpdates,
     /// The model chosen for this session, if not the tenant's.
     pub model: Option<Text>,
+    /// The profile chosen for the main agent.
+    pub profile: Text,
     /// The folders that tools may use beside the working directory.
     pub folders: Arc<[PathBuf]>,
 }
@@ -42,6 +44,7 @@ impl SessionInfo {
             Record::Configured(Setting::PluginUpdates(choice)) => self.plugin_updates = *choice,
             Record::Configured(Setting::Model(name)) => self.model = Some(name.clone()),
             Record::Configured(Setting::Folders(folders)) => self.folders = folders.clone(),
+            Record::Configured(Setting::Profile(name)) => self.profile = name.clone(),
             Record::MessageAppended { body: Body::User(parts), .. } if self.title.is_none() => {
                 self.title = title_of(parts);
             }
@@ -55,6 +58,7 @@ impl SessionInfo {
             Setting::PluginUpdates(choice) => self.plugin_updates == *choice,
             Setting::Model(name) => self.model.as_ref() == Some(name),
             Setting::Folders(folders) => self.folders == *folders,
+            Setting::Profile(name) => self.profile == *name,
         }
     }
 
@@ -67,6 +71,7 @@ impl SessionInfo {
             mode: self.mode.clone(),
             plugin_updates: self.plugin_updates,
             model: self.model.as_ref().map(ToString::to_string),
+            profile: Some(self.profile.to_string()).filter(|name| name != Profile::DEFAULT),
             user: self.header.user.clone(),
             metadata: self.header.metadata.clone(),
             created: self.header.created,

@@ -51,8 +51,9 @@ impl SessionState {
     /// The state in the snapshot record at `seq`.
     pub fn from_snapshot(stored: Snapshot, seq: Seq) -> Self {
         let Snapshot { header, title, updated, mode, plugin_updates, model, folders, .. } = stored;
+        let profile = stored.profile.unwrap_or_else(|| stored.main.binding.profile.clone());
         Self {
-            info: SessionInfo { header, title, updated, mode, plugin_updates, model, folders },
+            info: SessionInfo { header, title, updated, mode, plugin_updates, model, profile, folders },
             main: stored.main.into(),
             others: stored.others.into_iter().map(Into::into).collect(),
             staged_revert: stored.staged,
@@ -76,6 +77,7 @@ impl SessionState {
             plugin_updates: self.info.plugin_updates,
             model: self.info.model,
             folders: self.info.folders,
+            profile: Some(self.info.profile).filter(|name| *name != self.main.binding.profile),
             main: self.main.into(),
             others: self.others.into_iter().map(Into::into).collect(),
             staged: self.staged_revert,
@@ -105,9 +107,8 @@ impl SessionState {
 
     /// Whether the user has allowed a tool always. A grant for any run covers read-only runs too.
     pub fn has_grant(&self, wanted: &Grant) -> bool {
-        self.grants
-            .iter()
-            .any(|it| it.tool == wanted.tool && (wanted.is_read_only || !it.is_read_only))
+        let for_tool = |it: &&Grant| (&it.tool, &it.plugin) == (&wanted.tool, &wanted.plugin);
+        self.grants.iter().filter(for_tool).any(|it| wanted.is_read_only || !it.is_read_only)
     }
 
     /// An agent, then its parent, and so on up.

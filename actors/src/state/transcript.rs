@@ -6,6 +6,8 @@ use onbook_protocol::{
     Body, CallId, Fingerprints, Message, MessageId, Reminder, TextEncoding, Topic,
 };
 
+use super::reminder_tags;
+
 /// The visible messages, with running totals. The checks before a request read only the totals, so
 /// their cost does not grow with the history.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,6 +16,7 @@ pub struct Transcript {
     reminders: LatestReminders,
     weight: usize,
     media_bytes: usize,
+    has_reminder_tags: bool,
 }
 
 /// The last visible reminder on each topic.
@@ -25,9 +28,12 @@ pub struct LatestReminders {
 }
 
 impl LatestReminders {
+    pub fn get(&self, topic: &Topic) -> Option<&Reminder> {
+        self.all.iter().find(|reminder| reminder.topic == *topic)
+    }
+
     pub fn state(&self, topic: &Topic) -> Option<&str> {
-        let reminder = self.all.iter().find(|reminder| reminder.topic == *topic)?;
-        Some(&reminder.state)
+        Some(&self.get(topic)?.state)
     }
 
     pub fn add(&mut self, reminder: &Reminder) {
@@ -70,6 +76,11 @@ impl Transcript {
         self.media_bytes
     }
 
+    /// Whether a request must escape something that could pass for a reminder.
+    pub fn has_reminder_tags(&self) -> bool {
+        self.has_reminder_tags
+    }
+
     /// Sorts the tool results at the end into the order of their calls.
     pub fn order_results(&mut self) {
         fn call(message: &Message) -> Option<&CallId> {
@@ -86,6 +97,7 @@ impl Transcript {
     fn count(&mut self, message: &Message) {
         self.weight += message.body.weight();
         self.media_bytes += message.body.media_bytes();
+        self.has_reminder_tags |= reminder_tags::escaped(&message.body).is_some();
         if let Body::Reminder(reminder) = &message.body {
             self.reminders.add(reminder);
         }

@@ -90,7 +90,7 @@ pub fn encode_catalog(
     entry: &Entry<CatalogState>,
 ) -> Result<StoredCatalog> {
     let body = encode(entry, StoreLocation::Catalog(tenant, generation))?;
-    Ok(StoredCatalog { generation, body })
+    Ok(StoredCatalog::new(generation, body))
 }
 
 /// The catalog, with its large texts as references. `None` if the tenant was purged.
@@ -101,7 +101,7 @@ pub fn decode_catalog(
     if stored.body == StoredCatalog::PURGED {
         return Ok(None);
     }
-    decode(&stored.body, StoreLocation::Catalog(tenant, stored.generation)).map(Some)
+    decode(&stored.body, StoreLocation::Catalog(tenant, stored.id.generation)).map(Some)
 }
 
 fn to_json(value: &impl Serialize) -> Result<Vec<u8>> {

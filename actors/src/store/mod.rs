@@ -7,7 +7,7 @@ pub mod expiry;
 pub mod export;
 mod tenant_store;
 mod tokens;
-mod versions;
+pub mod versions;
 
 pub use checksum::StoreLocation;
 pub use codec::{decode_catalog, encode_catalog};

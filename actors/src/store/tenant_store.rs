@@ -9,7 +9,7 @@ use std::{
 };
 
 use onbook_protocol::{
-    CatalogState, Day, Entry, Error, ErrorCode, Generation, Hash, HoldsText, Listing, Record,
+    CatalogState, Day, Entry, Error, ErrorCode, Hash, HoldsText, Listing, Record,
     Result, Seq, SessionId, SessionSummary, TenantId, UsageQuery, UsageTotal,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -24,8 +24,8 @@ use crate::{
     interner::Interner,
     limiter::TenantLimiter,
     ports::{
-        Batch, Bundle, Clock, Cluster, ExpiryCandidate, Lease, LeaseState, LeaseTerm, ListQuery,
-        LogRange, SessionKey, Store, StoreError, StoreResult, StoredListing,
+        Batch, Bundle, CatalogId, Clock, Cluster, ExpiryCandidate, Lease, LeaseState, LeaseTerm, ListQuery,
+        LogRange, SessionKey, Store, StoreError, StoreResult, StoredCatalog, StoredListing,
     },
     state::{ReplayError, SessionInfo, SessionState, replay},
 };
@@ -295,33 +295,58 @@ impl TenantStore {
 
 /// The catalog.
 impl TenantStore {
-    /// The stored catalog, if its generation is above `known`.
-    pub async fn catalog(&self, known: Generation) -> Result<Option<(Generation, CatalogState)>> {
-        let above = |known| self.deadline.read(self.store.catalog(&self.tenant, known));
-        let Some(mut stored) = above(known).await? else { return Ok(None) };
+    /// The stored catalog. It is empty if the tenant has none.
+    pub async fn catalog(&self) -> Result<(CatalogId, CatalogState)> {
+        Ok(self.changed_catalog(CatalogId::default()).await?.unwrap_or_default())
+    }
+
+    /// The stored catalog, unless it is the one that is `known`.
+    pub async fn changed_catalog(&self, known: CatalogId) -> Result<Option<(CatalogId, CatalogState)>> {
+        let Some(mut stored) = self.raw_catalog(known).await? else { return Ok(None) };
         loop {
-            let entry = codec::decode_catalog(&self.tenant, &stored)?;
-            let mut state = entry.map(|entry| entry.data).unwrap_or_default();
-            let location = StoreLocation::Catalog(&self.tenant, stored.generation);
-            match self.resolve(&mut state, location).await {
-                // A catalog's texts can be freed as soon as a newer generation has replaced it.
+            match self.decode_catalog(&stored).await {
+                // A catalog's texts can be freed as soon as another has replaced it.
                 Err(error) if error.code() == ErrorCode::Damaged => {
-                    stored = above(stored.generation).await?.ok_or(error)?;
+                    let message = format!("{error}, or replace the catalog with `onbook plugin repair`");
+                    let replacement = self.raw_catalog(stored.id).await?;
+                    stored = replacement.ok_or(Error::new(ErrorCode::Damaged, message))?;
                 }
-                resolved => return resolved.map(|()| Some((stored.generation, state))),
+                decoded => return decoded.map(|state| Some((stored.id, state))),
             }
         }
     }
 
-    /// Stores a generation. `false` if another process stored that generation first.
-    pub async fn put_catalog(&self, generation: Generation, state: &CatalogState) -> Result<bool> {
+    /// The id of the stored catalog, if that is damaged.
+    pub(crate) async fn damaged_catalog(&self) -> Result<Option<CatalogId>> {
+        let Some(stored) = self.raw_catalog(CatalogId::default()).await? else { return Ok(None) };
+        match self.decode_catalog(&stored).await {
+            Err(error) if error.code() == ErrorCode::Damaged => Ok(Some(stored.id)),
+            decoded => decoded.map(|_| None),
+        }
+    }
+
+    /// Stores the generation after `previous`. `None` if the store has another catalog by now.
+    pub async fn put_catalog(&self, previous: CatalogId, state: &CatalogState) -> Result<Option<CatalogId>> {
         let mut texts = Vec::new();
         let entry = self.entry(codec::extract_texts(state.clone(), LARGE, &mut texts));
-        let catalog = codec::encode_catalog(&self.tenant, generation, &entry)?;
-        match self.deadline.write(self.store.put_catalog(&self.tenant, catalog, texts)).await {
-            Err(StoreError::CatalogMoved) => Ok(false),
-            result => Ok(result.map(|()| true)?),
+        let catalog = codec::encode_catalog(&self.tenant, previous.generation + 1, &entry)?;
+        let id = catalog.id;
+        match self.deadline.write(self.store.put_catalog(&self.tenant, previous, catalog, texts)).await {
+            Err(StoreError::CatalogMoved) => Ok(None),
+            result => Ok(result.map(|()| Some(id))?),
         }
+    }
+
+    async fn raw_catalog(&self, known: CatalogId) -> StoreResult<Option<StoredCatalog>> {
+        self.deadline.read(self.store.catalog(&self.tenant, known)).await
+    }
+
+    async fn decode_catalog(&self, stored: &StoredCatalog) -> Result<CatalogState> {
+        let entry = codec::decode_catalog(&self.tenant, stored)?;
+        let mut state = entry.map(|entry| entry.data).unwrap_or_default();
+        let location = StoreLocation::Catalog(&self.tenant, stored.id.generation);
+        self.resolve(&mut state, location).await?;
+        Ok(state)
     }
 }
 

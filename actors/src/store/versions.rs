@@ -1,9 +1,12 @@
 //! Format versions. Everything that is read from a store or an export is parsed here, so this is
-//! the one place that upgrades older formats. Only format 1 exists so far.
+//! the one place that upgrades older formats.
+//!
+//! Format 2 adds fields that have defaults, and writes a grant as an object. So an entry of format 1
+//! parses as it is, and stays in the store as it was written.
 
 use std::fmt::Display;
 
-use onbook_protocol::{Entry, Error, ErrorCode, FORMAT_VERSION, Result};
+use onbook_protocol::{Entry, Error, ErrorCode, FORMAT_VERSION, Hash, Library, Result};
 use serde::{Deserialize, de::DeserializeOwned};
 
 /// Parses an entry. The outer error is for a newer format, whose shape is unknown.
@@ -21,7 +24,25 @@ pub fn parse<T: DeserializeOwned>(
         Ok(entry) => entry.v,
         Err(_) => serde_json::from_str::<EntryVersion>(body).map_or(0, |entry| entry.v),
     };
-    check(version, what).map(|()| parsed)
+    check(version, what)?;
+    Ok(parsed.map(|entry| Entry { v: FORMAT_VERSION, ..entry }))
+}
+
+/// A tenant's files with only what format 1 recorded of them, to compare with those that it stored.
+pub fn files_in_format_1(files: &Library) -> Library {
+    let mut files = files.clone();
+    for skill in &mut files.skills {
+        skill.content = None;
+    }
+    for profile in &mut files.profiles {
+        profile.file = None;
+    }
+    files
+}
+
+/// The note that a home of format 1 made when it shared these files with a cluster.
+pub fn shared_note_in_format_1(files: &Library) -> String {
+    Hash::of(&serde_json::to_vec(&files_in_format_1(files)).unwrap_or_default()).to_string()
 }
 
 pub fn check(version: u32, what: impl Display) -> Result<()> {

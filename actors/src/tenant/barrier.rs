@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use onbook_protocol::{Result, SessionId};
+use onbook_protocol::{ExemptReason, ExemptSession, Result, SessionId};
 use tokio::{
     sync::mpsc,
     time::{Instant, timeout_at},
@@ -24,16 +24,19 @@ pub trait LiveSession: Send + Sync {
     fn converge(&self, ticket: Ticket);
 }
 
+/// How a session's round went. It may have kept something older by choice.
+pub type RoundResult = Result<Option<ExemptReason>>;
+
 /// One session's place in a barrier. A session that is being replayed, or leaves memory, drops its
 /// ticket unfinished. It is not counted, and catches up before its next request.
 pub struct Ticket {
     index: usize,
-    result: Option<Result<()>>,
-    barrier: mpsc::UnboundedSender<(usize, Option<Result<()>>)>,
+    result: Option<RoundResult>,
+    barrier: mpsc::UnboundedSender<(usize, Option<RoundResult>)>,
 }
 
 impl Ticket {
-    pub fn finish(mut self, result: Result<()>) {
+    pub fn finish(mut self, result: RoundResult) {
         self.result = Some(result);
     }
 }
@@ -70,7 +73,10 @@ pub async fn run(sessions: Vec<Arc<dyn LiveSession>>, deadline: Instant) -> Barr
             has_answered[index] = true;
             outstanding -= 1;
             match result {
-                Some(Ok(())) => total.converged += 1,
+                Some(Ok(None)) => total.converged += 1,
+                Some(Ok(Some(reason))) => {
+                    total.exempt.add(1, [ExemptSession::new(sessions[index].id().clone(), reason)]);
+                }
                 Some(Err(why)) => {
                     total.failed.push((sessions[index].id().clone(), why.to_string()))
                 }

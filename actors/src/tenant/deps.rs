@@ -136,11 +136,14 @@ impl TenantDeps {
         tokio::join!(files, self.limiter.close_store());
     }
 
-    pub async fn read_project(&self, cwd: &Path) -> Result<Arc<Project>> {
+    /// Whatever cannot be read is left out, with a diagnostic.
+    pub async fn read_project(&self, cwd: &Path) -> Arc<Project> {
         let workspace = self.workspace();
         let read = self.runtime.files.read_project(cwd, workspace.as_deref());
-        let (library, agents_md) = self.file_io(read).await?;
-        Ok(Arc::new(Project::new(cwd, library, &agents_md, &self.store.interner)))
+        Arc::new(match self.file_io(read).await {
+            Ok((library, agents_md)) => Project::new(cwd, library, &agents_md, &self.store.interner),
+            Err(cause) => Project::unreadable(cwd, &cause),
+        })
     }
 
     pub async fn check_cwd(&self, cwd: &Path) -> Result<()> {

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use onbook_protocol::{CatalogState, Generation, PluginUpdates, TenantId};
+use onbook_protocol::{AgentId, CatalogState, Generation, PluginUpdates, TenantId};
 
 use super::copies::PluginCopies;
 use crate::{
     config::{RuntimeConfig, Settings, TenantConfig},
     interner::Interner,
-    ports::TenantAccess,
-    prompt::Catalog,
-    state::SessionState,
+    ports::{CatalogId, TenantAccess},
+    prompt::{Catalog, RefreshGoal, RefreshKind, update_policy},
+    state::{AgentState, SessionState},
 };
 
 /// It is immutable. A change to the plugins or the settings publishes a new one.
@@ -30,19 +30,21 @@ impl TenantSnapshot {
         config: TenantConfig,
         interner: Arc<Interner>,
     ) -> Self {
-        let mut catalog = Catalog::new(&id, 0, CatalogState::default(), runtime, &config, interner);
+        let mut catalog = Catalog::new(&id, CatalogId::default(), CatalogState::default(), runtime, &config, interner);
         catalog.is_loaded = false;
         Self { id, config: config.into(), catalog: catalog.into(), copies: PluginCopies::default() }
     }
 
-    /// The same settings with another catalog. Without a generation, it is a placeholder.
-    pub fn with_catalog(&self, generation: Option<Generation>, state: CatalogState) -> Self {
+    /// The same settings with another catalog. Without an id, it is a placeholder.
+    pub fn with_catalog(&self, id: Option<CatalogId>, state: CatalogState) -> Self {
         let Catalog { runtime, interner, contributions, .. } = &*self.catalog;
         let copies = self.copies.next(state.plugins.iter().flat_map(|plugin| &plugin.copy));
-        let number = generation.unwrap_or(0);
-        let mut catalog =
-            Catalog::new(&self.id, number, state, runtime.clone(), &self.config, interner.clone());
-        catalog.is_loaded = generation.is_some();
+        let (runtime, interner) = (runtime.clone(), interner.clone());
+        let mut catalog = Catalog::new(&self.id, id.unwrap_or_default(), state, runtime, &self.config, interner);
+        catalog.is_loaded = id.is_some();
+        if self.catalog.is_loaded {
+            catalog.changed = catalog.changes_since(&self.catalog);
+        }
         // This lets each session see by a pointer that the commands have not changed.
         if catalog.contributions.commands == contributions.commands {
             catalog.contributions.commands = contributions.commands.clone();
@@ -56,8 +58,8 @@ impl TenantSnapshot {
         if next.access() == self.access() && next.config.has_same_catalog_inputs(&self.config) {
             return next;
         }
-        let Catalog { version, state, is_loaded, .. } = &*self.catalog;
-        next.with_catalog(is_loaded.then_some(version.generation), state.clone())
+        let Catalog { id, state, is_loaded, .. } = &*self.catalog;
+        next.with_catalog(is_loaded.then_some(*id), state.clone())
     }
 
     pub fn runtime(&self) -> &RuntimeConfig {
@@ -79,5 +81,15 @@ impl TenantSnapshot {
     /// How a session follows plugins. The tenant's choice, if it has one, overrides the session's.
     pub fn plugin_updates(&self, session: &SessionState) -> PluginUpdates {
         self.config.plugin_updates.unwrap_or(session.info.plugin_updates)
+    }
+
+    /// What a refresh of this `kind` must do for an agent.
+    pub fn refresh_goal(&self, session: &SessionState, agent: &AgentState, kind: RefreshKind) -> RefreshGoal {
+        let chosen = &session.info.profile;
+        if agent.id == AgentId::MAIN && *chosen != agent.binding.profile {
+            return RefreshGoal { kind, policy: PluginUpdates::Live, new_profile: Some(chosen.clone()) };
+        }
+        let policy = update_policy(self.plugin_updates(session), agent.just_compacted, kind);
+        RefreshGoal { kind, policy, new_profile: None }
     }
 }

@@ -47,7 +47,7 @@ pub async fn needs_user(
     allowed: &AllowedCall,
 ) -> Result<bool, Refusal> {
     let verdict = ask_policies(&cx.turn, &allowed.caller, call).await?;
-    let wanted = grant_for(call, allowed);
+    let wanted = grant_for(cx, call, allowed);
     let is_granted = call.effect == Effect::Read
         || cx.turn.read(move |view, _| view.state.has_grant(&wanted)).await.map_err(|_| NOT_RUN)?;
     let approver = approver(&verdict, hooks, matches!(allowed.tool, Tool::ExitPlan), is_granted);
@@ -60,17 +60,18 @@ pub async fn needs_user(
 
 /// Acts on the answer to a request for permission. `None` is a cancelled turn.
 pub async fn apply_answer(
-    turn: &TurnContext,
+    cx: &CallContext,
     call: &ToolUse,
     allowed: &AllowedCall,
     answer: Option<InputAnswer>,
 ) -> Result<(), Refusal> {
+    let turn = &cx.turn;
     let is_plan = matches!(allowed.tool, Tool::ExitPlan);
     let unanswered = |why: &str| refuse(turn, WarningCode::PermissionUnanswered, call, why);
     // A client that cancels also closes its question, and that is not a rejection.
     match answer.filter(|_| !turn.cancel.is_cancelled()).ok_or(NOT_RUN)? {
         InputAnswer::Given(Approval::AllowAlways) if call.effect != Effect::Read => {
-            let stored = turn.link.write(Write::Grant(grant_for(call, allowed))).await;
+            let stored = turn.link.write(Write::Grant(grant_for(cx, call, allowed))).await;
             stored.map(drop).map_err(|error| format!("The call was not run: {error}"))
         }
         InputAnswer::Given(Approval::AllowOnce | Approval::AllowAlways) => Ok(()),
@@ -85,8 +86,9 @@ pub async fn apply_answer(
     }
 }
 
-fn grant_for(call: &ToolUse, allowed: &AllowedCall) -> Grant {
-    Grant { tool: call.name.clone(), is_read_only: allowed.is_read_only }
+fn grant_for(cx: &CallContext, call: &ToolUse, allowed: &AllowedCall) -> Grant {
+    let plugin = cx.tools.plugin_with_tool(&call.name);
+    Grant { tool: call.name.clone(), is_read_only: allowed.is_read_only, plugin }
 }
 
 /// The stricter verdict of the runtime's policy and the tenant's. A denial is a refusal.

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use onbook_protocol::{ErrorCode, Event, Part, Result, ToolCall, ToolUse};
+use onbook_protocol::{ErrorCode, Event, LoadedText, Part, Result, ToolCall, ToolUse};
 use tokio::sync::oneshot;
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     context::{CallContext, Refusal},
     external, gate,
     preview::describe,
-    result::{NOT_RUN, normalise_call, to_result},
+    result::{INTERRUPTED, NOT_RUN, normalise_call, to_result},
     session_tools::{self, PlanArgs},
 };
 use crate::{
@@ -42,8 +42,8 @@ pub struct WaitingCall {
 }
 
 /// Runs a call to its result, unless it has to wait for approval.
-pub async fn start(cx: &CallContext, call: ToolCall) -> Result<Option<WaitingCall>> {
-    let (checked, needs_user) = match check(cx, &call).await {
+pub async fn start(cx: &CallContext, call: ToolCall, catalog_check: Result<(), Refusal>) -> Result<Option<WaitingCall>> {
+    let (checked, needs_user) = match check(cx, &call, catalog_check).await {
         Ok(checked) => checked,
         Err(refusal) => {
             return store_result(cx, &call, ToolOutput::error(refusal)).await.map(|()| None);
@@ -67,8 +67,9 @@ pub async fn resume(
     checked: CheckedCall,
     answer: Option<InputAnswer>,
 ) -> Result<()> {
-    cx.check_for_changes().await;
-    match approval::apply_answer(&cx.turn, &checked.shown, &checked.allowed, answer).await {
+    let catalog_check = cx.check_for_changes().await;
+    let approval = approval::apply_answer(cx, &checked.shown, &checked.allowed, answer).await;
+    match approval.and(catalog_check) {
         Ok(()) => run(cx, checked).await,
         Err(refusal) => store_result(cx, &checked.call, ToolOutput::error(refusal)).await,
     }
@@ -76,7 +77,7 @@ pub async fn resume(
 
 /// Shows the call to listeners, and returns whether it needs the user's approval. The gate comes
 /// first, so that nobody is asked about a call that cannot run.
-async fn check(cx: &CallContext, call: &ToolCall) -> Result<(CheckedCall, bool), Refusal> {
+async fn check(cx: &CallContext, call: &ToolCall, catalog_check: Result<(), Refusal>) -> Result<(CheckedCall, bool), Refusal> {
     let name = call.name.clone();
     let tools = cx.tools.clone();
     let gated = cx.turn.read(move |view, agent| {
@@ -91,6 +92,7 @@ async fn check(cx: &CallContext, call: &ToolCall) -> Result<(CheckedCall, bool),
     if cx.turn.cancel.is_cancelled() || cx.ends_turn.get() {
         return Err(NOT_RUN.to_owned());
     }
+    catalog_check?;
     arguments_fit?;
     let allowed = allowed?;
 
@@ -125,16 +127,21 @@ async fn run(cx: &CallContext, checked: CheckedCall) -> Result<()> {
         Err(refusal) => return store_result(cx, call, ToolOutput::error(refusal)).await,
     };
     cx.turn.emit(Event::ToolStarted(call.id.clone()));
+    let mut loaded = None;
     let output = match &allowed.tool {
         Tool::ExitPlan => return approve_plan(cx, checked).await,
-        Tool::Skill => session_tools::load_skill(cx, &allowed.caller, &call.arguments).await,
+        Tool::Skill => {
+            let skill = session_tools::load_skill(cx, &allowed.caller, &call.arguments).await;
+            loaded = skill.as_ref().ok().map(|(_, loaded)| loaded.clone());
+            skill.map(|(text, _)| text.into())
+        }
         Tool::Task => session_tools::run_task(cx, &call.arguments).await,
         Tool::External(tool) => Ok(external::run(&cx.turn, &**tool, call, &allowed).await),
     };
     let output = output.unwrap_or_else(ToolOutput::error);
-    let (notes, is_withheld) = run_post_hooks(cx, &checked, &output).await;
-    let output = if is_withheld { ToolOutput::error(WITHHELD) } else { output };
-    store_result(cx, call, notes.into_iter().fold(output, ToolOutput::text)).await
+    let (notes, replacement) = run_post_hooks(cx, &checked, &output).await;
+    let output = notes.into_iter().fold(replacement.unwrap_or(output), ToolOutput::text);
+    finish(cx, call, output, loaded).await
 }
 
 /// The mode or the catalog may have changed since the first check. This one goes through the
@@ -189,32 +196,43 @@ async fn approve_plan(cx: &CallContext, checked: CheckedCall) -> Result<()> {
     Ok(())
 }
 
-/// What hooks add to a call's result, and whether they withhold the result from the model.
+/// What hooks add to a call's result, and what the model is shown in place of that result.
 async fn run_post_hooks(
     cx: &CallContext,
     checked: &CheckedCall,
     output: &ToolOutput,
-) -> (Vec<String>, bool) {
+) -> (Vec<String>, Option<ToolOutput>) {
     let mut notes = Vec::from_iter(checked.note.clone());
     if !cx.turn.link.tenant.snapshot().catalog.has_hooks() {
-        return (notes, false);
+        return (notes, None);
     }
     let result = &output.parts.iter().map(Part::as_str).collect::<Vec<_>>().join("\n");
     let payload =
         HookPayload::PostToolUse { call: &checked.shown, result, is_error: output.is_error };
-    let HookOutput { decision, context, withholds_result, .. } =
-        cx.run_hooks(payload).await.unwrap_or_default();
+    let Some(HookOutput { decision, context, result: redacted, withholds_result, .. }) = cx.run_hooks(payload).await else {
+        // The turn was cancelled, so no hook has had its chance to redact the result.
+        let is_withheld = result != INTERRUPTED && hooks::exist(&cx.turn.link, payload);
+        return (notes, is_withheld.then(|| ToolOutput::error(WITHHELD)));
+    };
     if let HookDecision::Block(why) = decision {
         notes.push(format!("A plugin's hook objects: {why}"));
     }
     notes.extend(context);
-    (notes, withholds_result)
+    if withholds_result {
+        return (notes, Some(ToolOutput::error(WITHHELD)));
+    }
+    let replace = |text| ToolOutput { parts: Vec::new(), ..output.clone() }.text(text);
+    (notes, redacted.map(replace))
 }
 
 async fn store_result(cx: &CallContext, call: &ToolCall, output: ToolOutput) -> Result<()> {
+    finish(cx, call, output, None).await
+}
+
+async fn finish(cx: &CallContext, call: &ToolCall, output: ToolOutput, loaded: Option<LoadedText>) -> Result<()> {
     let link = &cx.turn.link;
     let result = to_result(&call.id, &output, link.tenant.settings().limits.tool_result_bytes);
-    link.write(Write::FinishCall { agent: cx.turn.agent, result, diff: output.diff })
+    link.write(Write::FinishCall { agent: cx.turn.agent, result, diff: output.diff, loaded })
         .await
         .map(drop)
 }

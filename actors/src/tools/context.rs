@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use onbook_protocol::Usage;
+use onbook_protocol::{Usage, WarningCode};
 
 use super::result::NOT_RUN;
 use crate::{
@@ -43,7 +43,13 @@ impl CallContext {
         }
     }
 
-    pub async fn check_for_changes(&self) {
-        self.turn.cancel.run_until_cancelled(self.turn.link.check_for_changes()).await;
+    /// No call may run unless this succeeds, since another process may have added a guard.
+    pub async fn check_for_changes(&self) -> Result<(), Refusal> {
+        let checking = self.turn.cancel.run_until_cancelled(self.turn.link.check_for_changes());
+        checking.await.ok_or(NOT_RUN)?.map_err(|cause| {
+            let message = format!("no tool runs until the plugins can be read: {cause}");
+            self.turn.warn(WarningCode::PluginStateUnavailable, message);
+            "Refused: the host could not check its rules for this call, so it was not run.".to_owned()
+        })
     }
 }

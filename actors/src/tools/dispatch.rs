@@ -8,7 +8,7 @@ use onbook_protocol::{Effect, Result, ToolCall};
 
 use super::{
     call::{self, CheckedCall, WaitingCall},
-    context::CallContext,
+    context::{CallContext, Refusal},
 };
 use crate::{
     commands::{InputAnswer, TurnContext},
@@ -25,6 +25,8 @@ pub struct StepCalls {
     queued: VecDeque<ToolCall>,
     /// How many of the queued calls belong to the group that is running.
     left_in_group: usize,
+    /// The result of that group's check for other processes' changes.
+    group_check: Result<(), Refusal>,
     waiting: Vec<WaitingCall>,
     answered: Option<(CheckedCall, Option<InputAnswer>)>,
 }
@@ -46,6 +48,7 @@ impl StepCalls {
             },
             queued: calls.into(),
             left_in_group: 0,
+            group_check: Ok(()),
             waiting: Vec::new(),
             answered: None,
         }
@@ -54,7 +57,7 @@ impl StepCalls {
     /// Runs calls until all have a result, which returns `true`, or until all that could run are
     /// waiting for approval.
     pub async fn run(&mut self) -> Result<bool> {
-        let Self { context: cx, queued, left_in_group, waiting, answered } = self;
+        let Self { context: cx, queued, left_in_group, group_check, waiting, answered } = self;
         let mut running = FuturesUnordered::new();
         let mut result = Ok(());
         loop {
@@ -68,14 +71,14 @@ impl StepCalls {
                 && let Some(call) = queued.pop_front()
             {
                 *left_in_group -= 1;
-                running.push(Either::Right(call::start(cx, call)));
+                running.push(Either::Right(call::start(cx, call, group_check.clone())));
             }
             if running.is_empty() {
                 if result.is_err() || queued.is_empty() || !waiting.is_empty() {
                     return result.map(|()| waiting.is_empty());
                 }
                 *left_in_group = group_length(queued.iter().map(|call| group_kind(cx, call)));
-                cx.check_for_changes().await;
+                *group_check = cx.check_for_changes().await;
                 continue;
             }
             tokio::select! {

@@ -18,7 +18,9 @@ pub fn find(
     agent: AgentId,
     name: &str,
 ) -> Result<Tool, Refusal> {
+    let limit = view.tool_limit(agent);
     let look_up = |name: &str| match view.snapshot.catalog.toolbox.get(name) {
+        _ if !limit.allows(name) => None,
         Some(tool) => {
             let mut lineage = view.state.lineage(agent);
             lineage.all(|one| one.binding.tools.get(name).is_some()).then(|| tool.clone())

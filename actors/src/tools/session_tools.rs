@@ -1,6 +1,6 @@
 //! The tools that act on the session itself: `skill`, `task` and `exit_plan`.
 
-use onbook_protocol::{Body, Error, Outcome, Part, Plugin, Result, StopReason};
+use onbook_protocol::{Body, Error, LoadedText, Outcome, Part, Plugin, Result, StopReason};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
@@ -38,7 +38,7 @@ pub async fn load_skill(
     cx: &CallContext,
     caller: &Caller,
     arguments: &str,
-) -> Result<ToolOutput, Refusal> {
+) -> Result<(String, LoadedText), Refusal> {
     let SkillArgs { name, arguments } = parse(arguments)?;
     let tenant = &cx.turn.link.tenant;
     let load = async {
@@ -49,7 +49,6 @@ pub async fn load_skill(
         let in_project = SkillLocation::Project { workspace: caller.workspace() };
         let found =
             cx.tools.snapshot.catalog.skills(&project, in_project).find(|(location, skill)| {
-                // Plugins' own texts refer to their skills as `PLUGIN:NAME`.
                 skill.name == location.strip_plugin_prefix(&name).unwrap_or(&name)
                     && !skill.user_only
                     && location.plugin().is_none_or(is_enabled)
@@ -58,10 +57,11 @@ pub async fn load_skill(
             Error::invalid(format!("There is no skill {}. Use a listed name.", Error::quote(&name)))
         })?;
         let arguments = arguments.as_deref().unwrap_or_default();
-        tenant.file_io(tenant.runtime.files.read_skill(caller, location, skill, arguments)).await
+        let reading = tenant.runtime.files.read_skill(caller, location, skill, arguments);
+        Ok::<_, Error>((tenant.file_io(reading).await?, location.loaded(skill)))
     };
     let loaded = cx.turn.cancel.run_until_cancelled(load).await.ok_or(INTERRUPTED)?;
-    loaded.map(Into::into).map_err(|error| error.to_string())
+    loaded.map_err(|error| error.to_string())
 }
 
 pub async fn run_task(cx: &CallContext, arguments: &str) -> Result<ToolOutput, Refusal> {
@@ -94,7 +94,7 @@ async fn run_subagent(
         None => NewAgent::Copy { parent: turn.agent },
     };
     let id = turn.link.add_agent(new, &turn.cancel).await?;
-    let kind = TurnKind::Prompt(Body::User([Part::Text(prompt.into())].into()));
+    let kind = TurnKind::Prompt(Body::User([Part::Text(prompt.into())].into()), None);
     let cancel = turn.cancel.clone();
     let outcome =
         turn.link.ask(|reply| Command::RunAgent(id, RunRequest { kind, cancel, reply })).await;

@@ -74,6 +74,8 @@ codes! {
         SetMcp = "set_mcp",
         /// Read plugins or the tenant's files again.
         Reload = "reload",
+        /// Replaced a damaged catalog.
+        Repair = "repair",
     }
 }
 
@@ -88,6 +90,9 @@ pub struct PastReport {
     pub kind: ChangeKind,
     /// How many live sessions finished converging.
     pub converged: usize,
+    /// How many kept something older by choice.
+    #[serde(default)]
+    pub exempt: usize,
     /// The first 20 sessions that had not finished by the deadline.
     pub late: Vec<SessionId>,
     /// How many those were in all.
@@ -108,6 +113,7 @@ impl PastReport {
             generation: report.generation,
             kind: report.kind,
             converged: report.converged,
+            exempt: report.exempt.count,
             late: first(&report.late),
             late_count: report.late.len(),
             failed: first(&report.failed),
@@ -127,6 +133,7 @@ impl Action {
             Mutation::Disable(id) => (Self::Disable, Some(id)),
             Mutation::Remove(id) => (Self::Remove, Some(id)),
             Mutation::SetMcp { plugin, .. } => (Self::SetMcp, Some(plugin)),
+            Mutation::Repair => (Self::Repair, None),
             Mutation::Reload | Mutation::Elsewhere => (Self::Reload, None),
         }
     }

@@ -10,6 +10,9 @@ pub struct CommandHook {
     /// `None` if Onbook has no such event, and so never runs it.
     pub event: Option<HookEvent>,
     pub matcher: Option<String>,
+    /// A rule such as `Bash(git *)`, which a call must match as well.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
     pub command: String,
     pub timeout_ms: u64,
 }

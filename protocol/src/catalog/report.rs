@@ -3,7 +3,7 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     diagnostic::Diagnostic,
@@ -49,6 +49,8 @@ pub enum Mutation {
     },
     /// The plugins and the tenant's files were read again.
     Reload,
+    /// A damaged catalog was replaced.
+    Repair,
     /// Another process changed the catalog.
     Elsewhere,
 }
@@ -72,7 +74,7 @@ impl Change {
     }
 }
 
-/// How a mutation went. Every live session that it does not name has the change.
+/// How a mutation went.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -84,8 +86,12 @@ pub struct Report {
     /// What was done, and to which plugin.
     #[serde(skip)]
     pub mutation: Mutation,
-    /// How many live sessions finished converging.
+    /// Each plugin and tenant file that changed.
+    pub changes: Vec<ItemChange>,
+    /// How many live sessions have the change in their next request.
     pub converged: usize,
+    /// The live sessions that keep something older by choice.
+    pub exempt: Exempt,
     /// Sessions that had not finished by the deadline. They catch up by themselves.
     pub late: Vec<SessionId>,
     /// Sessions that could not converge. They try again before their next request.
@@ -103,12 +109,106 @@ impl Report {
             generation: change.generation,
             kind: change.kind,
             mutation: change.mutation.clone(),
+            changes: Vec::new(),
             converged: 0,
+            exempt: Exempt::default(),
             late: Vec::new(),
             failed: Vec::new(),
             diagnostics,
             elapsed_ms: 0,
         }
+    }
+}
+
+/// What became of one plugin, or one of the tenant's files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ItemChange {
+    /// Which of the two it is.
+    pub kind: CatalogItem,
+    /// The plugin's id, or the file's path in the tenant's folder.
+    pub name: String,
+    /// What became of it.
+    pub change: ItemDifference,
+    /// Its version before, unless it is new. That is a short hash if no manifest states one.
+    pub from_version: Option<String>,
+    /// Its version now, unless it has gone.
+    pub to_version: Option<String>,
+    /// Where a plugin was installed from.
+    pub source: Option<String>,
+    /// Where it had been installed from, if that was elsewhere.
+    pub previous_source: Option<String>,
+}
+
+codes! {
+    /// A kind of thing in a catalog.
+    CatalogItem {
+        /// A plugin.
+        Plugin = "plugin",
+        /// One of the tenant's files.
+        File = "file",
+    }
+}
+
+codes! {
+    /// What became of a plugin or a file.
+    ItemDifference {
+        /// It is new.
+        Added = "added",
+        /// It has gone.
+        Removed = "removed",
+        /// It has other content or settings.
+        Changed = "changed",
+        /// The plugin was enabled.
+        Enabled = "enabled",
+        /// The plugin was disabled.
+        Disabled = "disabled",
+    }
+}
+
+/// The sessions that do not have a change, by their own choice or the host's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Exempt {
+    /// How many they are.
+    pub count: usize,
+    /// The first 100.
+    pub sessions: Vec<ExemptSession>,
+}
+
+impl Exempt {
+    const MAX_LISTED: usize = 100;
+
+    /// Adds `count` sessions, of which some are named.
+    #[doc(hidden)]
+    pub fn add(&mut self, count: usize, named: impl IntoIterator<Item = ExemptSession>) {
+        self.count += count;
+        let room = Self::MAX_LISTED.saturating_sub(self.sessions.len());
+        self.sessions.extend(named.into_iter().take(room));
+    }
+}
+
+/// One of the [`Exempt`] sessions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ExemptSession {
+    /// The session.
+    pub session_id: SessionId,
+    /// Why it does not have the change.
+    pub reason: ExemptReason,
+}
+
+codes! {
+    /// Why a session does not have a change.
+    ExemptReason {
+        /// It follows plugins as `frozen`.
+        Frozen = "frozen",
+        /// One of its agents keeps an older definition of its profile.
+        Pinned = "pinned",
+        /// The profile of one of its agents leaves out the text that changed.
+        Template = "template",
     }
 }
 
@@ -122,6 +222,8 @@ pub struct PluginList {
     pub plugins: Vec<PluginSummary>,
     /// The room that their instructions take in a system prompt.
     pub budget: Budget,
+    /// What is shadowed or left out because these plugins, profiles and files are used together.
+    pub conflicts: Vec<Diagnostic>,
 }
 
 /// The room for plugins' instructions in a system prompt.
@@ -149,14 +251,19 @@ pub struct BudgetBlock {
 }
 
 crate::constructors! {
+    ItemChange {
+        kind: CatalogItem, name: String, change: ItemDifference, from_version: Option<String>,
+        to_version: Option<String>, source: Option<String>, previous_source: Option<String>
+    }
+    ExemptSession { session_id: SessionId, reason: ExemptReason }
     Budget { limit: usize, used: usize, blocks: Vec<BudgetBlock> }
     BudgetBlock { plugin: PluginId, bytes: usize, skipped: bool }
 }
 
 impl PluginList {
     #[doc(hidden)]
-    pub fn new(generation: Generation, plugins: &[Plugin], budget: Budget) -> Self {
-        Self { generation, plugins: plugins.iter().map(PluginSummary::of).collect(), budget }
+    pub fn new(generation: Generation, plugins: &[Plugin], budget: Budget, conflicts: Vec<Diagnostic>) -> Self {
+        Self { generation, plugins: plugins.iter().map(PluginSummary::of).collect(), budget, conflicts }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a tenant's plugins and files contribute, as it is stored.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf};
+use std::{collections::BTreeMap, fmt, path::{Path, PathBuf}};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{
     error::codes,
-    ids::PluginId,
+    ids::{Generation, PluginId},
+    message::tool_set::ToolFilter,
     text::{Hash, HoldsText, Text},
 };
 
@@ -30,6 +31,9 @@ pub struct Plugin {
     pub format: PluginFormat,
     pub version: Option<String>,
     pub enabled: bool,
+    /// The generation that installed it, or last enabled it.
+    #[serde(default)]
+    pub enabled_at: Generation,
     /// The folder that it was installed from, and that a reload reads.
     pub source: PathBuf,
     /// Whether `source` is a zip file, a git URL or memory instead, and read only at an install.
@@ -59,6 +63,7 @@ impl Plugin {
             format,
             version: None,
             enabled: true,
+            enabled_at: 0,
             source,
             unpacked: false,
             content,
@@ -123,6 +128,18 @@ pub struct Library {
     pub diagnostics: Vec<Diagnostic>,
 }
 
+impl Library {
+    /// Whether an earlier `profile` is missing because its file, or a folder above, was skipped.
+    pub fn could_not_read(&self, profile: &Profile) -> bool {
+        let file = profile.file_name();
+        let is_skipped = |found: &Diagnostic| {
+            found.severity != Severity::Info && Path::new(&file).starts_with(&found.file)
+        };
+        self.profiles.iter().all(|it| it.name != profile.name && it.file_name() != file)
+            && self.diagnostics.iter().any(is_skipped)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Skill {
     pub name: String,
@@ -141,6 +158,9 @@ pub struct Skill {
     /// Its text, if it has no file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inline: Option<Text>,
+    /// A hash of its file, if it is a tenant's or a project's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<Hash>,
 }
 
 impl Skill {
@@ -154,6 +174,7 @@ impl Skill {
             model_only: false,
             hint: None,
             inline: None,
+            content: None,
         }
     }
 }
@@ -185,6 +206,17 @@ pub struct Profile {
     pub disallowed_tools: Vec<String>,
     #[doc(hidden)]
     pub model: Option<Text>,
+    #[doc(hidden)]
+    #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    pub plugins: bool,
+    /// Its file, if it is a tenant's or a project's.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<PathBuf>,
+}
+
+fn yes() -> bool {
+    true
 }
 
 impl Profile {
@@ -200,6 +232,8 @@ impl Profile {
             tools: None,
             disallowed_tools: Vec::new(),
             model: None,
+            plugins: true,
+            file: None,
         }
     }
 
@@ -221,6 +255,25 @@ impl Profile {
     /// Asks for the tenant's model with this name.
     pub fn model(self, name: &str) -> Self {
         Self { model: Some(name.into()), ..self }
+    }
+
+    /// With `false`, its agents get no plugin's instructions. A plugin's own profile cannot ask that.
+    pub fn plugins(self, plugins: bool) -> Self {
+        Self { plugins, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn filter(&self) -> ToolFilter {
+        ToolFilter::new(self.tools.clone(), self.disallowed_tools.clone())
+    }
+
+    /// Format 1 did not record a profile's file, so that is taken to be the usual one.
+    #[doc(hidden)]
+    pub fn file_name(&self) -> String {
+        match &self.file {
+            Some(file) => file.to_string_lossy().into_owned(),
+            None => format!("agents/{}.md", self.name),
+        }
     }
 }
 

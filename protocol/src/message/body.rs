@@ -36,8 +36,7 @@ pub enum Body {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reminder {
     pub topic: Topic,
-    /// The state that the reminder announces. Only this is compared, so a change of wording does
-    /// not cause a new reminder.
+    /// The state that the reminder announces.
     pub state: Text,
     /// The whole message, tags included.
     pub text: Text,
@@ -61,6 +60,8 @@ pub enum Topic {
     SessionStart(PluginId),
     /// The context hook of the host with this name.
     Host(Arc<str>),
+    /// The text in the history from the skill, command or hooks with this description.
+    Loaded(Arc<str>),
 }
 
 impl fmt::Display for Topic {
@@ -74,6 +75,7 @@ impl fmt::Display for Topic {
             Self::Opening => f.write_str("opening"),
             Self::SessionStart(plugin) => write!(f, "greeting:{plugin}"),
             Self::Host(hook) => write!(f, "host:{hook}"),
+            Self::Loaded(source) => write!(f, "loaded:{source}"),
         }
     }
 }

@@ -94,12 +94,27 @@ pub struct ToolFilter(Option<Arc<ToolLists>>);
 struct ToolLists {
     only: Option<Vec<String>>,
     without: Vec<String>,
+    /// A further filter that a tool must pass.
+    #[serde(default, skip_serializing_if = "ToolFilter::allows_all")]
+    within: ToolFilter,
 }
 
 impl ToolFilter {
     pub fn new(only: Option<Vec<String>>, without: Vec<String>) -> Self {
         let has_lists = only.is_some() || !without.is_empty();
-        Self(has_lists.then(|| ToolLists { only, without }.into()))
+        Self(has_lists.then(|| ToolLists { only, without, within: Self::default() }.into()))
+    }
+
+    /// The filter that allows what both this and `outer` do.
+    pub fn within(&self, outer: &Self) -> Self {
+        let Some(ToolLists { only, without, within }) = self.0.as_deref() else {
+            return outer.clone();
+        };
+        if outer.allows_all() || self == outer {
+            return self.clone();
+        }
+        let (only, without) = (only.clone(), without.clone());
+        Self(Some(ToolLists { only, without, within: within.within(outer) }.into()))
     }
 
     pub fn allows_all(&self) -> bool {
@@ -109,7 +124,7 @@ impl ToolFilter {
     /// An entry matches a tool's name in any letter case, a prefix if it ends in `*`, or all the
     /// tools of a server if it is `mcp__SERVER`.
     pub fn allows(&self, tool: &str) -> bool {
-        let Some(ToolLists { only, without }) = self.0.as_deref() else { return true };
+        let Some(ToolLists { only, without, within }) = self.0.as_deref() else { return true };
         let matches = |entry: &String| {
             let stem = entry.strip_suffix('*').unwrap_or(entry);
             let (start, rest) = tool.split_at_checked(stem.len()).unwrap_or((tool, ""));
@@ -117,14 +132,13 @@ impl ToolFilter {
             start.eq_ignore_ascii_case(stem)
                 && (rest.is_empty() || entry.ends_with('*') || is_server)
         };
-        only.as_ref().is_none_or(|only| only.iter().any(matches)) && !without.iter().any(matches)
+        only.as_ref().is_none_or(|only| only.iter().any(matches)) && !without.iter().any(matches) && within.allows(tool)
     }
 
     /// `false` if no tool of any MCP server can pass, so that none needs to be started.
     pub fn may_allow_mcp(&self) -> bool {
-        let only = self.0.as_ref().and_then(|lists| lists.only.as_ref());
-        only.is_none_or(|only| {
-            only.iter().any(|entry| entry.starts_with("mcp__") || entry.ends_with('*'))
-        })
+        let Some(ToolLists { only, within, .. }) = self.0.as_deref() else { return true };
+        let may_match = |entry: &String| entry.starts_with("mcp__") || entry.ends_with('*');
+        only.as_ref().is_none_or(|only| only.iter().any(may_match)) && within.may_allow_mcp()
     }
 }

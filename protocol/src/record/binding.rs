@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprints::Fingerprints;
 use crate::{
+    catalog::state::Profile,
     encoded::Encoded,
     ids::Generation,
     message::tool_set::{ToolFilter, ToolSet},
@@ -28,6 +29,9 @@ pub struct Binding {
     /// The model that the profile asks for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<Text>,
+    /// The profile itself, if it is a project's. It is used if its file becomes unreadable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project_profile: Option<Arc<Profile>>,
     /// The time of the agent's first render, which every later render uses too.
     pub anchor: Moment,
     /// The newest catalog for which this binding is known to be right.
@@ -39,6 +43,7 @@ impl Binding {
     pub fn works_like(&self, other: &Self) -> bool {
         (&self.prompt, &self.tools, &self.filter, &self.opening, &self.model)
             == (&other.prompt, &other.tools, &other.filter, &other.opening, &other.model)
+            && (&self.profile, &self.project_profile) == (&other.profile, &other.project_profile)
     }
 }
 
@@ -69,6 +74,7 @@ impl Rebinding {
             filter,
             opening,
             model,
+            project_profile,
             anchor,
             sections: _,
             catalog: _,
@@ -76,7 +82,8 @@ impl Rebinding {
         let old_sources = prompt.0.iter().map(|segment| segment.0);
         let can_amend = old_sources.eq(new.prompt.0.iter().map(|segment| segment.0))
             && (profile, tools, filter) == (&new.profile, &new.tools, &new.filter)
-            && (opening, model, anchor) == (&new.opening, &new.model, &new.anchor);
+            && (opening, model, anchor) == (&new.opening, &new.model, &new.anchor)
+            && *project_profile == new.project_profile;
         if !can_amend {
             return Self::Whole(new.into());
         }
@@ -103,7 +110,7 @@ impl Rebinding {
     }
 }
 
-/// Identifies a catalog. The generation orders catalogs, and equal hashes give equal prompts.
+/// The catalog that a binding was made from. Equal hashes give equal prompts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CatalogVersion {
     pub generation: Generation,
@@ -121,6 +128,7 @@ pub struct Segment(pub SegmentSource, pub Text);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SegmentSource {
+    Instructions,
     Builtin,
     Template,
     AgentsMd,
@@ -177,6 +185,9 @@ impl HoldsText for Arc<Binding> {
         }
         binding.tools.visit_text(visit);
         binding.opening.visit_text(visit);
+        if let Some(profile) = &mut binding.project_profile {
+            visit(&mut Arc::make_mut(profile).template);
+        }
         binding.sections.visit_text(visit);
     }
 }

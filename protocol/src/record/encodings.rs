@@ -3,10 +3,12 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Deserializer};
+
 use super::{
     binding::{Segment, SegmentSource},
     fingerprints::{Fingerprint, Fingerprints, Section},
-    snapshot::Grant,
+    snapshot::{Grant, PluginInstance},
 };
 use crate::{
     encoded::TextEncoding,
@@ -69,18 +71,22 @@ impl TextEncoding for Fingerprints {
     }
 }
 
-impl From<Grant> for String {
-    fn from(grant: Grant) -> Self {
-        grant.tool + if grant.is_read_only { READ_ONLY_SUFFIX } else { "" }
-    }
-}
-
-impl From<String> for Grant {
-    fn from(text: String) -> Self {
-        match text.strip_suffix(READ_ONLY_SUFFIX) {
-            Some(tool) => Self { tool: tool.to_owned(), is_read_only: true },
-            None => Self { tool: text, is_read_only: false },
+impl<'de> Deserialize<'de> for Grant {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum StoredGrant {
+            Format1(String),
+            Fields { tool: String, is_read_only: bool, plugin: Option<PluginInstance> },
         }
+
+        Ok(match StoredGrant::deserialize(deserializer)? {
+            StoredGrant::Format1(text) => match text.strip_suffix(READ_ONLY_SUFFIX) {
+                Some(tool) => Self { tool: tool.to_owned(), is_read_only: true, plugin: None },
+                None => Self { tool: text, is_read_only: false, plugin: None },
+            },
+            StoredGrant::Fields { tool, is_read_only, plugin } => Self { tool, is_read_only, plugin },
+        })
     }
 }
 

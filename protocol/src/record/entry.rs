@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     binding::{Binding, CatalogVersion, Rebinding},
     file_change::FileChange,
+    loaded_text::LoadedText,
     snapshot::{Grant, SessionStartOutput, Snapshot, StagedRevert},
     summary_request::SummaryRequest,
 };
@@ -22,7 +23,7 @@ use crate::{
 };
 
 /// The version of stored records, catalogs and exports.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// Stored data with its format version and the time at which it was written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,6 +93,14 @@ pub enum Record {
         /// What a summary request sends instead of the visible history.
         #[serde(rename = "brief", default, skip_serializing_if = "Option::is_none")]
         summary: Option<Box<SummaryRequest>>,
+        /// Whether reminder tags in other people's text are escaped. Format 1 never did that.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        escaped: bool,
+    },
+    /// The agent's next message has text from this source.
+    TextLoaded {
+        agent: AgentId,
+        text: LoadedText,
     },
     /// The request is over, with or without an answer for the history.
     #[serde(rename = "answered")]
@@ -147,6 +156,8 @@ pub enum Setting {
     PluginUpdates(PluginUpdates),
     Model(Text),
     Folders(Arc<[PathBuf]>),
+    /// The main agent takes this profile at its next refresh.
+    Profile(Text),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -205,6 +216,7 @@ impl HoldsText for Record {
             Self::RevertStaged(staged) => staged.visit_text(visit),
             Self::Configured(_)
             | Self::RequestStarted { .. }
+            | Self::TextLoaded { .. }
             | Self::AgentForked { .. }
             | Self::AgentEnded { .. }
             | Self::Pruned { .. }

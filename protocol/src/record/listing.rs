@@ -22,6 +22,8 @@ pub struct Listing {
     pub mode: ModeId,
     pub plugin_updates: PluginUpdates,
     pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
     pub user: Option<String>,
     pub metadata: Metadata,
     pub created: Moment,

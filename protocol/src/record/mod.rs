@@ -9,5 +9,6 @@ pub mod entry;
 pub mod file_change;
 pub mod fingerprints;
 pub mod listing;
+pub mod loaded_text;
 pub mod snapshot;
 pub mod summary_request;

@@ -4,11 +4,11 @@ use std::{collections::VecDeque, path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{binding::Binding, file_change::FileChange};
+use super::{binding::Binding, file_change::FileChange, loaded_text::LoadedText};
 use crate::{
     catalog::state::Plugin,
     encoded::Encoded,
-    ids::{AgentId, CallId, MessageId, ModeId, PluginId, Seq},
+    ids::{AgentId, CallId, Generation, MessageId, ModeId, PluginId, Seq},
     message::{
         body::{Message, ReminderReason, Topic, Usage},
         tool_set::ToolSet,
@@ -31,6 +31,9 @@ pub struct Snapshot {
     pub model: Option<Text>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub folders: Arc<[PathBuf]>,
+    /// Only if it differs from that of the main agent's binding.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Text>,
     pub main: AgentSnapshot,
     pub others: Vec<AgentSnapshot>,
     pub staged: Option<StagedRevert>,
@@ -57,6 +60,8 @@ pub struct AgentSnapshot {
     pub measured: Option<TokenCount>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub lost: Arc<[RemovedReminder]>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub loaded: Arc<[(MessageId, LoadedText)]>,
 }
 
 /// What never changes about a session.
@@ -69,12 +74,21 @@ pub struct SessionHeader {
 }
 
 /// An answer of "always allow".
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Grant {
     pub tool: String,
     /// A grant that was given in a read-only mode covers only read-only runs.
     pub is_read_only: bool,
+    /// Whose MCP server has the tool. The grant ends with that plugin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<PluginInstance>,
+}
+
+/// A plugin, from when it was enabled until it is disabled or removed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PluginInstance {
+    pub id: PluginId,
+    pub enabled_at: Generation,
 }
 
 /// What the `SessionStart` hooks of one version of a plugin returned.

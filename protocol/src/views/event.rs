@@ -70,7 +70,7 @@ pub enum Event {
     Warning(Warning),
     /// The mode was switched.
     Mode(ModeId),
-    /// The mode, model or way of following plugins was changed.
+    /// The mode, model, profile or way of following plugins was changed.
     Configured(Box<SessionSummary>),
     /// The commands that users can type have changed.
     Commands(Arc<[CommandSummary]>),
@@ -160,7 +160,7 @@ codes! {
     WarningCode {
         /// Some plugins' instructions did not fit in the system prompt.
         PluginSectionsOversized = "plugin-sections-oversized",
-        /// The tenant's plugins could not be loaded, so the session started without them.
+        /// The tenant's plugins could not be read, so a session started without them or a call was refused.
         PluginStateUnavailable = "plugin-state-unavailable",
         /// The system prompt could not be refreshed and stays as it was.
         RefreshFailed = "system-prompt-refresh-failed",
@@ -170,6 +170,8 @@ codes! {
         ConvergenceTimeout = "convergence-timeout",
         /// A skill, agent file or AGENTS.md of the project was left out.
         ProjectFileSkipped = "project-file-skipped",
+        /// A name in the project is shadowed, shadows another, or matches no tool.
+        ProjectConflict = "project-conflict",
         /// A context hook of the host failed or hung, and was skipped.
         ContextHookFailed = "context-hook-failed",
         /// The history is near the context window and could not be summarised.
@@ -184,7 +186,7 @@ codes! {
         PermissionUnanswered = "permission-unanswered",
         /// A call was refused because the host's policy failed or hung.
         PolicyFailed = "policy-failed",
-        /// A plugin's hook failed or hung, and was skipped.
+        /// A plugin's hook failed or hung. A guard then refuses, and any other hook is skipped.
         HookFailed = "hook-failed",
         /// A plugin's hook has something to tell the user.
         HookNotice = "hook-notice",

@@ -62,6 +62,8 @@ pub struct RebuiltRequest {
 codes! {
     /// Where a piece of a system prompt came from.
     PromptSource {
+        /// The host's instructions.
+        Instructions = "instructions",
         /// Onbook's own template.
         Builtin = "builtin",
         /// `SYSTEM.md` or a profile's template. The piece is named for the agent's profile.

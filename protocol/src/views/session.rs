@@ -36,6 +36,9 @@ pub struct SessionSummary {
     pub plugin_updates: PluginUpdates,
     /// The model chosen for it, if not the tenant's.
     pub model: Option<String>,
+    /// Its main agent's profile, if not `default`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
     /// The user who owns it.
     pub user: Option<String>,
     /// The host's own notes.
@@ -57,6 +60,7 @@ impl From<Listing> for SessionSummary {
             mode: listing.mode,
             plugin_updates: listing.plugin_updates,
             model: listing.model,
+            profile: listing.profile,
             user: listing.user,
             metadata: listing.metadata,
             created: listing.created,
@@ -86,7 +90,8 @@ pub struct TranscriptMessage {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ReminderNote {
-    /// `mode`, `date`, `plugins`, `folders`, `plan`, `opening`, `greeting:PLUGIN` or `host:HOOK`.
+    /// `mode`, `date`, `plugins`, `folders`, `plan`, `opening`, `greeting:PLUGIN`, `host:HOOK` or
+    /// `loaded:SOURCE`.
     pub topic: String,
     /// Why it was added.
     pub reason: ReminderReason,

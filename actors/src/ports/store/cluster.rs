@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use onbook_protocol::{SessionId, TenantId};
+use onbook_protocol::{Exempt, Hash, SessionId, TenantId};
 use serde::{Deserialize, Serialize};
 
 use super::{SessionKey, StoreResult};
@@ -12,6 +12,12 @@ use super::{SessionKey, StoreResult};
 pub trait Cluster: Send + Sync {
     /// Says where other nodes can reach this one, from now on.
     async fn advertise(&self, address: &str) -> StoreResult<()>;
+
+    /// Says which instructions, profiles and tools this node has, from its next renewal on.
+    fn set_config_hash(&self, hash: Hash);
+
+    /// The other live nodes whose hash differs from this one's, by address or else by number.
+    async fn nodes_with_other_config(&self) -> StoreResult<Vec<String>>;
 
     /// 64 hexadecimal digits that every node knows, and nobody who cannot read the database.
     fn secret(&self) -> &str;
@@ -94,6 +100,7 @@ pub struct BarrierRequest {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BarrierResult {
     pub converged: usize,
+    pub exempt: Exempt,
     pub late: Vec<SessionId>,
     /// Each with its cause.
     pub failed: Vec<(SessionId, String)>,
@@ -102,6 +109,7 @@ pub struct BarrierResult {
 impl BarrierResult {
     pub fn add(&mut self, other: Self) {
         self.converged += other.converged;
+        self.exempt.add(other.exempt.count, other.exempt.sessions);
         self.late.extend(other.late);
         self.failed.extend(other.failed);
     }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use onbook_protocol::{Generation, Hash, Seq, SessionId, TenantId, Text};
+use onbook_protocol::{Fingerprint, Generation, Hash, Seq, SessionId, TenantId, Text};
 
 use super::{
     Cluster, DocumentStore, Lease, MaintenanceStore, SessionKey, StoreResult, TokenStore,
@@ -40,17 +40,19 @@ pub trait Store: TokenStore + UsageStore + DocumentStore + MaintenanceStore + 's
     /// Those of the texts that exist, in any order.
     async fn texts(&self, tenant: &TenantId, hashes: Vec<Hash>) -> StoreResult<Vec<Text>>;
 
-    /// The tenant's catalog, if its generation is above `known`.
+    /// The tenant's catalog, unless it is the one that is `known`. A tenant that has never had one
+    /// has [`StoredCatalog::purged`] at generation 0.
     async fn catalog(
         &self,
         tenant: &TenantId,
-        known: Generation,
+        known: CatalogId,
     ) -> StoreResult<Option<StoredCatalog>>;
 
-    /// Stores the generation that follows the current one, or fails with `CatalogMoved`.
+    /// Replaces the catalog `previous`, or fails with `CatalogMoved` if the store has another.
     async fn put_catalog(
         &self,
         tenant: &TenantId,
+        previous: CatalogId,
         catalog: StoredCatalog,
         texts: Vec<Text>,
     ) -> StoreResult<()>;
@@ -90,8 +92,8 @@ pub struct Batch {
     /// The record that restores should start at from now on.
     pub snapshot: Option<Seq>,
     pub listing: Option<StoredListing>,
-    /// Fails the batch with `CatalogMoved` if the tenant's catalog is newer than this.
-    pub generation: Option<Generation>,
+    /// Fails the batch with `CatalogMoved` unless this is the tenant's catalog.
+    pub catalog: Option<CatalogId>,
     /// Fails a creation with `Full` if the tenant has this many sessions already.
     pub max_sessions: Option<usize>,
     pub charge: Option<UsageCharge>,
@@ -148,9 +150,18 @@ pub struct StoredLog {
     pub records: Vec<(Seq, String)>,
 }
 
+/// Identifies a stored catalog. The generation alone does not, since it repeats if the store goes
+/// back in time, as after a failover. The default stands for no catalog.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CatalogId {
+    pub generation: Generation,
+    /// A hash of the body as it was written. It is only ever compared.
+    pub hash: i64,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredCatalog {
-    pub generation: Generation,
+    pub id: CatalogId,
     pub body: String,
 }
 
@@ -158,7 +169,12 @@ impl StoredCatalog {
     /// The body that a purge leaves. It is not empty, because a damaged body can be.
     pub const PURGED: &str = "purged";
 
+    pub fn new(generation: Generation, body: String) -> Self {
+        let hash = Fingerprint::of(&body).0.cast_signed();
+        Self { id: CatalogId { generation, hash }, body }
+    }
+
     pub fn purged(generation: Generation) -> Self {
-        Self { generation, body: Self::PURGED.to_owned() }
+        Self { id: CatalogId { generation, hash: 0 }, body: Self::PURGED.to_owned() }
     }
 }

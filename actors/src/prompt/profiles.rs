@@ -1,0 +1,258 @@
+//! Decides which profile a name means, and which tools that profile may have.
+//!
+//! From the highest rank down: the tenant's files, the tenant's settings, the host, the project,
+//! the plugins in install order, and the built-in `default`.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use onbook_protocol::{
+    Binding, CatalogState, Error, ErrorCode, PluginId, Profile, Result, Text, ToolFilter,
+};
+
+use super::{
+    project::Project,
+    template::{Template, TemplatePiece, Variable},
+};
+use crate::interner::Interner;
+
+const BUILTIN_TEMPLATE: &str = include_str!("builtin.md");
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ProfileOwner {
+    Tenant,
+    Host,
+    Project,
+    Plugin(PluginId),
+    Builtin,
+}
+
+impl ProfileOwner {
+    /// Only such an owner's profiles can leave out plugin text, or have tools that `default` lacks.
+    pub fn is_trusted(&self) -> bool {
+        matches!(self, Self::Tenant | Self::Host)
+    }
+}
+
+impl fmt::Display for ProfileOwner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tenant => f.write_str("the tenant"),
+            Self::Host => f.write_str("the host"),
+            Self::Project => f.write_str("the project"),
+            Self::Plugin(id) => write!(f, "plugin {id}"),
+            Self::Builtin => f.write_str("Onbook"),
+        }
+    }
+}
+
+/// The profiles of one catalog.
+pub struct Profiles {
+    /// Every definition, by falling rank.
+    definitions: Vec<ProfileDefinition>,
+    /// The definitions with each name, by falling rank. A plugin's is also under `PLUGIN:NAME`.
+    by_name: BTreeMap<String, Vec<usize>>,
+    /// What `${base_prompt}` can stand for: the built-in template, then those that replace it.
+    base_templates: Vec<Arc<Template>>,
+    /// The tools that the host's and the tenant's `default` profiles allow.
+    pub ceiling: ToolFilter,
+    interner: Arc<Interner>,
+}
+
+pub struct ProfileDefinition {
+    pub owner: ProfileOwner,
+    pub profile: Profile,
+    compiled: OnceLock<Arc<CompiledProfile>>,
+}
+
+/// A profile with its templates parsed. Later changes to its files do not affect it.
+pub struct CompiledProfile {
+    pub owner: ProfileOwner,
+    pub profile: Arc<Profile>,
+    pub filter: ToolFilter,
+    /// Its own template last. In each, `${base_prompt}` stands for the one before.
+    pub templates: Vec<Arc<Template>>,
+}
+
+impl Profiles {
+    /// Of two of the `host`'s or the `tenant`'s profiles with one name, the later is used.
+    pub fn new(
+        state: &CatalogState,
+        host: &[Profile],
+        tenant: &[Profile],
+        interner: Arc<Interner>,
+    ) -> Self {
+        let is_default = |profile: &&Profile| *profile.name == *Profile::DEFAULT;
+        let host_default = host.iter().rfind(is_default);
+        let tenant_default = tenant.iter().rfind(is_default);
+        let file_default = state.tenant.profiles.iter().find(is_default);
+
+        let mut bases = vec![Text::from(BUILTIN_TEMPLATE)];
+        bases.extend(host_default.into_iter().chain(tenant_default).map(|it| it.template.clone()));
+        bases.extend(state.tenant.instructions.clone());
+
+        let default_owner = if state.tenant.instructions.is_some() || tenant_default.is_some() {
+            ProfileOwner::Tenant
+        } else if host_default.is_some() {
+            ProfileOwner::Host
+        } else {
+            ProfileOwner::Builtin
+        };
+        let default = tenant_default.or(host_default).cloned();
+        let default = default.unwrap_or_else(|| Profile::new(Profile::DEFAULT, ""));
+        let default = Profile { template: "${base_prompt}".into(), ..default };
+
+        let mut definitions = Vec::new();
+        let mut add = |owner: &ProfileOwner, profile: &Profile| {
+            let (owner, profile) = (owner.clone(), profile.clone());
+            definitions.push(ProfileDefinition { owner, profile, compiled: OnceLock::new() });
+        };
+        for profile in &state.tenant.profiles {
+            add(&ProfileOwner::Tenant, profile);
+        }
+        for (owner, profiles) in [(ProfileOwner::Tenant, tenant), (ProfileOwner::Host, host)] {
+            for profile in profiles.iter().rev().filter(|profile| !is_default(profile)) {
+                add(&owner, profile);
+            }
+        }
+        if default_owner.is_trusted() {
+            add(&default_owner, &default);
+        }
+        for plugin in state.plugins.iter().filter(|plugin| plugin.enabled) {
+            for profile in &plugin.library.profiles {
+                add(&ProfileOwner::Plugin(plugin.id.clone()), profile);
+            }
+        }
+        if !default_owner.is_trusted() {
+            add(&default_owner, &default);
+        }
+
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        for (index, definition) in definitions.iter().enumerate() {
+            let name = definition.profile.name.to_string();
+            for name in [Some(name), definition.qualified_name()].into_iter().flatten() {
+                by_name.entry(name).or_default().push(index);
+            }
+        }
+        let defaults = [host_default, tenant_default, file_default].into_iter().flatten();
+        Self {
+            definitions,
+            by_name,
+            base_templates: bases.iter().map(|it| Template::parse(it, &interner).into()).collect(),
+            ceiling: defaults.fold(ToolFilter::default(), |all, it| it.filter().within(&all)),
+            interner,
+        }
+    }
+
+    /// Every definition outside the project, by falling rank.
+    pub fn definitions(&self) -> &[ProfileDefinition] {
+        &self.definitions
+    }
+
+    /// The definition that `name` means, unless a project's outranks it.
+    pub fn winner(&self, name: &str) -> Option<&ProfileDefinition> {
+        Some(&self.definitions[*self.by_name.get(name)?.first()?])
+    }
+
+    pub fn find(&self, name: &str, project: &Project) -> Result<Arc<CompiledProfile>> {
+        if let Some(profile) = self.in_project(project).find(|profile| *profile.name == *name) {
+            return Ok(self.compile(&ProfileOwner::Project, profile));
+        }
+        if let Some(ProfileDefinition { owner, profile, compiled }) = self.winner(name) {
+            return Ok(compiled.get_or_init(|| self.compile(owner, profile)).clone());
+        }
+        let known: Vec<_> = self.listed(project).map(|(name, _)| name).collect();
+        let message = format!("no profile {}: use {}", Error::quote(name), known.join(", "));
+        Err(Error::new(ErrorCode::ProfileNotFound, message))
+    }
+
+    /// What the profile of `binding` is now. If it is the project's and its file has become
+    /// unreadable, it stays as it was.
+    pub fn current(&self, binding: &Binding, project: &Project) -> Result<Arc<CompiledProfile>> {
+        match &binding.project_profile {
+            Some(last) if !self.is_reserved(&last.name) && project.library.could_not_read(last) => {
+                Ok(self.compile(&ProfileOwner::Project, last))
+            }
+            _ => self.find(&binding.profile, project),
+        }
+    }
+
+    /// Each profile that can be chosen, once. A plugin's is named `PLUGIN:NAME` if another has its name.
+    pub fn listed<'a>(&'a self, project: &'a Project) -> impl Iterator<Item = (&'a str, &'a Profile)> {
+        let local = self.in_project(project).map(|profile| (profile.name.as_str(), profile));
+        let shared = self.by_name.iter().filter_map(move |(name, ranked)| {
+            let ProfileDefinition { owner, profile, .. } = &self.definitions[ranked[0]];
+            let is_in_project = self.in_project(project).any(|it| it.name == profile.name);
+            let is_shared_name = is_in_project || self.by_name[profile.name.as_str()].len() > 1;
+            let is_listed = match owner {
+                ProfileOwner::Plugin(_) if **name != *profile.name => is_shared_name,
+                ProfileOwner::Plugin(_) if name != Profile::DEFAULT => !is_shared_name,
+                _ => !is_in_project,
+            };
+            is_listed.then_some((name.as_str(), profile))
+        });
+        local.chain(shared)
+    }
+
+    /// A hash of all that can affect a binding is made from this.
+    pub fn content(&self) -> impl serde::Serialize {
+        let definitions = self.definitions.iter().map(|it| (it.owner.to_string(), &it.profile));
+        (definitions.collect::<Vec<_>>(), &self.base_templates, &self.ceiling)
+    }
+
+    fn is_reserved(&self, name: &str) -> bool {
+        self.winner(name).is_some_and(|definition| definition.owner.is_trusted())
+    }
+
+    fn in_project<'a>(&'a self, project: &'a Project) -> impl Iterator<Item = &'a Profile> {
+        project.library.profiles.iter().filter(|profile| !self.is_reserved(&profile.name))
+    }
+
+    fn compile(&self, owner: &ProfileOwner, profile: &Profile) -> Arc<CompiledProfile> {
+        let mut filter = profile.filter();
+        if !owner.is_trusted() {
+            filter = filter.within(&self.ceiling);
+        }
+        let mut templates = self.base_templates.clone();
+        templates.push(Template::parse(&profile.template, &self.interner).into());
+        let profile = Arc::new(profile.clone());
+        let mut compiled = CompiledProfile { owner: owner.clone(), profile, filter, templates };
+        if !compiled.uses(Variable::PluginSections)
+            && let Some(own) = compiled.templates.last_mut()
+        {
+            Arc::make_mut(own).0.push(TemplatePiece::Variable(Variable::PluginSections));
+        }
+        Arc::new(compiled)
+    }
+}
+
+impl ProfileDefinition {
+    pub fn qualified_name(&self) -> Option<String> {
+        let ProfileOwner::Plugin(id) = &self.owner else { return None };
+        Some(format!("{id}:{}", self.profile.name))
+    }
+}
+
+impl CompiledProfile {
+    pub fn has_plugin_text(&self) -> bool {
+        self.profile.plugins || !self.owner.is_trusted()
+    }
+
+    pub fn uses(&self, variable: Variable) -> bool {
+        self.used_templates().iter().any(|template| template.has(variable))
+    }
+
+    /// Whether an agent would work the same with either.
+    pub fn works_like(&self, other: &Self) -> bool {
+        (self.used_templates(), &self.filter, &self.profile.model, self.has_plugin_text())
+            == (other.used_templates(), &other.filter, &other.profile.model, other.has_plugin_text())
+    }
+
+    fn used_templates(&self) -> &[Arc<Template>] {
+        let first = self.templates.iter().rposition(|it| !it.has(Variable::BasePrompt));
+        &self.templates[first.unwrap_or(0)..]
+    }
+}
