@@ -1,11 +1,11 @@
-//! The floors that `onbook bench` measures Onbook against, timed by criterion.
+//! The lower bounds ("floors") that `onbook bench` compares Onbook with, timed by criterion.
 
 #![allow(clippy::unwrap_used)]
 
 #[allow(dead_code, reason = "the program uses the rest")]
 #[path = "../src/bin/onbook/bench"]
 mod bench {
-    pub mod floors;
+    pub mod lower_bounds;
     pub mod mock;
     pub mod script;
 }
@@ -16,9 +16,9 @@ use std::{
 };
 
 use bench::{
-    floors::{Commit, Exchange, FanOut, Floor},
-    mock::Mock,
-    script::Pace,
+    lower_bounds::{ActorFanOut, HttpExchange, LowerBound, SqliteCommit},
+    mock::MockServer,
+    script::Pacing,
 };
 use criterion::{Criterion, criterion_group, criterion_main};
 
@@ -30,9 +30,9 @@ criterion_main!(benches);
 
 fn fan_out(criterion: &mut Criterion) {
     for pairs in [1_000, 10_000] {
-        let mut floor = FanOut::new(pairs).unwrap();
+        let mut operation = ActorFanOut::new(pairs).unwrap();
         let name = format!("actix fan-out/{pairs} pairs");
-        criterion.bench_function(&name, |bencher| bencher.iter(|| floor.run().unwrap()));
+        criterion.bench_function(&name, |bencher| bencher.iter(|| operation.run().unwrap()));
     }
 }
 
@@ -41,11 +41,11 @@ fn commit(criterion: &mut Criterion) {
         criterion.bench_function(&format!("SQLite commit/{rows} rows"), |bencher| {
             // The system's temporary folder may be in memory, where a sync costs nothing.
             let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-            let mut floor = Commit::new(rows, folder.path()).unwrap();
+            let mut operation = SqliteCommit::new(rows, folder.path()).unwrap();
             let mut timed = |_| {
-                floor.tidy().unwrap();
+                operation.clean_up().unwrap();
                 let start = Instant::now();
-                floor.run().unwrap();
+                operation.run().unwrap();
                 start.elapsed()
             };
             bencher.iter_custom(|runs| (0..runs).map(&mut timed).sum());
@@ -55,14 +55,14 @@ fn commit(criterion: &mut Criterion) {
 
 fn exchange(criterion: &mut Criterion) {
     let tokio = tokio::runtime::Runtime::new().unwrap();
-    let _inside = tokio.enter();
-    let mock = Mock::bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+    let _guard = tokio.enter();
+    let mock = MockServer::bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
     let address = mock.address().unwrap();
     tokio.spawn(mock.serve());
-    let pace = Pace { latency: Duration::ZERO, chunks: 8, gap: Duration::ZERO };
+    let pacing = Pacing { latency: Duration::ZERO, chunks: 8, gap: Duration::ZERO };
     for kib in [8, 512] {
-        let mut floor = Exchange::new(address, kib << 10, pace).unwrap();
+        let mut operation = HttpExchange::new(address, kib << 10, pacing).unwrap();
         let name = format!("HTTP exchange/{kib} KiB");
-        criterion.bench_function(&name, |bencher| bencher.iter(|| floor.run().unwrap()));
+        criterion.bench_function(&name, |bencher| bencher.iter(|| operation.run().unwrap()));
     }
 }

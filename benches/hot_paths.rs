@@ -8,34 +8,36 @@
 use cpu_time::ProcessTime;
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use futures_util::{StreamExt, stream};
-use onbook::{Origin, Runtime, Session, SessionOptions, StopReason, Tenant};
-use onbook_actors::ports::{Delta, DeltaStream, Model, Request};
+use onbook::{
+    Origin, Runtime, Session, SessionOptions, StopReason, Tenant,
+    model::{Delta, DeltaStream, Model, Request},
+};
 use tempfile::TempDir;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// The history is put back to its length after this many timed turns.
+/// The history is reverted to its original length after this many timed turns.
 const TURNS_BETWEEN_REVERTS: u64 = 50;
 
-criterion_group!(benches, reconcile, operations);
+criterion_group!(benches, turn_after_history, operations);
 criterion_main!(benches);
 
-/// A whole turn in plan mode, with the only reminder at the far end of the history.
-fn reconcile(criterion: &mut Criterion) {
+/// Times a turn in plan mode, with the only reminder at the start of the history.
+fn turn_after_history(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("turn after");
     for turns in [100, 1_000, 10_000] {
-        let host = Host::start();
-        let session = host.session();
-        host.take_turns(&session, turns);
+        let fixture = Fixture::start();
+        let session = fixture.session();
+        fixture.take_turns(&session, turns);
         group.bench_function(BenchmarkId::from_parameter(turns), |bencher| {
             bencher.iter_custom(|count| {
                 let batch = |done: u64| {
                     let batch = TURNS_BETWEEN_REVERTS.min(count - done);
                     let start = ProcessTime::now();
-                    host.take_turns(&session, batch);
+                    fixture.take_turns(&session, batch);
                     let cpu = start.elapsed();
-                    host.keep_turns(&session, turns);
+                    fixture.keep_turns(&session, turns);
                     cpu
                 };
                 (0..count).step_by(TURNS_BETWEEN_REVERTS as usize).map(batch).sum()
@@ -44,39 +46,41 @@ fn reconcile(criterion: &mut Criterion) {
     }
 }
 
-/// The rest of what a host does most, to one session.
+/// Times the other common operations on a session.
 fn operations(criterion: &mut Criterion) {
-    let host = Host::start();
-    let session = host.session();
-    host.take_turns(&session, 10);
+    let fixture = Fixture::start();
+    let session = fixture.session();
+    fixture.take_turns(&session, 10);
     let mut time = |name, work: &dyn Fn()| {
         criterion.bench_function(name, |bencher| {
             bencher.iter_custom(|count| {
                 let start = ProcessTime::now();
-                (0..count).for_each(|_| work());
+                for _ in 0..count {
+                    work();
+                }
                 start.elapsed()
             });
         });
     };
-    time("create and delete", &|| host.tokio.block_on(host.session().delete()).unwrap());
+    time("create and delete", &|| fixture.tokio.block_on(fixture.session().delete()).unwrap());
     time("fork and delete", &|| {
-        host.tokio.block_on(async { session.fork().await?.delete().await }).unwrap();
+        fixture.tokio.block_on(async { session.fork().await?.delete().await }).unwrap();
     });
-    time("transcript", &|| drop(host.tokio.block_on(session.transcript()).unwrap()));
+    time("transcript", &|| drop(fixture.tokio.block_on(session.transcript()).unwrap()));
 }
 
-struct Host {
+struct Fixture {
     tenant: Tenant,
     _runtime: Runtime,
     tokio: tokio::runtime::Runtime,
     project: TempDir,
 }
 
-impl Host {
+impl Fixture {
     fn start() -> Self {
         let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         // No history here comes near this window, so nothing is compacted.
-        let builder = Runtime::builder().model(Unheeding).context_window(100_000_000);
+        let builder = Runtime::builder().model(FixedAnswerModel).context_window(100_000_000);
         let runtime = tokio.block_on(builder.start()).unwrap();
         let tenant = tokio.block_on(runtime.tenant("default").open()).unwrap();
         Self { tenant, _runtime: runtime, tokio, project: TempDir::new().unwrap() }
@@ -107,12 +111,12 @@ impl Host {
     }
 }
 
-/// Answers without reading the request, which leaves only the runtime's own work to measure.
-struct Unheeding;
+/// A model that does not read the request, which leaves only the runtime's own work to measure.
+struct FixedAnswerModel;
 
-impl Model for Unheeding {
+impl Model for FixedAnswerModel {
     fn name(&self) -> &str {
-        "unheeding"
+        "fixed-answer"
     }
 
     fn stream(&self, _: Request<'_>) -> DeltaStream {

@@ -1,6 +1,7 @@
 //! What 200 plugins with 2,000 skills add to a start and to a turn.
 //!
-//! The two homes take turns, so that other work on the machine weighs on both alike.
+//! Samples alternate between a home with the plugins and one without, so that other work on the
+//! machine affects both alike.
 
 use std::{
     error::Error,
@@ -30,7 +31,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const PLUGINS: usize = 200;
 const SKILLS_EACH: usize = 10;
-/// Odd, so that one of them is the median.
+/// The number of samples. It is odd, so that one sample is the median.
 const SAMPLES: usize = 51;
 const TURNS: u32 = 20;
 const MEASURES: [&str; 4] = [
@@ -50,7 +51,10 @@ async fn main() -> Result<()> {
         tenant.plugins().install(write_plugin(scratch.path(), index)?).await?;
     }
     let installed = tenant.plugins().list().await?.plugins;
-    assert_eq!(installed.iter().map(|it| it.skills.len()).sum::<usize>(), PLUGINS * SKILLS_EACH);
+    assert_eq!(
+        installed.iter().map(|plugin| plugin.skills.len()).sum::<usize>(),
+        PLUGINS * SKILLS_EACH
+    );
     runtime.shutdown().await?;
 
     let mut samples = [Vec::new(), Vec::new()];
@@ -59,10 +63,10 @@ async fn main() -> Result<()> {
             samples.push(sample(home, project.path()).await?);
         }
     }
-    for (at, measure) in MEASURES.iter().enumerate() {
+    for (index, measure) in MEASURES.iter().enumerate() {
         let [none, many] = samples.each_mut().map(|samples| {
-            samples.sort_by_key(|sample| sample[at]);
-            samples[SAMPLES / 2][at].as_secs_f64() * 1000.0
+            samples.sort_by_key(|sample| sample[index]);
+            samples[SAMPLES / 2][index].as_secs_f64() * 1000.0
         });
         let ratio = many / none;
         println!(
@@ -93,7 +97,8 @@ async fn sample(home: &Path, project: &Path) -> Result<[Duration; MEASURES.len()
 fn start_program(home: &Path) -> Result<(Duration, Duration)> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_onbook"));
     command.env_clear().env("ONBOOK_HOME", home).arg("acp");
-    let (start, cpu) = (Instant::now(), children_cpu()?);
+    let start = Instant::now();
+    let cpu = children_cpu()?;
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let (mut input, output) = child.stdin.take().zip(child.stdout.take()).ok_or("no pipes")?;
     let params = json!({"protocolVersion": 1});
@@ -115,7 +120,7 @@ fn children_cpu() -> Result<Duration> {
 async fn open(home: &Path) -> Result<(Runtime, Tenant)> {
     let builder = Runtime::builder().home(home).store(Sqlite::open(home.join("onbook.db"))?);
     // No request here comes near this window, so none is compacted.
-    let runtime = builder.model(Unheeding).context_window(100_000_000).start().await?;
+    let runtime = builder.model(FixedAnswerModel).context_window(100_000_000).start().await?;
     let tenant = runtime.tenant("default").open().await?;
     Ok((runtime, tenant))
 }
@@ -137,12 +142,12 @@ fn write_plugin(scratch: &Path, index: usize) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// Answers without reading the request, which leaves its length out of the measure.
-struct Unheeding;
+/// A model that does not read the request, so that its length does not affect the measurement.
+struct FixedAnswerModel;
 
-impl Model for Unheeding {
+impl Model for FixedAnswerModel {
     fn name(&self) -> &str {
-        "unheeding"
+        "fixed-answer"
     }
 
     fn stream(&self, _: Request<'_>) -> DeltaStream {

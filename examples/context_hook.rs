@@ -28,7 +28,7 @@ impl ContextHook for DeployFreeze {
         Ok(match (self.0.load(Relaxed), context.told()) {
             (true, _) => Some(Remind::new("frozen", "Deploys are frozen. Do not propose one.")),
             (false, Some(_)) => Some(Remind::new("open", "The deploy freeze is over.")),
-            // A model that knows of no freeze need not hear that there is none.
+            // The model was never told of a freeze, so it needs no reminder.
             (false, None) => None,
         })
     }

@@ -18,18 +18,18 @@ async fn main() -> Result<()> {
 
     let project = Path::new(env!("CARGO_MANIFEST_DIR"));
     let session = acme.sessions().create(SessionOptions::new(project).mode("plan")).await?;
-    converse(&session, "Plan the migration.").await?;
+    run_turn(&session, "Plan the migration.").await?;
 
     // The running session has the plugin by the time that this returns.
     let report = acme.plugins().install(project.join("examples/plugins/house-style")).await?;
     println!("Installed house-style. Live sessions updated: {}\n", report.converged);
 
     session.set_mode("default").await?;
-    converse(&session, "Carry it out.").await?;
+    run_turn(&session, "Carry it out.").await?;
     runtime.shutdown().await
 }
 
-async fn converse(session: &Session, prompt: &str) -> Result<()> {
+async fn run_turn(session: &Session, prompt: &str) -> Result<()> {
     println!("> {prompt}");
     let mut turn = session.prompt(prompt).await?;
     while let Some(event) = turn.next().await {

@@ -36,7 +36,7 @@ impl Tool for LookUpOrder {
     }
 
     async fn call(&self, order: Order, context: &ToolContext) -> Result<ToolOutput, HookError> {
-        // Who is asking comes from the host, so the model cannot ask as someone else.
+        // The host sets the user, so the model cannot act as someone else.
         match (context.caller().user(), order.number) {
             (Some("ada"), 1843) => Ok("It left the warehouse on Tuesday.".into()),
             _ => Err("this customer has no such order".into()),

@@ -33,9 +33,10 @@ struct Login;
 #[async_trait]
 impl Authenticate for Login {
     async fn authenticate(&self, request: &Parts) -> Result<Option<Identity>> {
-        let header = request.headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok());
-        let shown = header.and_then(|it| it.strip_prefix("Bearer "));
-        let Some((_, tenant, user)) = KEYS.into_iter().find(|(key, ..)| shown == Some(key)) else {
+        let header = request.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let presented = header.and_then(|header| header.strip_prefix("Bearer "));
+        let Some((_, tenant, user)) = KEYS.into_iter().find(|(key, ..)| presented == Some(key))
+        else {
             return Ok(None);
         };
         Ok(Some(Identity::user(tenant.parse()?, user)))

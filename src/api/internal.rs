@@ -9,7 +9,11 @@ use onbook_actors::{
     Document,
     ports::{BundleFiles, Files},
 };
-use onbook_adapters::Disk;
+#[cfg(feature = "postgres")]
+pub use onbook_adapters::{CopyProgress, copy_to_postgres};
+pub use onbook_adapters::{
+    Disk, SqliteFile, backup, decode_text, folders, shell_name, try_sandbox,
+};
 use onbook_protocol::{Diagnostic, PluginId, Result, SessionId, TenantId, Via};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -24,11 +28,6 @@ pub fn is_tenant_open(runtime: &Runtime, tenant: &TenantId) -> bool {
 /// Whether a token was ever created in this store.
 pub async fn has_tokens(runtime: &Runtime) -> Result<bool> {
     Ok(runtime.token_store().counts().await?.added > 0)
-}
-
-/// Whether the store is one that several machines can share.
-pub fn is_cluster(runtime: &Runtime) -> bool {
-    runtime.cluster().is_some()
 }
 
 /// How many statements this process has sent to PostgreSQL, or `None` with any other store.
@@ -79,7 +78,7 @@ pub async fn write_settings(
     write_document(runtime, tenant, &SettingsDocument(settings)).await
 }
 
-/// `None` if no settings were ever written.
+/// The version of all tenants' settings, or `None` if no settings were ever written.
 pub async fn read_settings_version(runtime: &Runtime) -> Result<Option<SettingsVersion>> {
     read_document(runtime, &TenantId::default()).await
 }
@@ -168,7 +167,7 @@ pub async fn verify_plugins(
         let has_files = match &plugin.copy {
             None => Ok(true),
             // In a cluster, each node unpacks the copies that it lacks from the store.
-            Some(_) if is_cluster(runtime) => {
+            Some(_) if runtime.cluster().is_some() => {
                 store.bundle_parts(plugin.content).await.map(|parts| parts.is_some())
             }
             Some(copy) => disk.has_copy(tenant, copy).await,

@@ -2,8 +2,9 @@
 
 use clap::Command;
 
-/// Each command shows its own, and one that has subcommands the first of each of theirs.
-const EXAMPLES: &[&str] = &[
+/// Example command lines. A command's help shows all of its own, or the first example of each of
+/// its subcommands.
+pub const EXAMPLES: &[&str] = &[
     r#"onbook run "Explain this repository""#,
     "onbook run --model openai/smol --base-url http://127.0.0.1:8080/v1",
     r#"onbook run --mode plan --plugin ./house-style "Plan the migration""#,
@@ -60,52 +61,30 @@ const EXAMPLES: &[&str] = &[
     "onbook bench converge --sessions 1000 --json > converge.json",
 ];
 
-/// Gives the command that is called by `path`, and all below it, their examples.
-pub fn add(command: Command, path: &str) -> Command {
-    let path_of = |below: &Command| format!("{path} {}", below.get_name());
-    let shown: Vec<_> = match command.has_subcommands() {
-        true => command.get_subcommands().filter_map(|it| of(&path_of(it)).next()).collect(),
-        false => of(path).collect(),
+/// Adds examples to the help of a command and all its subcommands. `path` is how the command is
+/// invoked, such as `onbook plugin`.
+pub fn add_to_help(command: Command, path: &str) -> Command {
+    let path_of = |subcommand: &Command| format!("{path} {}", subcommand.get_name());
+    let shown: Vec<_> = if command.has_subcommands() {
+        command
+            .get_subcommands()
+            .filter_map(|subcommand| examples_for(&path_of(subcommand)).next())
+            .collect()
+    } else {
+        examples_for(path).collect()
     };
     let heading = command.get_styles().get_header();
     let help = format!("{heading}Examples:{heading:#}\n  {}", shown.join("\n  "));
-    command.after_help(help).mut_subcommands(|below| {
-        let path = path_of(&below);
-        add(below, &path)
+    command.after_help(help).mut_subcommands(|subcommand| {
+        let path = path_of(&subcommand);
+        add_to_help(subcommand, &path)
     })
 }
 
-fn of(path: &str) -> impl Iterator<Item = &'static str> {
-    let is_below = |rest: &str| rest.is_empty() || rest.starts_with(' ');
-    EXAMPLES.iter().copied().filter(move |line| line.strip_prefix(path).is_some_and(is_below))
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::FromArgMatches;
-
-    use super::*;
-    use crate::args::Args;
-
-    #[test]
-    fn every_example_parses() {
-        for line in EXAMPLES {
-            let words = shlex::split(line).expect(line).into_iter().take_while(|word| word != ">");
-            let matches = Args::described().try_get_matches_from(words);
-            if let Err(error) = matches.and_then(|matches| Args::from_arg_matches(&matches)) {
-                panic!("{line}: {error}");
-            }
-        }
-    }
-
-    #[test]
-    fn the_help_of_every_command_has_an_example_of_it() {
-        let mut commands = vec![(Args::described(), "onbook".to_owned())];
-        while let Some((mut command, path)) = commands.pop() {
-            let below = command.get_subcommands();
-            commands.extend(below.map(|it| (it.clone(), format!("{path} {}", it.get_name()))));
-            let help = command.render_help().to_string();
-            assert!(help.contains(&format!("Examples:\n  {path}")), "{path} has no example");
-        }
-    }
+fn examples_for(path: &str) -> impl Iterator<Item = &'static str> {
+    let is_word_boundary = |rest: &str| rest.is_empty() || rest.starts_with(' ');
+    EXAMPLES
+        .iter()
+        .copied()
+        .filter(move |line| line.strip_prefix(path).is_some_and(is_word_boundary))
 }

@@ -7,7 +7,7 @@ use tracing::level_filters::LevelFilter;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Options on every command")]
-pub struct Global {
+pub struct GlobalOptions {
     /// Where data and tenants' files are kept [default: the platform's data folder]
     #[arg(long, global = true, env = "ONBOOK_HOME", value_name = "DIR")]
     pub home: Option<PathBuf>,

@@ -5,18 +5,19 @@ use std::{
     thread,
 };
 
-/// Standard input, cut at `limit` bytes.
+/// Reads at most `limit` bytes of standard input.
 pub async fn read_stdin(limit: u64) -> io::Result<Vec<u8>> {
-    off_thread(move || {
+    read_on_thread(move || {
         let mut bytes = Vec::new();
         io::stdin().lock().take(limit).read_to_end(&mut bytes).map(|_| bytes)
     })
     .await?
 }
 
-/// Waits for input while signals are still heard. A read cannot be cancelled and tokio would wait
-/// for it at exit, so it gets a thread that ends with the process.
-pub async fn off_thread<T: Send + 'static>(
+/// Runs a blocking read on a detached thread, so that signals are still handled.
+///
+/// `spawn_blocking` will not do: a read cannot be cancelled, and tokio would wait for it at exit.
+pub async fn read_on_thread<T: Send + 'static>(
     read: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<T> {
     let (sender, result) = tokio::sync::oneshot::channel();
@@ -24,7 +25,7 @@ pub async fn off_thread<T: Send + 'static>(
     result.await.map_err(io::Error::other)
 }
 
-/// Waits for a request to terminate.
+/// Waits for SIGTERM.
 #[cfg(unix)]
 pub async fn terminated() -> io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
@@ -36,4 +37,12 @@ pub async fn terminated() -> io::Result<()> {
 #[cfg(not(unix))]
 pub async fn terminated() -> io::Result<()> {
     std::future::pending().await
+}
+
+/// Waits for SIGTERM or Ctrl-C.
+pub async fn stop_signal() -> io::Result<()> {
+    tokio::select! {
+        signal = terminated() => signal,
+        signal = tokio::signal::ctrl_c() => signal,
+    }
 }

@@ -1,13 +1,14 @@
-//! The `onbook` program: the first user of the library's API.
+//! The `onbook` program, which is built on the library's embedding API.
 
 mod args;
 mod bench;
+mod builder_ext;
 mod commands;
 mod config;
+mod error;
 mod examples;
 mod global;
 mod input;
-mod maybe;
 mod output;
 mod setup;
 #[cfg(test)]
@@ -16,9 +17,10 @@ mod surface;
 use std::{io::ErrorKind, process::ExitCode};
 
 use crate::{
-    args::Args,
+    args::Cli,
     commands::Command,
-    output::{Failure, Output, Result},
+    error::{CliError, CliResult},
+    output::Output,
     setup::logging,
 };
 
@@ -26,26 +28,27 @@ use crate::{
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let args = Args::read();
+    let args = Cli::parse_or_exit();
     let output = Output::new(args.global.json);
-    match block_on(args, output) {
+    match run(args, output) {
         Ok(()) => ExitCode::SUCCESS,
-        // Whoever reads our output has seen enough.
-        Err(Failure::Io(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
-        Err(failure) => {
-            output.failure(&failure);
-            ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
+        // The reader of our output has closed the pipe, as `head` does.
+        Err(CliError::Io(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            output.error(&error);
+            ExitCode::from(if matches!(error, CliError::Usage(_)) { 2 } else { 1 })
         }
     }
 }
 
-/// Only a server has work for more than one thread here: the actors have their own.
-fn block_on(args: Args, output: Output) -> Result {
+/// Runs the command on a tokio runtime. Only `serve` needs more than one thread, because the actors
+/// have threads of their own.
+fn run(args: Cli, output: Output) -> CliResult {
     let _logging = logging::start(&args.global)?;
-    let mut threads = match args.command {
+    let mut builder = match args.command {
         Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
-    let running = commands::run(&args.global, args.command, Args::described, output);
-    threads.enable_all().build()?.block_on(running)
+    let running = commands::run(&args.global, args.command, Cli::definition, output);
+    builder.enable_all().build()?.block_on(running)
 }

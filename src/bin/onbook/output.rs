@@ -2,27 +2,18 @@
 
 use std::{
     borrow::Cow,
-    fmt::{self, Display},
+    fmt::Display,
     io::{self, IsTerminal, Write},
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
-use onbook::{Error, ErrorCode};
+use onbook::ErrorCode;
 use serde::Serialize;
 use serde_json::json;
 
-pub type Result<T = ()> = std::result::Result<T, Failure>;
+use crate::error::{CliError, CliResult};
 
-/// Why a command did not finish.
-pub enum Failure {
-    /// The command line asks for something that makes no sense.
-    Usage(String),
-    Refused(Error),
-    Cancelled,
-    /// Standard input or output failed.
-    Io(io::Error),
-}
-
+/// Writes results to standard output, and notes, progress and errors to standard error.
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
@@ -34,52 +25,56 @@ impl Output {
         Self { json, to_terminal: io::stdout().is_terminal() }
     }
 
-    /// Prints a result: `value` as JSON, or else the lines that `for_people` gives.
+    /// Prints a command's result: `value` with `--json`, and otherwise the lines from
+    /// `human_lines`.
     pub fn result<L: IntoIterator<Item = String>>(
         self,
         value: &impl Serialize,
-        for_people: impl FnOnce() -> L,
-    ) -> Result {
+        human_lines: impl FnOnce() -> L,
+    ) -> CliResult {
         if self.json {
             return self.raw(&(serde_json::to_string(value).map_err(io::Error::other)? + "\n"));
         }
-        self.text(&for_people().into_iter().map(|line| line + "\n").collect::<String>())
+        self.text(&human_lines().into_iter().map(|line| line + "\n").collect::<String>())
     }
 
-    /// Prints text at once. On a terminal, nothing in it acts as a command.
-    pub fn text(self, text: &str) -> Result {
-        self.raw(&if self.to_terminal { inert(text) } else { text.into() })
+    /// Prints text and flushes it. On a terminal, control characters are replaced first.
+    pub fn text(self, text: &str) -> CliResult {
+        self.raw(&if self.to_terminal { sanitize(text) } else { text.into() })
     }
 
-    pub fn raw(self, text: &str) -> Result {
+    /// Prints text unchanged, and flushes it.
+    pub fn raw(self, text: &str) -> CliResult {
         let mut stdout = io::stdout().lock();
         stdout.write_all(text.as_bytes())?;
         Ok(stdout.flush()?)
     }
 
-    /// Tells people something on standard error, where it stays out of the result.
+    /// Prints a line on standard error, where it stays out of the result.
     pub fn note(self, note: impl Display) {
-        let _ = writeln!(io::stderr(), "{}", inert(&note.to_string()));
+        let _ = writeln!(io::stderr(), "{}", sanitize(&note.to_string()));
     }
 
-    /// Shows progress on standard error, if that is a terminal and people read it.
+    /// A progress spinner on standard error. It is hidden with `--json`, or if that is not a
+    /// terminal.
     pub fn spinner(self, template: &str) -> ProgressBar {
         let bar = if self.json { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
         let style = ProgressStyle::with_template(template);
         bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
     }
 
-    pub fn failure(self, failure: &Failure) {
+    /// Prints an error on standard error.
+    pub fn error(self, error: &CliError) {
         if !self.json {
-            return self.note(format_args!("error: {failure}"));
+            return self.note(format_args!("error: {error}"));
         }
-        let code = match failure {
-            Failure::Usage(_) => ErrorCode::InvalidInput.as_str(),
-            Failure::Refused(error) => error.code().as_str(),
-            Failure::Cancelled => "cancelled",
-            Failure::Io(_) => ErrorCode::FileUnavailable.as_str(),
+        let code = match error {
+            CliError::Usage(_) => ErrorCode::InvalidInput.as_str(),
+            CliError::Failed(error) => error.code().as_str(),
+            CliError::Cancelled => "cancelled",
+            CliError::Io(_) => ErrorCode::FileUnavailable.as_str(),
         };
-        self.note(json!({ "error": { "code": code, "message": failure.to_string() } }));
+        self.note(json!({ "error": { "code": code, "message": error.to_string() } }));
     }
 }
 
@@ -97,33 +92,11 @@ pub fn table<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>) -> Vec<
     rows.iter().map(line).collect()
 }
 
-fn inert(text: &str) -> Cow<'_, str> {
-    let is_command = |c: char| c.is_control() && c != '\n' && c != '\t';
-    if !text.contains(is_command) {
+/// Replaces control characters, so that untrusted text cannot send escape sequences to a terminal.
+fn sanitize(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t';
+    if !text.contains(is_unsafe) {
         return text.into();
     }
-    text.replace('\r', "").replace(is_command, "\u{fffd}").into()
-}
-
-impl Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Usage(message) => message.fmt(f),
-            Self::Refused(error) => error.fmt(f),
-            Self::Cancelled => f.write_str("stopped by a signal"),
-            Self::Io(error) => write!(f, "standard input or output failed: {error}"),
-        }
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Refused(error)
-    }
-}
-
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
+    text.replace('\r', "").replace(is_unsafe, "\u{fffd}").into()
 }

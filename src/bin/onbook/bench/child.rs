@@ -5,35 +5,35 @@ use std::{io, thread};
 use tokio::sync::oneshot;
 
 use super::{
-    Result,
-    driver::Stage,
-    findings::Findings,
-    job::{Job, interrupted},
-    meter,
-    options::Part,
-    scenarios,
+    driver::Harness, error::BenchResult, job::Job, measurements::Measurements, options::Part,
+    process_stats, scenarios,
 };
-use crate::global::Global;
+use crate::{global::GlobalOptions, input::stop_signal};
 
-pub async fn serve(global: &Global) -> Result<Findings> {
+/// Reads a job from standard input and measures it. Stops early if standard input closes.
+pub async fn run_job(global: &GlobalOptions) -> BenchResult<Measurements> {
     let job: Job = serde_json::from_str(&io::stdin().lines().next().ok_or("no case")??)?;
     if job.case.part == Part::Scaling {
-        meter::pin(job.case.size)?;
+        process_stats::pin_to_cores(job.case.size)?;
     }
-    let (alive, orphaned) = oneshot::channel::<()>();
-    thread::spawn(|| (io::stdin().lines().count(), alive));
+    let (stdin_open, stdin_closed) = oneshot::channel::<()>();
+    thread::spawn(move || {
+        for _ in io::stdin().lines() {}
+        drop(stdin_open);
+    });
 
-    let mut findings = Findings::default();
+    let mut measurements = Measurements::default();
     let run = async {
-        let stage = Stage::open(&job, global).await?;
+        let harness = Harness::open(&job, global).await?;
         let measured = tokio::select! {
-            measured = scenarios::measure(&stage, &mut findings) => measured,
-            _ = orphaned => Err("stopped".into()),
-            () = interrupted() => Err("stopped by a signal".into()),
+            measured = scenarios::measure(&harness, &mut measurements) => measured,
+            _ = stdin_closed => Err("stopped".into()),
+            _ = stop_signal() => Err("stopped by a signal".into()),
         };
-        measured.and(stage.close().await)
+        measured.and(harness.close().await)
     };
-    // One task polls thousands of futures, and a budget would have it poll them in vain.
-    findings.fault = tokio::task::unconstrained(run).await.err().map(|it| it.to_string());
-    Ok(findings)
+    // This one task polls thousands of futures. Under tokio's cooperative budget, most of those
+    // polls would be wasted.
+    measurements.fault = tokio::task::unconstrained(run).await.err().map(|error| error.to_string());
+    Ok(measurements)
 }

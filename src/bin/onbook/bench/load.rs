@@ -1,4 +1,4 @@
-//! The shapes of load. Each ends at the first error, and shows its progress on a terminal.
+//! Load generators. Each stops at the first error, and shows its progress on a terminal.
 
 use std::time::{Duration, Instant};
 
@@ -9,45 +9,52 @@ use futures_util::{
 };
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::Result;
+use super::error::BenchResult;
 
-/// How many calls are under way at once while a case is being set up.
-pub const AT_ONCE: usize = 128;
+/// How many calls run concurrently while a case is being set up.
+pub const SETUP_CONCURRENCY: usize = 128;
 /// How many requests at a fixed rate may be unanswered.
 const MAX_BACKLOG: usize = 200_000;
 
-/// Does `count` pieces of work, `at_once` at a time. The results are in order.
-pub async fn each<T>(
-    what: &str,
+/// Runs `work` for each index below `count`, `concurrency` at a time. The results are in order.
+pub async fn concurrently<T>(
+    label: &str,
     count: usize,
-    at_once: usize,
-    work: impl AsyncFn(usize) -> Result<T>,
-) -> Result<Vec<T>> {
-    let bar = bar(what, count as u64);
-    let results = stream::iter(0..count).map(|index| work(index)).buffered(at_once);
-    results.inspect(|_| bar.inc(1)).try_collect().await
+    concurrency: usize,
+    work: impl AsyncFn(usize) -> BenchResult<T>,
+) -> BenchResult<Vec<T>> {
+    let bar = progress_bar(label, count as u64);
+    let mut pending = stream::iter(0..count).map(|index| work(index)).buffered(concurrency);
+    let mut results = Vec::new();
+    while let Some(result) = pending.try_next().await? {
+        results.push(result);
+        bar.inc(1);
+    }
+    Ok(results)
 }
 
-/// A closed loop: each lane starts its next piece of work when its last has ended.
-pub async fn looping(
-    lanes: usize,
-    goes_on: impl Fn() -> bool,
-    work: impl AsyncFn(usize) -> Result,
-) -> Result {
-    let lane = async |lane| {
+/// Runs a closed loop: each worker starts its next call when its last has ended, for as long as
+/// `keep_going` returns `true`.
+pub async fn closed_loop(
+    workers: usize,
+    keep_going: impl Fn() -> bool,
+    work: impl AsyncFn(usize) -> BenchResult,
+) -> BenchResult {
+    let run_worker = async |worker| {
         loop {
-            work(lane).await?;
-            if !goes_on() {
-                return Result::Ok(());
+            work(worker).await?;
+            if !keep_going() {
+                return BenchResult::Ok(());
             }
         }
     };
-    try_join_all((0..lanes).map(lane)).await.map(drop)
+    try_join_all((0..workers).map(run_worker)).await.map(drop)
 }
 
-/// Says whether `duration` has yet to pass.
-pub fn lasting(what: &str, duration: Duration) -> impl Fn() -> bool + use<> {
-    let (bar, start) = (bar(what, duration.as_millis() as u64), Instant::now());
+/// A condition for [`closed_loop`] that is true until `duration` has passed.
+pub fn for_duration(label: &str, duration: Duration) -> impl Fn() -> bool + use<> {
+    let bar = progress_bar(label, duration.as_millis() as u64);
+    let start = Instant::now();
     move || {
         let elapsed = start.elapsed();
         bar.set_position(elapsed.as_millis() as u64);
@@ -55,16 +62,18 @@ pub fn lasting(what: &str, duration: Duration) -> impl Fn() -> bool + use<> {
     }
 }
 
-/// Spreads `count` pieces of work evenly over `duration`, however long they take. Each is told
-/// when it was due, so that a stall counts against all the work that it delays.
-pub async fn spread(
-    what: &str,
+/// Runs an open loop: starts `count` calls evenly over `duration`, however long each takes. Each is
+/// given the time when it was due, so that a stall counts against all the calls that it delays.
+pub async fn open_loop(
+    label: &str,
     count: usize,
     duration: Duration,
-    work: impl AsyncFn(usize, Instant) -> Result,
-) -> Result {
-    let (bar, start) = (bar(what, count as u64), Instant::now());
-    let (mut running, mut next) = (FuturesUnordered::new(), 0);
+    work: impl AsyncFn(usize, Instant) -> BenchResult,
+) -> BenchResult {
+    let bar = progress_bar(label, count as u64);
+    let start = Instant::now();
+    let mut running = FuturesUnordered::new();
+    let mut next = 0;
     let due = |index| start + duration.mul_f64(index as f64 / count as f64);
     while next < count || !running.is_empty() {
         while next < count && due(next) <= Instant::now() {
@@ -76,28 +85,31 @@ pub async fn spread(
         }
         tokio::select! {
             biased;
-            Some(done) = running.next() => done.map(|()| bar.inc(1))?,
+            Some(done) = running.next() => {
+                done?;
+                bar.inc(1);
+            }
             () = tokio::time::sleep_until(due(next).into()), if next < count => {}
         }
     }
     Ok(())
 }
 
-/// The same, at `rate` a second.
+/// Like [`open_loop`], at `rate` calls a second.
 pub async fn at_rate(
-    what: &str,
+    label: &str,
     rate: usize,
     duration: Duration,
-    work: impl AsyncFn(usize, Instant) -> Result,
-) -> Result {
+    work: impl AsyncFn(usize, Instant) -> BenchResult,
+) -> BenchResult {
     let count = (rate as f64 * duration.as_secs_f64()) as usize;
-    spread(what, count.max(1), duration, work).await
+    open_loop(label, count.max(1), duration, work).await
 }
 
-fn bar(what: &str, length: u64) -> ProgressBar {
+fn progress_bar(label: &str, length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("  {msg:32} {wide_bar} {percent:>3}% {eta:>4}");
     ProgressBar::new(length)
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-        .with_message(what.to_owned())
+        .with_message(label.to_owned())
         .with_finish(ProgressFinish::AndClear)
 }

@@ -15,21 +15,22 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::script::Ask;
+use super::script::MockPrompt;
 
 /// The model's name on a server that has been pointed at the mock.
 pub const MODEL: &str = "openai/onbook-bench";
 /// How a response's body ends.
 pub const END: &str = "\r\n0\r\n\r\n";
-/// The answer to a request with no prompt in it, such as one to summarise a summary.
-const UNASKED: &str = "Nothing was asked.";
+/// The answer to a request that holds no benchmark prompt, such as one to summarise a summary.
+const NO_PROMPT_ANSWER: &str = "Nothing was asked.";
 const MAX_HEAD_BYTES: usize = 16 << 10;
 const MAX_BODY_BYTES: usize = 64 << 20;
 
-/// Speaks only as much HTTP/1.1 as Onbook's client needs, since it shares the cores with Onbook.
-pub struct Mock(TcpListener);
+/// A Chat Completions server. It implements only as much HTTP/1.1 as Onbook's client needs, because
+/// it shares the cores with Onbook.
+pub struct MockServer(TcpListener);
 
-impl Mock {
+impl MockServer {
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(cfg!(unix))?;
@@ -46,7 +47,7 @@ impl Mock {
         let mut connections = JoinSet::new();
         loop {
             tokio::select! {
-                accepted = self.0.accept() => drop(connections.spawn(converse(accepted?.0))),
+                accepted = self.0.accept() => drop(connections.spawn(serve_connection(accepted?.0))),
                 // A broken connection shows as a failed turn.
                 Some(_) = connections.join_next() => {}
             }
@@ -54,18 +55,21 @@ impl Mock {
     }
 }
 
-async fn converse(mut socket: TcpStream) -> io::Result<()> {
+async fn serve_connection(mut socket: TcpStream) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let mut request = Vec::new();
     loop {
-        let body = read(&mut socket, &mut request).await?;
+        let body = read_request(&mut socket, &mut request).await?;
         respond(&mut socket, body).await?;
     }
 }
 
-/// Reads one request, and gives its body.
-async fn read<'a>(socket: &mut TcpStream, request: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
-    let mut more = async |request: &mut Vec<u8>, room| {
+/// Reads one request into the buffer `request`, and returns its body.
+async fn read_request<'a>(
+    socket: &mut TcpStream,
+    request: &'a mut Vec<u8>,
+) -> io::Result<&'a [u8]> {
+    let mut read_more = async |request: &mut Vec<u8>, room| {
         request.reserve(room);
         match socket.read_buf(request).await? {
             0 => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
@@ -73,36 +77,37 @@ async fn read<'a>(socket: &mut TcpStream, request: &'a mut Vec<u8>) -> io::Resul
         }
     };
     request.clear();
-    let head = loop {
+    let head_len = loop {
         match memmem::find(request, b"\r\n\r\n") {
             Some(at) => break at + 4,
             None if request.len() > MAX_HEAD_BYTES => return Err(io::ErrorKind::InvalidData.into()),
-            None => more(request, 8 << 10).await?,
+            None => read_more(request, 8 << 10).await?,
         }
     };
-    let length = String::from_utf8_lossy(&request[..head]).lines().find_map(|line| {
+    let length = String::from_utf8_lossy(&request[..head_len]).lines().find_map(|line| {
         let (name, value) = line.split_once(':')?;
         name.eq_ignore_ascii_case("content-length").then(|| value.trim().parse::<usize>().ok())?
     });
     let length = length.filter(|length| *length <= MAX_BODY_BYTES);
-    let end = head + length.ok_or(io::ErrorKind::InvalidData)?;
+    let end = head_len + length.ok_or(io::ErrorKind::InvalidData)?;
     while let missing @ 1.. = end.saturating_sub(request.len()) {
-        more(request, missing).await?;
+        read_more(request, missing).await?;
     }
-    Ok(&request[head..end])
+    Ok(&request[head_len..end])
 }
 
 async fn respond(socket: &mut TcpStream, body: &[u8]) -> io::Result<()> {
     let mut out = String::from(
         "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n",
     );
-    // The system prompt is the first message. In any string, these quotes would be escaped.
+    // The system prompt is the first message. This pattern cannot occur inside a string, where its
+    // quotes would be escaped.
     let system = &body[..memmem::find(body, br#"},{"role":"#).unwrap_or(0)];
-    match judged(Ask::last_in(body), [system]) {
-        Err(words) => say(&mut out, &words),
-        Ok(ask) => {
-            let mut due = Instant::now() + ask.pace.latency;
-            for index in 0..ask.pace.chunks {
+    match check_request(MockPrompt::last_in(body), [system]) {
+        Err(problem) => push_text(&mut out, &problem),
+        Ok(prompt) => {
+            let mut due = Instant::now() + prompt.pacing.latency;
+            for index in 0..prompt.pacing.chunks {
                 // Chunks that are due go out together.
                 if due > Instant::now() {
                     if index > 0 {
@@ -111,50 +116,55 @@ async fn respond(socket: &mut TcpStream, body: &[u8]) -> io::Result<()> {
                     }
                     sleep_until(due).await;
                 }
-                say(&mut out, &ask.chunk(index, due.elapsed(), body.len()));
-                due += ask.pace.gap;
+                push_text(&mut out, &prompt.chunk(index, due.elapsed(), body.len()));
+                due += prompt.pacing.gap;
             }
         }
     }
     let usage = format!(r#""usage":{{"prompt_tokens":{},"completion_tokens":8}}"#, body.len() / 4);
-    event(&mut out, &[r#"{"choices":[{"delta":{},"finish_reason":"stop"}],"#, &usage, "}"]);
-    event(&mut out, &["[DONE]"]);
+    push_event(&mut out, &[r#"{"choices":[{"delta":{},"finish_reason":"stop"}],"#, &usage, "}"]);
+    push_event(&mut out, &["[DONE]"]);
     out.push_str(END.trim_start());
     socket.write_all(out.as_bytes()).await
 }
 
-fn say(out: &mut String, text: &str) {
-    event(out, &[r#"{"choices":[{"index":0,"delta":{"content":""#, text, r#""}}]}"#]);
+fn push_text(out: &mut String, text: &str) {
+    push_event(out, &[r#"{"choices":[{"index":0,"delta":{"content":""#, text, r#""}}]}"#]);
 }
 
-/// A server-sent event, as one chunk of the body.
-fn event(out: &mut String, data: &[&str]) {
+/// Appends a server-sent event, as one HTTP chunk.
+fn push_event(out: &mut String, data: &[&str]) {
     let length = data.iter().map(|piece| piece.len()).sum::<usize>() + "data: \n\n".len();
     let _ = write!(out, "{length:x}\r\ndata: ");
     out.extend(data.iter().copied().chain(["\n\n\r\n"]));
 }
 
-fn judged<'a>(ask: Option<Ask>, system: impl IntoIterator<Item = &'a [u8]>) -> Result<Ask, String> {
-    let ask = ask.ok_or(UNASKED)?;
-    ask.judge(system).map(|()| ask)
+/// Returns the prompt if the system prompt is right for it, and otherwise the error text to answer
+/// with.
+fn check_request<'a>(
+    prompt: Option<MockPrompt>,
+    system: impl IntoIterator<Item = &'a [u8]>,
+) -> Result<MockPrompt, String> {
+    let prompt = prompt.ok_or(NO_PROMPT_ANSWER)?;
+    prompt.check_system_prompt(system).map(|()| prompt)
 }
 
-/// Makes the same checks and gives the same answers, at once and on the caller's thread.
-pub struct Immediate;
+/// A model with the same checks and answers as [`MockServer`], but no network and no delay.
+pub struct InProcessModel;
 
-impl Model for Immediate {
+impl Model for InProcessModel {
     fn name(&self) -> &str {
         "immediate"
     }
 
     fn stream(&self, request: Request<'_>) -> DeltaStream {
         let mut texts = request.messages().rev().map(MessageView::text);
-        let ask = texts.find_map(|text| Ask::last_in(text.as_bytes()));
-        let chunks = match judged(ask, request.system().map(str::as_bytes)) {
-            Ok(ask) => {
-                (0..ask.pace.chunks).map(|index| ask.chunk(index, Duration::ZERO, 0)).collect()
-            }
-            Err(words) => vec![words],
+        let prompt = texts.find_map(|text| MockPrompt::last_in(text.as_bytes()));
+        let chunks = match check_request(prompt, request.system().map(str::as_bytes)) {
+            Ok(prompt) => (0..prompt.pacing.chunks)
+                .map(|index| prompt.chunk(index, Duration::ZERO, 0))
+                .collect(),
+            Err(problem) => vec![problem],
         };
         let deltas = chunks.into_iter().map(Delta::Text).chain([Delta::Stop(StopReason::EndTurn)]);
         stream::iter(deltas.map(Ok)).boxed()

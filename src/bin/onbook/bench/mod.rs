@@ -5,15 +5,16 @@
 
 mod child;
 mod driver;
-mod findings;
-mod floors;
+mod error;
 mod job;
 mod load;
-mod meter;
+mod lower_bounds;
+mod measurements;
 mod mock;
 mod options;
 mod plan;
 mod plot;
+mod process_stats;
 mod report;
 mod scenarios;
 mod script;
@@ -22,34 +23,38 @@ mod tests;
 
 use std::{env, fs, net::Ipv4Addr};
 
-use onbook::{Error, ErrorCode};
-use onbook_adapters::decode_text;
-pub use options::Options;
+use onbook::{Error, ErrorCode, internal::decode_text};
+pub use options::BenchArgs;
 
 use self::{
-    findings::Findings, job::Job, mock::Mock, options::Scenario, plan::Case, report::Report,
+    error::{BenchError, BenchResult},
+    job::Job,
+    measurements::Measurements,
+    mock::MockServer,
+    options::Scenario,
+    plan::Case,
+    report::BenchReport,
 };
 use crate::{
-    global::Global,
-    output::{self, Failure, Output},
+    error::{CliError, CliResult},
+    global::GlobalOptions,
+    output::Output,
 };
 
-type Fault = Box<dyn std::error::Error + Send + Sync>;
-type Result<T = ()> = std::result::Result<T, Fault>;
-
-pub async fn run(global: &Global, mut options: Options, output: Output) -> output::Result {
-    let failed = |fault: Fault| Error::new(ErrorCode::Internal, fault.to_string());
-    let misused = |fault: Fault| Failure::Usage(fault.to_string());
+pub async fn run(global: &GlobalOptions, mut options: BenchArgs, output: Output) -> CliResult {
+    let failed = |error: BenchError| Error::new(ErrorCode::Internal, error.to_string());
+    let usage_error = |error: BenchError| CliError::Usage(error.to_string());
     if options.scenario == Scenario::Case {
-        let findings = child::serve(global).await.map_err(failed)?;
-        return Output::new(true).result(&findings, || None);
+        let measurements = child::run_job(global).await.map_err(failed)?;
+        return Output::new(true).result(&measurements, || None);
     }
-    // A store that a variable names is the user's real one.
+    // Ignore ONBOOK_STORE, which names the user's real store. Only the flag counts.
     let is_flag = |arg: &str| arg == "--store" || arg.starts_with("--store=");
-    let is_named = env::args_os().any(|arg| is_flag(&arg.to_string_lossy()));
-    let store = global.store.as_deref().filter(|_| is_named);
-    let cases = prepare(&mut options, store).map_err(misused)?;
-    let earlier = options.compare.as_deref().map(Report::read).transpose().map_err(misused)?;
+    let has_store_flag = env::args_os().any(|arg| is_flag(&arg.to_string_lossy()));
+    let store = global.store.as_deref().filter(|_| has_store_flag);
+    let cases = prepare(&mut options, store).map_err(usage_error)?;
+    let earlier =
+        options.compare.as_deref().map(BenchReport::read).transpose().map_err(usage_error)?;
 
     let mut report = measure(&options, store, &cases, output).await.map_err(failed)?;
     if let Some(earlier) = &earlier {
@@ -57,35 +62,39 @@ pub async fn run(global: &Global, mut options: Options, output: Output) -> outpu
     }
     output.result(&report, || report.lines())?;
     if let Some(folder) = &options.plot {
-        let unwritten = |why| format!("cannot write plots to {}: {why}", folder.display());
-        plot::write(&report, folder).map_err(|why| failed(unwritten(why).into()))?;
+        let write_error = |error| format!("cannot write plots to {}: {error}", folder.display());
+        plot::write(&report, folder).map_err(|error| failed(write_error(error).into()))?;
     }
-    let mut faults =
-        report.cases.iter().filter_map(|it| Some((it.case, it.findings.fault.as_ref()?)));
+    let mut faults = report
+        .cases
+        .iter()
+        .filter_map(|result| Some((result.case, result.measurements.fault.as_ref()?)));
     match faults.next() {
         Some((case, fault)) => Err(failed(format!("{case} failed: {fault}").into()).into()),
         None => Ok(()),
     }
 }
 
-/// Checks the options, and gives the cases that they ask for.
-fn prepare(options: &mut Options, store: Option<&str>) -> Result<Vec<Case>> {
+/// Validates the options, and returns the cases that they ask for.
+fn prepare(options: &mut BenchArgs, store: Option<&str>) -> BenchResult<Vec<Case>> {
     if let Some(path) = &options.token_file {
-        let unread = |why: String| format!("cannot read tokens from {}: {why}", path.display());
-        let bytes = fs::read(path).map_err(|why| unread(why.to_string()))?;
-        let text = decode_text(&bytes).map_err(|why| unread(format!("it {why}")))?;
+        let read_error =
+            |error: String| format!("cannot read tokens from {}: {error}", path.display());
+        let bytes = fs::read(path).map_err(|error| read_error(error.to_string()))?;
+        let text = decode_text(&bytes).map_err(|error| read_error(format!("it {error}")))?;
         options.tokens = text.split_whitespace().map(str::to_owned).collect();
     }
     options.tokens.retain(|token| !token.is_empty());
-    let (is_named, tokens) = (!options.servers.is_empty(), options.tokens.len());
+    let has_servers = !options.servers.is_empty();
+    let tokens = options.tokens.len();
     let cases = plan::cases(options, store);
     let problem = match store {
-        Some(_) if is_named => "a server has its own store; leave out --store",
+        Some(_) if has_servers => "a server has its own store; leave out --store",
         Some("memory") if options.spawn.is_some() => "servers cannot share a store in memory",
-        _ if is_named && tokens == 0 => {
+        _ if has_servers && tokens == 0 => {
             "--server needs --token, --token-file or ONBOOK_BENCH_TOKEN"
         }
-        _ if is_named && ![1, tokens].contains(&options.workspaces.len()) => {
+        _ if has_servers && ![1, tokens].contains(&options.workspaces.len()) => {
             "--server needs one --workspace, or one for each token"
         }
         _ if cases.is_empty() => "--only names no part of this scenario",
@@ -95,21 +104,23 @@ fn prepare(options: &mut Options, store: Option<&str>) -> Result<Vec<Case>> {
 }
 
 async fn measure(
-    options: &Options,
+    options: &BenchArgs,
     store: Option<&str>,
     cases: &[Case],
     output: Output,
-) -> Result<Report> {
-    meter::raise_file_limit();
+) -> BenchResult<BenchReport> {
+    process_stats::raise_file_limit();
     let listen = options.mock_listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
-    let mock = Mock::bind(listen).map_err(|why| format!("cannot listen on {listen}: {why}"))?;
+    let mock =
+        MockServer::bind(listen).map_err(|error| format!("cannot listen on {listen}: {error}"))?;
     let address = mock.address()?;
     let mut mock = tokio::spawn(mock.serve());
 
-    let (mut report, run) = (Report::new(), format!("bench-{:08x}", fastrand::u32(..)));
+    let mut report = BenchReport::new();
+    let run = format!("bench-{:08x}", fastrand::u32(..));
     for (index, &case) in cases.iter().enumerate() {
-        if let Some(obstacle) = case.obstacle(options, store) {
-            report.notes.push(format!("Skipped {case}: {obstacle}."));
+        if let Some(reason) = case.skip_reason(options, store) {
+            report.notes.push(format!("Skipped {case}: {reason}."));
             continue;
         }
         if !output.json {
@@ -119,21 +130,24 @@ async fn measure(
             options: options.clone(),
             case,
             store: case.store(store).map(str::to_owned),
-            tenants: format!("{run}-{index}"),
+            tenant_prefix: format!("{run}-{index}"),
             mock: address,
         };
-        let findings = tokio::select! {
-            findings = job.delegate() => findings,
+        let measurements = tokio::select! {
+            measurements = job.run_in_child() => measurements,
             stopped = &mut mock => {
-                let Err(why) = stopped?;
-                return Err(format!("the mock model stopped: {why}").into());
+                let Err(error) = stopped?;
+                return Err(format!("the mock model stopped: {error}").into());
             }
         };
         // A signal ends the run, and what has been measured is still reported.
-        let is_last = findings.is_err();
-        let failed = |why: Fault| Findings { fault: Some(why.to_string()), ..Findings::default() };
-        report.add(case, job.setting(), findings.unwrap_or_else(failed));
-        if is_last {
+        let should_stop = measurements.is_err();
+        let failed = |error: BenchError| Measurements {
+            fault: Some(error.to_string()),
+            ..Measurements::default()
+        };
+        report.add(case, job.setting(), measurements.unwrap_or_else(failed));
+        if should_stop {
             break;
         }
     }

@@ -5,8 +5,8 @@ use std::{fs, path::Path};
 use plotters::prelude::*;
 
 use super::{
-    Result,
-    report::{Measured, Report},
+    error::BenchResult,
+    report::{BenchReport, CaseReport},
 };
 
 const COLOURS: [RGBColor; 6] = [
@@ -26,20 +26,22 @@ struct Plot<'a> {
     lines: Vec<(&'a str, Vec<(f64, f64)>)>,
 }
 
-pub fn write(report: &Report, folder: &Path) -> Result {
+pub fn write(report: &BenchReport, folder: &Path) -> BenchResult {
     fs::create_dir_all(folder)?;
-    for Measured { case, setting, findings } in &report.cases {
+    for CaseReport { case, setting, measurements } in &report.cases {
         let title = || format!("{case}: {setting}");
         // The axis counts nines, which gives the tail as much room as the median.
         let nines = |&(percentile, ms): &(f64, f64)| (2.0 - (100.0 - percentile).log10(), ms);
         let tick = |nines: &f64| format!("{:.2}", 100.0 - 10f64.powf(2.0 - nines));
-        let lines = findings.timings.iter();
-        let lines = lines.map(|it| (it.name.as_str(), it.curve.iter().map(nines).collect()));
+        let lines = measurements.timings.iter();
+        let lines =
+            lines.map(|timing| (timing.name.as_str(), timing.curve.iter().map(nines).collect()));
         let plot = Plot { title: title(), x: "percentile", y: "ms", tick, lines: lines.collect() };
         plot.draw(&folder.join(format!("{case}.svg")))?;
 
-        for (name, points) in &findings.series {
-            let (tick, lines) = (|x: &f64| format!("{x:.1}"), vec![(&**name, points.clone())]);
+        for (name, points) in &measurements.series {
+            let tick = |x: &f64| format!("{x:.1}");
+            let lines = vec![(&**name, points.clone())];
             let word = name.split([' ', ',']).next().unwrap_or_default().to_lowercase();
             let plot = Plot { title: title(), x: "seconds", y: name, tick, lines };
             plot.draw(&folder.join(format!("{case}-{word}.svg")))?;
@@ -49,7 +51,7 @@ pub fn write(report: &Report, folder: &Path) -> Result {
 }
 
 impl Plot<'_> {
-    fn draw(self, path: &Path) -> Result {
+    fn draw(self, path: &Path) -> BenchResult {
         let points = self.lines.iter().flat_map(|(_, points)| points).copied();
         let Some((right, top)) = points.reduce(|a, b| (a.0.max(b.0), a.1.max(b.1))) else {
             return Ok(());

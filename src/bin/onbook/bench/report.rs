@@ -2,48 +2,50 @@
 
 use std::{fs, path::Path};
 
-use onbook_adapters::decode_text;
+use onbook::internal::decode_text;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Result,
-    findings::{Findings, Timing},
+    error::BenchResult,
+    measurements::{Measurements, Timing},
     options::Part,
     plan::Case,
 };
 use crate::output::table;
 
 #[derive(Serialize, Deserialize)]
-pub struct Report {
+pub struct BenchReport {
     pub version: String,
     /// `debug` or `release`.
     pub build: String,
     pub cores: usize,
-    pub cases: Vec<Measured>,
+    pub cases: Vec<CaseReport>,
     /// What was skipped, and what has been left behind.
     pub notes: Vec<String>,
-    pub comparison: Vec<Change>,
+    pub comparison: Vec<Comparison>,
 }
 
+/// One case and its results.
 #[derive(Serialize, Deserialize)]
-pub struct Measured {
+pub struct CaseReport {
     #[serde(flatten)]
     pub case: Case,
     /// Where Onbook ran, and on what store.
     pub setting: String,
     #[serde(flatten)]
-    pub findings: Findings,
+    pub measurements: Measurements,
 }
 
+/// One value in this run and in the run that `--compare` names.
 #[derive(Serialize, Deserialize)]
-pub struct Change {
+pub struct Comparison {
     case: String,
     name: String,
     earlier: f64,
     now: f64,
 }
 
-impl Report {
+impl BenchReport {
     pub fn new() -> Self {
         Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -55,42 +57,48 @@ impl Report {
         }
     }
 
-    pub fn read(path: &Path) -> Result<Self> {
-        let read = || -> Result<Self> {
+    pub fn read(path: &Path) -> BenchResult<Self> {
+        let read = || -> BenchResult<Self> {
             let bytes = fs::read(path)?;
-            Ok(serde_json::from_str(&decode_text(&bytes).map_err(|why| format!("it {why}"))?)?)
+            Ok(serde_json::from_str(&decode_text(&bytes).map_err(|error| format!("it {error}"))?)?)
         };
-        read().map_err(|why| {
-            format!("{} is not a result of `onbook bench --json`: {why}", path.display()).into()
+        read().map_err(|error| {
+            format!("{} is not a result of `onbook bench --json`: {error}", path.display()).into()
         })
     }
 
-    /// Adds a case, with its headlines as ratios to those of its part's first size and its baseline.
-    pub fn add(&mut self, case: Case, setting: String, mut findings: Findings) {
-        let first = self.cases.iter().find(|it| it.case.part == case.part);
-        let baseline = self.cases.iter().find(|it| {
-            case.part == Part::Converge && it.case == Case { part: Part::Baseline, ..case }
+    /// Adds a case. Each headline figure also gets its ratio to the part's first size, and to the
+    /// baseline.
+    pub fn add(&mut self, case: Case, setting: String, mut measurements: Measurements) {
+        let first = self.cases.iter().find(|other| other.case.part == case.part);
+        let baseline = self.cases.iter().find(|other| {
+            case.part == Part::Converge && other.case == Case { part: Part::Baseline, ..case }
         });
         for other in first.into_iter().chain(baseline) {
-            for theirs in other.findings.figures.iter().filter(|figure| figure.headline) {
-                let ours = findings.figures.iter().find(|figure| figure.name == theirs.name);
+            for theirs in other.measurements.figures.iter().filter(|figure| figure.headline) {
+                let ours = measurements.figures.iter().find(|figure| figure.name == theirs.name);
                 let ratio = ours.map_or(f64::NAN, |ours| ours.value / theirs.value);
-                findings.figure(format!("{}, against {}", theirs.name, other.case), ratio, "times");
+                measurements.figure(
+                    format!("{}, against {}", theirs.name, other.case),
+                    ratio,
+                    "times",
+                );
             }
         }
-        self.cases.push(Measured { case, setting, findings });
+        self.cases.push(CaseReport { case, setting, measurements });
     }
 
     pub fn compare(&mut self, earlier: &Self) {
-        for Measured { case, setting, findings } in &self.cases {
-            let same = earlier.cases.iter().find(|it| it.case == *case);
-            if let Some(same) = same.filter(|it| it.setting != *setting) {
+        for CaseReport { case, setting, measurements } in &self.cases {
+            let same = earlier.cases.iter().find(|other| other.case == *case);
+            if let Some(same) = same.filter(|other| other.setting != *setting) {
                 self.notes.push(format!("The earlier {case} was {}.", same.setting));
             }
-            let before: Vec<_> = same.iter().flat_map(|it| values(&it.findings)).collect();
-            self.comparison.extend(values(findings).filter_map(|(name, now)| {
+            let before: Vec<_> =
+                same.iter().flat_map(|other| comparable_values(&other.measurements)).collect();
+            self.comparison.extend(comparable_values(measurements).filter_map(|(name, now)| {
                 let earlier = before.iter().find(|(known, _)| *known == name)?.1;
-                Some(Change { case: case.to_string(), name, earlier, now })
+                Some(Comparison { case: case.to_string(), name, earlier, now })
             }));
         }
         if (&earlier.build, earlier.cores) != (&self.build, self.cores) {
@@ -105,7 +113,7 @@ impl Report {
     pub fn lines(&self) -> Vec<String> {
         let Self { version, build, cores, .. } = self;
         let mut lines = vec![format!("Onbook {version}, {build} build, {cores} cores")];
-        for Measured { case, setting, findings } in &self.cases {
+        for CaseReport { case, setting, measurements } in &self.cases {
             lines.extend([String::new(), format!("{case}: {setting}")]);
             let heading = [
                 "",
@@ -117,47 +125,55 @@ impl Report {
                 "CPU MS EACH",
                 "MEMORY MIB",
             ];
-            let timings = table(heading, findings.timings.iter().map(row).collect());
-            let figures = findings.figures.iter();
-            let figures = figures.map(|it| [it.name.clone(), number(it.value) + " " + &it.unit]);
+            let timings = table(heading, measurements.timings.iter().map(row).collect());
+            let figures = measurements.figures.iter();
+            let figures = figures.map(|figure| {
+                [figure.name.clone(), format_number(figure.value) + " " + &figure.unit]
+            });
             let figures = table(["", ""], figures.collect()).into_iter().skip(1);
-            let timings = timings.into_iter().filter(|_| !findings.timings.is_empty());
-            let fault = findings.fault.iter().map(|fault| format!("FAILED: {fault}"));
+            let timings = timings.into_iter().filter(|_| !measurements.timings.is_empty());
+            let fault = measurements.fault.iter().map(|fault| format!("FAILED: {fault}"));
             lines.extend(timings.chain(figures).chain(fault).map(|line| format!("  {line}")));
         }
         if !self.comparison.is_empty() {
-            let rows = self.comparison.iter().map(|Change { case, name, earlier, now }| {
-                let change =
-                    Some((now - earlier) / earlier.abs() * 100.0).filter(|it| it.is_finite());
+            let rows = self.comparison.iter().map(|Comparison { case, name, earlier, now }| {
+                let change = Some((now - earlier) / earlier.abs() * 100.0)
+                    .filter(|percent| percent.is_finite());
                 let change = change.map_or("-".to_owned(), |percent| format!("{percent:+.0}%"));
-                [case.clone(), name.clone(), number(*earlier), number(*now), change]
+                [case.clone(), name.clone(), format_number(*earlier), format_number(*now), change]
             });
             lines.push(String::new());
             lines.extend(table(["CASE", "FIGURE", "EARLIER", "NOW", "CHANGE"], rows.collect()));
         }
-        lines.extend(self.notes.first().map(|_| String::new()));
+        if !self.notes.is_empty() {
+            lines.push(String::new());
+        }
         lines.extend(self.notes.iter().cloned());
         lines
     }
 }
 
 fn row(timing: &Timing) -> [String; 8] {
-    let [p50, p99, p999, max] = [timing.p50, timing.p99, timing.p999, timing.max].map(number);
-    let [cpu, memory] = [timing.cpu, timing.resident_mib].map(|it| it.map_or("-".into(), number));
+    let [p50, p99, p999, max] =
+        [timing.p50, timing.p99, timing.p999, timing.max].map(format_number);
+    let [cpu, memory] =
+        [timing.cpu, timing.resident_mib].map(|value| value.map_or("-".into(), format_number));
     [timing.name.clone(), timing.count.to_string(), p50, p99, p999, max, cpu, memory]
 }
 
-/// All that can be compared, by name.
-fn values(findings: &Findings) -> impl Iterator<Item = (String, f64)> {
-    let timings = findings.timings.iter().flat_map(|it| {
-        let columns = [("p50", Some(it.p50)), ("p99", Some(it.p99)), ("CPU", it.cpu)];
-        columns.into_iter().filter_map(|(column, ms)| Some((format!("{}, {column}", it.name), ms?)))
+/// The values that can be compared between runs, by name.
+fn comparable_values(measurements: &Measurements) -> impl Iterator<Item = (String, f64)> {
+    let timings = measurements.timings.iter().flat_map(|timing| {
+        let columns = [("p50", Some(timing.p50)), ("p99", Some(timing.p99)), ("CPU", timing.cpu)];
+        columns
+            .into_iter()
+            .filter_map(|(column, ms)| Some((format!("{}, {column}", timing.name), ms?)))
     });
-    timings.chain(findings.figures.iter().map(|it| (it.name.clone(), it.value)))
+    timings.chain(measurements.figures.iter().map(|figure| (figure.name.clone(), figure.value)))
 }
 
-/// With about three digits that matter.
-fn number(value: f64) -> String {
+/// Formats a number with about three significant digits.
+fn format_number(value: f64) -> String {
     let decimals = [100.0, 10.0, 1.0].iter().filter(|bound| value.abs() < **bound).count();
     format!("{value:.*}", if value.fract() == 0.0 { 0 } else { decimals })
 }

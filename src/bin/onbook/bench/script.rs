@@ -1,63 +1,74 @@
-//! What the load and the mock model say to each other.
+//! The messages between the load generator and the mock model.
 //!
 //! A prompt states what its request must hold and how to answer it, so the mock keeps no state.
-//! Every mark is a list of hexadecimal numbers that ends in `;`, which JSON leaves as it is.
+//! Each marker is a list of hexadecimal numbers that ends in `;`, which JSON does not escape.
 
 use std::time::{Duration, SystemTime};
 
 use memchr::{memchr, memmem};
 
-const ASK: &str = "bench-ask:";
-const RULES: &str = "bench-rules:";
+const PROMPT_PREFIX: &str = "bench-ask:";
+const PLUGIN_PREFIX: &str = "bench-rules:";
 
-/// One prompt.
+/// A prompt that tells the mock what to check and how to answer.
 #[derive(Clone, Copy)]
-pub struct Ask {
-    /// The newest rules whose install had returned when the prompt was sent.
-    pub rules: Rules,
-    /// Tells this prompt's answer from any other.
+pub struct MockPrompt {
+    /// The newest plugin version whose install had returned when the prompt was sent.
+    pub plugin: PluginVersion,
+    /// Distinguishes this prompt's answer from any other.
     pub nonce: u64,
-    pub pace: Pace,
+    pub pacing: Pacing,
 }
 
 /// One version of one tenant's plugin.
 #[derive(Clone, Copy)]
-pub struct Rules {
+pub struct PluginVersion {
     pub tenant: u64,
     pub version: u64,
 }
 
-/// How the mock answers.
+/// The timing of the mock's answer: the wait before it, its chunks, and the gap between them.
 #[derive(Clone, Copy)]
-pub struct Pace {
+pub struct Pacing {
     pub latency: Duration,
     pub chunks: u64,
     pub gap: Duration,
 }
 
-impl Ask {
-    pub fn prompt(&self) -> String {
-        let Self { rules: Rules { tenant, version }, nonce, pace } = self;
-        let (latency, chunks, gap) = (pace.latency.as_micros(), pace.chunks, pace.gap.as_micros());
-        format!("{ASK}{tenant:x}.{version:x}.{nonce:08x}.{latency:x}.{chunks:x}.{gap:x};")
+impl MockPrompt {
+    pub fn text(&self) -> String {
+        let Self { plugin: PluginVersion { tenant, version }, nonce, pacing } = self;
+        let latency = pacing.latency.as_micros();
+        let chunks = pacing.chunks;
+        let gap = pacing.gap.as_micros();
+        format!("{PROMPT_PREFIX}{tenant:x}.{version:x}.{nonce:08x}.{latency:x}.{chunks:x}.{gap:x};")
     }
 
-    /// Searches from the end, so a long history costs nothing.
+    /// Parses the last prompt in `text`. It searches from the end, so a long history costs nothing.
     pub fn last_in(text: &[u8]) -> Option<Self> {
-        let mark = &text[memmem::rfind(text, ASK.as_bytes())? + ASK.len()..];
-        let [tenant, version, nonce, latency, chunks, gap] = numbers(mark)?;
+        let marker = &text[memmem::rfind(text, PROMPT_PREFIX.as_bytes())? + PROMPT_PREFIX.len()..];
+        let [tenant, version, nonce, latency, chunks, gap] = parse_marker(marker)?;
         let [latency, gap] = [latency, gap].map(Duration::from_micros);
-        Some(Self { rules: Rules { tenant, version }, nonce, pace: Pace { latency, chunks, gap } })
+        Some(Self {
+            plugin: PluginVersion { tenant, version },
+            nonce,
+            pacing: Pacing { latency, chunks, gap },
+        })
     }
 
-    /// Checks a system prompt. The error is what to answer in place of the chunks.
-    pub fn judge<'a>(&self, system: impl IntoIterator<Item = &'a [u8]>) -> Result<(), String> {
-        let Rules { tenant, version } = self.rules;
-        let marks = system.into_iter().flat_map(|text| {
-            memmem::find_iter(text, RULES).filter_map(|at| numbers(&text[at + RULES.len()..]))
+    /// Checks that a system prompt holds this tenant's plugin once, at this version or a later one.
+    /// The error is the text that the mock answers with instead.
+    pub fn check_system_prompt<'a>(
+        &self,
+        system: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Result<(), String> {
+        let PluginVersion { tenant, version } = self.plugin;
+        let markers = system.into_iter().flat_map(|text| {
+            memmem::find_iter(text, PLUGIN_PREFIX)
+                .filter_map(|at| parse_marker(&text[at + PLUGIN_PREFIX.len()..]))
         });
         let mut count = 0;
-        for [owner, found] in marks {
+        for [owner, found] in markers {
             if owner != tenant {
                 return Err("the request held another tenant's text;".into());
             }
@@ -72,76 +83,81 @@ impl Ask {
         }
     }
 
-    /// A piece of the answer, which says when it was due and how large the request was. A mock
-    /// that is `late` so hides no stall.
+    /// One chunk of the answer, which holds the time when it was due and the size of the request.
+    /// The time is backdated by `late`, so that a slow mock does not hide a stall.
     pub fn chunk(&self, index: u64, late: Duration, request_bytes: usize) -> String {
-        let due = now().saturating_sub(late.as_micros() as u64);
+        let due = unix_micros().saturating_sub(late.as_micros() as u64);
         format!("{:08x}.{index:x}.{due:x}.{request_bytes:06x};", self.nonce)
     }
 }
 
-impl Rules {
-    /// About `bytes` of instructions between two marks. No two versions share a line.
+impl PluginVersion {
+    /// The plugin's instructions: about `bytes` bytes between two markers. No two versions share a
+    /// line.
     pub fn text(self, bytes: usize) -> String {
         let Self { tenant, version } = self;
-        let mark = format!("{RULES}{tenant:x}.{version:x};");
+        let marker = format!("{PLUGIN_PREFIX}{tenant:x}.{version:x};");
         let line = format!("\nFollow version {version} of the rules of tenant {tenant:x}.");
-        format!("{mark}{}\n{mark}", line.repeat(bytes.saturating_sub(2 * mark.len()) / line.len()))
+        format!(
+            "{marker}{}\n{marker}",
+            line.repeat(bytes.saturating_sub(2 * marker.len()) / line.len())
+        )
     }
 }
 
-impl Pace {
-    /// From the request to the last chunk.
-    pub fn length(self) -> Duration {
+impl Pacing {
+    /// The time from the request to the last chunk.
+    pub fn duration(self) -> Duration {
         self.latency + self.gap.mul_f64(self.chunks.saturating_sub(1) as f64)
     }
 }
 
-/// Checks an answer as it arrives, however it has been cut or joined on the way.
-pub struct Answer {
-    ask: Ask,
+/// Checks an answer as it arrives, however its chunks were split or joined on the way.
+pub struct AnswerChecker {
+    prompt: MockPrompt,
     chunks: u64,
-    rest: String,
+    pending: String,
     request_bytes: usize,
 }
 
-impl Answer {
-    pub fn to(ask: Ask) -> Self {
-        Self { ask, chunks: 0, rest: String::new(), request_bytes: 0 }
+impl AnswerChecker {
+    pub fn new(prompt: MockPrompt) -> Self {
+        Self { prompt, chunks: 0, pending: String::new(), request_bytes: 0 }
     }
 
-    /// Tells `arrived` how long after it was due each chunk came.
-    pub fn hear(&mut self, text: &str, mut arrived: impl FnMut(Duration)) -> Result<(), String> {
-        self.rest.push_str(text);
-        while let Some(end) = self.rest.find(';') {
-            match numbers(self.rest.as_bytes()) {
+    /// Adds streamed text, and calls `on_chunk` with the delay of each chunk that it completes.
+    pub fn push(&mut self, text: &str, mut on_chunk: impl FnMut(Duration)) -> Result<(), String> {
+        self.pending.push_str(text);
+        while let Some(end) = self.pending.find(';') {
+            match parse_marker(self.pending.as_bytes()) {
                 Some([nonce, index, due, bytes])
-                    if (nonce, index) == (self.ask.nonce, self.chunks) =>
+                    if (nonce, index) == (self.prompt.nonce, self.chunks) =>
                 {
-                    arrived(Duration::from_micros(now().saturating_sub(due)));
+                    on_chunk(Duration::from_micros(unix_micros().saturating_sub(due)));
                     self.request_bytes = bytes as usize;
                 }
-                _ => return Err(format!("wrong answer: {:.200}", &self.rest[..end])),
+                _ => return Err(format!("wrong answer: {:.200}", &self.pending[..end])),
             }
             self.chunks += 1;
-            self.rest.drain(..=end);
+            self.pending.drain(..=end);
         }
         Ok(())
     }
 
-    /// Gives the size of the request, if the answer is whole.
+    /// Returns the size of the request, or an error if the answer is incomplete.
     pub fn finish(self) -> Result<usize, String> {
-        let (found, wanted) = (self.chunks, self.ask.pace.chunks);
-        match self.rest.as_str() {
+        let found = self.chunks;
+        let wanted = self.prompt.pacing.chunks;
+        match self.pending.as_str() {
             "" if found == wanted => Ok(self.request_bytes),
             "" => Err(format!("wrong answer: {found} chunks, not {wanted}")),
-            rest => Err(format!("wrong answer: {rest:.200}")),
+            pending => Err(format!("wrong answer: {pending:.200}")),
         }
     }
 }
 
-fn numbers<const N: usize>(mark: &[u8]) -> Option<[u64; N]> {
-    let mut fields = str::from_utf8(&mark[..memchr(b';', mark)?]).ok()?.split('.');
+fn parse_marker<const N: usize>(marker: &[u8]) -> Option<[u64; N]> {
+    let mut fields = str::from_utf8(&marker[..memchr(b';', marker)?]).ok()?.split('.');
     let mut numbers = [0; N];
     for number in &mut numbers {
         *number = u64::from_str_radix(fields.next()?, 16).ok()?;
@@ -149,7 +165,7 @@ fn numbers<const N: usize>(mark: &[u8]) -> Option<[u64; N]> {
     fields.next().is_none().then_some(numbers)
 }
 
-/// In microseconds, on the clock that the mock's process and the load's have in common.
-fn now() -> u64 {
+/// The wall-clock time in microseconds, which the mock and the load generator can compare.
+fn unix_micros() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
 }

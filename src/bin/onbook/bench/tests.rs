@@ -1,18 +1,18 @@
-//! Each check of a request or an answer can fail.
+//! Tests that the checks of requests and answers catch each kind of error.
 
 use std::time::Duration;
 
-use super::script::{Answer, Ask, Pace, Rules};
+use super::script::{AnswerChecker, MockPrompt, Pacing, PluginVersion};
 
-const ASK: Ask = Ask {
-    rules: Rules { tenant: 7, version: 3 },
+const PROMPT: MockPrompt = MockPrompt {
+    plugin: PluginVersion { tenant: 7, version: 3 },
     nonce: 1,
-    pace: Pace { latency: Duration::ZERO, chunks: 2, gap: Duration::ZERO },
+    pacing: Pacing { latency: Duration::ZERO, chunks: 2, gap: Duration::ZERO },
 };
 
 #[test]
 fn a_request_must_hold_its_own_tenants_newest_text_and_no_other() {
-    let text = |tenant, version| Rules { tenant, version }.text(300);
+    let text = |tenant, version| PluginVersion { tenant, version }.text(300);
     let missing = Err("the request did not hold its tenant's text, whole and once;");
     for (system, expected) in [
         (text(7, 3), Ok(())),
@@ -23,16 +23,21 @@ fn a_request_must_hold_its_own_tenants_newest_text_and_no_other() {
         (text(7, 3)[..200].to_owned(), missing),
         (String::new(), missing),
     ] {
-        let history = Ask { rules: Rules { tenant: 7, version: 1 }, ..ASK }.prompt();
-        let ask = Ask::last_in((history + &ASK.prompt()).as_bytes()).unwrap();
-        assert_eq!(ask.judge([system.as_bytes()]), expected.map_err(str::to_owned), "{system}");
+        let history =
+            MockPrompt { plugin: PluginVersion { tenant: 7, version: 1 }, ..PROMPT }.text();
+        let prompt = MockPrompt::last_in((history + &PROMPT.text()).as_bytes()).unwrap();
+        assert_eq!(
+            prompt.check_system_prompt([system.as_bytes()]),
+            expected.map_err(str::to_owned),
+            "{system}"
+        );
     }
 }
 
 #[test]
 fn an_answer_must_have_its_own_chunks_in_order_and_nothing_else() {
-    let [first, second, third] = &[0, 1, 2].map(|index| ASK.chunk(index, Duration::ZERO, 50));
-    let anothers = &Ask { nonce: 2, ..ASK }.chunk(1, Duration::ZERO, 50);
+    let [first, second, third] = &[0, 1, 2].map(|index| PROMPT.chunk(index, Duration::ZERO, 50));
+    let foreign = &MockPrompt { nonce: 2, ..PROMPT }.chunk(1, Duration::ZERO, 50);
     let cases: [(&[&str], _); 8] = [
         (&[first, second], Some(50)),
         (&[&first[..5], &format!("{}{second}", &first[5..])], Some(50)),
@@ -40,12 +45,12 @@ fn an_answer_must_have_its_own_chunks_in_order_and_nothing_else() {
         (&[second, first], None),
         (&[first, first, second], None),
         (&[first, second, third], None),
-        (&[first, anothers], None),
+        (&[first, foreign], None),
         (&[first, second, "and more"], None),
     ];
     for (pieces, expected) in cases {
-        let mut answer = Answer::to(ASK);
-        let heard = pieces.iter().try_for_each(|piece| answer.hear(piece, drop));
-        assert_eq!(heard.and(answer.finish()).ok(), expected, "{pieces:?}");
+        let mut answer = AnswerChecker::new(PROMPT);
+        let pushed = pieces.iter().try_for_each(|piece| answer.push(piece, drop));
+        assert_eq!(pushed.and(answer.finish()).ok(), expected, "{pieces:?}");
     }
 }

@@ -2,12 +2,11 @@
 
 use onbook::Tenant;
 
-use crate::{input, output::Result};
+use crate::{error::CliResult, input};
 
-pub async fn run(tenant: &Tenant) -> Result {
+pub async fn run(tenant: &Tenant) -> CliResult {
     tokio::select! {
         served = onbook::acp::serve_stdio(tenant) => Ok(served?),
-        signal = input::terminated() => Ok(signal?),
-        signal = tokio::signal::ctrl_c() => Ok(signal?),
+        signal = input::stop_signal() => Ok(signal?),
     }
 }

@@ -16,40 +16,41 @@ use std::path::PathBuf;
 
 use crate::{
     bench,
-    global::Global,
-    output::{Output, Result},
-    setup::Launcher,
+    error::CliResult,
+    global::GlobalOptions,
+    output::Output,
+    setup::{Launcher, Models},
 };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Take one turn, or converse on a terminal
-    Run(run::Args),
+    Run(run::RunArgs),
     /// Speak the Agent Client Protocol on standard input and output
     Acp,
     /// Serve the Agent Client Protocol over WebSocket and HTTP, to clients that have a token
-    Serve(serve::Args),
+    Serve(serve::ServeArgs),
     /// Manage plugins; running processes on the same store follow
     #[command(subcommand)]
-    Plugin(plugin::Command),
+    Plugin(plugin::PluginCommand),
     /// Manage stored sessions
     #[command(subcommand)]
-    Session(session::Command),
+    Session(session::SessionCommand),
     /// Shrink the store, or move to another
     #[command(subcommand)]
-    Store(store::Command),
+    Store(store::StoreCommand),
     /// Manage tenants
     #[command(subcommand)]
-    Tenant(tenant::Command),
+    Tenant(tenant::TenantCommand),
     /// Manage the tokens of network clients
     #[command(subcommand)]
-    Token(token::Command),
+    Token(token::TokenCommand),
     /// Add up model requests and their tokens
-    Usage(usage::Args),
+    Usage(usage::UsageArgs),
     /// Check the configuration, store, plugins, sandbox and model, and say what to do
-    Doctor(doctor::Args),
+    Doctor(doctor::DoctorArgs),
     /// Copy a home on SQLite into a folder, even while it is in use
-    Backup(backup::Args),
+    Backup(backup::BackupArgs),
     /// Make the home, which must be new or empty, from a backup
     Restore {
         /// A folder that `backup` has made
@@ -59,18 +60,19 @@ pub enum Command {
     /// Print a script that completes commands and options in a shell
     Completions { shell: clap_complete::Shell },
     /// Measure Onbook under load, on a scratch home and with a mock model
-    Bench(Box<bench::Options>),
+    Bench(Box<bench::BenchArgs>),
 }
 
-/// `described` gives the whole command line, to make completions from.
+/// Runs a command, and then shuts down the runtime if it started one. `definition` returns the
+/// whole command line's definition, for shell completions.
 pub async fn run(
-    global: &Global,
+    global: &GlobalOptions,
     command: Command,
-    described: fn() -> clap::Command,
+    definition: fn() -> clap::Command,
     output: Output,
-) -> Result {
+) -> CliResult {
     let mut launcher = Launcher::new(global);
-    let result = execute(&mut launcher, command, described, output).await;
+    let result = execute(&mut launcher, command, definition, output).await;
     let stopped = launcher.shut_down().await;
     result.and(stopped.map_err(Into::into))
 }
@@ -78,35 +80,42 @@ pub async fn run(
 async fn execute(
     launcher: &mut Launcher<'_>,
     command: Command,
-    described: fn() -> clap::Command,
+    definition: fn() -> clap::Command,
     output: Output,
-) -> Result {
+) -> CliResult {
     let global = launcher.global;
     match command {
-        Command::Run(args) => run::run(&launcher.tenant(true).await?, args, output).await,
-        Command::Acp => acp::run(&launcher.tenant(true).await?.tenant).await,
+        Command::Run(args) => {
+            run::run(&launcher.open_tenant(Models::Load).await?, args, output).await
+        }
+        Command::Acp => acp::run(&launcher.open_tenant(Models::Load).await?.tenant).await,
         Command::Serve(args) => serve::run(global, &args, output).await,
         Command::Plugin(command) => plugin::run(launcher, command, output).await,
         Command::Session(command) => session::run(launcher, command, output).await,
         Command::Store(command) => store::run(global, command, output).await,
         Command::Tenant(command) => tenant::run(launcher, &command, output).await,
         Command::Token(command) => {
-            token::run(&launcher.tenant(false).await?.tenant.tokens(), command, output).await
+            token::run(&launcher.open_tenant(Models::Skip).await?.tenant.tokens(), command, output)
+                .await
         }
         Command::Usage(args) => {
-            usage::run(&launcher.tenant(false).await?.tenant, args, output).await
+            usage::run(&launcher.open_tenant(Models::Skip).await?.tenant, args, output).await
         }
         Command::Doctor(args) => Box::pin(doctor::run(global, &args, output)).await,
         Command::Backup(args) => backup::back_up(global, &args, output),
         Command::Restore { backup } => backup::restore(global, &backup, output),
-        Command::Completions { shell } => completions(shell, described(), output),
+        Command::Completions { shell } => completions(shell, definition(), output),
         Command::Bench(options) => Box::pin(bench::run(global, *options, output)).await,
     }
 }
 
-fn completions(shell: clap_complete::Shell, mut line: clap::Command, output: Output) -> Result {
-    // The generator panics if it cannot write, as to a closed pipe.
+fn completions(
+    shell: clap_complete::Shell,
+    mut definition: clap::Command,
+    output: Output,
+) -> CliResult {
+    // Generate into memory, because the generator panics on a write error such as a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut line, "onbook", &mut script);
+    clap_complete::generate(shell, &mut definition, "onbook", &mut script);
     output.raw(&String::from_utf8_lossy(&script))
 }

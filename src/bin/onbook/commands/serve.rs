@@ -7,18 +7,19 @@ use onbook::{Error, ErrorCode, Runtime, UserRole};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
 use crate::{
-    global::Global,
-    output::{Output, Result},
-    setup::{self, Started},
+    error::CliResult,
+    global::GlobalOptions,
+    output::Output,
+    setup::{self, Models, StartedRuntime},
 };
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
-/// The system cuts this down to its own limit.
+/// The listen backlog, which the system reduces to its own limit.
 const BACKLOG: u32 = 65_535;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ServeArgs {
     /// HOST:PORT, or a port on loopback; port 0 picks one [default: 127.0.0.1:7420]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
@@ -30,16 +31,16 @@ pub struct Args {
     pub drain_timeout_ms: Option<u64>,
 }
 
-pub async fn run(global: &Global, args: &Args, output: Output) -> Result {
+pub async fn run(global: &GlobalOptions, args: &ServeArgs, output: Output) -> CliResult {
     raise_file_limit();
-    let mut signals = Signals::new()?;
-    let Started { runtime, config, .. } = setup::runtime(global, true).await?;
+    let mut signals = StopSignals::new()?;
+    let StartedRuntime { runtime, config, .. } = setup::start_runtime(global, Models::Load).await?;
     let settings = &config.server;
-    let server = settings.server(runtime.clone())?;
+    let server = settings.build(runtime.clone())?;
     let address = args.listen.as_ref().or(settings.listen.as_ref());
     let listener = bind(address.map_or(DEFAULT_ADDRESS, String::as_str)).await?;
-    let monitor = OptionFuture::from(settings.metrics_listen.as_deref().map(bind));
-    let monitor = monitor.await.transpose()?;
+    let metrics = OptionFuture::from(settings.metrics_listen.as_deref().map(bind));
+    let metrics = metrics.await.transpose()?;
     let advertised = args.advertise.as_ref().or(settings.advertise.as_ref());
     let advertised = advertised.cloned().unwrap_or(listener.local_addr()?.to_string());
     server.advertise(&advertised).await.map_err(|error| match error.code() {
@@ -48,14 +49,14 @@ pub async fn run(global: &Global, args: &Args, output: Output) -> Result {
     })?;
 
     let address = listener.local_addr()?;
-    let token = first_token(&runtime, global, address).await.unwrap_or_else(|error| {
+    let token = create_first_token(&runtime, global, address).await.unwrap_or_else(|error| {
         tracing::warn!("tenant {} cannot be used, and has no token yet: {error}", global.tenant);
         None
     });
     let link = token.map(|token| format!("sign in at http://{address}/#token={token}\n"));
     output.raw(&format!("listening on http://{address}\n{}", link.unwrap_or_default()))?;
-    if let Some(monitor) = &monitor {
-        output.raw(&format!("metrics on http://{}/metrics\n", monitor.local_addr()?))?;
+    if let Some(metrics) = &metrics {
+        output.raw(&format!("metrics on http://{}/metrics\n", metrics.local_addr()?))?;
     }
 
     let deadline = args.drain_timeout_ms.or(settings.drain_timeout_ms);
@@ -68,17 +69,18 @@ pub async fn run(global: &Global, args: &Args, output: Output) -> Result {
             () = signals.next() => server.drain(Duration::ZERO).await,
         }
     };
-    let monitor = OptionFuture::from(monitor.map(|it| server.serve(it, server.metrics_router())));
+    let metrics =
+        OptionFuture::from(metrics.map(|listener| server.serve(listener, server.metrics_router())));
     let router = server.router().merge(server.console_router());
-    let (stopped, ..) = tokio::join!(stop, server.serve(listener, router), monitor);
+    let (stopped, ..) = tokio::join!(stop, server.serve(listener, router), metrics);
     Ok(stopped?)
 }
 
-/// An admin's token, if none was ever made. The output of a server that others can reach tends to
-/// end up in shared logs, so that one prints no secret.
-async fn first_token(
+/// Creates an admin token if the store has never had a token, but only on loopback: the output of a
+/// server that others can reach tends to end up in shared logs.
+async fn create_first_token(
     runtime: &Runtime,
-    global: &Global,
+    global: &GlobalOptions,
     address: SocketAddr,
 ) -> onbook::Result<Option<String>> {
     if onbook::internal::has_tokens(runtime).await? {
@@ -110,7 +112,7 @@ async fn bind(address: &str) -> onbook::Result<TcpListener> {
     })
 }
 
-/// Each connection is an open file, and the usual soft limit is 1,024.
+/// Raises the limit on open files. Each connection needs one, and the usual soft limit is 1,024.
 fn raise_file_limit() {
     #[cfg(unix)]
     {
@@ -118,16 +120,19 @@ fn raise_file_limit() {
 
         // macOS refuses a soft limit near its hard one.
         let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE) else { return };
-        let wanted = [hard.min(1 << 20), hard.min(10_240)].into_iter().filter(|it| *it > soft);
-        let _ = wanted.map(|limit| setrlimit(RLIMIT_NOFILE, limit, hard)).find(|set| set.is_ok());
+        for limit in [hard.min(1 << 20), hard.min(10_240)] {
+            if limit > soft && setrlimit(RLIMIT_NOFILE, limit, hard).is_ok() {
+                break;
+            }
+        }
     }
 }
 
-/// Requests to stop. They are heard from the moment that this is made.
-struct Signals(#[cfg(unix)] [tokio::signal::unix::Signal; 2]);
+/// Receives SIGTERM and Ctrl-C. On Unix, none is missed from the moment that this is created.
+struct StopSignals(#[cfg(unix)] [tokio::signal::unix::Signal; 2]);
 
 #[cfg(unix)]
-impl Signals {
+impl StopSignals {
     fn new() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
 
@@ -144,7 +149,7 @@ impl Signals {
 }
 
 #[cfg(not(unix))]
-impl Signals {
+impl StopSignals {
     fn new() -> io::Result<Self> {
         Ok(Self())
     }

@@ -3,12 +3,13 @@
 use onbook::TenantId;
 
 use crate::{
-    output::{Output, Result},
-    setup::{Configured, Launcher, Shelf, Started, Stored},
+    error::CliResult,
+    output::Output,
+    setup::{ConfigResolver, Launcher, Models, SettingsStore, StartedRuntime, StoredSettings},
 };
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum TenantCommand {
     /// Store settings for every process on the store; they beat the file's `tenants` table
     Set {
         id: TenantId,
@@ -37,46 +38,56 @@ pub enum Command {
     },
 }
 
-/// Does not open the tenant, so that one which cannot be opened can be mended or deleted.
-pub async fn run(launcher: &mut Launcher<'_>, command: &Command, output: Output) -> Result {
-    let Started { runtime, config, .. } = &launcher.runtime().await?;
-    let shelf = Shelf(runtime.clone());
+/// Runs the command without opening the tenant, so that one which fails to open can still be fixed
+/// or deleted.
+pub async fn run(
+    launcher: &mut Launcher<'_>,
+    command: &TenantCommand,
+    output: Output,
+) -> CliResult {
+    let StartedRuntime { runtime, config, .. } = &launcher.start_runtime().await?;
+    let store = SettingsStore(runtime.clone());
     let (id, stored) = match command {
-        Command::Delete { id, .. } => {
-            let had_none = shelf.read(id).await.is_ok_and(|stored| stored.0.is_empty());
+        TenantCommand::Delete { id, .. } => {
+            let had_no_settings = store.read(id).await.is_ok_and(|stored| stored.0.is_empty());
             runtime.delete_tenant(id).await?;
-            // A server would otherwise give them to the next tenant of this name.
-            if !had_none {
-                shelf.announce().await?;
+            // Otherwise a running server would apply the old settings to the next tenant with this
+            // id.
+            if !had_no_settings {
+                store.bump_version().await?;
             }
             let json = serde_json::json!({ "tenant": id });
             return output.result(&json, || [format!("Deleted tenant {id}.")]);
         }
-        Command::Show { id } => return show(id, &shelf.read(id).await?, output),
-        Command::Unset { id, all: true, .. } => (id, Stored::default()),
-        Command::Unset { id, keys, .. } => {
-            let mut stored = shelf.read(id).await?;
-            keys.iter().try_for_each(|key| stored.unset(key))?;
+        TenantCommand::Show { id } => return show(id, &store.read(id).await?, output),
+        TenantCommand::Unset { id, all: true, .. } => (id, StoredSettings::default()),
+        TenantCommand::Unset { id, keys, .. } => {
+            let mut stored = store.read(id).await?;
+            for key in keys {
+                stored.unset(key)?;
+            }
             (id, stored)
         }
-        Command::Set { id, settings } => {
-            let mut stored = shelf.read(id).await?;
-            settings.iter().try_for_each(|line| stored.set(line))?;
+        TenantCommand::Set { id, settings } => {
+            let mut stored = store.read(id).await?;
+            for line in settings {
+                stored.set(line)?;
+            }
             (id, stored)
         }
     };
-    stored.check_names()?;
-    let resolver = Configured::new(launcher.global, config, true);
-    let own = resolver.settings(id, &stored)?;
-    shelf.write(id, &stored).await?;
-    // The servers may have variables and providers that this shell lacks.
-    if let Err(error) = resolver.build(id, own, runtime.tenant(id)) {
+    stored.check_variable_names()?;
+    let resolver = ConfigResolver::new(launcher.global, config, Models::Load);
+    let effective = resolver.effective_settings(id, &stored)?;
+    store.write(id, &stored).await?;
+    // Only a note, since the servers may have variables and providers that this shell lacks.
+    if let Err(error) = resolver.build(id, effective, runtime.tenant(id)) {
         output.note(format!("Stored, but on this machine the tenant could not run: {error}"));
     }
     show(id, &stored, output)
 }
 
-fn show(id: &TenantId, stored: &Stored, output: Output) -> Result {
+fn show(id: &TenantId, stored: &StoredSettings, output: Output) -> CliResult {
     output.result(&serde_json::json!({ "tenant": id, "settings": stored }), || {
         let none = stored.0.is_empty().then(|| format!("Tenant {id} has no stored settings."));
         stored.0.iter().map(|(key, value)| format!("{key} = {value}")).chain(none)

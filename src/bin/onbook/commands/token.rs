@@ -3,14 +3,17 @@
 use onbook::{Token, Tokens, UserRole};
 use serde_json::{Value, json};
 
-use crate::output::{Output, Result, table};
+use crate::{
+    error::CliResult,
+    output::{Output, table},
+};
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum TokenCommand {
     /// Make a token and print it; it cannot be shown again
     Create {
         #[arg(long)]
-        role: Role,
+        role: RoleArg,
         /// Who owns the sessions made with it [default: for a user, the token's id]
         #[arg(long, value_name = "NAME")]
         user: Option<String>,
@@ -22,42 +25,43 @@ pub enum Command {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Role {
+pub enum RoleArg {
     /// Sees all of the tenant's sessions, and changes its plugins
     Admin,
     /// Sees only its own sessions
     User,
 }
 
-pub async fn run(tokens: &Tokens, command: Command, output: Output) -> Result {
+pub async fn run(tokens: &Tokens, command: TokenCommand, output: Output) -> CliResult {
     match command {
-        Command::Create { role, user } => {
+        TokenCommand::Create { role, user } => {
             let role = match role {
-                Role::Admin => UserRole::Admin,
-                Role::User => UserRole::User,
+                RoleArg::Admin => UserRole::Admin,
+                RoleArg::User => UserRole::User,
             };
             let (secret, token) = tokens.create(role, user.as_deref()).await?;
-            let mut created = described(&token);
+            let mut created = token_json(&token);
             created["token"] = secret.as_str().into();
             output.result(&created, || [secret])
         }
-        Command::List => {
+        TokenCommand::List => {
             let tokens = tokens.list().await?;
-            let listed: Vec<_> = tokens.iter().map(described).collect();
+            let listed: Vec<_> = tokens.iter().map(token_json).collect();
             output.result(&json!({ "tokens": listed }), || match &tokens[..] {
                 [] => vec!["There are no tokens. Make one with `onbook token create`.".to_owned()],
                 all => table(["ID", "ROLE", "USER", "CREATED"], all.iter().map(row).collect()),
             })
         }
-        Command::Revoke { id } => {
+        TokenCommand::Revoke { id } => {
             tokens.revoke(&id).await?;
             output.result(&json!({ "id": id }), || [format!("Revoked token {id}.")])
         }
     }
 }
 
-fn described(Token { id, identity, created, .. }: &Token) -> Value {
-    let (role, user) = (identity.role(), identity.name());
+fn token_json(Token { id, identity, created, .. }: &Token) -> Value {
+    let role = identity.role();
+    let user = identity.name();
     json!({ "id": id, "role": role, "user": user, "created": created.to_string() })
 }
 

@@ -3,10 +3,13 @@
 use onbook::{Day, SessionId, Tenant, UsageGroup, UsageQuery, UsageTotal};
 use serde_json::json;
 
-use crate::output::{Output, Result, table};
+use crate::{
+    error::CliResult,
+    output::{Output, table},
+};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct UsageArgs {
     /// Count only this user's sessions
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
@@ -24,11 +27,11 @@ pub struct Args {
     to: Option<Day>,
     /// What to keep totals apart by
     #[arg(long, value_name = "GROUPS", value_delimiter = ',', default_value = "day,user,model")]
-    by: Vec<Group>,
+    by: Vec<GroupArg>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Group {
+enum GroupArg {
     Day,
     User,
     Session,
@@ -37,16 +40,19 @@ enum Group {
     Tenant,
 }
 
-pub async fn run(tenant: &Tenant, args: Args, output: Output) -> Result {
+pub async fn run(tenant: &Tenant, args: UsageArgs, output: Output) -> CliResult {
     let mut query = UsageQuery::by(args.by.iter().filter_map(|group| match group {
-        Group::Day => Some(UsageGroup::Day),
-        Group::User => Some(UsageGroup::User),
-        Group::Session => Some(UsageGroup::Session),
-        Group::Model => Some(UsageGroup::Model),
-        Group::Tenant => None,
+        GroupArg::Day => Some(UsageGroup::Day),
+        GroupArg::User => Some(UsageGroup::User),
+        GroupArg::Session => Some(UsageGroup::Session),
+        GroupArg::Model => Some(UsageGroup::Model),
+        GroupArg::Tenant => None,
     }));
-    (query.user, query.session_id, query.model) = (args.user, args.session, args.of_model);
-    (query.from, query.to) = (args.from, args.to);
+    query.user = args.user;
+    query.session_id = args.session;
+    query.model = args.of_model;
+    query.from = args.from;
+    query.to = args.to;
     let totals = tenant.usage(query).await?;
     let heading = ["DAY", "USER", "SESSION", "MODEL", "REQUESTS", "INPUT", "CACHED", "OUTPUT"];
     output.result(&json!({ "totals": totals }), || match &totals[..] {

@@ -7,20 +7,20 @@ use std::{
     time::Duration,
 };
 
-use onbook::{Error, McpServer, Result, TenantBuilder, TenantId};
+use onbook::McpServer;
 use serde::Deserialize;
 
-use super::{Config, Tenant};
-use crate::maybe::Maybe;
+use crate::builder_ext::BuilderExt;
 
+/// A `[mcp_servers.NAME]` table.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Server {
+pub struct McpServerConfig {
     command: Option<String>,
     args: Vec<String>,
     cwd: Option<PathBuf>,
     env: BTreeMap<String, String>,
-    /// For each of the program's variables, the one of ours that holds its value.
+    /// Maps each variable of the server's environment to the variable of ours that holds its value.
     env_from: BTreeMap<String, String>,
     url: Option<String>,
     headers: BTreeMap<String, String>,
@@ -33,34 +33,23 @@ pub struct Server {
     tool_timeout_ms: Option<NonZeroU64>,
 }
 
-/// Gives a tenant its servers. One in its own table replaces one at the top of the file.
-pub fn add(
-    mut builder: TenantBuilder,
-    id: &TenantId,
-    config: &Config,
-    own: &Tenant,
-) -> Result<TenantBuilder> {
-    let top = config.mcp_servers.iter().filter(|_| id.is_default());
-    let servers: BTreeMap<_, _> = top.chain(&own.mcp_servers).collect();
-    for (name, server) in servers.into_iter().filter(|(_, server)| server.enabled != Some(false)) {
-        let invalid = |why| Error::invalid(format!("mcp_servers.{name}: {why}"));
-        builder = builder.mcp_server(server.resolve(name, &config.folder).map_err(invalid)?);
+impl McpServerConfig {
+    pub fn is_enabled(&self) -> bool {
+        self.enabled != Some(false)
     }
-    Ok(builder)
-}
 
-impl Server {
-    fn resolve(&self, name: &str, folder: &Path) -> Result<McpServer, String> {
-        let is_local = !self.args.is_empty()
+    /// Builds the server, reading its secrets from the environment. Relative paths start at `folder`.
+    pub fn resolve(&self, name: &str, folder: &Path) -> Result<McpServer, String> {
+        let has_stdio_keys = !self.args.is_empty()
             || self.cwd.is_some()
             || !self.env.is_empty()
             || !self.env_from.is_empty();
-        let is_remote = self.bearer_token_env.is_some()
+        let has_http_keys = self.bearer_token_env.is_some()
             || !self.headers.is_empty()
             || !self.headers_from.is_empty();
         let server = match (&self.command, &self.url) {
-            (Some(command), None) if !is_remote => self.program(name, command, folder)?,
-            (None, Some(url)) if !is_local => self.remote(name, url)?,
+            (Some(command), None) if !has_http_keys => self.stdio_server(name, command, folder)?,
+            (None, Some(url)) if !has_stdio_keys => self.http_server(name, url)?,
             _ => {
                 return Err("give either `command`, with args, cwd, env and env_from, or `url`, \
                     with headers, headers_from and bearer_token_env"
@@ -70,49 +59,59 @@ impl Server {
         let ms = |value: NonZeroU64| Duration::from_millis(value.get());
         Ok(server
             .without_tools(&self.without_tools)
-            .maybe(self.only_tools.as_ref(), McpServer::only_tools)
-            .maybe(self.start_timeout_ms.map(ms), McpServer::start_timeout)
-            .maybe(self.tool_timeout_ms.map(ms), McpServer::tool_timeout))
+            .set_if_some(self.only_tools.as_ref(), McpServer::only_tools)
+            .set_if_some(self.start_timeout_ms.map(ms), McpServer::start_timeout)
+            .set_if_some(self.tool_timeout_ms.map(ms), McpServer::tool_timeout))
     }
 
-    fn program(&self, name: &str, command: &str, folder: &Path) -> Result<McpServer, String> {
-        let beside = |it: &Path| path::absolute(folder.join(it)).map_err(|error| error.to_string());
-        // Left relative, it would run a file of whichever project a session is in.
-        let command = match command.contains(path::is_separator) {
-            true => beside(command.as_ref())?.display().to_string(),
-            false => command.to_owned(),
+    fn stdio_server(&self, name: &str, command: &str, folder: &Path) -> Result<McpServer, String> {
+        let absolute =
+            |path: &Path| path::absolute(folder.join(path)).map_err(|error| error.to_string());
+        // A relative path would run a file from whichever project the session works in.
+        let command = if command.contains(path::is_separator) {
+            absolute(command.as_ref())?.display().to_string()
+        } else {
+            command.to_owned()
         };
-        let cwd = self.cwd.as_deref().map(beside).transpose()?;
-        let server = McpServer::stdio(name, command, &self.args).maybe(cwd, McpServer::cwd);
-        let env = values(&self.env, &self.env_from, "env_from")?;
-        Ok(env.into_iter().fold(server, |server, (name, value)| server.env(name, value)))
+        let cwd = self.cwd.as_deref().map(absolute).transpose()?;
+        let mut server =
+            McpServer::stdio(name, command, &self.args).set_if_some(cwd, McpServer::cwd);
+        for (name, value) in merge_from_env(&self.env, &self.env_from, "env_from")? {
+            server = server.env(name, value);
+        }
+        Ok(server)
     }
 
-    fn remote(&self, name: &str, url: &str) -> Result<McpServer, String> {
-        let mut headers = values(&self.headers, &self.headers_from, "headers_from")?;
+    fn http_server(&self, name: &str, url: &str) -> Result<McpServer, String> {
+        let mut headers = merge_from_env(&self.headers, &self.headers_from, "headers_from")?;
         if let Some(variable) = &self.bearer_token_env {
-            let token = secret(variable, "bearer_token_env")?;
+            let token = read_secret(variable, "bearer_token_env")?;
             headers.insert("Authorization".into(), format!("Bearer {}", token.trim()));
         }
-        let server = McpServer::http(name, url);
-        Ok(headers.into_iter().fold(server, |server, (name, value)| server.header(name, value)))
+        let mut server = McpServer::http(name, url);
+        for (name, value) in headers {
+            server = server.header(name, value);
+        }
+        Ok(server)
     }
 }
 
-fn values(
-    plain: &BTreeMap<String, String>,
-    named: &BTreeMap<String, String>,
+/// Merges literal values with those read from environment variables. `key` is for error messages.
+fn merge_from_env(
+    literal: &BTreeMap<String, String>,
+    from_env: &BTreeMap<String, String>,
     key: &str,
 ) -> Result<BTreeMap<String, String>, String> {
-    let mut values = plain.clone();
-    for (name, variable) in named {
-        values.insert(name.clone(), secret(variable, &format!("{key}.{name}"))?);
+    let mut values = literal.clone();
+    for (name, variable) in from_env {
+        values.insert(name.clone(), read_secret(variable, &format!("{key}.{name}"))?);
     }
     Ok(values)
 }
 
-/// The variable's name is not repeated, in case someone put the secret itself there.
-fn secret(variable: &str, key: &str) -> Result<String, String> {
+/// Reads an environment variable. The error leaves out its name, in case someone wrote the secret
+/// itself there.
+fn read_secret(variable: &str, key: &str) -> Result<String, String> {
     let value = std::env::var(variable).ok().filter(|value| !value.trim().is_empty());
     value.ok_or_else(|| format!("the environment variable that {key} names is not set"))
 }

@@ -1,6 +1,6 @@
 //! The configuration file.
 
-pub mod mcp;
+mod mcp;
 mod server;
 
 use std::{
@@ -12,17 +12,17 @@ use std::{
 };
 
 use onbook::{
-    Effect, Error, Limits, ModeId, OnStale, PluginUpdates, Result, Sandbox, TenantId, Thinking,
+    Effect, Error, Limits, ModeId, OnStale, Period, PluginUpdates, Result, Sandbox, TenantId,
+    Thinking, internal::decode_text,
 };
-use onbook_actors::TokenQuota;
-use onbook_adapters::decode_text;
 use serde::Deserialize;
 
-use self::mcp::Server;
+use self::{mcp::McpServerConfig, server::ServerConfig};
 
 pub const FILE_NAME: &str = "onbook.toml";
 pub const MAX_BYTES: usize = 16 << 20;
 
+/// The contents of `onbook.toml`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -44,21 +44,22 @@ pub struct Config {
     pub compaction_tail: Option<u64>,
     pub limits: Limits,
     pub sandbox: Sandbox,
-    pub server: server::Settings,
-    pub providers: BTreeMap<String, Provider>,
-    pub tenants: BTreeMap<TenantId, Tenant>,
-    /// Those of the `default` tenant.
-    pub mcp_servers: BTreeMap<String, Server>,
-    pub modes: BTreeMap<ModeId, Mode>,
-    /// Where the relative paths in the file start.
+    pub server: ServerConfig,
+    pub providers: BTreeMap<String, ProviderConfig>,
+    pub tenants: BTreeMap<TenantId, TenantConfig>,
+    /// The MCP servers of the `default` tenant.
+    pub mcp_servers: BTreeMap<String, McpServerConfig>,
+    pub modes: BTreeMap<ModeId, ModeConfig>,
+    /// The file's folder, where its relative paths start.
     #[serde(skip)]
     pub folder: PathBuf,
 }
 
+/// A `[providers.ID]` table.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Provider {
-    pub api: Option<Api>,
+pub struct ProviderConfig {
+    pub api: Option<ProviderApi>,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
     pub max_output_tokens: Option<NonZeroU64>,
@@ -66,16 +67,18 @@ pub struct Provider {
     pub thinking: Option<Thinking>,
 }
 
+/// The wire protocol that a provider speaks.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Api {
+pub enum ProviderApi {
     OpenAi,
     Anthropic,
 }
 
+/// A `[tenants.ID]` table.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Tenant {
+pub struct TenantConfig {
     pub model: Option<String>,
     pub other_models: Vec<String>,
     pub api_key_env: Option<String>,
@@ -88,12 +91,22 @@ pub struct Tenant {
     pub allow_commands: Option<bool>,
     pub allowed_hosts: Option<Vec<String>>,
     pub plugin_env: Vec<String>,
-    pub mcp_servers: BTreeMap<String, Server>,
+    pub mcp_servers: BTreeMap<String, McpServerConfig>,
 }
 
+/// A tenant's `token_quota`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TokenQuota {
+    /// Input and output together.
+    pub tokens: u64,
+    pub period: Period,
+}
+
+/// A `[modes.ID]` table.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Mode {
+pub struct ModeConfig {
     pub name: Option<String>,
     pub enter: String,
     pub leave: String,
@@ -101,51 +114,59 @@ pub struct Mode {
 }
 
 impl Config {
-    /// Reads the file that was asked for, or else the home's if it has one.
-    pub fn load(asked_for: Option<&Path>, home: &Path) -> Result<Self> {
-        let path = asked_for.map_or_else(|| home.join(FILE_NAME), Path::to_owned);
+    /// Reads the file at `explicit_path`, or else the one in the home, which may be missing.
+    pub fn load(explicit_path: Option<&Path>, home: &Path) -> Result<Self> {
+        let path = explicit_path.map_or_else(|| home.join(FILE_NAME), Path::to_owned);
         let invalid = |problem: String| Error::invalid(format!("{}: {problem}", path.display()));
         let mut bytes = Vec::new();
-        let read =
-            File::open(&path).and_then(|f| f.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+        let read = File::open(&path)
+            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
         match read.map_err(|error| (error.kind(), error)) {
             Ok(size) if size > MAX_BYTES => {
                 return Err(invalid(format!("a configuration may have {MAX_BYTES} bytes")));
             }
             Ok(_) => {}
-            Err((ErrorKind::NotFound | ErrorKind::NotADirectory, _)) if asked_for.is_none() => {}
+            Err((ErrorKind::NotFound | ErrorKind::NotADirectory, _)) if explicit_path.is_none() => {
+            }
             Err((_, error)) => {
                 return Err(invalid(format!("cannot read the configuration: {error}")));
             }
         }
         let text = decode_text(&bytes)
             .map_err(|why| Error::invalid(format!("{} {why}", path.display())))?;
-        let config = toml::from_str(&text).map_err(|error| invalid(explain(&error, &text)))?;
+        let config =
+            toml::from_str(&text).map_err(|error| invalid(redacted_error(&error, &text)))?;
         Ok(Self { folder: path.parent().unwrap_or(home).to_owned(), ..config })
     }
 }
 
-/// Names the line, and for an unknown key the nearest known one. It never quotes the line, which
-/// may hold a secret.
-fn explain(error: &toml::de::Error, text: &str) -> String {
+/// The parser's message with its line number. The line itself and any string value in the message
+/// are left out, because they may hold a secret.
+fn redacted_error(error: &toml::de::Error, text: &str) -> String {
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
     let line = before.matches('\n').count() + 1;
-    // Serde's message quotes the unknown key first, and then each of the known ones.
-    let mut quoted = error.message().split('`').skip(1).step_by(2);
-    if error.message().starts_with("unknown field")
-        && let Some(key) = quoted.next()
-    {
-        let distance = |known: &&str| strsim::damerau_levenshtein(&key.to_lowercase(), known);
-        if let Some(nearest) = quoted.min_by_key(distance) {
-            return format!(
-                "line {line}: unknown key `{key}`; the nearest known key is `{nearest}`"
-            );
-        }
-    }
     let message = error.message().trim_end();
-    match message.strip_prefix("invalid type: string ").and_then(|it| it.rsplit_once(", expected"))
-    {
-        Some((_, wanted)) => format!("line {line}: invalid type: string, expected{wanted}"),
+    let quoted = message.strip_prefix("invalid type: string ");
+    match quoted.and_then(|rest| rest.rsplit_once(", expected")) {
+        Some((_, expected)) => format!("line {line}: invalid type: string, expected{expected}"),
         None => format!("line {line}: {message}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_has_its_line_and_the_parsers_message_but_no_string_value() {
+        for (text, start) in [
+            ("\nmodle = 'SECRET'", "line 2: unknown field `modle`, expected one of `model`,"),
+            ("workers = 'SECRET'", "line 1: invalid type: string, expected "),
+            ("\n\nmodel = 'SECRET", "line 3: "),
+        ] {
+            let error = toml::from_str::<Config>(text).err().unwrap();
+            let message = redacted_error(&error, text);
+            assert!(message.starts_with(start) && !message.contains("SECRET"), "{message}");
+        }
     }
 }

@@ -6,11 +6,11 @@ use axum::http::Uri;
 use onbook::{Error, Result, Runtime, server::Server};
 use serde::Deserialize;
 
-use crate::maybe::Maybe;
+use crate::builder_ext::BuilderExt;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Settings {
+pub struct ServerConfig {
     pub listen: Option<String>,
     pub advertise: Option<String>,
     allowed_origins: Vec<String>,
@@ -21,16 +21,17 @@ pub struct Settings {
     metrics_secret_env: Option<String>,
 }
 
-impl Settings {
-    pub fn server(&self, runtime: Runtime) -> Result<Server> {
+impl ServerConfig {
+    /// Builds the server that these settings describe.
+    pub fn build(&self, runtime: Runtime) -> Result<Server> {
         let is_origin = |text: &&String| {
-            text.parse::<Uri>().is_ok_and(|it| it.scheme().is_some() && it.path() == "/")
+            text.parse::<Uri>().is_ok_and(|uri| uri.scheme().is_some() && uri.path() == "/")
                 && !text.contains(['*', '?', '#', '@'])
         };
-        if let Some(odd) = self.allowed_origins.iter().find(|it| !is_origin(it)) {
-            let odd = Error::quote(odd);
+        if let Some(invalid) = self.allowed_origins.iter().find(|origin| !is_origin(origin)) {
+            let invalid = Error::quote(invalid);
             return Err(Error::invalid(format!(
-                "{odd} in allowed_origins is no origin; write one like https://app.example.com"
+                "{invalid} in allowed_origins is no origin; write one like https://app.example.com"
             )));
         }
         let secret = self.metrics_secret_env.as_ref().map(|name| {
@@ -39,11 +40,11 @@ impl Settings {
                 Error::invalid("the variable that metrics_secret_env names is not set; set it")
             })
         });
-        let patience = self.client_timeout_ms.map(|ms| Duration::from_millis(ms.get()));
+        let client_timeout = self.client_timeout_ms.map(|ms| Duration::from_millis(ms.get()));
         Ok(Server::new(runtime)
             .allowed_origins(&self.allowed_origins)
-            .maybe(self.max_connections, Server::max_connections)
-            .maybe(patience, Server::client_timeout)
-            .maybe(secret.transpose()?, Server::metrics_secret))
+            .set_if_some(self.max_connections, Server::max_connections)
+            .set_if_some(client_timeout, Server::client_timeout)
+            .set_if_some(secret.transpose()?, Server::metrics_secret))
     }
 }

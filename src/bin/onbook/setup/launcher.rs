@@ -1,41 +1,45 @@
-//! The runtime of a command that ends by itself.
+//! Owns the runtime of a command that ends by itself, which is every command but `serve`.
 
 use std::path::PathBuf;
 
 use onbook::{Limits, Result, Runtime, Tenant};
 
-use super::Started;
-use crate::global::Global;
+use super::{
+    resolver::Models,
+    runtime::{StartedRuntime, start_runtime},
+};
+use crate::global::GlobalOptions;
 
 /// Starts a runtime if the command asks for one, so that it can be shut down afterwards.
 pub struct Launcher<'a> {
-    pub global: &'a Global,
+    pub global: &'a GlobalOptions,
     runtime: Option<Runtime>,
 }
 
-pub struct Ready {
+/// The tenant that the options name, with the settings that commands need beside it.
+pub struct OpenedTenant {
     pub tenant: Tenant,
     pub home: PathBuf,
     pub limits: Limits,
 }
 
 impl<'a> Launcher<'a> {
-    pub fn new(global: &'a Global) -> Self {
+    pub fn new(global: &'a GlobalOptions) -> Self {
         Self { global, runtime: None }
     }
 
     /// Starts the runtime, with no tenant open and no model.
-    pub async fn runtime(&mut self) -> Result<Started> {
-        let started = super::runtime(self.global, false).await?;
+    pub async fn start_runtime(&mut self) -> Result<StartedRuntime> {
+        let started = start_runtime(self.global, Models::Skip).await?;
         self.runtime = Some(started.runtime.clone());
         Ok(started)
     }
 
     /// Starts the runtime and opens the tenant that the options name.
-    pub async fn tenant(&mut self, needs_model: bool) -> Result<Ready> {
-        let Started { runtime, home, config } = super::runtime(self.global, needs_model).await?;
+    pub async fn open_tenant(&mut self, models: Models) -> Result<OpenedTenant> {
+        let StartedRuntime { runtime, home, config } = start_runtime(self.global, models).await?;
         let tenant = self.runtime.insert(runtime).tenant(&self.global.tenant).open().await?;
-        Ok(Ready { tenant, home, limits: config.limits.clone() })
+        Ok(OpenedTenant { tenant, home, limits: config.limits.clone() })
     }
 
     pub async fn shut_down(self) -> Result<()> {

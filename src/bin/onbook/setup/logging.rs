@@ -5,30 +5,30 @@ use std::io::stderr;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use crate::global::Global;
+use crate::global::GlobalOptions;
 
-/// These log whole messages or headers, with any secret that is in them.
-const INDISCREET: [&str; 4] = ["rmcp", "h2", "hyper", "tungstenite"];
+/// Crates whose logs are always off, because they log whole messages or headers, secrets included.
+const SILENCED_TARGETS: [&str; 4] = ["rmcp", "h2", "hyper", "tungstenite"];
 
-/// Keep it until the program ends.
-pub struct Logging {
+/// Flushes traces when it is dropped, so it must live until the program ends.
+pub struct LoggingGuard {
     #[cfg(feature = "otel")]
-    _traces: Option<super::traces::Traces>,
+    _traces: Option<super::traces::TraceExporter>,
 }
 
-pub fn start(global: &Global) -> onbook::Result<Logging> {
+pub fn start(global: &GlobalOptions) -> onbook::Result<LoggingGuard> {
     let targets = Targets::new()
         .with_default(global.log.unwrap_or(LevelFilter::WARN))
-        .with_targets(INDISCREET.map(|target| (target, LevelFilter::OFF)));
+        .with_targets(SILENCED_TARGETS.map(|target| (target, LevelFilter::OFF)));
     let lines = fmt::layer().with_writer(stderr);
     let lines = if global.json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
     let subscriber = tracing_subscriber::registry().with(lines.with_filter(targets));
     #[cfg(feature = "otel")]
-    let traces = super::traces::Traces::start()?;
+    let traces = super::traces::TraceExporter::start()?;
     #[cfg(feature = "otel")]
-    let subscriber = subscriber.with(traces.as_ref().map(super::traces::Traces::layer));
+    let subscriber = subscriber.with(traces.as_ref().map(super::traces::TraceExporter::layer));
     subscriber.init();
-    Ok(Logging {
+    Ok(LoggingGuard {
         #[cfg(feature = "otel")]
         _traces: traces,
     })

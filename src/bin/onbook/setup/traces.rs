@@ -8,20 +8,20 @@ use tracing::Subscriber;
 use tracing_subscriber::{Layer, filter::filter_fn, registry::LookupSpan};
 
 const ENDPOINTS: [&str; 2] = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
-/// Other spans, and events, may hold what users wrote.
+/// The only spans that are exported. Other spans, and events, may hold what users wrote.
 const SPANS: [&str; 2] = ["turn", "request"];
 
-/// Dropping this sends the spans that are still waiting.
-pub struct Traces(SdkTracerProvider);
+/// Exports spans in batches. Dropping it sends those that are still queued.
+pub struct TraceExporter(SdkTracerProvider);
 
-impl Traces {
-    /// `None` unless the environment names a collector.
+impl TraceExporter {
+    /// Starts the exporter, or returns `None` if the environment names no collector.
     pub fn start() -> Result<Option<Self>> {
         let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
         if !ENDPOINTS.into_iter().any(is_set) {
             return Ok(None);
         }
-        // The exporter's client takes the process's provider, and this process is ours.
+        // The exporter's HTTP client uses the process-wide TLS provider, which a program may set.
         #[allow(deprecated, reason = "it is the provider that model requests use")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let exporter = SpanExporter::builder().with_http().build().map_err(|error| {
@@ -40,13 +40,15 @@ impl Traces {
         S: Subscriber + for<'a> LookupSpan<'a>,
     {
         let layer = tracing_opentelemetry::layer().with_tracer(self.0.tracer("onbook"));
-        layer.with_location(false).with_filter(filter_fn(|it| {
-            it.is_span() && it.target().starts_with("onbook") && SPANS.contains(&it.name())
+        layer.with_location(false).with_filter(filter_fn(|metadata| {
+            metadata.is_span()
+                && metadata.target().starts_with("onbook")
+                && SPANS.contains(&metadata.name())
         }))
     }
 }
 
-impl Drop for Traces {
+impl Drop for TraceExporter {
     fn drop(&mut self) {
         if let Err(error) = self.0.shutdown() {
             tracing::warn!("the last traces were not sent: {error}");

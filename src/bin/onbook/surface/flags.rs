@@ -2,36 +2,40 @@
 
 use clap::{Arg, ArgAction, Command, CommandFactory};
 
-use super::Facts;
-use crate::args::Args;
+use super::snapshot::Facts;
+use crate::args::Cli;
 
 pub fn facts() -> Facts {
     let mut facts = Facts::new();
-    add_command(&mut facts, "onbook", &Args::command());
+    add_command(&mut facts, "onbook", &Cli::command());
     facts
 }
 
 fn add_command(facts: &mut Facts, line: &str, command: &Command) {
-    let shown = |arg: &&Arg| !arg.is_hide_set();
+    let is_visible = |arg: &&Arg| !arg.is_hide_set();
     let required = command.get_arguments().filter(|arg| arg.is_required_set()).count();
     facts.insert(format!("{line} needs {required} arguments"));
-    for (place, arg) in (1..).zip(command.get_positionals().filter(shown)) {
-        add_argument(facts, &format!("{line} ${place}"), arg);
+    for (position, arg) in (1..).zip(command.get_positionals().filter(is_visible)) {
+        add_argument(facts, &format!("{line} ${position}"), arg);
     }
-    for arg in command.get_arguments().filter(shown) {
+    for arg in command.get_arguments().filter(is_visible) {
         let long = arg.get_long().map(|name| format!("--{name}"));
         for flag in long.into_iter().chain(arg.get_short().map(|letter| format!("-{letter}"))) {
             add_argument(facts, &format!("{line} {flag}"), arg);
         }
     }
-    for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
-        add_command(facts, &format!("{line} {}", inner.get_name()), inner);
+    for subcommand in command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()) {
+        add_command(facts, &format!("{line} {}", subcommand.get_name()), subcommand);
     }
 }
 
 fn add_argument(facts: &mut Facts, line: &str, arg: &Arg) {
-    facts.extend(arg.get_env().map(|name| format!("{line} reads {}", name.display())));
-    facts.extend(arg.is_global_set().then(|| format!("{line} is global")));
+    if let Some(name) = arg.get_env() {
+        facts.insert(format!("{line} reads {}", name.display()));
+    }
+    if arg.is_global_set() {
+        facts.insert(format!("{line} is global"));
+    }
     if !arg.get_action().takes_values() {
         facts.insert(line.to_owned());
         return;
@@ -41,8 +45,12 @@ fn add_argument(facts: &mut Facts, line: &str, arg: &Arg) {
     for value in values {
         facts.extend(value.get_name_and_aliases().map(|name| format!("{line} takes {name}")));
     }
-    facts.extend(matches!(arg.get_action(), ArgAction::Append).then(|| format!("{line} repeats")));
-    facts.extend(arg.get_value_delimiter().map(|it| format!("{line} splits at {it}")));
+    if matches!(arg.get_action(), ArgAction::Append) {
+        facts.insert(format!("{line} repeats"));
+    }
+    if let Some(delimiter) = arg.get_value_delimiter() {
+        facts.insert(format!("{line} splits at {delimiter}"));
+    }
     let defaults = arg.get_default_values().iter();
-    facts.extend(defaults.map(|it| format!("{line} defaults to {}", it.display())));
+    facts.extend(defaults.map(|value| format!("{line} defaults to {}", value.display())));
 }

@@ -1,9 +1,10 @@
-//! The methods, who may call each, and every leaf of the schema of Onbook's own.
+//! The ACP methods, the role that may call each, and every leaf of the schema of Onbook's
+//! extensions.
 
 use onbook::acp::{Method, schema};
 use serde_json::{Value, json};
 
-use super::Facts;
+use super::snapshot::Facts;
 
 pub fn facts() -> Facts {
     let allowed = |method: &Method| format!("{} is for {}", method.name(), json!(method.role()));
@@ -12,7 +13,7 @@ pub fn facts() -> Facts {
     facts
 }
 
-/// Leaves out prose, and the order of lists.
+/// Adds a fact for each leaf of `value`, ignoring descriptions and the order of arrays.
 fn add_leaves(facts: &mut Facts, path: &str, value: &Value) {
     match value {
         Value::Object(fields) => {
@@ -21,7 +22,13 @@ fn add_leaves(facts: &mut Facts, path: &str, value: &Value) {
                 add_leaves(facts, &format!("{path}/{name}"), value);
             }
         }
-        Value::Array(items) => items.iter().for_each(|item| add_leaves(facts, path, item)),
-        leaf => _ = facts.insert(format!("{path} = {leaf}")),
+        Value::Array(items) => {
+            for item in items {
+                add_leaves(facts, path, item);
+            }
+        }
+        leaf => {
+            facts.insert(format!("{path} = {leaf}"));
+        }
     }
 }

@@ -1,160 +1,190 @@
 //! A session whose every answer is checked.
 
-use std::{
-    mem,
-    rc::Rc,
-    time::{Duration, Instant},
-};
+use std::{rc::Rc, time::Duration};
 
-use onbook::{Event, StopReason};
+use onbook::{Event, PluginUpdates, SessionOptions, StopReason};
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
 
-use super::{link::Link, tenant::Tenant};
+use super::{
+    acp_client::AcpClient,
+    tenant::{Backend, BenchTenant},
+};
 use crate::bench::{
-    Result,
-    script::{Answer, Ask, Pace},
+    error::BenchResult,
+    load, mock,
+    script::{AnswerChecker, MockPrompt, Pacing},
 };
 
-/// After this many turns a seat gets a new session, so that a longer run sends no longer requests.
-const TURNS_IN_A_SEAT: usize = 50;
-
-pub struct Session<'a> {
-    pub(super) tenant: &'a Tenant,
-    pub(super) handle: Handle,
+/// A session under load, in this process or on a server.
+pub struct BenchSession<'a> {
+    tenant: &'a BenchTenant,
+    handle: SessionHandle,
 }
 
-pub enum Handle {
+enum SessionHandle {
     Embedded(onbook::Session),
-    Remote(Rc<Link>, String),
+    /// The session's connection and its id.
+    Remote(Rc<AcpClient>, String),
 }
 
-impl Session<'_> {
-    /// Takes a turn, and gives the size of its request.
-    pub async fn turn(&self, pace: Pace) -> Result<usize> {
-        self.stream(pace, drop).await
+impl<'a> BenchSession<'a> {
+    pub async fn create(tenant: &'a BenchTenant) -> BenchResult<Self> {
+        match tenant.backend() {
+            Backend::Embedded(embedded) => {
+                let options = SessionOptions::new(tenant.cwd()).plugin_updates(PluginUpdates::Live);
+                let handle = SessionHandle::Embedded(embedded.sessions().create(options).await?);
+                Ok(Self { tenant, handle })
+            }
+            Backend::Remote(remote) => {
+                Self::create_on(tenant, &remote.shared_client(1).await?).await
+            }
+        }
     }
 
-    /// The same, telling `arrived` how long each chunk took from the mock.
-    pub async fn stream(&self, pace: Pace, mut arrived: impl FnMut(Duration)) -> Result<usize> {
-        let ask = Ask { rules: self.tenant.rules(), nonce: fastrand::u32(..).into(), pace };
-        let mut answer = Answer::to(ask);
-        let mut hear = |text: &str| Result::Ok(answer.hear(text, &mut arrived)?);
-        let is_whole = match &self.handle {
-            Handle::Embedded(session) => {
-                let mut turn = session.prompt(ask.prompt()).await?;
+    pub async fn create_many(tenant: &'a BenchTenant, count: usize) -> BenchResult<Vec<Self>> {
+        let create = async |_| Self::create(tenant).await;
+        load::concurrently("creating sessions", count, load::SETUP_CONCURRENCY, create).await
+    }
+
+    /// Creates a session on the given connection.
+    pub async fn create_on(tenant: &'a BenchTenant, client: &Rc<AcpClient>) -> BenchResult<Self> {
+        let params = json!({
+            "cwd": tenant.cwd(),
+            "mcpServers": [],
+            "_meta": { "onbook": { "pluginUpdates": PluginUpdates::Live } },
+        });
+        let created = client.call("session/new", params).await?;
+        let session = Self::from_response(tenant, client, &created)?;
+        // No prompt may reach a real model, which someone would have to pay for.
+        let mut options = created["configOptions"].as_array().into_iter().flatten();
+        if !options.any(|option| option["id"] == "model" && option["currentValue"] == mock::MODEL) {
+            return Err(format!("start the server with --model {}", mock::MODEL).into());
+        }
+        Ok(session)
+    }
+
+    /// Wraps the session that `session/new` or `session/fork` has returned.
+    fn from_response(
+        tenant: &'a BenchTenant,
+        client: &Rc<AcpClient>,
+        response: &Value,
+    ) -> BenchResult<Self> {
+        let id: String = serde_json::from_value(response["sessionId"].clone())?;
+        tenant.track_session(&id);
+        Ok(Self { tenant, handle: SessionHandle::Remote(client.clone(), id) })
+    }
+
+    /// Takes a turn, and returns the size of its model request in bytes.
+    pub async fn turn(&self, pacing: Pacing) -> BenchResult<usize> {
+        self.stream(pacing, drop).await
+    }
+
+    /// Like [`Self::turn`], and calls `on_chunk` with the delay of each chunk from the mock.
+    pub async fn stream(
+        &self,
+        pacing: Pacing,
+        mut on_chunk: impl FnMut(Duration),
+    ) -> BenchResult<usize> {
+        let prompt = MockPrompt {
+            plugin: self.tenant.plugin_version(),
+            nonce: fastrand::u32(..).into(),
+            pacing,
+        };
+        let mut answer = AnswerChecker::new(prompt);
+        let mut on_text = |text: &str| BenchResult::Ok(answer.push(text, &mut on_chunk)?);
+        let is_complete = match &self.handle {
+            SessionHandle::Embedded(session) => {
+                let mut turn = session.prompt(prompt.text()).await?;
                 while let Some(event) = turn.next().await {
                     if let Event::Text(text) = event {
-                        hear(&text)?;
+                        on_text(&text)?;
                     }
                 }
                 turn.finish().await?.stop == StopReason::EndTurn
             }
-            Handle::Remote(link, id) => {
-                let prompt = json!([{ "type": "text", "text": ask.prompt() }]);
-                let params = json!({ "sessionId": id, "prompt": prompt });
-                let ended = link.listen("session/prompt", params, hear).await?;
+            SessionHandle::Remote(client, id) => {
+                let blocks = json!([{ "type": "text", "text": prompt.text() }]);
+                let params = json!({ "sessionId": id, "prompt": blocks });
+                let ended = client.call_streaming("session/prompt", params, on_text).await?;
                 ended["stopReason"] == StopReason::EndTurn.as_str()
             }
         };
-        if !is_whole {
+        if !is_complete {
             return Err("a turn ended before the model had finished".into());
         }
         Ok(answer.finish()?)
     }
 
-    /// Brings it into memory and reads its history. Gives the number of answers in that.
-    pub async fn load(&self) -> Result<usize> {
+    /// Loads the session and reads its history. Returns the number of the model's answers.
+    pub async fn load(&self) -> BenchResult<usize> {
         match &self.handle {
-            Handle::Embedded(session) => {
+            SessionHandle::Embedded(session) => {
                 let sessions = self.tenant.embedded().ok_or("no tenant")?.sessions();
                 let history = sessions.open(session.id()).await?.transcript().await?;
-                Ok(history.iter().filter(|it| it.origin == onbook::Origin::Model).count())
+                Ok(history.iter().filter(|message| message.origin == onbook::Origin::Model).count())
             }
-            Handle::Remote(link, id) => {
+            SessionHandle::Remote(client, id) => {
                 let mut answers = 0;
                 let count = |_: &str| {
                     answers += 1;
                     Ok(())
                 };
-                link.listen("session/load", self.about(id), count).await.map(|_| answers)
+                client.call_streaming("session/load", self.open_params(id), count).await?;
+                Ok(answers)
             }
         }
     }
 
-    pub async fn fork(&self) -> Result<Self> {
+    pub async fn fork(&self) -> BenchResult<Self> {
         match &self.handle {
-            Handle::Embedded(session) => {
-                Ok(Self { tenant: self.tenant, handle: Handle::Embedded(session.fork().await?) })
-            }
-            Handle::Remote(link, id) => {
-                self.tenant.adopt(link, &link.call("session/fork", self.about(id)).await?)
-            }
+            SessionHandle::Embedded(session) => Ok(Self {
+                tenant: self.tenant,
+                handle: SessionHandle::Embedded(session.fork().await?),
+            }),
+            SessionHandle::Remote(client, id) => Self::from_response(
+                self.tenant,
+                client,
+                &client.call("session/fork", self.open_params(id)).await?,
+            ),
         }
     }
 
-    pub async fn compact(&self) -> Result {
-        self.either("_onbook/session/compact", async |session| session.compact().await).await
+    pub async fn compact(&self) -> BenchResult {
+        self.call("_onbook/session/compact", async |session| session.compact().await).await
     }
 
-    pub async fn unload(&self) -> Result {
+    pub async fn unload(&self) -> BenchResult {
         let unload = async |session: &onbook::Session| {
             session.unload().await;
             Ok(())
         };
-        self.either("session/close", unload).await
+        self.call("session/close", unload).await
     }
 
-    pub async fn delete(self) -> Result {
-        self.either("session/delete", async |session| session.delete().await).await?;
-        if let Handle::Remote(_, id) = &self.handle {
-            self.tenant.forget(id);
+    pub async fn delete(self) -> BenchResult {
+        self.call("session/delete", async |session| session.delete().await).await?;
+        if let SessionHandle::Remote(_, id) = &self.handle {
+            self.tenant.untrack_session(id);
         }
         Ok(())
     }
 
-    async fn either(
+    /// Calls the ACP `method` on a remote session, or `embedded` on an embedded one.
+    async fn call(
         &self,
         method: &str,
         embedded: impl AsyncFnOnce(&onbook::Session) -> onbook::Result<()>,
-    ) -> Result {
+    ) -> BenchResult {
         match &self.handle {
-            Handle::Embedded(session) => Ok(embedded(session).await?),
-            Handle::Remote(link, id) => {
-                link.call(method, json!({ "sessionId": id })).await.map(drop)
+            SessionHandle::Embedded(session) => Ok(embedded(session).await?),
+            SessionHandle::Remote(client, id) => {
+                client.call(method, json!({ "sessionId": id })).await.map(drop)
             }
         }
     }
 
-    fn about(&self, id: &str) -> Value {
-        let mut params = self.tenant.opening();
-        params["sessionId"] = id.into();
-        params
-    }
-}
-
-/// Sessions for a steady load. Each takes one turn at a time.
-pub struct Seats<'a>(Vec<Mutex<(Session<'a>, usize)>>);
-
-impl<'a> Seats<'a> {
-    pub async fn new(tenant: &'a Tenant, count: usize) -> Result<Self> {
-        let sessions = tenant.create_many(count).await?.into_iter().enumerate();
-        // They are not all replaced at the same moment.
-        Ok(Self(
-            sessions.map(|(at, session)| Mutex::new((session, at % TURNS_IN_A_SEAT))).collect(),
-        ))
-    }
-
-    /// Takes a turn in the seat that `index` comes to, and gives the time from `due` to its end.
-    pub async fn turn(&self, index: usize, pace: Pace, due: Instant) -> Result<Duration> {
-        let (session, turns) = &mut *self.0[index % self.0.len()].lock().await;
-        session.turn(pace).await?;
-        let time = due.elapsed();
-        *turns += 1;
-        if *turns % TURNS_IN_A_SEAT == 0 {
-            let new = session.tenant.create().await?;
-            mem::replace(session, new).unload().await?;
-        }
-        Ok(time)
+    /// The params of `session/load` and `session/fork`.
+    fn open_params(&self, id: &str) -> Value {
+        json!({ "sessionId": id, "cwd": self.tenant.cwd(), "mcpServers": [] })
     }
 }

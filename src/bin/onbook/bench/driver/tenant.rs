@@ -1,4 +1,4 @@
-//! A tenant, its plugin, and the connections that reach it.
+//! A tenant under load, and its plugin.
 
 use std::{
     cell::{Cell, RefCell},
@@ -9,69 +9,58 @@ use std::{
     time::{Duration, Instant},
 };
 
-use onbook::{PluginUpdates, SessionOptions};
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
 use tokio::sync::Mutex;
 
-use super::{
-    link::Link,
-    session::{Handle, Session},
-};
-use crate::bench::{Result, load, mock, script::Rules};
+use super::{acp_client::AcpClient, remote::RemoteTenant};
+use crate::bench::{error::BenchResult, load, script::PluginVersion};
 
 const PLUGIN: &str = "onbook-bench";
-const SESSIONS_ON_A_CONNECTION: usize = 200;
 
-pub struct Tenant {
+/// A tenant with one plugin, whose text lets the mock check every request.
+pub struct BenchTenant {
     backend: Backend,
-    /// Its sessions' working directory, which holds the plugin's source.
+    /// The sessions' working directory, which also holds the plugin's source.
     folder: TempDir,
-    rules: Cell<Rules>,
+    /// The last version of the plugin whose install has returned.
+    plugin: Cell<PluginVersion>,
+    /// Held during an install, so that versions are installed in order.
     installing: Mutex<()>,
-    /// The sessions to delete at the end, if the tenant is not the benchmark's own.
-    borrowed: RefCell<Option<BTreeSet<String>>>,
+    /// The sessions to delete at the end. `None` unless the tenant is on an external server.
+    external_sessions: RefCell<Option<BTreeSet<String>>>,
 }
 
+/// How the tenant is reached.
 pub enum Backend {
     Embedded(onbook::Tenant),
-    Remote(Remote),
+    Remote(RemoteTenant),
 }
 
-/// Spreads sessions over the nodes.
-pub struct Remote {
-    token: String,
-    nodes: Vec<Node>,
-    next: Cell<usize>,
-}
-
-struct Node {
-    url: String,
-    /// The connection that new sessions use, and how many have.
-    newest: Mutex<Option<(Rc<Link>, usize)>>,
-}
-
-/// A connection of one's own, if there is a server.
-pub struct Connection(Rc<Link>);
-
-pub struct Installed {
+pub struct InstallOutcome {
     pub converged: usize,
     pub elapsed: Duration,
 }
 
-impl Tenant {
-    pub fn new(backend: Backend, workspace: &Path) -> Result<Self> {
+impl BenchTenant {
+    pub fn new(backend: Backend, workspace: &Path) -> BenchResult<Self> {
         let folder = tempfile::Builder::new().prefix("onbook-bench-").tempdir_in(workspace);
-        let folder = folder.map_err(|why| format!("cannot write in the workspace: {why}"))?;
-        // This makes it a project's root, so that no file above it is read.
+        let folder = folder.map_err(|error| format!("cannot write in the workspace: {error}"))?;
+        // `.git` makes the folder a project's root, so that no file above it is read.
         fs::create_dir(folder.path().join(".git"))?;
         fs::create_dir(folder.path().join(PLUGIN))?;
-        let rules = Rules { tenant: fastrand::u64(1 << 60..), version: 0 }.into();
-        Ok(Self { backend, folder, rules, installing: Mutex::new(()), borrowed: None.into() })
+        let plugin = PluginVersion { tenant: fastrand::u64(1 << 60..), version: 0 }.into();
+        Ok(Self {
+            backend,
+            folder,
+            plugin,
+            installing: Mutex::new(()),
+            external_sessions: None.into(),
+        })
     }
 
-    pub fn rules(&self) -> Rules {
-        self.rules.get()
+    pub fn plugin_version(&self) -> PluginVersion {
+        self.plugin.get()
     }
 
     pub fn embedded(&self) -> Option<&onbook::Tenant> {
@@ -81,12 +70,14 @@ impl Tenant {
         }
     }
 
-    /// Installs the plugin's next version, which every later prompt demands.
-    pub async fn install(&self, bytes: usize) -> Result<Installed> {
-        let _alone = self.installing.lock().await;
-        let rules = Rules { version: self.rules().version + 1, ..self.rules() };
+    /// Installs the plugin's next version, of about `bytes` bytes. Every later request must hold
+    /// it.
+    pub async fn install(&self, bytes: usize) -> BenchResult<InstallOutcome> {
+        let _guard = self.installing.lock().await;
+        let plugin =
+            PluginVersion { version: self.plugin_version().version + 1, ..self.plugin_version() };
         let source = self.folder.path().join(PLUGIN);
-        let manifest = json!({ "name": PLUGIN, "systemPrompt": rules.text(bytes) });
+        let manifest = json!({ "name": PLUGIN, "systemPrompt": plugin.text(bytes) });
         fs::write(source.join("kimi.plugin.json"), manifest.to_string())?;
 
         let start = Instant::now();
@@ -98,86 +89,69 @@ impl Tenant {
         };
         let elapsed = start.elapsed();
         let count = |list: &str| report[list].as_array().map_or(0, Vec::len);
-        if let (late, failed) = (count("late"), count("failed"))
-            && late + failed > 0
-        {
+        let late = count("late");
+        let failed = count("failed");
+        if late + failed > 0 {
             return Err(format!("{late} sessions converged late, and {failed} failed to").into());
         }
-        self.rules.set(rules);
-        Ok(Installed { converged: serde_json::from_value(report["converged"].clone())?, elapsed })
+        self.plugin.set(plugin);
+        Ok(InstallOutcome {
+            converged: serde_json::from_value(report["converged"].clone())?,
+            elapsed,
+        })
     }
 
-    pub async fn create(&self) -> Result<Session<'_>> {
-        match &self.backend {
-            Backend::Embedded(tenant) => {
-                let options = SessionOptions::new(self.folder.path());
-                let options = options.plugin_updates(PluginUpdates::Live);
-                let handle = Handle::Embedded(tenant.sessions().create(options).await?);
-                Ok(Session { tenant: self, handle })
-            }
-            Backend::Remote(remote) => self.create_on(&Connection(remote.link(1).await?)).await,
-        }
+    pub fn backend(&self) -> &Backend {
+        &self.backend
     }
 
-    pub async fn create_many(&self, count: usize) -> Result<Vec<Session<'_>>> {
-        load::each("creating sessions", count, load::AT_ONCE, async |_| self.create().await).await
+    /// The working directory of the tenant's sessions.
+    pub fn cwd(&self) -> &Path {
+        self.folder.path()
     }
 
-    pub async fn connect(&self) -> Result<Connection> {
+    /// Opens a connection that no other session shares.
+    pub async fn connect(&self) -> BenchResult<Rc<AcpClient>> {
         let Backend::Remote(remote) = &self.backend else { return Err("it needs a server".into()) };
-        Ok(Connection(Link::open(&remote.next_node().url, &remote.token).await?.into()))
+        remote.connect().await
     }
 
-    pub async fn create_on(&self, Connection(link): &Connection) -> Result<Session<'_>> {
-        let mut params = self.opening();
-        params["_meta"] = json!({ "onbook": { "pluginUpdates": PluginUpdates::Live } });
-        let created = link.call("session/new", params).await?;
-        let session = self.adopt(link, &created)?;
-        // No prompt may reach a real model, which someone would have to pay for.
-        let mut options = created["configOptions"].as_array().into_iter().flatten();
-        if !options.any(|it| it["id"] == "model" && it["currentValue"] == mock::MODEL) {
-            return Err(format!("start the server with --model {}", mock::MODEL).into());
+    /// Records a session to delete at the end, if the tenant is on an external server.
+    pub fn track_session(&self, id: &str) {
+        if let Some(ids) = &mut *self.external_sessions.borrow_mut() {
+            ids.insert(id.to_owned());
         }
-        Ok(session)
     }
 
-    /// The params that every method which opens a session needs.
-    pub(super) fn opening(&self) -> Value {
-        json!({ "cwd": self.folder.path(), "mcpServers": [] })
+    pub fn untrack_session(&self, id: &str) {
+        if let Some(ids) = &mut *self.external_sessions.borrow_mut() {
+            ids.remove(id);
+        }
     }
 
-    pub(super) fn adopt(&self, link: &Rc<Link>, created: &Value) -> Result<Session<'_>> {
-        let id: String = serde_json::from_value(created["sessionId"].clone())?;
-        self.borrowed.borrow_mut().iter_mut().for_each(|ids| _ = ids.insert(id.clone()));
-        Ok(Session { tenant: self, handle: Handle::Remote(link.clone(), id) })
-    }
-
-    pub(super) fn forget(&self, id: &str) {
-        self.borrowed.borrow_mut().iter_mut().for_each(|ids| _ = ids.remove(id));
-    }
-
-    /// Takes a tenant on someone's server, unless it is in use.
-    pub async fn borrow(&self) -> Result {
+    /// Checks that a tenant on an external server is empty, and starts tracking its sessions.
+    pub async fn claim_external(&self) -> BenchResult {
         let Backend::Remote(remote) = &self.backend else { return Ok(()) };
         for (method, list) in [("session/list", "sessions"), ("_onbook/plugin/list", "plugins")] {
             if remote.call(method, json!({})).await?[list] != json!([]) {
                 return Err(format!("a token's tenant has {list}; use an empty tenant").into());
             }
         }
-        self.borrowed.replace(Some(BTreeSet::new()));
+        self.external_sessions.replace(Some(BTreeSet::new()));
         Ok(())
     }
 
-    /// Deletes the sessions that it has made in a borrowed tenant.
-    pub async fn give_back(&self) -> Result {
-        let (Backend::Remote(remote), Some(ids)) = (&self.backend, self.borrowed.take()) else {
+    /// Deletes the sessions that the benchmark has created on an external server.
+    pub async fn delete_external_sessions(&self) -> BenchResult {
+        let (Backend::Remote(remote), Some(ids)) = (&self.backend, self.external_sessions.take())
+        else {
             return Ok(());
         };
         let ids = Vec::from_iter(ids);
         let delete = async |index: usize| {
-            // Only its owner may be able to delete a session.
+            // Try each node, since only the one that owns a session may be able to delete it.
             let mut deleted = Ok(());
-            for _ in &remote.nodes {
+            for _ in 0..remote.node_count() {
                 let params = json!({ "sessionId": ids[index] });
                 deleted = remote.call("session/delete", params).await.map(drop);
                 if deleted.is_ok() {
@@ -186,12 +160,12 @@ impl Tenant {
             }
             deleted
         };
-        let at_once = if remote.nodes.len() == 1 { load::AT_ONCE } else { 1 };
-        load::each("deleting sessions", ids.len(), at_once, delete).await.map(drop)
+        let concurrency = if remote.node_count() == 1 { load::SETUP_CONCURRENCY } else { 1 };
+        load::concurrently("deleting sessions", ids.len(), concurrency, delete).await.map(drop)
     }
 
     /// Removes the plugin, even if its first install was never answered.
-    pub async fn uninstall(&self) -> Result {
+    pub async fn uninstall(&self) -> BenchResult {
         match &self.backend {
             Backend::Embedded(tenant) if !tenant.plugins().list().await?.plugins.is_empty() => {
                 tenant.plugins().remove(PLUGIN).await?;
@@ -204,32 +178,5 @@ impl Tenant {
             _ => {}
         }
         Ok(())
-    }
-}
-
-impl Remote {
-    pub fn new(urls: &[String], token: String) -> Self {
-        let node = |url: &String| Node { url: url.clone(), newest: None.into() };
-        Self { token, nodes: urls.iter().map(node).collect(), next: fastrand::usize(..64).into() }
-    }
-
-    fn next_node(&self) -> &Node {
-        &self.nodes[self.next.replace(self.next.get() + 1) % self.nodes.len()]
-    }
-
-    /// A connection to the next node, for this many more sessions.
-    async fn link(&self, sessions: usize) -> Result<Rc<Link>> {
-        let node = self.next_node();
-        let mut newest = node.newest.lock().await;
-        let (link, used) = match newest.take() {
-            Some((link, used)) if used + sessions <= SESSIONS_ON_A_CONNECTION => (link, used),
-            _ => (Link::open(&node.url, &self.token).await?.into(), 0),
-        };
-        *newest = Some((link.clone(), used + sessions));
-        Ok(link)
-    }
-
-    async fn call(&self, method: &str, params: Value) -> Result<Value> {
-        self.link(0).await?.call(method, params).await
     }
 }

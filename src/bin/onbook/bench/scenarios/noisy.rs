@@ -1,108 +1,139 @@
-//! Whether tenants keep to themselves, in what they are told and in how long they wait.
+//! Tenant isolation: whether one tenant can affect another's requests or latency.
 
 use std::{
     cell::Cell,
     time::{Duration, Instant},
 };
 
-use futures_util::FutureExt;
 use onbook::{Change, Error, ErrorCode, HookError, Participant, async_trait};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::{LARGE_PLUGIN_BYTES, SMALL_PLUGIN_BYTES};
+use super::common::{LARGE_PLUGIN_BYTES, SMALL_PLUGIN_BYTES};
 use crate::bench::{
-    Result,
-    driver::{Seats, Stage},
-    findings::{Findings, Timer},
-    load::{self, AT_ONCE},
+    driver::{BenchSession, Harness, SessionPool},
+    error::BenchResult,
+    load::{self, SETUP_CONCURRENCY},
+    measurements::{Measurements, Timer},
 };
 
 const QUIET_SESSIONS: usize = 64;
 /// How long the flood waits after a refusal.
-const PAUSE: Duration = Duration::from_millis(10);
+const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// Every tenant takes a turn, changes its plugin and takes another. The mock checks each request.
-pub async fn tenants(stage: &Stage<'_>, out: &mut Findings) -> Result {
-    let pace = stage.job.options.pace_or(100);
-    let (turns, changes) = (Timer::start(&stage.meter)?, Timer::unmetered()?);
-    let visit = async |index: usize| {
-        let tenant = &stage.tenants[index];
-        let session = tenant.create().await?;
-        turns.time(session.turn(pace)).await?;
+pub async fn tenants(harness: &Harness<'_>, out: &mut Measurements) -> BenchResult {
+    let pacing = harness.job.options.pacing_or(100);
+    let turns = Timer::start(&harness.stats)?;
+    let changes = Timer::unmetered()?;
+    let exercise = async |index: usize| {
+        let tenant = &harness.tenants[index];
+        let session = BenchSession::create(tenant).await?;
+        turns.time(session.turn(pacing)).await?;
         changes.record(tenant.install(SMALL_PLUGIN_BYTES).await?.elapsed);
-        turns.time(session.turn(pace)).await
+        turns.time(session.turn(pacing)).await
     };
-    let served = load::each("serving tenants", stage.tenants.len(), AT_ONCE, visit).await?;
+    let served =
+        load::concurrently("serving tenants", harness.tenants.len(), SETUP_CONCURRENCY, exercise)
+            .await?;
     out.timing("turn", &turns);
     out.timing("plugin change", &changes);
     out.figure("got their own text and no other", served.len() as f64, "tenants");
     Ok(())
 }
 
-pub async fn neighbours(stage: &Stage<'_>, crowd: usize, out: &mut Findings) -> Result {
-    let (options, noisy) = (&stage.job.options, &stage.tenants[1]);
-    let (pace, duration) = (options.pace_or(100), options.duration_or(10));
-    let quiet = Seats::new(&stage.tenants[0], options.usually(QUIET_SESSIONS, 16)).await?;
-    let seats = Seats::new(noisy, crowd).await?;
-    let goes_on = Cell::new(true);
-    let listen = async |what| {
+/// Times a quiet tenant's turns alone, and then beside each kind of load from a noisy tenant.
+pub async fn neighbours(
+    harness: &Harness<'_>,
+    noisy_sessions: usize,
+    out: &mut Measurements,
+) -> BenchResult {
+    let options = &harness.job.options;
+    let noisy = &harness.tenants[1];
+    let pacing = options.pacing_or(100);
+    let duration = options.duration_or(10);
+    let quiet =
+        SessionPool::new(&harness.tenants[0], options.full_or_quick(QUIET_SESSIONS, 16)).await?;
+    let noisy_pool = SessionPool::new(noisy, noisy_sessions).await?;
+    let keep_going = Cell::new(true);
+    let time_quiet_turns = async |label| {
         let timer = Timer::unmetered()?;
-        let turn = async |seat, due| quiet.turn(seat, pace, due).await.map(|it| timer.record(it));
-        load::at_rate(what, options.rate.unwrap_or(100), duration, turn).await?;
-        goes_on.set(false);
-        Result::Ok(timer)
+        let turn = async |slot, due| {
+            timer.record(quiet.turn(slot, pacing, due).await?);
+            Ok(())
+        };
+        load::at_rate(label, options.rate.unwrap_or(100), duration, turn).await?;
+        keep_going.set(false);
+        BenchResult::Ok(timer)
     };
-    listen("warming up").await?;
-    let alone = listen("alone").await?;
+    time_quiet_turns("warming up").await?;
+    let alone = time_quiet_turns("alone").await?;
     out.timing("quiet turn alone", &alone);
-    let report = |out: &mut Findings, noise: &str, timer: &Timer| {
+    let report = |out: &mut Measurements, noise: &str, timer: &Timer| {
         out.timing(format!("quiet turn beside {noise}"), timer);
         out.figure(
             format!("p99 beside {noise}, against alone"),
-            timer.at(99.0) / alone.at(99.0),
+            timer.percentile_ms(99.0) / alone.percentile_ms(99.0),
             "times",
         );
     };
 
-    let (flood, refused) = (Timer::start(&stage.meter)?, Cell::new(0));
-    let push = async |seat| match seats.turn(seat, pace, Instant::now()).await {
-        Err(fault) if fault.downcast_ref().map(Error::code) == Some(ErrorCode::LimitExceeded) => {
-            refused.update(|count| count + 1);
-            sleep(PAUSE).map(Ok).await
+    let flood = Timer::start(&harness.stats)?;
+    let refused = Cell::new(0);
+    let flood_turn = async |slot| {
+        match noisy_pool.turn(slot, pacing, Instant::now()).await {
+            Ok(time) => flood.record(time),
+            Err(error)
+                if error.downcast_ref().map(Error::code) == Some(ErrorCode::LimitExceeded) =>
+            {
+                refused.update(|count| count + 1);
+                sleep(RETRY_DELAY).await;
+            }
+            Err(error) => return Err(error),
         }
-        other => other.map(|time| flood.record(time)),
+        Ok(())
     };
-    goes_on.set(true);
-    let flooding = load::looping(crowd, || goes_on.get(), push);
-    report(out, "a flood", &tokio::try_join!(flooding, listen("beside a flood"))?.1);
+    keep_going.set(true);
+    let flooding = load::closed_loop(noisy_sessions, || keep_going.get(), flood_turn);
+    report(out, "a flood", &tokio::try_join!(flooding, time_quiet_turns("beside a flood"))?.1);
     out.figure("flood", flood.per_second(), "turns a second");
     out.figure("flood, refused as over a limit", refused.get().into(), "turns");
     out.timing("flooding turn", &flood);
 
-    goes_on.set(true);
+    keep_going.set(true);
     let change = async |_| noisy.install(LARGE_PLUGIN_BYTES).await.map(drop);
-    let changing = load::looping(1, || goes_on.get(), change);
-    report(out, "endless changes", &tokio::try_join!(changing, listen("beside changes"))?.1);
+    let changing = load::closed_loop(1, || keep_going.get(), change);
+    report(
+        out,
+        "endless changes",
+        &tokio::try_join!(changing, time_quiet_turns("beside changes"))?.1,
+    );
 
-    // Only a host can put something in the barrier that does not return.
+    // Only the embedding API can add a participant that blocks the barrier.
     let Some(embedded) = noisy.embedded() else { return Ok(()) };
     let release = CancellationToken::new();
-    embedded.plugins().join_barrier(Wedge(release.clone()));
-    let wedged = async {
+    embedded.plugins().join_barrier(BlockingParticipant(release.clone()));
+    let blocked_install = async {
         noisy.install(LARGE_PLUGIN_BYTES).await?;
-        release.is_cancelled().then_some(()).ok_or("the convergence was not wedged".into())
+        if !release.is_cancelled() {
+            return Err("the convergence was not wedged".into());
+        }
+        Ok(())
     };
-    let listening = listen("beside a wedge").inspect(|_| release.cancel());
-    report(out, "a wedged convergence", &tokio::try_join!(wedged, listening)?.1);
+    let quiet_turns = async {
+        let timer = time_quiet_turns("beside a wedge").await;
+        release.cancel();
+        timer
+    };
+    report(out, "a wedged convergence", &tokio::try_join!(blocked_install, quiet_turns)?.1);
     Ok(())
 }
 
 /// Holds a tenant's barrier until it is released.
-struct Wedge(CancellationToken);
+struct BlockingParticipant(CancellationToken);
 
 #[async_trait]
-impl Participant for Wedge {
+impl Participant for BlockingParticipant {
     fn name(&self) -> &str {
         "wedge"
     }

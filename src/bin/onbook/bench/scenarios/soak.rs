@@ -4,49 +4,62 @@ use std::{fs, mem, time::Instant};
 
 use tokio::{sync::Mutex, time::sleep};
 
-use super::LARGE_PLUGIN_BYTES;
+use super::common::LARGE_PLUGIN_BYTES;
 use crate::bench::{
-    Result,
-    driver::Stage,
-    findings::{Findings, Timer},
+    driver::{BenchSession, Harness},
+    error::BenchResult,
     load,
+    measurements::{Measurements, Timer},
 };
 
 const SAMPLES: u32 = 200;
 
-pub async fn measure(stage: &Stage<'_>, seats: usize, out: &mut Findings) -> Result {
-    let options = &stage.job.options;
-    let (pace, duration) = (options.pace_or(0), options.duration_or(60));
-    let tenant = |seat: usize| &stage.tenants[seat % stage.tenants.len()];
-    let create = async |seat| tenant(seat).create().await.map(Mutex::new);
-    let sessions = load::each("creating sessions", seats, load::AT_ONCE, create).await?;
+pub async fn measure(harness: &Harness<'_>, slots: usize, out: &mut Measurements) -> BenchResult {
+    let options = &harness.job.options;
+    let pacing = options.pacing_or(0);
+    let duration = options.duration_or(60);
+    let tenant = |slot: usize| &harness.tenants[slot % harness.tenants.len()];
+    let create = async |slot| BenchSession::create(tenant(slot)).await.map(Mutex::new);
+    let sessions =
+        load::concurrently("creating sessions", slots, load::SETUP_CONCURRENCY, create).await?;
 
-    let (turns, changes) = (Timer::start(&stage.meter)?, Timer::unmetered()?);
+    let turns = Timer::start(&harness.stats)?;
+    let changes = Timer::unmetered()?;
     let act = async |index: usize, due: Instant| {
-        // Chance leaves some sessions alone for long enough to be unloaded as idle.
-        let seat = fastrand::Rng::with_seed(index as u64).usize(..seats);
-        let mut session = sessions[seat].lock().await;
-        session.turn(pace).await?;
+        // A random choice leaves some sessions unused for long enough to be unloaded as idle.
+        let slot = fastrand::Rng::with_seed(index as u64).usize(..slots);
+        let mut session = sessions[slot].lock().await;
+        session.turn(pacing).await?;
         turns.record(due.elapsed());
         match index % 25 {
             5 => session.compact().await,
             10 => session.unload().await,
-            15 => mem::replace(&mut *session, tenant(seat).create().await?).delete().await,
-            20 if index % 500 == 20 => {
-                tenant(seat).install(LARGE_PLUGIN_BYTES).await.map(|it| changes.record(it.elapsed))
+            15 => {
+                mem::replace(&mut *session, BenchSession::create(tenant(slot)).await?)
+                    .delete()
+                    .await
             }
-            20 => mem::replace(&mut *session, tenant(seat).create().await?).unload().await,
+            20 if index % 500 == 20 => {
+                changes.record(tenant(slot).install(LARGE_PLUGIN_BYTES).await?.elapsed);
+                Ok(())
+            }
+            20 => {
+                mem::replace(&mut *session, BenchSession::create(tenant(slot)).await?)
+                    .unload()
+                    .await
+            }
             _ => Ok(()),
         }
     };
     let sample = async {
-        let (start, database) = (Instant::now(), stage.job.database(stage.home));
+        let start = Instant::now();
+        let database = harness.job.database(harness.home);
         let wal = database.map(|path| format!("{}-wal", path.display()));
         loop {
             let wal = wal.as_ref().and_then(|path| fs::metadata(path).ok());
             let readings = [
-                ("memory, MiB", stage.meter.resident_kib() / 1024.0),
-                ("handles of files and sockets", stage.meter.handles()),
+                ("memory, MiB", harness.stats.resident_kib() / 1024.0),
+                ("handles of files and sockets", harness.stats.open_files()),
                 ("WAL, MiB", wal.map_or(f64::NAN, |file| file.len() as f64 / 1024.0 / 1024.0)),
             ];
             for (name, value) in readings.into_iter().filter(|(_, value)| value.is_finite()) {

@@ -6,33 +6,35 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::bench::{
-    Result,
-    driver::Stage,
-    findings::{Findings, Timer},
-    job::this_program,
+    driver::{BenchSession, Harness},
+    error::BenchResult,
+    job::onbook_command,
     load,
+    measurements::{Measurements, Timer},
 };
 
-/// An empty store has nothing to put on a page, so one with a full page is measured too.
+/// The sessions on one page of a list. An empty store has nothing to list, so a store with one full
+/// page is measured too.
 const ONE_PAGE: usize = 100;
-/// Large commits fill a store faster.
-const FILLING_AT_ONCE: usize = 2_048;
+/// How many sessions are created concurrently. Large commits fill a store faster.
+const FILL_CONCURRENCY: usize = 2_048;
 
-pub async fn measure(stage: &Stage<'_>, count: usize, out: &mut Findings) -> Result {
-    let tenant = &stage.tenants[0];
+pub async fn measure(harness: &Harness<'_>, count: usize, out: &mut Measurements) -> BenchResult {
+    let tenant = &harness.tenants[0];
     let id = tenant.embedded().ok_or("it runs in process")?.id().as_str();
-    let (mut stored, mut medians) = (0, Vec::new());
+    let mut stored = 0;
+    let mut medians = Vec::new();
     for size in [0, ONE_PAGE.min(count), count] {
-        let fill = async |_| tenant.create().await?.unload().await;
-        load::each("filling the store", size - stored, FILLING_AT_ONCE, fill).await?;
+        let fill = async |_| BenchSession::create(tenant).await?.unload().await;
+        load::concurrently("filling the store", size - stored, FILL_CONCURRENCY, fill).await?;
         stored = size;
 
         let timers = [Timer::unmetered()?, Timer::unmetered()?];
-        let start = async |_| start(id, size, &timers).await;
-        load::each("starting", stage.job.options.usually(51, 2), 1, start).await?;
+        let start = async |_| time_startup(id, size, &timers).await;
+        load::concurrently("starting", harness.job.options.full_or_quick(51, 2), 1, start).await?;
         out.timing(format!("start-up with {size} stored"), &timers[0]);
         out.timing(format!("first page with {size} stored"), &timers[1]);
-        medians.push(timers.map(|timer| timer.at(50.0)));
+        medians.push(timers.map(|timer| timer.percentile_ms(50.0)));
     }
     let [empty, page, full] = [medians[0], medians[1], medians[2]];
     out.figure("start-up, against an empty store", full[0] / empty[0], "times");
@@ -44,15 +46,15 @@ pub async fn measure(stage: &Stage<'_>, count: usize, out: &mut Findings) -> Res
 }
 
 /// Times `onbook acp` until it has answered `initialize`, and then its `session/list`.
-async fn start(tenant: &str, stored: usize, [starts, pages]: &[Timer; 2]) -> Result {
+async fn time_startup(tenant: &str, stored: usize, [starts, pages]: &[Timer; 2]) -> BenchResult {
     let start = Instant::now();
-    let mut program = this_program()?.args(["acp", "--tenant", tenant]).spawn()?;
+    let mut program = onbook_command()?.args(["acp", "--tenant", tenant]).spawn()?;
     let (mut input, output) = program.stdin.take().zip(program.stdout.take()).ok_or("no pipes")?;
     let mut lines = BufReader::new(output).lines();
     let mut call = async |method: &str, params: Value| {
         let call = json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params });
         input.write_all(format!("{call}\n").as_bytes()).await?;
-        Result::Ok(lines.next_line().await?.ok_or("`onbook acp` did not answer")?)
+        BenchResult::Ok(lines.next_line().await?.ok_or("`onbook acp` did not answer")?)
     };
     call("initialize", json!({ "protocolVersion": 1 })).await?;
     starts.record(start.elapsed());

@@ -1,11 +1,12 @@
-//! What the checks have found. People see each finding as it is made.
+//! The results of the checks. Without `--json`, each is printed as soon as it is known.
 
 use onbook::Error;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::output::{Output, Result};
+use crate::{error::CliResult, output::Output};
 
+/// The area that a finding is about.
 #[derive(Clone, Copy)]
 pub enum Check {
     Config,
@@ -21,10 +22,11 @@ struct Finding {
     check: &'static str,
     status: &'static str,
     message: String,
-    /// What to do. Every warning and failure has it.
+    /// What to do about it. Every warning and failure has advice.
     advice: Option<String>,
 }
 
+/// Collects and prints findings.
 pub struct Findings {
     pub output: Output,
     all: Vec<Finding>,
@@ -53,16 +55,18 @@ impl Findings {
         self.failures.push(error);
     }
 
-    pub fn failures(&self) -> usize {
+    pub fn failure_count(&self) -> usize {
         self.failures.len()
     }
 
-    /// Fails with the code of the first failure, if there was one, even if nobody reads the output.
-    pub fn finish(self) -> Result {
+    /// Prints the JSON report, if any. Returns an error with the code of the first failure, even if
+    /// standard output is closed.
+    pub fn finish(self) -> CliResult {
         let json = json!({ "healthy": self.failures.is_empty(), "findings": self.all });
         let printed = self.output.result(&json, Vec::new);
         let Some(first) = self.failures.first() else { return printed };
-        let (count, all) = (self.failures(), self.all.len());
+        let count = self.failure_count();
+        let all = self.all.len();
         Err(Error::new(first.code(), format!("{count} of {all} checks failed")).into())
     }
 
@@ -76,7 +80,7 @@ impl Findings {
             Check::Model => "model",
         };
         if !self.output.json {
-            // On one line each, so that a plugin's text cannot pass for a finding.
+            // Newlines are removed, so that a plugin's text cannot look like another finding.
             let line = |status, check, text: &str| {
                 format!("{status:9}{check:10}{}\n", text.replace('\n', " "))
             };
@@ -85,4 +89,9 @@ impl Findings {
         }
         self.all.push(Finding { check, status, message, advice });
     }
+}
+
+/// Prefixes an error's message with what it is about.
+pub fn with_subject(subject: String, error: Error) -> Error {
+    Error::new(error.code(), format!("{subject}: {error}"))
 }

@@ -1,5 +1,6 @@
-//! `onbook doctor`: looks at all that Onbook needs, and changes nothing.
+//! `onbook doctor`: checks everything that Onbook needs, and changes nothing.
 
+mod context;
 mod findings;
 mod model;
 mod store;
@@ -7,20 +8,26 @@ mod tenants;
 
 use std::{fs, path::Path};
 
-use onbook::{Error, ErrorCode, Runtime};
-use onbook_adapters::{decode_text, shell_name, try_sandbox};
+use onbook::{
+    Error, ErrorCode, Runtime,
+    internal::{decode_text, shell_name, try_sandbox},
+};
 use serde::Deserialize;
 
-use self::findings::{Check, Findings};
+use self::{
+    context::DoctorContext,
+    findings::{Check, Findings},
+};
 use crate::{
     config::{self, Config},
-    global::Global,
-    output::{Output, Result},
+    error::CliResult,
+    global::GlobalOptions,
+    output::Output,
     setup,
 };
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DoctorArgs {
     /// Also replay every session of every tenant, and name the damaged ones
     #[arg(long)]
     replay: bool,
@@ -29,26 +36,21 @@ pub struct Args {
     offline: bool,
 }
 
-/// What every check is given.
-struct Patient<'a> {
-    global: &'a Global,
-    home: &'a Path,
-    config: &'a Config,
-}
-
-pub async fn run(global: &Global, args: &Args, output: Output) -> Result {
-    let (home, mut findings) = (setup::home(global)?, Findings::new(output));
+pub async fn run(global: &GlobalOptions, args: &DoctorArgs, output: Output) -> CliResult {
+    let home = setup::home(global)?;
+    let mut findings = Findings::new(output);
     let file = global.config.clone().unwrap_or_else(|| home.join(config::FILE_NAME));
     let loaded = Config::load(global.config.as_deref(), &home);
     let config = match &loaded {
         Ok(config) => config,
-        Err(_) => &salvage(&file),
+        Err(_) => &fallback_config(&file),
     };
-    let patient = Patient { global, home: &home, config };
+    let context = DoctorContext { global, home: &home, config };
 
-    // Builders need a runtime. This one has no home, and keeps its sessions in memory.
+    // Tenant and server builders need a runtime. This one has no home, and a store in memory.
     let scratch = Runtime::builder().model_retries(0).start().await?;
-    match loaded.as_ref().map_err(Clone::clone).and_then(|config| vet(config, &scratch)) {
+    match loaded.as_ref().map_err(Clone::clone).and_then(|config| validate_config(config, &scratch))
+    {
         Ok(()) if file.exists() => {
             findings.ok(Check::Config, format!("{} is valid", file.display()))
         }
@@ -57,45 +59,54 @@ pub async fn run(global: &Global, args: &Args, output: Output) -> Result {
         Err(error) => findings.fail(Check::Config, error, "Correct the configuration."),
     }
 
-    let stored = store::check(&patient, &mut findings).await;
-    let ids = tenants::list(&patient, stored.as_ref(), &mut findings).await;
-    if let Some(runtime) = &stored {
+    let store_runtime = store::check(&context, &mut findings).await;
+    let ids = tenants::list(&context, store_runtime.as_ref(), &mut findings).await;
+    if let Some(runtime) = &store_runtime {
         tenants::check_sessions(runtime, &ids, args.replay, &mut findings).await;
     }
-    tenants::check_plugins(&patient, stored.as_ref(), &ids, &mut findings).await;
+    tenants::check_plugins(&context, store_runtime.as_ref(), &ids, &mut findings).await;
     check_sandbox(config, &mut findings).await;
     match loaded {
         Ok(_) => {
-            model::check(&patient, stored.as_ref(), &scratch, &ids, args.offline, &mut findings)
-                .await;
+            model::check(
+                &context,
+                store_runtime.as_ref(),
+                &scratch,
+                &ids,
+                args.offline,
+                &mut findings,
+            )
+            .await;
         }
         // Without the file's `base_url`, a key could go to a server that it is not meant for.
         Err(_) => findings.skip(Check::Model, "the configuration cannot be read"),
     }
-    for runtime in stored.iter().chain([&scratch]) {
+    for runtime in store_runtime.iter().chain([&scratch]) {
         // Nothing was written, so nothing can be lost.
         let _ = runtime.shutdown().await;
     }
     findings.finish()
 }
 
-/// What starting a runtime or a server would refuse in a configuration that parses.
-fn vet(config: &Config, scratch: &Runtime) -> onbook::Result<()> {
-    drop(setup::settings(Runtime::builder(), config)?);
-    config.server.server(scratch.clone()).map(drop)
+/// Finds the errors that a configuration which parses would cause when a runtime or server starts.
+fn validate_config(config: &Config, scratch: &Runtime) -> onbook::Result<()> {
+    drop(setup::apply_config(Runtime::builder(), config)?);
+    config.server.build(scratch.clone()).map(drop)
 }
 
-/// The defaults, with the store that a faulty file names if that much can be read.
-fn salvage(file: &Path) -> Config {
+/// The configuration to use if the file is invalid: the defaults, and the file's `store` if that
+/// much can be read.
+fn fallback_config(file: &Path) -> Config {
     #[derive(Deserialize)]
-    struct Salvaged {
+    struct StoreKey {
         store: Option<String>,
     }
 
-    let is_small =
-        fs::metadata(file).is_ok_and(|it| it.is_file() && it.len() <= config::MAX_BYTES as u64);
-    let text = is_small.then(|| decode_text(&fs::read(file).ok()?).ok()).flatten();
-    let store = text.and_then(|text| toml::from_str::<Salvaged>(&text).ok()?.store);
+    let is_small = fs::metadata(file)
+        .is_ok_and(|metadata| metadata.is_file() && metadata.len() <= config::MAX_BYTES as u64);
+    let bytes = if is_small { fs::read(file).ok() } else { None };
+    let text = bytes.and_then(|bytes| decode_text(&bytes).ok());
+    let store = text.and_then(|text| toml::from_str::<StoreKey>(&text).ok()?.store);
     Config { store, folder: file.parent().unwrap_or(file).to_owned(), ..Config::default() }
 }
 

@@ -8,21 +8,17 @@ use onbook::{
 use tokio::time::timeout;
 
 use super::{
-    Patient,
-    findings::{Check, Findings},
-    tenants::about,
+    context::DoctorContext,
+    findings::{Check, Findings, with_subject},
 };
-use crate::{
-    config::mcp,
-    setup::{Shelf, Stored, models},
-};
+use crate::setup::{SettingsStore, StoredSettings, mcp, models};
 
-/// Unless `model_timeout_ms` is less.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long to wait for the model's answer, unless `model_timeout_ms` is less.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn check(
-    patient: &Patient<'_>,
-    stored: Option<&Runtime>,
+    context: &DoctorContext<'_>,
+    store_runtime: Option<&Runtime>,
     scratch: &Runtime,
     ids: &BTreeSet<TenantId>,
     is_offline: bool,
@@ -31,13 +27,17 @@ pub async fn check(
     for id in ids {
         let advice =
             format!("Set the variable, or correct the configuration or `onbook tenant show {id}`.");
-        match (equip(patient, stored, scratch, id).await, *id == patient.global.tenant) {
-            (Ok(tenant), true) => check_answer(patient, tenant, is_offline, findings).await,
+        match (
+            build_tenant(context, store_runtime, scratch, id).await,
+            *id == context.global.tenant,
+        ) {
+            (Ok(tenant), true) => check_answer(context, tenant, is_offline, findings).await,
             (Ok(_), false) => {}
             (Err(error), true) => {
-                findings.fail(Check::Model, about(format!("tenant {id}"), error), advice)
+                findings.fail(Check::Model, with_subject(format!("tenant {id}"), error), advice)
             }
-            // The servers may have variables that this shell lacks.
+            // Only a warning, since the servers may have environment variables that this shell
+            // lacks.
             (Err(error), false) => {
                 findings.warn(Check::Model, format!("tenant {id}: {error}"), advice)
             }
@@ -45,33 +45,34 @@ pub async fn check(
     }
 }
 
-/// The tenant with its models. Its MCP servers are only checked for their settings.
-async fn equip(
-    Patient { global, config, .. }: &Patient<'_>,
-    stored: Option<&Runtime>,
+/// A builder for the tenant with its models. Its MCP settings are validated, but no server is
+/// added.
+async fn build_tenant(
+    DoctorContext { global, config, .. }: &DoctorContext<'_>,
+    store_runtime: Option<&Runtime>,
     scratch: &Runtime,
     id: &TenantId,
 ) -> Result<TenantBuilder> {
-    let stored = match stored {
-        Some(runtime) => Shelf(runtime.clone()).read(id).await?,
-        None => Stored::default(),
+    let settings = match store_runtime {
+        Some(runtime) => SettingsStore(runtime.clone()).read(id).await?,
+        None => StoredSettings::default(),
     };
-    let own = stored.over(config.tenants.get(id).cloned().unwrap_or_default())?;
-    drop(mcp::add(scratch.tenant(id), id, config, &own)?);
-    models::add(scratch.tenant(id), id, global, config, &own)
+    let settings = settings.merge_over(config.tenants.get(id).cloned().unwrap_or_default())?;
+    drop(mcp::add_servers(scratch.tenant(id), id, config, &settings)?);
+    models::add_models(scratch.tenant(id), id, global, config, &settings)
 }
 
 async fn check_answer(
-    patient: &Patient<'_>,
+    context: &DoctorContext<'_>,
     tenant: TenantBuilder,
     is_offline: bool,
     findings: &mut Findings,
 ) {
-    let limit = patient.config.model_timeout_ms.map(|ms| Duration::from_millis(ms.get()));
-    let patience = limit.unwrap_or(PATIENCE).min(PATIENCE);
-    // The request holds these words and no others: no tool, plugin or file of the user's.
-    let bare = Profile::new(Profile::DEFAULT, "Answer in one word.").tools(Vec::<String>::new());
-    let tenant = match tenant.profile(bare).open().await {
+    let limit = context.config.model_timeout_ms.map(|ms| Duration::from_millis(ms.get()));
+    let answer_timeout = limit.unwrap_or(ANSWER_TIMEOUT).min(ANSWER_TIMEOUT);
+    // This profile keeps the user's tools, plugins and files out of the request.
+    let profile = Profile::new(Profile::DEFAULT, "Answer in one word.").tools(Vec::<String>::new());
+    let tenant = match tenant.profile(profile).open().await {
         Ok(tenant) => tenant,
         Err(error) => return findings.fail(Check::Model, error, "Correct the tenant's settings."),
     };
@@ -83,18 +84,19 @@ async fn check_answer(
     if is_offline {
         return findings.skip(Check::Model, &format!("{name} is set up, and was not asked"));
     }
-    let silence = Error::new(ErrorCode::ModelError, format!("no answer within {patience:?}"));
-    match timeout(patience, ask(&tenant)).await.unwrap_or(Err(silence)) {
+    let timed_out =
+        Error::new(ErrorCode::ModelError, format!("no answer within {answer_timeout:?}"));
+    match timeout(answer_timeout, send_test_prompt(&tenant)).await.unwrap_or(Err(timed_out)) {
         Ok(()) => findings.ok(Check::Model, format!("{name} answers")),
         Err(error) => {
             let advice =
                 "Check the model's name, its base URL and its key, and that its server is up.";
-            findings.fail(Check::Model, about(name, error), advice);
+            findings.fail(Check::Model, with_subject(name, error), advice);
         }
     }
 }
 
-async fn ask(tenant: &Tenant) -> Result<()> {
+async fn send_test_prompt(tenant: &Tenant) -> Result<()> {
     let folder = tempfile::tempdir().map_err(|cause| {
         Error::new(ErrorCode::FileUnavailable, format!("no temporary folder to ask from: {cause}"))
     })?;

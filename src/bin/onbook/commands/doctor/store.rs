@@ -1,34 +1,33 @@
-//! Checks the store, and creates none.
+//! Checks the store, without creating it.
 
 use std::{io::Write, path::Path};
 
-use onbook::{Error, ErrorCode, Result, Runtime, RuntimeBuilder, Sqlite};
-use onbook_adapters::SqliteFile;
+use onbook::{Error, ErrorCode, Result, Runtime, RuntimeBuilder, Sqlite, internal::SqliteFile};
 
 use super::{
-    Patient,
+    context::DoctorContext,
     findings::{Check, Findings},
 };
-use crate::setup::{self, Place};
+use crate::setup::{self, StoreLocation};
 
-/// A runtime on the store, if there is one that opens.
-pub async fn check(patient: &Patient<'_>, findings: &mut Findings) -> Option<Runtime> {
-    let Patient { global, home, config } = *patient;
-    let mut examine = async || {
-        let builder = match setup::place(global, config, home)? {
-            Place::Memory => {
+/// Checks the store. Returns a runtime on it, if it exists and opens.
+pub async fn check(context: &DoctorContext<'_>, findings: &mut Findings) -> Option<Runtime> {
+    let DoctorContext { global, home, config } = *context;
+    let mut open = async || {
+        let builder = match setup::store_location(global, config, home)? {
+            StoreLocation::Memory => {
                 let message = "it is `memory`, so nothing outlives a process".to_owned();
                 findings.warn(Check::Store, message, "To keep sessions, use SQLite or PostgreSQL.");
                 None
             }
-            Place::Sqlite(path) => sqlite(&path, findings)?,
+            StoreLocation::Sqlite(path) => check_sqlite(&path, findings)?,
             #[cfg(feature = "postgres")]
-            Place::Postgres(url) => postgres(&url, findings).await?,
+            StoreLocation::Postgres(url) => check_postgres(&url, findings).await?,
         };
         let Some(builder) = builder else { return Ok(None) };
         builder.start().await.map(Some)
     };
-    examine().await.unwrap_or_else(|error: Error| {
+    open().await.unwrap_or_else(|error: Error| {
         let advice = match error.code() {
             ErrorCode::Damaged => {
                 "Stop Onbook, move the home away and run `onbook restore`. Without a backup, \
@@ -45,7 +44,7 @@ pub async fn check(patient: &Patient<'_>, findings: &mut Findings) -> Option<Run
     })
 }
 
-fn sqlite(path: &Path, findings: &mut Findings) -> Result<Option<RuntimeBuilder>> {
+fn check_sqlite(path: &Path, findings: &mut Findings) -> Result<Option<RuntimeBuilder>> {
     let file = SqliteFile::open(path)?;
     if let Some(file) = &file {
         file.check_integrity()?;
@@ -70,9 +69,9 @@ fn sqlite(path: &Path, findings: &mut Findings) -> Result<Option<RuntimeBuilder>
     Ok(Some(Runtime::builder().store(store)))
 }
 
-/// Connecting enrols a node, which shows that the store can be written.
+/// Checks a PostgreSQL store. Connecting registers a node, which shows that the store is writable.
 #[cfg(feature = "postgres")]
-async fn postgres(url: &str, findings: &mut Findings) -> Result<Option<RuntimeBuilder>> {
+async fn check_postgres(url: &str, findings: &mut Findings) -> Result<Option<RuntimeBuilder>> {
     let store = onbook::Postgres::connect_if_present(url).await?;
     let state = match store.as_ref().map(onbook::Postgres::format_version) {
         Some(version) => format!("the store has format version {version} and is writable"),
@@ -82,17 +81,19 @@ async fn postgres(url: &str, findings: &mut Findings) -> Result<Option<RuntimeBu
     Ok(store.map(|store| Runtime::builder().store(store)))
 }
 
-/// Syncs a file that has no name, in `folder` or else in the nearest above it that exists.
+/// Checks that a folder is writable, by syncing an unnamed file in it or in its nearest ancestor
+/// that exists.
 pub fn try_writing(folder: &Path) -> Result<()> {
     let absolute =
         std::path::absolute(Path::new(".").join(folder)).unwrap_or_else(|_| folder.into());
-    let folder = absolute.ancestors().find(|it| it.exists()).unwrap_or(folder);
+    let folder = absolute.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(folder);
     let write = || {
         let mut file = tempfile::tempfile_in(folder)?;
         file.write_all(&[1; 16 << 10]).and_then(|()| file.sync_all())
     };
     write().map_err(|cause| {
-        let (folder, cause) = (folder.display(), cause.kind());
+        let folder = folder.display();
+        let cause = cause.kind();
         Error::new(ErrorCode::FileUnavailable, format!("cannot write in {folder}: {cause}"))
     })
 }

@@ -11,19 +11,21 @@ use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 use onbook::{ChangeKind, Error, ErrorCode, Mutation, Plugins, Progress, Report};
 use tokio::{sync::Notify, time::timeout};
 
-use super::report::announce;
+use super::report::print_report;
 use crate::{
+    error::{CliError, CliResult},
     input,
-    output::{Failure, Output, Result},
+    output::Output,
 };
 
-/// One save is often several writes, so it is applied when they have paused for this long.
-const QUIET: Duration = Duration::from_millis(150);
-/// Or after this long, if they never pause.
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
+/// The debounce time. One save is often several writes, so it is applied once they have paused for
+/// this long.
+const DEBOUNCE: Duration = Duration::from_millis(150);
+/// A change is applied after this long even if the writes never pause.
+const MAX_DEBOUNCE: Duration = Duration::from_secs(2);
 
-/// Installs, with a line of progress if standard error is a terminal.
-pub async fn install(plugins: &Plugins, source: &Path, output: Output) -> Result<Report> {
+/// Installs a plugin, showing progress if standard error is a terminal.
+pub async fn install(plugins: &Plugins, source: &Path, output: Output) -> CliResult<Report> {
     if output.json || !io::stderr().is_terminal() {
         return Ok(plugins.install(source).await?);
     }
@@ -45,72 +47,81 @@ fn describe(step: Progress) -> String {
     }
 }
 
-/// Installs a folder, then applies each save until a signal comes.
-pub async fn watch(plugins: &Plugins, source: &Path, home: &Path, output: Output) -> Result {
+/// Installs a folder, then reloads it after each change until a signal arrives.
+pub async fn watch(plugins: &Plugins, source: &Path, home: &Path, output: Output) -> CliResult {
     let folder = source.canonicalize().ok().filter(|folder| folder.is_dir());
-    let folder = folder.ok_or_else(|| Failure::Usage("--watch needs a plugin's folder".into()))?;
+    let folder = folder.ok_or_else(|| CliError::Usage("--watch needs a plugin's folder".into()))?;
     let home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
     tokio::select! {
         biased;
-        signal = input::terminated() => Ok(signal?),
-        signal = tokio::signal::ctrl_c() => Ok(signal?),
-        ended = follow(plugins, &folder, &home, output) => ended,
+        signal = input::stop_signal() => Ok(signal?),
+        ended = reload_on_change(plugins, &folder, &home, output) => ended,
     }
 }
 
-async fn follow(plugins: &Plugins, folder: &Path, home: &Path, output: Output) -> Result {
-    let mut saves = Saves::watch(folder, home)?;
+async fn reload_on_change(
+    plugins: &Plugins,
+    folder: &Path,
+    home: &Path,
+    output: Output,
+) -> CliResult {
+    let mut watcher = FolderWatcher::watch(folder, home)?;
     let report = install(plugins, folder, output).await?;
-    announce("Installed", &report, output)?;
+    print_report("Installed", &report, output)?;
     let Mutation::Install(id) = &report.mutation else { return Ok(()) };
     output.note(format_args!("Watching {}. Press Ctrl-C to stop.", folder.display()));
-    let mut was_broken = false;
+    let mut last_reload_failed = false;
     loop {
-        saves.next().await;
-        // The folder itself may have been replaced, and a watch stays with the old one.
-        saves = Saves::watch(folder, home)?;
+        watcher.changed().await;
+        // Watch afresh, because the folder may have been replaced and the old watch would miss
+        // that.
+        watcher = FolderWatcher::watch(folder, home)?;
         let outcome = plugins.reload_one(id).await;
         match &outcome {
-            Ok(report) if report.kind == ChangeKind::None && !was_broken => {}
-            Ok(report) => announce("Updated", report, output)?,
+            Ok(report) if report.kind == ChangeKind::None && !last_reload_failed => {}
+            Ok(report) => print_report("Updated", report, output)?,
             Err(error) if error.code() == ErrorCode::PluginNotFound => Err(error.clone())?,
             Err(error) => {
                 let message = format!("plugin {id} stays as it was: {error}");
-                output.failure(&Error::new(error.code(), message).into());
+                output.error(&Error::new(error.code(), message).into());
             }
         }
-        was_broken = outcome.is_err();
+        last_reload_failed = outcome.is_err();
     }
 }
 
-struct Saves {
+/// Watches a plugin's source folder for changes.
+struct FolderWatcher {
     signal: Arc<Notify>,
     _watcher: RecommendedWatcher,
 }
 
-impl Saves {
-    fn watch(folder: &Path, home: &Path) -> Result<Self> {
+impl FolderWatcher {
+    fn watch(folder: &Path, home: &Path) -> CliResult<Self> {
         let signal = Arc::new(Notify::new());
-        let (saved, root) = (signal.clone(), folder.to_owned());
-        // Our own copies and store are no saves, and neither is our reading of the folder.
-        let ours = home.starts_with(folder).then(|| home.to_owned());
-        let counts = move |path: &Path| {
+        let changed = signal.clone();
+        let root = folder.to_owned();
+        // Ignore `.git`, reads, and Onbook's own writes if the home is inside the folder.
+        let inner_home = (home.starts_with(folder) && home != folder).then(|| home.to_owned());
+        let is_relevant = move |path: &Path| {
             path.strip_prefix(&root).is_ok_and(|inner| inner.iter().all(|part| part != ".git"))
-                && !ours.as_ref().is_some_and(|ours| *ours != root && path.starts_with(ours))
+                && !inner_home.as_ref().is_some_and(|home| path.starts_with(home))
         };
-        let is_save = move |event: Event| {
+        let is_change = move |event: Event| {
             event.need_rescan()
-                || !event.kind.is_access() && event.paths.iter().any(|path| counts(path))
+                || !event.kind.is_access() && event.paths.iter().any(|path| is_relevant(path))
         };
         let handler = move |event: notify::Result<Event>| {
-            if event.map_or(true, &is_save) {
-                saved.notify_one();
+            if event.map_or(true, &is_change) {
+                changed.notify_one();
             }
         };
         let config = notify::Config::default().with_follow_symlinks(false);
         let watcher = RecommendedWatcher::new(handler, config).and_then(|mut watcher| {
-            // Its parent tells when a folder that has gone is back.
-            let _ = folder.parent().map(|it| watcher.watch(it, RecursiveMode::NonRecursive));
+            // Watching the parent shows when a deleted folder comes back.
+            if let Some(parent) = folder.parent() {
+                let _ = watcher.watch(parent, RecursiveMode::NonRecursive);
+            }
             match watcher.watch(folder, RecursiveMode::Recursive) {
                 Err(cause) if folder.exists() => Err(cause),
                 _ => Ok(watcher),
@@ -123,9 +134,10 @@ impl Saves {
         Ok(Self { signal, _watcher: watcher })
     }
 
-    async fn next(&self) {
+    /// Waits for a change, and then for the writes to pause.
+    async fn changed(&self) {
         self.signal.notified().await;
-        let settled = async { while timeout(QUIET, self.signal.notified()).await.is_ok() {} };
-        let _ = timeout(LONGEST_WAIT, settled).await;
+        let settled = async { while timeout(DEBOUNCE, self.signal.notified()).await.is_ok() {} };
+        let _ = timeout(MAX_DEBOUNCE, settled).await;
     }
 }

@@ -9,15 +9,16 @@ use std::path::PathBuf;
 
 use onbook::{PastChange, PluginSummary, Plugins};
 
-pub use self::{install::install, report::tell};
-use self::{install::watch, report::announce};
+pub use self::{install::install, report::print_diagnostics};
+use self::{install::watch, report::print_report};
 use crate::{
-    output::{Output, Result, table},
-    setup::{Launcher, Ready},
+    error::CliResult,
+    output::{Output, table},
+    setup::{Launcher, Models, OpenedTenant},
 };
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum PluginCommand {
     /// Write a small working plugin, to start from
     New {
         /// A new or empty folder, whose name is the plugin's
@@ -61,36 +62,38 @@ pub enum Switch {
     Off,
 }
 
-pub async fn run(launcher: &mut Launcher<'_>, command: Command, output: Output) -> Result {
-    let (done, report) = match command {
-        Command::Check { folder } => return check::run(launcher.global, &folder, output).await,
-        Command::List => return list(&plugins(launcher).await?, output).await,
-        Command::History => return history(&plugins(launcher).await?, output).await,
-        Command::New { folder } => return scaffold::create(&folder, output),
-        Command::Install { source, watch: true } => {
-            let Ready { tenant, home, .. } = launcher.tenant(false).await?;
+pub async fn run(launcher: &mut Launcher<'_>, command: PluginCommand, output: Output) -> CliResult {
+    let (verb, report) = match command {
+        PluginCommand::Check { folder } => {
+            return check::run(launcher.global, &folder, output).await;
+        }
+        PluginCommand::List => return list(&plugins(launcher).await?, output).await,
+        PluginCommand::History => return history(&plugins(launcher).await?, output).await,
+        PluginCommand::New { folder } => return scaffold::create(&folder, output),
+        PluginCommand::Install { source, watch: true } => {
+            let OpenedTenant { tenant, home, .. } = launcher.open_tenant(Models::Skip).await?;
             return watch(&onbook::internal::command_line_plugins(&tenant), &source, &home, output)
                 .await;
         }
-        Command::Install { source, .. } => {
+        PluginCommand::Install { source, .. } => {
             ("Installed", install(&plugins(launcher).await?, &source, output).await?)
         }
-        Command::Enable { id } => ("Enabled", plugins(launcher).await?.enable(id).await?),
-        Command::Disable { id } => ("Disabled", plugins(launcher).await?.disable(id).await?),
-        Command::Remove { id } => ("Removed", plugins(launcher).await?.remove(id).await?),
-        Command::SetMcp { id, server, state } => {
+        PluginCommand::Enable { id } => ("Enabled", plugins(launcher).await?.enable(id).await?),
+        PluginCommand::Disable { id } => ("Disabled", plugins(launcher).await?.disable(id).await?),
+        PluginCommand::Remove { id } => ("Removed", plugins(launcher).await?.remove(id).await?),
+        PluginCommand::SetMcp { id, server, state } => {
             ("Switched", plugins(launcher).await?.set_mcp(id, &server, state == Switch::On).await?)
         }
-        Command::Reload => ("Reloaded", plugins(launcher).await?.reload().await?),
+        PluginCommand::Reload => ("Reloaded", plugins(launcher).await?.reload().await?),
     };
-    announce(done, &report, output)
+    print_report(verb, &report, output)
 }
 
-async fn plugins(launcher: &mut Launcher<'_>) -> Result<Plugins> {
-    Ok(onbook::internal::command_line_plugins(&launcher.tenant(false).await?.tenant))
+async fn plugins(launcher: &mut Launcher<'_>) -> CliResult<Plugins> {
+    Ok(onbook::internal::command_line_plugins(&launcher.open_tenant(Models::Skip).await?.tenant))
 }
 
-pub async fn list(plugins: &Plugins, output: Output) -> Result {
+pub async fn list(plugins: &Plugins, output: Output) -> CliResult {
     let list = plugins.list().await?;
     let row = |plugin: &PluginSummary| {
         [
@@ -113,7 +116,7 @@ pub async fn list(plugins: &Plugins, output: Output) -> Result {
     })
 }
 
-async fn history(plugins: &Plugins, output: Output) -> Result {
+async fn history(plugins: &Plugins, output: Output) -> CliResult {
     let changes = plugins.history(None, usize::MAX).await?;
     let row = |PastChange { key, at, by, action, plugin, report, .. }: &PastChange| {
         let plugin = plugin.as_ref().map(ToString::to_string).unwrap_or_default();

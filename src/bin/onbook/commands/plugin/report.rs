@@ -1,18 +1,19 @@
-//! Says what a change to the plugins did, and what was noticed.
+//! Prints the report and the diagnostics of a plugin change.
 
 use onbook::{ChangeKind, Diagnostic, Report};
 
-use crate::output::{Output, Result};
+use crate::{error::CliResult, output::Output};
 
-pub fn announce(done: &str, report: &Report, output: Output) -> Result {
+/// Prints a change's report. `verb` says what was done, such as "Installed".
+pub fn print_report(verb: &str, report: &Report, output: Output) -> CliResult {
     output.result(report, || {
-        tell(&report.diagnostics, output);
-        let done = if report.kind == ChangeKind::None { "Nothing changed" } else { done };
-        [format!("{done}. The catalog is at generation {}.", report.generation)]
+        print_diagnostics(&report.diagnostics, output);
+        let verb = if report.kind == ChangeKind::None { "Nothing changed" } else { verb };
+        [format!("{verb}. The catalog is at generation {}.", report.generation)]
     })
 }
 
-pub fn tell(diagnostics: &[Diagnostic], output: Output) {
+pub fn print_diagnostics(diagnostics: &[Diagnostic], output: Output) {
     for diagnostic in diagnostics {
         output.note(format_args!("{}: {diagnostic}", diagnostic.severity));
     }

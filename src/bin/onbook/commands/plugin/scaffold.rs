@@ -9,9 +9,9 @@ use std::{
 use onbook::{Error, ErrorCode, PluginId};
 use serde_json::json;
 
-use crate::output::{Output, Result};
+use crate::{error::CliResult, output::Output};
 
-/// `NAME` stands for the plugin's name.
+/// The paths and contents of a new plugin's files. `NAME` is replaced with the plugin's name.
 const FILES: [(&str, &str); 3] = [
     (
         "kimi.plugin.json",
@@ -36,18 +36,19 @@ List what users will notice, the most important first, one line each.
 ];
 
 /// Writes a plugin named for its folder, which must be new or empty.
-pub fn create(folder: &Path, output: Output) -> Result {
-    let shown = folder.display();
+pub fn create(folder: &Path, output: Output) -> CliResult {
+    let folder_name = folder.display();
     let unwritable = |cause: io::Error| {
-        let message = format!("cannot create a plugin in {shown}: {cause}; choose another folder");
+        let message =
+            format!("cannot create a plugin in {folder_name}: {cause}; choose another folder");
         Error::new(ErrorCode::FileUnavailable, message)
     };
     let absolute = path::absolute(folder).map_err(unwritable)?;
     let id: PluginId = absolute.file_name().unwrap_or_default().to_string_lossy().parse()?;
-    let in_the_way =
-        |entry: io::Result<fs::DirEntry>| !entry.is_ok_and(|it| it.file_name() == ".git");
-    if fs::read_dir(folder).is_ok_and(|mut entries| entries.any(in_the_way)) {
-        Err(Error::invalid(format!("{shown} is not empty; choose a new or empty folder")))?;
+    let is_content =
+        |entry: io::Result<fs::DirEntry>| !entry.is_ok_and(|entry| entry.file_name() == ".git");
+    if fs::read_dir(folder).is_ok_and(|mut entries| entries.any(is_content)) {
+        Err(Error::invalid(format!("{folder_name} is not empty; choose a new or empty folder")))?;
     }
     for (name, text) in FILES {
         let path = folder.join(name);
@@ -57,6 +58,6 @@ pub fn create(folder: &Path, output: Output) -> Result {
             .map_err(unwritable)?;
     }
     output.result(&json!({ "id": id, "folder": absolute.to_string_lossy() }), || {
-        [format!("Created plugin {id}. Try it with `onbook plugin install --watch {shown}`.")]
+        [format!("Created plugin {id}. Try it with `onbook plugin install --watch {folder_name}`.")]
     })
 }

@@ -6,13 +6,14 @@ use onbook::{CommandSummary, Origin, Session, StopReason, Tenant};
 use tokio::signal::ctrl_c;
 
 use super::{
-    consent::Consent,
-    editor::{Editor, Typed},
+    editor::{EditorInput, LineEditor},
+    permission::PermissionMode,
     turn,
 };
 use crate::{
     commands::plugin,
-    output::{Failure, Output, Result},
+    error::{CliError, CliResult},
+    output::Output,
 };
 
 const HELP: &str = "\
@@ -27,41 +28,47 @@ const HELP: &str = "\
 Tab completes a command, and Ctrl-C stops an answer.
 To send a line that starts with /, put a space before it.";
 
+/// The state of an interactive conversation.
 struct Chat<'a> {
     tenant: &'a Tenant,
     session: &'a mut Session,
-    consent: Consent,
+    permissions: PermissionMode,
     output: Output,
-    /// What the next line starts with.
+    /// The text that the next input line is prefilled with.
     draft: String,
 }
 
-/// `history` is the file of typed lines. After a fork, `session` is the copy.
-pub async fn converse(
+/// Reads and handles lines until the user leaves. `history` is the file of input history. After
+/// `/fork`, `session` is the copy.
+pub async fn run(
     tenant: &Tenant,
     session: &mut Session,
     history: PathBuf,
-    consent: Consent,
+    permissions: PermissionMode,
     output: Output,
-) -> Result {
+) -> CliResult {
     let commands = HELP.lines().filter(|line| line.starts_with('/'));
     let commands = commands.filter_map(|line| line.split(' ').next()).map(str::to_owned);
-    let switches = tenant.modes().into_iter().map(|mode| format!("/mode {}", mode.id));
-    let offered = tenant.plugins().commands().await?.into_iter().map(|it| format!("/{}", it.name));
-    let editor = Editor::new(history, commands.chain(switches).chain(offered).collect())?;
-    let mut chat = Chat { tenant, session, consent, output, draft: String::new() };
-    chat.greet().await?;
+    let mode_commands = tenant.modes().into_iter().map(|mode| format!("/mode {}", mode.id));
+    let plugin_commands =
+        tenant.plugins().commands().await?.into_iter().map(|command| format!("/{}", command.name));
+    let editor =
+        LineEditor::new(history, commands.chain(mode_commands).chain(plugin_commands).collect())?;
+    let mut chat = Chat { tenant, session, permissions, output, draft: String::new() };
+    chat.print_banner().await?;
 
     let mut interrupted = false;
     loop {
         let mode = chat.session.summary().await?.mode;
         let label = if mode.is_default() { "> ".to_owned() } else { format!("{mode}> ") };
         let line = match editor.read(label, std::mem::take(&mut chat.draft)).await? {
-            Typed::CtrlD => return Ok(()),
-            Typed::Line(line) if matches!(line.trim_end(), "/quit" | "/exit") => return Ok(()),
-            Typed::Line(line) if line.trim().is_empty() => continue,
-            Typed::Line(line) => line,
-            Typed::CtrlC => {
+            EditorInput::CtrlD => return Ok(()),
+            EditorInput::Line(line) if matches!(line.trim_end(), "/quit" | "/exit") => {
+                return Ok(());
+            }
+            EditorInput::Line(line) if line.trim().is_empty() => continue,
+            EditorInput::Line(line) => line,
+            EditorInput::CtrlC => {
                 if std::mem::replace(&mut interrupted, true) {
                     output.note("To leave, press Ctrl-D or type /quit.");
                 }
@@ -69,18 +76,19 @@ pub async fn converse(
             }
         };
         interrupted = false;
-        editor.remember(&line);
-        match chat.obey(&line).await {
-            Err(failure @ Failure::Io(_)) => return Err(failure),
-            Err(failure) => output.failure(&failure),
+        editor.add_history(&line);
+        match chat.handle_line(&line).await {
+            Err(error @ CliError::Io(_)) => return Err(error),
+            Err(error) => output.error(&error),
             Ok(()) => {}
         }
     }
 }
 
 impl Chat<'_> {
-    async fn greet(&self) -> Result {
-        let (summary, models) = (self.session.summary().await?, self.tenant.models());
+    async fn print_banner(&self) -> CliResult {
+        let summary = self.session.summary().await?;
+        let models = self.tenant.models();
         let chosen = models.iter().find(|name| Some(*name) == summary.model.as_ref());
         let model = chosen.or(models.first()).map_or("", String::as_str);
         let about = summary.title.map(|title| format!(" about {title:?}")).unwrap_or_default();
@@ -88,56 +96,61 @@ impl Chat<'_> {
         Ok(())
     }
 
-    async fn obey(&mut self, line: &str) -> Result {
+    /// Runs a built-in command, or sends the line to the session.
+    async fn handle_line(&mut self, line: &str) -> CliResult {
         let words: Vec<_> = line.split_whitespace().collect();
-        // A path such as /etc/hosts is no command.
+        // A path such as /etc/hosts is not a command.
         let is_command = line.starts_with('/') && !words[0][1..].contains('/');
-        let said = match words[..] {
-            _ if !is_command => return self.say(line.trim_end()).await,
+        let reply = match words[..] {
+            _ if !is_command => return self.send(line.trim_end()).await,
             ["/plan"] if self.session.summary().await?.mode == "plan" => {
-                self.switch("default").await?
+                self.switch_mode("default").await?
             }
-            ["/plan"] => self.switch("plan").await?,
+            ["/plan"] => self.switch_mode("plan").await?,
             ["/mode"] => {
                 let modes: Vec<_> =
                     self.tenant.modes().iter().map(|mode| mode.id.to_string()).collect();
                 format!("The modes are {}.", modes.join(", "))
             }
-            ["/mode", id] => self.switch(id).await?,
+            ["/mode", id] => self.switch_mode(id).await?,
             ["/compact"] => self.compact().await?,
             ["/undo"] => self.undo().await?,
             ["/fork"] => self.fork().await?,
             ["/plugins"] => return plugin::list(&self.tenant.plugins(), self.output).await,
             ["/help"] => {
                 let commands = self.tenant.plugins().commands().await?;
-                let line = |it: &CommandSummary| {
-                    format!("\n/{}  {}", it.name, it.description.lines().next().unwrap_or_default())
+                let line = |command: &CommandSummary| {
+                    format!(
+                        "\n/{}  {}",
+                        command.name,
+                        command.description.lines().next().unwrap_or_default()
+                    )
                 };
                 HELP.to_owned() + &commands.iter().map(line).collect::<String>()
             }
             _ if self.session.has_command(&words[0][1..]).await? => {
-                return self.say(line.trim()).await;
+                return self.send(line.trim()).await;
             }
-            _ => return Err(Failure::Usage("that is no command; /help lists them".to_owned())),
+            _ => return Err(CliError::Usage("that is no command; /help lists them".to_owned())),
         };
-        self.output.note(said);
+        self.output.note(reply);
         Ok(())
     }
 
-    async fn say(&self, prompt: &str) -> Result {
-        let (outcome, _) = turn::take(self.session, prompt, self.consent, self.output).await?;
+    async fn send(&self, prompt: &str) -> CliResult {
+        let (outcome, _) = turn::run(self.session, prompt, self.permissions, self.output).await?;
         if outcome.stop == StopReason::Cancelled {
             self.output.note("Stopped.");
         }
         self.output.raw("\n")
     }
 
-    async fn switch(&self, mode: &str) -> Result<String> {
+    async fn switch_mode(&self, mode: &str) -> CliResult<String> {
         self.session.set_mode(mode).await?;
         Ok(format!("The mode is {mode}."))
     }
 
-    async fn compact(&self) -> Result<String> {
+    async fn compact(&self) -> CliResult<String> {
         let before = self.session.transcript().await?;
         tokio::select! {
             compacted = self.session.compact() => compacted?,
@@ -153,7 +166,7 @@ impl Chat<'_> {
         Ok(format!("Compacted {} messages to {}.", before.len(), after.len()))
     }
 
-    async fn undo(&mut self) -> Result<String> {
+    async fn undo(&mut self) -> CliResult<String> {
         let transcript = self.session.transcript().await?;
         let Some(last) = transcript.into_iter().rfind(|message| message.origin == Origin::User)
         else {
@@ -171,7 +184,7 @@ impl Chat<'_> {
         Ok("Undone. Edit your message, or clear it with Ctrl-C.".to_owned())
     }
 
-    async fn fork(&mut self) -> Result<String> {
+    async fn fork(&mut self) -> CliResult<String> {
         let fork = self.session.fork().await?;
         let source = std::mem::replace(self.session, fork);
         source.unload().await;

@@ -1,4 +1,4 @@
-//! The line that is typed at the prompt: editing, history and completion.
+//! The line editor of the interactive prompt, with history and completion.
 
 use std::{io, path::PathBuf, sync::Arc};
 
@@ -8,84 +8,92 @@ use rustyline::{
     highlight::Highlighter, hint::Hinter, history::DefaultHistory, validate::Validator,
 };
 
-use crate::input::off_thread;
+use crate::input::read_on_thread;
 
 const HISTORY_LINES: usize = 1000;
 
-pub struct Editor {
-    lines: Arc<Mutex<rustyline::Editor<Commands, DefaultHistory>>>,
+pub struct LineEditor {
+    inner: Arc<Mutex<rustyline::Editor<CommandCompleter, DefaultHistory>>>,
     history: PathBuf,
+    /// The terminal's settings before any read, to restore on drop.
     #[cfg(unix)]
     terminal: Option<nix::sys::termios::Termios>,
 }
 
-pub enum Typed {
+/// The outcome of reading one line.
+pub enum EditorInput {
     Line(String),
     CtrlC,
     CtrlD,
 }
 
-impl Editor {
-    /// `history` is the file of typed lines, and Tab completes the `commands`.
+impl LineEditor {
+    /// Creates an editor that keeps its history in the file `history`, and completes `commands`.
     pub fn new(history: PathBuf, commands: Vec<String>) -> io::Result<Self> {
         let config =
             Config::builder().completion_type(CompletionType::List).behavior(Behavior::PreferTerm);
         let config = config.max_history_size(HISTORY_LINES).map_err(io::Error::other)?.build();
-        let mut lines = rustyline::Editor::with_config(config).map_err(io::Error::other)?;
-        lines.set_helper(Some(Commands(commands)));
-        // Typed lines are a convenience, so a history that cannot be read or written is no error.
-        let _ = history.parent().map(std::fs::create_dir_all);
-        let _ = lines.load_history(&history);
+        let mut inner = rustyline::Editor::with_config(config).map_err(io::Error::other)?;
+        inner.set_helper(Some(CommandCompleter(commands)));
+        // History is a convenience, so errors in reading or writing it are ignored.
+        if let Some(folder) = history.parent() {
+            let _ = std::fs::create_dir_all(folder);
+        }
+        let _ = inner.load_history(&history);
         Ok(Self {
-            lines: Arc::new(lines.into()),
+            inner: Arc::new(inner.into()),
             history,
             #[cfg(unix)]
             terminal: nix::sys::termios::tcgetattr(io::stdin()).ok(),
         })
     }
 
-    /// An editor with no history. What was typed before a question is no answer to it.
+    /// Creates an editor with no history. Pending input is discarded, so that text typed before a
+    /// question cannot answer it.
     pub fn for_questions() -> io::Result<Self> {
         #[cfg(unix)]
         let _ = nix::sys::termios::tcflush(io::stdin(), nix::sys::termios::FlushArg::TCIFLUSH);
         Self::new(PathBuf::new(), Vec::new())
     }
 
-    /// Reads a line that starts as `draft`.
-    pub async fn read(&self, label: String, draft: String) -> io::Result<Typed> {
-        let lines = self.lines.clone();
-        match off_thread(move || lines.lock().readline_with_initial(&label, (&draft, ""))).await? {
-            Ok(line) => Ok(Typed::Line(line)),
-            Err(ReadlineError::Interrupted) => Ok(Typed::CtrlC),
-            Err(ReadlineError::Eof) => Ok(Typed::CtrlD),
+    /// Reads a line, which is prefilled with `draft`.
+    pub async fn read(&self, label: String, draft: String) -> io::Result<EditorInput> {
+        let inner = self.inner.clone();
+        match read_on_thread(move || inner.lock().readline_with_initial(&label, (&draft, "")))
+            .await?
+        {
+            Ok(line) => Ok(EditorInput::Line(line)),
+            Err(ReadlineError::Interrupted) => Ok(EditorInput::CtrlC),
+            Err(ReadlineError::Eof) => Ok(EditorInput::CtrlD),
             Err(error) => Err(io::Error::other(error)),
         }
     }
 
-    pub fn remember(&self, line: &str) {
-        let mut lines = self.lines.lock();
-        let _ = lines.add_history_entry(line).and_then(|_| lines.append_history(&self.history));
+    pub fn add_history(&self, line: &str) {
+        let mut inner = self.inner.lock();
+        let _ = inner.add_history_entry(line).and_then(|_| inner.append_history(&self.history));
     }
 }
 
-/// A program that is told to stop in the middle of a read would leave the terminal in raw mode.
+/// Restores the terminal if a read is in progress, which would otherwise leave it in raw mode.
 #[cfg(unix)]
-impl Drop for Editor {
+impl Drop for LineEditor {
     fn drop(&mut self) {
         use io::Write;
         use nix::sys::termios::{SetArg, tcsetattr};
 
         const END_BRACKETED_PASTE: &str = "\x1b[?2004l";
-        if let Some(terminal) = self.terminal.as_ref().filter(|_| self.lines.is_locked()) {
+        if let Some(terminal) = self.terminal.as_ref().filter(|_| self.inner.is_locked()) {
             let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, terminal);
             let _ = writeln!(io::stdout(), "{END_BRACKETED_PASTE}");
         }
     }
 }
 
-struct Commands(Vec<String>);
+/// Completes slash commands.
+struct CommandCompleter(Vec<String>);
 
-impl Completer for Commands {
+impl Completer for CommandCompleter {
     type Candidate = String;
 
     fn complete(
@@ -96,17 +104,19 @@ impl Completer for Commands {
     ) -> rustyline::Result<(usize, Vec<String>)> {
         let typed = &line[..cursor];
         // Arguments are offered only once their command is typed.
-        let fits = |it: &&String| it.starts_with(typed) && it.contains(' ') == typed.contains(' ');
-        Ok((0, self.0.iter().filter(fits).cloned().collect()))
+        let is_match = |command: &&String| {
+            command.starts_with(typed) && command.contains(' ') == typed.contains(' ')
+        };
+        Ok((0, self.0.iter().filter(is_match).cloned().collect()))
     }
 }
 
-impl Hinter for Commands {
+impl Hinter for CommandCompleter {
     type Hint = String;
 }
 
-impl Highlighter for Commands {}
+impl Highlighter for CommandCompleter {}
 
-impl Validator for Commands {}
+impl Validator for CommandCompleter {}
 
-impl Helper for Commands {}
+impl Helper for CommandCompleter {}

@@ -1,8 +1,8 @@
 //! `onbook run`.
 
 mod chat;
-mod consent;
 mod editor;
+mod permission;
 mod turn;
 
 use std::{
@@ -10,21 +10,24 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use onbook::{Error, ErrorCode, Origin, Session, SessionOptions, StopReason, Tenant, Warning};
-use onbook_adapters::decode_text;
+use onbook::{
+    Error, ErrorCode, Origin, Session, SessionOptions, StopReason, Tenant, Warning,
+    internal::{self, decode_text, folders},
+};
 use serde_json::json;
 
-use self::consent::Consent;
+use self::permission::PermissionMode;
 use super::plugin::{self, install};
 use crate::{
+    builder_ext::BuilderExt,
+    error::{CliError, CliResult},
     input::{read_stdin, terminated},
-    maybe::Maybe,
-    output::{Failure, Output, Result},
-    setup::Ready,
+    output::Output,
+    setup::OpenedTenant,
 };
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct RunArgs {
     /// What to say [default: standard input, or a conversation on a terminal]
     pub prompt: Option<String>,
     /// Go on with this session
@@ -47,60 +50,59 @@ pub struct Args {
     pub yes: bool,
 }
 
-pub async fn run(ready: &Ready, args: Args, output: Output) -> Result {
-    let Ready { tenant, home, limits, .. } = ready;
+pub async fn run(opened: &OpenedTenant, args: RunArgs, output: Output) -> CliResult {
+    let OpenedTenant { tenant, home, limits, .. } = opened;
     let prompt = match &args.prompt {
         None if io::stdin().is_terminal() && !output.json => None,
         None => Some(piped_prompt(limits.message_bytes).await?),
         Some(prompt) => Some(prompt.clone()),
     };
     if prompt.as_ref().is_some_and(|prompt| prompt.trim().is_empty()) {
-        return Err(Failure::Usage("the prompt is empty; give it some text".to_owned()));
+        return Err(CliError::Usage("the prompt is empty; give it some text".to_owned()));
     }
-    let mut session = prepare(tenant, &args, output).await?;
-    let history = onbook_adapters::folders::tenant(home, tenant.id()).join("history.txt");
-    let consent = Consent::new(args.yes);
-    let talk = async {
+    let mut session = prepare_session(tenant, &args, output).await?;
+    let history = folders::tenant(home, tenant.id()).join("history.txt");
+    let permissions = PermissionMode::new(args.yes);
+    let conversation = async {
         match &prompt {
-            Some(prompt) => once(&session, prompt, consent, output).await,
-            None => chat::converse(tenant, &mut session, history, consent, output).await,
+            Some(prompt) => run_one_turn(&session, prompt, permissions, output).await,
+            None => chat::run(tenant, &mut session, history, permissions, output).await,
         }
     };
     let result = tokio::select! {
         biased;
-        signal = terminated() => Err(signal.map_or_else(Failure::Io, |()| Failure::Cancelled)),
-        result = talk => result,
+        signal = terminated() => Err(signal.map_or_else(CliError::Io, |()| CliError::Cancelled)),
+        result = conversation => result,
     };
 
-    // This stores what an interrupted answer has said.
+    // Unloading stores the partial text of an interrupted answer.
     session.unload().await;
-    let may_be_empty = args.session.is_none() && (prompt.is_none() || is_refusal(&result));
+    let may_be_empty = args.session.is_none() && (prompt.is_none() || has_failed(&result));
     if may_be_empty && is_unanswered(&session).await {
         return result.and(session.delete().await.map_err(Into::into));
     }
     match prompt {
         _ if output.json => {}
-        Some(_) if is_refusal(&result) => {}
+        Some(_) if has_failed(&result) => {}
         Some(_) => output.note(format_args!("session {}", session.id())),
         None => output.note(format_args!("To go on later, add --session {}", session.id())),
     }
     result
 }
 
-/// What can be checked is checked first, so that a refused command changes nothing.
-async fn prepare(tenant: &Tenant, args: &Args, output: Output) -> Result<Session> {
-    args.mode.iter().try_for_each(|mode| onbook::internal::check_mode(&tenant, mode))?;
+/// Installs the plugins, and opens or creates the session. The arguments are validated first, so
+/// that an invalid command changes nothing.
+async fn prepare_session(tenant: &Tenant, args: &RunArgs, output: Output) -> CliResult<Session> {
+    if let Some(mode) = &args.mode {
+        internal::check_mode(tenant, mode)?;
+    }
     let resumed = match &args.session {
         Some(id) => Some(resume(tenant, id, args).await?),
         None => None,
     };
     for source in &args.plugins {
-        plugin::tell(
-            &install(&onbook::internal::command_line_plugins(&tenant), source, output)
-                .await?
-                .diagnostics,
-            output,
-        );
+        let report = install(&internal::command_line_plugins(tenant), source, output).await?;
+        plugin::print_diagnostics(&report.diagnostics, output);
     }
     let Some(session) = resumed else { return create(tenant, args).await };
     if let Some(mode) = &args.mode {
@@ -109,11 +111,11 @@ async fn prepare(tenant: &Tenant, args: &Args, output: Output) -> Result<Session
     Ok(session)
 }
 
-fn is_refusal(result: &Result) -> bool {
-    matches!(result, Err(Failure::Refused(_)))
+fn has_failed(result: &CliResult) -> bool {
+    matches!(result, Err(CliError::Failed(_)))
 }
 
-/// A new session that never got an answer is not worth keeping.
+/// Whether the model never answered in this session. A new session of that kind is deleted.
 async fn is_unanswered(session: &Session) -> bool {
     let Ok((messages, usage)) = tokio::try_join!(session.transcript(), session.usage()) else {
         return false;
@@ -122,8 +124,13 @@ async fn is_unanswered(session: &Session) -> bool {
     usage.output == 0 && !messages.iter().any(|message| is_answer(message.origin))
 }
 
-async fn once(session: &Session, prompt: &str, consent: Consent, output: Output) -> Result {
-    let (outcome, warnings) = turn::take(session, prompt, consent, output).await?;
+async fn run_one_turn(
+    session: &Session,
+    prompt: &str,
+    permissions: PermissionMode,
+    output: Output,
+) -> CliResult {
+    let (outcome, warnings) = turn::run(session, prompt, permissions, output).await?;
     let warning =
         |Warning { code, message, .. }: &Warning| json!({ "code": code, "message": message });
     let result = json!({
@@ -134,33 +141,36 @@ async fn once(session: &Session, prompt: &str, consent: Consent, output: Output)
         "warnings": warnings.iter().map(warning).collect::<Vec<_>>(),
     });
     output.result(&result, || None)?;
-    if outcome.stop == StopReason::Cancelled { Err(Failure::Cancelled) } else { Ok(()) }
+    if outcome.stop == StopReason::Cancelled { Err(CliError::Cancelled) } else { Ok(()) }
 }
 
-async fn create(tenant: &Tenant, args: &Args) -> Result<Session> {
+/// Creates a session. By default it works in the current folder, or in the tenant's workspace if
+/// the current folder is outside that.
+async fn create(tenant: &Tenant, args: &RunArgs) -> CliResult<Session> {
     let cwd = args.cwd.clone().unwrap_or_else(|| {
         let here = Path::new(".").canonicalize().unwrap_or_else(|_| ".".into());
-        let is_inside =
-            |workspace: &Path| workspace.canonicalize().is_ok_and(|it| here.starts_with(it));
+        let is_inside = |workspace: &Path| {
+            workspace.canonicalize().is_ok_and(|workspace| here.starts_with(workspace))
+        };
         tenant.workspace().filter(|workspace| !is_inside(workspace)).unwrap_or(here)
     });
     let options = SessionOptions::new(cwd)
-        .maybe(args.mode.as_ref(), SessionOptions::mode)
-        .maybe(args.profile.as_ref(), SessionOptions::profile);
+        .set_if_some(args.mode.as_ref(), SessionOptions::mode)
+        .set_if_some(args.profile.as_ref(), SessionOptions::profile);
     Ok(tenant.sessions().create(options).await?)
 }
 
-async fn resume(tenant: &Tenant, id: &str, args: &Args) -> Result<Session> {
+async fn resume(tenant: &Tenant, id: &str, args: &RunArgs) -> CliResult<Session> {
     let session = tenant.sessions().open(id).await?;
     let cwd = session.summary().await?.cwd;
     if args.cwd.as_ref().is_some_and(|asked| asked.canonicalize().ok() != cwd.canonicalize().ok()) {
         let message = format!("the session works in {}; leave --cwd out", cwd.display());
-        return Err(Failure::Usage(message));
+        return Err(CliError::Usage(message));
     }
     Ok(session)
 }
 
-async fn piped_prompt(limit: usize) -> Result<String> {
+async fn piped_prompt(limit: usize) -> CliResult<String> {
     let bytes = read_stdin((limit as u64).saturating_add(1)).await?;
     if bytes.len() > limit {
         let message = format!("a prompt may have {limit} bytes; send a shorter one");

@@ -4,24 +4,25 @@ use std::io::{self, IsTerminal};
 
 use onbook::{Event, Outcome, Session, StopReason, Warning, WarningCode};
 
-use super::consent::{Consent, Word};
-use crate::output::{Output, Result};
+use super::permission::{PermissionMode, PermissionReply};
+use crate::{error::CliResult, output::Output};
 
-/// Streams the answer, unless the output is JSON. Ctrl-C cancels it.
-pub async fn take(
+/// Runs a turn and streams its answer, unless the output is JSON. Ctrl-C cancels the turn.
+pub async fn run(
     session: &Session,
     prompt: &str,
-    consent: Consent,
+    permissions: PermissionMode,
     output: Output,
-) -> Result<(Outcome, Vec<Warning>)> {
+) -> CliResult<(Outcome, Vec<Warning>)> {
     let stop = tokio::signal::ctrl_c();
     let mut turn = match prompt.strip_prefix(' ').filter(|rest| rest.starts_with('/')) {
-        Some(no_command) => session.prompt(no_command).await?,
+        Some(literal) => session.prompt(literal).await?,
         None => session.command(prompt).await?,
     };
-    let explain_retry = io::stderr().is_terminal();
-    let mut screen = Screen { output, mid_line: false, explain_retry };
-    let (mut warnings, mut cancelled) = (Vec::new(), false);
+    let show_next_retry = io::stderr().is_terminal();
+    let mut printer = EventPrinter { output, mid_line: false, show_next_retry };
+    let mut warnings = Vec::new();
+    let mut cancelled = false;
     tokio::pin!(stop);
     loop {
         let event = tokio::select! {
@@ -31,7 +32,7 @@ pub async fn take(
                 turn.cancel();
                 cancelled = true;
                 // The terminal has written ^C.
-                screen.mid_line |= io::stdout().is_terminal() && !output.json;
+                printer.mid_line |= io::stdout().is_terminal() && !output.json;
                 continue;
             }
             event = turn.next() => event,
@@ -39,40 +40,45 @@ pub async fn take(
         match event {
             None => break,
             Some(Event::Permission(_)) if cancelled => {}
-            Some(Event::Permission(permission)) => match consent.seek(&permission, output).await? {
-                Word::Said(approval) => permission.answer(approval),
-                Word::Nobody => {}
-                Word::StopTheTurn => {
-                    turn.cancel();
-                    cancelled = true;
+            Some(Event::Permission(permission)) => {
+                match permissions.reply_to(&permission, output).await? {
+                    PermissionReply::Answer(approval) => permission.answer(approval),
+                    PermissionReply::Unanswered => {}
+                    PermissionReply::CancelTurn => {
+                        turn.cancel();
+                        cancelled = true;
+                    }
                 }
-            },
+            }
             Some(Event::Warning(warning)) if output.json => warnings.push(warning),
             Some(_) if output.json => {}
-            Some(event) => screen.show(event)?,
+            Some(event) => printer.show(event)?,
         }
     }
-    screen.end_line()?;
+    printer.end_line()?;
     Ok((turn.finish().await?, warnings))
 }
 
-struct Screen {
+/// Prints a turn's events.
+struct EventPrinter {
     output: Output,
+    /// Whether the last text printed did not end in a newline.
     mid_line: bool,
-    /// A retry is mentioned once to someone who waits, and whenever it voids printed text. If all
-    /// of them fail, the error gives the cause.
-    explain_retry: bool,
+    /// Whether to show the next retry warning. The first retry is shown on a terminal, and so is
+    /// any retry that discards printed text. If every retry fails, the error gives the cause.
+    show_next_retry: bool,
 }
 
-impl Screen {
-    fn show(&mut self, event: Event) -> Result {
+impl EventPrinter {
+    fn show(&mut self, event: Event) -> CliResult {
         match event {
             Event::Text(text) => {
-                (self.mid_line, self.explain_retry) = (!text.ends_with('\n'), true);
+                self.mid_line = !text.ends_with('\n');
+                self.show_next_retry = true;
                 self.output.text(&text)
             }
             Event::Warning(Warning { code: WarningCode::ModelRetry, .. })
-                if !std::mem::take(&mut self.explain_retry) =>
+                if !std::mem::take(&mut self.show_next_retry) =>
             {
                 Ok(())
             }
@@ -81,7 +87,7 @@ impl Screen {
             }) => self.note(&format!("warning: {message}; --yes allows such calls")),
             Event::ToolCall(call) => self.note(&format!("* {}", call.preview.title)),
             Event::ToolEnded(end) if end.is_error => {
-                self.note(&format!("  failed: {}", gist(&end.text)))
+                self.note(&format!("  failed: {}", last_line(&end.text)))
             }
             Event::Mode(mode) => self.note(&format!("The mode is {mode}.")),
             Event::Warning(warning) => self.note(&format!("warning: {}", warning.message)),
@@ -93,18 +99,19 @@ impl Screen {
         }
     }
 
-    fn note(&mut self, note: &str) -> Result {
+    fn note(&mut self, note: &str) -> CliResult {
         self.end_line()?;
         self.output.note(note);
         Ok(())
     }
 
-    fn end_line(&mut self) -> Result {
+    fn end_line(&mut self) -> CliResult {
         if std::mem::take(&mut self.mid_line) { self.output.raw("\n") } else { Ok(()) }
     }
 }
 
-/// The last line, which is where a command's status or a refusal is.
-fn gist(text: &str) -> String {
+/// The last line of a tool's output, which holds a command's exit status or the reason for a
+/// refusal.
+fn last_line(text: &str) -> String {
     text.trim_end().lines().next_back().unwrap_or_default().chars().take(200).collect()
 }

@@ -6,18 +6,19 @@ use onbook::{Error, Expired, Runtime};
 use serde_json::json;
 
 use crate::{
-    global::Global,
-    output::{Output, Result},
-    setup::{self, Launcher, Place, Started},
+    error::CliResult,
+    global::GlobalOptions,
+    output::Output,
+    setup::{self, Launcher, StartedRuntime, StoreLocation},
 };
 
-/// There is no `m`, which would mean minutes to some and months to others.
+/// The units of an age, in hours. There is no `m`, which could mean minutes or months.
 const UNITS: [(char, u64); 3] = [('h', 1), ('d', 24), ('w', 7 * 24)];
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExpireArgs {
     /// The time since a session's last prompt, in hours, days or weeks: 12h, 90d or 4w
-    #[arg(long, value_name = "AGE", value_parser = age)]
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
     older_than: Duration,
     /// Do it for every tenant in the store
     #[arg(long)]
@@ -27,26 +28,28 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub async fn run(launcher: &mut Launcher<'_>, args: &Args, output: Output) -> Result {
-    let (Started { runtime, home, config }, global) = (launcher.runtime().await?, launcher.global);
-    let is_sqlite = matches!(setup::place(global, &config, &home), Ok(Place::Sqlite(_)));
+pub async fn run(launcher: &mut Launcher<'_>, args: &ExpireArgs, output: Output) -> CliResult {
+    let StartedRuntime { runtime, home, config } = launcher.start_runtime().await?;
+    let global = launcher.global;
+    let is_sqlite =
+        matches!(setup::store_location(global, &config, &home), Ok(StoreLocation::Sqlite(_)));
     expire(&runtime, global, args, is_sqlite, output).await
 }
 
-/// Goes on past a tenant that fails, so that one damaged catalog keeps no other's sessions.
+/// Expires each tenant's sessions. A tenant that fails does not stop the others.
 async fn expire(
     runtime: &Runtime,
-    global: &Global,
-    &Args { older_than, all_tenants, dry_run }: &Args,
+    global: &GlobalOptions,
+    &ExpireArgs { older_than, all_tenants, dry_run }: &ExpireArgs,
     is_sqlite: bool,
     output: Output,
-) -> Result {
-    let tenants = match all_tenants {
-        true => runtime.stored_tenants().await?,
-        false => vec![global.tenant.clone()],
-    };
+) -> CliResult {
+    let tenants =
+        if all_tenants { runtime.stored_tenants().await? } else { vec![global.tenant.clone()] };
     let bar = output.spinner("{spinner} {msg}: {human_pos} sessions");
-    let (mut rows, mut total, mut failure) = (Vec::new(), Expired::default(), None);
+    let mut rows = Vec::new();
+    let mut total = Expired::default();
+    let mut failure = None;
     for tenant in tenants {
         bar.set_message(tenant.to_string());
         let mut so_far = Expired::default();
@@ -58,16 +61,20 @@ async fn expire(
         let error = expiry.run().await.err();
         total.sessions += so_far.sessions;
         total.in_use += so_far.in_use;
-        let error = error.map(|it| Error::new(it.code(), format!("tenant {tenant}: {it}")));
+        let error =
+            error.map(|error| Error::new(error.code(), format!("tenant {tenant}: {error}")));
         rows.push(json!({
             "tenant": tenant,
             "sessions": so_far.sessions,
             "inUse": so_far.in_use,
             "error": error.as_ref().map(ToString::to_string),
         }));
-        // The last failure is the command's own.
-        let earlier = error.and_then(|error| failure.replace(error));
-        earlier.into_iter().for_each(|error| bar.suspend(|| output.failure(&error.into())));
+        // The last error becomes the command's result, and earlier ones are printed here.
+        if let Some(error) = error
+            && let Some(earlier) = failure.replace(error)
+        {
+            bar.suspend(|| output.error(&earlier.into()));
+        }
     }
     bar.finish_and_clear();
 
@@ -77,15 +84,15 @@ async fn expire(
         if is_sqlite && !dry_run && sessions > 0 {
             output.note("The store will use the space again. `onbook store vacuum` gives it back.");
         }
-        let done = if dry_run { "Would delete" } else { "Deleted" };
+        let verb = if dry_run { "Would delete" } else { "Deleted" };
         let plural = if sessions == 1 { "" } else { "s" };
         let kept = (in_use > 0).then(|| format!("Old but in use, and so kept: {in_use}."));
-        [format!("{done} {sessions} session{plural}.")].into_iter().chain(kept)
+        [format!("{verb} {sessions} session{plural}.")].into_iter().chain(kept)
     })?;
     failure.map_or(Ok(()), |error| Err(error.into()))
 }
 
-fn age(text: &str) -> std::result::Result<Duration, &'static str> {
+fn parse_age(text: &str) -> std::result::Result<Duration, &'static str> {
     let seconds = UNITS.iter().find_map(|(unit, hours)| {
         text.strip_suffix(*unit)?.parse::<u64>().ok()?.checked_mul(hours * 60 * 60)
     });

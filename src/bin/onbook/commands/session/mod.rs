@@ -5,21 +5,23 @@ mod requests;
 
 use std::path::{Path, PathBuf};
 
-use onbook::{Error, ErrorCode, SessionSummary, Sessions, TranscriptMessage};
-use onbook_adapters::decode_text;
+use onbook::{
+    Error, ErrorCode, SessionSummary, Sessions, TranscriptMessage, internal::decode_text,
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
+    error::CliResult,
     input::read_stdin,
-    output::{Output, Result, table},
-    setup::Launcher,
+    output::{Output, table},
+    setup::{Launcher, Models},
 };
 
-const PAGE: usize = 1000;
+const PAGE_SIZE: usize = 1000;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum SessionCommand {
     /// List sessions, the last used first
     List,
     /// Show a session's settings and the history that its model can see
@@ -43,42 +45,48 @@ pub enum Command {
     /// Delete a session
     Delete { id: String },
     /// Delete the old sessions that are not in use, and free what nothing refers to any more
-    Expire(expire::Args),
+    Expire(expire::ExpireArgs),
 }
 
-pub async fn run(launcher: &mut Launcher<'_>, command: Command, output: Output) -> Result {
+pub async fn run(
+    launcher: &mut Launcher<'_>,
+    command: SessionCommand,
+    output: Output,
+) -> CliResult {
     match command {
-        Command::Expire(args) => expire::run(launcher, &args, output).await,
-        Command::List => list(&sessions(launcher).await?, output).await,
-        Command::Show { id } => show(&sessions(launcher).await?.get(id)?, output).await,
-        Command::Requests { id } => {
+        SessionCommand::Expire(args) => expire::run(launcher, &args, output).await,
+        SessionCommand::List => list(&sessions(launcher).await?, output).await,
+        SessionCommand::Show { id } => show(&sessions(launcher).await?.get(id)?, output).await,
+        SessionCommand::Requests { id } => {
             requests::list(&sessions(launcher).await?.get(id)?, output).await
         }
-        Command::Request { id, request, body } => {
+        SessionCommand::Request { id, request, body } => {
             let request = sessions(launcher).await?.get(id)?.request(request).await?;
             if body { requests::body(&request, output) } else { requests::show(&request, output) }
         }
-        Command::Export { id } => output.raw(&sessions(launcher).await?.get(id)?.export().await?),
-        Command::Import { file } => {
-            let session = sessions(launcher).await?.import(&read(&file).await?).await?;
+        SessionCommand::Export { id } => {
+            output.raw(&sessions(launcher).await?.get(id)?.export().await?)
+        }
+        SessionCommand::Import { file } => {
+            let session = sessions(launcher).await?.import(&read_export(&file).await?).await?;
             output.result(&json!({ "sessionId": session.id() }), || [session.id().to_string()])
         }
-        Command::Delete { id } => {
+        SessionCommand::Delete { id } => {
             sessions(launcher).await?.get(&id)?.delete().await?;
             output.result(&json!({ "sessionId": id }), || [format!("Deleted session {id}.")])
         }
     }
 }
 
-async fn sessions(launcher: &mut Launcher<'_>) -> Result<Sessions> {
-    Ok(launcher.tenant(false).await?.tenant.sessions())
+async fn sessions(launcher: &mut Launcher<'_>) -> CliResult<Sessions> {
+    Ok(launcher.open_tenant(Models::Skip).await?.tenant.sessions())
 }
 
-async fn list(sessions: &Sessions, output: Output) -> Result {
+async fn list(sessions: &Sessions, output: Output) -> CliResult {
     let mut all = Vec::new();
     loop {
-        let page = sessions.list(all.last(), PAGE).await?;
-        let is_last = page.len() < PAGE;
+        let page = sessions.list(all.last(), PAGE_SIZE).await?;
+        let is_last = page.len() < PAGE_SIZE;
         all.extend(page);
         if is_last {
             break;
@@ -88,16 +96,16 @@ async fn list(sessions: &Sessions, output: Output) -> Result {
         let SessionSummary { id, updated, mode, title, .. } = session;
         [id.to_string(), updated.to_string(), mode.to_string(), title.clone().unwrap_or_default()]
     };
-    let listed: Vec<_> = all.iter().filter(|_| output.json).map(described).collect();
+    let listed: Vec<_> = all.iter().filter(|_| output.json).map(summary_json).collect();
     output.result(&json!({ "sessions": listed }), || match &all[..] {
         [] => vec!["There are no sessions. Start one with `onbook run`.".to_owned()],
         all => table(["SESSION", "LAST USED", "MODE", "TITLE"], all.iter().map(row).collect()),
     })
 }
 
-async fn show(session: &onbook::Session, output: Output) -> Result {
+async fn show(session: &onbook::Session, output: Output) -> CliResult {
     #[derive(Serialize)]
-    struct Shown<'a> {
+    struct SessionDetails<'a> {
         #[serde(flatten)]
         summary: Value,
         usage: onbook::Usage,
@@ -106,7 +114,8 @@ async fn show(session: &onbook::Session, output: Output) -> Result {
 
     let (summary, usage, messages) =
         tokio::try_join!(session.summary(), session.usage(), session.transcript())?;
-    output.result(&Shown { summary: described(&summary), usage, messages: &messages }, || {
+    let details = SessionDetails { summary: summary_json(&summary), usage, messages: &messages };
+    output.result(&details, || {
         let heading = [
             format!("Session  {}", summary.id),
             format!("Title    {}", summary.title.as_deref().unwrap_or_default()),
@@ -114,7 +123,7 @@ async fn show(session: &onbook::Session, output: Output) -> Result {
             format!("Mode     {}", summary.mode),
             format!("Tokens   {} in ({} cached), {} out", usage.input, usage.cached, usage.output),
         ];
-        // Indented, so that no message can pass for the heading of another.
+        // Text is indented, so that it cannot look like another message's heading.
         let message = |TranscriptMessage { id, origin, text, .. }: &TranscriptMessage| {
             format!("\n{id} {origin}\n    {}", text.replace('\n', "\n    "))
         };
@@ -122,7 +131,7 @@ async fn show(session: &onbook::Session, output: Output) -> Result {
     })
 }
 
-async fn read(file: &Path) -> Result<String> {
+async fn read_export(file: &Path) -> CliResult<String> {
     let bytes = match file.to_str() {
         Some("-") => read_stdin(u64::MAX).await,
         _ => std::fs::read(file),
@@ -135,10 +144,10 @@ async fn read(file: &Path) -> Result<String> {
     Ok(text.map_err(|problem| Error::new(ErrorCode::ExportInvalid, format!("{name} {problem}")))?)
 }
 
-/// A summary with its times as RFC 3339 text.
-fn described(summary: &SessionSummary) -> Value {
-    let mut described = json!(summary);
-    described["created"] = summary.created.to_string().into();
-    described["updated"] = summary.updated.to_string().into();
-    described
+/// A summary as JSON, with its times as RFC 3339 text.
+fn summary_json(summary: &SessionSummary) -> Value {
+    let mut value = json!(summary);
+    value["created"] = summary.created.to_string().into();
+    value["updated"] = summary.updated.to_string().into();
+    value
 }

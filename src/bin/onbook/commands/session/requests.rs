@@ -6,13 +6,18 @@ use onbook::{
 };
 use serde_json::json;
 
-use crate::output::{Output, Result, table};
+use crate::{
+    error::CliResult,
+    output::{Output, table},
+};
 
-pub async fn list(session: &Session, output: Output) -> Result {
+pub async fn list(session: &Session, output: Output) -> CliResult {
     let requests = session.requests(None, usize::MAX).await?;
     let row = |request: &RequestSummary| {
         let RequestSummary { id, at, agent, model, generation, usage, .. } = request;
-        let (id, at, agent) = (id.to_string(), at.to_string(), agent.to_string());
+        let id = id.to_string();
+        let at = at.to_string();
+        let agent = agent.to_string();
         [
             id,
             at,
@@ -32,7 +37,7 @@ pub async fn list(session: &Session, output: Output) -> Result {
     })
 }
 
-pub fn body(request: &RebuiltRequest, output: Output) -> Result {
+pub fn body(request: &RebuiltRequest, output: Output) -> CliResult {
     let RequestSummary { id, model, .. } = &request.summary;
     output.text(request.body.as_ref().ok_or_else(|| {
         Error::invalid(format!(
@@ -42,7 +47,7 @@ pub fn body(request: &RebuiltRequest, output: Output) -> Result {
     })?)
 }
 
-pub fn show(request: &RebuiltRequest, output: Output) -> Result {
+pub fn show(request: &RebuiltRequest, output: Output) -> CliResult {
     output.result(request, || {
         let summary @ RequestSummary { id, at, agent, model, generation, usage, .. } =
             &request.summary;
@@ -68,7 +73,9 @@ fn purpose(request: &RequestSummary) -> &'static str {
 }
 
 fn tokens(usage: Option<Usage>) -> String {
-    let counted = |it: Usage| format!("{} in ({} cached), {} out", it.input, it.cached, it.output);
+    let counted = |usage: Usage| {
+        format!("{} in ({} cached), {} out", usage.input, usage.cached, usage.output)
+    };
     usage.map_or_else(|| "not counted".to_owned(), counted)
 }
 
@@ -80,8 +87,8 @@ fn prefix(SharedPrefix { shared_bytes, total_bytes, broken_by, .. }: &SharedPref
 fn change(change: &RequestChange) -> String {
     let Some(previous) = change.previous else { return "its agent's first request".to_owned() };
     let system = change.system.iter();
-    let system =
-        system.map(|it| format!("{} {}; ", source(it.source, it.name.as_deref()), it.change));
+    let system = system
+        .map(|piece| format!("{} {}; ", source(piece.source, piece.name.as_deref()), piece.change));
     let tools = [
         (&change.tools_added, "added"),
         (&change.tools_removed, "removed"),
@@ -108,13 +115,19 @@ fn source(source: PromptSource, name: Option<&str>) -> String {
 }
 
 fn message(RequestMessage { message, calls, .. }: &RequestMessage) -> String {
-    let why = message.reminder.as_ref().map(|it| format!(" ({}: {})", it.topic, it.reason));
-    let calls = calls.iter().map(|call| format!("\n{} {}", call.name, call.arguments));
-    let text = calls.fold(message.text.clone(), |text, call| text + &call);
-    section(&format!("{} {}{}", message.id, message.origin, why.unwrap_or_default()), text.trim())
+    let reminder =
+        message.reminder.as_ref().map(|note| format!(" ({}: {})", note.topic, note.reason));
+    let mut text = message.text.clone();
+    for call in calls {
+        text += &format!("\n{} {}", call.name, call.arguments);
+    }
+    section(
+        &format!("{} {}{}", message.id, message.origin, reminder.unwrap_or_default()),
+        text.trim(),
+    )
 }
 
-/// Indented, so that no text can pass for a heading.
+/// A heading and its text. The text is indented, so that it cannot look like another heading.
 fn section(heading: &str, text: &str) -> String {
     format!("\n{heading}\n    {}", text.replace('\n', "\n    "))
 }

@@ -1,18 +1,21 @@
 //! `onbook store copy`: from SQLite to PostgreSQL.
 
 use indicatif::{ProgressBar, ProgressStyle};
-use onbook::Error;
-use onbook_adapters::{CopyProgress, copy_to_postgres};
-
-use crate::{
-    global::Global,
-    output::{Output, Result},
-    setup::{self, Place},
+use onbook::{
+    Error,
+    internal::{CopyProgress, copy_to_postgres},
 };
 
-pub async fn run(global: &Global, to: &str, output: Output) -> Result {
-    let (home, config) = setup::configuration(global)?;
-    let Place::Sqlite(from) = setup::place(global, &config, &home)? else {
+use crate::{
+    error::CliResult,
+    global::GlobalOptions,
+    output::Output,
+    setup::{self, StoreLocation},
+};
+
+pub async fn run(global: &GlobalOptions, to: &str, output: Output) -> CliResult {
+    let (home, config) = setup::load_config(global)?;
+    let StoreLocation::Sqlite(from) = setup::store_location(global, &config, &home)? else {
         return Err(
             Error::invalid("only SQLite is copied; name it with --store sqlite:PATH").into()
         );

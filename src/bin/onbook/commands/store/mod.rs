@@ -4,13 +4,10 @@
 mod copy;
 mod vacuum;
 
-use crate::{
-    global::Global,
-    output::{Output, Result},
-};
+use crate::{error::CliResult, global::GlobalOptions, output::Output};
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum StoreCommand {
     /// Give a SQLite store's free space back to the disk; stop its processes first
     Vacuum,
     /// Copy a SQLite store and its tenants' files into PostgreSQL, and compare the two
@@ -22,10 +19,10 @@ pub enum Command {
     },
 }
 
-pub async fn run(global: &Global, command: Command, output: Output) -> Result {
+pub async fn run(global: &GlobalOptions, command: StoreCommand, output: Output) -> CliResult {
     match command {
-        Command::Vacuum => vacuum::run(global, output),
+        StoreCommand::Vacuum => vacuum::run(global, output),
         #[cfg(feature = "postgres")]
-        Command::Copy { to } => copy::run(global, &to, output).await,
+        StoreCommand::Copy { to } => copy::run(global, &to, output).await,
     }
 }

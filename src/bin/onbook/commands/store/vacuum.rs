@@ -1,19 +1,14 @@
 //! `onbook store vacuum`.
 
 use indicatif::BinaryBytes;
-use onbook::Error;
-use onbook_adapters::SqliteFile;
+use onbook::{Error, internal::SqliteFile};
 
-use crate::{
-    global::Global,
-    output::{Output, Result},
-    setup,
-};
+use crate::{error::CliResult, global::GlobalOptions, output::Output, setup};
 
-pub fn run(global: &Global, output: Output) -> Result {
-    let (home, config) = setup::configuration(global)?;
+pub fn run(global: &GlobalOptions, output: Output) -> CliResult {
+    let (home, config) = setup::load_config(global)?;
     let advice = "autovacuum lets it use the space again, and `VACUUM FULL` gives that back";
-    let path = setup::sqlite_only(setup::place(global, &config, &home)?, advice)?;
+    let path = setup::sqlite_only(setup::store_location(global, &config, &home)?, advice)?;
     let file = SqliteFile::open(&path)?.ok_or_else(|| {
         Error::invalid(format!(
             "there is no store at {}; name the home with --home",

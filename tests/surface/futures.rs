@@ -1,4 +1,4 @@
-//! What rustdoc does not show: every public future is `Send`, or else this does not compile.
+//! Every public future is `Send`.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use onbook::{
 };
 use tokio::net::TcpListener;
 
-#[expect(dead_code, unused_must_use, reason = "it is only compiled")]
+#[expect(unused_must_use, reason = "it is only compiled")]
 fn all_are_send(
     (runtime, tenant, agent): (Runtime, Tenant, Agent),
     (mut changes, mut updates): (Changes, Updates),

@@ -1,4 +1,5 @@
-//! The least that some of Onbook's work must cost, done with none of Onbook. All of it blocks.
+//! Lower bounds on the cost of Onbook's work: the same messages, commits and requests, without
+//! Onbook. Reports call each one a "floor". All the code here blocks.
 
 use std::{
     io::{self, Read, Write},
@@ -16,100 +17,113 @@ use rusqlite::Connection;
 
 use super::{
     mock,
-    script::{Ask, Pace, Rules},
+    script::{MockPrompt, Pacing, PluginVersion},
 };
 
-pub trait Floor {
+/// An operation whose time is a lower bound on some of Onbook's work.
+pub trait LowerBound {
+    /// Does the operation once.
     fn run(&mut self) -> io::Result<()>;
 
-    /// Does what a run may put off, so that it need not be timed.
-    fn tidy(&mut self) -> io::Result<()> {
+    /// Does deferred work, such as a checkpoint, outside the timed runs.
+    fn clean_up(&mut self) -> io::Result<()> {
         Ok(())
     }
 }
 
 /// One message through each of many session and agent pairs and back, on a worker for each core.
-pub struct FanOut {
+pub struct ActorFanOut {
     system: SystemRunner,
     workers: Vec<Arbiter>,
-    sessions: Vec<Addr<Session>>,
+    sessions: Vec<Addr<SessionStub>>,
 }
 
-impl FanOut {
+impl ActorFanOut {
     pub fn new(pairs: usize) -> io::Result<Self> {
         let system = System::new();
         let cores = thread::available_parallelism()?.get();
         let workers: Vec<_> = (0..cores).map(|_| Arbiter::new()).collect();
         let start = |worker: &Arbiter| {
-            Session::start_in_arbiter(&worker.handle(), |_| Session { agent: Agent.start() })
+            SessionStub::start_in_arbiter(&worker.handle(), |_| SessionStub {
+                agent: AgentStub.start(),
+            })
         };
         let sessions = workers.iter().cycle().take(pairs).map(start).collect();
         Ok(Self { system, workers, sessions })
     }
 }
 
-impl Floor for FanOut {
+impl LowerBound for ActorFanOut {
     fn run(&mut self) -> io::Result<()> {
         let pings = self.sessions.iter().map(|session| session.send(Ping));
         let answers = self.system.block_on(tokio::task::unconstrained(join_all(pings)));
-        match answers.iter().all(|answer| matches!(answer, Ok(true))) {
-            true => Ok(()),
-            false => Err(io::Error::other("an actor of the floor did not answer")),
+        if !answers.iter().all(|answer| matches!(answer, Ok(true))) {
+            return Err(io::Error::other("an actor of the floor did not answer"));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for ActorFanOut {
+    fn drop(&mut self) {
+        for worker in &self.workers {
+            worker.stop();
         }
     }
 }
 
-impl Drop for FanOut {
-    fn drop(&mut self) {
-        self.workers.iter().for_each(|worker| _ = worker.stop());
-    }
-}
-
 /// One durable commit of many rows of 200 bytes.
-pub struct Commit {
+pub struct SqliteCommit {
     database: Connection,
     rows: usize,
 }
 
-impl Commit {
+impl SqliteCommit {
     pub fn new(rows: usize, folder: &Path) -> io::Result<Self> {
         let database = Connection::open(folder.join("floor.db")).map_err(io::Error::other)?;
-        let set_up = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+        let schema = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
                       PRAGMA wal_autocheckpoint = 0; CREATE TABLE rows (body TEXT NOT NULL)";
-        database.execute_batch(set_up).map_err(io::Error::other)?;
+        database.execute_batch(schema).map_err(io::Error::other)?;
         Ok(Self { database, rows })
     }
 }
 
-impl Floor for Commit {
+impl LowerBound for SqliteCommit {
     fn run(&mut self) -> io::Result<()> {
         let body = "x".repeat(200);
         let committed = self.database.transaction().and_then(|transaction| {
             let mut insert = transaction.prepare_cached("INSERT INTO rows VALUES (?)")?;
-            (0..self.rows).try_for_each(|_| insert.execute([&body]).map(drop))?;
+            for _ in 0..self.rows {
+                insert.execute([&body])?;
+            }
             drop(insert);
             transaction.commit()
         });
         committed.map_err(io::Error::other)
     }
 
-    fn tidy(&mut self) -> io::Result<()> {
+    fn clean_up(&mut self) -> io::Result<()> {
         self.database.execute_batch("PRAGMA wal_checkpoint").map_err(io::Error::other)
     }
 }
 
 /// A ready-made request to the mock on an open connection, and its response read to the end.
-pub struct Exchange {
+pub struct HttpExchange {
     socket: TcpStream,
     request: String,
     response: Vec<u8>,
 }
 
-impl Exchange {
-    pub fn new(mock: SocketAddr, bytes: usize, pace: Pace) -> io::Result<Self> {
-        let ask = Ask { rules: Rules { tenant: 0, version: 1 }, nonce: 0xf100_f100, pace };
-        let system = format!(r#"[{{"role":"system","content":{:?}}},"#, ask.rules.text(0));
-        let user = |text: &str| format!(r#"{{"role":"user","content":"{text}{}"}}]"#, ask.prompt());
+impl HttpExchange {
+    pub fn new(mock: SocketAddr, bytes: usize, pacing: Pacing) -> io::Result<Self> {
+        let prompt = MockPrompt {
+            plugin: PluginVersion { tenant: 0, version: 1 },
+            nonce: 0xf100_f100,
+            pacing,
+        };
+        let system = format!(r#"[{{"role":"system","content":{:?}}},"#, prompt.plugin.text(0));
+        let user =
+            |text: &str| format!(r#"{{"role":"user","content":"{text}{}"}}]"#, prompt.text());
         let history = "x".repeat(bytes.saturating_sub(system.len() + user("").len()));
         let body = system + &user(&history);
         let request = format!(
@@ -122,7 +136,7 @@ impl Exchange {
     }
 }
 
-impl Floor for Exchange {
+impl LowerBound for HttpExchange {
     fn run(&mut self) -> io::Result<()> {
         self.socket.write_all(self.request.as_bytes())?;
         self.response.clear();
@@ -138,28 +152,28 @@ impl Floor for Exchange {
     }
 }
 
-struct Session {
-    agent: Addr<Agent>,
+struct SessionStub {
+    agent: Addr<AgentStub>,
 }
 
-struct Agent;
+struct AgentStub;
 
-/// Answered with `true` if it has reached the agent.
+/// A message whose reply is `true` if it reached the agent.
 struct Ping;
 
 impl Message for Ping {
     type Result = bool;
 }
 
-impl Actor for Session {
+impl Actor for SessionStub {
     type Context = Context<Self>;
 }
 
-impl Actor for Agent {
+impl Actor for AgentStub {
     type Context = Context<Self>;
 }
 
-impl Handler<Ping> for Session {
+impl Handler<Ping> for SessionStub {
     type Result = ResponseFuture<bool>;
 
     fn handle(&mut self, ping: Ping, _: &mut Context<Self>) -> Self::Result {
@@ -168,7 +182,7 @@ impl Handler<Ping> for Session {
     }
 }
 
-impl Handler<Ping> for Agent {
+impl Handler<Ping> for AgentStub {
     type Result = bool;
 
     fn handle(&mut self, _: Ping, _: &mut Context<Self>) -> bool {

@@ -1,13 +1,14 @@
-//! What processes use. Only Linux says; elsewhere every reading is NaN, which reports leave out.
+//! The CPU, memory and file handles that processes use. They can be read only on Linux. Elsewhere
+//! every value is NaN, which reports leave out.
 
 use std::{fs, io};
 
-/// Reads the sum over some processes.
+/// Reads totals over the processes with these ids.
 #[derive(Clone)]
-pub struct Meter(pub Vec<u32>);
+pub struct ProcessStats(pub Vec<u32>);
 
-impl Meter {
-    pub fn own() -> Self {
+impl ProcessStats {
+    pub fn current_process() -> Self {
         Self(vec![std::process::id()])
     }
 
@@ -22,7 +23,7 @@ impl Meter {
         })
     }
 
-    pub fn handles(&self) -> f64 {
+    pub fn open_files(&self) -> f64 {
         self.sum(|pid| Some(fs::read_dir(format!("/proc/{pid}/fd")).ok()?.count() as f64))
     }
 
@@ -41,13 +42,16 @@ cfg_select! {
             Some(std::time::Duration::from(clock.now().ok()?).as_secs_f64() * 1e3)
         }
 
-        /// Keeps this thread, and those that it starts, on some of the cores that it may use.
-        pub fn pin(cores: usize) -> io::Result<()> {
-            let this = Pid::from_raw(0);
-            let (allowed, mut chosen) = (sched::sched_getaffinity(this)?, sched::CpuSet::new());
+        /// Restricts this thread, and the threads that it starts, to this many cores.
+        pub fn pin_to_cores(cores: usize) -> io::Result<()> {
+            let this_thread = Pid::from_raw(0);
+            let allowed = sched::sched_getaffinity(this_thread)?;
+            let mut chosen = sched::CpuSet::new();
             let usable = (0..sched::CpuSet::count()).filter(|core| allowed.is_set(*core) == Ok(true));
-            usable.take(cores).try_for_each(|core| chosen.set(core))?;
-            Ok(sched::sched_setaffinity(this, &chosen)?)
+            for core in usable.take(cores) {
+                chosen.set(core)?;
+            }
+            Ok(sched::sched_setaffinity(this_thread, &chosen)?)
         }
     }
     _ => {
@@ -55,7 +59,7 @@ cfg_select! {
             None
         }
 
-        pub fn pin(_: usize) -> io::Result<()> {
+        pub fn pin_to_cores(_: usize) -> io::Result<()> {
             Err(io::ErrorKind::Unsupported.into())
         }
     }

@@ -13,27 +13,28 @@ use tokio_tungstenite::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::bench::Result;
+use crate::bench::error::BenchResult;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// One connection. Its queues hold no more than the calls that are under way, and their answers.
-pub struct Link {
+/// One ACP connection. Its queues are bounded by the calls in flight and their answers.
+pub struct AcpClient {
     calls: mpsc::UnboundedSender<String>,
-    routes: Arc<Mutex<Option<Routes>>>,
+    /// `None` once the connection has ended.
+    pending: Arc<Mutex<Option<PendingCalls>>>,
     last_id: Cell<u64>,
-    _pump: AbortOnDropHandle<()>,
+    _io_task: AbortOnDropHandle<()>,
 }
 
-/// Who waits for what. They are dropped when the connection ends.
+/// The channels of the calls in flight, by call id and by session id.
 #[derive(Default)]
-struct Routes {
+struct PendingCalls {
     by_call: HashMap<u64, mpsc::UnboundedSender<Value>>,
     by_session: HashMap<String, mpsc::WeakUnboundedSender<Value>>,
 }
 
-impl Link {
-    pub async fn open(server: &str, token: &str) -> Result<Self> {
+impl AcpClient {
+    pub async fn connect(server: &str, token: &str) -> BenchResult<Self> {
         let address = server.strip_prefix("http://").or(server.strip_prefix("ws://"));
         let address = address.ok_or("a server's URL must start with http:// or ws://")?;
         let address = address.trim_end_matches('/').trim_end_matches("/acp");
@@ -42,45 +43,53 @@ impl Link {
         let config = WebSocketConfig::default().read_buffer_size(8 << 10);
         let connecting = connect_async_with_config(request, Some(config), true);
         let (socket, _) = match timeout(CONNECT_TIMEOUT, connecting).await {
-            Ok(connected) => connected.map_err(|why| format!("cannot connect to {server}: {why}")),
+            Ok(connected) => {
+                connected.map_err(|error| format!("cannot connect to {server}: {error}"))
+            }
             Err(_) => Err(format!("{server} did not answer within {CONNECT_TIMEOUT:?}")),
         }?;
 
-        let ((sink, stream), (calls, queue)) = (socket.split(), mpsc::unbounded_channel());
-        let routes = Arc::new(Mutex::new(Some(Routes::default())));
-        let shared = routes.clone();
-        let pump = tokio::spawn(async move {
+        let (sink, stream) = socket.split();
+        let (calls, queue) = mpsc::unbounded_channel();
+        let pending = Arc::new(Mutex::new(Some(PendingCalls::default())));
+        let shared = pending.clone();
+        let io_task = tokio::spawn(async move {
             tokio::select! {
                 _ = send(queue, sink) => {}
                 _ = receive(stream, &shared) => {}
             }
             shared.lock().take();
         });
-        let link = Self { calls, routes, last_id: 0.into(), _pump: AbortOnDropHandle::new(pump) };
-        link.call("initialize", json!({ "protocolVersion": 1 })).await?;
-        Ok(link)
+        let client =
+            Self { calls, pending, last_id: 0.into(), _io_task: AbortOnDropHandle::new(io_task) };
+        client.call("initialize", json!({ "protocolVersion": 1 })).await?;
+        Ok(client)
     }
 
-    pub async fn call(&self, method: &str, params: Value) -> Result<Value> {
-        self.listen(method, params, |_| Ok(())).await
+    pub async fn call(&self, method: &str, params: Value) -> BenchResult<Value> {
+        self.call_streaming(method, params, |_| Ok(())).await
     }
 
-    /// Makes a call, and hands `hear` what the model says meanwhile in the session that it names.
-    pub async fn listen(
+    /// Makes a call, and passes `on_text` each chunk of the model's answer in the session that
+    /// `params` names.
+    pub async fn call_streaming(
         &self,
         method: &str,
         params: Value,
-        mut hear: impl FnMut(&str) -> Result,
-    ) -> Result<Value> {
+        mut on_text: impl FnMut(&str) -> BenchResult,
+    ) -> BenchResult<Value> {
         let closed = "the server closed the connection";
-        let (id, session) = (self.last_id.get() + 1, params["sessionId"].as_str());
+        let id = self.last_id.get() + 1;
+        let session = params["sessionId"].as_str();
         self.last_id.set(id);
         let (sender, mut messages) = mpsc::unbounded_channel();
         {
-            let mut routes = self.routes.lock();
-            let routes = routes.as_mut().ok_or(closed)?;
-            routes.by_session.extend(session.map(|id| (id.to_owned(), sender.downgrade())));
-            routes.by_call.insert(id, sender);
+            let mut pending = self.pending.lock();
+            let pending = pending.as_mut().ok_or(closed)?;
+            if let Some(session) = session {
+                pending.by_session.insert(session.to_owned(), sender.downgrade());
+            }
+            pending.by_call.insert(id, sender);
         }
         let call = json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
         self.calls.send(call.to_string()).map_err(|_| closed)?;
@@ -91,11 +100,11 @@ impl Link {
             if message["method"].is_null() {
                 break message;
             } else if update["sessionUpdate"] == "agent_message_chunk" {
-                hear(update["content"]["text"].as_str().unwrap_or_default())?;
+                on_text(update["content"]["text"].as_str().unwrap_or_default())?;
             }
         };
-        if let Some((session, routes)) = session.zip(self.routes.lock().as_mut()) {
-            routes.by_session.remove(session);
+        if let Some((session, pending)) = session.zip(self.pending.lock().as_mut()) {
+            pending.by_session.remove(session);
         }
         let Some(error) = response.get("error") else { return Ok(response["result"].take()) };
         let is_limit = error["data"]["code"] == ErrorCode::LimitExceeded.as_str();
@@ -108,7 +117,7 @@ impl Link {
 async fn send(
     mut queue: mpsc::UnboundedReceiver<String>,
     mut sink: impl Sink<Message, Error = tungstenite::Error> + Unpin,
-) -> Result {
+) -> BenchResult {
     while let Some(call) = queue.recv().await {
         sink.feed(Message::text(call)).await?;
         if queue.is_empty() {
@@ -120,19 +129,21 @@ async fn send(
 
 async fn receive(
     mut stream: impl Stream<Item = tungstenite::Result<Message>> + Unpin,
-    routes: &Mutex<Option<Routes>>,
-) -> Result {
+    pending: &Mutex<Option<PendingCalls>>,
+) -> BenchResult {
     while let Some(frame) = stream.next().await {
         let Message::Text(text) = frame? else { continue };
         let message: Value = serde_json::from_str(&text)?;
-        let mut routes = routes.lock();
-        let Some(Routes { by_call, by_session }) = routes.as_mut() else { break };
+        let mut pending = pending.lock();
+        let Some(PendingCalls { by_call, by_session }) = pending.as_mut() else { break };
         let listener = match message["params"]["sessionId"].as_str() {
             Some(session) => by_session.get(session).and_then(|listener| listener.upgrade()),
             None => message["id"].as_u64().and_then(|id| by_call.remove(&id)),
         };
-        // A caller who has failed no longer listens.
-        let _ = listener.map(|listener| listener.send(message));
+        if let Some(listener) = listener {
+            // The receiver is gone if its call has failed.
+            let _ = listener.send(message);
+        }
     }
     Ok(())
 }

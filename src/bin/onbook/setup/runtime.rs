@@ -1,0 +1,71 @@
+//! Builds and starts the runtime.
+
+use std::{num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
+
+use onbook::{Memory, Mode, Result, Runtime, RuntimeBuilder, Sqlite};
+
+use super::{
+    paths::{StoreLocation, config_files, load_config, store_location},
+    resolver::{ConfigResolver, Models},
+};
+use crate::{builder_ext::BuilderExt, config::Config, global::GlobalOptions};
+
+/// A running runtime, with the home and the configuration that it was started from.
+pub struct StartedRuntime {
+    pub runtime: Runtime,
+    pub home: PathBuf,
+    pub config: Arc<Config>,
+}
+
+/// Starts the runtime, without opening any tenant.
+pub async fn start_runtime(global: &GlobalOptions, models: Models) -> Result<StartedRuntime> {
+    let (home, config) = load_config(global)?;
+    let config = Arc::new(config);
+    let resolver = ConfigResolver::new(global, &config, models);
+    let mut builder = Runtime::builder().home(&home).resolver(resolver.clone());
+    for file in config_files(global, &home) {
+        builder = builder.private(file);
+    }
+    let builder = apply_config(builder, &config)?;
+    let builder = open_store(builder, store_location(global, &config, &home)?).await?;
+    let runtime = builder.start().await?;
+    resolver.attach(&runtime);
+    Ok(StartedRuntime { runtime, home, config })
+}
+
+/// Applies the configuration's runtime-wide settings and modes.
+pub fn apply_config(builder: RuntimeBuilder, config: &Config) -> Result<RuntimeBuilder> {
+    let ms = |value: Option<u64>| value.map(Duration::from_millis);
+    let nonzero_ms = |value: Option<NonZeroU64>| ms(value.map(NonZeroU64::get));
+    let mut builder = builder
+        .on_stale(config.on_stale)
+        .limits(config.limits.clone())
+        .sandbox(config.sandbox.clone().written_in(&config.folder))
+        .set_if_some(config.workers, RuntimeBuilder::workers)
+        .set_if_some(ms(config.convergence_timeout_ms), RuntimeBuilder::convergence_timeout)
+        .set_if_some(ms(config.idle_unload_ms), RuntimeBuilder::idle_unload)
+        .set_if_some(nonzero_ms(config.io_timeout_ms), RuntimeBuilder::io_timeout)
+        .set_if_some(nonzero_ms(config.fetch_timeout_ms), RuntimeBuilder::fetch_timeout)
+        .set_if_some(nonzero_ms(config.model_timeout_ms), RuntimeBuilder::model_timeout)
+        .set_if_some(nonzero_ms(config.tool_timeout_ms), RuntimeBuilder::tool_timeout)
+        .set_if_some(nonzero_ms(config.hook_timeout_ms), RuntimeBuilder::hook_timeout)
+        .set_if_some(nonzero_ms(config.permission_timeout_ms), RuntimeBuilder::permission_timeout)
+        .set_if_some(config.model_retries, RuntimeBuilder::model_retries)
+        .set_if_some(config.context_window.map(NonZeroU64::get), RuntimeBuilder::context_window)
+        .set_if_some(config.compaction_tail, RuntimeBuilder::compaction_tail);
+    for (id, mode) in &config.modes {
+        let name = mode.name.as_deref().unwrap_or(id.as_str());
+        let defined = Mode::new(id.as_str(), name)?.on_enter(&mode.enter).on_leave(&mode.leave);
+        builder = builder.mode(defined.set_if_some(mode.effects.clone(), Mode::allow));
+    }
+    Ok(builder)
+}
+
+async fn open_store(builder: RuntimeBuilder, location: StoreLocation) -> Result<RuntimeBuilder> {
+    Ok(match location {
+        StoreLocation::Memory => builder.store(Memory::new()),
+        StoreLocation::Sqlite(path) => builder.store(Sqlite::open(path)?),
+        #[cfg(feature = "postgres")]
+        StoreLocation::Postgres(url) => builder.store(onbook::Postgres::connect(&url).await?),
+    })
+}

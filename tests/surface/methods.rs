@@ -1,0 +1,610 @@
+//! The signature of every public function and method. `this` stands for `self`.
+
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use axum::Router;
+use onbook::{model::*, server::*, *};
+use tokio::net::TcpListener;
+
+/// Defines, for each signature, a function that passes its arguments to the method of that name.
+macro_rules! methods {
+    ($owner:ty:) => {};
+    ($owner:ty: fn $name:ident($($arg:ident: $type:ty),* $(,)?) $(-> $output:ty)?; $($rest:tt)*) => {
+        const _: () = {
+            fn check($($arg: $type),*) $(-> $output)? {
+                <$owner>::$name($($arg),*)
+            }
+        };
+        methods!($owner: $($rest)*);
+    };
+    (
+        $owner:ty:
+        async fn $name:ident($($arg:ident: $type:ty),* $(,)?) $(-> $output:ty)?; $($rest:tt)*
+    ) => {
+        const _: () = {
+            async fn check($($arg: $type),*) $(-> $output)? {
+                <$owner>::$name($($arg),*).await
+            }
+        };
+        methods!($owner: $($rest)*);
+    };
+}
+
+methods! { Action:
+    fn as_str(this: Action) -> &'static str;
+}
+
+methods! { Agent:
+    async fn compact(this: &Agent) -> Result<()>;
+    async fn end(this: &Agent) -> Result<()>;
+    async fn fork(this: &Agent) -> Result<Agent>;
+    async fn prompt(this: &Agent, prompt: impl Into<Prompt>) -> Result<Turn>;
+    async fn transcript(this: &Agent) -> Result<Vec<TranscriptMessage>>;
+    fn id(this: &Agent) -> AgentId;
+}
+
+methods! { Anthropic:
+    fn api_key(this: Anthropic, key: impl Into<String>) -> Anthropic;
+    fn base_url(this: Anthropic, url: &str) -> Result<Anthropic>;
+    fn max_output_tokens(this: Anthropic, tokens: u64) -> Anthropic;
+    fn named(this: Anthropic, name: impl Into<String>) -> Anthropic;
+    fn new(model: impl Into<String>) -> Anthropic;
+    fn overflow_wording(this: Anthropic, text: impl Into<String>) -> Anthropic;
+    fn thinking(this: Anthropic, thinking: Thinking) -> Anthropic;
+}
+
+methods! { CallId:
+    fn as_str(this: &CallId) -> &str;
+}
+
+methods! { Caller:
+    fn agent(this: &Caller) -> AgentId;
+    fn cwd(this: &Caller) -> &Path;
+    fn folders(this: &Caller) -> &[PathBuf];
+    fn metadata(this: &Caller) -> &Metadata;
+    fn mode(this: &Caller) -> &ModeId;
+    fn session(this: &Caller) -> &SessionId;
+    fn tenant(this: &Caller) -> &TenantId;
+    fn user(this: &Caller) -> Option<&str>;
+    fn workspace(this: &Caller) -> Option<&Path>;
+}
+
+methods! { ChangeKind:
+    fn as_str(this: ChangeKind) -> &'static str;
+}
+
+methods! { Changes:
+    async fn next(this: &mut Changes) -> Option<Change>;
+}
+
+methods! { Diff:
+    fn new(path: impl Into<PathBuf>, old: Option<String>, new: String) -> Diff;
+}
+
+methods! { Difference:
+    fn as_str(this: Difference) -> &'static str;
+}
+
+methods! { Echo:
+    fn new() -> Echo;
+}
+
+methods! { Effect:
+    fn as_str(this: Effect) -> &'static str;
+}
+
+methods! { Error:
+    fn code(this: &Error) -> ErrorCode;
+    fn invalid(message: impl Into<String>) -> Error;
+    fn new(code: ErrorCode, message: impl Into<String>) -> Error;
+}
+
+methods! { ErrorCode:
+    fn as_str(this: ErrorCode) -> &'static str;
+}
+
+methods! { Expiry<'static>:
+    async fn run(this: Expiry<'static>) -> Result<Expired>;
+    fn dry_run(this: Expiry<'static>) -> Expiry<'static>;
+    fn on_progress(
+        this: Expiry<'static>,
+        on_progress: impl FnMut(Expired) + Send + 'static,
+    ) -> Expiry<'static>;
+}
+
+methods! { HookContext:
+    fn caller(this: &HookContext) -> &Caller;
+    fn told(this: &HookContext) -> Option<&str>;
+}
+
+methods! { Identity:
+    fn admin(tenant: TenantId, user: Option<String>) -> Identity;
+    fn confined_to(this: &Identity) -> Option<&str>;
+    fn name(this: &Identity) -> Option<&str>;
+    fn role(this: &Identity) -> UserRole;
+    fn tenant(this: &Identity) -> &TenantId;
+    fn user(tenant: TenantId, name: impl Into<String>) -> Identity;
+}
+
+methods! { McpServer:
+    fn cwd(this: McpServer, folder: impl Into<PathBuf>) -> McpServer;
+    fn env(this: McpServer, name: impl Into<String>, value: impl Into<String>) -> McpServer;
+    fn header(this: McpServer, name: impl Into<String>, value: impl Into<String>) -> McpServer;
+    fn http(name: impl Into<String>, url: impl Into<String>) -> McpServer;
+    fn only_tools(this: McpServer, names: impl IntoIterator<Item = impl Into<String>>) -> McpServer;
+    fn start_timeout(this: McpServer, limit: Duration) -> McpServer;
+    fn stdio(
+        name: impl Into<String>,
+        command: impl Into<String>,
+        args: impl IntoIterator<Item = impl Into<String>>,
+    ) -> McpServer;
+    fn tool_timeout(this: McpServer, limit: Duration) -> McpServer;
+    fn without_tools(
+        this: McpServer,
+        names: impl IntoIterator<Item = impl Into<String>>,
+    ) -> McpServer;
+}
+
+methods! { Memory:
+    fn connect(this: &Memory) -> Memory;
+    fn new() -> Memory;
+}
+
+methods! { Mode:
+    fn allow(this: Mode, effects: impl IntoIterator<Item = Effect>) -> Mode;
+    fn new(id: &str, name: impl Into<String>) -> Result<Mode>;
+    fn on_enter(this: Mode, text: impl Into<String>) -> Mode;
+    fn on_leave(this: Mode, text: impl Into<String>) -> Mode;
+}
+
+methods! { ModeId:
+    fn as_str(this: &ModeId) -> &str;
+    fn is_default(this: &ModeId) -> bool;
+    fn plan() -> ModeId;
+}
+
+methods! { Moment:
+    fn date(this: Moment) -> String;
+    fn new(unix_ms: i64, offset_seconds: i32) -> Moment;
+    fn unix_ms(this: Moment) -> i64;
+}
+
+methods! { OnStale:
+    fn as_str(this: OnStale) -> &'static str;
+}
+
+methods! { OpenAi:
+    fn api_key(this: OpenAi, key: impl Into<String>) -> OpenAi;
+    fn base_url(this: OpenAi, url: &str) -> Result<OpenAi>;
+    fn max_output_tokens(this: OpenAi, tokens: u64) -> OpenAi;
+    fn named(this: OpenAi, name: impl Into<String>) -> OpenAi;
+    fn new(model: impl Into<String>) -> OpenAi;
+    fn overflow_wording(this: OpenAi, text: impl Into<String>) -> OpenAi;
+}
+
+methods! { Origin:
+    fn as_str(this: Origin) -> &'static str;
+}
+
+methods! { Period:
+    fn as_str(this: Period) -> &'static str;
+}
+
+methods! { Permission:
+    fn answer(this: &Permission, approval: Approval);
+    fn call(this: &Permission) -> &ToolUse;
+    fn choices(this: &Permission) -> &'static [Approval];
+}
+
+methods! { Plugin:
+    fn command(this: Plugin, name: &str, description: &str, text: &str) -> Plugin;
+    fn instructions(this: Plugin, text: &str) -> Plugin;
+    fn new(id: impl Into<String>) -> Plugin;
+    fn profile(this: Plugin, profile: Profile) -> Plugin;
+    fn skill(this: Plugin, name: &str, description: &str, text: &str) -> Plugin;
+    fn version(this: Plugin, version: impl Into<String>) -> Plugin;
+}
+
+methods! { PluginFormat:
+    fn as_str(this: PluginFormat) -> &'static str;
+}
+
+methods! { PluginId:
+    fn as_str(this: &PluginId) -> &str;
+}
+
+methods! { PluginUpdates:
+    fn as_str(this: PluginUpdates) -> &'static str;
+}
+
+methods! { Plugins:
+    async fn commands(this: &Plugins) -> Result<Vec<CommandSummary>>;
+    async fn disable(this: &Plugins, id: impl AsRef<str>) -> Result<Report>;
+    async fn enable(this: &Plugins, id: impl AsRef<str>) -> Result<Report>;
+    async fn history(this: &Plugins, before: Option<u64>, limit: usize) -> Result<Vec<PastChange>>;
+    async fn install(this: &Plugins, source: impl AsRef<Path>) -> Result<Report>;
+    async fn install_from_memory(this: &Plugins, plugin: Plugin) -> Result<Report>;
+    async fn install_with_progress(
+        this: &Plugins,
+        source: impl AsRef<Path>,
+        on_progress: impl FnMut(Progress),
+    ) -> Result<Report>;
+    async fn instructions(this: &Plugins) -> Result<Vec<(PluginId, String)>>;
+    async fn list(this: &Plugins) -> Result<PluginList>;
+    async fn reload(this: &Plugins) -> Result<Report>;
+    async fn reload_one(this: &Plugins, id: impl AsRef<str>) -> Result<Report>;
+    async fn remove(this: &Plugins, id: impl AsRef<str>) -> Result<Report>;
+    async fn set_mcp(
+        this: &Plugins,
+        id: impl AsRef<str>,
+        server: &str,
+        enabled: bool,
+    ) -> Result<Report>;
+    fn changes(this: &Plugins) -> Changes;
+    fn join_barrier(this: &Plugins, participant: impl Participant);
+    fn on_behalf_of(this: Plugins, client: &Identity) -> Plugins;
+}
+
+#[cfg(feature = "postgres")]
+methods! { Postgres:
+    async fn connect(url: &str) -> Result<Postgres>;
+}
+
+methods! { PrefixBreak:
+    fn as_str(this: PrefixBreak) -> &'static str;
+}
+
+methods! { Preview:
+    fn at(this: Preview, path: impl Into<PathBuf>) -> Preview;
+    fn detail(this: Preview, text: impl Into<String>) -> Preview;
+    fn diff(this: Preview, diff: Diff) -> Preview;
+    fn new(kind: ToolKind, title: impl Into<String>) -> Preview;
+}
+
+methods! { Profile:
+    fn description(this: Profile, description: impl Into<String>) -> Profile;
+    fn disallowed_tools(
+        this: Profile,
+        names: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Profile;
+    fn model(this: Profile, name: &str) -> Profile;
+    fn new(name: &str, template: &str) -> Profile;
+    fn tools(this: Profile, names: impl IntoIterator<Item = impl Into<String>>) -> Profile;
+}
+
+methods! { Prompt:
+    fn audio(this: Prompt, media_type: &str, base64: impl Into<String>) -> Prompt;
+    fn file(this: Prompt, name: &str, media_type: &str, base64: impl Into<String>) -> Prompt;
+    fn image(this: Prompt, media_type: &str, base64: impl Into<String>) -> Prompt;
+    fn text(this: Prompt, text: impl Into<String>) -> Prompt;
+}
+
+methods! { PromptSource:
+    fn as_str(this: PromptSource) -> &'static str;
+}
+
+methods! { Remind:
+    fn new(state: impl Into<String>, text: impl Into<String>) -> Remind;
+}
+
+methods! { ReminderReason:
+    fn as_str(this: ReminderReason) -> &'static str;
+}
+
+methods! { RequestSection:
+    fn as_str(this: RequestSection) -> &'static str;
+}
+
+methods! { Role:
+    fn as_str(this: Role) -> &'static str;
+}
+
+methods! { Runtime:
+    async fn authenticate(this: &Runtime, secret: &str) -> Result<Option<Token>>;
+    async fn delete_tenant(this: &Runtime, id: impl AsRef<str>) -> Result<()>;
+    async fn shutdown(this: &Runtime) -> Result<()>;
+    async fn stored_tenants(this: &Runtime) -> Result<Vec<TenantId>>;
+    fn builder() -> RuntimeBuilder;
+    fn expire_sessions(this: &Runtime, tenant: impl AsRef<str>, age: Duration) -> Expiry<'_>;
+    fn tenant(this: &Runtime, id: impl AsRef<str>) -> TenantBuilder;
+}
+
+methods! { RuntimeBuilder:
+    async fn start(this: RuntimeBuilder) -> Result<Runtime>;
+    fn compaction_tail(this: RuntimeBuilder, tokens: u64) -> RuntimeBuilder;
+    fn context_hook(this: RuntimeBuilder, hook: impl ContextHook) -> RuntimeBuilder;
+    fn context_window(this: RuntimeBuilder, tokens: u64) -> RuntimeBuilder;
+    fn convergence_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
+    fn fetch_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
+    fn home(this: RuntimeBuilder, folder: impl Into<PathBuf>) -> RuntimeBuilder;
+    fn hook_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
+    fn idle_unload(this: RuntimeBuilder, after: Duration) -> RuntimeBuilder;
+    fn io_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
+    fn limits(this: RuntimeBuilder, limits: Limits) -> RuntimeBuilder;
+    fn mode(this: RuntimeBuilder, mode: Mode) -> RuntimeBuilder;
+    fn model(this: RuntimeBuilder, model: impl Model) -> RuntimeBuilder;
+    fn model_retries(this: RuntimeBuilder, retries: u32) -> RuntimeBuilder;
+    fn model_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
+    fn on_stale(this: RuntimeBuilder, choice: OnStale) -> RuntimeBuilder;
+    fn permission_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
+    fn policy(this: RuntimeBuilder, policy: impl Policy) -> RuntimeBuilder;
+    fn private(this: RuntimeBuilder, path: impl Into<PathBuf>) -> RuntimeBuilder;
+    fn profile(this: RuntimeBuilder, profile: Profile) -> RuntimeBuilder;
+    fn resolver(this: RuntimeBuilder, resolver: impl Resolver) -> RuntimeBuilder;
+    fn sandbox(this: RuntimeBuilder, sandbox: Sandbox) -> RuntimeBuilder;
+    fn tool(this: RuntimeBuilder, tool: impl Tool) -> RuntimeBuilder;
+    fn tool_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
+    fn workers(this: RuntimeBuilder, count: NonZeroUsize) -> RuntimeBuilder;
+}
+
+methods! { Sandbox:
+    fn confine_writes(this: Sandbox, confine_writes: bool) -> Sandbox;
+    fn new() -> Sandbox;
+    fn pass_env(this: Sandbox, name: impl Into<String>) -> Sandbox;
+    fn readable(this: Sandbox, path: impl Into<PathBuf>) -> Sandbox;
+    fn writable(this: Sandbox, path: impl Into<PathBuf>) -> Sandbox;
+}
+
+methods! { Session:
+    async fn cancel(this: &Session);
+    async fn clear_revert(this: &Session) -> Result<Reverted>;
+    async fn command(this: &Session, line: impl Into<Prompt>) -> Result<Turn>;
+    async fn commit_revert(this: &Session) -> Result<()>;
+    async fn compact(this: &Session) -> Result<()>;
+    async fn delete(this: &Session) -> Result<()>;
+    async fn export(this: &Session) -> Result<String>;
+    async fn fork(this: &Session) -> Result<Session>;
+    async fn has_command(this: &Session, name: &str) -> Result<bool>;
+    async fn inspect(this: &Session) -> Result<Inspection>;
+    async fn prompt(this: &Session, prompt: impl Into<Prompt>) -> Result<Turn>;
+    async fn reload(this: &Session) -> Result<()>;
+    async fn request(this: &Session, id: u64) -> Result<RebuiltRequest>;
+    async fn requests(
+        this: &Session,
+        before: Option<u64>,
+        limit: usize,
+    ) -> Result<Vec<RequestSummary>>;
+    async fn revert(this: &Session, message: MessageId) -> Result<Reverted>;
+    async fn revert_history(this: &Session, message: MessageId) -> Result<()>;
+    async fn set_folders(this: &Session, folders: impl IntoIterator<Item = PathBuf>) -> Result<()>;
+    async fn set_mode(this: &Session, id: impl AsRef<str>) -> Result<()>;
+    async fn set_model(this: &Session, name: &str) -> Result<()>;
+    async fn set_plugin_updates(this: &Session, choice: PluginUpdates) -> Result<()>;
+    async fn start_agent(this: &Session, profile: &str) -> Result<Agent>;
+    async fn steer(this: &Session, prompt: impl Into<Prompt>) -> Result<Steered>;
+    async fn subscribe(this: &Session) -> Result<Updates>;
+    async fn subscribe_after(this: &Session, cursor: u64) -> Result<Updates>;
+    async fn summary(this: &Session) -> Result<SessionSummary>;
+    async fn synthetic(this: &Session, text: &str, wake: bool) -> Result<MessageId>;
+    async fn synthetic_once(this: &Session, key: &str, text: &str, wake: bool) -> Result<MessageId>;
+    async fn transcript(this: &Session) -> Result<Vec<TranscriptMessage>>;
+    async fn unload(this: &Session);
+    async fn usage(this: &Session) -> Result<Usage>;
+    fn agent(this: &Session, id: AgentId) -> Agent;
+    fn id(this: &Session) -> &SessionId;
+    fn set_mcp_servers(this: &Session, servers: impl IntoIterator<Item = McpServer>);
+}
+
+methods! { SessionId:
+    fn as_str(this: &SessionId) -> &str;
+}
+
+methods! { SessionOptions:
+    fn folder(this: SessionOptions, path: impl Into<PathBuf>) -> SessionOptions;
+    fn metadata(this: SessionOptions, metadata: Metadata) -> SessionOptions;
+    fn mode(this: SessionOptions, id: impl Into<String>) -> SessionOptions;
+    fn model(this: SessionOptions, name: impl Into<String>) -> SessionOptions;
+    fn new(cwd: impl Into<PathBuf>) -> SessionOptions;
+    fn plugin_updates(this: SessionOptions, choice: PluginUpdates) -> SessionOptions;
+    fn profile(this: SessionOptions, name: impl Into<String>) -> SessionOptions;
+    fn user(this: SessionOptions, name: impl Into<String>) -> SessionOptions;
+}
+
+methods! { Sessions:
+    async fn create(this: &Sessions, options: SessionOptions) -> Result<Session>;
+    async fn import(this: &Sessions, export: &str) -> Result<Session>;
+    async fn list(
+        this: &Sessions,
+        after: Option<&SessionSummary>,
+        limit: usize,
+    ) -> Result<Vec<SessionSummary>>;
+    async fn list_of(
+        this: &Sessions,
+        user: impl Into<String>,
+        after: Option<&SessionSummary>,
+        limit: usize,
+    ) -> Result<Vec<SessionSummary>>;
+    async fn open(this: &Sessions, id: impl AsRef<str>) -> Result<Session>;
+    fn get(this: &Sessions, id: impl AsRef<str>) -> Result<Session>;
+}
+
+methods! { Severity:
+    fn as_str(this: Severity) -> &'static str;
+}
+
+methods! { Sqlite:
+    fn open(path: impl AsRef<Path>) -> Result<Sqlite>;
+}
+
+methods! { StopReason:
+    fn as_str(this: StopReason) -> &'static str;
+}
+
+methods! { Stored:
+    fn cwd(this: &Stored) -> &Path;
+    fn message(this: &Stored) -> MessageView<'_>;
+}
+
+methods! { Tenant:
+    async fn usage(this: &Tenant, query: UsageQuery) -> Result<Vec<UsageTotal>>;
+    fn id(this: &Tenant) -> &TenantId;
+    fn models(this: &Tenant) -> Vec<String>;
+    fn modes(this: &Tenant) -> Vec<Mode>;
+    fn plugins(this: &Tenant) -> Plugins;
+    fn sessions(this: &Tenant) -> Sessions;
+    fn tokens(this: &Tenant) -> Tokens;
+    fn workspace(this: &Tenant) -> Option<PathBuf>;
+}
+
+methods! { TenantBuilder:
+    async fn open(this: TenantBuilder) -> Result<Tenant>;
+    fn allow_commands(this: TenantBuilder, allowed: bool) -> TenantBuilder;
+    fn allowed_hosts(
+        this: TenantBuilder,
+        hosts: impl IntoIterator<Item = impl Into<String>>,
+    ) -> TenantBuilder;
+    fn context_hook(this: TenantBuilder, hook: impl ContextHook) -> TenantBuilder;
+    fn max_concurrent_turns(this: TenantBuilder, limit: usize) -> TenantBuilder;
+    fn max_connections(this: TenantBuilder, limit: usize) -> TenantBuilder;
+    fn max_sessions(this: TenantBuilder, limit: usize) -> TenantBuilder;
+    fn mcp_server(this: TenantBuilder, server: McpServer) -> TenantBuilder;
+    fn model(this: TenantBuilder, model: impl Model) -> TenantBuilder;
+    fn other_model(this: TenantBuilder, model: impl Model) -> TenantBuilder;
+    fn plugin_env(
+        this: TenantBuilder,
+        name: impl Into<String>,
+        value: impl Into<String>,
+    ) -> TenantBuilder;
+    fn plugin_updates(this: TenantBuilder, choice: PluginUpdates) -> TenantBuilder;
+    fn policy(this: TenantBuilder, policy: impl Policy) -> TenantBuilder;
+    fn profile(this: TenantBuilder, profile: Profile) -> TenantBuilder;
+    fn reset(this: TenantBuilder) -> TenantBuilder;
+    fn token_quota(this: TenantBuilder, tokens: u64, period: Period) -> TenantBuilder;
+    fn tool(this: TenantBuilder, tool: impl Tool) -> TenantBuilder;
+    fn workspace(this: TenantBuilder, folder: impl Into<PathBuf>) -> TenantBuilder;
+}
+
+methods! { TenantId:
+    fn as_str(this: &TenantId) -> &str;
+    fn is_default(this: &TenantId) -> bool;
+}
+
+methods! { Tokens:
+    async fn create(this: &Tokens, role: UserRole, user: Option<&str>) -> Result<(String, Token)>;
+    async fn list(this: &Tokens) -> Result<Vec<Token>>;
+    async fn revoke(this: &Tokens, id: impl AsRef<str>) -> Result<()>;
+}
+
+methods! { ToolContext:
+    async fn show(this: &ToolContext, text: impl Into<String>);
+    fn caller(this: &ToolContext) -> &Caller;
+    fn result_bytes(this: &ToolContext) -> usize;
+}
+
+methods! { ToolKind:
+    fn as_str(this: ToolKind) -> &'static str;
+}
+
+methods! { ToolOutput:
+    fn diff(this: ToolOutput, diff: Diff) -> ToolOutput;
+    fn error(text: impl Into<String>) -> ToolOutput;
+    fn image(this: ToolOutput, media_type: &str, base64: impl Into<String>) -> ToolOutput;
+    fn text(this: ToolOutput, text: impl Into<String>) -> ToolOutput;
+}
+
+methods! { Turn:
+    async fn finish(this: Turn) -> Result<Outcome>;
+    async fn next(this: &mut Turn) -> Option<Event>;
+    fn cancel(this: &Turn);
+}
+
+methods! { Updates:
+    async fn next(this: &mut Updates) -> Option<Update>;
+}
+
+methods! { Usage:
+    fn new(input: u64, cached: u64, output: u64) -> Usage;
+}
+
+methods! { UsageGroup:
+    fn as_str(this: UsageGroup) -> &'static str;
+}
+
+methods! { UsageQuery:
+    fn by(groups: impl IntoIterator<Item = UsageGroup>) -> UsageQuery;
+    fn from(this: UsageQuery, first: Day) -> UsageQuery;
+    fn model(this: UsageQuery, name: impl Into<String>) -> UsageQuery;
+    fn session(this: UsageQuery, id: &SessionId) -> UsageQuery;
+    fn to(this: UsageQuery, last: Day) -> UsageQuery;
+    fn user(this: UsageQuery, name: impl Into<String>) -> UsageQuery;
+}
+
+methods! { UserRole:
+    fn as_str(this: UserRole) -> &'static str;
+}
+
+methods! { Via:
+    fn as_str(this: Via) -> &'static str;
+}
+
+methods! { WarningCode:
+    fn as_str(this: WarningCode) -> &'static str;
+}
+
+methods! { MessageView<'static>:
+    fn call(this: MessageView<'static>) -> Option<&'static CallId>;
+    fn id(this: MessageView<'static>) -> MessageId;
+    fn is_error(this: MessageView<'static>) -> bool;
+    fn model(this: MessageView<'static>) -> Option<&'static str>;
+    fn origin(this: MessageView<'static>) -> Origin;
+    fn role(this: MessageView<'static>) -> Role;
+    fn text(this: MessageView<'static>) -> String;
+}
+
+methods! { ModelError:
+    fn new(failure: Failure, message: impl Into<String>) -> ModelError;
+    fn transient(message: impl Into<String>) -> ModelError;
+}
+
+methods! { Server:
+    async fn advertise(this: &Server, address: &str) -> Result<()>;
+    async fn drain(this: &Server, deadline: Duration) -> Result<()>;
+    async fn serve(this: &Server, listener: TcpListener, app: Router);
+    fn allowed_origins(this: Server, origins: impl IntoIterator<Item = impl AsRef<str>>) -> Server;
+    fn authenticate(this: Server, authenticate: impl Authenticate) -> Server;
+    fn client_timeout(this: Server, timeout: Duration) -> Server;
+    fn max_connections(this: Server, limit: usize) -> Server;
+    fn metrics_secret(this: Server, secret: impl AsRef<[u8]>) -> Server;
+    fn new(runtime: Runtime) -> Server;
+}
+
+// The rest have signatures that the macro cannot express.
+
+async fn check(folder: impl AsRef<Path>, limits: Limits) -> PluginSummary {
+    check_plugin(folder, limits).await
+}
+
+fn stores(builder: RuntimeBuilder, memory: Memory, sqlite: Sqlite) -> RuntimeBuilder {
+    builder.store(memory).store(sqlite)
+}
+
+#[cfg(feature = "postgres")]
+fn postgres_store(builder: RuntimeBuilder, postgres: Postgres) -> RuntimeBuilder {
+    builder.store(postgres)
+}
+
+fn routers<S: Clone + Send + Sync + 'static>(server: &Server) -> [Router<S>; 3] {
+    [server.router(), server.console_router(), server.metrics_router()]
+}
+
+fn system<'a>(request: Request<'a>) -> impl Iterator<Item = &'a str> + Clone {
+    request.system()
+}
+
+fn tools<'a>(request: Request<'a>) -> impl Iterator<Item = ToolSpec<'a>> + Clone {
+    request.tools()
+}
+
+fn messages<'a>(
+    request: Request<'a>,
+) -> impl DoubleEndedIterator<Item = MessageView<'a>> + ExactSizeIterator + Clone {
+    request.messages()
+}
+
+fn parts<'a>(message: MessageView<'a>) -> impl Iterator<Item = PartView<'a>> {
+    message.parts()
+}
