@@ -38,7 +38,8 @@ impl McpServerConfig {
         self.enabled != Some(false)
     }
 
-    /// Builds the server, reading its secrets from the environment. Relative paths start at `folder`.
+    /// Builds the server, reading its secrets from the environment. Relative paths start at
+    /// `folder`.
     pub fn resolve(&self, name: &str, folder: &Path) -> Result<McpServer, String> {
         let has_stdio_keys = !self.args.is_empty()
             || self.cwd.is_some()

@@ -29,7 +29,8 @@ impl<'a> SessionPool<'a> {
         Ok(Self { tenant, slots: slots.collect() })
     }
 
-    /// Takes a turn in slot `index`, modulo the pool's size. Returns the time from `due` to its end.
+    /// Takes a turn in slot `index`, modulo the pool's size. Returns the time from `due` to the
+    /// turn's end.
     pub async fn turn(&self, index: usize, pacing: Pacing, due: Instant) -> BenchResult<Duration> {
         let (session, turns) = &mut *self.slots[index % self.slots.len()].lock().await;
         session.turn(pacing).await?;
