@@ -25,7 +25,8 @@ fuzz_target!(|input: &[u8]| {
 
 // libFuzzer's own changes are mostly of single bytes, which text rarely survives.
 fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
-    let (samples, mut rng) = (&FUZZER.lock().unwrap().samples, Rng::with_seed(seed.into()));
+    let samples = &FUZZER.lock().unwrap().samples;
+    let mut rng = Rng::with_seed(seed.into());
     let mut input = match rng.u8(..100) {
         0 => rng.choice(samples).unwrap().clone(),
         1..40 => return fuzzer_mutate(data, size, max_size),

@@ -144,7 +144,8 @@ struct Taken {
 /// Takes a turn, which must answer with what it streamed and raise no warning.
 async fn take_turn(session: &Session, prompt: &str) -> Taken {
     let mut turn = session.prompt(prompt).await.unwrap();
-    let (mut pieces, mut compacted) = (Vec::new(), false);
+    let mut pieces = Vec::new();
+    let mut compacted = false;
     while let Some(event) = turn.next().await {
         match event {
             Event::Text(piece) => pieces.push(piece),

@@ -11,7 +11,8 @@ use targets::{Fuzzer, NAMES};
 
 fn run(name: &str, cases: usize) {
     assert!(NAMES.contains(&name));
-    let (mut fuzzer, mut rng) = (Fuzzer::named(name).unwrap(), Rng::with_seed(1));
+    let mut fuzzer = Fuzzer::named(name).unwrap();
+    let mut rng = Rng::with_seed(1);
     let samples = fuzzer.samples.clone();
     let mut accepts = |input: &[u8]| {
         let checked = catch_unwind(AssertUnwindSafe(|| (fuzzer.check)(input)));
@@ -23,7 +24,9 @@ fn run(name: &str, cases: usize) {
     let mut accepted = 0;
     for _ in 0..cases {
         let mut input = rng.choice(&samples).unwrap().clone();
-        (0..rng.u8(1..4)).for_each(|_| targets::mutate(&mut input, &samples, &mut rng));
+        for _ in 0..rng.u8(1..4) {
+            targets::mutate(&mut input, &samples, &mut rng);
+        }
         accepted += usize::from(accepts(&input));
     }
     // Most properties are of what is accepted.

@@ -44,7 +44,8 @@ async fn the_ids_of_open_requests_count_towards_their_size() {
     let (onbook, mut editor, id) = start("limits.message_bytes = 10000").await;
     let _gate = onbook.mock.hold();
     for number in 1..=9 {
-        let (name, params) = (number.to_string().repeat(9500), said(&id, "hi"));
+        let name = number.to_string().repeat(9500);
+        let params = said(&id, "hi");
         let frame =
             json!({"jsonrpc": "2.0", "id": name, "method": "session/prompt", "params": params});
         editor.write(frame.to_string()).await;
@@ -59,17 +60,20 @@ async fn the_ids_of_open_requests_count_towards_their_size() {
 async fn replays_are_made_no_faster_than_they_are_read_even_for_notifications() {
     const LOADS: usize = 64;
     let test = async {
-        let (runtime, files) = (Runtime::builder().on_this_thread().start().await, Scratch::new());
+        let runtime = Runtime::builder().on_this_thread().start().await;
+        let files = Scratch::new();
         let runtime = runtime.unwrap();
         let tenant = runtime.tenant("default").open().await.unwrap();
         let session = tenant.sessions().create(SessionOptions::new(files.project())).await.unwrap();
         session.synthetic(&"x".repeat(70_000), false).await.unwrap();
 
-        let ((requests, incoming), (outgoing, mut frames)) =
-            (mpsc::channel(LOADS), mpsc::channel(1));
+        let (requests, incoming) = mpsc::channel(LOADS);
+        let (outgoing, mut frames) = mpsc::channel(1);
         let params = json!({"sessionId": session.id()});
         let load = json!({"jsonrpc": "2.0", "method": "session/load", "params": params});
-        (0..LOADS).for_each(|_| requests.try_send(load.to_string().into_bytes()).unwrap());
+        for _ in 0..LOADS {
+            requests.try_send(load.to_string().into_bytes()).unwrap();
+        }
         drop(requests);
         let read = async {
             for _ in 0..8 {

@@ -38,7 +38,8 @@ async fn a_call_is_shown_asked_about_run_and_replayed() {
     let kinds = crate::support::program::column(&request["options"], "kind");
     assert_eq!(kinds, ["allow_once", "allow_always", "reject_once"]);
 
-    let (call, path) = (editor.update("tool_call").await, onbook.files.path("project/a.txt"));
+    let call = editor.update("tool_call").await;
+    let path = onbook.files.path("project/a.txt");
     assert_eq!(request["toolCall"]["toolCallId"], call["toolCallId"]);
     assert_eq!((&call["kind"], &call["locations"]), (&json!("edit"), &json!([{"path": path}])));
     assert_eq!(call["rawInput"], json!({"path": "a.txt", "content": "one"}));

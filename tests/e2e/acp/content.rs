@@ -59,7 +59,8 @@ async fn chat_completions_gets_audio_and_pdfs_and_load_gives_all_back() {
 
 #[tokio::test]
 async fn anthropic_gets_pdfs_and_word_of_the_rest() {
-    let (onbook, mock) = (Program::new().await, Mock::start_for(Api::Anthropic).await);
+    let onbook = Program::new().await;
+    let mock = Mock::start_for(Api::Anthropic).await;
     let call = onbook.run(&format!("acp --model anthropic/mock --base-url {}", mock.url()));
     let mut editor = Editor::connect(call, onbook.files.project()).await;
     let id = editor.session().await;

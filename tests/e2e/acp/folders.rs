@@ -65,8 +65,9 @@ async fn tools_and_reverts_work_in_them_after_a_restart_and_not_once_they_are_wi
     let (onbook, mut first, _) = start("").await;
     let id = open(&onbook, &mut first, "session/new", "", &["a"]).await;
     first.child.kill().await.unwrap();
-    let (mut editor, mock, notes) =
-        (onbook.acp().await, &onbook.mock, onbook.files.path("a/notes"));
+    let mut editor = onbook.acp().await;
+    let mock = &onbook.mock;
+    let notes = onbook.files.path("a/notes");
     editor.run_tool(mock, &id, "edit", json!({"path": notes, "old": "NOTES", "new": "NEW"})).await;
     assert_eq!(fs::read_to_string(&notes).unwrap(), "NEW");
     let transcript = editor.ok("_onbook/session/transcript", json!({"sessionId": id})).await;
@@ -90,7 +91,8 @@ async fn tools_and_reverts_work_in_them_after_a_restart_and_not_once_they_are_wi
 #[tokio::test]
 async fn they_are_few_absolute_and_there() {
     let (onbook, mut editor, id) = start("").await;
-    let (cwd, file) = (onbook.files.project(), onbook.files.write("file", ""));
+    let cwd = onbook.files.project();
+    let file = onbook.files.write("file", "");
     for (folders, code) in [
         (json!(["relative"]), "invalid-input"),
         (json!([cwd.join("absent")]), "invalid-input"),
@@ -109,7 +111,8 @@ async fn they_are_few_absolute_and_there() {
 async fn a_load_that_is_refused_for_them_replays_nothing_and_subscribes_nobody() {
     let served = Served::start("").await;
     let token = served.admin("default").await;
-    let (mut owner, mut other) = (served.connect(&token).await, served.connect(&token).await);
+    let mut owner = served.connect(&token).await;
+    let mut other = served.connect(&token).await;
     let id = owner.session().await;
     for method in ["session/load", "session/resume"] {
         owner.prompt(&id, "Before").await;

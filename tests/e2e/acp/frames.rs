@@ -22,7 +22,8 @@ fn padded(bytes: usize) -> String {
 async fn a_bad_frame_gets_one_error_and_the_connection_goes_on() {
     let (onbook, mut editor, _) = start("limits.message_bytes = 4096").await;
     let before = onbook.stored().await;
-    let (unparsed, invalid) = ("-32700 invalid-input", "-32600 invalid-input");
+    let unparsed = "-32700 invalid-input";
+    let invalid = "-32600 invalid-input";
     let cases: [(Vec<u8>, Value, &str); 17] = [
         ("hello".into(), Value::Null, unparsed),
         (b"\"\xff\"".into(), Value::Null, unparsed),
@@ -102,7 +103,8 @@ async fn each_refusal_has_its_codes_and_changes_nothing() {
     let new = |choices| json!({"cwd": cwd, "_meta": {"onbook": choices}});
     let option = |name, value| json!({"sessionId": id, "configId": name, "value": value});
     let audio = json!([{"type": "audio", "data": "", "mimeType": "audio/wav"}]);
-    let (invalid, no_mode) = ("-32602 invalid-input", "-32602 mode-not-found");
+    let invalid = "-32602 invalid-input";
+    let no_mode = "-32602 mode-not-found";
     for (method, params, expected) in [
         ("nope", json!({}), "-32601 invalid-input"),
         ("_onbook/session/nope", about(&id), "-32601 invalid-input"),

@@ -16,7 +16,8 @@ async fn a_revert_is_staged_and_then_cleared_or_committed() {
     let (_onbook, mut editor, id) = start("").await;
     editor.prompt(&id, "one").await;
     editor.prompt(&id, "two").await;
-    let (whole, revert) = (editor.transcript(&id).await, revert_to(&mut editor, &id, 2).await);
+    let whole = editor.transcript(&id).await;
+    let revert = revert_to(&mut editor, &id, 2).await;
     for (method, kept) in [("revert_clear", 4), ("revert_commit", 2)] {
         let staged = editor.ok("_onbook/session/revert", revert.clone()).await;
         assert_eq!(staged, json!({"restored": [], "conflicts": []}));
@@ -40,7 +41,8 @@ async fn a_revert_during_a_turn_or_to_an_answer_is_refused() {
         "-32602 message-not-found"
     );
 
-    let (revert, gate) = (revert_to(&mut editor, &id, 0).await, onbook.mock.hold());
+    let revert = revert_to(&mut editor, &id, 0).await;
+    let gate = onbook.mock.hold();
     editor.send("session/prompt", said(&id, "two")).await;
     assert_eq!(editor.refused("_onbook/session/revert", revert).await, "-32603 busy");
     gate.release();

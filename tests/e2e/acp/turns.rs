@@ -130,7 +130,8 @@ async fn a_held_turn_does_not_hold_another_session() {
 async fn prompts_past_a_configured_limit_are_refused() {
     let config = "limits.queued_prompts = 1\ntenants.default.max_concurrent_turns = 1";
     let (onbook, mut editor, id) = start(config).await;
-    let (other, gate) = (editor.session().await, onbook.mock.hold());
+    let other = editor.session().await;
+    let gate = onbook.mock.hold();
     editor.pipeline(["one", "two"].map(|text| ("session/prompt", said(&id, text)))).await;
     gate.reached().await;
     for id in [id, other] {

@@ -131,7 +131,9 @@ async fn a_skill_is_loaded_from_where_its_listing_comes() {
     for (folder, names) in
         [("plugins/kit", "a b c"), ("home/tenants/default", "b c"), ("project/.agents", "c")]
     {
-        names.split(' ').for_each(|name| _ = skill(folder, name));
+        for name in names.split(' ') {
+            skill(folder, name);
+        }
     }
     desk.world.tenant.plugins().install(&kit).await.unwrap();
     desk.world.tenant.plugins().reload().await.unwrap();

@@ -81,12 +81,13 @@ async fn a_compaction_cuts_only_between_whole_steps(api: Api) {
 async fn what_a_model_says_before_a_call_is_no_summary() {
     let desk = Desk::start(Api::Anthropic).await;
     desk.world.ask(&desk, "Hi").await;
-    let (before, stalling) = (desk.transcript().await.unwrap(), || {
+    let before = desk.transcript().await.unwrap();
+    let stalling = || {
         Reply::blocks(vec![
             Block::Text("Let me look.".into()),
             Block::Call { id: None, name: "look".into(), arguments: "{}".into() },
         ])
-    });
+    };
     desk.world.mock.script([stalling(), stalling(), stalling(), Reply::say(SUMMARY)]);
     assert!(desk.compact().await.is_err());
     assert_eq!(desk.transcript().await.unwrap(), before);

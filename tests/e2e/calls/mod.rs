@@ -153,7 +153,8 @@ impl Desk {
     /// Takes such a turn, with one answer to every request for permission.
     async fn play(&self, replies: impl IntoIterator<Item = Reply>, answer: Approval) -> Played {
         let mut turn = self.begin(replies).await;
-        let (mut asked, mut ends) = (Vec::new(), Vec::new());
+        let mut asked = Vec::new();
+        let mut ends = Vec::new();
         while let Some(event) = in_time(turn.next()).await {
             match event {
                 Event::Permission(permission) => {

@@ -23,7 +23,8 @@ async fn a_subagent_starts_afresh_and_only_its_answer_comes_back(api: Api) {
     let replies =
         [task(job()), calls(["poke a"]), Reply::say("Seven."), Reply::say("There are 7.")];
     let mut turn = desk.begin(replies.map(|reply| reply.usage(10, 0, 1))).await;
-    let (mut asked, mut said) = (Vec::new(), String::new());
+    let mut asked = Vec::new();
+    let mut said = String::new();
     while let Some(event) = turn.next().await {
         match event {
             Event::Permission(permission) => {
@@ -114,7 +115,9 @@ async fn tasks_of_one_step_run_together() {
     for tag in ["slow1", "slow2"] {
         desk.bench.started(tag).await;
     }
-    ["slow1", "slow2"].into_iter().for_each(|tag| desk.bench.release(tag));
+    for tag in ["slow1", "slow2"] {
+        desk.bench.release(tag);
+    }
     turn.finish().await.unwrap();
     assert_eq!(desk.results().len(), 2);
 }

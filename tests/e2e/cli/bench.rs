@@ -96,7 +96,9 @@ async fn a_result_is_plotted_and_compared_with_an_earlier_one() {
     let now = bench(&program, &format!("{line} --compare earlier.json --plot plots")).await.json();
 
     let median = |report: &Value| report["cases"][0]["timings"][0]["p50"].clone();
-    let (earlier, now, found) = (median(&earlier), median(&now), &now["comparison"][0]);
+    let found = &now["comparison"][0];
+    let earlier = median(&earlier);
+    let now = median(&now);
     assert_eq!(
         *found,
         json!({"case": "soak-8", "name": "turn, p50", "earlier": earlier, "now": now})
@@ -209,7 +211,8 @@ impl Host {
         let line = format!("serve --listen 127.0.0.1:0 --model {model} --base-url {base_url}");
         let mut call = self.program.run(&line);
         call.command.stderr(std::process::Stdio::null());
-        let (mut server, mut line) = (call.spawn(), String::new());
+        let mut server = call.spawn();
+        let mut line = String::new();
         in_time(BufReader::new(server.stdout.as_mut().unwrap()).read_line(&mut line))
             .await
             .unwrap();

@@ -37,8 +37,10 @@ async fn each_line_gets_one_answer_whatever_its_size() {
     let onbook = program().await;
     let mut child = capped(onbook.run("acp")).spawn();
     let mut stdin = child.stdin.take().unwrap();
-    let (text, room) = (format!(r#"{REQUEST}{{"a":""#), 32 * MIB - REQUEST.len() - 9);
-    let (large, unparsed) = ("-32600 limit-exceeded", "-32700 invalid-input");
+    let text = format!(r#"{REQUEST}{{"a":""#);
+    let room = 32 * MIB - REQUEST.len() - 9;
+    let large = "-32600 limit-exceeded";
+    let unparsed = "-32700 invalid-input";
     // A line's start, its filling, the bytes of that, and its end.
     let lines = [
         (&*text, "x", room + 1, "\"}}", large),

@@ -41,7 +41,8 @@ async fn help_and_version_touch_nothing_and_show_no_secret() {
 async fn a_flag_beats_a_variable_which_beats_the_file() {
     let file = "model = 'local/file'\nproviders.local = { api = 'openai', base_url = 'MOCK' }";
     let onbook = Program::configured(file).await;
-    let (variable, flag) = (Mock::start().await, Mock::start().await);
+    let variable = Mock::start().await;
+    let flag = Mock::start().await;
     let set = |call: crate::support::program::Call| {
         call.env("ONBOOK_MODEL", "local/variable").env("ONBOOK_BASE_URL", variable.url())
     };

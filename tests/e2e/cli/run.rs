@@ -19,7 +19,8 @@ async fn the_answer_goes_to_stdout_and_a_later_run_goes_on_from_it() {
     let onbook = Program::new().await;
     let ran = onbook.mocked("run one").await;
     assert_eq!(ran.stdout, format!("{DEFAULT_ANSWER}\n"));
-    let (id, first) = (ran.stderr.strip_prefix("session ").unwrap().trim(), onbook.mock.last());
+    let id = ran.stderr.strip_prefix("session ").unwrap().trim();
+    let first = onbook.mock.last();
 
     onbook.mocked(&format!("run two --session {id} --cwd . --mode plan")).await.ok();
     assert!(onbook.mock.last().extends(&first));

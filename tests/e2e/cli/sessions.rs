@@ -11,7 +11,8 @@ async fn sessions_are_listed_shown_and_deleted() {
     let onbook = Program::new().await;
     assert!(onbook.run("session list").await.ok().starts_with("There are no sessions."));
     onbook.mock.script([Reply::say("Two\nlines").usage(9, 4, 2)]);
-    let (old, new) = (onbook.session("old").await, onbook.session("new").await);
+    let old = onbook.session("old").await;
+    let new = onbook.session("new").await;
 
     let list = onbook.run("session list --json").await.json();
     assert_eq!(column(&list["sessions"], "id"), [&new, &old]);

@@ -38,7 +38,8 @@ impl Terminal {
     }
 
     async fn see(&mut self, text: &str) {
-        let (screen, mut seen) = (self.child.stdout.as_mut().unwrap(), Vec::new());
+        let screen = self.child.stdout.as_mut().unwrap();
+        let mut seen = Vec::new();
         while !seen.ends_with(text.as_bytes()) {
             seen.push(in_time(screen.read_u8()).await.unwrap());
         }

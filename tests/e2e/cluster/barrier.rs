@@ -42,8 +42,8 @@ async fn a_mutation_returns_when_the_live_sessions_of_all_nodes_have_it() {
     // With these leases no renewal comes, so notices do all the work, and nothing else is sent.
     let database = Database::scratch().with(LONG_LEASE);
     let first = World::on_postgres(&database, |it| it).await;
-    let (second, third) =
-        (first.node(&database, |it| it).await, first.node(&database, |it| it).await);
+    let second = first.node(&database, |it| it).await;
+    let third = first.node(&database, |it| it).await;
     let all = [sessions(&first, 2).await, sessions(&second, 30).await, sessions(&third, 5).await]
         .concat();
     let dormant = third.session().await;
@@ -88,7 +88,8 @@ async fn sessions_of_a_node_that_is_cut_off_are_named_and_still_ask_with_the_cha
     let (proxied, proxy) = database.proxied();
     let first = World::on_postgres(&database, hasty).await;
     let second = first.node(&proxied, hasty).await;
-    let (_near, far) = (first.session().await, sessions(&second, 3).await);
+    let _near = first.session().await;
+    let far = sessions(&second, 3).await;
     proxy.drop_notices();
     proxy.pause();
     assert_eq!(counts(first.install("kit", "@one").await), (1, ids(&far), vec![]));

@@ -50,7 +50,8 @@ pub fn furnish(files: &Scratch) -> PathBuf {
 
 /// Has a server's model use all that [`furnish`] made.
 pub async fn check_furnished(served: &Served, token: &str) {
-    let (mut client, mock): (_, &Mock) = (served.connect(token).await, &served.mock);
+    let mut client = served.connect(token).await;
+    let mock: &Mock = &served.mock;
     let session = client.session().await;
     client.prompt(&session, "Hello").await;
     assert!(mock.last().system().starts_with("House rules."));
@@ -76,7 +77,9 @@ fn folder(skill: &str) -> PathBuf {
 
 async fn node(database: &Database, first: &World, system: Option<&str>) -> World {
     let files = Scratch::new();
-    system.map(|text| files.write("home/tenants/default/SYSTEM.md", text));
+    if let Some(text) = system {
+        files.write("home/tenants/default/SYSTEM.md", text);
+    }
     World::node_with(database, first.mock.clone(), files.into(), |it| it).await
 }
 
@@ -131,8 +134,8 @@ async fn only_a_reload_where_the_tenants_files_were_edited_replaces_them() {
     let database = Database::scratch().with(LONG_LEASE);
     let empty = World::on_postgres(&database, |it| it).await;
     let reload = async |node: &World| drop(node.tenant.plugins().reload().await.unwrap());
-    let (first, twin) =
-        (node(&database, &empty, Some("One")).await, node(&database, &empty, Some("One")).await);
+    let first = node(&database, &empty, Some("One")).await;
+    let twin = node(&database, &empty, Some("One")).await;
     let file = first.files.write("home/tenants/default/SYSTEM.md", "Two");
     assert_eq!(system(&empty).await, "One");
     reload(&first).await;

@@ -24,7 +24,8 @@ async fn waiting_writes_share_a_statement_and_each_is_judged_alone() {
     store.put_catalog(&TenantId::default(), catalog, vec![]).await.unwrap();
 
     // The first append waits for this lock, so all the others are waiting by the time it ends.
-    let (locker, before) = (database.client().await, store.statements());
+    let locker = database.client().await;
+    let before = store.statements();
     locker.batch_execute("BEGIN; LOCK records").await.unwrap();
     let append = |n: usize| {
         let (after, generation) = [(1, 1), (2, 1), (1, 0)][n % 3];
@@ -69,7 +70,8 @@ async fn nodes_that_race_for_the_same_rows_keep_to_the_quota_and_never_deadlock(
     });
     let keys: Vec<_> = keys.collect();
     let race = nodes.iter().zip(1..).map(async |(node, seed)| {
-        let (mut keys, mut random) = (keys.clone(), fastrand::Rng::with_seed(seed));
+        let mut keys = keys.clone();
+        let mut random = fastrand::Rng::with_seed(seed);
         random.shuffle(&mut keys);
         let mut made = 0;
         for wave in keys.chunks(40) {
@@ -99,8 +101,10 @@ async fn nodes_that_race_for_the_same_rows_keep_to_the_quota_and_never_deadlock(
 #[ignore = "needs PostgreSQL"]
 async fn a_catalog_waits_for_an_append_that_has_passed_the_fence() {
     let database = Database::scratch().with(LONG_LEASE);
-    let (store, other) = (database.connect().await, database.connect().await);
-    let (a, tenant) = (key("a"), TenantId::default());
+    let store = database.connect().await;
+    let other = database.connect().await;
+    let a = key("a");
+    let tenant = TenantId::default();
     let lease = store.create(&a, batch(0, "1")).await.unwrap();
     let locker = database.client().await;
     locker.batch_execute("BEGIN; LOCK records").await.unwrap();
@@ -128,7 +132,8 @@ async fn names_and_folders_too_long_for_an_index_are_stored_and_found() {
     let store = Database::scratch().connect().await;
     let mut random = fastrand::Rng::with_seed(1);
     let long: String = (0..10_000).map(|_| random.alphanumeric()).chain(['\0']).collect();
-    let (user, cwd) = (Some(long.clone()), std::path::PathBuf::from(&long));
+    let user = Some(long.clone());
+    let cwd = std::path::PathBuf::from(&long);
     let listing = StoredListing {
         user: user.clone(),
         cwd: cwd.clone(),
@@ -187,7 +192,8 @@ async fn a_release_that_failed_and_a_claim_in_doubt_leave_nothing_owned() {
     let database = Database::scratch().with(SHORT_LEASE);
     let (proxied, proxy) = database.proxied();
     let store = proxied.connect().await;
-    let (released, term) = (store.create(&key("released"), batch(0, "1")).await, store.term());
+    let released = store.create(&key("released"), batch(0, "1")).await;
+    let term = store.term();
     store.create(&key("kept"), batch(0, "1")).await.unwrap();
 
     proxy.cut_at_reply_to("doubted");

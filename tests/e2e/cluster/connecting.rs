@@ -146,7 +146,8 @@ async fn tls_and_passwords_are_checked_as_the_url_asks() {
     server.start();
     server.database().execute("CREATE USER me SUPERUSER PASSWORD 's3cret@/'").await;
 
-    let (port, folder) = (server.port, server.path(""));
+    let port = server.port;
+    let folder = server.path("");
     let connect = async |password: &str, name: &str, tls: &str| {
         let tls = tls.replace("cert=", &format!("cert={}", folder.display()));
         let url =

@@ -16,10 +16,12 @@ fn copy(from: &Program, to: &Database) -> Call {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_node_with_an_empty_disk_goes_on_as_the_copied_home_would() {
-    let (old, database) = (Program::new().await, Database::scratch());
+    let old = Program::new().await;
+    let database = Database::scratch();
     old.run("plugin install").arg(furnish(&old.files)).await.ok();
     let long = "A long prompt. ".repeat(200);
-    let (id, other) = (old.session(&long).await, old.session(&long).await);
+    let id = old.session(&long).await;
+    let other = old.session(&long).await;
     let token = old.run("token create --role admin").await.ok();
     old.run("tenant set acme max_sessions=3").await.ok();
     old.run("tenant delete gone --yes").await.ok();
@@ -48,7 +50,8 @@ async fn a_node_with_an_empty_disk_goes_on_as_the_copied_home_would() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_copy_that_differs_or_is_cut_short_leaves_nothing_and_can_be_run_again() {
-    let (old, database) = (Program::new().await, Database::scratch());
+    let old = Program::new().await;
+    let database = Database::scratch();
     old.session("One").await;
     drop(database.connect().await);
     database.until("NOT EXISTS (SELECT FROM nodes)").await;
@@ -75,7 +78,8 @@ async fn a_copy_that_differs_or_is_cut_short_leaves_nothing_and_can_be_run_again
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_copy_refuses_what_is_in_use_or_holds_other_data() {
-    let (old, database) = (Program::new().await, Database::scratch());
+    let old = Program::new().await;
+    let database = Database::scratch();
     copy(&old, &database).await.refused("cannot read");
     let mut editor = old.acp().await;
     let session = editor.session().await;
@@ -98,7 +102,8 @@ async fn a_restored_dump_is_served_by_a_node_with_an_empty_disk() {
     let old = Program::configured(&config).await;
     old.run("plugin install").arg(furnish(&old.files)).await.ok();
     old.session("One").await;
-    let (token, before) = (old.run("token create --role admin").await.ok(), old.stored().await);
+    let token = old.run("token create --role admin").await.ok();
+    let before = old.stored().await;
     let run = |program: &str, options: &[&str]| {
         let variable = |name| std::env::var(name).unwrap();
         let program = Path::new(&variable("ONBOOK_TEST_POSTGRES_BIN")).join(program);

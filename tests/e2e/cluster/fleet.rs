@@ -40,7 +40,8 @@ pub struct Node {
 
 impl Fleet {
     pub async fn start(database: Database, count: usize, config: &str) -> Self {
-        let (program, mut nodes) = (Program::configured(config).await, Vec::new());
+        let program = Program::configured(config).await;
+        let mut nodes = Vec::new();
         for _ in 0..count {
             let (store, uplink) = database.proxied();
             nodes.push(Node { uplink, door: Door::new().await, store, child: None.into() });
@@ -53,7 +54,8 @@ impl Fleet {
 
     /// Starts a node that is not running. The database knows each process by a name of its own.
     pub async fn launch(&self, n: usize) {
-        let (node, log) = (&self.nodes[n], self.files.path(format!("node{n}.log")));
+        let node = &self.nodes[n];
+        let log = self.files.path(format!("node{n}.log"));
         let store = node.store.with(&format!("application_name=node{n}.{}", fastrand::u32(..)));
         let line = format!("serve --listen 127.0.0.1:0 --advertise {}", node.door.address);
         // On a busy machine, a node with a short lease may find the database too slow, and exit.
@@ -139,8 +141,8 @@ impl Node {
 
     /// The status of a `GET`.
     pub async fn status(&self, path: &str) -> u16 {
-        let (mut stream, mut head) =
-            (TcpStream::connect(self.address().unwrap()).await.unwrap(), [0; 12]);
+        let mut stream = TcpStream::connect(self.address().unwrap()).await.unwrap();
+        let mut head = [0; 12];
         stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
         in_time(stream.read_exact(&mut head)).await.unwrap();
         str::from_utf8(&head[9..]).unwrap().parse().unwrap()
@@ -208,8 +210,10 @@ async fn relay(mut client: TcpStream, mut state: watch::Receiver<State>) -> io::
     let Some(target) = target else { return Ok(()) };
     let mut server = TcpStream::connect(target).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
-    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    let (up, down) = (state.clone(), state.clone());
+    let (from_client, to_client) = client.split();
+    let (from_server, to_server) = server.split();
+    let up = state.clone();
+    let down = state.clone();
     tokio::select! {
         ended = copy(from_client, to_server, up) => ended,
         ended = copy(from_server, to_client, down) => ended,

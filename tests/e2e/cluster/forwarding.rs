@@ -22,7 +22,8 @@ async fn fleet(config: &str) -> Fleet {
 /// A session on node 0 with its client there, and a client of node 1.
 async fn start() -> (Fleet, String, Editor, Editor) {
     let fleet = fleet("").await;
-    let (mut near, far) = (fleet.client(0).await, fleet.client(1).await);
+    let mut near = fleet.client(0).await;
+    let far = fleet.client(1).await;
     let id = near.session().await;
     (fleet, id, near, far)
 }
@@ -66,8 +67,8 @@ async fn every_method_does_through_another_node_what_it_does_at_the_owner() {
     let (fleet, id, mut near, mut far) = start().await;
     let twin = near.session().await;
 
-    let (direct, forwarded) =
-        (tour(&fleet, &mut near, &twin).await, tour(&fleet, &mut far, &id).await);
+    let direct = tour(&fleet, &mut near, &twin).await;
+    let forwarded = tour(&fleet, &mut far, &id).await;
     assert_eq!(forwarded, direct);
     let turn = r#"Prompt Ok(["stopReason"]) ["#;
     assert!(forwarded.iter().any(|it| it.starts_with(turn) && it.contains("Hello from the mock.")));
@@ -78,7 +79,9 @@ async fn every_method_does_through_another_node_what_it_does_at_the_owner() {
 #[ignore = "needs PostgreSQL"]
 async fn a_listing_says_how_the_sessions_of_other_nodes_stand() {
     let (fleet, idle, mut near, mut far) = start().await;
-    let (running, dormant, own) = (near.session().await, near.session().await, far.session().await);
+    let running = near.session().await;
+    let dormant = near.session().await;
+    let own = far.session().await;
     near.ok("session/close", about(&dormant)).await;
     near.ok("_onbook/plugin/install", json!({"source": fleet.files.plugin("kit", "Kit")})).await;
     let gate = fleet.mock.hold();
@@ -144,7 +147,8 @@ async fn questions_from_two_owners_are_told_apart_and_taken_back() {
             far.asked("session/request_permission").await,
         )
     };
-    let (local, remote) = (ask(&own, "own").await, ask(&theirs, "theirs").await);
+    let local = ask(&own, "own").await;
+    let remote = ask(&theirs, "theirs").await;
     let taken_back = async |client: &mut Editor| {
         client.take(|frame| frame["method"] == "$/cancel_request").await["params"]["requestId"]
             .take()
@@ -186,7 +190,8 @@ async fn the_owner_reads_the_files_that_a_far_client_has_open() {
 #[ignore = "needs PostgreSQL"]
 async fn a_message_at_the_limit_is_passed_on() {
     let fleet = fleet("[limits]\nmessage_bytes = 4096").await;
-    let (id, mut far) = (fleet.client(0).await.session().await, fleet.client(1).await);
+    let id = fleet.client(0).await.session().await;
+    let mut far = fleet.client(1).await;
     let frame = |text: &str| json!({"jsonrpc": "2.0", "id": 0, "method": "session/prompt", "params": said(&id, text)});
 
     far.write(frame(&"x".repeat(4096 - frame("").to_string().len())).to_string()).await;
@@ -197,7 +202,8 @@ async fn a_message_at_the_limit_is_passed_on() {
 #[ignore = "needs PostgreSQL"]
 async fn a_far_client_that_does_not_read_stalls_no_turn_and_is_told_to_catch_up() {
     let fleet = fleet("[limits]\nunsent_bytes = 262144").await;
-    let (id, mut far) = (fleet.client(0).await.session().await, fleet.client(1).await);
+    let id = fleet.client(0).await.session().await;
+    let mut far = fleet.client(1).await;
     let flood = std::iter::repeat_n(text_frame(&"x".repeat(1 << 16)), 256);
     fleet.mock.script([Reply::frames(flood.chain([finish_frame("stop")]))]);
 
@@ -214,7 +220,8 @@ async fn a_far_client_that_does_not_read_stalls_no_turn_and_is_told_to_catch_up(
 async fn roles_tenants_and_quotas_hold_through_another_node() {
     let fleet = fleet("[tenants.acme]\nmax_connections = 1").await;
     let token = async |tenant, user| fleet.token(tenant, UserRole::User, Some(user)).await;
-    let (ann, bob) = (token("default", "ann").await, token("default", "bob").await);
+    let ann = token("default", "ann").await;
+    let bob = token("default", "bob").await;
     let id = fleet.connect(0, &ann).await.session().await;
 
     let mut far_ann = fleet.connect(1, &ann).await;

@@ -98,9 +98,10 @@ impl Pair {
 #[ignore = "needs PostgreSQL"]
 async fn the_store_itself_refuses_a_writer_that_was_paused_past_its_lease() {
     let database = Database::scratch();
-    let (stale, heir) =
-        (database.with(LONG_LEASE).connect().await, database.with(SHORT_LEASE).connect().await);
-    let (old, term) = (stale.create(&key("a"), batch(0, "1")).await.unwrap(), stale.term());
+    let stale = database.with(LONG_LEASE).connect().await;
+    let heir = database.with(SHORT_LEASE).connect().await;
+    let old = stale.create(&key("a"), batch(0, "1")).await.unwrap();
+    let term = stale.term();
     assert_eq!(heir.claim(&key("a")).await, Err(StoreError::Owned));
     database.execute(&format!("UPDATE nodes SET expires = now() WHERE id = {term}")).await;
     let new = eventually(async || heir.claim(&key("a")).await.ok()).await;
@@ -117,7 +118,8 @@ async fn a_node_that_was_paused_in_mid_answer_loses_the_session_and_serves_again
     let pair = Pair::start(Effect::Read).await;
     let Pair { first, second, session, proxy, .. } = &pair;
     first.mock.script([Reply::say("A stale answer")]);
-    let (gate, turn) = (first.mock.hold(), session.prompt("One").await.unwrap());
+    let gate = first.mock.hold();
+    let turn = session.prompt("One").await.unwrap();
     gate.reached().await;
     proxy.pause();
     gate.release();
@@ -145,7 +147,8 @@ async fn a_live_owner_keeps_its_session_through_a_call_of_three_leases() {
     let pair = Pair::start(Effect::Read).await;
     let turn = pair.start_counting().await;
     let end = pair.database.value("SELECT now() + interval '6 s'").await;
-    let (sessions, is_over) = (pair.second.tenant.sessions(), format!("now() > '{end}'"));
+    let sessions = pair.second.tenant.sessions();
+    let is_over = format!("now() > '{end}'");
     eventually(async || {
         assert_eq!(code(sessions.open(pair.session.id()).await), ErrorCode::SessionOwned);
         (pair.database.value(&is_over).await == "true").then_some(())
@@ -202,8 +205,9 @@ async fn an_owner_is_located_until_its_shutdown_hands_everything_over() {
     let database = Database::scratch().with(LONG_LEASE);
     let first = World::on_postgres(&database, |it| it).await;
     let second = first.node(&database, |it| it).await;
-    let (session, [ours, theirs]) =
-        (first.session().await, [&first, &second].map(|it| it.runtime.store().cluster().unwrap()));
+    let session = first.session().await;
+    let ours = first.runtime.store().cluster().unwrap();
+    let theirs = second.runtime.store().cluster().unwrap();
     let key = key_of(&session);
     let locate = async |from: &dyn Cluster| {
         let mut owners = from.owners(&key.tenant, slice::from_ref(&key.session)).await.unwrap();
@@ -233,10 +237,12 @@ async fn a_session_whose_actor_panics_is_free_for_other_nodes() {
 
     let database = Database::scratch().with(LONG_LEASE);
     let first = World::on_postgres(&database, |it| it).await;
-    let (second, session) = (first.node(&database, |it| it).await, first.session().await);
+    let second = first.node(&database, |it| it).await;
+    let session = first.session().await;
     let locker = database.client().await;
     locker.batch_execute("BEGIN; LOCK records").await.unwrap();
-    let (switch, waker) = (pin!(session.set_mode("plan")), Waker::from(Arc::new(Brittle)));
+    let switch = pin!(session.set_mode("plan"));
+    let waker = Waker::from(Arc::new(Brittle));
     assert!(switch.poll(&mut Context::from_waker(&waker)).is_pending());
     locker.batch_execute("COMMIT").await.unwrap();
 

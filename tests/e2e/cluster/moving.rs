@@ -15,7 +15,8 @@ const ANSWER: &str = "model: Hello from the mock.";
 /// A session on node 0, and a client of node 1 that has taken a turn in it.
 async fn start(lease: &str, nodes: usize) -> (Fleet, String, Editor) {
     let fleet = Fleet::start(Database::scratch().with(lease), nodes, "").await;
-    let (id, mut far) = (fleet.client(0).await.session().await, fleet.client(1).await);
+    let id = fleet.client(0).await.session().await;
+    let mut far = fleet.client(1).await;
     far.prompt(&id, "First").await;
     far.inbox.clear();
     (fleet, id, far)
@@ -99,7 +100,8 @@ async fn a_live_owner_that_cannot_be_reached_keeps_its_session() {
 #[ignore = "needs PostgreSQL"]
 async fn a_node_that_drains_hands_over_its_idle_sessions_and_finishes_its_turns() {
     let (fleet, idle, mut far) = start(LONG_LEASE, 2).await;
-    let (busy, gate) = (fleet.client(0).await.session().await, fleet.mock.hold());
+    let busy = fleet.client(0).await.session().await;
+    let gate = fleet.mock.hold();
     let running = far.send("session/prompt", said(&busy, "Slow")).await;
     gate.reached().await;
 
@@ -178,7 +180,8 @@ async fn a_clients_mcp_servers_go_where_its_session_goes() {
     let server = crate::mcp::mock::MockServer::start().await;
     let config = format!("[tenants.default]\nallowed_hosts = [{:?}]", server.host);
     let fleet = Fleet::start(Database::scratch(), 2, &config).await;
-    let (id, mut far) = (fleet.client(0).await.session().await, fleet.client(1).await);
+    let id = fleet.client(0).await.session().await;
+    let mut far = fleet.client(1).await;
     server.set_tools([json!({"name": "peek", "inputSchema": {"type": "object"}})]);
     let servers = json!([{"type": "http", "name": "mine", "url": server.url("mcp")}]);
     far.ok("session/resume", json!({"sessionId": id, "cwd": far.cwd, "mcpServers": servers})).await;

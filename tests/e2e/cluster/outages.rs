@@ -24,7 +24,8 @@ async fn a_cut_or_silent_database_fails_operations_and_the_node_heals_by_itself(
         say(&session, "Before").await.unwrap();
 
         fail(&proxy);
-        let (sessions, plugins) = (world.tenant.sessions(), world.tenant.plugins());
+        let sessions = world.tenant.sessions();
+        let plugins = world.tenant.plugins();
         let (mode, ready, listed, created) = tokio::join!(
             session.set_mode("plan"),
             world.runtime.check_store(),
@@ -72,13 +73,17 @@ async fn after_a_crash_of_the_database_a_live_node_has_a_lease_in_which_to_retur
     server.start();
     let database = server.database().with("lease_ms=4000");
     let (proxied, proxy) = database.proxied();
-    let (slow, dead) = (proxied.connect().await, database.proxied());
-    let (lease, term) = (slow.create(&key("a"), batch(0, "1")).await.unwrap(), slow.term());
-    let (dying, quick) = (dead.0.connect().await, database.connect().await);
+    let slow = proxied.connect().await;
+    let dead = database.proxied();
+    let lease = slow.create(&key("a"), batch(0, "1")).await.unwrap();
+    let term = slow.term();
+    let dying = dead.0.connect().await;
+    let quick = database.connect().await;
     dying.create(&key("b"), batch(0, "1")).await.unwrap();
 
     server.crash();
-    [&proxy, &dead.1].into_iter().for_each(Proxy::cut);
+    proxy.cut();
+    dead.1.cut();
     let has_lapsed =
         |node: &onbook::Postgres| node.lease_state(node.term()) == LeaseState::Doubtful;
     eventually(async || [&slow, &dying, &quick].into_iter().all(has_lapsed).then_some(())).await;
@@ -98,10 +103,13 @@ async fn after_a_crash_of_the_database_a_live_node_has_a_lease_in_which_to_retur
 #[ignore = "needs PostgreSQL"]
 async fn a_node_that_was_cut_off_itself_robs_nobody_on_its_return() {
     let database = Database::scratch().with(SHORT_LEASE);
-    let [(first, to_first), (second, to_second)] = [database.proxied(), database.proxied()];
-    let (first, second) = (first.connect().await, second.connect().await);
+    let (first, to_first) = database.proxied();
+    let (second, to_second) = database.proxied();
+    let first = first.connect().await;
+    let second = second.connect().await;
     let lease = second.create(&key("a"), batch(0, "1")).await.unwrap();
-    [&to_first, &to_second].into_iter().for_each(Proxy::cut);
+    to_first.cut();
+    to_second.cut();
     database.until("NOT EXISTS (SELECT FROM nodes WHERE expires > now())").await;
 
     to_first.heal();

@@ -36,8 +36,8 @@ async fn each_command_hands_its_session_on_and_keeps_the_password_to_itself() {
 #[ignore = "needs PostgreSQL"]
 async fn a_server_counts_its_statements() {
     let served = Served::start(&format!("store = {:?}", Database::scratch().url())).await;
-    let (mut socket, mut page) =
-        (TcpStream::connect(&served.address).await.unwrap(), String::new());
+    let mut socket = TcpStream::connect(&served.address).await.unwrap();
+    let mut page = String::new();
     let request = format!("GET /metrics HTTP/1.0\r\nHost: {}\r\n\r\n", served.address);
     socket.write_all(request.as_bytes()).await.unwrap();
     socket.read_to_string(&mut page).await.unwrap();
@@ -48,7 +48,8 @@ async fn a_server_counts_its_statements() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_url_without_a_password_takes_the_one_in_the_environment() {
-    let (server, program) = (Server::new(), Program::new().await);
+    let server = Server::new();
+    let program = Program::new().await;
     let rules = "host all me 127.0.0.1/32 scram-sha-256\nhost all onbook 127.0.0.1/32 trust";
     std::fs::write(server.path("data/pg_hba.conf"), rules).unwrap();
     server.start();
@@ -71,7 +72,8 @@ async fn a_url_without_a_password_takes_the_one_in_the_environment() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn the_benchmark_counts_statements_and_converges_over_three_nodes() {
-    let (database, program) = (Database::scratch().with(LONG_LEASE), Program::new().await);
+    let database = Database::scratch().with(LONG_LEASE);
+    let program = Program::new().await;
     let line = "bench all --quick --json --only throughput,converge --sessions 9 --spawn 3 --store";
     let report = program.run(line).arg(database.url()).await.json();
     let figure = |case: usize, name: &str| {

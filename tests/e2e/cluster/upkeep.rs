@@ -44,7 +44,8 @@ async fn a_dump_of_a_running_cluster_restores_to_the_same_next_request() {
     client.prompt(&session, &"A long prompt. ".repeat(200)).await;
 
     first.run("backup ../backup").await.refused("pg_dump --format custom --schema");
-    let (dump, schema) = (first.files.path("onbook.dump"), &database.schema);
+    let dump = first.files.path("onbook.dump");
+    let schema = &database.schema;
     tool(&format!("pg_dump --format custom --schema {schema} --file"), &dump).await;
     let usage = first.run("usage --json").await.ok();
     client.prompt(&session, "Again").await;
@@ -65,8 +66,10 @@ async fn a_dump_of_a_running_cluster_restores_to_the_same_next_request() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn only_old_sessions_that_no_node_has_go() {
-    let (database, clock) = (Database::scratch().with(LONG_LEASE), SetClock::new());
-    let (one, two) = (clock.clone(), clock.clone());
+    let database = Database::scratch().with(LONG_LEASE);
+    let clock = SetClock::new();
+    let one = clock.clone();
+    let two = clock.clone();
     let world = World::on_postgres(&database, move |it| it.clock(one.clone())).await;
     let other = world.node(&database, move |it| it.clock(two.clone())).await;
     check_expiry(&world, &other, &clock).await;

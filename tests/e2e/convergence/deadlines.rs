@@ -161,7 +161,9 @@ async fn past_the_deadline_a_strict_host_refuses_the_turn_and_sends_nothing() {
 async fn a_strict_host_refuses_after_a_failed_refresh_without_waiting() {
     Paused::run(OnStale::Fail, async |world| {
         let session = world.session().await;
-        (0..2).for_each(|_| world.faults.fail(Op::Append.with(BOUND)));
+        for _ in 0..2 {
+            world.faults.fail(Op::Append.with(BOUND));
+        }
         world.install_kit(1).await;
 
         let (outcome, waited) = timed(session.prompt("Hi").await.unwrap().finish()).await;

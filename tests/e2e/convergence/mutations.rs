@@ -14,9 +14,11 @@ use crate::support::{
 #[tokio::test]
 async fn each_mutation_commits_a_generation_is_told_and_is_in_every_agent_when_it_returns() {
     let world = World::start().await;
-    let (plugins, session) = (world.tenant.plugins(), world.session().await);
+    let plugins = world.tenant.plugins();
+    let session = world.session().await;
     session.start_agent("default").await.unwrap();
-    let (mut changes, mut generation) = (plugins.changes(), 0);
+    let mut changes = plugins.changes();
+    let mut generation = 0;
     let mut check = async |report: Report, mutation, expected: &str| {
         generation += 1;
         assert_eq!(bound(&session).await, [expected; 2]);
@@ -56,9 +58,11 @@ async fn a_mutation_that_changes_nothing_has_kind_none_and_writes_nothing() {
 #[tokio::test]
 async fn a_failed_mutation_changes_nothing() {
     let (world, faults) = World::faulty().await;
-    let (plugins, session) = (world.tenant.plugins(), world.session().await);
+    let plugins = world.tenant.plugins();
+    let session = world.session().await;
     world.install_kit(1).await;
-    let (before, mut changes) = (plugins.list().await.unwrap(), plugins.changes());
+    let before = plugins.list().await.unwrap();
+    let mut changes = plugins.changes();
 
     for op in [Op::Catalog, Op::ReadPlugin, Op::KeepPlugin, Op::PutCatalog] {
         faults.fail(op);
@@ -88,7 +92,8 @@ async fn a_mutation_whose_answer_was_lost_reaches_the_next_request_if_it_was_sto
 #[tokio::test]
 async fn a_session_that_fails_to_converge_is_named_and_tries_again_before_its_request() {
     let (world, faults) = World::faulty().await;
-    let (unlucky, _other) = (world.session().await, world.session().await);
+    let unlucky = world.session().await;
+    let _other = world.session().await;
     unlucky.start_agent("default").await.unwrap();
     faults.fail(Op::Append.of(unlucky.id()).with(BOUND));
     let report = world.install_kit(1).await;
@@ -104,7 +109,8 @@ async fn a_session_that_fails_to_converge_is_named_and_tries_again_before_its_re
 #[tokio::test]
 async fn a_panic_in_a_refresh_stops_no_other_session_and_loses_no_change() {
     let (world, faults) = World::faulty().await;
-    let (unlucky, other) = (world.session().await, world.session().await);
+    let unlucky = world.session().await;
+    let other = world.session().await;
     faults.panic(Op::Append.of(unlucky.id()));
 
     assert_eq!(world.install_kit(1).await.converged, 1);

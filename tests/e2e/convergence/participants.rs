@@ -95,10 +95,12 @@ async fn hung_failing_and_panicking_participants_are_reported_and_stop_nothing()
 #[tokio::test(start_paused = true)]
 async fn a_participant_may_read_plugins_and_gets_an_error_if_it_mutates() {
     Paused::run(OnStale::Proceed, async |world| {
-        let (plugins, got) = (world.tenant.plugins(), Arc::new(Mutex::new(None)));
+        let plugins = world.tenant.plugins();
+        let got = Arc::new(Mutex::new(None));
         let shared = got.clone();
         join(world, "meddler", move |_| {
-            let (plugins, got) = (plugins.clone(), shared.clone());
+            let plugins = plugins.clone();
+            let got = shared.clone();
             async move {
                 let listed = plugins.list().await?.generation;
                 let refused = plugins.disable("kit").await.map_err(|error| error.code());
@@ -117,10 +119,12 @@ async fn a_participant_may_read_plugins_and_gets_an_error_if_it_mutates() {
 #[tokio::test(start_paused = true)]
 async fn a_reload_is_told_at_its_commit_and_a_listener_may_mutate() {
     Paused::run(OnStale::Proceed, async |world| {
-        let (plugins, session) = (world.tenant.plugins(), world.session().await);
+        let plugins = world.tenant.plugins();
+        let session = world.session().await;
         world.install_kit(1).await;
         world.files.kit(2);
-        let (mut changes, hold) = (plugins.changes(), world.faults.hold(Op::Append));
+        let mut changes = plugins.changes();
+        let hold = world.faults.hold(Op::Append);
         let listen = async {
             let heard = (changes.next().await.unwrap(), bound(&session).await);
             hold.release();

@@ -29,7 +29,8 @@ pub struct Paused {
 
 impl Paused {
     pub async fn run(on_stale: OnStale, test: impl AsyncFnOnce(&Self)) {
-        let (faults, model) = (Faults::default(), Recorder::default());
+        let faults = Faults::default();
+        let model = Recorder::default();
         let builder = Runtime::builder()
             .on_this_thread()
             .store(faults.wrap(Memory::new()))

@@ -8,7 +8,8 @@ use crate::support::{faults::Op, marks::warned, world::World};
 #[tokio::test]
 async fn a_live_session_follows_another_process_with_one_refresh_and_listeners_are_told() {
     let here = World::start().await;
-    let (session, there) = (here.session().await, here.neighbour().await);
+    let session = here.session().await;
+    let there = here.neighbour().await;
     let mut changes = here.tenant.plugins().changes();
     assert_eq!(there.install_kit(1).await.converged, 0);
     there.install_kit(2).await;
@@ -22,7 +23,8 @@ async fn a_live_session_follows_another_process_with_one_refresh_and_listeners_a
 #[tokio::test]
 async fn new_sessions_agents_and_reads_start_from_another_processs_change() {
     let here = World::start().await;
-    let (session, there) = (here.session().await, here.neighbour().await);
+    let session = here.session().await;
+    let there = here.neighbour().await;
     there.install_kit(1).await;
     let frozen = here.create(here.options().plugin_updates(PluginUpdates::Frozen)).await;
     assert_eq!(here.ask(&frozen, "Hi").await.marks(), "skill1 text1");
@@ -40,7 +42,8 @@ async fn new_sessions_agents_and_reads_start_from_another_processs_change() {
 async fn a_session_that_moves_to_a_process_with_an_older_catalog_does_not_go_back() {
     let (here, faults) = World::faulty().await;
     here.install_kit(1).await;
-    let (session, there) = (here.session().await, here.neighbour().await);
+    let session = here.session().await;
+    let there = here.neighbour().await;
     here.install_kit(2).await;
     session.unload().await;
 
@@ -55,7 +58,8 @@ async fn a_session_that_moves_to_a_process_with_an_older_catalog_does_not_go_bac
 #[tokio::test]
 async fn when_two_processes_commit_at_once_both_changes_are_kept() {
     let (here, faults) = World::faulty().await;
-    let (session, there) = (here.session().await, here.neighbour().await);
+    let session = here.session().await;
+    let there = here.neighbour().await;
     let hold = faults.hold(Op::PutCatalog);
     let (report, _) =
         interrupt(here.install("here", "@here"), hold, there.install("there", "@there")).await;
@@ -68,8 +72,10 @@ async fn when_two_processes_commit_at_once_both_changes_are_kept() {
 async fn a_reinstall_that_a_removal_elsewhere_overtakes_still_installs() {
     let (here, faults) = World::faulty().await;
     here.install_kit(1).await;
-    let (session, there) = (here.session().await, here.neighbour().await);
-    let (hold, plugins) = (faults.hold(Op::ReadPlugin), there.tenant.plugins());
+    let session = here.session().await;
+    let there = here.neighbour().await;
+    let hold = faults.hold(Op::ReadPlugin);
+    let plugins = there.tenant.plugins();
     interrupt(here.install_kit(1), hold, plugins.remove("kit")).await.1.unwrap();
 
     assert_eq!(here.ask(&session, "Hi").await.marks(), "skill1 text1");

@@ -13,8 +13,9 @@ use crate::support::{
 #[tokio::test]
 async fn idle_running_and_unloaded_sessions_all_follow_an_install_an_update_and_a_removal() {
     let world = World::start().await;
-    let (idle, running, unloaded) =
-        (world.session().await, world.session().await, world.session().await);
+    let idle = world.session().await;
+    let running = world.session().await;
+    let unloaded = world.session().await;
     let mut before = "";
     for (version, after) in [(Some(1), "skill1 text1"), (Some(2), "skill2 text2"), (None, "")] {
         unloaded.unload().await;
@@ -60,7 +61,8 @@ async fn a_retry_gets_a_change_that_came_during_the_failed_attempt() {
 #[tokio::test]
 async fn a_change_that_overtakes_the_commit_before_a_request_is_in_that_request() {
     let (world, faults) = World::faulty().await;
-    let (session, neighbour) = (world.session().await, world.neighbour().await);
+    let session = world.session().await;
+    let neighbour = world.neighbour().await;
     let hold = faults.hold(Op::Append.with(REQUESTED));
     let (sent, _) = interrupt(world.ask(&session, "Hi"), hold, neighbour.install_kit(1)).await;
 
@@ -73,7 +75,8 @@ async fn a_change_during_replay_passes_the_session_by_and_it_refreshes_once_afte
     let (world, faults) = World::faulty().await;
     let session = world.session().await;
     session.unload().await;
-    let (hold, refresh) = (faults.hold_answer(Op::Read), faults.hold(Op::Append.with(BOUND)));
+    let hold = faults.hold_answer(Op::Read);
+    let refresh = faults.hold(Op::Append.with(BOUND));
     let changes = async {
         faults.take_calls();
         let reports = [world.install_kit(1).await, world.install_kit(2).await];
@@ -121,7 +124,8 @@ async fn a_change_at_any_point_of_a_sessions_creation_is_in_its_first_request() 
 #[tokio::test]
 async fn a_change_while_an_agent_is_being_stored_reaches_it_too() {
     let (world, faults) = World::faulty().await;
-    let (session, mut changes) = (world.session().await, world.tenant.plugins().changes());
+    let session = world.session().await;
+    let mut changes = world.tenant.plugins().changes();
     let hold = faults.hold(Op::Append.with("agent_started"));
     let install = async {
         hold.reached().await;
@@ -136,7 +140,8 @@ async fn a_change_while_an_agent_is_being_stored_reaches_it_too() {
 #[tokio::test]
 async fn a_change_during_another_changes_round_waits_for_a_round_of_its_own() {
     let (world, faults) = World::faulty().await;
-    let (session, mut changes) = (world.session().await, world.tenant.plugins().changes());
+    let session = world.session().await;
+    let mut changes = world.tenant.plugins().changes();
     let hold = faults.hold(Op::Append.with(BOUND));
     let second = async {
         hold.reached().await;
@@ -163,7 +168,8 @@ async fn a_slow_source_holds_up_no_other_mutation_and_neither_is_lost() {
 #[tokio::test]
 async fn a_slow_reload_does_not_bring_back_a_plugin_removed_meanwhile() {
     let (world, faults) = World::faulty().await;
-    let (plugins, session) = (world.tenant.plugins(), world.session().await);
+    let plugins = world.tenant.plugins();
+    let session = world.session().await;
     world.install_kit(1).await;
     world.files.kit(2);
     let hold = faults.hold_answer(Op::KeepPlugin);
@@ -200,7 +206,8 @@ async fn a_slow_mutation_does_not_put_back_files_older_than_those_committed_mean
 #[tokio::test]
 async fn a_mutation_goes_on_when_its_caller_stops_waiting() {
     let (world, faults) = World::faulty().await;
-    let (session, mut changes) = (world.session().await, world.tenant.plugins().changes());
+    let session = world.session().await;
+    let mut changes = world.tenant.plugins().changes();
     let hold = faults.hold(Op::PutCatalog);
     tokio::select! {
         _ = world.install_kit(1) => unreachable!("its commit is held"),
@@ -214,7 +221,8 @@ async fn a_mutation_goes_on_when_its_caller_stops_waiting() {
 #[tokio::test]
 async fn under_a_stream_of_changes_no_prompt_is_stale_or_mixes_generations() {
     let world = World::start().await;
-    let (session, returned) = (world.session().await, std::cell::Cell::new(1));
+    let session = world.session().await;
+    let returned = std::cell::Cell::new(1);
     world.install_kit(1).await;
     let mutate = async {
         for version in 2..=20 {

@@ -24,7 +24,8 @@ async fn a_plugin_reload_reads_the_tenants_files_and_each_source_that_still_exis
 #[tokio::test]
 async fn a_plugin_reload_keeps_a_broken_plugin_as_it_was_and_a_disabled_one_disabled() {
     let world = World::start().await;
-    let (plugins, session) = (world.tenant.plugins(), world.session().await);
+    let plugins = world.tenant.plugins();
+    let session = world.session().await;
     for name in ["broken", "sound", "off"] {
         world.install(name, &format!("@{name}1")).await;
         world.files.plugin(name, &format!("@{name}2"));
@@ -75,7 +76,8 @@ async fn a_session_reload_reads_the_project_again_and_makes_every_agent_cold() {
     };
     write(1);
     world.tenant.plugins().reload().await.unwrap();
-    let (session, other) = (world.session().await, world.session().await);
+    let session = world.session().await;
+    let other = world.session().await;
     session.start_agent("critic").await.unwrap();
     write(2);
     world.tenant.plugins().reload().await.unwrap();

@@ -50,7 +50,8 @@ async fn mutations_leave_a_dormant_session_asleep_and_it_refreshes_once_before_i
 async fn with_the_catalog_unchanged_a_restart_changes_no_byte_of_the_next_request() {
     let mut world = World::start().await;
     world.files.write("project/AGENTS.md", "@old");
-    let (stays, restarts) = (world.session().await, world.session().await);
+    let stays = world.session().await;
+    let restarts = world.session().await;
     world.install_kit(1).await;
     for session in [&stays, &restarts] {
         world.ask(session, "First").await;

@@ -106,16 +106,19 @@ fn slot(session: &Session) -> String {
 
 async fn a_damaged_log_is_reported_and_left_as_it_is(site: Site) -> Result<()> {
     let world = &site.world;
-    let (session, other) = (world.session().await, world.session().await);
+    let session = world.session().await;
+    let other = world.session().await;
     for turn in 0..20 {
         world.ask(&session, &format!("turn {turn}")).await;
         world.ask(&other, &format!("other {turn}")).await;
     }
-    let (whole, last) = (session.export().await?, session.inspect().await?.last_seq);
+    let whole = session.export().await?;
+    let last = session.inspect().await?.last_seq;
     session.unload().await;
 
     // Each turn is three records, so 29 and 32 are prompts.
-    let (ours, theirs) = (slot(&session), slot(&other));
+    let ours = slot(&session);
+    let theirs = slot(&other);
     let kept = |slot, seq| format!("(SELECT body FROM kept WHERE slot = {slot} AND seq = {seq})");
     let set = |seq, body: &str| {
         format!("UPDATE records SET body = {body} WHERE slot = {ours} AND seq = {seq};")
@@ -173,7 +176,8 @@ async fn a_damaged_text_is_reported_and_spoils_no_session_that_stores_it_later(
         "DELETE FROM texts WHERE length(body) = 1500".to_owned(),
     ];
     for harm in harms {
-        let (session, other) = (site.world.session().await, site.world.session().await);
+        let session = site.world.session().await;
+        let other = site.world.session().await;
         site.world.ask(&session, &text).await;
         site.restart().await;
         site.sql(&harm).await;
@@ -208,12 +212,14 @@ async fn a_damaged_catalog_is_not_taken_for_another_or_for_none(mut site: Site) 
 }
 
 async fn a_damaged_listing_hides_no_other_session(site: Site) -> Result<()> {
-    let (world, sessions) = (&site.world, site.world.tenant.sessions());
+    let world = &site.world;
+    let sessions = site.world.tenant.sessions();
     for title in ["first", "second", "third"] {
         world.ask(&world.session().await, title).await;
     }
     let all = sessions.list(None, 9).await?;
-    let (newest, altered) = (sessions.get(&all[0].id)?, site.replaced("project", "prefect"));
+    let newest = sessions.get(&all[0].id)?;
+    let altered = site.replaced("project", "prefect");
     site.sql(&format!("UPDATE listings SET body = {altered} WHERE slot = {}", slot(&newest))).await;
     for limit in [1, 2, 9] {
         assert_eq!(sessions.list(None, limit).await?, all[1..=limit.min(2)]);
@@ -233,11 +239,13 @@ async fn a_token_that_has_changed_tenants_opens_neither(site: Site) -> Result<()
 #[tokio::test]
 async fn deleting_a_damaged_session_takes_no_text_from_another() -> Result<()> {
     let mut site = Site { world: World::start().await, store: Store::Sqlite };
-    let (session, other) = (site.world.session().await, site.world.session().await);
+    let session = site.world.session().await;
+    let other = site.world.session().await;
     let text = "Theirs. ".repeat(200);
     site.world.ask(&session, &"Ours. ".repeat(200)).await;
     site.world.ask(&other, &text).await;
-    let (ours, theirs) = (slot(&session), slot(&other));
+    let ours = slot(&session);
+    let theirs = slot(&other);
     site.sql(&format!(
         "UPDATE records SET texts = unhex(
              (SELECT hex(substr(texts, 1, 8)) FROM records WHERE slot = {theirs} AND seq = 2)
@@ -254,7 +262,8 @@ async fn deleting_a_damaged_session_takes_no_text_from_another() -> Result<()> {
 #[tokio::test]
 async fn a_page_of_the_file_that_is_wiped_is_reported_as_damage() -> Result<()> {
     let mut site = Site { world: World::start().await, store: Store::Sqlite };
-    let (session, other) = (site.world.session().await, site.world.session().await);
+    let session = site.world.session().await;
+    let other = site.world.session().await;
     for turn in 0..30 {
         site.world.ask(&session, &format!("turn {turn}. {}", "Some words. ".repeat(50))).await;
     }
@@ -274,11 +283,13 @@ async fn a_page_of_the_file_that_is_wiped_is_reported_as_damage() -> Result<()> 
 #[tokio::test]
 async fn an_export_with_any_byte_changed_or_a_line_out_of_place_is_refused() -> Result<()> {
     let world = World::start().await;
-    let (session, other) = (world.session().await, world.session().await);
+    let session = world.session().await;
+    let other = world.session().await;
     for (session, prompt) in [(&session, "a"), (&session, "b"), (&other, "c")] {
         world.ask(session, prompt).await;
     }
-    let (whole, theirs) = (session.export().await?, other.export().await?);
+    let whole = session.export().await?;
+    let theirs = other.export().await?;
     let sessions = world.tenant.sessions();
     session.delete().await?;
 

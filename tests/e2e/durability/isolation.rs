@@ -43,7 +43,8 @@ async fn to_another_tenant_a_session_answers_as_one_that_does_not_exist() -> Res
     let chat = Chat::start("default").await;
     let rival = chat.world.runtime.tenant("rival").open().await?.sessions();
     let (turn, gate) = chat.begin("a").await;
-    let (stranger, at) = (rival.get(chat.id())?, chat.id_of("a").await);
+    let stranger = rival.get(chat.id())?;
+    let at = chat.id_of("a").await;
     let while_running = errors(&stranger, at).await;
     assert_eq!(rival.list(None, 9).await?, []);
     gate.release();
@@ -127,7 +128,8 @@ async fn a_panic_ends_one_turn_and_the_session_returns_by_replay() -> Result<()>
         let brittle = Brittle(chat.world.mock.model());
         chat.world.runtime.tenant("default").model(brittle).open().await?;
         chat.faults.panic(Op::Append.with("store"));
-        let (other, gate) = (chat.world.session().await, chat.world.mock.hold());
+        let other = chat.world.session().await;
+        let gate = chat.world.mock.hold();
         let bystander = other.prompt("x").await?;
         gate.reached().await;
 

@@ -18,7 +18,8 @@ use crate::support::{
 async fn a_refused_write_fails_its_operation_alone() -> Result<()> {
     let chat = Chat::start("default").await;
     chat.ask("a").await;
-    let (at, before) = (chat.id_of("a").await, chat.export().await?);
+    let at = chat.id_of("a").await;
+    let before = chat.export().await?;
     let sessions = chat.world.tenant.sessions();
     for op in [Op::Append; 6].into_iter().chain([Op::Create, Op::Create, Op::Delete]) {
         chat.faults.fail(op);
@@ -82,7 +83,8 @@ async fn what_was_acknowledged_in_mid_turn_is_in_the_files_that_a_crash_leaves()
     chat.steer("b").await?;
     chat.set_mode("plan").await?;
 
-    let (remains, clock) = (Scratch::new(), chat.clock.clone());
+    let remains = Scratch::new();
+    let clock = chat.clock.clone();
     for name in ["onbook.db", "onbook.db-wal"] {
         remains.write(name, fs::read(chat.world.files.home().join(name)).unwrap());
     }
@@ -106,7 +108,9 @@ async fn two_hundred_turns_wait_out_a_write_lock_that_is_held_for_six_seconds() 
 
     let rival = Connection::open(world.database()).unwrap();
     rival.execute_batch("BEGIN IMMEDIATE").unwrap();
-    gates.iter().for_each(Gate::release);
+    for gate in &gates {
+        gate.release();
+    }
     let unlock = async {
         tokio::time::sleep(Duration::from_secs(6)).await;
         assert_eq!(world.mock.requests().len(), 100, "a request went out before its commit");

@@ -18,13 +18,14 @@ async fn all_that_it_had_goes_and_its_id_starts_afresh() {
     let options = SessionOptions::new(acme.workspace().unwrap());
     acme.plugins().install_from_memory(plugin("old")).await.unwrap();
     let (secret, _) = acme.tokens().create(UserRole::Admin, None).await.unwrap();
-    let (session, other) =
-        (acme.sessions().create(options.clone()).await.unwrap(), world.session().await);
+    let session = acme.sessions().create(options.clone()).await.unwrap();
+    let other = world.session().await;
     world.install("kept", "@kept").await;
     world.mock.script([Reply::say("Hello").usage(5, 0, 5)]);
     assert_eq!(world.ask(&session, "Hi").await.marks(), "system old");
     assert_eq!(acme.usage(UsageQuery::default()).await.unwrap().len(), 1);
-    let (gate, turn) = (world.mock.hold(), session.prompt("Again").await.unwrap());
+    let gate = world.mock.hold();
+    let turn = session.prompt("Again").await.unwrap();
     gate.reached().await;
 
     let (deleted, ()) = join!(world.runtime.delete_tenant("acme"), acme.deleted());
@@ -103,7 +104,8 @@ async fn a_write_under_way_does_not_outlive_it_and_an_opener_waits_for_it() {
     Paused::run(
         |_| {},
         async |it| {
-            let (old, hold) = (it.tenant("acme").await, it.faults.hold(Op::PutCatalog));
+            let old = it.tenant("acme").await;
+            let hold = it.faults.hold(Op::PutCatalog);
             let plugins = old.plugins();
             let deletion = async {
                 hold.reached().await;

@@ -93,7 +93,8 @@ async fn bound(session: &Session) -> String {
 async fn a_tenants_tools_reach_its_live_and_dormant_sessions_and_can_be_taken_away() {
     let world = World::with(|builder| builder.tool(probe("probe_all"))).await;
     let acme = world.customer("acme").open().await.unwrap();
-    let (live, dormant) = (world.session_of(&acme).await, world.session_of(&acme).await);
+    let live = world.session_of(&acme).await;
+    let dormant = world.session_of(&acme).await;
     let stranger = world.session().await;
     for (change, expected) in [
         (world.customer("acme").tool(probe("probe_a")), "all a"),
@@ -112,7 +113,8 @@ async fn a_tenants_tools_reach_its_live_and_dormant_sessions_and_can_be_taken_aw
 
 #[tokio::test]
 async fn a_tool_that_is_taken_away_in_mid_request_does_not_run() {
-    let (world, tool) = (World::start().await, probe("probe"));
+    let world = World::start().await;
+    let tool = probe("probe");
     let session =
         world.session_of(&world.customer("acme").tool(tool.clone()).open().await.unwrap()).await;
     let gate = world.mock.hold();
@@ -137,7 +139,8 @@ async fn a_misnamed_tool_changes_nothing() {
 
 #[tokio::test]
 async fn tools_hooks_and_policies_are_told_who_is_asking() {
-    let (mut world, it) = (World::start().await, probe("probe"));
+    let mut world = World::start().await;
+    let it = probe("probe");
     let metadata = serde_json::from_value(json!({ "plan": "gold" })).unwrap();
     let options = world.options().user("ada").metadata(metadata);
     let session =
@@ -194,7 +197,8 @@ async fn of_the_runtimes_and_the_tenants_verdict_the_stricter_counts() {
 #[tokio::test]
 async fn a_tenants_profiles_rank_between_its_files_and_its_plugins() {
     let world = World::with(|it| it.profile(Profile::new("default", "@runtime"))).await;
-    let (live, dormant) = (world.session().await, world.session().await);
+    let live = world.session().await;
+    let dormant = world.session().await;
     dormant.unload().await;
     let names = ["default", "clerk", "filed"];
     let plugin =

@@ -16,11 +16,14 @@ use crate::support::faults::Op;
 const FLOOD: usize = 600;
 
 async fn admitted(sessions: &[Session]) -> usize {
-    let codes = join_all(sessions.iter().map(turn)).await.into_iter().map(code);
-    codes
-        .inspect(|code| assert!(code.is_none_or(|it| it == LimitExceeded)))
-        .filter(Option::is_none)
-        .count()
+    let mut count = 0;
+    for result in join_all(sessions.iter().map(turn)).await {
+        match code(result) {
+            None => count += 1,
+            Some(code) => assert_eq!(code, LimitExceeded),
+        }
+    }
+    count
 }
 
 #[tokio::test(start_paused = true)]
@@ -28,7 +31,8 @@ async fn a_full_runtime_admits_a_tenant_up_to_an_equal_part() {
     Paused::run(
         |limits| limits.running_turns = 6,
         async |it| {
-            let (loud, second) = (it.sessions("loud", 8).await, it.sessions("second", 8).await);
+            let loud = it.sessions("loud", 8).await;
+            let second = it.sessions("second", 8).await;
             let third = it.sessions("third", 8).await;
             let later = async {
                 settle().await;
@@ -49,8 +53,8 @@ async fn a_turn_does_not_queue_behind_another_tenants_flood_of_turns() {
     Paused::run(
         |_| {},
         async |it| {
-            let (loud, quiet) =
-                (it.sessions("loud", FLOOD).await, it.create("quiet").await.unwrap());
+            let loud = it.sessions("loud", FLOOD).await;
+            let quiet = it.create("quiet").await.unwrap();
             let flood =
                 try_join_all(loud.iter().map(|session| session.prompt("Hi"))).await.unwrap();
             turn(&quiet).await.unwrap();
@@ -67,8 +71,8 @@ async fn a_tenant_fills_the_store_only_while_it_is_alone() {
     Paused::run(
         |_| {},
         async |it| {
-            let (_live, plugins) =
-                (it.sessions("loud", FLOOD).await, it.tenant("loud").await.plugins());
+            let _live = it.sessions("loud", FLOOD).await;
+            let plugins = it.tenant("loud").await.plugins();
             let in_store = async |id| {
                 let release = it.hold(Op::Append, FLOOD);
                 it.calls(Op::Append);
@@ -96,10 +100,10 @@ async fn another_tenants_wedged_convergence_costs_a_turn_nothing() {
     Paused::run(
         |_| {},
         async |it| {
-            let (_live, quiet) =
-                (it.sessions("loud", FLOOD).await, it.create("quiet").await.unwrap());
-            let (release, plugins) =
-                (it.hold(Op::Append.with("@loud"), FLOOD), it.tenant("loud").await.plugins());
+            let _live = it.sessions("loud", FLOOD).await;
+            let quiet = it.create("quiet").await.unwrap();
+            let release = it.hold(Op::Append.with("@loud"), FLOOD);
+            let plugins = it.tenant("loud").await.plugins();
             let (report, took) = join!(plugins.install_from_memory(plugin("loud")), async {
                 settle().await;
                 let start = Instant::now();
@@ -119,8 +123,8 @@ async fn a_flood_of_creations_is_taken_a_few_at_a_time_and_refused_past_its_limi
         |limits| limits.pending_changes = 100,
         async |it| {
             it.create("quiet").await.unwrap();
-            let (release, plugins) =
-                (it.hold(Op::CheckCwd, 100), it.tenant("loud").await.plugins());
+            let release = it.hold(Op::CheckCwd, 100);
+            let plugins = it.tenant("loud").await.plugins();
             it.calls(Op::CheckCwd);
             let (flood, ()) = join!(join_all((0..150).map(|_| it.create("loud"))), async {
                 settle().await;

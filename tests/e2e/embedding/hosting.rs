@@ -66,9 +66,11 @@ async fn each_tenants_requests_carry_only_its_own_plugins_and_key() {
 #[tokio::test]
 async fn a_tenant_hears_nothing_of_another_even_for_a_session_of_the_same_id() {
     let world = World::start().await;
-    let (acme, session) = (world.customer("acme").open().await.unwrap(), world.session().await);
+    let acme = world.customer("acme").open().await.unwrap();
+    let session = world.session().await;
     let twin = acme.sessions().import(&session.export().await.unwrap()).await.unwrap();
-    let (mut changes, mut updates) = (acme.plugins().changes(), twin.subscribe().await.unwrap());
+    let mut changes = acme.plugins().changes();
+    let mut updates = twin.subscribe().await.unwrap();
     world.install("kit", "@kit").await;
     world.ask(&session, "Hi").await;
     assert!(changes.next().now_or_never().is_none() && updates.next().now_or_never().is_none());
@@ -88,7 +90,8 @@ async fn a_tenants_commands_inherit_neither_its_key_nor_the_programs() {
     onbook.mock.script([Reply::call("shell", r#"{"command": "export -p"}"#)]);
     let call = onbook.mocked("run hi --yes --tenant a").env("PATH", "/usr/bin:/bin");
     call.env("A_PASS", "dummy-a").env("OPENAI_API_KEY", "dummy-all").await.ok();
-    let (sent, seen) = (onbook.mock.last(), onbook.mock.last().results().concat());
+    let sent = onbook.mock.last();
+    let seen = onbook.mock.last().results().concat();
     assert_eq!(sent.header("authorization"), Some("Bearer dummy-a"));
     assert!(
         seen.contains("PATH=") && !seen.contains("A_PASS") && !seen.contains("OPENAI"),
@@ -99,7 +102,8 @@ async fn a_tenants_commands_inherit_neither_its_key_nor_the_programs() {
 #[tokio::test]
 async fn a_second_shutdown_waits_for_the_answers_that_the_first_is_storing() {
     let (world, faults) = World::faulty().await;
-    let (session, _gate) = (world.session().await, world.mock.hold());
+    let session = world.session().await;
+    let _gate = world.mock.hold();
     let mut turn = session.prompt("Hi").await.unwrap();
     while !matches!(turn.next().await.unwrap(), Event::Text(_)) {}
     let storing = faults.hold(Op::Append);

@@ -61,7 +61,9 @@ struct Host {
 
 impl Host {
     async fn run(idle_tenants: usize, test: impl AsyncFnOnce(&Self)) {
-        let (open, files, mut limits) = (Open::default(), Scratch::new(), Limits::default());
+        let open = Open::default();
+        let files = Scratch::new();
+        let mut limits = Limits::default();
         limits.idle_tenants = idle_tenants;
         let builder = Runtime::builder().on_this_thread().limits(limits).resolver(open.clone());
         let run =

@@ -21,7 +21,8 @@ async fn every_part_works_and_outlives_a_reload_and_a_restart() {
     assert_eq!(plugins.reload().await.unwrap().kind, ChangeKind::None);
 
     world.restart().await;
-    let (session, plugins) = (world.session().await, world.tenant.plugins());
+    let session = world.session().await;
+    let plugins = world.tenant.plugins();
     assert_eq!(world.ask(&session, "Hi").await.marks(), "lint kit");
     let loaded =
         world.run_tool(&session, "skill", json!({ "name": "lint", "arguments": "@it" })).await;
@@ -36,7 +37,8 @@ async fn every_part_works_and_outlives_a_reload_and_a_restart() {
 #[tokio::test]
 async fn it_and_a_folder_of_its_id_update_each_other_in_place() {
     let world = World::start().await;
-    let (session, plugins) = (world.session().await, world.tenant.plugins());
+    let session = world.session().await;
+    let plugins = world.tenant.plugins();
     world.install("a", "@folder").await;
     world.install("b", "@b").await;
     plugins.disable("a").await.unwrap();
@@ -52,11 +54,16 @@ async fn it_and_a_folder_of_its_id_update_each_other_in_place() {
 #[tokio::test]
 async fn it_needs_no_home_and_is_held_to_the_rules_for_a_folder() {
     let mut limits = Limits::default();
-    (limits.file_bytes, limits.plugin_bytes, limits.plugin_files) = (10, 20, 2);
+    limits.file_bytes = 10;
+    limits.plugin_bytes = 20;
+    limits.plugin_files = 2;
     let runtime = Runtime::builder().limits(limits).start().await.unwrap();
-    let (acme, files) = (runtime.tenant("acme").open().await.unwrap(), Scratch::new());
+    let acme = runtime.tenant("acme").open().await.unwrap();
+    let files = Scratch::new();
     let session = acme.sessions().create(SessionOptions::new(files.project())).await.unwrap();
-    let (new, plugins, long) = (|| Plugin::new("p"), acme.plugins(), "x".repeat(11));
+    let new = || Plugin::new("p");
+    let plugins = acme.plugins();
+    let long = "x".repeat(11);
     for (plugin, expected) in [
         (new().instructions(&"x".repeat(32_768)), None),
         (new().instructions(&"x".repeat(32_769)), Some("instructions-too-large")),

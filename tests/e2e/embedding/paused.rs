@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::{task::LocalSet, time::sleep};
 
 use crate::support::{
-    faults::{Calls, Faults, Hold, Op},
+    faults::{Calls, Faults, Op},
     scratch::Scratch,
 };
 
@@ -28,7 +28,9 @@ pub struct Paused {
 
 impl Paused {
     pub async fn run(set: impl FnOnce(&mut Limits), test: impl AsyncFnOnce(&Self)) {
-        let (faults, files, mut limits) = (Faults::default(), Scratch::new(), Limits::default());
+        let faults = Faults::default();
+        let files = Scratch::new();
+        let mut limits = Limits::default();
         set(&mut limits);
         let asked = Arc::<Mutex<_>>::default();
         let builder = Runtime::builder()
@@ -38,8 +40,8 @@ impl Paused {
             .model(Slow(asked.clone()))
             .limits(limits);
         let run = async {
-            let (runtime, options) =
-                (builder.start().await.unwrap(), SessionOptions::new(files.project()));
+            let runtime = builder.start().await.unwrap();
+            let options = SessionOptions::new(files.project());
             let paused = Self { runtime, faults, options, asked };
             test(&paused).await;
             paused.runtime.shutdown().await.unwrap();
@@ -62,7 +64,11 @@ impl Paused {
     /// Holds the next `count` such calls, and gives what releases them.
     pub fn hold(&self, calls: impl Into<Calls> + Clone, count: usize) -> impl FnOnce() {
         let holds: Vec<_> = (0..count).map(|_| self.faults.hold(calls.clone())).collect();
-        move || holds.iter().for_each(Hold::release)
+        move || {
+            for hold in &holds {
+                hold.release();
+            }
+        }
     }
 
     /// How often `op` has been called since this was last asked.

@@ -43,7 +43,8 @@ async fn with_no_session_idle_another_is_refused_and_no_turn_is_harmed() {
     Paused::run(
         |limits| limits.live_sessions = 2,
         async |it| {
-            let (asleep, busy) = (it.create("a").await.unwrap(), it.sessions("a", 2).await);
+            let asleep = it.create("a").await.unwrap();
+            let busy = it.sessions("a", 2).await;
             let (turns, refusals) = join!(try_join_all(busy.iter().map(turn)), async {
                 settle().await;
                 [code(it.create("b").await), code(turn(&asleep).await)]

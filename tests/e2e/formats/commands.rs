@@ -45,7 +45,9 @@ async fn variables_name_the_installed_copy_the_project_and_the_session() {
     let world = World::start().await;
     let content = "${CLAUDE_PLUGIN_ROOT} ${CLAUDE_PROJECT_DIR} ${CLAUDE_SESSION_ID} ${PATH}";
     world.add(CLAUDE, json!({"commands": {"c": {"content": content}}}), &[]).await;
-    let (session, copy, project) = (world.session().await, world.copies(), world.files.project());
+    let session = world.session().await;
+    let copy = world.copies();
+    let project = world.files.project();
     let expected =
         format!("{} {} {} ${{PATH}}", copy[0].display(), project.display(), session.id());
     assert_eq!(added(&world, &session, "/c").await, expected);

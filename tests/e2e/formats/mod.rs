@@ -26,7 +26,9 @@ impl Scratch {
         let folder = self.path("plugins").join(fields["name"].as_str().unwrap());
         let _ = std::fs::remove_dir_all(&folder);
         self.write(folder.join(manifest), fields.to_string());
-        files.iter().for_each(|(path, text)| _ = self.write(folder.join(path), text));
+        for (path, text) in files {
+            self.write(folder.join(path), text);
+        }
         folder
     }
 }

@@ -8,7 +8,8 @@ const GREET: (&str, &str) =
 
 #[tokio::test]
 async fn a_check_shows_what_a_plugin_holds_and_would_run_and_touches_nothing() {
-    let (onbook, hook) = (Program::new().await, json!({"type": "command", "command": "touch ran"}));
+    let onbook = Program::new().await;
+    let hook = json!({"type": "command", "command": "touch ran"});
     let fields = json!({
         "version": "1.0", "hooks": {"SessionStart": [{"hooks": [hook]}]},
         "mcpServers": {"db": {"command": "touch", "args": ["ran"]}},

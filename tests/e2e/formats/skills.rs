@@ -120,8 +120,9 @@ async fn a_step_sees_one_whole_version_whose_files_go_when_it_ends() {
         world.add(KIMI, fields, &[(SKILL, &skill(&format!("@body{n}")))]).await;
     };
     install(1).await;
-    let (session, _idle, old) =
-        (world.session().await, world.session().await, world.copies().remove(0));
+    let session = world.session().await;
+    let _idle = world.session().await;
+    let old = world.copies().remove(0);
     let load = ("skill", json!({"name": "s"}));
     world.mock.script([Reply::calls([("slow", json!({})), load.clone()]), Reply::calls([load])]);
     let mut turn = session.prompt("Go").await.unwrap();

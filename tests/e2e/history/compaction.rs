@@ -35,7 +35,8 @@ async fn with_any_tail_each_message_is_either_summarised_or_kept() -> Result<()>
         }
         let before = chat.transcript().await?;
         chat.summarise().await;
-        let (mut seen, after) = (chat.world.mock.last().texts(), chat.transcript().await?);
+        let mut seen = chat.world.mock.last().texts();
+        let after = chat.transcript().await?;
         seen.pop();
         seen.extend(after[1..].iter().map(|message| message.text.clone()));
         assert_eq!(seen, Vec::from_iter(before.into_iter().map(|message| message.text)));

@@ -18,7 +18,8 @@ async fn elsewhere() -> Chat {
 #[tokio::test]
 async fn an_export_makes_the_same_next_request_in_another_home() -> Result<()> {
     for choice in PluginUpdates::ALL {
-        let (here, there) = (Chat::start("plan").await, elsewhere().await);
+        let here = Chat::start("plan").await;
+        let there = elsewhere().await;
         here.world.install("style", "Be long.").await;
         here.set_plugin_updates(*choice).await?;
         here.ask("a").await;
@@ -39,7 +40,8 @@ async fn an_export_makes_the_same_next_request_in_another_home() -> Result<()> {
 
 #[tokio::test]
 async fn an_import_follows_the_plugins_of_its_new_home() -> Result<()> {
-    let (here, there) = (Chat::start("default").await, elsewhere().await);
+    let here = Chat::start("default").await;
+    let there = elsewhere().await;
     for text in ["One.", "Two.", "Be long."] {
         here.world.install("style", text).await;
     }
@@ -52,7 +54,8 @@ async fn an_import_follows_the_plugins_of_its_new_home() -> Result<()> {
 
 #[tokio::test]
 async fn an_export_saved_by_an_editor_still_reverts_past_its_checkpoint() -> Result<()> {
-    let (here, there) = (Chat::start("default").await, elsewhere().await);
+    let here = Chat::start("default").await;
+    let there = elsewhere().await;
     here.ask("a").await;
     here.ask("b").await;
     let at = here.id_of("b").await;
@@ -67,7 +70,8 @@ async fn an_export_saved_by_an_editor_still_reverts_past_its_checkpoint() -> Res
 #[tokio::test]
 async fn each_kind_of_bad_export_gets_its_own_error_and_stores_nothing() -> Result<()> {
     use ErrorCode::{ExportInvalid, FormatTooNew, ModeNotFound};
-    let (here, there) = (Chat::start("review").await, World::start().await);
+    let here = Chat::start("review").await;
+    let there = World::start().await;
     here.ask("a").await;
     let whole = here.export().await?;
     let lines: Vec<_> = whole.lines().collect();
@@ -95,7 +99,8 @@ async fn each_kind_of_bad_export_gets_its_own_error_and_stores_nothing() -> Resu
 #[tokio::test]
 async fn an_import_never_overwrites_a_session() -> Result<()> {
     let chat = Chat::start("default").await;
-    let (older, sessions) = (chat.export().await?, chat.world.tenant.sessions());
+    let older = chat.export().await?;
+    let sessions = chat.world.tenant.sessions();
     let (turn, gate) = chat.begin("a").await;
     assert_refused(sessions.import(&older).await, ErrorCode::SessionExists, "delete it first");
     gate.release();
@@ -111,8 +116,10 @@ async fn an_import_never_overwrites_a_session() -> Result<()> {
 
 #[tokio::test]
 async fn an_import_that_meets_a_failing_search_for_its_id_still_succeeds() -> Result<()> {
-    let (here, there) = (Chat::start("plan").await, elsewhere().await);
-    let (export, sessions) = (here.export().await?, there.world.tenant.sessions());
+    let here = Chat::start("plan").await;
+    let there = elsewhere().await;
+    let export = here.export().await?;
+    let sessions = there.world.tenant.sessions();
     let claim = there.faults.hold(Op::Claim);
     let release = async { claim.release() };
     let (opened, imported, ()) =
@@ -124,8 +131,10 @@ async fn an_import_that_meets_a_failing_search_for_its_id_still_succeeds() -> Re
 
 #[tokio::test]
 async fn of_two_imports_at_once_one_is_told_that_it_stored_nothing() -> Result<()> {
-    let (here, there) = (Chat::start("plan").await, elsewhere().await);
-    let (export, sessions) = (here.export().await?, there.world.tenant.sessions());
+    let here = Chat::start("plan").await;
+    let there = elsewhere().await;
+    let export = here.export().await?;
+    let sessions = there.world.tenant.sessions();
     let (first, second) = tokio::join!(biased; sessions.import(&export), sessions.import(&export));
     first?;
     assert_eq!(code(second), ErrorCode::SessionExists);

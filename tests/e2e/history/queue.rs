@@ -26,7 +26,8 @@ async fn a_failed_or_cancelled_turn_does_not_stop_those_behind_it() -> Result<()
     let chat = Chat::start("default").await;
     chat.script([Reply::error(400, "No.")]);
     let (failing, gate) = chat.begin("a").await;
-    let (cancelled, last) = (chat.prompt("b").await?, chat.prompt("c").await?);
+    let cancelled = chat.prompt("b").await?;
+    let last = chat.prompt("c").await?;
     cancelled.cancel();
     gate.release();
     assert_eq!(code(failing.finish().await), ErrorCode::ModelError);

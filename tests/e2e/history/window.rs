@@ -29,7 +29,8 @@ async fn a_session_near_its_window_compacts_first_and_streams_no_summary() -> Re
     let mut chat = crowded().await;
     chat.restart().await;
     chat.script([Reply::say(SUMMARY)]);
-    let (mut turn, mut shown) = (chat.prompt("b").await?, String::new());
+    let mut turn = chat.prompt("b").await?;
+    let mut shown = String::new();
     while let Some(event) = turn.next().await {
         match event {
             Event::Compacted => shown += "(compacted) ",

@@ -43,7 +43,8 @@ async fn life(format: &str, events: &str, common: Value) -> Vec<Value> {
 /// Checks the order of all events, and the whole input of the first of each kind.
 #[track_caller]
 fn assert_heard(heard: &[Value], order: &str, firsts: Value) {
-    let (mut names, mut seen) = (Vec::new(), json!({}));
+    let mut names = Vec::new();
+    let mut seen = json!({});
     for mut input in heard.iter().cloned() {
         let name = input.as_object_mut().unwrap().remove("hook_event_name").unwrap();
         names.push(name.as_str().unwrap().to_owned());
@@ -57,7 +58,9 @@ fn about(name: &str, id: Option<&str>, more: Value) -> Value {
     let mut input = more;
     input["tool_name"] = name.into();
     input["tool_input"] = json!({ "command": "printf hi" });
-    id.into_iter().for_each(|key| input[key] = "…".into());
+    if let Some(key) = id {
+        input[key] = "…".into();
+    }
     input
 }
 
@@ -247,7 +250,8 @@ async fn matchers_follow_each_formats_rules() {
         let stage = Stage::new(format, &hooks).await;
         stage.play([write("a")]).await;
 
-        let (mut heard, mut hits) = (stage.heard(), Vec::from_iter(hits.split(';')));
+        let mut heard = stage.heard();
+        let mut hits = Vec::from_iter(hits.split(';'));
         heard.sort_by_key(|matcher| matcher.as_str().map(str::to_owned));
         hits.sort();
         assert_eq!(heard, hits, "{format}");

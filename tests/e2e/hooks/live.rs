@@ -31,7 +31,8 @@ async fn hooks_switch_while_the_sessions_convergence_is_wedged() {
     let stage = Stage::with("claude", &[], |it| it.convergence_timeout(Duration::MAX)).await;
     let source = plugin(&stage.world.files, "guard", "claude", &[("UserPromptSubmit", REFUSE)]);
     stage.world.files.skill("plugins/guard", "any", "Changes the prompt.");
-    let (plugins, hold) = (stage.world.tenant.plugins(), stage.faults.hold(Op::Append));
+    let plugins = stage.world.tenant.plugins();
+    let hold = stage.faults.hold(Op::Append);
     let meanwhile = async {
         hold.reached().await;
         assert_eq!(code(stage.steer("Hi").await), ErrorCode::Forbidden);
@@ -62,7 +63,8 @@ async fn another_process_switches_hooks_for_the_very_next_prompt_and_steering() 
 async fn another_process_switches_hooks_for_the_very_next_call_and_stop() {
     let stage = Stage::new("claude", &[("PreToolUse", "exit 2"), ("Stop", LOG)]).await;
     let other = stage.world.neighbour().await;
-    let (plugins, gate) = (other.tenant.plugins(), stage.world.mock.hold());
+    let plugins = other.tenant.plugins();
+    let gate = stage.world.mock.hold();
     let swap = async {
         gate.reached().await;
         plugins.disable("p").await.unwrap();
@@ -103,7 +105,8 @@ async fn a_prompt_that_gives_up_waiting_for_a_new_plugins_text_still_meets_its_h
         World::faulty_with(|it| it.convergence_timeout(Duration::from_secs(2))).await;
     let session = world.session().await;
     world.restart().await;
-    let (session, other) = (world.reopen(&session).await, world.neighbour().await);
+    let session = world.reopen(&session).await;
+    let other = world.neighbour().await;
     let source = plugin(&other.files, "guard", "claude", &[("UserPromptSubmit", REFUSE)]);
     other.files.skill("plugins/guard", "any", "Changes the prompt.");
     other.tenant.plugins().install(source).await.unwrap();

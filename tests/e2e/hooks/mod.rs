@@ -58,7 +58,9 @@ impl Stage {
     async fn play(&self, replies: impl IntoIterator<Item = Reply>) -> Played {
         self.script(replies);
         let mut turn = self.prompt("Go").await.unwrap();
-        let (mut asked, mut results, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+        let mut asked = Vec::new();
+        let mut results = Vec::new();
+        let mut warnings = Vec::new();
         while let Some(event) = in_time(turn.next()).await {
             match event {
                 Event::Permission(permission) => {
@@ -117,7 +119,8 @@ impl Wire {
 
 /// Writes a plugin in the format's own layout.
 fn plugin(files: &Scratch, name: &str, format: &str, hooks: &[Hook<'_>]) -> PathBuf {
-    let (mut flat, mut grouped) = (Vec::new(), json!({}));
+    let mut flat = Vec::new();
+    let mut grouped = json!({});
     for (when, command) in hooks {
         let (event, matcher) = when.split_once(' ').unwrap_or((when, ""));
         flat.push(json!({ "event": event, "matcher": matcher, "command": command }));

@@ -85,8 +85,10 @@ async fn long_context_is_cut_and_says_so() {
 async fn paths_and_prompts_stay_text_however_the_command_quotes_them() {
     const ODD: &str = "a b$(touch owned)'\"*";
     let mut world = World::start().await;
-    let (home, store) = (world.files.path(ODD).join("home"), world.database());
-    let (cwd, tenant) = (world.files.path(ODD).join("work"), home.join("tenants/default"));
+    let home = world.files.path(ODD).join("home");
+    let store = world.database();
+    let cwd = world.files.path(ODD).join("work");
+    let tenant = home.join("tenants/default");
     fs::create_dir_all(&cwd).unwrap();
     world.restart_with(move |it| it.home(&home).store(Sqlite::open(&store).unwrap())).await;
     let command = r#"printf '%s\n' ${workspacePath}${/}x "${workspacePath}/x" $GEMINI_PROJECT_DIR/x \

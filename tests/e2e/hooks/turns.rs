@@ -168,7 +168,8 @@ async fn a_start_hook_that_runs_again_adds_to_the_request_only_if_it_has_news() 
         stage.ask("Hi").await;
         stage.0.restart().await;
     }
-    let (first, second) = (annotated("p", "main"), annotated("p", "fix"));
+    let first = annotated("p", "main");
+    let second = annotated("p", "fix");
     let news = format!("This replaces what the hooks of plugin p said at the start.\n{second}");
     assert_eq!(stage.last(), format!("<{first}>, Hi, ok, Hi, ok, <{news}>, Hi"));
     stage.assert_each_request_extends_the_last();

@@ -126,7 +126,8 @@ async fn media_and_reasoning_are_rebuilt_across_providers_and_a_snapshot() -> Re
 
 async fn a_body_outlives_its_models_settings(api: Api) {
     let mut world = World::on(api, |builder| builder).await;
-    let (mock, session) = (world.mock.clone(), world.session().await);
+    let mock = world.mock.clone();
+    let session = world.session().await;
     for thinking in [Thinking::Adaptive, Thinking::Budget(2_000)] {
         let mock = mock.clone();
         let deploy = world.restart_with(move |builder| match api {

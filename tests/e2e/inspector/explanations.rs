@@ -126,7 +126,8 @@ async fn a_step_shares_all_of_the_one_before_and_a_retry_adds_nothing() {
         json!([failed.change, retry.change]),
         json!([change(first, 1, 2), change(failed, 3, 0)])
     );
-    let (start, all) = (first.cache.total_bytes, retry.cache.total_bytes);
+    let start = first.cache.total_bytes;
+    let all = retry.cache.total_bytes;
     let end = json!({"section": "messages", "index": 1});
     let expected = json!([
         {"sharedBytes": start, "totalBytes": all, "endsAt": end, "brokenBy": null},

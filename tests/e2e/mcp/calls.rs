@@ -12,7 +12,8 @@ async fn a_call_is_served_on_both_apis_and_both_transports() {
     for (api, server) in
         [Api::OpenAi, Api::Anthropic].into_iter().flat_map(|a| BOTH.map(|s| (a, s)))
     {
-        let (world, shop) = (World::on(api, |builder| builder).await, MockServer::start().await);
+        let world = World::on(api, |builder| builder).await;
+        let shop = MockServer::start().await;
         world.give(server(&shop)).await;
         world.run_tool(&world.session().await, LOOK, json!({ "at": "é\n" })).await;
         assert_eq!(served(&world.mock.requests()[0]), [LOOK, WORK]);
@@ -77,7 +78,8 @@ async fn progress_is_shown_to_people_and_not_to_the_model() {
     for server in BOTH {
         let (world, _shop, session) = start_with(server).await;
         world.mock.script([Reply::call(LOOK, json!({ "do": "report" }))]);
-        let (mut turn, mut shown) = (session.prompt("Go").await.unwrap(), String::new());
+        let mut turn = session.prompt("Go").await.unwrap();
+        let mut shown = String::new();
         while let Some(event) = in_time(turn.next()).await {
             if let Event::ToolOutput(_, text) = event {
                 shown += &text;

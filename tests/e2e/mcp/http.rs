@@ -12,7 +12,8 @@ async fn failures_of(server: McpServer, hosts: &[&MockServer]) -> Vec<String> {
 
 #[tokio::test]
 async fn only_allowed_hosts_are_reached_even_by_a_redirect() {
-    let (shop, door) = (MockServer::start().await, MockServer::start().await);
+    let shop = MockServer::start().await;
+    let door = MockServer::start().await;
     let through = |door: &MockServer| McpServer::http("shop", door.url("to?") + &shop.url("mcp"));
     let why = format!("http://{} is not among the tenant's allowed_hosts", shop.host);
     assert_eq!(failures_of(shop.http(), &[&door]).await, [why.as_str()]);
@@ -34,7 +35,8 @@ async fn only_allowed_hosts_are_reached_even_by_a_redirect() {
 
 #[tokio::test]
 async fn a_tenant_reaches_no_host_until_one_is_allowed() {
-    let (world, shop) = (World::start().await, MockServer::start().await);
+    let world = World::start().await;
+    let shop = MockServer::start().await;
     let other = world.runtime.tenant("other").workspace(world.files.project());
     let other = other.mcp_server(shop.http()).open().await.unwrap();
     let why = format!("http://{} is not among the tenant's allowed_hosts", shop.host);

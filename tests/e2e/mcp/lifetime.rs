@@ -22,7 +22,8 @@ async fn one_program_serves_25_sessions_and_ends_with_its_child_when_the_last_le
 #[tokio::test]
 async fn other_tenants_folders_and_clients_get_programs_of_their_own() {
     let (world, shop, session) = start().await;
-    let (project, elsewhere) = (world.files.project(), world.files.home());
+    let project = world.files.project();
+    let elsewhere = world.files.home();
     world.offered(&session).await;
     world.offered(&world.create(SessionOptions::new(&elsewhere)).await).await;
     let other = world.runtime.tenant("other").workspace(&project).allow_commands(true);
@@ -42,7 +43,8 @@ async fn other_tenants_folders_and_clients_get_programs_of_their_own() {
 
 #[tokio::test]
 async fn a_silent_server_holds_up_only_the_requests_that_need_it() {
-    let (world, shop) = (World::start().await, MockServer::start().await);
+    let world = World::start().await;
+    let shop = MockServer::start().await;
     shop.set_mood(Mood::Silent);
     let session = world.session().await;
     session.set_mcp_servers([shop.stdio().start_timeout(Duration::from_secs(3600))]);
@@ -125,7 +127,8 @@ async fn forbidding_commands_stops_a_program_and_names_the_setting() {
 
 #[tokio::test]
 async fn a_server_that_its_client_withdraws_stops_at_once() {
-    let (world, shop) = (World::start().await, MockServer::start().await);
+    let world = World::start().await;
+    let shop = MockServer::start().await;
     let session = world.session().await;
     session.set_mcp_servers([shop.stdio()]);
     world.offered(&session).await;

@@ -42,7 +42,8 @@ async fn names_from_every_page_are_made_legal_and_unique_and_lead_to_their_tools
 async fn schemas_are_made_fit_for_strict_providers() {
     let (world, shop, session) = start().await;
     let object = |properties| json!({ "type": "object", "properties": properties });
-    let (text, number) = (json!({ "type": "string" }), json!({ "type": "number" }));
+    let text = json!({ "type": "string" });
+    let number = json!({ "type": "number" });
     let plain =
         json!({ "type": "object", "properties": { "required": text }, "required": ["required"] });
     let cases = [
@@ -107,7 +108,8 @@ async fn profiles_choose_tools_and_a_subagent_gets_no_more_than_its_parent() {
             .profile(profile("shopper").tools(["mcp__shop"]))
             .profile(profile("idler").disallowed_tools([WORK]))
     });
-    let (world, shop) = (world.await, MockServer::start().await);
+    let world = world.await;
+    let shop = MockServer::start().await;
     world.give(shop.stdio()).await;
     let session = async |profile| world.create(world.options().profile(profile)).await;
     assert_eq!(world.offered(&session("reader").await).await, NONE);

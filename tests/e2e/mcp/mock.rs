@@ -78,9 +78,11 @@ impl MockServer {
         let facts = Facts { tools: vec![tool("work"), look], ..Facts::default() };
         let state = Arc::new(watch::Sender::new(facts));
         let listen = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (relays, web, shared) = (listen().await, listen().await, state.clone());
-        let (relay_port, host) =
-            (relays.local_addr().unwrap().port(), web.local_addr().unwrap().to_string());
+        let relays = listen().await;
+        let web = listen().await;
+        let shared = state.clone();
+        let relay_port = relays.local_addr().unwrap().port();
+        let host = web.local_addr().unwrap().to_string();
         tokio::spawn(async move {
             while let Ok((socket, _)) = relays.accept().await {
                 tokio::spawn(serve_relay(socket, shared.clone()));
@@ -188,7 +190,8 @@ async fn serve_post(State(state): State<Shared>, headers: HeaderMap, body: Strin
 }
 
 fn hear(state: &Shared, line: &str) -> Vec<String> {
-    let (message, mut answers) = (serde_json::from_str::<Value>(line).unwrap(), Vec::new());
+    let message = serde_json::from_str::<Value>(line).unwrap();
+    let mut answers = Vec::new();
     state.send_modify(|facts| {
         answers = facts.answer(&message);
         facts.messages.push(message);
@@ -198,7 +201,8 @@ fn hear(state: &Shared, line: &str) -> Vec<String> {
 
 impl Facts {
     fn answer(&mut self, message: &Value) -> Vec<String> {
-        let (id, params) = (&message["id"], &message["params"]);
+        let id = &message["id"];
+        let params = &message["params"];
         let result = |it: Value| json!({ "jsonrpc": "2.0", "id": id, "result": it }).to_string();
         let text = |text: &str| result(json!({ "content": [{ "type": "text", "text": text }] }));
         let news = |method: &str, params: Value| {

@@ -33,7 +33,8 @@ async fn start() -> (World, MockServer, Session) {
 }
 
 async fn start_with(server: impl Fn(&MockServer) -> McpServer) -> (World, MockServer, Session) {
-    let (world, shop) = (World::start().await, MockServer::start().await);
+    let world = World::start().await;
+    let shop = MockServer::start().await;
     world.give(server(&shop)).await;
     let session = world.session().await;
     (world, shop, session)

@@ -27,7 +27,8 @@ impl World {
 }
 
 async fn start_as(updates: PluginUpdates) -> (World, MockServer, Session) {
-    let (world, shop) = (World::start().await, MockServer::start().await);
+    let world = World::start().await;
+    let shop = MockServer::start().await;
     world.install_shop(&shop, 2).await;
     let session = world.create(world.options().plugin_updates(updates)).await;
     (world, shop, session)
@@ -35,9 +36,11 @@ async fn start_as(updates: PluginUpdates) -> (World, MockServer, Session) {
 
 #[tokio::test]
 async fn idle_busy_and_unloaded_sessions_follow_a_plugins_text_skill_and_server() {
-    let (world, shop) = (World::start().await, MockServer::start().await);
-    let (idle, busy, unloaded) =
-        (world.session().await, world.session().await, world.session().await);
+    let world = World::start().await;
+    let shop = MockServer::start().await;
+    let idle = world.session().await;
+    let busy = world.session().await;
+    let unloaded = world.session().await;
     let has = |sent: Sent| {
         let marks = ["text-v1", "skill-v1", "text-v2", "skill-v2"].map(String::from);
         let marks = marks.into_iter().filter(|mark| sent.system().contains(mark));
@@ -83,7 +86,8 @@ async fn an_update_leaves_the_old_server_to_the_call_that_is_in_it() {
 #[tokio::test]
 async fn switching_a_server_off_renders_no_prompt_and_outlives_an_update() {
     let (world, shop, session) = start_as(PluginUpdates::Live).await;
-    let (plugins, before) = (world.tenant.plugins(), world.ask(&session, "Hi").await);
+    let plugins = world.tenant.plugins();
+    let before = world.ask(&session, "Hi").await;
     let log = session.export().await.unwrap();
     assert_eq!(plugins.set_mcp("kit", "shop", false).await.unwrap().kind, ChangeKind::Mcp);
     shop.running(0).await;
@@ -96,7 +100,8 @@ async fn switching_a_server_off_renders_no_prompt_and_outlives_an_update() {
     assert_eq!((world.offered(&session).await.len(), shop.starts().len()), (0, 1));
     let mut changes = plugins.changes();
     plugins.set_mcp("kit", "shop", true).await.unwrap();
-    let (plugin, server) = ("kit".parse().unwrap(), "shop".into());
+    let plugin = "kit".parse().unwrap();
+    let server = "shop".into();
     let switched = onbook::Mutation::SetMcp { plugin, server, enabled: true };
     assert_eq!(changes.next().await.unwrap().mutation, switched);
     assert_eq!(world.offered(&session).await, [LOOK, WORK]);
@@ -140,7 +145,8 @@ async fn a_call_that_was_allowed_after_another_process_disabled_its_plugin_does_
 
 #[tokio::test]
 async fn a_frozen_session_takes_new_tools_only_when_it_is_reloaded() {
-    let (world, shop) = (World::start().await, MockServer::start().await);
+    let world = World::start().await;
+    let shop = MockServer::start().await;
     let session = world.create(world.options().plugin_updates(PluginUpdates::Frozen)).await;
     world.offered(&session).await;
     world.install_shop(&shop, 2).await;
@@ -154,7 +160,8 @@ async fn a_frozen_session_takes_new_tools_only_when_it_is_reloaded() {
 
 #[tokio::test]
 async fn a_plugins_server_reads_its_own_variables_and_those_that_the_host_grants() {
-    let (world, shop) = (World::start().await, MockServer::start().await);
+    let world = World::start().await;
+    let shop = MockServer::start().await;
     let env = json!({ "A": "${CLAUDE_PLUGIN_ROOT}", "B": "${TOKEN}", "C": "${PATH:-none}" });
     let servers = json!({ "shop": { "command": "bash", "args": shop.args(), "env": env } });
     world.files.write("kit/.claude-plugin/plugin.json", r#"{"name": "kit"}"#);
@@ -166,7 +173,8 @@ async fn a_plugins_server_reads_its_own_variables_and_those_that_the_host_grants
 
     world.runtime.tenant("default").plugin_env("TOKEN", "${A}").open().await.unwrap();
     assert_eq!(world.offered(&session).await, [LOOK, WORK]);
-    let (env, tenant) = (&shop.starts()[0], world.files.path("home/tenants/default"));
+    let env = &shop.starts()[0];
+    let tenant = world.files.path("home/tenants/default");
     assert_eq!([&env["B"], &env["C"]], ["${A}", "none"]);
     assert_eq!(PathBuf::from(&env["A"]).parent().unwrap(), tenant.join("plugins"));
     assert_eq!(env["CLAUDE_PLUGIN_DATA"], tenant.join("plugin-data/kit").to_str().unwrap());

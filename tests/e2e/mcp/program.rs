@@ -21,8 +21,11 @@ fn assert_nothing_secret_is_stored(program: &Program) {
 
 #[tokio::test]
 async fn configured_servers_get_the_secrets_that_they_name_and_no_others() {
-    let (program, shop) = (Program::new().await, MockServer::start().await);
-    let (args, url, host) = (json!(shop.args()), shop.url("mcp"), &shop.host);
+    let program = Program::new().await;
+    let shop = MockServer::start().await;
+    let args = json!(shop.args());
+    let url = shop.url("mcp");
+    let host = &shop.host;
     program.configure(&format!(
         "[mcp_servers.shop]\ncommand = 'bash'\nargs = {args}\nenv_from = {{ TOKEN = 'SHOP_TOKEN' }}\n\
          [mcp_servers.off]\nurl = '{url}'\nenabled = false\n\
@@ -74,8 +77,10 @@ async fn a_mistake_in_a_servers_table_is_named() {
 
 #[tokio::test]
 async fn a_client_brings_servers_to_every_way_of_opening_a_session() {
-    let (program, shop) = (Program::new().await, MockServer::start().await);
-    let (mut editor, cwd) = (program.acp().await, program.files.project());
+    let program = Program::new().await;
+    let shop = MockServer::start().await;
+    let mut editor = program.acp().await;
+    let cwd = program.files.project();
     let hello = editor.ok("initialize", json!({ "protocolVersion": 1 })).await;
     assert_eq!(
         hello["agentCapabilities"]["mcpCapabilities"],
@@ -115,7 +120,8 @@ async fn a_client_brings_servers_to_every_way_of_opening_a_session() {
 #[tokio::test]
 async fn the_fullest_log_holds_no_secret_that_a_server_echoes() {
     let shop = MockServer::start().await;
-    let (args, url) = (json!(shop.args()), shop.url("refuse?key=s3cr3t-url"));
+    let args = json!(shop.args());
+    let url = shop.url("refuse?key=s3cr3t-url");
     let toml = format!(
         "[mcp_servers.shop]\ncommand = 'bash'\nargs = {args}\nenv = {{ TOKEN = 's3cr3t-token' }}\n\
          [mcp_servers.web]\nurl = '{url}'\nheaders_from = {{ X-Key = 'SHOP_TOKEN' }}"
@@ -129,7 +135,8 @@ async fn the_fullest_log_holds_no_secret_that_a_server_echoes() {
 
 #[tokio::test]
 async fn sessions_with_and_without_a_silent_server_are_created_before_it_has_failed() {
-    let (program, shop) = (Program::new().await, MockServer::start().await);
+    let program = Program::new().await;
+    let shop = MockServer::start().await;
     shop.set_mood(Mood::Silent);
     let mut editor = program.acp().await;
     let server = json!({ "name": "shop", "command": "/bin/bash", "args": shop.args(), "env": [] });

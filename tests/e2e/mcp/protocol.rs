@@ -55,7 +55,8 @@ async fn a_tool_that_runs_only_as_a_task_is_not_offered() {
 
 #[tokio::test]
 async fn arguments_with_names_that_a_provider_refuses_are_renamed_and_named_back() {
-    let (world, shop) = (World::on(Api::Anthropic, |it| it).await, MockServer::start().await);
+    let world = World::on(Api::Anthropic, |it| it).await;
+    let shop = MockServer::start().await;
     world.give(shop.stdio()).await;
     let properties = json!({ "$top": {}, "a b": {}, "a_b": {}, "c.d": {}, "": {} });
     let schema = json!({ "properties": properties, "required": ["$top"] });
@@ -110,7 +111,8 @@ async fn a_program_loses_its_input_and_gets_sigterm_before_it_is_killed() {
         "protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": { "name": "s", "version": "1" },
     } });
     world.give(McpServer::stdio("s", "sh", ["-c", STUBBORN, "sh", &hello.to_string()])).await;
-    let (session, mut said) = (world.session().await, String::new());
+    let session = world.session().await;
+    let mut said = String::new();
     assert_eq!(failures(&session).await, NONE);
     session.unload().await;
     in_time(wire.read_to_string(&mut said)).await.unwrap();

@@ -27,7 +27,8 @@ fn script(package: &str) -> String {
 #[ignore = "needs Node and ONBOOK_TEST_NODE_MODULES"]
 async fn the_filesystem_server_serves_calls_over_stdio() {
     let world = World::start().await;
-    let (path, folder) = (world.files.path("project/a.txt"), world.files.project());
+    let path = world.files.path("project/a.txt");
+    let folder = world.files.project();
     let args = [script("server-filesystem"), folder.display().to_string()];
     world.give(McpServer::stdio("files", "node", args)).await;
     let session = world.session().await;

@@ -117,7 +117,8 @@ async fn a_copy_from_the_user_the_host_or_the_model_does_not_count() -> Result<(
         // Were one of these counted, a correction would follow it.
         for (from, to) in [("default", mode), (mode, "default")] {
             let mut chat = Chat::start(from).await;
-            let (start, copy) = (chat.stored().await, chat.reminder(from, to));
+            let start = chat.stored().await;
+            let copy = chat.reminder(from, to);
             chat.script([Reply::say(&copy)]);
             chat.ask(&copy).await;
             chat.synthetic(&copy, false).await?;
@@ -133,7 +134,8 @@ async fn a_copy_from_the_user_the_host_or_the_model_does_not_count() -> Result<(
 async fn rewording_a_mode_orphans_no_reminder() -> Result<()> {
     let mut chat = Chat::start("plan").await;
     chat.ask("a").await;
-    let (clock, old) = (chat.clock.clone(), chat.reminder("default", "plan"));
+    let clock = chat.clock.clone();
+    let old = chat.reminder("default", "plan");
     let reworded = Mode::new("plan", "Plan")?.on_enter("Think.").on_leave("Act.");
     chat.world
         .restart_with(move |builder| builder.clock(clock.clone()).mode(reworded.clone()))

@@ -26,8 +26,7 @@ struct Probe {
 
 impl Probe {
     fn new(name: &'static str, state: &'static str) -> Self {
-        let (calls, hold) = Default::default();
-        Self { name, state: Arc::new(state.into()), calls, hold }
+        Self { name, state: Arc::new(state.into()), calls: Arc::default(), hold: Hold::default() }
     }
 
     async fn chat(&self) -> Chat {

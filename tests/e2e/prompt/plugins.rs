@@ -102,7 +102,8 @@ async fn a_link_out_of_the_plugin_is_not_followed() {
 #[tokio::test]
 async fn blocks_keep_install_order_through_a_reinstall_and_a_disable() {
     let world = World::start().await;
-    let (plugins, session) = (world.tenant.plugins(), world.session().await);
+    let plugins = world.tenant.plugins();
+    let session = world.session().await;
     for name in ["zebra", "apple", "mango"] {
         world.install(name, &format!("@{name}")).await;
     }

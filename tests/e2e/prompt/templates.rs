@@ -30,7 +30,8 @@ async fn every_variable_is_filled_in_system_md_and_in_agent_files() {
     let builtin = world.ask(&world.session().await, "Hi").await.system();
 
     let shell = if cfg!(windows) { "cmd" } else { "bash" };
-    let (cwd, os) = (world.files.project(), std::env::consts::OS);
+    let cwd = world.files.project();
+    let os = std::env::consts::OS;
     assert_eq!(
         render(&world, "${cwd}|${os}|${shell}|${now}|${today}|${skills}").await,
         format!(

@@ -8,7 +8,9 @@ use crate::support::{faults::Op, marks::warned, world::World};
 async fn without_plugin_state_a_new_session_starts_bare_warns_and_catches_up_later() {
     let (mut world, faults) = World::faulty().await;
     world.install("p", "@plugin").await;
-    (0..100).for_each(|_| faults.fail(Op::Catalog));
+    for _ in 0..100 {
+        faults.fail(Op::Catalog);
+    }
     world.restart().await;
 
     let session = world.session().await;
@@ -25,7 +27,9 @@ async fn without_plugin_state_a_restored_session_keeps_its_plugin_text() {
     let (mut world, faults) = World::faulty().await;
     world.install("p", "@plugin").await;
     let session = world.session().await;
-    (0..100).for_each(|_| faults.fail(Op::Catalog));
+    for _ in 0..100 {
+        faults.fail(Op::Catalog);
+    }
     world.restart().await;
 
     let session = world.reopen(&session).await;

@@ -102,7 +102,8 @@ async fn a_turn_cancelled_while_it_reasons_leaves_nothing_behind(api: Api) {
 
 async fn a_servers_own_call_ids_are_never_sent_back(api: Api) {
     let world = world(api).await;
-    let (tenant, mock) = (world.runtime.tenant("default"), &world.mock);
+    let tenant = world.runtime.tenant("default");
+    let mock = &world.mock;
     let tenant = tenant.other_model(mock.anthropic().named("strict")).open().await.unwrap();
     let session = tenant.sessions().create(world.options()).await.unwrap();
     for (id, text) in [("functions.read:0", "a"), ("functions.read:0", "b"), ("", "c")] {
@@ -200,7 +201,8 @@ async fn an_overflow_in_mid_turn_leads_to_one_compaction(api: Api) {
         let world = world(api).await;
         let session = world.session().await;
         world.ask(&session, "earlier").await;
-        let (call, overflow) = (Reply::call("note", note("a")), Reply::error(400, wording));
+        let call = Reply::call("note", note("a"));
+        let overflow = Reply::error(400, wording);
         world.mock.script([call, overflow, Reply::say("The gist."), Reply::say("Done.")]);
         assert_eq!(ask(&session, "go").await.unwrap().text, "Done.");
 
@@ -289,7 +291,8 @@ async fn a_refused_turn_leaves_the_history(api: Api) {
 
 async fn a_message_that_came_during_a_refusal_is_kept(api: Api) {
     let world = world(api).await;
-    let (session, gate) = (world.session().await, world.mock.hold());
+    let session = world.session().await;
+    let gate = world.mock.hold();
     world.mock.script([refusal(api)]);
     let turn = session.prompt("bad").await.unwrap();
     gate.reached().await;
@@ -303,7 +306,8 @@ async fn a_message_that_came_during_a_refusal_is_kept(api: Api) {
 
 async fn a_session_can_switch_to_the_other_api_and_back(api: Api) {
     let world = world(api).await;
-    let (tenant, mock) = (world.runtime.tenant("default"), &world.mock);
+    let tenant = world.runtime.tenant("default");
+    let mock = &world.mock;
     let tenant = tenant.other_model(mock.model().named("OpenAi"));
     let tenant = tenant.other_model(mock.anthropic().named("Anthropic")).open().await.unwrap();
     let session = tenant.sessions().create(world.options()).await.unwrap();

@@ -16,7 +16,8 @@ fn fragment((index, id, name, arguments): (i64, &str, &str, &str)) -> Value {
 async fn two_calls_are_told_apart_however_they_are_streamed() {
     const A: &str = r#"{"text":"a\"}{"}"#;
     const B: &str = r#"{"text":"b"}"#;
-    let ((a1, a2), (b1, b2)) = (A.split_at(13), B.split_at(4));
+    let (a1, a2) = A.split_at(13);
+    let (b1, b2) = B.split_at(4);
     let ways: [(&str, &[_]); 11] = [
         (
             "interleaved",
@@ -76,7 +77,8 @@ async fn images_follow_the_last_result_of_their_step() {
     let illustrated = json!({"text": "a", "images": [4]});
     world.mock.script([Reply::calls([("note", illustrated), ("note", note("b"))])]);
     let sent = world.ask(&world.session().await, "go").await;
-    let (a, b) = (&sent.calls()[0].id, &sent.calls()[1].id);
+    let a = &sent.calls()[0].id;
+    let b = &sent.calls()[1].id;
     let expected = [
         json!({"role": "tool", "tool_call_id": a, "content": "a\n[image]"}),
         json!({"role": "tool", "tool_call_id": b, "content": "b"}),

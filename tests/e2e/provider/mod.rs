@@ -46,7 +46,8 @@ impl Rig {
 
     /// The tenant can also choose `other` or `other-anthropic`, at the same mock.
     async fn with<M: Model>(model: impl FnOnce(&Mock) -> M) -> Self {
-        let (mock, folder) = (Mock::start().await, tempfile::tempdir().unwrap());
+        let mock = Mock::start().await;
+        let folder = tempfile::tempdir().unwrap();
         let home = folder.path().join("tenants/default");
         std::fs::create_dir_all(&home).unwrap();
         std::fs::write(home.join("SYSTEM.md"), "Be \"brief\".").unwrap();

@@ -44,7 +44,8 @@ impl Model for Parrot {
                 }
             }
         };
-        let (thought, seal) = (Delta::Reasoning("hm".into()), Delta::Seal("wax".into()));
+        let thought = Delta::Reasoning("hm".into());
+        let seal = Delta::Seal("wax".into());
         let deltas = [
             thought,
             seal,

@@ -136,7 +136,8 @@ async fn text_is_shown_before_the_answer_ends() {
 
 #[tokio::test]
 async fn frames_that_say_nothing_do_not_put_off_the_deadline() {
-    let (mock, folder) = (Mock::start().await, tempfile::tempdir().unwrap());
+    let mock = Mock::start().await;
+    let folder = tempfile::tempdir().unwrap();
     let builder = Runtime::builder().model(mock.model()).model_retries(0);
     let runtime = builder.model_timeout(Duration::from_millis(50)).start().await.unwrap();
     let tenant = runtime.tenant("default").open().await.unwrap();

@@ -104,13 +104,16 @@ struct Scene {
 
 impl Scene {
     async fn set(flags: &'static str) -> Self {
-        let (program, shop, broken) =
-            (Program::new().await, MockServer::start().await, MockServer::start().await);
+        let program = Program::new().await;
+        let shop = MockServer::start().await;
+        let broken = MockServer::start().await;
         broken.set_mood(Mood::Broken);
         echoes::from_model(&program.mock, "bob:p/dummy-base");
         let basic = program.mock.url().replace("//", "//bob:p%2Fdummy-base@");
-        let (works, fails) = (json!(shop.args()), json!(broken.args()));
-        let (web, refusing) = (shop.url("mcp"), shop.url("refuse?key=dummy-query"));
+        let works = json!(shop.args());
+        let fails = json!(broken.args());
+        let web = shop.url("mcp");
+        let refusing = shop.url("refuse?key=dummy-query");
         let config = format!(
             "model_retries = 1
              server.metrics_secret_env = 'METRICS_TOKEN'
@@ -127,7 +130,8 @@ impl Scene {
         );
         program.files.write("onbook.toml", config.replace("MOCK", program.mock.url()));
 
-        let (root, path) = (program.files.path(""), env::var("PATH").unwrap());
+        let root = program.files.path("");
+        let path = env::var("PATH").unwrap();
         let spy = format!(
             "#!/bin/sh\nenv >> {root:?}git.env; echo \"$@\" >> {root:?}git.args\n\
              PATH='{path}' exec git \"$@\""

@@ -140,7 +140,8 @@ async fn every_method_has_a_row_that_works_for_those_who_may_call_it() {
 async fn the_session_of_another_tenant_or_user_answers_as_one_that_does_not_exist() {
     let mut host = Host::start().await;
     let before = host.state().await;
-    let (served, session) = (&host.served, &host.session);
+    let served = &host.served;
+    let session = &host.session;
     let strangers = [
         served.admin("other").await,
         served.user("other", "ann").await,
@@ -149,7 +150,8 @@ async fn the_session_of_another_tenant_or_user_answers_as_one_that_does_not_exis
     for token in strangers {
         let mut stranger = served.connect(&token).await;
         for (real, made_up) in table(&host, session).into_iter().zip(table(&host, NO_SUCH)) {
-            let (method, names_session) = (real.0, real.2.get("sessionId").is_some());
+            let method = real.0;
+            let names_session = real.2.get("sessionId").is_some();
             let got = attempt(&mut stranger, method, real.2).await;
             if names_session {
                 let usual = attempt(&mut stranger, method, made_up.2).await;
@@ -185,7 +187,8 @@ async fn a_user_cannot_call_an_admins_methods_even_on_its_own_session() {
 async fn no_method_is_served_with_a_missing_wrong_or_revoked_token() {
     let mut host = Host::start().await;
     let before = host.state().await;
-    let (served, rows) = (&host.served, table(&host, &host.session));
+    let served = &host.served;
+    let rows = table(&host, &host.session);
     let revoked = served.admin("acme").await;
     let mut open = Vec::new();
     for _ in &rows {
@@ -255,7 +258,8 @@ async fn a_change_is_put_down_to_the_id_of_its_clients_token() {
 #[cfg(all(feature = "mcp", unix))]
 #[tokio::test]
 async fn a_user_may_bring_a_servers_address_and_only_an_admin_a_program() {
-    let (served, shop) = (Served::start("").await, crate::mcp::mock::MockServer::start().await);
+    let served = Served::start("").await;
+    let shop = crate::mcp::mock::MockServer::start().await;
     let servers = json!([
         {"name": "program", "command": "bash", "args": shop.args()},
         {"name": "web", "type": "http", "url": shop.url("mcp")},

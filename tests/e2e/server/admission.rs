@@ -19,7 +19,8 @@ use crate::support::{
 async fn a_token_is_taken_from_a_header_or_a_subprotocol_and_never_logged() {
     let served = Served::with(Program::new().await, |call| call.env("ONBOOK_LOG", "trace")).await;
     let token = served.admin("default").await;
-    let (auth, offer) = ("authorization", "sec-websocket-protocol");
+    let auth = "authorization";
+    let offer = "sec-websocket-protocol";
     for (name, value, expected) in [
         (auth, "Bearer TOKEN", Ok("")),
         (auth, "bearer  TOKEN", Ok("")),
@@ -79,7 +80,8 @@ async fn a_host_says_who_its_clients_are_and_their_connections_stay_their_own() 
 #[tokio::test]
 async fn only_the_servers_own_pages_and_the_allowed_ones_may_connect() {
     let mounted = Mounted::start(|it| it.allowed_origins(["https://App.example:443/"])).await;
-    let (own, bearer) = (&*mounted.address, format!("Bearer {}", mounted.token().await));
+    let own = &*mounted.address;
+    let bearer = format!("Bearer {}", mounted.token().await);
     for (origin, host, refused) in [
         (&*format!("http://{own}"), own, None),
         ("http://localhost:7", "localhost:7", None),
@@ -114,9 +116,11 @@ async fn only_the_servers_own_pages_and_the_allowed_ones_may_connect() {
 async fn connections_past_a_tenants_quota_or_the_servers_are_refused_until_one_leaves() {
     let served =
         Served::start("server.max_connections = 2\ntenants.acme.max_connections = 1").await;
-    let (acme, other) = (served.admin("acme").await, served.admin("other").await);
+    let acme = served.admin("acme").await;
+    let other = served.admin("other").await;
     let refusal = async |token: &str| {
-        let (client, url) = (super::client().build().unwrap(), served.url("/acp"));
+        let client = super::client().build().unwrap();
+        let url = served.url("/acp");
         let http = Http { client, url, token: token.into(), connection: None };
         let response = http.posting(None, initialize()).send().await.unwrap();
         assert_eq!(response.status(), 429);

@@ -17,7 +17,8 @@ async fn after_sigterm_a_running_turn_finishes_and_nothing_new_starts() {
     let mut served = Served::start("server.drain_timeout_ms = 600000").await;
     let token = served.admin("default").await;
     let mut editor = served.connect(&token).await;
-    let (running, idle) = (editor.session().await, editor.session().await);
+    let running = editor.session().await;
+    let idle = editor.session().await;
     let gate = served.mock.hold();
     let prompt = editor.send("session/prompt", said(&running, "hi")).await;
     gate.reached().await;
@@ -38,7 +39,8 @@ async fn the_deadline_or_a_second_signal_cancels_a_turn_and_stores_what_it_said(
         let mut served = Served::start(&format!("server.drain_timeout_ms = {deadline}")).await;
         let token = served.admin("default").await;
         let mut editor = served.connect(&token).await;
-        let (id, _gate) = (editor.session().await, served.mock.hold());
+        let id = editor.session().await;
+        let _gate = served.mock.hold();
         let prompt = editor.send("session/prompt", said(&id, "hi")).await;
         editor.update("agent_message_chunk").await;
         if signals_twice {
@@ -56,8 +58,10 @@ async fn the_deadline_or_a_second_signal_cancels_a_turn_and_stores_what_it_said(
 #[tokio::test]
 async fn a_drain_gives_event_streams_their_last_answers() {
     let mounted = Mounted::start(|server| server).await;
-    let (http, id) = (mounted.http().await, mounted.session().await.id().to_string());
-    let (mut events, gate) = (http.listen(Some(&id)).await, mounted.mock.hold());
+    let http = mounted.http().await;
+    let id = mounted.session().await.id().to_string();
+    let mut events = http.listen(Some(&id)).await;
+    let gate = mounted.mock.hold();
     http.call(1, "session/prompt", said(&id, "hi")).await;
     gate.reached().await;
     mounted.server.drain(Duration::ZERO).await.unwrap();

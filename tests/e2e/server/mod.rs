@@ -41,7 +41,8 @@ impl Mounted {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let router = server.router().merge(server.console_router());
-        let (serving, app) = (server.clone(), Router::new().nest("/agents", router));
+        let serving = server.clone();
+        let app = Router::new().nest("/agents", router);
         tokio::spawn(async move { serving.serve(listener, app).await });
         Self { world, server, address }
     }

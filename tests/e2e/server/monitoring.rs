@@ -51,8 +51,10 @@ async fn metrics_are_for_loopback_or_for_those_with_their_secret_or_address() {
     let line = open.stdout.next_line().await.unwrap().unwrap();
     let program = Program::configured("server.metrics_secret_env = 'SECRET'").await;
     let secret = Served::with(program, |call| call.env("SECRET", "s3")).await;
-    let (plain, guarded) = (&open.url("/metrics"), &secret.url("/metrics"));
-    let (own, forwarded) = (&line.replace("metrics on ", ""), ("x-forwarded-for", "192.0.2.1"));
+    let plain = &open.url("/metrics");
+    let guarded = &secret.url("/metrics");
+    let own = &line.replace("metrics on ", "");
+    let forwarded = ("x-forwarded-for", "192.0.2.1");
     for (url, headers, expected) in [
         (plain, &[][..], 200),
         (plain, &[forwarded], 403),

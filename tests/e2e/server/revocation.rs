@@ -16,8 +16,8 @@ async fn nothing_that_is_sent_after_a_revocation_is_served() {
     let id = bystander.session().await;
     for _ in 0..5 {
         let http = mounted.http().await;
-        let (mut editor, mut events) =
-            (mounted.connect(&http.token).await, http.listen(None).await);
+        let mut editor = mounted.connect(&http.token).await;
+        let mut events = http.listen(None).await;
         mounted.revoke(&http.token).await;
         editor.send("session/prompt", said(&id, "late")).await;
         let late = call(1, "session/prompt", &said(&id, "late"));
@@ -44,14 +44,17 @@ async fn while_tokens_cannot_be_checked_requests_are_refused_and_the_rest_waits(
     let (world, faults) = World::faulty().await;
     let mounted = Mounted::on(world, |server| server).await;
     let http = mounted.http().await;
-    let (mut editor, mut events) = (mounted.connect(&http.token).await, http.listen(None).await);
+    let mut editor = mounted.connect(&http.token).await;
+    let mut events = http.listen(None).await;
     let id = editor.session().await;
     let gate = mounted.mock.hold();
     let prompt = editor.send("session/prompt", said(&id, "hi")).await;
     gate.reached().await;
 
     // Each fault strikes once.
-    (0..10_000).for_each(|_| faults.fail(Op::Keyring));
+    for _ in 0..10_000 {
+        faults.fail(Op::Keyring);
+    }
     editor.notify("session/cancel", json!({"sessionId": id})).await;
     assert_eq!(editor.refused("session/list", json!({})).await, "-32603 store-unavailable");
     http.call(1, "session/list", json!({})).await;

@@ -25,8 +25,9 @@ async fn new_session(mounted: &Mounted, http: &Http, own: &mut Events) -> String
 async fn a_turn_with_an_approval_runs_on_its_sessions_stream_in_both_versions_of_http() {
     for client in [client().http1_only(), client().http2_prior_knowledge()] {
         let mounted = Mounted::start(|server| server).await;
-        let (client, url, token) =
-            (client.build().unwrap(), mounted.url("/acp"), mounted.token().await);
+        let client = client.build().unwrap();
+        let url = mounted.url("/acp");
+        let token = mounted.token().await;
         let http = Http { client, url, token, connection: None }.initialized().await;
         let mut own = http.listen(None).await;
         let id = new_session(&mounted, &http, &mut own).await;
@@ -68,8 +69,8 @@ async fn a_request_that_breaks_the_transports_rules_gets_its_status_and_ends_not
     let unknown = Http { connection: Some("x".into()), ..http.clone() };
     let other = Http { token: mounted.token().await, ..http.clone() };
     let wrong = Http { token: "wrong".into(), ..http.clone() };
-    let (list, close) =
-        (call(9, "session/list", &json!({})), call(9, "session/close", &about("a")));
+    let list = call(9, "session/list", &json!({}));
+    let close = call(9, "session/close", &about("a"));
     let cases = [
         (400, nameless.posting(None, &list)),
         (400, nameless.listening(None)),

@@ -25,7 +25,8 @@ async fn an_archive_reaches_a_live_session_with_its_programs_and_links() {
 
 #[tokio::test]
 async fn a_single_top_folder_is_looked_into_unless_it_is_a_part_of_the_plugin() {
-    let (world, text) = (World::start().await, manifest("INSIDE"));
+    let world = World::start().await;
+    let text = manifest("INSIDE");
     let cases: [(&[Entry], _); 3] = [
         (&[("p-main/", 0o40_755, ""), ("p-main/kimi.plugin.json", FILE, &text)], MANIFEST),
         (&[("./x/kimi.plugin.json", FILE, &text), ("__MACOSX/x/._k", FILE, "")], MANIFEST),
@@ -52,7 +53,8 @@ async fn a_bad_entry_is_named_and_changes_nothing() {
     let world = World::cramped().await;
     world.install("p", "OLD").await;
     let outside = world.files.path("outside");
-    let (outside, big) = (outside.to_str().unwrap(), "x".repeat(1_200));
+    let outside = outside.to_str().unwrap();
+    let big = "x".repeat(1_200);
     let many = ["1", "2", "3", "4", "5"].map(|name| (name, FILE, ""));
     let cases: [(&[Entry], _, _); 12] = [
         (&[("../../x", FILE, "")], PluginInvalid, r#""../../x" leads out"#),
@@ -116,7 +118,8 @@ async fn the_same_content_changes_nothing_and_a_reload_leaves_an_archive_alone()
 
 #[tokio::test]
 async fn progress_follows_the_steps() {
-    let (world, mut steps) = (World::start().await, Vec::new());
+    let world = World::start().await;
+    let mut steps = Vec::new();
     let file = world.files.write("p.zip", plugin("ONE", &[("a", FILE, "12345")]));
     world.tenant.plugins().install_with_progress(file, |step| steps.push(step)).await.unwrap();
     let unpacking = |files, bytes| Progress::Unpacking { files, bytes };
@@ -139,7 +142,8 @@ async fn an_archive_must_lie_in_the_workspace() {
 
 #[tokio::test]
 async fn a_runtime_without_a_home_says_why_it_cannot_keep_an_archive() {
-    let (files, runtime) = (Scratch::new(), Runtime::builder().start().await.unwrap());
+    let files = Scratch::new();
+    let runtime = Runtime::builder().start().await.unwrap();
     let plugins = runtime.tenant("default").open().await.unwrap().plugins();
     let error = plugins.install(files.write("p.zip", plugin("ONE", &[]))).await.unwrap_err();
     assert_eq!(error.code(), InvalidInput);

@@ -105,7 +105,8 @@ impl World {
     /// Plugins may have 5 files and 2,000 bytes.
     async fn cramped() -> Self {
         let mut limits = Limits::default();
-        (limits.plugin_files, limits.plugin_bytes) = (5, 2_000);
+        limits.plugin_files = 5;
+        limits.plugin_bytes = 2_000;
         Self::with(move |builder| builder.limits(limits.clone())).await
     }
 

@@ -117,7 +117,8 @@ async fn an_install_shows_what_would_run_and_a_server_can_be_switched() {
 
 #[tokio::test]
 async fn a_terminal_is_shown_progress() {
-    let (onbook, pty) = (Program::new().await, openpty(None, None).unwrap());
+    let onbook = Program::new().await;
+    let pty = openpty(None, None).unwrap();
     onbook.files.write("project/p.zip", zip(&[(MANIFEST, FILE, &manifest("ONE"))]));
     let mut call = install(&onbook, "p.zip");
     call.command.stderr(pty.slave);
@@ -135,7 +136,8 @@ async fn credentials_reach_neither_the_log_nor_the_home() {
     let onbook = Program::new().await;
     let server = Server::start(&Repo::usual(&onbook.files, "repo")).await;
     let ran = install(&onbook, &server.url_as(LOGIN, "private/repo")).arg("--log=debug").await;
-    let (log, _) = (ran.stderr.clone(), ran.ok());
+    let log = ran.stderr.clone();
+    ran.ok();
     let stored = fs::read_dir(onbook.files.home()).unwrap().flat_map(|it| fs::read(it?.path()));
     let stored = String::from_utf8_lossy(&stored.flatten().collect::<Vec<_>>()).into_owned();
     for text in [log, stored] {
@@ -164,8 +166,10 @@ async fn git_gets_none_of_the_users_settings_and_only_the_configured_hosts() {
 #[tokio::test]
 async fn ssh_is_told_to_ask_nothing() {
     let onbook = Program::new().await;
-    let (repo, asked) = (Repo::usual(&onbook.files, "repo"), onbook.files.path("asked"));
-    let (repo, log) = (repo.0.display(), asked.display());
+    let repo = Repo::usual(&onbook.files, "repo");
+    let asked = onbook.files.path("asked");
+    let repo = repo.0.display();
+    let log = asked.display();
     let script = format!("#!/bin/sh\necho \"$@\" > {log}\nexec git upload-pack {repo}\n");
     let ssh = onbook.files.write("bin/ssh", script);
     fs::set_permissions(&ssh, PermissionsExt::from_mode(0o755)).unwrap();

@@ -87,7 +87,9 @@ async fn credentials_go_to_their_own_server_and_nowhere_else() {
 #[tokio::test]
 async fn a_download_holds_up_no_reader_no_turn_and_no_other_change() {
     let (world, server, _) = start().await;
-    let (plugins, session, mut steps) = (world.tenant.plugins(), world.session().await, Vec::new());
+    let plugins = world.tenant.plugins();
+    let session = world.session().await;
+    let mut steps = Vec::new();
     let installing = plugins.install_with_progress(server.url("slow/repo"), |it| steps.push(it));
     let meanwhile = async {
         server.site.hold.reached().await;

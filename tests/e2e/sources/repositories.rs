@@ -56,7 +56,8 @@ async fn a_wrong_source_is_explained_and_stays_text() {
 
 #[tokio::test]
 async fn files_come_as_they_are_stored_and_nothing_of_the_repository_runs() {
-    let (world, text) = (World::start().await, manifest("$Id$"));
+    let world = World::start().await;
+    let text = manifest("$Id$");
     let ran = world.files.path("ran");
     let script = format!("#!/bin/sh\ntouch {}\n", ran.display());
     let attributes = "* ident filter=own eol=crlf export-ignore\n";
@@ -98,7 +99,9 @@ async fn a_plugin_without_a_name_is_named_for_its_repository_or_subfolder() {
 
 #[tokio::test]
 async fn the_limits_bind_the_subfolder_and_the_download() {
-    let (world, text, big) = (World::cramped().await, manifest("SMALL"), "x".repeat(2_001));
+    let world = World::cramped().await;
+    let text = manifest("SMALL");
+    let big = "x".repeat(2_001);
     let many = ["m/1", "m/2", "m/3", "m/4", "m/5", "m/6"].map(|name| (name, FILE, ""));
     let others = [("ok/kimi.plugin.json", FILE, text.as_str()), ("b/big", FILE, &big)];
     let repo = Repo::new(&world.files, "repo", &[&many[..], &others].concat());

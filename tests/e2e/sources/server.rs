@@ -39,7 +39,8 @@ impl Server {
     pub async fn start(repo: &Repo) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let (repository, hold) = (repo.0.clone(), Hold::default());
+        let repository = repo.0.clone();
+        let hold = Hold::default();
         let site = Arc::new(Site { repository, hold, heard: Mutex::default() });
         let router = Router::new().fallback(answer).with_state(site.clone());
         let task = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });

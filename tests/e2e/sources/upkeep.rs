@@ -85,7 +85,8 @@ async fn toggling_a_plugin_reads_no_plugins_files() {
     for name in ["a", "b", "c"] {
         world.install(name, &format!("Obey {name}.")).await;
     }
-    let (plugins, session) = (world.tenant.plugins(), world.session().await);
+    let plugins = world.tenant.plugins();
+    let session = world.session().await;
     // Any reading that went around the port would find nothing.
     for folder in ["plugins", "home/tenants/default/plugins"] {
         fs::remove_dir_all(world.files.path(folder)).unwrap();

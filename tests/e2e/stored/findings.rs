@@ -22,7 +22,8 @@ pub struct Findings {
 impl Findings {
     /// Reads everything, and then takes a turn with each agent.
     pub async fn of(site: &Site, format: &Format) -> Self {
-        let (runtime, mut found) = (site.start().await, Self::default());
+        let runtime = site.start().await;
+        let mut found = Self::default();
         found.stored["bearers"] = bearers(&runtime, &format.text("secrets.txt")).await;
         for id in TENANTS {
             let tenant = site.tenant(&runtime, id).await;
@@ -40,14 +41,16 @@ impl Findings {
     }
 
     pub async fn add(&mut self, session: &Session, mock: &Mock) {
-        let (id, summary) = (session.id().as_str(), session.summary().await.unwrap());
+        let id = session.id().as_str();
+        let summary = session.summary().await.unwrap();
         self.stored["sessions"][id] = json!({
             "summary": summary,
             "usage": session.usage().await.unwrap(),
             "requests": past_requests(session).await,
         });
         for known in session.inspect().await.unwrap().agents {
-            let (name, agent) = (known.id.to_string(), session.agent(known.id));
+            let name = known.id.to_string();
+            let agent = session.agent(known.id);
             self.stored["sessions"][id]["agents"][&name] = json!({ "profile": known.profile, "transcript": agent.transcript().await.unwrap() });
 
             agent.prompt(NEXT_PROMPT).await.unwrap().finish().await.unwrap();
@@ -64,7 +67,8 @@ impl Findings {
 }
 
 async fn accounts(tenant: &Tenant) -> Value {
-    let (sessions, plugins) = (tenant.sessions(), tenant.plugins());
+    let sessions = tenant.sessions();
+    let plugins = tenant.plugins();
     let ids = |page: Vec<onbook::SessionSummary>| Vec::from_iter(page.into_iter().map(|it| it.id));
     let groups = [UsageGroup::Day, UsageGroup::User, UsageGroup::Session, UsageGroup::Model];
     let mut installed = json!(plugins.list().await.unwrap().plugins);
@@ -97,7 +101,8 @@ async fn bearers(runtime: &Runtime, secrets: &str) -> Value {
 }
 
 fn describe(Token { id, identity, created, .. }: &Token) -> String {
-    let (role, name) = (identity.role(), identity.name().unwrap_or("nobody"));
+    let role = identity.role();
+    let name = identity.name().unwrap_or("nobody");
     format!("{id} of {name}, {role} of {}, made at {created}", identity.tenant())
 }
 

@@ -45,8 +45,8 @@ pub async fn assert_complete(site: &Site, mut rows: Vec<String>) {
 
 /// Also checks that no field is passed over, as one that was renamed and has a default would be.
 fn parse(line: &str) -> Record {
-    let (Entry { data: record, .. }, raw): (Entry, Value) =
-        (serde_json::from_str(line).unwrap(), serde_json::from_str(line).unwrap());
+    let Entry { data: record, .. }: Entry = serde_json::from_str(line).unwrap();
+    let raw: Value = serde_json::from_str(line).unwrap();
     assert_holds(&serde_json::to_value(&record).unwrap(), &raw["data"], "a record");
     record
 }
@@ -61,8 +61,14 @@ macro_rules! absent {
 }
 
 fn missing(records: &[Record]) -> Vec<&'static str> {
-    let (mut bodies, mut blocks, mut parts, mut topics) = (vec![], vec![], vec![], vec![]);
-    let (mut settings, mut rebindings, mut prunes, mut blobs) = (vec![], vec![], vec![], vec![]);
+    let mut bodies = vec![];
+    let mut blocks = vec![];
+    let mut parts = vec![];
+    let mut topics = vec![];
+    let mut settings = vec![];
+    let mut rebindings = vec![];
+    let mut prunes = vec![];
+    let mut blobs = vec![];
     for record in records {
         match record {
             Record::Snapshot(state) => {

@@ -83,7 +83,8 @@ struct Site {
 
 impl Site {
     async fn new(format: &Format, database: Option<Database>) -> Self {
-        let (program, clock) = (Program::new().await, SetClock::new());
+        let program = Program::new().await;
+        let clock = SetClock::new();
         clock.set(Moment::new(LAST_DAY_MS, 3_600));
         Self { home: program.files.home(), grounds: format.grounds(), program, database, clock }
     }

@@ -47,9 +47,11 @@ async fn an_export_reads_back_and_makes_the_expected_next_requests() {
         let sessions = site.tenant(&runtime, "default").await.sessions();
         let session = sessions.import(&format.text("export.jsonl")).await.unwrap();
 
-        let (id, mut found) = (session.id().as_str(), Findings::default());
+        let id = session.id().as_str();
+        let mut found = Findings::default();
         found.add(&session, &site.program.mock).await;
-        let (stored, next) = (format.json("expected.json"), format.json("next-requests.json"));
+        let stored = format.json("expected.json");
+        let next = format.json("next-requests.json");
         assert_holds(&found.stored["sessions"][id], &stored["sessions"][id], "the session");
         assert_holds(&found.next_requests[id], &next[id], "the next requests");
     }
@@ -63,8 +65,10 @@ pub async fn reads_back(site: &Site, format: &Format) {
 
 /// Uses each part of the stored catalog, and the files that go with it.
 pub async fn plugins_work(site: &Site) {
-    let (runtime, shop) = (site.start().await, MockServer::start().await);
-    let (tenant, mock) = (with_shop(site, &runtime, &shop).await, &site.program.mock);
+    let runtime = site.start().await;
+    let shop = MockServer::start().await;
+    let tenant = with_shop(site, &runtime, &shop).await;
+    let mock = &site.program.mock;
     tenant.plugins().enable("shop").await.unwrap();
     let options = SessionOptions::new(site.program.files.project()).profile("writer");
     let session = tenant.sessions().create(options).await.unwrap();
@@ -73,7 +77,8 @@ pub async fn plugins_work(site: &Site) {
     mock.script([Reply::calls(skills)]);
     session.command("/style:review the index").await.unwrap().finish().await.unwrap();
     let sent = mock.last();
-    let (system, said) = (sent.system(), sent.texts().concat());
+    let system = sent.system();
+    let said = sent.texts().concat();
     let instructions =
         ["You write notes.", "You keep a café's", "Use short words.", "Date each note."];
     for text in instructions {

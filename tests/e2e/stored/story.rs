@@ -61,7 +61,9 @@ pub struct Told {
 
 pub async fn tell(site: &Site) -> Told {
     for (folder, files) in [(&site.home.join("tenants/default"), HOME), (&site.grounds, GROUNDS)] {
-        files.iter().for_each(|(path, text)| write(&folder.join(path), text));
+        for (path, text) in files {
+            write(&folder.join(path), text);
+        }
     }
     write(&site.grounds.join("project/logo.bin"), [0, 0x80]);
     let builder = site.builder().await.ids(Counting::default()).context_hook(Season);

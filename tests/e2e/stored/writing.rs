@@ -54,7 +54,8 @@ async fn tell(draft: &Format, database: Option<Database>) -> Vec<String> {
 /// Plain SQL that names no schema, and has nothing that needs `psql` or a newer server than 14.
 fn dump(database: &Database) -> String {
     let programs = std::env::var("ONBOOK_TEST_POSTGRES_BIN").expect("PostgreSQL's programs");
-    let (url, schema) = (database.url(), &database.schema);
+    let url = database.url();
+    let schema = &database.schema;
     let output = Command::new(Path::new(&programs).join("pg_dump"))
         .args(["--no-owner", "--no-privileges", "--rows-per-insert=1000", "--schema", schema])
         .arg(url.split('?').next().unwrap())

@@ -41,8 +41,12 @@ impl Chat {
         mode: &str,
         setup: impl Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync + 'static,
     ) -> Self {
-        let (mut world, clock, faults) = (World::start().await, SetClock::new(), Faults::default());
-        let (database, time, plan) = (world.database(), clock.clone(), faults.clone());
+        let mut world = World::start().await;
+        let clock = SetClock::new();
+        let faults = Faults::default();
+        let database = world.database();
+        let time = clock.clone();
+        let plan = faults.clone();
         let restart = world.restart_with(move |builder| {
             let review = Mode::new("review", "Review").unwrap();
             let review = review.on_enter("Look for faults.").on_leave("The review is over.");

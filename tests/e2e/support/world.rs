@@ -51,7 +51,8 @@ impl World {
 
     /// What a restart would find if this process were killed now: a runtime on a copy of the store.
     pub async fn crash(&self) -> Self {
-        let (copy, setup) = (self.files.path("crashed.db"), self.setup.clone());
+        let copy = self.files.path("crashed.db");
+        let setup = self.setup.clone();
         let store = rusqlite::Connection::open(self.database()).unwrap();
         store.execute("VACUUM INTO ?", [copy.to_str()]).unwrap();
         let on_copy = move |builder| setup(builder).store(Sqlite::open(&copy).unwrap());

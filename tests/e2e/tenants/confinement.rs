@@ -70,7 +70,8 @@ impl Acme {
 #[tokio::test]
 async fn a_folder_outside_is_forbidden_in_the_same_words_whether_or_not_it_exists() {
     let mut acme = Acme::start("").await;
-    let (id, cwd) = (acme.editor.session().await, acme.path("acme/app"));
+    let id = acme.editor.session().await;
+    let cwd = acme.path("acme/app");
     for way in WAYS_OUT {
         let mut answers = Vec::new();
         for name in ["skills", "notes", "absent"] {
@@ -134,7 +135,8 @@ async fn a_plugin_brings_nothing_from_outside_by_its_manifest_or_a_link_swapped_
 #[tokio::test]
 async fn links_in_a_prompt_are_named_and_never_followed() {
     let mut acme = Acme::start("").await;
-    let (id, elsewhere) = (acme.editor.session().await, crate::support::mock::Mock::start().await);
+    let id = acme.editor.session().await;
+    let elsewhere = crate::support::mock::Mock::start().await;
     let uris = [format!("file://{}", acme.path("rival/notes").display()), elsewhere.url().into()];
     let prompt =
         uris.each_ref().map(|uri| json!({"type": "resource_link", "name": "n", "uri": uri}));
@@ -151,7 +153,8 @@ async fn file_tools_read_neither_a_neighbour_nor_the_project_above() {
     let home = ["../home/onbook.db", "../home/onbook.toml", "../home/tenants/rival/SYSTEM.md"];
     let beside = ["rival/notes", "acme/link/notes", "AGENTS.md", ".agents/skills/spy/SKILL.md"];
     for path in home.into_iter().chain(beside).map(|path| acme.path(path)).collect::<Vec<_>>() {
-        let (read, grep) = (json!({"path": path}), json!({"path": path, "pattern": "."}));
+        let read = json!({"path": path});
+        let grep = json!({"path": path, "pattern": "."});
         for (tool, arguments) in [("read", read), ("grep", grep)] {
             let result = acme.tool(&id, tool, arguments).await;
             assert!(result.contains("does not lead to a place"), "{path:?}: {result}");
@@ -204,7 +207,8 @@ async fn the_shell_hooks_and_programs_named_as_servers_stay_in_the_workspace() {
 async fn a_clients_servers_are_bound_by_commands_and_hosts_however_the_session_is_opened() {
     use crate::mcp::mock::MockServer;
 
-    let (shop, door) = (MockServer::start().await, MockServer::start().await);
+    let shop = MockServer::start().await;
+    let door = MockServer::start().await;
     let mut acme = Acme::start(&format!("allowed_hosts = ['{}']", door.host)).await;
     let servers = json!([
         {"name": "program", "command": "bash", "args": shop.args()},
@@ -213,7 +217,8 @@ async fn a_clients_servers_are_bound_by_commands_and_hosts_however_the_session_i
         {"name": "door", "type": "http", "url": door.url("mcp")},
     ]);
     for method in ["session/new", "session/load", "session/resume", "session/fork"] {
-        let (id, cwd) = (acme.editor.session().await, acme.path("acme/app"));
+        let id = acme.editor.session().await;
+        let cwd = acme.path("acme/app");
         let params = json!({"sessionId": id, "cwd": cwd, "mcpServers": servers});
         let opened = acme.editor.ok(method, params).await;
         acme.editor.prompt(opened["sessionId"].as_str().unwrap_or(&id), "hi").await;

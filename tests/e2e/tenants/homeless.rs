@@ -13,7 +13,8 @@ use crate::support::{mock::Mock, scratch::Scratch};
 
 /// Our code for the refusal of one request of an admin's, or null.
 async fn refusal(tenant: &Tenant, carrier: ClientTransport, method: &str, params: &Value) -> Value {
-    let ((requests, incoming), (outgoing, mut frames)) = (mpsc::channel(1), mpsc::channel(64));
+    let (requests, incoming) = mpsc::channel(1);
+    let (outgoing, mut frames) = mpsc::channel(64);
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
     requests.send(request.to_string().into_bytes()).await.unwrap();
     drop(requests);
@@ -29,8 +30,10 @@ async fn refusal(tenant: &Tenant, carrier: ClientTransport, method: &str, params
 
 #[tokio::test]
 async fn a_network_client_names_no_path_until_its_tenant_has_a_workspace() {
-    let (runtime, files) = (Runtime::builder().start().await.unwrap(), Scratch::new());
-    let (cwd, source) = (files.project(), files.plugin("p", "RULES"));
+    let runtime = Runtime::builder().start().await.unwrap();
+    let files = Scratch::new();
+    let cwd = files.project();
+    let source = files.plugin("p", "RULES");
     let walled = runtime.tenant("walled").workspace(files.path(""));
     for (tenant, carrier, expected) in [
         (runtime.tenant("acme"), ClientTransport::Network, json!("forbidden")),
@@ -58,7 +61,8 @@ async fn a_network_client_names_no_path_until_its_tenant_has_a_workspace() {
 
 #[tokio::test]
 async fn a_skill_is_not_read_through_a_link_that_has_taken_its_plugins_place() {
-    let (mock, files) = (Mock::start().await, Scratch::new());
+    let mock = Mock::start().await;
+    let files = Scratch::new();
     let runtime = Runtime::builder().model(mock.model()).start().await.unwrap();
     let acme = runtime.tenant("acme").workspace(files.project()).open().await.unwrap();
     for folder in ["project/p", "rival"] {

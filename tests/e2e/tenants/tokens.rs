@@ -12,7 +12,8 @@ use crate::support::{
 async fn a_secret_gives_its_tenant_role_and_user() -> Result<()> {
     let world = World::start().await;
     let acme = world.runtime.tenant("acme").open().await?;
-    let (tokens, id) = (acme.tokens(), || acme.id().clone());
+    let tokens = acme.tokens();
+    let id = || acme.id().clone();
     let mut made = Vec::new();
     for (role, name) in [
         (UserRole::Admin, None),
@@ -49,7 +50,8 @@ async fn a_secret_gives_its_tenant_role_and_user() -> Result<()> {
 #[tokio::test]
 async fn another_process_sees_a_revocation_at_once() -> Result<()> {
     let world = World::start().await;
-    let (neighbour, tokens) = (world.neighbour().await.runtime, world.tenant.tokens());
+    let neighbour = world.neighbour().await.runtime;
+    let tokens = world.tenant.tokens();
     assert!(!onbook::internal::has_tokens(&neighbour).await?);
     let (secret, token) = tokens.create(UserRole::Admin, None).await?;
     let rival = neighbour.tenant("rival").open().await?;

@@ -41,13 +41,15 @@ async fn totals_outlive_history_and_copies_add_nothing() -> Result<()> {
     chat.turn("a").await?;
     chat.turn("b").await?;
     chat.undo("b").await;
-    let (fork, export) = (chat.fork().await?, chat.export().await?);
+    let fork = chat.fork().await?;
+    let export = chat.export().await?;
     chat.ask_in(&fork, "c").await;
     chat.delete().await?;
     chat.world.tenant.sessions().import(&export).await?;
     chat.restart().await;
 
-    let (tenant, all) = (&chat.world.tenant, UsageQuery::default);
+    let tenant = &chat.world.tenant;
+    let all = UsageQuery::default;
     assert_eq!(sums(tenant, all()).await, [[3, 70, 3, 6]]);
     assert_eq!(sums(tenant, all().session(chat.id())).await, [[2, 30, 2, 4]]);
     assert_eq!(sums(tenant, all().session(fork.id())).await, [[1, 40, 1, 2]]);

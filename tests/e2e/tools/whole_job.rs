@@ -89,7 +89,8 @@ async fn through_the_rust_api(api: Api) {
     repository(&world.files);
     world.mock.script(script());
     let session = world.create(world.options().mode("plan")).await;
-    let (mut turn, mut asked) = (session.prompt("Fix the sum").await.unwrap(), Vec::new());
+    let mut turn = session.prompt("Fix the sum").await.unwrap();
+    let mut asked = Vec::new();
     while let Some(event) = turn.next().await {
         if let Event::Permission(permission) = event {
             asked.push(permission.call().name.clone());

@@ -51,7 +51,8 @@ async fn a_restored_home_makes_the_same_next_request() {
     let id = start(&onbook, "--mode plan").await;
     onbook.run("token create --role admin").await.ok();
     onbook.run("tenant set acme max_sessions=3").await.ok();
-    let (home, before) = (onbook.files.home(), tree(&onbook.files.home()));
+    let home = onbook.files.home();
+    let before = tree(&onbook.files.home());
     assert_eq!(onbook.run("backup ../backup --json").await.json()["warnings"], json!([]));
     assert!(tree(&home) == before);
 
@@ -91,7 +92,8 @@ async fn a_backup_is_whole_while_a_server_takes_turns_and_plugins_change() {
         served.run("plugin install").arg(plugin).await.ok();
     };
     install(0).await;
-    let (answered, is_done) = (Cell::new(0), Cell::new(false));
+    let answered = Cell::new(0);
+    let is_done = Cell::new(false);
     let talking = async {
         while !is_done.get() {
             client.prompt(&session, "Hello").await;
@@ -140,7 +142,9 @@ async fn what_changes_in_the_middle_of_a_backup_leaves_it_as_of_one_moment() {
     onbook.run("plugin install").arg(onbook.files.plugin("kit", "Old.")).await.ok();
     // The store is too large to be copied in one step.
     onbook.sql("CREATE TABLE ballast AS SELECT zeroblob(20000000)");
-    let (home, store, to) = (onbook.files.home(), onbook.database(), onbook.files.path("backup"));
+    let home = onbook.files.home();
+    let store = onbook.database();
+    let to = onbook.files.path("backup");
 
     let pending = RefCell::new(vec![(1 << 20, "Amid the store."), (0, "Amid the old copy.")]);
     let update = |bytes| {
@@ -166,7 +170,8 @@ async fn what_changes_in_the_middle_of_a_backup_leaves_it_as_of_one_moment() {
 #[tokio::test]
 async fn a_workspace_comes_back_as_it_was_and_no_link_in_it_is_followed() {
     let onbook = Program::configured(CONFIG).await;
-    let (id, files) = (start(&onbook, "--tenant acme").await, &onbook.files);
+    let id = start(&onbook, "--tenant acme").await;
+    let files = &onbook.files;
     let workspace = files.path("home/tenants/acme/workspace");
     files.write("home/tenants/acme/workspace/a b/né\n.txt", "text");
     if cfg!(target_os = "linux") {

@@ -34,9 +34,11 @@ async fn dormant(world: &World, prompt: &str) -> Session {
 /// What must hold on any store. The two worlds share one, and have this clock.
 pub async fn check_expiry(world: &World, other: &World, clock: &SetClock) {
     let long = "A long prompt. ".repeat(200);
-    let (old, revived) = (dormant(world, &long).await, dormant(world, &long).await);
+    let old = dormant(world, &long).await;
+    let revived = dormant(world, &long).await;
     let woken = dormant(world, "Wait").await;
-    let (here, there) = (world.session().await, other.session().await);
+    let here = world.session().await;
+    let there = other.session().await;
     clock.add_minutes(24 * 60 + 1);
     world.ask(&revived, "Again").await;
     revived.unload().await;
@@ -44,7 +46,8 @@ pub async fn check_expiry(world: &World, other: &World, clock: &SetClock) {
     woken.cancel().await;
     woken.unload().await;
     let usage = async || world.tenant.usage(UsageQuery::by([])).await.unwrap();
-    let (spent, expire) = (usage().await, || world.runtime.expire_sessions("default", DAY));
+    let spent = usage().await;
+    let expire = || world.runtime.expire_sessions("default", DAY);
 
     assert_eq!(counts(world.runtime.expire_sessions("default", Duration::MAX).run().await), (0, 0));
     assert_eq!(counts(world.runtime.expire_sessions("acme", DAY).run().await), (0, 0));
@@ -70,7 +73,8 @@ async fn only_old_sessions_that_no_process_has_go_on_sqlite() {
 
 #[tokio::test]
 async fn only_old_sessions_that_no_process_has_go_in_memory() {
-    let (clock, store) = (SetClock::new(), Memory::new());
+    let clock = SetClock::new();
+    let store = Memory::new();
     let theirs = clock.clone();
     let world = World::with(move |it| it.clock(theirs.clone()).store(store.connect())).await;
     check_expiry(&world, &world.neighbour().await, &clock).await;
@@ -116,7 +120,8 @@ async fn a_process_between_a_catalog_and_its_freed_texts_reads_the_next_catalog(
         writer.tenant.plugins().install_from_memory(plugin).await.unwrap();
     };
     install("Old. ").await;
-    let (texts, plugins) = (faults.hold(Op::Texts), reader.tenant.plugins());
+    let texts = faults.hold(Op::Texts);
+    let plugins = reader.tenant.plugins();
     let replacing = async {
         texts.reached().await;
         install("New. ").await;
@@ -151,7 +156,8 @@ async fn the_command_frees_what_nothing_refers_to_and_a_vacuum_gives_the_space_b
     for name in names(&plugins) {
         File::open(plugins.join(name)).unwrap().set_modified(SystemTime::now() - 2 * DAY).unwrap();
     }
-    let (before, usage) = (tree(&onbook.files.home()), onbook.run("usage --json").await.ok());
+    let before = tree(&onbook.files.home());
+    let usage = onbook.run("usage --json").await.ok();
     let expire = |options| onbook.run(&format!("session expire --older-than 2w {options}"));
 
     assert_eq!(expire("--dry-run --all-tenants").await.ok(), "Would delete 2 sessions.\n");

@@ -38,17 +38,21 @@ impl Program {
 
 /// All that is below a folder: each file's bytes, each link's target, and nothing for the rest.
 fn tree(root: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let (mut all, mut folders) = (BTreeMap::new(), vec![root.to_owned()]);
+    let mut all = BTreeMap::new();
+    let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
-            let (path, kind) = (entry.path(), entry.file_type().unwrap());
+            let path = entry.path();
+            let kind = entry.file_type().unwrap();
             let content = match fs::read_link(&path) {
                 Ok(target) => target.into_os_string().into_encoded_bytes(),
                 Err(_) if kind.is_file() => fs::read(&path).unwrap(),
                 Err(_) => Vec::new(),
             };
             all.insert(path.strip_prefix(root).unwrap().to_owned(), content);
-            folders.extend(kind.is_dir().then_some(path));
+            if kind.is_dir() {
+                folders.push(path);
+            }
         }
     }
     all

@@ -35,7 +35,8 @@ fn unseal(export: &str) -> String {
 }
 
 fn seal(records: &str) -> String {
-    let (session, count): (SessionId, _) = ("s".parse().unwrap(), records.lines().count());
+    let session: SessionId = "s".parse().unwrap();
+    let count = records.lines().count();
     let heading = json!({"onbookExport": 1, "session": session, "records": count});
     let sealed = (1..).zip(records.lines()).map(|(seq, record)| {
         let mut record = format!("{}}}", record.strip_suffix('}').unwrap_or(record)).into_bytes();
@@ -72,7 +73,8 @@ async fn check(host: &Host, text: &str) -> bool {
         assert_eq!(sessions.list(None, 1).await.unwrap(), []);
         return false;
     };
-    let (export, history) = (session.export().await.unwrap(), session.transcript().await.unwrap());
+    let export = session.export().await.unwrap();
+    let history = session.transcript().await.unwrap();
     session.delete().await.unwrap();
     let session = sessions.import(&export).await.unwrap();
     assert_eq!(session.transcript().await.unwrap(), history);
@@ -87,7 +89,9 @@ async fn check(host: &Host, text: &str) -> bool {
         unless_refused(session.revert_history(*first).await);
         ask(&session).await;
     }
-    host.model.take().iter().for_each(judge);
+    for sent in host.model.take() {
+        judge(&sent);
+    }
     session.delete().await.unwrap();
     true
 }

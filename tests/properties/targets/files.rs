@@ -78,11 +78,13 @@ pub fn manifests() -> Fuzzer {
 }
 
 pub fn front_matter() -> Fuzzer {
-    let (site, files) = (site(), ["p/SKILL.md", "p/agents/a.md"]);
+    let site = site();
+    let files = ["p/SKILL.md", "p/agents/a.md"];
     site.write("p/kimi.plugin.json", r#"{"name":"p"}"#);
     let library = move |text: &[u8]| read(&site, &files.map(|file| (file, text))).unwrap().library;
     Fuzzer::new(DEFINITIONS, move |input| {
-        let (found, text) = (library(input), decode_text(input).unwrap_or_default());
+        let found = library(input);
+        let text = decode_text(input).unwrap_or_default();
         // A file is taken, or else a diagnostic says why not.
         for (file, taken) in files.iter().zip([found.skills.len(), found.profiles.len()]) {
             let is_reason = |code: &str| code == "front-matter-invalid" || code == "file-encoding";
@@ -131,7 +133,10 @@ pub fn imports() -> Fuzzer {
         assert!(text.contains('@') || told == text.trim());
         // All that is no import stays, in its order.
         let words = text.split([' ', '\t', '\n']).filter(|word| !word.starts_with('@'));
-        words.fold(told, |rest, word| rest.split_once(word.trim()).expect("a word is lost").1);
+        let mut rest = told;
+        for word in words {
+            rest = rest.split_once(word.trim()).expect("a word is lost").1;
+        }
         if !text.contains('`') {
             let code = format!("```\n{text}\n```");
             let library = read(&site, &[(files[0].0, code.as_bytes())]).unwrap().library;
@@ -158,7 +163,9 @@ fn read(site: &Site, files: &[(&str, &[u8])]) -> Result<Plugin> {
         site.write(file, decode_text(bytes).map_or(bytes.to_vec(), |text| as_windows_saves(&text)));
     }
     let from_windows = read();
-    files.iter().for_each(|(file, bytes)| site.write(file, bytes));
+    for (file, bytes) in files {
+        site.write(file, bytes);
+    }
     let plugin = read();
     assert_eq!(plugin, from_windows);
     let plugin = plugin?;

@@ -22,7 +22,8 @@ const SAMPLES: [&str; 4] = [
 
 pub fn fuzzer() -> Fuzzer {
     let mut limits = Limits::default();
-    (limits.message_bytes, limits.message_depth) = (128, 6);
+    limits.message_bytes = 128;
+    limits.message_depth = 6;
     Fuzzer::new(SAMPLES, move |input| {
         let mut reader = BufReader::with_capacity(1 + input.len() % 7, input);
         let mut next = || rpc::read_line(&mut reader, limits.message_bytes).unwrap();

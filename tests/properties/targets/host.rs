@@ -55,7 +55,8 @@ impl Host {
     pub const PROFILE: &str = "brief";
 
     pub fn new() -> Self {
-        let (site, model) = (Site::new(), Recorder::default());
+        let site = Site::new();
+        let model = Recorder::default();
         let profile = Profile::new(Self::PROFILE, "Be brief.").tools(["glob"]);
         let runtime = Runtime::builder().workers(NonZeroUsize::MIN).model(model.clone());
         let runtime = site.wait(runtime.profile(profile).compaction_tail(1).start()).unwrap();

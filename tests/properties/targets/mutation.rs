@@ -12,9 +12,11 @@ const ODDITIES: &[u8] =
 
 pub fn mutate(input: &mut Vec<u8>, samples: &[Vec<u8>], rng: &mut Rng) {
     let oddities: Vec<_> = ODDITIES.split(|byte| *byte == b'|').collect();
-    let (oddity, sample) = (rng.choice(oddities).unwrap(), rng.choice(samples).unwrap());
+    let oddity = rng.choice(oddities).unwrap();
+    let sample = rng.choice(samples).unwrap();
     let ends: &[u8] = rng.choice([&b" \n\"':,{}[]"[..], b"\"", b":,}\n", b"\n"]).unwrap();
-    let (ours, theirs) = (span(input, ends, rng), span(sample, ends, rng));
+    let ours = span(input, ends, rng);
+    let theirs = span(sample, ends, rng);
     let with_end = |span: Range<usize>, of: &[u8]| span.start..of.len().min(span.end + 1);
     let here = ours.start..ours.start;
     let (place, bytes) = match rng.u8(..13) {
@@ -33,7 +35,8 @@ pub fn mutate(input: &mut Vec<u8>, samples: &[Vec<u8>], rng: &mut Rng) {
 
 /// A stretch of `bytes` that lies between two of `ends`.
 fn span(bytes: &[u8], ends: &[u8], rng: &mut Rng) -> Range<usize> {
-    let (at, is_end) = (rng.usize(..=bytes.len()), |byte: &u8| ends.contains(byte));
+    let at = rng.usize(..=bytes.len());
+    let is_end = |byte: &u8| ends.contains(byte);
     let start = bytes[..at].iter().rposition(is_end).map_or(0, |end| end + 1);
     start..bytes[at..].iter().position(is_end).map_or(bytes.len(), |more| at + more)
 }

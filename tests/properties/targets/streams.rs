@@ -119,7 +119,8 @@ fn decode<D: FrameDecoder + Default>(
     chunks: &[&[u8]],
     endpoint: &Endpoint,
 ) -> (Vec<Delta>, Option<ModelError>) {
-    let (mut decoder, mut deltas) = (D::default(), Vec::new());
+    let mut decoder = D::default();
+    let mut deltas = Vec::new();
     let fault = feed(chunks, |data| decoder.decode(data, |delta| deltas.push(delta)));
     (deltas, fault.map(|fault| fault.explain(endpoint)))
 }
@@ -138,7 +139,9 @@ fn split_plainly(input: &[u8]) -> (Vec<Vec<u8>>, bool) {
     // One character for each byte.
     let text: String = input.iter().copied().map(char::from).collect();
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let (mut frames, mut data, mut is_error) = (Vec::new(), String::new(), false);
+    let mut frames = Vec::new();
+    let mut data = String::new();
+    let mut is_error = false;
     for line in text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
         let bare = line.strip_prefix("\u{ef}\u{bb}\u{bf}").unwrap_or(line);
         match bare.split_once(':').unwrap_or((bare, "")) {
@@ -168,7 +171,8 @@ fn feed(
 
 /// Chunks of up to `longest` bytes, some of them empty.
 fn cut(mut bytes: &[u8], longest: usize) -> Vec<&[u8]> {
-    let (mut rng, mut chunks) = (Rng::with_seed(bytes.len() as u64), Vec::new());
+    let mut rng = Rng::with_seed(bytes.len() as u64);
+    let mut chunks = Vec::new();
     while !bytes.is_empty() {
         chunks.extend(bytes.split_off(..rng.usize(..=longest.min(bytes.len()))));
     }

@@ -38,7 +38,8 @@ const SAMPLES: [&str; 3] = [
 
 pub fn fuzzer() -> Fuzzer {
     let host = Host::new();
-    let (site, plugins) = (&host.site, host.tenant.plugins());
+    let site = &host.site;
+    let plugins = host.tenant.plugins();
     site.write("AGENTS.md", BAIT);
     let plugin = Plugin::new("bait").instructions(BAIT).skill("bait", BAIT, "Text");
     site.wait(plugins.install_from_memory(plugin)).unwrap();
@@ -55,7 +56,8 @@ pub fn fuzzer() -> Fuzzer {
 
 async fn check(host: &Host, text: &str) -> bool {
     // The prompt starts with the value of each variable, so the rest can be worked out.
-    let (values, rest) = (VARIABLES.join(INERT), format!("{text}."));
+    let values = VARIABLES.join(INERT);
+    let rest = format!("{text}.");
     host.site.write(".agents/agents/t.md", format!("---\nname: t\n---\n{values}{INERT}{rest}"));
     let options = SessionOptions::new(&host.site.root).profile("t");
     let session = match host.tenant.sessions().create(options).await {

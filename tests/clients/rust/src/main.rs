@@ -23,7 +23,8 @@ use serde_json::json;
 async fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = env::args().skip(1);
     let prompt = arguments.next().ok_or("give a prompt, and then the agent's command")?;
-    let (agent, cwd) = (AcpAgent::from_args(arguments)?, env::current_dir()?);
+    let agent = AcpAgent::from_args(arguments)?;
+    let cwd = env::current_dir()?;
 
     let client = Client
         .v1()

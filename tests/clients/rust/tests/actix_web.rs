@@ -19,7 +19,8 @@ async fn ask(runtime: web::Data<Runtime>, tenant: web::Path<String>) -> actix_we
 }
 
 async fn post(address: SocketAddr, path: &str) -> String {
-    let (mut stream, mut response) = (TcpStream::connect(address).await.unwrap(), String::new());
+    let mut stream = TcpStream::connect(address).await.unwrap();
+    let mut response = String::new();
     let head = "HTTP/1.1\r\nHost: localhost\r\nContent-Length: 0\r\nConnection: close";
     stream.write_all(format!("POST {path} {head}\r\n\r\n").as_bytes()).await.unwrap();
     stream.read_to_string(&mut response).await.unwrap();
@@ -41,7 +42,8 @@ async fn handlers_take_turns_and_neither_side_stops_the_other() {
     let shared = web::Data::new(runtime.clone());
     let app = move || App::new().app_data(shared.clone()).route("/{tenant}", web::post().to(ask));
     let server = HttpServer::new(app).workers(2).bind("127.0.0.1:0").unwrap();
-    let (address, server) = (server.addrs()[0], server.run());
+    let address = server.addrs()[0];
+    let server = server.run();
     let handle = server.handle();
     rt::spawn(server);
 

@@ -84,7 +84,8 @@ pub enum Violation {
 
 impl Turn {
     pub fn new(session: &str) -> Self {
-        let (session, sent) = (session.to_owned(), Instant::now());
+        let session = session.to_owned();
+        let sent = Instant::now();
         Self { session, sent, allowed: None, has_warned: false, outcome: String::new() }
     }
 }
@@ -104,7 +105,8 @@ impl History {
         let mut found = Vec::new();
         for (turn, Turn { session, outcome, .. }) in self.turns.iter().enumerate() {
             let stored = |prefix| self.numbers(session, prefix).filter(|n| *n == turn).count();
-            let (prompts, answers) = (stored("turn "), stored("answer "));
+            let prompts = stored("turn ");
+            let answers = stored("answer ");
             if prompts > 1 || answers > 1 {
                 found.push(Violation::Doubled { turn });
             } else if outcome == "end_turn" && prompts + answers < 2 {
@@ -113,7 +115,8 @@ impl History {
         }
         for (session, writes) in &self.writes {
             for pair in writes.windows(2) {
-                let (last, next) = (&pair[0], &pair[1]);
+                let last = &pair[0];
+                let next = &pair[1];
                 let is_owner = next.epoch > last.epoch
                     || (next.epoch, &next.writer) == (last.epoch, &last.writer);
                 if !is_owner || next.seq != last.seq + 1 {
@@ -176,7 +179,9 @@ impl History {
 
     pub fn summary(&self) -> String {
         let mut outcomes = BTreeMap::<_, usize>::new();
-        self.turns.iter().for_each(|turn| *outcomes.entry(&turn.outcome).or_default() += 1);
+        for turn in &self.turns {
+            *outcomes.entry(&turn.outcome).or_default() += 1;
+        }
         let pairs = self.writes.values().flat_map(|writes| writes.windows(2));
         let moves = pairs.filter(|pair| pair[0].writer != pair[1].writer).count();
         let returned = self.changes.iter().filter(|change| change.returned.is_some()).count();
@@ -199,7 +204,8 @@ impl History {
     /// The changes that a request must reflect. A paused node may deliver late what it started
     /// early, so a request counts as started when it was caused: by its prompt, or by an approval.
     fn owed(&self, request: &Request) -> impl Iterator<Item = &Change> {
-        let (turn, arrived) = (&self.turns[request.turn()], request.at);
+        let turn = &self.turns[request.turn()];
+        let arrived = request.at;
         let approval = turn.allowed.filter(|_| request.was_allowed);
         let caused = approval.unwrap_or(turn.sent);
         let removals = self.changes.iter().filter(|it| !it.adds && it.sent < arrived);

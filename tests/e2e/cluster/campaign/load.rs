@@ -51,14 +51,16 @@ struct Caller {
 impl<'a> Load<'a> {
     pub fn new(fleet: &'a Fleet) -> Self {
         let history = Arc::<Mutex<History>>::default();
-        let (shared, project) = (history.clone(), fleet.files.project());
+        let shared = history.clone();
+        let project = fleet.files.project();
         fleet.mock.refuse(move |sent| {
             let texts = sent.texts();
             let prompts: Vec<usize> = texts.iter().filter_map(|it| number(it, "turn ")).collect();
             let turn = *prompts.last().unwrap();
             let is_second = sent.messages().last().unwrap().0 == "tool";
             let plugins = sent.marks().split(' ').map(Into::into).collect();
-            let (path, at) = (format!("f{turn}"), Instant::now());
+            let path = format!("f{turn}");
+            let at = Instant::now();
             let was_allowed = is_second && project.join(&path).exists();
             shared.lock().requests.push(Request { prompts, was_allowed, plugins, at });
             Some(match turn % 4 {
@@ -81,7 +83,8 @@ impl<'a> Load<'a> {
     }
 
     pub async fn take_turns(&self, seed: u64) {
-        let (mut random, mut caller) = (Rng::with_seed(seed), Caller::at(0));
+        let mut random = Rng::with_seed(seed);
+        let mut caller = Caller::at(0);
         while !self.is_over.get() {
             if caller.socket.is_none() || random.u8(..10) == 0 {
                 caller = Caller::at(random.usize(..NODES));
@@ -92,8 +95,10 @@ impl<'a> Load<'a> {
                 (None, _) | (_, 0) => {
                     let params = json!({"cwd": self.fleet.files.project(), "mcpServers": []});
                     let created = self.call(&mut caller, "session/new", params).await;
-                    let id = created.map(|it| it["sessionId"].as_str().unwrap().to_owned());
-                    self.sessions.borrow_mut().extend(id);
+                    if let Ok(created) = created {
+                        let id = created["sessionId"].as_str().unwrap().to_owned();
+                        self.sessions.borrow_mut().push(id);
+                    }
                 }
                 (Some(id), 1) => _ = self.call(&mut caller, "session/close", about(&id)).await,
                 (Some(id), _) => _ = self.turn(&mut caller, &id).await,
@@ -104,12 +109,15 @@ impl<'a> Load<'a> {
 
     /// Each plugin is installed once and removed once, so a change that lands late undoes no other.
     pub async fn change_plugins(&self, seed: u64) {
-        let (mut random, mut installed) = (Rng::with_seed(seed), Vec::new());
+        let mut random = Rng::with_seed(seed);
+        let mut installed = Vec::new();
         while !self.is_over.get() {
             let mut caller = Caller::at(random.usize(..NODES));
             let old = (installed.len() > KEPT_PLUGINS).then(|| installed.remove(0));
             let change = self.change(&mut caller, old).await;
-            installed.extend((change.adds && change.returned.is_some()).then_some(change.plugin));
+            if change.adds && change.returned.is_some() {
+                installed.push(change.plugin);
+            }
             sleep(Duration::from_millis(random.u64(..600))).await;
         }
     }
@@ -142,7 +150,8 @@ impl<'a> Load<'a> {
         let n = self.history.lock().turns.len();
         self.history.lock().turns.push(Turn::new(session));
         let hear = |frame: &Value| {
-            let (turns, params) = (&mut self.history.lock().turns, &frame["params"]);
+            let turns = &mut self.history.lock().turns;
+            let params = &frame["params"];
             // It answers for any turn, since that one's client may be gone.
             if let Some(path) = params["toolCall"]["rawInput"]["path"].as_str() {
                 turns[number(path, "f").unwrap()].allowed.get_or_insert_with(Instant::now);
@@ -161,7 +170,8 @@ impl<'a> Load<'a> {
 
     /// Removes `old`, or else installs a new plugin.
     async fn change(&self, caller: &mut Caller, old: Option<String>) -> Change {
-        let (adds, sent) = (old.is_none(), Instant::now());
+        let adds = old.is_none();
+        let sent = Instant::now();
         let plugin = old.unwrap_or_else(|| format!("p{}", self.history.lock().changes.len()));
         let report = if adds {
             let source = self.fleet.files.plugin(&plugin, &format!("@{plugin}"));

@@ -56,7 +56,8 @@ impl Fault {
 
     async fn strike(self, fleet: &Fleet, server: &Arc<Server>, random: &mut fastrand::Rng) {
         let n = random.usize(..NODES);
-        let (node, server) = (&fleet.nodes[n], server.clone());
+        let node = &fleet.nodes[n];
+        let server = server.clone();
         let shortest = if self == Self::Pause { LEASE_MS * 3 / 2 } else { 0 };
         let a_while = Duration::from_millis(random.u64(shortest..LEASE_MS * 3));
         match self {
@@ -68,7 +69,11 @@ impl Fault {
             Self::CutFromNodes => node.door.cut(),
             Self::SilentToNodes => node.door.pause(),
             Self::DatabaseCrash => {
-                return spawn_blocking(move || (server.crash(), server.start()).1).await.unwrap();
+                let restart = move || {
+                    server.crash();
+                    server.start();
+                };
+                return spawn_blocking(restart).await.unwrap();
             }
         }
         sleep(a_while).await;
@@ -85,16 +90,19 @@ impl Fault {
 #[ignore = "needs PostgreSQL"]
 async fn faults_lose_no_turn_double_none_and_leave_no_request_stale() {
     let setting = |name, usual| std::env::var(name).map_or(usual, |it| it.parse::<u64>().unwrap());
-    let (count, seed) = (setting("ONBOOK_FAULTS", 8), setting("ONBOOK_FAULT_SEED", 1));
+    let count = setting("ONBOOK_FAULTS", 8);
+    let seed = setting("ONBOOK_FAULT_SEED", 1);
     let server = Arc::new(Server::new());
     server.start();
     let database = server.database().with(&format!("lease_ms={LEASE_MS}"));
     let fleet = Fleet::start(database, NODES, "permission_timeout_ms = 2000").await;
     fleet.database.execute(AUDIT).await;
 
-    let (load, mut struck) = (Load::new(&fleet), BTreeMap::<Fault, usize>::new());
+    let load = Load::new(&fleet);
+    let mut struck = BTreeMap::<Fault, usize>::new();
     let faults = async {
-        let (mut random, mut deck) = (fastrand::Rng::with_seed(seed), Vec::new());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut deck = Vec::new();
         for _ in 0..count {
             if deck.is_empty() {
                 deck.extend(Fault::ALL);

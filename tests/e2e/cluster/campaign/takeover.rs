@@ -17,7 +17,8 @@ async fn a_prompt_outwaits_the_default_lease_of_a_dead_owner() {
     // A stopped process is as silent as a machine that has lost its power.
     for signal in [SIGKILL, SIGSTOP] {
         let fleet = Fleet::start(Database::scratch(), NODES, "").await;
-        let (id, mut far) = (fleet.client(0).await.session().await, fleet.client(1).await);
+        let id = fleet.client(0).await.session().await;
+        let mut far = fleet.client(1).await;
         far.prompt(&id, "Before").await;
         // At any point between two renewals.
         sleep(Duration::from_millis(fastrand::u64(..1500))).await;

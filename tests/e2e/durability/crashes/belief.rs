@@ -36,7 +36,10 @@ impl<S: Debug + PartialEq> Belief<S> {
 
     /// If that request was acknowledged, its last state is certain.
     pub fn hear<T>(&mut self, answer: Answer<T>) -> Answer<T> {
-        answer.inspect(|_| self.certain = self.states.len() - 1)
+        if answer.is_ok() {
+            self.certain = self.states.len() - 1;
+        }
+        answer
     }
 
     /// Checks what the program holds, which is certain from then on.

@@ -42,7 +42,7 @@ impl<'a> Campaign<'a> {
             self.note("kill while starting");
             self.rig.disk.fail(Fault::Kill, self.random.i32(0..60));
             let link = self.rig.start();
-            while self.audit(&link).await.inspect_err(assert_death).is_ok() {}
+            assert_death(&until_unanswered(async || self.audit(&link).await).await);
             return self.bury(link).await;
         }
 
@@ -52,7 +52,9 @@ impl<'a> Campaign<'a> {
             let fault = Fault::OUTAGES[(number / 3) as usize % Fault::OUTAGES.len()];
             self.note(&format!("{fault:?}"));
             self.rig.disk.fail(fault, self.random.i32(0..LONGEST_GRACE));
-            self.work(&link).await.iter().for_each(assert_outage);
+            for end in self.work(&link).await {
+                assert_outage(&end);
+            }
             if self.random.u8(..4) == 0 {
                 self.note("kill during an outage");
                 link.kill();
@@ -78,13 +80,16 @@ impl<'a> Campaign<'a> {
             };
             join(self.work(&link), in_time(kill)).await.0
         };
-        ends.iter().for_each(assert_death);
+        for end in &ends {
+            assert_death(end);
+        }
         self.bury(link).await;
     }
 
     /// Every client acts until one of its requests is not acknowledged.
     async fn work(&mut self, link: &Link) -> Vec<Unanswered> {
-        let (admin, mut random) = (Admin(self.rig), self.random.fork());
+        let admin = Admin(self.rig);
+        let mut random = self.random.fork();
         let users = self.users.iter_mut().map(|user| {
             let mut random = self.random.fork();
             until_unanswered(async move || user.act(link, &mut random).await)
@@ -130,7 +135,8 @@ fn assert_outage(end: &Unanswered) {
 #[tokio::test]
 async fn kills_and_outages_lose_nothing_acknowledged_and_double_nothing() {
     let setting = |name, usual| std::env::var(name).map_or(usual, |it| it.parse::<u64>().unwrap());
-    let (kills, seed) = (setting("ONBOOK_KILLS", 10), setting("ONBOOK_KILL_SEED", 1));
+    let kills = setting("ONBOOK_KILLS", 10);
+    let seed = setting("ONBOOK_KILL_SEED", 1);
     let rig = Rig::new().await;
     let mut campaign = Campaign::new(&rig, seed);
     for number in 0..kills {
@@ -153,7 +159,8 @@ async fn kills_and_outages_lose_nothing_acknowledged_and_double_nothing() {
 #[should_panic(expected = "this is not what was acknowledged")]
 async fn the_campaign_notices_a_store_that_forgets_its_last_commit() {
     let rig = Rig::new().await;
-    let (mut campaign, link) = (Campaign::new(&rig, 1), rig.start());
+    let mut campaign = Campaign::new(&rig, 1);
+    let link = rig.start();
     campaign.audit(&link).await.unwrap();
     link.kill();
     link.bury().await;

@@ -38,7 +38,8 @@ pub type Answer<T = ()> = Result<T, Unanswered>;
 impl Link {
     pub fn start(mut call: Call) -> Self {
         call.command.stderr(Stdio::null());
-        let (mut child, (outbox, frames)) = (call.spawn(), mpsc::unbounded_channel());
+        let mut child = call.spawn();
+        let (outbox, frames) = mpsc::unbounded_channel();
         let open = Arc::new(Mutex::new(Some(Requests::default())));
         tokio::spawn(write(child.stdin.take().unwrap(), frames));
         tokio::spawn(read(child.stdout.take().unwrap(), outbox.clone(), open.clone()));

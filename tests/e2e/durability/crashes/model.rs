@@ -27,7 +27,8 @@ impl Model {
         let noted = requests.clone();
         mock.refuse(move |sent| {
             let texts = sent.texts();
-            let (history, last) = (marked(&texts.join(" ")), texts.last().unwrap());
+            let history = marked(&texts.join(" "));
+            let last = texts.last().unwrap();
             if last.contains("write a summary") {
                 return Some(Reply::say(&format!("In short:\n@{}", history.join("\n@"))));
             }

@@ -21,8 +21,10 @@ fn assert_refused(answer: Answer, expected: &str, words: &str) {
 #[tokio::test]
 async fn every_change_is_refused_while_reads_go_on_and_all_works_again_without_a_restart() {
     let rig = Rig::new().await;
-    let (link, admin) = (rig.start(), Admin(&rig));
-    let (mut user, mut newcomer) = (User::new(&rig), User::new(&rig));
+    let link = rig.start();
+    let admin = Admin(&rig);
+    let mut user = User::new(&rig);
+    let mut newcomer = User::new(&rig);
     for (fault, of_store, of_files) in [
         (Fault::Full, "free some space", "No space left"),
         (Fault::ReadOnly, "writable", "Read-only file system"),
@@ -63,7 +65,8 @@ async fn every_change_is_refused_while_reads_go_on_and_all_works_again_without_a
 #[tokio::test]
 async fn a_commit_that_failed_to_sync_and_was_seen_to_be_absent_does_not_return_after_a_kill() {
     let rig = Rig::new().await;
-    let (link, admin) = (rig.start(), Admin(&rig));
+    let link = rig.start();
+    let admin = Admin(&rig);
     admin.install(&link, "kit", 0).await.unwrap();
     // This waits for the note that follows a change.
     link.call("_onbook/plugin/history", json!({})).await.unwrap();

@@ -55,6 +55,9 @@ impl Rig {
 
     pub fn count(&self, kind: &'static str, answer: Answer<Value>) -> Answer<Value> {
         self.counts.borrow_mut().entry(kind).or_default()[usize::from(answer.is_err())] += 1;
-        answer.inspect(|_| self.progress.send_modify(|count| *count += 1))
+        if answer.is_ok() {
+            self.progress.send_modify(|count| *count += 1);
+        }
+        answer
     }
 }

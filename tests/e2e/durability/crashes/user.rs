@@ -58,8 +58,15 @@ impl<'a> User<'a> {
     pub fn new(rig: &'a Rig) -> Self {
         let cwd = rig.program.files.project().join(rig.mark("user"));
         fs::create_dir(&cwd).unwrap();
-        let (id, prompts, summarised, unsent) = Default::default();
-        Self { rig, cwd, id, belief: Belief::new(None), prompts, summarised, unsent }
+        Self {
+            rig,
+            cwd,
+            id: String::new(),
+            belief: Belief::new(None),
+            prompts: BTreeMap::new(),
+            summarised: None,
+            unsent: None,
+        }
     }
 
     pub async fn act(&mut self, link: &Link, random: &mut Rng) -> Answer {
@@ -125,7 +132,8 @@ impl<'a> User<'a> {
 
     /// Also checks the requests that it leads to, even if it is not acknowledged.
     pub async fn turn(&mut self, link: &Link, words: &str) -> Answer {
-        let (prompt, start) = (self.rig.mark("prompt"), self.session().reverted());
+        let prompt = self.rig.mark("prompt");
+        let start = self.session().reverted();
         let mut asking = vec![start.with(&prompt)];
         let mut kind = "session/prompt";
         if words == USE_TOOLS {
@@ -150,7 +158,8 @@ impl<'a> User<'a> {
     }
 
     pub async fn note(&mut self, link: &Link) -> Answer {
-        let (mark, session) = (self.unsent.take(), self.session());
+        let mark = self.unsent.take();
+        let session = self.session();
         let mark = self.unsent.insert(mark.unwrap_or_else(|| self.rig.mark("note")));
         let next = if session.history.contains(mark) { session } else { session.with(mark) };
         let params = json!({"sessionId": self.id, "text": format!("@{mark}"), "id": mark});

@@ -20,8 +20,11 @@ impl World {
     }
 
     pub async fn faulty_with(setup: fn(RuntimeBuilder) -> RuntimeBuilder) -> (Self, Faults) {
-        let (mut world, faults) = (Self::start().await, Faults::default());
-        let (database, home, plan) = (world.database(), world.files.home(), faults.clone());
+        let mut world = Self::start().await;
+        let faults = Faults::default();
+        let database = world.database();
+        let home = world.files.home();
+        let plan = faults.clone();
         let wrap = move |builder: RuntimeBuilder| {
             let store = plan.wrap(Sqlite::open(&database).unwrap());
             let files = plan.wrap(Disk::new(Some(home.clone()), Limits::default()));

@@ -8,7 +8,8 @@ use super::{Api, Sent, sent::list};
 
 pub fn check(sent: &Sent) -> Result<(), String> {
     let json: Value = serde_json::from_slice(&sent.body).map_err(|error| error.to_string())?;
-    let (mut ids, mut open) = (HashSet::new(), Vec::new());
+    let mut ids = HashSet::new();
+    let mut open = Vec::new();
     for (place, item) in sent.items().into_iter().enumerate() {
         let must = |holds: bool, fault: &str| require(holds, &format!("item {place} {fault}"));
         must(!item.parts.is_empty() || !item.calls.is_empty(), "is empty")?;

@@ -32,7 +32,8 @@ impl Answer {
     }
 
     fn completion(&self) -> Vec<String> {
-        let (mut frames, mut calls) = (Vec::new(), 0);
+        let mut frames = Vec::new();
+        let mut calls = 0;
         for block in &self.blocks {
             match block {
                 Block::Thinking { text, .. } => {

@@ -77,7 +77,8 @@ impl Database {
 
     /// Waits until `condition` is true.
     pub async fn until(&self, condition: &str) {
-        let (client, sql) = (self.client().await, format!("SELECT {condition}"));
+        let client = self.client().await;
+        let sql = format!("SELECT {condition}");
         eventually(async || {
             client.query_one(&sql, &[]).await.unwrap().get::<_, bool>(0).then_some(())
         })

@@ -56,8 +56,10 @@ impl Proxy {
     pub fn to(server: u16) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let (port, shared) = (listener.local_addr().unwrap().port(), Arc::<Shared>::default());
-        let ((_stop, stopped), theirs) = (oneshot::channel(), shared.clone());
+        let port = listener.local_addr().unwrap().port();
+        let shared = Arc::<Shared>::default();
+        let (_stop, stopped) = oneshot::channel();
+        let theirs = shared.clone();
         let accept = async move {
             let listener = TcpListener::from_std(listener).unwrap();
             while let Ok((client, _)) = listener.accept().await {
@@ -140,8 +142,8 @@ impl Shared {
         }
         let mut server = TcpStream::connect(("127.0.0.1", server)).await?;
         client.set_nodelay(true).and(server.set_nodelay(true))?;
-        let ((mut from_client, mut to_client), (from_server, mut to_server)) =
-            (client.split(), server.split());
+        let (mut from_client, mut to_client) = client.split();
+        let (from_server, mut to_server) = server.split();
         let caught = Mutex::new(None);
         let up = async {
             let mut buffer = vec![0; 1 << 16];
@@ -163,7 +165,8 @@ impl Shared {
             loop {
                 let message = read_message(&mut from_server).await;
                 self.unpaused().await;
-                let (message, trap) = (message?, *caught.lock());
+                let message = message?;
+                let trap = *caught.lock();
                 match (trap, message[0]) {
                     (Some(trap), READY) => {
                         if trap == (Trap::LoseReply { then_cut: true }) {
@@ -204,7 +207,8 @@ impl Shared {
 
 /// A type, then a length that counts itself, then the rest.
 async fn read_message(server: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
-    let (kind, length) = (server.read_u8().await?, server.read_u32().await?);
+    let kind = server.read_u8().await?;
+    let length = server.read_u32().await?;
     let mut message = [&[kind][..], &length.to_be_bytes()].concat();
     message.resize(1 + length as usize, 0);
     server.read_exact(&mut message[5..]).await?;

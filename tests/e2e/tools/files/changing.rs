@@ -69,9 +69,12 @@ async fn a_file_is_replaced_whole_through_its_link_and_keeps_its_permissions() {
     desk.put("bin/run", "old");
     desk.chmod("bin/run", 0o750);
     desk.link("link", "bin/run");
-    let (reader, mut expected) = (fs::File::open(desk.path("bin/run")).unwrap(), desk.snapshot());
+    let reader = fs::File::open(desk.path("bin/run")).unwrap();
+    let mut expected = desk.snapshot();
     desk.edit("link", "old", "new").await;
-    expected.iter_mut().filter_map(|file| file.2.as_mut()).for_each(|run| *run = b"new".into());
+    for run in expected.iter_mut().filter_map(|file| file.2.as_mut()) {
+        *run = b"new".into();
+    }
     assert_eq!(desk.snapshot(), expected);
     assert_eq!(std::io::read_to_string(reader).unwrap(), "old");
 }
@@ -150,7 +153,8 @@ async fn a_change_is_shown_before_it_is_allowed_and_made_on_the_file_as_it_is_th
     desk.put("a", "let x = 1;\n");
     desk.world.mock.script([Reply::call("edit", json!({ "path": "a", "old": "1", "new": "2" }))]);
     let mut turn = desk.session.prompt("Edit").await.unwrap();
-    let (mut preview, mut made) = (None, None);
+    let mut preview = None;
+    let mut made = None;
     while let Some(event) = turn.next().await {
         match event {
             Event::Permission(permission) => {
@@ -179,8 +183,10 @@ async fn writing_the_same_text_leaves_the_file_itself_in_place() {
 }
 
 pub(super) async fn with_faults() -> (Desk, Faults) {
-    let (mut world, faults) = (World::start().await, Faults::default());
-    let (database, plan) = (world.database(), faults.clone());
+    let mut world = World::start().await;
+    let faults = Faults::default();
+    let database = world.database();
+    let plan = faults.clone();
     world.restart_with(move |it| it.store(plan.wrap(Sqlite::open(&database).unwrap()))).await;
     (Desk::of(world).await, faults)
 }

@@ -114,7 +114,8 @@ async fn the_editors_refusal_stands() {
 
 #[tokio::test]
 async fn what_is_typed_while_a_change_is_stored_is_not_overwritten() {
-    let ((desk, faults), editor) = (with_faults().await, Buffers::default());
+    let (desk, faults) = with_faults().await;
+    let editor = Buffers::default();
     let _updates = desk.session.subscribe_as(editor.clone()).await.unwrap();
     desk.put("a", "saved");
     let storing = faults.hold(Op::Append.with("own_folders"));

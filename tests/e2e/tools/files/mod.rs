@@ -76,7 +76,8 @@ impl Desk {
 
     /// Everything in the project, with its permissions and its bytes.
     fn snapshot(&self) -> Vec<(PathBuf, u32, Option<Vec<u8>>)> {
-        let (mut found, mut pending) = (Vec::new(), vec![self.path("")]);
+        let mut found = Vec::new();
+        let mut pending = vec![self.path("")];
         while let Some(path) = pending.pop() {
             let about = fs::symlink_metadata(&path).unwrap();
             if about.is_dir() {

@@ -30,7 +30,8 @@ async fn following_the_offsets_gives_every_line_once_and_none_is_cut() {
     let desk = Desk::with_result_bytes(2048).await;
     let lines: Vec<_> = (1..=500).map(|number| format!("{number}\tline {number}")).collect();
     desk.put("a", (1..=500).map(|number| format!("line {number}\r\n")).collect::<String>());
-    let (mut seen, mut offset) = (Vec::new(), Some(1));
+    let mut seen = Vec::new();
+    let mut offset = Some(1);
     while let Some(from) = offset {
         let page = desk.ok("read", json!({ "path": "a", "offset": from })).await;
         assert!(page.len() <= 2048);

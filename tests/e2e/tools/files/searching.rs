@@ -92,7 +92,9 @@ async fn grep_shows_the_part_of_a_long_line_that_matches() {
 #[tokio::test]
 async fn a_search_that_finds_too_much_marks_the_cut() {
     let desk = Desk::with_result_bytes(1024).await;
-    (100..400).for_each(|number| desk.put(&format!("f{number}"), "hit"));
+    for number in 100..400 {
+        desk.put(&format!("f{number}"), "hit");
+    }
     for (tool, pattern, first, last) in [
         ("glob", "*", "f100\n", "f239\n[More files match. Narrow the pattern or the path.]"),
         ("grep", "hit", "f100:1:hit\n", "Narrow the pattern, the path or the glob.]"),

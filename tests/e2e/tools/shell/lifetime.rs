@@ -10,7 +10,8 @@ use crate::support::{mock::Reply, world::World};
 
 #[tokio::test]
 async fn a_background_child_neither_holds_the_call_up_nor_outlives_it() {
-    let (world, tether) = (World::start().await, Tether::new().await);
+    let world = World::start().await;
+    let tether = Tether::new().await;
     let session = world.session().await;
     let command = format!("{}; echo done", tether.tie_child());
     let (end, line) = tokio::join!(run(&world, &session, &command), tether.held());
@@ -20,7 +21,8 @@ async fn a_background_child_neither_holds_the_call_up_nor_outlives_it() {
 
 #[tokio::test]
 async fn a_child_that_leaves_the_group_does_not_hold_the_call_up() {
-    let (world, tether) = (World::start().await, Tether::new().await);
+    let world = World::start().await;
+    let tether = Tether::new().await;
     let session = world.session().await;
     // With job control the child has a group of its own. It lives until the line is dropped.
     let command = format!("{}; set -m; read -r <&3 & echo done", tether.tie());
@@ -30,7 +32,8 @@ async fn a_child_that_leaves_the_group_does_not_hold_the_call_up() {
 
 #[tokio::test]
 async fn a_timeout_ends_the_group_and_keeps_the_output() {
-    let (world, tether) = (World::start().await, Tether::new().await);
+    let world = World::start().await;
+    let tether = Tether::new().await;
     let session = world.session().await;
     let command = format!("echo so far; {}; wait", tether.tie_child());
     let arguments = json!({ "command": command, "timeout_ms": 2000 });
@@ -41,7 +44,8 @@ async fn a_timeout_ends_the_group_and_keeps_the_output() {
 
 #[tokio::test]
 async fn a_cancel_ends_the_group() {
-    let (world, tether) = (World::start().await, Tether::new().await);
+    let world = World::start().await;
+    let tether = Tether::new().await;
     let session = world.session().await;
     let command = format!("{}; wait", tether.tie_child());
     world.mock.script([Reply::call("shell", json!({ "command": command }))]);

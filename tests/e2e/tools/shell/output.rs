@@ -55,7 +55,8 @@ async fn long_output_keeps_its_start_and_end_and_counts_the_rest() {
 
 #[tokio::test]
 async fn output_is_shown_while_it_runs_in_whole_characters_and_up_to_a_bound() {
-    let (world, tether) = (World::start().await, Tether::new().await);
+    let world = World::start().await;
+    let tether = Tether::new().await;
     let session = world.session().await;
     let flood = r"printf '\xac'; yes | head -c 5000000";
     let command = format!(r"{}; printf 'a\xe2\x82'; read -r <&3; {flood}", tether.tie());

@@ -52,7 +52,8 @@ async fn writable_paths_start_at_the_configuration_or_the_users_home() {
 
 #[tokio::test]
 async fn killing_the_program_ends_its_commands() {
-    let (program, tether) = (Program::new().await, Tether::new().await);
+    let program = Program::new().await;
+    let tether = Tether::new().await;
     let temp = program.files.write("temp/file", "").with_file_name("");
     let call = shell(&program, &format!("{}; wait", tether.tie_child()));
     let mut child = call.env("TMPDIR", temp).spawn();

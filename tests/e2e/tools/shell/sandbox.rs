@@ -75,7 +75,8 @@ async fn in_plan_mode_no_file_can_be_changed_whatever_the_settings() {
 
 #[tokio::test]
 async fn in_plan_mode_no_server_can_be_reached() {
-    let (world, tether) = (World::start().await, Tether::new().await);
+    let world = World::start().await;
+    let tether = Tether::new().await;
     let _stream = UnixListener::bind(world.files.path("project/stream")).unwrap();
     let _datagram = UnixDatagram::bind(world.files.path("project/datagram")).unwrap();
     let udp = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
