@@ -1,4 +1,4 @@
-//! Gives libFuzzer the target that `ONBOOK_FUZZ` names.
+//! Runs the fuzz target named in `ONBOOK_FUZZ` under libFuzzer.
 
 #![no_main]
 
@@ -23,7 +23,7 @@ fuzz_target!(|input: &[u8]| {
     (FUZZER.lock().unwrap().check)(input);
 });
 
-// libFuzzer's own changes are mostly of single bytes, which text rarely survives.
+// libFuzzer mostly mutates single bytes, which rarely leaves text that still parses.
 fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
     let samples = &FUZZER.lock().unwrap().samples;
     let mut rng = Rng::with_seed(seed.into());

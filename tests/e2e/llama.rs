@@ -1,4 +1,4 @@
-//! Turns against a real llama.cpp server, judged by its own counters.
+//! Turns against a real llama.cpp server, checked with its token counts.
 //!
 //! `.ci/run` starts one. It needs a single slot (`-np 1`) and a window of 4,096 to 8,192 tokens.
 
@@ -7,41 +7,41 @@ use std::{env, path::PathBuf};
 use onbook::{Event, OpenAi, Origin, PluginUpdates, Session, Usage};
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::support::world::World;
+use crate::support::env::TestEnv;
 
 const ANSWER_TOKENS: u64 = 16;
 /// Far more than the server's window, so that only its refusal can cause a compaction.
 const CLAIMED_WINDOW: u64 = 1_000_000;
 /// A request's last tokens may merge with the answer's first when both are sent again.
-const SEAM_TOKENS: u64 = 2;
+const BOUNDARY_TOKENS: u64 = 2;
 
 #[tokio::test]
 #[ignore = "needs llama-server at ONBOOK_TEST_LLAMA_URL"]
 async fn an_answer_streams_and_the_next_turn_comes_from_the_prompt_cache() {
-    let (world, _server) = start().await;
-    world.tenant.plugins().install(plugin()).await.unwrap();
-    let session = world.session().await;
-    let (_, instructions) = &world.tenant.plugins().instructions().await.unwrap()[0];
+    let (env, _server) = start().await;
+    env.tenant.plugins().install(plugin()).await.unwrap();
+    let session = env.session().await;
+    let (_, instructions) = &env.tenant.plugins().instructions().await.unwrap()[0];
     assert!(session.inspect().await.unwrap().agents[0].system_prompt.contains(instructions.trim()));
 
     let first = take_turn(&session, "Describe a lighthouse in a few sentences.").await;
     let second = take_turn(&session, "Now describe its keeper.").await;
 
     println!("first turn: {:?}\nsecond turn: {:?}", first.usage, second.usage);
-    assert!(first.pieces > 1, "the answer came in {} pieces", first.pieces);
-    assert!(second.usage.cached + SEAM_TOKENS >= first.usage.input);
+    assert!(first.chunks > 1, "the answer came in {} pieces", first.chunks);
+    assert!(second.usage.cached + BOUNDARY_TOKENS >= first.usage.input);
 }
 
 #[tokio::test]
 #[ignore = "needs llama-server at ONBOOK_TEST_LLAMA_URL"]
 async fn a_plugin_change_keeps_the_prompt_cache_with_append() {
     let [before, after] = around_a_plugin_change(PluginUpdates::Append).await;
-    assert!(after.cached + SEAM_TOKENS >= before.input);
+    assert!(after.cached + BOUNDARY_TOKENS >= before.input);
 }
 
 #[tokio::test]
 #[ignore = "needs llama-server at ONBOOK_TEST_LLAMA_URL"]
-async fn a_plugin_change_costs_the_cached_history_with_live() {
+async fn a_plugin_change_invalidates_the_prompt_cache_with_live() {
     let [before, after] = around_a_plugin_change(PluginUpdates::Live).await;
     assert!(after.cached + NOTES_TOKENS < before.input);
 }
@@ -49,9 +49,9 @@ async fn a_plugin_change_costs_the_cached_history_with_live() {
 #[tokio::test]
 #[ignore = "needs llama-server at ONBOOK_TEST_LLAMA_URL"]
 async fn a_plan_that_overflows_the_window_compacts_and_keeps_its_reminder() {
-    let (world, _server) = start().await;
-    let session = world.create(world.options().mode("plan")).await;
-    let plan = world.tenant.modes().into_iter().find(|mode| mode.id == "plan").unwrap();
+    let (env, _server) = start().await;
+    let session = env.create(env.options().mode("plan")).await;
+    let plan = env.tenant.modes().into_iter().find(|mode| mode.id == "plan").unwrap();
 
     let mut turns = 1;
     while !take_turn(&session, &notes(&session)).await.compacted {
@@ -62,47 +62,48 @@ async fn a_plan_that_overflows_the_window_compacts_and_keeps_its_reminder() {
     assert!(!take_turn(&session, "What comes next?").await.compacted);
 
     let transcript = session.transcript().await.unwrap();
-    let reminder = transcript.iter().position(|said| said.text.contains(&plan.enter)).unwrap();
-    let since: Vec<_> = transcript[reminder..].iter().map(|said| said.origin).collect();
+    let reminder =
+        transcript.iter().position(|message| message.text.contains(&plan.enter)).unwrap();
+    let since: Vec<_> = transcript[reminder..].iter().map(|message| message.origin).collect();
     assert_eq!(transcript[0].origin, Origin::Checkpoint);
-    // It stands once, ahead of the prompt that overflowed.
+    // The reminder appears once, before the prompt that overflowed.
     assert_eq!(since, [Origin::Reminder, Origin::User, Origin::Model, Origin::User, Origin::Model]);
 }
 
 #[tokio::test]
 #[ignore = "needs llama-server at ONBOOK_TEST_LLAMA_URL"]
 async fn the_messages_api_streams_and_reports_the_prompt_cache() {
-    let (world, _server) = start().await;
+    let (env, _server) = start().await;
     let url = env::var("ONBOOK_TEST_LLAMA_URL").unwrap();
     let model = onbook::Anthropic::new("any").base_url(&url).unwrap();
-    let tenant = world.runtime.tenant("default").model(model.max_output_tokens(ANSWER_TOKENS));
+    let tenant = env.runtime.tenant("default").model(model.max_output_tokens(ANSWER_TOKENS));
     tenant.open().await.unwrap();
-    let session = world.session().await;
+    let session = env.session().await;
 
     let first = take_turn(&session, "Describe a lighthouse in a few sentences.").await;
     let second = take_turn(&session, "Now describe its keeper.").await;
 
     println!("first turn: {:?}\nsecond turn: {:?}", first.usage, second.usage);
-    assert_eq!(world.tenant.models(), ["anthropic/any"]);
-    assert!(first.pieces > 1, "the answer came in {} pieces", first.pieces);
-    assert!(second.usage.cached + SEAM_TOKENS >= first.usage.input);
+    assert_eq!(env.tenant.models(), ["anthropic/any"]);
+    assert!(first.chunks > 1, "the answer came in {} pieces", first.chunks);
+    assert!(second.usage.cached + BOUNDARY_TOKENS >= first.usage.input);
     assert!(second.usage.input > second.usage.cached);
 }
 
-/// The server has one cache, so a test has it to itself while it holds the guard.
-async fn start() -> (World, MutexGuard<'static, ()>) {
+/// Starts a runtime. The server has one prompt cache, so the guard serialises the tests.
+async fn start() -> (TestEnv, MutexGuard<'static, ()>) {
     static SERVER: Mutex<()> = Mutex::const_new(());
     let server = SERVER.lock().await;
     let url = env::var("ONBOOK_TEST_LLAMA_URL")
         .expect("set ONBOOK_TEST_LLAMA_URL to a URL such as http://127.0.0.1:8080/v1");
     let model = OpenAi::new("any").base_url(&url).unwrap().max_output_tokens(ANSWER_TOKENS);
-    let world =
-        World::with(move |builder| builder.model(model.clone()).context_window(CLAIMED_WINDOW));
-    let world = world.await;
+    let env =
+        TestEnv::with(move |builder| builder.model(model.clone()).context_window(CLAIMED_WINDOW));
+    let env = env.await;
     // The plugin may be a third party's, so none of its code runs and none of its hosts is reached.
-    let tenant = world.runtime.tenant("default").allow_commands(false).allowed_hosts([""; 0]);
+    let tenant = env.runtime.tenant("default").allow_commands(false).allowed_hosts([""; 0]);
     tenant.open().await.unwrap();
-    (world, server)
+    (env, server)
 }
 
 fn plugin() -> PathBuf {
@@ -112,21 +113,22 @@ fn plugin() -> PathBuf {
 /// The usage of the turns on either side of the change.
 async fn around_a_plugin_change(choice: PluginUpdates) -> [Usage; 2] {
     const RULE: &str = "Give every distance in leagues.";
-    let (world, _server) = start().await;
-    let session = world.create(world.options().plugin_updates(choice)).await;
+    let (env, _server) = start().await;
+    let session = env.create(env.options().plugin_updates(choice)).await;
     let before = take_turn(&session, &notes(&session)).await.usage;
-    world.install("units", RULE).await;
+    env.install("units", RULE).await;
     let after = take_turn(&session, "How far is it?").await.usage;
 
     println!("{choice}, before the change: {before:?}\n{choice}, after it: {after:?}");
     let system = session.inspect().await.unwrap().agents.remove(0).system_prompt;
     let history = session.transcript().await.unwrap();
-    let told = (system.contains(RULE), history.iter().any(|said| said.text.contains(RULE)));
-    assert_eq!(told, (choice == PluginUpdates::Live, choice == PluginUpdates::Append));
+    let found_in =
+        (system.contains(RULE), history.iter().any(|message| message.text.contains(RULE)));
+    assert_eq!(found_in, (choice == PluginUpdates::Live, choice == PluginUpdates::Append));
     [before, after]
 }
 
-/// [`notes`] have more tokens than this.
+/// A lower bound on the number of tokens in [`notes`].
 const NOTES_TOKENS: u64 = 400;
 
 /// A long prompt. It begins with the session's id, so no other session has put it in the cache.
@@ -135,26 +137,26 @@ fn notes(session: &Session) -> String {
     format!("Log {}\n{}Summarise the voyage.", session.id(), String::from_iter((10..45).map(line)))
 }
 
-struct Taken {
-    pieces: usize,
+struct TurnStats {
+    chunks: usize,
     compacted: bool,
     usage: Usage,
 }
 
-/// Takes a turn, which must answer with what it streamed and raise no warning.
-async fn take_turn(session: &Session, prompt: &str) -> Taken {
+/// Runs a turn, and asserts that it has no warnings and its answer equals the streamed text.
+async fn take_turn(session: &Session, prompt: &str) -> TurnStats {
     let mut turn = session.prompt(prompt).await.unwrap();
-    let mut pieces = Vec::new();
+    let mut chunks = Vec::new();
     let mut compacted = false;
     while let Some(event) = turn.next().await {
         match event {
-            Event::Text(piece) => pieces.push(piece),
+            Event::Text(chunk) => chunks.push(chunk),
             Event::Compacted => compacted = true,
             Event::Warning(warning) => panic!("{warning:?}"),
             _ => {}
         }
     }
     let outcome = turn.finish().await.unwrap();
-    assert_eq!(pieces.concat(), outcome.text);
-    Taken { pieces: pieces.len(), compacted, usage: outcome.usage }
+    assert_eq!(chunks.concat(), outcome.text);
+    TurnStats { chunks: chunks.len(), compacted, usage: outcome.usage }
 }

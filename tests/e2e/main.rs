@@ -18,6 +18,8 @@ mod history;
 mod hooks;
 mod inspector;
 mod llama;
+#[cfg(all(feature = "cli", unix))]
+mod maintenance;
 #[cfg(all(feature = "mcp", unix))]
 mod mcp;
 mod modes;
@@ -35,5 +37,3 @@ mod support;
 #[cfg(feature = "cli")]
 mod tenants;
 mod tools;
-#[cfg(all(feature = "cli", unix))]
-mod upkeep;

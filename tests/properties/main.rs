@@ -29,7 +29,7 @@ fn run(name: &str, cases: usize) {
         }
         accepted += usize::from(accepts(&input));
     }
-    // Most properties are of what is accepted.
+    // Most properties apply only to accepted inputs, so enough must be accepted.
     assert!(accepted > cases / 50, "only {accepted} of {cases} inputs were accepted");
 }
 

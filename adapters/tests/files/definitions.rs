@@ -38,7 +38,7 @@ async fn skills_are_found_where_the_manifest_says() {
 }
 
 #[tokio::test]
-async fn skills_are_looked_for_eight_levels_deep() {
+async fn skill_search_stops_at_eight_levels() {
     let files = [("s/1/2/3/4/5/6/7/8/SKILL.md", "in"), ("s/1/2/3/4/5/6/7/x/9/SKILL.md", "out")];
     let library = library(r#""skills": "./s""#, &files).await;
     assert_eq!(skills(&library), ["in s/1/2/3/4/5/6/7/8/SKILL.md"]);
@@ -53,7 +53,7 @@ async fn sub_skills_are_prefixed_with_their_parents_name() {
 }
 
 #[tokio::test]
-async fn of_two_files_with_one_name_the_first_counts() {
+async fn the_first_of_two_files_with_the_same_name_wins() {
     let files = [("s/b.md", "x"), ("s/a.md", "x"), ("agents/a.md", "x"), ("agents/z/b.md", "x")];
     let library = library(r#""skills": "./s""#, &files).await;
     assert_eq!(skills(&library), ["x s/a.md"]);
@@ -133,7 +133,7 @@ async fn a_yaml_error_has_its_line_in_the_file() {
 }
 
 #[tokio::test]
-async fn optional_front_matter_that_is_out_of_place_grants_no_tool() {
+async fn misplaced_front_matter_grants_no_tools() {
     let long = format!("# Scout\n---\ndescription: |\n{}tools: Read\n---", "  More.\n".repeat(30));
     let plain = "# Plain\nYou review code.\nTools: any linter.\n\n---\nName: none";
     for (text, line) in [
@@ -154,7 +154,7 @@ async fn optional_front_matter_that_is_out_of_place_grants_no_tool() {
 }
 
 #[tokio::test]
-async fn a_skills_misplaced_front_matter_does_not_offer_it_to_the_model() {
+async fn a_skill_with_misplaced_front_matter_is_not_offered_to_the_model() {
     let text = "# Deploy\n---\ndisable-model-invocation: true\n---\nShip it.";
     let plugin = Fixture::in_format(CLAUDE, "", &[("skills/deploy/SKILL.md", text)]).plugin().await;
     assert!(plugin.library.skills.is_empty());

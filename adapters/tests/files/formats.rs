@@ -1,4 +1,4 @@
-//! Where each host looks for a plugin's parts.
+//! Where each plugin format keeps its skills, agents, commands, hooks and servers.
 
 use onbook_protocol::{PluginSummary, Skill};
 
@@ -7,7 +7,7 @@ use super::*;
 const HOOKS: &str = r#"{"hooks": {"SessionStart": [{"hooks": [{"command": "hi"}]}]}}"#;
 const MORE_HOOKS: &str = r#"{"SessionEnd": [{"hooks": [{"command": "bye"}]}]}"#;
 
-/// Every usual place, and an unusual one for each, under `x/`.
+/// A file in every default location, and one in a custom location for each kind, under `x/`.
 const EVERYTHING: [(&str, &str); 16] = [
     ("GEMINI.md", "Always\non"),
     ("skills/s/SKILL.md", "---\ndescription: Use when: it fails\n---\nBody"),
@@ -27,7 +27,7 @@ const EVERYTHING: [(&str, &str); 16] = [
     ("x/about.md", "About"),
 ];
 
-/// Format, skills, agents, commands, servers and hook events.
+/// Lists the plugin's format, skills, agents, commands, servers and hook events.
 fn outline(plugin: &Plugin) -> String {
     let it = PluginSummary::of(plugin);
     let lists = [it.skills, it.agents, it.commands, it.mcp_servers, it.hook_events];
@@ -35,7 +35,7 @@ fn outline(plugin: &Plugin) -> String {
 }
 
 #[tokio::test]
-async fn each_format_adds_to_or_replaces_its_usual_places_as_its_host_does() {
+async fn declared_paths_extend_or_replace_the_default_paths_per_format() {
     let declared = r#""skills": "./x/skills", "agents": ["./x/xa.md"], "commands": "./x/xc.md",
         "hooks": "./x/hooks.json", "mcpServers": "./x/mcp.json""#;
     let cases = [
@@ -57,8 +57,8 @@ async fn each_format_adds_to_or_replaces_its_usual_places_as_its_host_does() {
 }
 
 #[tokio::test]
-async fn files_read_the_same_however_they_were_saved() {
-    let ways: [fn(&str) -> Vec<u8>; 4] = [
+async fn encoding_and_line_endings_do_not_affect_a_plugin() {
+    let encoders: [fn(&str) -> Vec<u8>; 4] = [
         |text| format!("\u{feff}{text}").into(),
         |text| text.replace('\n', "\r\n").into(),
         |text| utf16(&format!("\u{feff}{}", text.replace('\n', "\r\n")), u16::to_le_bytes),
@@ -67,9 +67,9 @@ async fn files_read_the_same_however_they_were_saved() {
     for manifest in [KIMI, CLAUDE, CODEX, GEMINI] {
         let fixture = Fixture::in_format(manifest, "", &EVERYTHING);
         let clean = fixture.plugin().await;
-        for save in ways {
+        for encode in encoders {
             for (path, text) in EVERYTHING.iter().chain([&(manifest, "{\n\"name\": \"p\"}")]) {
-                fixture.write(&format!("p/{path}"), save(text));
+                fixture.write(&format!("p/{path}"), encode(text));
             }
             assert_eq!(Plugin { content: clean.content, ..fixture.plugin().await }, clean);
         }
@@ -77,7 +77,7 @@ async fn files_read_the_same_however_they_were_saved() {
 }
 
 #[tokio::test]
-async fn a_folder_without_a_manifest_is_known_by_its_layout() {
+async fn the_format_is_detected_from_the_layout_without_a_manifest() {
     let cases: [(&[&str], &str, &str); 4] = [
         (&["SKILL.md", "more/SKILL.md", "agents/a.md"], "n0", "skills|n0||||"),
         (&["skills/a/SKILL.md", "skills/b/c/SKILL.md"], "p", "skills|n0 n1||||"),
@@ -95,7 +95,7 @@ async fn a_folder_without_a_manifest_is_known_by_its_layout() {
 }
 
 #[tokio::test]
-async fn names_that_another_host_allows_are_mapped() {
+async fn foreign_plugin_names_are_mapped_to_valid_ids() {
     let id = async |name: &str| {
         let fixture =
             Fixture::new(&[(&format!("p/{CLAUDE}"), &format!(r#"{{"name": "{name}"}}"#))]);
@@ -116,7 +116,7 @@ async fn names_that_another_host_allows_are_mapped() {
 }
 
 #[tokio::test]
-async fn front_matter_says_who_may_invoke_a_skill_and_how() {
+async fn front_matter_sets_skill_visibility_and_argument_hints() {
     let plain = |about: &str| Skill::new("s".into(), about.into(), "skills/s/SKILL.md".into());
     let hinted = |hint: &str| Skill { hint: Some(hint.into()), ..plain("Title") };
     let cases = [
@@ -136,7 +136,7 @@ async fn front_matter_says_who_may_invoke_a_skill_and_how() {
 }
 
 #[tokio::test]
-async fn a_pattern_never_grants_more_of_a_tool_than_it_names() {
+async fn a_tool_pattern_never_grants_the_whole_tool() {
     let agent = "---\ntools: Bash(git add:*), read_file, WebFetch, mcp__plugin_p_db__query\n\
         disallowedTools: Write(*.env)\n---";
     let library = Fixture::in_format(CLAUDE, "", &[("agents/a.md", agent)]).plugin().await.library;
@@ -189,7 +189,7 @@ async fn a_broken_file_is_skipped_and_reported_with_its_line() {
 }
 
 #[tokio::test]
-async fn a_session_start_skill_must_exist_and_fit() {
+async fn a_session_start_skill_must_exist_and_fit_the_budget() {
     let long = definition("s") + &"x".repeat(onbook_actors::SOURCE_BUDGET);
     for (name, code) in [("other", "manifest-field"), ("s", "instructions-too-large")] {
         let fields = format!(r#""sessionStart": {{"skill": "{name}"}}"#);

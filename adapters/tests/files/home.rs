@@ -21,7 +21,7 @@ impl Fixture {
 }
 
 #[tokio::test]
-async fn a_copy_holds_the_whole_plugin_and_outlives_its_source() {
+async fn an_installed_copy_is_complete_and_independent_of_its_source() {
     let fixture =
         Fixture::with_plugin("", &[("p/bin/run", "run"), ("p/.git/HEAD", ""), ("secret", "")]);
     fs::set_permissions(fixture.path("p/bin/run"), PermissionsExt::from_mode(0o755)).unwrap();
@@ -38,7 +38,7 @@ async fn a_copy_holds_the_whole_plugin_and_outlives_its_source() {
 }
 
 #[tokio::test]
-async fn discarding_deletes_that_copy_and_nothing_else() {
+async fn discard_deletes_only_the_named_copy() {
     let fixture = Fixture::with_plugin("", &[]);
     let plugin = fixture.plugin().await;
     let first = fixture.keep(&plugin).await.unwrap().unwrap();
@@ -61,7 +61,7 @@ async fn a_source_that_changed_since_it_was_read_leaves_no_copy() {
 }
 
 #[tokio::test]
-async fn a_home_inside_the_source_is_no_part_of_the_plugin() {
+async fn a_home_inside_the_source_folder_is_not_copied() {
     for home in ["p/home", "p"] {
         let mut fixture = Fixture::with_plugin("", &[]);
         fixture.disk = Disk::new(Some(fixture.path(home)), Limits::default());
@@ -84,7 +84,7 @@ async fn a_home_that_cannot_be_written_is_reported() {
 }
 
 #[tokio::test]
-async fn without_a_home_nothing_is_kept_or_read() {
+async fn without_a_home_plugins_are_not_copied_and_tenant_files_are_not_read() {
     let mut fixture = Fixture::with_plugin("", &[]);
     fixture.disk = Disk::new(None, Limits::default());
     assert_eq!(fixture.keep(&fixture.plugin().await).await, Ok(None));
@@ -92,7 +92,7 @@ async fn without_a_home_nothing_is_kept_or_read() {
 }
 
 #[tokio::test]
-async fn a_tenant_has_its_own_files_and_no_others() {
+async fn a_tenant_reads_only_its_own_files() {
     let fixture = Fixture::new(&[
         ("home/tenants/acme/system.md", "Be brief.\r\n"),
         ("home/tenants/acme/agents/a.md", &definition("a")),

@@ -23,7 +23,7 @@ async fn with_hook(manifest: &str, name: &str, mut hook: Value) -> Plugin {
 }
 
 #[tokio::test]
-async fn a_hook_gets_its_formats_event_and_timeout_or_a_warning_that_it_never_runs() {
+async fn hook_events_and_timeouts_are_mapped_per_format_or_reported_as_unsupported() {
     let cases = [
         (KIMI, "Stop", json!({}), Some(Stop), 30_000, ""),
         (KIMI, "SessionHeartbeat", json!({"timeout": 2}), None, 2000, "unsupported"),
@@ -48,7 +48,7 @@ async fn a_hook_gets_its_formats_event_and_timeout_or_a_warning_that_it_never_ru
 }
 
 #[tokio::test]
-async fn an_invalid_hook_is_left_out() {
+async fn an_invalid_hook_is_skipped() {
     for hook in [json!({}), json!({"command": ["a"]}), json!({"command": "a", "timeout": "1"})] {
         let plugin = with_hook(CLAUDE, "Stop", hook).await;
         assert_eq!((plugin.hooks.len(), &*codes(&plugin)), (0, "hook-invalid"));
@@ -56,7 +56,7 @@ async fn an_invalid_hook_is_left_out() {
 }
 
 #[tokio::test]
-async fn a_hooks_args_reach_its_program_as_they_are() {
+async fn hook_args_are_passed_without_shell_expansion() {
     let args = ["[%s]", "a b", "$(echo no) `echo no` \"\\ $HOME", "${CLAUDE_PLUGIN_ROOT}/x"];
     let plugin = with_hook(CLAUDE, "Stop", json!({"command": "printf", "args": args})).await;
     let mut shell = Command::new("sh");
@@ -66,7 +66,7 @@ async fn a_hooks_args_reach_its_program_as_they_are() {
 }
 
 #[tokio::test]
-async fn each_hosts_keys_for_a_server_are_understood() {
+async fn mcp_server_keys_are_parsed_for_each_format() {
     let program = |per_project| McpServer { per_project, ..McpServer::stdio("m", "go", [""; 0]) };
     let within = |cwd: &str, per_project| {
         let args = Vec::new();

@@ -44,7 +44,7 @@ async fn imports_are_expanded_and_a_bad_one_is_reported() {
 }
 
 #[tokio::test]
-async fn as_much_may_be_imported_in_any_encoding() {
+async fn the_import_limit_is_the_same_in_every_encoding() {
     let padded = format!("A{}", "\n".repeat(25_000));
     let fixture = Fixture::in_format(GEMINI, "", &[]);
     let from_windows = format!("\u{feff}{}", padded.replace('\n', "\r\n"));

@@ -1,4 +1,4 @@
-//! The disk as plugins, tenants and projects see it.
+//! Tests of the `Disk` adapter: reading plugins, tenant files and projects.
 #![cfg(unix)]
 #![allow(clippy::unwrap_used)]
 
@@ -48,7 +48,7 @@ impl Fixture {
         fixture
     }
 
-    /// `fields` follow the name in the plugin's manifest.
+    /// Writes a Kimi plugin. `fields` are added to its manifest after the name.
     fn with_plugin(fields: &str, files: &[(&str, &str)]) -> Self {
         let fixture = Self::new(files);
         let comma = if fields.is_empty() { "" } else { "," };
@@ -103,7 +103,7 @@ impl Fixture {
         self.read("p").await.unwrap().unwrap()
     }
 
-    /// The error's code, and its message with paths from the scratch folder.
+    /// Returns the error's code and its message, with paths relative to the scratch folder.
     fn error_of<T>(&self, result: Result<T>) -> (ErrorCode, String) {
         let error: Error = result.err().expect("it should be refused");
         (error.code(), error.to_string().replace(&format!("{}/", self.root.display()), ""))

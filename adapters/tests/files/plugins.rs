@@ -29,7 +29,7 @@ async fn a_plugin_is_found_by_its_folder_its_manifest_or_a_link() {
 }
 
 #[tokio::test]
-async fn the_top_manifest_in_its_exact_spelling_wins() {
+async fn the_root_manifest_with_the_exact_name_takes_precedence() {
     let other = r#"{"name": "other"}"#;
     let others = [("p/.kimi-plugin/plugin.json", other), ("p/KIMI.plugin.json", other)];
     assert_eq!(Fixture::with_plugin("", &others).plugin().await.id, "p");
@@ -75,7 +75,7 @@ async fn a_source_without_a_usable_manifest_is_refused() {
 }
 
 #[tokio::test]
-async fn each_source_of_instructions_loads_or_is_dropped_by_itself() {
+async fn inline_and_file_instructions_load_or_fail_independently() {
     let full = "x".repeat(SOURCE_BUDGET);
     let over = "x".repeat(SOURCE_BUDGET + 1);
     let full_json = format!("{full:?}");
@@ -166,7 +166,7 @@ async fn a_plugin_loads_at_each_limit_and_is_refused_past_it() {
 }
 
 #[tokio::test]
-async fn the_hash_follows_paths_bytes_and_executable_bits_alone() {
+async fn the_content_hash_covers_only_paths_bytes_and_executable_bits() {
     let fixture = Fixture::with_plugin("", &[("p/a", "1"), ("p/b", "2")]);
     let twin = Fixture::with_plugin("", &[("p/b", "2"), ("p/a", "1"), ("p/.git/HEAD", "main")]);
     let mut seen = vec![fixture.plugin().await.content];

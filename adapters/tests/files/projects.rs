@@ -67,7 +67,7 @@ async fn project_links_are_followed_unless_they_leave_the_workspace() {
 }
 
 #[tokio::test]
-async fn a_project_costs_no_more_than_a_plugin() {
+async fn plugin_size_limits_apply_to_projects() {
     let text = definition("a");
     let files =
         [(".git", ""), (".agents/skills/a.md", &text), (".agents/skills/b.md", &definition("b"))];
@@ -101,7 +101,7 @@ async fn a_working_directory_is_an_absolute_path_to_a_folder() {
 }
 
 #[tokio::test]
-async fn what_is_outside_the_workspace_is_forbidden_whether_or_not_it_exists() {
+async fn paths_outside_the_workspace_are_forbidden_whether_or_not_they_exist() {
     let fixture = Fixture::with_plugin("", &[("w/in/file", ""), ("w2/file", "")]);
     fixture.link("alias", "w");
     fixture.link("w/out", "../p");

@@ -2,7 +2,7 @@ use onbook_adapters::decode_text;
 
 use super::*;
 
-fn as_saved(text: &str) -> Vec<Vec<u8>> {
+fn encodings(text: &str) -> Vec<Vec<u8>> {
     let mut forms = Vec::new();
     for ending in ["\n", "\r\n", "\r"] {
         let text = text.replace('\n', ending);
@@ -16,7 +16,7 @@ fn as_saved(text: &str) -> Vec<Vec<u8>> {
 #[test]
 fn every_encoding_and_line_ending_gives_the_same_text() {
     for text in ["", "one\n\ntwo\n", "Grüße, 一世界 🦀 \u{fffd}\n"] {
-        for bytes in as_saved(text) {
+        for bytes in encodings(text) {
             assert_eq!(decode_text(&bytes).as_deref(), Ok(text), "{bytes:?}");
         }
     }
@@ -40,7 +40,7 @@ fn invalid_text_is_refused_with_its_line() {
 }
 
 #[tokio::test]
-async fn a_plugin_reads_the_same_however_its_files_were_saved() {
+async fn encoding_and_line_endings_do_not_affect_a_plugins_library() {
     let files = [
         (MANIFEST, "{\n\"name\": \"p\",\n\"systemPromptPath\": \"./always.md\"\n}\n"),
         ("p/always.md", "One.\nTwo.\n"),
@@ -51,7 +51,7 @@ async fn a_plugin_reads_the_same_however_its_files_were_saved() {
     let clean = fixture.plugin().await.library;
     assert_eq!((clean.skills.len(), clean.profiles.len()), (1, 1));
     for (path, text) in files {
-        for bytes in as_saved(text) {
+        for bytes in encodings(text) {
             fixture.write(path, &bytes);
             assert_eq!(fixture.plugin().await.library, clean, "{path}: {bytes:?}");
         }

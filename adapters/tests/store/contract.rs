@@ -1,4 +1,4 @@
-//! What every store must do. Each case gets two connections to one empty store.
+//! The contract of `Store`. Each case gets two connections to one empty store.
 
 use futures_util::future::join_all;
 use onbook_actors::ports::{
@@ -71,7 +71,7 @@ on_every_store! {
         assert_eq!(records(&other, "a").await?, "1 2");
     }
 
-    async fn a_dropped_owner_gives_up_its_sessions(store, other) {
+    async fn a_dropped_owner_releases_its_sessions(store, other) {
         let old = store.create(&key("a"), batch(0, &["1"])).await?;
         drop(store);
         let new = other.claim(&key("a")).await?;
@@ -80,7 +80,7 @@ on_every_store! {
         assert_eq!(records(&other, "a").await?, "1 2");
     }
 
-    async fn a_new_claim_voids_the_lease_before_it(store, other) {
+    async fn a_new_claim_invalidates_the_previous_lease(store, other) {
         let old = store.create(&key("a"), batch(0, &["1"])).await?;
         let new = store.claim(&key("a")).await?;
         assert_eq!(store.append(&key("a"), old, batch(1, &["x"])).await, Err(Fenced));
@@ -100,7 +100,7 @@ on_every_store! {
         assert_eq!(stored_texts(&store, &tenant(), &["x"]).await, [""; 0]);
     }
 
-    async fn a_newer_catalog_refuses_a_batch(store, other) {
+    async fn a_batch_for_an_old_catalog_generation_is_rejected(store, other) {
         let under = |generation, batch| Batch { generation: Some(generation), ..batch };
         let lease = store.create(&key("a"), under(0, batch(0, &["1"]))).await?;
         other.put_catalog(&tenant(), catalog(1, "new"), vec![]).await?;
@@ -113,7 +113,7 @@ on_every_store! {
         assert_eq!(records(&store, "b").await, Err(NotFound));
     }
 
-    async fn a_release_frees_the_session_and_voids_the_lease(store, other) {
+    async fn a_release_frees_the_session_and_invalidates_the_lease(store, other) {
         let lease = store.create(&key("a"), batch(0, &["1"])).await?;
         store.release(&key("a"), lease).await?;
         assert_eq!(store.append(&key("a"), lease, batch(1, &["x"])).await, Err(Fenced));
@@ -214,7 +214,7 @@ on_every_store! {
         assert_eq!(store.catalog(&tenant(), 2).await?, None);
     }
 
-    async fn of_racing_creators_one_wins(store, other) {
+    async fn exactly_one_concurrent_create_wins(store, other) {
         let keys: Vec<_> = (0..50).map(|n| key(&format!("s{n}"))).collect();
         let races = keys.iter().map(async |key| {
             tokio::join!(store.create(key, batch(0, &["0"])), other.create(key, batch(0, &["1"])))
@@ -229,7 +229,7 @@ on_every_store! {
         }
     }
 
-    async fn closing_finishes_writes_and_gives_up_sessions(store, other) {
+    async fn close_finishes_writes_and_releases_sessions(store, other) {
         let a = key("a");
         let lease = store.create(&a, batch(0, &["1"])).await?;
         tokio::join!(biased; store.append(&a, lease, batch(1, &["2"])), store.close()).0?;

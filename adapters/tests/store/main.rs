@@ -1,4 +1,4 @@
-//! The stores, through their port.
+//! Tests of every store, through the `Store` trait.
 
 mod contract;
 mod maintenance;
@@ -22,7 +22,7 @@ fn batch(after: Seq, records: &[&str]) -> Batch {
     Batch { after, records: records.iter().map(|&body| body.into()).collect(), ..Batch::default() }
 }
 
-/// A batch with one record, a listing and a text, each of which reads `body`.
+/// A batch with one record, one listing and one text, all equal to `body`.
 fn full_batch(after: Seq, updated_ms: i64, body: &str) -> Batch {
     let listing = Some(StoredListing { updated_ms, body: body.into(), ..StoredListing::default() });
     Batch { listing, texts: vec![body.into()], ..batch(after, &[body]) }
@@ -45,7 +45,7 @@ async fn listed(store: &impl Store, tenant: &TenantId) -> Vec<String> {
         .expect("listings")
 }
 
-/// Those of `texts` that the store has, sorted.
+/// Returns the members of `texts` that are in the store, sorted.
 async fn stored_texts(store: &impl Store, tenant: &TenantId, texts: &[&str]) -> Vec<String> {
     let hashes = texts.iter().map(|&text| Text::from(text).hash()).collect();
     let found = store.texts(tenant, hashes).await.expect("texts");

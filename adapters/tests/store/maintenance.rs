@@ -1,4 +1,4 @@
-//! What every store must do for an expiry.
+//! The store contract for session expiry.
 
 use onbook_actors::ports::{
     Batch, CatalogReferences, ExpiryCandidate, Store, StoreError::NotFound,
@@ -10,7 +10,7 @@ use crate::{
     tenant,
 };
 
-/// Stores a session that nobody owns.
+/// Stores a session that has no owner.
 async fn create_unowned(store: &impl Store, id: &str, updated_ms: i64) {
     let lease = store.create(&key(id), full_batch(0, updated_ms, id)).await.expect("a new id");
     store.release(&key(id), lease).await.expect("a release");
@@ -36,7 +36,7 @@ async fn free_unused(store: &impl Store, generation: Generation, texts: &[&str])
 }
 
 on_every_store! {
-    async fn old_sessions_come_in_pages_oldest_first(store, _) {
+    async fn expiry_candidates_are_paged_oldest_first(store, _) {
         for (id, updated_ms) in [("d", 30), ("c", 20), ("b", 20), ("a", 29), ("e", -5)] {
             create_unowned(&store, id, updated_ms).await;
         }
@@ -46,7 +46,7 @@ on_every_store! {
         assert_eq!(store.expiry_candidates(&"other".parse()?, 30, None, 9).await?, []);
     }
 
-    async fn a_session_is_owned_while_any_connection_that_has_it_lives(store, other) {
+    async fn a_session_is_owned_until_its_connection_closes(store, other) {
         store.create(&key("mine"), full_batch(0, 1, "mine")).await?;
         other.create(&key("theirs"), full_batch(0, 2, "theirs")).await?;
         create_unowned(&store, "free", 3).await;
@@ -56,7 +56,7 @@ on_every_store! {
         assert_eq!(owned().await, [true, false, false]);
     }
 
-    async fn only_a_session_that_is_as_it_was_found_expires(store, other) {
+    async fn a_candidate_that_changed_since_listing_is_not_expired(store, other) {
         for id in ["claimed", "idle", "replaced", "visited"] {
             create_unowned(&store, id, 1).await;
         }
@@ -96,7 +96,7 @@ on_every_store! {
         assert_eq!(stored_texts(&store, &tenant(), &texts).await, ["dropped"]);
     }
 
-    async fn any_number_of_unused_texts_is_freed_and_only_the_tenants(store, _) {
+    async fn all_unused_texts_of_only_the_given_tenant_are_freed(store, _) {
         let many: Vec<_> = (0..600).map(|number| number.to_string()).collect();
         let many: Vec<_> = many.iter().map(String::as_str).collect();
         let other: TenantId = "other".parse()?;
@@ -107,7 +107,7 @@ on_every_store! {
         assert_eq!(stored_texts(&store, &other, &many).await, ["7"]);
     }
 
-    async fn tenants_are_those_with_sessions_or_a_catalog(store, _) {
+    async fn only_tenants_with_sessions_or_a_catalog_are_listed(store, _) {
         create_unowned(&store, "a", 1).await;
         for id in ["zeta", "acme", "purged"] {
             store.put_catalog(&id.parse()?, catalog(1, "c"), Vec::new()).await?;

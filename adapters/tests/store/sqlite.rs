@@ -1,4 +1,4 @@
-//! Cases that only a store in a file has: other files, other connections, crashes and damage.
+//! SQLite-only cases: foreign files, other connections, crashes and corruption.
 
 use std::{
     fs,
@@ -36,19 +36,19 @@ impl StoreFolder {
         Sqlite::open(self.path("db"))
     }
 
-    /// Runs `sql` on a connection of the test's own.
+    /// Runs `sql` on a separate connection.
     fn sql(&self, sql: &str) -> Connection {
         let db = Connection::open(self.path("db")).expect("a connection");
         db.execute_batch(sql).expect("valid SQL");
         db
     }
 
-    /// The database and its log.
+    /// The bytes of the database file and its write-ahead log.
     fn bytes(&self) -> [Option<Vec<u8>>; 2] {
         ["db", "db-wal"].map(|name| fs::read(self.path(name)).ok())
     }
 
-    /// The error that opening gives, having changed nothing.
+    /// Asserts that opening fails without changing the files, and returns the error.
     fn refusal(&self) -> Error {
         let before = self.bytes();
         let error = self.open().expect_err("a refusal");
@@ -59,7 +59,7 @@ impl StoreFolder {
     /// Runs `writes` so that they are all queued before the first can start.
     async fn in_one_group<T>(&self, store: &Sqlite, writes: impl Future<Output = T>) -> T {
         let lock = self.sql("BEGIN IMMEDIATE");
-        // The writer takes this and waits for the lock, while a read passes it.
+        // The writer thread takes this claim and blocks on the lock. Reads are not blocked.
         assert_eq!(store.claim(&key("none")).now_or_never(), None);
         assert_eq!(records(store, "none").await, Err(NotFound));
         let mut writes = pin!(tokio::task::unconstrained(writes));
@@ -95,7 +95,7 @@ async fn reopening_finds_everything_and_writes_nothing() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_files_of_a_killed_owner_open_at_once() -> Result<()> {
+async fn sessions_of_a_killed_process_can_be_claimed_immediately() -> Result<()> {
     let store_folder = StoreFolder::new();
     let copy = StoreFolder::new();
     let store = store_folder.open()?;
@@ -155,7 +155,7 @@ fn a_foreign_file_is_refused_untouched() {
 }
 
 #[test]
-fn a_path_that_cannot_hold_a_store_says_what_to_do() {
+fn an_unusable_store_path_gives_advice() {
     let store_folder = StoreFolder::new();
     fs::write(store_folder.path("file"), "").unwrap();
     for (path, code, advice) in [
@@ -183,7 +183,7 @@ async fn new_files_and_folders_are_private() -> Result<()> {
 }
 
 #[test]
-fn first_starts_at_the_same_moment_all_succeed() {
+fn concurrent_first_opens_all_succeed() {
     for _ in 0..10 {
         let store_folder = StoreFolder::new();
         let start = Barrier::new(4);
@@ -213,7 +213,7 @@ async fn a_held_write_lock_delays_writes_and_loses_none() -> Result<()> {
 }
 
 #[tokio::test]
-async fn writes_in_a_group_see_each_other_and_are_refused_alone() -> Result<()> {
+async fn grouped_writes_see_each_other_and_fail_independently() -> Result<()> {
     let store_folder = StoreFolder::new();
     let store = store_folder.open()?;
     let a = key("a");
@@ -238,7 +238,7 @@ async fn writes_in_a_group_see_each_other_and_are_refused_alone() -> Result<()> 
 }
 
 #[tokio::test]
-async fn a_write_that_fails_halfway_leaves_nothing_and_spares_its_group() -> Result<()> {
+async fn a_partly_failed_write_rolls_back_without_affecting_its_group() -> Result<()> {
     let store_folder = StoreFolder::new();
     let store = store_folder.open()?;
     let keys = ["a", "b", "c"].map(key);

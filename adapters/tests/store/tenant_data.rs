@@ -1,4 +1,4 @@
-//! What every store must do for its tenants: listing filters, quotas, usage, tokens and documents.
+//! The store contract for tenant data: listing filters, quotas, usage, tokens and documents.
 
 use futures_util::future::join_all;
 use onbook_actors::ports::{
@@ -13,7 +13,7 @@ use crate::{
     tenant,
 };
 
-/// A request on this day of January 1970, with `input` tokens in, 1 cached and 2 out.
+/// A batch that records usage on `day` of January 1970: `input` tokens in, 1 cached and 2 out.
 fn charged(after: u64, day: i32, user: Option<&str>, model: &str, input: u64) -> Batch {
     let user = user.map(Into::into);
     let usage = Usage::new(input, 1, 2);
@@ -25,7 +25,7 @@ fn january(day: i32) -> Day {
     Day::numbered(day - 1)
 }
 
-/// Each total as its groups, then its requests, input, cached and output.
+/// Formats each total as its groups, followed by requests, input, cached and output.
 async fn totals(store: &impl Store, tenant: &TenantId, query: UsageQuery) -> String {
     let mut totals = store.usage(tenant, query, usize::MAX).await.expect("totals");
     totals.sort();
@@ -94,7 +94,7 @@ on_every_store! {
         assert_eq!(other.list(&tenant(), page(Some("ann"), None, None)).await?, ["e"]);
     }
 
-    async fn racing_creators_never_pass_the_session_quota(store, other) {
+    async fn concurrent_creates_never_exceed_the_session_quota(store, other) {
         store.create(&SessionKey { tenant: "acme".parse()?, ..key("a") }, at_most(1)).await?;
         store.create(&key("a"), batch(0, &["1"])).await?;
         let keys: Vec<_> = (0..20).map(|n| key(&format!("s{n}"))).collect();
@@ -109,7 +109,7 @@ on_every_store! {
         assert_eq!(store.create(&key("c"), at_most(5)).await, Err(Full(5)));
     }
 
-    async fn charges_add_up_with_their_batches_and_outlive_sessions(store, other) {
+    async fn usage_is_committed_with_its_batch_and_survives_session_deletion(store, other) {
         use UsageGroup::{Day, Model, Session, User};
 
         let a = key("a");
@@ -143,7 +143,7 @@ on_every_store! {
         assert_eq!(totals(&other, &"acme".parse()?, all()).await, "");
     }
 
-    async fn only_its_tenant_revokes_a_token(store, other) {
+    async fn only_the_owning_tenant_can_revoke_a_token(store, other) {
         let ours = tenant();
         let theirs = "acme".parse()?;
         let hash = Hash::of(b"secret");
@@ -177,7 +177,7 @@ on_every_store! {
         }
     }
 
-    async fn a_purge_takes_all_of_one_tenant_and_nothing_of_another(store, other) {
+    async fn purge_deletes_all_data_of_one_tenant_only(store, other) {
         let ours = key("a");
         let theirs = SessionKey { tenant: "acme".parse()?, ..key("a") };
         let hash = |tenant: &TenantId| Hash::of(tenant.as_str().as_bytes());

@@ -1,11 +1,11 @@
 //! The Agent Client Protocol, through the built program.
 
-mod bounds;
 mod calls;
 mod content;
 mod folders;
 mod frames;
 mod history;
+mod limits;
 mod options;
 mod plugins;
 mod processes;
@@ -13,14 +13,14 @@ mod schema;
 mod sessions;
 mod turns;
 
-use crate::support::{editor::Editor, program::Program};
+use crate::support::{acp_client::AcpClient, program::Program};
 
-/// The program with this configuration, a client of it, and a new session.
-async fn start(config: &str) -> (Program, Editor, String) {
+/// Starts the program with `config`, connects a client and creates a session.
+async fn start(config: &str) -> (Program, AcpClient, String) {
     let onbook = Program::configured(config).await;
-    let mut editor = onbook.acp().await;
-    let session = editor.session().await;
-    (onbook, editor, session)
+    let mut client = onbook.acp().await;
+    let session = client.session().await;
+    (onbook, client, session)
 }
 
 const ANSWER: &str = "model: Hello from the mock.";

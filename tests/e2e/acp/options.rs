@@ -12,34 +12,34 @@ fn values(described: &Value) -> Vec<&str> {
 }
 
 #[tokio::test]
-async fn a_new_session_takes_its_choices_from_meta() {
-    let (onbook, mut editor, _) = start("").await;
+async fn a_new_session_takes_its_options_from_meta() {
+    let (onbook, mut client, _) = start("").await;
     onbook
         .files
         .write("project/.agents/agents/terse.md", "---\ndescription: Terse\n---\nBe terse.");
     let metadata = json!({"ticket": [7]});
     let choices = json!({"profile": "terse", "mode": "plan", "pluginUpdates": "append", "metadata": metadata});
-    let id = editor.session_with(choices).await;
-    assert_eq!(values(&editor.load(&id).await), ["plan", "openai/mock", "append"]);
-    editor.prompt(&id, "hi").await;
+    let id = client.session_with(choices).await;
+    assert_eq!(values(&client.load(&id).await), ["plan", "openai/mock", "append"]);
+    client.prompt(&id, "hi").await;
     assert!(onbook.mock.last().system().starts_with("Be terse."));
     assert_eq!(onbook.run("session show --json").arg(&id).await.json()["metadata"], metadata);
 }
 
 #[tokio::test]
-async fn a_configured_mode_is_offered_and_either_method_switches() {
-    let (onbook, mut editor, id) =
+async fn a_configured_mode_is_listed_and_set_by_either_method() {
+    let (onbook, mut client, id) =
         start("modes.calm = { name = 'Calm', enter = 'IN', leave = 'OUT' }").await;
-    let modes = editor.load(&id).await["modes"]["availableModes"].take();
+    let modes = client.load(&id).await["modes"]["availableModes"].take();
     assert_eq!(column(&modes, "name"), ["Default", "Plan", "Calm"]);
     for (method, params, mode, words) in [
         ("session/set_mode", json!({"sessionId": id, "modeId": "calm"}), "calm", "\nIN"),
         ("session/set_config_option", option(&id, "mode", "default"), "default", "\nOUT"),
     ] {
-        editor.ok(method, params).await;
-        assert_eq!(editor.update("current_mode_update").await["currentModeId"], mode);
-        assert_eq!(values(&editor.update("config_option_update").await)[0], mode);
-        editor.prompt(&id, "hi").await;
+        client.ok(method, params).await;
+        assert_eq!(client.update("current_mode_update").await["currentModeId"], mode);
+        assert_eq!(values(&client.update("config_option_update").await)[0], mode);
+        client.prompt(&id, "hi").await;
         assert!(onbook.mock.last().texts().iter().nth_back(1).unwrap().contains(words));
     }
 }
@@ -48,40 +48,41 @@ async fn a_configured_mode_is_offered_and_either_method_switches() {
 async fn a_session_can_choose_another_of_its_tenants_models() {
     let config = "tenants.default.other_models = ['local/small', 'echo']\n\
                   providers.local = { api = 'openai', base_url = 'MOCK' }";
-    let (onbook, mut editor, id) = start(config).await;
-    let set = editor.ok("session/set_config_option", option(&id, "model", "local/small")).await;
+    let (onbook, mut client, id) = start(config).await;
+    let set = client.ok("session/set_config_option", option(&id, "model", "local/small")).await;
     assert_eq!(values(&set), ["default", "local/small", "live"]);
     let choices = column(&set["configOptions"][1]["options"], "value");
     assert_eq!(choices, ["openai/mock", "local/small", "echo"]);
-    editor.prompt(&id, "hi").await;
+    client.prompt(&id, "hi").await;
     assert_eq!(onbook.mock.last().json()["model"], "small");
 }
 
 #[tokio::test]
-async fn each_way_of_following_plugins_puts_a_change_in_its_own_place() {
-    for (way, place) in [("live", [true, false]), ("append", [false, true]), ("frozen", [false; 2])]
+async fn the_plugin_updates_option_decides_where_a_change_appears() {
+    for (policy, place) in
+        [("live", [true, false]), ("append", [false, true]), ("frozen", [false; 2])]
     {
-        let (onbook, mut editor, id) = start("").await;
-        editor.prompt(&id, "one").await;
-        editor.ok("session/set_config_option", option(&id, "plugin_updates", way)).await;
-        editor
+        let (onbook, mut client, id) = start("").await;
+        client.prompt(&id, "one").await;
+        client.ok("session/set_config_option", option(&id, "plugin_updates", policy)).await;
+        client
             .ok("_onbook/plugin/install", json!({"source": onbook.files.plugin("p", "MARK")}))
             .await;
-        editor.prompt(&id, "two").await;
+        client.prompt(&id, "two").await;
         let sent = onbook.mock.last();
         assert_eq!(
             [sent.system(), sent.texts().concat()].map(|it| it.contains("MARK")),
             place,
-            "{way}"
+            "{policy}"
         );
     }
 }
 
 #[tokio::test]
-async fn a_way_that_the_tenant_has_fixed_is_the_only_choice() {
-    let (_onbook, mut editor, id) = start("tenants.default.plugin_updates = 'frozen'").await;
-    assert_eq!(column(&editor.load(&id).await["configOptions"][2]["options"], "value"), ["frozen"]);
+async fn plugin_updates_fixed_by_the_tenant_cannot_be_changed() {
+    let (_onbook, mut client, id) = start("tenants.default.plugin_updates = 'frozen'").await;
+    assert_eq!(column(&client.load(&id).await["configOptions"][2]["options"], "value"), ["frozen"]);
     let refusal =
-        editor.refused("session/set_config_option", option(&id, "plugin_updates", "live"));
+        client.expect_error("session/set_config_option", option(&id, "plugin_updates", "live"));
     assert_eq!(refusal.await, "-32603 forbidden");
 }

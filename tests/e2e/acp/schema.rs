@@ -2,7 +2,7 @@ use std::{env, fs};
 
 /// `ONBOOK_UPDATE_SCHEMA=1` writes the file.
 #[test]
-fn the_published_schema_is_the_one_that_the_types_give() {
+fn the_published_schema_matches_the_generated_one() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/onbook.schema.json");
     let generated = onbook::acp::schema();
     if env::var_os("ONBOOK_UPDATE_SCHEMA").is_some() {

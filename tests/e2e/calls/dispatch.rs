@@ -3,39 +3,39 @@ use std::time::Duration;
 use onbook::{Approval::AllowOnce, Event, Limits, Metadata, StopReason};
 use serde_json::json;
 
-use super::{Desk, assert_say, calls};
+use super::{Fixture, assert_each_contains, calls};
 use crate::support::mock::{Api, Reply, on_both_apis};
 
 on_both_apis!(
-    results_go_back_to_the_model_until_it_answers,
-    reads_run_together_and_their_results_keep_the_order_of_the_calls,
-    whatever_a_model_sends_becomes_a_result_that_it_can_act_on,
-    whatever_a_tool_does_becomes_a_result_that_a_provider_accepts,
+    tool_results_are_sent_to_the_model_until_it_answers,
+    reads_run_concurrently_and_results_keep_call_order,
+    invalid_tool_calls_become_error_results,
+    tool_panics_errors_and_blank_or_huge_output_become_valid_results,
 );
 
-async fn results_go_back_to_the_model_until_it_answers(api: Api) {
-    let desk = Desk::start(api).await;
+async fn tool_results_are_sent_to_the_model_until_it_answers(api: Api) {
+    let fixture = Fixture::start(api).await;
     let replies = [calls(["look a"]), calls(["poke b"]), Reply::say("Done.")];
-    let played = desk.play(replies, AllowOnce).await;
-    assert_eq!((played.outcome.stop, &*played.outcome.text), (StopReason::EndTurn, "Done."));
-    assert_eq!(played.asked, ["poke"]);
-    assert_eq!(desk.results(), ["did a", "did b"]);
-    assert!(desk.world.mock.requests().windows(2).all(|pair| pair[1].extends(&pair[0])));
+    let result = fixture.run_turn(replies, AllowOnce).await;
+    assert_eq!((result.outcome.stop, &*result.outcome.text), (StopReason::EndTurn, "Done."));
+    assert_eq!(result.asked, ["poke"]);
+    assert_eq!(fixture.results(), ["did a", "did b"]);
+    assert!(fixture.env.mock.requests().windows(2).all(|pair| pair[1].extends(&pair[0])));
 }
 
-async fn reads_run_together_and_their_results_keep_the_order_of_the_calls(api: Api) {
-    let desk = Desk::start(api).await;
-    let mut turn = desk.begin([calls(["look slow", "look quick"])]).await;
+async fn reads_run_concurrently_and_results_keep_call_order(api: Api) {
+    let fixture = Fixture::start(api).await;
+    let mut turn = fixture.start_turn([calls(["look slow", "look quick"])]).await;
     while !matches!(turn.next().await.unwrap(), Event::ToolEnded(_)) {}
-    desk.bench.release("slow");
+    fixture.probes.release("slow");
     turn.finish().await.unwrap();
-    assert_eq!(desk.results(), ["did slow", "did quick"]);
+    assert_eq!(fixture.results(), ["did slow", "did quick"]);
 }
 
 #[tokio::test]
-async fn a_write_runs_alone_and_in_its_place() {
-    let desk = Desk::start(Api::OpenAi).await;
-    let mut turn = desk.begin([calls(["look a", "poke b", "look c"])]).await;
+async fn a_write_runs_exclusively_and_in_call_order() {
+    let fixture = Fixture::start(Api::OpenAi).await;
+    let mut turn = fixture.start_turn([calls(["look a", "poke b", "look c"])]).await;
     let mut seen = Vec::new();
     while let Some(event) = turn.next().await {
         match event {
@@ -49,8 +49,8 @@ async fn a_write_runs_alone_and_in_its_place() {
     assert_eq!(seen.join(", "), "look, runs, did a, poke, runs, did b, look, runs, did c");
 }
 
-async fn whatever_a_model_sends_becomes_a_result_that_it_can_act_on(api: Api) {
-    let desk = Desk::start(api).await;
+async fn invalid_tool_calls_become_error_results(api: Api) {
+    let fixture = Fixture::start(api).await;
     let deep = format!(r#"{{"tag":{}{}}}"#, "[".repeat(500), "]".repeat(500));
     let sent = [
         ("nope", "{}"),
@@ -63,7 +63,7 @@ async fn whatever_a_model_sends_becomes_a_result_that_it_can_act_on(api: Api) {
         ("task", r#"{"prompt": " "}"#),
         ("skill", r#"{"name": "absent"}"#),
     ];
-    let played = desk.play([Reply::calls(sent)], AllowOnce).await;
+    let result = fixture.run_turn([Reply::calls(sent)], AllowOnce).await;
     let words = [
         "look, poke",
         "no tool \"functions_look_0\"",
@@ -75,16 +75,18 @@ async fn whatever_a_model_sends_becomes_a_result_that_it_can_act_on(api: Api) {
         "`prompt` is empty",
         "no skill \"absent\"",
     ];
-    assert_say(&desk.results(), words);
-    assert!(played.ends.iter().all(|end| end.is_error));
-    assert!(played.asked.is_empty() && desk.bench.ran().is_empty());
+    assert_each_contains(&fixture.results(), words);
+    assert!(result.ends.iter().all(|end| end.is_error));
+    assert!(result.asked.is_empty() && fixture.probes.ran().is_empty());
 }
 
-async fn whatever_a_tool_does_becomes_a_result_that_a_provider_accepts(api: Api) {
-    let desk = Desk::start(api).await;
-    desk.play([calls(["look panic", "look fail", "look blank", "look huge"])], AllowOnce).await;
-    let results = desk.results();
-    assert_say(
+async fn tool_panics_errors_and_blank_or_huge_output_become_valid_results(api: Api) {
+    let fixture = Fixture::start(api).await;
+    fixture
+        .run_turn([calls(["look panic", "look fail", "look blank", "look huge"])], AllowOnce)
+        .await;
+    let results = fixture.results();
+    assert_each_contains(
         &results,
         ["crashed", "out of stock", "(no text)", "[cut: the result had 200008 bytes"],
     );
@@ -95,39 +97,40 @@ async fn whatever_a_tool_does_becomes_a_result_that_a_provider_accepts(api: Api)
 
 #[tokio::test]
 async fn a_tool_that_hangs_is_stopped_at_its_deadline() {
-    let desk = Desk::with(Api::OpenAi, |it| it.tool_timeout(Duration::from_millis(1))).await;
-    desk.play([calls(["look slow"])], AllowOnce).await;
-    assert_say(&desk.results(), ["stopped after 1ms"]);
+    let fixture = Fixture::with(Api::OpenAi, |it| it.tool_timeout(Duration::from_millis(1))).await;
+    fixture.run_turn([calls(["look slow"])], AllowOnce).await;
+    assert_each_contains(&fixture.results(), ["stopped after 1ms"]);
 }
 
 #[tokio::test]
-async fn a_turn_ends_at_its_limit_of_steps_with_every_call_answered() {
+async fn a_turn_stops_at_the_step_limit_with_a_result_for_every_call() {
     let mut limits = Limits::default();
     limits.turn_steps = 2;
-    let desk = Desk::with(Api::OpenAi, move |it| it.limits(limits.clone())).await;
-    let played = desk.play([calls(["look a"]), calls(["look b"])], AllowOnce).await;
-    assert_eq!(played.outcome.stop, StopReason::MaxSteps);
-    assert_eq!(desk.world.ask(&desk, "Go on").await.results(), ["did a", "did b"]);
+    let fixture = Fixture::with(Api::OpenAi, move |it| it.limits(limits.clone())).await;
+    let result = fixture.run_turn([calls(["look a"]), calls(["look b"])], AllowOnce).await;
+    assert_eq!(result.outcome.stop, StopReason::MaxSteps);
+    assert_eq!(fixture.env.ask(&fixture, "Go on").await.results(), ["did a", "did b"]);
 }
 
 #[tokio::test]
-async fn a_tool_is_told_who_is_asking() {
-    let mut desk = Desk::start(Api::OpenAi).await;
+async fn a_tool_receives_the_caller() {
+    let mut fixture = Fixture::start(Api::OpenAi).await;
     let metadata = Metadata::from_iter([("plan".to_owned(), json!("gold"))]);
-    desk.session = desk.world.create(desk.world.options().user("ada").metadata(metadata)).await;
-    desk.play([calls(["look who"])], AllowOnce).await;
-    assert_eq!(desk.results(), [format!(r#"default Some("ada") {} "gold""#, desk.id())]);
+    fixture.session =
+        fixture.env.create(fixture.env.options().user("ada").metadata(metadata)).await;
+    fixture.run_turn([calls(["look who"])], AllowOnce).await;
+    assert_eq!(fixture.results(), [format!(r#"default Some("ada") {} "gold""#, fixture.id())]);
 }
 
 #[tokio::test]
-async fn a_skill_is_loaded_from_where_its_listing_comes() {
-    let mut desk = Desk::start(Api::OpenAi).await;
-    let files = desk.world.files.clone();
+async fn a_skill_is_loaded_from_the_source_with_the_highest_precedence() {
+    let mut fixture = Fixture::start(Api::OpenAi).await;
+    let files = fixture.env.files.clone();
     let skill = |folder: &str, name: &str| {
         let text = format!("---\ndescription: Any\n---\nThe {name} of {folder}.");
         files.write(format!("{folder}/skills/{name}/SKILL.md"), text)
     };
-    let kit = files.kit(1);
+    let kit = files.test_plugin(1);
     for (folder, names) in
         [("plugins/kit", "a b c"), ("home/tenants/default", "b c"), ("project/.agents", "c")]
     {
@@ -135,34 +138,38 @@ async fn a_skill_is_loaded_from_where_its_listing_comes() {
             skill(folder, name);
         }
     }
-    desk.world.tenant.plugins().install(&kit).await.unwrap();
-    desk.world.tenant.plugins().reload().await.unwrap();
+    fixture.env.tenant.plugins().install(&kit).await.unwrap();
+    fixture.env.tenant.plugins().reload().await.unwrap();
     std::fs::remove_dir_all(kit).unwrap();
-    desk.session = desk.world.session().await;
+    fixture.session = fixture.env.session().await;
 
-    desk.play(
-        [Reply::calls(["a", "b", "c"].map(|name| ("skill", json!({"name": name}))))],
-        AllowOnce,
-    )
-    .await;
-    assert_say(&desk.results(), ["The a of plugins/kit.", "The b of home/", "The c of project/"]);
-    assert!(!desk.results()[0].contains("description"));
+    fixture
+        .run_turn(
+            [Reply::calls(["a", "b", "c"].map(|name| ("skill", json!({"name": name}))))],
+            AllowOnce,
+        )
+        .await;
+    assert_each_contains(
+        &fixture.results(),
+        ["The a of plugins/kit.", "The b of home/", "The c of project/"],
+    );
+    assert!(!fixture.results()[0].contains("description"));
 }
 
 #[cfg(unix)]
 #[tokio::test]
-async fn nothing_runs_once_the_working_directory_leads_out_of_the_workspace() {
-    let mut desk = Desk::start(Api::OpenAi).await;
-    let files = desk.world.files.clone();
+async fn no_tool_runs_once_the_cwd_resolves_outside_the_workspace() {
+    let mut fixture = Fixture::start(Api::OpenAi).await;
+    let files = fixture.env.files.clone();
     let folder = files.write("acme/app/file", "").with_file_name("");
     let acme =
-        desk.world.runtime.tenant("acme").workspace(files.path("acme")).open().await.unwrap();
-    desk.session = acme.sessions().create(onbook::SessionOptions::new(&folder)).await.unwrap();
-    desk.play([calls(["look a"])], AllowOnce).await;
+        fixture.env.runtime.tenant("acme").workspace(files.path("acme")).open().await.unwrap();
+    fixture.session = acme.sessions().create(onbook::SessionOptions::new(&folder)).await.unwrap();
+    fixture.run_turn([calls(["look a"])], AllowOnce).await;
 
     std::fs::remove_dir_all(&folder).unwrap();
     std::os::unix::fs::symlink(files.project(), files.path("acme/app")).unwrap();
-    desk.play([calls(["look b"])], AllowOnce).await;
-    assert_say(&desk.results(), ["did a", "workspace"]);
-    assert_eq!(desk.bench.ran(), ["a"]);
+    fixture.run_turn([calls(["look b"])], AllowOnce).await;
+    assert_each_contains(&fixture.results(), ["did a", "workspace"]);
+    assert_eq!(fixture.probes.ran(), ["a"]);
 }

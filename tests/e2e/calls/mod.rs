@@ -1,12 +1,12 @@
-//! Tool calls, with tools of the host's: dispatch, permission, plan mode and subagents.
+//! Tool calls, using host tools: dispatch, permission, plan mode and subagents.
 
 mod dispatch;
 mod interruption;
-mod offering;
 mod permission;
-mod planning;
+mod plan_mode;
+mod revert;
 mod subagents;
-mod undoing;
+mod tool_list;
 
 use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
@@ -19,26 +19,26 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::support::{
+    env::TestEnv,
     mock::{Api, Reply},
-    program::in_time,
-    world::World,
+    program::with_timeout,
 };
 
-/// A session whose agent has three probes: `look` reads, `poke` writes and `mystery` does not say.
-struct Desk {
-    world: World,
+/// A session with three probe tools: `look` (read), `poke` (write) and `mystery` (unknown effect).
+struct Fixture {
+    env: TestEnv,
     session: Session,
-    bench: Arc<Bench>,
+    probes: Arc<ProbeState>,
 }
 
-/// What the probes have done, and the latches that hold those whose tag starts with `slow`.
+/// The tags of the probe calls so far, and latches that block calls whose tag starts with `slow`.
 #[derive(Default)]
-struct Bench {
+struct ProbeState {
     ran: watch::Sender<Vec<String>>,
     latches: Mutex<BTreeMap<String, watch::Sender<bool>>>,
 }
 
-struct Probe(&'static str, Effect, Arc<Bench>);
+struct ProbeTool(&'static str, Effect, Arc<ProbeState>);
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Args {
@@ -47,7 +47,7 @@ struct Args {
 }
 
 #[async_trait]
-impl Tool for Probe {
+impl Tool for ProbeTool {
     type Args = Args;
 
     fn name(&self) -> &str {
@@ -71,7 +71,7 @@ impl Tool for Probe {
         if tag.starts_with("slow") {
             self.2.latch(&tag).subscribe().wait_for(|open| *open).await?;
         }
-        let who = context.caller();
+        let caller = context.caller();
         Ok(match tag.as_str() {
             "panic" => panic!("on purpose"),
             "fail" => return Err("out of stock".into()),
@@ -79,10 +79,10 @@ impl Tool for Probe {
             "huge" => format!("start{}end", "é".repeat(100_000)).into(),
             "who" => format!(
                 "{} {:?} {} {}",
-                who.tenant(),
-                who.user(),
-                who.session(),
-                who.metadata()["plan"]
+                caller.tenant(),
+                caller.user(),
+                caller.session(),
+                caller.metadata()["plan"]
             )
             .into(),
             tag => format!("did {tag}").into(),
@@ -90,7 +90,7 @@ impl Tool for Probe {
     }
 }
 
-impl Bench {
+impl ProbeState {
     fn latch(&self, tag: &str) -> watch::Sender<bool> {
         self.latches.lock().entry(tag.to_owned()).or_default().clone()
     }
@@ -101,7 +101,7 @@ impl Bench {
 
     async fn started(&self, tag: &str) {
         let mut ran = self.ran.subscribe();
-        in_time(ran.wait_for(|ran| ran.iter().any(|it| it == tag))).await.unwrap();
+        with_timeout(ran.wait_for(|ran| ran.iter().any(|it| it == tag))).await.unwrap();
     }
 
     fn ran(&self) -> Vec<String> {
@@ -109,7 +109,7 @@ impl Bench {
     }
 }
 
-impl Deref for Desk {
+impl Deref for Fixture {
     type Target = Session;
 
     fn deref(&self) -> &Session {
@@ -117,7 +117,7 @@ impl Deref for Desk {
     }
 }
 
-impl Desk {
+impl Fixture {
     async fn start(api: Api) -> Self {
         Self::with(api, |builder| builder).await
     }
@@ -126,36 +126,40 @@ impl Desk {
         api: Api,
         setup: impl Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync + 'static,
     ) -> Self {
-        let bench = Arc::<Bench>::default();
-        let shared = bench.clone();
-        let world = World::on(api, move |builder| {
-            let probe = |name, effect| Probe(name, effect, shared.clone());
+        let probes = Arc::<ProbeState>::default();
+        let shared = probes.clone();
+        let env = TestEnv::on(api, move |builder| {
+            let probe = |name, effect| ProbeTool(name, effect, shared.clone());
             let builder =
                 builder.tool(probe("look", Effect::Read)).tool(probe("poke", Effect::Write));
             setup(builder.tool(probe("mystery", Effect::Unknown)).compaction_tail(0))
         });
-        let world = world.await;
-        Self { session: world.session().await, world, bench }
+        let env = env.await;
+        Self { session: env.session().await, env, probes }
     }
 
     async fn planning(api: Api) -> Self {
-        let desk = Self::start(api).await;
-        desk.set_mode("plan").await.unwrap();
-        desk
+        let fixture = Self::start(api).await;
+        fixture.set_mode("plan").await.unwrap();
+        fixture
     }
 
     /// Starts a turn in which the model gives these replies.
-    async fn begin(&self, replies: impl IntoIterator<Item = Reply>) -> Turn {
-        self.world.mock.script(replies);
+    async fn start_turn(&self, replies: impl IntoIterator<Item = Reply>) -> Turn {
+        self.env.mock.script(replies);
         self.prompt("Go").await.unwrap()
     }
 
-    /// Takes such a turn, with one answer to every request for permission.
-    async fn play(&self, replies: impl IntoIterator<Item = Reply>, answer: Approval) -> Played {
-        let mut turn = self.begin(replies).await;
+    /// Runs a turn with these replies, and returns `answer` to every permission request.
+    async fn run_turn(
+        &self,
+        replies: impl IntoIterator<Item = Reply>,
+        answer: Approval,
+    ) -> TurnResult {
+        let mut turn = self.start_turn(replies).await;
         let mut asked = Vec::new();
         let mut ends = Vec::new();
-        while let Some(event) = in_time(turn.next()).await {
+        while let Some(event) = with_timeout(turn.next()).await {
             match event {
                 Event::Permission(permission) => {
                     asked.push(permission.call().name.clone());
@@ -165,17 +169,17 @@ impl Desk {
                 _ => {}
             }
         }
-        Played { asked, ends, outcome: turn.finish().await.unwrap() }
+        TurnResult { asked, ends, outcome: turn.finish().await.unwrap() }
     }
 
-    /// The results in the last request.
+    /// The tool results in the last request.
     fn results(&self) -> Vec<String> {
-        self.world.mock.last().results()
+        self.env.mock.last().results()
     }
 
     async fn restart(&mut self) {
-        self.world.restart().await;
-        self.session = self.world.reopen(&self.session).await;
+        self.env.restart().await;
+        self.session = self.env.reopen(&self.session).await;
     }
 
     async fn mode(&self) -> String {
@@ -183,13 +187,13 @@ impl Desk {
     }
 }
 
-struct Played {
+struct TurnResult {
     asked: Vec<String>,
     ends: Vec<ToolEnd>,
     outcome: Outcome,
 }
 
-/// An answer that calls probes, each written as `name tag`.
+/// A model reply that calls probe tools, each given as `name tag`.
 fn calls<const N: usize>(calls: [&str; N]) -> Reply {
     Reply::calls(
         calls
@@ -204,16 +208,17 @@ fn task(arguments: Value) -> Reply {
 
 async fn next_permission(turn: &mut Turn) -> Permission {
     loop {
-        if let Event::Permission(permission) = in_time(turn.next()).await.expect("nobody was asked")
+        if let Event::Permission(permission) =
+            with_timeout(turn.next()).await.expect("nobody was asked")
         {
             return permission;
         }
     }
 }
 
-/// Checks that each text has its words.
+/// Asserts that each text contains the corresponding substring.
 #[track_caller]
-fn assert_say<const N: usize>(texts: &[String], words: [&str; N]) {
+fn assert_each_contains<const N: usize>(texts: &[String], words: [&str; N]) {
     let all = texts.len() == N && texts.iter().zip(words).all(|(text, words)| text.contains(words));
     assert!(all, "{texts:#?} should say {words:?}");
 }

@@ -9,7 +9,7 @@ use tokio::{
     process::Child,
 };
 
-use crate::support::program::{Call, Program, column, in_time};
+use crate::support::program::{Invocation, Program, column, with_timeout};
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
@@ -50,13 +50,13 @@ async fn every_scenario_runs_in_process_and_on_spawned_servers() {
 }
 
 #[tokio::test]
-async fn the_users_home_store_model_and_key_are_left_alone() {
+async fn bench_does_not_touch_the_users_home_store_model_or_key() {
     let program = Program::configured("this is not read").await;
     let store = program.files.path("real.db");
     program.files.write("scratch/kept", "");
-    let call = program.mocked("bench turns --quick --only throughput --scratch");
-    let call = call.arg(program.files.path("scratch")).env("OPENAI_API_KEY", "real");
-    let printed = call.env("ONBOOK_STORE", format!("sqlite:{}", store.display())).await.ok();
+    let invocation = program.run_with_mock("bench turns --quick --only throughput --scratch");
+    let invocation = invocation.arg(program.files.path("scratch")).env("OPENAI_API_KEY", "real");
+    let printed = invocation.env("ONBOOK_STORE", format!("sqlite:{}", store.display())).await.ok();
 
     assert!(printed.contains("throughput-4: in process, sqlite") && printed.contains("P99.9 MS"));
     let entries = |folder| fs::read_dir(program.files.path(folder)).unwrap().count();
@@ -65,7 +65,7 @@ async fn the_users_home_store_model_and_key_are_left_alone() {
 }
 
 #[tokio::test]
-async fn a_store_on_the_command_line_gets_new_tenants_which_the_report_names() {
+async fn bench_on_a_given_store_creates_new_tenants_and_reports_their_prefix() {
     let program = Program::new().await;
     let report = bench(&program, "history --turns 5 --store sqlite:named.db").await.json();
     let note = report["notes"][0].as_str().unwrap();
@@ -75,13 +75,13 @@ async fn a_store_on_the_command_line_gets_new_tenants_which_the_report_names() {
         list.await.json()["sessions"].as_array().unwrap().len()
     };
     assert_eq!((sessions("default").await, sessions(&format!("{prefix}0-0")).await), (0, 3));
-    // Their plugin's files have gone with the scratch home, so the store must not name them.
+    // The plugin's files were deleted with the scratch home, so the store must not refer to them.
     let plugins = program.run("plugin list --json --store sqlite:named.db --tenant");
     assert_eq!(plugins.arg(format!("{prefix}0-0")).await.json()["plugins"], json!([]));
 }
 
 #[tokio::test]
-async fn a_convergence_that_could_not_be_counted_is_skipped() {
+async fn converge_is_skipped_on_several_servers_without_postgres() {
     let report = bench(&Program::new().await, "converge --only converge --spawn 2").await.json();
     assert_eq!(report["cases"], json!([]));
     assert!(report["notes"][0].as_str().unwrap().contains("only on PostgreSQL"), "{report}");
@@ -110,7 +110,7 @@ async fn a_result_is_plotted_and_compared_with_an_earlier_one() {
 }
 
 #[tokio::test]
-async fn options_that_make_no_sense_are_refused_before_anything_runs() {
+async fn invalid_options_are_rejected_before_anything_runs() {
     let program = Program::new().await;
     let named = "turns --server http://127.0.0.1:0 --mock-listen 127.0.0.1:0";
     for (line, words) in [
@@ -122,24 +122,24 @@ async fn options_that_make_no_sense_are_refused_before_anything_runs() {
         (named, "needs --token"),
         (&format!("{named} --token t"), "needs one --workspace"),
     ] {
-        let ran = bench(&program, line).await;
-        assert!(ran.status == Some(2) && ran.stderr.contains(words), "{line}: {ran:?}");
+        let output = bench(&program, line).await;
+        assert!(output.status == Some(2) && output.stderr.contains(words), "{line}: {output:?}");
     }
 }
 
 #[tokio::test]
-async fn named_servers_take_the_load_and_their_tenants_are_left_empty() {
-    let host = Host::new(&["one", "two"]).await;
-    let (_server, url) = host.serve("openai/onbook-bench", &host.mock_url()).await;
+async fn bench_runs_against_given_servers_and_cleans_up_their_tenants() {
+    let fixture = BenchFixture::new(&["one", "two"]).await;
+    let (_server, url) = fixture.serve("openai/onbook-bench", &fixture.mock_url()).await;
     let line = format!("all --sessions 9 --turns 9 --server {url} --server {url}/acp");
-    let report = host.bench(&line).await.json();
+    let report = fixture.bench(&line).await.json();
 
     let parts =
         "throughput streaming soak baseline converge connections history tenants neighbours";
     assert_eq!(column(&report["cases"], "part").join(" "), parts);
     for tenant in ["one", "two"] {
         for (command, list) in [("session", "sessions"), ("plugin", "plugins")] {
-            let listing = host.program.run(&format!("{command} list --json --tenant {tenant}"));
+            let listing = fixture.program.run(&format!("{command} list --json --tenant {tenant}"));
             assert_eq!(listing.await.json()[list], json!([]));
         }
     }
@@ -151,38 +151,40 @@ async fn a_failed_check_is_reported_and_fails_the_command() {
         ("No plugin's text is here.", "did not hold its tenant's text"),
         ("bench-rules:1.1; ${plugin_sections}", "held another tenant's text"),
     ] {
-        let host = Host::new(&["one"]).await;
-        host.program.files.write("home/tenants/one/SYSTEM.md", system);
-        host.fails("openai/onbook-bench", &host.mock_url(), words).await;
+        let fixture = BenchFixture::new(&["one"]).await;
+        fixture.program.files.write("home/tenants/one/SYSTEM.md", system);
+        fixture.assert_check_fails("openai/onbook-bench", &fixture.mock_url(), words).await;
     }
-    let host = Host::new(&["one"]).await;
-    host.fails("openai/onbook-bench", host.program.mock.url(), "wrong answer").await;
+    let fixture = BenchFixture::new(&["one"]).await;
+    fixture
+        .assert_check_fails("openai/onbook-bench", fixture.program.mock.url(), "wrong answer")
+        .await;
 }
 
 #[tokio::test]
-async fn a_server_with_another_model_or_a_tenant_in_use_gets_no_prompt() {
-    let host = Host::new(&["one"]).await;
-    let mock = &host.program.mock;
-    host.fails("openai/costly", mock.url(), "start the server with --model").await;
+async fn bench_sends_no_prompt_to_another_model_or_a_non_empty_tenant() {
+    let fixture = BenchFixture::new(&["one"]).await;
+    let mock = &fixture.program.mock;
+    fixture.assert_check_fails("openai/costly", mock.url(), "start the server with --model").await;
 
-    let workspace = host.program.files.path("home/tenants/one/workspace");
-    host.program.run("run Hello --tenant one --cwd").arg(workspace).await.ok();
-    host.fails("openai/onbook-bench", mock.url(), "use an empty tenant").await;
+    let workspace = fixture.program.files.path("home/tenants/one/workspace");
+    fixture.program.run("run Hello --tenant one --cwd").arg(workspace).await.ok();
+    fixture.assert_check_fails("openai/onbook-bench", mock.url(), "use an empty tenant").await;
     assert_eq!(mock.requests().len(), 0);
 }
 
-fn bench(program: &Program, line: &str) -> Call {
+fn bench(program: &Program, line: &str) -> Invocation {
     program.run(&format!("bench --quick --json {line}"))
 }
 
-/// Someone's home, with a token for each of its tenants.
-struct Host {
+/// A home with an admin token for each tenant, for benchmarks against a running server.
+struct BenchFixture {
     program: Program,
     mock_address: String,
     options: String,
 }
 
-impl Host {
+impl BenchFixture {
     async fn new(tenants: &[&str]) -> Self {
         let program = Program::new().await;
         let mock_address =
@@ -209,25 +211,28 @@ impl Host {
 
     async fn serve(&self, model: &str, base_url: &str) -> (Child, String) {
         let line = format!("serve --listen 127.0.0.1:0 --model {model} --base-url {base_url}");
-        let mut call = self.program.run(&line);
-        call.command.stderr(std::process::Stdio::null());
-        let mut server = call.spawn();
+        let mut invocation = self.program.run(&line);
+        invocation.command.stderr(std::process::Stdio::null());
+        let mut server = invocation.spawn();
         let mut line = String::new();
-        in_time(BufReader::new(server.stdout.as_mut().unwrap()).read_line(&mut line))
+        with_timeout(BufReader::new(server.stdout.as_mut().unwrap()).read_line(&mut line))
             .await
             .unwrap();
         (server, line.trim().strip_prefix("listening on ").unwrap().to_owned())
     }
 
-    fn bench(&self, line: &str) -> Call {
+    fn bench(&self, line: &str) -> Invocation {
         bench(&self.program, &format!("{line} {}", self.options))
     }
 
-    async fn fails(&self, model: &str, base_url: &str, words: &str) {
+    async fn assert_check_fails(&self, model: &str, base_url: &str, words: &str) {
         let (_server, url) = self.serve(model, base_url).await;
-        let ran = self.bench(&format!("history --turns 9 --server {url}")).await;
-        let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+        let output = self.bench(&format!("history --turns 9 --server {url}")).await;
+        let report: Value = serde_json::from_str(&output.stdout).unwrap();
         let fault = report["cases"][0]["fault"].as_str().unwrap_or_default();
-        assert!(ran.status == Some(1) && fault.contains(words), "{words:?} is not in {ran:?}");
+        assert!(
+            output.status == Some(1) && fault.contains(words),
+            "{words:?} is not in {output:?}"
+        );
     }
 }

@@ -1,7 +1,7 @@
 use crate::support::program::Program;
 
 #[tokio::test]
-async fn each_shell_gets_a_script_with_no_secret_and_no_home_is_read() {
+async fn completion_scripts_contain_no_secrets_and_need_no_home() {
     let onbook = Program::configured("not a configuration").await;
     for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
         let script = onbook.run("completions").arg(shell).env("ONBOOK_STORE", "SECRET").await.ok();

@@ -1,37 +1,37 @@
 use serde_json::json;
 
-use super::as_saved;
+use super::encodings;
 use crate::support::{
     mock::Reply,
     program::{Program, column},
 };
 
-/// The manual's example has every key.
-fn manual() -> &'static str {
+/// The example configuration from the manual, which uses every key.
+fn manual_example() -> &'static str {
     let (_, rest) = include_str!("../../../docs/command-line.md").split_once("```toml").unwrap();
     rest.split_once("```").unwrap().0
 }
 
 #[tokio::test]
 async fn the_manuals_configuration_is_accepted() {
-    let onbook = Program::configured(manual()).await;
+    let onbook = Program::configured(manual_example()).await;
     assert!(onbook.run("run hi --model echo --mode review").await.ok().contains("Mode: review"));
 }
 
 #[tokio::test]
-async fn a_file_reads_the_same_however_it_was_saved() {
+async fn the_config_file_may_use_any_supported_encoding() {
     let onbook = Program::new().await;
-    for bytes in as_saved("# é\n[modes.calm]\nenter = '''\nBe\ncalm é'''\n") {
+    for bytes in encodings("# é\n[modes.calm]\nenter = '''\nBe\ncalm é'''\n") {
         onbook.files.write("home/onbook.toml", bytes);
-        onbook.mocked("run hi --mode calm").await.ok();
+        onbook.run_with_mock("run hi --mode calm").await.ok();
         assert!(onbook.mock.last().texts()[0].contains("Mode: calm\nBe\ncalm é"));
     }
-    for bytes in as_saved("\n\nmodle = 'echo'\n") {
+    for bytes in encodings("\n\nmodle = 'echo'\n") {
         onbook.files.write("home/onbook.toml", bytes);
-        onbook.run("plugin list").await.refused("line 3");
+        onbook.run("plugin list").await.expect_error("line 3");
     }
     onbook.files.write("home/onbook.toml", b"\n# caf\xe9");
-    onbook.run("plugin list").await.refused("onbook.toml is not UTF-8 text (see line 2)");
+    onbook.run("plugin list").await.expect_error("onbook.toml is not UTF-8 text (see line 2)");
 }
 
 #[tokio::test]
@@ -48,16 +48,16 @@ async fn an_unknown_key_is_named_with_its_line_and_the_nearest_key() {
     ] {
         let path = onbook.configure(&format!("# ours\n{table}\n{key} = 'SECRET'"));
         let message = format!("line 3: unknown key `{key}`; the nearest known key is `{nearest}`");
-        let ran = onbook.run("session list").await;
+        let output = onbook.run("session list").await;
         assert_eq!(
-            (ran.status, ran.stderr),
+            (output.status, output.stderr),
             (Some(1), format!("error: {}: {message}\n", path.display()))
         );
     }
 }
 
 #[tokio::test]
-async fn a_wrong_value_gets_one_message() {
+async fn an_invalid_config_value_gives_one_error() {
     let onbook = Program::new().await;
     for (file, words) in [
         ("\nmodel = ", "line 2"),
@@ -79,12 +79,12 @@ async fn a_wrong_value_gets_one_message() {
         ("model = 'local/smol'\nproviders.local.api = 'openai'\nbase_url = 'nonsense'", "URL"),
     ] {
         onbook.configure(file);
-        onbook.run("run hi").await.refused(words);
+        onbook.run("run hi").await.expect_error(words);
     }
 }
 
 #[tokio::test]
-async fn a_tenants_own_model_beats_the_global_one() {
+async fn a_tenants_model_overrides_the_global_one() {
     let file = "model = 'local/shared'\nbase_url = 'MOCK'\ntenants.acme.model = 'local/own'\n\
                 providers.local = { api = 'openai', max_output_tokens = 77 }";
     let onbook = Program::configured(file).await;
@@ -96,36 +96,36 @@ async fn a_tenants_own_model_beats_the_global_one() {
 }
 
 #[tokio::test]
-async fn retries_and_the_wait_for_a_model_are_bounded_as_configured() {
+async fn model_retries_and_timeout_are_configurable() {
     let onbook = Program::configured("model_retries = 1").await;
     onbook.mock.script(vec![Reply::error(503, "busy"); 2]);
-    onbook.mocked("run hi").await.refused("503");
+    onbook.run_with_mock("run hi").await.expect_error("503");
     assert_eq!(onbook.mock.requests().len(), 2);
 
     onbook.configure("model_retries = 0\nmodel_timeout_ms = 50");
     let _gate = onbook.mock.hold();
-    onbook.mocked("run hi --json").await.refused("model-error");
+    onbook.run_with_mock("run hi --json").await.expect_error("model-error");
 }
 
 #[tokio::test]
-async fn a_providers_wording_for_an_overflow_leads_to_compaction() {
+async fn a_configured_overflow_wording_triggers_compaction() {
     let file = "compaction_tail = 1\nproviders.openai.overflow_wordings = ['plate is full']";
     let onbook = Program::configured(file).await;
     let id = onbook.session(&"long ".repeat(200)).await;
     onbook.mock.script([Reply::error(400, "my plate is full"), Reply::say("Summary.")]);
-    onbook.mocked("run more --session").arg(&id).await.ok();
+    onbook.run_with_mock("run more --session").arg(&id).await.ok();
     let shown = onbook.run("session show --json").arg(&id).await.json();
     assert_eq!(column(&shown["messages"], "origin"), ["checkpoint", "user", "model"]);
 }
 
 #[tokio::test]
-async fn limits_on_plugins_are_the_configured_ones() {
+async fn plugin_limits_are_configurable() {
     let onbook = Program::new().await;
     let plugin = onbook.files.plugin("big", "some instructions");
     onbook.files.write("plugins/big/notes.md", "more");
     for limit in ["file_bytes = 17", "plugin_bytes = 17", "plugin_files = 1"] {
         onbook.configure(&format!("limits.{limit}"));
         let (key, _) = limit.split_once(' ').unwrap();
-        onbook.run("plugin install").arg(&plugin).await.refused(key);
+        onbook.run("plugin install").arg(&plugin).await.expect_error(key);
     }
 }

@@ -24,16 +24,16 @@ async fn a_key_goes_only_to_its_own_tenant_and_provider() {
         ("--tenant beta --model openai/m", None),
         ("--tenant beta --model keyed/m", Some("PROVIDER_KEY")),
     ] {
-        let call = onbook.run(&format!("run hi {options} --base-url {}", onbook.mock.url()));
+        let invocation = onbook.run(&format!("run hi {options} --base-url {}", onbook.mock.url()));
         let names = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "PROVIDER_KEY", "ACME_KEY", "BETA_KEY"];
-        names.iter().fold(call, |call, name| call.env(name, name)).await.ok();
+        names.iter().fold(invocation, |invocation, name| invocation.env(name, name)).await.ok();
         let expected = key.map(|key| format!("Bearer {key}"));
         assert_eq!(onbook.mock.last().header("authorization"), expected.as_deref(), "{options}");
     }
 }
 
 #[tokio::test]
-async fn anthropics_key_serves_only_its_provider_and_the_default_tenant() {
+async fn the_anthropic_key_is_used_only_for_its_provider_and_the_default_tenant() {
     let file = "providers.own = { api = 'anthropic', base_url = 'MOCK', thinking.budget = 2000 }
                 providers.anthropic.thinking = 'adaptive'";
     let onbook = Program::configured(file).await;
@@ -42,10 +42,10 @@ async fn anthropics_key_serves_only_its_provider_and_the_default_tenant() {
         ("anthropic/m --tenant other", None, "adaptive"),
         ("own/m", None, "enabled"),
     ] {
-        let call =
+        let invocation =
             onbook.run(&format!("run hi --model {options} --base-url {}", onbook.mock.url()));
         let names = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"];
-        names.iter().fold(call, |call, name| call.env(name, name)).await.ok();
+        names.iter().fold(invocation, |invocation, name| invocation.env(name, name)).await.ok();
         let sent = onbook.mock.last();
         assert_eq!((sent.header("x-api-key"), sent.header("authorization")), (key, None));
         assert_eq!(sent.json()["thinking"]["type"], thinking);
@@ -53,26 +53,26 @@ async fn anthropics_key_serves_only_its_provider_and_the_default_tenant() {
 }
 
 #[tokio::test]
-async fn a_provider_cannot_borrow_from_the_other_api() {
+async fn a_provider_does_not_inherit_settings_from_the_other_api() {
     let file = "providers.openai.api = 'anthropic'
                 providers.plain = { api = 'openai', base_url = 'MOCK', thinking = 'adaptive' }";
     let onbook = Program::configured(file).await;
-    onbook.run("acp --model openai/m").await.refused("providers.openai needs a base_url");
-    onbook.run("acp --model plain/m").await.refused("remove providers.plain.thinking");
+    onbook.run("acp --model openai/m").await.expect_error("providers.openai needs a base_url");
+    onbook.run("acp --model plain/m").await.expect_error("remove providers.plain.thinking");
 }
 
 #[tokio::test]
-async fn the_files_base_url_serves_only_the_provider_of_the_files_model() {
+async fn the_configured_base_url_applies_only_to_the_configured_models_provider() {
     let file = "model = 'a/m'\nbase_url = 'MOCK'\n[providers]\na.api = 'openai'\nb.api = 'openai'";
     let onbook = Program::configured(file).await;
-    onbook.run("run hi --model b/m").await.refused("providers.b needs a base_url");
+    onbook.run("run hi --model b/m").await.expect_error("providers.b needs a base_url");
 }
 
 #[tokio::test]
 async fn a_missing_key_stops_only_the_commands_that_need_it() {
     let onbook = Program::configured(FILE).await;
-    onbook.run("run hi --tenant acme").await.refused("tenants.acme.api_key_env");
-    onbook.run("acp --model keyed/m").await.refused("providers.keyed.api_key_env");
+    onbook.run("run hi --tenant acme").await.expect_error("tenants.acme.api_key_env");
+    onbook.run("acp --model keyed/m").await.expect_error("providers.keyed.api_key_env");
     onbook.run("session list --tenant acme").await.ok();
     assert!(onbook.mock.requests().is_empty());
 }
@@ -82,8 +82,8 @@ async fn a_key_is_neither_printed_nor_stored() {
     let onbook = Program::new().await;
     let id = onbook.session("hi").await;
     onbook.mock.script([crate::support::mock::Reply::error(401, "bad key sk-SECRET-123456")]);
-    let call = onbook.mocked("run again --log trace --session").arg(id);
-    let ran = call.env("OPENAI_API_KEY", "sk-SECRET-123456").await;
-    assert!(ran.stderr.contains("bad key"));
-    assert!(!format!("{ran:?} {:?}", onbook.stored().await).contains("SECRET"));
+    let invocation = onbook.run_with_mock("run again --log trace --session").arg(id);
+    let output = invocation.env("OPENAI_API_KEY", "sk-SECRET-123456").await;
+    assert!(output.stderr.contains("bad key"));
+    assert!(!format!("{output:?} {:?}", onbook.dump_state().await).contains("SECRET"));
 }

@@ -1,4 +1,4 @@
-//! The default limits, just under and far over, with little memory to spend.
+//! The default limits, tested just under and far over, with the process's memory capped.
 
 use std::process::Stdio;
 
@@ -6,16 +6,16 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use crate::support::{
-    editor::codes,
+    acp_client::error_codes,
     mock::Reply,
-    program::{Call, Program, Ran},
+    program::{CommandOutput, Invocation, Program},
 };
 
 const MIB: usize = 1 << 20;
 const REQUEST: &str = r#"{"jsonrpc":"2.0","id":1,"method":"_onbook/plugin/list","params":"#;
 
-/// The same command with 1 GiB for data, stacks included, and a minute of processor time.
-fn capped(mut call: Call) -> Call {
+/// Limits the command to 1 GiB of data, stacks included, and a minute of CPU time.
+fn with_resource_limits(mut call: Invocation) -> Invocation {
     let program = call.command.as_std();
     let mut shell = tokio::process::Command::new("/bin/sh");
     shell.args(["-c", r#"ulimit -d 1048576 && ulimit -t 60 && exec "$0" "$@""#]);
@@ -27,21 +27,21 @@ fn capped(mut call: Call) -> Call {
     call
 }
 
-/// Each worker's stack counts against the cap.
+/// Uses one worker, because each worker's stack counts against the memory limit.
 async fn program() -> Program {
     Program::configured("workers = 1").await
 }
 
 #[tokio::test]
-async fn each_line_gets_one_answer_whatever_its_size() {
+async fn each_line_gets_one_response_whatever_its_size() {
     let onbook = program().await;
-    let mut child = capped(onbook.run("acp")).spawn();
+    let mut child = with_resource_limits(onbook.run("acp")).spawn();
     let mut stdin = child.stdin.take().unwrap();
     let text = format!(r#"{REQUEST}{{"a":""#);
     let room = 32 * MIB - REQUEST.len() - 9;
     let large = "-32600 limit-exceeded";
     let unparsed = "-32700 invalid-input";
-    // A line's start, its filling, the bytes of that, and its end.
+    // Each line's prefix, filler, filler length in bytes, suffix and expected outcome.
     let lines = [
         (&*text, "x", room + 1, "\"}}", large),
         (&text, "x", 1200 * MIB, "\"}}", large),
@@ -61,31 +61,31 @@ async fn each_line_gets_one_answer_whatever_its_size() {
             stdin.write_all(format!("{end}\n").as_bytes()).await.unwrap();
         }
     };
-    let output = tokio::join!(write, Ran::of(child)).1.ok();
+    let output = tokio::join!(write, CommandOutput::of(child)).1.ok();
     let outcome = |line: &str| match line.parse::<Value>().unwrap().get("error") {
-        Some(error) => codes(error),
+        Some(error) => error_codes(error),
         None => "served".to_owned(),
     };
     assert_eq!(Vec::from_iter(output.lines().map(outcome)), lines.map(|line| line.4));
 }
 
 #[tokio::test]
-async fn a_plugin_far_past_a_limit_is_refused_unread() {
+async fn an_oversized_plugin_is_refused_without_being_read() {
     let onbook = program().await;
     let plugin = onbook.files.plugin("p", "Text");
-    let install = || capped(onbook.run("plugin install").arg(&plugin));
+    let install = || with_resource_limits(onbook.run("plugin install").arg(&plugin));
     let manifest = "plugins/p/kimi.plugin.json";
     onbook.files.write(manifest, format!(r#"{}{{"name":"p"}}"#, " ".repeat(MIB - 12)));
     install().await.ok();
     for (file, limit) in [("plugins/p/data", "plugin_bytes"), (manifest, "file_bytes")] {
-        let hollow = std::fs::File::create(onbook.files.path(file)).unwrap();
-        hollow.set_len(64 << 30).unwrap();
-        install().await.refused(limit);
+        let sparse = std::fs::File::create(onbook.files.path(file)).unwrap();
+        sparse.set_len(64 << 30).unwrap();
+        install().await.expect_error(limit);
     }
 }
 
 #[tokio::test]
-async fn a_file_within_its_limit_cannot_multiply_itself() {
+async fn yaml_aliases_and_hook_matchers_cannot_exhaust_memory() {
     let onbook = program().await;
     let hooks = vec![json!({"command": "x"}); 20_000];
     let group = json!({"matcher": "m".repeat(MIB / 2), "hooks": hooks});
@@ -96,17 +96,17 @@ async fn a_file_within_its_limit_cannot_multiply_itself() {
     onbook.files.write("p/skills/s/SKILL.md", format!("---\ndescription: d\n{keys}---"));
 
     let check = onbook.run("plugin check --json").arg(onbook.files.path("p"));
-    let summary = capped(check).await.json();
+    let summary = with_resource_limits(check).await.json();
     assert_eq!((&summary["skills"], &summary["hookEvents"]), (&json!([]), &json!([])));
     assert_eq!(summary["diagnostics"][0]["code"], "front-matter-invalid");
     assert_eq!(summary["diagnostics"][1]["code"], "hook-invalid");
 }
 
 #[tokio::test]
-async fn one_frame_full_of_calls_is_refused() {
+async fn a_frame_with_too_many_tool_calls_is_refused() {
     let onbook = program().await;
     let call = |id: usize| json!({"id": id.to_string(), "function": {"name": "x"}});
     let calls = Vec::from_iter((0..100_000).map(call));
     onbook.mock.script([Reply::frames([json!({"choices": [{"delta": {"tool_calls": calls}}]})])]);
-    capped(onbook.mocked("run hi")).await.refused("more than 256 calls");
+    with_resource_limits(onbook.run_with_mock("run hi")).await.expect_error("more than 256 calls");
 }

@@ -14,8 +14,8 @@ mod sessions;
 #[cfg(unix)]
 mod terminal;
 
-/// A file's text as editors save it.
-fn as_saved(text: &str) -> [Vec<u8>; 4] {
+/// Encodes `text` with CRLF line endings, as UTF-8 with and without a BOM and as UTF-16.
+fn encodings(text: &str) -> [Vec<u8>; 4] {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     [
         text.replace('\n', "\r\n").into(),

@@ -15,9 +15,9 @@ async fn wrong_usage_exits_with_2() {
             &elsewhere,
         ])
     {
-        let ran = onbook.run(line).await;
+        let output = onbook.run(line).await;
         assert_eq!(
-            (ran.status, &*ran.stdout, ran.stderr.is_empty()),
+            (output.status, &*output.stdout, output.stderr.is_empty()),
             (Some(2), "", false),
             "{line}"
         );
@@ -38,13 +38,13 @@ async fn help_and_version_touch_nothing_and_show_no_secret() {
 }
 
 #[tokio::test]
-async fn a_flag_beats_a_variable_which_beats_the_file() {
+async fn the_model_comes_from_flag_then_variable_then_config() {
     let file = "model = 'local/file'\nproviders.local = { api = 'openai', base_url = 'MOCK' }";
     let onbook = Program::configured(file).await;
     let variable = Mock::start().await;
     let flag = Mock::start().await;
-    let set = |call: crate::support::program::Call| {
-        call.env("ONBOOK_MODEL", "local/variable").env("ONBOOK_BASE_URL", variable.url())
+    let set = |invocation: crate::support::program::Invocation| {
+        invocation.env("ONBOOK_MODEL", "local/variable").env("ONBOOK_BASE_URL", variable.url())
     };
     onbook.run("run hi").await.ok();
     set(onbook.run("run hi")).await.ok();
@@ -55,7 +55,7 @@ async fn a_flag_beats_a_variable_which_beats_the_file() {
 }
 
 #[tokio::test]
-async fn the_store_is_chosen_the_same_way() {
+async fn the_store_comes_from_flag_then_variable_then_config() {
     let onbook = Program::configured("store = 'sqlite:file.db'").await;
     onbook.run("run file").await.ok();
     onbook.run("run variable").env("ONBOOK_STORE", "sqlite:variable.db").await.ok();
@@ -66,25 +66,25 @@ async fn the_store_is_chosen_the_same_way() {
             onbook.run(&format!("session list --json --store sqlite:{path}.db")).await.json();
         assert_eq!(column(&list["sessions"], "title"), [title]);
     }
-    let ran = onbook.run("session list --store mysql://me:SECRET@db").await;
-    assert!(!ran.stderr.contains("SECRET"));
-    ran.refused("use `memory`, sqlite:PATH or postgres://");
+    let output = onbook.run("session list --store mysql://me:SECRET@db").await;
+    assert!(!output.stderr.contains("SECRET"));
+    output.expect_error("use `memory`, sqlite:PATH or postgres://");
 }
 
 #[tokio::test]
-async fn so_are_the_home_and_the_configuration() {
+async fn home_and_config_path_come_from_flag_then_variable() {
     let onbook = Program::configured("in_home = 1").await;
     let variable = onbook.files.write("variable.toml", "in_variable = 1");
     onbook.files.write("other/onbook.toml", "in_flag = 1");
     let list = |options| onbook.run(&format!("plugin list {options}"));
-    list("").await.refused("`in_home`");
-    list("--home ../other").await.refused("`in_flag`");
-    list("").env("ONBOOK_CONFIG", &variable).await.refused("`in_variable`");
+    list("").await.expect_error("`in_home`");
+    list("--home ../other").await.expect_error("`in_flag`");
+    list("").env("ONBOOK_CONFIG", &variable).await.expect_error("`in_variable`");
     list("--config ../other/onbook.toml")
         .env("ONBOOK_CONFIG", &variable)
         .await
-        .refused("`in_flag`");
-    list("--config missing.toml").await.refused("missing.toml: cannot read the configuration");
+        .expect_error("`in_flag`");
+    list("--config missing.toml").await.expect_error("missing.toml: cannot read the configuration");
 }
 
 #[cfg(target_os = "linux")]
@@ -92,14 +92,15 @@ async fn so_are_the_home_and_the_configuration() {
 async fn an_empty_variable_counts_as_unset() {
     let onbook = Program::new().await;
     let names = ["HOME", "CONFIG", "STORE", "TENANT", "MODEL", "BASE_URL", "LOG"];
-    let call =
-        names.iter().fold(onbook.run("run hi"), |call, n| call.env(&format!("ONBOOK_{n}"), ""));
-    assert!(call.await.ok().starts_with("This is echo"));
+    let invocation = names
+        .iter()
+        .fold(onbook.run("run hi"), |invocation, n| invocation.env(&format!("ONBOOK_{n}"), ""));
+    assert!(invocation.await.ok().starts_with("This is echo"));
     assert!(onbook.files.path("u/.local/share/onbook/onbook.db").is_file());
 }
 
 #[tokio::test]
-async fn a_tenant_sees_only_its_own_and_stays_in_its_workspace() {
+async fn a_tenant_sees_only_its_own_data_and_stays_in_its_workspace() {
     let onbook = Program::configured("tenants.wide.workspace = '..'").await;
     let id = onbook.session("default's").await;
     let plugin = onbook.files.plugin("outside", "text");
@@ -109,9 +110,13 @@ async fn a_tenant_sees_only_its_own_and_stays_in_its_workspace() {
         onbook.run("session list --json --tenant acme").env("ONBOOK_TENANT", "x").await.json();
     let workspace = onbook.files.path("home/tenants/acme/workspace");
     assert_eq!(column(&list["sessions"], "cwd"), [workspace.to_str().unwrap()]);
-    onbook.run("session show --tenant acme").arg(id).await.refused("no such session");
-    onbook.run("run hi --tenant acme --cwd .").await.refused("outside the workspace");
-    onbook.run("plugin install --tenant acme").arg(&plugin).await.refused("outside the workspace");
+    onbook.run("session show --tenant acme").arg(id).await.expect_error("no such session");
+    onbook.run("run hi --tenant acme --cwd .").await.expect_error("outside the workspace");
+    onbook
+        .run("plugin install --tenant acme")
+        .arg(&plugin)
+        .await
+        .expect_error("outside the workspace");
     assert!(
         onbook.run("run hi --tenant wide --plugin").arg(&plugin).await.ok().contains("outside")
     );
@@ -123,10 +128,10 @@ async fn logs_go_to_stderr_at_the_chosen_level() {
     let onbook = Program::new().await;
     let failing = r#"{"jsonrpc": "2.0", "method": "nope"}"#;
     for (options, is_logged) in [("", true), ("--log off", false)] {
-        let ran =
+        let output =
             onbook.run(&format!("acp {options}")).env("ONBOOK_LOG", "info").stdin(failing).await;
         assert_eq!(
-            (ran.stderr.contains("a notification failed"), ran.ok()),
+            (output.stderr.contains("a notification failed"), output.ok()),
             (is_logged, "".into())
         );
     }

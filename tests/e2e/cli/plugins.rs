@@ -6,7 +6,7 @@ use crate::support::program::Program;
 async fn each_change_reaches_a_stored_sessions_next_turn() {
     let onbook = Program::new().await;
     let id = onbook.session("hi").await;
-    for (command, source, printed, told) in [
+    for (command, source, printed, expected) in [
         ("install ../plugins/p", "ONE", "Installed. The catalog is at generation 1.", Some("ONE")),
         ("disable p", "ONE", "Disabled. The catalog is at generation 2.", None),
         ("enable p", "TWO", "Enabled. The catalog is at generation 3.", Some("ONE")),
@@ -16,14 +16,17 @@ async fn each_change_reaches_a_stored_sessions_next_turn() {
     ] {
         onbook.files.plugin("p", &format!("[{source}]"));
         assert_eq!(onbook.run(&format!("plugin {command}")).await.ok().trim_end(), printed);
-        onbook.mocked("run again --session").arg(&id).await.ok();
+        onbook.run_with_mock("run again --session").arg(&id).await.ok();
         let system = onbook.mock.last().system();
-        assert_eq!(["ONE", "TWO"].into_iter().find(|it| system.contains(&format!("[{it}]"))), told);
+        assert_eq!(
+            ["ONE", "TWO"].into_iter().find(|it| system.contains(&format!("[{it}]"))),
+            expected
+        );
     }
 }
 
 #[tokio::test]
-async fn reports_and_lists_come_as_json_or_for_people() {
+async fn reports_and_lists_print_as_json_or_text() {
     let onbook = Program::new().await;
     assert!(onbook.run("plugin list").await.ok().starts_with("No plugins are installed."));
     let plugin = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/plugins/house-style");
@@ -55,9 +58,12 @@ async fn reports_and_lists_come_as_json_or_for_people() {
 async fn diagnostics_go_to_stderr() {
     let onbook = Program::new().await;
     onbook.files.write("p/kimi.plugin.json", r#"{"name": "p", "systemPromptPath": "./gone.md"}"#);
-    let ran = onbook.run("plugin install ../p").await;
-    assert!(ran.stderr.starts_with("warning: ") && ran.stderr.contains("gone.md"), "{ran:?}");
-    assert!(ran.ok().starts_with("Installed."));
+    let output = onbook.run("plugin install ../p").await;
+    assert!(
+        output.stderr.starts_with("warning: ") && output.stderr.contains("gone.md"),
+        "{output:?}"
+    );
+    assert!(output.ok().starts_with("Installed."));
 }
 
 #[tokio::test]
@@ -65,7 +71,7 @@ async fn a_refused_change_changes_nothing() {
     let onbook = Program::new().await;
     onbook.run("plugin install").arg(onbook.files.plugin("p", "text")).await.ok();
     onbook.files.write("plugins/p/kimi.plugin.json", "{");
-    let before = onbook.stored().await;
+    let before = onbook.dump_state().await;
     for (command, words) in [
         ("install ../plugins/p", "kimi.plugin.json is not a valid JSON object"),
         ("install .", "kimi.plugin.json"),
@@ -73,13 +79,13 @@ async fn a_refused_change_changes_nothing() {
         ("disable nope", "no plugin \"nope\""),
         ("remove nope", "no plugin \"nope\""),
     ] {
-        onbook.run(&format!("plugin {command}")).await.refused(words);
+        onbook.run(&format!("plugin {command}")).await.expect_error(words);
     }
-    assert_eq!(onbook.stored().await, before);
+    assert_eq!(onbook.dump_state().await, before);
 }
 
 #[tokio::test]
-async fn a_store_and_a_configuration_in_a_plugins_folder_are_no_part_of_it() {
+async fn store_and_config_files_in_a_plugin_folder_are_not_copied() {
     let onbook = Program::new().await;
     onbook.files.write("p/kimi.plugin.json", r#"{"name": "p"}"#);
     onbook.files.write("p/own.toml", "store = 'sqlite:own.db'");

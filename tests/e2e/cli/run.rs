@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::as_saved;
+use super::encodings;
 use crate::support::{
     mock::{DEFAULT_ANSWER, Reply, text_frame},
     program::{Program, column},
@@ -15,14 +15,14 @@ async fn the_sample_plugin_answers_with_no_key_or_server() {
 }
 
 #[tokio::test]
-async fn the_answer_goes_to_stdout_and_a_later_run_goes_on_from_it() {
+async fn the_answer_goes_to_stdout_and_the_session_can_be_continued() {
     let onbook = Program::new().await;
-    let ran = onbook.mocked("run one").await;
-    assert_eq!(ran.stdout, format!("{DEFAULT_ANSWER}\n"));
-    let id = ran.stderr.strip_prefix("session ").unwrap().trim();
+    let output = onbook.run_with_mock("run one").await;
+    assert_eq!(output.stdout, format!("{DEFAULT_ANSWER}\n"));
+    let id = output.stderr.strip_prefix("session ").unwrap().trim();
     let first = onbook.mock.last();
 
-    onbook.mocked(&format!("run two --session {id} --cwd . --mode plan")).await.ok();
+    onbook.run_with_mock(&format!("run two --session {id} --cwd . --mode plan")).await.ok();
     assert!(onbook.mock.last().extends(&first));
     let shown = onbook.run(&format!("session show {id} --json")).await.json();
     assert_eq!(
@@ -37,7 +37,7 @@ async fn json_is_one_object_with_the_last_answer_and_the_warnings() {
     onbook
         .mock
         .script([Reply::frames([text_frame("void")]).cut(), Reply::say("a b").usage(9, 4, 2)]);
-    let result = onbook.mocked("run hi --json").await.json();
+    let result = onbook.run_with_mock("run hi --json").await.json();
     let expected = json!({
         "sessionId": result["sessionId"], "stopReason": "end_turn", "text": "a b",
         "usage": {"input": 9, "cached": 4, "output": 2},
@@ -47,24 +47,24 @@ async fn json_is_one_object_with_the_last_answer_and_the_warnings() {
 }
 
 #[tokio::test]
-async fn a_retry_that_voids_printed_text_says_so() {
+async fn a_retry_after_partial_output_prints_a_warning() {
     let onbook = Program::new().await;
     onbook.mock.script([Reply::frames([text_frame("void")]).cut(), Reply::say("whole")]);
-    let ran = onbook.mocked("run hi").await;
-    assert!(ran.stderr.starts_with("warning: trying again"), "{ran:?}");
-    assert_eq!(ran.ok(), "void\nwhole\n");
+    let output = onbook.run_with_mock("run hi").await;
+    assert!(output.stderr.starts_with("warning: trying again"), "{output:?}");
+    assert_eq!(output.ok(), "void\nwhole\n");
 }
 
 #[tokio::test]
-async fn a_piped_prompt_reads_the_same_however_it_was_saved() {
+async fn a_piped_prompt_may_use_any_supported_encoding() {
     let onbook = Program::new().await;
-    for bytes in as_saved("héllo\nthere\n") {
-        onbook.mocked("run").stdin(bytes).await.ok();
+    for bytes in encodings("héllo\nthere\n") {
+        onbook.run_with_mock("run").stdin(bytes).await.ok();
         assert_eq!(onbook.mock.last().texts(), ["héllo\nthere"]);
     }
-    onbook.mocked("run").stdin(b"caf\xe9").await.refused("standard input is not UTF-8");
+    onbook.run_with_mock("run").stdin(b"caf\xe9").await.expect_error("standard input is not UTF-8");
     onbook.configure("limits.message_bytes = 8");
-    onbook.mocked("run").stdin("123456789").await.refused("a prompt may have 8 bytes");
+    onbook.run_with_mock("run").stdin("123456789").await.expect_error("a prompt may have 8 bytes");
 }
 
 #[tokio::test]
@@ -78,7 +78,7 @@ async fn the_folder_profile_and_plugins_reach_the_first_request() {
         "run hi --cwd ../other --profile reviewer --plugin ../plugins/a --plugin ../plugins/b";
     for version in ["SECOND", "UPDATED"] {
         onbook.files.plugin("b", version);
-        onbook.mocked(line).await.ok();
+        onbook.run_with_mock(line).await.ok();
         let system = onbook.mock.last().system();
         assert!(["REVIEWER", "HOUSE RULES", "FIRST", version].iter().all(|it| system.contains(it)));
     }
@@ -90,10 +90,10 @@ async fn bad_input_gets_one_message_and_changes_nothing() {
     let id = onbook.session("keep me").await;
     onbook.files.plugin("good", "text");
     onbook.files.write("plugins/broken/kimi.plugin.json", "{\n\"name\": }");
-    let before = onbook.stored().await;
+    let before = onbook.dump_state().await;
 
     onbook.mock.script([Reply::error(401, "wrong key")]);
-    onbook.mocked("run hi").env("OPENAI_API_KEY", "wrong").await.refused("401");
+    onbook.run_with_mock("run hi").env("OPENAI_API_KEY", "wrong").await.expect_error("401");
     for (options, words) in [
         ("--plugin ../plugins/broken", "JSON object: expected value at line 2"),
         ("--plugin ../plugins/good --session nope", "no such session; list the sessions"),
@@ -104,14 +104,18 @@ async fn bad_input_gets_one_message_and_changes_nothing() {
         ("--profile nope", "no profile \"nope\""),
         ("--home ../plugins/good/kimi.plugin.json/home", "writable"),
     ] {
-        onbook.mocked(&format!("run hi {options}")).await.refused(words);
+        onbook.run_with_mock(&format!("run hi {options}")).await.expect_error(words);
     }
-    // A port that is ours, and takes no connections.
+    // Bound but not listening, so connections are refused and no other test can take the port.
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}/v1", closed.local_addr().unwrap());
-    onbook.run("run hi --model openai/m --base-url").arg(url).await.refused("cannot be reached");
-    assert_eq!(onbook.stored().await, before);
+    onbook
+        .run("run hi --model openai/m --base-url")
+        .arg(url)
+        .await
+        .expect_error("cannot be reached");
+    assert_eq!(onbook.dump_state().await, before);
 }
 
 #[tokio::test]
@@ -125,27 +129,27 @@ async fn a_failure_in_json_has_a_code() {
         ("plugin remove nope", "plugin-not-found"),
     ] {
         let start = format!(r#"{{"error":{{"code":"{code}","message":"#);
-        onbook.mocked(line).arg("--json").await.refused(&start);
+        onbook.run_with_mock(line).arg("--json").await.expect_error(&start);
     }
 }
 
 #[cfg(unix)]
 #[tokio::test]
-async fn a_signal_stops_the_turn_and_keeps_what_was_said() {
+async fn a_signal_stops_the_turn_and_stores_the_partial_answer() {
     use nix::sys::signal::Signal::{SIGINT, SIGTERM};
     use tokio::io::AsyncReadExt;
 
-    use crate::support::program::{Ran, in_time, signal};
+    use crate::support::program::{CommandOutput, signal, with_timeout};
 
     for kind in [SIGINT, SIGTERM] {
         let onbook = Program::new().await;
         let _gate = onbook.mock.hold();
-        let mut child = onbook.mocked("run hi").spawn();
-        in_time(child.stdout.as_mut().unwrap().read_exact(&mut [0; 6])).await.unwrap();
+        let mut child = onbook.run_with_mock("run hi").spawn();
+        with_timeout(child.stdout.as_mut().unwrap().read_exact(&mut [0; 6])).await.unwrap();
         signal(&child, kind);
-        let ran = Ran::of(child).await;
-        assert_eq!(ran.status, Some(1));
-        let id = ran.stderr.split_whitespace().nth(1).unwrap();
+        let output = CommandOutput::of(child).await;
+        assert_eq!(output.status, Some(1));
+        let id = output.stderr.split_whitespace().nth(1).unwrap();
         let shown = onbook.run("session show --json").arg(id).await.json();
         assert_eq!(column(&shown["messages"], "text"), ["hi", "Hello "]);
     }

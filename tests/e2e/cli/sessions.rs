@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::as_saved;
+use super::encodings;
 use crate::support::{
     mock::Reply,
     program::{Program, column},
@@ -48,7 +48,7 @@ async fn sessions_are_listed_shown_and_deleted() {
         json!({"sessionId": old})
     );
     for command in ["show", "export", "delete"] {
-        onbook.run(&format!("session {command} {old}")).await.refused("no such session");
+        onbook.run(&format!("session {command} {old}")).await.expect_error("no such session");
     }
     assert_eq!(column(&onbook.run("session list --json").await.json()["sessions"], "id"), [&new]);
 }
@@ -57,28 +57,28 @@ async fn sessions_are_listed_shown_and_deleted() {
 async fn an_export_makes_the_same_next_request_in_another_home() {
     let onbook = Program::new().await;
     let id = onbook.session("héllo\r\nthere").await;
-    onbook.mocked("run two --mode plan --session").arg(&id).await.ok();
+    onbook.run_with_mock("run two --mode plan --session").arg(&id).await.ok();
     let export = onbook.run("session export").arg(&id).await.ok();
-    onbook.mocked("run three --session").arg(&id).await.ok();
+    onbook.run_with_mock("run three --session").arg(&id).await.ok();
     let expected = onbook.mock.last();
 
-    for (home, bytes) in as_saved(&export).into_iter().enumerate() {
+    for (home, bytes) in encodings(&export).into_iter().enumerate() {
         let import = onbook.run(&format!("--home ../{home} session import"));
         let import = match home {
             0 => import.arg("-").stdin(bytes),
             _ => import.arg(onbook.files.write("export.jsonl", bytes)),
         };
         assert_eq!(import.await.ok(), format!("{id}\n"));
-        onbook.mocked(&format!("--home ../{home} run three --session {id}")).await.ok();
+        onbook.run_with_mock(&format!("--home ../{home} run three --session {id}")).await.ok();
         assert_eq!(onbook.mock.last().text(), expected.text());
     }
 }
 
 #[tokio::test]
-async fn a_cut_or_foreign_export_is_refused_and_changes_nothing() {
+async fn a_truncated_or_foreign_export_is_refused_and_changes_nothing() {
     let onbook = Program::new().await;
     let id = onbook.session("hi").await;
-    let before = onbook.stored().await;
+    let before = onbook.dump_state().await;
     let export = onbook.run("session export").arg(&id).await.ok();
     for (text, words) in [
         (&*export, "exists already"),
@@ -89,15 +89,15 @@ async fn a_cut_or_foreign_export_is_refused_and_changes_nothing() {
         ("{\"role\": \"user\"}\n", "not an Onbook heading"),
         ("", "not an Onbook heading"),
     ] {
-        onbook.run("session import -").stdin(text).await.refused(words);
+        onbook.run("session import -").stdin(text).await.expect_error(words);
     }
-    onbook.run("session import gone.jsonl").await.refused("cannot read gone.jsonl");
-    assert_eq!(onbook.stored().await, before);
+    onbook.run("session import gone.jsonl").await.expect_error("cannot read gone.jsonl");
+    assert_eq!(onbook.dump_state().await, before);
 }
 
 #[cfg(unix)]
 #[tokio::test]
-async fn a_projects_links_lead_to_neither_the_store_nor_the_configuration() {
+async fn project_symlinks_cannot_expose_the_store_or_the_configuration() {
     let onbook = Program::configured("# NOT FOR THE MODEL").await;
     let link = |name: &str, target: &str| {
         let link = onbook.files.write(format!("project/{name}"), "");
@@ -108,10 +108,10 @@ async fn a_projects_links_lead_to_neither_the_store_nor_the_configuration() {
     link(".agents/skills/one/SKILL.md", "onbook.db");
     link(".agents/skills/two/SKILL.md", "onbook.db-shm");
 
-    let ran = onbook.mocked("run Hello").await;
-    assert_eq!(ran.stderr.matches("that the host keeps private").count(), 3, "{ran:?}");
+    let output = onbook.run_with_mock("run Hello").await;
+    assert_eq!(output.stderr.matches("that the host keeps private").count(), 3, "{output:?}");
     assert!(!onbook.mock.last().system().contains("NOT FOR THE MODEL"));
 
     link("plugin.zip", "onbook.db");
-    onbook.run("plugin install plugin.zip").await.refused("that the host keeps private");
+    onbook.run("plugin install plugin.zip").await.expect_error("that the host keeps private");
 }

@@ -1,4 +1,4 @@
-//! The conversation, with a pseudo-terminal as its input.
+//! The interactive mode of `onbook run`, on a pseudo-terminal.
 
 use std::{fs::File, io::Write, os::fd::OwnedFd};
 
@@ -13,7 +13,7 @@ use tokio::{io::AsyncReadExt, process::Child};
 
 use crate::support::{
     mock::{DEFAULT_ANSWER, Reply},
-    program::{Program, Ran, column, in_time, signal},
+    program::{CommandOutput, Program, column, signal, with_timeout},
 };
 
 struct Terminal {
@@ -25,11 +25,11 @@ struct Terminal {
 impl Terminal {
     async fn open(onbook: &Program) -> Self {
         let pty = openpty(None, None).unwrap();
-        let mut call = onbook.mocked("run").env("TERM", "xterm");
-        call.command.stdin(pty.slave.try_clone().unwrap());
+        let mut invocation = onbook.run_with_mock("run").env("TERM", "xterm");
+        invocation.command.stdin(pty.slave.try_clone().unwrap());
         let mut terminal =
-            Self { child: call.spawn(), keyboard: pty.master.into(), device: pty.slave };
-        terminal.see("> ").await;
+            Self { child: invocation.spawn(), keyboard: pty.master.into(), device: pty.slave };
+        terminal.wait_for_output("> ").await;
         terminal
     }
 
@@ -37,11 +37,11 @@ impl Terminal {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
-    async fn see(&mut self, text: &str) {
+    async fn wait_for_output(&mut self, text: &str) {
         let screen = self.child.stdout.as_mut().unwrap();
         let mut seen = Vec::new();
         while !seen.ends_with(text.as_bytes()) {
-            seen.push(in_time(screen.read_u8()).await.unwrap());
+            seen.push(with_timeout(screen.read_u8()).await.unwrap());
         }
     }
 
@@ -51,21 +51,21 @@ impl Terminal {
     }
 
     async fn next_prompt(&mut self) {
-        self.see("\n").await;
-        self.see("> ").await;
+        self.wait_for_output("\n").await;
+        self.wait_for_output("> ").await;
     }
 
-    /// Gives all that was noted on stderr.
-    async fn leave(mut self) -> String {
+    /// Exits with Ctrl-D and returns stderr.
+    async fn exit(mut self) -> String {
         self.press("\x04");
-        let ran = Ran::of(self.child).await;
-        assert_eq!(ran.status, Some(0), "{ran:?}");
-        ran.stderr
+        let output = CommandOutput::of(self.child).await;
+        assert_eq!(output.status, Some(0), "{output:?}");
+        output.stderr
     }
 }
 
 #[tokio::test]
-async fn commands_change_what_the_model_is_told() {
+async fn slash_commands_affect_the_next_request() {
     let onbook = Program::configured("compaction_tail = 1").await;
     let mut terminal = Terminal::open(&onbook).await;
     // Undo leaves its message on the line, and Ctrl-U clears it.
@@ -84,31 +84,31 @@ async fn commands_change_what_the_model_is_told() {
     for line in ["/plan", "/mode", "/mode nope", "/nope", "/help", "/plugins"] {
         terminal.enter(line).await;
     }
-    let notes = terminal.leave().await;
+    let stderr = terminal.exit().await;
     let expected = "The mode is default.\nThe modes are default, plan.\n\
         error: no mode \"nope\": use default, plan\nerror: that is no command; /help lists them\n/plan ";
-    assert!(notes.contains(expected), "{notes}");
+    assert!(stderr.contains(expected), "{stderr}");
     let list = onbook.run("session list --json").await.json();
     let [fork, _] = column(&list["sessions"], "id")[..] else { panic!("{list}") };
-    assert!(notes.ends_with(&format!("To go on later, add --session {fork}\n")));
+    assert!(stderr.ends_with(&format!("To go on later, add --session {fork}\n")));
 }
 
 #[tokio::test]
-async fn ctrl_c_stops_the_answer_and_the_conversation_goes_on() {
+async fn ctrl_c_cancels_the_answer_and_keeps_the_conversation_open() {
     let onbook = Program::new().await;
     let mut terminal = Terminal::open(&onbook).await;
     for _ in 0..2 {
         let _gate = onbook.mock.hold();
         terminal.press("hi\r");
-        terminal.see("Hello ").await;
+        terminal.wait_for_output("Hello ").await;
         signal(&terminal.child, SIGINT);
-        terminal.see("> ").await;
+        terminal.wait_for_output("> ").await;
     }
     terminal.press("dropped\x03");
     terminal.next_prompt().await;
     terminal.enter("kept").await;
     assert_eq!(onbook.mock.last().texts(), ["hi", "Hello ", "hi", "Hello ", "kept"]);
-    terminal.leave().await;
+    terminal.exit().await;
 
     let mut later = Terminal::open(&onbook).await;
     later.enter("\x1b[A again").await;
@@ -116,13 +116,13 @@ async fn ctrl_c_stops_the_answer_and_the_conversation_goes_on() {
 }
 
 #[tokio::test]
-async fn a_conversation_in_which_nothing_is_said_is_not_kept() {
+async fn an_empty_conversation_is_not_stored() {
     let onbook = Program::new().await;
-    let before = onbook.stored().await;
+    let before = onbook.dump_state().await;
     let mut terminal = Terminal::open(&onbook).await;
     terminal.enter("/plan").await;
-    terminal.leave().await;
-    assert_eq!(onbook.stored().await, before);
+    terminal.exit().await;
+    assert_eq!(onbook.dump_state().await, before);
 }
 
 #[tokio::test]
@@ -133,6 +133,6 @@ async fn terminating_at_the_prompt_restores_the_terminal() {
     let echoes = || tcgetattr(&terminal.device).unwrap().local_flags.contains(LocalFlags::ECHO);
     assert!(!echoes());
     signal(&terminal.child, SIGTERM);
-    assert_eq!(Ran::of(terminal.child).await.status, Some(1));
+    assert_eq!(CommandOutput::of(terminal.child).await.status, Some(1));
     assert!(echoes());
 }

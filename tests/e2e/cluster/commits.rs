@@ -1,4 +1,4 @@
-//! Grouped commits, between nodes and over a network that fails.
+//! Group commit, with several nodes and network faults.
 
 use std::pin::pin;
 
@@ -15,7 +15,7 @@ use crate::support::postgres::{Database, eventually};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn waiting_writes_share_a_statement_and_each_is_judged_alone() {
+async fn queued_writes_share_a_statement_and_succeed_or_fail_independently() {
     let database = Database::scratch().with(LONG_LEASE);
     let store = database.connect().await;
     let keys: Vec<_> = (0..1000).map(|n| key(&format!("s{n}"))).collect();
@@ -24,9 +24,9 @@ async fn waiting_writes_share_a_statement_and_each_is_judged_alone() {
     store.put_catalog(&TenantId::default(), catalog, vec![]).await.unwrap();
 
     // The first append waits for this lock, so all the others are waiting by the time it ends.
-    let locker = database.client().await;
+    let lock_holder = database.client().await;
     let before = store.statements();
-    locker.batch_execute("BEGIN; LOCK records").await.unwrap();
+    lock_holder.batch_execute("BEGIN; LOCK records").await.unwrap();
     let append = |n: usize| {
         let (after, generation) = [(1, 1), (2, 1), (1, 0)][n % 3];
         let batch = Batch { generation: Some(generation), ..batch(after, "2") };
@@ -36,7 +36,7 @@ async fn waiting_writes_share_a_statement_and_each_is_judged_alone() {
     for append in &mut appends {
         assert_eq!(tokio::task::unconstrained(append).now_or_never(), None);
     }
-    locker.batch_execute("COMMIT").await.unwrap();
+    lock_holder.batch_execute("COMMIT").await.unwrap();
 
     let expected = [Ok(()), Err(Fenced), Err(CatalogMoved)].into_iter().cycle().take(1000);
     assert_eq!(join_all(appends).await, expected.collect::<Vec<_>>());
@@ -46,7 +46,7 @@ async fn waiting_writes_share_a_statement_and_each_is_judged_alone() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_damaged_session_fails_alone_in_its_group() {
+async fn a_damaged_session_does_not_fail_the_rest_of_its_group() {
     let database = Database::scratch();
     let store = database.connect().await;
     let keys: Vec<_> = (0..50).map(|n| key(&format!("s{n}"))).collect();
@@ -61,7 +61,7 @@ async fn a_damaged_session_fails_alone_in_its_group() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn nodes_that_race_for_the_same_rows_keep_to_the_quota_and_never_deadlock() {
+async fn concurrent_nodes_respect_the_quota_and_never_deadlock() {
     let database = Database::scratch();
     let nodes = join_all((0..3).map(|_| database.connect())).await;
     let keys = (0..600).map(|n| SessionKey {
@@ -93,21 +93,21 @@ async fn nodes_that_race_for_the_same_rows_keep_to_the_quota_and_never_deadlock(
         made
     });
     assert_eq!(join_all(race).await.into_iter().sum::<usize>(), 6 * 70);
-    // A group that deadlocks is undone and tried again, which leaves gaps between the slots.
+    // A deadlocked group is rolled back and retried, which would leave gaps between slots.
     assert_eq!(database.value("SELECT (count(*), max(slot)) FROM sessions").await, "(420,420)");
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_catalog_waits_for_an_append_that_has_passed_the_fence() {
+async fn a_catalog_write_waits_for_an_append_that_passed_the_generation_check() {
     let database = Database::scratch().with(LONG_LEASE);
     let store = database.connect().await;
     let other = database.connect().await;
     let a = key("a");
     let tenant = TenantId::default();
     let lease = store.create(&a, batch(0, "1")).await.unwrap();
-    let locker = database.client().await;
-    locker.batch_execute("BEGIN; LOCK records").await.unwrap();
+    let lock_holder = database.client().await;
+    lock_holder.batch_execute("BEGIN; LOCK records").await.unwrap();
 
     let mut append = store.append(&a, lease, Batch { generation: Some(0), ..batch(1, "2") });
     assert_eq!((&mut append).now_or_never(), None);
@@ -122,7 +122,7 @@ async fn a_catalog_waits_for_an_append_that_has_passed_the_fence() {
         put = &mut put => panic!("it overtook the append: {put:?}"),
         () = database.until(is_waiting) => {}
     }
-    locker.batch_execute("COMMIT").await.unwrap();
+    lock_holder.batch_execute("COMMIT").await.unwrap();
     assert_eq!(tokio::join!(append, put), (Ok(()), Ok(())));
 }
 
@@ -149,15 +149,15 @@ async fn names_and_folders_too_long_for_an_index_are_stored_and_found() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_commit_whose_reply_is_lost_is_found_out_and_stored_once() {
+async fn a_commit_whose_reply_is_lost_is_detected_and_stored_once() {
     let (database, proxy) = Database::scratch().proxied();
     let store = database.connect().await;
     proxy.lose_reply_to("first-record");
     let lease = store.create(&key("a"), batch(0, "first-record")).await.unwrap();
-    assert!(proxy.has_sprung());
+    assert!(proxy.was_triggered());
     proxy.lose_reply_to("second-record");
     store.append(&key("a"), lease, batch(1, "second-record")).await.unwrap();
-    assert!(proxy.has_sprung());
+    assert!(proxy.was_triggered());
     assert_eq!(records(&store, "a").await, "first-record second-record");
 }
 
@@ -173,22 +173,22 @@ async fn a_delayed_commit_cannot_land_after_the_next_claim() {
         let appended = store.append(&key("a"), lease, batch(1, "straggler")).await;
         assert!(matches!(appended, Err(Uncertain(_))), "{appended:?}");
 
-        let heir = if is_same_node {
+        let new_owner = if is_same_node {
             proxy.heal();
             store
         } else {
             database.connect().await
         };
-        let lease = eventually(async || heir.claim(&key("a")).await.ok()).await;
+        let lease = eventually(async || new_owner.claim(&key("a")).await.ok()).await;
         proxy.deliver_late().await;
-        heir.append(&key("a"), lease, batch(1, "2")).await.unwrap();
-        assert_eq!(records(&heir, "a").await, "1 2");
+        new_owner.append(&key("a"), lease, batch(1, "2")).await.unwrap();
+        assert_eq!(records(&new_owner, "a").await, "1 2");
     }
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_release_that_failed_and_a_claim_in_doubt_leave_nothing_owned() {
+async fn a_failed_release_and_an_uncertain_create_leave_no_session_owned() {
     let database = Database::scratch().with(SHORT_LEASE);
     let (proxied, proxy) = database.proxied();
     let store = proxied.connect().await;

@@ -8,12 +8,12 @@ use onbook_actors::ports::{Cluster, Store, StoreError};
 
 use super::{LONG_LEASE, batch, key, records};
 use crate::support::{
-    chat::assert_refused,
+    chat::assert_error,
     postgres::{Database, Proxy, Server},
 };
 
 #[tokio::test]
-async fn a_bad_url_says_what_to_change_and_never_shows_the_password() {
+async fn a_bad_url_gives_advice_and_never_shows_the_password() {
     use ErrorCode::{InvalidInput, StoreUnavailable};
     let closed = Proxy::to(0);
     closed.cut();
@@ -36,13 +36,13 @@ async fn a_bad_url_says_what_to_change_and_never_shows_the_password() {
         let url = url.replace("HOST", &format!("127.0.0.1:{}", closed.port));
         let refused = Postgres::connect(&url).await;
         assert!(!format!("{refused:?}").contains("s3cret"), "{refused:?}");
-        assert_refused(refused, code, words);
+        assert_error(refused, code, words);
     }
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn nodes_that_start_together_make_one_store_with_one_secret() {
+async fn nodes_that_start_together_create_one_store_with_one_secret() {
     let database = Database::scratch();
     let nodes = join_all((0..8).map(|_| database.connect())).await;
     assert!(nodes.iter().all(|node| node.secret() == nodes[0].secret()));
@@ -60,7 +60,7 @@ async fn a_newer_format_is_refused_and_left_untouched_even_by_a_running_node() {
     database.execute("UPDATE onbook SET version = 2").await;
 
     let refused = Postgres::connect(&database.url()).await;
-    assert_refused(refused, ErrorCode::FormatTooNew, "version 2, and this Onbook reads up to 1");
+    assert_error(refused, ErrorCode::FormatTooNew, "version 2, and this Onbook reads up to 1");
     let refused = running.append(&key("a"), lease, batch(1, "2")).await;
     assert!(matches!(refused, Err(StoreError::Unavailable(why)) if why.contains("upgrade Onbook")));
     let counts = "(SELECT count(*) FROM nodes), (SELECT count(*) FROM records)";
@@ -73,37 +73,33 @@ async fn a_schema_with_other_tables_is_refused_and_an_empty_one_is_used() {
     let database = Database::scratch();
     let schema = &database.schema;
     database.execute(&format!("CREATE SCHEMA {schema}; CREATE TABLE orders (id int)")).await;
-    assert_refused(
-        Postgres::connect(&database.url()).await,
-        ErrorCode::InvalidInput,
-        "schema=NAME",
-    );
+    assert_error(Postgres::connect(&database.url()).await, ErrorCode::InvalidInput, "schema=NAME");
     database.execute("DROP TABLE orders").await;
     database.connect().await.create(&key("a"), batch(0, "1")).await.unwrap();
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn commits_are_durable_and_see_fresh_data_whatever_the_defaults() {
+async fn synchronous_commit_and_read_committed_override_server_defaults() {
     let options = "-c synchronous_commit%3Doff -c default_transaction_isolation%3Dserializable";
     let database = Database::scratch().with(&format!("options={}", options.replace(' ', "%20")));
     let store = database.connect().await;
-    let witness = "ALTER TABLE records ADD settings text DEFAULT
+    let record_setting = "ALTER TABLE records ADD settings text DEFAULT
         current_setting('synchronous_commit') || ', ' || current_setting('transaction_isolation')";
-    database.execute(witness).await;
+    database.execute(record_setting).await;
     store.create(&key("a"), batch(0, "1")).await.unwrap();
     assert_eq!(database.value("SELECT settings FROM records").await, "on, read committed");
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn the_server_probes_silent_connections_unless_it_is_told_otherwise() {
+async fn tcp_keepalive_is_set_unless_the_url_overrides_it() {
     for (options, seconds) in [("", "30"), ("options=-c%20tcp_keepalives_idle%3D99", "99")] {
         let database = Database::scratch().with(options);
         let store = database.connect().await;
-        let witness =
+        let record_setting =
             "ALTER TABLE records ADD idle text DEFAULT current_setting('tcp_keepalives_idle')";
-        database.execute(witness).await;
+        database.execute(record_setting).await;
         store.create(&key("a"), batch(0, "1")).await.unwrap();
         assert_eq!(database.value("SELECT idle FROM records").await, seconds);
     }
@@ -130,7 +126,7 @@ async fn a_store_outlives_the_runtime_that_opened_it() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn tls_and_passwords_are_checked_as_the_url_asks() {
+async fn tls_and_password_options_in_the_url_are_enforced() {
     let server = Server::new();
     let request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
     for root in ["root", "stranger"] {
@@ -152,7 +148,7 @@ async fn tls_and_passwords_are_checked_as_the_url_asks() {
         let tls = tls.replace("cert=", &format!("cert={}", folder.display()));
         let url =
             format!("postgres://me:{password}@{name}:{port}/postgres?hostaddr=127.0.0.1&{tls}");
-        // A login gets half a lease, and its arithmetic is slow on a busy machine.
+        // A login times out after half a lease, and SCRAM is slow on a busy machine.
         let connected = Postgres::connect(&format!("{url}&{LONG_LEASE}")).await;
         assert!(!format!("{connected:?}").contains("s3cret"), "{connected:?}");
         connected
@@ -170,15 +166,15 @@ async fn tls_and_passwords_are_checked_as_the_url_asks() {
     ] {
         match (connect("s3cret%40%2F", name, tls).await, refusal) {
             (connected, None) => drop(connected.expect(tls)),
-            (refused, Some(words)) => assert_refused(refused, ErrorCode::StoreUnavailable, words),
+            (refused, Some(words)) => assert_error(refused, ErrorCode::StoreUnavailable, words),
         }
     }
     let refused = connect("s3cret", "db.test", "").await;
-    assert_refused(refused, ErrorCode::StoreUnavailable, "password authentication failed");
+    assert_error(refused, ErrorCode::StoreUnavailable, "password authentication failed");
 
     server.crash();
     server.configure("ssl = off");
     server.start();
     let refused = Postgres::connect(&server.database().with("sslmode=require").url()).await;
-    assert_refused(refused, ErrorCode::StoreUnavailable, "does not support TLS");
+    assert_error(refused, ErrorCode::StoreUnavailable, "does not support TLS");
 }

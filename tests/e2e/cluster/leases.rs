@@ -1,4 +1,4 @@
-//! One owner for each session, while nodes pause, die and leave.
+//! Leases keep one owner per session while nodes pause, die and shut down.
 
 use std::{
     pin::pin,
@@ -17,28 +17,28 @@ use tokio::{sync::watch, time::timeout};
 
 use super::{LONG_LEASE, SHORT_LEASE, batch, key, key_of, prompts, records};
 use crate::support::{
-    chat::code,
+    chat::error_code,
+    env::TestEnv,
     mock::Reply,
     postgres::{Database, Proxy, eventually},
-    world::World,
 };
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Counts its calls, each of which lasts until it is let go.
+/// A tool that counts its calls and blocks each until `released` is set.
 #[derive(Clone)]
-struct Counter {
+struct CountingTool {
     effect: Effect,
     calls: Arc<watch::Sender<usize>>,
-    let_go: Arc<watch::Sender<bool>>,
+    released: Arc<watch::Sender<bool>>,
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
-struct Nothing {}
+struct NoArgs {}
 
 #[async_trait]
-impl Tool for Counter {
-    type Args = Nothing;
+impl Tool for CountingTool {
+    type Args = NoArgs;
 
     fn name(&self) -> &str {
         "count"
@@ -52,31 +52,31 @@ impl Tool for Counter {
         self.effect
     }
 
-    async fn call(&self, _: Nothing, _: &ToolContext) -> Result<ToolOutput, HookError> {
+    async fn call(&self, _: NoArgs, _: &ToolContext) -> Result<ToolOutput, HookError> {
         self.calls.send_modify(|calls| *calls += 1);
-        self.let_go.subscribe().wait_for(|it| *it).await?;
+        self.released.subscribe().wait_for(|it| *it).await?;
         Ok("counted".into())
     }
 }
 
-/// Two nodes, and a session of the first, whose way to the database can fail.
-struct Pair {
+/// Two nodes and a session on the first, which reaches the database through a proxy.
+struct TwoNodes {
     database: Database,
-    first: World,
-    second: World,
+    first: TestEnv,
+    second: TestEnv,
     session: Session,
-    counter: Counter,
+    counter: CountingTool,
     proxy: Proxy,
 }
 
-impl Pair {
+impl TwoNodes {
     async fn start(effect: Effect) -> Self {
         let database = Database::scratch().with(SHORT_LEASE);
         let (proxied, proxy) = database.proxied();
-        let counter = Counter { effect, calls: Arc::default(), let_go: Arc::default() };
+        let counter = CountingTool { effect, calls: Arc::default(), released: Arc::default() };
         let tool = counter.clone();
         let setup = move |builder: RuntimeBuilder| builder.tool(tool.clone());
-        let first = World::on_postgres(&proxied, setup.clone()).await;
+        let first = TestEnv::on_postgres(&proxied, setup.clone()).await;
         let second = first.node(&database, setup).await;
         Self { session: first.session().await, database, first, second, counter, proxy }
     }
@@ -96,27 +96,27 @@ impl Pair {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn the_store_itself_refuses_a_writer_that_was_paused_past_its_lease() {
+async fn the_store_fences_a_writer_that_was_paused_past_its_lease() {
     let database = Database::scratch();
     let stale = database.with(LONG_LEASE).connect().await;
-    let heir = database.with(SHORT_LEASE).connect().await;
+    let new_owner = database.with(SHORT_LEASE).connect().await;
     let old = stale.create(&key("a"), batch(0, "1")).await.unwrap();
     let term = stale.term();
-    assert_eq!(heir.claim(&key("a")).await, Err(StoreError::Owned));
+    assert_eq!(new_owner.claim(&key("a")).await, Err(StoreError::Owned));
     database.execute(&format!("UPDATE nodes SET expires = now() WHERE id = {term}")).await;
-    let new = eventually(async || heir.claim(&key("a")).await.ok()).await;
+    let new = eventually(async || new_owner.claim(&key("a")).await.ok()).await;
 
     assert_eq!(stale.lease_state(term), LeaseState::Held, "its own clock has told it nothing");
     assert_eq!(stale.append(&key("a"), old, batch(1, "stale")).await, Err(StoreError::Fenced));
-    heir.append(&key("a"), new, batch(1, "2")).await.unwrap();
-    assert_eq!(records(&heir, "a").await, "1 2");
+    new_owner.append(&key("a"), new, batch(1, "2")).await.unwrap();
+    assert_eq!(records(&new_owner, "a").await, "1 2");
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_node_that_was_paused_in_mid_answer_loses_the_session_and_serves_again() {
-    let pair = Pair::start(Effect::Read).await;
-    let Pair { first, second, session, proxy, .. } = &pair;
+async fn a_node_paused_during_an_answer_loses_the_session_and_recovers() {
+    let pair = TwoNodes::start(Effect::Read).await;
+    let TwoNodes { first, second, session, proxy, .. } = &pair;
     first.mock.script([Reply::say("A stale answer")]);
     let gate = first.mock.hold();
     let turn = session.prompt("One").await.unwrap();
@@ -126,11 +126,11 @@ async fn a_node_that_was_paused_in_mid_answer_loses_the_session_and_serves_again
 
     let inherited = pair.take_over().await;
     second.ask(&inherited, "Two").await;
-    assert_eq!(code(session.transcript().await), ErrorCode::StoreUnavailable);
+    assert_eq!(error_code(session.transcript().await), ErrorCode::StoreUnavailable);
     proxy.heal();
     assert!(turn.finish().await.is_err());
     eventually(async || {
-        (code(session.prompt("No").await) == ErrorCode::SessionOwned).then_some(())
+        (error_code(session.prompt("No").await) == ErrorCode::SessionOwned).then_some(())
     })
     .await;
     assert_eq!(prompts(session).await, ["One", "Two"]);
@@ -143,18 +143,18 @@ async fn a_node_that_was_paused_in_mid_answer_loses_the_session_and_serves_again
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_live_owner_keeps_its_session_through_a_call_of_three_leases() {
-    let pair = Pair::start(Effect::Read).await;
+async fn a_live_owner_keeps_its_session_during_a_call_longer_than_its_lease() {
+    let pair = TwoNodes::start(Effect::Read).await;
     let turn = pair.start_counting().await;
     let end = pair.database.value("SELECT now() + interval '6 s'").await;
     let sessions = pair.second.tenant.sessions();
     let is_over = format!("now() > '{end}'");
     eventually(async || {
-        assert_eq!(code(sessions.open(pair.session.id()).await), ErrorCode::SessionOwned);
+        assert_eq!(error_code(sessions.open(pair.session.id()).await), ErrorCode::SessionOwned);
         (pair.database.value(&is_over).await == "true").then_some(())
     })
     .await;
-    pair.counter.let_go.send_replace(true);
+    pair.counter.released.send_replace(true);
     turn.finish().await.unwrap();
     assert_eq!(pair.first.mock.last().results(), ["counted"]);
     assert_eq!(*pair.counter.calls.borrow(), 1);
@@ -163,7 +163,7 @@ async fn a_live_owner_keeps_its_session_through_a_call_of_three_leases() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_call_whose_node_is_gone_is_marked_interrupted_and_not_run_again() {
-    let pair = Pair::start(Effect::Read).await;
+    let pair = TwoNodes::start(Effect::Read).await;
     let turn = pair.start_counting().await;
     pair.proxy.cut();
     let results = pair.second.ask(&pair.take_over().await, "Go on").await.results();
@@ -173,18 +173,19 @@ async fn a_call_whose_node_is_gone_is_marked_interrupted_and_not_run_again() {
     );
     assert_eq!(*pair.counter.calls.borrow(), 1);
 
-    // Nobody calls on the old owner and its other reads fail, yet it stops the tool once it hears.
+    // The old owner gets no requests and its other reads fail, but it must still stop the tool when
+    // it learns that the lease is lost.
     pair.database.execute("DROP TABLE catalogs").await;
     pair.proxy.heal();
-    assert_eq!(code(timeout(PATIENCE, turn.finish()).await.unwrap()), ErrorCode::SessionOwned);
-    timeout(PATIENCE, pair.counter.let_go.closed()).await.unwrap();
+    assert_eq!(error_code(timeout(TIMEOUT, turn.finish()).await.unwrap()), ErrorCode::SessionOwned);
+    timeout(TIMEOUT, pair.counter.released.closed()).await.unwrap();
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_node_that_may_have_lost_a_session_starts_no_call() {
-    let pair = Pair::start(Effect::Write).await;
-    pair.counter.let_go.send_replace(true);
+async fn a_node_with_a_doubtful_lease_starts_no_tool_call() {
+    let pair = TwoNodes::start(Effect::Write).await;
+    pair.counter.released.send_replace(true);
     pair.first.mock.script([Reply::call("count", "{}")]);
     let mut turn = pair.session.prompt("Count").await.unwrap();
     let permission = loop {
@@ -195,15 +196,15 @@ async fn a_node_that_may_have_lost_a_session_starts_no_call() {
     pair.proxy.cut();
     pair.take_over().await;
     permission.answer(Approval::AllowOnce);
-    assert_eq!(code(turn.finish().await), ErrorCode::StoreUnavailable);
+    assert_eq!(error_code(turn.finish().await), ErrorCode::StoreUnavailable);
     assert_eq!((*pair.counter.calls.borrow(), pair.first.mock.requests().len()), (0, 1));
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn an_owner_is_located_until_its_shutdown_hands_everything_over() {
+async fn an_owner_can_be_located_until_it_shuts_down() {
     let database = Database::scratch().with(LONG_LEASE);
-    let first = World::on_postgres(&database, |it| it).await;
+    let first = TestEnv::on_postgres(&database, |it| it).await;
     let second = first.node(&database, |it| it).await;
     let session = first.session().await;
     let ours = first.runtime.store().cluster().unwrap();
@@ -225,26 +226,26 @@ async fn an_owner_is_located_until_its_shutdown_hands_everything_over() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_session_whose_actor_panics_is_free_for_other_nodes() {
-    /// The actor runs this when it answers.
-    struct Brittle;
+async fn a_session_is_released_when_its_actor_panics() {
+    /// A waker that panics inside the actor when the actor replies.
+    struct PanickingWaker;
 
-    impl Wake for Brittle {
+    impl Wake for PanickingWaker {
         fn wake(self: Arc<Self>) {
             panic!("a waker's panic");
         }
     }
 
     let database = Database::scratch().with(LONG_LEASE);
-    let first = World::on_postgres(&database, |it| it).await;
+    let first = TestEnv::on_postgres(&database, |it| it).await;
     let second = first.node(&database, |it| it).await;
     let session = first.session().await;
-    let locker = database.client().await;
-    locker.batch_execute("BEGIN; LOCK records").await.unwrap();
+    let lock_holder = database.client().await;
+    lock_holder.batch_execute("BEGIN; LOCK records").await.unwrap();
     let switch = pin!(session.set_mode("plan"));
-    let waker = Waker::from(Arc::new(Brittle));
+    let waker = Waker::from(Arc::new(PanickingWaker));
     assert!(switch.poll(&mut Context::from_waker(&waker)).is_pending());
-    locker.batch_execute("COMMIT").await.unwrap();
+    lock_holder.batch_execute("COMMIT").await.unwrap();
 
     let sessions = second.tenant.sessions();
     let inherited = eventually(async || sessions.open(session.id()).await.ok()).await;

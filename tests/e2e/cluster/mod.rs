@@ -3,26 +3,26 @@
 mod barrier;
 #[cfg(feature = "cli")]
 mod campaign;
-#[cfg(all(unix, feature = "cli"))]
-mod carrying;
 mod commits;
 mod connecting;
-#[cfg(all(unix, feature = "cli"))]
-mod copying;
 #[cfg(feature = "cli")]
-mod fleet;
+mod failover;
+#[cfg(all(unix, feature = "cli"))]
+mod file_replication;
 #[cfg(feature = "cli")]
 mod forwarding;
-mod leases;
 #[cfg(feature = "cli")]
-mod moving;
+mod harness;
+mod leases;
+#[cfg(all(unix, feature = "cli"))]
+mod maintenance;
 mod outages;
 #[cfg(feature = "cli")]
 mod program;
 #[cfg(all(unix, feature = "cli"))]
 mod settings;
 #[cfg(all(unix, feature = "cli"))]
-mod upkeep;
+mod store_copy;
 
 use onbook::{Postgres, Role, Session, TenantId};
 use onbook_actors::ports::{Batch, LogRange, SessionKey, Store};
@@ -50,7 +50,7 @@ async fn records(store: &Postgres, id: &str) -> String {
     log.records.into_iter().map(|(_, body)| body).collect::<Vec<_>>().join(" ")
 }
 
-/// What the user has said in a session.
+/// The texts of a session's user messages.
 async fn prompts(session: &Session) -> Vec<String> {
     let transcript = session.transcript().await.unwrap();
     transcript.into_iter().filter(|it| it.role == Role::User).map(|it| it.text).collect()

@@ -1,13 +1,13 @@
-//! Losing the database, and getting it back.
+//! Database outages and recovery.
 
 use onbook::{ErrorCode, Result, Session};
 use onbook_actors::ports::{Cluster, LeaseState, Store, StoreError};
 
 use super::{SHORT_LEASE, batch, key, prompts, records};
 use crate::support::{
-    chat::code,
+    chat::error_code,
+    env::TestEnv,
     postgres::{Database, Proxy, Server, eventually},
-    world::World,
 };
 
 async fn say(session: &Session, prompt: &str) -> Result<()> {
@@ -16,33 +16,33 @@ async fn say(session: &Session, prompt: &str) -> Result<()> {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_cut_or_silent_database_fails_operations_and_the_node_heals_by_itself() {
+async fn a_database_outage_fails_operations_and_the_node_recovers() {
     for fail in [Proxy::cut, Proxy::pause] {
         let (database, proxy) = Database::scratch().with(SHORT_LEASE).proxied();
-        let world = World::on_postgres(&database, |it| it).await;
-        let session = world.session().await;
+        let env = TestEnv::on_postgres(&database, |it| it).await;
+        let session = env.session().await;
         say(&session, "Before").await.unwrap();
 
         fail(&proxy);
-        let sessions = world.tenant.sessions();
-        let plugins = world.tenant.plugins();
+        let sessions = env.tenant.sessions();
+        let plugins = env.tenant.plugins();
         let (mode, ready, listed, created) = tokio::join!(
             session.set_mode("plan"),
-            world.runtime.check_store(),
+            env.runtime.check_store(),
             plugins.list(),
-            sessions.create(world.options())
+            sessions.create(env.options())
         );
         let said = say(&session, "During").await;
         for error in [mode.err(), ready.err(), listed.err(), created.err(), said.err()] {
             let error = error.unwrap();
             assert_eq!(error.code(), ErrorCode::StoreUnavailable);
-            // The runtime's own deadline is far longer, and must not be what ended the wait.
+            // The store must time out before the runtime's much longer deadline does.
             assert!(!error.to_string().contains("within 60s"), "{error}");
         }
-        assert_eq!(world.mock.requests().len(), 1);
+        assert_eq!(env.mock.requests().len(), 1);
 
         proxy.heal();
-        eventually(async || world.runtime.check_store().await.ok()).await;
+        eventually(async || env.runtime.check_store().await.ok()).await;
         say(&session, "After").await.unwrap();
         let mut said = prompts(&session).await;
         said.retain(|text| !text.contains("Mode: plan"));
@@ -54,21 +54,21 @@ async fn a_cut_or_silent_database_fails_operations_and_the_node_heals_by_itself(
 #[ignore = "needs PostgreSQL"]
 async fn a_prompt_whose_outcome_is_unknown_is_stored_once() {
     let (database, proxy) = Database::scratch().with(SHORT_LEASE).proxied();
-    let world = World::on_postgres(&database, |it| it).await;
-    let session = world.session().await;
+    let env = TestEnv::on_postgres(&database, |it| it).await;
+    let session = env.session().await;
     proxy.cut_at_reply_to("Doubted");
-    assert_eq!(code(say(&session, "Doubted").await), ErrorCode::StoreUnavailable);
-    assert!(world.mock.requests().is_empty());
+    assert_eq!(error_code(say(&session, "Doubted").await), ErrorCode::StoreUnavailable);
+    assert!(env.mock.requests().is_empty());
 
     proxy.heal();
-    eventually(async || world.tenant.sessions().open(session.id()).await.ok()).await;
+    eventually(async || env.tenant.sessions().open(session.id()).await.ok()).await;
     say(&session, "Sure").await.unwrap();
     assert_eq!(prompts(&session).await, ["Doubted", "Sure"]);
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn after_a_crash_of_the_database_a_live_node_has_a_lease_in_which_to_return() {
+async fn after_a_database_crash_nodes_get_one_lease_period_to_reconnect() {
     let server = Server::new();
     server.start();
     let database = server.database().with("lease_ms=4000");
@@ -89,7 +89,7 @@ async fn after_a_crash_of_the_database_a_live_node_has_a_lease_in_which_to_retur
     eventually(async || [&slow, &dying, &quick].into_iter().all(has_lapsed).then_some(())).await;
     server.start();
 
-    // Neither a node that is back first nor a new one may take them yet.
+    // Neither the first node to reconnect nor a new node may take these sessions yet.
     eventually(async || (!has_lapsed(&quick)).then_some(())).await;
     assert_eq!(database.connect().await.claim(&key("a")).await, Err(StoreError::Owned));
     proxy.heal();
@@ -101,7 +101,7 @@ async fn after_a_crash_of_the_database_a_live_node_has_a_lease_in_which_to_retur
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_node_that_was_cut_off_itself_robs_nobody_on_its_return() {
+async fn a_reconnecting_node_does_not_take_sessions_from_other_partitioned_nodes() {
     let database = Database::scratch().with(SHORT_LEASE);
     let (first, to_first) = database.proxied();
     let (second, to_second) = database.proxied();

@@ -9,36 +9,36 @@ use super::LONG_LEASE;
 use crate::support::{
     postgres::{Database, Server},
     program::Program,
-    served::Served,
+    server_process::ServerProcess,
 };
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn each_command_hands_its_session_on_and_keeps_the_password_to_itself() {
+async fn each_command_releases_its_session_and_never_prints_the_password() {
     let (database, proxy) = Database::scratch().with(LONG_LEASE).with("password=s3cret").proxied();
     let program = Program::configured(&format!("store = {:?}", database.url())).await;
     let id = program.session("One").await;
-    program.mocked(&format!("run --session {id} Two")).await.ok();
+    program.run_with_mock(&format!("run --session {id} Two")).await.ok();
     assert_eq!(program.mock.last().texts()[0], "One");
     assert!(!program.files.home().join("onbook.db").exists());
 
     proxy.cut();
-    let ran = program.run("session list").await;
-    assert!(!ran.stderr.contains("s3cret"), "{}", ran.stderr);
+    let output = program.run("session list").await;
+    assert!(!output.stderr.contains("s3cret"), "{}", output.stderr);
     assert!(
-        ran.status != Some(0) && ran.stderr.contains("cannot open the store"),
+        output.status != Some(0) && output.stderr.contains("cannot open the store"),
         "{}",
-        ran.stderr
+        output.stderr
     );
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_server_counts_its_statements() {
-    let served = Served::start(&format!("store = {:?}", Database::scratch().url())).await;
-    let mut socket = TcpStream::connect(&served.address).await.unwrap();
+    let server = ServerProcess::start(&format!("store = {:?}", Database::scratch().url())).await;
+    let mut socket = TcpStream::connect(&server.address).await.unwrap();
     let mut page = String::new();
-    let request = format!("GET /metrics HTTP/1.0\r\nHost: {}\r\n\r\n", served.address);
+    let request = format!("GET /metrics HTTP/1.0\r\nHost: {}\r\n\r\n", server.address);
     socket.write_all(request.as_bytes()).await.unwrap();
     socket.read_to_string(&mut page).await.unwrap();
     let count = page.lines().find_map(|line| line.strip_prefix("onbook_store_statements_total "));
@@ -47,7 +47,7 @@ async fn a_server_counts_its_statements() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_url_without_a_password_takes_the_one_in_the_environment() {
+async fn a_url_without_a_password_uses_pgpassword() {
     let server = Server::new();
     let program = Program::new().await;
     let rules = "host all me 127.0.0.1/32 scram-sha-256\nhost all onbook 127.0.0.1/32 trust";
@@ -63,9 +63,9 @@ async fn a_url_without_a_password_takes_the_one_in_the_environment() {
     for (login, password, status) in
         [("me", "s3cret@/", 0), ("me:s3cret%40%2F", "other", 0), ("me", "s3cret", 1), ("me", "", 1)]
     {
-        let ran = list(login, password).await;
-        assert!(ran.status == Some(status) && !ran.stderr.contains("s3cret"), "{ran:?}");
-        assert!(status == 0 || ran.stderr.contains("password"), "{ran:?}");
+        let output = list(login, password).await;
+        assert!(output.status == Some(status) && !output.stderr.contains("s3cret"), "{output:?}");
+        assert!(status == 0 || output.stderr.contains("password"), "{output:?}");
     }
 }
 

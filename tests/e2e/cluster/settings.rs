@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::{
     postgres::{Database, eventually},
     program::Program,
-    served::Served,
+    server_process::ServerProcess,
 };
 
 #[tokio::test]
@@ -22,14 +22,14 @@ async fn settings_are_checked_stored_shown_and_removed() {
         ("set default api_key_env=sk-123", "never the secret"),
         ("unset default model", "is not stored"),
     ] {
-        program.run(&format!("tenant {line}")).await.refused(words);
+        program.run(&format!("tenant {line}")).await.expect_error(words);
     }
     program.run("tenant unset default mcp_servers").await.ok();
     let shown = program.run("tenant show default --json").await.json();
     assert_eq!(shown["settings"], json!({"max_sessions": 1, "allowed_hosts": ["a.test"]}));
 
     program.session("One").await;
-    program.mocked("run Two").await.refused("max_sessions is 1");
+    program.run_with_mock("run Two").await.expect_error("max_sessions is 1");
     program.run("tenant unset default --all").await.ok();
     program.session("Two").await;
 }
@@ -42,14 +42,14 @@ async fn altered_settings_are_refused_until_they_are_cleared() {
     let alter = r#"UPDATE documents SET body = replace(body, 'sessions":1', 'sessions":9')"#;
     store.execute(alter, []).unwrap();
 
-    program.run("run Hello").await.refused("the stored settings are damaged");
+    program.run("run Hello").await.expect_error("the stored settings are damaged");
     program.run("tenant unset default --all").await.ok();
     program.run("run Hello").await.ok();
 }
 
-async fn a_live_session_follows(served: &Served, operator: &Program) {
+async fn assert_live_session_follows_settings(server: &ServerProcess, operator: &Program) {
     let token = operator.run("token create --role admin").await.ok();
-    let mut client = served.connect(token.trim()).await;
+    let mut client = server.connect(token.trim()).await;
     let session = client.session().await;
     for (line, has_shell) in [
         ("show default", true),
@@ -60,40 +60,43 @@ async fn a_live_session_follows(served: &Served, operator: &Program) {
         operator.run(&format!("tenant {line}")).await.ok();
         eventually(async || {
             client.prompt(&session, "Hello").await;
-            (served.mock.last().tools().contains(&"shell".to_owned()) == has_shell).then_some(())
+            (server.mock.last().tools().contains(&"shell".to_owned()) == has_shell).then_some(())
         })
         .await;
     }
 }
 
 #[tokio::test]
-async fn a_server_follows_settings_that_another_process_stores() {
-    let served = Served::start("").await;
-    a_live_session_follows(&served, &served).await;
+async fn a_server_applies_settings_stored_by_another_process() {
+    let server = ServerProcess::start("").await;
+    assert_live_session_follows_settings(&server, &server).await;
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_server_follows_settings_that_another_machine_stores() {
+async fn a_server_applies_settings_stored_by_another_machine() {
     let config = format!("store = {:?}", Database::scratch().url());
-    a_live_session_follows(&Served::start(&config).await, &Program::configured(&config).await)
-        .await;
+    assert_live_session_follows_settings(
+        &ServerProcess::start(&config).await,
+        &Program::configured(&config).await,
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn a_new_tenant_of_the_same_name_does_not_inherit_a_deleted_ones_settings() {
-    let served = Served::start("").await;
-    served.run("tenant set acme allow_commands=true").await.ok();
+    let server = ServerProcess::start("").await;
+    server.run("tenant set acme allow_commands=true").await.ok();
     for has_shell in [true, false] {
-        let mut client = served.connect(&served.admin("acme").await).await;
-        client.cwd = served.files.home().join("tenants/acme/workspace");
+        let mut client = server.connect(&server.admin("acme").await).await;
+        client.cwd = server.files.home().join("tenants/acme/workspace");
         std::fs::create_dir_all(&client.cwd).unwrap();
         let session = client.session().await;
         eventually(async || {
             client.prompt(&session, "Hello").await;
-            (served.mock.last().tools().contains(&"shell".to_owned()) == has_shell).then_some(())
+            (server.mock.last().tools().contains(&"shell".to_owned()) == has_shell).then_some(())
         })
         .await;
-        served.run("tenant delete acme --yes").await.ok();
+        server.run("tenant delete acme --yes").await.ok();
     }
 }

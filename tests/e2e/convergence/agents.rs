@@ -2,73 +2,73 @@
 
 use onbook::{AgentId, Session};
 
-use super::{bound, rebinds};
-use crate::support::{marks::TENANT, world::World};
+use super::{bound_markers, rebind_count};
+use crate::support::{env::TestEnv, markers::TENANT};
 
-/// A session that has pinned `first`, of a profile that now says `second`.
-async fn outdated_profile(world: &World) -> Session {
-    world.install_kit(1).await;
-    world.files.agent_file(TENANT, "critic", "@first ${plugin_sections}");
-    world.tenant.plugins().reload().await.unwrap();
-    let session = world.create(world.options().profile("critic")).await;
-    world.files.agent_file(TENANT, "critic", "@second ${plugin_sections}");
-    world.tenant.plugins().reload().await.unwrap();
-    world.ask(&session, "Hi").await;
+/// A session that pinned version `first` of a profile, which has since changed to `second`.
+async fn session_with_outdated_profile(env: &TestEnv) -> Session {
+    env.install_test_plugin(1).await;
+    env.files.agent_file(TENANT, "critic", "@first ${plugin_sections}");
+    env.tenant.plugins().reload().await.unwrap();
+    let session = env.create(env.options().profile("critic")).await;
+    env.files.agent_file(TENANT, "critic", "@second ${plugin_sections}");
+    env.tenant.plugins().reload().await.unwrap();
+    env.ask(&session, "Hi").await;
     session
 }
 
 #[tokio::test]
 async fn a_fork_inherits_its_sources_binding_and_pinned_profile() {
-    let world = World::start().await;
-    let session = outdated_profile(&world).await;
+    let env = TestEnv::start().await;
+    let session = session_with_outdated_profile(&env).await;
     let agent = session.agent(AgentId::MAIN).fork().await.unwrap();
     session.start_agent("critic").await.unwrap();
     let fork = session.fork().await.unwrap();
-    assert_eq!(world.ask_agent(&agent).await.marks(), "first text1");
+    assert_eq!(env.ask_agent(&agent).await.markers(), "first text1");
 
-    assert_eq!(world.install_kit(2).await.converged, 2);
+    assert_eq!(env.install_test_plugin(2).await.converged, 2);
     for session in [session, fork] {
-        assert_eq!(bound(&session).await, ["first text2", "first text2", "second text2"]);
-        assert_eq!(world.ask(&session, "Hi").await.marks(), "first text2");
+        assert_eq!(bound_markers(&session).await, ["first text2", "first text2", "second text2"]);
+        assert_eq!(env.ask(&session, "Hi").await.markers(), "first text2");
     }
 }
 
 #[tokio::test]
-async fn a_fork_of_a_restored_or_dormant_source_is_cold() {
-    let world = World::start().await;
-    let session = outdated_profile(&world).await;
+async fn a_fork_of_a_restored_or_dormant_session_looks_up_its_profile_again() {
+    let env = TestEnv::start().await;
+    let session = session_with_outdated_profile(&env).await;
     session.unload().await;
     let of_dormant = session.fork().await.unwrap();
     let agent = session.agent(AgentId::MAIN).fork().await.unwrap();
     let of_restored = session.fork().await.unwrap();
-    assert_eq!(world.ask_agent(&agent).await.marks(), "first text1");
+    assert_eq!(env.ask_agent(&agent).await.markers(), "first text1");
 
-    world.install_kit(2).await;
-    assert_eq!(world.ask_agent(&agent).await.marks(), "second text2");
+    env.install_test_plugin(2).await;
+    assert_eq!(env.ask_agent(&agent).await.markers(), "second text2");
     for fork in [of_dormant, of_restored] {
-        assert_eq!(world.ask(&fork, "Hi").await.marks(), "second text2");
+        assert_eq!(env.ask(&fork, "Hi").await.markers(), "second text2");
     }
 }
 
 #[tokio::test]
-async fn a_fork_of_a_source_that_is_behind_catches_up_before_its_request() {
-    let world = World::start().await;
-    let session = world.session().await;
+async fn a_fork_of_a_stale_session_refreshes_before_its_request() {
+    let env = TestEnv::start().await;
+    let session = env.session().await;
     session.unload().await;
-    world.install_kit(1).await;
+    env.install_test_plugin(1).await;
 
     let fork = session.fork().await.unwrap();
-    assert_eq!(world.ask(&fork, "Hi").await.marks(), "skill1 text1");
+    assert_eq!(env.ask(&fork, "Hi").await.markers(), "skill1 text1");
     let agent = session.agent(AgentId::MAIN).fork().await.unwrap();
-    assert_eq!(world.ask_agent(&agent).await.marks(), "skill1 text1");
+    assert_eq!(env.ask_agent(&agent).await.markers(), "skill1 text1");
 }
 
 #[tokio::test]
 async fn an_agent_that_has_ended_is_not_refreshed() {
-    let world = World::start().await;
-    let session = world.session().await;
+    let env = TestEnv::start().await;
+    let session = env.session().await;
     session.start_agent("default").await.unwrap().end().await.unwrap();
 
-    assert_eq!(world.install_kit(1).await.converged, 1);
-    assert_eq!(rebinds(&session).await, 1);
+    assert_eq!(env.install_test_plugin(1).await.converged, 1);
+    assert_eq!(rebind_count(&session).await, 1);
 }

@@ -1,58 +1,61 @@
-//! Sessions that keep their generation, and the choice between ways of following plugins.
+//! `PluginUpdates::Frozen`, and switching between the `PluginUpdates` options.
 
 use onbook::PluginUpdates::{Append, Frozen, Live};
 
-use super::records;
-use crate::support::world::World;
+use super::record_count;
+use crate::support::env::TestEnv;
 
 #[tokio::test]
 async fn a_frozen_session_keeps_its_text_through_changes_restarts_and_compactions_until_reloaded() {
-    let mut world = World::start().await;
-    world.install_kit(1).await;
-    let session = world.create(world.options().plugin_updates(Frozen)).await;
-    let first = world.ask(&session, &"Long. ".repeat(2_000)).await;
-    let before = records(&session).await;
+    let mut env = TestEnv::start().await;
+    env.install_test_plugin(1).await;
+    let session = env.create(env.options().plugin_updates(Frozen)).await;
+    let first = env.ask(&session, &"Long. ".repeat(2_000)).await;
+    let before = record_count(&session).await;
 
-    let report = world.install_kit(2).await;
-    assert_eq!((report.late, report.failed, records(&session).await), (vec![], vec![], before));
-    world.restart().await;
-    let session = world.reopen(&session).await;
-    let second = world.ask(&session, "Hi").await;
+    let report = env.install_test_plugin(2).await;
+    assert_eq!(
+        (report.late, report.failed, record_count(&session).await),
+        (vec![], vec![], before)
+    );
+    env.restart().await;
+    let session = env.reopen(&session).await;
+    let second = env.ask(&session, "Hi").await;
     assert!(second.extends(&first) && second.reminders().is_empty());
     session.compact().await.unwrap();
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "skill1 text1");
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "skill1 text1");
 
     session.reload().await.unwrap();
-    world.install_kit(3).await;
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "skill2 text2");
+    env.install_test_plugin(3).await;
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "skill2 text2");
     let newer = session.start_agent("default").await.unwrap();
-    assert_eq!(world.ask_agent(&newer).await.marks(), "skill3 text3");
+    assert_eq!(env.ask_agent(&newer).await.markers(), "skill3 text3");
 }
 
 #[tokio::test]
-async fn freezing_takes_in_the_current_catalog_and_thawing_catches_up() {
-    let world = World::start().await;
-    let session = world.create(world.options().plugin_updates(Append)).await;
-    world.neighbour().await.install_kit(1).await;
+async fn freezing_binds_the_current_catalog_and_unfreezing_catches_up() {
+    let env = TestEnv::start().await;
+    let session = env.create(env.options().plugin_updates(Append)).await;
+    env.second_process().await.install_test_plugin(1).await;
 
     session.set_plugin_updates(Frozen).await.unwrap();
-    world.install_kit(2).await;
-    let sent = world.ask(&session, "Hi").await;
-    assert_eq!((&*sent.marks(), sent.reminders()), ("skill1 text1", vec![]));
+    env.install_test_plugin(2).await;
+    let sent = env.ask(&session, "Hi").await;
+    assert_eq!((&*sent.markers(), sent.reminders()), ("skill1 text1", vec![]));
 
     session.set_plugin_updates(Live).await.unwrap();
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "skill2 text2");
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "skill2 text2");
 }
 
 #[tokio::test]
-async fn sessions_are_live_unless_they_or_their_tenant_say_otherwise() {
-    let world = World::start().await;
-    let session = world.session().await;
+async fn plugin_updates_default_to_live_unless_the_session_or_tenant_overrides() {
+    let env = TestEnv::start().await;
+    let session = env.session().await;
     assert_eq!(session.summary().await.unwrap().plugin_updates, Live);
 
-    world.runtime.tenant("default").plugin_updates(Frozen).open().await.unwrap();
-    world.install_kit(1).await;
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "");
+    env.runtime.tenant("default").plugin_updates(Frozen).open().await.unwrap();
+    env.install_test_plugin(1).await;
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "");
     assert!(session.set_plugin_updates(Append).await.is_err());
-    assert!(world.tenant.sessions().create(world.options().plugin_updates(Live)).await.is_err());
+    assert!(env.tenant.sessions().create(env.options().plugin_updates(Live)).await.is_err());
 }

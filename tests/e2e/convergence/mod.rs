@@ -16,51 +16,51 @@ mod spans;
 use onbook::{Agent, Report, Session};
 
 use crate::support::{
+    env::TestEnv,
     faults::{Faults, Hold, Op},
-    marks::marks,
-    mock::Sent,
-    world::World,
+    markers::markers,
+    mock::RecordedRequest,
 };
 
-/// Is in every record that rebinds an agent, and in no other.
-const BOUND: &str = r#"{"bound":"#;
-/// Is in every record that starts a request, and in no other.
-const REQUESTED: &str = r#"{"requested":"#;
+/// A substring that identifies records that rebind an agent.
+const BINDING_RECORD: &str = r#"{"bound":"#;
+/// A substring that identifies records that start a request.
+const REQUEST_RECORD: &str = r#"{"requested":"#;
 
-impl World {
-    async fn install_kit(&self, version: u32) -> Report {
-        self.tenant.plugins().install(self.files.kit(version)).await.unwrap()
+impl TestEnv {
+    async fn install_test_plugin(&self, version: u32) -> Report {
+        self.tenant.plugins().install(self.files.test_plugin(version)).await.unwrap()
     }
 
-    async fn ask_agent(&self, agent: &Agent) -> Sent {
+    async fn ask_agent(&self, agent: &Agent) -> RecordedRequest {
         agent.prompt("Hi").await.unwrap().finish().await.unwrap();
         self.mock.last()
     }
 }
 
-/// The marks in each agent's system prompt. Asking neither wakes nor refreshes the session.
-async fn bound(session: &Session) -> Vec<String> {
+/// The markers in each agent's system prompt. Does not load or refresh the session.
+async fn bound_markers(session: &Session) -> Vec<String> {
     let agents = session.inspect().await.unwrap().agents;
-    agents.iter().map(|agent| marks(&agent.system_prompt)).collect()
+    agents.iter().map(|agent| markers(&agent.system_prompt)).collect()
 }
 
-async fn records(session: &Session) -> u64 {
+async fn record_count(session: &Session) -> u64 {
     session.inspect().await.unwrap().last_seq
 }
 
 /// How often the session's agents have been rebound.
-async fn rebinds(session: &Session) -> usize {
-    session.export().await.unwrap().matches(BOUND).count()
+async fn rebind_count(session: &Session) -> usize {
+    session.export().await.unwrap().matches(BINDING_RECORD).count()
 }
 
-/// The calls to the store and the files since the last look.
-fn ops(faults: &Faults) -> Vec<Op> {
-    // The history is written behind a mutation, so its calls have no fixed place.
-    faults.take_calls().iter().map(|call| call.op).filter(|op| *op != Op::Shelves).collect()
+/// Takes the store and file operations recorded since the last call.
+fn take_ops(faults: &Faults) -> Vec<Op> {
+    // Plugin history is written in the background, so its calls have no fixed order.
+    faults.take_calls().iter().map(|call| call.op).filter(|op| *op != Op::Documents).collect()
 }
 
 /// Runs `work` up to `hold`, then all of `meanwhile`, then the rest of `work`.
-async fn interrupt<A, B>(
+async fn interleave<A, B>(
     work: impl Future<Output = A>,
     hold: Hold,
     meanwhile: impl Future<Output = B>,

@@ -1,4 +1,4 @@
-//! A runtime on the test's own thread, whose deadlines pass on a paused clock.
+//! A single-threaded runtime on a paused clock, for testing timeouts.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,24 +13,24 @@ use tokio::{task::LocalSet, time::Instant};
 
 use crate::support::{
     faults::{Faults, Hold, Op},
-    marks::marks,
-    scratch::Scratch,
+    markers::markers,
+    scratch::ScratchDir,
 };
 
 pub const DEADLINE: Duration = Duration::from_secs(10);
 pub const IO_TIMEOUT: Duration = Duration::from_secs(100);
 
-pub struct Paused {
+pub struct PausedEnv {
     pub tenant: Tenant,
     pub faults: Faults,
-    pub files: Scratch,
-    model: Recorder,
+    pub files: ScratchDir,
+    model: RecordingModel,
 }
 
-impl Paused {
+impl PausedEnv {
     pub async fn run(on_stale: OnStale, test: impl AsyncFnOnce(&Self)) {
         let faults = Faults::default();
-        let model = Recorder::default();
+        let model = RecordingModel::default();
         let builder = Runtime::builder()
             .on_this_thread()
             .store(faults.wrap(Memory::new()))
@@ -42,7 +42,7 @@ impl Paused {
         let run = async {
             let runtime = builder.start().await.unwrap();
             let tenant = runtime.tenant("default").open().await.unwrap();
-            test(&Self { tenant, faults, files: Scratch::new(), model }).await;
+            test(&Self { tenant, faults, files: ScratchDir::new(), model }).await;
             runtime.shutdown().await.unwrap();
         };
         LocalSet::new().run_until(run).await;
@@ -52,20 +52,20 @@ impl Paused {
         self.tenant.sessions().create(SessionOptions::new(self.files.project())).await.unwrap()
     }
 
-    /// A live session whose next refresh hangs in reading its project, as a restored one's can.
-    pub async fn wedged_session(&self) -> (Session, Hold) {
+    /// A restored session whose next refresh blocks while reading the project.
+    pub async fn stalled_session(&self) -> (Session, Hold) {
         let session = self.session().await;
         session.unload().await;
         self.tenant.sessions().open(session.id()).await.unwrap();
         (session, self.faults.hold(Op::ReadProject))
     }
 
-    pub async fn install_kit(&self, version: u32) -> Report {
-        self.tenant.plugins().install(self.files.kit(version)).await.unwrap()
+    pub async fn install_test_plugin(&self, version: u32) -> Report {
+        self.tenant.plugins().install(self.files.test_plugin(version)).await.unwrap()
     }
 
-    /// The marks in the system prompt of each request so far.
-    pub fn sent(&self) -> Vec<String> {
+    /// The markers in the system prompt of each request so far.
+    pub fn request_markers(&self) -> Vec<String> {
         self.model.0.lock().clone()
     }
 }
@@ -75,22 +75,22 @@ pub async fn timed<T>(work: impl Future<Output = T>) -> (T, Duration) {
     (work.await, start.elapsed())
 }
 
-/// Returns once nothing else can run, which is the only time that a paused clock moves.
+/// Waits until all other tasks are idle, which is when a paused clock advances.
 pub async fn settle() {
     tokio::time::sleep(Duration::from_millis(1)).await;
 }
 
-/// A socket would let the clock run on while a request is under way.
+/// An in-process model. With a socket, the paused clock would advance during a request.
 #[derive(Clone, Default)]
-struct Recorder(Arc<Mutex<Vec<String>>>);
+struct RecordingModel(Arc<Mutex<Vec<String>>>);
 
-impl Model for Recorder {
+impl Model for RecordingModel {
     fn name(&self) -> &str {
         "recorder"
     }
 
     fn stream(&self, request: Request<'_>) -> DeltaStream {
-        self.0.lock().push(marks(&request.system.to_string()));
+        self.0.lock().push(markers(&request.system.to_string()));
         stream::iter([Delta::Text("Done.".into()), Delta::Stop(StopReason::EndTurn)].map(Ok))
             .boxed()
     }

@@ -1,148 +1,148 @@
-//! Sessions that leave memory and return.
+//! Convergence of sessions that are unloaded and restored.
 
 use onbook::{Profile, WarningCode};
 
-use super::{bound, ops, rebinds, records};
+use super::{bound_markers, rebind_count, record_count, take_ops};
 use crate::support::{
+    env::TestEnv,
     faults::Op,
-    marks::{TENANT, warned},
-    world::World,
+    markers::{TENANT, turn_warning_codes},
 };
 
 #[tokio::test]
-async fn a_restore_only_replays_whatever_has_changed() {
-    let (mut world, faults) = World::faulty().await;
-    world.files.agent_file(TENANT, "critic", "@old ${plugin_sections}");
-    world.tenant.plugins().reload().await.unwrap();
-    let session = world.create(world.options().profile("critic")).await;
-    world.ask(&session, "Hi").await;
+async fn a_restore_only_replays_and_does_not_refresh() {
+    let (mut env, faults) = TestEnv::faulty().await;
+    env.files.agent_file(TENANT, "critic", "@old ${plugin_sections}");
+    env.tenant.plugins().reload().await.unwrap();
+    let session = env.create(env.options().profile("critic")).await;
+    env.ask(&session, "Hi").await;
     let before = session.export().await.unwrap();
 
-    world.files.agent_file(TENANT, "critic", "@new ${plugin_sections}");
-    world.restart().await;
-    world.install_kit(1).await;
+    env.files.agent_file(TENANT, "critic", "@new ${plugin_sections}");
+    env.restart().await;
+    env.install_test_plugin(1).await;
     faults.take_calls();
-    let session = world.reopen(&session).await;
+    let session = env.reopen(&session).await;
 
-    assert_eq!(bound(&session).await, ["old"]);
-    assert_eq!(ops(&faults), [Op::Claim, Op::Read]);
+    assert_eq!(bound_markers(&session).await, ["old"]);
+    assert_eq!(take_ops(&faults), [Op::Claim, Op::Read]);
     assert_eq!(session.export().await.unwrap(), before);
 }
 
 #[tokio::test]
-async fn mutations_leave_a_dormant_session_asleep_and_it_refreshes_once_before_its_request() {
-    let (world, faults) = World::faulty().await;
-    let session = world.session().await;
+async fn mutations_do_not_load_a_dormant_session_and_it_refreshes_once_before_its_request() {
+    let (env, faults) = TestEnv::faulty().await;
+    let session = env.session().await;
     session.unload().await;
     faults.take_calls();
     for version in 1..=3 {
-        assert_eq!(world.install_kit(version).await.converged, 0);
+        assert_eq!(env.install_test_plugin(version).await.converged, 0);
     }
     assert!(faults.take_calls().iter().all(|call| call.session.is_none()));
 
     for _ in 0..2 {
-        assert_eq!(world.ask(&session, "Hi").await.marks(), "skill3 text3");
+        assert_eq!(env.ask(&session, "Hi").await.markers(), "skill3 text3");
     }
-    assert_eq!(rebinds(&session).await, 1);
+    assert_eq!(rebind_count(&session).await, 1);
 }
 
 #[tokio::test]
 async fn with_the_catalog_unchanged_a_restart_changes_no_byte_of_the_next_request() {
-    let mut world = World::start().await;
-    world.files.write("project/AGENTS.md", "@old");
-    let stays = world.session().await;
-    let restarts = world.session().await;
-    world.install_kit(1).await;
+    let mut env = TestEnv::start().await;
+    env.files.write("project/AGENTS.md", "@old");
+    let stays = env.session().await;
+    let restarts = env.session().await;
+    env.install_test_plugin(1).await;
     for session in [&stays, &restarts] {
-        world.ask(session, "First").await;
+        env.ask(session, "First").await;
     }
-    world.files.write("project/AGENTS.md", "@new");
-    let expected = world.ask(&stays, "Second").await;
+    env.files.write("project/AGENTS.md", "@new");
+    let expected = env.ask(&stays, "Second").await;
 
-    world.restart().await;
-    let restarts = world.reopen(&restarts).await;
-    assert_eq!(world.ask(&restarts, "Second").await.text(), expected.text());
-    assert_eq!(rebinds(&restarts).await, 1);
+    env.restart().await;
+    let restarts = env.reopen(&restarts).await;
+    assert_eq!(env.ask(&restarts, "Second").await.text(), expected.text());
+    assert_eq!(rebind_count(&restarts).await, 1);
 }
 
 #[tokio::test]
-async fn a_change_that_was_undone_costs_a_dormant_session_nothing() {
-    let (world, faults) = World::faulty().await;
-    let session = world.session().await;
-    let first = world.ask(&session, "Hi").await;
+async fn an_undone_change_causes_no_refresh_in_a_dormant_session() {
+    let (env, faults) = TestEnv::faulty().await;
+    let session = env.session().await;
+    let first = env.ask(&session, "Hi").await;
     session.unload().await;
-    world.install_kit(1).await;
-    world.tenant.plugins().remove("kit").await.unwrap();
+    env.install_test_plugin(1).await;
+    env.tenant.plugins().remove("kit").await.unwrap();
     faults.take_calls();
 
-    assert!(world.ask(&session, "Hi").await.extends(&first));
-    assert!(!ops(&faults).contains(&Op::ReadProject));
+    assert!(env.ask(&session, "Hi").await.extends(&first));
+    assert!(!take_ops(&faults).contains(&Op::ReadProject));
 }
 
 #[tokio::test]
-async fn a_live_agent_keeps_its_profile_and_a_restored_one_looks_it_up_in_one_record() {
-    let world = World::start().await;
+async fn a_live_agent_keeps_its_profile_and_a_restored_one_looks_it_up_again() {
+    let env = TestEnv::start().await;
     let rewrite = async |mark: &str| {
-        world.files.agent_file(TENANT, "critic", &format!("@{mark} ${{plugin_sections}}"));
-        world.tenant.plugins().reload().await.unwrap();
+        env.files.agent_file(TENANT, "critic", &format!("@{mark} ${{plugin_sections}}"));
+        env.tenant.plugins().reload().await.unwrap();
     };
     rewrite("first").await;
-    let session = world.create(world.options().profile("critic")).await;
+    let session = env.create(env.options().profile("critic")).await;
     rewrite("second").await;
-    world.install_kit(1).await;
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "first text1");
+    env.install_test_plugin(1).await;
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "first text1");
 
     session.unload().await;
-    let before = records(&world.reopen(&session).await).await;
-    world.install_kit(2).await;
-    assert_eq!(records(&session).await, before + 1);
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "second text2");
+    let before = record_count(&env.reopen(&session).await).await;
+    env.install_test_plugin(2).await;
+    assert_eq!(record_count(&session).await, before + 1);
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "second text2");
 
     rewrite("third").await;
-    world.install_kit(3).await;
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "second text3", "it is pinned again");
+    env.install_test_plugin(3).await;
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "second text3", "it is pinned again");
 }
 
 #[tokio::test]
 async fn an_agent_whose_profile_is_gone_keeps_its_prompt_and_warns_once() {
-    let world = World::start().await;
-    let file = world.files.agent_file("project/.agents", "critic", "@critic ${plugin_sections}");
-    world.install_kit(1).await;
-    let session = world.create(world.options().profile("critic")).await;
+    let env = TestEnv::start().await;
+    let file = env.files.agent_file("project/.agents", "critic", "@critic ${plugin_sections}");
+    env.install_test_plugin(1).await;
+    let session = env.create(env.options().profile("critic")).await;
     std::fs::remove_file(file).unwrap();
-    world.install_kit(2).await;
-    assert_eq!(warned(&session).await, [], "a live agent does not need the file");
+    env.install_test_plugin(2).await;
+    assert_eq!(turn_warning_codes(&session).await, [], "a live agent does not need the file");
 
     session.unload().await;
-    world.install_kit(3).await;
-    assert_eq!(warned(&session).await, [WarningCode::ProfileMissing]);
-    assert_eq!(world.install_kit(4).await.failed, [session.id().clone()]);
-    assert_eq!(warned(&session).await, []);
-    assert_eq!(world.mock.last().marks(), "critic text2");
+    env.install_test_plugin(3).await;
+    assert_eq!(turn_warning_codes(&session).await, [WarningCode::ProfileMissing]);
+    assert_eq!(env.install_test_plugin(4).await.failed, [session.id().clone()]);
+    assert_eq!(turn_warning_codes(&session).await, []);
+    assert_eq!(env.mock.last().markers(), "critic text2");
 
-    world.files.agent_file("project/.agents", "critic", "@back ${plugin_sections}");
+    env.files.agent_file("project/.agents", "critic", "@back ${plugin_sections}");
     session.reload().await.unwrap();
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "back text4");
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "back text4");
 }
 
 #[tokio::test]
 async fn a_deploy_of_tenant_files_or_host_profiles_reaches_restored_sessions() {
-    let mut world = World::with(|builder| builder.profile(Profile::new("host", "@host1"))).await;
-    world.files.agent_file(TENANT, "file", "@file1");
-    world.files.system_md("@system1 ${skills}");
-    world.restart().await;
-    let session = world.session().await;
+    let mut env = TestEnv::with(|builder| builder.profile(Profile::new("host", "@host1"))).await;
+    env.files.agent_file(TENANT, "file", "@file1");
+    env.files.system_md("@system1 ${skills}");
+    env.restart().await;
+    let session = env.session().await;
     session.start_agent("file").await.unwrap();
     let host = session.start_agent("host").await.unwrap().id();
 
-    world.restart_with(|builder| builder.profile(Profile::new("host", "@host2"))).await;
-    assert_eq!(world.ask_agent(&world.reopen(&session).await.agent(host)).await.marks(), "host2");
+    env.restart_with(|builder| builder.profile(Profile::new("host", "@host2"))).await;
+    assert_eq!(env.ask_agent(&env.reopen(&session).await.agent(host)).await.markers(), "host2");
 
-    world.files.agent_file(TENANT, "file", "@file2");
-    world.files.system_md("@system2 ${skills}");
-    world.files.skill(TENANT, "new", "@skill");
-    world.restart().await;
-    let session = world.reopen(&session).await;
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "system2 skill");
-    assert_eq!(bound(&session).await, ["system2 skill", "file2", "host2"]);
+    env.files.agent_file(TENANT, "file", "@file2");
+    env.files.system_md("@system2 ${skills}");
+    env.files.skill(TENANT, "new", "@skill");
+    env.restart().await;
+    let session = env.reopen(&session).await;
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "system2 skill");
+    assert_eq!(bound_markers(&session).await, ["system2 skill", "file2", "host2"]);
 }

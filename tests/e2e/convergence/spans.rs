@@ -1,4 +1,4 @@
-//! What tracing shows of a change.
+//! The tracing spans of a plugin change.
 
 use std::{collections::BTreeMap, fmt::Debug, sync::Arc};
 
@@ -11,7 +11,7 @@ use tracing::{
 };
 use tracing_subscriber::{Layer, layer::Context, prelude::*, registry};
 
-use super::paused::Paused;
+use super::paused::PausedEnv;
 
 type Fields = BTreeMap<&'static str, String>;
 type Span = (Id, &'static str, Fields);
@@ -35,17 +35,17 @@ impl<S: Subscriber> Layer<S> for Spans {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_mutation_its_round_and_its_refresh_carry_tenant_session_and_generation() {
-    // With only one subscriber, tracing lets another test's thread switch a span off for good.
+async fn mutation_round_and_refresh_spans_carry_tenant_session_and_generation() {
+    // With only one subscriber, another test's thread can permanently disable a callsite.
     let _second = Dispatch::new(registry());
     let spans = Spans::default();
     let _guard = tracing::subscriber::set_default(registry().with(spans.clone()));
 
-    Paused::run(OnStale::Proceed, async |world| {
-        world.install_kit(1).await;
-        let session = world.session().await;
+    PausedEnv::run(OnStale::Proceed, async |env| {
+        env.install_test_plugin(1).await;
+        let session = env.session().await;
         spans.0.lock().clear();
-        world.install_kit(2).await;
+        env.install_test_plugin(2).await;
 
         let spans = spans.0.lock();
         let found = spans.iter().map(|(_, name, fields)| {

@@ -1,4 +1,4 @@
-//! Stored data that has been altered, moved or removed is reported, and harms nothing else.
+//! Corrupted stored data is reported, and does not affect other data.
 
 use std::{fs, os::unix::fs::FileExt};
 
@@ -12,14 +12,14 @@ use rusqlite::Connection;
 #[cfg(feature = "postgres")]
 use crate::support::postgres::Database;
 use crate::support::{
-    chat::{assert_refused, code},
-    marks::warned,
-    world::World,
+    chat::{assert_error, error_code},
+    env::TestEnv,
+    markers::turn_warning_codes,
 };
 
-/// A runtime, and a way into its store.
-struct Site {
-    world: World,
+/// A runtime with direct SQL access to its store.
+struct StoreFixture {
+    env: TestEnv,
     store: Store,
 }
 
@@ -29,7 +29,7 @@ enum Store {
     Postgres(Database),
 }
 
-/// Makes two tests of each `async fn name(site: Site)`.
+/// Generates a SQLite and a PostgreSQL test for each `async fn name(fixture: StoreFixture)`.
 macro_rules! on_both_stores {
     ($($name:ident),+ $(,)?) => {$(
         mod $name {
@@ -37,7 +37,7 @@ macro_rules! on_both_stores {
 
             #[tokio::test]
             async fn sqlite() -> Result<()> {
-                $name(Site { world: World::start().await, store: Store::Sqlite }).await
+                $name(StoreFixture { env: TestEnv::start().await, store: Store::Sqlite }).await
             }
 
             #[cfg(feature = "postgres")]
@@ -45,26 +45,26 @@ macro_rules! on_both_stores {
             #[ignore = "needs PostgreSQL"]
             async fn postgres() -> Result<()> {
                 let database = Database::scratch().with("lease_ms=600000");
-                let world = World::on_postgres(&database, |it| it).await;
-                $name(Site { world, store: Store::Postgres(database) }).await
+                let env = TestEnv::on_postgres(&database, |it| it).await;
+                $name(StoreFixture { env, store: Store::Postgres(database) }).await
             }
         }
     )+};
 }
 
 on_both_stores!(
-    a_damaged_log_is_reported_and_left_as_it_is,
-    a_damaged_text_is_reported_and_spoils_no_session_that_stores_it_later,
-    a_damaged_catalog_is_not_taken_for_another_or_for_none,
+    a_damaged_log_is_reported_and_left_unchanged,
+    a_damaged_text_is_reported_and_repaired_when_stored_again,
+    a_damaged_catalog_is_reported_and_never_treated_as_valid_or_empty,
     a_damaged_listing_hides_no_other_session,
-    a_token_that_has_changed_tenants_opens_neither,
+    a_token_moved_to_another_tenant_is_reported_as_damaged,
 );
 
-impl Site {
+impl StoreFixture {
     async fn sql(&self, sql: &str) {
         match &self.store {
             Store::Sqlite => {
-                Connection::open(self.world.database()).unwrap().execute_batch(sql).unwrap();
+                Connection::open(self.env.database()).unwrap().execute_batch(sql).unwrap();
             }
             #[cfg(feature = "postgres")]
             Store::Postgres(database) => database.execute(sql).await,
@@ -82,21 +82,21 @@ impl Site {
         }
     }
 
-    /// Starts again, with nothing in memory.
+    /// Restarts the runtime, so that nothing is cached.
     async fn restart(&mut self) {
         match &self.store {
-            Store::Sqlite => self.world.restart().await,
+            Store::Sqlite => self.env.restart().await,
             #[cfg(feature = "postgres")]
             Store::Postgres(database) => {
-                self.world.runtime.shutdown().await.unwrap();
-                self.world = self.world.node(database, |it| it).await;
+                self.env.runtime.shutdown().await.unwrap();
+                self.env = self.env.node(database, |it| it).await;
             }
         }
     }
 
-    /// The same session, through the present runtime and still asleep.
+    /// A handle to the same session in the current runtime, without loading it.
     fn find(&self, session: &Session) -> Session {
-        self.world.tenant.sessions().get(session.id()).unwrap()
+        self.env.tenant.sessions().get(session.id()).unwrap()
     }
 }
 
@@ -104,13 +104,13 @@ fn slot(session: &Session) -> String {
     format!("(SELECT slot FROM sessions WHERE id = '{}')", session.id())
 }
 
-async fn a_damaged_log_is_reported_and_left_as_it_is(site: Site) -> Result<()> {
-    let world = &site.world;
-    let session = world.session().await;
-    let other = world.session().await;
+async fn a_damaged_log_is_reported_and_left_unchanged(fixture: StoreFixture) -> Result<()> {
+    let env = &fixture.env;
+    let session = env.session().await;
+    let other = env.session().await;
     for turn in 0..20 {
-        world.ask(&session, &format!("turn {turn}")).await;
-        world.ask(&other, &format!("other {turn}")).await;
+        env.ask(&session, &format!("turn {turn}")).await;
+        env.ask(&other, &format!("other {turn}")).await;
     }
     let whole = session.export().await?;
     let last = session.inspect().await?.last_seq;
@@ -126,9 +126,9 @@ async fn a_damaged_log_is_reported_and_left_as_it_is(site: Site) -> Result<()> {
     let remove = |seq| format!("DELETE FROM records WHERE slot = {ours} AND seq = {seq}");
     let end_at = |seq| format!("UPDATE sessions SET last = {seq} WHERE slot = {ours}");
     let cases = [
-        (set(29, &site.replaced("turn 9", "turn 8")), Damaged, 29),
-        (set(29, &site.replaced(r#""v":1"#, r#""v":3"#)), Damaged, 29),
-        (set(29, &site.replaced("crc", "crb")), Damaged, 29),
+        (set(29, &fixture.replaced("turn 9", "turn 8")), Damaged, 29),
+        (set(29, &fixture.replaced(r#""v":1"#, r#""v":3"#)), Damaged, 29),
+        (set(29, &fixture.replaced("crc", "crb")), Damaged, 29),
         (set(29, "substr(body, 9)"), Damaged, 29),
         (set(29, "''"), Damaged, 29),
         (set(29, &kept(&ours, 32)) + &set(32, &kept(&ours, 29)), Damaged, 29),
@@ -141,156 +141,166 @@ async fn a_damaged_log_is_reported_and_left_as_it_is(site: Site) -> Result<()> {
         (end_at(0), Damaged, 1),
         (set(29, r#"'{"v":2,"novel":true}'"#), FormatTooNew, 29),
     ];
-    site.sql("CREATE TABLE kept AS SELECT * FROM records").await;
-    for (index, (harm, code, seq)) in cases.into_iter().enumerate() {
-        site.sql(&harm).await;
+    fixture.sql("CREATE TABLE kept AS SELECT * FROM records").await;
+    for (index, (corruption, code, seq)) in cases.into_iter().enumerate() {
+        fixture.sql(&corruption).await;
         let words = format!("record {seq} of session {}", session.id());
-        assert_refused(session.prompt("x").await, code, &words);
-        assert_refused(session.transcript().await, code, &words);
-        assert_refused(session.fork().await, code, &words);
-        assert_refused(session.export().await, code, &words);
+        assert_error(session.prompt("x").await, code, &words);
+        assert_error(session.transcript().await, code, &words);
+        assert_error(session.fork().await, code, &words);
+        assert_error(session.export().await, code, &words);
 
         other.unload().await;
-        assert_eq!(world.ask(&other, "y").await.texts().len(), 41 + 2 * index);
-        assert_eq!(world.tenant.sessions().list(None, 9).await?.len(), 2);
-        // Only what was harmed is put back, so anything that had been written would show.
-        let harmed = format!("slot = {ours} AND seq IN (1, 29, 32, {last})");
-        site.sql(&format!(
-            "DELETE FROM records WHERE {harmed};
-             INSERT INTO records SELECT * FROM kept WHERE {harmed}; {}",
-            end_at(last)
-        ))
-        .await;
-        assert_eq!(session.export().await?, whole, "{harm}");
+        assert_eq!(env.ask(&other, "y").await.texts().len(), 41 + 2 * index);
+        assert_eq!(env.tenant.sessions().list(None, 9).await?.len(), 2);
+        // Restore only the corrupted records, so that any new write would show in the export.
+        let corrupted = format!("slot = {ours} AND seq IN (1, 29, 32, {last})");
+        fixture
+            .sql(&format!(
+                "DELETE FROM records WHERE {corrupted};
+             INSERT INTO records SELECT * FROM kept WHERE {corrupted}; {}",
+                end_at(last)
+            ))
+            .await;
+        assert_eq!(session.export().await?, whole, "{corruption}");
     }
-    assert_eq!(world.ask(&session, "z").await.texts().len(), 41);
+    assert_eq!(env.ask(&session, "z").await.texts().len(), 41);
     Ok(())
 }
 
-async fn a_damaged_text_is_reported_and_spoils_no_session_that_stores_it_later(
-    mut site: Site,
+async fn a_damaged_text_is_reported_and_repaired_when_stored_again(
+    mut fixture: StoreFixture,
 ) -> Result<()> {
     let text = "A long prompt. ".repeat(100);
-    let harms = [
-        format!("UPDATE texts SET body = {}", site.replaced("long prompt", "lung prompt")),
+    let corruptions = [
+        format!("UPDATE texts SET body = {}", fixture.replaced("long prompt", "lung prompt")),
         "DELETE FROM texts WHERE length(body) = 1500".to_owned(),
     ];
-    for harm in harms {
-        let session = site.world.session().await;
-        let other = site.world.session().await;
-        site.world.ask(&session, &text).await;
-        site.restart().await;
-        site.sql(&harm).await;
-        assert_refused(site.find(&session).prompt("x").await, Damaged, "is missing or altered");
+    for corruption in corruptions {
+        let session = fixture.env.session().await;
+        let other = fixture.env.session().await;
+        fixture.env.ask(&session, &text).await;
+        fixture.restart().await;
+        fixture.sql(&corruption).await;
+        assert_error(fixture.find(&session).prompt("x").await, Damaged, "is missing or altered");
 
-        site.world.ask(&site.find(&other), &text).await;
-        site.restart().await;
+        fixture.env.ask(&fixture.find(&other), &text).await;
+        fixture.restart().await;
         for session in [&other, &session] {
-            assert_eq!(site.world.ask(&site.find(session), "x").await.texts()[0], text);
+            assert_eq!(fixture.env.ask(&fixture.find(session), "x").await.texts()[0], text);
         }
     }
     Ok(())
 }
 
-async fn a_damaged_catalog_is_not_taken_for_another_or_for_none(mut site: Site) -> Result<()> {
-    site.world.install("kit", "@one").await;
-    let session = site.world.session().await;
-    site.sql("CREATE TABLE kept AS SELECT * FROM catalogs").await;
-    let altered = format!("body = {}", site.replaced("@one", "@two"));
-    for harm in [&altered, "body = ''", "generation = 7", "body = substr(body, 2)"] {
-        site.sql(&format!("UPDATE catalogs SET {harm}")).await;
-        site.restart().await;
-        let World { tenant, mock, .. } = &site.world;
-        assert_refused(tenant.plugins().reload().await, Damaged, "the plugin state of tenant");
-        assert_ne!(warned(&site.find(&session)).await, []);
-        assert_eq!(mock.last().marks(), "one");
-        assert!(warned(&site.world.session().await).await.contains(&PluginStateUnavailable));
-        site.sql("DELETE FROM catalogs; INSERT INTO catalogs SELECT * FROM kept").await;
+async fn a_damaged_catalog_is_reported_and_never_treated_as_valid_or_empty(
+    mut fixture: StoreFixture,
+) -> Result<()> {
+    fixture.env.install("kit", "@one").await;
+    let session = fixture.env.session().await;
+    fixture.sql("CREATE TABLE kept AS SELECT * FROM catalogs").await;
+    let altered = format!("body = {}", fixture.replaced("@one", "@two"));
+    for corruption in [&altered, "body = ''", "generation = 7", "body = substr(body, 2)"] {
+        fixture.sql(&format!("UPDATE catalogs SET {corruption}")).await;
+        fixture.restart().await;
+        let TestEnv { tenant, mock, .. } = &fixture.env;
+        assert_error(tenant.plugins().reload().await, Damaged, "the plugin state of tenant");
+        assert_ne!(turn_warning_codes(&fixture.find(&session)).await, []);
+        assert_eq!(mock.last().markers(), "one");
+        assert!(
+            turn_warning_codes(&fixture.env.session().await)
+                .await
+                .contains(&PluginStateUnavailable)
+        );
+        fixture.sql("DELETE FROM catalogs; INSERT INTO catalogs SELECT * FROM kept").await;
     }
-    assert_eq!(site.world.ask(&site.world.session().await, "x").await.marks(), "one");
+    assert_eq!(fixture.env.ask(&fixture.env.session().await, "x").await.markers(), "one");
     Ok(())
 }
 
-async fn a_damaged_listing_hides_no_other_session(site: Site) -> Result<()> {
-    let world = &site.world;
-    let sessions = site.world.tenant.sessions();
+async fn a_damaged_listing_hides_no_other_session(fixture: StoreFixture) -> Result<()> {
+    let env = &fixture.env;
+    let sessions = fixture.env.tenant.sessions();
     for title in ["first", "second", "third"] {
-        world.ask(&world.session().await, title).await;
+        env.ask(&env.session().await, title).await;
     }
     let all = sessions.list(None, 9).await?;
     let newest = sessions.get(&all[0].id)?;
-    let altered = site.replaced("project", "prefect");
-    site.sql(&format!("UPDATE listings SET body = {altered} WHERE slot = {}", slot(&newest))).await;
+    let altered = fixture.replaced("project", "prefect");
+    fixture
+        .sql(&format!("UPDATE listings SET body = {altered} WHERE slot = {}", slot(&newest)))
+        .await;
     for limit in [1, 2, 9] {
         assert_eq!(sessions.list(None, limit).await?, all[1..=limit.min(2)]);
     }
-    world.ask(&newest, "again").await;
+    env.ask(&newest, "again").await;
     assert_eq!(sessions.list(None, 9).await?.len(), 3);
     Ok(())
 }
 
-async fn a_token_that_has_changed_tenants_opens_neither(site: Site) -> Result<()> {
-    let (secret, _) = site.world.tenant.tokens().create(UserRole::Admin, None).await?;
-    site.sql("UPDATE tokens SET tenant = 'rival'").await;
-    assert_eq!(code(site.world.runtime.authenticate(&secret).await), Damaged);
+async fn a_token_moved_to_another_tenant_is_reported_as_damaged(fixture: StoreFixture) -> Result<()> {
+    let (secret, _) = fixture.env.tenant.tokens().create(UserRole::Admin, None).await?;
+    fixture.sql("UPDATE tokens SET tenant = 'rival'").await;
+    assert_eq!(error_code(fixture.env.runtime.authenticate(&secret).await), Damaged);
     Ok(())
 }
 
 #[tokio::test]
-async fn deleting_a_damaged_session_takes_no_text_from_another() -> Result<()> {
-    let mut site = Site { world: World::start().await, store: Store::Sqlite };
-    let session = site.world.session().await;
-    let other = site.world.session().await;
+async fn deleting_a_damaged_session_keeps_the_texts_of_others() -> Result<()> {
+    let mut fixture = StoreFixture { env: TestEnv::start().await, store: Store::Sqlite };
+    let session = fixture.env.session().await;
+    let other = fixture.env.session().await;
     let text = "Theirs. ".repeat(200);
-    site.world.ask(&session, &"Ours. ".repeat(200)).await;
-    site.world.ask(&other, &text).await;
+    fixture.env.ask(&session, &"Ours. ".repeat(200)).await;
+    fixture.env.ask(&other, &text).await;
     let ours = slot(&session);
     let theirs = slot(&other);
-    site.sql(&format!(
-        "UPDATE records SET texts = unhex(
+    fixture
+        .sql(&format!(
+            "UPDATE records SET texts = unhex(
              (SELECT hex(substr(texts, 1, 8)) FROM records WHERE slot = {theirs} AND seq = 2)
              || hex(substr(texts, 9))
          ) WHERE slot = {ours} AND seq = 2"
-    ))
-    .await;
+        ))
+        .await;
     session.delete().await?;
-    site.restart().await;
-    assert_eq!(site.world.ask(&site.find(&other), "x").await.texts()[0], text);
+    fixture.restart().await;
+    assert_eq!(fixture.env.ask(&fixture.find(&other), "x").await.texts()[0], text);
     Ok(())
 }
 
 #[tokio::test]
-async fn a_page_of_the_file_that_is_wiped_is_reported_as_damage() -> Result<()> {
-    let mut site = Site { world: World::start().await, store: Store::Sqlite };
-    let session = site.world.session().await;
-    let other = site.world.session().await;
+async fn a_zeroed_database_page_is_reported_as_damage() -> Result<()> {
+    let mut fixture = StoreFixture { env: TestEnv::start().await, store: Store::Sqlite };
+    let session = fixture.env.session().await;
+    let other = fixture.env.session().await;
     for turn in 0..30 {
-        site.world.ask(&session, &format!("turn {turn}. {}", "Some words. ".repeat(50))).await;
+        fixture.env.ask(&session, &format!("turn {turn}. {}", "Some words. ".repeat(50))).await;
     }
-    site.world.runtime.shutdown().await?;
+    fixture.env.runtime.shutdown().await?;
 
-    let path = site.world.database();
+    let path = fixture.env.database();
     let at = fs::read(&path).unwrap().windows(8).position(|it| it == b"turn 15.").unwrap() as u64;
     let file = fs::File::options().write(true).open(&path).unwrap();
     file.write_all_at(&[0; 4096], at - at % 4096).unwrap();
     drop(file);
-    site.restart().await;
-    assert_refused(site.find(&session).prompt("x").await, Damaged, session.id().as_str());
-    assert_eq!(site.world.ask(&site.find(&other), "y").await.texts(), ["y"]);
+    fixture.restart().await;
+    assert_error(fixture.find(&session).prompt("x").await, Damaged, session.id().as_str());
+    assert_eq!(fixture.env.ask(&fixture.find(&other), "y").await.texts(), ["y"]);
     Ok(())
 }
 
 #[tokio::test]
 async fn an_export_with_any_byte_changed_or_a_line_out_of_place_is_refused() -> Result<()> {
-    let world = World::start().await;
-    let session = world.session().await;
-    let other = world.session().await;
+    let env = TestEnv::start().await;
+    let session = env.session().await;
+    let other = env.session().await;
     for (session, prompt) in [(&session, "a"), (&session, "b"), (&other, "c")] {
-        world.ask(session, prompt).await;
+        env.ask(session, prompt).await;
     }
     let whole = session.export().await?;
     let theirs = other.export().await?;
-    let sessions = world.tenant.sessions();
+    let sessions = env.tenant.sessions();
     session.delete().await?;
 
     let lines: Vec<_> = whole.lines().collect();
@@ -305,7 +315,7 @@ async fn an_export_with_any_byte_changed_or_a_line_out_of_place_is_refused() -> 
         edited(&|lines| _ = lines.remove(3)),
         whole.replace(session.id().as_str(), other.id().as_str()),
     ] {
-        assert_refused(sessions.import(&text).await, ExportInvalid, "checksum");
+        assert_error(sessions.import(&text).await, ExportInvalid, "checksum");
     }
     // The first record is long, so it is sampled.
     let first = lines[0].len() + 1..lines[0].len() + lines[1].len();

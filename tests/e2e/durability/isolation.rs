@@ -1,16 +1,16 @@
-//! What one tenant, process or session does never reaches another.
+//! Isolation between tenants, processes and sessions.
 
 use futures_util::{StreamExt, stream};
 use onbook::{AgentId, Error, ErrorCode, MessageId, PluginUpdates, Result, Session};
 use onbook_actors::ports::{DeltaStream, Model, Request};
 
 use crate::support::{
-    chat::{Chat, code},
+    chat::{Chat, error_code},
     faults::Op,
 };
 
-/// Tries everything that a handle offers, and gives the errors.
-async fn errors(session: &Session, at: MessageId) -> Vec<Option<Error>> {
+/// Calls every method of a session handle, and returns the errors.
+async fn errors_of_every_method(session: &Session, at: MessageId) -> Vec<Option<Error>> {
     session.cancel().await;
     session.unload().await;
     vec![
@@ -39,22 +39,22 @@ async fn errors(session: &Session, at: MessageId) -> Vec<Option<Error>> {
 }
 
 #[tokio::test]
-async fn to_another_tenant_a_session_answers_as_one_that_does_not_exist() -> Result<()> {
+async fn another_tenants_session_looks_like_a_missing_one() -> Result<()> {
     let chat = Chat::start("default").await;
-    let rival = chat.world.runtime.tenant("rival").open().await?.sessions();
-    let (turn, gate) = chat.begin("a").await;
-    let stranger = rival.get(chat.id())?;
+    let other_tenant = chat.env.runtime.tenant("rival").open().await?.sessions();
+    let (turn, gate) = chat.start_held_turn("a").await;
+    let foreign_handle = other_tenant.get(chat.id())?;
     let at = chat.id_of("a").await;
-    let while_running = errors(&stranger, at).await;
-    assert_eq!(rival.list(None, 9).await?, []);
+    let while_running = errors_of_every_method(&foreign_handle, at).await;
+    assert_eq!(other_tenant.list(None, 9).await?, []);
     gate.release();
     turn.finish().await?;
     chat.unload().await;
-    let while_stored = errors(&stranger, at).await;
+    let while_stored = errors_of_every_method(&foreign_handle, at).await;
     assert_eq!(chat.ask("b").await, "a, ok, b");
 
     chat.delete().await?;
-    let missing = errors(&chat, at).await;
+    let missing = errors_of_every_method(&chat, at).await;
     assert_eq!((&while_running, &while_stored), (&missing, &missing));
     for error in missing {
         assert_eq!(error.map(|error| error.code()), Some(ErrorCode::SessionNotFound));
@@ -63,10 +63,10 @@ async fn to_another_tenant_a_session_answers_as_one_that_does_not_exist() -> Res
 }
 
 #[tokio::test]
-async fn two_tenants_can_hold_sessions_with_one_id() -> Result<()> {
+async fn two_tenants_can_have_sessions_with_the_same_id() -> Result<()> {
     let chat = Chat::start("default").await;
-    let rival = chat.world.runtime.tenant("rival").workspace(chat.world.files.project());
-    let copy = rival.open().await?.sessions().import(&chat.export().await?).await?;
+    let other_tenant = chat.env.runtime.tenant("rival").workspace(chat.env.files.project());
+    let copy = other_tenant.open().await?.sessions().import(&chat.export().await?).await?;
     assert_eq!([chat.ask("a").await, chat.ask_in(&copy, "b").await], ["a", "b"]);
     copy.delete().await?;
     chat.unload().await;
@@ -75,37 +75,37 @@ async fn two_tenants_can_hold_sessions_with_one_id() -> Result<()> {
 }
 
 #[tokio::test]
-async fn an_import_cannot_lead_a_tenant_out_of_its_workspace() -> Result<()> {
+async fn an_import_with_a_cwd_outside_the_workspace_is_forbidden() -> Result<()> {
     let chat = Chat::start("default").await;
-    let rival = chat.world.runtime.tenant("rival").open().await?.sessions();
-    assert_eq!(code(rival.import(&chat.export().await?).await), ErrorCode::Forbidden);
-    assert_eq!(rival.list(None, 9).await?, []);
+    let other_tenant = chat.env.runtime.tenant("rival").open().await?.sessions();
+    assert_eq!(error_code(other_tenant.import(&chat.export().await?).await), ErrorCode::Forbidden);
+    assert_eq!(other_tenant.list(None, 9).await?, []);
     Ok(())
 }
 
 #[tokio::test]
-async fn a_second_process_can_read_a_session_but_owns_it_only_once_it_is_let_go() -> Result<()> {
+async fn a_second_process_can_read_a_session_and_own_it_once_released() -> Result<()> {
     let chat = Chat::start("plan").await;
     chat.ask("a").await;
-    let neighbour = chat.world.neighbour().await;
-    let theirs = neighbour.tenant.sessions().get(chat.id())?;
-    assert_eq!(code(theirs.prompt("x").await), ErrorCode::SessionOwned);
-    assert_eq!(code(theirs.set_mode("default").await), ErrorCode::SessionOwned);
-    assert_eq!(code(theirs.delete().await), ErrorCode::SessionOwned);
+    let other_process = chat.env.second_process().await;
+    let theirs = other_process.tenant.sessions().get(chat.id())?;
+    assert_eq!(error_code(theirs.prompt("x").await), ErrorCode::SessionOwned);
+    assert_eq!(error_code(theirs.set_mode("default").await), ErrorCode::SessionOwned);
+    assert_eq!(error_code(theirs.delete().await), ErrorCode::SessionOwned);
     assert_eq!(theirs.transcript().await?, chat.transcript().await?);
 
     chat.unload().await;
     assert_eq!(chat.ask_in(&theirs, "b").await, "[default>plan], a, ok, b");
-    assert_eq!(code(chat.prompt("x").await), ErrorCode::SessionOwned);
-    neighbour.runtime.shutdown().await?;
+    assert_eq!(error_code(chat.prompt("x").await), ErrorCode::SessionOwned);
+    other_process.runtime.shutdown().await?;
     assert_eq!(chat.ask("c").await, "[default>plan], a, ok, b, ok, c");
     Ok(())
 }
 
-/// Panics at the call, or in mid-stream, if the last message says so.
-struct Brittle<M>(M);
+/// Panics in `stream` if the last message is "call", or when polled if it is "stream".
+struct PanickingModel<M>(M);
 
-impl<M: Model> Model for Brittle<M> {
+impl<M: Model> Model for PanickingModel<M> {
     fn name(&self) -> &str {
         self.0.name()
     }
@@ -120,25 +120,25 @@ impl<M: Model> Model for Brittle<M> {
 }
 
 #[tokio::test]
-async fn a_panic_ends_one_turn_and_the_session_returns_by_replay() -> Result<()> {
+async fn a_panic_fails_one_turn_and_the_session_recovers_by_replay() -> Result<()> {
     use ErrorCode::{Internal, StoreUnavailable};
     let places = [("call", Internal, "call, "), ("stream", Internal, "stream, ")];
     for (place, error, kept) in places.into_iter().chain([("store", StoreUnavailable, "")]) {
         let chat = Chat::with("plan", |builder| builder.workers(1.try_into().unwrap())).await;
-        let brittle = Brittle(chat.world.mock.model());
-        chat.world.runtime.tenant("default").model(brittle).open().await?;
+        let panicking = PanickingModel(chat.env.mock.model());
+        chat.env.runtime.tenant("default").model(panicking).open().await?;
         chat.faults.panic(Op::Append.with("store"));
-        let other = chat.world.session().await;
-        let gate = chat.world.mock.hold();
-        let bystander = other.prompt("x").await?;
+        let other = chat.env.session().await;
+        let gate = chat.env.mock.hold();
+        let other_turn = other.prompt("x").await?;
         gate.reached().await;
 
-        assert_eq!(code(chat.turn(place).await), error, "{place}");
+        assert_eq!(error_code(chat.turn(place).await), error, "{place}");
         chat.faults.take_records_read();
         assert_eq!(chat.ask("a").await, format!("[default>plan], {kept}a"));
         assert_ne!(chat.faults.take_records_read(), 0);
         gate.release();
-        bystander.finish().await?;
+        other_turn.finish().await?;
         assert_eq!(chat.ask_in(&other, "y").await, "x, ok, y");
     }
     Ok(())

@@ -9,10 +9,10 @@ use onbook::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{code, plugin};
-use crate::support::{marks::marks, mock::Reply, world::World};
+use super::{error_code, plugin};
+use crate::support::{env::TestEnv, markers::markers, mock::Reply};
 
-/// A tool, a hook and a policy that note whom they are told of.
+/// A tool, context hook and policy in one, which records its callers.
 #[derive(Clone, Default)]
 struct Probe {
     name: &'static str,
@@ -21,14 +21,14 @@ struct Probe {
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
-struct Nothing {}
+struct NoArgs {}
 
 fn probe(name: &'static str) -> Probe {
     Probe { name, ..Probe::default() }
 }
 
 impl Probe {
-    fn note(&self, role: &str, it: &Caller) {
+    fn record_caller(&self, role: &str, it: &Caller) {
         self.callers.lock().push(json!([
             role,
             it.tenant(),
@@ -41,7 +41,7 @@ impl Probe {
 
 #[async_trait]
 impl Tool for Probe {
-    type Args = Nothing;
+    type Args = NoArgs;
 
     fn name(&self) -> &str {
         self.name
@@ -55,8 +55,8 @@ impl Tool for Probe {
         Effect::Read
     }
 
-    async fn call(&self, _: Nothing, context: &ToolContext) -> Result<ToolOutput, HookError> {
-        self.note("tool", context.caller());
+    async fn call(&self, _: NoArgs, context: &ToolContext) -> Result<ToolOutput, HookError> {
+        self.record_caller("tool", context.caller());
         Ok("ran".into())
     }
 }
@@ -68,7 +68,7 @@ impl ContextHook for Probe {
     }
 
     async fn remind(&self, context: &HookContext) -> Result<Option<Remind>, HookError> {
-        self.note("hook", context.caller());
+        self.record_caller("hook", context.caller());
         Ok(Some(Remind::new("on", format!("@{}", self.name))))
     }
 }
@@ -76,98 +76,99 @@ impl ContextHook for Probe {
 #[async_trait]
 impl Policy for Probe {
     async fn decide(&self, caller: &Caller, _: &ToolUse) -> Result<Verdict, HookError> {
-        self.note("policy", caller);
+        self.record_caller("policy", caller);
         Ok(self.verdict.clone())
     }
 }
 
-fn probes(tools: &[String]) -> String {
+fn probe_names(tools: &[String]) -> String {
     tools.iter().filter_map(|name| name.strip_prefix("probe_")).collect::<Vec<_>>().join(" ")
 }
 
-async fn bound(session: &Session) -> String {
-    probes(&session.inspect().await.unwrap().agents[0].tools)
+async fn bound_probes(session: &Session) -> String {
+    probe_names(&session.inspect().await.unwrap().agents[0].tools)
 }
 
 #[tokio::test]
-async fn a_tenants_tools_reach_its_live_and_dormant_sessions_and_can_be_taken_away() {
-    let world = World::with(|builder| builder.tool(probe("probe_all"))).await;
-    let acme = world.customer("acme").open().await.unwrap();
-    let live = world.session_of(&acme).await;
-    let dormant = world.session_of(&acme).await;
-    let stranger = world.session().await;
+async fn tenant_tools_are_added_to_and_removed_from_live_and_dormant_sessions() {
+    let env = TestEnv::with(|builder| builder.tool(probe("probe_all"))).await;
+    let acme = env.tenant_builder("acme").open().await.unwrap();
+    let live = env.session_of(&acme).await;
+    let dormant = env.session_of(&acme).await;
+    let stranger = env.session().await;
     for (change, expected) in [
-        (world.customer("acme").tool(probe("probe_a")), "all a"),
-        (world.customer("acme").tool(probe("probe_b")).tool(probe("probe_a")), "all a b"),
-        (world.customer("acme").reset().tool(probe("probe_b")), "all b"),
-        (world.customer("acme").reset(), "all"),
+        (env.tenant_builder("acme").tool(probe("probe_a")), "all a"),
+        (env.tenant_builder("acme").tool(probe("probe_b")).tool(probe("probe_a")), "all a b"),
+        (env.tenant_builder("acme").reset().tool(probe("probe_b")), "all b"),
+        (env.tenant_builder("acme").reset(), "all"),
     ] {
         dormant.unload().await;
         change.open().await.unwrap();
-        assert_eq!(bound(&live).await, expected);
+        assert_eq!(bound_probes(&live).await, expected);
         for (session, expected) in [(&live, expected), (&dormant, expected), (&stranger, "all")] {
-            assert_eq!(probes(&world.ask(session, "Hi").await.tools()), expected);
+            assert_eq!(probe_names(&env.ask(session, "Hi").await.tools()), expected);
         }
     }
 }
 
 #[tokio::test]
-async fn a_tool_that_is_taken_away_in_mid_request_does_not_run() {
-    let world = World::start().await;
+async fn a_tool_removed_during_a_request_does_not_run() {
+    let env = TestEnv::start().await;
     let tool = probe("probe");
     let session =
-        world.session_of(&world.customer("acme").tool(tool.clone()).open().await.unwrap()).await;
-    let gate = world.mock.hold();
-    world.mock.script([Reply::call("probe", "{}")]);
+        env.session_of(&env.tenant_builder("acme").tool(tool.clone()).open().await.unwrap()).await;
+    let gate = env.mock.hold();
+    env.mock.script([Reply::call("probe", "{}")]);
     let turn = session.prompt("Go").await.unwrap();
     gate.reached().await;
-    world.customer("acme").reset().open().await.unwrap();
+    env.tenant_builder("acme").reset().open().await.unwrap();
     gate.release();
     turn.finish().await.unwrap();
-    assert!(world.mock.last().results()[0].starts_with("There is no tool"));
+    assert!(env.mock.last().results()[0].starts_with("There is no tool"));
     assert!(tool.callers.lock().is_empty());
 }
 
 #[tokio::test]
-async fn a_misnamed_tool_changes_nothing() {
-    let world = World::start().await;
-    let session = world.session().await;
-    let change = world.runtime.tenant("default").tool(probe("probe_a")).tool(probe("no good"));
-    assert_eq!(code(change.open().await), Some(ErrorCode::InvalidInput));
-    assert_eq!(bound(&session).await, "");
+async fn an_invalid_tool_name_changes_nothing() {
+    let env = TestEnv::start().await;
+    let session = env.session().await;
+    let change = env.runtime.tenant("default").tool(probe("probe_a")).tool(probe("no good"));
+    assert_eq!(error_code(change.open().await), Some(ErrorCode::InvalidInput));
+    assert_eq!(bound_probes(&session).await, "");
 }
 
 #[tokio::test]
-async fn tools_hooks_and_policies_are_told_who_is_asking() {
-    let mut world = World::start().await;
+async fn tools_hooks_and_policies_receive_the_caller() {
+    let mut env = TestEnv::start().await;
     let it = probe("probe");
     let metadata = serde_json::from_value(json!({ "plan": "gold" })).unwrap();
-    let options = world.options().user("ada").metadata(metadata);
+    let options = env.options().user("ada").metadata(metadata);
     let session =
-        world.customer("acme").open().await.unwrap().sessions().create(options).await.unwrap();
-    world.restart().await;
-    let acme = world.customer("acme").tool(it.clone()).context_hook(it.clone()).policy(it.clone());
+        env.tenant_builder("acme").open().await.unwrap().sessions().create(options).await.unwrap();
+    env.restart().await;
+    let acme =
+        env.tenant_builder("acme").tool(it.clone()).context_hook(it.clone()).policy(it.clone());
     let session = acme.open().await.unwrap().sessions().get(session.id()).unwrap();
-    world.run_tool(&session, "probe", json!({})).await;
-    world.run_tool(&world.session().await, "probe", json!({})).await;
-    let told = |role| json!([role, "acme", "ada", session.id(), { "plan": "gold" }]);
-    assert_eq!(*it.callers.lock(), ["hook", "policy", "tool", "hook"].map(told));
+    env.run_tool(&session, "probe", json!({})).await;
+    env.run_tool(&env.session().await, "probe", json!({})).await;
+    let expected_caller = |role| json!([role, "acme", "ada", session.id(), { "plan": "gold" }]);
+    assert_eq!(*it.callers.lock(), ["hook", "policy", "tool", "hook"].map(expected_caller));
 }
 
 #[tokio::test]
-async fn a_tenants_hooks_follow_the_runtimes_and_replace_their_namesakes() {
+async fn tenant_hooks_run_after_runtime_hooks_and_replace_those_with_the_same_name() {
     let replaced = probe("a");
     let shared = replaced.clone();
-    let world =
-        World::with(move |it| it.context_hook(shared.clone()).context_hook(probe("b"))).await;
-    let acme = world.customer("acme").context_hook(probe("c")).context_hook(probe("a"));
-    let sent = world.ask(&world.session_of(&acme.open().await.unwrap()).await, "Hi").await;
-    assert_eq!(marks(&sent.reminders().join(" ")), "b c a");
+    let env =
+        TestEnv::with(move |it| it.context_hook(shared.clone()).context_hook(probe("b"))).await;
+    let acme = env.tenant_builder("acme").context_hook(probe("c")).context_hook(probe("a"));
+    let sent = env.ask(&env.session_of(&acme.open().await.unwrap()).await, "Hi").await;
+    assert_eq!(markers(&sent.reminders().join(" ")), "b c a");
     assert!(replaced.callers.lock().is_empty());
 }
 
 #[tokio::test]
-async fn of_the_runtimes_and_the_tenants_verdict_the_stricter_counts() {
+async fn the_stricter_of_the_runtime_and_tenant_policies_wins() {
     use Verdict::{Allow, Ask, Deny, Usual};
     let policy = |verdict: &Verdict| Probe { verdict: verdict.clone(), ..Probe::default() };
     for (shared, own, expected) in [
@@ -178,14 +179,14 @@ async fn of_the_runtimes_and_the_tenants_verdict_the_stricter_counts() {
         (Allow, Deny("no".into()), "refused"),
         (Deny("no".into()), Allow, "refused"),
     ] {
-        let world = World::with(move |builder| builder.policy(policy(&shared))).await;
-        let acme = world.customer("acme").policy(policy(&own)).open().await.unwrap();
-        world.mock.script([Reply::call("write", json!({ "path": "a", "content": "" }))]);
-        let mut turn = world.session_of(&acme).await.prompt("Go").await.unwrap();
+        let env = TestEnv::with(move |builder| builder.policy(policy(&shared))).await;
+        let acme = env.tenant_builder("acme").policy(policy(&own)).open().await.unwrap();
+        env.mock.script([Reply::call("write", json!({ "path": "a", "content": "" }))]);
+        let mut turn = env.session_of(&acme).await.prompt("Go").await.unwrap();
         let seen = loop {
             match turn.next().await.unwrap() {
                 Event::Permission(_) => break "asked",
-                Event::ToolEnded(_) if world.files.project().join("a").exists() => break "wrote",
+                Event::ToolEnded(_) if env.files.project().join("a").exists() => break "wrote",
                 Event::ToolEnded(_) => break "refused",
                 _ => {}
             }
@@ -196,18 +197,18 @@ async fn of_the_runtimes_and_the_tenants_verdict_the_stricter_counts() {
 
 #[tokio::test]
 async fn a_tenants_profiles_rank_between_its_files_and_its_plugins() {
-    let world = World::with(|it| it.profile(Profile::new("default", "@runtime"))).await;
-    let live = world.session().await;
-    let dormant = world.session().await;
+    let env = TestEnv::with(|it| it.profile(Profile::new("default", "@runtime"))).await;
+    let live = env.session().await;
+    let dormant = env.session().await;
     dormant.unload().await;
     let names = ["default", "clerk", "filed"];
     let plugin =
         names.iter().fold(plugin("p"), |it, name| it.profile(Profile::new(name, "@plugin")));
-    world.files.agent_file("home/tenants/default", "filed", "@file");
-    world.tenant.plugins().reload().await.unwrap();
-    world.tenant.plugins().install_from_memory(plugin).await.unwrap();
+    env.files.agent_file("home/tenants/default", "filed", "@file");
+    env.tenant.plugins().reload().await.unwrap();
+    env.tenant.plugins().install_from_memory(plugin).await.unwrap();
     let own = |name| Profile::new(name, "@own ${base_prompt}");
-    let tenant = world.runtime.tenant("default");
+    let tenant = env.runtime.tenant("default");
     names
         .into_iter()
         .map(own)
@@ -217,11 +218,11 @@ async fn a_tenants_profiles_rank_between_its_files_and_its_plugins() {
         .unwrap();
 
     for (name, expected) in names.into_iter().zip(["own runtime", "own own runtime", "file"]) {
-        let session = world.create(world.options().profile(name)).await;
-        assert_eq!(world.ask(&session, "Hi").await.marks(), expected);
+        let session = env.create(env.options().profile(name)).await;
+        assert_eq!(env.ask(&session, "Hi").await.markers(), expected);
     }
-    assert_eq!(world.ask(&dormant, "Hi").await.marks(), "own runtime");
-    assert_eq!(world.ask(&live, "Hi").await.marks(), "runtime");
+    assert_eq!(env.ask(&dormant, "Hi").await.markers(), "own runtime");
+    assert_eq!(env.ask(&live, "Hi").await.markers(), "runtime");
     live.reload().await.unwrap();
-    assert_eq!(world.ask(&live, "Hi").await.marks(), "own runtime");
+    assert_eq!(env.ask(&live, "Hi").await.markers(), "own runtime");
 }

@@ -1,4 +1,4 @@
-//! One tenant's load and the others' turns.
+//! Fairness between tenants under load.
 
 use std::time::Duration;
 
@@ -7,18 +7,18 @@ use onbook::{ErrorCode::LimitExceeded, Session};
 use tokio::{join, time::Instant};
 
 use super::{
-    code,
-    paused::{ANSWER, Paused, settle, turn},
+    error_code,
+    paused::{ANSWER_DELAY, PausedEnv, settle, turn},
     plugin,
 };
 use crate::support::faults::Op;
 
 const FLOOD: usize = 600;
 
-async fn admitted(sessions: &[Session]) -> usize {
+async fn count_admitted(sessions: &[Session]) -> usize {
     let mut count = 0;
     for result in join_all(sessions.iter().map(turn)).await {
-        match code(result) {
+        match error_code(result) {
             None => count += 1,
             Some(code) => assert_eq!(code, LimitExceeded),
         }
@@ -27,22 +27,22 @@ async fn admitted(sessions: &[Session]) -> usize {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_full_runtime_admits_a_tenant_up_to_an_equal_part() {
-    Paused::run(
+async fn a_full_runtime_admits_a_tenant_up_to_its_fair_share() {
+    PausedEnv::run(
         |limits| limits.running_turns = 6,
         async |it| {
-            let loud = it.sessions("loud", 8).await;
+            let busy = it.sessions("loud", 8).await;
             let second = it.sessions("second", 8).await;
             let third = it.sessions("third", 8).await;
             let later = async {
                 settle().await;
-                join!(admitted(&second), async {
+                join!(count_admitted(&second), async {
                     settle().await;
-                    admitted(&third).await
+                    count_admitted(&third).await
                 })
             };
-            assert_eq!(join!(admitted(&loud), later), (6, (3, 2)));
-            assert_eq!(admitted(&third).await, 6);
+            assert_eq!(join!(count_admitted(&busy), later), (6, (3, 2)));
+            assert_eq!(count_admitted(&third).await, 6);
         },
     )
     .await;
@@ -50,16 +50,16 @@ async fn a_full_runtime_admits_a_tenant_up_to_an_equal_part() {
 
 #[tokio::test(start_paused = true)]
 async fn a_turn_does_not_queue_behind_another_tenants_flood_of_turns() {
-    Paused::run(
+    PausedEnv::run(
         |_| {},
         async |it| {
-            let loud = it.sessions("loud", FLOOD).await;
+            let busy = it.sessions("loud", FLOOD).await;
             let quiet = it.create("quiet").await.unwrap();
             let flood =
-                try_join_all(loud.iter().map(|session| session.prompt("Hi"))).await.unwrap();
+                try_join_all(busy.iter().map(|session| session.prompt("Hi"))).await.unwrap();
             turn(&quiet).await.unwrap();
             try_join_all(flood.into_iter().map(|turn| turn.finish())).await.unwrap();
-            let ahead = it.asked.lock().iter().position(|id| id == quiet.id()).unwrap();
+            let ahead = it.requested_by.lock().iter().position(|id| id == quiet.id()).unwrap();
             assert!(ahead < FLOOD / 3, "{ahead} went first");
         },
     )
@@ -67,8 +67,8 @@ async fn a_turn_does_not_queue_behind_another_tenants_flood_of_turns() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_tenant_fills_the_store_only_while_it_is_alone() {
-    Paused::run(
+async fn store_concurrency_is_limited_only_when_another_tenant_is_active() {
+    PausedEnv::run(
         |_| {},
         async |it| {
             let _live = it.sessions("loud", FLOOD).await;
@@ -96,8 +96,8 @@ async fn a_tenant_fills_the_store_only_while_it_is_alone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn another_tenants_wedged_convergence_costs_a_turn_nothing() {
-    Paused::run(
+async fn another_tenants_stalled_convergence_does_not_delay_a_turn() {
+    PausedEnv::run(
         |_| {},
         async |it| {
             let _live = it.sessions("loud", FLOOD).await;
@@ -110,7 +110,7 @@ async fn another_tenants_wedged_convergence_costs_a_turn_nothing() {
                 turn(&quiet).await.unwrap();
                 start.elapsed()
             });
-            assert_eq!((report.unwrap().late.len(), took), (FLOOD, ANSWER));
+            assert_eq!((report.unwrap().late.len(), took), (FLOOD, ANSWER_DELAY));
             release();
         },
     )
@@ -118,8 +118,8 @@ async fn another_tenants_wedged_convergence_costs_a_turn_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_flood_of_creations_is_taken_a_few_at_a_time_and_refused_past_its_limit() {
-    Paused::run(
+async fn a_flood_of_session_creations_is_throttled_and_refused_past_the_limit() {
+    PausedEnv::run(
         |limits| limits.pending_changes = 100,
         async |it| {
             it.create("quiet").await.unwrap();
@@ -129,14 +129,14 @@ async fn a_flood_of_creations_is_taken_a_few_at_a_time_and_refused_past_its_limi
             let (flood, ()) = join!(join_all((0..150).map(|_| it.create("loud"))), async {
                 settle().await;
                 assert_eq!(it.calls(Op::CheckCwd), 32);
-                assert_eq!(code(plugins.reload().await), Some(LimitExceeded));
-                // Those that hang make room for the next, and for no other tenant do they count.
+                assert_eq!(error_code(plugins.reload().await), Some(LimitExceeded));
+                // Stalled creations give up their slots, and do not count against other tenants.
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 assert_eq!(it.calls(Op::CheckCwd), 68);
                 it.create("quiet").await.unwrap();
                 release();
             });
-            let codes: Vec<_> = flood.into_iter().filter_map(code).collect();
+            let codes: Vec<_> = flood.into_iter().filter_map(error_code).collect();
             assert_eq!(codes, [LimitExceeded; 50]);
             it.create("loud").await.unwrap();
         },

@@ -3,12 +3,12 @@
 use futures_util::{FutureExt, future::join_all};
 use onbook::{ErrorCode, Event, Runtime, SessionOptions};
 
-use super::{code, plugin};
-use crate::support::{faults::Op, scratch::Scratch, world::World};
+use super::{error_code, plugin};
+use crate::support::{env::TestEnv, faults::Op, scratch::ScratchDir};
 
-/// Each step is a task of its own, as a service's requests are.
+/// Runs each step in a separate task, as a service would.
 async fn two_runtimes_share_nothing() {
-    let files = Scratch::new();
+    let files = ScratchDir::new();
     let start = |name: &'static str| {
         let options = SessionOptions::new(files.project());
         tokio::spawn(async move {
@@ -20,7 +20,7 @@ async fn two_runtimes_share_nothing() {
     };
     let (left, right) = tokio::try_join!(start("larch"), start("rowan")).unwrap();
     let stranger = left.0.tenant("acme").open().await.unwrap().sessions().open(right.1.id()).await;
-    assert_eq!(code(stranger), Some(ErrorCode::SessionNotFound));
+    assert_eq!(error_code(stranger), Some(ErrorCode::SessionNotFound));
 
     for ((runtime, session), expected) in [(left, [true, false]), (right, [false, true])] {
         let rest = tokio::spawn(async move {
@@ -45,51 +45,52 @@ async fn two_runtimes_work_inside_a_multi_thread_tokio() {
 
 #[tokio::test]
 async fn each_tenants_requests_carry_only_its_own_plugins_and_key() {
-    let world = &World::start().await;
+    let env = &TestEnv::start().await;
     join_all(["a", "b", "keyless"].map(async |id| {
-        let model = world.mock.model();
+        let model = env.mock.model();
         let model = if id == "keyless" { model } else { model.api_key(id) };
-        let tenant = world.customer(id).model(model).open().await.unwrap();
-        let session = world.session_of(&tenant).await;
+        let tenant = env.tenant_builder(id).model(model).open().await.unwrap();
+        let session = env.session_of(&tenant).await;
         let same_id = plugin("kit").instructions(&format!("@{id}"));
         assert_eq!(tenant.plugins().install_from_memory(same_id).await.unwrap().converged, 1);
-        world.ask(&session, "Hi").await;
+        env.ask(&session, "Hi").await;
     }))
     .await;
-    let requests = world.mock.requests();
-    let seen = requests.iter().map(|it| format!("{} {:?}", it.marks(), it.header("authorization")));
+    let requests = env.mock.requests();
+    let seen =
+        requests.iter().map(|it| format!("{} {:?}", it.markers(), it.header("authorization")));
     let mut seen: Vec<_> = seen.collect();
     seen.sort();
     assert_eq!(seen, [r#"a Some("Bearer a")"#, r#"b Some("Bearer b")"#, "keyless None"]);
 }
 
 #[tokio::test]
-async fn a_tenant_hears_nothing_of_another_even_for_a_session_of_the_same_id() {
-    let world = World::start().await;
-    let acme = world.customer("acme").open().await.unwrap();
-    let session = world.session().await;
+async fn a_tenant_gets_no_events_from_another_even_with_the_same_session_id() {
+    let env = TestEnv::start().await;
+    let acme = env.tenant_builder("acme").open().await.unwrap();
+    let session = env.session().await;
     let twin = acme.sessions().import(&session.export().await.unwrap()).await.unwrap();
     let mut changes = acme.plugins().changes();
     let mut updates = twin.subscribe().await.unwrap();
-    world.install("kit", "@kit").await;
-    world.ask(&session, "Hi").await;
+    env.install("kit", "@kit").await;
+    env.ask(&session, "Hi").await;
     assert!(changes.next().now_or_never().is_none() && updates.next().now_or_never().is_none());
-    assert_eq!(code(acme.plugins().disable("kit").await), Some(ErrorCode::PluginNotFound));
+    assert_eq!(error_code(acme.plugins().disable("kit").await), Some(ErrorCode::PluginNotFound));
 
     acme.plugins().install_from_memory(plugin("own")).await.unwrap();
-    assert_eq!(world.ask(&twin, "Hi").await.marks(), "own");
+    assert_eq!(env.ask(&twin, "Hi").await.markers(), "own");
     assert!(changes.next().await.is_some() && updates.next().await.is_some());
 }
 
 #[cfg(all(feature = "cli", target_os = "linux"))]
 #[tokio::test]
-async fn a_tenants_commands_inherit_neither_its_key_nor_the_programs() {
+async fn shell_commands_inherit_no_api_keys() {
     use crate::support::{mock::Reply, program::Program};
     let file = "tenants.a = { api_key_env = 'A_PASS', allow_commands = true }";
     let onbook = Program::configured(file).await;
     onbook.mock.script([Reply::call("shell", r#"{"command": "export -p"}"#)]);
-    let call = onbook.mocked("run hi --yes --tenant a").env("PATH", "/usr/bin:/bin");
-    call.env("A_PASS", "dummy-a").env("OPENAI_API_KEY", "dummy-all").await.ok();
+    let invocation = onbook.run_with_mock("run hi --yes --tenant a").env("PATH", "/usr/bin:/bin");
+    invocation.env("A_PASS", "dummy-a").env("OPENAI_API_KEY", "dummy-all").await.ok();
     let sent = onbook.mock.last();
     let seen = onbook.mock.last().results().concat();
     assert_eq!(sent.header("authorization"), Some("Bearer dummy-a"));
@@ -101,20 +102,20 @@ async fn a_tenants_commands_inherit_neither_its_key_nor_the_programs() {
 
 #[tokio::test]
 async fn a_second_shutdown_waits_for_the_answers_that_the_first_is_storing() {
-    let (world, faults) = World::faulty().await;
-    let session = world.session().await;
-    let _gate = world.mock.hold();
+    let (env, faults) = TestEnv::faulty().await;
+    let session = env.session().await;
+    let _gate = env.mock.hold();
     let mut turn = session.prompt("Hi").await.unwrap();
     while !matches!(turn.next().await.unwrap(), Event::Text(_)) {}
     let storing = faults.hold(Op::Append);
-    // The first is given up, as when a second signal comes.
+    // Drop the first shutdown, as happens when a second signal arrives.
     tokio::select! {
-        _ = world.runtime.shutdown() => panic!("it did not wait"),
+        _ = env.runtime.shutdown() => panic!("it did not wait"),
         () = storing.reached() => {}
     }
-    let (stopped, ()) = tokio::join!(biased; world.runtime.shutdown(), async { storing.release() });
+    let (stopped, ()) = tokio::join!(biased; env.runtime.shutdown(), async { storing.release() });
     stopped.unwrap();
-    let after = world.neighbour().await;
+    let after = env.second_process().await;
     let stored = after.reopen(&session).await.transcript().await.unwrap();
     assert_eq!(stored.last().unwrap().text, "Hello ");
 }

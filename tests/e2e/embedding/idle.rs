@@ -1,4 +1,4 @@
-//! Which tenants stay open.
+//! Eviction of idle tenants.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,40 +10,40 @@ use parking_lot::Mutex;
 use tokio::{task::LocalSet, time::sleep};
 
 use super::{paused::settle, plugin};
-use crate::support::scratch::Scratch;
+use crate::support::scratch::ScratchDir;
 
 /// The tenants whose settings are in memory, in the order in which they were resolved.
 #[derive(Clone, Default)]
-struct Open(Arc<Mutex<Vec<TenantId>>>);
+struct OpenTenants(Arc<Mutex<Vec<TenantId>>>);
 
-/// Lives as long as one tenant's settings.
-struct Mark(Open, TenantId);
+/// A policy that removes its tenant from [`OpenTenants`] when the tenant's settings are dropped.
+struct DropGuard(OpenTenants, TenantId);
 
 #[async_trait]
-impl Resolver for Open {
+impl Resolver for OpenTenants {
     async fn resolve(&self, id: &TenantId, tenant: TenantBuilder) -> Result<TenantBuilder> {
         self.0.lock().push(id.clone());
-        Ok(tenant.policy(Mark(self.clone(), id.clone())))
+        Ok(tenant.policy(DropGuard(self.clone(), id.clone())))
     }
 }
 
 #[async_trait]
-impl Policy for Mark {
+impl Policy for DropGuard {
     async fn decide(&self, _: &Caller, _: &ToolUse) -> Result<Verdict, HookError> {
         Ok(Verdict::Usual)
     }
 }
 
-impl Drop for Mark {
+impl Drop for DropGuard {
     fn drop(&mut self) {
         self.0.0.lock().retain(|id| *id != self.1);
     }
 }
 
-struct Bystander;
+struct NoopParticipant;
 
 #[async_trait]
-impl Participant for Bystander {
+impl Participant for NoopParticipant {
     fn name(&self) -> &str {
         "bystander"
     }
@@ -53,16 +53,16 @@ impl Participant for Bystander {
     }
 }
 
-struct Host {
+struct Fixture {
     runtime: Runtime,
-    open: Open,
-    files: Scratch,
+    open: OpenTenants,
+    files: ScratchDir,
 }
 
-impl Host {
+impl Fixture {
     async fn run(idle_tenants: usize, test: impl AsyncFnOnce(&Self)) {
-        let open = Open::default();
-        let files = Scratch::new();
+        let open = OpenTenants::default();
+        let files = ScratchDir::new();
         let mut limits = Limits::default();
         limits.idle_tenants = idle_tenants;
         let builder = Runtime::builder().on_this_thread().limits(limits).resolver(open.clone());
@@ -80,8 +80,8 @@ impl Host {
         self.tenant(id).await.sessions().create(options).await.unwrap()
     }
 
-    /// Opens one more tenant, and says which are open then.
-    async fn after(&self, id: &str) -> Vec<String> {
+    /// Opens a tenant, and returns the ids of all open tenants.
+    async fn open_tenants_after(&self, id: &str) -> Vec<String> {
         self.tenant(id).await;
         settle().await;
         self.open.0.lock().iter().map(ToString::to_string).collect()
@@ -89,17 +89,17 @@ impl Host {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_least_recently_needed_closes_and_returns_with_all_that_it_had() {
-    Host::run(2, async |host| {
-        host.tenant("a").await;
-        host.tenant("b").await.plugins().install_from_memory(plugin("larch")).await.unwrap();
-        let id = host.session("b").await.id().clone();
+async fn the_least_recently_used_tenant_is_closed_and_reopens_with_its_data() {
+    Fixture::run(2, async |fixture| {
+        fixture.tenant("a").await;
+        fixture.tenant("b").await.plugins().install_from_memory(plugin("larch")).await.unwrap();
+        let id = fixture.session("b").await.id().clone();
         sleep(Duration::from_secs(601)).await;
-        assert_eq!(host.after("c").await, ["a", "b", "c"]);
-        host.tenant("a").await;
-        assert_eq!(host.after("d").await, ["a", "c", "d"]);
+        assert_eq!(fixture.open_tenants_after("c").await, ["a", "b", "c"]);
+        fixture.tenant("a").await;
+        assert_eq!(fixture.open_tenants_after("d").await, ["a", "c", "d"]);
 
-        let session = host.tenant("b").await.sessions().get(id).unwrap();
+        let session = fixture.tenant("b").await.sessions().get(id).unwrap();
         let answer = session.prompt("Hi").await.unwrap().finish().await.unwrap().text;
         assert!(answer.contains("larch"), "{answer}");
     })
@@ -107,10 +107,10 @@ async fn the_least_recently_needed_closes_and_returns_with_all_that_it_had() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn memory_does_not_grow_with_the_tenants_that_have_been_seen() {
-    Host::run(16, async |host| {
+async fn the_number_of_open_tenants_is_bounded() {
+    Fixture::run(16, async |fixture| {
         for number in 0..500 {
-            let open = host.after(&format!("t{number}")).await.len();
+            let open = fixture.open_tenants_after(&format!("t{number}")).await.len();
             assert!(open <= 17 + 17 / 8, "{open} are open");
         }
     })
@@ -118,27 +118,27 @@ async fn memory_does_not_grow_with_the_tenants_that_have_been_seen() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_that_is_in_use_or_has_what_cannot_be_resolved_again_stays() {
-    Host::run(0, async |host| {
-        host.runtime.tenant("changed").max_sessions(1).open().await.unwrap();
-        host.tenant("joined").await.plugins().join_barrier(Bystander);
-        let served = host.session("served").await;
+async fn a_tenant_in_use_or_with_runtime_settings_stays_open() {
+    Fixture::run(0, async |fixture| {
+        fixture.runtime.tenant("changed").max_sessions(1).open().await.unwrap();
+        fixture.tenant("joined").await.plugins().join_barrier(NoopParticipant);
+        let served = fixture.session("served").await;
         served.set_mcp_servers([McpServer::stdio("s", "none", [""; 0])]);
         drop(served);
-        let held = host.tenant("held").await;
-        let heard = host.tenant("heard").await.plugins().changes();
-        let followed = host.session("followed").await.subscribe().await.unwrap();
+        let held = fixture.tenant("held").await;
+        let plugin_changes = fixture.tenant("heard").await.plugins().changes();
+        let subscription = fixture.session("followed").await.subscribe().await.unwrap();
         sleep(Duration::from_secs(601)).await;
-        host.session("live").await;
+        fixture.session("live").await;
         let all = ["changed", "joined", "served", "held", "heard", "followed", "live", "x"];
-        assert_eq!(host.after("x").await, all);
+        assert_eq!(fixture.open_tenants_after("x").await, all);
 
-        drop((held, heard, followed));
-        host.runtime.tenant("changed").reset().open().await.unwrap();
+        drop((held, plugin_changes, subscription));
+        fixture.runtime.tenant("changed").reset().open().await.unwrap();
         sleep(Duration::from_secs(601)).await;
-        host.after("y").await;
-        assert_eq!(host.after("z").await, ["joined", "served", "z"]);
-        assert!(!onbook::internal::is_tenant_open(&host.runtime, &"changed".parse().unwrap()));
+        fixture.open_tenants_after("y").await;
+        assert_eq!(fixture.open_tenants_after("z").await, ["joined", "served", "z"]);
+        assert!(!onbook::internal::is_tenant_open(&fixture.runtime, &"changed".parse().unwrap()));
     })
     .await;
 }

@@ -1,65 +1,65 @@
-//! Plugins that have no files.
+//! In-memory plugins.
 
 use onbook::{ChangeKind, ErrorCode, Limits, Plugin, Profile, Runtime, SessionOptions};
 use serde_json::json;
 
-use super::{code, plugin};
-use crate::support::{marks::marks, scratch::Scratch, world::World};
+use super::{error_code, plugin};
+use crate::support::{env::TestEnv, markers::markers, scratch::ScratchDir};
 
 #[tokio::test]
-async fn every_part_works_and_outlives_a_reload_and_a_restart() {
-    let mut world = World::start().await;
-    let live = world.session().await;
+async fn an_in_memory_plugin_works_and_survives_a_reload_and_a_restart() {
+    let mut env = TestEnv::start().await;
+    let live = env.session().await;
     let body = format!("---\n@body $ARGUMENTS {}", "x".repeat(2000));
     let kit = plugin("kit")
         .skill("lint", "@lint", &body)
         .command("fix", "Fixes", "Fix $ARGUMENTS now")
         .profile(Profile::new("critic", "@critic"));
-    let plugins = world.tenant.plugins();
+    let plugins = env.tenant.plugins();
     assert_eq!(plugins.install_from_memory(kit.clone()).await.unwrap().converged, 1);
-    assert_eq!(world.ask(&live, "Hi").await.marks(), "lint kit");
+    assert_eq!(env.ask(&live, "Hi").await.markers(), "lint kit");
     assert_eq!(plugins.reload().await.unwrap().kind, ChangeKind::None);
 
-    world.restart().await;
-    let session = world.session().await;
-    let plugins = world.tenant.plugins();
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "lint kit");
+    env.restart().await;
+    let session = env.session().await;
+    let plugins = env.tenant.plugins();
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "lint kit");
     let loaded =
-        world.run_tool(&session, "skill", json!({ "name": "lint", "arguments": "@it" })).await;
-    assert_eq!(marks(&loaded.text), "body it");
+        env.run_tool(&session, "skill", json!({ "name": "lint", "arguments": "@it" })).await;
+    assert_eq!(markers(&loaded.text), "body it");
     session.command("/fix this").await.unwrap().finish().await.unwrap();
-    assert!(world.mock.last().texts().last().unwrap().contains("Fix this now"));
-    let critic = world.create(world.options().profile("critic")).await;
-    assert_eq!(world.ask(&critic, "Hi").await.marks(), "critic");
+    assert!(env.mock.last().texts().last().unwrap().contains("Fix this now"));
+    let critic = env.create(env.options().profile("critic")).await;
+    assert_eq!(env.ask(&critic, "Hi").await.markers(), "critic");
     assert_eq!(plugins.install_from_memory(kit).await.unwrap().kind, ChangeKind::None);
 }
 
 #[tokio::test]
-async fn it_and_a_folder_of_its_id_update_each_other_in_place() {
-    let world = World::start().await;
-    let session = world.session().await;
-    let plugins = world.tenant.plugins();
-    world.install("a", "@folder").await;
-    world.install("b", "@b").await;
+async fn in_memory_and_folder_plugins_with_the_same_id_replace_each_other() {
+    let env = TestEnv::start().await;
+    let session = env.session().await;
+    let plugins = env.tenant.plugins();
+    env.install("a", "@folder").await;
+    env.install("b", "@b").await;
     plugins.disable("a").await.unwrap();
     let report = plugins.install_from_memory(plugin("a")).await.unwrap();
     assert_eq!(report.diagnostics[0].code, "plugin-disabled");
     plugins.enable("a").await.unwrap();
     plugins.reload().await.unwrap();
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "a b");
-    world.install("a", "@folder").await;
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "folder b");
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "a b");
+    env.install("a", "@folder").await;
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "folder b");
 }
 
 #[tokio::test]
-async fn it_needs_no_home_and_is_held_to_the_rules_for_a_folder() {
+async fn an_in_memory_plugin_needs_no_home_and_is_validated_like_a_folder() {
     let mut limits = Limits::default();
     limits.file_bytes = 10;
     limits.plugin_bytes = 20;
     limits.plugin_files = 2;
     let runtime = Runtime::builder().limits(limits).start().await.unwrap();
     let acme = runtime.tenant("acme").open().await.unwrap();
-    let files = Scratch::new();
+    let files = ScratchDir::new();
     let session = acme.sessions().create(SessionOptions::new(files.project())).await.unwrap();
     let new = || Plugin::new("p");
     let plugins = acme.plugins();
@@ -83,7 +83,7 @@ async fn it_needs_no_home_and_is_held_to_the_rules_for_a_folder() {
         (new().skill("a", "", &long).command("b", "", &long), ErrorCode::LimitExceeded),
         (new().skill("a", "", "").skill("b", "", "").skill("c", "", ""), ErrorCode::LimitExceeded),
     ] {
-        assert_eq!(code(plugins.install_from_memory(plugin).await), Some(expected));
+        assert_eq!(error_code(plugins.install_from_memory(plugin).await), Some(expected));
     }
     assert!(session.inspect().await.unwrap().agents[0].system_prompt.contains("-->\n@a\n@b"));
 }

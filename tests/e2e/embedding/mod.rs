@@ -5,18 +5,18 @@ mod extensions;
 mod fairness;
 mod hosting;
 mod idle;
+mod live_sessions;
 mod memory;
 mod paused;
-mod residence;
 mod resolver;
 
 use onbook::{ErrorCode, Plugin, Result, Session, Tenant, TenantBuilder};
 
-use crate::support::world::World;
+use crate::support::env::TestEnv;
 
-impl World {
-    /// A tenant that works in this world's project.
-    fn customer(&self, id: &str) -> TenantBuilder {
+impl TestEnv {
+    /// A builder for a tenant whose workspace is the scratch project.
+    fn tenant_builder(&self, id: &str) -> TenantBuilder {
         self.runtime.tenant(id).workspace(self.files.project())
     }
 
@@ -25,11 +25,11 @@ impl World {
     }
 }
 
-/// A plugin that marks a prompt with its id.
+/// An in-memory plugin whose instructions are the marker `@ID`.
 fn plugin(id: &str) -> Plugin {
     Plugin::new(id).instructions(&format!("@{id}"))
 }
 
-fn code<T>(result: Result<T>) -> Option<ErrorCode> {
+fn error_code<T>(result: Result<T>) -> Option<ErrorCode> {
     result.err().map(|error| error.code())
 }

@@ -1,4 +1,4 @@
-//! A runtime on the test's own thread and a paused clock, with a model that takes its time.
+//! A single-threaded runtime on a paused clock, with a slow model.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,37 +12,37 @@ use parking_lot::Mutex;
 use tokio::{task::LocalSet, time::sleep};
 
 use crate::support::{
-    faults::{Calls, Faults, Op},
-    scratch::Scratch,
+    faults::{CallMatcher, Faults, Op},
+    scratch::ScratchDir,
 };
 
-pub const ANSWER: Duration = Duration::from_millis(100);
+pub const ANSWER_DELAY: Duration = Duration::from_millis(100);
 
-pub struct Paused {
+pub struct PausedEnv {
     pub runtime: Runtime,
     pub faults: Faults,
     pub options: SessionOptions,
-    /// Whose each model request was.
-    pub asked: Arc<Mutex<Vec<SessionId>>>,
+    /// The session of each model request, in order.
+    pub requested_by: Arc<Mutex<Vec<SessionId>>>,
 }
 
-impl Paused {
+impl PausedEnv {
     pub async fn run(set: impl FnOnce(&mut Limits), test: impl AsyncFnOnce(&Self)) {
         let faults = Faults::default();
-        let files = Scratch::new();
+        let files = ScratchDir::new();
         let mut limits = Limits::default();
         set(&mut limits);
-        let asked = Arc::<Mutex<_>>::default();
+        let requested_by = Arc::<Mutex<_>>::default();
         let builder = Runtime::builder()
             .on_this_thread()
             .store(faults.wrap(Memory::new()))
             .files(faults.wrap(Disk::new(None, Limits::default())))
-            .model(Slow(asked.clone()))
+            .model(SlowModel(requested_by.clone()))
             .limits(limits);
         let run = async {
             let runtime = builder.start().await.unwrap();
             let options = SessionOptions::new(files.project());
-            let paused = Self { runtime, faults, options, asked };
+            let paused = Self { runtime, faults, options, requested_by };
             test(&paused).await;
             paused.runtime.shutdown().await.unwrap();
         };
@@ -61,8 +61,8 @@ impl Paused {
         try_join_all((0..count).map(|_| self.create(tenant))).await.unwrap()
     }
 
-    /// Holds the next `count` such calls, and gives what releases them.
-    pub fn hold(&self, calls: impl Into<Calls> + Clone, count: usize) -> impl FnOnce() {
+    /// Blocks the next `count` matching calls, and returns a closure that releases them.
+    pub fn hold(&self, calls: impl Into<CallMatcher> + Clone, count: usize) -> impl FnOnce() {
         let holds: Vec<_> = (0..count).map(|_| self.faults.hold(calls.clone())).collect();
         move || {
             for hold in &holds {
@@ -71,7 +71,7 @@ impl Paused {
         }
     }
 
-    /// How often `op` has been called since this was last asked.
+    /// Counts the recorded calls to `op`, and clears the record.
     pub fn calls(&self, op: Op) -> usize {
         self.faults.take_calls().iter().filter(|call| call.op == op).count()
     }
@@ -81,14 +81,14 @@ pub async fn turn(session: &Session) -> onbook::Result<()> {
     session.prompt("Hi").await?.finish().await.map(drop)
 }
 
-/// Returns once nothing else can run, which is the only time that a paused clock moves.
+/// Waits until all other tasks are idle, which is when a paused clock advances.
 pub async fn settle() {
     sleep(Duration::from_millis(1)).await;
 }
 
-struct Slow(Arc<Mutex<Vec<SessionId>>>);
+struct SlowModel(Arc<Mutex<Vec<SessionId>>>);
 
-impl Model for Slow {
+impl Model for SlowModel {
     fn name(&self) -> &str {
         "slow"
     }
@@ -96,6 +96,6 @@ impl Model for Slow {
     fn stream(&self, request: Request<'_>) -> DeltaStream {
         self.0.lock().push(request.session.clone());
         let answer = [Delta::Text("Done.".into()), Delta::Stop(StopReason::EndTurn)].map(Ok);
-        stream::once(sleep(ANSWER)).flat_map(move |()| stream::iter(answer.clone())).boxed()
+        stream::once(sleep(ANSWER_DELAY)).flat_map(move |()| stream::iter(answer.clone())).boxed()
     }
 }

@@ -1,4 +1,4 @@
-//! Settings that the host gives when a tenant is first needed.
+//! `Resolver`, which supplies a tenant's settings on first use.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -9,13 +9,14 @@ use onbook::{
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
-use super::code;
+use super::error_code;
 
-/// Takes a second over each answer. Any word but the four is a workspace.
-struct Script(Arc<Mutex<VecDeque<&'static str>>>);
+/// Follows one step per call, after a second. A step is `refuse`, `panic`, `hang`, `open`, or the
+/// name of a workspace folder.
+struct ScriptedResolver(Arc<Mutex<VecDeque<&'static str>>>);
 
 #[async_trait]
-impl Resolver for Script {
+impl Resolver for ScriptedResolver {
     async fn resolve(&self, id: &TenantId, tenant: TenantBuilder) -> Result<TenantBuilder> {
         let step = self.0.lock().pop_front().expect("it is asked too often");
         sleep(Duration::from_secs(1)).await;
@@ -29,9 +30,9 @@ impl Resolver for Script {
     }
 }
 
-async fn with(script: &[&'static str], test: impl AsyncFnOnce(&Runtime)) {
+async fn with_resolver(script: &[&'static str], test: impl AsyncFnOnce(&Runtime)) {
     let steps = Arc::new(Mutex::new(VecDeque::from(script.to_vec())));
-    let builder = Runtime::builder().on_this_thread().resolver(Script(steps.clone()));
+    let builder = Runtime::builder().on_this_thread().resolver(ScriptedResolver(steps.clone()));
     let run = async { test(&builder.start().await.unwrap()).await };
     tokio::task::LocalSet::new().run_until(run).await;
     assert!(steps.lock().is_empty(), "it was asked too seldom");
@@ -42,14 +43,14 @@ fn workspace(tenant: Result<Tenant>) -> String {
 }
 
 #[tokio::test(start_paused = true)]
-async fn racing_callers_share_one_answer_and_a_failure_is_tried_again() {
+async fn concurrent_opens_share_one_resolve_and_a_failure_is_retried() {
     use ErrorCode::{Forbidden, Internal, InvalidInput};
-    with(&["refuse", "panic", "hang", "open", "srv"], async |runtime| {
+    with_resolver(&["refuse", "panic", "hang", "open", "srv"], async |runtime| {
         for expected in
             [Some(Forbidden), Some(Internal), Some(Internal), Some(InvalidInput), None, None]
         {
             let opened = join_all((0..5).map(|_| runtime.tenant("acme").open())).await;
-            assert_eq!(opened.into_iter().map(code).collect::<Vec<_>>(), [expected; 5]);
+            assert_eq!(opened.into_iter().map(error_code).collect::<Vec<_>>(), [expected; 5]);
         }
         assert_eq!(workspace(runtime.tenant("acme").open().await), "/srv/acme");
     })
@@ -57,8 +58,8 @@ async fn racing_callers_share_one_answer_and_a_failure_is_tried_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_caller_that_gives_up_or_hangs_holds_up_nobody() {
-    with(&["hang", "srv", "hang", "srv"], async |runtime| {
+async fn a_cancelled_or_hung_resolve_does_not_block_others() {
+    with_resolver(&["hang", "srv", "hang", "srv"], async |runtime| {
         let impatient = |id| timeout(Duration::from_millis(10), runtime.tenant(id).open());
         impatient("a").await.unwrap_err();
         let (first, second) = tokio::join!(biased; impatient("a"), runtime.tenant("a").open());
@@ -71,11 +72,11 @@ async fn a_caller_that_gives_up_or_hangs_holds_up_nobody() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_reset_asks_again_and_changes_nothing_if_that_fails() {
-    with(&["old", "refuse", "new"], async |runtime| {
+async fn a_reset_resolves_again_and_changes_nothing_on_failure() {
+    with_resolver(&["old", "refuse", "new"], async |runtime| {
         let acme = || runtime.tenant("acme");
         assert_eq!(workspace(acme().reset().workspace("/own").open().await), "/own");
-        assert_eq!(code(acme().reset().open().await), Some(ErrorCode::Forbidden));
+        assert_eq!(error_code(acme().reset().open().await), Some(ErrorCode::Forbidden));
         assert_eq!(workspace(acme().open().await), "/own");
         assert_eq!(workspace(acme().reset().open().await), "/new/acme");
     })
@@ -83,6 +84,6 @@ async fn a_reset_asks_again_and_changes_nothing_if_that_fails() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_tenant_that_the_host_has_forgotten_can_be_deleted() {
-    with(&["refuse"], async |runtime| runtime.delete_tenant("gone").await.unwrap()).await;
+async fn a_tenant_that_the_resolver_rejects_can_be_deleted() {
+    with_resolver(&["refuse"], async |runtime| runtime.delete_tenant("gone").await.unwrap()).await;
 }

@@ -1,4 +1,4 @@
-//! Public plugins, which are only ever read.
+//! Parses a corpus of public plugins. None of their code is run.
 
 use std::{collections::BTreeMap, env, fs};
 
@@ -19,7 +19,7 @@ const KEYS: [(&str, &str); 8] = [
 
 #[tokio::test]
 #[ignore = "needs a folder of plugins with an expected.json, in ONBOOK_TEST_CORPUS"]
-async fn public_plugins_hold_what_their_own_hosts_find() {
+async fn public_plugins_parse_as_they_do_in_their_own_hosts() {
     let corpus = PathBuf::from(env::var_os("ONBOOK_TEST_CORPUS").expect("ONBOOK_TEST_CORPUS"));
     let expected = fs::read(corpus.join("expected.json")).unwrap();
     let expected: BTreeMap<String, Value> = serde_json::from_slice(&expected).unwrap();

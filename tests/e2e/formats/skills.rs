@@ -6,7 +6,7 @@ use onbook::{Effect, HookError, Tool, ToolContext, ToolOutput, async_trait};
 use tokio::sync::Barrier;
 
 use super::*;
-use crate::support::{mock::Reply, program::in_time};
+use crate::support::{mock::Reply, program::with_timeout};
 
 const SKILL: &str = "skills/s/SKILL.md";
 
@@ -15,23 +15,23 @@ fn skill(body: &str) -> String {
 }
 
 /// The results of these calls, all made in one step.
-async fn results(world: &World, calls: &[(&str, Value)]) -> Vec<String> {
-    world.mock.script([Reply::calls(calls.iter().cloned())]);
-    world.ask(&world.session().await, "Go").await.results()
+async fn results(env: &TestEnv, calls: &[(&str, Value)]) -> Vec<String> {
+    env.mock.script([Reply::calls(calls.iter().cloned())]);
+    env.ask(&env.session().await, "Go").await.results()
 }
 
 #[tokio::test]
-async fn a_skill_comes_with_its_arguments_its_plugins_instructions_and_its_files() {
-    let world = World::start().await;
+async fn a_loaded_skill_includes_arguments_plugin_instructions_and_its_folder() {
+    let env = TestEnv::start().await;
     let body = skill("Read ${KIMI_SKILL_DIR}/$0.md$1");
     let fields = json!({"skills": "./skills", "skillInstructions": "Mind $0."});
-    world.add(KIMI, fields, &[(SKILL, &body), ("skills/s/notes.md", "Bundled")]).await;
-    std::fs::remove_dir_all(world.files.path("plugins")).unwrap();
-    let folder = world.copies()[0].join("skills/s");
+    env.install_plugin(KIMI, fields, &[(SKILL, &body), ("skills/s/notes.md", "Bundled")]).await;
+    std::fs::remove_dir_all(env.files.path("plugins")).unwrap();
+    let folder = env.installed_copies()[0].join("skills/s");
     let notes = folder.join("notes.md");
     let calls =
         [("skill", json!({"name": "s", "arguments": "notes"})), ("read", json!({"path": notes}))];
-    let [loaded, read] = &results(&world, &calls).await[..] else { panic!() };
+    let [loaded, read] = &results(&env, &calls).await[..] else { panic!() };
     let expected = format!(
         "The files of this skill are in {folder:?}.\n\nMind $0.\n\nRead {}",
         notes.display()
@@ -41,12 +41,12 @@ async fn a_skill_comes_with_its_arguments_its_plugins_instructions_and_its_files
 }
 
 #[tokio::test]
-async fn numbers_stay_in_a_skill_whose_host_has_no_placeholders() {
-    let world = World::start().await;
+async fn positional_placeholders_are_left_alone_in_formats_without_them() {
+    let env = TestEnv::start().await;
     for manifest in [CODEX, GEMINI] {
-        world.add(manifest, json!({}), &[(SKILL, &skill("awk '{print $1}' costs $0.50"))]).await;
-        let loaded =
-            results(&world, &[("skill", json!({"name": "p:s", "arguments": "a b"}))]).await;
+        env.install_plugin(manifest, json!({}), &[(SKILL, &skill("awk '{print $1}' costs $0.50"))])
+            .await;
+        let loaded = results(&env, &[("skill", json!({"name": "p:s", "arguments": "a b"}))]).await;
         assert!(
             loaded[0].ends_with("\n\nawk '{print $1}' costs $0.50\n\nARGUMENTS: a b"),
             "{loaded:?}"
@@ -55,41 +55,41 @@ async fn numbers_stay_in_a_skill_whose_host_has_no_placeholders() {
 }
 
 #[tokio::test]
-async fn a_skill_for_users_only_is_kept_from_the_model() {
-    let world = World::start().await;
+async fn a_user_only_skill_is_hidden_from_the_model() {
+    let env = TestEnv::start().await;
     let text = "---\ndescription: \"@hidden\"\ndisable-model-invocation: true\n---\nDeploy";
-    world.add(CLAUDE, json!({}), &[(SKILL, text), ("skills/t/SKILL.md", "@shown")]).await;
-    let refused = results(&world, &[("skill", json!({"name": "s"}))]).await;
+    env.install_plugin(CLAUDE, json!({}), &[(SKILL, text), ("skills/t/SKILL.md", "@shown")]).await;
+    let refused = results(&env, &[("skill", json!({"name": "s"}))]).await;
     assert!(refused[0].contains("There is no skill"), "{refused:?}");
-    assert_eq!(world.mock.last().marks(), "shown");
-    assert_eq!(world.tenant.plugins().commands().await.unwrap()[0].name, "p:s");
+    assert_eq!(env.mock.last().markers(), "shown");
+    assert_eq!(env.tenant.plugins().commands().await.unwrap()[0].name, "p:s");
 }
 
 #[tokio::test]
-async fn a_plugins_agent_is_a_profile_for_task_with_our_tools() {
-    let world = World::start().await;
+async fn a_plugin_agent_becomes_a_task_profile_with_mapped_tool_names() {
+    let env = TestEnv::start().await;
     let agent = "---\ndescription: Finds geese\nmodel: sonnet\n\
         tools: Read, search_file_content, Bash(git log:*)\n---\nYou scout.";
-    world.add(CLAUDE, json!({}), &[("agents/scout.md", agent)]).await;
+    env.install_plugin(CLAUDE, json!({}), &[("agents/scout.md", agent)]).await;
     let task = Reply::call("task", json!({"prompt": "Count", "profile": "scout"}));
-    world.mock.script([task, Reply::say("Seven.")]);
-    assert_eq!(world.ask(&world.session().await, "Go").await.results(), ["Seven."]);
-    let [parent, child, _] = &world.mock.requests()[..] else { panic!() };
+    env.mock.script([task, Reply::say("Seven.")]);
+    assert_eq!(env.ask(&env.session().await, "Go").await.results(), ["Seven."]);
+    let [parent, child, _] = &env.mock.requests()[..] else { panic!() };
     assert!(parent.text().contains("scout: Finds geese"));
     let mut tools = child.tools();
     tools.sort();
     assert_eq!((&*child.system(), &*tools.join(" ")), ("You scout.", "grep read"));
 }
 
-/// Meets the test twice: when it has started, and when it may end.
-struct Slow(Arc<Barrier>);
+/// Waits at the barrier twice: once after starting, and once before finishing.
+struct BlockingTool(Arc<Barrier>);
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
-struct Nothing {}
+struct NoArgs {}
 
 #[async_trait]
-impl Tool for Slow {
-    type Args = Nothing;
+impl Tool for BlockingTool {
+    type Args = NoArgs;
 
     fn name(&self) -> &str {
         "slow"
@@ -103,7 +103,7 @@ impl Tool for Slow {
         Effect::Write
     }
 
-    async fn call(&self, _: Nothing, _: &ToolContext) -> Result<ToolOutput, HookError> {
+    async fn call(&self, _: NoArgs, _: &ToolContext) -> Result<ToolOutput, HookError> {
         self.0.wait().await;
         self.0.wait().await;
         Ok("Done".into())
@@ -111,20 +111,20 @@ impl Tool for Slow {
 }
 
 #[tokio::test]
-async fn a_step_sees_one_whole_version_whose_files_go_when_it_ends() {
-    let meeting = Arc::new(Barrier::new(2));
-    let theirs = meeting.clone();
-    let world = World::with(move |builder| builder.tool(Slow(theirs.clone()))).await;
+async fn a_step_keeps_its_plugin_version_and_old_files_are_deleted_afterwards() {
+    let barrier = Arc::new(Barrier::new(2));
+    let tool_barrier = barrier.clone();
+    let env = TestEnv::with(move |builder| builder.tool(BlockingTool(tool_barrier.clone()))).await;
     let install = async |n: u32| {
         let fields = json!({"skills": "./skills", "skillInstructions": format!("@with{n}"), "systemPrompt": format!("@text{n}")});
-        world.add(KIMI, fields, &[(SKILL, &skill(&format!("@body{n}")))]).await;
+        env.install_plugin(KIMI, fields, &[(SKILL, &skill(&format!("@body{n}")))]).await;
     };
     install(1).await;
-    let session = world.session().await;
-    let _idle = world.session().await;
-    let old = world.copies().remove(0);
+    let session = env.session().await;
+    let _idle = env.session().await;
+    let old = env.installed_copies().remove(0);
     let load = ("skill", json!({"name": "s"}));
-    world.mock.script([Reply::calls([("slow", json!({})), load.clone()]), Reply::calls([load])]);
+    env.mock.script([Reply::calls([("slow", json!({})), load.clone()]), Reply::calls([load])]);
     let mut turn = session.prompt("Go").await.unwrap();
     let allowing = async {
         while let Some(event) = turn.next().await {
@@ -134,22 +134,22 @@ async fn a_step_sees_one_whole_version_whose_files_go_when_it_ends() {
         }
     };
     let updating = async {
-        meeting.wait().await;
+        barrier.wait().await;
         install(2).await;
-        assert_eq!((old.exists(), world.copies().len()), (true, 2));
-        meeting.wait().await;
+        assert_eq!((old.exists(), env.installed_copies().len()), (true, 2));
+        barrier.wait().await;
     };
-    in_time(async { tokio::join!(allowing, updating) }).await;
+    with_timeout(async { tokio::join!(allowing, updating) }).await;
     turn.finish().await.unwrap();
 
-    let last = world.mock.last();
-    let loaded = crate::support::marks::marks(&last.results().join(" "));
-    assert_eq!((&*loaded, &*last.marks()), ("with1 body1 with2 body2", "text2"));
-    in_time(async {
+    let last = env.mock.last();
+    let loaded = crate::support::markers::markers(&last.results().join(" "));
+    assert_eq!((&*loaded, &*last.markers()), ("with1 body1 with2 body2", "text2"));
+    with_timeout(async {
         while old.exists() {
             tokio::task::yield_now().await;
         }
     })
     .await;
-    assert_eq!(world.copies().len(), 1);
+    assert_eq!(env.installed_copies().len(), 1);
 }

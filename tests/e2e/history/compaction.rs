@@ -1,14 +1,14 @@
-//! Compaction on request, and what it does to the cost of a restore.
+//! Manual compaction, and its effect on the cost of a restore.
 
 use onbook::{ErrorCode, Origin, Result, Usage};
 
 use crate::support::{
-    chat::{Chat, SUMMARY, code},
+    chat::{Chat, SUMMARY, error_code},
     mock::{Reply, finish_frame, text_frame},
 };
 
 #[tokio::test]
-async fn a_checkpoint_replaces_what_the_model_was_asked_to_summarise() -> Result<()> {
+async fn a_checkpoint_replaces_the_summarised_messages() -> Result<()> {
     let mut chat = Chat::start("default").await;
     chat.ask("a").await;
     chat.ask("b").await;
@@ -34,8 +34,8 @@ async fn with_any_tail_each_message_is_either_summarised_or_kept() -> Result<()>
             chat.ask(prompt).await;
         }
         let before = chat.transcript().await?;
-        chat.summarise().await;
-        let mut seen = chat.world.mock.last().texts();
+        chat.compact_with_summary().await;
+        let mut seen = chat.env.mock.last().texts();
         let after = chat.transcript().await?;
         seen.pop();
         seen.extend(after[1..].iter().map(|message| message.text.clone()));
@@ -55,7 +55,7 @@ async fn a_failed_or_empty_summary_changes_nothing() -> Result<()> {
     let refusal = Reply::frames([text_frame("No."), finish_frame("content_filter")]);
     for reply in [Reply::error(400, "No."), Reply::say(""), Reply::say(" \n"), refusal] {
         chat.script([reply]);
-        assert_eq!(code(chat.compact().await), ErrorCode::ModelError);
+        assert_eq!(error_code(chat.compact().await), ErrorCode::ModelError);
         assert_eq!(chat.transcript().await?, before);
     }
     assert_eq!(chat.ask("b").await, "[default>plan], a, ok, b");
@@ -66,12 +66,12 @@ async fn a_failed_or_empty_summary_changes_nothing() -> Result<()> {
 async fn a_cancelled_summary_changes_nothing() {
     let chat = Chat::start("default").await;
     chat.ask("a").await;
-    let gate = chat.world.mock.hold();
+    let gate = chat.env.mock.hold();
     let cancel = async {
         gate.reached().await;
         chat.cancel().await;
     };
-    tokio::join!(chat.summarise(), cancel);
+    tokio::join!(chat.compact_with_summary(), cancel);
     assert_eq!(chat.ask("b").await, "a, ok, b");
 }
 
@@ -80,24 +80,24 @@ async fn with_nothing_to_summarise_the_model_is_not_asked() -> Result<()> {
     let chat = Chat::start("plan").await;
     chat.compact().await?;
     chat.ask("a").await;
-    chat.summarise().await;
+    chat.compact_with_summary().await;
     chat.compact().await?;
-    assert_eq!((chat.requests().len(), chat.stored().await), (2, "[checkpoint]".into()));
+    assert_eq!((chat.requests().len(), chat.history_outline().await), (2, "[checkpoint]".into()));
     Ok(())
 }
 
 #[tokio::test]
-async fn what_arrives_during_a_summary_is_kept() {
+async fn input_during_a_compaction_is_kept() {
     let chat = Chat::start("default").await;
     chat.ask("a").await;
-    let gate = chat.world.mock.hold();
+    let gate = chat.env.mock.hold();
     let meanwhile = async {
         gate.reached().await;
         chat.set_mode("plan").await.unwrap();
         chat.synthetic("note", false).await.unwrap();
         gate.release();
     };
-    tokio::join!(chat.summarise(), meanwhile);
+    tokio::join!(chat.compact_with_summary(), meanwhile);
     assert_eq!(chat.ask("b").await, "[checkpoint], [default>plan], note, b");
 }
 
@@ -111,7 +111,7 @@ async fn a_restore_reads_what_is_visible_and_not_the_whole_log() -> Result<()> {
         if by_revert {
             chat.undo("1").await;
         } else {
-            chat.summarise().await;
+            chat.compact_with_summary().await;
         }
         let before = chat.transcript().await?;
         chat.faults.take_records_read();
@@ -123,7 +123,7 @@ async fn a_restore_reads_what_is_visible_and_not_the_whole_log() -> Result<()> {
 }
 
 #[tokio::test]
-async fn records_that_leave_nothing_in_view_do_not_pile_up_for_a_restore() -> Result<()> {
+async fn snapshots_bound_the_records_read_by_a_restore() -> Result<()> {
     let mut chat = Chat::start("default").await;
     chat.ask("a").await;
     let at = chat.id_of("a").await;

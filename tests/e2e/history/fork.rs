@@ -5,27 +5,27 @@ use onbook::{PluginUpdates, Result};
 use crate::support::chat::Chat;
 
 /// Forks, and compares the next requests of the two byte for byte.
-async fn assert_twins(chat: &Chat) {
+async fn assert_fork_matches_source(chat: &Chat) {
     let fork = chat.fork().await.unwrap();
-    let theirs = chat.world.ask(&fork, "next").await;
-    assert_eq!(theirs.text(), chat.world.ask(chat, "next").await.text());
+    let theirs = chat.env.ask(&fork, "next").await;
+    assert_eq!(theirs.text(), chat.env.ask(chat, "next").await.text());
 }
 
 #[tokio::test]
 async fn a_fork_makes_the_same_next_request_whatever_came_before() -> Result<()> {
     let mut chat = Chat::start("plan").await;
-    assert_twins(&chat).await;
-    chat.summarise().await;
-    assert_twins(&chat).await;
+    assert_fork_matches_source(&chat).await;
+    chat.compact_with_summary().await;
+    assert_fork_matches_source(&chat).await;
     chat.set_mode("review").await?;
     chat.revert(chat.id_of("next").await).await?;
-    assert_twins(&chat).await;
+    assert_fork_matches_source(&chat).await;
     chat.clock.add_minutes(2);
     chat.restart().await;
-    assert_twins(&chat).await;
+    assert_fork_matches_source(&chat).await;
     chat.unload().await;
-    chat.world.install("style", "Be brief.").await;
-    assert_twins(&chat).await;
+    chat.env.install("style", "Be brief.").await;
+    assert_fork_matches_source(&chat).await;
     Ok(())
 }
 
@@ -35,14 +35,14 @@ async fn a_fork_follows_plugins_as_its_source_does() -> Result<()> {
         let chat = Chat::start("default").await;
         chat.set_plugin_updates(*choice).await?;
         chat.ask("a").await;
-        chat.world.install("style", "Be brief.").await;
-        assert_twins(&chat).await;
+        chat.env.install("style", "Be brief.").await;
+        assert_fork_matches_source(&chat).await;
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn a_fork_and_its_source_go_their_own_ways() -> Result<()> {
+async fn a_fork_and_its_source_are_independent() -> Result<()> {
     let chat = Chat::start("plan").await;
     chat.ask("a").await;
     let fork = chat.fork().await?;
@@ -60,23 +60,23 @@ async fn a_fork_can_revert_past_its_sources_checkpoint() -> Result<()> {
     chat.ask("a").await;
     chat.ask("b").await;
     let at = chat.id_of("b").await;
-    chat.summarise().await;
+    chat.compact_with_summary().await;
     let fork = chat.fork().await?;
     fork.revert(at).await?;
     assert_eq!(chat.ask_in(&fork, "c").await, "a, ok, c");
-    assert_eq!(chat.stored().await, "[checkpoint]");
+    assert_eq!(chat.history_outline().await, "[checkpoint]");
     Ok(())
 }
 
 #[tokio::test]
 async fn a_fork_made_during_a_turn_has_what_was_stored_by_then() -> Result<()> {
     let chat = Chat::start("default").await;
-    let (turn, gate) = chat.begin("a").await;
+    let (turn, gate) = chat.start_held_turn("a").await;
     chat.set_mode("plan").await?;
     let fork = chat.fork().await?;
     assert_eq!(chat.ask_in(&fork, "b").await, "a, [default>plan], b");
     gate.release();
     turn.finish().await?;
-    assert_eq!(chat.stored().await, "a, ok, [default>plan]");
+    assert_eq!(chat.history_outline().await, "a, ok, [default>plan]");
     Ok(())
 }

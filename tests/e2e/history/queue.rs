@@ -3,16 +3,16 @@
 use onbook::{ErrorCode, Limits, Origin, Result, Steered, StopReason};
 
 use crate::support::{
-    chat::{Chat, assert_refused, code},
+    chat::{Chat, assert_error, error_code},
     mock::Reply,
 };
 
 #[tokio::test]
-async fn prompts_wait_their_turn_in_order() -> Result<()> {
+async fn queued_prompts_run_in_order() -> Result<()> {
     let chat = Chat::start("default").await;
-    let (first, gate) = chat.begin("a").await;
+    let (first, gate) = chat.start_held_turn("a").await;
     let turns = [first, chat.prompt("b").await?, chat.prompt("c").await?];
-    assert_eq!((chat.stored().await, chat.requests().len()), ("a".into(), 1));
+    assert_eq!((chat.history_outline().await, chat.requests().len()), ("a".into(), 1));
     gate.release();
     for turn in turns {
         assert_eq!(turn.finish().await?.stop, StopReason::EndTurn);
@@ -22,15 +22,15 @@ async fn prompts_wait_their_turn_in_order() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_failed_or_cancelled_turn_does_not_stop_those_behind_it() -> Result<()> {
+async fn a_failed_or_cancelled_turn_does_not_stop_queued_prompts() -> Result<()> {
     let chat = Chat::start("default").await;
     chat.script([Reply::error(400, "No.")]);
-    let (failing, gate) = chat.begin("a").await;
+    let (failing, gate) = chat.start_held_turn("a").await;
     let cancelled = chat.prompt("b").await?;
     let last = chat.prompt("c").await?;
     cancelled.cancel();
     gate.release();
-    assert_eq!(code(failing.finish().await), ErrorCode::ModelError);
+    assert_eq!(error_code(failing.finish().await), ErrorCode::ModelError);
     assert_eq!(cancelled.finish().await?.stop, StopReason::Cancelled);
     last.finish().await?;
     assert_eq!(chat.requests(), ["a", "a, c"]);
@@ -42,9 +42,9 @@ async fn a_full_queue_refuses_and_a_cancel_empties_it() -> Result<()> {
     let mut limits = Limits::default();
     limits.queued_prompts = 1;
     let chat = Chat::with("default", move |builder| builder.limits(limits.clone())).await;
-    let (running, _gate) = chat.begin("a").await;
+    let (running, _gate) = chat.start_held_turn("a").await;
     let queued = chat.prompt("b").await?;
-    assert_refused(chat.prompt("c").await, ErrorCode::LimitExceeded, "queued");
+    assert_error(chat.prompt("c").await, ErrorCode::LimitExceeded, "queued");
     chat.cancel().await;
     for turn in [running, queued] {
         assert_eq!(turn.finish().await?.stop, StopReason::Cancelled);
@@ -57,7 +57,7 @@ async fn a_full_queue_refuses_and_a_cancel_empties_it() -> Result<()> {
 async fn steering_joins_the_running_turn_ahead_of_queued_prompts() -> Result<()> {
     let chat = Chat::start("default").await;
     chat.script([Reply::say("one"), Reply::say("two")]);
-    let (turn, gate) = chat.begin("a").await;
+    let (turn, gate) = chat.start_held_turn("a").await;
     let queued = chat.prompt("d").await?;
     assert_eq!([chat.steer("b").await?, chat.steer("c").await?], [Steered::Joined; 2]);
     gate.release();
@@ -70,11 +70,11 @@ async fn steering_joins_the_running_turn_ahead_of_queued_prompts() -> Result<()>
 }
 
 #[tokio::test]
-async fn steering_takes_no_place_in_the_queue() -> Result<()> {
+async fn steering_does_not_count_towards_the_queue_limit() -> Result<()> {
     let mut limits = Limits::default();
     limits.queued_prompts = 1;
     let chat = Chat::with("default", move |builder| builder.limits(limits.clone())).await;
-    let (_turn, gate) = chat.begin("a").await;
+    let (_turn, gate) = chat.start_held_turn("a").await;
     chat.steer("b").await?;
     let queued = chat.prompt("c").await?;
     gate.release();
@@ -87,16 +87,16 @@ async fn steering_takes_no_place_in_the_queue() -> Result<()> {
 async fn steering_is_answered_even_if_the_turn_it_joined_fails() -> Result<()> {
     let chat = Chat::start("default").await;
     chat.script([Reply::error(400, "No.")]);
-    let (turn, gate) = chat.begin("a").await;
+    let (turn, gate) = chat.start_held_turn("a").await;
     chat.steer("b").await?;
     gate.release();
-    assert_eq!(code(turn.finish().await), ErrorCode::ModelError);
+    assert_eq!(error_code(turn.finish().await), ErrorCode::ModelError);
     assert_eq!(chat.ask("c").await, "a, b, ok, c");
     Ok(())
 }
 
 #[tokio::test]
-async fn a_synthetic_message_is_answered_only_if_it_asks_to_be() -> Result<()> {
+async fn a_synthetic_message_starts_a_turn_only_with_wake() -> Result<()> {
     let chat = Chat::start("default").await;
     let id = chat.synthetic("quiet", false).await?;
     let stored = chat.transcript().await?.into_iter().map(|message| (message.id, message.origin));
@@ -112,7 +112,7 @@ async fn a_keyed_message_is_stored_and_answered_once() -> Result<()> {
     let mut chat = Chat::start("default").await;
     let id = chat.synthetic_once("job-1", "done", true).await?;
     chat.ask("a").await;
-    chat.summarise().await;
+    chat.compact_with_summary().await;
     chat.restart().await;
     assert_eq!(chat.synthetic_once("job-1", "done", true).await?, id);
     assert_eq!(chat.ask("b").await, "[checkpoint], b");
@@ -122,10 +122,10 @@ async fn a_keyed_message_is_stored_and_answered_once() -> Result<()> {
 #[tokio::test]
 async fn a_blank_message_is_refused() {
     let chat = Chat::start("default").await;
-    assert_refused(chat.prompt(" \n").await, ErrorCode::InvalidInput, "empty");
-    assert_refused(chat.steer("").await, ErrorCode::InvalidInput, "empty");
-    assert_refused(chat.synthetic("\t", true).await, ErrorCode::InvalidInput, "empty");
-    assert_eq!(chat.stored().await, "");
+    assert_error(chat.prompt(" \n").await, ErrorCode::InvalidInput, "empty");
+    assert_error(chat.steer("").await, ErrorCode::InvalidInput, "empty");
+    assert_error(chat.synthetic("\t", true).await, ErrorCode::InvalidInput, "empty");
+    assert_eq!(chat.history_outline().await, "");
 }
 
 #[tokio::test]
@@ -138,7 +138,7 @@ async fn the_title_is_the_start_of_the_first_prompt_and_costs_no_request() -> Re
         chat.ask(prompt).await;
         chat.ask("later").await;
         chat.restart().await;
-        let listed = chat.world.tenant.sessions().list(None, 9).await?;
+        let listed = chat.env.tenant.sessions().list(None, 9).await?;
         assert_eq!(listed, [chat.summary().await?]);
         assert_eq!((listed[0].title.as_deref(), chat.requests().len()), (Some(title), 2));
     }

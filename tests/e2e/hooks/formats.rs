@@ -1,34 +1,35 @@
-//! What each format's hooks are told, and what their matchers see.
+//! The hook inputs and matchers of each plugin format.
 
 use onbook::{Effect, HookError, Tool, ToolContext, ToolOutput, async_trait};
 use serde_json::{Value, json};
 
-use super::{LOG, Stage, plugin, shell, write};
+use super::{HookFixture, LOG, plugin, shell, write};
 use crate::support::mock::{DEFAULT_ANSWER, Reply};
 
 const SHARED: &str = "SessionStart UserPromptSubmit PreToolUse PermissionRequest PostToolUse \
     SubagentStart SubagentStop Stop PreCompact PostCompact SessionEnd";
 
-/// Lives through every event. Gives each input, without the fields that are checked here.
-async fn life(format: &str, events: &str, common: Value) -> Vec<Value> {
+/// Triggers every hook event, checks the common fields, and returns the inputs without them.
+async fn trigger_every_event(format: &str, events: &str, common: Value) -> Vec<Value> {
     let hooks: Vec<_> = events.split_whitespace().map(|event| (event, LOG)).collect();
-    let stage = Stage::new(format, &hooks).await;
+    let fixture = HookFixture::new(format, &hooks).await;
     let task = Reply::call("task", json!({ "prompt": "Help" }));
-    let played =
-        stage.play([shell("printf hi"), shell("exit 1"), task, Reply::say("Helped")]).await;
-    assert_eq!(played.warnings, [""; 0]);
-    stage.summarise().await;
-    stage.play([Reply::error(401, "No key.")]).await.outcome.unwrap_err();
-    let (turn, _gate) = stage.begin("Go").await;
+    let result = fixture
+        .run_turn([shell("printf hi"), shell("exit 1"), task, Reply::print_json("Helped")])
+        .await;
+    assert_eq!(result.warnings, [""; 0]);
+    fixture.compact_with_summary().await;
+    fixture.run_turn([Reply::error(401, "No key.")]).await.outcome.unwrap_err();
+    let (turn, _gate) = fixture.start_held_turn("Go").await;
     turn.cancel();
     turn.finish().await.unwrap();
-    stage.unload().await;
+    fixture.unload().await;
 
-    let mut heard = stage.heard();
-    for input in heard.iter_mut().map(|input| input.as_object_mut().unwrap()) {
+    let mut inputs = fixture.take_inputs();
+    for input in inputs.iter_mut().map(|input| input.as_object_mut().unwrap()) {
         let mut take = |key: &str| input.remove(key);
-        assert_eq!(take("session_id"), Some(stage.id().as_str().into()));
-        assert_eq!(take("cwd"), Some(json!(stage.world.files.project())));
+        assert_eq!(take("session_id"), Some(fixture.id().as_str().into()));
+        assert_eq!(take("cwd"), Some(json!(fixture.env.files.project())));
         assert_eq!(take("timestamp").is_some(), format == "gemini");
         for (key, value) in common.as_object().unwrap() {
             assert_eq!(take(key).as_ref(), Some(value));
@@ -37,15 +38,15 @@ async fn life(format: &str, events: &str, common: Value) -> Vec<Value> {
             input.entry(key).and_modify(|value| *value = "…".into());
         }
     }
-    heard
+    inputs
 }
 
 /// Checks the order of all events, and the whole input of the first of each kind.
 #[track_caller]
-fn assert_heard(heard: &[Value], order: &str, firsts: Value) {
+fn assert_inputs(inputs: &[Value], order: &str, firsts: Value) {
     let mut names = Vec::new();
     let mut seen = json!({});
-    for mut input in heard.iter().cloned() {
+    for mut input in inputs.iter().cloned() {
         let name = input.as_object_mut().unwrap().remove("hook_event_name").unwrap();
         names.push(name.as_str().unwrap().to_owned());
         seen.as_object_mut().unwrap().entry(name.as_str().unwrap()).or_insert(input);
@@ -53,8 +54,8 @@ fn assert_heard(heard: &[Value], order: &str, firsts: Value) {
     assert_eq!((names.join(" "), seen), (order.to_owned(), firsts));
 }
 
-/// The input of an event about the first call.
-fn about(name: &str, id: Option<&str>, more: Value) -> Value {
+/// The expected hook input for the first tool call.
+fn tool_input(name: &str, id: Option<&str>, more: Value) -> Value {
     let mut input = more;
     input["tool_name"] = name.into();
     input["tool_input"] = json!({ "command": "printf hi" });
@@ -65,15 +66,15 @@ fn about(name: &str, id: Option<&str>, more: Value) -> Value {
 }
 
 #[tokio::test]
-async fn claude_hooks_hear_every_event() {
+async fn claude_hooks_receive_every_event() {
     let events = format!("{SHARED} Notification PostToolUseFailure StopFailure");
     let common = json!({ "transcript_path": "", "permission_mode": "default" });
-    let heard = life("claude", &events, common).await;
-    let call = |more| about("Bash", Some("tool_use_id"), more);
+    let inputs = trigger_every_event("claude", &events, common).await;
+    let call = |more| tool_input("Bash", Some("tool_use_id"), more);
     let mut failure = call(json!({ "error": "[exit code 1]" }));
     failure["tool_input"]["command"] = "exit 1".into();
-    assert_heard(
-        &heard,
+    assert_inputs(
+        &inputs,
         "SessionStart UserPromptSubmit PreToolUse PermissionRequest Notification PostToolUse \
          PreToolUse PermissionRequest Notification PostToolUseFailure PreToolUse SubagentStart \
          SubagentStop PostToolUse Stop PreCompact PostCompact SessionStart UserPromptSubmit \
@@ -113,12 +114,12 @@ async fn claude_hooks_hear_every_event() {
 }
 
 #[tokio::test]
-async fn codex_hooks_hear_every_event() {
+async fn codex_hooks_receive_every_event() {
     let common = json!({ "transcript_path": null, "permission_mode": "default" });
-    let heard = life("codex", &format!("{SHARED} Interrupt"), common).await;
-    let call = |more| about("Bash", Some("tool_use_id"), more);
-    assert_heard(
-        &heard,
+    let inputs = trigger_every_event("codex", &format!("{SHARED} Interrupt"), common).await;
+    let call = |more| tool_input("Bash", Some("tool_use_id"), more);
+    assert_inputs(
+        &inputs,
         "SessionStart UserPromptSubmit PreToolUse PermissionRequest PostToolUse PreToolUse \
          PermissionRequest PostToolUse PreToolUse SubagentStart SubagentStop PostToolUse Stop \
          PreCompact PostCompact SessionStart UserPromptSubmit UserPromptSubmit Interrupt SessionEnd",
@@ -145,14 +146,14 @@ async fn codex_hooks_hear_every_event() {
 }
 
 #[tokio::test]
-async fn kimi_hooks_hear_every_event() {
+async fn kimi_hooks_receive_every_event() {
     let events = format!("{SHARED} PostToolUseFailure StopFailure Interrupt");
-    let heard = life("kimi", &events, json!({})).await;
-    let call = |more| about("Bash", Some("tool_call_id"), more);
+    let inputs = trigger_every_event("kimi", &events, json!({})).await;
+    let call = |more| tool_input("Bash", Some("tool_call_id"), more);
     let mut failure = call(json!({ "error": { "message": "[exit code 1]" } }));
     failure["tool_input"]["command"] = "exit 1".into();
-    assert_heard(
-        &heard,
+    assert_inputs(
+        &inputs,
         "SessionStart UserPromptSubmit PreToolUse PermissionRequest PostToolUse PreToolUse \
          PermissionRequest PostToolUseFailure PreToolUse SubagentStart SubagentStop PostToolUse \
          Stop PreCompact PostCompact UserPromptSubmit StopFailure UserPromptSubmit Interrupt \
@@ -177,12 +178,12 @@ async fn kimi_hooks_hear_every_event() {
 }
 
 #[tokio::test]
-async fn gemini_hooks_hear_every_event() {
+async fn gemini_hooks_receive_every_event() {
     let events = "SessionStart BeforeAgent BeforeTool Notification AfterTool AfterAgent PreCompress SessionEnd";
-    let heard = life("gemini", events, json!({ "transcript_path": "" })).await;
-    let call = |more| about("run_shell_command", None, more);
-    assert_heard(
-        &heard,
+    let inputs = trigger_every_event("gemini", events, json!({ "transcript_path": "" })).await;
+    let call = |more| tool_input("run_shell_command", None, more);
+    assert_inputs(
+        &inputs,
         "SessionStart BeforeAgent BeforeTool Notification AfterTool BeforeTool Notification \
          AfterTool BeforeTool AfterTool AfterAgent PreCompress BeforeAgent BeforeAgent SessionEnd",
         json!({
@@ -202,23 +203,23 @@ async fn gemini_hooks_hear_every_event() {
     );
 }
 
-fn before(format: &str) -> &'static str {
+fn pre_tool_event(format: &str) -> &'static str {
     if format == "gemini" { "BeforeTool" } else { "PreToolUse" }
 }
 
 #[tokio::test]
-async fn file_calls_have_each_hosts_names_and_keys_and_an_absolute_path() {
+async fn file_tool_inputs_use_each_formats_names_and_an_absolute_path() {
     for (format, key, names) in [
         ("claude", "file_path", ["Write", "Edit"]),
         ("codex", "file_path", ["apply_patch"; 2]),
         ("kimi", "path", ["Write", "Edit"]),
         ("gemini", "file_path", ["write_file", "replace"]),
     ] {
-        let stage = Stage::new(format, &[(before(format), LOG)]).await;
+        let fixture = HookFixture::new(format, &[(pre_tool_event(format), LOG)]).await;
         let edit = Reply::call("edit", json!({ "path": "./a", "old": "one", "new": "two" }));
-        stage.play([write("b/../a"), edit]).await;
+        fixture.run_turn([write("b/../a"), edit]).await;
 
-        let path = stage.world.files.path("project/a").display().to_string();
+        let path = fixture.env.files.path("project/a").display().to_string();
         let mut inputs = [
             json!({ key: path, "content": "one\n" }),
             json!({ key: path, "old_string": "one", "new_string": "two" }),
@@ -228,9 +229,9 @@ async fn file_calls_have_each_hosts_names_and_keys_and_an_absolute_path() {
             inputs[0]["command"] = patch(format!("Add File: {path}\n+one"));
             inputs[1]["command"] = patch(format!("Update File: {path}\n@@\n-one\n+two"));
         }
-        let told = |input: &Value| json!([input["tool_name"], input["tool_input"]]);
+        let expected = |input: &Value| json!([input["tool_name"], input["tool_input"]]);
         let wanted = [0, 1].map(|at| json!([names[at], inputs[at]]));
-        assert_eq!(stage.heard().iter().map(told).collect::<Vec<_>>(), wanted);
+        assert_eq!(fixture.take_inputs().iter().map(expected).collect::<Vec<_>>(), wanted);
     }
 }
 
@@ -243,33 +244,36 @@ async fn matchers_follow_each_formats_rules() {
         ("gemini", "*;write_file;e_f;write_.*|replace", "Write;read_file"),
     ] {
         let hook = |matcher| {
-            (format!("{} {matcher}", before(format)), format!("echo '\"{matcher}\"' | {LOG}"))
+            (
+                format!("{} {matcher}", pre_tool_event(format)),
+                format!("echo '\"{matcher}\"' | {LOG}"),
+            )
         };
         let hooks: Vec<_> = hits.split(';').chain(misses.split(';')).map(hook).collect();
         let hooks: Vec<_> = hooks.iter().map(|(when, command)| (&**when, &**command)).collect();
-        let stage = Stage::new(format, &hooks).await;
-        stage.play([write("a")]).await;
+        let fixture = HookFixture::new(format, &hooks).await;
+        fixture.run_turn([write("a")]).await;
 
-        let mut heard = stage.heard();
+        let mut inputs = fixture.take_inputs();
         let mut hits = Vec::from_iter(hits.split(';'));
-        heard.sort_by_key(|matcher| matcher.as_str().map(str::to_owned));
+        inputs.sort_by_key(|matcher| matcher.as_str().map(str::to_owned));
         hits.sort();
-        assert_eq!(heard, hits, "{format}");
+        assert_eq!(inputs, hits, "{format}");
     }
 }
 
 #[tokio::test]
 async fn only_kimi_matches_the_prompt() {
     for (format, runs) in [("kimi", 1), ("claude", 2)] {
-        let stage = Stage::new(format, &[("UserPromptSubmit ^dep", LOG)]).await;
-        stage.ask("deploy").await;
-        stage.ask("test").await;
-        assert_eq!(stage.heard().len(), runs);
+        let fixture = HookFixture::new(format, &[("UserPromptSubmit ^dep", LOG)]).await;
+        fixture.ask("deploy").await;
+        fixture.ask("test").await;
+        assert_eq!(fixture.take_inputs().len(), runs);
     }
 }
 
 /// Stands in for the tool of an MCP server.
-struct Query;
+struct QueryTool;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Args {
@@ -277,7 +281,7 @@ struct Args {
 }
 
 #[async_trait]
-impl Tool for Query {
+impl Tool for QueryTool {
     type Args = Args;
 
     fn name(&self) -> &str {
@@ -298,24 +302,24 @@ impl Tool for Query {
 }
 
 #[tokio::test]
-async fn a_servers_tool_has_the_formats_name_and_its_own_arguments() {
+async fn an_mcp_tool_has_the_formats_name_and_unchanged_arguments() {
     for (format, manifest, name) in [
         ("claude", ".claude-plugin/plugin.json", "mcp__plugin_p_db__query"),
         ("codex", ".codex-plugin/plugin.json", "mcp__db__query"),
         ("kimi", "kimi.plugin.json", "mcp__plugin-p_db__query"),
         ("gemini", "gemini-extension.json", "mcp_db_query"),
     ] {
-        let stage = Stage::with(format, &[], |builder| builder.tool(Query)).await;
-        let when = format!("{} ^{name}$", before(format));
-        let source = plugin(&stage.world.files, "p", format, &[(&when, LOG)]);
+        let fixture = HookFixture::with(format, &[], |builder| builder.tool(QueryTool)).await;
+        let when = format!("{} ^{name}$", pre_tool_event(format));
+        let source = plugin(&fixture.env.files, "p", format, &[(&when, LOG)]);
         let file = source.join(manifest);
         let mut json: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
         json["mcpServers"] = json!({ "db": { "command": "false" } });
         std::fs::write(file, json.to_string()).unwrap();
-        stage.world.tenant.plugins().install(source).await.unwrap();
+        fixture.env.tenant.plugins().install(source).await.unwrap();
 
-        stage.play([Reply::call("mcp__db__query", json!({ "path": "a" }))]).await;
-        let input = &stage.heard()[0];
+        fixture.run_turn([Reply::call("mcp__db__query", json!({ "path": "a" }))]).await;
+        let input = &fixture.take_inputs()[0];
         assert_eq!(
             json!([input["tool_name"], input["tool_input"]]),
             json!([name, { "path": "a" }])

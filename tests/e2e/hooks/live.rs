@@ -1,70 +1,71 @@
-//! Hooks hold from the commit of a change, whatever the sessions' prompts are doing.
+//! Hook changes apply as soon as they are committed, without waiting for convergence.
 
 use std::time::Duration;
 
 use onbook::{ErrorCode, PluginUpdates, WarningCode};
 
-use super::{LOG, REFUSE, Stage, annotated, plugin, write};
+use super::{HookFixture, LOG, REFUSE, hook_context, plugin, write};
 use crate::support::{
-    chat::code,
+    chat::error_code,
+    env::{TestEnv, warnings},
     faults::Op,
-    program::in_time,
-    world::{World, warnings},
+    program::with_timeout,
 };
 
 const REFUSED: &str = "Refused by a plugin's hook: no (plugin guard)";
 
 #[tokio::test]
-async fn hooks_switch_in_a_frozen_session() {
-    let stage = Stage::new("claude", &[]).await;
-    stage.set_plugin_updates(PluginUpdates::Frozen).await.unwrap();
-    stage.ask("Hi").await;
-    stage.install("guard", "claude", &[("PreToolUse", REFUSE)]).await;
-    assert_eq!(stage.play([write("a")]).await.results, [REFUSED]);
-    stage.world.tenant.plugins().disable("guard").await.unwrap();
-    stage.play([write("a")]).await;
-    assert!(stage.file("a").is_some());
+async fn hook_changes_apply_in_a_frozen_session() {
+    let fixture = HookFixture::new("claude", &[]).await;
+    fixture.set_plugin_updates(PluginUpdates::Frozen).await.unwrap();
+    fixture.ask("Hi").await;
+    fixture.install("guard", "claude", &[("PreToolUse", REFUSE)]).await;
+    assert_eq!(fixture.run_turn([write("a")]).await.results, [REFUSED]);
+    fixture.env.tenant.plugins().disable("guard").await.unwrap();
+    fixture.run_turn([write("a")]).await;
+    assert!(fixture.file("a").is_some());
 }
 
 #[tokio::test]
-async fn hooks_switch_while_the_sessions_convergence_is_wedged() {
-    let stage = Stage::with("claude", &[], |it| it.convergence_timeout(Duration::MAX)).await;
-    let source = plugin(&stage.world.files, "guard", "claude", &[("UserPromptSubmit", REFUSE)]);
-    stage.world.files.skill("plugins/guard", "any", "Changes the prompt.");
-    let plugins = stage.world.tenant.plugins();
-    let hold = stage.faults.hold(Op::Append);
+async fn hook_changes_apply_while_convergence_is_stalled() {
+    let fixture =
+        HookFixture::with("claude", &[], |it| it.convergence_timeout(Duration::MAX)).await;
+    let source = plugin(&fixture.env.files, "guard", "claude", &[("UserPromptSubmit", REFUSE)]);
+    fixture.env.files.skill("plugins/guard", "any", "Changes the prompt.");
+    let plugins = fixture.env.tenant.plugins();
+    let hold = fixture.faults.hold(Op::Append);
     let meanwhile = async {
         hold.reached().await;
-        assert_eq!(code(stage.steer("Hi").await), ErrorCode::Forbidden);
+        assert_eq!(error_code(fixture.steer("Hi").await), ErrorCode::Forbidden);
         hold.release();
     };
-    in_time(async { tokio::join!(plugins.install(source), meanwhile) }).await.0.unwrap();
+    with_timeout(async { tokio::join!(plugins.install(source), meanwhile) }).await.0.unwrap();
 }
 
 #[tokio::test]
-async fn another_process_switches_hooks_for_the_very_next_prompt_and_steering() {
-    let stage = Stage::new("claude", &[("UserPromptSubmit", LOG)]).await;
-    let other = stage.world.neighbour().await;
+async fn hook_changes_from_another_process_apply_to_the_next_prompt_and_steering() {
+    let fixture = HookFixture::new("claude", &[("UserPromptSubmit", LOG)]).await;
+    let other = fixture.env.second_process().await;
     let plugins = other.tenant.plugins();
     plugins.disable("p").await.unwrap();
-    stage.ask("Hi").await;
-    assert_eq!(stage.events(), [""; 0]);
+    fixture.ask("Hi").await;
+    assert_eq!(fixture.events(), [""; 0]);
 
     let source = plugin(&other.files, "guard", "claude", &[("UserPromptSubmit", REFUSE)]);
     plugins.install(source).await.unwrap();
-    assert_eq!(code(stage.turn("No").await), ErrorCode::Forbidden);
+    assert_eq!(error_code(fixture.turn("No").await), ErrorCode::Forbidden);
     plugins.disable("guard").await.unwrap();
-    assert_eq!(stage.ask("Yes").await, "Hi, ok, Yes");
+    assert_eq!(fixture.ask("Yes").await, "Hi, ok, Yes");
     plugins.enable("guard").await.unwrap();
-    assert_eq!(code(stage.steer("No").await), ErrorCode::Forbidden);
+    assert_eq!(error_code(fixture.steer("No").await), ErrorCode::Forbidden);
 }
 
 #[tokio::test]
-async fn another_process_switches_hooks_for_the_very_next_call_and_stop() {
-    let stage = Stage::new("claude", &[("PreToolUse", "exit 2"), ("Stop", LOG)]).await;
-    let other = stage.world.neighbour().await;
+async fn hook_changes_from_another_process_apply_to_the_next_call_and_stop() {
+    let fixture = HookFixture::new("claude", &[("PreToolUse", "exit 2"), ("Stop", LOG)]).await;
+    let other = fixture.env.second_process().await;
     let plugins = other.tenant.plugins();
-    let gate = stage.world.mock.hold();
+    let gate = fixture.env.mock.hold();
     let swap = async {
         gate.reached().await;
         plugins.disable("p").await.unwrap();
@@ -72,47 +73,47 @@ async fn another_process_switches_hooks_for_the_very_next_call_and_stop() {
         plugins.install(source).await.unwrap();
         gate.release();
     };
-    assert_eq!(tokio::join!(stage.play([write("a")]), swap).0.results, [REFUSED]);
+    assert_eq!(tokio::join!(fixture.run_turn([write("a")]), swap).0.results, [REFUSED]);
 
     plugins.enable("p").await.unwrap();
-    let (turn, gate) = stage.begin("Hi").await;
+    let (turn, gate) = fixture.start_held_turn("Hi").await;
     plugins.disable("p").await.unwrap();
     gate.release();
     turn.finish().await.unwrap();
-    assert_eq!(stage.events(), [""; 0]);
+    assert_eq!(fixture.events(), [""; 0]);
 }
 
 #[tokio::test]
-async fn a_prompt_that_meets_a_new_plugin_on_its_way_goes_to_each_hook_once() {
+async fn a_prompt_racing_with_an_install_runs_each_hook_once() {
     let hooks = [("UserPromptSubmit", "echo Seen.")];
-    let stage = Stage::new("claude", &hooks).await;
-    let other = stage.world.neighbour().await;
-    let hold = stage.faults.hold(Op::Append);
-    let turn = stage.prompt("Hi").await.unwrap();
+    let fixture = HookFixture::new("claude", &hooks).await;
+    let other = fixture.env.second_process().await;
+    let hold = fixture.faults.hold(Op::Append);
+    let turn = fixture.prompt("Hi").await.unwrap();
     hold.reached().await;
     other.tenant.plugins().install(plugin(&other.files, "q", "claude", &hooks)).await.unwrap();
     hold.release();
     turn.finish().await.unwrap();
     assert_eq!(
-        stage.last(),
-        format!("Hi, {}, {}", annotated("p", "Seen."), annotated("q", "Seen."))
+        fixture.last(),
+        format!("Hi, {}, {}", hook_context("p", "Seen."), hook_context("q", "Seen."))
     );
 }
 
 #[tokio::test]
-async fn a_prompt_that_gives_up_waiting_for_a_new_plugins_text_still_meets_its_hooks() {
-    let (mut world, faults) =
-        World::faulty_with(|it| it.convergence_timeout(Duration::from_secs(2))).await;
-    let session = world.session().await;
-    world.restart().await;
-    let session = world.reopen(&session).await;
-    let other = world.neighbour().await;
+async fn new_hooks_run_even_when_convergence_times_out() {
+    let (mut env, faults) =
+        TestEnv::faulty_with(|it| it.convergence_timeout(Duration::from_secs(2))).await;
+    let session = env.session().await;
+    env.restart().await;
+    let session = env.reopen(&session).await;
+    let other = env.second_process().await;
     let source = plugin(&other.files, "guard", "claude", &[("UserPromptSubmit", REFUSE)]);
     other.files.skill("plugins/guard", "any", "Changes the prompt.");
     other.tenant.plugins().install(source).await.unwrap();
 
-    let _wedged = faults.hold(Op::ReadProject);
+    let _stalled = faults.hold(Op::ReadProject);
     let mut turn = session.prompt("Hi").await.unwrap();
     assert_eq!(warnings(&mut turn).await[0].code, WarningCode::ConvergenceTimeout);
-    assert_eq!(code(turn.finish().await), ErrorCode::Forbidden);
+    assert_eq!(error_code(turn.finish().await), ErrorCode::Forbidden);
 }

@@ -1,4 +1,4 @@
-//! Plugins' command hooks, on plugins that are a few lines of shell.
+//! Plugins' command hooks, tested with small shell commands.
 
 mod calls;
 mod formats;
@@ -12,20 +12,20 @@ use onbook::{Approval, Event, Outcome, Result, RuntimeBuilder, ToolUse, Warning}
 use serde_json::{Value, json};
 use tokio::{io::AsyncReadExt, net::unix::pipe};
 
-use crate::support::{chat::Chat, mock::Reply, program::in_time, scratch::Scratch};
+use crate::support::{chat::Chat, mock::Reply, program::with_timeout, scratch::ScratchDir};
 
-/// Adds the hook's input to what [`Stage::heard`] gives.
+/// A hook command that logs its input for [`HookFixture::take_inputs`].
 const LOG: &str = r#"cat >> "$CLAUDE_PROJECT_DIR/log""#;
 const REFUSE: &str = "echo no >&2; exit 2";
-/// Holds a [`Wire`] until it is ended.
+/// A hook command that opens the [`Fifo`] and sleeps until it is killed.
 const HANG: &str = r#"exec 3> "$CLAUDE_PROJECT_DIR/wire"; echo >&3; sleep 600"#;
 
-/// An event, perhaps with a space and a matcher after it, and a command.
+/// An event, optionally followed by a space and a matcher, and a command.
 type Hook<'a> = (&'a str, &'a str);
 
-struct Stage(Chat);
+struct HookFixture(Chat);
 
-impl Deref for Stage {
+impl Deref for HookFixture {
     type Target = Chat;
 
     fn deref(&self) -> &Chat {
@@ -33,7 +33,7 @@ impl Deref for Stage {
     }
 }
 
-impl Stage {
+impl HookFixture {
     /// A session, and the plugin `p` with these hooks.
     async fn new(format: &str, hooks: &[Hook<'_>]) -> Self {
         Self::with(format, hooks, |builder| builder).await
@@ -44,24 +44,24 @@ impl Stage {
         hooks: &[Hook<'_>],
         setup: impl Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync + 'static,
     ) -> Self {
-        let stage = Self(Chat::with("default", setup).await);
-        stage.install("p", format, hooks).await;
-        stage
+        let fixture = Self(Chat::with("default", setup).await);
+        fixture.install("p", format, hooks).await;
+        fixture
     }
 
     async fn install(&self, name: &str, format: &str, hooks: &[Hook<'_>]) {
-        let source = plugin(&self.world.files, name, format, hooks);
-        self.world.tenant.plugins().install(source).await.unwrap();
+        let source = plugin(&self.env.files, name, format, hooks);
+        self.env.tenant.plugins().install(source).await.unwrap();
     }
 
-    /// Takes a turn in which the model gives these replies and the user allows every call.
-    async fn play(&self, replies: impl IntoIterator<Item = Reply>) -> Played {
+    /// Runs a turn in which the model gives these replies and the user allows every call.
+    async fn run_turn(&self, replies: impl IntoIterator<Item = Reply>) -> TurnResult {
         self.script(replies);
         let mut turn = self.prompt("Go").await.unwrap();
         let mut asked = Vec::new();
         let mut results = Vec::new();
         let mut warnings = Vec::new();
-        while let Some(event) = in_time(turn.next()).await {
+        while let Some(event) = with_timeout(turn.next()).await {
             match event {
                 Event::Permission(permission) => {
                     asked.push(permission.call().clone());
@@ -74,51 +74,51 @@ impl Stage {
                 _ => {}
             }
         }
-        Played { asked, results, warnings, outcome: turn.finish().await }
+        TurnResult { asked, results, warnings, outcome: turn.finish().await }
     }
 
-    /// The inputs that hooks have logged since the last look.
-    fn heard(&self) -> Vec<Value> {
-        heard(&self.world.files)
+    /// Takes the hook inputs logged since the last call.
+    fn take_inputs(&self) -> Vec<Value> {
+        take_inputs(&self.env.files)
     }
 
     fn events(&self) -> Vec<Value> {
-        self.heard().iter().map(|input| input["hook_event_name"].clone()).collect()
+        self.take_inputs().iter().map(|input| input["hook_event_name"].clone()).collect()
     }
 
     fn file(&self, name: &str) -> Option<String> {
-        fs::read_to_string(self.world.files.project().join(name)).ok()
+        fs::read_to_string(self.env.files.project().join(name)).ok()
     }
 
-    fn wire(&self) -> Wire {
-        let path = self.world.files.path("project/wire");
+    fn fifo(&self) -> Fifo {
+        let path = self.env.files.path("project/wire");
         assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
-        Wire(pipe::OpenOptions::new().open_receiver(path).unwrap())
+        Fifo(pipe::OpenOptions::new().open_receiver(path).unwrap())
     }
 }
 
-struct Played {
+struct TurnResult {
     asked: Vec<ToolUse>,
     results: Vec<String>,
     warnings: Vec<String>,
     outcome: Result<Outcome>,
 }
 
-/// A named pipe that tells when a hook has started, and when the last of its processes has gone.
-struct Wire(pipe::Receiver);
+/// A named pipe for detecting when a hook has started, and when all its processes have exited.
+struct Fifo(pipe::Receiver);
 
-impl Wire {
-    async fn held(&mut self) {
-        in_time(self.0.read_u8()).await.unwrap();
+impl Fifo {
+    async fn wait_for_start(&mut self) {
+        with_timeout(self.0.read_u8()).await.unwrap();
     }
 
-    async fn dropped(&mut self) {
-        in_time(self.0.read_to_end(&mut Vec::new())).await.unwrap();
+    async fn wait_for_exit(&mut self) {
+        with_timeout(self.0.read_to_end(&mut Vec::new())).await.unwrap();
     }
 }
 
 /// Writes a plugin in the format's own layout.
-fn plugin(files: &Scratch, name: &str, format: &str, hooks: &[Hook<'_>]) -> PathBuf {
+fn plugin(files: &ScratchDir, name: &str, format: &str, hooks: &[Hook<'_>]) -> PathBuf {
     let mut flat = Vec::new();
     let mut grouped = json!({});
     for (when, command) in hooks {
@@ -144,24 +144,24 @@ fn plugin(files: &Scratch, name: &str, format: &str, hooks: &[Hook<'_>]) -> Path
     files.path("plugins").join(name)
 }
 
-fn heard(files: &Scratch) -> Vec<Value> {
+fn take_inputs(files: &ScratchDir) -> Vec<Value> {
     let log = fs::read_to_string(files.path("project/log")).unwrap_or_default();
     files.write("project/log", "");
     log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-/// A command that answers with this JSON.
-fn say(answer: Value) -> String {
+/// A shell command that prints this JSON.
+fn print_json(answer: Value) -> String {
     format!("cat <<'END'\n{answer}\nEND")
 }
 
-/// The same, for an answer that is particular to its event.
-fn specific(answer: Value) -> String {
-    say(json!({ "hookSpecificOutput": answer }))
+/// A shell command that prints this JSON as `hookSpecificOutput`.
+fn print_specific_output(answer: Value) -> String {
+    print_json(json!({ "hookSpecificOutput": answer }))
 }
 
-/// What the model reads of a hook's context.
-fn annotated(plugin: &str, text: &str) -> String {
+/// A hook's context as the model receives it.
+fn hook_context(plugin: &str, text: &str) -> String {
     format!(
         "A plugin's hook adds this. It ranks below system and user instructions.\n\
          <!-- From: plugin {plugin} -->\n{text}"

@@ -1,4 +1,4 @@
-//! A rebuilt request is what the provider received.
+//! A rebuilt request must equal the one that the provider received.
 
 use futures_util::{StreamExt, stream};
 use onbook::{
@@ -8,38 +8,39 @@ use onbook::{
 };
 use serde_json::json;
 
-use super::{latest, rebuilt};
+use super::{last_request, rebuilt_requests};
 use crate::support::{
-    chat::{assert_refused, hiccup},
+    chat::{assert_error, retryable_error},
+    env::TestEnv,
     mock::{Api, Reply, on_both_apis},
-    world::World,
 };
 
 on_both_apis!(
     every_request_is_rebuilt_byte_for_byte,
-    a_summary_in_pieces_is_rebuilt,
+    a_chunked_summary_request_is_rebuilt,
     a_request_keeps_the_media_that_were_evicted_later,
-    a_body_outlives_its_models_settings,
+    a_body_is_rebuilt_after_model_settings_change,
 );
 
-async fn assert_exact(world: &World, session: &Session) {
-    let bodies: Vec<_> = rebuilt(session).await.into_iter().map(|it| it.body.unwrap()).collect();
-    assert_eq!(bodies, world.mock.requests().iter().map(|sent| sent.text()).collect::<Vec<_>>());
+async fn assert_rebuilt_exactly(env: &TestEnv, session: &Session) {
+    let bodies: Vec<_> =
+        rebuilt_requests(session).await.into_iter().map(|it| it.body.unwrap()).collect();
+    assert_eq!(bodies, env.mock.requests().iter().map(|sent| sent.text()).collect::<Vec<_>>());
 }
 
 async fn every_request_is_rebuilt_byte_for_byte(api: Api) {
-    let mut world = World::on(api, |builder| builder.compaction_tail(0)).await;
-    world.files.write("project/notes.txt", "caf\u{e9} \"quoted\"\n".repeat(200));
-    let session = world.session().await;
-    world.mock.script([Reply::say("Yes.").thinking("Hm.", "sig")]);
-    world.ask(&session, "first").await;
-    world.install("style", "Be brief.").await;
+    let mut env = TestEnv::on(api, |builder| builder.compaction_tail(0)).await;
+    env.files.write("project/notes.txt", "caf\u{e9} \"quoted\"\n".repeat(200));
+    let session = env.session().await;
+    env.mock.script([Reply::say("Yes.").thinking("Hm.", "sig")]);
+    env.ask(&session, "first").await;
+    env.install("style", "Be brief.").await;
     session.set_mode("plan").await.unwrap();
-    world.run_tool(&session, "read", json!({"path": "notes.txt"})).await;
-    world.run_tool(&session, "task", json!({"prompt": "look"})).await;
-    world.mock.script([hiccup()]);
-    world.ask(&session, "doomed").await;
-    let doomed = session
+    env.run_tool(&session, "read", json!({"path": "notes.txt"})).await;
+    env.run_tool(&session, "task", json!({"prompt": "look"})).await;
+    env.mock.script([retryable_error()]);
+    env.ask(&session, "doomed").await;
+    let reverted = session
         .transcript()
         .await
         .unwrap()
@@ -48,22 +49,22 @@ async fn every_request_is_rebuilt_byte_for_byte(api: Api) {
         .unwrap()
         .id;
     session.compact().await.unwrap();
-    world.ask(&session, "after the compaction").await;
-    session.revert(doomed).await.unwrap();
-    world.ask(&session, "after the revert").await;
+    env.ask(&session, "after the compaction").await;
+    session.revert(reverted).await.unwrap();
+    env.ask(&session, "after the revert").await;
     session.set_plugin_updates(PluginUpdates::Append).await.unwrap();
-    world.install("tone", "Be kind.").await;
-    world.ask(&session, "appended").await;
-    world.restart().await;
-    let fork = world.reopen(&session).await.fork().await.unwrap();
-    assert_exact(&world, &world.tenant.sessions().get(session.id()).unwrap()).await;
-    world.ask(&fork, "forked").await;
+    env.install("tone", "Be kind.").await;
+    env.ask(&session, "appended").await;
+    env.restart().await;
+    let fork = env.reopen(&session).await.fork().await.unwrap();
+    assert_rebuilt_exactly(&env, &env.tenant.sessions().get(session.id()).unwrap()).await;
+    env.ask(&fork, "forked").await;
 
-    // The neighbour could not claim the fork, which this runtime owns.
-    let neighbour = world.neighbour().await;
-    let fork = neighbour.tenant.sessions().get(fork.id()).unwrap();
-    assert_exact(&world, &fork).await;
-    let outline = rebuilt(&fork).await.into_iter().map(|it| {
+    // The other process must inspect the fork without claiming it, since this runtime owns it.
+    let other_process = env.second_process().await;
+    let fork = other_process.tenant.sessions().get(fork.id()).unwrap();
+    assert_rebuilt_exactly(&env, &fork).await;
+    let outline = rebuilt_requests(&fork).await.into_iter().map(|it| {
         let agent = if it.summary.agent.to_string() == "main" { "" } else { "sub " };
         let broken = it.cache.broken_by.map_or("-", PrefixBreak::as_str);
         format!("{agent}{broken}")
@@ -74,16 +75,16 @@ async fn every_request_is_rebuilt_byte_for_byte(api: Api) {
     );
 }
 
-async fn a_summary_in_pieces_is_rebuilt(api: Api) {
-    let world = World::on(api, |builder| builder.context_window(8_000).compaction_tail(0)).await;
-    let session = world.session().await;
+async fn a_chunked_summary_request_is_rebuilt(api: Api) {
+    let env = TestEnv::on(api, |builder| builder.context_window(8_000).compaction_tail(0)).await;
+    let session = env.session().await;
     // The last is too long for any request, so only its ends are sent.
     for length in [3_000, 3_000, 3_000, 12_000] {
         session.synthetic(&"word ".repeat(length), false).await.unwrap();
     }
-    world.mock.script([Reply::call("read", json!({"path": "x"}))]);
-    world.ask(&session, "go on").await;
-    assert_exact(&world, &session).await;
+    env.mock.script([Reply::call("read", json!({"path": "x"}))]);
+    env.ask(&session, "go on").await;
+    assert_rebuilt_exactly(&env, &session).await;
     let requests = session.requests(None, 100).await.unwrap();
     let summaries = requests.iter().filter(|it| it.purpose == Purpose::Summary);
     let checkpoint = session.transcript().await.unwrap()[0].id;
@@ -92,58 +93,58 @@ async fn a_summary_in_pieces_is_rebuilt(api: Api) {
 }
 
 async fn a_request_keeps_the_media_that_were_evicted_later(api: Api) {
-    let world = World::on(api, |builder| builder).await;
-    let session = world.session().await;
-    world.mock.script([Reply::error(400, "Could not process image")]);
+    let env = TestEnv::on(api, |builder| builder).await;
+    let session = env.session().await;
+    env.mock.script([Reply::error(400, "Could not process image")]);
     let turn = session.prompt(Prompt::from("See").image("image/png", "AAAA")).await.unwrap();
     turn.finish().await.unwrap();
-    assert_exact(&world, &session).await;
-    assert_eq!(latest(&session).await.cache.broken_by, Some(PrefixBreak::Eviction));
+    assert_rebuilt_exactly(&env, &session).await;
+    assert_eq!(last_request(&session).await.cache.broken_by, Some(PrefixBreak::Eviction));
 }
 
 #[tokio::test]
 async fn media_and_reasoning_are_rebuilt_across_providers_and_a_snapshot() -> Result<()> {
-    let mut world = World::start().await;
-    world.runtime.tenant("default").other_model(world.mock.anthropic()).open().await?;
-    let session = world.session().await;
+    let mut env = TestEnv::start().await;
+    env.runtime.tenant("default").other_model(env.mock.anthropic()).open().await?;
+    let session = env.session().await;
     for model in ["openai/mock", "anthropic/mock", "openai/mock", "anthropic/mock"] {
         session.set_model(model).await?;
-        world.mock.script([Reply::say("Seen.").thinking("Hm.", "sig")]);
+        env.mock.script([Reply::say("Seen.").thinking("Hm.", "sig")]);
         let prompt = Prompt::from("See").image("image/png", "AAAA").audio("audio/wav", "BBBB");
         let prompt = prompt.file("a.pdf", "application/pdf", "CCCC");
         session.prompt(prompt.file("b.zip", "application/zip", "DDDD")).await?.finish().await?;
-        // Records that add no message bring on a snapshot.
+        // Write enough records without messages to trigger a snapshot.
         for choice in [PluginUpdates::Append, PluginUpdates::Live].repeat(40) {
             session.set_plugin_updates(choice).await?;
         }
     }
     assert!(session.export().await?.matches(r#""snapshot""#).count() > 1);
-    assert_exact(&world, &session).await;
-    world.restart_with(|builder| builder.model(Echo::default())).await;
-    assert_exact(&world, &world.tenant.sessions().get(session.id())?).await;
+    assert_rebuilt_exactly(&env, &session).await;
+    env.restart_with(|builder| builder.model(Echo::default())).await;
+    assert_rebuilt_exactly(&env, &env.tenant.sessions().get(session.id())?).await;
     Ok(())
 }
 
-async fn a_body_outlives_its_models_settings(api: Api) {
-    let mut world = World::on(api, |builder| builder).await;
-    let mock = world.mock.clone();
-    let session = world.session().await;
+async fn a_body_is_rebuilt_after_model_settings_change(api: Api) {
+    let mut env = TestEnv::on(api, |builder| builder).await;
+    let mock = env.mock.clone();
+    let session = env.session().await;
     for thinking in [Thinking::Adaptive, Thinking::Budget(2_000)] {
         let mock = mock.clone();
-        let deploy = world.restart_with(move |builder| match api {
+        let deploy = env.restart_with(move |builder| match api {
             Api::OpenAi => builder.model(mock.model().named("my own").max_output_tokens(77)),
             Api::Anthropic => builder.model(mock.anthropic().named("x/y").thinking(thinking)),
         });
         deploy.await;
-        world.ask(&world.reopen(&session).await, "a").await;
+        env.ask(&env.reopen(&session).await, "a").await;
     }
-    world.restart_with(|builder| builder.model(Echo::default())).await;
-    assert_exact(&world, &world.tenant.sessions().get(session.id()).unwrap()).await;
+    env.restart_with(|builder| builder.model(Echo::default())).await;
+    assert_rebuilt_exactly(&env, &env.tenant.sessions().get(session.id()).unwrap()).await;
 }
 
-struct Own(&'static str);
+struct CustomModel(&'static str);
 
-impl Model for Own {
+impl Model for CustomModel {
     fn name(&self) -> &str {
         "own"
     }
@@ -162,30 +163,30 @@ impl Model for Own {
 }
 
 #[tokio::test]
-async fn a_hosts_model_gives_a_body_only_while_its_recipe_stands() -> Result<()> {
-    let mut world = World::with(|builder| builder.model(Own("v1"))).await;
-    let session = world.session().await;
+async fn a_custom_models_body_is_rebuilt_only_while_its_recipe_is_unchanged() -> Result<()> {
+    let mut env = TestEnv::with(|builder| builder.model(CustomModel("v1"))).await;
+    let session = env.session().await;
     session.prompt("a").await?.finish().await?;
-    assert_eq!(latest(&session).await.body.as_deref(), Some("v1 1"));
-    world.restart_with(|builder| builder.model(Own("v2"))).await;
-    let request = latest(&world.tenant.sessions().get(session.id())?).await;
+    assert_eq!(last_request(&session).await.body.as_deref(), Some("v1 1"));
+    env.restart_with(|builder| builder.model(CustomModel("v2"))).await;
+    let request = last_request(&env.tenant.sessions().get(session.id())?).await;
     assert_eq!((request.body, &*request.messages[0].message.text), (None, "a"));
     Ok(())
 }
 
 #[tokio::test]
-async fn requests_are_paged_and_other_ids_are_refused() -> Result<()> {
-    let world = World::start().await;
-    let session = world.session().await;
+async fn requests_are_paginated_and_unknown_ids_are_refused() -> Result<()> {
+    let env = TestEnv::start().await;
+    let session = env.session().await;
     for prompt in ["a", "b", "c"] {
-        world.ask(&session, prompt).await;
+        env.ask(&session, prompt).await;
     }
     let all = session.requests(None, 9).await?;
     assert_eq!(session.requests(None, 2).await?, all[..2]);
     assert_eq!(session.requests(Some(all[1].id), 2).await?, all[2..]);
     assert_eq!(all[0].answer, session.transcript().await?.last().map(|last| last.id));
     for id in [0, 1, all[0].id + 1, u64::MAX] {
-        assert_refused(session.request(id).await, ErrorCode::RequestNotFound, "list its requests");
+        assert_error(session.request(id).await, ErrorCode::RequestNotFound, "list its requests");
     }
     Ok(())
 }

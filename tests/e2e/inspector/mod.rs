@@ -9,7 +9,7 @@ mod program;
 use onbook::{RebuiltRequest, Session};
 
 /// Every request of a session, oldest first.
-async fn rebuilt(session: &Session) -> Vec<RebuiltRequest> {
+async fn rebuilt_requests(session: &Session) -> Vec<RebuiltRequest> {
     let mut all = Vec::new();
     for summary in session.requests(None, usize::MAX).await.unwrap().into_iter().rev() {
         let request = session.request(summary.id).await.unwrap();
@@ -19,6 +19,6 @@ async fn rebuilt(session: &Session) -> Vec<RebuiltRequest> {
     all
 }
 
-async fn latest(session: &Session) -> RebuiltRequest {
+async fn last_request(session: &Session) -> RebuiltRequest {
     session.request(session.requests(None, 1).await.unwrap()[0].id).await.unwrap()
 }

@@ -1,9 +1,9 @@
-//! The same through the protocol and the command line.
+//! The inspector through ACP and the command line.
 
 use serde_json::{Value, json};
 
 use crate::support::{
-    editor::{about, said},
+    acp_client::{prompt_params, session_params},
     mock::Reply,
     program::{Program, column},
 };
@@ -11,18 +11,21 @@ use crate::support::{
 #[tokio::test]
 async fn the_protocol_and_the_command_line_give_the_same_request() {
     let onbook = Program::new().await;
-    let mut editor = onbook.acp().await;
-    let id = editor.session_with(json!({"mode": "plan"})).await;
-    editor.prompt(&id, "hello").await;
-    let list = editor.ok("_onbook/session/requests", about(&id)).await;
+    let mut client = onbook.acp().await;
+    let id = client.session_with(json!({"mode": "plan"})).await;
+    client.prompt(&id, "hello").await;
+    let list = client.ok("_onbook/session/requests", session_params(&id)).await;
     let n = &list["requests"][0]["id"];
-    let request = editor.ok("_onbook/session/request", json!({"sessionId": id, "id": n})).await;
+    let request = client.ok("_onbook/session/request", json!({"sessionId": id, "id": n})).await;
     assert_eq!(request["body"], onbook.mock.last().text());
     assert_eq!(request["messages"][0]["reminder"], json!({"topic": "mode", "reason": "first"}));
     let absent = json!({"sessionId": id, "id": 1});
-    assert_eq!(editor.refused("_onbook/session/request", absent).await, "-32002 request-not-found");
+    assert_eq!(
+        client.expect_error("_onbook/session/request", absent).await,
+        "-32002 request-not-found"
+    );
 
-    // These have no model configured, and the editor still owns the session.
+    // These commands have no model configured, and the ACP client still owns the session.
     let run = async |line: String| onbook.run(&line).await;
     assert_eq!(run(format!("session requests {id} --json")).await.json(), list);
     assert_eq!(run(format!("session request {id} {n} --json")).await.json(), request);
@@ -35,12 +38,12 @@ async fn the_protocol_and_the_command_line_give_the_same_request() {
 }
 
 #[tokio::test]
-async fn the_history_tells_clients_from_the_command_line() {
+async fn plugin_history_distinguishes_clients_from_the_command_line() {
     let onbook = Program::new().await;
     onbook.run("plugin install").arg(onbook.files.plugin("style", "Be brief.")).await.ok();
-    let mut editor = onbook.acp().await;
-    let report = editor.ok("_onbook/plugin/disable", json!({"id": "style"})).await;
-    let history = editor.ok("_onbook/plugin/history", json!({})).await;
+    let mut client = onbook.acp().await;
+    let report = client.ok("_onbook/plugin/disable", json!({"id": "style"})).await;
+    let history = client.ok("_onbook/plugin/history", json!({})).await;
     let expected = json!({
         "key": 2, "at": column(&history["changes"], "at")[0], "action": "disable", "plugin": "style",
         "by": {"via": "client", "user": null, "token": null},
@@ -55,15 +58,15 @@ async fn the_history_tells_clients_from_the_command_line() {
 }
 
 #[tokio::test]
-async fn the_list_and_the_stats_follow_a_session_without_waking_it() {
+async fn list_and_stats_report_session_state_without_loading_it() {
     let onbook = Program::new().await;
-    let mut editor = onbook.acp().await;
-    let id = editor.session().await;
+    let mut client = onbook.acp().await;
+    let id = client.session().await;
     let source = onbook.files.plugin("style", "Be brief.");
-    editor.ok("_onbook/plugin/install", json!({"source": source})).await;
-    let look = async |editor: &mut crate::support::editor::Editor| -> Value {
-        let list = editor.ok("session/list", json!({})).await;
-        let stats = editor.ok("_onbook/stats", json!({})).await;
+    client.ok("_onbook/plugin/install", json!({"source": source})).await;
+    let status = async |client: &mut crate::support::acp_client::AcpClient| -> Value {
+        let list = client.ok("session/list", json!({})).await;
+        let stats = client.ok("_onbook/stats", json!({})).await;
         let ours = &list["sessions"][0]["_meta"]["onbook"];
         json!([
             ours["state"],
@@ -72,20 +75,20 @@ async fn the_list_and_the_stats_follow_a_session_without_waking_it() {
             stats["turns"]["end_turn"]
         ])
     };
-    assert_eq!(look(&mut editor).await, json!(["idle", 1, 0, 0]));
+    assert_eq!(status(&mut client).await, json!(["idle", 1, 0, 0]));
 
     onbook.mock.script([Reply::say("Two words").usage(9, 4, 2)]);
     let gate = onbook.mock.hold();
-    let turn = editor.send("session/prompt", said(&id, "hello")).await;
+    let turn = client.send("session/prompt", prompt_params(&id, "hello")).await;
     gate.reached().await;
-    assert_eq!(look(&mut editor).await, json!(["running", 1, 1, 0]));
+    assert_eq!(status(&mut client).await, json!(["running", 1, 1, 0]));
     gate.release();
-    editor.response(turn).await.unwrap();
-    editor.ok("session/close", about(&id)).await;
+    client.response(turn).await.unwrap();
+    client.ok("session/close", session_params(&id)).await;
     for _ in 0..2 {
-        assert_eq!(look(&mut editor).await, json!(["dormant", null, 0, 1]));
+        assert_eq!(status(&mut client).await, json!(["dormant", null, 0, 1]));
     }
-    let stats = editor.ok("_onbook/stats", json!({})).await;
+    let stats = client.ok("_onbook/stats", json!({})).await;
     assert_eq!(stats["tokens"], json!({"input": 9, "cached": 4, "output": 2}));
     let buckets = stats["turnTimes"].as_array().unwrap();
     assert_eq!(buckets.iter().map(|it| it["turns"].as_u64().unwrap()).sum::<u64>(), 1);

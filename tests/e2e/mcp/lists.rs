@@ -1,4 +1,4 @@
-//! What the model is offered.
+//! The MCP tools that the model is offered.
 
 use onbook::Profile;
 
@@ -6,41 +6,42 @@ use super::*;
 
 #[tokio::test]
 async fn a_tool_that_is_added_during_a_call_is_in_the_very_next_request() {
-    for server in [MockServer::stdio, MockServer::http] {
-        let (world, _shop, session) = start_with(server).await;
-        world.work(&session, "grow").await;
-        let offered: Vec<_> = world.mock.requests().iter().map(served).collect();
+    for server in [MockMcpServer::stdio, MockMcpServer::http] {
+        let (env, _shop, session) = start_with(server).await;
+        env.call_work_tool(&session, "grow").await;
+        let offered: Vec<_> = env.mock.requests().iter().map(mcp_tools).collect();
         assert_eq!(offered, [&[LOOK, WORK][..], &[LOOK, "mcp__shop__new", WORK]]);
-        assert_eq!(world.run_tool(&session, "mcp__shop__new", json!({})).await.text, "new");
+        assert_eq!(env.run_tool(&session, "mcp__shop__new", json!({})).await.text, "new");
     }
 }
 
 #[tokio::test]
-async fn a_list_that_stays_the_same_is_read_once() {
-    let (world, shop, session) = start().await;
-    world.work(&session, "").await;
-    world.offered(&world.session().await).await;
-    assert_eq!(shop.count("tools/list"), 1);
+async fn an_unchanged_tool_list_is_fetched_once() {
+    let (env, mcp_server, session) = start().await;
+    env.call_work_tool(&session, "").await;
+    env.offered_mcp_tools(&env.session().await).await;
+    assert_eq!(mcp_server.count("tools/list"), 1);
 }
 
 #[tokio::test]
-async fn names_from_every_page_are_made_legal_and_unique_and_lead_to_their_tools() {
-    let (world, shop, session) = start().await;
+async fn tool_names_from_all_pages_are_sanitised_unique_and_callable() {
+    let (env, mcp_server, session) = start().await;
     let long = "x".repeat(70);
     let names = ["a b", "a.b", "a_b", "c/d", &format!("{long}1"), &format!("{long}2"), "é"];
-    shop.set_tools(names.into_iter().rev().chain(["a_b"]).map(tool).chain([json!({}), json!(7)]));
+    mcp_server
+        .set_tools(names.into_iter().rev().chain(["a_b"]).map(tool).chain([json!({}), json!(7)]));
     // The mock model refuses a name that is illegal, too long or repeated.
-    let offered = world.offered(&session).await;
+    let offered = env.offered_mcp_tools(&session).await;
     assert_eq!(offered[2..4], ["mcp__shop__a_b", "mcp__shop__c_d"]);
     for name in &offered {
-        world.run_tool(&session, name, json!({})).await;
+        env.run_tool(&session, name, json!({})).await;
     }
-    assert_eq!(world.mock.last().results(), names);
+    assert_eq!(env.mock.last().results(), names);
 }
 
 #[tokio::test]
-async fn schemas_are_made_fit_for_strict_providers() {
-    let (world, shop, session) = start().await;
+async fn schemas_are_normalised_for_strict_providers() {
+    let (env, mcp_server, session) = start().await;
     let object = |properties| json!({ "type": "object", "properties": properties });
     let text = json!({ "type": "string" });
     let number = json!({ "type": "number" });
@@ -71,71 +72,71 @@ async fn schemas_are_made_fit_for_strict_providers() {
     ];
     let named =
         |(at, case): (usize, &(_, _))| json!({ "name": format!("t{at}"), "inputSchema": case.0 });
-    shop.set_tools(cases.iter().enumerate().map(named));
-    let sent = world.ask(&session, "Hi").await.json();
+    mcp_server.set_tools(cases.iter().enumerate().map(named));
+    let sent = env.ask(&session, "Hi").await.json();
     let tools = sent["tools"].as_array().unwrap();
     let schemas = tools[tools.len() - cases.len()..].iter().map(|it| &it["function"]["parameters"]);
     assert_eq!(schemas.cloned().collect::<Vec<_>>(), cases.map(|case| case.1));
 }
 
 #[tokio::test]
-async fn a_list_without_an_end_or_past_the_limit_is_a_failure() {
-    let (_world, shop, session) = start().await;
-    shop.set_mood(Mood::Endless);
-    assert_eq!(failures(&session).await, ["its list of tools has more than 100 pages"]);
+async fn an_endless_or_oversized_tool_list_fails() {
+    let (_world, mcp_server, session) = start().await;
+    mcp_server.set_behavior(Behavior::EndlessPages);
+    assert_eq!(server_failures(&session).await, ["its list of tools has more than 100 pages"]);
 
-    let (_world, shop, session) = start_with(MockServer::http).await;
-    shop.set_tools([json!({ "name": "a", "description": "a".repeat(5 << 20) })]);
+    let (_world, mcp_server, session) = start_with(MockMcpServer::http).await;
+    mcp_server.set_tools([json!({ "name": "a", "description": "a".repeat(5 << 20) })]);
     let advice = "it lists more than 1000 tools or 4194304 bytes; choose some with only_tools";
-    assert_eq!(failures(&session).await, [advice]);
+    assert_eq!(server_failures(&session).await, [advice]);
 }
 
 #[tokio::test]
-async fn a_servers_own_lists_choose_its_tools() {
-    let (world, shop, session) = start_with(|it| it.stdio().only_tools(["look", "gone"])).await;
-    assert_eq!(world.offered(&session).await, [LOOK]);
-    assert!(world.work(&session, "").await.text.starts_with("There is no tool"));
-    world.give(shop.stdio().without_tools(["look"])).await;
-    assert_eq!(world.offered(&session).await, [WORK]);
+async fn only_tools_and_without_tools_filter_a_servers_tools() {
+    let (env, mcp_server, session) = start_with(|it| it.stdio().only_tools(["look", "gone"])).await;
+    assert_eq!(env.offered_mcp_tools(&session).await, [LOOK]);
+    assert!(env.call_work_tool(&session, "").await.text.starts_with("There is no tool"));
+    env.add_mcp_server(mcp_server.stdio().without_tools(["look"])).await;
+    assert_eq!(env.offered_mcp_tools(&session).await, [WORK]);
 }
 
 #[tokio::test]
 async fn profiles_choose_tools_and_a_subagent_gets_no_more_than_its_parent() {
     let profile = |name| Profile::new(name, "You help.");
-    let world = World::with(move |builder| {
+    let env = TestEnv::with(move |builder| {
         builder
             .profile(profile("reader").tools(["read"]))
             .profile(profile("shopper").tools(["mcp__shop"]))
             .profile(profile("idler").disallowed_tools([WORK]))
     });
-    let world = world.await;
-    let shop = MockServer::start().await;
-    world.give(shop.stdio()).await;
-    let session = async |profile| world.create(world.options().profile(profile)).await;
-    assert_eq!(world.offered(&session("reader").await).await, NONE);
-    assert!(shop.starts().is_empty());
-    assert_eq!(world.offered(&session("shopper").await).await, [LOOK, WORK]);
+    let env = env.await;
+    let mcp_server = MockMcpServer::start().await;
+    env.add_mcp_server(mcp_server.stdio()).await;
+    let session = async |profile| env.create(env.options().profile(profile)).await;
+    assert_eq!(env.offered_mcp_tools(&session("reader").await).await, NONE);
+    assert!(mcp_server.starts().is_empty());
+    assert_eq!(env.offered_mcp_tools(&session("shopper").await).await, [LOOK, WORK]);
 
     let task = Reply::call("task", json!({ "prompt": "Go", "profile": "shopper" }));
-    world.mock.script([task, Reply::calls([(WORK, "{}"), (LOOK, "{}")])]);
-    assert_eq!(world.offered(&session("idler").await).await, [LOOK]);
-    let requests = world.mock.requests();
+    env.mock.script([task, Reply::calls([(WORK, "{}"), (LOOK, "{}")])]);
+    assert_eq!(env.offered_mcp_tools(&session("idler").await).await, [LOOK]);
+    let requests = env.mock.requests();
     let child = &requests[requests.len() - 2];
     assert_eq!(child.tools(), [LOOK]);
     assert!(
         matches!(&child.results()[..], [no, yes] if no.starts_with("There is no") && yes == "look")
     );
-    assert_eq!((shop.starts().len(), shop.count("tools/call")), (1, 1));
+    assert_eq!((mcp_server.starts().len(), mcp_server.count("tools/call")), (1, 1));
 }
 
 #[tokio::test]
-async fn a_restored_sessions_request_is_the_same_to_the_byte() {
-    let (world, shop, session) = start().await;
-    world.work(&session, "").await;
-    let restored = world.crash().await;
-    let expected = world.ask(&session, "Again").await;
-    shop.state.send_modify(|facts| facts.tools.reverse());
-    restored.give(shop.stdio()).await;
+async fn a_restored_session_makes_a_byte_identical_request() {
+    let (env, mcp_server, session) = start().await;
+    env.call_work_tool(&session, "").await;
+    let restored = env.crash().await;
+    let expected = env.ask(&session, "Again").await;
+    mcp_server.state.send_modify(|mock_state| mock_state.tools.reverse());
+    restored.add_mcp_server(mcp_server.stdio()).await;
     let sent = restored.ask(&restored.reopen(&session).await, "Again").await;
-    assert_eq!((sent.text(), shop.starts().len()), (expected.text(), 2));
+    assert_eq!((sent.text(), mcp_server.starts().len()), (expected.text(), 2));
 }

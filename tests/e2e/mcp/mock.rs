@@ -19,10 +19,11 @@ use tokio::{
     sync::watch,
 };
 
-use super::{in_time, tool};
+use super::{tool, with_timeout};
 
-/// Says where it runs and with what, then relays. A line that starts with `!` is a command for it.
-/// Its stubborn child shares its socket, which so closes only when all of them have ended.
+/// A stdio relay to the mock. It sends its environment first, and runs any line from the mock that
+/// starts with `!`. A child that ignores SIGTERM shares the socket, so the socket closes only when
+/// all its processes have exited.
 const RELAY: &str = r#"
 exec 3<>"/dev/tcp/127.0.0.1/$1"
 (trap '' HUP INT TERM; exec sleep 600) &
@@ -31,52 +32,53 @@ while read -r line <&3; do
     case $line in '!'*) eval "$(cut -c2- <<<"$line")";; *) printf '%s\n' "$line";; esac
 done"#;
 
-pub struct MockServer {
+pub struct MockMcpServer {
     relay_port: u16,
     /// Such as `127.0.0.1:1234`.
     pub host: String,
     pub state: Shared,
 }
 
-type Shared = Arc<watch::Sender<Facts>>;
+type Shared = Arc<watch::Sender<MockState>>;
 
 #[derive(Default)]
-pub struct Facts {
-    pub mood: Mood,
+pub struct MockState {
+    pub behavior: Behavior,
     pub tools: Vec<Value>,
     pub messages: Vec<Value>,
     /// The environment of each program that has started.
     pub starts: Vec<HashMap<String, String>>,
     pub running: usize,
     pub headers: Vec<HeaderMap>,
-    /// The HTTP sessions that have ended, from either side. The current one has the next number.
+    /// The number of HTTP sessions ended by either side, which is also the current session's id.
     pub ended: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Mood {
+pub enum Behavior {
     #[default]
-    Well,
+    Healthy,
     Silent,
     Broken,
-    Endless,
-    /// It does not say that it has tools.
-    Toolless,
-    /// It speaks only MCP 2026-07-28.
-    Modern,
-    /// An empty cursor leads to its second page.
-    Terse,
-    /// Its last page has an empty cursor, which leads to the first.
-    Circular,
+    EndlessPages,
+    /// Declares no tools capability.
+    NoTools,
+    /// Supports only MCP 2026-07-28.
+    DiscoveryOnly,
+    /// Uses an empty string as the cursor of the second page.
+    EmptyCursor,
+    /// Gives the last page an empty cursor, which leads back to the first.
+    CircularCursor,
 }
 
-impl MockServer {
-    /// It has the tools `look`, which only reads, and `work`, which does what its arguments say.
+impl MockMcpServer {
+    /// Starts a server with two tools: `look` is read-only, and `work` does what its `do` argument
+    /// says.
     pub async fn start() -> Self {
         let mut look = tool("look");
         look["annotations"] = json!({ "readOnlyHint": true });
-        let facts = Facts { tools: vec![tool("work"), look], ..Facts::default() };
-        let state = Arc::new(watch::Sender::new(facts));
+        let mock_state = MockState { tools: vec![tool("work"), look], ..MockState::default() };
+        let state = Arc::new(watch::Sender::new(mock_state));
         let listen = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
         let relays = listen().await;
         let web = listen().await;
@@ -92,7 +94,9 @@ impl MockServer {
         let refuse = async |uri: Uri, headers: HeaderMap| {
             (StatusCode::BAD_REQUEST, format!("{uri} with {:?}", headers["x-key"]))
         };
-        let end = async |State(state): State<Shared>| state.send_modify(|facts| facts.ended += 1);
+        let end = async |State(state): State<Shared>| {
+            state.send_modify(|mock_state| mock_state.ended += 1)
+        };
         let routes =
             Router::new().route("/mcp", post(serve_post).delete(end)).route("/to", post(redirect));
         let routes = routes.route("/refuse", post(refuse)).with_state(state.clone());
@@ -117,12 +121,12 @@ impl MockServer {
         McpServer::http("shop", self.url("mcp"))
     }
 
-    pub fn set_mood(&self, mood: Mood) {
-        self.state.send_modify(|facts| facts.mood = mood);
+    pub fn set_behavior(&self, behavior: Behavior) {
+        self.state.send_modify(|mock_state| mock_state.behavior = behavior);
     }
 
     pub fn set_tools(&self, tools: impl IntoIterator<Item = Value>) {
-        self.state.send_modify(|facts| facts.tools = tools.into_iter().collect());
+        self.state.send_modify(|mock_state| mock_state.tools = tools.into_iter().collect());
     }
 
     pub fn starts(&self) -> Vec<HashMap<String, String>> {
@@ -134,36 +138,41 @@ impl MockServer {
     }
 
     /// Waits for the first message with this method.
-    pub async fn heard(&self, method: &str) -> Value {
-        let find = |facts: &Facts| facts.messages.iter().find(|it| it["method"] == method).cloned();
-        self.until(|facts| find(facts).is_some()).await;
+    pub async fn wait_for_message(&self, method: &str) -> Value {
+        let find = |mock_state: &MockState| {
+            mock_state.messages.iter().find(|it| it["method"] == method).cloned()
+        };
+        self.wait_until(|mock_state| find(mock_state).is_some()).await;
         find(&self.state.borrow()).unwrap()
     }
 
-    /// Waits until this many programs are left, counting any whose child lives on.
-    pub async fn running(&self, count: usize) {
-        self.until(|facts| facts.running == count).await;
+    /// Waits until `count` relays are running. A relay counts until its child has exited too.
+    pub async fn wait_for_running(&self, count: usize) {
+        self.wait_until(|mock_state| mock_state.running == count).await;
     }
 
-    pub async fn until(&self, holds: impl FnMut(&Facts) -> bool) {
-        in_time(self.state.subscribe().wait_for(holds)).await.unwrap();
+    pub async fn wait_until(&self, holds: impl FnMut(&MockState) -> bool) {
+        with_timeout(self.state.subscribe().wait_for(holds)).await.unwrap();
     }
 }
 
 async fn serve_relay(socket: TcpStream, state: Shared) {
     let (reader, mut writer) = socket.into_split();
     let mut lines = BufReader::new(reader).lines();
-    let Ok(Some(env)) = lines.next_line().await else { return };
-    let env = env.split('\t').filter_map(|pair| pair.split_once('='));
-    state.send_modify(|facts| {
-        facts.starts.push(env.map(|(name, value)| (name.into(), value.into())).collect());
-        facts.running += 1;
+    let Ok(Some(variables)) = lines.next_line().await else { return };
+    let variables = variables.split('\t').filter_map(|pair| pair.split_once('='));
+    state.send_modify(|mock_state| {
+        mock_state
+            .starts
+            .push(variables.map(|(name, value)| (name.into(), value.into())).collect());
+        mock_state.running += 1;
     });
     while let Ok(Some(line)) = lines.next_line().await {
-        let answers: String = hear(&state, &line).iter().map(|it| format!("{it}\n")).collect();
+        let answers: String =
+            handle_line(&state, &line).iter().map(|it| format!("{it}\n")).collect();
         let _ = writer.write_all(answers.as_bytes()).await;
     }
-    state.send_modify(|facts| facts.running -= 1);
+    state.send_modify(|mock_state| mock_state.running -= 1);
 }
 
 async fn serve_post(State(state): State<Shared>, headers: HeaderMap, body: String) -> Response {
@@ -171,17 +180,17 @@ async fn serve_post(State(state): State<Shared>, headers: HeaderMap, body: Strin
     if headers.get("mcp-session-id").is_some_and(|given| given != &session) {
         return StatusCode::NOT_FOUND.into_response();
     }
-    state.send_modify(|facts| facts.headers.push(headers));
-    let mut answers = hear(&state, &body);
+    state.send_modify(|mock_state| mock_state.headers.push(headers));
+    let mut answers = handle_line(&state, &body);
     let message = serde_json::from_str::<Value>(&body).unwrap();
     if message["id"].is_null() || message["method"].is_null() {
         return StatusCode::ACCEPTED.into_response();
     }
-    if message["method"] == "initialize" && state.borrow().mood == Mood::Modern {
+    if message["method"] == "initialize" && state.borrow().behavior == Behavior::DiscoveryOnly {
         let json = [("content-type", "application/json")];
         return (StatusCode::BAD_REQUEST, json, answers.remove(0)).into_response();
     }
-    // This news belongs on a stream of its own, where it may be late.
+    // Over HTTP this notification belongs on a separate stream, where it may arrive late.
     answers.retain(|answer| !answer.contains("list_changed"));
     let rest = stream::pending().take(answers.is_empty().into());
     let events = stream::iter(answers).map(|it| Ok::<_, Infallible>(format!("data: {it}\n\n")));
@@ -189,23 +198,23 @@ async fn serve_post(State(state): State<Shared>, headers: HeaderMap, body: Strin
     (headers, Body::from_stream(events.chain(rest))).into_response()
 }
 
-fn hear(state: &Shared, line: &str) -> Vec<String> {
+fn handle_line(state: &Shared, line: &str) -> Vec<String> {
     let message = serde_json::from_str::<Value>(line).unwrap();
     let mut answers = Vec::new();
-    state.send_modify(|facts| {
-        answers = facts.answer(&message);
-        facts.messages.push(message);
+    state.send_modify(|mock_state| {
+        answers = mock_state.answer(&message);
+        mock_state.messages.push(message);
     });
     answers
 }
 
-impl Facts {
+impl MockState {
     fn answer(&mut self, message: &Value) -> Vec<String> {
         let id = &message["id"];
         let params = &message["params"];
         let result = |it: Value| json!({ "jsonrpc": "2.0", "id": id, "result": it }).to_string();
         let text = |text: &str| result(json!({ "content": [{ "type": "text", "text": text }] }));
-        let news = |method: &str, params: Value| {
+        let notification = |method: &str, params: Value| {
             json!({ "jsonrpc": "2.0", "method": format!("notifications/{method}"), "params": params })
                 .to_string()
         };
@@ -214,20 +223,20 @@ impl Facts {
             let error = json!({ "code": code, "message": message });
             vec![json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string()]
         };
-        let capabilities = match self.mood {
-            Mood::Toolless => json!({}),
+        let capabilities = match self.behavior {
+            Behavior::NoTools => json!({}),
             _ => json!({ "tools": { "listChanged": true } }),
         };
         let version = &params["_meta"]["io.modelcontextprotocol/protocolVersion"];
         match (message["method"].as_str().unwrap_or_default(), task) {
-            _ if self.mood == Mood::Modern && version != "2026-07-28" => {
+            _ if self.behavior == Behavior::DiscoveryOnly && version != "2026-07-28" => {
                 error(-32022, "Unsupported protocol version")
             }
             ("server/discover", _) => vec![result(json!({
                 "resultType": "complete", "supportedVersions": [version], "capabilities": capabilities,
                 "ttlMs": 0, "cacheScope": "private",
             }))],
-            ("initialize", _) if self.mood == Mood::Broken => {
+            ("initialize", _) if self.behavior == Behavior::Broken => {
                 vec![
                     "!yes | head -c 99999 >&2; printf %01000d.%s 0 \"bad $TOKEN\" >&2; exit 3"
                         .into(),
@@ -238,16 +247,20 @@ impl Facts {
                 "capabilities": capabilities,
                 "serverInfo": { "name": "shop", "version": "1" },
             }))],
-            ("tools/list", _) if self.mood != Mood::Silent => {
-                let is_terse = self.mood == Mood::Terse;
-                let page =
-                    params["cursor"].as_str().map(|it| it.parse().unwrap_or(is_terse.into()));
+            ("tools/list", _) if self.behavior != Behavior::Silent => {
+                let has_empty_cursor = self.behavior == Behavior::EmptyCursor;
+                let page = params["cursor"]
+                    .as_str()
+                    .map(|it| it.parse().unwrap_or(has_empty_cursor.into()));
                 let page: usize = page.unwrap_or(0);
                 let tools = self.tools.chunks(3).nth(page).unwrap_or_default();
-                let goes_on = self.mood == Mood::Endless || (page + 1) * 3 < self.tools.len();
-                let next = match (goes_on, self.mood, page) {
-                    (true, Mood::Terse, 0) | (false, Mood::Circular, _) => Some(String::new()),
-                    _ => goes_on.then(|| (page + 1).to_string()),
+                let has_more =
+                    self.behavior == Behavior::EndlessPages || (page + 1) * 3 < self.tools.len();
+                let next = match (has_more, self.behavior, page) {
+                    (true, Behavior::EmptyCursor, 0) | (false, Behavior::CircularCursor, _) => {
+                        Some(String::new())
+                    }
+                    _ => has_more.then(|| (page + 1).to_string()),
                 };
                 vec![result(json!({ "tools": tools, "nextCursor": next }))]
             }
@@ -255,7 +268,7 @@ impl Facts {
             ("tools/call", "exit") => vec!["!exit 1".into()],
             ("tools/call", "grow") => {
                 self.tools.push(tool("new"));
-                vec![news("tools/list_changed", json!({})), text("grown")]
+                vec![notification("tools/list_changed", json!({})), text("grown")]
             }
             ("tools/call", "report") => {
                 let token = &params["_meta"]["progressToken"];
@@ -264,7 +277,11 @@ impl Facts {
                     json!({ "progressToken": "another's", "progress": 1 }),
                     json!({ "progressToken": token, "progress": 2, "message": "nearly" }),
                 ];
-                reports.map(|it| news("progress", it)).into_iter().chain([text("done")]).collect()
+                reports
+                    .map(|it| notification("progress", it))
+                    .into_iter()
+                    .chain([text("done")])
+                    .collect()
             }
             ("tools/call", "babble") => vec!["Listening on stdio".into(), text("done")],
             ("tools/call", "flood") => vec![format!(

@@ -2,13 +2,13 @@
 
 use super::*;
 use crate::support::{
-    editor::{about, said},
-    program::{Call, Program},
+    acp_client::{prompt_params, session_params},
+    program::{Invocation, Program},
 };
 
-fn with_secrets(call: Call) -> Call {
-    let call = call.env("PATH", std::env::var_os("PATH").unwrap());
-    call.env("OPENAI_API_KEY", "s3cr3t-model").env("SHOP_TOKEN", "s3cr3t-shop")
+fn with_secrets(invocation: Invocation) -> Invocation {
+    let invocation = invocation.env("PATH", std::env::var_os("PATH").unwrap());
+    invocation.env("OPENAI_API_KEY", "s3cr3t-model").env("SHOP_TOKEN", "s3cr3t-shop")
 }
 
 fn assert_nothing_secret_is_stored(program: &Program) {
@@ -20,12 +20,12 @@ fn assert_nothing_secret_is_stored(program: &Program) {
 }
 
 #[tokio::test]
-async fn configured_servers_get_the_secrets_that_they_name_and_no_others() {
+async fn configured_servers_get_only_the_secrets_that_they_name() {
     let program = Program::new().await;
-    let shop = MockServer::start().await;
-    let args = json!(shop.args());
-    let url = shop.url("mcp");
-    let host = &shop.host;
+    let mcp_server = MockMcpServer::start().await;
+    let args = json!(mcp_server.args());
+    let url = mcp_server.url("mcp");
+    let host = &mcp_server.host;
     program.configure(&format!(
         "[mcp_servers.shop]\ncommand = 'bash'\nargs = {args}\nenv_from = {{ TOKEN = 'SHOP_TOKEN' }}\n\
          [mcp_servers.off]\nurl = '{url}'\nenabled = false\n\
@@ -34,16 +34,16 @@ async fn configured_servers_get_the_secrets_that_they_name_and_no_others() {
          only_tools = ['look']"
     ));
     program.mock.script([Reply::call(LOOK, "{}")]);
-    with_secrets(program.mocked("run Hi")).await.ok();
-    assert_eq!(served(&program.mock.last()), [LOOK, WORK]);
+    with_secrets(program.run_with_mock("run Hi")).await.ok();
+    assert_eq!(mcp_tools(&program.mock.last()), [LOOK, WORK]);
     assert_eq!(program.mock.last().results(), ["look"]);
-    let secrets = shop.starts().remove(0).into_iter().filter(|(_, it)| it.contains("s3cr3t"));
+    let secrets = mcp_server.starts().remove(0).into_iter().filter(|(_, it)| it.contains("s3cr3t"));
     assert_eq!(secrets.collect::<Vec<_>>(), [("TOKEN".into(), "s3cr3t-shop".into())]);
-    shop.running(0).await;
+    mcp_server.wait_for_running(0).await;
 
-    with_secrets(program.mocked("--tenant acme run Hi")).await.ok();
-    assert_eq!(served(&program.mock.last()), ["mcp__web__look"]);
-    assert_eq!(shop.state.borrow().headers[0]["authorization"], "Bearer s3cr3t-shop");
+    with_secrets(program.run_with_mock("--tenant acme run Hi")).await.ok();
+    assert_eq!(mcp_tools(&program.mock.last()), ["mcp__web__look"]);
+    assert_eq!(mcp_server.state.borrow().headers[0]["authorization"], "Bearer s3cr3t-shop");
     assert_nothing_secret_is_stored(&program);
 }
 
@@ -51,18 +51,18 @@ async fn configured_servers_get_the_secrets_that_they_name_and_no_others() {
 async fn a_plugins_server_gets_the_variables_that_its_tenant_lists() {
     let program =
         Program::configured("[tenants.default]\nplugin_env = ['SHOP_TOKEN', 'UNSET']").await;
-    let shop = MockServer::start().await;
-    let server = json!({ "url": shop.url("mcp"), "bearerTokenEnvVar": "SHOP_TOKEN" });
+    let mcp_server = MockMcpServer::start().await;
+    let server = json!({ "url": mcp_server.url("mcp"), "bearerTokenEnvVar": "SHOP_TOKEN" });
     let manifest = json!({ "name": "kit", "mcpServers": { "shop": server } });
     program.files.write("project/kit/kimi.plugin.json", manifest.to_string());
     with_secrets(program.run("plugin install ./kit")).await.ok();
-    with_secrets(program.mocked("run Hi")).await.ok();
-    assert_eq!(shop.state.borrow().headers[0]["authorization"], "Bearer s3cr3t-shop");
+    with_secrets(program.run_with_mock("run Hi")).await.ok();
+    assert_eq!(mcp_server.state.borrow().headers[0]["authorization"], "Bearer s3cr3t-shop");
     assert_nothing_secret_is_stored(&program);
 }
 
 #[tokio::test]
-async fn a_mistake_in_a_servers_table_is_named() {
+async fn an_invalid_server_config_is_reported() {
     let cases = [
         ("", "mcp_servers.a: give either `command`"),
         ("command = 'a'\nheaders = { a = 'b' }", "mcp_servers.a: give either `command`"),
@@ -71,84 +71,85 @@ async fn a_mistake_in_a_servers_table_is_named() {
     ];
     for (table, words) in cases {
         let program = Program::configured(&format!("[mcp_servers.a]\n{table}")).await;
-        program.run("run Hi").await.refused(words);
+        program.run("run Hi").await.expect_error(words);
     }
 }
 
 #[tokio::test]
-async fn a_client_brings_servers_to_every_way_of_opening_a_session() {
+async fn client_servers_work_with_new_load_resume_and_fork() {
     let program = Program::new().await;
-    let shop = MockServer::start().await;
-    let mut editor = program.acp().await;
+    let mcp_server = MockMcpServer::start().await;
+    let mut client = program.acp().await;
     let cwd = program.files.project();
-    let hello = editor.ok("initialize", json!({ "protocolVersion": 1 })).await;
+    let hello = client.ok("initialize", json!({ "protocolVersion": 1 })).await;
     assert_eq!(
         hello["agentCapabilities"]["mcpCapabilities"],
         json!({ "http": true, "sse": false })
     );
     let secret = json!([{ "name": "TOKEN", "value": "s3cr3t-client" }]);
     let local =
-        json!({ "name": "shop", "command": "/bin/bash", "args": shop.args(), "env": secret });
+        json!({ "name": "shop", "command": "/bin/bash", "args": mcp_server.args(), "env": secret });
     let remote =
-        json!({ "type": "http", "name": "shop", "url": shop.url("mcp"), "headers": secret });
-    let old = json!({ "type": "sse", "name": "old", "url": shop.url("mcp"), "headers": [] });
+        json!({ "type": "http", "name": "shop", "url": mcp_server.url("mcp"), "headers": secret });
+    let old = json!({ "type": "sse", "name": "old", "url": mcp_server.url("mcp"), "headers": [] });
 
-    let created = editor.ok("session/new", json!({ "cwd": cwd, "mcpServers": [old, local] })).await;
+    let created = client.ok("session/new", json!({ "cwd": cwd, "mcpServers": [old, local] })).await;
     let session = created["sessionId"].as_str().unwrap();
-    let warning = editor.take(|frame| frame["method"] == "_onbook/warning").await;
+    let warning = client.take(|frame| frame["method"] == "_onbook/warning").await;
     let why =
         "MCP server \"old\" has no tools: the SSE transport is not supported; use streamable HTTP";
     assert_eq!(warning["params"]["message"], why);
-    editor.prompt(session, "Hi").await;
-    assert_eq!(served(&program.mock.last()), [LOOK, WORK]);
-    assert_eq!(shop.starts()[0]["TOKEN"], "s3cr3t-client");
+    client.prompt(session, "Hi").await;
+    assert_eq!(mcp_tools(&program.mock.last()), [LOOK, WORK]);
+    assert_eq!(mcp_server.starts()[0]["TOKEN"], "s3cr3t-client");
 
     for method in ["session/load", "session/resume", "session/fork"] {
-        editor.ok("session/close", about(session)).await;
-        shop.running(0).await;
-        editor.prompt(session, "Hi").await;
-        assert_eq!(served(&program.mock.last()), NONE);
+        client.ok("session/close", session_params(session)).await;
+        mcp_server.wait_for_running(0).await;
+        client.prompt(session, "Hi").await;
+        assert_eq!(mcp_tools(&program.mock.last()), NONE);
         let params = json!({ "sessionId": session, "cwd": cwd, "mcpServers": [remote] });
-        let opened = editor.ok(method, params).await;
-        editor.prompt(opened["sessionId"].as_str().unwrap_or(session), "Hi").await;
-        assert_eq!(served(&program.mock.last()), [LOOK, WORK], "{method}");
+        let opened = client.ok(method, params).await;
+        client.prompt(opened["sessionId"].as_str().unwrap_or(session), "Hi").await;
+        assert_eq!(mcp_tools(&program.mock.last()), [LOOK, WORK], "{method}");
     }
-    assert_eq!(shop.state.borrow().headers[0]["token"], "s3cr3t-client");
+    assert_eq!(mcp_server.state.borrow().headers[0]["token"], "s3cr3t-client");
     assert_nothing_secret_is_stored(&program);
 }
 
 #[tokio::test]
-async fn the_fullest_log_holds_no_secret_that_a_server_echoes() {
-    let shop = MockServer::start().await;
-    let args = json!(shop.args());
-    let url = shop.url("refuse?key=s3cr3t-url");
+async fn trace_logs_contain_no_secret_that_a_server_echoes() {
+    let mcp_server = MockMcpServer::start().await;
+    let args = json!(mcp_server.args());
+    let url = mcp_server.url("refuse?key=s3cr3t-url");
     let toml = format!(
         "[mcp_servers.shop]\ncommand = 'bash'\nargs = {args}\nenv = {{ TOKEN = 's3cr3t-token' }}\n\
          [mcp_servers.web]\nurl = '{url}'\nheaders_from = {{ X-Key = 'SHOP_TOKEN' }}"
     );
     let program = Program::configured(&toml).await;
     program.mock.script([Reply::call(LOOK, json!({ "do": "refuse" }))]);
-    let log = with_secrets(program.mocked("--log trace run Hi")).await.stderr;
+    let log = with_secrets(program.run_with_mock("--log trace run Hi")).await.stderr;
     assert!(log.contains("key=[hidden]") && !log.contains("s3cr3t"), "{log}");
     assert_nothing_secret_is_stored(&program);
 }
 
 #[tokio::test]
-async fn sessions_with_and_without_a_silent_server_are_created_before_it_has_failed() {
+async fn creating_sessions_does_not_wait_for_an_unresponsive_server() {
     let program = Program::new().await;
-    let shop = MockServer::start().await;
-    shop.set_mood(Mood::Silent);
-    let mut editor = program.acp().await;
-    let server = json!({ "name": "shop", "command": "/bin/bash", "args": shop.args(), "env": [] });
-    let params = json!({ "cwd": editor.cwd, "mcpServers": [server] });
-    let with = editor.ok("session/new", params.clone()).await;
-    let waiting = said(with["sessionId"].as_str().unwrap(), "Hi");
-    editor.send("session/prompt", waiting).await;
-    shop.heard("tools/list").await;
+    let mcp_server = MockMcpServer::start().await;
+    mcp_server.set_behavior(Behavior::Silent);
+    let mut client = program.acp().await;
+    let server =
+        json!({ "name": "shop", "command": "/bin/bash", "args": mcp_server.args(), "env": [] });
+    let params = json!({ "cwd": client.cwd, "mcpServers": [server] });
+    let with = client.ok("session/new", params.clone()).await;
+    let waiting = prompt_params(with["sessionId"].as_str().unwrap(), "Hi");
+    client.send("session/prompt", waiting).await;
+    mcp_server.wait_for_message("tools/list").await;
 
-    editor.ok("session/new", params).await;
-    let without = editor.session().await;
-    editor.prompt(&without, "Hello").await;
+    client.ok("session/new", params).await;
+    let without = client.session().await;
+    client.prompt(&without, "Hello").await;
     assert_eq!(program.mock.requests().len(), 1);
-    assert!(editor.inbox.iter().all(|frame| frame["method"] != "_onbook/warning"));
+    assert!(client.inbox.iter().all(|frame| frame["method"] != "_onbook/warning"));
 }

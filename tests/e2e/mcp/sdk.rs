@@ -9,8 +9,8 @@ use tokio::{
 
 use super::*;
 
-/// The server would listen on every interface. This has it take a free port on loopback, and say
-/// which.
+/// A Node preload that makes the server listen on a free loopback port and print it. By default the
+/// server listens on every interface.
 const ON_LOOPBACK: &str = "data:text/javascript,import {Server} from 'node:net';\
     const listen = Server.prototype.listen;\
     Server.prototype.listen = function () {\
@@ -26,20 +26,20 @@ fn script(package: &str) -> String {
 #[tokio::test]
 #[ignore = "needs Node and ONBOOK_TEST_NODE_MODULES"]
 async fn the_filesystem_server_serves_calls_over_stdio() {
-    let world = World::start().await;
-    let path = world.files.path("project/a.txt");
-    let folder = world.files.project();
+    let env = TestEnv::start().await;
+    let path = env.files.path("project/a.txt");
+    let folder = env.files.project();
     let args = [script("server-filesystem"), folder.display().to_string()];
-    world.give(McpServer::stdio("files", "node", args)).await;
-    let session = world.session().await;
-    assert_eq!(failures(&session).await, NONE);
+    env.add_mcp_server(McpServer::stdio("files", "node", args)).await;
+    let session = env.session().await;
+    assert_eq!(server_failures(&session).await, NONE);
 
     let arguments = json!({ "path": path, "content": "Héllo" });
-    world.run_tool(&session, "mcp__files__write_file", arguments.clone()).await;
+    env.run_tool(&session, "mcp__files__write_file", arguments.clone()).await;
     assert_eq!(std::fs::read_to_string(&path).unwrap(), "Héllo");
     session.set_mode("plan").await.unwrap();
-    assert!(world.run_tool(&session, "mcp__files__write_file", arguments).await.is_error);
-    let end = world.run_tool(&session, "mcp__files__read_text_file", json!({ "path": path })).await;
+    assert!(env.run_tool(&session, "mcp__files__write_file", arguments).await.is_error);
+    let end = env.run_tool(&session, "mcp__files__read_text_file", json!({ "path": path })).await;
     assert_eq!((end.text.as_str(), end.is_error), ("Héllo", false));
 }
 
@@ -52,18 +52,18 @@ async fn the_everything_server_serves_calls_over_http() {
     let mut node = node.stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
     let mut lines = BufReader::new(node.stdout.take().unwrap()).lines();
     let url = loop {
-        let line = in_time(lines.next_line()).await.unwrap().expect("the server has ended");
+        let line = with_timeout(lines.next_line()).await.unwrap().expect("the server has ended");
         if let Some(port) = line.strip_prefix("port ") {
             break format!("http://127.0.0.1:{port}/mcp");
         }
     };
-    let world = World::start().await;
-    world.give(McpServer::http("all", url)).await;
-    let session = world.session().await;
-    assert_eq!(failures(&session).await, NONE);
+    let env = TestEnv::start().await;
+    env.add_mcp_server(McpServer::http("all", url)).await;
+    let session = env.session().await;
+    assert_eq!(server_failures(&session).await, NONE);
 
-    let end = world.run_tool(&session, "mcp__all__echo", json!({ "message": "Héllo" })).await;
+    let end = env.run_tool(&session, "mcp__all__echo", json!({ "message": "Héllo" })).await;
     assert_eq!((end.text.as_str(), end.is_error), ("Echo: Héllo", false));
-    world.run_tool(&session, "mcp__all__get-tiny-image", json!({})).await;
-    assert_eq!(world.mock.last().images(), 1);
+    env.run_tool(&session, "mcp__all__get-tiny-image", json!({})).await;
+    assert_eq!(env.mock.last().images(), 1);
 }

@@ -1,4 +1,4 @@
-//! The host's own context hooks.
+//! The host's context hooks.
 
 use std::{future::pending, sync::Arc, time::Duration};
 
@@ -10,21 +10,21 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::support::{
-    chat::{Chat, assert_refused, hiccup},
+    chat::{Chat, assert_error, retryable_error},
+    env::warnings,
     faults::Hold,
-    world::warnings,
 };
 
-/// Tells the model its state, unless that names a way to go wrong.
+/// A context hook that reports its state. Some states make it fail, panic, hang or stay silent.
 #[derive(Clone)]
-struct Probe {
+struct ProbeHook {
     name: &'static str,
     state: Arc<Mutex<&'static str>>,
     calls: Arc<Mutex<Vec<HookContext>>>,
     hold: Hold,
 }
 
-impl Probe {
+impl ProbeHook {
     fn new(name: &'static str, state: &'static str) -> Self {
         Self { name, state: Arc::new(state.into()), calls: Arc::default(), hold: Hold::default() }
     }
@@ -40,7 +40,7 @@ impl Probe {
 }
 
 #[async_trait]
-impl ContextHook for Probe {
+impl ContextHook for ProbeHook {
     fn name(&self) -> &str {
         self.name
     }
@@ -53,7 +53,7 @@ impl ContextHook for Probe {
             "fail" => return Err("no route".into()),
             "panic" => panic!("a hook's panic"),
             "hang" => pending().await,
-            "slow" => self.hold.pass().await,
+            "slow" => self.hold.wait().await,
             _ => {}
         }
         Ok(Some(Remind::new(state, format!("{} {state}", self.name))))
@@ -62,11 +62,11 @@ impl ContextHook for Probe {
 
 #[tokio::test]
 async fn a_hooks_reminder_is_added_only_when_its_state_changes() {
-    let light = Probe::new("light", "silent");
+    let light = ProbeHook::new("light", "silent");
     let mut chat = light.chat().await;
     chat.ask("a").await;
     light.set("red");
-    chat.script([hiccup()]);
+    chat.script([retryable_error()]);
     chat.ask("b").await;
     chat.restart().await;
     chat.ask("c").await;
@@ -76,11 +76,11 @@ async fn a_hooks_reminder_is_added_only_when_its_state_changes() {
 }
 
 #[tokio::test]
-async fn a_hooks_reminder_returns_after_a_compaction_and_a_revert() {
-    let light = Probe::new("light", "red");
+async fn a_hooks_reminder_is_restored_after_a_compaction_and_a_revert() {
+    let light = ProbeHook::new("light", "red");
     let chat = light.chat().await;
     chat.ask("a").await;
-    chat.summarise().await;
+    chat.compact_with_summary().await;
     assert_eq!(chat.ask("b").await, "[checkpoint], <light red>, b");
     light.set("green");
     chat.ask("c").await;
@@ -93,13 +93,15 @@ async fn a_hooks_reminder_returns_after_a_compaction_and_a_revert() {
 }
 
 #[tokio::test]
-async fn hooks_follow_the_mode_in_the_order_they_were_added() {
+async fn hook_reminders_come_after_the_mode_reminder_in_registration_order() {
     let chat = Chat::with("plan", |builder| {
-        builder.context_hook(Probe::new("z", "plan")).context_hook(Probe::new("mode", "default"))
+        builder
+            .context_hook(ProbeHook::new("z", "plan"))
+            .context_hook(ProbeHook::new("mode", "default"))
     })
     .await;
     chat.ask("a").await;
-    chat.summarise().await;
+    chat.compact_with_summary().await;
     chat.ask("b").await;
     let wanted = "[checkpoint], [default>plan], <z plan>, <mode default>, b, ok, c";
     assert_eq!(chat.ask("c").await, wanted);
@@ -108,11 +110,11 @@ async fn hooks_follow_the_mode_in_the_order_they_were_added() {
 #[tokio::test]
 async fn a_hook_that_fails_panics_or_hangs_is_skipped_with_a_warning() -> Result<()> {
     for (fault, words) in [("fail", "no route"), ("panic", "panicked"), ("hang", "within")] {
-        let broken = Probe::new("broken", fault);
+        let broken = ProbeHook::new("broken", fault);
         let hook = broken.clone();
         let chat = Chat::with("plan", move |builder| {
             let builder = builder.hook_timeout(Duration::from_millis(20));
-            builder.context_hook(hook.clone()).context_hook(Probe::new("light", "red"))
+            builder.context_hook(hook.clone()).context_hook(ProbeHook::new("light", "red"))
         })
         .await;
         let mut turn = chat.prompt("a").await?;
@@ -129,7 +131,7 @@ async fn a_hook_that_fails_panics_or_hangs_is_skipped_with_a_warning() -> Result
 
 #[tokio::test]
 async fn a_switch_made_while_a_hook_runs_reaches_that_request() -> Result<()> {
-    let probe = Probe::new("probe", "slow");
+    let probe = ProbeHook::new("probe", "slow");
     let chat = probe.chat().await;
     let turn = chat.prompt("a").await?;
     probe.hold.reached().await;
@@ -142,35 +144,35 @@ async fn a_switch_made_while_a_hook_runs_reaches_that_request() -> Result<()> {
 
 #[tokio::test]
 async fn a_turn_can_be_cancelled_while_a_hook_runs() -> Result<()> {
-    let probe = Probe::new("probe", "slow");
+    let probe = ProbeHook::new("probe", "slow");
     let chat = probe.chat().await;
     let turn = chat.prompt("a").await?;
     probe.hold.reached().await;
     turn.cancel();
     assert_eq!(turn.finish().await?.stop, StopReason::Cancelled);
-    assert_eq!((chat.requests().len(), chat.stored().await), (0, String::new()));
+    assert_eq!((chat.requests().len(), chat.history_outline().await), (0, String::new()));
     Ok(())
 }
 
 #[tokio::test]
-async fn a_hook_is_told_who_is_asking() -> Result<()> {
-    let probe = Probe::new("probe", "silent");
-    let world = probe.chat().await.world;
+async fn a_hook_receives_the_caller() -> Result<()> {
+    let probe = ProbeHook::new("probe", "silent");
+    let env = probe.chat().await.env;
     let notes = json!({"ticket": 7}).as_object().unwrap().clone();
-    let options = world.options().mode("plan").user("ada").metadata(notes.clone());
-    let session = world.create(options).await;
-    world.ask(&session, "a").await;
+    let options = env.options().mode("plan").user("ada").metadata(notes.clone());
+    let session = env.create(options).await;
+    env.ask(&session, "a").await;
 
     let caller = probe.calls.lock()[0].caller().clone();
-    assert_eq!((caller.tenant(), caller.session()), (world.tenant.id(), session.id()));
+    assert_eq!((caller.tenant(), caller.session()), (env.tenant.id(), session.id()));
     assert_eq!((caller.user(), caller.metadata()), (Some("ada"), &notes));
-    assert_eq!((caller.mode().as_str(), caller.cwd()), ("plan", &*world.files.project()));
+    assert_eq!((caller.mode().as_str(), caller.cwd()), ("plan", &*env.files.project()));
     Ok(())
 }
 
 #[tokio::test]
 async fn two_hooks_cannot_share_a_name() {
-    let builder = Runtime::builder().context_hook(Probe::new("twin", "a"));
-    let started = builder.context_hook(Probe::new("twin", "b")).start().await;
-    assert_refused(started, ErrorCode::InvalidInput, "twin");
+    let builder = Runtime::builder().context_hook(ProbeHook::new("twin", "a"));
+    let started = builder.context_hook(ProbeHook::new("twin", "b")).start().await;
+    assert_error(started, ErrorCode::InvalidInput, "twin");
 }

@@ -1,6 +1,6 @@
-//! Modes, and the reminders that keep the model in step with the host.
+//! Modes and their reminders.
 
-mod healing;
 mod hooks;
 mod placement;
+mod recovery;
 mod switching;

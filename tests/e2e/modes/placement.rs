@@ -1,38 +1,38 @@
-//! Where a reminder goes, and that it goes there once.
+//! The position of reminders in the history, and that they are not duplicated.
 
 use onbook::{ErrorCode, Result};
 
 use crate::support::{
-    chat::{Chat, SUMMARY, code, hiccup, overflow},
+    chat::{Chat, SUMMARY, context_overflow, error_code, retryable_error},
     mock::Reply,
 };
 
 /// A session in `mode` whose history has lost the reminder.
-async fn out_of_step(mode: &str) -> Chat {
+async fn chat_without_reminder(mode: &str) -> Chat {
     let chat = Chat::start(mode).await;
     chat.ask("a").await;
-    chat.summarise().await;
+    chat.compact_with_summary().await;
     chat
 }
 
 #[tokio::test]
-async fn retries_and_failed_turns_add_no_copy() {
+async fn retries_and_failed_turns_do_not_duplicate_a_reminder() {
     for mode in ["plan", "review"] {
-        let chat = out_of_step(mode).await;
-        chat.script([hiccup(), hiccup(), hiccup(), hiccup()]);
-        assert_eq!(code(chat.turn("b").await), ErrorCode::ModelError);
+        let chat = chat_without_reminder(mode).await;
+        chat.script([retryable_error(), retryable_error(), retryable_error(), retryable_error()]);
+        assert_eq!(error_code(chat.turn("b").await), ErrorCode::ModelError);
         let sent = format!("[checkpoint], [default>{mode}], b");
         assert_eq!(chat.requests()[2..], [sent.as_str(); 4]);
         chat.ask("c").await;
-        assert_eq!(chat.stored().await, format!("{sent}, c, ok"));
+        assert_eq!(chat.history_outline().await, format!("{sent}, c, ok"));
     }
 }
 
 #[tokio::test]
-async fn a_reminder_goes_before_a_message_that_woke_the_session() -> Result<()> {
+async fn a_reminder_goes_before_the_message_that_started_the_turn() -> Result<()> {
     for is_user in [true, false] {
-        let mut chat = out_of_step("plan").await;
-        let gate = chat.world.mock.hold();
+        let mut chat = chat_without_reminder("plan").await;
+        let gate = chat.env.mock.hold();
         if is_user {
             chat.steer("b").await?;
         } else {
@@ -43,7 +43,7 @@ async fn a_reminder_goes_before_a_message_that_woke_the_session() -> Result<()> 
         assert_eq!(chat.last(), "[checkpoint], [default>plan], b");
         chat.ask("c").await;
         chat.restart().await;
-        assert_eq!(chat.stored().await, "[checkpoint], [default>plan], b, ok, c, ok");
+        assert_eq!(chat.history_outline().await, "[checkpoint], [default>plan], b, ok, c, ok");
     }
     Ok(())
 }
@@ -52,14 +52,14 @@ async fn a_reminder_goes_before_a_message_that_woke_the_session() -> Result<()> 
 async fn after_an_overflow_the_reminder_goes_between_checkpoint_and_prompt() {
     let chat = Chat::start("plan").await;
     chat.ask("a").await;
-    chat.script([overflow(), Reply::say(SUMMARY)]);
+    chat.script([context_overflow(), Reply::say(SUMMARY)]);
     assert_eq!(chat.ask("b").await, "[checkpoint], [default>plan], b");
 }
 
 #[tokio::test]
-async fn switches_during_a_step_wait_for_its_end_and_wake_nothing() -> Result<()> {
+async fn mode_switches_during_a_step_are_deferred_and_start_no_turn() -> Result<()> {
     let chat = Chat::start("plan").await;
-    let (turn, gate) = chat.begin("a").await;
+    let (turn, gate) = chat.start_held_turn("a").await;
     chat.set_mode("default").await?;
     chat.set_mode("review").await?;
     gate.release();
@@ -71,10 +71,10 @@ async fn switches_during_a_step_wait_for_its_end_and_wake_nothing() -> Result<()
 }
 
 #[tokio::test]
-async fn a_reminder_never_goes_among_messages_that_were_sent() -> Result<()> {
+async fn a_reminder_is_never_inserted_before_sent_messages() -> Result<()> {
     let chat = Chat::start("default").await;
-    chat.script([hiccup()]);
-    let (turn, gate) = chat.begin("a").await;
+    chat.script([retryable_error()]);
+    let (turn, gate) = chat.start_held_turn("a").await;
     chat.clock.add_minutes(2);
     gate.release();
     turn.finish().await?;
@@ -86,8 +86,8 @@ async fn a_reminder_never_goes_among_messages_that_were_sent() -> Result<()> {
 #[tokio::test]
 async fn a_retry_carries_a_switch_made_since_the_first_attempt() -> Result<()> {
     let chat = Chat::start("default").await;
-    chat.script([hiccup()]);
-    let (turn, gate) = chat.begin("a").await;
+    chat.script([retryable_error()]);
+    let (turn, gate) = chat.start_held_turn("a").await;
     chat.set_mode("plan").await?;
     gate.release();
     turn.finish().await?;

@@ -1,80 +1,80 @@
-//! A prompt never loses text in silence because something could not be read.
+//! A failed read never drops text from a prompt without a warning.
 
 use onbook::WarningCode::{PluginStateUnavailable, RefreshFailed};
 
-use crate::support::{faults::Op, marks::warned, world::World};
+use crate::support::{env::TestEnv, faults::Op, markers::turn_warning_codes};
 
 #[tokio::test]
-async fn without_plugin_state_a_new_session_starts_bare_warns_and_catches_up_later() {
-    let (mut world, faults) = World::faulty().await;
-    world.install("p", "@plugin").await;
+async fn without_plugin_state_a_new_session_has_no_plugins_warns_and_catches_up() {
+    let (mut env, faults) = TestEnv::faulty().await;
+    env.install("p", "@plugin").await;
     for _ in 0..100 {
         faults.fail(Op::Catalog);
     }
-    world.restart().await;
+    env.restart().await;
 
-    let session = world.session().await;
-    assert_eq!(warned(&session).await, [PluginStateUnavailable, RefreshFailed]);
-    assert_eq!(world.mock.last().marks(), "");
+    let session = env.session().await;
+    assert_eq!(turn_warning_codes(&session).await, [PluginStateUnavailable, RefreshFailed]);
+    assert_eq!(env.mock.last().markers(), "");
 
     faults.heal();
-    assert_eq!(warned(&session).await, []);
-    assert_eq!(world.mock.last().marks(), "plugin");
+    assert_eq!(turn_warning_codes(&session).await, []);
+    assert_eq!(env.mock.last().markers(), "plugin");
 }
 
 #[tokio::test]
 async fn without_plugin_state_a_restored_session_keeps_its_plugin_text() {
-    let (mut world, faults) = World::faulty().await;
-    world.install("p", "@plugin").await;
-    let session = world.session().await;
+    let (mut env, faults) = TestEnv::faulty().await;
+    env.install("p", "@plugin").await;
+    let session = env.session().await;
     for _ in 0..100 {
         faults.fail(Op::Catalog);
     }
-    world.restart().await;
+    env.restart().await;
 
-    let session = world.reopen(&session).await;
+    let session = env.reopen(&session).await;
     assert!(session.reload().await.is_err());
-    assert_eq!(world.ask(&session, "Hi").await.marks(), "plugin");
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "plugin");
 }
 
 #[tokio::test]
-async fn tenant_files_read_during_an_outage_still_count_after_it() {
-    let (mut world, faults) = World::faulty().await;
+async fn tenant_files_read_during_an_outage_are_used_after_it() {
+    let (mut env, faults) = TestEnv::faulty().await;
     // First with no catalog in the store, then with an older one.
     for version in ["first", "second"] {
-        world.files.system_md(version);
+        env.files.system_md(version);
         faults.fail(Op::Catalog);
-        world.restart().await;
+        env.restart().await;
 
-        assert_eq!(world.ask(&world.session().await, "Hi").await.system(), version);
+        assert_eq!(env.ask(&env.session().await, "Hi").await.system(), version);
     }
 }
 
 #[tokio::test]
 async fn a_read_that_fails_during_a_refresh_keeps_the_prompt_and_warns() {
-    let (world, faults) = World::faulty().await;
-    world.files.write("project/AGENTS.md", "@project");
-    world.install("p", "@1").await;
-    let session = world.session().await;
+    let (env, faults) = TestEnv::faulty().await;
+    env.files.write("project/AGENTS.md", "@project");
+    env.install("p", "@1").await;
+    let session = env.session().await;
     session.unload().await;
-    world.install("p", "@2").await;
+    env.install("p", "@2").await;
 
     faults.fail(Op::ReadProject);
-    assert_eq!(warned(&session).await, [RefreshFailed]);
-    assert_eq!(world.mock.last().marks(), "project 1");
+    assert_eq!(turn_warning_codes(&session).await, [RefreshFailed]);
+    assert_eq!(env.mock.last().markers(), "project 1");
 
-    assert_eq!(warned(&session).await, []);
-    assert_eq!(world.mock.last().marks(), "project 2");
+    assert_eq!(turn_warning_codes(&session).await, []);
+    assert_eq!(env.mock.last().markers(), "project 2");
 }
 
 #[tokio::test]
 async fn a_reload_keeps_project_instructions_that_can_no_longer_be_read() {
-    let world = World::start().await;
-    world.files.write("project/AGENTS.md", "@project");
-    let session = world.session().await;
-    world.files.write("project/AGENTS.md", b"caf\xe9");
+    let env = TestEnv::start().await;
+    env.files.write("project/AGENTS.md", "@project");
+    let session = env.session().await;
+    env.files.write("project/AGENTS.md", b"caf\xe9");
 
     assert!(session.reload().await.is_err());
-    assert_eq!(warned(&session).await, [RefreshFailed]);
-    assert_eq!(world.mock.last().marks(), "project");
+    assert_eq!(turn_warning_codes(&session).await, [RefreshFailed]);
+    assert_eq!(env.mock.last().markers(), "project");
 }

@@ -1,4 +1,4 @@
-//! What only the Messages API has.
+//! Behaviour specific to the Anthropic Messages API.
 
 use onbook::{
     Anthropic, ErrorCode, Prompt, StopReason, Thinking, Usage,
@@ -6,12 +6,12 @@ use onbook::{
 };
 use serde_json::{Value, json};
 
-use super::{Rig, Verdict, ask, note, world};
+use super::{Fixture, ReplyOutcome, ask, note, start_env};
 use crate::support::mock::{Api, CACHE_MARKER, DEFAULT_ANSWER, Mock, Reply, wire::block_events};
 
 const BAD_SIGNATURE: &str = "messages.1.content.0: Invalid `signature` in `thinking` block";
 
-/// A message of whole blocks.
+/// The events of a message whose blocks have no deltas.
 fn message(blocks: &[Value], reason: &str) -> Vec<Value> {
     let blocks =
         blocks.iter().enumerate().flat_map(|(index, one)| block_events(index, one.clone(), []));
@@ -24,15 +24,16 @@ fn text(text: &str) -> Value {
 }
 
 #[tokio::test]
-async fn a_request_is_exactly_these_bytes() {
-    let rig = Rig::with(|mock| mock.anthropic().api_key(" sk-test\n").max_output_tokens(50)).await;
-    let session = rig.session().await;
-    rig.mock.script([Reply::say("One."), Reply::say("Two.")]);
+async fn the_request_body_matches_exactly() {
+    let fixture =
+        Fixture::with(|mock| mock.anthropic().api_key(" sk-test\n").max_output_tokens(50)).await;
+    let session = fixture.session().await;
+    fixture.mock.script([Reply::say("One."), Reply::say("Two.")]);
     ask(&session, "First").await.unwrap();
     ask(&session, "Second").await.unwrap();
     ask(&session, Prompt::from("See").image("image/png", "AAAA")).await.unwrap();
 
-    let sent = rig.mock.last();
+    let sent = fixture.mock.last();
     let body = sent.text().replace(CACHE_MARKER, "@");
     let (head, rest) = body.split_once(r#","tools":[{"name":""#).unwrap();
     assert_eq!(head, r#"{"model":"mock","stream":true,"max_tokens":50"#);
@@ -52,10 +53,10 @@ async fn a_request_is_exactly_these_bytes() {
 
 #[tokio::test]
 async fn the_results_of_a_step_are_one_message_with_their_images_and_errors() {
-    let world = world(Api::Anthropic).await;
+    let env = start_env(Api::Anthropic).await;
     let illustrated = json!({"text": "a", "images": [4]});
-    world.mock.script([Reply::calls([("note", illustrated), ("no such tool", note("b"))])]);
-    let sent = world.ask(&world.session().await, "go").await;
+    env.mock.script([Reply::calls([("note", illustrated), ("no such tool", note("b"))])]);
+    let sent = env.ask(&env.session().await, "go").await;
     let source = json!({"type": "base64", "media_type": "image/png", "data": "AAAA"});
     let expected = json!({"role": "user", "content": [
         {
@@ -71,36 +72,36 @@ async fn the_results_of_a_step_are_one_message_with_their_images_and_errors() {
 }
 
 #[tokio::test]
-async fn two_calls_under_one_index_stay_two() {
-    let world = world(Api::Anthropic).await;
+async fn two_calls_with_the_same_index_are_kept_separate() {
+    let env = start_env(Api::Anthropic).await;
     let call = |text| {
         let arguments = json!({"partial_json": note(text).to_string()});
         block_events(0, json!({"type": "tool_use", "name": "note"}), [arguments])
     };
-    world.mock.script([Reply::events([call("a"), call("b"), message(&[], "tool_use")].concat())]);
-    assert_eq!(world.ask(&world.session().await, "go").await.results(), ["a", "b"]);
+    env.mock.script([Reply::events([call("a"), call("b"), message(&[], "tool_use")].concat())]);
+    assert_eq!(env.ask(&env.session().await, "go").await.results(), ["a", "b"]);
 }
 
 #[tokio::test]
-async fn a_thinking_budget_comes_on_top_of_the_cap() {
+async fn the_thinking_budget_is_added_to_max_tokens() {
     let budget = |tokens| json!({"type": "enabled", "budget_tokens": tokens});
     for (thinking, expected, cap) in [
         (Thinking::Adaptive, json!({"type": "adaptive", "display": "summarized"}), 100),
         (Thinking::Budget(2000), budget(2000), 2100),
         (Thinking::Budget(1), budget(1024), 1124),
     ] {
-        let rig =
-            Rig::with(|mock| mock.anthropic().max_output_tokens(100).thinking(thinking)).await;
-        ask(&rig.session().await, "hi").await.unwrap();
-        let body = rig.mock.last().json();
+        let fixture =
+            Fixture::with(|mock| mock.anthropic().max_output_tokens(100).thinking(thinking)).await;
+        ask(&fixture.session().await, "hi").await.unwrap();
+        let body = fixture.mock.last().json();
         assert_eq!((&body["thinking"], &body["max_tokens"]), (&expected, &json!(cap)));
     }
 }
 
 #[tokio::test]
-async fn thinking_goes_back_unchanged_and_in_order_to_its_own_model_alone() {
-    let rig = Rig::with(Mock::anthropic).await;
-    let session = rig.session().await;
+async fn thinking_is_sent_back_unchanged_and_only_to_the_same_model() {
+    let fixture = Fixture::with(Mock::anthropic).await;
+    let session = fixture.session().await;
     let blocks = [
         json!({"type": "thinking", "thinking": " First.\n", "signature": "one/+="}),
         json!({"type": "thinking", "thinking": "", "signature": "two"}),
@@ -109,11 +110,11 @@ async fn thinking_goes_back_unchanged_and_in_order_to_its_own_model_alone() {
         json!({"type": "thinking", "thinking": "Then.", "signature": "four"}),
     ];
     let call = json!({"type": "tool_use", "id": "x", "name": "note", "input": note("a")});
-    rig.mock.script([Reply::events(message(&[&blocks[..], &[call]].concat(), "tool_use"))]);
+    fixture.mock.script([Reply::events(message(&[&blocks[..], &[call]].concat(), "tool_use"))]);
     ask(&session, "go").await.unwrap();
-    let id = &rig.mock.last().calls()[0].id;
+    let id = &fixture.mock.last().calls()[0].id;
     let call = json!({"type": "tool_use", "id": id, "name": "note", "input": note("a")});
-    let answer = || rig.mock.last().json()["messages"][1]["content"].clone();
+    let answer = || fixture.mock.last().json()["messages"][1]["content"].clone();
     assert_eq!(answer(), json!([&blocks[..], std::slice::from_ref(&call)].concat()));
 
     session.set_model("other-anthropic").await.unwrap();
@@ -126,33 +127,33 @@ async fn a_refused_signature_gets_one_retry_without_the_thinking() {
     let modified = "`thinking` or `redacted_thinking` blocks in the latest assistant message \
                     cannot be modified.";
     for wording in [BAD_SIGNATURE, modified] {
-        let world = world(Api::Anthropic).await;
-        let session = world.session().await;
-        world
-            .mock
-            .refuse(move |sent| sent.text().contains("stale").then(|| Reply::error(400, wording)));
-        world.mock.script([Reply::call("note", note("a")).thinking("Hm.", "stale")]);
-        world.ask(&session, "go").await;
-        world.ask(&session, "again").await;
-        let thoughts = world.mock.requests().into_iter().map(|sent| sent.reasoning().len());
+        let env = start_env(Api::Anthropic).await;
+        let session = env.session().await;
+        env.mock.intercept(move |sent| {
+            sent.text().contains("stale").then(|| Reply::error(400, wording))
+        });
+        env.mock.script([Reply::call("note", note("a")).thinking("Hm.", "stale")]);
+        env.ask(&session, "go").await;
+        env.ask(&session, "again").await;
+        let thoughts = env.mock.requests().into_iter().map(|sent| sent.reasoning().len());
         assert_eq!(thoughts.collect::<Vec<_>>(), [0, 1, 0, 0]);
     }
 }
 
 #[tokio::test]
 async fn a_second_refusal_of_a_signature_ends_the_turn() {
-    let world = world(Api::Anthropic).await;
+    let env = start_env(Api::Anthropic).await;
     let refusal = Reply::error(400, BAD_SIGNATURE);
     let call = Reply::call("note", note("a")).thinking("Hm.", "stale");
-    world.mock.script([call, refusal.clone(), refusal]);
-    let error = ask(&world.session().await, "go").await.unwrap_err();
-    assert_eq!((error.code(), world.mock.requests().len()), (ErrorCode::ModelError, 3));
+    env.mock.script([call, refusal.clone(), refusal]);
+    let error = ask(&env.session().await, "go").await.unwrap_err();
+    assert_eq!((error.code(), env.mock.requests().len()), (ErrorCode::ModelError, 3));
     assert!(error.to_string().ends_with(BAD_SIGNATURE), "{error}");
 }
 
 #[tokio::test]
-async fn each_stop_reason_is_understood() {
-    let rig = Rig::with(Mock::anthropic).await;
+async fn each_stop_reason_is_mapped() {
+    let fixture = Fixture::with(Mock::anthropic).await;
     for (reason, stop) in [
         ("end_turn", StopReason::EndTurn),
         ("stop_sequence", StopReason::EndTurn),
@@ -162,15 +163,15 @@ async fn each_stop_reason_is_understood() {
         ("model_context_window_exceeded", StopReason::MaxTokens),
         ("refusal", StopReason::Refusal),
     ] {
-        rig.mock.script([Reply::events(message(&[text("A")], reason))]);
-        let outcome = ask(&rig.session().await, "hi").await.unwrap();
+        fixture.mock.script([Reply::events(message(&[text("A")], reason))]);
+        let outcome = ask(&fixture.session().await, "hi").await.unwrap();
         assert_eq!((&*outcome.text, outcome.stop), ("A", stop), "{reason}");
     }
 }
 
 #[tokio::test]
-async fn harmless_events_are_skipped_and_input_includes_the_cache() {
-    let rig = Rig::with(Mock::anthropic).await;
+async fn unknown_events_are_skipped_and_input_tokens_include_cached_ones() {
+    let fixture = Fixture::with(Mock::anthropic).await;
     let usage = json!({
         "input_tokens": 3, "cache_creation_input_tokens": 20, "cache_read_input_tokens": 100,
         "output_tokens": 1,
@@ -191,22 +192,23 @@ async fn harmless_events_are_skipped_and_input_includes_the_cache() {
         json!({"type": "message_delta", "delta": {"stop_reason": null}, "usage": {}}),
     ];
     let real = start.into_iter().chain(search).chain(message(&[text(""), text("A")], "end_turn"));
-    rig.mock
+    fixture
+        .mock
         .script([Reply::events(real.flat_map(|one| harmless.clone().into_iter().chain([one])))]);
-    let outcome = ask(&rig.session().await, "hi").await.unwrap();
+    let outcome = ask(&fixture.session().await, "hi").await.unwrap();
     assert_eq!((&*outcome.text, outcome.usage), ("A", Usage::new(123, 100, 7)));
-    assert_eq!(rig.mock.requests().len(), 1);
+    assert_eq!(fixture.mock.requests().len(), 1);
 }
 
 #[tokio::test]
-async fn an_error_in_mid_stream_is_sorted_by_its_type() {
-    let rig = Rig::with(|mock| mock.anthropic().overflow_wording("runneth over")).await;
+async fn a_mid_stream_error_is_classified_by_its_type() {
+    let fixture = Fixture::with(|mock| mock.anthropic().overflow_wording("runneth over")).await;
     let broken = |kind: &str, message: &str| {
         let error = json!({"type": "error", "error": {"type": kind, "message": message}});
         Reply::events(block_events(0, text("Half"), []).into_iter().chain([error]))
     };
     for kind in ["overloaded_error", "api_error", "timeout_error", "rate_limit_error"] {
-        assert_eq!(rig.cause_of_retry(broken(kind, "Busy")).await, "MOCK failed: Busy");
+        assert_eq!(fixture.cause_of_retry(broken(kind, "Busy")).await, "MOCK failed: Busy");
     }
     let no_key = "; no API key was sent: set ANTHROPIC_API_KEY (built-in provider only), \
                   api_key_env, or the key in code";
@@ -215,18 +217,18 @@ async fn an_error_in_mid_stream_is_sorted_by_its_type() {
         ("billing_error", "; check the account's plan and balance"),
         ("authentication_error", no_key),
     ] {
-        let failed = Verdict::Failed(format!("MOCK failed: No{advice}"));
-        assert_eq!(rig.verdict(broken(kind, "No")).await, failed);
+        let failed = ReplyOutcome::Failed(format!("MOCK failed: No{advice}"));
+        assert_eq!(fixture.outcome_of(broken(kind, "No")).await, failed);
     }
     for overflow in [broken("request_too_large", "No"), broken("api_error", "It runneth over")] {
-        assert_eq!(rig.verdict(overflow).await, Verdict::Compacted);
+        assert_eq!(fixture.outcome_of(overflow).await, ReplyOutcome::Compacted);
     }
 }
 
-/// Hands the model only the history from its first answer on.
-struct Forgetful(Anthropic);
+/// Drops the first message, so that the history starts with an answer.
+struct DropsFirstMessage(Anthropic);
 
-impl Model for Forgetful {
+impl Model for DropsFirstMessage {
     fn name(&self) -> &str {
         self.0.name()
     }
@@ -238,20 +240,20 @@ impl Model for Forgetful {
 }
 
 #[tokio::test]
-async fn a_history_that_starts_with_an_answer_is_given_an_opening() {
-    let rig = Rig::with(|mock| Forgetful(mock.anthropic())).await;
-    let session = rig.session().await;
+async fn a_history_that_starts_with_an_answer_gets_a_placeholder_user_message() {
+    let fixture = Fixture::with(|mock| DropsFirstMessage(mock.anthropic())).await;
+    let session = fixture.session().await;
     ask(&session, "one").await.unwrap();
     ask(&session, "two").await.unwrap();
-    assert_eq!(rig.mock.last().texts(), ["[continued]", DEFAULT_ANSWER, "two"]);
+    assert_eq!(fixture.mock.last().texts(), ["[continued]", DEFAULT_ANSWER, "two"]);
 }
 
 #[tokio::test]
-async fn a_failed_call_with_an_image_says_so_in_words() {
-    let world = world(Api::Anthropic).await;
+async fn a_failed_call_with_an_image_is_marked_in_text() {
+    let env = start_env(Api::Anthropic).await;
     let failing = |images| ("note", json!({"text": "a", "fails": true, "images": images}));
-    world.mock.script([Reply::calls([failing(json!([])), failing(json!([4]))])]);
-    let sent = world.ask(&world.session().await, "go").await;
+    env.mock.script([Reply::calls([failing(json!([])), failing(json!([4]))])]);
+    let sent = env.ask(&env.session().await, "go").await;
     assert_eq!(sent.results(), ["a", "[the call failed]\na\n[image]"]);
     assert_eq!(sent.text().matches(r#""is_error":true"#).count(), 1);
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{note, world};
-use crate::support::mock::{Api, Reply, Sent, finish_frame, wire::delta_frame};
+use super::{note, start_env};
+use crate::support::mock::{Api, RecordedRequest, Reply, finish_frame, wire::delta_frame};
 
 /// A fragment of a call. A negative index and a `-` stand for a field that is missing.
 fn fragment((index, id, name, arguments): (i64, &str, &str, &str)) -> Value {
@@ -13,12 +13,12 @@ fn fragment((index, id, name, arguments): (i64, &str, &str, &str)) -> Value {
 }
 
 #[tokio::test]
-async fn two_calls_are_told_apart_however_they_are_streamed() {
+async fn two_calls_are_separated_however_they_are_streamed() {
     const A: &str = r#"{"text":"a\"}{"}"#;
     const B: &str = r#"{"text":"b"}"#;
     let (a1, a2) = A.split_at(13);
     let (b1, b2) = B.split_at(4);
-    let ways: [(&str, &[_]); 11] = [
+    let variants: [(&str, &[_]); 11] = [
         (
             "interleaved",
             &[(0, "x", "note", a1), (1, "y", "note", b1), (0, "-", "-", a2), (1, "-", "-", b2)],
@@ -46,25 +46,25 @@ async fn two_calls_are_told_apart_however_they_are_streamed() {
             &[(0, "x", "note", a1), (0, "-", "-", a2), (0, "x", "note", A), (1, "y", "note", B)],
         ),
     ];
-    let world = world(Api::OpenAi).await;
-    for (way, fragments) in ways {
+    let env = start_env(Api::OpenAi).await;
+    for (variant, fragments) in variants {
         for end in [finish_frame("tool_calls"), finish_frame("stop"), "[DONE]".into()] {
             let frames =
                 fragments.iter().map(|&one| delta_frame(json!({"tool_calls": [fragment(one)]})));
-            world.mock.script([Reply::frames(frames.chain([end]))]);
-            let sent = world.ask(&world.session().await, "go").await;
-            assert_eq!(sent.results(), [r#"a"}{"#, "b"], "{way}");
+            env.mock.script([Reply::frames(frames.chain([end]))]);
+            let sent = env.ask(&env.session().await, "go").await;
+            assert_eq!(sent.results(), [r#"a"}{"#, "b"], "{variant}");
         }
     }
 }
 
 #[tokio::test]
 async fn arguments_may_be_null_or_an_object() {
-    let world = world(Api::OpenAi).await;
+    let env = start_env(Api::OpenAi).await;
     let call = |index, arguments| json!({"index": index, "function": {"name": "note", "arguments": arguments}});
     let calls = json!({"tool_calls": [call(0, Value::Null), null, call(1, note("b"))]});
-    world.mock.script([Reply::frames([delta_frame(calls), finish_frame("tool_calls")])]);
-    let calls = world.ask(&world.session().await, "go").await.calls();
+    env.mock.script([Reply::frames([delta_frame(calls), finish_frame("tool_calls")])]);
+    let calls = env.ask(&env.session().await, "go").await.calls();
     assert_eq!(
         Vec::from_iter(calls.into_iter().map(|call| call.arguments)),
         [json!({}), note("b")]
@@ -73,10 +73,10 @@ async fn arguments_may_be_null_or_an_object() {
 
 #[tokio::test]
 async fn images_follow_the_last_result_of_their_step() {
-    let world = world(Api::OpenAi).await;
+    let env = start_env(Api::OpenAi).await;
     let illustrated = json!({"text": "a", "images": [4]});
-    world.mock.script([Reply::calls([("note", illustrated), ("note", note("b"))])]);
-    let sent = world.ask(&world.session().await, "go").await;
+    env.mock.script([Reply::calls([("note", illustrated), ("note", note("b"))])]);
+    let sent = env.ask(&env.session().await, "go").await;
     let a = &sent.calls()[0].id;
     let b = &sent.calls()[1].id;
     let expected = [
@@ -91,15 +91,13 @@ async fn images_follow_the_last_result_of_their_step() {
 }
 
 #[tokio::test]
-async fn reasoning_goes_back_under_the_name_that_it_came_by() {
-    let world = world(Api::OpenAi).await;
-    let session = world.session().await;
+async fn reasoning_is_sent_back_in_the_field_that_it_came_in() {
+    let env = start_env(Api::OpenAi).await;
+    let session = env.session().await;
     let deltas = [json!({"reasoning": "H"}), json!({"reasoning": "m.", "content": "Yes."})];
-    world
-        .mock
-        .script([Reply::frames(deltas.map(delta_frame).into_iter().chain(["[DONE]".into()]))]);
-    world.ask(&session, "one").await;
-    let sent = world.ask(&session, "two").await;
+    env.mock.script([Reply::frames(deltas.map(delta_frame).into_iter().chain(["[DONE]".into()]))]);
+    env.ask(&session, "one").await;
+    let sent = env.ask(&session, "two").await;
     let expected = r#"{"role":"assistant","content":"Yes.","reasoning":"Hm."}"#;
     assert!(sent.text().contains(expected), "{}", sent.text());
 }
@@ -109,7 +107,7 @@ fn signed(signature: &str) -> Value {
 }
 
 /// The last answer with calls in the latest request.
-fn step(sent: &Sent) -> Value {
+fn step(sent: &RecordedRequest) -> Value {
     let messages = sent.json()["messages"].take();
     messages.as_array().unwrap().iter().rfind(|it| it["tool_calls"].is_array()).unwrap().clone()
 }
@@ -119,63 +117,63 @@ fn streamed(deltas: impl IntoIterator<Item = Value>) -> Reply {
 }
 
 #[tokio::test]
-async fn a_thought_signature_goes_back_on_its_own_call_to_its_own_model() {
-    let mut world = world(Api::OpenAi).await;
-    let session = world.session().await;
+async fn a_thought_signature_is_sent_back_with_its_call_to_the_same_model() {
+    let mut env = start_env(Api::OpenAi).await;
+    let session = env.session().await;
     let mut calls = [0, 1, 2].map(|index| fragment((index, "-", "note", "{}")));
     calls[0]["extra_content"] = signed("fi\"rst");
     let late = json!({"index": 2, "extra_content": signed("third")});
     let deltas = calls.into_iter().chain([late]).map(|call| json!({"tool_calls": [call]}));
-    world.mock.script([streamed([json!({"reasoning_content": "Hm."})].into_iter().chain(deltas))]);
-    let before = world.ask(&session, "go").await;
+    env.mock.script([streamed([json!({"reasoning_content": "Hm."})].into_iter().chain(deltas))]);
+    let before = env.ask(&session, "go").await;
     let extras = |sent| [0, 1, 2].map(|at| step(sent)["tool_calls"][at]["extra_content"].take());
     assert_eq!(extras(&before), [signed("fi\"rst"), Value::Null, signed("third")]);
     assert_eq!(before.reasoning(), ["Hm."]);
 
-    world.restart().await;
-    let session = world.reopen(&session).await;
-    assert!(world.ask(&session, "again").await.extends(&before));
-    let other = world.mock.model().named("other");
-    world.runtime.tenant("default").other_model(other).open().await.unwrap();
+    env.restart().await;
+    let session = env.reopen(&session).await;
+    assert!(env.ask(&session, "again").await.extends(&before));
+    let other = env.mock.model().named("other");
+    env.runtime.tenant("default").other_model(other).open().await.unwrap();
     session.set_model("other").await.unwrap();
-    assert!(!world.ask(&session, "and you?").await.text().contains("extra_content"));
+    assert!(!env.ask(&session, "and you?").await.text().contains("extra_content"));
 }
 
 #[tokio::test]
 async fn a_thought_signature_that_is_refused_is_dropped() {
-    let world = world(Api::OpenAi).await;
+    let env = start_env(Api::OpenAi).await;
     let mut call = fragment((0, "x", "note", "{}"));
     call["extra_content"] = signed("stale");
     let refusal = Reply::error(400, "Corrupted thought signature.");
-    world.mock.script([streamed([json!({"tool_calls": [call]})]), refusal]);
-    world.ask(&world.session().await, "go").await;
-    let requests = world.mock.requests();
+    env.mock.script([streamed([json!({"tool_calls": [call]})]), refusal]);
+    env.ask(&env.session().await, "go").await;
+    let requests = env.mock.requests();
     let are_signed = requests.iter().map(|sent| sent.text().contains("stale"));
     assert_eq!(are_signed.collect::<Vec<_>>(), [false, true, false]);
 }
 
 #[tokio::test]
-async fn reasoning_details_go_back_in_whole_blocks() {
-    let world = world(Api::OpenAi).await;
+async fn reasoning_details_are_sent_back_as_merged_blocks() {
+    let env = start_env(Api::OpenAi).await;
     let text = |text, signature| json!({"type": "reasoning.text", "index": 0, "text": text, "signature": signature});
     let hidden = |data| json!({"type": "reasoning.encrypted", "index": 0, "data": data});
-    world.mock.script([streamed([
+    env.mock.script([streamed([
         json!({"reasoning": "H", "reasoning_details": [text(Some("H"), Some(""))]}),
         json!({"reasoning": "m.", "reasoning_details": [text(Some("m."), None)]}),
         json!({"reasoning_details": [text(None, Some("sig")), hidden("a")]}),
         json!({"tool_calls": [fragment((0, "x", "note", "{}"))], "reasoning_details": null}),
         json!({"reasoning_details": [hidden("b")]}),
     ])]);
-    let step = step(&world.ask(&world.session().await, "go").await);
+    let step = step(&env.ask(&env.session().await, "go").await);
     let whole = json!([text(Some("Hm."), Some("sig")), hidden("a"), hidden("b")]);
     assert_eq!((&step["reasoning"], &step["reasoning_details"]), (&json!("Hm."), &whole));
     assert_eq!(step.get("reasoning_content"), None);
 }
 
 #[tokio::test]
-async fn arguments_behind_a_space_that_json_lacks_leave_the_next_request_valid() {
-    let world = world(Api::Anthropic).await;
-    world.mock.script([Reply::call("note", "\u{a0}{}")]);
-    let sent = world.ask(&world.session().await, "go").await;
+async fn arguments_with_non_json_whitespace_keep_the_next_request_valid() {
+    let env = start_env(Api::Anthropic).await;
+    env.mock.script([Reply::call("note", "\u{a0}{}")]);
+    let sent = env.ask(&env.session().await, "go").await;
     assert_eq!(sent.calls()[0].arguments, json!({"malformed_arguments": "\u{a0}{}"}));
 }

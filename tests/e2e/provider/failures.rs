@@ -1,15 +1,15 @@
 use onbook::{ErrorCode, OpenAi};
 use serde_json::json;
 
-use super::{Rig, Verdict, ask};
+use super::{Fixture, ReplyOutcome, ask};
 use crate::support::mock::{DEFAULT_ANSWER, Reply, finish_frame};
 
 const KEY_SOURCE: &str = "OPENAI_API_KEY (built-in provider only), api_key_env, or the key in code";
 const CHECK_URL: &str = "check the base URL, which usually ends in /v1";
 
 #[tokio::test]
-async fn what_a_retry_cannot_mend_fails_at_once_and_says_what_to_do() {
-    let rig = Rig::start().await;
+async fn a_permanent_error_fails_immediately_with_advice() {
+    let fixture = Fixture::start().await;
     let quota = json!({"error": {"message": "Spent.", "code": "insufficient_quota"}});
     let moved = Reply::status(307, "").header("location", "/v1/chat/completions");
     for (reply, message) in [
@@ -47,20 +47,26 @@ async fn what_a_retry_cannot_mend_fails_at_once_and_says_what_to_do() {
             format!("answered 400 Bad Request: {}…", "é".repeat(300)),
         ),
     ] {
-        assert_eq!(rig.verdict(reply).await, Verdict::Failed(format!("MOCK {message}")));
+        assert_eq!(
+            fixture.outcome_of(reply).await,
+            ReplyOutcome::Failed(format!("MOCK {message}"))
+        );
     }
 }
 
 #[tokio::test]
-async fn a_wrong_key_is_named_but_never_shown() {
+async fn a_wrong_key_is_reported_but_never_shown() {
     for key in ["sk-secret/0123456789", "k"] {
-        let rig = Rig::with(|mock| mock.model().api_key(key)).await;
+        let fixture = Fixture::with(|mock| mock.model().api_key(key)).await;
         let echoed = format!(r#"{{"error":"Unknown key {}"}}"#, key.replace('/', r"\/"));
         let message = format!(
             "MOCK answered 403 Forbidden: Unknown key [hidden]; check the API key: {KEY_SOURCE}"
         );
-        assert_eq!(rig.verdict(Reply::status(403, &echoed)).await, Verdict::Failed(message));
-        let cause = rig.cause_of_retry(Reply::frames([echoed])).await;
+        assert_eq!(
+            fixture.outcome_of(Reply::status(403, &echoed)).await,
+            ReplyOutcome::Failed(message)
+        );
+        let cause = fixture.cause_of_retry(Reply::frames([echoed])).await;
         assert_eq!(cause, "MOCK failed: Unknown key [hidden]");
     }
 }
@@ -71,35 +77,35 @@ async fn credentials_in_the_url_are_never_shown() {
         let url = url.replace("//", "//ann:p%40ss@") + "?key=sesame";
         OpenAi::new("m").base_url(&url).unwrap()
     };
-    let rig = Rig::with(|mock| with_secrets(mock.url())).await;
+    let fixture = Fixture::with(|mock| with_secrets(mock.url())).await;
     let reply = Reply::error(400, "ann p@ss p%40ss YW5uOnBAc3M= sesame");
     let message = format!("MOCK answered 400 Bad Request:{}", " [hidden]".repeat(5));
-    assert_eq!(rig.verdict(reply).await, Verdict::Failed(message));
+    assert_eq!(fixture.outcome_of(reply).await, ReplyOutcome::Failed(message));
 
-    let debug = format!("{:?}", with_secrets(rig.mock.url()).api_key("sk-secret"));
+    let debug = format!("{:?}", with_secrets(fixture.mock.url()).api_key("sk-secret"));
     assert!(!["ann", "p%40ss", "sesame", "sk-secret"].iter().any(|s| debug.contains(s)), "{debug}");
 }
 
 #[tokio::test]
 async fn a_key_that_cannot_be_a_header_is_not_sent() {
     for key in ["sk-one\nsk-two", "“sk-quoted”"] {
-        let rig = Rig::with(|mock| mock.model().api_key(key)).await;
-        let error = ask(&rig.session().await, "hi").await.unwrap_err();
+        let fixture = Fixture::with(|mock| mock.model().api_key(key)).await;
+        let error = ask(&fixture.session().await, "hi").await.unwrap_err();
         let cause = "the API key holds a line break or another character that cannot be sent";
         assert_eq!(error.to_string(), format!("{cause}: check {KEY_SOURCE}"));
-        assert_eq!(rig.mock.requests().len(), 0);
+        assert_eq!(fixture.mock.requests().len(), 0);
     }
 }
 
 #[tokio::test]
-async fn an_unreachable_server_is_named() {
+async fn an_unreachable_server_is_reported_with_its_url() {
     // Bound but not listening, so it refuses and no other test can take the port.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}/v1", socket.local_addr().unwrap());
-    let rig = Rig::with(|mock| mock.model().base_url(&url).unwrap()).await;
+    let fixture = Fixture::with(|mock| mock.model().base_url(&url).unwrap()).await;
 
-    let error = ask(&rig.session().await, "hi").await.unwrap_err();
+    let error = ask(&fixture.session().await, "hi").await.unwrap_err();
     assert_eq!(error.code(), ErrorCode::ModelError);
     let message = error.to_string();
     let start = format!("the model server at {url}/chat/completions cannot be reached: ");
@@ -108,46 +114,46 @@ async fn an_unreachable_server_is_named() {
 }
 
 #[tokio::test]
-async fn passing_trouble_is_retried_within_a_limit() {
-    let rig = Rig::start().await;
+async fn transient_errors_are_retried_up_to_a_limit() {
+    let fixture = Fixture::start().await;
     for status in [408, 409, 429, 500, 503, 529] {
         let busy = Reply::error(status, "Busy").header("retry-after", 0);
-        rig.mock.script([busy.clone(), busy.clone(), busy]);
-        let session = rig.session().await;
+        fixture.mock.script([busy.clone(), busy.clone(), busy]);
+        let session = fixture.session().await;
         assert_eq!(ask(&session, "hi").await.unwrap_err().code(), ErrorCode::ModelError);
         assert_eq!(ask(&session, "hi").await.unwrap().text, DEFAULT_ANSWER, "{status}");
     }
 }
 
 #[tokio::test]
-async fn a_sane_wait_is_obeyed_and_an_absurd_one_is_not() {
-    let rig = Rig::start().await;
+async fn retry_after_is_obeyed_unless_it_is_too_long() {
+    let fixture = Fixture::start().await;
     let limited = |name, value| {
         Reply::status(429, "").header("date", "Sun, 06 Nov 1994 08:49:00 GMT").header(name, value)
     };
-    let said = "MOCK answered 429 Too Many Requests";
-    let asks = |wait| format!("{said}; it asks for a wait of {wait}");
-    let retried = |wait, cause| Verdict::Retried(format!("trying again in {wait}: {cause}"));
-    for (name, value, verdict) in [
+    let content = "MOCK answered 429 Too Many Requests";
+    let asks = |wait| format!("{content}; it asks for a wait of {wait}");
+    let retried = |wait, cause| ReplyOutcome::Retried(format!("trying again in {wait}: {cause}"));
+    for (name, value, reply_outcome) in [
         ("retry-after", "2", retried("2.0s", asks("2s"))),
         ("retry-after", "1.5", retried("1.5s", asks("1s"))),
-        ("retry-after-ms", "250", retried("250.0ms", said.into())),
+        ("retry-after-ms", "250", retried("250.0ms", content.into())),
         ("retry-after", "Sun, 06 Nov 1994 08:49:37 GMT", retried("37.0s", asks("37s"))),
-        ("retry-after", "Sun, 06 Nov 1994 08:00:00 GMT", retried("0.0ns", said.into())),
-        ("retry-after", "86400", Verdict::Failed(asks("86400s"))),
-        ("retry-after", "1e30", Verdict::Failed(asks("more than a day"))),
-        ("retry-after-ms", "inf", Verdict::Failed(asks("more than a day"))),
+        ("retry-after", "Sun, 06 Nov 1994 08:00:00 GMT", retried("0.0ns", content.into())),
+        ("retry-after", "86400", ReplyOutcome::Failed(asks("86400s"))),
+        ("retry-after", "1e30", ReplyOutcome::Failed(asks("more than a day"))),
+        ("retry-after-ms", "inf", ReplyOutcome::Failed(asks("more than a day"))),
     ] {
-        assert_eq!(rig.verdict(limited(name, value)).await, verdict, "{value}");
+        assert_eq!(fixture.outcome_of(limited(name, value)).await, reply_outcome, "{value}");
     }
     for nonsense in ["-1", "NaN", "soon", ""] {
-        assert_eq!(rig.cause_of_retry(limited("retry-after", nonsense)).await, said);
+        assert_eq!(fixture.cause_of_retry(limited("retry-after", nonsense)).await, content);
     }
 }
 
 #[tokio::test]
 async fn an_overflow_in_any_wording_leads_to_a_compaction() {
-    let rig = Rig::with(|mock| mock.model().overflow_wording("Cup Runneth Over")).await;
+    let fixture = Fixture::with(|mock| mock.model().overflow_wording("Cup Runneth Over")).await;
     let gemini = "The input token count (9) exceeds the maximum number of tokens allowed (8).";
     let llama = "request (9 tokens) exceeds the available context size (8 tokens)";
     let vllm = "The prompt (length 9) is longer than the maximum model length of 8.";
@@ -168,27 +174,27 @@ async fn an_overflow_in_any_wording_leads_to_a_compaction() {
         Reply::error(422, "My cup runneth over"),
     ];
     for (index, reply) in replies.into_iter().enumerate() {
-        assert_eq!(rig.verdict(reply).await, Verdict::Compacted, "reply {index}");
+        assert_eq!(fixture.outcome_of(reply).await, ReplyOutcome::Compacted, "reply {index}");
     }
 }
 
 #[tokio::test]
 async fn a_rate_limit_is_neither_an_overflow_nor_a_spent_quota() {
-    let rig = Rig::with(|mock| mock.model().overflow_wording(" ")).await;
-    for said in
+    let fixture = Fixture::with(|mock| mock.model().overflow_wording(" ")).await;
+    for content in
         ["Input tokens exceed the limit per minute", "You exceeded your current quota, retry in 3s"]
     {
-        let cause = rig.cause_of_retry(Reply::error(429, said)).await;
-        assert_eq!(cause, format!("MOCK answered 429 Too Many Requests: {said}"));
+        let cause = fixture.cause_of_retry(Reply::error(429, content)).await;
+        assert_eq!(cause, format!("MOCK answered 429 Too Many Requests: {content}"));
     }
 }
 
 #[tokio::test]
-async fn a_servers_word_on_retrying_overrules_its_status() {
-    let rig = Rig::start().await;
+async fn the_should_retry_header_overrides_the_status() {
+    let fixture = Fixture::start().await;
     let hinted = |status, word| Reply::status(status, "").header("x-should-retry", word);
-    let failed = Verdict::Failed("MOCK answered 503 Service Unavailable".into());
-    assert_eq!(rig.verdict(hinted(503, "false")).await, failed);
-    assert_eq!(rig.cause_of_retry(hinted(400, "true")).await, "MOCK answered 400 Bad Request");
-    assert_eq!(rig.cause_of_retry(hinted(502, "maybe")).await, "MOCK answered 502 Bad Gateway");
+    let failed = ReplyOutcome::Failed("MOCK answered 503 Service Unavailable".into());
+    assert_eq!(fixture.outcome_of(hinted(503, "false")).await, failed);
+    assert_eq!(fixture.cause_of_retry(hinted(400, "true")).await, "MOCK answered 400 Bad Request");
+    assert_eq!(fixture.cause_of_retry(hinted(502, "maybe")).await, "MOCK answered 502 Bad Gateway");
 }

@@ -1,11 +1,11 @@
-//! The model providers, as a server and a user see them.
+//! The model providers: the requests that they send and how they handle responses.
 
 mod anthropic;
-mod both;
+mod both_apis;
 mod calls;
+mod custom;
 mod echo;
 mod failures;
-mod own;
 mod requests;
 mod streams;
 
@@ -17,29 +17,29 @@ use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
 use crate::support::{
+    env::TestEnv,
     mock::{Api, Mock, Reply},
-    world::World,
 };
 
 /// A tenant whose model is served by a mock.
-struct Rig {
+struct Fixture {
     mock: Mock,
     tenant: Tenant,
     folder: TempDir,
     _runtime: Runtime,
 }
 
-/// What the runtime did about a reply.
+/// How the runtime handled a reply.
 #[derive(Debug, PartialEq)]
-enum Verdict {
+enum ReplyOutcome {
     Answered(String),
-    /// The announcement of the retry.
+    /// The retry warning's message.
     Retried(String),
     Compacted,
     Failed(String),
 }
 
-impl Rig {
+impl Fixture {
     async fn start() -> Self {
         Self::with(Mock::model).await
     }
@@ -63,9 +63,9 @@ impl Rig {
         self.tenant.sessions().create(SessionOptions::new(self.folder.path())).await.unwrap()
     }
 
-    /// Gives `reply` to a session that has some history. A retry is cancelled, not waited for.
-    /// The mock's address reads `MOCK`.
-    async fn verdict(&self, reply: Reply) -> Verdict {
+    /// Sends `reply` to a session with some history, and returns how it was handled. A retry is
+    /// cancelled instead of awaited. The mock's address is replaced with `MOCK`.
+    async fn outcome_of(&self, reply: Reply) -> ReplyOutcome {
         let session = self.session().await;
         ask(&session, "earlier").await.unwrap();
         self.mock.script([reply]);
@@ -74,37 +74,38 @@ impl Rig {
             text.replace(&address("chat/completions"), "MOCK").replace(&address("messages"), "MOCK")
         };
         let mut turn = session.prompt("now").await.unwrap();
-        let mut verdict = None;
+        let mut reply_outcome = None;
         while let Some(event) = turn.next().await {
             match event {
                 Event::Warning(warning) if warning.code == WarningCode::ModelRetry => {
-                    verdict = Some(Verdict::Retried(short(&warning.message)));
+                    reply_outcome = Some(ReplyOutcome::Retried(short(&warning.message)));
                     turn.cancel();
                 }
-                Event::Compacted => verdict = Some(Verdict::Compacted),
+                Event::Compacted => reply_outcome = Some(ReplyOutcome::Compacted),
                 _ => {}
             }
         }
         match turn.finish().await {
-            Ok(outcome) => verdict.unwrap_or(Verdict::Answered(outcome.text)),
-            Err(error) => Verdict::Failed(short(&error.to_string())),
+            Ok(outcome) => reply_outcome.unwrap_or(ReplyOutcome::Answered(outcome.text)),
+            Err(error) => ReplyOutcome::Failed(short(&error.to_string())),
         }
     }
 
     /// The cause given for retrying `reply`.
     async fn cause_of_retry(&self, reply: Reply) -> String {
-        match self.verdict(reply).await {
-            Verdict::Retried(message) => message.split_once(": ").unwrap().1.into(),
+        match self.outcome_of(reply).await {
+            ReplyOutcome::Retried(message) => message.split_once(": ").unwrap().1.into(),
             other => panic!("not retried: {other:?}"),
         }
     }
 }
 
-/// Gives back its `text`, and an image for each size in `images`. It is an error if it has `fails`.
-struct Note;
+/// A tool that returns `text` and an image for each size in `images`, as an error if `fails` is
+/// set.
+struct NoteTool;
 
 #[async_trait]
-impl Tool for Note {
+impl Tool for NoteTool {
     type Args = Map<String, Value>;
 
     fn name(&self) -> &str {
@@ -132,9 +133,9 @@ fn note(text: &str) -> Value {
     json!({"text": text})
 }
 
-/// A world with [`Note`], whose compactions keep almost nothing.
-async fn world(api: Api) -> World {
-    World::on(api, |builder| builder.tool(Note).compaction_tail(1)).await
+/// Starts a runtime with [`NoteTool`], whose compactions keep almost nothing.
+async fn start_env(api: Api) -> TestEnv {
+    TestEnv::on(api, |builder| builder.tool(NoteTool).compaction_tail(1)).await
 }
 
 async fn ask(session: &Session, prompt: impl Into<Prompt>) -> Result<Outcome, Error> {

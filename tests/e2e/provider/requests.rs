@@ -7,18 +7,19 @@ use onbook::{
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{Rig, ask};
+use super::{Fixture, ask};
 use crate::support::mock::{DEFAULT_ANSWER, Reply, finish_frame, text_frame};
 
 #[tokio::test]
-async fn a_request_is_exactly_these_bytes() {
-    let rig = Rig::with(|mock| mock.model().api_key(" sk-test\r\n").max_output_tokens(50)).await;
-    let session = rig.session().await;
-    rig.mock.script([Reply::say("One.")]);
+async fn the_request_body_matches_exactly() {
+    let fixture =
+        Fixture::with(|mock| mock.model().api_key(" sk-test\r\n").max_output_tokens(50)).await;
+    let session = fixture.session().await;
+    fixture.mock.script([Reply::say("One.")]);
     ask(&session, "First").await.unwrap();
     ask(&session, Prompt::from("Second").text("and third")).await.unwrap();
 
-    let [first, second] = &rig.mock.requests()[..] else { panic!("not two requests") };
+    let [first, second] = &fixture.mock.requests()[..] else { panic!("not two requests") };
     let expected = concat!(
         r#"{"model":"mock","stream":true,"stream_options":{"include_usage":true},"#,
         r#""max_tokens":50,"tools":[…],"messages":[{"role":"system","content":"Be \"brief\"."},"#,
@@ -33,37 +34,40 @@ async fn a_request_is_exactly_these_bytes() {
 }
 
 #[tokio::test]
-async fn awkward_text_survives_both_ways() {
+async fn special_characters_survive_a_round_trip() {
     let controls = String::from_iter('\0'..' ');
     let text =
         format!(r#"a{controls} "}}],\u0041\ data: [DONE] {} é 🦀"#, "\u{2028}\u{feff}\u{7f}");
-    let rig = Rig::start().await;
-    let session = rig.session().await;
-    rig.mock.script([Reply::say(&text)]);
+    let fixture = Fixture::start().await;
+    let session = fixture.session().await;
+    fixture.mock.script([Reply::say(&text)]);
     assert_eq!(ask(&session, &text).await.unwrap().text, text);
     ask(&session, "again").await.unwrap();
-    assert_eq!(rig.mock.last().texts(), [&text, &text, "again"]);
+    assert_eq!(fixture.mock.last().texts(), [&text, &text, "again"]);
 }
 
 #[tokio::test]
 async fn an_image_makes_the_content_a_list() {
-    let rig = Rig::start().await;
-    ask(&rig.session().await, Prompt::from("See").image("image/png", "AAAA")).await.unwrap();
+    let fixture = Fixture::start().await;
+    ask(&fixture.session().await, Prompt::from("See").image("image/png", "AAAA")).await.unwrap();
     let content = json!([
         {"type": "text", "text": "See"},
         {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}},
     ]);
-    assert_eq!(rig.mock.last().json()["messages"][1], json!({"role": "user", "content": content}));
+    assert_eq!(
+        fixture.mock.last().json()["messages"][1],
+        json!({"role": "user", "content": content})
+    );
 }
 
 #[tokio::test]
-async fn reasoning_goes_back_only_to_the_model_that_made_it() {
-    let rig = Rig::start().await;
-    let session = rig.session().await;
+async fn reasoning_is_sent_back_only_to_the_same_model() {
+    let fixture = Fixture::start().await;
+    let session = fixture.session().await;
     let thought = json!({"choices": [{"delta": {"reasoning_content": "Hm."}}]}).to_string();
-    rig.mock.script([Reply::frames([thought, text_frame("Yes."), finish_frame("stop")])]);
+    fixture.mock.script([Reply::frames([thought, text_frame("Yes."), finish_frame("stop")])]);
     ask(&session, "Well?").await.unwrap();
-    let answer = || rig.mock.last().json()["messages"][2].clone();
+    let answer = || fixture.mock.last().json()["messages"][2].clone();
 
     session.unload().await;
     ask(&session, "Sure?").await.unwrap();
@@ -78,25 +82,25 @@ async fn reasoning_goes_back_only_to_the_model_that_made_it() {
 }
 
 #[tokio::test]
-async fn an_answer_with_nothing_to_say_is_left_out() {
-    let rig = Rig::start().await;
-    let session = rig.session().await;
+async fn a_blank_answer_is_omitted_from_later_requests() {
+    let fixture = Fixture::start().await;
+    let session = fixture.session().await;
     let thought = json!({"choices": [{"delta": {"reasoning": "Hm."}}]}).to_string();
-    rig.mock.script([Reply::frames([thought, text_frame(" \n"), finish_frame("stop")])]);
+    fixture.mock.script([Reply::frames([thought, text_frame(" \n"), finish_frame("stop")])]);
     ask(&session, "one").await.unwrap();
     ask(&session, "two").await.unwrap();
-    assert_eq!(rig.mock.last().texts(), ["one", "two"]);
+    assert_eq!(fixture.mock.last().texts(), ["one", "two"]);
 }
 
 #[tokio::test]
 async fn a_base_url_may_have_a_slash_and_a_login() {
-    let rig = Rig::with(|mock| {
+    let fixture = Fixture::with(|mock| {
         let url = format!(" {}/ ", mock.url().replace("//", "//ann:p%40ss@"));
         mock.model().base_url(&url).unwrap().api_key(" ")
     })
     .await;
-    assert_eq!(ask(&rig.session().await, "hi").await.unwrap().text, DEFAULT_ANSWER);
-    assert_eq!(rig.mock.last().header("authorization"), Some("Basic YW5uOnBAc3M="));
+    assert_eq!(ask(&fixture.session().await, "hi").await.unwrap().text, DEFAULT_ANSWER);
+    assert_eq!(fixture.mock.last().header("authorization"), Some("Basic YW5uOnBAc3M="));
 }
 
 #[test]
@@ -111,19 +115,20 @@ fn a_bad_base_url_is_refused_without_showing_its_password() {
 
 #[tokio::test]
 async fn turns_share_a_connection() {
-    let rig = Rig::start().await;
-    let session = rig.session().await;
+    let fixture = Fixture::start().await;
+    let session = fixture.session().await;
     for _ in 0..20 {
         ask(&session, "hi").await.unwrap();
     }
     // A turn can start just before the last one's connection is back in the pool.
-    assert!(rig.mock.connections() <= 5, "{} connections", rig.mock.connections());
+    assert!(fixture.mock.connections() <= 5, "{} connections", fixture.mock.connections());
 }
 
-/// Notes what a model would send, and answers in its place, so that no server is reached.
-struct Rehearsal(OpenAi, Arc<Mutex<String>>);
+/// Records the body that the model would send, and answers with `Echo` so that no server is
+/// contacted.
+struct BodyRecorder(OpenAi, Arc<Mutex<String>>);
 
-impl Model for Rehearsal {
+impl Model for BodyRecorder {
     fn name(&self) -> &str {
         self.0.name()
     }
@@ -135,7 +140,7 @@ impl Model for Rehearsal {
 }
 
 #[tokio::test]
-async fn the_cap_has_its_new_name_where_openais_own_models_are_served() {
+async fn max_completion_tokens_is_used_only_for_openai_hosts() {
     for (host, field) in [
         ("api.openai.com", "max_completion_tokens"),
         ("eu.api.openai.com", "max_completion_tokens"),
@@ -146,8 +151,9 @@ async fn the_cap_has_its_new_name_where_openais_own_models_are_served() {
     ] {
         let model = OpenAi::new("m").base_url(&format!("https://{host}/v1")).unwrap();
         let body = Arc::default();
-        let rig = Rig::with(|_| Rehearsal(model.max_output_tokens(7), Arc::clone(&body))).await;
-        ask(&rig.session().await, "hi").await.unwrap();
+        let fixture =
+            Fixture::with(|_| BodyRecorder(model.max_output_tokens(7), Arc::clone(&body))).await;
+        ask(&fixture.session().await, "hi").await.unwrap();
         assert!(body.lock().contains(&format!(r#""{field}":7,"#)), "{host}");
     }
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use onbook::{Event, Runtime, SessionOptions, StopReason, Usage};
 use serde_json::json;
 
-use super::{Rig, Verdict, ask, history};
+use super::{Fixture, ReplyOutcome, ask, history};
 use crate::support::mock::{Mock, Reply, finish_frame, text_frame};
 
 const HARMLESS: [&str; 9] = [
@@ -19,20 +19,20 @@ const HARMLESS: [&str; 9] = [
 ];
 
 #[tokio::test]
-async fn harmless_frames_are_skipped_and_usage_is_kept() {
-    let rig = Rig::start().await;
+async fn empty_frames_are_skipped_and_usage_is_kept() {
+    let fixture = Fixture::start().await;
     let usage = json!({"usage": {"prompt_tokens": 9, "completion_tokens": 2}}).to_string();
     let real = [text_frame("A"), usage, text_frame("B"), finish_frame("stop")];
     let frames = real.iter().flat_map(|frame| [frame.as_str()].into_iter().chain(HARMLESS));
-    rig.mock.script([Reply::frames(frames)]);
-    let outcome = ask(&rig.session().await, "hi").await.unwrap();
+    fixture.mock.script([Reply::frames(frames)]);
+    let outcome = ask(&fixture.session().await, "hi").await.unwrap();
     assert_eq!((&*outcome.text, outcome.usage), ("AB", Usage::new(9, 0, 2)));
-    assert_eq!(rig.mock.requests().len(), 1);
+    assert_eq!(fixture.mock.requests().len(), 1);
 }
 
 #[tokio::test]
-async fn events_are_read_however_they_are_written_and_cut() {
-    let rig = Rig::start().await;
+async fn events_are_parsed_with_any_line_ending_and_chunking() {
+    let fixture = Fixture::start().await;
     let stream = format!(
         "\u{feff}data:{}\n\n: ping\n\nid: 1\nevent: message\ndata: {{\"choices\":\n\
          data: [{{\"delta\":{{\"content\":\"b\"}}}}]}}\n\ndata: [DONE]",
@@ -41,27 +41,31 @@ async fn events_are_read_however_they_are_written_and_cut() {
     for line_end in ["\n", "\r\n", "\r"] {
         for size in [1, 7, 1000] {
             let reply = Reply::raw(stream.replace('\n', line_end).as_bytes().chunks(size));
-            let verdict = rig.verdict(reply).await;
-            assert_eq!(verdict, Verdict::Answered("🦀b".into()), "{line_end:?} in {size}s");
+            let reply_outcome = fixture.outcome_of(reply).await;
+            assert_eq!(
+                reply_outcome,
+                ReplyOutcome::Answered("🦀b".into()),
+                "{line_end:?} in {size}s"
+            );
         }
     }
 }
 
 #[tokio::test]
-async fn cached_tokens_are_read_from_either_place() {
-    let rig = Rig::start().await;
+async fn cached_tokens_are_read_from_usage_or_timings() {
+    let fixture = Fixture::start().await;
     let llama =
         json!({"usage": {"prompt_tokens": 90, "completion_tokens": 5}, "timings": {"cache_n": 64}});
     let llama = Reply::frames([text_frame("A"), finish_frame("stop"), llama.to_string()]);
     for reply in [Reply::say("A").usage(90, 64, 5), llama] {
-        rig.mock.script([reply]);
-        assert_eq!(ask(&rig.session().await, "hi").await.unwrap().usage, Usage::new(90, 64, 5));
+        fixture.mock.script([reply]);
+        assert_eq!(ask(&fixture.session().await, "hi").await.unwrap().usage, Usage::new(90, 64, 5));
     }
 }
 
 #[tokio::test]
-async fn each_finish_has_its_stop_reason() {
-    let rig = Rig::start().await;
+async fn each_finish_reason_maps_to_a_stop_reason() {
+    let fixture = Fixture::start().await;
     let refusal = json!({"choices": [{"delta": {"refusal": "No."}, "finish_reason": "stop"}]});
     for (last, stop) in [
         (finish_frame("stop"), StopReason::EndTurn),
@@ -69,14 +73,14 @@ async fn each_finish_has_its_stop_reason() {
         (finish_frame("content_filter"), StopReason::Refusal),
         (refusal.to_string(), StopReason::Refusal),
     ] {
-        rig.mock.script([Reply::frames([text_frame("A"), last, "[DONE]".into()])]);
-        assert_eq!(ask(&rig.session().await, "hi").await.unwrap().stop, stop);
+        fixture.mock.script([Reply::frames([text_frame("A"), last, "[DONE]".into()])]);
+        assert_eq!(ask(&fixture.session().await, "hi").await.unwrap().stop, stop);
     }
 }
 
 #[tokio::test]
 async fn an_error_in_mid_stream_fails_the_attempt_with_its_message() {
-    let rig = Rig::start().await;
+    let fixture = Fixture::start().await;
     for event in [
         r#"data: {"error":{"message":"GPU lost"}}"#,
         r#"data: {"error":"GPU lost"}"#,
@@ -86,15 +90,15 @@ async fn an_error_in_mid_stream_fails_the_attempt_with_its_message() {
     ] {
         let reply =
             Reply::raw([format!("data: {}\n\n{event}\n\ndata: [DONE]\n\n", text_frame("A"))]);
-        assert_eq!(rig.cause_of_retry(reply).await, "MOCK failed: GPU lost", "{event}");
+        assert_eq!(fixture.cause_of_retry(reply).await, "MOCK failed: GPU lost", "{event}");
     }
     let refused = Reply::frames([r#"{"error":{"message":"Bad","type":"invalid_request_error"}}"#]);
-    assert_eq!(rig.verdict(refused).await, Verdict::Failed("MOCK failed: Bad".into()));
+    assert_eq!(fixture.outcome_of(refused).await, ReplyOutcome::Failed("MOCK failed: Bad".into()));
 }
 
 #[tokio::test]
-async fn an_answer_that_breaks_off_is_retried_and_not_stored() {
-    let rig = Rig::start().await;
+async fn a_truncated_answer_is_retried_and_not_stored() {
+    let fixture = Fixture::start().await;
     let half = || text_frame("Half");
     for broken in [
         Reply::frames([half()]),
@@ -103,31 +107,31 @@ async fn an_answer_that_breaks_off_is_retried_and_not_stored() {
         Reply::frames([half(), finish_frame("error"), "[DONE]".into()]),
         Reply::frames(["[DONE]"]),
     ] {
-        let session = rig.session().await;
-        rig.mock.script([broken, Reply::say("Whole.")]);
+        let session = fixture.session().await;
+        fixture.mock.script([broken, Reply::say("Whole.")]);
         assert_eq!(ask(&session, "hi").await.unwrap().text, "Whole.");
-        assert_eq!(rig.mock.last().texts(), ["hi"]);
+        assert_eq!(fixture.mock.last().texts(), ["hi"]);
         assert_eq!(history(&session).await, ["hi", "Whole."]);
     }
 }
 
 #[tokio::test]
-async fn a_finished_answer_stands_however_the_response_ends() {
-    let rig = Rig::start().await;
+async fn a_finished_answer_is_kept_however_the_connection_ends() {
+    let fixture = Fixture::start().await;
     let cut = Reply::frames([text_frame("A"), finish_frame("stop")]).cut();
-    assert_eq!(rig.verdict(cut).await, Verdict::Answered("A".into()));
+    assert_eq!(fixture.outcome_of(cut).await, ReplyOutcome::Answered("A".into()));
 
-    let _never_released = rig.mock.hold();
-    rig.mock.script([Reply::raw([format!("data: {}\n\ndata: [DONE]\n\n", text_frame("B"))])]);
-    assert_eq!(ask(&rig.session().await, "hi").await.unwrap().text, "B");
+    let _never_released = fixture.mock.hold();
+    fixture.mock.script([Reply::raw([format!("data: {}\n\ndata: [DONE]\n\n", text_frame("B"))])]);
+    assert_eq!(ask(&fixture.session().await, "hi").await.unwrap().text, "B");
 }
 
 #[tokio::test]
 async fn text_is_shown_before_the_answer_ends() {
-    let rig = Rig::start().await;
-    let gate = rig.mock.hold();
-    rig.mock.script([Reply::say("First second")]);
-    let mut turn = rig.session().await.prompt("hi").await.unwrap();
+    let fixture = Fixture::start().await;
+    let gate = fixture.mock.hold();
+    fixture.mock.script([Reply::say("First second")]);
+    let mut turn = fixture.session().await.prompt("hi").await.unwrap();
     gate.reached().await;
     while turn.next().await.unwrap() != Event::Text("First ".into()) {}
     gate.release();
@@ -135,7 +139,7 @@ async fn text_is_shown_before_the_answer_ends() {
 }
 
 #[tokio::test]
-async fn frames_that_say_nothing_do_not_put_off_the_deadline() {
+async fn empty_frames_do_not_reset_the_timeout() {
     let mock = Mock::start().await;
     let folder = tempfile::tempdir().unwrap();
     let builder = Runtime::builder().model(mock.model()).model_retries(0);
@@ -149,9 +153,9 @@ async fn frames_that_say_nothing_do_not_put_off_the_deadline() {
 }
 
 #[tokio::test]
-async fn a_frame_has_a_limit() {
-    let rig = Rig::start().await;
+async fn an_oversized_frame_fails_the_request() {
+    let fixture = Fixture::start().await;
     let endless = Reply::raw(vec![format!("data: {}\n", "x".repeat(1 << 20)); 9]);
-    let failed = Verdict::Failed("MOCK sent a frame of more than 8388608 bytes".into());
-    assert_eq!(rig.verdict(endless).await, failed);
+    let failed = ReplyOutcome::Failed("MOCK sent a frame of more than 8388608 bytes".into());
+    assert_eq!(fixture.outcome_of(endless).await, failed);
 }

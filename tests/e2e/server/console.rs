@@ -1,13 +1,13 @@
-//! What the server does for the console. The console itself is tested in a browser.
+//! Serving the console's files. The console itself is tested in a browser.
 
 use serde_json::json;
 
-use super::{Mounted, client, get};
-use crate::support::{program::in_time, served::Served};
+use super::{MountedServer, client, get};
+use crate::support::{program::with_timeout, server_process::ServerProcess};
 
 #[tokio::test]
-async fn under_a_prefix_the_page_finds_its_files_and_each_is_guarded() {
-    let mounted = Mounted::start(|server| server).await;
+async fn console_assets_load_under_a_prefix_with_security_headers() {
+    let mounted = MountedServer::start(|server| server).await;
     let address = reqwest::Url::parse(&mounted.url("")).unwrap();
     let (_, page) = get(address.as_str(), &[]).await;
     let links = page.split('"').filter(|text| text.starts_with("./"));
@@ -24,19 +24,19 @@ async fn under_a_prefix_the_page_finds_its_files_and_each_is_guarded() {
 }
 
 #[tokio::test]
-async fn only_a_first_start_prints_a_link_which_signs_an_admin_in() {
-    let mut served = Served::start("").await;
-    let line = in_time(served.stdout.next_line()).await.unwrap().unwrap();
-    let start = format!("sign in at {}", served.url("/#token="));
-    let mut editor = served.connect(line.strip_prefix(&start).unwrap()).await;
-    let greeting = editor.ok("initialize", json!({"protocolVersion": 1})).await;
-    let cwd = &greeting["_meta"]["onbook"]["cwd"];
+async fn only_the_first_start_prints_an_admin_sign_in_link() {
+    let mut server = ServerProcess::start("").await;
+    let line = with_timeout(server.stdout.next_line()).await.unwrap().unwrap();
+    let start = format!("sign in at {}", server.url("/#token="));
+    let mut client = server.connect(line.strip_prefix(&start).unwrap()).await;
+    let initialized = client.ok("initialize", json!({"protocolVersion": 1})).await;
+    let cwd = &initialized["_meta"]["onbook"]["cwd"];
     assert!(std::path::Path::new(cwd.as_str().unwrap()).is_dir());
     let identity = json!({"tenant": "default", "role": "admin", "user": null, "cwd": cwd});
-    assert_eq!(greeting["_meta"]["onbook"], identity);
+    assert_eq!(initialized["_meta"]["onbook"], identity);
 
-    served.restart().await;
-    assert_eq!(get(&served.url("/"), &[]).await.0, 200);
-    served.kill().await;
-    assert_eq!(served.stdout.next_line().await.unwrap(), None);
+    server.restart().await;
+    assert_eq!(get(&server.url("/"), &[]).await.0, 200);
+    server.kill().await;
+    assert_eq!(server.stdout.next_line().await.unwrap(), None);
 }

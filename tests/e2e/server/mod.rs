@@ -5,7 +5,7 @@ mod admission;
 mod console;
 #[cfg(unix)]
 mod draining;
-mod events;
+mod http_client;
 mod monitoring;
 mod reconnecting;
 mod revocation;
@@ -21,30 +21,30 @@ use onbook::{UserRole, server::Server};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpListener;
 
-use self::events::Http;
-use crate::support::{editor::Editor, program::in_time, socket::Socket, world::World};
+use self::http_client::HttpClient;
+use crate::support::{acp_client::AcpClient, env::TestEnv, program::with_timeout, socket::Socket};
 
 /// A server in this process, under the prefix `/agents`.
-struct Mounted {
-    world: World,
+struct MountedServer {
+    env: TestEnv,
     server: Server,
     address: String,
 }
 
-impl Mounted {
+impl MountedServer {
     async fn start(adjust: impl FnOnce(Server) -> Server) -> Self {
-        Self::on(World::start().await, adjust).await
+        Self::on(TestEnv::start().await, adjust).await
     }
 
-    async fn on(world: World, adjust: impl FnOnce(Server) -> Server) -> Self {
-        let server = adjust(Server::new(world.runtime.clone()));
+    async fn on(env: TestEnv, adjust: impl FnOnce(Server) -> Server) -> Self {
+        let server = adjust(Server::new(env.runtime.clone()));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let router = server.router().merge(server.console_router());
         let serving = server.clone();
         let app = Router::new().nest("/agents", router);
         tokio::spawn(async move { serving.serve(listener, app).await });
-        Self { world, server, address }
+        Self { env, server, address }
     }
 
     fn url(&self, path: &str) -> String {
@@ -64,30 +64,30 @@ impl Mounted {
         Socket::open(&format!("ws://{}/agents/acp", self.address), headers).await
     }
 
-    async fn bearing(&self, token: &str) -> Result<Socket, u16> {
+    async fn socket_with_token(&self, token: &str) -> Result<Socket, u16> {
         self.socket(&[("authorization", &format!("Bearer {token}"))]).await
     }
 
-    async fn connect(&self, token: &str) -> Editor {
-        Editor::over(self.bearing(token).await.unwrap(), self.files.project()).await
+    async fn connect(&self, token: &str) -> AcpClient {
+        AcpClient::over(self.socket_with_token(token).await.unwrap(), self.files.project()).await
     }
 
-    async fn http(&self) -> Http {
-        Http::connect(self.url("/acp"), self.token().await).await
+    async fn http(&self) -> HttpClient {
+        HttpClient::connect(self.url("/acp"), self.token().await).await
     }
 
-    /// Waits until the server holds so many connections.
-    async fn holds(&self, connections: usize) {
+    /// Waits until the server has this many connections.
+    async fn wait_for_connections(&self, connections: usize) {
         let line = format!("onbook_connections {connections}\n");
-        until(async || get(&self.url("/metrics"), &[]).await.1.contains(&line)).await;
+        wait_until(async || get(&self.url("/metrics"), &[]).await.1.contains(&line)).await;
     }
 }
 
-impl Deref for Mounted {
-    type Target = World;
+impl Deref for MountedServer {
+    type Target = TestEnv;
 
-    fn deref(&self) -> &World {
-        &self.world
+    fn deref(&self) -> &TestEnv {
+        &self.env
     }
 }
 
@@ -102,14 +102,14 @@ pub fn client() -> reqwest::ClientBuilder {
 async fn get(url: &str, headers: &[(&str, &str)]) -> (u16, String) {
     let request = client().build().unwrap().get(url);
     let request = headers.iter().fold(request, |it, (name, value)| it.header(*name, *value));
-    let response = in_time(request.send()).await.unwrap();
+    let response = with_timeout(request.send()).await.unwrap();
     (response.status().as_u16(), response.text().await.unwrap())
 }
 
-/// For what a server can be asked about, but does not announce.
-async fn until(holds: impl AsyncFn() -> bool) {
+/// Polls until `condition` is true.
+async fn wait_until(condition: impl AsyncFn() -> bool) {
     let mut ticks = tokio::time::interval(Duration::from_millis(10));
-    in_time(async {
+    with_timeout(async {
         while !holds().await {
             ticks.tick().await;
         }

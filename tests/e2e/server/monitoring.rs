@@ -2,22 +2,24 @@
 
 use serde_json::{Value, json};
 
-use super::{Mounted, get};
-use crate::support::{editor::said, mock::Reply, program::Program, served::Served};
+use super::{MountedServer, get};
+use crate::support::{
+    acp_client::prompt_params, mock::Reply, program::Program, server_process::ServerProcess,
+};
 
 #[tokio::test]
-async fn metrics_count_what_happened_and_name_nobody() {
-    let mounted = Mounted::start(|server| server).await;
-    let mut editor = mounted.connect(&mounted.token().await).await;
-    let id = editor.session().await;
+async fn metrics_count_events_and_contain_no_identities() {
+    let mounted = MountedServer::start(|server| server).await;
+    let mut client = mounted.connect(&mounted.token().await).await;
+    let id = client.session().await;
     mounted.mock.script([Reply::say("So").usage(900, 800, 5), Reply::error(400, "no")]);
-    editor.prompt(&id, "hi").await;
-    editor.refused("session/prompt", said(&id, "hi")).await;
+    client.prompt(&id, "hi").await;
+    client.expect_error("session/prompt", prompt_params(&id, "hi")).await;
     mounted.install("style", "Be brief.").await;
     let other = mounted.runtime.tenant("other").open().await.unwrap();
     mounted.runtime.tenant(mounted.tenant.id()).max_concurrent_turns(0).open().await.unwrap();
-    editor.refused("session/prompt", said(&id, "hi")).await;
-    assert!(mounted.bearing("wrong").await.is_err());
+    client.expect_error("session/prompt", prompt_params(&id, "hi")).await;
+    assert!(mounted.socket_with_token("wrong").await.is_err());
 
     let (_, page) = get(&mounted.url("/metrics"), &[]).await;
     let is_timed =
@@ -45,12 +47,12 @@ async fn metrics_count_what_happened_and_name_nobody() {
 }
 
 #[tokio::test]
-async fn metrics_are_for_loopback_or_for_those_with_their_secret_or_address() {
-    let mut open = Served::start("server.metrics_listen = '127.0.0.1:0'").await;
+async fn metrics_need_loopback_the_secret_or_the_dedicated_listener() {
+    let mut open = ServerProcess::start("server.metrics_listen = '127.0.0.1:0'").await;
     let _sign_in = open.stdout.next_line().await.unwrap();
     let line = open.stdout.next_line().await.unwrap().unwrap();
     let program = Program::configured("server.metrics_secret_env = 'SECRET'").await;
-    let secret = Served::with(program, |call| call.env("SECRET", "s3")).await;
+    let secret = ServerProcess::with(program, |call| call.env("SECRET", "s3")).await;
     let plain = &open.url("/metrics");
     let guarded = &secret.url("/metrics");
     let own = &line.replace("metrics on ", "");
@@ -73,10 +75,11 @@ async fn metrics_are_for_loopback_or_for_those_with_their_secret_or_address() {
 }
 
 #[tokio::test]
-async fn with_json_every_line_of_the_log_is_an_object() {
-    let served = Served::with(Program::new().await, |it| it.arg("--json").arg("--log=info")).await;
-    let _editor = served.connect(&served.user("acme", "ada").await).await;
-    let log = served.log();
+async fn json_logs_have_one_object_per_line() {
+    let server =
+        ServerProcess::with(Program::new().await, |it| it.arg("--json").arg("--log=info")).await;
+    let _editor = server.connect(&server.user("acme", "ada").await).await;
+    let log = server.log();
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let line = lines.iter().find(|line| line["message"] == "a client connected").unwrap();
     assert_eq!(

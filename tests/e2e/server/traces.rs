@@ -3,10 +3,10 @@
 use axum::{Router, body::Bytes, routing::post};
 use tokio::{net::TcpListener, sync::mpsc};
 
-use crate::support::{program::Program, served::Served};
+use crate::support::{program::Program, server_process::ServerProcess};
 
 #[tokio::test]
-async fn a_turn_and_its_request_reach_the_collector_without_what_was_said() {
+async fn turn_and_request_spans_are_exported_without_message_text() {
     let (sender, mut exports) = mpsc::unbounded_channel();
     let collect = move |body: Bytes| async move { sender.send(body).unwrap() };
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -15,13 +15,13 @@ async fn a_turn_and_its_request_reach_the_collector_without_what_was_said() {
     tokio::spawn(axum::serve(listener, collector).into_future());
 
     let program = Program::new().await;
-    let mut served =
-        Served::with(program, |it| it.env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)).await;
-    let mut editor = served.connect(&served.admin("default").await).await;
-    let id = editor.session().await;
-    editor.prompt(&id, "a private matter").await;
-    served.terminate();
-    assert_eq!((editor.closed().await, served.exited().await), (Some(1001), Some(0)));
+    let mut server =
+        ServerProcess::with(program, |it| it.env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)).await;
+    let mut client = server.connect(&server.admin("default").await).await;
+    let id = client.session().await;
+    client.prompt(&id, "a private matter").await;
+    server.terminate();
+    assert_eq!((client.closed().await, server.wait_for_exit().await), (Some(1001), Some(0)));
 
     let sent: Vec<u8> = std::iter::from_fn(|| exports.try_recv().ok()).flatten().collect();
     let sent = String::from_utf8_lossy(&sent);

@@ -7,25 +7,25 @@ use onbook::{
 };
 
 use super::{Entry, FILE, LINK, MANIFEST, PROGRAM, SKILL, manifest, zip};
-use crate::support::{scratch::Scratch, world::World};
+use crate::support::{env::TestEnv, scratch::ScratchDir};
 
 fn plugin(text: &str, more: &[Entry]) -> Vec<u8> {
     zip(&[&[(MANIFEST, FILE, manifest(text).as_str())], more].concat())
 }
 
 #[tokio::test]
-async fn an_archive_reaches_a_live_session_with_its_programs_and_links() {
-    let world = World::start().await;
-    let session = world.session().await;
+async fn an_archive_installs_with_its_executables_and_symlinks() {
+    let env = TestEnv::start().await;
+    let session = env.session().await;
     let more = [("run.sh", PROGRAM, "true"), ("a\\b.md", FILE, "B"), ("c.md", LINK, "a/b.md")];
-    world.take(world.files.write("p.ZIP", plugin("ZIPPED", &more))).await;
-    assert!(world.ask(&session, "Hi").await.system().contains("ZIPPED"));
-    assert_eq!(world.copied(), ["a/", "c.md@", MANIFEST, "run.sh*"]);
+    env.take(env.files.write("p.ZIP", plugin("ZIPPED", &more))).await;
+    assert!(env.ask(&session, "Hi").await.system().contains("ZIPPED"));
+    assert_eq!(env.copied_files(), ["a/", "c.md@", MANIFEST, "run.sh*"]);
 }
 
 #[tokio::test]
-async fn a_single_top_folder_is_looked_into_unless_it_is_a_part_of_the_plugin() {
-    let world = World::start().await;
+async fn a_single_top_folder_is_stripped_unless_it_is_part_of_the_plugin() {
+    let env = TestEnv::start().await;
     let text = manifest("INSIDE");
     let cases: [(&[Entry], _); 3] = [
         (&[("p-main/", 0o40_755, ""), ("p-main/kimi.plugin.json", FILE, &text)], MANIFEST),
@@ -33,26 +33,26 @@ async fn a_single_top_folder_is_looked_into_unless_it_is_a_part_of_the_plugin() 
         (&[(".kimi-plugin/plugin.json", FILE, &text)], ".kimi-plugin/"),
     ];
     for (entries, top) in cases {
-        assert_eq!(world.take(world.files.write("p.zip", zip(entries))).await, "INSIDE");
-        assert_eq!(world.copied(), [top]);
+        assert_eq!(env.take(env.files.write("p.zip", zip(entries))).await, "INSIDE");
+        assert_eq!(env.copied_files(), [top]);
     }
 }
 
 #[tokio::test]
 async fn a_plugin_without_a_name_is_named_for_its_archive() {
-    let world = World::start().await;
+    let env = TestEnv::start().await;
     for (name, top) in [("My Skills (2).zip", "wrapper/"), ("kit.zip", "")] {
         let skill = format!("{top}skills/greet/SKILL.md");
-        world.take(world.files.write(name, zip(&[(&skill, FILE, SKILL)]))).await;
+        env.take(env.files.write(name, zip(&[(&skill, FILE, SKILL)]))).await;
     }
-    assert_eq!(world.ids().await, ["my-skills-2", "kit"]);
+    assert_eq!(env.plugin_ids().await, ["my-skills-2", "kit"]);
 }
 
 #[tokio::test]
-async fn a_bad_entry_is_named_and_changes_nothing() {
-    let world = World::cramped().await;
-    world.install("p", "OLD").await;
-    let outside = world.files.path("outside");
+async fn a_bad_entry_is_reported_and_changes_nothing() {
+    let env = TestEnv::with_small_limits().await;
+    env.install("p", "OLD").await;
+    let outside = env.files.path("outside");
     let outside = outside.to_str().unwrap();
     let big = "x".repeat(1_200);
     let many = ["1", "2", "3", "4", "5"].map(|name| (name, FILE, ""));
@@ -75,14 +75,15 @@ async fn a_bad_entry_is_named_and_changes_nothing() {
         (&[("1/2/3/4/5/6/x", FILE, "")], LimitExceeded, r#"6/x" takes it past plugin_files"#),
     ];
     for (entries, code, words) in cases {
-        world.refuses(world.files.write("p.zip", plugin("NEW", entries)), code, words).await;
+        env.assert_install_fails(env.files.write("p.zip", plugin("NEW", entries)), code, words)
+            .await;
     }
-    assert!(!world.files.path("outside").exists());
+    assert!(!env.files.path("outside").exists());
 }
 
 #[tokio::test]
-async fn a_damaged_archive_is_refused_whatever_it_claims() {
-    let world = World::cramped().await;
+async fn a_corrupt_archive_is_refused() {
+    let env = TestEnv::with_small_limits().await;
     let whole = plugin("NEW", &[("big", FILE, &"x".repeat(1 << 20))]);
     let header = whole.windows(4).rposition(|bytes| bytes == b"PK\x01\x02").unwrap();
     let claiming = |at: usize, value: u32| {
@@ -98,51 +99,51 @@ async fn a_damaged_archive_is_refused_whatever_it_claims() {
         (whole[..whole.len() / 2].to_vec(), "p.zip: it is not a whole zip file"),
         (zip(&[(MANIFEST, FILE, "{")]), "p.zip/kimi.plugin.json is not a valid JSON object"),
     ] {
-        world.refuses(world.files.write("p.zip", bytes), PluginInvalid, words).await;
+        env.assert_install_fails(env.files.write("p.zip", bytes), PluginInvalid, words).await;
     }
 }
 
 #[tokio::test]
-async fn the_same_content_changes_nothing_and_a_reload_leaves_an_archive_alone() {
-    let world = World::start().await;
-    let write = |name, text| world.files.write(name, plugin(text, &[]));
-    assert_eq!(world.kind_of(write("p.zip", "ONE")).await, ChangeKind::Catalog);
-    assert_eq!(world.kind_of(write("p.zip", "ONE")).await, ChangeKind::None);
-    assert_eq!(world.kind_of(write("again.zip", "ONE")).await, ChangeKind::None);
+async fn identical_content_is_a_no_op_and_reload_skips_archives() {
+    let env = TestEnv::start().await;
+    let write = |name, text| env.files.write(name, plugin(text, &[]));
+    assert_eq!(env.install_kind(write("p.zip", "ONE")).await, ChangeKind::Catalog);
+    assert_eq!(env.install_kind(write("p.zip", "ONE")).await, ChangeKind::None);
+    assert_eq!(env.install_kind(write("again.zip", "ONE")).await, ChangeKind::None);
     let newer = write("p.zip", "TWO");
-    let reload = world.tenant.plugins().reload().await.unwrap();
+    let reload = env.tenant.plugins().reload().await.unwrap();
     assert_eq!((reload.kind, reload.diagnostics), (ChangeKind::None, vec![]));
-    assert_eq!(world.take(newer).await, "TWO");
-    assert_eq!(world.copied(), [MANIFEST]);
+    assert_eq!(env.take(newer).await, "TWO");
+    assert_eq!(env.copied_files(), [MANIFEST]);
 }
 
 #[tokio::test]
-async fn progress_follows_the_steps() {
-    let world = World::start().await;
+async fn progress_is_reported_for_each_step() {
+    let env = TestEnv::start().await;
     let mut steps = Vec::new();
-    let file = world.files.write("p.zip", plugin("ONE", &[("a", FILE, "12345")]));
-    world.tenant.plugins().install_with_progress(file, |step| steps.push(step)).await.unwrap();
+    let file = env.files.write("p.zip", plugin("ONE", &[("a", FILE, "12345")]));
+    env.tenant.plugins().install_with_progress(file, |step| steps.push(step)).await.unwrap();
     let unpacking = |files, bytes| Progress::Unpacking { files, bytes };
     let all = unpacking(2, manifest("ONE").len() as u64 + 5);
     assert_eq!(steps, [unpacking(0, 0), all, Progress::Reading, Progress::Copying]);
 }
 
 #[tokio::test]
-async fn an_archive_must_lie_in_the_workspace() {
-    let world = World::start().await;
-    world.confine("project").await;
-    let outside = world.files.write("p.zip", plugin("OUT", &[]));
-    let link = world.files.path("project/link.zip");
+async fn an_archive_must_be_inside_the_workspace() {
+    let env = TestEnv::start().await;
+    env.set_workspace("project").await;
+    let outside = env.files.write("p.zip", plugin("OUT", &[]));
+    let link = env.files.path("project/link.zip");
     std::os::unix::fs::symlink(&outside, &link).unwrap();
     for source in [format!("file://{}", outside.display()).into(), outside, link] {
-        world.refuses(source, Forbidden, "outside the workspace").await;
+        env.assert_install_fails(source, Forbidden, "outside the workspace").await;
     }
-    assert_eq!(world.take(world.files.write("project/p.zip", plugin("IN", &[]))).await, "IN");
+    assert_eq!(env.take(env.files.write("project/p.zip", plugin("IN", &[]))).await, "IN");
 }
 
 #[tokio::test]
-async fn a_runtime_without_a_home_says_why_it_cannot_keep_an_archive() {
-    let files = Scratch::new();
+async fn installing_an_archive_needs_a_home() {
+    let files = ScratchDir::new();
     let runtime = Runtime::builder().start().await.unwrap();
     let plugins = runtime.tenant("default").open().await.unwrap().plugins();
     let error = plugins.install(files.write("p.zip", plugin("ONE", &[]))).await.unwrap_err();

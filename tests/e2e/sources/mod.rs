@@ -1,12 +1,12 @@
-//! Installing from zip files and git repositories, and what authors use.
+//! Installing from zip files and git repositories, and the commands for plugin authors.
 
 mod archives;
+mod maintenance;
 #[cfg(feature = "cli")]
 mod program;
 mod remotes;
 mod repositories;
 pub mod server;
-mod upkeep;
 
 use std::{
     fs,
@@ -20,7 +20,7 @@ use flate2::{Compression, write::DeflateEncoder};
 use onbook::{ChangeKind, ErrorCode, Limits, Tenant};
 use rawzip::{CompressionMethod, ZipArchiveWriter, path::EntryPath};
 
-use crate::support::{scratch::Scratch, world::World};
+use crate::support::{env::TestEnv, scratch::ScratchDir};
 
 const FILE: u32 = 0o100_644;
 const PROGRAM: u32 = 0o100_755;
@@ -54,7 +54,7 @@ fn zip(entries: &[Entry]) -> Vec<u8> {
 pub struct Repo(PathBuf);
 
 impl Repo {
-    pub fn new(files: &Scratch, path: &str, entries: &[Entry]) -> Self {
+    pub fn new(files: &ScratchDir, path: &str, entries: &[Entry]) -> Self {
         let repo = Self(files.path(path));
         fs::create_dir_all(&repo.0).unwrap();
         repo.git("init -b main");
@@ -62,8 +62,9 @@ impl Repo {
         repo
     }
 
-    /// Its `main` says MAIN at the root and SUB in `sub/folder`. Its `feature/x` says FEATURE in both.
-    fn usual(files: &Scratch, path: &str) -> Self {
+    /// On `main` the instructions are MAIN at the root and SUB in `sub/folder`. On `feature/x` both
+    /// are FEATURE.
+    fn usual(files: &ScratchDir, path: &str) -> Self {
         let inner = "sub/folder/kimi.plugin.json";
         let [main, sub, feature] = ["MAIN", "SUB", "FEATURE"].map(manifest);
         let repo = Self::new(files, path, &[(MANIFEST, FILE, &feature), (inner, FILE, &feature)]);
@@ -101,8 +102,8 @@ impl Repo {
     }
 }
 
-impl World {
-    /// Plugins may have 5 files and 2,000 bytes.
+impl TestEnv {
+    /// Starts a runtime that limits plugins to 5 files and 2,000 bytes.
     async fn cramped() -> Self {
         let mut limits = Limits::default();
         limits.plugin_files = 5;
@@ -110,24 +111,30 @@ impl World {
         Self::with(move |builder| builder.limits(limits.clone())).await
     }
 
-    async fn confine(&self, folder: &str) -> Tenant {
+    async fn set_workspace(&self, folder: &str) -> Tenant {
         self.runtime.tenant("default").workspace(self.files.path(folder)).open().await.unwrap()
     }
 
-    /// Installs, and gives the instructions that the plugins then have.
+    /// Installs `source`, and returns the instructions of all plugins.
     async fn take(&self, source: impl AsRef<Path>) -> String {
         self.tenant.plugins().install(source).await.unwrap();
         let texts = self.tenant.plugins().instructions().await.unwrap();
         texts.into_iter().map(|(_, text)| text).collect()
     }
 
-    async fn kind_of(&self, source: impl AsRef<Path>) -> ChangeKind {
+    async fn install_kind(&self, source: impl AsRef<Path>) -> ChangeKind {
         self.tenant.plugins().install(source).await.unwrap().kind
     }
 
-    /// Checks that an install fails with `code` and these words, and changes nothing.
-    async fn refuses(&self, source: impl AsRef<Path>, code: ErrorCode, words: &str) -> String {
-        let state = async || (self.tenant.plugins().list().await.unwrap(), self.kept());
+    /// Asserts that an install fails with `code` and a message containing `words`, and changes
+    /// nothing.
+    async fn assert_install_fails(
+        &self,
+        source: impl AsRef<Path>,
+        code: ErrorCode,
+        words: &str,
+    ) -> String {
+        let state = async || (self.tenant.plugins().list().await.unwrap(), self.plugin_copies());
         let before = state().await;
         let error = self.tenant.plugins().install(source).await.unwrap_err();
         let message = error.to_string();
@@ -137,13 +144,13 @@ impl World {
         message
     }
 
-    async fn ids(&self) -> Vec<String> {
+    async fn plugin_ids(&self) -> Vec<String> {
         let list = self.tenant.plugins().list().await.unwrap();
         list.plugins.iter().map(|plugin| plugin.id.to_string()).collect()
     }
 
-    /// All that is in the folder of copies.
-    fn kept(&self) -> Vec<PathBuf> {
+    /// The entries of the tenant's plugins folder, sorted.
+    fn plugin_copies(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.files.path("home/tenants/default/plugins"));
         let mut copies: Vec<_> =
             entries.into_iter().flatten().map(|it| it.unwrap().path()).collect();
@@ -151,9 +158,9 @@ impl World {
         copies
     }
 
-    /// The only copy's files, marked as `ls -F` does.
-    fn copied(&self) -> Vec<String> {
-        let [copy] = &self.kept()[..] else { panic!("{:?}", self.kept()) };
+    /// The files of the only installed copy, with suffixes as in `ls -F`.
+    fn copied_files(&self) -> Vec<String> {
+        let [copy] = &self.plugin_copies()[..] else { panic!("{:?}", self.plugin_copies()) };
         let describe = |entry: std::io::Result<fs::DirEntry>| {
             let entry = entry.unwrap();
             let mark = match entry.metadata().unwrap() {

@@ -13,22 +13,22 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, BufReader};
 
 use super::{
     FILE, MANIFEST, Repo, manifest,
-    server::{AUTHORIZATION, LOGIN, Server},
+    server::{AUTHORIZATION, GitServer, LOGIN},
     zip,
 };
-use crate::support::program::{Call, Program, Ran, column, in_time, signal};
+use crate::support::program::{CommandOutput, Invocation, Program, column, signal, with_timeout};
 
 const COPIES: &str = "home/tenants/default/plugins";
 
-fn install(onbook: &Program, source: &str) -> Call {
+fn install(onbook: &Program, source: &str) -> Invocation {
     onbook.run("plugin install").arg(source).env("PATH", env::var_os("PATH").unwrap())
 }
 
-async fn see(output: &mut (impl AsyncBufRead + Unpin), words: &str) {
+async fn wait_for_line(output: &mut (impl AsyncBufRead + Unpin), words: &str) {
     let mut line = String::new();
     while !line.contains(words) {
         line.clear();
-        assert_ne!(in_time(output.read_line(&mut line)).await.unwrap(), 0, "no {words:?}");
+        assert_ne!(with_timeout(output.read_line(&mut line)).await.unwrap(), 0, "no {words:?}");
     }
 }
 
@@ -44,21 +44,21 @@ async fn a_new_plugin_works_and_overwrites_nothing() {
     assert!(system.contains("Keep answers short") && system.contains("- release-notes:"));
 
     let own = onbook.files.write("project/tidy/instructions.md", "MINE");
-    onbook.run("plugin new tidy").await.refused("tidy is not empty");
-    onbook.run("plugin new tidy/instructions.md/x").await.refused("cannot create a plugin");
-    onbook.run("plugin new Bad.Name").await.refused("not a valid plugin name");
+    onbook.run("plugin new tidy").await.expect_error("tidy is not empty");
+    onbook.run("plugin new tidy/instructions.md/x").await.expect_error("cannot create a plugin");
+    onbook.run("plugin new Bad.Name").await.expect_error("not a valid plugin name");
     assert_eq!(fs::read_to_string(own).unwrap(), "MINE");
     assert!(!onbook.files.path("project/Bad.Name").exists());
 }
 
 #[tokio::test]
-async fn saves_reach_a_session_in_another_process_and_a_broken_one_does_not() {
+async fn watch_applies_saves_to_another_process_and_skips_broken_ones() {
     let onbook = Program::new().await;
     onbook.run("plugin new kit").await.ok();
-    let mut editor = onbook.acp().await;
-    let session = editor.session().await;
-    let mut told = async |text: &str| {
-        editor.prompt(&session, "Hi").await;
+    let mut client = onbook.acp().await;
+    let session = client.session().await;
+    let mut assert_prompt_has = async |text: &str| {
+        client.prompt(&session, "Hi").await;
         let system = onbook.mock.last().system();
         assert!(system.contains(text) && system.contains("- release-notes:"), "{system}");
     };
@@ -69,10 +69,10 @@ async fn saves_reach_a_session_in_another_process_and_a_broken_one_does_not() {
     let save = |name: &str, text: &str| {
         fs::rename(onbook.files.write("draft", text), path("kit").join(name)).unwrap();
     };
-    see(&mut notes, "Watching").await;
+    wait_for_line(&mut notes, "Watching").await;
     save("instructions.md", "SECOND");
-    see(&mut results, "Updated").await;
-    told("SECOND").await;
+    wait_for_line(&mut results, "Updated").await;
+    assert_prompt_has("SECOND").await;
 
     for (name, broken, words) in [
         (MANIFEST, "{", "kimi.plugin.json is not a valid JSON object"),
@@ -81,22 +81,22 @@ async fn saves_reach_a_session_in_another_process_and_a_broken_one_does_not() {
     ] {
         let good = fs::read_to_string(path("kit").join(name)).unwrap();
         save(name, broken);
-        see(&mut notes, words).await;
-        told("SECOND").await;
+        wait_for_line(&mut notes, words).await;
+        assert_prompt_has("SECOND").await;
         save(name, &good);
-        see(&mut results, "Nothing changed").await;
+        wait_for_line(&mut results, "Nothing changed").await;
     }
 
     fs::rename(path("kit"), path("away")).unwrap();
-    see(&mut notes, "is no folder").await;
+    wait_for_line(&mut notes, "is no folder").await;
     fs::write(path("away/instructions.md"), "THIRD").unwrap();
     fs::rename(path("away"), path("kit")).unwrap();
-    see(&mut results, "Updated").await;
+    wait_for_line(&mut results, "Updated").await;
     save("instructions.md", "FOURTH");
-    see(&mut results, "Updated").await;
-    told("FOURTH").await;
+    wait_for_line(&mut results, "Updated").await;
+    assert_prompt_has("FOURTH").await;
     signal(&watch, Signal::SIGINT);
-    assert_eq!(Ran::of(watch).await.status, Some(0));
+    assert_eq!(CommandOutput::of(watch).await.status, Some(0));
     assert_eq!(install(&onbook, "kit.zip").arg("--watch").await.status, Some(2));
 }
 
@@ -111,7 +111,7 @@ async fn an_install_shows_what_would_run_and_a_server_can_be_switched() {
     for (state, kind) in [("off", "mcp"), ("off", "none"), ("on", "mcp")] {
         assert_eq!(onbook.run("--json plugin set-mcp p db").arg(state).await.json()["kind"], kind);
     }
-    onbook.run("plugin set-mcp p nope on").await.refused(r#"no MCP server "nope""#);
+    onbook.run("plugin set-mcp p nope on").await.expect_error(r#"no MCP server "nope""#);
     assert!(!ran.exists());
 }
 
@@ -120,9 +120,9 @@ async fn a_terminal_is_shown_progress() {
     let onbook = Program::new().await;
     let pty = openpty(None, None).unwrap();
     onbook.files.write("project/p.zip", zip(&[(MANIFEST, FILE, &manifest("ONE"))]));
-    let mut call = install(&onbook, "p.zip");
-    call.command.stderr(pty.slave);
-    call.await.ok();
+    let mut invocation = install(&onbook, "p.zip");
+    invocation.command.stderr(pty.slave);
+    invocation.await.ok();
     // The last read fails, since the other end has closed.
     let mut screen = Vec::new();
     let _ = fs::File::from(pty.master).read_to_end(&mut screen);
@@ -134,7 +134,7 @@ async fn a_terminal_is_shown_progress() {
 #[tokio::test]
 async fn credentials_reach_neither_the_log_nor_the_home() {
     let onbook = Program::new().await;
-    let server = Server::start(&Repo::usual(&onbook.files, "repo")).await;
+    let server = GitServer::start(&Repo::standard(&onbook.files, "repo")).await;
     let ran = install(&onbook, &server.url_as(LOGIN, "private/repo")).arg("--log=debug").await;
     let log = ran.stderr.clone();
     ran.ok();
@@ -147,26 +147,29 @@ async fn credentials_reach_neither_the_log_nor_the_home() {
 }
 
 #[tokio::test]
-async fn git_gets_none_of_the_users_settings_and_only_the_configured_hosts() {
+async fn git_ignores_user_settings_and_reaches_only_allowed_hosts() {
     let onbook = Program::new().await;
-    let server = Server::start(&Repo::usual(&onbook.files, "repo")).await;
+    let server = GitServer::start(&Repo::standard(&onbook.files, "repo")).await;
     let config = format!("[http]\nextraHeader = Authorization: {AUTHORIZATION}\n");
     onbook.files.write("u/.netrc", "machine 127.0.0.1 login ann password s3cret/1\n");
     let config = onbook.files.write("u/.gitconfig", config);
     let private = install(&onbook, &server.url("private/repo")).env("GIT_CONFIG_GLOBAL", config);
-    private.await.refused("credentials");
+    private.await.expect_error("credentials");
 
     onbook.configure("[tenants.default]\nallowed_hosts = []");
-    install(&onbook, &server.url("owner/repo")).await.refused("allowed_hosts");
+    install(&onbook, &server.url("owner/repo")).await.expect_error("allowed_hosts");
     onbook.configure("[tenants.default]\nallowed_hosts = ['127.0.0.1']");
     install(&onbook, &server.url("owner/repo")).await.ok();
-    install(&onbook, &server.url("o/repo")).env("PATH", "/nowhere").await.refused("install git");
+    install(&onbook, &server.url("o/repo"))
+        .env("PATH", "/nowhere")
+        .await
+        .expect_error("install git");
 }
 
 #[tokio::test]
-async fn ssh_is_told_to_ask_nothing() {
+async fn ssh_runs_in_batch_mode() {
     let onbook = Program::new().await;
-    let repo = Repo::usual(&onbook.files, "repo");
+    let repo = Repo::standard(&onbook.files, "repo");
     let asked = onbook.files.path("asked");
     let repo = repo.0.display();
     let log = asked.display();
@@ -181,11 +184,11 @@ async fn ssh_is_told_to_ask_nothing() {
 }
 
 #[tokio::test]
-async fn a_crash_during_a_download_changes_nothing_and_its_remains_are_swept() {
+async fn a_crash_during_a_download_changes_nothing_and_is_cleaned_up_later() {
     let onbook = Program::new().await;
-    let server = Server::start(&Repo::usual(&onbook.files, "repo")).await;
+    let server = GitServer::start(&Repo::standard(&onbook.files, "repo")).await;
     let mut child = install(&onbook, &server.url("slow/repo")).spawn();
-    in_time(server.site.hold.reached()).await;
+    with_timeout(server.state.hold.reached()).await;
     child.kill().await.unwrap();
     assert_eq!(column(&onbook.run("--json plugin list").await.json()["plugins"], "id"), [""; 0]);
 

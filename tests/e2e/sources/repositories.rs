@@ -8,12 +8,12 @@ use onbook::{
 };
 
 use super::{FILE, LINK, MANIFEST, PROGRAM, Repo, SKILL, manifest};
-use crate::support::world::World;
+use crate::support::env::TestEnv;
 
 #[tokio::test]
 async fn a_source_picks_a_ref_and_a_subfolder() {
-    let world = World::start().await;
-    let repo = Repo::usual(&world.files, "repo");
+    let env = TestEnv::start().await;
+    let repo = Repo::standard(&env.files, "repo");
     repo.git("tag -a -m first v1 feature/x");
     for (source, text) in [
         (repo.url(""), "MAIN"),
@@ -23,17 +23,17 @@ async fn a_source_picks_a_ref_and_a_subfolder() {
         (format!("{}#main", repo.0.display()), "MAIN"),
         (repo.url(&format!("#{}", repo.git("rev-parse main~"))), "FEATURE"),
     ] {
-        assert_eq!(world.take(&source).await, text, "{source}");
+        assert_eq!(env.take(&source).await, text, "{source}");
     }
-    assert_eq!(world.kind_of(repo.url("#feature/x")).await, ChangeKind::None);
-    assert_eq!(world.copied(), [MANIFEST, "sub/"]);
+    assert_eq!(env.install_kind(repo.url("#feature/x")).await, ChangeKind::None);
+    assert_eq!(env.copied_files(), [MANIFEST, "sub/"]);
 }
 
 #[tokio::test]
-async fn a_wrong_source_is_explained_and_stays_text() {
-    let world = World::start().await;
-    let repo = Repo::usual(&world.files, "repo");
-    let ran = world.files.path("ran");
+async fn an_invalid_source_is_reported_and_never_executed() {
+    let env = TestEnv::start().await;
+    let repo = Repo::standard(&env.files, "repo");
+    let ran = env.files.path("ran");
     let option = format!("--upload-pack=touch${{IFS}}{}", ran.display());
     for (source, code, words) in [
         (repo.url("#nope"), PluginInvalid, "repo#nope: it has no such ref"),
@@ -49,16 +49,16 @@ async fn a_wrong_source_is_explained_and_stays_text() {
         ("ext://touch".to_owned(), PluginInvalid, "must start with https://"),
         ("ssh://-oProxyCommand=x/y".to_owned(), PluginInvalid, "not usable"),
     ] {
-        world.refuses(source, code, words).await;
+        env.assert_install_fails(source, code, words).await;
     }
     assert!(!ran.exists());
 }
 
 #[tokio::test]
-async fn files_come_as_they_are_stored_and_nothing_of_the_repository_runs() {
-    let world = World::start().await;
+async fn checkout_is_verbatim_and_runs_no_repository_hooks_or_filters() {
+    let env = TestEnv::start().await;
     let text = manifest("$Id$");
-    let ran = world.files.path("ran");
+    let ran = env.files.path("ran");
     let script = format!("#!/bin/sh\ntouch {}\n", ran.display());
     let attributes = "* ident filter=own eol=crlf export-ignore\n";
     let entries = [
@@ -68,7 +68,7 @@ async fn files_come_as_they_are_stored_and_nothing_of_the_repository_runs() {
         ("in", LINK, "run.sh"),
         ("out", LINK, "../../x"),
     ];
-    let repo = Repo::new(&world.files, "repo", &entries);
+    let repo = Repo::new(&env.files, "repo", &entries);
     repo.git(&format!("update-index --add --cacheinfo 160000,{},vendor", "1".repeat(40)));
     repo.git("commit -m submodule");
     let script = repo.0.join("run.sh");
@@ -76,63 +76,70 @@ async fn files_come_as_they_are_stored_and_nothing_of_the_repository_runs() {
         repo.git(&format!("config {key} {}", script.display()));
     }
     for hook in ["post-checkout", "reference-transaction"] {
-        world.files.write("repo/.git/hooks/README", "");
+        env.files.write("repo/.git/hooks/README", "");
         symlink(&script, repo.0.join(".git/hooks").join(hook)).unwrap();
     }
 
-    let report = world.tenant.plugins().install(repo.url("")).await.unwrap();
+    let report = env.tenant.plugins().install(repo.url("")).await.unwrap();
     assert_eq!(report.diagnostics.iter().map(|it| &it.file).collect::<Vec<_>>(), ["vendor", "out"]);
-    assert_eq!(world.take(repo.url("")).await, "$Id$");
-    assert_eq!(world.copied(), [".gitattributes", "in@", MANIFEST, "run.sh*"]);
+    assert_eq!(env.take(repo.url("")).await, "$Id$");
+    assert_eq!(env.copied_files(), [".gitattributes", "in@", MANIFEST, "run.sh*"]);
     assert!(!ran.exists());
 }
 
 #[tokio::test]
 async fn a_plugin_without_a_name_is_named_for_its_repository_or_subfolder() {
-    let world = World::start().await;
+    let env = TestEnv::start().await;
     let skills = ["skills/greet/SKILL.md", "extra/skills/greet/SKILL.md"];
-    let repo = Repo::new(&world.files, "Team.Kit.git", &skills.map(|name| (name, FILE, SKILL)));
-    world.take(repo.url("/")).await;
-    world.take(repo.url("#main:extra")).await;
-    assert_eq!(world.ids().await, ["team-kit", "extra"]);
+    let repo = Repo::new(&env.files, "Team.Kit.git", &skills.map(|name| (name, FILE, SKILL)));
+    env.take(repo.url("/")).await;
+    env.take(repo.url("#main:extra")).await;
+    assert_eq!(env.plugin_ids().await, ["team-kit", "extra"]);
 }
 
 #[tokio::test]
-async fn the_limits_bind_the_subfolder_and_the_download() {
-    let world = World::cramped().await;
+async fn size_limits_apply_to_the_subfolder_and_the_download() {
+    let env = TestEnv::with_small_limits().await;
     let text = manifest("SMALL");
     let big = "x".repeat(2_001);
     let many = ["m/1", "m/2", "m/3", "m/4", "m/5", "m/6"].map(|name| (name, FILE, ""));
     let others = [("ok/kimi.plugin.json", FILE, text.as_str()), ("b/big", FILE, &big)];
-    let repo = Repo::new(&world.files, "repo", &[&many[..], &others].concat());
-    world.refuses(repo.url("#:m"), LimitExceeded, r#""6" takes it past plugin_files"#).await;
-    world.refuses(repo.url("#:b"), LimitExceeded, r#""big" takes it past plugin_bytes"#).await;
-    assert_eq!(world.take(repo.url("#:ok")).await, "SMALL");
+    let repo = Repo::new(&env.files, "repo", &[&many[..], &others].concat());
+    env.assert_install_fails(repo.url("#:m"), LimitExceeded, r#""6" takes it past plugin_files"#)
+        .await;
+    env.assert_install_fails(repo.url("#:b"), LimitExceeded, r#""big" takes it past plugin_bytes"#)
+        .await;
+    assert_eq!(env.take(repo.url("#:ok")).await, "SMALL");
 
     let mut random = fastrand::Rng::with_seed(1);
     let noise: String = (0..20_000).map(|_| random.alphanumeric()).collect();
     repo.commit(&[("noise", FILE, &noise)]);
-    world.refuses(repo.url("#:ok"), LimitExceeded, "download is over 8000 bytes").await;
+    env.assert_install_fails(repo.url("#:ok"), LimitExceeded, "download is over 8000 bytes").await;
 }
 
 #[tokio::test]
 async fn a_repository_must_have_all_its_data_in_the_workspace() {
-    let world = World::start().await;
-    let outside = Repo::usual(&world.files, "outside");
-    let inside = Repo::usual(&world.files, "work/inside");
+    let env = TestEnv::start().await;
+    let outside = Repo::standard(&env.files, "outside");
+    let inside = Repo::standard(&env.files, "work/inside");
     outside.git("clone --shared . ../work/shared");
     outside.git("worktree add ../work/tree");
     for folder in ["linked", "near"] {
-        fs::create_dir(world.files.path("work").join(folder)).unwrap();
+        fs::create_dir(env.files.path("work").join(folder)).unwrap();
     }
-    symlink(outside.0.join(".git"), world.files.path("work/linked/.git")).unwrap();
-    symlink(outside.0.join(".git"), world.files.path("work/near.git")).unwrap();
-    world.confine("work").await;
+    symlink(outside.0.join(".git"), env.files.path("work/linked/.git")).unwrap();
+    symlink(outside.0.join(".git"), env.files.path("work/near.git")).unwrap();
+    env.set_workspace("work").await;
 
-    let url = |path| format!("file://{}", world.files.path(path).display());
+    let url = |path| format!("file://{}", env.files.path(path).display());
     for path in ["outside", "missing", "work/shared", "work/tree", "work/linked", "work/near.git"] {
-        world.refuses(url(path), Forbidden, "outside the workspace").await;
+        env.assert_install_fails(url(path), Forbidden, "outside the workspace").await;
     }
-    world.refuses(url("work/near"), FileUnavailable, "not appear to be a git repository").await;
-    assert_eq!(world.take(inside.url("#feature/x")).await, "FEATURE");
+    env.assert_install_fails(
+        url("work/near"),
+        FileUnavailable,
+        "not appear to be a git repository",
+    )
+    .await;
+    assert_eq!(env.take(inside.url("#feature/x")).await, "FEATURE");
 }

@@ -15,36 +15,36 @@ use tokio::{io::AsyncWriteExt, net::TcpListener, process::Command, task::JoinHan
 use super::Repo;
 use crate::support::faults::Hold;
 
-/// The credentials that `/private/` needs, as a URL has them and as a header does.
+/// The credentials that `/private/` requires, in URL form and in header form.
 pub const LOGIN: &str = "ann:s3cret%2F1";
 pub const AUTHORIZATION: &str = "Basic YW5uOnMzY3JldC8x";
 
-/// The first part of a path says what happens: `/private/` needs credentials, `/slow/` waits at
-/// the hold, `/echo/` fails with the credentials, and `/to-PORT/` redirects to the rest of the path
-/// on that port.
-pub struct Server {
+/// The first path segment selects the behaviour: `/private/` requires credentials, `/slow/` blocks
+/// on `hold`, `/echo/` fails with the credentials in its error, and `/to-PORT/` redirects to the
+/// rest of the path on that port.
+pub struct GitServer {
     pub address: SocketAddr,
-    pub site: Arc<Site>,
+    pub state: Arc<ServerState>,
     task: JoinHandle<()>,
 }
 
-pub struct Site {
+pub struct ServerState {
     repository: PathBuf,
     pub hold: Hold,
-    /// Each request's authorization.
-    pub heard: Mutex<Vec<Option<String>>>,
+    /// The `Authorization` header of each request.
+    pub authorizations: Mutex<Vec<Option<String>>>,
 }
 
-impl Server {
+impl GitServer {
     pub async fn start(repo: &Repo) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let repository = repo.0.clone();
         let hold = Hold::default();
-        let site = Arc::new(Site { repository, hold, heard: Mutex::default() });
-        let router = Router::new().fallback(answer).with_state(site.clone());
+        let state = Arc::new(ServerState { repository, hold, authorizations: Mutex::default() });
+        let router = Router::new().fallback(answer).with_state(state.clone());
         let task = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
-        Self { address, site, task }
+        Self { address, state, task }
     }
 
     pub fn url(&self, path: &str) -> String {
@@ -56,20 +56,20 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for GitServer {
     fn drop(&mut self) {
         self.task.abort();
     }
 }
 
 async fn answer(
-    State(site): State<Arc<Site>>,
+    State(state): State<Arc<ServerState>>,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
     let header = |name| headers.get(name).map(|value| value.to_str().unwrap().to_owned());
-    site.heard.lock().push(header("authorization"));
+    state.authorizations.lock().push(header("authorization"));
     let (first, rest) = uri.path()[1..].split_once('/').unwrap();
     if let Some(port) = first.strip_prefix("to-") {
         return Redirect::temporary(&format!("http://127.0.0.1:{port}/{rest}")).into_response();
@@ -80,7 +80,7 @@ async fn answer(
         let kind = [("content-type", "application/x-git-upload-pack-advertisement")];
         return (kind, format!("{:04x}{error}", error.len() + 4)).into_response();
     } else if first == "slow" {
-        site.hold.pass().await;
+        state.hold.wait().await;
     }
     let (kind, option) = match rest {
         "repo/info/refs" => ("advertisement", Some("--advertise-refs")),
@@ -88,7 +88,7 @@ async fn answer(
         _ => return StatusCode::NOT_FOUND.into_response(),
     };
     let mut git = Command::new("git");
-    git.args(["upload-pack", "--stateless-rpc"]).args(option).arg(&site.repository);
+    git.args(["upload-pack", "--stateless-rpc"]).args(option).arg(&state.repository);
     git.env("GIT_PROTOCOL", "version=2").stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut git = git.stderr(Stdio::null()).spawn().unwrap();
     git.stdin.take().unwrap().write_all(&body).await.unwrap();

@@ -1,13 +1,13 @@
-//! What each format has left in `tests/stored`, which every later version must still open.
+//! Compatibility with the data of each storage format in `tests/stored`.
 //!
 //! The tests work on copies. The folders that the stored sessions name do not exist.
 
-mod findings;
-mod kinds;
+mod observed;
 mod postgres;
+mod rare_values;
 mod reading;
-mod shapes;
-mod story;
+mod record_kinds;
+mod scenario;
 mod writing;
 
 use std::{
@@ -19,17 +19,17 @@ use onbook::{Moment, Runtime, RuntimeBuilder, Sqlite, Tenant};
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::support::{faults::SetClock, postgres::Database, program::Program};
+use crate::support::{faults::FakeClock, postgres::Database, program::Program};
 
-/// 2026-03-16T13:00:00+01:00, the day on which the stored sessions were last told the date. A
-/// clock that stays there adds no reminder to their next requests.
+/// 2026-03-16T13:00:00+01:00, the date of the stored sessions' last date reminder. With the clock
+/// fixed there, their next requests get no new one.
 const LAST_DAY_MS: i64 = 1_773_662_400_000;
 const TENANTS: [&str; 2] = ["default", "acme"];
 
 /// The folder of one format.
-struct Format(PathBuf);
+struct StoredFormat(PathBuf);
 
-impl Format {
+impl StoredFormat {
     fn numbered(version: u32) -> Self {
         Self(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stored/format-{version}")))
     }
@@ -51,42 +51,42 @@ impl Format {
         serde_json::from_str(&self.text(file)).unwrap()
     }
 
-    /// Where its sessions worked, and its plugins came from.
-    fn grounds(&self) -> PathBuf {
+    /// The parent of the stored sessions' working directories and plugin sources.
+    fn work_dir(&self) -> PathBuf {
         format!("/tmp/onbook-{}", self.0.file_name().unwrap().display()).into()
     }
 
-    async fn on_sqlite(&self) -> Site {
-        let site = Site::new(self, None).await;
-        copy_files(&self.0.join("home"), &site.home);
-        site
+    async fn on_sqlite(&self) -> StoreFixture {
+        let fixture = StoreFixture::new(self, None).await;
+        copy_files(&self.0.join("home"), &fixture.home);
+        fixture
     }
 
     /// The home stays empty, so all files must come from the database.
-    async fn on_postgres(&self) -> Site {
+    async fn on_postgres(&self) -> StoreFixture {
         let database = Database::scratch();
         let dump = self.text("postgres.sql");
         database.execute(&format!("CREATE SCHEMA {};\n{dump}", database.schema)).await;
-        Site::new(self, Some(database)).await
+        StoreFixture::new(self, Some(database)).await
     }
 }
 
 /// A store with a home and a mock, for a runtime or the program.
-struct Site {
+struct StoreFixture {
     program: Program,
     home: PathBuf,
-    grounds: PathBuf,
-    /// Without one, the store is the home's SQLite file.
+    work_dir: PathBuf,
+    /// The PostgreSQL store, or `None` for the home's SQLite file.
     database: Option<Database>,
-    clock: SetClock,
+    clock: FakeClock,
 }
 
-impl Site {
-    async fn new(format: &Format, database: Option<Database>) -> Self {
+impl StoreFixture {
+    async fn new(format: &StoredFormat, database: Option<Database>) -> Self {
         let program = Program::new().await;
-        let clock = SetClock::new();
+        let clock = FakeClock::new();
         clock.set(Moment::new(LAST_DAY_MS, 3_600));
-        Self { home: program.files.home(), grounds: format.grounds(), program, database, clock }
+        Self { home: program.files.home(), work_dir: format.work_dir(), program, database, clock }
     }
 
     async fn builder(&self) -> RuntimeBuilder {
@@ -105,21 +105,21 @@ impl Site {
         let mock = &self.program.mock;
         let mut tenant = runtime.tenant(id).model(mock.model()).other_model(mock.anthropic());
         if id != "default" {
-            tenant = tenant.workspace(self.grounds.join(id));
+            tenant = tenant.workspace(self.work_dir.join(id));
         }
         tenant.open().await.unwrap()
     }
 
-    /// Runs the program on this store, and gives what it printed.
+    /// Runs the program on this store, and returns what it printed.
     async fn run(&self, line: &str) -> String {
         let store = self.database.as_ref().map(|it| format!("--store {}", it.url()));
-        let call = self.program.mocked(&format!("{} {line}", store.unwrap_or_default()));
+        let call = self.program.run_with_mock(&format!("{} {line}", store.unwrap_or_default()));
         call.env("ONBOOK_HOME", &self.home).await.ok()
     }
 }
 
-/// Copies bytes alone, so the copy of a read-only checkout can be written. Like git, it leaves
-/// out empty folders.
+/// Copies file contents without permissions, so that a copy of a read-only checkout is writable.
+/// Like git, skips empty folders.
 fn copy_files(from: &Path, to: &Path) {
     let entries = WalkDir::new(from).into_iter().map(Result::unwrap);
     for file in entries.filter(|entry| entry.file_type().is_file()) {

@@ -1,36 +1,36 @@
 //! Loads each format's PostgreSQL dump into a schema of its own.
 
-use super::{Format, kinds, reading};
+use super::{StoredFormat, reading, record_kinds};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_dump_reads_back_and_makes_the_expected_next_requests() {
-    for format in Format::all() {
-        reading::reads_back(&format.on_postgres().await, &format).await;
+    for format in StoredFormat::all() {
+        reading::assert_reads_back(&format.on_postgres().await, &format).await;
     }
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn the_plugins_of_a_dump_still_work_on_a_node_with_an_empty_home() {
-    for format in Format::all() {
-        reading::plugins_work(&format.on_postgres().await).await;
+    for format in StoredFormat::all() {
+        reading::assert_plugins_work(&format.on_postgres().await).await;
     }
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn the_program_continues_a_session_of_a_dump_today() {
-    for format in Format::all() {
-        reading::program_continues(&format.on_postgres().await, &format).await;
+    for format in StoredFormat::all() {
+        reading::assert_program_continues(&format.on_postgres().await, &format).await;
     }
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn the_newest_dump_holds_every_kind_of_record() {
-    let site = Format::newest().on_postgres().await;
-    let client = site.database.as_ref().unwrap().client().await;
+    let fixture = StoredFormat::newest().on_postgres().await;
+    let client = fixture.database.as_ref().unwrap().client().await;
     let rows = client.query("SELECT convert_from(body, 'UTF8') FROM records", &[]).await.unwrap();
-    kinds::assert_complete(&site, rows.iter().map(|row| row.get(0)).collect()).await;
+    record_kinds::assert_complete(&fixture, rows.iter().map(|row| row.get(0)).collect()).await;
 }

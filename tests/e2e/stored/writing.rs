@@ -3,25 +3,25 @@
 use std::{fs, path::Path, process::Command};
 
 use super::{
-    Format, Site, copy_files,
-    findings::{Findings, digest},
-    story, write,
+    StoreFixture, StoredFormat, copy_files,
+    observed::{Observed, digest},
+    scenario, write,
 };
-use crate::support::{postgres::Database, scratch::Scratch};
+use crate::support::{postgres::Database, scratch::ScratchDir};
 
 #[tokio::test]
 #[ignore = "writes into the checkout, and needs PostgreSQL"]
-async fn a_new_format() {
-    let target = Format::newest();
+async fn write_a_new_format() {
+    let target = StoredFormat::newest();
     assert!(!target.0.exists(), "{} is never written again", target.0.display());
-    let scratch = Scratch::new();
-    let draft = Format(scratch.path(target.0.file_name().unwrap()));
+    let scratch = ScratchDir::new();
+    let draft = StoredFormat(scratch.path(target.0.file_name().unwrap()));
 
-    let sent = tell(&draft, None).await;
-    assert_eq!(tell(&draft, Some(Database::scratch())).await, sent);
+    let sent = run_scenario(&draft, None).await;
+    assert_eq!(run_scenario(&draft, Some(Database::scratch())).await, sent);
 
-    let found = Findings::of(&draft.on_sqlite().await, &draft).await;
-    assert_eq!(Findings::of(&draft.on_postgres().await, &draft).await, found);
+    let found = Observed::of(&draft.on_sqlite().await, &draft).await;
+    assert_eq!(Observed::of(&draft.on_postgres().await, &draft).await, found);
     let past = found.stored["sessions"].to_string();
     assert!(sent.iter().all(|hash| past.contains(hash)), "a request is rebuilt wrongly");
     write(&draft.0.join("expected.json"), format!("{:#}\n", found.stored));
@@ -29,26 +29,26 @@ async fn a_new_format() {
     copy_files(&draft.0, &target.0);
 }
 
-/// Tells the story to one store and keeps what it leaves. Gives the hash of each model request.
-async fn tell(draft: &Format, database: Option<Database>) -> Vec<String> {
-    let grounds = draft.grounds();
-    fs::create_dir(&grounds).unwrap_or_else(|error| panic!("{}: {error}", grounds.display()));
-    let _grounds = Removed(&grounds);
-    let site = Site::new(draft, database).await;
-    let story::Told { export, secrets } = story::tell(&site).await;
+/// Runs the scenario on one store and saves the data in `draft`. Returns each model request's hash.
+async fn run_scenario(draft: &StoredFormat, database: Option<Database>) -> Vec<String> {
+    let work_dir = draft.work_dir();
+    fs::create_dir(&work_dir).unwrap_or_else(|error| panic!("{}: {error}", work_dir.display()));
+    let _cleanup = RemoveOnDrop(&work_dir);
+    let fixture = StoreFixture::new(draft, database).await;
+    let scenario::ScenarioOutput { export, secrets } = scenario::run_scenario(&fixture).await;
 
-    if let Some(database) = &site.database {
+    if let Some(database) = &fixture.database {
         write(&draft.0.join("postgres.sql"), dump(database));
     } else {
-        let store = rusqlite::Connection::open(site.home.join("onbook.db")).unwrap();
+        let store = rusqlite::Connection::open(fixture.home.join("onbook.db")).unwrap();
         store.execute_batch("VACUUM").unwrap();
         store.close().unwrap();
-        site.run(&format!("backup {}", grounds.join("backup").display())).await;
-        copy_files(&grounds.join("backup"), &draft.0.join("home"));
+        fixture.run(&format!("backup {}", work_dir.join("backup").display())).await;
+        copy_files(&work_dir.join("backup"), &draft.0.join("home"));
         write(&draft.0.join("export.jsonl"), export);
         write(&draft.0.join("secrets.txt"), secrets.join("\n") + "\n");
     }
-    site.program.mock.requests().iter().map(|sent| digest(sent.text())).collect()
+    fixture.program.mock.requests().iter().map(|sent| digest(sent.text())).collect()
 }
 
 /// Plain SQL that names no schema, and has nothing that needs `psql` or a newer server than 14.
@@ -71,10 +71,10 @@ fn dump(database: &Database) -> String {
     sql.lines().filter(is_wanted).flat_map(|line| [line, "\n"]).collect()
 }
 
-/// A folder that goes even if the story fails.
-struct Removed<'a>(&'a Path);
+/// Removes a folder when dropped, even if the scenario fails.
+struct RemoveOnDrop<'a>(&'a Path);
 
-impl Drop for Removed<'_> {
+impl Drop for RemoveOnDrop<'_> {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(self.0);
     }

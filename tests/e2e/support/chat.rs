@@ -1,4 +1,4 @@
-//! One session, with each request reduced to an outline that a test can compare whole.
+//! A single-session fixture that reduces each request to an outline, a string that tests compare.
 
 use std::ops::Deref;
 
@@ -7,18 +7,18 @@ use onbook::{
 };
 
 use super::{
-    faults::{Faults, SetClock},
-    mock::{DEFAULT_ANSWER, Gate, Reply, Sent},
-    world::World,
+    env::TestEnv,
+    faults::{FakeClock, Faults},
+    mock::{DEFAULT_ANSWER, Gate, RecordedRequest, Reply},
 };
 
-/// What the mock writes when [`Chat::summarise`] asks it for a summary.
+/// What the mock writes when [`Chat::compact_with_summary`] asks it for a summary.
 pub const SUMMARY: &str = "They talked.";
 
 pub struct Chat {
-    pub world: World,
+    pub env: TestEnv,
     pub session: Session,
-    pub clock: SetClock,
+    pub clock: FakeClock,
     pub faults: Faults,
 }
 
@@ -41,54 +41,54 @@ impl Chat {
         mode: &str,
         setup: impl Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync + 'static,
     ) -> Self {
-        let mut world = World::start().await;
-        let clock = SetClock::new();
+        let mut env = TestEnv::start().await;
+        let clock = FakeClock::new();
         let faults = Faults::default();
-        let database = world.database();
+        let database = env.database();
         let time = clock.clone();
         let plan = faults.clone();
-        let restart = world.restart_with(move |builder| {
+        let restart = env.restart_with(move |builder| {
             let review = Mode::new("review", "Review").unwrap();
             let review = review.on_enter("Look for faults.").on_leave("The review is over.");
             let store = plan.wrap(Sqlite::open(&database).unwrap());
             setup(builder.store(store).clock(time.clone()).mode(review).compaction_tail(0))
         });
         restart.await;
-        let session = world.create(world.options().mode(mode)).await;
-        Self { world, session, clock, faults }
+        let session = env.create(env.options().mode(mode)).await;
+        Self { env, session, clock, faults }
     }
 
     pub async fn restart(&mut self) {
-        self.world.restart().await;
-        self.session = self.world.reopen(&self.session).await;
+        self.env.restart().await;
+        self.session = self.env.reopen(&self.session).await;
     }
 
     pub fn script(&self, replies: impl IntoIterator<Item = Reply>) {
-        self.world.mock.script(replies);
+        self.env.mock.script(replies);
     }
 
     pub async fn turn(&self, prompt: &str) -> Result<Outcome> {
         self.prompt(prompt).await?.finish().await
     }
 
-    /// Takes a turn, and gives the outline of its last request.
+    /// Runs a turn, and returns the outline of its last request.
     pub async fn ask(&self, prompt: &str) -> String {
         self.ask_in(&self.session, prompt).await
     }
 
     pub async fn ask_in(&self, session: &Session, prompt: &str) -> String {
-        self.outline(&self.world.ask(session, prompt).await)
+        self.outline(&self.env.ask(session, prompt).await)
     }
 
-    /// Starts a turn, and waits until its answer is held in mid-stream.
-    pub async fn begin(&self, prompt: &str) -> (Turn, Gate) {
-        let gate = self.world.mock.hold();
+    /// Starts a turn, and waits until the mock has paused its answer in mid-stream.
+    pub async fn start_held_turn(&self, prompt: &str) -> (Turn, Gate) {
+        let gate = self.env.mock.hold();
         let turn = self.prompt(prompt).await.unwrap();
         gate.reached().await;
         (turn, gate)
     }
 
-    pub async fn summarise(&self) {
+    pub async fn compact_with_summary(&self) {
         self.script([Reply::say(SUMMARY)]);
         self.compact().await.unwrap();
     }
@@ -106,38 +106,39 @@ impl Chat {
     }
 
     /// The outline of the visible history.
-    pub async fn stored(&self) -> String {
+    pub async fn history_outline(&self) -> String {
         self.labels(self.transcript().await.unwrap().into_iter().map(|message| message.text))
     }
 
     /// The outlines of all requests so far.
     pub fn requests(&self) -> Vec<String> {
-        self.world.mock.requests().iter().map(|sent| self.outline(sent)).collect()
+        self.env.mock.requests().iter().map(|sent| self.outline(sent)).collect()
     }
 
     pub fn last(&self) -> String {
-        self.outline(&self.world.mock.last())
+        self.outline(&self.env.mock.last())
     }
 
     #[track_caller]
     pub fn assert_each_request_extends_the_last(&self) {
-        for pair in self.world.mock.requests().windows(2) {
+        for pair in self.env.mock.requests().windows(2) {
             assert!(pair[1].extends(&pair[0]), "{:#?}", self.requests());
         }
     }
 
-    /// The whole reminder for a switch, from the words that the runtime holds for the two modes.
+    /// The exact reminder for a switch between two modes.
     pub fn reminder(&self, from: &str, to: &str) -> String {
-        let modes = self.world.tenant.modes();
+        let modes = self.env.tenant.modes();
         let mode = |id| modes.iter().find(|mode| mode.id == id).unwrap();
         let lines = [&format!("Mode: {to}"), &mode(from).leave, &mode(to).enter];
         let lines: Vec<_> = lines.into_iter().filter(|line| !line.is_empty()).cloned().collect();
         format!("<system-reminder>\n{}\n</system-reminder>", lines.join("\n"))
     }
 
-    /// The messages of a request. `ok` is the mock's usual answer, `[a>b]` the exact reminder for
-    /// that switch, `<text>` any other reminder, and `[checkpoint]` one that holds [`SUMMARY`].
-    pub fn outline(&self, sent: &Sent) -> String {
+    /// Outlines a request's messages. `ok` is the mock's default answer, `[a>b]` the reminder for
+    /// that mode switch, `<text>` any other reminder, and `[checkpoint]` a checkpoint with
+    /// [`SUMMARY`].
+    pub fn outline(&self, sent: &RecordedRequest) -> String {
         self.labels(sent.texts())
     }
 
@@ -146,7 +147,7 @@ impl Chat {
     }
 
     fn label(&self, text: String) -> String {
-        let modes = self.world.tenant.modes();
+        let modes = self.env.tenant.modes();
         let ids = || modes.iter().map(|mode| mode.id.as_str());
         let mut switches = ids().flat_map(|from| ids().map(move |to| (from, to)));
         match switches.find(|(from, to)| self.reminder(from, to) == text) {
@@ -158,24 +159,24 @@ impl Chat {
     }
 }
 
-/// The code of a failure.
+/// Asserts that `result` is an error, and returns its code.
 #[track_caller]
-pub fn code<T>(result: Result<T>) -> ErrorCode {
+pub fn error_code<T>(result: Result<T>) -> ErrorCode {
     result.err().expect("this should have failed").code()
 }
 
-/// Checks a failure's code, and that its message has these words.
+/// Asserts that `result` is an error with this code and a message that contains `words`.
 #[track_caller]
-pub fn assert_refused<T>(result: Result<T>, code: ErrorCode, words: &str) {
+pub fn assert_error<T>(result: Result<T>, code: ErrorCode, words: &str) {
     let error = result.err().expect("this should have failed");
     assert!(code == error.code() && error.to_string().contains(words), "{error:?}");
 }
 
-/// A failure that is tried again at once.
-pub fn hiccup() -> Reply {
+/// A 503 response that is retried immediately.
+pub fn retryable_error() -> Reply {
     Reply::error(503, "Try later.").header("retry-after", 0)
 }
 
-pub fn overflow() -> Reply {
+pub fn context_overflow() -> Reply {
     Reply::error(400, "This model's maximum context length is 8 tokens.")
 }

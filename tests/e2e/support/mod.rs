@@ -1,16 +1,17 @@
-//! What the end-to-end tests share.
+//! Fixtures and helpers for the end-to-end tests.
 
-// Without a feature, the tests that would use some of this are left out.
+// Some helpers are unused when a feature is off.
 #![cfg_attr(
     not(all(feature = "cli", feature = "mcp", feature = "postgres", unix)),
     allow(dead_code, unused_imports, unused_macros)
 )]
 
-pub mod chat;
 #[cfg(feature = "cli")]
-pub mod editor;
+pub mod acp_client;
+pub mod chat;
+pub mod env;
 pub mod faults;
-pub mod marks;
+pub mod markers;
 pub mod mock;
 #[cfg(all(feature = "postgres", unix))]
 pub mod postgres;
@@ -18,7 +19,6 @@ pub mod postgres;
 pub mod program;
 pub mod scratch;
 #[cfg(feature = "cli")]
-pub mod served;
+pub mod server_process;
 #[cfg(feature = "cli")]
 pub mod socket;
-pub mod world;

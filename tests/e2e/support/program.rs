@@ -9,16 +9,16 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{editor::Editor, mock::Mock, scratch::Scratch};
+use super::{acp_client::AcpClient, mock::Mock, scratch::ScratchDir};
 
 pub struct Program {
-    pub files: Scratch,
+    pub files: ScratchDir,
     pub mock: Mock,
 }
 
 impl Program {
     pub async fn new() -> Self {
-        Self { files: Scratch::new(), mock: Mock::start().await }
+        Self { files: ScratchDir::new(), mock: Mock::start().await }
     }
 
     pub async fn configured(toml: &str) -> Self {
@@ -32,33 +32,33 @@ impl Program {
         self.files.write("home/onbook.toml", toml.replace("MOCK", self.mock.url()))
     }
 
-    /// A command that starts in the project. Its arguments are the words of `line`.
-    pub fn run(&self, line: &str) -> Call {
+    /// Builds a command that runs in the project folder. `line` is split on whitespace.
+    pub fn run(&self, line: &str) -> Invocation {
         let mut command = Command::new(env!("CARGO_BIN_EXE_onbook"));
         command.env_clear().env("ONBOOK_HOME", self.files.home()).env("HOME", self.files.path("u"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.current_dir(self.files.project()).args(line.split_whitespace()).kill_on_drop(true);
-        Call { command, input: Vec::new() }
+        Invocation { command, input: Vec::new() }
     }
 
-    /// The same, with the mock as its model.
-    pub fn mocked(&self, line: &str) -> Call {
+    /// Like [`run`](Self::run), with the mock as the model.
+    pub fn run_with_mock(&self, line: &str) -> Invocation {
         self.run(&format!("--model openai/mock --base-url {} {line}", self.mock.url()))
     }
 
-    /// `onbook acp` with the mock as its model, initialized.
-    pub async fn acp(&self) -> Editor {
-        Editor::connect(self.mocked("acp"), self.files.project()).await
+    /// Starts `onbook acp` with the mock as its model, and returns an initialized client.
+    pub async fn acp(&self) -> AcpClient {
+        AcpClient::connect(self.run_with_mock("acp"), self.files.project()).await
     }
 
-    /// Takes a first turn with the mock, and gives the session's id.
+    /// Runs a first turn with the mock, and returns the session's id.
     pub async fn session(&self, prompt: &str) -> String {
-        let result = self.mocked("run --json").arg(prompt).await.json();
+        let result = self.run_with_mock("run --json").arg(prompt).await.json();
         result["sessionId"].as_str().unwrap().to_owned()
     }
 
-    /// The default tenant's plugins, and the whole log of each of its sessions.
-    pub async fn stored(&self) -> Vec<String> {
+    /// Dumps the default tenant's plugin list, and an export of each of its sessions.
+    pub async fn dump_state(&self) -> Vec<String> {
         let mut stored = vec![self.run("plugin list --json").await.ok()];
         for id in column(&self.run("session list --json").await.json()["sessions"], "id") {
             stored.push(self.run("session export").arg(id).await.ok());
@@ -67,13 +67,13 @@ impl Program {
     }
 }
 
-/// Await it to run it to its end.
-pub struct Call {
+/// A prepared run of the program. Awaiting it runs the program to completion.
+pub struct Invocation {
     pub command: Command,
     input: Vec<u8>,
 }
 
-impl Call {
+impl Invocation {
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.command.arg(arg);
         self
@@ -93,32 +93,32 @@ impl Call {
     }
 }
 
-impl IntoFuture for Call {
-    type Output = Ran;
-    type IntoFuture = BoxFuture<'static, Ran>;
+impl IntoFuture for Invocation {
+    type Output = CommandOutput;
+    type IntoFuture = BoxFuture<'static, CommandOutput>;
 
     fn into_future(mut self) -> Self::IntoFuture {
         Box::pin(async move {
             let input = std::mem::take(&mut self.input);
             let mut child = self.spawn();
             let mut stdin = child.stdin.take().unwrap();
-            // A command may well end without reading.
+            // The command may exit without reading its input.
             let feed = async move { _ = stdin.write_all(&input).await };
-            tokio::join!(feed, Ran::of(child)).1
+            tokio::join!(feed, CommandOutput::of(child)).1
         })
     }
 }
 
 #[derive(Debug)]
-pub struct Ran {
+pub struct CommandOutput {
     pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Ran {
+impl CommandOutput {
     pub async fn of(child: Child) -> Self {
-        let output = in_time(child.wait_with_output()).await.unwrap();
+        let output = with_timeout(child.wait_with_output()).await.unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self {
             status: output.status.code(),
@@ -127,7 +127,7 @@ impl Ran {
         }
     }
 
-    /// What a command that must succeed printed.
+    /// Asserts that the command succeeded, and returns its stdout.
     #[track_caller]
     pub fn ok(self) -> String {
         assert_eq!(self.status, Some(0), "{self:?}");
@@ -139,9 +139,9 @@ impl Ran {
         serde_json::from_str(&self.ok()).unwrap()
     }
 
-    /// Checks for exit status 1, no output, and one line of error that has `words` in it.
+    /// Asserts exit status 1, empty stdout, and one line on stderr that contains `words`.
     #[track_caller]
-    pub fn refused(self, words: &str) {
+    pub fn expect_error(self, words: &str) {
         let shape = (self.status, self.stdout.as_str(), self.stderr.lines().count());
         assert_eq!(shape, (Some(1), "", 1), "{self:?}");
         assert!(self.stderr.contains(words), "{words:?} is not in {self:?}");
@@ -154,8 +154,8 @@ pub fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
     list.as_array().unwrap().iter().map(|row| row[field].as_str().unwrap()).collect()
 }
 
-/// Turns a hang into a failure.
-pub async fn in_time<T>(work: impl Future<Output = T>) -> T {
+/// Fails the test if `work` takes more than a minute.
+pub async fn with_timeout<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(60), work).await.expect("the program hangs")
 }
 

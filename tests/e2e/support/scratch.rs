@@ -8,12 +8,12 @@ use std::{
 use serde_json::json;
 use tempfile::TempDir;
 
-pub struct Scratch {
+pub struct ScratchDir {
     root: PathBuf,
     _folder: TempDir,
 }
 
-impl Scratch {
+impl ScratchDir {
     pub fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let root = folder.path().canonicalize().unwrap();

@@ -7,18 +7,18 @@ use tokio_tungstenite::{
     tungstenite::{self, Message, client::IntoClientRequest, http::HeaderMap},
 };
 
-use super::program::in_time;
+use super::program::with_timeout;
 
 pub struct Socket {
     pub stream: WebSocketStream<TcpStream>,
-    /// Those of the server's handshake.
+    /// The headers of the server's handshake response.
     pub headers: HeaderMap,
     /// The code that the server closed with, once that has been read.
     pub close_code: Option<u16>,
 }
 
 impl Socket {
-    /// Connects to a `ws://` URL, or gives the HTTP status that it was refused with.
+    /// Connects to a `ws://` URL, or returns the HTTP status that it was refused with.
     pub async fn open(url: &str, headers: &[(&'static str, &str)]) -> Result<Self, u16> {
         let mut request = url.into_client_request().unwrap();
         let tcp = TcpStream::connect(request.uri().authority().unwrap().as_str()).await.unwrap();
@@ -26,7 +26,7 @@ impl Socket {
         for (name, value) in headers {
             request.headers_mut().insert(*name, value.parse().unwrap());
         }
-        match in_time(client_async(request, tcp)).await {
+        match with_timeout(client_async(request, tcp)).await {
             Ok((stream, response)) => {
                 Ok(Self { stream, headers: response.into_parts().0.headers, close_code: None })
             }
@@ -35,7 +35,8 @@ impl Socket {
         }
     }
 
-    /// Sends each line as a message, all in one write. A closed socket shows when it is read.
+    /// Sends each line as a message, in one write. Errors are ignored; `next` reports a closed
+    /// socket.
     pub async fn send(&mut self, lines: &[u8]) {
         for line in lines.split(|byte| *byte == b'\n') {
             let message =

@@ -1,9 +1,9 @@
-//! What keeps tenants apart, and what they may use.
+//! Tenant isolation, tokens, quotas and usage.
 
 #[cfg(all(feature = "cli", unix))]
 mod confinement;
 #[cfg(unix)]
-mod homeless;
+mod no_home;
 mod quotas;
 mod tokens;
 mod usage;

@@ -1,13 +1,13 @@
-//! The totals that a host bills from, and the listings that it shows its users.
+//! Usage totals and per-user session listings.
 
 use onbook::{ErrorCode, Result, SessionSummary, Tenant, UsageGroup, UsageQuery};
 use serde_json::{Value, json};
 
 use crate::support::{
-    chat::{Chat, SUMMARY, assert_refused, hiccup},
+    chat::{Chat, SUMMARY, assert_error, retryable_error},
+    env::TestEnv,
     faults::Op,
     mock::Reply,
-    world::World,
 };
 
 /// The requests, input, cached and output of each total.
@@ -16,7 +16,7 @@ async fn sums(tenant: &Tenant, query: UsageQuery) -> Vec<[u64; 4]> {
     totals.iter().map(|it| [it.requests, it.input, it.cached, it.output]).collect()
 }
 
-fn costing(input: u64) -> Reply {
+fn reply_with_usage(input: u64) -> Reply {
     Reply::say("Done.").usage(input, 1, 2)
 }
 
@@ -24,20 +24,20 @@ fn costing(input: u64) -> Reply {
 async fn subagents_summaries_and_failed_attempts_all_count() -> Result<()> {
     let chat = Chat::start("default").await;
     let task = Reply::call("task", json!({"prompt": "Count"})).usage(10, 1, 2);
-    chat.script([hiccup(), task, costing(20), costing(40)]);
+    chat.script([retryable_error(), task, reply_with_usage(20), reply_with_usage(40)]);
     chat.turn("a").await?;
     chat.script([Reply::say(SUMMARY).usage(80, 1, 2)]);
     chat.compact().await?;
-    assert_eq!(sums(&chat.world.tenant, UsageQuery::default()).await, [[5, 150, 4, 8]]);
-    let rival = chat.world.runtime.tenant("rival").open().await?;
+    assert_eq!(sums(&chat.env.tenant, UsageQuery::default()).await, [[5, 150, 4, 8]]);
+    let rival = chat.env.runtime.tenant("rival").open().await?;
     assert_eq!(rival.usage(UsageQuery::default().session(chat.id())).await?, []);
     Ok(())
 }
 
 #[tokio::test]
-async fn totals_outlive_history_and_copies_add_nothing() -> Result<()> {
+async fn totals_survive_revert_and_delete_and_are_not_duplicated_by_copies() -> Result<()> {
     let mut chat = Chat::start("default").await;
-    chat.script([costing(10), costing(20), costing(40)]);
+    chat.script([reply_with_usage(10), reply_with_usage(20), reply_with_usage(40)]);
     chat.turn("a").await?;
     chat.turn("b").await?;
     chat.undo("b").await;
@@ -45,10 +45,10 @@ async fn totals_outlive_history_and_copies_add_nothing() -> Result<()> {
     let export = chat.export().await?;
     chat.ask_in(&fork, "c").await;
     chat.delete().await?;
-    chat.world.tenant.sessions().import(&export).await?;
+    chat.env.tenant.sessions().import(&export).await?;
     chat.restart().await;
 
-    let tenant = &chat.world.tenant;
+    let tenant = &chat.env.tenant;
     let all = UsageQuery::default;
     assert_eq!(sums(tenant, all()).await, [[3, 70, 3, 6]]);
     assert_eq!(sums(tenant, all().session(chat.id())).await, [[2, 30, 2, 4]]);
@@ -57,10 +57,10 @@ async fn totals_outlive_history_and_copies_add_nothing() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_request_belongs_to_its_user_and_to_the_day_in_utc() -> Result<()> {
+async fn usage_is_attributed_to_the_user_and_the_utc_day() -> Result<()> {
     let chat = Chat::start("default").await;
-    let anns = chat.world.create(chat.world.options().user("ann")).await;
-    chat.script([costing(10), costing(20), costing(40)]);
+    let anns = chat.env.create(chat.env.options().user("ann")).await;
+    chat.script([reply_with_usage(10), reply_with_usage(20), reply_with_usage(40)]);
     // A minute before midnight in UTC, on a clock that is two hours ahead.
     chat.clock.set(onbook::Moment::new(86_340_000, 7200));
     chat.ask_in(&anns, "a").await;
@@ -69,7 +69,7 @@ async fn a_request_belongs_to_its_user_and_to_the_day_in_utc() -> Result<()> {
     chat.turn("c").await?;
 
     let query = json!({"groupBy": ["day", "user", "model"], "from": "1970-01-01"});
-    let totals = chat.world.tenant.usage(serde_json::from_value(query).unwrap()).await?;
+    let totals = chat.env.tenant.usage(serde_json::from_value(query).unwrap()).await?;
     let total = |day: &str, user: Value, input: u64| {
         json!({"day": day, "user": user, "sessionId": null, "model": "openai/mock",
             "requests": 1, "input": input, "cached": 1, "output": 2})
@@ -82,25 +82,25 @@ async fn a_request_belongs_to_its_user_and_to_the_day_in_utc() -> Result<()> {
     assert_eq!(json!(totals), json!(expected));
 
     let backwards = UsageQuery::default().from("2026-02-02".parse()?).to("2026-02-01".parse()?);
-    assert_refused(chat.world.tenant.usage(backwards).await, ErrorCode::InvalidInput, "swap");
+    assert_error(chat.env.tenant.usage(backwards).await, ErrorCode::InvalidInput, "swap");
     for day in ["2026-02-30", "yesterday", "2026-02-01T10:00", ""] {
-        assert_refused(day.parse::<onbook::Day>(), ErrorCode::InvalidInput, "like 2026-12-25");
+        assert_error(day.parse::<onbook::Day>(), ErrorCode::InvalidInput, "like 2026-12-25");
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn absurd_counts_from_a_provider_break_no_total() -> Result<()> {
+async fn huge_token_counts_from_a_provider_are_clamped() -> Result<()> {
     let chat = Chat::start("default").await;
     chat.script([Reply::say("Done.").usage(1, 0, u64::MAX / 2)]);
     chat.turn("a").await?;
     let by_user = UsageQuery::by([UsageGroup::User]);
-    assert_eq!(sums(&chat.world.tenant, by_user).await, [[1, 1, 0, u32::MAX.into()]]);
+    assert_eq!(sums(&chat.env.tenant, by_user).await, [[1, 1, 0, u32::MAX.into()]]);
     Ok(())
 }
 
 #[tokio::test]
-async fn counting_costs_no_call_to_the_store() -> Result<()> {
+async fn recording_usage_needs_no_extra_store_call() -> Result<()> {
     let chat = Chat::start("default").await;
     chat.turn("a").await?;
     chat.faults.take_calls();
@@ -112,16 +112,16 @@ async fn counting_costs_no_call_to_the_store() -> Result<()> {
 
 #[tokio::test]
 async fn a_users_sessions_are_listed_in_pages() -> Result<()> {
-    let world = World::start().await;
+    let env = TestEnv::start().await;
     for (user, title) in [("ann", "Big plans"), ("bob", "Other plans"), ("ann", "Small plans")] {
-        world.ask(&world.create(world.options().user(user)).await, title).await;
+        env.ask(&env.create(env.options().user(user)).await, title).await;
     }
     let titles = |found: Vec<SessionSummary>| {
         let mut titles: Vec<_> = found.into_iter().filter_map(|it| it.title).collect();
         titles.sort();
         titles
     };
-    let sessions = world.tenant.sessions();
+    let sessions = env.tenant.sessions();
     let mut anns = sessions.list_of("ann", None, 1).await?;
     anns.extend(sessions.list_of("ann", anns.last(), 9).await?);
     assert_eq!(titles(anns), ["Big plans", "Small plans"]);
@@ -133,7 +133,7 @@ async fn a_users_sessions_are_listed_in_pages() -> Result<()> {
 async fn the_program_prints_totals() {
     let program = crate::support::program::Program::new().await;
     assert_eq!(program.run("usage").await.ok(), "There are no model requests to count.\n");
-    program.mock.script([costing(10), costing(20)]);
+    program.mock.script([reply_with_usage(10), reply_with_usage(20)]);
     let id = program.session("a").await;
     program.session("b").await;
 

@@ -1,7 +1,7 @@
 //! Tools.
 
 mod files;
+#[cfg(all(unix, feature = "cli"))]
+mod full_task;
 #[cfg(unix)]
 mod shell;
-#[cfg(all(unix, feature = "cli"))]
-mod whole_job;

@@ -1,4 +1,4 @@
-//! Session exports. What imports must export again, and make requests that a server would take.
+//! Session exports. An imported session must export again and make valid model requests.
 
 use onbook::{ErrorCode, Origin, Prompt, Result, Session, SessionId, SessionOptions};
 use onbook_actors::StoreLocation;
@@ -6,50 +6,52 @@ use serde_json::{Value, json};
 
 use super::{
     Fuzzer,
-    host::{Host, Recorder, Sent},
+    fixtures::{RecordedRequest, RecordingModel, TestTenant},
 };
 
 /// In an input, this stands for the scratch folder.
 const CWD: &str = "$CWD";
 const CHECKSUM: &str = r#","crc":""#;
 
-/// An input is a whole export, or else records that get a heading and checksums here, so that a
-/// changed one reaches the checks behind those.
+/// An input is either a complete export or bare records. Bare records get a heading and checksums
+/// here, so that mutated ones reach the validation behind the checksum.
 pub fn fuzzer() -> Fuzzer {
-    let host = Host::new();
-    let root = host.site.root.to_str().unwrap().to_owned();
-    let exports = host.site.wait(samples(&host)).unwrap();
-    let mut samples = Vec::from_iter(exports.iter().map(|it| unseal(it).replace(&root, CWD)));
-    samples.push(seal(&unseal(&exports[0])));
+    let fixture = TestTenant::new();
+    let root = fixture.scratch.root.to_str().unwrap().to_owned();
+    let exports = fixture.scratch.block_on(samples(&fixture)).unwrap();
+    let mut samples =
+        Vec::from_iter(exports.iter().map(|it| strip_checksums(it).replace(&root, CWD)));
+    samples.push(add_checksums(&strip_checksums(&exports[0])));
     Fuzzer::new(samples, move |input| {
         let Ok(text) = str::from_utf8(input) else { return false };
         let is_whole = text.contains(CHECKSUM);
-        let text = if is_whole { text.to_owned() } else { seal(&text.replace(CWD, &root)) };
-        host.site.wait(check(&host, &text))
+        let text =
+            if is_whole { text.to_owned() } else { add_checksums(&text.replace(CWD, &root)) };
+        fixture.scratch.block_on(check(&fixture, &text))
     })
 }
 
-fn unseal(export: &str) -> String {
+fn strip_checksums(export: &str) -> String {
     let records = export.lines().filter_map(|line| line.rsplit_once(CHECKSUM));
     records.flat_map(|(record, _)| [record, "}\n"]).collect()
 }
 
-fn seal(records: &str) -> String {
+fn add_checksums(records: &str) -> String {
     let session: SessionId = "s".parse().unwrap();
     let count = records.lines().count();
     let heading = json!({"onbookExport": 1, "session": session, "records": count});
-    let sealed = (1..).zip(records.lines()).map(|(seq, record)| {
+    let checksummed = (1..).zip(records.lines()).map(|(seq, record)| {
         let mut record = format!("{}}}", record.strip_suffix('}').unwrap_or(record)).into_bytes();
         StoreLocation::Exported(&session, seq).add_checksum(&mut record);
         String::from_utf8(record).unwrap()
     });
-    Vec::from_iter([heading.to_string()].into_iter().chain(sealed)).join("\n")
+    Vec::from_iter([heading.to_string()].into_iter().chain(checksummed)).join("\n")
 }
 
-async fn samples(host: &Host) -> Result<Vec<String>> {
-    let options = SessionOptions::new(&host.site.root).profile(Host::PROFILE);
-    let session = host.tenant.sessions().create(options).await?;
-    session.prompt(Recorder::CALL).await?.finish().await?;
+async fn samples(fixture: &TestTenant) -> Result<Vec<String>> {
+    let options = SessionOptions::new(&fixture.scratch.root).profile(TestTenant::PROFILE);
+    let session = fixture.tenant.sessions().create(options).await?;
+    session.prompt(RecordingModel::CALL).await?.finish().await?;
     // A fork ends with a snapshot that has a history.
     let fork = session.fork().await?;
     let mut exports = vec![session.export().await?, fork.export().await?];
@@ -60,16 +62,16 @@ async fn samples(host: &Host) -> Result<Vec<String>> {
     session.revert_history(prompts(&fork).await[0]).await?;
     exports.push(session.export().await?);
     session.commit_revert().await?;
-    session.start_agent(Host::PROFILE).await?;
+    session.start_agent(TestTenant::PROFILE).await?;
     exports.push(session.export().await?);
     session.delete().await?;
     fork.delete().await?;
     Ok(exports)
 }
 
-async fn check(host: &Host, text: &str) -> bool {
-    let sessions = host.tenant.sessions();
-    let Some(session) = unless_refused(sessions.import(text).await) else {
+async fn check(fixture: &TestTenant, text: &str) -> bool {
+    let sessions = fixture.tenant.sessions();
+    let Some(session) = ok_or_expected_error(sessions.import(text).await) else {
         assert_eq!(sessions.list(None, 1).await.unwrap(), []);
         return false;
     };
@@ -83,14 +85,14 @@ async fn check(host: &Host, text: &str) -> bool {
     assert!(again.contains(export.split_once('\n').unwrap().1));
     assert_eq!(again.lines().count(), export.lines().count() + 1);
 
-    unless_refused(session.requests(None, usize::MAX).await);
+    ok_or_expected_error(session.requests(None, usize::MAX).await);
     ask(&session).await;
     if let Some(first) = prompts(&session).await.first() {
-        unless_refused(session.revert_history(*first).await);
+        ok_or_expected_error(session.revert_history(*first).await);
         ask(&session).await;
     }
-    for sent in host.model.take() {
-        judge(&sent);
+    for sent in fixture.model.take() {
+        assert_valid_request(&sent);
     }
     session.delete().await.unwrap();
     true
@@ -102,12 +104,12 @@ async fn prompts(session: &Session) -> Vec<onbook::MessageId> {
 }
 
 async fn ask(session: &Session) {
-    unless_refused(async { session.prompt("Go on").await?.finish().await }.await);
+    ok_or_expected_error(async { session.prompt("Go on").await?.finish().await }.await);
 }
 
-/// A refusal is fine. Damage or a bug is not.
+/// Allows errors for bad input, and panics on errors that mean corruption or a bug.
 #[track_caller]
-fn unless_refused<T>(result: Result<T>) -> Option<T> {
+fn ok_or_expected_error<T>(result: Result<T>) -> Option<T> {
     use ErrorCode::{Damaged, Internal, StoreUnavailable};
     if let Err(error) = &result {
         assert!(![Damaged, Internal, StoreUnavailable].contains(&error.code()), "{error}");
@@ -115,7 +117,7 @@ fn unless_refused<T>(result: Result<T>) -> Option<T> {
     result.ok()
 }
 
-fn judge(Sent { openai, anthropic }: &Sent) {
+fn assert_valid_request(RecordedRequest { openai, anthropic }: &RecordedRequest) {
     let [openai, anthropic] = [openai, anthropic].map(|body| -> Value {
         serde_json::from_str(body).unwrap_or_else(|error| panic!("{error}: {body}"))
     });
@@ -134,9 +136,9 @@ fn judge(Sent { openai, anthropic }: &Sent) {
 }
 
 #[test]
-fn a_history_that_no_server_would_take_is_not_imported() {
-    let host = Host::new();
-    let fork = unseal(&host.site.wait(samples(&host)).unwrap()[1]);
+fn an_export_with_an_invalid_history_is_not_imported() {
+    let fixture = TestTenant::new();
+    let fork = strip_checksums(&fixture.scratch.block_on(samples(&fixture)).unwrap()[1]);
     for (from, to, problem) in [
         (r#"{\"type\""#, "{type", "a tool's definition is malformed"),
         (r#"\"x\"}"#, r#"\"x\"}}],\"model\":[{\"a\":{}"#, "a call is malformed"),
@@ -156,7 +158,9 @@ fn a_history_that_no_server_would_take_is_not_imported() {
             "separates a call from its result",
         ),
     ] {
-        let import = host.site.wait(host.tenant.sessions().import(&seal(&fork.replace(from, to))));
+        let import = fixture
+            .scratch
+            .block_on(fixture.tenant.sessions().import(&add_checksums(&fork.replace(from, to))));
         let error = import.err().unwrap_or_else(|| panic!("{to} is imported: {fork}"));
         assert_eq!(error.code(), ErrorCode::ExportInvalid);
         assert!(error.to_string().contains(problem), "{to}: {error}");

@@ -7,13 +7,13 @@ use onbook_adapters::{Disk, decode_text};
 use onbook_protocol::{ErrorCode, Hash, Limits, Plugin, Result};
 use serde_json::{Map, Value};
 
-use super::{Fuzzer, host::Site};
+use super::{Fuzzer, fixtures::ScratchDir};
 
 /// The text of a file beside the plugins, which none of them may read.
 const SECRET: &str = "\u{1f512}\u{1f511}\u{1f510}";
 
-/// An input's first byte chooses one.
-const PLACES: [&str; 4] = [
+/// Manifest paths. An input's first byte selects one.
+const MANIFEST_PATHS: [&str; 4] = [
     "0/kimi.plugin.json",
     "1/.claude-plugin/plugin.json",
     "2/.codex-plugin/plugin.json",
@@ -52,15 +52,15 @@ const CONTEXTS: [&str; 2] = [
 ];
 
 pub fn manifests() -> Fuzzer {
-    let site = site();
-    for folder in 0..PLACES.len() {
-        site.write(&format!("{folder}/a.md"), DEFINITIONS[0]);
-        site.write(&format!("{folder}/skills/s/SKILL.md"), "---\ndescription: d\n---\nDo $0.");
+    let scratch = scratch();
+    for folder in 0..MANIFEST_PATHS.len() {
+        scratch.write(&format!("{folder}/a.md"), DEFINITIONS[0]);
+        scratch.write(&format!("{folder}/skills/s/SKILL.md"), "---\ndescription: d\n---\nDo $0.");
     }
     Fuzzer::new(MANIFESTS, move |input| {
         let Some((choice, manifest)) = input.split_first() else { return false };
-        let place = PLACES[usize::from(*choice) % PLACES.len()];
-        let plugin = match read(&site, &[(place, manifest)]) {
+        let place = MANIFEST_PATHS[usize::from(*choice) % MANIFEST_PATHS.len()];
+        let plugin = match read(&scratch, &[(place, manifest)]) {
             Ok(plugin) => plugin,
             Err(error) => {
                 assert_eq!(error.code(), ErrorCode::PluginInvalid);
@@ -78,14 +78,15 @@ pub fn manifests() -> Fuzzer {
 }
 
 pub fn front_matter() -> Fuzzer {
-    let site = site();
+    let scratch = scratch();
     let files = ["p/SKILL.md", "p/agents/a.md"];
-    site.write("p/kimi.plugin.json", r#"{"name":"p"}"#);
-    let library = move |text: &[u8]| read(&site, &files.map(|file| (file, text))).unwrap().library;
+    scratch.write("p/kimi.plugin.json", r#"{"name":"p"}"#);
+    let library =
+        move |text: &[u8]| read(&scratch, &files.map(|file| (file, text))).unwrap().library;
     Fuzzer::new(DEFINITIONS, move |input| {
         let found = library(input);
         let text = decode_text(input).unwrap_or_default();
-        // A file is taken, or else a diagnostic says why not.
+        // Each file is either loaded or has a diagnostic.
         for (file, taken) in files.iter().zip([found.skills.len(), found.profiles.len()]) {
             let is_reason = |code: &str| code == "front-matter-invalid" || code == "file-encoding";
             let about = found.diagnostics.iter().filter(|it| Path::new(file).ends_with(&it.file));
@@ -100,7 +101,8 @@ pub fn front_matter() -> Fuzzer {
             assert!(text.trim_end().ends_with(template) || template == "${base_prompt}");
         }
 
-        // In quotes, the input is only a value, whether or not the rest needs quotes added.
+        // Quoted input must parse as a plain value, even when another line needs the quoting
+        // fallback.
         let description = format!("<{}>", String::from_utf8_lossy(input));
         let escape = |c: char| match c {
             ' '..='~' if c != '"' && c != '\\' => c.to_string(),
@@ -116,55 +118,58 @@ pub fn front_matter() -> Fuzzer {
 }
 
 pub fn imports() -> Fuzzer {
-    let site = site();
-    site.write("p/gemini-extension.json", r#"{"name":"p"}"#);
+    let scratch = scratch();
+    scratch.write("p/gemini-extension.json", r#"{"name":"p"}"#);
     Fuzzer::new(CONTEXTS, move |input| {
         let mut texts = input.splitn(CONTEXT_FILES.len(), |byte| *byte == b'\x0c');
         let files = CONTEXT_FILES.map(|file| (file, texts.next().unwrap_or_default()));
-        let library = read(&site, &files).unwrap().library;
+        let library = read(&scratch, &files).unwrap().library;
         let text = decode_text(files[0].1).ok();
-        let (Some(told), Some(text)) = (library.instructions.as_deref(), text.as_deref()) else {
+        let (Some(rendered_text), Some(text)) = (library.instructions.as_deref(), text.as_deref())
+        else {
             let is_import = |word: &str| word.trim().is_empty() || word.starts_with('@');
             let can_be_blank = |text: String| text.split([' ', '\t', '\n']).all(is_import);
             assert!(text.is_some_and(can_be_blank) || !library.diagnostics.is_empty());
             return false;
         };
-        assert!(told.len() <= SOURCE_BUDGET);
-        assert!(text.contains('@') || told == text.trim());
-        // All that is no import stays, in its order.
+        assert!(rendered_text.len() <= SOURCE_BUDGET);
+        assert!(text.contains('@') || rendered_text == text.trim());
+        // Every word that is not an import is kept, in order.
         let words = text.split([' ', '\t', '\n']).filter(|word| !word.starts_with('@'));
-        let mut rest = told;
+        let mut rest = rendered_text;
         for word in words {
             rest = rest.split_once(word.trim()).expect("a word is lost").1;
         }
         if !text.contains('`') {
             let code = format!("```\n{text}\n```");
-            let library = read(&site, &[(files[0].0, code.as_bytes())]).unwrap().library;
+            let library = read(&scratch, &[(files[0].0, code.as_bytes())]).unwrap().library;
             assert_eq!(library.instructions.as_deref(), Some(&*code));
         }
         true
     })
 }
 
-fn site() -> Site {
-    let site = Site::new();
-    site.write("secret.md", format!("---\ndescription: {SECRET}\n---\n{SECRET}"));
-    site
+fn scratch() -> ScratchDir {
+    let scratch = ScratchDir::new();
+    scratch.write("secret.md", format!("---\ndescription: {SECRET}\n---\n{SECRET}"));
+    scratch
 }
 
-/// Reads the plugin that holds these files, and checks what must hold of any.
-fn read(site: &Site, files: &[(&str, &[u8])]) -> Result<Plugin> {
-    let folder = site.root.join(files[0].0.split('/').next().unwrap());
+/// Writes these files, reads the plugin, and checks the invariants of every plugin.
+fn read(scratch: &ScratchDir, files: &[(&str, &[u8])]) -> Result<Plugin> {
+    let folder = scratch.root.join(files[0].0.split('/').next().unwrap());
     let read = || -> Result<Plugin> {
-        let plugin = site.wait(Disk::new(None, Limits::default()).read_plugin(&folder, None))?;
+        let plugin =
+            scratch.block_on(Disk::new(None, Limits::default()).read_plugin(&folder, None))?;
         Ok(Plugin { content: Hash::default(), ..plugin.unwrap() })
     };
     for (file, bytes) in files {
-        site.write(file, decode_text(bytes).map_or(bytes.to_vec(), |text| as_windows_saves(&text)));
+        scratch
+            .write(file, decode_text(bytes).map_or(bytes.to_vec(), |text| as_windows_saves(&text)));
     }
     let from_windows = read();
     for (file, bytes) in files {
-        site.write(file, bytes);
+        scratch.write(file, bytes);
     }
     let plugin = read();
     assert_eq!(plugin, from_windows);

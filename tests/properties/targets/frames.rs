@@ -1,4 +1,4 @@
-//! Lines of JSON-RPC, judged by a reading of each whole line as JSON.
+//! JSON-RPC framing, compared with parsing each whole line as JSON.
 
 #[allow(unused, reason = "the module is private, so it is compiled here a second time")]
 #[path = "../../../src/acp/rpc/mod.rs"]
@@ -33,7 +33,7 @@ pub fn fuzzer() -> Fuzzer {
             let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
             if line.len() > limits.message_bytes || !line.trim_ascii().is_empty() {
                 let parsed = rpc::parse(&next().expect("a line is lost"), &limits, 0);
-                accepted &= judge(line, parsed, &limits);
+                accepted &= check_line(line, parsed, &limits);
             }
         }
         assert_eq!(next(), None);
@@ -41,7 +41,11 @@ pub fn fuzzer() -> Fuzzer {
     })
 }
 
-fn judge(line: &[u8], parsed: Result<IncomingMessage, InvalidMessage>, limits: &Limits) -> bool {
+fn check_line(
+    line: &[u8],
+    parsed: Result<IncomingMessage, InvalidMessage>,
+    limits: &Limits,
+) -> bool {
     let json = serde_json::from_slice::<Value>(line).ok();
     let is_over = line.len() > limits.message_bytes
         || json.as_ref().is_some_and(|json| depth(json) > limits.message_depth);
@@ -52,7 +56,7 @@ fn judge(line: &[u8], parsed: Result<IncomingMessage, InvalidMessage>, limits: &
             let mut outbox = Outbox::default();
             outbox.respond(&id, Err(&refusal));
             assert_eq!(outbox.bytes.iter().filter(|byte| **byte == b'\n').count(), 1);
-            // A key that comes twice is refused too, and is lost in `json`.
+            // Duplicate keys are also refused, but `json` loses them, so skip such lines.
             if let Some(json) = json.filter(|json| json.to_string().len() == line.len()) {
                 let is_call = json["jsonrpc"] == "2.0" && json["method"].is_string();
                 let has_id = json["id"].is_string() || json["id"].is_u64();
@@ -62,7 +66,7 @@ fn judge(line: &[u8], parsed: Result<IncomingMessage, InvalidMessage>, limits: &
         }
     };
     assert!(!is_over && str::from_utf8(line).is_ok());
-    // Params are read later, which is when a number that is too large comes to light.
+    // Params are parsed lazily, so an out-of-range number is not an error yet.
     let Some(json) = json else { return true };
     assert_eq!(json["jsonrpc"], "2.0");
     match incoming {

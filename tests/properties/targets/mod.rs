@@ -1,9 +1,9 @@
-//! What must hold of each of our parsers, whatever the input. A target panics if it does not.
+//! Property checks for each parser. A target panics when an input violates its properties.
 
 mod exports;
 mod files;
+mod fixtures;
 mod frames;
-mod host;
 mod mutation;
 mod streams;
 mod templates;
@@ -23,7 +23,7 @@ pub const NAMES: [&str; 9] = [
 ];
 
 pub struct Fuzzer {
-    /// Inputs that the parser accepts. Others are made of their parts.
+    /// Valid inputs, from which the mutator builds others.
     pub samples: Vec<Vec<u8>>,
     pub check: Check,
 }

@@ -1,18 +1,18 @@
-//! Changes text by words, values and lines, so that much of it still parses.
+//! Mutates text by words, values and lines, so that much of it still parses.
 
 use std::ops::Range;
 
 use fastrand::Rng;
 
-/// What parsers trip over, between bars.
-const ODDITIES: &[u8] =
+/// Tokens that often break parsers, separated by `|`.
+const SPECIAL_TOKENS: &[u8] =
     b"\n|\r|\r\n|\n\n|\t| |\0|\xff|\xc3|\xc3\xa9|\xef\xbb\xbf|\xc2\xa0|\xe2\x80\xa8|\
     \xf0\x9f\xa6\x80|\"|'|`|\\|\\\"|\\n|\\ud800|\\u0000|{|}|[|]|[[[[[[[[|,|:|#|$|@|*|&|/|../|\
     null|true|0|-1|1.10|1e999|18446744073709551615|9223372036854775807|\"\"|[]|{}";
 
 pub fn mutate(input: &mut Vec<u8>, samples: &[Vec<u8>], rng: &mut Rng) {
-    let oddities: Vec<_> = ODDITIES.split(|byte| *byte == b'|').collect();
-    let oddity = rng.choice(oddities).unwrap();
+    let special_tokens: Vec<_> = SPECIAL_TOKENS.split(|byte| *byte == b'|').collect();
+    let token = rng.choice(special_tokens).unwrap();
     let sample = rng.choice(samples).unwrap();
     let ends: &[u8] = rng.choice([&b" \n\"':,{}[]"[..], b"\"", b":,}\n", b"\n"]).unwrap();
     let ours = span(input, ends, rng);
@@ -23,17 +23,17 @@ pub fn mutate(input: &mut Vec<u8>, samples: &[Vec<u8>], rng: &mut Rng) {
         0..3 => (ours, &sample[theirs]),
         3..6 => (here, &sample[with_end(theirs, sample)]),
         6..8 => (with_end(ours, input), &[][..]),
-        8..10 => (ours, oddity),
-        10 => (here, oddity),
+        8..10 => (ours, token),
+        10 => (here, token),
         _ => {
             let at = rng.usize(..=input.len());
-            (at..at, oddity)
+            (at..at, token)
         }
     };
     input.splice(place, bytes.iter().copied());
 }
 
-/// A stretch of `bytes` that lies between two of `ends`.
+/// A random range of `bytes` between two of the delimiters in `ends`.
 fn span(bytes: &[u8], ends: &[u8], rng: &mut Rng) -> Range<usize> {
     let at = rng.usize(..=bytes.len());
     let is_end = |byte: &u8| ends.contains(byte);

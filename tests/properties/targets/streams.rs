@@ -52,7 +52,7 @@ const ANTHROPIC: [&str; 2] = [
     {"type":"error","error":{"type":"invalid_request_error","message":"not with\nsk-dummy-key"}}"#,
 ];
 
-/// However a stream is cut, it gives the frames that a plain reading of the whole does.
+/// Any chunking of a stream must give the same frames as the reference parser.
 pub fn sse() -> Fuzzer {
     Fuzzer::new(SSE, |input| {
         let (frames, fault) = split(&[input]);
@@ -60,8 +60,8 @@ pub fn sse() -> Fuzzer {
             let (again, same) = split(&cut(input, longest));
             assert_eq!((&again, same), (&frames, fault));
         }
-        let (plainly, is_error) = split_plainly(input);
-        assert_eq!((frames, fault), (plainly, is_error));
+        let (expected, is_error) = reference_split(input);
+        assert_eq!((frames, fault), (expected, is_error));
         !fault
     })
 }
@@ -107,10 +107,10 @@ fn answers<D: FrameDecoder + Default>(say: fn(String) -> Value) -> impl Fn(&[u8]
             assert!(message.len() < 1024, "{message}");
         }
 
-        // As an answer's text, the input is only text.
+        // Used as an answer's text, the input must decode to exactly that text.
         let text = format!("{}.", String::from_utf8_lossy(input));
-        let said = format!("data: {}\n\n", say(text.clone()));
-        assert_eq!(decode::<D>(&[said.as_bytes()], &endpoint), (vec![Delta::Text(text)], None));
+        let frame = format!("data: {}\n\n", say(text.clone()));
+        assert_eq!(decode::<D>(&[frame.as_bytes()], &endpoint), (vec![Delta::Text(text)], None));
         error.is_none()
     }
 }
@@ -134,8 +134,8 @@ fn split(chunks: &[&[u8]]) -> (Vec<Vec<u8>>, bool) {
     (frames, fault.is_some())
 }
 
-/// The frames up to the first error, and whether there is one.
-fn split_plainly(input: &[u8]) -> (Vec<Vec<u8>>, bool) {
+/// A simple reference parser. Returns the frames before the first error, and whether there was one.
+fn reference_split(input: &[u8]) -> (Vec<Vec<u8>>, bool) {
     // One character for each byte.
     let text: String = input.iter().copied().map(char::from).collect();
     let text = text.replace("\r\n", "\n").replace('\r', "\n");

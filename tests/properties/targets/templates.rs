@@ -1,10 +1,10 @@
-//! Templates of prompts and commands, judged by what the model is sent.
+//! Prompt and command templates, checked by what the model receives.
 
 use onbook::{ErrorCode, Plugin, SessionOptions};
 use onbook_adapters::decode_text;
 use serde_json::Value;
 
-use super::{Fuzzer, host::Host};
+use super::{Fuzzer, fixtures::TestTenant};
 
 const VARIABLES: [&str; 10] = [
     "${base_prompt}",
@@ -19,12 +19,12 @@ const VARIABLES: [&str; 10] = [
     "${now}",
 ];
 
-/// One word that any second pass would change.
-const BAIT: &str = "${os}$ARGUMENTS$0{{args}}${CLAUDE_PROJECT_DIR}";
-/// One word that none would.
+/// A word that would change if it were expanded a second time.
+const EXPANDABLE: &str = "${os}$ARGUMENTS$0{{args}}${CLAUDE_PROJECT_DIR}";
+/// A word that no expansion changes.
 const INERT: &str = "\u{1f9f1}\u{1f9f2}\u{1f9f3}";
 
-/// A plugin for each set of rules: its name, its manifest, and the text that `/NAME:c` fills in.
+/// One plugin per set of substitution rules: its name, its manifest, and the template of `/NAME:c`.
 const COMMANDS: [(&str, &str, &str); 2] = [
     ("claude", ".claude-plugin/plugin.json", "commands/c.md"),
     ("kimi", "kimi.plugin.json", "SKILL.md"),
@@ -37,30 +37,32 @@ const SAMPLES: [&str; 3] = [
 ];
 
 pub fn fuzzer() -> Fuzzer {
-    let host = Host::new();
-    let site = &host.site;
-    let plugins = host.tenant.plugins();
-    site.write("AGENTS.md", BAIT);
-    let plugin = Plugin::new("bait").instructions(BAIT).skill("bait", BAIT, "Text");
-    site.wait(plugins.install_from_memory(plugin)).unwrap();
+    let fixture = TestTenant::new();
+    let scratch = &fixture.scratch;
+    let plugins = fixture.tenant.plugins();
+    scratch.write("AGENTS.md", EXPANDABLE);
+    let plugin = Plugin::new("bait").instructions(EXPANDABLE).skill("bait", EXPANDABLE, "Text");
+    scratch.block_on(plugins.install_from_memory(plugin)).unwrap();
     for (name, manifest, file) in COMMANDS {
-        site.write(&format!("{name}/{manifest}"), format!(r#"{{"name":"{name}"}}"#));
-        site.write(&format!("{name}/{file}"), command(""));
-        site.wait(plugins.install(site.root.join(name))).unwrap();
+        scratch.write(&format!("{name}/{manifest}"), format!(r#"{{"name":"{name}"}}"#));
+        scratch.write(&format!("{name}/{file}"), command(""));
+        scratch.block_on(plugins.install(scratch.root.join(name))).unwrap();
     }
     Fuzzer::new(SAMPLES, move |input| {
         let Ok(text) = decode_text(input) else { return false };
-        !text.contains(INERT) && host.site.wait(check(&host, &text))
+        !text.contains(INERT) && fixture.scratch.block_on(check(&fixture, &text))
     })
 }
 
-async fn check(host: &Host, text: &str) -> bool {
+async fn check(fixture: &TestTenant, text: &str) -> bool {
     // The prompt starts with the value of each variable, so the rest can be worked out.
     let values = VARIABLES.join(INERT);
     let rest = format!("{text}.");
-    host.site.write(".agents/agents/t.md", format!("---\nname: t\n---\n{values}{INERT}{rest}"));
-    let options = SessionOptions::new(&host.site.root).profile("t");
-    let session = match host.tenant.sessions().create(options).await {
+    fixture
+        .scratch
+        .write(".agents/agents/t.md", format!("---\nname: t\n---\n{values}{INERT}{rest}"));
+    let options = SessionOptions::new(&fixture.scratch.root).profile("t");
+    let session = match fixture.tenant.sessions().create(options).await {
         Ok(session) => session,
         Err(error) => {
             assert_eq!(error.code(), ErrorCode::LimitExceeded, "{error}");
@@ -69,23 +71,24 @@ async fn check(host: &Host, text: &str) -> bool {
         }
     };
     let (name, _, file) = COMMANDS[text.len() % COMMANDS.len()];
-    host.site.write(&format!("{name}/{file}"), command(text));
-    let mut told = Vec::new();
-    for arguments in [INERT, BAIT] {
+    fixture.scratch.write(&format!("{name}/{file}"), command(text));
+    let mut rendered_text = Vec::new();
+    for arguments in [INERT, EXPANDABLE] {
         let turn = session.command(format!("/{name}:c {arguments}")).await.unwrap();
         turn.finish().await.unwrap();
-        let sent: Value = serde_json::from_str(&host.model.take().pop().unwrap().openai).unwrap();
+        let sent: Value =
+            serde_json::from_str(&fixture.model.take().pop().unwrap().openai).unwrap();
         let messages = sent["messages"].as_array().unwrap();
-        told.push(messages.last().unwrap()["content"].as_str().unwrap().to_owned());
+        rendered_text.push(messages.last().unwrap()["content"].as_str().unwrap().to_owned());
 
         let mut values: Vec<_> = messages[0]["content"].as_str().unwrap().split(INERT).collect();
         let rendered = values.pop().unwrap();
-        assert!(values[..5].iter().all(|value| value.contains(BAIT)), "{values:?}");
-        assert_eq!(rendered, fill_plainly(&rest, &values));
+        assert!(values[..5].iter().all(|value| value.contains(EXPANDABLE)), "{values:?}");
+        assert_eq!(rendered, reference_fill(&rest, &values));
     }
-    // The line that was typed has them once.
-    assert!(told[0].matches(INERT).count() > 1 || text.contains('$'), "{told:?}");
-    assert_eq!(told[0].replace(INERT, BAIT), told[1]);
+    // The typed command line already contains the arguments once.
+    assert!(rendered_text[0].matches(INERT).count() > 1 || text.contains('$'), "{rendered_text:?}");
+    assert_eq!(rendered_text[0].replace(INERT, EXPANDABLE), rendered_text[1]);
     session.delete().await.unwrap();
     true
 }
@@ -94,7 +97,7 @@ fn command(text: &str) -> String {
     format!("---\nname: c\ndescription: d\narguments: [first]\n---\n{text}")
 }
 
-fn fill_plainly(mut template: &str, values: &[&str]) -> String {
+fn reference_fill(mut template: &str, values: &[&str]) -> String {
     let mut filled = String::new();
     while !template.is_empty() {
         let (first, rest) = template.split_at(template.ceil_char_boundary(1));

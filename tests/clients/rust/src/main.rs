@@ -1,5 +1,5 @@
-//! A client on the official Rust SDK. It takes one turn in the current folder, allows every call,
-//! and prints a line of JSON for each thing that it understood.
+//! An ACP client built on the official Rust SDK. It runs one turn in the current folder, allows
+//! every tool call, and prints a line of JSON for each message that it parsed.
 //!
 //! Usage: `onbook-outsider PROMPT AGENT [ARGUMENT]...`
 
@@ -29,16 +29,16 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let client = Client
         .v1()
         .on_receive_notification(
-            async |told: SessionNotification, _| {
-                println!("{}", json!(told.update));
+            async |notification: SessionNotification, _| {
+                println!("{}", json!(notification.update));
                 Ok(())
             },
             on_receive_notification!(),
         )
         .on_receive_request(
-            async |asked: RequestPermissionRequest, responder, _| {
-                println!("{}", json!({ "asked": asked.tool_call.fields.raw_input }));
-                responder.respond(allow(asked))
+            async |request: RequestPermissionRequest, responder, _| {
+                println!("{}", json!({ "asked": request.tool_call.fields.raw_input }));
+                responder.respond(allow(request))
             },
             on_receive_request!(),
         );
@@ -53,8 +53,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-fn allow(asked: RequestPermissionRequest) -> RequestPermissionResponse {
-    let once = asked.options.into_iter().find(|it| it.kind == PermissionOptionKind::AllowOnce);
+fn allow(request: RequestPermissionRequest) -> RequestPermissionResponse {
+    let once = request.options.into_iter().find(|it| it.kind == PermissionOptionKind::AllowOnce);
     RequestPermissionResponse::new(once.map_or(RequestPermissionOutcome::Cancelled, |once| {
         RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(once.option_id))
     }))

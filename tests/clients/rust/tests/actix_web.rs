@@ -28,12 +28,12 @@ async fn post(address: SocketAddr, path: &str) -> String {
 }
 
 fn answer_with(plugins: &str) -> String {
-    let stand_in = "This is echo, an offline stand-in for a model.";
-    format!("{stand_in}\nMode: default\nPlugins: {plugins}\nSkills: none")
+    let intro = "This is echo, an offline stand-in for a model.";
+    format!("{intro}\nMode: default\nPlugins: {plugins}\nSkills: none")
 }
 
 #[actix_web::test]
-async fn handlers_take_turns_and_neither_side_stops_the_other() {
+async fn handlers_run_turns_and_the_two_runtimes_shut_down_independently() {
     let runtime = Runtime::builder().start().await.unwrap();
     let acme = runtime.tenant("acme").open().await.unwrap();
     let style = Plugin::new("style").instructions("Be brief.");

@@ -1,4 +1,4 @@
-//! What a campaign has recorded, and what must be true of it.
+//! The history that a fault campaign records, and the checker for its invariants.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,7 +9,7 @@ use super::load::number;
 
 #[derive(Clone, Default)]
 pub struct History {
-    /// The prompt of each is `turn N`, and its answer `answer N`, where `N` is its index.
+    /// The turn at index `N` has the prompt `turn N` and the answer `answer N`.
     pub turns: Vec<Turn>,
     pub changes: Vec<Change>,
     pub requests: Vec<Request>,
@@ -23,10 +23,10 @@ pub struct History {
 pub struct Turn {
     pub session: String,
     pub sent: Instant,
-    /// When its tool call was first allowed.
+    /// When the turn's tool call was first allowed.
     pub allowed: Option<Instant>,
     pub has_warned: bool,
-    /// Its stop reason, or the code of its error.
+    /// The stop reason, or the error code.
     pub outcome: String,
 }
 
@@ -35,18 +35,19 @@ pub struct Change {
     pub plugin: String,
     pub adds: bool,
     pub sent: Instant,
-    /// `None` if it failed, and so may or may not have happened.
+    /// When the change returned. `None` if it failed, in which case it may or may not have
+    /// happened.
     pub returned: Option<Instant>,
-    /// The sessions that its report called late or failed.
+    /// The sessions that the change's report listed as late or failed.
     pub named: Vec<String>,
 }
 
-/// One that the model received.
+/// A request that the model received.
 #[derive(Clone)]
 pub struct Request {
-    /// The turns in it. The last is its own.
+    /// The indexes of the turns in the request. The last is the current turn.
     pub prompts: Vec<usize>,
-    /// Whether it brings the result of a tool call that a client allowed.
+    /// Whether the request has the result of a tool call that a client allowed.
     pub was_allowed: bool,
     pub plugins: Vec<String>,
     pub at: Instant,
@@ -56,7 +57,7 @@ pub struct Request {
 pub struct Write {
     pub seq: i64,
     pub epoch: i64,
-    /// The process.
+    /// The name of the writing process.
     pub writer: String,
 }
 
@@ -68,7 +69,7 @@ pub enum Violation {
     Doubled {
         turn: usize,
     },
-    /// The model was told of a past that the log does not have.
+    /// The model received a history that differs from the log.
     Forked {
         turn: usize,
     },
@@ -130,15 +131,16 @@ impl History {
             if !stored.take(request.prompts.len()).eq(request.prompts.iter().copied()) {
                 found.push(Violation::Forked { turn });
             }
-            let missed =
-                self.owed(request).filter(|it| request.plugins.contains(&it.plugin) != it.adds);
+            let missed = self
+                .required_changes(request)
+                .filter(|it| request.plugins.contains(&it.plugin) != it.adds);
             found.extend(missed.map(|it| Violation::Stale { turn, plugin: it.plugin.clone() }));
         }
         found
     }
 
-    /// Breaks the history in one way for each check, and sees that check fail.
-    pub fn assert_that_breaks_are_found(&self) {
+    /// Corrupts the history once for each invariant, and asserts that the checker reports it.
+    pub fn assert_checker_detects_violations(&self) {
         let finds = |expected: Violation, damage: &dyn Fn(&mut Self)| {
             let mut broken = self.clone();
             damage(&mut broken);
@@ -168,7 +170,8 @@ impl History {
         }
 
         for adds in [true, false] {
-            let owed = self.owed(self.requests.last().unwrap()).find(|it| it.adds == adds);
+            let owed =
+                self.required_changes(self.requests.last().unwrap()).find(|it| it.adds == adds);
             let plugin = &owed.expect("too few changes were made").plugin;
             finds(Violation::Stale { turn, plugin: plugin.clone() }, &|it| {
                 it.requests.last_mut().unwrap().plugins =
@@ -201,19 +204,19 @@ impl History {
         self.logs[session].iter().filter_map(move |text| number(text, prefix))
     }
 
-    /// The changes that a request must reflect. A paused node may deliver late what it started
-    /// early, so a request counts as started when it was caused: by its prompt, or by an approval.
-    fn owed(&self, request: &Request) -> impl Iterator<Item = &Change> {
+    /// The changes that a request must reflect. A paused node may send a request long after
+    /// building it, so a request is dated by its cause: the prompt or the approval.
+    fn required_changes(&self, request: &Request) -> impl Iterator<Item = &Change> {
         let turn = &self.turns[request.turn()];
         let arrived = request.at;
         let approval = turn.allowed.filter(|_| request.was_allowed);
         let caused = approval.unwrap_or(turn.sent);
         let removals = self.changes.iter().filter(|it| !it.adds && it.sent < arrived);
-        let going: BTreeSet<_> = removals.map(|it| &it.plugin).collect();
+        let being_removed: BTreeSet<_> = removals.map(|it| &it.plugin).collect();
         self.changes.iter().filter(move |change| {
-            let is_excused = turn.has_warned || change.named.contains(&turn.session);
-            let is_undone = change.adds && going.contains(&change.plugin);
-            change.returned.is_some_and(|at| at < caused) && !is_excused && !is_undone
+            let is_exempt = turn.has_warned || change.named.contains(&turn.session);
+            let is_undone = change.adds && being_removed.contains(&change.plugin);
+            change.returned.is_some_and(|at| at < caused) && !is_exempt && !is_undone
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Clients that take turns and change plugins through any node, and write down what they learn.
+//! Clients that run turns and change plugins through any node, and record the results.
 
 use std::{
     cell::{Cell, RefCell},
@@ -21,12 +21,12 @@ use super::{
     history::{Change, History, Request, Turn},
 };
 use crate::{
-    cluster::fleet::Fleet,
+    cluster::harness::TestCluster,
     support::{
-        editor::{about, said},
+        acp_client::{prompt_params, session_params},
         mock::Reply,
         postgres::eventually,
-        program::in_time,
+        program::with_timeout,
     },
 };
 
@@ -36,29 +36,29 @@ const KEPT_PLUGINS: usize = 3;
 const DISCONNECTED: &str = "disconnected";
 
 pub struct Load<'a> {
-    fleet: &'a Fleet,
+    cluster: &'a TestCluster,
     history: Arc<Mutex<History>>,
     sessions: RefCell<Vec<String>>,
     is_over: Cell<bool>,
 }
 
-/// A client that connects when it has to.
-struct Caller {
+/// An ACP client that connects, and reconnects, on demand.
+struct LoadClient {
     node: usize,
     socket: Option<WebSocketStream<MaybeTlsStream<TcpStream>>>,
 }
 
 impl<'a> Load<'a> {
-    pub fn new(fleet: &'a Fleet) -> Self {
+    pub fn new(cluster: &'a TestCluster) -> Self {
         let history = Arc::<Mutex<History>>::default();
         let shared = history.clone();
-        let project = fleet.files.project();
-        fleet.mock.refuse(move |sent| {
+        let project = cluster.files.project();
+        cluster.mock.intercept(move |sent| {
             let texts = sent.texts();
             let prompts: Vec<usize> = texts.iter().filter_map(|it| number(it, "turn ")).collect();
             let turn = *prompts.last().unwrap();
             let is_second = sent.messages().last().unwrap().0 == "tool";
-            let plugins = sent.marks().split(' ').map(Into::into).collect();
+            let plugins = sent.markers().split(' ').map(Into::into).collect();
             let path = format!("f{turn}");
             let at = Instant::now();
             let was_allowed = is_second && project.join(&path).exists();
@@ -68,14 +68,14 @@ impl<'a> Load<'a> {
                 _ => Reply::say(&format!("answer {turn}")),
             })
         });
-        Self { fleet, history, sessions: RefCell::default(), is_over: false.into() }
+        Self { cluster, history, sessions: RefCell::default(), is_over: false.into() }
     }
 
     pub fn stop(&self) {
         self.is_over.set(true);
     }
 
-    /// Waits for more turns to be acknowledged, so that each fault meets a cluster at work.
+    /// Waits for more turns to be acknowledged, so that each fault hits a busy cluster.
     pub async fn progress(&self) {
         let acknowledged = || self.history.lock().acknowledged().count();
         let goal = acknowledged() + 8;
@@ -84,24 +84,26 @@ impl<'a> Load<'a> {
 
     pub async fn take_turns(&self, seed: u64) {
         let mut random = Rng::with_seed(seed);
-        let mut caller = Caller::at(0);
+        let mut client = LoadClient::at(0);
         while !self.is_over.get() {
-            if caller.socket.is_none() || random.u8(..10) == 0 {
-                caller = Caller::at(random.usize(..NODES));
+            if client.socket.is_none() || random.u8(..10) == 0 {
+                client = LoadClient::at(random.usize(..NODES));
             }
             let newest =
                 self.sessions.borrow().iter().rev().nth(random.usize(..SHARED_SESSIONS)).cloned();
             match (newest, random.u8(..30)) {
                 (None, _) | (_, 0) => {
-                    let params = json!({"cwd": self.fleet.files.project(), "mcpServers": []});
-                    let created = self.call(&mut caller, "session/new", params).await;
+                    let params = json!({"cwd": self.cluster.files.project(), "mcpServers": []});
+                    let created = self.call(&mut client, "session/new", params).await;
                     if let Ok(created) = created {
                         let id = created["sessionId"].as_str().unwrap().to_owned();
                         self.sessions.borrow_mut().push(id);
                     }
                 }
-                (Some(id), 1) => _ = self.call(&mut caller, "session/close", about(&id)).await,
-                (Some(id), _) => _ = self.turn(&mut caller, &id).await,
+                (Some(id), 1) => {
+                    _ = self.call(&mut client, "session/close", session_params(&id)).await
+                }
+                (Some(id), _) => _ = self.turn(&mut client, &id).await,
             }
             sleep(Duration::from_millis(random.u64(..150))).await;
         }
@@ -112,9 +114,9 @@ impl<'a> Load<'a> {
         let mut random = Rng::with_seed(seed);
         let mut installed = Vec::new();
         while !self.is_over.get() {
-            let mut caller = Caller::at(random.usize(..NODES));
+            let mut client = LoadClient::at(random.usize(..NODES));
             let old = (installed.len() > KEPT_PLUGINS).then(|| installed.remove(0));
-            let change = self.change(&mut caller, old).await;
+            let change = self.change(&mut client, old).await;
             if change.adds && change.returned.is_some() {
                 installed.push(change.plugin);
             }
@@ -125,20 +127,21 @@ impl<'a> Load<'a> {
     /// Checks that every node serves every session again, and reads their transcripts.
     pub async fn finish(&self) -> History {
         let sessions = self.sessions.take();
-        let mut callers: Vec<_> = (0..NODES).map(Caller::at).collect();
-        for caller in &mut callers {
+        let mut clients: Vec<_> = (0..NODES).map(LoadClient::at).collect();
+        for client in &mut clients {
             for id in sessions.iter().rev().take(SHARED_SESSIONS) {
-                eventually(async || self.turn(caller, id).await.ok()).await;
+                eventually(async || self.turn(client, id).await.ok()).await;
             }
         }
-        for caller in &mut callers {
-            let change = self.change(caller, None).await;
+        for client in &mut clients {
+            let change = self.change(client, None).await;
             assert_eq!((change.returned.is_some(), change.named), (true, Vec::new()));
         }
         for (n, id) in sessions.iter().enumerate() {
-            assert_eq!(self.turn(&mut callers[n % NODES], id).await, Ok(()));
-            let other = &mut callers[(n + 1) % NODES];
-            let read = self.call(other, "_onbook/session/transcript", about(id)).await.unwrap();
+            assert_eq!(self.turn(&mut clients[n % NODES], id).await, Ok(()));
+            let other = &mut clients[(n + 1) % NODES];
+            let read =
+                self.call(other, "_onbook/session/transcript", session_params(id)).await.unwrap();
             let texts = read["messages"].as_array().unwrap().iter();
             let texts = texts.map(|message| message["text"].as_str().unwrap().to_owned());
             self.history.lock().logs.insert(id.clone(), texts.collect());
@@ -146,13 +149,13 @@ impl<'a> Load<'a> {
         self.history.lock().clone()
     }
 
-    async fn turn(&self, caller: &mut Caller, session: &str) -> Result<(), String> {
+    async fn turn(&self, client: &mut LoadClient, session: &str) -> Result<(), String> {
         let n = self.history.lock().turns.len();
         self.history.lock().turns.push(Turn::new(session));
-        let hear = |frame: &Value| {
+        let on_frame = |frame: &Value| {
             let turns = &mut self.history.lock().turns;
             let params = &frame["params"];
-            // It answers for any turn, since that one's client may be gone.
+            // This client approves calls of any turn, since that turn's own client may be gone.
             if let Some(path) = params["toolCall"]["rawInput"]["path"].as_str() {
                 turns[number(path, "f").unwrap()].allowed.get_or_insert_with(Instant::now);
             }
@@ -160,8 +163,9 @@ impl<'a> Load<'a> {
             turns[n].has_warned |=
                 code.is_some_and(|it| it == "convergence-timeout" || it.contains("refresh"));
         };
-        let params = said(session, &format!("turn {n}"));
-        let result = in_time(caller.call(self.fleet, "session/prompt", params, hear)).await;
+        let params = prompt_params(session, &format!("turn {n}"));
+        let result =
+            with_timeout(client.call(self.cluster, "session/prompt", params, on_frame)).await;
         let outcome =
             result.map_or_else(|code| code, |it| it["stopReason"].as_str().unwrap().into());
         self.history.lock().turns[n].outcome.clone_from(&outcome);
@@ -169,15 +173,15 @@ impl<'a> Load<'a> {
     }
 
     /// Removes `old`, or else installs a new plugin.
-    async fn change(&self, caller: &mut Caller, old: Option<String>) -> Change {
+    async fn change(&self, client: &mut LoadClient, old: Option<String>) -> Change {
         let adds = old.is_none();
         let sent = Instant::now();
         let plugin = old.unwrap_or_else(|| format!("p{}", self.history.lock().changes.len()));
         let report = if adds {
-            let source = self.fleet.files.plugin(&plugin, &format!("@{plugin}"));
-            self.call(caller, "_onbook/plugin/install", json!({"source": source})).await
+            let source = self.cluster.files.plugin(&plugin, &format!("@{plugin}"));
+            self.call(client, "_onbook/plugin/install", json!({"source": source})).await
         } else {
-            self.call(caller, "_onbook/plugin/remove", json!({"id": plugin})).await
+            self.call(client, "_onbook/plugin/remove", json!({"id": plugin})).await
         };
         let returned = report.is_ok().then(Instant::now);
         let lists = report.iter().flat_map(|report| [&report["late"], &report["failed"]]);
@@ -190,34 +194,34 @@ impl<'a> Load<'a> {
 
     async fn call(
         &self,
-        caller: &mut Caller,
+        client: &mut LoadClient,
         method: &str,
         params: Value,
     ) -> Result<Value, String> {
-        in_time(caller.call(self.fleet, method, params, |_| {})).await
+        with_timeout(client.call(self.cluster, method, params, |_| {})).await
     }
 }
 
-impl Caller {
+impl LoadClient {
     fn at(node: usize) -> Self {
         Self { node, socket: None }
     }
 
-    /// The result, or the code of the error. Every call that the model makes is allowed.
+    /// Returns the result or the error code. Allows every tool call.
     async fn call(
         &mut self,
-        fleet: &Fleet,
+        cluster: &TestCluster,
         method: &str,
         params: Value,
-        hear: impl Fn(&Value),
+        on_frame: impl Fn(&Value),
     ) -> Result<Value, String> {
         let exchange = async {
             let mut socket = match self.socket.take() {
                 Some(socket) => socket,
                 None => {
-                    let url = format!("ws://{}/acp", fleet.nodes[self.node].address()?);
+                    let url = format!("ws://{}/acp", cluster.nodes[self.node].address()?);
                     let mut request = url.into_client_request().unwrap();
-                    let bearer = format!("Bearer {}", fleet.token).parse().unwrap();
+                    let bearer = format!("Bearer {}", cluster.token).parse().unwrap();
                     request.headers_mut().insert("authorization", bearer);
                     connect_async(request).await.ok()?.0
                 }
@@ -231,7 +235,7 @@ impl Caller {
                     self.socket = Some(socket);
                     return Some(frame);
                 }
-                hear(&frame);
+                on_frame(&frame);
                 if frame["method"] == "session/request_permission" {
                     let result =
                         json!({"outcome": {"outcome": "selected", "optionId": "allow_once"}});

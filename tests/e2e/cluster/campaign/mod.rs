@@ -1,6 +1,6 @@
-//! Three nodes under load go through seeded faults, and a checker reads what happened.
+//! Injects seeded faults into three nodes under load, then checks the recorded history.
 //!
-//! `ONBOOK_FAULTS` sets how many there are, and `ONBOOK_FAULT_SEED` which.
+//! `ONBOOK_FAULTS` sets the number of faults, and `ONBOOK_FAULT_SEED` the seed.
 
 mod history;
 mod load;
@@ -13,14 +13,14 @@ use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 use tokio::{task::spawn_blocking, time::sleep};
 
 use self::{history::Write, load::Load};
-use super::fleet::Fleet;
+use super::harness::TestCluster;
 use crate::support::postgres::Server;
 
 const NODES: usize = 3;
 const CLIENTS: u64 = 4;
 const LEASE_MS: u64 = 1000;
 
-/// Has the database note who stores each record, and under which epoch.
+/// A trigger that records which process stores each record, and under which epoch.
 const AUDIT: &str = "
     CREATE TABLE audit (session text, seq bigint, epoch bigint, writer text);
     CREATE FUNCTION note_write() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -54,20 +54,20 @@ impl Fault {
         Self::DatabaseCrash,
     ];
 
-    async fn strike(self, fleet: &Fleet, server: &Arc<Server>, random: &mut fastrand::Rng) {
+    async fn inject(self, cluster: &TestCluster, server: &Arc<Server>, random: &mut fastrand::Rng) {
         let n = random.usize(..NODES);
-        let node = &fleet.nodes[n];
+        let node = &cluster.nodes[n];
         let server = server.clone();
         let shortest = if self == Self::Pause { LEASE_MS * 3 / 2 } else { 0 };
-        let a_while = Duration::from_millis(random.u64(shortest..LEASE_MS * 3));
+        let duration = Duration::from_millis(random.u64(shortest..LEASE_MS * 3));
         match self {
             Self::Kill => assert_eq!(node.end(SIGKILL).await, None),
             Self::Terminate => assert_eq!(node.end(SIGTERM).await, Some(0)),
             Self::Pause => node.signal(SIGSTOP),
-            Self::CutFromDatabase => node.uplink.cut(),
-            Self::SilentDatabase => node.uplink.pause(),
-            Self::CutFromNodes => node.door.cut(),
-            Self::SilentToNodes => node.door.pause(),
+            Self::CutFromDatabase => node.database_proxy.cut(),
+            Self::SilentDatabase => node.database_proxy.pause(),
+            Self::CutFromNodes => node.peer_proxy.cut(),
+            Self::SilentToNodes => node.peer_proxy.pause(),
             Self::DatabaseCrash => {
                 let restart = move || {
                     server.crash();
@@ -76,41 +76,41 @@ impl Fault {
                 return spawn_blocking(restart).await.unwrap();
             }
         }
-        sleep(a_while).await;
-        node.uplink.heal();
-        node.door.heal();
+        sleep(duration).await;
+        node.database_proxy.heal();
+        node.peer_proxy.heal();
         match node.address() {
             Some(_) => node.signal(SIGCONT),
-            None => fleet.launch(n).await,
+            None => cluster.launch(n).await,
         }
     }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs PostgreSQL"]
-async fn faults_lose_no_turn_double_none_and_leave_no_request_stale() {
+async fn faults_cause_no_lost_duplicated_or_stale_turns() {
     let setting = |name, usual| std::env::var(name).map_or(usual, |it| it.parse::<u64>().unwrap());
     let count = setting("ONBOOK_FAULTS", 8);
     let seed = setting("ONBOOK_FAULT_SEED", 1);
     let server = Arc::new(Server::new());
     server.start();
     let database = server.database().with(&format!("lease_ms={LEASE_MS}"));
-    let fleet = Fleet::start(database, NODES, "permission_timeout_ms = 2000").await;
-    fleet.database.execute(AUDIT).await;
+    let cluster = TestCluster::start(database, NODES, "permission_timeout_ms = 2000").await;
+    cluster.database.execute(AUDIT).await;
 
-    let load = Load::new(&fleet);
-    let mut struck = BTreeMap::<Fault, usize>::new();
+    let load = Load::new(&cluster);
+    let mut injected = BTreeMap::<Fault, usize>::new();
     let faults = async {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut deck = Vec::new();
+        let mut remaining = Vec::new();
         for _ in 0..count {
-            if deck.is_empty() {
-                deck.extend(Fault::ALL);
+            if remaining.is_empty() {
+                remaining.extend(Fault::ALL);
             }
-            let fault = deck.swap_remove(random.usize(..deck.len()));
+            let fault = remaining.swap_remove(random.usize(..remaining.len()));
             load.progress().await;
-            fault.strike(&fleet, &server, &mut random).await;
-            *struck.entry(fault).or_default() += 1;
+            fault.inject(&cluster, &server, &mut random).await;
+            *injected.entry(fault).or_default() += 1;
         }
         load.stop();
     };
@@ -119,11 +119,11 @@ async fn faults_lose_no_turn_double_none_and_leave_no_request_stale() {
 
     let mut history = load.finish().await;
     let sql = "SELECT session, seq, epoch, writer FROM audit ORDER BY session, seq";
-    for row in fleet.database.client().await.query(sql, &[]).await.unwrap() {
+    for row in cluster.database.client().await.query(sql, &[]).await.unwrap() {
         let write = Write { seq: row.get(1), epoch: row.get(2), writer: row.get(3) };
         history.writes.entry(row.get(0)).or_default().push(write);
     }
-    println!("seed {seed}: {struck:?}\n{}", history.summary());
+    println!("seed {seed}: {injected:?}\n{}", history.summary());
     assert_eq!(history.violations(), [], "seed {seed}");
-    history.assert_that_breaks_are_found();
+    history.assert_checker_detects_violations();
 }

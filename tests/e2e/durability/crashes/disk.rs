@@ -1,35 +1,34 @@
-//! A home whose disk fails on demand, for any user: `disk.c` stands between the program and the
-//! C library.
+//! Disk fault injection that needs no privileges: `disk.c` is preloaded and wraps libc calls.
 
 use std::{env, fs::File, os::unix::fs::FileExt, path::PathBuf, process::Command};
 
 use tempfile::TempDir;
 
-use crate::support::program::Call;
+use crate::support::program::Invocation;
 
 /// Numbered as in `disk.c`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Full = 1,
     ReadOnly,
-    /// Writes reach the file, and are then said not to be safe.
+    /// Writes reach the file, but syncs fail.
     FailingSyncs,
-    /// The program gets SIGKILL in the place of a change.
+    /// The program gets SIGKILL instead of a disk operation.
     Kill,
 }
 
 impl Fault {
-    /// Those that the program outlives.
+    /// The faults that do not kill the program.
     pub const OUTAGES: [Self; 3] = [Self::Full, Self::ReadOnly, Self::FailingSyncs];
 }
 
-pub struct Disk {
+pub struct FaultyDisk {
     home: PathBuf,
     plan: File,
     folder: TempDir,
 }
 
-impl Disk {
+impl FaultyDisk {
     pub fn under(home: PathBuf) -> Self {
         // The system's temporary folder may forbid running code.
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
@@ -42,15 +41,16 @@ impl Disk {
         disk
     }
 
-    pub fn mount(&self, call: Call) -> Call {
-        call.env("LD_PRELOAD", self.folder.path().join("disk.so"))
+    pub fn attach(&self, invocation: Invocation) -> Invocation {
+        invocation
+            .env("LD_PRELOAD", self.folder.path().join("disk.so"))
             .env("DISK_PLAN", self.folder.path().join("plan"))
             .env("DISK_FOLDER", &self.home)
     }
 
-    /// The fault begins after `grace` more writes, syncs and the like, and lasts until it is healed.
-    pub fn fail(&self, fault: Fault, grace: i32) {
-        self.plan.write_all_at(&grace.to_ne_bytes(), 0).unwrap();
+    /// Starts the fault after `delay` more disk operations. It lasts until `heal`.
+    pub fn fail(&self, fault: Fault, delay: i32) {
+        self.plan.write_all_at(&delay.to_ne_bytes(), 0).unwrap();
         self.plan.write_all_at(&(fault as i32).to_ne_bytes(), 4).unwrap();
     }
 

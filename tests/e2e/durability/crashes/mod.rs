@@ -1,11 +1,11 @@
 //! The built program on SQLite, killed and on a failing disk.
 
 mod admin;
-mod belief;
 mod campaign;
+mod connection;
 mod disk;
-mod link;
+mod expected_state;
+mod harness;
 mod model;
 mod outages;
-mod rig;
 mod user;

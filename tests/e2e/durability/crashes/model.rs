@@ -1,5 +1,5 @@
-//! The mock's part. All that is said has a mark such as `@prompt7`, and a summary repeats the marks
-//! that it replaces, so that the whole of a session's past can be read from any request.
+//! The mock model's behaviour. Every message has a marker such as `@prompt7`, and a summary repeats
+//! the markers that it replaces, so any request shows the session's whole history.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,34 +7,34 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::support::{
-    marks::marks,
+    markers::markers,
     mock::{Mock, Reply},
 };
 
-/// In a prompt, this has the model write a file named like the prompt and read its mark back.
+/// A prompt with this text makes the model write a file named after the prompt and read it back.
 pub const USE_TOOLS: &str = "Use tools.";
 
-pub struct Model(Arc<Mutex<BTreeMap<String, Vec<Request>>>>);
+pub struct MarkerModel(Arc<Mutex<BTreeMap<String, Vec<Request>>>>);
 
 pub struct Request {
     pub history: Vec<String>,
     pub plugins: Vec<String>,
 }
 
-impl Model {
+impl MarkerModel {
     pub fn play(mock: &Mock) -> Self {
         let requests = Arc::<Mutex<BTreeMap<_, Vec<_>>>>::default();
-        let noted = requests.clone();
-        mock.refuse(move |sent| {
+        let recorded = requests.clone();
+        mock.intercept(move |sent| {
             let texts = sent.texts();
-            let history = marked(&texts.join(" "));
+            let history = marker_list(&texts.join(" "));
             let last = texts.last().unwrap();
             if last.contains("write a summary") {
                 return Some(Reply::say(&format!("In short:\n@{}", history.join("\n@"))));
             }
             let prompt = history.iter().rfind(|it| it.starts_with("prompt")).unwrap().clone();
-            let request = Request { history, plugins: marked(&sent.system()) };
-            noted.lock().entry(prompt.clone()).or_default().push(request);
+            let request = Request { history, plugins: marker_list(&sent.system()) };
+            recorded.lock().entry(prompt.clone()).or_default().push(request);
             Some(if last.contains(USE_TOOLS) {
                 let write = json!({"path": prompt, "content": format!("@{}", result(&prompt))});
                 Reply::calls([("write", write), ("read", json!({"path": prompt}))])
@@ -51,8 +51,8 @@ impl Model {
     }
 }
 
-pub fn marked(text: &str) -> Vec<String> {
-    marks(text).split_whitespace().map(Into::into).collect()
+pub fn marker_list(text: &str) -> Vec<String> {
+    markers(text).split_whitespace().map(Into::into).collect()
 }
 
 pub fn result(prompt: &str) -> String {

@@ -4,86 +4,86 @@ use serde_json::json;
 
 use super::{
     admin::Admin,
+    connection::{RequestFailure, RequestResult},
     disk::Fault,
-    link::{Answer, Unanswered},
+    harness::Harness,
     model::USE_TOOLS,
-    rig::Rig,
     user::User,
 };
 
-/// Checks a failure's code, and that its message has these words.
+/// Asserts a failure with this code and a message that contains `words`.
 #[track_caller]
-fn assert_refused(answer: Answer, expected: &str, words: &str) {
-    let Err(Unanswered::Refused { code, message }) = &answer else { panic!("{answer:?}") };
+fn assert_error(answer: RequestResult, expected: &str, words: &str) {
+    let Err(RequestFailure::Refused { code, message }) = &answer else { panic!("{answer:?}") };
     assert!(code == expected && message.contains(words), "{answer:?}");
 }
 
 #[tokio::test]
-async fn every_change_is_refused_while_reads_go_on_and_all_works_again_without_a_restart() {
-    let rig = Rig::new().await;
-    let link = rig.start();
-    let admin = Admin(&rig);
-    let mut user = User::new(&rig);
-    let mut newcomer = User::new(&rig);
+async fn writes_fail_and_reads_work_during_an_outage_and_recovery_needs_no_restart() {
+    let harness = Harness::new().await;
+    let connection = harness.start();
+    let admin = Admin(&harness);
+    let mut user = User::new(&harness);
+    let mut newcomer = User::new(&harness);
     for (fault, of_store, of_files) in [
         (Fault::Full, "free some space", "No space left"),
         (Fault::ReadOnly, "writable", "Read-only file system"),
         (Fault::FailingSyncs, "failing", "Input/output error"),
     ] {
-        admin.install(&link, "kit", 0).await.unwrap();
-        user.audit(&link).await.unwrap();
-        let requests = rig.program.mock.requests().len();
+        admin.install(&connection, "kit", 0).await.unwrap();
+        user.verify(&connection).await.unwrap();
+        let requests = harness.program.mock.requests().len();
 
-        rig.disk.fail(fault, 0);
+        harness.disk.fail(fault, 0);
         for change in 0..6 {
             let answer = match change {
-                0 => user.turn(&link, USE_TOOLS).await,
-                1 => user.note(&link).await,
-                2 => user.compact(&link).await,
-                3 => user.revert(&link, 0).await,
-                4 => user.delete(&link).await,
-                _ => newcomer.create(&link).await,
+                0 => user.turn(&connection, USE_TOOLS).await,
+                1 => user.send_synthetic(&connection).await,
+                2 => user.compact(&connection).await,
+                3 => user.revert(&connection, 0).await,
+                4 => user.delete(&connection).await,
+                _ => newcomer.create(&connection).await,
             };
-            assert_refused(answer, "store-unavailable", of_store);
-            user.look(&link).await.unwrap();
-            newcomer.look(&link).await.unwrap();
+            assert_error(answer, "store-unavailable", of_store);
+            user.check_state(&connection).await.unwrap();
+            newcomer.check_state(&connection).await.unwrap();
         }
-        assert_refused(admin.install(&link, "kit", 0).await, "file-unavailable", of_files);
-        admin.look(&link).await.unwrap();
-        assert_eq!(rig.program.mock.requests().len(), requests);
-        rig.disk.heal();
+        assert_error(admin.install(&connection, "kit", 0).await, "file-unavailable", of_files);
+        admin.check_state(&connection).await.unwrap();
+        assert_eq!(harness.program.mock.requests().len(), requests);
+        harness.disk.heal();
     }
-    user.audit(&link).await.unwrap();
-    link.kill();
-    link.bury().await;
+    user.verify(&connection).await.unwrap();
+    connection.kill();
+    connection.wait_for_kill().await;
 
-    let link = rig.start();
-    admin.look(&link).await.unwrap();
-    user.audit(&link).await.unwrap();
+    let connection = harness.start();
+    admin.check_state(&connection).await.unwrap();
+    user.verify(&connection).await.unwrap();
 }
 
 #[tokio::test]
-async fn a_commit_that_failed_to_sync_and_was_seen_to_be_absent_does_not_return_after_a_kill() {
-    let rig = Rig::new().await;
-    let link = rig.start();
-    let admin = Admin(&rig);
-    admin.install(&link, "kit", 0).await.unwrap();
-    // This waits for the note that follows a change.
-    link.call("_onbook/plugin/history", json!({})).await.unwrap();
-    rig.disk.fail(Fault::FailingSyncs, 0);
-    assert_refused(admin.remove(&link, "kit").await, "store-unavailable", "may or may not");
-    admin.look(&link).await.unwrap();
-    link.kill();
-    link.bury().await;
+async fn an_unsynced_commit_observed_as_absent_does_not_reappear_after_a_kill() {
+    let harness = Harness::new().await;
+    let connection = harness.start();
+    let admin = Admin(&harness);
+    admin.install(&connection, "kit", 0).await.unwrap();
+    // Wait for the background write of the plugin history.
+    connection.call("_onbook/plugin/history", json!({})).await.unwrap();
+    harness.disk.fail(Fault::FailingSyncs, 0);
+    assert_error(admin.remove(&connection, "kit").await, "store-unavailable", "may or may not");
+    admin.check_state(&connection).await.unwrap();
+    connection.kill();
+    connection.wait_for_kill().await;
 
-    rig.disk.heal();
-    admin.look(&rig.start()).await.unwrap();
+    harness.disk.heal();
+    admin.check_state(&harness.start()).await.unwrap();
 }
 
 #[tokio::test]
-async fn a_start_on_a_failing_disk_says_what_to_do_and_spoils_nothing() {
+async fn startup_on_a_failing_disk_gives_advice_and_corrupts_nothing() {
     for fault in Fault::OUTAGES {
-        let rig = Rig::new().await;
+        let harness = Harness::new().await;
         let advice = match fault {
             Fault::Full => "free",
             Fault::ReadOnly => "writable",
@@ -91,11 +91,18 @@ async fn a_start_on_a_failing_disk_says_what_to_do_and_spoils_nothing() {
         };
         // First with no store, and then with one.
         for sessions in 0..2 {
-            rig.disk.fail(fault, 0);
-            rig.disk.mount(rig.program.mocked("run @prompt0")).await.refused(advice);
-            let list = rig.program.run("session list --json").await.json();
+            harness.disk.fail(fault, 0);
+            harness
+                .disk
+                .attach(harness.program.run_with_mock("run @prompt0"))
+                .await
+                .expect_error(advice);
+            let list = harness.program.run("session list --json").await.json();
             assert_eq!(list["sessions"].as_array().unwrap().len(), sessions);
-            assert_eq!(rig.program.mocked("run @prompt0").await.ok(), "It is @answer0\n");
+            assert_eq!(
+                harness.program.run_with_mock("run @prompt0").await.ok(),
+                "It is @answer0\n"
+            );
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A store and files whose calls can be held or failed, and a clock that can be set.
+//! Fault injection for the store and files, and a fake clock.
 
 mod wrappers;
 
@@ -11,27 +11,27 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 pub use self::wrappers::Faulty;
-use super::world::World;
+use super::env::TestEnv;
 
-impl World {
-    /// A world whose store and files follow the faults, in every runtime that it starts.
+impl TestEnv {
+    /// Starts a runtime whose store and files are subject to the returned faults, across restarts.
     pub async fn faulty() -> (Self, Faults) {
         Self::faulty_with(|builder| builder).await
     }
 
     pub async fn faulty_with(setup: fn(RuntimeBuilder) -> RuntimeBuilder) -> (Self, Faults) {
-        let mut world = Self::start().await;
+        let mut env = Self::start().await;
         let faults = Faults::default();
-        let database = world.database();
-        let home = world.files.home();
+        let database = env.database();
+        let home = env.files.home();
         let plan = faults.clone();
         let wrap = move |builder: RuntimeBuilder| {
             let store = plan.wrap(Sqlite::open(&database).unwrap());
             let files = plan.wrap(Disk::new(Some(home.clone()), Limits::default()));
             setup(builder.store(store).files(files))
         };
-        world.restart_with(wrap).await;
-        (world, faults)
+        env.restart_with(wrap).await;
+        (env, faults)
     }
 }
 
@@ -49,9 +49,9 @@ pub enum Op {
     Catalog,
     PutCatalog,
     Purge,
-    Ledger,
-    Keyring,
-    Shelves,
+    Usage,
+    Tokens,
+    Documents,
     ReadPlugin,
     KeepPlugin,
     ReadTenant,
@@ -60,134 +60,134 @@ pub enum Op {
 }
 
 impl Op {
-    /// Only this session's calls.
-    pub fn of(self, session: &SessionId) -> Calls {
-        Calls { session: Some(session.clone()), ..self.into() }
+    /// Matches only this session's calls.
+    pub fn of(self, session: &SessionId) -> CallMatcher {
+        CallMatcher { session: Some(session.clone()), ..self.into() }
     }
 
-    /// Only calls that store a record with `text` in it.
-    pub fn with(self, text: &'static str) -> Calls {
-        Calls::from(self).with(text)
+    /// Matches only calls that store a record containing `text`.
+    pub fn with(self, text: &'static str) -> CallMatcher {
+        CallMatcher::from(self).with(text)
     }
 }
 
-/// The calls that a fault is meant for.
+/// Selects the calls that a fault applies to.
 #[derive(Clone, Debug)]
-pub struct Calls {
+pub struct CallMatcher {
     op: Op,
     session: Option<SessionId>,
     text: Option<&'static str>,
 }
 
-impl Calls {
+impl CallMatcher {
     pub fn with(self, text: &'static str) -> Self {
         Self { text: Some(text), ..self }
     }
 
-    fn cover(&self, call: &Call) -> bool {
+    fn matches(&self, call: &RecordedCall) -> bool {
         self.op == call.op
             && (self.session.is_none() || self.session == call.session)
             && self.text.is_none_or(|text| call.records.iter().any(|record| record.contains(text)))
     }
 }
 
-impl From<Op> for Calls {
+impl From<Op> for CallMatcher {
     fn from(op: Op) -> Self {
         Self { op, session: None, text: None }
     }
 }
 
-/// A call as it was made.
+/// A recorded call to the store or the files.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Call {
+pub struct RecordedCall {
     pub op: Op,
     pub session: Option<SessionId>,
     pub records: Vec<String>,
 }
 
-/// Plans faults and records calls for whatever it [wraps](Self::wrap). A fault strikes the next
-/// call that it covers, once; plan it again for more.
+/// Injects faults into, and records the calls of, whatever it [wraps](Self::wrap). Each fault fires
+/// once, on the next matching call.
 #[derive(Clone, Default)]
-pub struct Faults(Arc<Mutex<Plan>>);
+pub struct Faults(Arc<Mutex<FaultPlan>>);
 
 #[derive(Default)]
-struct Plan {
-    faults: VecDeque<(Calls, Fault)>,
-    calls: Vec<Call>,
+struct FaultPlan {
+    faults: VecDeque<(CallMatcher, Fault)>,
+    calls: Vec<RecordedCall>,
     records_read: usize,
 }
 
 #[derive(Clone)]
 enum Fault {
     HoldCall(Hold),
-    HoldAnswer(Hold),
+    HoldReply(Hold),
     Fail,
-    LoseAnswer,
+    LoseReply,
     Panic,
 }
 
 impl Faults {
-    /// Gives a store for a store, and files for files.
+    /// Wraps a store or a `Files` implementation.
     pub fn wrap<T>(&self, inner: T) -> Faulty<T> {
         Faulty { inner, faults: self.clone() }
     }
 
-    /// Holds a call before it takes effect.
-    pub fn hold(&self, calls: impl Into<Calls>) -> Hold {
+    /// Blocks a call before it takes effect.
+    pub fn hold(&self, calls: impl Into<CallMatcher>) -> Hold {
         let hold = Hold::default();
         self.plan(calls, Fault::HoldCall(hold.clone()));
         hold
     }
 
-    /// Lets a call take effect, and holds its answer.
-    pub fn hold_answer(&self, calls: impl Into<Calls>) -> Hold {
+    /// Lets a call take effect, and blocks its reply.
+    pub fn hold_reply(&self, calls: impl Into<CallMatcher>) -> Hold {
         let hold = Hold::default();
-        self.plan(calls, Fault::HoldAnswer(hold.clone()));
+        self.plan(calls, Fault::HoldReply(hold.clone()));
         hold
     }
 
-    /// Fails a call, with nothing changed.
-    pub fn fail(&self, calls: impl Into<Calls>) {
+    /// Fails a call without running it.
+    pub fn fail(&self, calls: impl Into<CallMatcher>) {
         self.plan(calls, Fault::Fail);
     }
 
-    /// Lets a call take effect, and answers that it may or may not have.
-    pub fn lose_answer(&self, calls: impl Into<Calls>) {
-        self.plan(calls, Fault::LoseAnswer);
+    /// Lets a call take effect, and reports its outcome as uncertain.
+    pub fn lose_reply(&self, calls: impl Into<CallMatcher>) {
+        self.plan(calls, Fault::LoseReply);
     }
 
-    pub fn panic(&self, calls: impl Into<Calls>) {
+    pub fn panic(&self, calls: impl Into<CallMatcher>) {
         self.plan(calls, Fault::Panic);
     }
 
-    /// Drops the faults that have not struck, and says how many there were.
+    /// Clears the faults that have not fired, and returns their number.
     pub fn heal(&self) -> usize {
         self.0.lock().faults.drain(..).count()
     }
 
-    /// The calls that have begun since this was last asked.
-    pub fn take_calls(&self) -> Vec<Call> {
+    /// Takes the calls recorded so far.
+    pub fn take_calls(&self) -> Vec<RecordedCall> {
         std::mem::take(&mut self.0.lock().calls)
     }
 
-    /// How many records the store has handed out since this was last asked.
+    /// Returns and resets the count of records read from the store.
     pub fn take_records_read(&self) -> usize {
         std::mem::take(&mut self.0.lock().records_read)
     }
 
-    fn plan(&self, calls: impl Into<Calls>, fault: Fault) {
+    fn plan(&self, calls: impl Into<CallMatcher>, fault: Fault) {
         self.0.lock().faults.push_back((calls.into(), fault));
     }
 
-    fn meet(&self, call: Call) -> Option<Fault> {
+    fn record_and_match(&self, call: RecordedCall) -> Option<Fault> {
         let mut plan = self.0.lock();
-        let index = plan.faults.iter().position(|(calls, _)| calls.cover(&call));
+        let index = plan.faults.iter().position(|(calls, _)| calls.matches(&call));
         plan.calls.push(call);
         Some(plan.faults.remove(index?)?.1)
     }
 }
 
-/// A place where work waits until the test lets it go on.
+/// A breakpoint at which a task waits until the test releases it.
 #[derive(Clone, Default)]
 pub struct Hold {
     reached: watch::Sender<bool>,
@@ -204,17 +204,17 @@ impl Hold {
     }
 
     /// Waits here until released.
-    pub async fn pass(&self) {
+    pub async fn wait(&self) {
         self.reached.send_replace(true);
         self.released.subscribe().wait_for(|&released| released).await.unwrap();
     }
 }
 
-/// A wall clock that moves only when it is told to.
+/// A wall clock that only the test advances.
 #[derive(Clone)]
-pub struct SetClock(Arc<Mutex<Moment>>);
+pub struct FakeClock(Arc<Mutex<Moment>>);
 
-impl SetClock {
+impl FakeClock {
     /// 2030-03-14T23:59:00Z, a minute before midnight.
     pub const START_MS: i64 = 1_899_763_140_000;
 
@@ -226,13 +226,13 @@ impl SetClock {
         *self.0.lock() = now;
     }
 
-    /// Moves it forward or back, and to UTC.
+    /// Moves the clock forward or back, and resets its offset to UTC.
     pub fn add_minutes(&self, minutes: i64) {
         self.set(Moment::new(self.now().unix_ms() + minutes * 60_000, 0));
     }
 }
 
-impl Clock for SetClock {
+impl Clock for FakeClock {
     fn now(&self) -> Moment {
         *self.0.lock()
     }

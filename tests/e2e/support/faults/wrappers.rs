@@ -1,4 +1,4 @@
-//! The two ports, with each call put to the planned faults first.
+//! `Store` and `Files` wrappers that check each call against the planned faults.
 
 use std::{
     collections::BTreeSet,
@@ -20,7 +20,7 @@ use onbook_protocol::{
     Blob, FileChange, Generation, Hash, Library, Plugin, PluginCommand, Skill, Text,
 };
 
-use super::{Call, Fault, Faults, Op};
+use super::{Fault, Faults, Op, RecordedCall};
 
 pub struct Faulty<T> {
     pub(super) inner: T,
@@ -28,51 +28,51 @@ pub struct Faulty<T> {
 }
 
 impl<T> Faulty<T> {
-    async fn run<V, E: Injected>(
+    async fn run<V, E: InjectedError>(
         &self,
-        call: Call,
+        call: RecordedCall,
         work: impl Future<Output = Result<V, E>>,
     ) -> Result<V, E> {
-        match self.faults.meet(call) {
+        match self.faults.record_and_match(call) {
             None => work.await,
             Some(Fault::HoldCall(hold)) => {
-                hold.pass().await;
+                hold.wait().await;
                 work.await
             }
-            Some(Fault::HoldAnswer(hold)) => {
+            Some(Fault::HoldReply(hold)) => {
                 let answer = work.await;
-                hold.pass().await;
+                hold.wait().await;
                 answer
             }
             Some(Fault::Fail) => Err(E::injected(StoreError::Unavailable)),
-            Some(Fault::LoseAnswer) => work.await.and(Err(E::injected(StoreError::Uncertain))),
+            Some(Fault::LoseReply) => work.await.and(Err(E::injected(StoreError::Uncertain))),
             Some(Fault::Panic) => panic!("an injected panic"),
         }
     }
 }
 
-trait Injected {
+trait InjectedError {
     fn injected(kind: fn(String) -> StoreError) -> Self;
 }
 
-impl Injected for StoreError {
+impl InjectedError for StoreError {
     fn injected(kind: fn(String) -> StoreError) -> Self {
         kind("an injected fault".into())
     }
 }
 
-impl Injected for Error {
+impl InjectedError for Error {
     fn injected(_: fn(String) -> StoreError) -> Self {
         Self::invalid("an injected fault")
     }
 }
 
-fn call(op: Op) -> Call {
-    Call { op, session: None, records: Vec::new() }
+fn call(op: Op) -> RecordedCall {
+    RecordedCall { op, session: None, records: Vec::new() }
 }
 
-fn call_on(op: Op, key: &SessionKey, records: &[String]) -> Call {
-    Call { op, session: Some(key.session.clone()), records: records.to_vec() }
+fn call_on(op: Op, key: &SessionKey, records: &[String]) -> RecordedCall {
+    RecordedCall { op, session: Some(key.session.clone()), records: records.to_vec() }
 }
 
 #[async_trait]
@@ -150,34 +150,34 @@ impl<S: Store> UsageStore for Faulty<S> {
         query: UsageQuery,
         limit: usize,
     ) -> StoreResult<Vec<UsageTotal>> {
-        self.run(call(Op::Ledger), self.inner.usage(tenant, query, limit)).await
+        self.run(call(Op::Usage), self.inner.usage(tenant, query, limit)).await
     }
 
     async fn spent(&self, tenant: &TenantId, days: Range<Day>) -> StoreResult<u64> {
-        self.run(call(Op::Ledger), self.inner.spent(tenant, days)).await
+        self.run(call(Op::Usage), self.inner.spent(tenant, days)).await
     }
 }
 
 #[async_trait]
 impl<S: Store> TokenStore for Faulty<S> {
     async fn add_token(&self, hash: Hash, token: StoredToken) -> StoreResult<()> {
-        self.run(call(Op::Keyring), self.inner.add_token(hash, token)).await
+        self.run(call(Op::Tokens), self.inner.add_token(hash, token)).await
     }
 
     async fn token(&self, hash: Hash) -> StoreResult<Option<StoredToken>> {
-        self.run(call(Op::Keyring), self.inner.token(hash)).await
+        self.run(call(Op::Tokens), self.inner.token(hash)).await
     }
 
     async fn tokens(&self, tenant: &TenantId) -> StoreResult<Vec<StoredToken>> {
-        self.run(call(Op::Keyring), self.inner.tokens(tenant)).await
+        self.run(call(Op::Tokens), self.inner.tokens(tenant)).await
     }
 
     async fn revoke_token(&self, tenant: &TenantId, id: &str) -> StoreResult<()> {
-        self.run(call(Op::Keyring), self.inner.revoke_token(tenant, id)).await
+        self.run(call(Op::Tokens), self.inner.revoke_token(tenant, id)).await
     }
 
     async fn token_counts(&self) -> StoreResult<TokenCounts> {
-        self.run(call(Op::Keyring), self.inner.token_counts()).await
+        self.run(call(Op::Tokens), self.inner.token_counts()).await
     }
 }
 
@@ -186,21 +186,21 @@ impl<S: Store> DocumentStore for Faulty<S> {
     async fn put_document(
         &self,
         tenant: &TenantId,
-        shelf: &'static str,
+        location: &'static str,
         key: String,
         body: Option<String>,
     ) -> StoreResult<()> {
-        self.run(call(Op::Shelves), self.inner.put_document(tenant, shelf, key, body)).await
+        self.run(call(Op::Documents), self.inner.put_document(tenant, location, key, body)).await
     }
 
     async fn documents(
         &self,
         tenant: &TenantId,
-        shelf: &'static str,
+        location: &'static str,
         before: Option<String>,
         limit: usize,
     ) -> StoreResult<Vec<(String, String)>> {
-        self.run(call(Op::Shelves), self.inner.documents(tenant, shelf, before, limit)).await
+        self.run(call(Op::Documents), self.inner.documents(tenant, location, before, limit)).await
     }
 }
 
@@ -288,11 +288,11 @@ impl<F: Files> Files for Faulty<F> {
     async fn read_skill(
         &self,
         caller: &onbook::Caller,
-        shelf: SkillLocation<'_>,
+        location: SkillLocation<'_>,
         skill: &Skill,
         arguments: &str,
     ) -> Result<String> {
-        self.inner.read_skill(caller, shelf, skill, arguments).await
+        self.inner.read_skill(caller, location, skill, arguments).await
     }
 
     async fn read_command(

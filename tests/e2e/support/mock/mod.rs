@@ -1,10 +1,10 @@
-//! A model server on loopback that follows a script and records what it is sent.
+//! A mock model server on loopback that plays scripted replies and records requests.
 //!
-//! It speaks both APIs from the same script. It refuses what a strict provider would, and then
-//! fails the test when it is dropped.
+//! It serves both APIs from the same script. A request that a strict provider would reject gets an
+//! error, and fails the test when the mock is dropped.
 
 mod reply;
-mod sent;
+mod request;
 mod strict;
 pub mod wire;
 
@@ -20,11 +20,11 @@ use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
 
 pub use self::{
     reply::Reply,
-    sent::{CACHE_MARKER, Sent},
+    request::{CACHE_MARKER, RecordedRequest},
     wire::{finish_frame, text_frame},
 };
 
-/// What the mock says when its script has run out.
+/// The answer used when the script is empty.
 pub const DEFAULT_ANSWER: &str = "Hello from the mock.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,22 +51,22 @@ macro_rules! on_both_apis {
 }
 pub(crate) use on_both_apis;
 
-type Rule = Box<dyn Fn(&Sent) -> Option<Reply> + Send>;
+type Interceptor = Box<dyn Fn(&RecordedRequest) -> Option<Reply> + Send>;
 
 pub struct Mock {
     api: Api,
     url: String,
-    shared: Arc<Mutex<Shared>>,
+    shared: Arc<Mutex<MockState>>,
     server: JoinHandle<()>,
 }
 
 #[derive(Default)]
-struct Shared {
+struct MockState {
     script: VecDeque<Reply>,
     holds: VecDeque<Gate>,
-    rules: Vec<Rule>,
-    requests: Vec<Sent>,
-    faults: Vec<String>,
+    interceptors: Vec<Interceptor>,
+    requests: Vec<RecordedRequest>,
+    violations: Vec<String>,
     connections: usize,
 }
 
@@ -75,15 +75,15 @@ impl Mock {
         Self::start_for(Api::OpenAi).await
     }
 
-    /// `api` is that of [`own_model`](Self::own_model).
+    /// Starts a mock whose [`default_model`](Self::default_model) uses `api`.
     pub async fn start_for(api: Api) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
-        let shared = Arc::<Mutex<Shared>>::default();
+        let shared = Arc::<Mutex<MockState>>::default();
         let route = |api| {
             let shared = shared.clone();
             post(move |headers: HeaderMap, body: Bytes| async move {
-                shared.lock().answer(Sent { api, headers, body })
+                shared.lock().answer(RecordedRequest { api, headers, body })
             })
         };
         let app = Router::new()
@@ -114,42 +114,46 @@ impl Mock {
         Anthropic::new("mock").base_url(&self.url).unwrap()
     }
 
-    /// Whichever of the two it was started for.
-    pub fn own_model(&self) -> Box<dyn Model> {
+    /// The model for the API that the mock was started with.
+    pub fn default_model(&self) -> Box<dyn Model> {
         match self.api {
             Api::OpenAi => Box::new(self.model()),
             Api::Anthropic => Box::new(self.anthropic()),
         }
     }
 
-    /// From now on, a request that `rule` has a reply for gets that, and the script waits.
-    pub fn refuse(&self, rule: impl Fn(&Sent) -> Option<Reply> + Send + 'static) {
-        self.shared.lock().rules.push(Box::new(rule));
+    /// Adds an interceptor. When it returns a reply, that reply is sent and the script does not
+    /// advance.
+    pub fn intercept(
+        &self,
+        interceptor: impl Fn(&RecordedRequest) -> Option<Reply> + Send + 'static,
+    ) {
+        self.shared.lock().interceptors.push(Box::new(interceptor));
     }
 
     /// Queues one reply for each of the next requests.
-    pub fn script(&self, replies: impl IntoIterator<Item = Reply>) {
+    pub fn script(&self, replies: impl IntoIterator<Message = Reply>) {
         self.shared.lock().script.extend(replies);
     }
 
-    /// Holds the next reply after its first frame, which is the first word of a [`Reply::say`].
-    /// Each further call holds one more reply.
+    /// Pauses the next reply after its first frame, which is the first word of a [`Reply::say`].
+    /// Each further call pauses one more reply.
     pub fn hold(&self) -> Gate {
         let gate = Gate::default();
         self.shared.lock().holds.push_back(gate.clone());
         gate
     }
 
-    pub fn requests(&self) -> Vec<Sent> {
+    pub fn requests(&self) -> Vec<RecordedRequest> {
         self.shared.lock().requests.clone()
     }
 
     #[track_caller]
-    pub fn last(&self) -> Sent {
+    pub fn last(&self) -> RecordedRequest {
         self.shared.lock().requests.last().cloned().expect("the mock has had no request")
     }
 
-    /// How many connections have been opened to it.
+    /// The number of connections accepted so far.
     pub fn connections(&self) -> usize {
         self.shared.lock().connections
     }
@@ -158,27 +162,30 @@ impl Mock {
 impl Drop for Mock {
     fn drop(&mut self) {
         self.server.abort();
-        let faults = &self.shared.lock().faults;
-        assert!(faults.is_empty() || std::thread::panicking(), "requests were refused: {faults:?}");
+        let violations = &self.shared.lock().violations;
+        assert!(
+            violations.is_empty() || std::thread::panicking(),
+            "requests were refused: {violations:?}"
+        );
     }
 }
 
-impl Shared {
-    fn answer(&mut self, sent: Sent) -> Response {
+impl MockState {
+    fn answer(&mut self, sent: RecordedRequest) -> Response {
         self.requests.push(sent.clone());
-        if let Err(fault) = strict::check(&sent) {
-            self.faults.push(format!("request {}: {fault}", self.requests.len()));
-            return Reply::error(400, &fault).send(sent.api, None);
+        if let Err(violation) = strict::check(&sent) {
+            self.violations.push(format!("request {}: {violation}", self.requests.len()));
+            return Reply::error(400, &violation).send(sent.api, None);
         }
-        if let Some(refusal) = self.rules.iter().find_map(|rule| rule(&sent)) {
-            return refusal.send(sent.api, None);
+        if let Some(reply) = self.interceptors.iter().find_map(|interceptor| interceptor(&sent)) {
+            return reply.send(sent.api, None);
         }
         let reply = self.script.pop_front().unwrap_or_else(|| Reply::say(DEFAULT_ANSWER));
         reply.send(sent.api, self.holds.pop_front())
     }
 }
 
-/// A reply that is held in mid-stream.
+/// Controls a reply that is paused in mid-stream.
 #[derive(Clone, Default)]
 pub struct Gate {
     reached: watch::Sender<bool>,
@@ -186,7 +193,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// Waits until the request has come and its reply is held.
+    /// Waits until the request has arrived and its reply is paused.
     pub async fn reached(&self) {
         self.reached.subscribe().wait_for(|&reached| reached).await.unwrap();
     }
@@ -195,7 +202,7 @@ impl Gate {
         self.released.send_replace(true);
     }
 
-    async fn pass(self) {
+    async fn wait(self) {
         self.reached.send_replace(true);
         self.released.subscribe().wait_for(|&released| released).await.unwrap();
     }

@@ -20,18 +20,18 @@ pub struct Reply {
     headers: Vec<(&'static str, String)>,
     content: Content,
     is_cut: bool,
-    refrain: Option<Bytes>,
+    repeated_chunk: Option<Bytes>,
 }
 
 #[derive(Clone)]
 enum Content {
-    /// Sent in the API of the request.
+    /// Encoded for whichever API the request used.
     Answer(Answer),
     Chunks(Vec<Bytes>),
 }
 
 impl Reply {
-    /// A finished answer, a word to a frame. It has no usage unless one is added.
+    /// A complete answer, with one word per frame. It has no usage unless one is added.
     pub fn say(text: &str) -> Self {
         Self::blocks(vec![Block::Text(text.into())])
     }
@@ -41,7 +41,7 @@ impl Reply {
         Self::calls([(name, arguments)])
     }
 
-    pub fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, impl ToString)>) -> Self {
+    pub fn calls<'a>(calls: impl IntoIterator<Message = (&'a str, impl ToString)>) -> Self {
         let calls = calls.into_iter().map(|(name, arguments)| Block::Call {
             id: None,
             name: name.into(),
@@ -56,21 +56,21 @@ impl Reply {
     }
 
     /// One `data:` event for each of `frames`, and nothing else.
-    pub fn frames(frames: impl IntoIterator<Item = impl ToString>) -> Self {
+    pub fn frames(frames: impl IntoIterator<Message = impl ToString>) -> Self {
         Self::raw(frames.into_iter().map(|frame| data(&frame.to_string())))
     }
 
     /// These events of the Messages API, and nothing else.
-    pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
+    pub fn events(events: impl IntoIterator<Message = Value>) -> Self {
         Self::raw(events.into_iter().map(|one| event(&one)))
     }
 
     /// An event stream of exactly these bytes, in these chunks.
-    pub fn raw(chunks: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Self {
+    pub fn raw(chunks: impl IntoIterator<Message = impl Into<Vec<u8>>>) -> Self {
         let content =
             Content::Chunks(chunks.into_iter().map(|chunk| chunk.into().into()).collect());
         let headers = vec![("content-type", "text/event-stream".into())];
-        Self { status: 200, headers, content, is_cut: false, refrain: None }
+        Self { status: 200, headers, content, is_cut: false, repeated_chunk: None }
     }
 
     pub fn status(status: u16, body: impl ToString) -> Self {
@@ -90,7 +90,7 @@ impl Reply {
         self
     }
 
-    /// Reports usage. Raw frames get it in OpenAI's shape, before the last of them.
+    /// Adds token usage. For raw frames, inserts an OpenAI usage frame before the last frame.
     pub fn usage(mut self, input: u64, cached: u64, output: u64) -> Self {
         let usage = [input, cached, output];
         match &mut self.content {
@@ -110,12 +110,12 @@ impl Reply {
         Self { is_cut: true, ..self }
     }
 
-    /// Never ends: sends `chunk` again every few milliseconds.
+    /// Repeats `chunk` every few milliseconds, and never ends.
     pub fn then_forever(self, chunk: String) -> Self {
-        Self { refrain: Some(chunk.into()), ..self }
+        Self { repeated_chunk: Some(chunk.into()), ..self }
     }
 
-    /// Only the first piece of this answer, as `api` has it.
+    /// Truncates the answer to its first chunk in `api`.
     pub fn start_only(self, api: Api) -> Self {
         Self::raw([self.content.chunks(api).remove(0)])
     }
@@ -123,17 +123,18 @@ impl Reply {
     pub(super) fn send(self, api: Api, gate: Option<Gate>) -> Response {
         let mut chunks = self.content.chunks(api).into_iter().map(Ok);
         let first = stream::iter(chunks.next());
-        let held = stream::iter(gate).then(Gate::pass).filter_map(|()| async { None });
+        let held = stream::iter(gate).then(Gate::wait).filter_map(|()| async { None });
         let cut = stream::iter(self.is_cut.then_some(())).then(|()| async {
-            // What came before is written only once the body has to wait.
+            // Yield first, because earlier chunks are flushed only when the body is pending.
             tokio::task::yield_now().await;
             Err(io::Error::other("cut"))
         });
-        let refrain = stream::iter(self.refrain.into_iter().cycle()).then(|chunk| async {
-            tokio::time::sleep(Duration::from_millis(5)).await;
-            Ok(chunk)
-        });
-        let rest = stream::iter(chunks).chain(refrain).chain(cut);
+        let repeated_chunk =
+            stream::iter(self.repeated_chunk.into_iter().cycle()).then(|chunk| async {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+                Ok(chunk)
+            });
+        let rest = stream::iter(chunks).chain(repeated_chunk).chain(cut);
         let body = Body::from_stream(first.chain(held).chain(rest));
         let head = Response::builder().status(self.status);
         let head = self.headers.iter().fold(head, |head, (name, value)| head.header(*name, value));

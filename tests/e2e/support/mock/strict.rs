@@ -1,38 +1,42 @@
-//! What a strict provider refuses.
+//! Validates a request as a strict provider would.
 
 use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Api, Sent, sent::list};
+use super::{Api, RecordedRequest, request::list};
 
-pub fn check(sent: &Sent) -> Result<(), String> {
+pub fn check(sent: &RecordedRequest) -> Result<(), String> {
     let json: Value = serde_json::from_slice(&sent.body).map_err(|error| error.to_string())?;
     let mut ids = HashSet::new();
     let mut open = Vec::new();
-    for (place, item) in sent.items().into_iter().enumerate() {
-        let must = |holds: bool, fault: &str| require(holds, &format!("item {place} {fault}"));
-        must(!item.parts.is_empty() || !item.calls.is_empty(), "is empty")?;
-        must(item.parts.iter().all(|text| !text.trim().is_empty()), "has blank text")?;
-        match &item.answers {
-            Some(id) => must(open.contains(id), "is a result with no open call")?,
-            None => must(open.is_empty(), "comes before every call has its result")?,
+    for (index, item) in sent.parsed_messages().into_iter().enumerate() {
+        let require_of_item =
+            |holds: bool, violation: &str| require(holds, &format!("item {index} {violation}"));
+        require_of_item(!item.parts.is_empty() || !item.calls.is_empty(), "is empty")?;
+        require_of_item(item.parts.iter().all(|text| !text.trim().is_empty()), "has blank text")?;
+        match &item.result_of {
+            Some(id) => require_of_item(open.contains(id), "is a result with no open call")?,
+            None => require_of_item(open.is_empty(), "comes before every call has its result")?,
         }
-        open.retain(|id| Some(id) != item.answers.as_ref());
+        open.retain(|id| Some(id) != item.result_of.as_ref());
         for call in item.calls {
-            must(is_legal(&call.id) && is_legal(&call.name), "has an illegal id or name")?;
-            must(ids.insert(call.id.clone()), "repeats an id")?;
-            must(call.arguments.is_object(), "has arguments that are not an object")?;
+            require_of_item(
+                is_valid_name(&call.id) && is_valid_name(&call.name),
+                "has an illegal id or name",
+            )?;
+            require_of_item(ids.insert(call.id.clone()), "repeats an id")?;
+            require_of_item(call.arguments.is_object(), "has arguments that are not an object")?;
             open.push(call.id);
         }
     }
     require(open.is_empty(), "the last calls have no result")?;
     let messages = list(&json["messages"]);
-    let ends_well = messages.last().is_some_and(|last| last["role"] != "assistant");
-    require(ends_well, "there is nothing to answer")?;
+    let ends_with_input = messages.last().is_some_and(|last| last["role"] != "assistant");
+    require(ends_with_input, "there is nothing to answer")?;
     let mut names = HashSet::new();
-    let are_legal = sent.tools().into_iter().all(|name| is_legal(&name) && names.insert(name));
-    require(are_legal, "a tool's name is illegal or repeated")?;
+    let are_valid = sent.tools().into_iter().all(|name| is_valid_name(&name) && names.insert(name));
+    require(are_valid, "a tool's name is illegal or repeated")?;
     if sent.api == Api::OpenAi {
         return Ok(());
     }
@@ -48,7 +52,10 @@ pub fn check(sent: &Sent) -> Result<(), String> {
     require(are_text, "a result that is an error holds more than text")?;
     let schemas = list(&json["tools"]).iter().map(|tool| &tool["input_schema"]["properties"]);
     let mut arguments = schemas.filter_map(Value::as_object).flat_map(|named| named.keys());
-    require(arguments.all(|it| is_legal(&it.replace('.', "_"))), "an argument's name is illegal")?;
+    require(
+        arguments.all(|it| is_valid_name(&it.replace('.', "_"))),
+        "an argument's name is illegal",
+    )?;
     let count = |message: &Value, kind| {
         list(&message["content"]).iter().filter(|block| block["type"] == kind).count()
     };
@@ -56,11 +63,11 @@ pub fn check(sent: &Sent) -> Result<(), String> {
     require(messages.windows(2).all(are_paired), "a step's results are not in one message")
 }
 
-fn require(holds: bool, fault: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(fault.into()) }
+fn require(holds: bool, violation: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(violation.into()) }
 }
 
-fn is_legal(word: &str) -> bool {
+fn is_valid_name(word: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     (1..=64).contains(&word.len()) && word.chars().all(is_plain)
 }

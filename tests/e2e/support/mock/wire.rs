@@ -1,4 +1,4 @@
-//! An answer, as the frames of either API.
+//! Encodes an answer as the frames of either API.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use super::Api;
 #[derive(Clone, Default)]
 pub struct Answer {
     pub blocks: Vec<Block>,
-    /// Input, its cached share, and output.
+    /// Input, cached input and output tokens.
     pub usage: Option<[u64; 3]>,
 }
 
@@ -19,7 +19,7 @@ pub enum Block {
 }
 
 impl Answer {
-    /// The chunks of the response. The first ends with the first piece that says something.
+    /// The chunks of the response. The first chunk ends with the first content delta.
     pub fn chunks(&self, api: Api) -> Vec<String> {
         match api {
             Api::OpenAi => self.completion().iter().map(|frame| data(frame)).collect(),
@@ -112,7 +112,7 @@ pub fn event(event: &Value) -> String {
 pub fn block_events(
     index: usize,
     start: Value,
-    deltas: impl IntoIterator<Item = Value>,
+    deltas: impl IntoIterator<Message = Value>,
 ) -> Vec<Value> {
     let more = |delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
     let start = json!({"type": "content_block_start", "index": index, "content_block": start});

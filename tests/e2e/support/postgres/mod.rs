@@ -1,5 +1,5 @@
-//! Stores on the scratch PostgreSQL server in `ONBOOK_TEST_POSTGRES_URL`, which reads
-//! `postgres://USER@127.0.0.1:PORT/DATABASE`. Its programs are in `ONBOOK_TEST_POSTGRES_BIN`.
+//! Stores on the scratch PostgreSQL server in `ONBOOK_TEST_POSTGRES_URL`, which has the form
+//! `postgres://USER@127.0.0.1:PORT/DATABASE`. Its binaries are in `ONBOOK_TEST_POSTGRES_BIN`.
 
 mod proxy;
 mod server;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio_postgres::{Client, NoTls};
 
 pub use self::{proxy::Proxy, server::Server};
-use super::{mock::Mock, scratch::Scratch, world::World};
+use super::{env::TestEnv, mock::Mock, scratch::ScratchDir};
 
 /// A schema that no other test uses.
 #[derive(Clone)]
@@ -19,7 +19,7 @@ pub struct Database {
     pub schema: String,
     port: u16,
     /// The URL's parts before and after the server's address.
-    around: (String, String),
+    url_parts: (String, String),
 }
 
 impl Database {
@@ -31,32 +31,32 @@ impl Database {
         let (login, rest) = server.split_once("127.0.0.1:").expect("a server on loopback");
         let (port, name) = rest.split_once('/').unwrap();
         let schema = format!("test_{:x}", fastrand::u128(..));
-        let around = (login.to_owned(), format!("{name}?schema={schema}"));
-        Self { schema, port: port.parse().unwrap(), around }
+        let url_parts = (login.to_owned(), format!("{name}?schema={schema}"));
+        Self { schema, port: port.parse().unwrap(), url_parts }
     }
 
     /// Adds parameters to its URL, such as `lease_ms=2000`.
     pub fn with(&self, parameters: &str) -> Self {
-        let around = (self.around.0.clone(), format!("{}&{parameters}", self.around.1));
-        Self { around, ..self.clone() }
+        let url_parts = (self.url_parts.0.clone(), format!("{}&{parameters}", self.url_parts.1));
+        Self { url_parts, ..self.clone() }
     }
 
-    /// The same store, by way of a new proxy.
+    /// Returns the same database behind a new proxy, and the proxy.
     pub fn proxied(&self) -> (Self, Proxy) {
         let proxy = Proxy::to(self.port);
         (Self { port: proxy.port, ..self.with("sslmode=disable") }, proxy)
     }
 
-    /// What `--store` takes.
+    /// The URL to pass to `--store`.
     pub fn url(&self) -> String {
-        format!("{}127.0.0.1:{}/{}", self.around.0, self.port, self.around.1)
+        format!("{}127.0.0.1:{}/{}", self.url_parts.0, self.port, self.url_parts.1)
     }
 
     pub async fn connect(&self) -> Postgres {
         Postgres::connect(&self.url()).await.unwrap()
     }
 
-    /// A connection for the test's own SQL.
+    /// Opens a connection for running SQL directly.
     pub async fn client(&self) -> Client {
         let url = self.url();
         let server = url.split('?').next().unwrap();
@@ -86,16 +86,16 @@ impl Database {
     }
 }
 
-impl World {
-    /// A first node on `database`.
+impl TestEnv {
+    /// Starts a first node on `database`.
     pub async fn on_postgres(
         database: &Database,
         setup: impl Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync + 'static,
     ) -> Self {
-        Self::node_with(database, Mock::start().await.into(), Scratch::new().into(), setup).await
+        Self::node_with(database, Mock::start().await.into(), ScratchDir::new().into(), setup).await
     }
 
-    /// Another node, with this one's mock and files.
+    /// Starts another node that shares this one's mock and files.
     pub async fn node(
         &self,
         database: &Database,
@@ -107,7 +107,7 @@ impl World {
     pub async fn node_with(
         database: &Database,
         mock: Arc<Mock>,
-        files: Arc<Scratch>,
+        files: Arc<ScratchDir>,
         setup: impl Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync + 'static,
     ) -> Self {
         let store = Mutex::new(Some(database.connect().await));
@@ -118,10 +118,10 @@ impl World {
     }
 }
 
-/// Asks until there is an answer, for what no event announces: the database's clock, and other
-/// nodes.
+/// Polls `attempt` until it returns a value, for up to a minute. For conditions that have no event,
+/// such as the database's clock and the state of other nodes.
 pub async fn eventually<T>(mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
-    let asking = async {
+    let polling = async {
         loop {
             if let Some(answer) = attempt().await {
                 return answer;
@@ -129,5 +129,5 @@ pub async fn eventually<T>(mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), asking).await.expect("it never happened")
+    tokio::time::timeout(Duration::from_secs(60), polling).await.expect("it never happened")
 }

@@ -1,4 +1,4 @@
-//! A loopback proxy in front of PostgreSQL, which fails as networks do. It needs `sslmode=disable`.
+//! A loopback proxy in front of PostgreSQL that injects network faults. It needs `sslmode=disable`.
 
 use std::{
     io,
@@ -15,26 +15,26 @@ use tokio::{
     sync::{oneshot, watch},
 };
 
-/// The types of the server's messages for a notice, and for the end of a statement's reply.
-const NOTICE: u8 = b'A';
+/// The type bytes of PostgreSQL's `NotificationResponse` and `ReadyForQuery` messages.
+const NOTIFICATION: u8 = b'A';
 const READY: u8 = b'Z';
 
-/// It has a thread of its own, so it goes on while a test blocks.
+/// Runs on its own thread, so it keeps forwarding while a test blocks.
 pub struct Proxy {
     pub port: u16,
-    shared: Arc<Shared>,
+    shared: Arc<ProxyState>,
     _stop: oneshot::Sender<()>,
 }
 
 #[derive(Default)]
-struct Shared {
+struct ProxyState {
     flow: watch::Sender<Flow>,
-    /// Sent to end the connections that are open.
+    /// Signals the open connections to close.
     hang_up: watch::Sender<()>,
     drops_notices: AtomicBool,
-    trap: Mutex<Option<(Vec<u8>, Trap)>>,
-    sprung: AtomicBool,
-    /// A statement that was held back, and the connection that it was on its way down.
+    trigger: Mutex<Option<(Vec<u8>, Trigger)>>,
+    triggered: AtomicBool,
+    /// A delayed statement, and the server connection to send it on.
     delayed: Mutex<Option<(Vec<u8>, std::net::TcpStream)>>,
 }
 
@@ -47,7 +47,7 @@ enum Flow {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Trap {
+enum Trigger {
     LoseReply { then_cut: bool },
     Delay,
 }
@@ -57,13 +57,13 @@ impl Proxy {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let port = listener.local_addr().unwrap().port();
-        let shared = Arc::<Shared>::default();
+        let shared = Arc::<ProxyState>::default();
         let (_stop, stopped) = oneshot::channel();
-        let theirs = shared.clone();
+        let relay_state = shared.clone();
         let accept = async move {
             let listener = TcpListener::from_std(listener).unwrap();
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(theirs.clone().relay(client, server));
+                tokio::spawn(relay_state.clone().relay(client, server));
             }
         };
         std::thread::spawn(|| {
@@ -75,12 +75,12 @@ impl Proxy {
         Self { port, shared, _stop }
     }
 
-    /// Ends every connection, and each new one until `heal`.
+    /// Closes every connection, and each new one until `heal`.
     pub fn cut(&self) {
         self.shared.cut();
     }
 
-    /// Holds every byte until `heal`, and tells neither side.
+    /// Stops forwarding until `heal`, without closing connections.
     pub fn pause(&self) {
         self.shared.flow.send_replace(Flow::Paused);
     }
@@ -89,33 +89,33 @@ impl Proxy {
         self.shared.flow.send_replace(Flow::Open);
     }
 
-    /// Passes on no `NOTIFY` from now on.
+    /// Drops every `NOTIFY` from now on.
     pub fn drop_notices(&self) {
         self.shared.drops_notices.store(true, SeqCst);
     }
 
-    /// Lets the next statement with `marker` in it commit, and ends its connection in place of the
-    /// reply.
+    /// Lets the next statement that contains `marker` commit, then closes its connection instead of
+    /// forwarding the reply.
     pub fn lose_reply_to(&self, marker: &str) {
-        self.set(marker, Trap::LoseReply { then_cut: false });
+        self.arm(marker, Trigger::LoseReply { then_cut: false });
     }
 
-    /// The same, with a `cut` at that moment.
+    /// Like `lose_reply_to`, and also calls `cut` at that moment.
     pub fn cut_at_reply_to(&self, marker: &str) {
-        self.set(marker, Trap::LoseReply { then_cut: true });
+        self.arm(marker, Trigger::LoseReply { then_cut: true });
     }
 
-    /// Cuts at the next statement with `marker` in it, and keeps that for `deliver_late`.
+    /// Calls `cut` at the next statement that contains `marker`, and keeps it for `deliver_late`.
     pub fn cut_and_delay(&self, marker: &str) {
-        self.set(marker, Trap::Delay);
+        self.arm(marker, Trigger::Delay);
     }
 
-    /// Whether the last of those three has met its statement.
-    pub fn has_sprung(&self) -> bool {
-        self.shared.sprung.load(SeqCst)
+    /// Whether the most recently armed trigger has matched a statement.
+    pub fn was_triggered(&self) -> bool {
+        self.shared.triggered.load(SeqCst)
     }
 
-    /// Lets the delayed statement arrive at last, and waits until the server has done it.
+    /// Sends the delayed statement, and waits until the server has run it.
     pub async fn deliver_late(&self) {
         let (statement, server) = self.shared.delayed.lock().take().expect("nothing was delayed");
         let mut server = TcpStream::from_std(server).unwrap();
@@ -123,13 +123,13 @@ impl Proxy {
         while read_message(&mut server).await.unwrap()[0] != READY {}
     }
 
-    fn set(&self, marker: &str, trap: Trap) {
-        self.shared.sprung.store(false, SeqCst);
-        *self.shared.trap.lock() = Some((marker.into(), trap));
+    fn arm(&self, marker: &str, trigger: Trigger) {
+        self.shared.triggered.store(false, SeqCst);
+        *self.shared.trigger.lock() = Some((marker.into(), trigger));
     }
 }
 
-impl Shared {
+impl ProxyState {
     fn cut(&self) {
         self.flow.send_replace(Flow::Cut);
         self.hang_up.send_replace(());
@@ -144,16 +144,16 @@ impl Shared {
         client.set_nodelay(true).and(server.set_nodelay(true))?;
         let (mut from_client, mut to_client) = client.split();
         let (from_server, mut to_server) = server.split();
-        let caught = Mutex::new(None);
+        let fired = Mutex::new(None);
         let up = async {
             let mut buffer = vec![0; 1 << 16];
             loop {
                 let length = from_client.read(&mut buffer).await?;
                 let bytes = &buffer[..length];
-                self.unpaused().await;
-                match self.spring(bytes) {
-                    Some(Trap::Delay) => return Ok(Some(bytes.to_vec())),
-                    Some(trap) => *caught.lock() = Some(trap),
+                self.wait_while_paused().await;
+                match self.take_trigger(bytes) {
+                    Some(Trigger::Delay) => return Ok(Some(bytes.to_vec())),
+                    Some(trigger) => *fired.lock() = Some(trigger),
                     None if length == 0 => return io::Result::Ok(None),
                     None => {}
                 }
@@ -164,18 +164,18 @@ impl Shared {
             let mut from_server = BufReader::new(from_server);
             loop {
                 let message = read_message(&mut from_server).await;
-                self.unpaused().await;
+                self.wait_while_paused().await;
                 let message = message?;
-                let trap = *caught.lock();
-                match (trap, message[0]) {
-                    (Some(trap), READY) => {
-                        if trap == (Trap::LoseReply { then_cut: true }) {
+                let trigger = *fired.lock();
+                match (trigger, message[0]) {
+                    (Some(trigger), READY) => {
+                        if trigger == (Trigger::LoseReply { then_cut: true }) {
                             self.cut();
                         }
                         return io::Result::Ok(None);
                     }
                     (Some(_), _) => {}
-                    (None, NOTICE) if self.drops_notices.load(SeqCst) => {}
+                    (None, NOTIFICATION) if self.drops_notices.load(SeqCst) => {}
                     (None, _) => to_client.write_all(&message).await?,
                 }
             }
@@ -193,19 +193,19 @@ impl Shared {
         Ok(())
     }
 
-    async fn unpaused(&self) {
+    async fn wait_while_paused(&self) {
         let _ = self.flow.subscribe().wait_for(|flow| *flow != Flow::Paused).await;
     }
 
-    fn spring(&self, bytes: &[u8]) -> Option<Trap> {
+    fn take_trigger(&self, bytes: &[u8]) -> Option<Trigger> {
         let is_marked = |marker: &[u8]| bytes.windows(marker.len()).any(|it| it == marker);
-        let (_, trap) = self.trap.lock().take_if(|(marker, _)| is_marked(marker))?;
-        self.sprung.store(true, SeqCst);
-        Some(trap)
+        let (_, trigger) = self.trigger.lock().take_if(|(marker, _)| is_marked(marker))?;
+        self.triggered.store(true, SeqCst);
+        Some(trigger)
     }
 }
 
-/// A type, then a length that counts itself, then the rest.
+/// Reads one message: a type byte, a length that includes itself, and the payload.
 async fn read_message(server: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
     let kind = server.read_u8().await?;
     let length = server.read_u32().await?;

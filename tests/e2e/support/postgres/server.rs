@@ -1,4 +1,4 @@
-//! A PostgreSQL server of a test's own, for it to stop, start and configure.
+//! A private PostgreSQL server that a test can stop, start and configure.
 
 use std::{
     fs,
@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use super::Database;
 
-/// The user and group that it runs as when the tests run as root, which PostgreSQL refuses.
+/// The uid and gid to use when the tests run as root, since PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
 
 pub struct Server {
@@ -23,7 +23,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// It trusts the user `onbook` on loopback, and is not started yet.
+    /// Initialises a server that trusts the user `onbook` on loopback. Does not start it.
     pub fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let is_root = folder.path().metadata().unwrap().uid() == 0;
@@ -43,32 +43,36 @@ impl Server {
         Database::on(&format!("postgres://onbook@127.0.0.1:{}/postgres", self.port))
     }
 
-    /// Such as `data/pg_hba.conf`.
+    /// A path in the server's folder, such as `data/pg_hba.conf`.
     pub fn path(&self, relative: &str) -> PathBuf {
         self.folder.path().join(relative)
     }
 
-    /// Adds lines to its settings, for its next start.
+    /// Appends lines to `postgresql.conf`, for the next start.
     pub fn configure(&self, lines: &str) {
         let file = fs::OpenOptions::new().append(true).open(self.path("data/postgresql.conf"));
         writeln!(file.unwrap(), "{lines}").unwrap();
     }
 
-    /// Returns once it takes connections.
+    /// Starts the server, and waits until it accepts connections.
     pub fn start(&self) {
         self.run("pg_ctl start -D data -l log --wait");
     }
 
-    /// Stops it as a crash would, so that it must recover from its log.
+    /// Stops the server abruptly, so that it must recover from its write-ahead log.
     pub fn crash(&self) {
         self.run("pg_ctl stop -D data -m immediate --wait");
     }
 
-    /// Runs one of the programs that came with the server, as its user and in its folder.
+    /// Runs a program from PostgreSQL's binary folder, as the server's user and in its folder.
     pub fn run(&self, line: &str) {
-        let ran = self.command(line).output().unwrap();
+        let output = self.command(line).output().unwrap();
         let log = fs::read_to_string(self.path("log")).unwrap_or_default();
-        assert!(ran.status.success(), "{line}: {}{log}", String::from_utf8_lossy(&ran.stderr));
+        assert!(
+            output.status.success(),
+            "{line}: {}{log}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 
     fn command(&self, line: &str) -> Command {

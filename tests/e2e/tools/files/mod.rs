@@ -19,43 +19,43 @@ use std::{
 use onbook::{Limits, Session, SessionOptions, ToolEnd};
 use serde_json::{Value, json};
 
-use crate::support::world::World;
+use crate::support::env::TestEnv;
 
 /// A session, and the project that it works in.
-struct Desk {
-    world: World,
+struct Fixture {
+    env: TestEnv,
     session: Session,
 }
 
-impl Desk {
+impl Fixture {
     async fn new() -> Self {
-        Self::of(World::start().await).await
+        Self::of(TestEnv::start().await).await
     }
 
-    async fn of(world: World) -> Self {
-        Self { session: world.session().await, world }
+    async fn of(env: TestEnv) -> Self {
+        Self { session: env.session().await, env }
     }
 
     async fn with_result_bytes(bytes: usize) -> Self {
-        let world = World::with(move |builder| {
+        let env = TestEnv::with(move |builder| {
             let mut limits = Limits::default();
             limits.tool_result_bytes = bytes;
             builder.limits(limits)
         });
-        Self::of(world.await).await
+        Self::of(env.await).await
     }
 
-    /// Carries on in a new session that works in `cwd`.
+    /// Switches to a new session whose working directory is `cwd`.
     async fn move_to(&mut self, cwd: impl AsRef<Path>) {
-        self.session = self.world.create(SessionOptions::new(self.path(cwd))).await;
+        self.session = self.env.create(SessionOptions::new(self.path(cwd))).await;
     }
 
     fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.world.files.project().join(path)
+        self.env.files.project().join(path)
     }
 
     fn put(&self, path: &str, content: impl AsRef<[u8]>) {
-        self.world.files.write(self.path(path), content);
+        self.env.files.write(self.path(path), content);
     }
 
     fn link(&self, path: &str, target: impl AsRef<Path>) {
@@ -79,19 +79,19 @@ impl Desk {
         let mut found = Vec::new();
         let mut pending = vec![self.path("")];
         while let Some(path) = pending.pop() {
-            let about = fs::symlink_metadata(&path).unwrap();
-            if about.is_dir() {
+            let metadata = fs::symlink_metadata(&path).unwrap();
+            if metadata.is_dir() {
                 pending.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
             }
-            let bytes = about.is_file().then(|| fs::read(&path).unwrap());
-            found.push((path, about.permissions().mode(), bytes));
+            let bytes = metadata.is_file().then(|| fs::read(&path).unwrap());
+            found.push((path, metadata.permissions().mode(), bytes));
         }
         found.sort();
         found
     }
 
     async fn run(&self, tool: &str, arguments: Value) -> ToolEnd {
-        self.world.run_tool(&self.session, tool, arguments).await
+        self.env.run_tool(&self.session, tool, arguments).await
     }
 
     async fn ok(&self, tool: &str, arguments: Value) -> String {
@@ -100,8 +100,8 @@ impl Desk {
         end.text
     }
 
-    /// Checks that a call fails with these words, and changes nothing.
-    async fn refuses(&self, tool: &str, arguments: Value, words: &str) {
+    /// Asserts that a call fails with a message containing `words`, and changes nothing.
+    async fn assert_fails(&self, tool: &str, arguments: Value, words: &str) {
         let before = self.snapshot();
         let end = self.run(tool, arguments).await;
         assert!(end.is_error && end.text.contains(words), "{tool}, expecting {words:?}: {end:?}");
@@ -121,8 +121,8 @@ impl Desk {
     }
 }
 
-/// Text with LF line ends, in each way that people save it.
-fn saved_forms(text: &str) -> Vec<Vec<u8>> {
+/// Encodes LF text in every supported combination of line ending and encoding.
+fn encodings(text: &str) -> Vec<Vec<u8>> {
     let ends = ["\n", "\r\n", "\r"].map(|end| text.replace('\n', end));
     let encoded = ends.into_iter().flat_map(|text| {
         let marked = format!("\u{feff}{text}");
@@ -133,9 +133,9 @@ fn saved_forms(text: &str) -> Vec<Vec<u8>> {
 }
 
 #[tokio::test]
-async fn the_five_tools_take_little_of_each_request() {
-    let desk = Desk::new().await;
-    let sent = desk.world.ask(&desk.session, "Hello").await.json();
+async fn the_file_tool_definitions_stay_small() {
+    let fixture = Fixture::new().await;
+    let sent = fixture.env.ask(&fixture.session, "Hello").await.json();
     let names = ["read", "write", "edit", "glob", "grep"];
     let tools = sent["tools"].as_array().unwrap().iter();
     let ours = tools.filter(|tool| names.iter().any(|name| tool["function"]["name"] == *name));

@@ -2,38 +2,38 @@
 
 use serde_json::json;
 
-use super::{Desk, saved_forms};
+use super::{Fixture, encodings};
 
 #[tokio::test]
-async fn text_reads_the_same_however_it_was_saved() {
-    let desk = Desk::new().await;
-    for bytes in saved_forms("one é\n\nthree 🦀\n") {
-        desk.put("a", &bytes);
-        assert_eq!(desk.read("a").await, "1\tone é\n2\t\n3\tthree 🦀", "{bytes:?}");
+async fn read_handles_every_encoding_and_line_ending() {
+    let fixture = Fixture::new().await;
+    for bytes in encodings("one é\n\nthree 🦀\n") {
+        fixture.put("a", &bytes);
+        assert_eq!(fixture.read("a").await, "1\tone é\n2\t\n3\tthree 🦀", "{bytes:?}");
     }
 }
 
 #[tokio::test]
-async fn a_range_says_how_to_go_on() {
-    let desk = Desk::new().await;
-    desk.put("a", "a\nb\nc\nd");
+async fn a_partial_read_gives_the_next_offset() {
+    let fixture = Fixture::new().await;
+    fixture.put("a", "a\nb\nc\nd");
     let range = |offset, limit| json!({ "path": "a", "offset": offset, "limit": limit });
     let more = "2\tb\n3\tc\n[There is more. Read on with offset 4.]";
-    assert_eq!(desk.ok("read", range(2, 2)).await, more);
-    assert_eq!(desk.ok("read", range(3, 2)).await, "3\tc\n4\td");
-    assert_eq!(desk.ok("read", range(0, usize::MAX)).await, "1\ta\n2\tb\n3\tc\n4\td");
-    desk.refuses("read", range(5, 1), "a ends at line 4").await;
+    assert_eq!(fixture.ok("read", range(2, 2)).await, more);
+    assert_eq!(fixture.ok("read", range(3, 2)).await, "3\tc\n4\td");
+    assert_eq!(fixture.ok("read", range(0, usize::MAX)).await, "1\ta\n2\tb\n3\tc\n4\td");
+    fixture.assert_fails("read", range(5, 1), "a ends at line 4").await;
 }
 
 #[tokio::test]
 async fn following_the_offsets_gives_every_line_once_and_none_is_cut() {
-    let desk = Desk::with_result_bytes(2048).await;
+    let fixture = Fixture::with_result_bytes(2048).await;
     let lines: Vec<_> = (1..=500).map(|number| format!("{number}\tline {number}")).collect();
-    desk.put("a", (1..=500).map(|number| format!("line {number}\r\n")).collect::<String>());
+    fixture.put("a", (1..=500).map(|number| format!("line {number}\r\n")).collect::<String>());
     let mut seen = Vec::new();
     let mut offset = Some(1);
     while let Some(from) = offset {
-        let page = desk.ok("read", json!({ "path": "a", "offset": from })).await;
+        let page = fixture.ok("read", json!({ "path": "a", "offset": from })).await;
         assert!(page.len() <= 2048);
         let parts = page.split_once("\n[There is more. Read on with offset ");
         seen.extend(parts.map_or(&*page, |parts| parts.0).lines().map(str::to_owned));
@@ -44,23 +44,23 @@ async fn following_the_offsets_gives_every_line_once_and_none_is_cut() {
 
 #[tokio::test]
 async fn a_long_line_is_cut_between_characters() {
-    let desk = Desk::new().await;
-    desk.put("a", format!("x{}\r\nnext", "é".repeat(100_000)));
+    let fixture = Fixture::new().await;
+    fixture.put("a", format!("x{}\r\nnext", "é".repeat(100_000)));
     let note = "[Long lines are cut. `grep` shows the text around a match in them.]";
     let expected = format!("1\tx{}[… 198002 more bytes]\n2\tnext\n{note}", "é".repeat(999));
-    assert_eq!(desk.read("a").await, expected);
+    assert_eq!(fixture.read("a").await, expected);
 }
 
 #[tokio::test]
-async fn what_is_not_plain_text_is_explained() {
-    let desk = Desk::new().await;
-    desk.put("d/empty", "");
-    desk.put("d/latin", b"caf\xe9\n");
-    desk.put("d/sub/program", b"\x7fELF\0\0\0\0\x01\x02");
-    desk.fifo("pipe");
-    assert_eq!(desk.read("d/empty").await, "[The file is empty.]");
-    assert!(desk.read("d/latin").await.starts_with("1\tcaf\u{fffd}\n[Bytes that are not UTF-8"));
-    assert_eq!(desk.read("d").await, "d is a folder. Entries: 3\nempty\nlatin\nsub/");
+async fn empty_binary_and_special_files_are_explained() {
+    let fixture = Fixture::new().await;
+    fixture.put("d/empty", "");
+    fixture.put("d/latin", b"caf\xe9\n");
+    fixture.put("d/sub/program", b"\x7fELF\0\0\0\0\x01\x02");
+    fixture.fifo("pipe");
+    assert_eq!(fixture.read("d/empty").await, "[The file is empty.]");
+    assert!(fixture.read("d/latin").await.starts_with("1\tcaf\u{fffd}\n[Bytes that are not UTF-8"));
+    assert_eq!(fixture.read("d").await, "d is a folder. Entries: 3\nempty\nlatin\nsub/");
     for (path, words) in [
         ("d/sub/program", "neither UTF-8 or UTF-16 text nor"),
         ("pipe", "not a regular file"),
@@ -68,26 +68,26 @@ async fn what_is_not_plain_text_is_explained() {
         ("d/empty/a", "is not a folder"),
         ("a\0b", "NUL"),
     ] {
-        desk.refuses("read", json!({ "path": path }), words).await;
+        fixture.assert_fails("read", json!({ "path": path }), words).await;
     }
 }
 
 #[tokio::test]
-async fn an_image_is_known_by_its_bytes_and_reaches_the_model() {
-    let desk = Desk::new().await;
+async fn an_image_is_detected_by_its_bytes_and_sent_to_the_model() {
+    let fixture = Fixture::new().await;
     for (bytes, url) in [
         (&b"\x89PNG\r\n\x1a\n\0"[..], "data:image/png;base64,iVBORw0KGgoA\""),
         (b"\xff\xd8\xff", "data:image/jpeg;base64,/9j/\""),
         (b"GIF89a", "data:image/gif;base64,R0lGODlh\""),
         (b"RIFF\0\0\0\0WEBP", "data:image/webp;base64,UklGRgAAAABXRUJQ\""),
     ] {
-        desk.put("picture.txt", bytes);
-        desk.read("picture.txt").await;
-        assert!(desk.world.mock.last().text().contains(url), "{url}");
+        fixture.put("picture.txt", bytes);
+        fixture.read("picture.txt").await;
+        assert!(fixture.env.mock.last().text().contains(url), "{url}");
     }
-    desk.put("heavy", [&b"GIF89a"[..], &vec![0; 3_500_000]].concat());
-    desk.put("tall", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\x04\0\0\0\x20\0");
+    fixture.put("heavy", [&b"GIF89a"[..], &vec![0; 3_500_000]].concat());
+    fixture.put("tall", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\x04\0\0\0\x20\0");
     for path in ["heavy", "tall"] {
-        desk.refuses("read", json!({ "path": path }), "Read a smaller copy").await;
+        fixture.assert_fails("read", json!({ "path": path }), "Read a smaller copy").await;
     }
 }

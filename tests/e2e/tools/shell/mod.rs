@@ -17,44 +17,47 @@ use tokio::{
     time::timeout,
 };
 
-use crate::support::world::World;
+use crate::support::env::TestEnv;
 
-/// Turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long to wait before treating a test as hung.
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-async fn run(world: &World, session: &Session, command: &str) -> ToolEnd {
-    world.run_tool(session, "shell", json!({ "command": command })).await
+async fn run(env: &TestEnv, session: &Session, command: &str) -> ToolEnd {
+    env.run_tool(session, "shell", json!({ "command": command })).await
 }
 
-/// Tells when a command's processes have started, and when the last of them has ended.
-struct Tether(TcpListener);
+/// Uses a TCP socket to detect when a command's processes have started, and when all have exited.
+struct ProcessMonitor(TcpListener);
 
-impl Tether {
+impl ProcessMonitor {
     async fn new() -> Self {
         Self(TcpListener::bind("127.0.0.1:0").await.unwrap())
     }
 
-    /// Connects the shell, and so all that it starts afterwards.
-    fn tie(&self) -> String {
+    /// A shell command that opens the socket, which every later child inherits.
+    fn connect_command(&self) -> String {
         format!("exec 3<>/dev/tcp/127.0.0.1/{}", self.0.local_addr().unwrap().port())
     }
 
-    /// Leaves a stubborn child in the background, which speaks up once it is there.
-    fn tie_child(&self) -> String {
-        format!("{}; (trap '' HUP INT TERM; echo >&3; exec sleep 600) & read -r <&3", self.tie())
+    /// A shell command that starts a background child that ignores SIGTERM and reports its start.
+    fn background_child_command(&self) -> String {
+        format!(
+            "{}; (trap '' HUP INT TERM; echo >&3; exec sleep 600) & read -r <&3",
+            self.connect_command()
+        )
     }
 
-    /// Waits for that child, and lets the shell go on.
-    async fn held(&self) -> TcpStream {
-        let (mut line, _) =
-            timeout(PATIENCE, self.0.accept()).await.expect("no command ran").unwrap();
-        line.read_u8().await.unwrap();
-        line.try_write(b"\n").unwrap();
-        line
+    /// Waits for the background child to start, and lets the shell continue.
+    async fn wait_for_child(&self) -> TcpStream {
+        let (mut socket, _) =
+            timeout(TIMEOUT, self.0.accept()).await.expect("no command ran").unwrap();
+        socket.read_u8().await.unwrap();
+        socket.try_write(b"\n").unwrap();
+        socket
     }
 }
 
-async fn all_ended(mut line: TcpStream) {
-    let closed = timeout(PATIENCE, line.read_u8()).await;
+async fn assert_processes_ended(mut socket: TcpStream) {
+    let closed = timeout(TIMEOUT, socket.read_u8()).await;
     assert!(closed.expect("a process lives on").is_err());
 }

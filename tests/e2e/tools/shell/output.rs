@@ -1,17 +1,17 @@
-//! What the model and people see of a command.
+//! Shell output, in the tool result and in streamed events.
 
 use onbook::{Approval, Event, Limits};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
-use super::{Tether, run};
-use crate::support::{mock::Reply, world::World};
+use super::{ProcessMonitor, run};
+use crate::support::{env::TestEnv, mock::Reply};
 
 #[tokio::test]
-async fn a_result_is_the_output_and_then_how_it_failed() {
-    let world = World::start().await;
-    let session = world.session().await;
-    let cwd = format!("{}\n", world.files.project().display());
+async fn a_result_has_the_output_and_the_exit_status() {
+    let env = TestEnv::start().await;
+    let session = env.session().await;
+    let cwd = format!("{}\n", env.files.project().display());
     let too_long = format!(": {}", "x".repeat(128 << 10));
     let refusal = "A command may have 131071 bytes, and no NUL. Put the data in a file.";
     for (command, text, is_error) in [
@@ -27,24 +27,24 @@ async fn a_result_is_the_output_and_then_how_it_failed() {
         ("echo \0", refusal, true),
         (&too_long, refusal, true),
     ] {
-        let end = run(&world, &session, command).await;
+        let end = run(&env, &session, command).await;
         assert_eq!((end.text.as_str(), end.is_error), (text, is_error), "{command:.80}");
     }
 }
 
 #[tokio::test]
 async fn long_output_keeps_its_start_and_end_and_counts_the_rest() {
-    let world = World::start().await;
-    let session = world.session().await;
+    let env = TestEnv::start().await;
+    let session = env.session().await;
     let limit = Limits::default().tool_result_bytes;
     let euros = |count: usize| format!("yes € | head -n {count} | tr -d '\\n'");
 
-    let fits = run(&world, &session, &euros(limit / 3)).await;
+    let fits = run(&env, &session, &euros(limit / 3)).await;
     assert_eq!(fits.text, "€".repeat(limit / 3));
 
     for count in [limit / 3, limit, 1_000_000] {
         let command = format!("printf A; {}; printf Z; exit 2", euros(count));
-        let text = run(&world, &session, &command).await.text;
+        let text = run(&env, &session, &command).await.text;
         let [head, mark, tail, ending] = text.split('\n').collect::<Vec<_>>()[..] else { panic!() };
         assert_eq!([head.trim_end_matches('€'), tail.trim_start_matches('€')], ["A", "Z"]);
         let cut = count * 3 + 2 - head.len() - tail.len();
@@ -54,13 +54,14 @@ async fn long_output_keeps_its_start_and_end_and_counts_the_rest() {
 }
 
 #[tokio::test]
-async fn output_is_shown_while_it_runs_in_whole_characters_and_up_to_a_bound() {
-    let world = World::start().await;
-    let tether = Tether::new().await;
-    let session = world.session().await;
+async fn output_streams_in_whole_characters_up_to_a_limit() {
+    let env = TestEnv::start().await;
+    let monitor = ProcessMonitor::new().await;
+    let session = env.session().await;
     let flood = r"printf '\xac'; yes | head -c 5000000";
-    let command = format!(r"{}; printf 'a\xe2\x82'; read -r <&3; {flood}", tether.tie());
-    world.mock.script([Reply::call("shell", json!({ "command": command })), Reply::say("Done")]);
+    let command =
+        format!(r"{}; printf 'a\xe2\x82'; read -r <&3; {flood}", monitor.connect_command());
+    env.mock.script([Reply::call("shell", json!({ "command": command })), Reply::say("Done")]);
 
     let mut turn = session.prompt("Go").await.unwrap();
     let mut shown = Vec::new();
@@ -69,7 +70,7 @@ async fn output_is_shown_while_it_runs_in_whole_characters_and_up_to_a_bound() {
             Event::Permission(permission) => permission.answer(Approval::AllowOnce),
             Event::ToolOutput(_, text) => {
                 if shown.is_empty() {
-                    tether.0.accept().await.unwrap().0.write_all(b"\n").await.unwrap();
+                    monitor.0.accept().await.unwrap().0.write_all(b"\n").await.unwrap();
                 }
                 shown.push(text);
             }
@@ -82,12 +83,12 @@ async fn output_is_shown_while_it_runs_in_whole_characters_and_up_to_a_bound() {
 }
 
 #[tokio::test]
-async fn a_working_directory_that_has_gone_is_named() {
-    let world = World::start().await;
-    let session = world.session().await;
-    world.ask(&session, "Hello").await;
-    std::fs::remove_dir_all(world.files.project()).unwrap();
-    let end = run(&world, &session, "true").await;
-    let start = format!("could not start in {}", world.files.project().display());
+async fn a_missing_working_directory_is_reported() {
+    let env = TestEnv::start().await;
+    let session = env.session().await;
+    env.ask(&session, "Hello").await;
+    std::fs::remove_dir_all(env.files.project()).unwrap();
+    let end = run(&env, &session, "true").await;
+    let start = format!("could not start in {}", env.files.project().display());
     assert!(end.is_error && end.text.contains(&start), "{end:?}");
 }

@@ -1,0 +1,135 @@
+//! Checks that the newest format's files contain every kind of record. Adding a kind breaks
+//! compilation here: older versions cannot read it, so it needs a new format.
+
+use onbook_protocol::{
+    Blob, Block, Body, Entry, Part, Placement, Prune, Purpose, Rebinding, Record, Setting,
+    StagedRevert, ToolResult, Topic,
+};
+use serde_json::Value;
+
+use super::{StoreFixture, StoredFormat, TENANTS, observed::assert_json_contains};
+
+#[tokio::test]
+async fn the_newest_sqlite_home_holds_every_kind_of_record() {
+    let fixture = StoredFormat::newest().on_sqlite().await;
+    let rows = {
+        let store = rusqlite::Connection::open(fixture.home.join("onbook.db")).unwrap();
+        let mut query = store.prepare("SELECT body FROM records").unwrap();
+        query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    };
+    assert_complete(&fixture, rows).await;
+}
+
+#[test]
+fn the_newest_export_holds_every_kind_of_record() {
+    let export = StoredFormat::newest().text("export.jsonl");
+    let records = Vec::from_iter(export.lines().skip(1).map(parse));
+    // Shared rebindings exist only in a store.
+    assert_eq!(missing(&records), ["Rebinding::Shared(_)"]);
+}
+
+/// Asserts that the stored `rows` and the exports together contain every kind. Rows refer by hash
+/// to values that only an export has inline.
+pub async fn assert_complete(fixture: &StoreFixture, mut rows: Vec<String>) {
+    assert!(rows.iter().any(|row| row.contains(r#"{"text":{"hash":"#)), "no text is by hash");
+    let runtime = fixture.start().await;
+    for id in TENANTS {
+        let sessions = fixture.tenant(&runtime, id).await.sessions();
+        for listed in sessions.list(None, 100).await.unwrap() {
+            let export = sessions.get(&listed.id).unwrap().export().await.unwrap();
+            rows.extend(export.lines().skip(1).map(String::from));
+        }
+    }
+    runtime.shutdown().await.unwrap();
+    assert_eq!(missing(&Vec::from_iter(rows.iter().map(|row| parse(row)))), [""; 0]);
+}
+
+/// Parses a record and checks that no field is lost, as a renamed field with a default would be.
+fn parse(line: &str) -> Record {
+    let Entry { data: record, .. }: Entry = serde_json::from_str(line).unwrap();
+    let raw: Value = serde_json::from_str(line).unwrap();
+    assert_json_contains(&serde_json::to_value(&record).unwrap(), &raw["data"], "a record");
+    record
+}
+
+/// Returns the patterns that match none of the values. The patterns must be exhaustive.
+macro_rules! absent {
+    ($values:expr => $($kind:pat),+ $(,)?) => {{
+        let name = |value| match value { $($kind => stringify!($kind)),+ };
+        let found: Vec<_> = $values.into_iter().map(name).collect();
+        Vec::from_iter([$(stringify!($kind)),+].into_iter().filter(|kind| !found.contains(kind)))
+    }};
+}
+
+fn missing(records: &[Record]) -> Vec<&'static str> {
+    let mut bodies = vec![];
+    let mut blocks = vec![];
+    let mut parts = vec![];
+    let mut topics = vec![];
+    let mut settings = vec![];
+    let mut rebindings = vec![];
+    let mut prunes = vec![];
+    let mut blobs = vec![];
+    for record in records {
+        match record {
+            Record::Snapshot(state) => {
+                bodies.extend(state.main.transcript.iter().map(|it| &it.body))
+            }
+            Record::MessageAppended { body, .. } => bodies.push(body),
+            Record::RequestFinished { answer: Some(answer), .. } => blocks.extend(&answer.blocks),
+            Record::Configured(setting) => settings.push(setting),
+            Record::BindingUpdated { binding, .. } => rebindings.push(binding),
+            Record::Pruned { what, .. } => prunes.push(what),
+            Record::FileChanged(change) => blobs.push(&change.before),
+            _ => {}
+        }
+    }
+    for body in &bodies {
+        match body {
+            Body::User(all) | Body::Tool(ToolResult { parts: all, .. }) => parts.extend(all),
+            Body::Reminder(reminder) => topics.push(&reminder.topic),
+            _ => {}
+        }
+    }
+    // Each log starts with a snapshot, so only a later one has a checkpoint or an answer in it.
+    [
+        absent!(records.iter().cloned() =>
+            Record::Snapshot(_), Record::Configured(_),
+            Record::AgentStarted { parent: None, .. }, Record::AgentStarted { parent: Some(_), .. },
+            Record::AgentForked { .. }, Record::AgentEnded { .. }, Record::BindingUpdated { .. },
+            Record::McpToolsChanged { tools: None, .. }, Record::McpToolsChanged { tools: Some(_), .. },
+            Record::SessionStartRan(_),
+            Record::MessageAppended { placement: Placement::End, .. },
+            Record::MessageAppended { placement: Placement::BeforeLast, .. },
+            Record::RequestStarted { purpose: Purpose::Summary, .. }, Record::RequestStarted { .. },
+            Record::RequestFinished { answer: None, .. }, Record::RequestFinished { answer: Some(_), .. },
+            Record::Compacted { .. }, Record::Pruned { .. }, Record::ToolAllowed { .. },
+            Record::PlanApproved { .. }, Record::FileChanged(_),
+            Record::RevertStaged(StagedRevert { earlier: None, .. }),
+            Record::RevertStaged(StagedRevert { earlier: Some(_), .. }),
+            Record::RevertCleared, Record::RevertCommitted,
+        ),
+        absent!(settings.into_iter().cloned() =>
+            Setting::Mode(_), Setting::PluginUpdates(_), Setting::Model(_), Setting::Folders(_),
+        ),
+        absent!(bodies.into_iter().cloned() =>
+            Body::User(_), Body::Synthetic(_), Body::Reminder(_), Body::Checkpoint(_),
+            Body::Model(_), Body::Tool(_),
+        ),
+        absent!(blocks.into_iter().cloned() =>
+            Block::Text(_), Block::Call(_),
+            Block::Reasoning { seal: None, .. }, Block::Reasoning { seal: Some(_), .. },
+        ),
+        absent!(parts.into_iter().cloned() => Part::Text(_), Part::Media(_)),
+        absent!(topics.into_iter().cloned() =>
+            Topic::Mode, Topic::Date, Topic::Plugins, Topic::Folders, Topic::Plan, Topic::Opening,
+            Topic::SessionStart(_), Topic::Host(_),
+        ),
+        absent!(rebindings.into_iter().cloned() =>
+            Rebinding::Whole(_), Rebinding::Amended { .. }, Rebinding::Shared(_),
+        ),
+        absent!(prunes.into_iter().copied() => Prune::Media { .. }, Prune::Files, Prune::Seals),
+        absent!(blobs.into_iter().cloned() => None, Some(Blob::Utf8(_)), Some(Blob::Base64(_))),
+    ]
+    .concat()
+}
