@@ -105,7 +105,7 @@ impl Fixture {
 
     /// Returns the error's code and its message, with paths relative to the scratch folder.
     fn error_of<T>(&self, result: Result<T>) -> (ErrorCode, String) {
-        let error: Error = result.err().expect("it should be refused");
+        let error: Error = result.err().expect("expected an error");
         (error.code(), error.to_string().replace(&format!("{}/", self.root.display()), ""))
     }
 }

@@ -26,13 +26,16 @@ fn ids(sessions: &[ExpiryCandidate]) -> Vec<&str> {
 
 async fn put(store: &impl Store, generation: Generation, texts: &[&str]) {
     let texts = texts.iter().map(|&text| text.into()).collect();
-    store.put_catalog(&tenant(), catalog(generation, "c"), texts).await.expect("the next one");
+    store
+        .put_catalog(&tenant(), catalog(generation, "c"), texts)
+        .await
+        .expect("the catalog should be stored");
 }
 
 async fn free_unused(store: &impl Store, generation: Generation, texts: &[&str]) {
     let texts = texts.iter().map(|&text| Text::from(text).hash()).collect();
     let needed = CatalogReferences { generation, texts, bundles: Vec::new() };
-    while store.free_unused(&tenant(), needed.clone()).await.expect("tidying") {}
+    while store.free_unused(&tenant(), needed.clone()).await.expect("free_unused should succeed") {}
 }
 
 on_every_store! {

@@ -209,7 +209,7 @@ fn task(arguments: Value) -> Reply {
 async fn next_permission(turn: &mut Turn) -> Permission {
     loop {
         if let Event::Permission(permission) =
-            with_timeout(turn.next()).await.expect("nobody was asked")
+            with_timeout(turn.next()).await.expect("the turn ended without a permission request")
         {
             return permission;
         }
@@ -220,5 +220,5 @@ async fn next_permission(turn: &mut Turn) -> Permission {
 #[track_caller]
 fn assert_each_contains<const N: usize>(texts: &[String], words: [&str; N]) {
     let all = texts.len() == N && texts.iter().zip(words).all(|(text, words)| text.contains(words));
-    assert!(all, "{texts:#?} should say {words:?}");
+    assert!(all, "{texts:#?} should contain {words:?}");
 }

@@ -119,7 +119,7 @@ async fn a_catalog_write_waits_for_an_append_that_passed_the_generation_check() 
     let is_waiting = "EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted
         AND (classid::bigint << 32 | objid::bigint) = lock_of('default'))";
     tokio::select! {
-        put = &mut put => panic!("it overtook the append: {put:?}"),
+        put = &mut put => panic!("the catalog write did not wait for the append: {put:?}"),
         () = database.until(is_waiting) => {}
     }
     lock_holder.batch_execute("COMMIT").await.unwrap();

@@ -76,7 +76,7 @@ impl TestCluster {
                 return drop(node.child.replace(Some(child)));
             }
         }
-        panic!("it did not start: {}", std::fs::read_to_string(log).unwrap());
+        panic!("the node did not start: {}", std::fs::read_to_string(log).unwrap());
     }
 
     /// Starts an embedded runtime on the same store, with no server.

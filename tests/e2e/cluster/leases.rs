@@ -106,7 +106,11 @@ async fn the_store_fences_a_writer_that_was_paused_past_its_lease() {
     database.execute(&format!("UPDATE nodes SET expires = now() WHERE id = {term}")).await;
     let new = eventually(async || new_owner.claim(&key("a")).await.ok()).await;
 
-    assert_eq!(stale.lease_state(term), LeaseState::Held, "its own clock has told it nothing");
+    assert_eq!(
+        stale.lease_state(term),
+        LeaseState::Held,
+        "the lease has not expired by the node's own clock"
+    );
     assert_eq!(stale.append(&key("a"), old, batch(1, "stale")).await, Err(StoreError::Fenced));
     new_owner.append(&key("a"), new, batch(1, "2")).await.unwrap();
     assert_eq!(records(&new_owner, "a").await, "1 2");

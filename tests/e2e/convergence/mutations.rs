@@ -104,7 +104,7 @@ async fn a_session_that_fails_to_converge_is_reported_and_retries_before_its_req
     assert_eq!(
         bound_markers(&failing).await,
         ["", "skill1 text1"],
-        "one agent's failure is its own"
+        "one agent's failure must not affect other agents"
     );
     assert_eq!(turn_warning_codes(&failing).await, [WarningCode::RefreshFailed]);
     assert_eq!(env.mock.last().markers(), "skill1 text1");

@@ -64,7 +64,7 @@ async fn a_mutation_waits_for_participants_concurrently() {
         assert_eq!((waited, report.diagnostics), (DEADLINE / 2, vec![]));
 
         env.install_test_plugin(1).await;
-        assert_eq!(*done.lock(), [1, 1], "nothing is asked of them when nothing changed");
+        assert_eq!(*done.lock(), [1, 1], "participants must not be called when nothing changed");
     })
     .await;
 }

@@ -211,7 +211,7 @@ async fn a_mutation_completes_when_its_caller_is_dropped() {
     let mut changes = env.tenant.plugins().changes();
     let hold = faults.hold(Op::PutCatalog);
     tokio::select! {
-        _ = env.install_test_plugin(1) => unreachable!("its commit is held"),
+        _ = env.install_test_plugin(1) => unreachable!("the catalog write is blocked"),
         () = hold.reached() => hold.release(),
     }
     changes.next().await;

@@ -100,7 +100,11 @@ async fn a_live_agent_keeps_its_profile_and_a_restored_one_looks_it_up_again() {
 
     rewrite("third").await;
     env.install_test_plugin(3).await;
-    assert_eq!(env.ask(&session, "Hi").await.markers(), "second text3", "it is pinned again");
+    assert_eq!(
+        env.ask(&session, "Hi").await.markers(),
+        "second text3",
+        "the agent is pinned again"
+    );
 }
 
 #[tokio::test]

@@ -238,7 +238,9 @@ async fn a_damaged_listing_hides_no_other_session(fixture: StoreFixture) -> Resu
     Ok(())
 }
 
-async fn a_token_moved_to_another_tenant_is_reported_as_damaged(fixture: StoreFixture) -> Result<()> {
+async fn a_token_moved_to_another_tenant_is_reported_as_damaged(
+    fixture: StoreFixture,
+) -> Result<()> {
     let (secret, _) = fixture.env.tenant.tokens().create(UserRole::Admin, None).await?;
     fixture.sql("UPDATE tokens SET tenant = 'rival'").await;
     assert_eq!(error_code(fixture.env.runtime.authenticate(&secret).await), Damaged);

@@ -103,18 +103,18 @@ async fn another_process_never_sends_the_deleted_tenants_plugins() {
 async fn deletion_waits_for_running_writes_and_open_waits_for_deletion() {
     PausedEnv::run(
         |_| {},
-        async |it| {
-            let old = it.tenant("acme").await;
-            let hold = it.faults.hold(Op::PutCatalog);
+        async |env| {
+            let old = env.tenant("acme").await;
+            let hold = env.faults.hold(Op::PutCatalog);
             let plugins = old.plugins();
             let deletion = async {
                 hold.reached().await;
                 // The deletion must continue after its caller is dropped.
                 tokio::select! {
-                    _ = it.runtime.delete_tenant("acme") => panic!("it did not wait"),
+                    _ = env.runtime.delete_tenant("acme") => panic!("the deletion did not wait for the commit"),
                     () = settle() => {}
                 }
-                join!(it.tenant("acme"), async {
+                join!(env.tenant("acme"), async {
                     settle().await;
                     hold.release();
                 })

@@ -30,10 +30,10 @@ async fn count_admitted(sessions: &[Session]) -> usize {
 async fn a_full_runtime_admits_a_tenant_up_to_its_fair_share() {
     PausedEnv::run(
         |limits| limits.running_turns = 6,
-        async |it| {
-            let busy = it.sessions("loud", 8).await;
-            let second = it.sessions("second", 8).await;
-            let third = it.sessions("third", 8).await;
+        async |env| {
+            let busy = env.sessions("loud", 8).await;
+            let second = env.sessions("second", 8).await;
+            let third = env.sessions("third", 8).await;
             let later = async {
                 settle().await;
                 join!(count_admitted(&second), async {
@@ -52,15 +52,15 @@ async fn a_full_runtime_admits_a_tenant_up_to_its_fair_share() {
 async fn a_turn_does_not_queue_behind_another_tenants_flood_of_turns() {
     PausedEnv::run(
         |_| {},
-        async |it| {
-            let busy = it.sessions("loud", FLOOD).await;
-            let quiet = it.create("quiet").await.unwrap();
+        async |env| {
+            let busy = env.sessions("loud", FLOOD).await;
+            let quiet = env.create("quiet").await.unwrap();
             let flood =
                 try_join_all(busy.iter().map(|session| session.prompt("Hi"))).await.unwrap();
             turn(&quiet).await.unwrap();
             try_join_all(flood.into_iter().map(|turn| turn.finish())).await.unwrap();
-            let ahead = it.requested_by.lock().iter().position(|id| id == quiet.id()).unwrap();
-            assert!(ahead < FLOOD / 3, "{ahead} went first");
+            let ahead = env.requested_by.lock().iter().position(|id| id == quiet.id()).unwrap();
+            assert!(ahead < FLOOD / 3, "{ahead} requests ran before the quiet tenant's");
         },
     )
     .await;
@@ -70,15 +70,15 @@ async fn a_turn_does_not_queue_behind_another_tenants_flood_of_turns() {
 async fn store_concurrency_is_limited_only_when_another_tenant_is_active() {
     PausedEnv::run(
         |_| {},
-        async |it| {
-            let _live = it.sessions("loud", FLOOD).await;
-            let plugins = it.tenant("loud").await.plugins();
+        async |env| {
+            let _live = env.sessions("loud", FLOOD).await;
+            let plugins = env.tenant("loud").await.plugins();
             let in_store = async |id| {
-                let release = it.hold(Op::Append, FLOOD);
-                it.calls(Op::Append);
+                let release = env.hold(Op::Append, FLOOD);
+                env.calls(Op::Append);
                 let (report, calls) = join!(plugins.install_from_memory(plugin(id)), async {
                     settle().await;
-                    let calls = it.calls(Op::Append);
+                    let calls = env.calls(Op::Append);
                     release();
                     calls
                 });
@@ -86,7 +86,7 @@ async fn store_concurrency_is_limited_only_when_another_tenant_is_active() {
                 calls
             };
             assert_eq!(in_store("loud-1").await, FLOOD);
-            it.create("quiet").await.unwrap();
+            env.create("quiet").await.unwrap();
             assert_eq!(in_store("loud-2").await, 256);
             tokio::time::sleep(Duration::from_secs(10)).await;
             assert_eq!(in_store("loud-3").await, FLOOD);
@@ -99,11 +99,11 @@ async fn store_concurrency_is_limited_only_when_another_tenant_is_active() {
 async fn another_tenants_stalled_convergence_does_not_delay_a_turn() {
     PausedEnv::run(
         |_| {},
-        async |it| {
-            let _live = it.sessions("loud", FLOOD).await;
-            let quiet = it.create("quiet").await.unwrap();
-            let release = it.hold(Op::Append.with("@loud"), FLOOD);
-            let plugins = it.tenant("loud").await.plugins();
+        async |env| {
+            let _live = env.sessions("loud", FLOOD).await;
+            let quiet = env.create("quiet").await.unwrap();
+            let release = env.hold(Op::Append.with("@loud"), FLOOD);
+            let plugins = env.tenant("loud").await.plugins();
             let (report, took) = join!(plugins.install_from_memory(plugin("loud")), async {
                 settle().await;
                 let start = Instant::now();
@@ -121,24 +121,24 @@ async fn another_tenants_stalled_convergence_does_not_delay_a_turn() {
 async fn a_flood_of_session_creations_is_throttled_and_refused_past_the_limit() {
     PausedEnv::run(
         |limits| limits.pending_changes = 100,
-        async |it| {
-            it.create("quiet").await.unwrap();
-            let release = it.hold(Op::CheckCwd, 100);
-            let plugins = it.tenant("loud").await.plugins();
-            it.calls(Op::CheckCwd);
-            let (flood, ()) = join!(join_all((0..150).map(|_| it.create("loud"))), async {
+        async |env| {
+            env.create("quiet").await.unwrap();
+            let release = env.hold(Op::CheckCwd, 100);
+            let plugins = env.tenant("loud").await.plugins();
+            env.calls(Op::CheckCwd);
+            let (flood, ()) = join!(join_all((0..150).map(|_| env.create("loud"))), async {
                 settle().await;
-                assert_eq!(it.calls(Op::CheckCwd), 32);
+                assert_eq!(env.calls(Op::CheckCwd), 32);
                 assert_eq!(error_code(plugins.reload().await), Some(LimitExceeded));
                 // Stalled creations give up their slots, and do not count against other tenants.
                 tokio::time::sleep(Duration::from_secs(1)).await;
-                assert_eq!(it.calls(Op::CheckCwd), 68);
-                it.create("quiet").await.unwrap();
+                assert_eq!(env.calls(Op::CheckCwd), 68);
+                env.create("quiet").await.unwrap();
                 release();
             });
             let codes: Vec<_> = flood.into_iter().filter_map(error_code).collect();
             assert_eq!(codes, [LimitExceeded; 50]);
-            it.create("loud").await.unwrap();
+            env.create("loud").await.unwrap();
         },
     )
     .await;

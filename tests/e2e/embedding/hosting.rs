@@ -110,7 +110,7 @@ async fn a_second_shutdown_waits_for_the_answers_that_the_first_is_storing() {
     let storing = faults.hold(Op::Append);
     // Drop the first shutdown, as happens when a second signal arrives.
     tokio::select! {
-        _ = env.runtime.shutdown() => panic!("it did not wait"),
+        _ = env.runtime.shutdown() => panic!("the shutdown did not wait for the commit"),
         () = storing.reached() => {}
     }
     let (stopped, ()) = tokio::join!(biased; env.runtime.shutdown(), async { storing.release() });

@@ -111,7 +111,7 @@ async fn the_number_of_open_tenants_is_bounded() {
     Fixture::run(16, async |fixture| {
         for number in 0..500 {
             let open = fixture.open_tenants_after(&format!("t{number}")).await.len();
-            assert!(open <= 17 + 17 / 8, "{open} are open");
+            assert!(open <= 17 + 17 / 8, "{open} are still open");
         }
     })
     .await;

@@ -16,20 +16,20 @@ use crate::support::{env::TestEnv, faults::Op};
 async fn the_least_recently_used_idle_session_of_any_tenant_is_evicted() {
     PausedEnv::run(
         |limits| limits.live_sessions = 3,
-        async |it| {
+        async |env| {
             let mut sessions = Vec::new();
             for tenant in ["a", "b", "a"] {
-                sessions.push(it.create(tenant).await.unwrap());
+                sessions.push(env.create(tenant).await.unwrap());
             }
             turn(&sessions[0]).await.unwrap();
             // Convergence does not count as a use of the session.
-            it.tenant("b").await.plugins().install_from_memory(super::plugin("p")).await.unwrap();
-            sessions.push(it.create("c").await.unwrap());
+            env.tenant("b").await.plugins().install_from_memory(super::plugin("p")).await.unwrap();
+            sessions.push(env.create("c").await.unwrap());
 
             let mut woken = Vec::new();
             for index in [2, 0, 3, 1, 0, 2] {
                 turn(&sessions[index]).await.unwrap();
-                woken.push(it.calls(Op::Claim));
+                woken.push(env.calls(Op::Claim));
             }
             assert_eq!(woken, [0, 0, 0, 1, 0, 1]);
             assert_eq!(sessions[2].transcript().await.unwrap().len(), 4);
@@ -42,12 +42,12 @@ async fn the_least_recently_used_idle_session_of_any_tenant_is_evicted() {
 async fn loading_a_session_fails_when_none_can_be_evicted() {
     PausedEnv::run(
         |limits| limits.live_sessions = 2,
-        async |it| {
-            let asleep = it.create("a").await.unwrap();
-            let busy = it.sessions("a", 2).await;
+        async |env| {
+            let asleep = env.create("a").await.unwrap();
+            let busy = env.sessions("a", 2).await;
             let (turns, refusals) = join!(try_join_all(busy.iter().map(turn)), async {
                 settle().await;
-                [error_code(it.create("b").await), error_code(turn(&asleep).await)]
+                [error_code(env.create("b").await), error_code(turn(&asleep).await)]
             });
             assert_eq!((error_code(turns), refusals), (None, [Some(LimitExceeded); 2]));
             turn(&asleep).await.unwrap();
@@ -60,10 +60,10 @@ async fn loading_a_session_fails_when_none_can_be_evicted() {
 async fn a_session_that_fails_to_open_does_not_count_as_live() {
     PausedEnv::run(
         |limits| limits.live_sessions = 1,
-        async |it| {
-            it.tenant("a").await.sessions().open("absent").await.unwrap_err();
-            it.create("a").await.unwrap().delete().await.unwrap();
-            it.create("a").await.unwrap();
+        async |env| {
+            env.tenant("a").await.sessions().open("absent").await.unwrap_err();
+            env.create("a").await.unwrap().delete().await.unwrap();
+            env.create("a").await.unwrap();
         },
     )
     .await;
@@ -73,20 +73,20 @@ async fn a_session_that_fails_to_open_does_not_count_as_live() {
 async fn concurrent_callers_load_a_session_once_and_it_unloads_when_idle() {
     PausedEnv::run(
         |_| {},
-        async |it| {
-            let stored = it.sessions("a", 300).await;
+        async |env| {
+            let stored = env.sessions("a", 300).await;
             let idle = async || {
                 tokio::time::sleep(Duration::from_secs(601)).await;
-                it.calls(Op::Release)
+                env.calls(Op::Release)
             };
             assert_eq!(idle().await, 300);
 
-            let sessions = it.tenant("a").await.sessions();
+            let sessions = env.tenant("a").await.sessions();
             assert_eq!(sessions.list(None, 1000).await.unwrap().len(), 300);
-            assert_eq!(it.calls(Op::Read), 0);
+            assert_eq!(env.calls(Op::Read), 0);
             let other = sessions.get(stored[7].id()).unwrap();
             tokio::try_join!(turn(&stored[7]), turn(&other)).unwrap();
-            assert_eq!((it.calls(Op::Claim), idle().await), (1, 1));
+            assert_eq!((env.calls(Op::Claim), idle().await), (1, 1));
         },
     )
     .await;
@@ -113,10 +113,10 @@ async fn ten_thousand_stored_sessions_are_listed_without_loading_them() {
 async fn thousands_of_stalled_sessions_do_not_block_convergence_of_the_rest() {
     PausedEnv::run(
         |_| {},
-        async |it| {
-            let plugins = it.tenant("a").await.plugins();
-            it.sessions("a", 4000).await;
-            let release = it.hold(Op::Append, 2500);
+        async |env| {
+            let plugins = env.tenant("a").await.plugins();
+            env.sessions("a", 4000).await;
+            let release = env.hold(Op::Append, 2500);
             let report = plugins.install_from_memory(super::plugin("p")).await.unwrap();
             assert_eq!((report.converged, report.late.len()), (1500, 2500));
             release();

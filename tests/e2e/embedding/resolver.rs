@@ -18,7 +18,7 @@ struct ScriptedResolver(Arc<Mutex<VecDeque<&'static str>>>);
 #[async_trait]
 impl Resolver for ScriptedResolver {
     async fn resolve(&self, id: &TenantId, tenant: TenantBuilder) -> Result<TenantBuilder> {
-        let step = self.0.lock().pop_front().expect("it is asked too often");
+        let step = self.0.lock().pop_front().expect("the resolver was called too often");
         sleep(Duration::from_secs(1)).await;
         match step {
             "refuse" => Err(Error::new(ErrorCode::Forbidden, "no")),
@@ -35,7 +35,7 @@ async fn with_resolver(script: &[&'static str], test: impl AsyncFnOnce(&Runtime)
     let builder = Runtime::builder().on_this_thread().resolver(ScriptedResolver(steps.clone()));
     let run = async { test(&builder.start().await.unwrap()).await };
     tokio::task::LocalSet::new().run_until(run).await;
-    assert!(steps.lock().is_empty(), "it was asked too seldom");
+    assert!(steps.lock().is_empty(), "the resolver was not called for every step");
 }
 
 fn workspace(tenant: Result<Tenant>) -> String {

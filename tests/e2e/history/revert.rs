@@ -68,8 +68,8 @@ async fn a_revert_keeps_the_mode_and_the_system_prompt() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_synthetic_message_during_a_staged_revert_starts_no_turn_and_is_reverted_too() -> Result<()>
-{
+async fn a_synthetic_message_during_a_staged_revert_starts_no_turn_and_is_reverted_too()
+-> Result<()> {
     for (clear, wanted) in [(false, "a, ok, c"), (true, "a, ok, b, ok, note, c")] {
         let chat = chat_with_staged_revert().await;
         chat.synthetic("note", true).await?;

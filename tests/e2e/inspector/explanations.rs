@@ -115,7 +115,7 @@ async fn a_step_shares_the_previous_prefix_and_a_retry_adds_nothing() {
     chat.script([retryable_error(), Reply::say("ok").usage(9, 4, 2)]);
     chat.ask("b").await;
     let [first, failed, retry] = &rebuilt_requests(&chat).await[..] else {
-        panic!("three requests")
+        panic!("expected three requests")
     };
     assert_eq!((first.change.previous, first.cache.shared_bytes), (None, 0));
     assert_eq!((failed.summary.answer, retry.summary.usage.unwrap().cached), (None, 4));

@@ -96,5 +96,5 @@ fn tool(name: &str) -> Value {
 
 /// Fails the test if `work` takes more than a minute.
 async fn with_timeout<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(60), work).await.expect("this hangs")
+    tokio::time::timeout(Duration::from_secs(60), work).await.expect("timed out")
 }

@@ -89,7 +89,11 @@ async fn a_hooks_reminder_is_restored_after_a_compaction_and_a_revert() {
 
     let calls = light.calls.lock();
     let told: Vec<_> = calls.iter().map(HookContext::told).collect();
-    assert_eq!(told, [None, None, Some("red"), Some("red")], "a summary asks no hook");
+    assert_eq!(
+        told,
+        [None, None, Some("red"), Some("red")],
+        "a summary request must not run hooks"
+    );
 }
 
 #[tokio::test]
@@ -118,7 +122,7 @@ async fn a_hook_that_fails_panics_or_hangs_is_skipped_with_a_warning() -> Result
         })
         .await;
         let mut turn = chat.prompt("a").await?;
-        let [warning] = &warnings(&mut turn).await[..] else { panic!("one warning is due") };
+        let [warning] = &warnings(&mut turn).await[..] else { panic!("expected one warning") };
         assert_eq!(warning.code, WarningCode::ContextHookFailed);
         assert!(warning.message.contains("broken") && warning.message.contains(words));
         turn.finish().await?;

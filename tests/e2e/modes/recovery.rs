@@ -179,8 +179,7 @@ async fn a_date_reminder_is_restored_after_a_compaction_and_an_undo() {
 }
 
 #[tokio::test]
-async fn undoing_switches_into_and_out_of_plan_mode_adds_one_correction_each()
--> Result<()> {
+async fn undoing_switches_into_and_out_of_plan_mode_adds_one_correction_each() -> Result<()> {
     let chat = Chat::start("default").await;
     chat.ask("a").await;
     chat.set_mode("plan").await?;

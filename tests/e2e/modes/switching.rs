@@ -36,7 +36,7 @@ async fn a_switch_ends_the_old_mode_and_begins_the_new_in_one_reminder() -> Resu
     chat.set_mode("default").await?;
     assert_eq!(chat.history_outline().await, "[default>plan], [plan>review], [review>default]");
     assert_eq!(chat.ask("a").await, "[default>plan], [plan>review], [review>default], a");
-    assert_eq!(chat.requests().len(), 1, "a reminder wakes nothing");
+    assert_eq!(chat.requests().len(), 1, "a reminder must not start a turn");
     Ok(())
 }
 

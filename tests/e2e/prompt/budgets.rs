@@ -64,7 +64,11 @@ async fn each_agent_is_warned_once_for_each_list_of_skipped_plugins() {
     assert_eq!(turn_warning_codes(&session).await, [PluginSectionsOversized]);
 
     plugins.remove("d").await.unwrap();
-    assert_eq!(turn_warning_codes(&session).await, [], "it has had this list");
+    assert_eq!(
+        turn_warning_codes(&session).await,
+        [],
+        "the agent was already warned about this list"
+    );
 
     let other = session.start_agent("default").await.unwrap();
     assert_eq!(warning_codes(other.prompt("Hi").await.unwrap()).await, [PluginSectionsOversized]);

@@ -45,7 +45,9 @@ async fn parallel_calls_are_answered_in_order_and_each_request_extends_the_last(
 
     session.set_mode("plan").await.unwrap();
     env.ask(&session, "more").await;
-    let [first, second, third] = &env.mock.requests()[..] else { panic!("not three requests") };
+    let [first, second, third] = &env.mock.requests()[..] else {
+        panic!("expected three requests")
+    };
     assert!(second.extends(first) && third.extends(second) && !second.extends(third));
     let tool =
         &first.json()["tools"][first.tools().iter().position(|name| name == "note").unwrap()];
@@ -206,7 +208,9 @@ async fn an_overflow_in_mid_turn_leads_to_one_compaction(api: Api) {
         env.mock.script([call, overflow, Reply::say("The gist."), Reply::say("Done.")]);
         assert_eq!(ask(&session, "go").await.unwrap().text, "Done.");
 
-        let [.., step, summary, retry] = &env.mock.requests()[..] else { panic!("too few") };
+        let [.., step, summary, retry] = &env.mock.requests()[..] else {
+            panic!("expected at least three requests")
+        };
         assert!(retry.texts()[0].ends_with("The gist."), "{wording}");
         assert_eq!(summary.json()["tools"], step.json()["tools"]);
         // On the Messages API, `tool_choice` would invalidate the prompt cache.

@@ -19,7 +19,7 @@ async fn the_request_body_matches_exactly() {
     ask(&session, "First").await.unwrap();
     ask(&session, Prompt::from("Second").text("and third")).await.unwrap();
 
-    let [first, second] = &fixture.mock.requests()[..] else { panic!("not two requests") };
+    let [first, second] = &fixture.mock.requests()[..] else { panic!("expected two requests") };
     let expected = concat!(
         r#"{"model":"mock","stream":true,"stream_options":{"include_usage":true},"#,
         r#""max_tokens":50,"tools":[…],"messages":[{"role":"system","content":"Be \"brief\"."},"#,

@@ -77,7 +77,7 @@ async fn assert_no_secret_leaks(flags: &'static str) {
         SECRETS.iter().map(|&(forms, allowed)| (forms, allowed.iter().copied().collect()));
     let leaks = secrets.map(|(forms, allowed)| (forms, captured.places(forms), allowed));
     let leaks: Vec<_> = leaks.filter(|(_, found, allowed)| found != allowed).collect();
-    assert!(leaks.is_empty(), "(secret, found in, meant for): {leaks:#?}");
+    assert!(leaks.is_empty(), "leaks, as (secret, found in, allowed in): {leaks:#?}");
     assert_eq!(captured.places(&[&token]), [].into());
 
     // Check the search itself: it must find harmless text in each place where a secret could leak.

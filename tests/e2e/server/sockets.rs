@@ -48,7 +48,7 @@ async fn a_peer_that_answers_no_ping_is_dropped_and_a_quiet_one_is_kept() {
     let _unresponsive = mounted.socket_with_token(&token).await.unwrap();
     // Pings are answered only while the socket is read.
     tokio::select! {
-        _ = quiet.closed() => panic!("the quiet one was dropped"),
+        _ = quiet.closed() => panic!("the idle socket was closed"),
         () = mounted.wait_for_connections(1) => {}
     }
     quiet.ok("session/list", json!({})).await;

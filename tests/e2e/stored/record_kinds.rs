@@ -31,7 +31,10 @@ fn the_newest_export_holds_every_kind_of_record() {
 /// Asserts that the stored `rows` and the exports together contain every kind. Rows refer by hash
 /// to values that only an export has inline.
 pub async fn assert_complete(fixture: &StoreFixture, mut rows: Vec<String>) {
-    assert!(rows.iter().any(|row| row.contains(r#"{"text":{"hash":"#)), "no text is by hash");
+    assert!(
+        rows.iter().any(|row| row.contains(r#"{"text":{"hash":"#)),
+        "no record refers to a text by hash"
+    );
     let runtime = fixture.start().await;
     for id in TENANTS {
         let sessions = fixture.tenant(&runtime, id).await.sessions();

@@ -13,7 +13,7 @@ use crate::support::{postgres::Database, scratch::ScratchDir};
 #[ignore = "writes into the checkout, and needs PostgreSQL"]
 async fn write_a_new_format() {
     let target = StoredFormat::newest();
-    assert!(!target.0.exists(), "{} is never written again", target.0.display());
+    assert!(!target.0.exists(), "{} already exists", target.0.display());
     let scratch = ScratchDir::new();
     let draft = StoredFormat(scratch.path(target.0.file_name().unwrap()));
 

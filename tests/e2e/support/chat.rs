@@ -162,13 +162,13 @@ impl Chat {
 /// Asserts that `result` is an error, and returns its code.
 #[track_caller]
 pub fn error_code<T>(result: Result<T>) -> ErrorCode {
-    result.err().expect("this should have failed").code()
+    result.err().expect("expected an error").code()
 }
 
 /// Asserts that `result` is an error with this code and a message that contains `words`.
 #[track_caller]
 pub fn assert_error<T>(result: Result<T>, code: ErrorCode, words: &str) {
-    let error = result.err().expect("this should have failed");
+    let error = result.err().expect("expected an error");
     assert!(code == error.code() && error.to_string().contains(words), "{error:?}");
 }
 

@@ -116,7 +116,7 @@ impl TestEnv {
             }
         }
         turn.finish().await.unwrap();
-        end.expect("the call has ended")
+        end.expect("the tool call should have ended")
     }
 
     pub fn database(&self) -> PathBuf {

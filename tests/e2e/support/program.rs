@@ -156,7 +156,7 @@ pub fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
 
 /// Fails the test if `work` takes more than a minute.
 pub async fn with_timeout<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(60), work).await.expect("the program hangs")
+    tokio::time::timeout(Duration::from_secs(60), work).await.expect("the program timed out")
 }
 
 #[cfg(unix)]

@@ -127,7 +127,7 @@ async fn spawn(
     let mut child = invocation.spawn();
     let mut stdout = BufReader::new(child.stdout.take().unwrap()).lines();
     let Some(line) = with_timeout(stdout.next_line()).await.unwrap() else {
-        panic!("it did not start: {}", std::fs::read_to_string(log).unwrap());
+        panic!("the server did not start: {}", std::fs::read_to_string(log).unwrap());
     };
     (child, line.strip_prefix("listening on http://").unwrap().to_owned(), stdout)
 }

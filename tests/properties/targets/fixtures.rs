@@ -36,9 +36,9 @@ impl ScratchDir {
         fs::write(path, bytes).unwrap();
     }
 
-    pub fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
         let with_timeout = async { tokio::time::timeout(Duration::from_secs(60), work).await };
-        self.executor.block_on(with_timeout).expect("it hangs")
+        self.executor.block_on(with_timeout).expect("timed out")
     }
 }
 

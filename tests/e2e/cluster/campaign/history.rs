@@ -144,7 +144,7 @@ impl History {
         let finds = |expected: Violation, damage: &dyn Fn(&mut Self)| {
             let mut broken = self.clone();
             damage(&mut broken);
-            assert!(broken.violations().contains(&expected), "{expected:?} went unnoticed");
+            assert!(broken.violations().contains(&expected), "{expected:?} was not detected");
         };
         let (turn, Turn { session, .. }) = self.acknowledged().last().unwrap();
         let edit_log = |it: &mut Self, edit: &dyn Fn(&mut Vec<String>)| {

@@ -159,7 +159,7 @@ async fn kills_and_outages_never_lose_or_duplicate_acknowledged_changes() {
 }
 
 #[tokio::test]
-#[should_panic(expected = "this is not what was acknowledged")]
+#[should_panic(expected = "an acknowledged change was lost")]
 async fn the_campaign_detects_a_lost_commit() {
     let harness = Harness::new().await;
     let mut campaign = Campaign::new(&harness, 1);

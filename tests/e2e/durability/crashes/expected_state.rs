@@ -25,7 +25,7 @@ impl<S: Debug + PartialEq> ExpectedState<S> {
     }
 
     pub fn state(&self) -> &S {
-        assert_eq!(self.confirmed + 1, self.states.len(), "look before you act");
+        assert_eq!(self.confirmed + 1, self.states.len(), "the last change has not been confirmed");
         &self.states[self.confirmed]
     }
 
@@ -53,7 +53,7 @@ impl<S: Debug + PartialEq> ExpectedState<S> {
         let possible = &self.states[first..];
         assert!(
             possible.contains(found),
-            "this is not what was acknowledged:\n  {found:?}\nis none of\n  {possible:?}"
+            "an acknowledged change was lost:\n  {found:?}\nis none of\n  {possible:?}"
         );
     }
 }

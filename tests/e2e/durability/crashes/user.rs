@@ -116,7 +116,7 @@ impl<'a> User<'a> {
         let kept = found.iter().flat_map(|session| session.reverted().history);
         for marker in kept.filter(|marker| marker.starts_with("result")) {
             let file = fs::read_to_string(self.cwd.join(marker.replace("result", "prompt")));
-            assert_eq!(file.ok(), Some(format!("@{marker}")), "a tool's work is lost");
+            assert_eq!(file.ok(), Some(format!("@{marker}")), "a file written by a tool was lost");
         }
         self.expected.observe(found);
         Ok(())
@@ -157,7 +157,7 @@ impl<'a> User<'a> {
             .await;
         let requests = self.harness.model.take(&prompt);
         for (request, expected) in requests.iter().zip(&before_requests) {
-            assert_eq!(request.history, expected.history, "the model was told another past");
+            assert_eq!(request.history, expected.history, "the model was sent the wrong history");
             let plugins = request.plugins.iter().cloned().collect();
             self.harness.plugins.borrow().assert_possible_since(sent, &plugins);
         }
@@ -233,7 +233,7 @@ impl<'a> User<'a> {
             }
             let is_due =
                 self.summarised.as_ref().is_some_and(|answer| found_markers.contains(answer));
-            assert!(!is_due || message["origin"] == "checkpoint", "a compaction is lost");
+            assert!(!is_due || message["origin"] == "checkpoint", "a compaction was lost");
             history.extend(found_markers);
         }
         let staged = self.prompts.iter().find(|(_, id)| **id == description["stagedRevert"]);
@@ -241,6 +241,6 @@ impl<'a> User<'a> {
     }
 
     fn session(&self) -> Session {
-        self.expected.state().clone().expect("there is a session")
+        self.expected.state().clone().expect("the session should exist")
     }
 }

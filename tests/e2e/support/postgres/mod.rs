@@ -129,5 +129,7 @@ pub async fn eventually<T>(mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), polling).await.expect("it never happened")
+    tokio::time::timeout(Duration::from_secs(60), polling)
+        .await
+        .expect("timed out waiting for the condition")
 }

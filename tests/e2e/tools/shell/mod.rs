@@ -59,5 +59,5 @@ impl ProcessMonitor {
 
 async fn assert_processes_ended(mut socket: TcpStream) {
     let closed = timeout(TIMEOUT, socket.read_u8()).await;
-    assert!(closed.expect("a process lives on").is_err());
+    assert!(closed.expect("a process is still running").is_err());
 }
