@@ -168,9 +168,10 @@ async fn a_plugin_loads_at_each_limit_and_is_refused_past_it() {
 #[tokio::test]
 async fn the_content_hash_covers_only_paths_bytes_and_executable_bits() {
     let fixture = Fixture::with_plugin("", &[("p/a", "1"), ("p/b", "2")]);
-    let twin = Fixture::with_plugin("", &[("p/b", "2"), ("p/a", "1"), ("p/.git/HEAD", "main")]);
+    let duplicate =
+        Fixture::with_plugin("", &[("p/b", "2"), ("p/a", "1"), ("p/.git/HEAD", "main")]);
     let mut seen = vec![fixture.plugin().await.content];
-    assert_eq!(seen, [twin.plugin().await.content]);
+    assert_eq!(seen, [duplicate.plugin().await.content]);
 
     let changes: [&dyn Fn(); 4] = [
         &|| fixture.write("p/a", "3"),

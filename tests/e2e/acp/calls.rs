@@ -72,12 +72,7 @@ async fn only_an_explicit_allow_runs_a_tool_call() {
 async fn a_subagent_requests_permission_under_its_session_and_can_be_answered_or_cancelled() {
     let (onbook, mut client, id) = start("").await;
     let task = || Reply::call("task", json!({"prompt": "Write it"}));
-    onbook.mock.script([
-        task(),
-        write("one"),
-        Reply::send_prompt("Wrote."),
-        Reply::send_prompt("Done."),
-    ]);
+    onbook.mock.script([task(), write("one"), Reply::say("Wrote."), Reply::say("Done.")]);
     assert_eq!(turn(&mut client, &id, selected("allow_once")).await["sessionId"], id);
     assert_eq!(client.updates().last().unwrap(), "agent_message_chunk: Done.");
 

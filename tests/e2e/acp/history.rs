@@ -59,7 +59,7 @@ async fn compaction_keeps_the_mode_and_a_failed_summary_keeps_the_history() {
     let id = client.session_with(json!({"mode": "plan"})).await;
     client.prompt(&id, &"long ".repeat(200)).await;
     let before = client.transcript(&id).await;
-    for summary in [Reply::error(400, "no"), Reply::send_prompt(" ")] {
+    for summary in [Reply::error(400, "no"), Reply::say(" ")] {
         onbook.mock.script([summary]);
         assert_eq!(
             client.expect_error("_onbook/session/compact", session_params(&id)).await,

@@ -186,7 +186,7 @@ async fn warnings_are_also_sent_as_notices_if_the_client_supports_them() {
 async fn a_slow_client_does_not_block_the_turn_and_gets_a_lagged_warning() {
     let (onbook, mut client, id) = start("limits.unsent_bytes = 1024").await;
     let answer = format!("{} ", "x".repeat(999)).repeat(2000);
-    onbook.mock.script([Reply::send_prompt(&answer)]);
+    onbook.mock.script([Reply::say(&answer)]);
     let prompt = client.send("session/prompt", prompt_params(&id, "hi")).await;
     let show = || onbook.run("session show --json").arg(&id);
     with_timeout(async { while show().await.json()["messages"][1].is_null() {} }).await;

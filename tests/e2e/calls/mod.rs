@@ -138,7 +138,7 @@ impl Fixture {
         Self { session: env.session().await, env, probes }
     }
 
-    async fn planning(api: Api) -> Self {
+    async fn in_plan_mode(api: Api) -> Self {
         let fixture = Self::start(api).await;
         fixture.set_mode("plan").await.unwrap();
         fixture

@@ -136,19 +136,19 @@ async fn tenant_files_are_replaced_only_by_a_reload_on_the_node_that_edited_them
     let empty = TestEnv::on_postgres(&database, |it| it).await;
     let reload = async |node: &TestEnv| drop(node.tenant.plugins().reload().await.unwrap());
     let first = node(&database, &empty, Some("One")).await;
-    let twin = node(&database, &empty, Some("One")).await;
+    let same_files = node(&database, &empty, Some("One")).await;
     let file = first.files.write("home/tenants/default/SYSTEM.md", "Two");
     assert_eq!(system(&empty).await, "One");
     reload(&first).await;
 
     let _late = node(&database, &empty, Some("Older")).await;
     reload(&empty).await;
-    reload(&twin).await;
-    assert_eq!([system(&empty).await, system(&twin).await], ["Two", "Two"]);
+    reload(&same_files).await;
+    assert_eq!([system(&empty).await, system(&same_files).await], ["Two", "Two"]);
 
     fs::remove_file(file).unwrap();
     reload(&first).await;
-    assert_ne!(system(&twin).await, "Two");
+    assert_ne!(system(&same_files).await, "Two");
 }
 
 #[tokio::test]

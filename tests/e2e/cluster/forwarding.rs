@@ -69,9 +69,9 @@ async fn call_every_session_method(
 #[ignore = "needs PostgreSQL"]
 async fn every_session_method_behaves_the_same_when_forwarded() {
     let (cluster, id, mut owner_client, mut remote_client) = start().await;
-    let twin = owner_client.session().await;
+    let local_session = owner_client.session().await;
 
-    let direct = call_every_session_method(&cluster, &mut owner_client, &twin).await;
+    let direct = call_every_session_method(&cluster, &mut owner_client, &local_session).await;
     let forwarded = call_every_session_method(&cluster, &mut remote_client, &id).await;
     assert_eq!(forwarded, direct);
     let turn = r#"Prompt Ok(["stopReason"]) ["#;
@@ -254,15 +254,15 @@ async fn roles_tenants_and_quotas_apply_to_forwarded_requests() {
     );
 
     let acme = cluster.token("acme", UserRole::Admin, None).await;
-    let mut strangers = [cluster.connect(1, &bob).await, cluster.connect(1, &acme).await];
-    for stranger in &mut strangers {
+    let mut other_clients = [cluster.connect(1, &bob).await, cluster.connect(1, &acme).await];
+    for stranger in &mut other_clients {
         let refusal = stranger.expect_error("session/prompt", prompt_params(&id, "Yours")).await;
         assert_eq!(refusal, "-32002 session-not-found");
     }
 
     let mut only_one = cluster.connect(0, &acme).await;
     only_one.cwd = cluster.files.path("node0/tenants/acme/workspace");
-    strangers[1].prompt(&only_one.session().await, "No seat is needed").await;
+    other_clients[1].prompt(&only_one.session().await, "No seat is needed").await;
 }
 
 #[tokio::test]

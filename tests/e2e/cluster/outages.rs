@@ -32,8 +32,8 @@ async fn a_database_outage_fails_operations_and_the_node_recovers() {
             plugins.list(),
             sessions.create(env.options())
         );
-        let said = say(&session, "During").await;
-        for error in [mode.err(), ready.err(), listed.err(), created.err(), said.err()] {
+        let result = say(&session, "During").await;
+        for error in [mode.err(), ready.err(), listed.err(), created.err(), result.err()] {
             let error = error.unwrap();
             assert_eq!(error.code(), ErrorCode::StoreUnavailable);
             // The store must time out before the runtime's much longer deadline does.
@@ -44,9 +44,9 @@ async fn a_database_outage_fails_operations_and_the_node_recovers() {
         proxy.heal();
         eventually(async || env.runtime.check_store().await.ok()).await;
         say(&session, "After").await.unwrap();
-        let mut said = prompts(&session).await;
-        said.retain(|text| !text.contains("Mode: plan"));
-        assert_eq!(said, ["Before", "After"]);
+        let mut texts = prompts(&session).await;
+        texts.retain(|text| !text.contains("Mode: plan"));
+        assert_eq!(texts, ["Before", "After"]);
     }
 }
 

@@ -236,7 +236,7 @@ async fn under_a_stream_of_changes_no_prompt_is_stale_or_mixes_generations() {
             let markers = env.ask(&session, "Hi").await.markers();
             assert!(
                 (floor..=20).any(|n| markers == format!("skill{n} text{n}")),
-                "{floor}: {marks}"
+                "{floor}: {markers}"
             );
         }
     };

@@ -50,14 +50,14 @@ async fn mutations_do_not_load_a_dormant_session_and_it_refreshes_once_before_it
 async fn with_the_catalog_unchanged_a_restart_changes_no_byte_of_the_next_request() {
     let mut env = TestEnv::start().await;
     env.files.write("project/AGENTS.md", "@old");
-    let stays = env.session().await;
+    let live = env.session().await;
     let restarts = env.session().await;
     env.install_test_plugin(1).await;
-    for session in [&stays, &restarts] {
+    for session in [&live, &restarts] {
         env.ask(session, "First").await;
     }
     env.files.write("project/AGENTS.md", "@new");
-    let expected = env.ask(&stays, "Second").await;
+    let expected = env.ask(&live, "Second").await;
 
     env.restart().await;
     let restarts = env.reopen(&restarts).await;

@@ -95,7 +95,7 @@ async fn tenant_tools_are_added_to_and_removed_from_live_and_dormant_sessions() 
     let acme = env.tenant_builder("acme").open().await.unwrap();
     let live = env.session_of(&acme).await;
     let dormant = env.session_of(&acme).await;
-    let stranger = env.session().await;
+    let other_tenant = env.session().await;
     for (change, expected) in [
         (env.tenant_builder("acme").tool(probe("probe_a")), "all a"),
         (env.tenant_builder("acme").tool(probe("probe_b")).tool(probe("probe_a")), "all a b"),
@@ -105,7 +105,8 @@ async fn tenant_tools_are_added_to_and_removed_from_live_and_dormant_sessions() 
         dormant.unload().await;
         change.open().await.unwrap();
         assert_eq!(bound_probes(&live).await, expected);
-        for (session, expected) in [(&live, expected), (&dormant, expected), (&stranger, "all")] {
+        for (session, expected) in [(&live, expected), (&dormant, expected), (&other_tenant, "all")]
+        {
             assert_eq!(probe_names(&env.ask(session, "Hi").await.tools()), expected);
         }
     }

@@ -19,8 +19,9 @@ async fn two_runtimes_share_nothing() {
         })
     };
     let (left, right) = tokio::try_join!(start("larch"), start("rowan")).unwrap();
-    let stranger = left.0.tenant("acme").open().await.unwrap().sessions().open(right.1.id()).await;
-    assert_eq!(error_code(stranger), Some(ErrorCode::SessionNotFound));
+    let other_tenant =
+        left.0.tenant("acme").open().await.unwrap().sessions().open(right.1.id()).await;
+    assert_eq!(error_code(other_tenant), Some(ErrorCode::SessionNotFound));
 
     for ((runtime, session), expected) in [(left, [true, false]), (right, [false, true])] {
         let rest = tokio::spawn(async move {
@@ -69,16 +70,16 @@ async fn a_tenant_gets_no_events_from_another_even_with_the_same_session_id() {
     let env = TestEnv::start().await;
     let acme = env.tenant_builder("acme").open().await.unwrap();
     let session = env.session().await;
-    let twin = acme.sessions().import(&session.export().await.unwrap()).await.unwrap();
+    let duplicate = acme.sessions().import(&session.export().await.unwrap()).await.unwrap();
     let mut changes = acme.plugins().changes();
-    let mut updates = twin.subscribe().await.unwrap();
+    let mut updates = duplicate.subscribe().await.unwrap();
     env.install("kit", "@kit").await;
     env.ask(&session, "Hi").await;
     assert!(changes.next().now_or_never().is_none() && updates.next().now_or_never().is_none());
     assert_eq!(error_code(acme.plugins().disable("kit").await), Some(ErrorCode::PluginNotFound));
 
     acme.plugins().install_from_memory(plugin("own")).await.unwrap();
-    assert_eq!(env.ask(&twin, "Hi").await.markers(), "own");
+    assert_eq!(env.ask(&duplicate, "Hi").await.markers(), "own");
     assert!(changes.next().await.is_some() && updates.next().await.is_some());
 }
 

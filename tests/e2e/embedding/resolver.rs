@@ -60,9 +60,10 @@ async fn concurrent_opens_share_one_resolve_and_a_failure_is_retried() {
 #[tokio::test(start_paused = true)]
 async fn a_cancelled_or_hung_resolve_does_not_block_others() {
     with_resolver(&["hang", "srv", "hang", "srv"], async |runtime| {
-        let impatient = |id| timeout(Duration::from_millis(10), runtime.tenant(id).open());
-        impatient("a").await.unwrap_err();
-        let (first, second) = tokio::join!(biased; impatient("a"), runtime.tenant("a").open());
+        let open_with_timeout = |id| timeout(Duration::from_millis(10), runtime.tenant(id).open());
+        open_with_timeout("a").await.unwrap_err();
+        let (first, second) =
+            tokio::join!(biased; open_with_timeout("a"), runtime.tenant("a").open());
         assert_eq!((first.is_err(), workspace(second)), (true, "/srv/a".into()));
         let (hung, other) =
             tokio::join!(biased; runtime.tenant("b").open(), runtime.tenant("c").open());

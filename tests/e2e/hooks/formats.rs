@@ -14,9 +14,8 @@ async fn trigger_every_event(format: &str, events: &str, common: Value) -> Vec<V
     let hooks: Vec<_> = events.split_whitespace().map(|event| (event, LOG)).collect();
     let fixture = HookFixture::new(format, &hooks).await;
     let task = Reply::call("task", json!({ "prompt": "Help" }));
-    let result = fixture
-        .run_turn([shell("printf hi"), shell("exit 1"), task, Reply::print_json("Helped")])
-        .await;
+    let result =
+        fixture.run_turn([shell("printf hi"), shell("exit 1"), task, Reply::say("Helped")]).await;
     assert_eq!(result.warnings, [""; 0]);
     fixture.compact_with_summary().await;
     fixture.run_turn([Reply::error(401, "No key.")]).await.outcome.unwrap_err();

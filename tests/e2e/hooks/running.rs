@@ -87,11 +87,11 @@ async fn long_hook_context_is_truncated_with_a_note() {
 
 #[tokio::test]
 async fn paths_and_prompts_are_never_interpreted_by_the_shell() {
-    const ODD: &str = "a b$(touch owned)'\"*";
+    const SHELL_METACHARACTERS: &str = "a b$(touch owned)'\"*";
     let mut env = TestEnv::start().await;
-    let home = env.files.path(ODD).join("home");
+    let home = env.files.path(SHELL_METACHARACTERS).join("home");
     let store = env.database();
-    let cwd = env.files.path(ODD).join("work");
+    let cwd = env.files.path(SHELL_METACHARACTERS).join("work");
     let tenant = home.join("tenants/default");
     fs::create_dir_all(&cwd).unwrap();
     env.restart_with(move |it| it.home(&home).store(Sqlite::open(&store).unwrap())).await;
@@ -105,7 +105,10 @@ async fn paths_and_prompts_are_never_interpreted_by_the_shell() {
 
     let session = env.create(SessionOptions::new(&cwd)).await;
     let lines = format!("{}/x\n", cwd.display()).repeat(7) + "bundled";
-    assert_eq!(env.ask(&session, ODD).await.texts(), [ODD, &hook_context("p", &lines)]);
+    assert_eq!(
+        env.ask(&session, SHELL_METACHARACTERS).await.texts(),
+        [SHELL_METACHARACTERS, &hook_context("p", &lines)]
+    );
     assert_eq!(fs::read_to_string(tenant.join("plugin-data/p/kept")).unwrap(), "bundled");
     assert_eq!(fs::read_dir(cwd).unwrap().count(), 0);
 }
@@ -139,9 +142,9 @@ async fn hooks_need_allow_commands_and_receive_plugin_env() {
 
 #[tokio::test]
 async fn hooks_are_sandboxed_like_the_shell() {
-    let peek = "head -c 6 ../home/onbook.db 2>/dev/null || printf hidden";
-    let fixture = HookFixture::new("claude", &[("UserPromptSubmit", peek)]).await;
-    let shown = &fixture.run_turn([super::shell(peek)]).await.results[0];
+    let read_store = "head -c 6 ../home/onbook.db 2>/dev/null || printf hidden";
+    let fixture = HookFixture::new("claude", &[("UserPromptSubmit", read_store)]).await;
+    let shown = &fixture.run_turn([super::shell(read_store)]).await.results[0];
     assert_eq!(fixture.requests()[0], format!("Go, {}", hook_context("p", shown)));
 }
 

@@ -59,9 +59,9 @@ async fn cancel_or_unload_kills_steering_hooks_and_stores_nothing() {
         let mut fifo = fixture.fifo();
         let interrupt = async {
             fifo.wait_for_start().await;
-            let behind = fixture.prompt("Behind it").await.unwrap();
-            behind.cancel();
-            assert_eq!(behind.finish().await.unwrap().stop, StopReason::Cancelled);
+            let queued = fixture.prompt("Behind it").await.unwrap();
+            queued.cancel();
+            assert_eq!(queued.finish().await.unwrap().stop, StopReason::Cancelled);
             if closes {
                 fixture.unload().await
             } else {
@@ -79,15 +79,15 @@ async fn cancel_or_unload_kills_steering_hooks_and_stores_nothing() {
 #[tokio::test]
 async fn a_blocking_stop_hook_sends_its_reason_and_then_sees_stop_hook_active() {
     let once = format!("grep -q 'active\":true' || {{ {REFUSE}; }}");
-    let going_on = "ok, A plugin's hook says that you are not done: no (plugin p)";
+    let continued = "ok, A plugin's hook says that you are not done: no (plugin p)";
     for (format, event) in [("claude", "Stop"), ("kimi", "Stop"), ("gemini", "AfterAgent")] {
         let fixture = HookFixture::new(format, &[(event, &once)]).await;
         fixture.ask("Hi").await;
-        assert_eq!(fixture.requests(), ["Hi".to_owned(), format!("Hi, {going_on}")]);
+        assert_eq!(fixture.requests(), ["Hi".to_owned(), format!("Hi, {continued}")]);
     }
     let fixture = HookFixture::new("claude", &[("SubagentStop", &once)]).await;
     fixture.run_turn([Reply::call("task", json!({ "prompt": "Help" }))]).await;
-    assert_eq!(fixture.requests()[2], format!("Help, {going_on}"));
+    assert_eq!(fixture.requests()[2], format!("Help, {continued}"));
 }
 
 #[tokio::test]
@@ -175,8 +175,9 @@ async fn a_rerun_session_start_hook_adds_context_only_if_it_changed() {
     }
     let first = hook_context("p", "main");
     let second = hook_context("p", "fix");
-    let news = format!("This replaces what the hooks of plugin p said at the start.\n{second}");
-    assert_eq!(fixture.last(), format!("<{first}>, Hi, ok, Hi, ok, <{news}>, Hi"));
+    let replacement =
+        format!("This replaces what the hooks of plugin p said at the start.\n{second}");
+    assert_eq!(fixture.last(), format!("<{first}>, Hi, ok, Hi, ok, <{replacement}>, Hi"));
     fixture.assert_each_request_extends_the_last();
 }
 

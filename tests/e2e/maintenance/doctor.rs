@@ -40,7 +40,7 @@ impl DoctorReport {
 
     /// Asserts that the findings of `check` have these statuses and contain these substrings.
     #[track_caller]
-    pub fn has<const N: usize>(&self, check: &str, expected: [(&str, &str); N]) -> &Self {
+    pub fn assert_check<const N: usize>(&self, check: &str, expected: [(&str, &str); N]) -> &Self {
         let found: Vec<_> = self.0.iter().filter(|it| it["check"] == check).collect();
         let fits = |(finding, (status, words)): (&&Value, (&str, &str))| {
             finding["status"] == status && finding.to_string().contains(words)
@@ -200,11 +200,11 @@ async fn replay_reports_each_damaged_session_and_the_advice_fixes_it() {
         .await
         .assert_check("sessions", [a, b, unlisted, ("ok", "2 of 4")]);
 
-    let for_people = onbook.run("doctor --replay --log off").await;
+    let plain_text = onbook.run("doctor --replay --log off").await;
     assert!(
-        for_people.stdout.contains(&format!("failure  sessions  tenant acme, session {}", ids[0]))
+        plain_text.stdout.contains(&format!("failure  sessions  tenant acme, session {}", ids[0]))
     );
-    assert!(for_people.stderr.starts_with("error: 2 of "), "{for_people:?}");
+    assert!(plain_text.stderr.starts_with("error: 2 of "), "{plain_text:?}");
     for line in advice {
         onbook.run(&line).await.ok();
     }

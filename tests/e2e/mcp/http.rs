@@ -17,21 +17,21 @@ async fn only_allowed_hosts_are_reached_even_by_a_redirect() {
     let through = |redirector: &MockMcpServer| {
         McpServer::http("shop", redirector.url("to?") + &mcp_server.url("mcp"))
     };
-    let why = format!("http://{} is not among the tenant's allowed_hosts", mcp_server.host);
-    assert_eq!(failures_with_hosts(mcp_server.http(), &[&redirector]).await, [why.as_str()]);
+    let reason = format!("http://{} is not among the tenant's allowed_hosts", mcp_server.host);
+    assert_eq!(failures_with_hosts(mcp_server.http(), &[&redirector]).await, [reason.as_str()]);
     assert_eq!(
         failures_with_hosts(through(&redirector), &[&redirector]).await,
-        [format!("it redirects, and {why}")]
+        [format!("it redirects, and {reason}")]
     );
 
     let with_key = |server: McpServer| server.header("X-Key", "s3cr3t-token");
-    let why = format!(
+    let reason = format!(
         "it redirects to http://{}, where its headers may not go; give its final URL",
         mcp_server.host
     );
     assert_eq!(
         failures_with_hosts(with_key(through(&redirector)), &[&redirector, &mcp_server]).await,
-        [why]
+        [reason]
     );
     assert_eq!(mcp_server.count("initialize"), 0);
 
@@ -47,10 +47,10 @@ async fn a_tenant_reaches_no_host_until_one_is_allowed() {
     let mcp_server = MockMcpServer::start().await;
     let other = env.runtime.tenant("other").workspace(env.files.project());
     let other = other.mcp_server(mcp_server.http()).open().await.unwrap();
-    let why = format!("http://{} is not among the tenant's allowed_hosts", mcp_server.host);
+    let reason = format!("http://{} is not among the tenant's allowed_hosts", mcp_server.host);
     assert_eq!(
         server_failures(&other.sessions().create(env.options()).await.unwrap()).await,
-        [why]
+        [reason]
     );
     assert_eq!(mcp_server.count("initialize"), 0);
 }
@@ -69,10 +69,10 @@ async fn a_connection_failure_gives_the_cause_without_secrets() {
         ),
         (mcp_server.url("to?"), "", "too many times; give its final URL"),
     ];
-    for (url, key, why) in cases {
+    for (url, key, reason) in cases {
         let found =
             failures_with_hosts(McpServer::http("shop", url).header("X-Key", key), &[&mcp_server])
                 .await;
-        assert!(found[0].ends_with(why) && !found[0].contains("s3cr3t"), "{found:?}");
+        assert!(found[0].ends_with(reason) && !found[0].contains("s3cr3t"), "{found:?}");
     }
 }

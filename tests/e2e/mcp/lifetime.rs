@@ -69,17 +69,17 @@ async fn an_unresponsive_server_times_out_and_prompts_work_without_it() {
 
 #[tokio::test]
 async fn a_failed_start_warns_once_and_is_retried_in_the_background() {
-    let patient = Duration::from_secs(3600);
+    let long_timeout = Duration::from_secs(3600);
     let (env, mcp_server, session) = start_with(|mcp_server| {
-        mcp_server.stdio().env("TOKEN", "s3cr3t-token").start_timeout(patient)
+        mcp_server.stdio().env("TOKEN", "s3cr3t-token").start_timeout(long_timeout)
     })
     .await;
     mcp_server.set_behavior(Behavior::Broken);
-    let why = format!(
+    let reason = format!(
         "it ended with exit code 3; its standard error ended with: {:0987}.bad [hidden]",
         0
     );
-    assert_eq!(server_failures(&session).await, [why]);
+    assert_eq!(server_failures(&session).await, [reason]);
 
     // The second start hangs. It must not block requests, and no third start may begin.
     mcp_server.set_behavior(Behavior::Silent);
@@ -123,10 +123,10 @@ async fn disabling_allow_commands_stops_a_stdio_server_with_a_warning() {
     env.offered_mcp_tools(&session).await;
     env.runtime.tenant("default").allow_commands(false).open().await.unwrap();
     mcp_server.wait_for_running(0).await;
-    let why = "it is a program, and the tenant's allow_commands is off";
+    let reason = "it is a program, and the tenant's allow_commands is off";
     assert_eq!(
         (server_failures(&session).await, mcp_server.starts().len()),
-        (vec![why.to_owned()], 1)
+        (vec![reason.to_owned()], 1)
     );
 }
 

@@ -86,8 +86,10 @@ async fn server_failures(session: &Session) -> Vec<String> {
 }
 
 /// The tool result for a failed MCP call.
-fn call_failure(why: &str) -> String {
-    format!("The call to MCP server \"shop\" failed: {why}. It may or may not have taken effect.")
+fn call_failure(reason: &str) -> String {
+    format!(
+        "The call to MCP server \"shop\" failed: {reason}. It may or may not have taken effect."
+    )
 }
 
 fn tool(name: &str) -> Value {

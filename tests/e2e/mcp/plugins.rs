@@ -170,8 +170,8 @@ async fn a_plugins_server_gets_only_plugin_variables_and_plugin_env() {
     env.files.write("kit/.mcp.json", json!({ "mcpServers": servers }).to_string());
     env.tenant.plugins().install(env.files.path("kit")).await.unwrap();
     let session = env.session().await;
-    let why = "it needs the variable \"TOKEN\"; set it and list it in the tenant's plugin_env";
-    assert_eq!(server_failures(&session).await, [why]);
+    let reason = "it needs the variable \"TOKEN\"; set it and list it in the tenant's plugin_env";
+    assert_eq!(server_failures(&session).await, [reason]);
 
     env.runtime.tenant("default").plugin_env("TOKEN", "${A}").open().await.unwrap();
     assert_eq!(env.offered_mcp_tools(&session).await, [LOOK, WORK]);

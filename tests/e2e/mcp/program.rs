@@ -96,9 +96,9 @@ async fn client_servers_work_with_new_load_resume_and_fork() {
     let created = client.ok("session/new", json!({ "cwd": cwd, "mcpServers": [old, local] })).await;
     let session = created["sessionId"].as_str().unwrap();
     let warning = client.take(|frame| frame["method"] == "_onbook/warning").await;
-    let why =
+    let reason =
         "MCP server \"old\" has no tools: the SSE transport is not supported; use streamable HTTP";
-    assert_eq!(warning["params"]["message"], why);
+    assert_eq!(warning["params"]["message"], reason);
     client.prompt(session, "Hi").await;
     assert_eq!(mcp_tools(&program.mock.last()), [LOOK, WORK]);
     assert_eq!(mcp_server.starts()[0]["TOKEN"], "s3cr3t-client");

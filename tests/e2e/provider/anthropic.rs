@@ -54,8 +54,8 @@ async fn the_request_body_matches_exactly() {
 #[tokio::test]
 async fn the_results_of_a_step_are_one_message_with_their_images_and_errors() {
     let env = start_env(Api::Anthropic).await;
-    let illustrated = json!({"text": "a", "images": [4]});
-    env.mock.script([Reply::calls([("note", illustrated), ("no such tool", note("b"))])]);
+    let with_image = json!({"text": "a", "images": [4]});
+    env.mock.script([Reply::calls([("note", with_image), ("no such tool", note("b"))])]);
     let sent = env.ask(&env.session().await, "go").await;
     let source = json!({"type": "base64", "media_type": "image/png", "data": "AAAA"});
     let expected = json!({"role": "user", "content": [

@@ -74,8 +74,8 @@ async fn arguments_may_be_null_or_an_object() {
 #[tokio::test]
 async fn images_follow_the_last_result_of_their_step() {
     let env = start_env(Api::OpenAi).await;
-    let illustrated = json!({"text": "a", "images": [4]});
-    env.mock.script([Reply::calls([("note", illustrated), ("note", note("b"))])]);
+    let with_image = json!({"text": "a", "images": [4]});
+    env.mock.script([Reply::calls([("note", with_image), ("note", note("b"))])]);
     let sent = env.ask(&env.session().await, "go").await;
     let a = &sent.calls()[0].id;
     let b = &sent.calls()[1].id;

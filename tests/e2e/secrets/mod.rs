@@ -105,7 +105,7 @@ struct Fixture {
 }
 
 impl Fixture {
-    async fn set(flags: &'static str) -> Self {
+    async fn start(flags: &'static str) -> Self {
         let program = Program::new().await;
         let mcp_server = MockMcpServer::start().await;
         let broken = MockMcpServer::start().await;

@@ -157,11 +157,11 @@ async fn a_session_of_another_tenant_or_user_looks_like_a_missing_one() {
             let names_session = real.2.get("sessionId").is_some();
             let got = attempt(&mut other_client, method, real.2).await;
             if names_session {
-                let usual = attempt(&mut other_client, method, made_up.2).await;
+                let baseline = attempt(&mut other_client, method, made_up.2).await;
                 let got = format!("{got:?}").replace(session, UNKNOWN_SESSION);
-                assert_eq!(got, format!("{usual:?}"), "{method}");
+                assert_eq!(got, format!("{baseline:?}"), "{method}");
                 let is_silent = matches!(method, "session/cancel" | "session/delete");
-                assert!(usual.is_err() || is_silent, "{method}");
+                assert!(baseline.is_err() || is_silent, "{method}");
             } else {
                 assert!(!format!("{got:?}").contains(session), "{method}");
             }

@@ -110,7 +110,7 @@ async fn get(url: &str, headers: &[(&str, &str)]) -> (u16, String) {
 async fn wait_until(condition: impl AsyncFn() -> bool) {
     let mut ticks = tokio::time::interval(Duration::from_millis(10));
     with_timeout(async {
-        while !holds().await {
+        while !condition().await {
             ticks.tick().await;
         }
     })

@@ -18,7 +18,7 @@ async fn an_archive_installs_with_its_executables_and_symlinks() {
     let env = TestEnv::start().await;
     let session = env.session().await;
     let more = [("run.sh", PROGRAM, "true"), ("a\\b.md", FILE, "B"), ("c.md", LINK, "a/b.md")];
-    env.take(env.files.write("p.ZIP", plugin("ZIPPED", &more))).await;
+    env.install_instructions(env.files.write("p.ZIP", plugin("ZIPPED", &more))).await;
     assert!(env.ask(&session, "Hi").await.system().contains("ZIPPED"));
     assert_eq!(env.copied_files(), ["a/", "c.md@", MANIFEST, "run.sh*"]);
 }
@@ -33,7 +33,10 @@ async fn a_single_top_folder_is_stripped_unless_it_is_part_of_the_plugin() {
         (&[(".kimi-plugin/plugin.json", FILE, &text)], ".kimi-plugin/"),
     ];
     for (entries, top) in cases {
-        assert_eq!(env.take(env.files.write("p.zip", zip(entries))).await, "INSIDE");
+        assert_eq!(
+            env.install_instructions(env.files.write("p.zip", zip(entries))).await,
+            "INSIDE"
+        );
         assert_eq!(env.copied_files(), [top]);
     }
 }
@@ -43,7 +46,7 @@ async fn a_plugin_without_a_name_is_named_for_its_archive() {
     let env = TestEnv::start().await;
     for (name, top) in [("My Skills (2).zip", "wrapper/"), ("kit.zip", "")] {
         let skill = format!("{top}skills/greet/SKILL.md");
-        env.take(env.files.write(name, zip(&[(&skill, FILE, SKILL)]))).await;
+        env.install_instructions(env.files.write(name, zip(&[(&skill, FILE, SKILL)]))).await;
     }
     assert_eq!(env.plugin_ids().await, ["my-skills-2", "kit"]);
 }
@@ -113,7 +116,7 @@ async fn identical_content_is_a_no_op_and_reload_skips_archives() {
     let newer = write("p.zip", "TWO");
     let reload = env.tenant.plugins().reload().await.unwrap();
     assert_eq!((reload.kind, reload.diagnostics), (ChangeKind::None, vec![]));
-    assert_eq!(env.take(newer).await, "TWO");
+    assert_eq!(env.install_instructions(newer).await, "TWO");
     assert_eq!(env.copied_files(), [MANIFEST]);
 }
 
@@ -138,7 +141,10 @@ async fn an_archive_must_be_inside_the_workspace() {
     for source in [format!("file://{}", outside.display()).into(), outside, link] {
         env.assert_install_fails(source, Forbidden, "outside the workspace").await;
     }
-    assert_eq!(env.take(env.files.write("project/p.zip", plugin("IN", &[]))).await, "IN");
+    assert_eq!(
+        env.install_instructions(env.files.write("project/p.zip", plugin("IN", &[]))).await,
+        "IN"
+    );
 }
 
 #[tokio::test]

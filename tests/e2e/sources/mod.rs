@@ -64,7 +64,7 @@ impl Repo {
 
     /// On `main` the instructions are MAIN at the root and SUB in `sub/folder`. On `feature/x` both
     /// are FEATURE.
-    fn usual(files: &ScratchDir, path: &str) -> Self {
+    fn standard(files: &ScratchDir, path: &str) -> Self {
         let inner = "sub/folder/kimi.plugin.json";
         let [main, sub, feature] = ["MAIN", "SUB", "FEATURE"].map(manifest);
         let repo = Self::new(files, path, &[(MANIFEST, FILE, &feature), (inner, FILE, &feature)]);
@@ -104,7 +104,7 @@ impl Repo {
 
 impl TestEnv {
     /// Starts a runtime that limits plugins to 5 files and 2,000 bytes.
-    async fn cramped() -> Self {
+    async fn with_small_limits() -> Self {
         let mut limits = Limits::default();
         limits.plugin_files = 5;
         limits.plugin_bytes = 2_000;
@@ -116,7 +116,7 @@ impl TestEnv {
     }
 
     /// Installs `source`, and returns the instructions of all plugins.
-    async fn take(&self, source: impl AsRef<Path>) -> String {
+    async fn install_instructions(&self, source: impl AsRef<Path>) -> String {
         self.tenant.plugins().install(source).await.unwrap();
         let texts = self.tenant.plugins().instructions().await.unwrap();
         texts.into_iter().map(|(_, text)| text).collect()

@@ -29,7 +29,7 @@ async fn a_url_may_be_a_web_page_of_the_repository() {
         ("owner/repo/tree/main/", "MAIN"),
         ("owner/repo/-/tree/main/sub/folder", "SUB"),
     ] {
-        assert_eq!(env.take(server.url(path)).await, text, "{path}");
+        assert_eq!(env.install_instructions(server.url(path)).await, text, "{path}");
     }
     env.assert_install_fails(server.url("owner/repo/tree/no/such"), PluginInvalid, "no such ref")
         .await;
@@ -61,7 +61,7 @@ async fn allowed_hosts_apply_to_a_source_and_its_redirects() {
     assert_eq!(*second.state.authorizations.lock(), []);
 
     allow(&[&first, &second]).await;
-    assert_eq!(env.take(&moved).await, "MAIN");
+    assert_eq!(env.install_instructions(&moved).await, "MAIN");
     let endless = format!("to-{}/", first.address.port()).repeat(6) + "owner/repo";
     env.assert_install_fails(first.url(&endless), FileUnavailable, "redirects more than 5 times")
         .await;
@@ -75,11 +75,17 @@ async fn allowed_hosts_apply_to_a_source_and_its_redirects() {
 async fn credentials_are_sent_only_to_their_own_server() {
     let (env, first, second) = start().await;
     let via = |server: &GitServer, path| format!("to-{}/{path}", server.address.port());
-    assert_eq!(env.take(first.url_as(LOGIN, &via(&first, "private/repo"))).await, "MAIN");
+    assert_eq!(
+        env.install_instructions(first.url_as(LOGIN, &via(&first, "private/repo"))).await,
+        "MAIN"
+    );
     assert!(
         first.state.authorizations.lock().iter().all(|it| it.as_deref() == Some(AUTHORIZATION))
     );
-    assert_eq!(env.take(first.url_as(LOGIN, &via(&second, "o/repo#:sub/folder"))).await, "SUB");
+    assert_eq!(
+        env.install_instructions(first.url_as(LOGIN, &via(&second, "o/repo#:sub/folder"))).await,
+        "SUB"
+    );
     assert!(second.state.authorizations.lock().iter().all(Option::is_none));
 
     for (source, code, words) in [

@@ -23,7 +23,7 @@ async fn a_source_picks_a_ref_and_a_subfolder() {
         (format!("{}#main", repo.0.display()), "MAIN"),
         (repo.url(&format!("#{}", repo.git("rev-parse main~"))), "FEATURE"),
     ] {
-        assert_eq!(env.take(&source).await, text, "{source}");
+        assert_eq!(env.install_instructions(&source).await, text, "{source}");
     }
     assert_eq!(env.install_kind(repo.url("#feature/x")).await, ChangeKind::None);
     assert_eq!(env.copied_files(), [MANIFEST, "sub/"]);
@@ -82,7 +82,7 @@ async fn checkout_is_verbatim_and_runs_no_repository_hooks_or_filters() {
 
     let report = env.tenant.plugins().install(repo.url("")).await.unwrap();
     assert_eq!(report.diagnostics.iter().map(|it| &it.file).collect::<Vec<_>>(), ["vendor", "out"]);
-    assert_eq!(env.take(repo.url("")).await, "$Id$");
+    assert_eq!(env.install_instructions(repo.url("")).await, "$Id$");
     assert_eq!(env.copied_files(), [".gitattributes", "in@", MANIFEST, "run.sh*"]);
     assert!(!ran.exists());
 }
@@ -92,8 +92,8 @@ async fn a_plugin_without_a_name_is_named_for_its_repository_or_subfolder() {
     let env = TestEnv::start().await;
     let skills = ["skills/greet/SKILL.md", "extra/skills/greet/SKILL.md"];
     let repo = Repo::new(&env.files, "Team.Kit.git", &skills.map(|name| (name, FILE, SKILL)));
-    env.take(repo.url("/")).await;
-    env.take(repo.url("#main:extra")).await;
+    env.install_instructions(repo.url("/")).await;
+    env.install_instructions(repo.url("#main:extra")).await;
     assert_eq!(env.plugin_ids().await, ["team-kit", "extra"]);
 }
 
@@ -109,7 +109,7 @@ async fn size_limits_apply_to_the_subfolder_and_the_download() {
         .await;
     env.assert_install_fails(repo.url("#:b"), LimitExceeded, r#""big" takes it past plugin_bytes"#)
         .await;
-    assert_eq!(env.take(repo.url("#:ok")).await, "SMALL");
+    assert_eq!(env.install_instructions(repo.url("#:ok")).await, "SMALL");
 
     let mut random = fastrand::Rng::with_seed(1);
     let noise: String = (0..20_000).map(|_| random.alphanumeric()).collect();
@@ -141,5 +141,5 @@ async fn a_repository_must_have_all_its_data_in_the_workspace() {
         "not appear to be a git repository",
     )
     .await;
-    assert_eq!(env.take(inside.url("#feature/x")).await, "FEATURE");
+    assert_eq!(env.install_instructions(inside.url("#feature/x")).await, "FEATURE");
 }

@@ -146,8 +146,12 @@ async fn the_program_prints_totals() {
     let total = json!({"day": null, "user": null, "sessionId": null, "model": null,
         "requests": 1, "input": 10, "cached": 1, "output": 2});
     assert_eq!(one, json!({"totals": [total]}));
-    let usual = &program.run("usage --json --of-model openai/mock").await.json()["totals"][0];
-    assert!(usual["day"].is_string() && usual["model"] == "openai/mock", "{usual}");
+    let default_totals =
+        &program.run("usage --json --of-model openai/mock").await.json()["totals"][0];
+    assert!(
+        default_totals["day"].is_string() && default_totals["model"] == "openai/mock",
+        "{default_totals}"
+    );
     for filter in
         ["--user ann", "--of-model big", "--to 2001-01-01", "--from 2999-01-01", "--tenant acme"]
     {

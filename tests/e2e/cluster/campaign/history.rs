@@ -170,9 +170,9 @@ impl History {
         }
 
         for adds in [true, false] {
-            let owed =
+            let required =
                 self.required_changes(self.requests.last().unwrap()).find(|it| it.adds == adds);
-            let plugin = &owed.expect("too few changes were made").plugin;
+            let plugin = &required.expect("too few changes were made").plugin;
             finds(Violation::Stale { turn, plugin: plugin.clone() }, &|it| {
                 it.requests.last_mut().unwrap().plugins =
                     Vec::from_iter((!adds).then(|| plugin.clone()));
@@ -188,10 +188,10 @@ impl History {
         let pairs = self.writes.values().flat_map(|writes| writes.windows(2));
         let moves = pairs.filter(|pair| pair[0].writer != pair[1].writer).count();
         let returned = self.changes.iter().filter(|change| change.returned.is_some()).count();
-        let naming = self.changes.iter().filter(|change| !change.named.is_empty()).count();
+        let with_names = self.changes.iter().filter(|change| !change.named.is_empty()).count();
         format!(
             "turns: {outcomes:?}, of which {} warned\n{} sessions, {} records, {moves} changes of \
-             writer, {} requests\n{returned} of {} plugin changes returned, {naming} naming sessions",
+             writer, {} requests\n{returned} of {} plugin changes returned, {with_names} naming sessions",
             self.turns.iter().filter(|turn| turn.has_warned).count(),
             self.logs.len(),
             self.writes.values().map(Vec::len).sum::<usize>(),

@@ -29,7 +29,7 @@ pub struct FaultyDisk {
 }
 
 impl FaultyDisk {
-    pub fn under(home: PathBuf) -> Self {
+    pub fn new(home: PathBuf) -> Self {
         // The system's temporary folder may forbid running code.
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/durability/crashes/disk.c");

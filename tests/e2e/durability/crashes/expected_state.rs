@@ -35,7 +35,7 @@ impl<S: Debug + PartialEq> ExpectedState<S> {
     }
 
     /// Confirms the request's last state if the request succeeded.
-    pub fn hear<T>(&mut self, answer: RequestResult<T>) -> RequestResult<T> {
+    pub fn record_result<T>(&mut self, answer: RequestResult<T>) -> RequestResult<T> {
         if answer.is_ok() {
             self.confirmed = self.states.len() - 1;
         }

@@ -22,7 +22,7 @@ pub struct Request {
 }
 
 impl MarkerModel {
-    pub fn play(mock: &Mock) -> Self {
+    pub fn install(mock: &Mock) -> Self {
         let requests = Arc::<Mutex<BTreeMap<_, Vec<_>>>>::default();
         let recorded = requests.clone();
         mock.intercept(move |sent| {

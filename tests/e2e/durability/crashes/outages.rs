@@ -24,7 +24,7 @@ async fn writes_fail_and_reads_work_during_an_outage_and_recovery_needs_no_resta
     let connection = harness.start();
     let admin = Admin(&harness);
     let mut user = User::new(&harness);
-    let mut newcomer = User::new(&harness);
+    let mut new_user = User::new(&harness);
     for (fault, of_store, of_files) in [
         (Fault::Full, "free some space", "No space left"),
         (Fault::ReadOnly, "writable", "Read-only file system"),
@@ -42,11 +42,11 @@ async fn writes_fail_and_reads_work_during_an_outage_and_recovery_needs_no_resta
                 2 => user.compact(&connection).await,
                 3 => user.revert(&connection, 0).await,
                 4 => user.delete(&connection).await,
-                _ => newcomer.create(&connection).await,
+                _ => new_user.create(&connection).await,
             };
             assert_error(answer, "store-unavailable", of_store);
             user.check_state(&connection).await.unwrap();
-            newcomer.check_state(&connection).await.unwrap();
+            new_user.check_state(&connection).await.unwrap();
         }
         assert_error(admin.install(&connection, "kit", 0).await, "file-unavailable", of_files);
         admin.check_state(&connection).await.unwrap();

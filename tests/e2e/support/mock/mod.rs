@@ -132,7 +132,7 @@ impl Mock {
     }
 
     /// Queues one reply for each of the next requests.
-    pub fn script(&self, replies: impl IntoIterator<Message = Reply>) {
+    pub fn script(&self, replies: impl IntoIterator<Item = Reply>) {
         self.shared.lock().script.extend(replies);
     }
 

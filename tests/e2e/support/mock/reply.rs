@@ -41,7 +41,7 @@ impl Reply {
         Self::calls([(name, arguments)])
     }
 
-    pub fn calls<'a>(calls: impl IntoIterator<Message = (&'a str, impl ToString)>) -> Self {
+    pub fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, impl ToString)>) -> Self {
         let calls = calls.into_iter().map(|(name, arguments)| Block::Call {
             id: None,
             name: name.into(),
@@ -56,17 +56,17 @@ impl Reply {
     }
 
     /// One `data:` event for each of `frames`, and nothing else.
-    pub fn frames(frames: impl IntoIterator<Message = impl ToString>) -> Self {
+    pub fn frames(frames: impl IntoIterator<Item = impl ToString>) -> Self {
         Self::raw(frames.into_iter().map(|frame| data(&frame.to_string())))
     }
 
     /// These events of the Messages API, and nothing else.
-    pub fn events(events: impl IntoIterator<Message = Value>) -> Self {
+    pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
         Self::raw(events.into_iter().map(|one| event(&one)))
     }
 
     /// An event stream of exactly these bytes, in these chunks.
-    pub fn raw(chunks: impl IntoIterator<Message = impl Into<Vec<u8>>>) -> Self {
+    pub fn raw(chunks: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Self {
         let content =
             Content::Chunks(chunks.into_iter().map(|chunk| chunk.into().into()).collect());
         let headers = vec![("content-type", "text/event-stream".into())];

@@ -111,7 +111,7 @@ impl RecordedRequest {
     pub(super) fn parsed_messages(&self) -> Vec<Message> {
         let json = self.json();
         let system = json.get("system").map(|system| json!({"role": "system", "content": system}));
-        system.iter().chain(list(&json["messages"])).flat_map(items).collect()
+        system.iter().chain(list(&json["messages"])).flat_map(parse_message).collect()
     }
 }
 

@@ -112,7 +112,7 @@ pub fn event(event: &Value) -> String {
 pub fn block_events(
     index: usize,
     start: Value,
-    deltas: impl IntoIterator<Message = Value>,
+    deltas: impl IntoIterator<Item = Value>,
 ) -> Vec<Value> {
     let more = |delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
     let start = json!({"type": "content_block_start", "index": index, "content_block": start});
