@@ -1,4 +1,4 @@
-//! One tenant's load and the others' turns.
+//! Fairness between tenants under load.
 
 use std::time::Duration;
 
@@ -7,38 +7,42 @@ use onbook::{ErrorCode::LimitExceeded, Session};
 use tokio::{join, time::Instant};
 
 use super::{
-    code,
-    paused::{ANSWER, Paused, settle, turn},
+    error_code,
+    paused::{ANSWER_DELAY, PausedEnv, settle, turn},
     plugin,
 };
 use crate::support::faults::Op;
 
 const FLOOD: usize = 600;
 
-async fn admitted(sessions: &[Session]) -> usize {
-    let codes = join_all(sessions.iter().map(turn)).await.into_iter().map(code);
-    codes
-        .inspect(|code| assert!(code.is_none_or(|it| it == LimitExceeded)))
-        .filter(Option::is_none)
-        .count()
+async fn count_admitted(sessions: &[Session]) -> usize {
+    let mut count = 0;
+    for result in join_all(sessions.iter().map(turn)).await {
+        match error_code(result) {
+            None => count += 1,
+            Some(code) => assert_eq!(code, LimitExceeded),
+        }
+    }
+    count
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_full_runtime_admits_a_tenant_up_to_an_equal_part() {
-    Paused::run(
+async fn a_full_runtime_admits_a_tenant_up_to_its_fair_share() {
+    PausedEnv::run(
         |limits| limits.running_turns = 6,
-        async |it| {
-            let (loud, second) = (it.sessions("loud", 8).await, it.sessions("second", 8).await);
-            let third = it.sessions("third", 8).await;
+        async |env| {
+            let busy = env.sessions("loud", 8).await;
+            let second = env.sessions("second", 8).await;
+            let third = env.sessions("third", 8).await;
             let later = async {
                 settle().await;
-                join!(admitted(&second), async {
+                join!(count_admitted(&second), async {
                     settle().await;
-                    admitted(&third).await
+                    count_admitted(&third).await
                 })
             };
-            assert_eq!(join!(admitted(&loud), later), (6, (3, 2)));
-            assert_eq!(admitted(&third).await, 6);
+            assert_eq!(join!(count_admitted(&busy), later), (6, (3, 2)));
+            assert_eq!(count_admitted(&third).await, 6);
         },
     )
     .await;
@@ -46,35 +50,35 @@ async fn a_full_runtime_admits_a_tenant_up_to_an_equal_part() {
 
 #[tokio::test(start_paused = true)]
 async fn a_turn_does_not_queue_behind_another_tenants_flood_of_turns() {
-    Paused::run(
+    PausedEnv::run(
         |_| {},
-        async |it| {
-            let (loud, quiet) =
-                (it.sessions("loud", FLOOD).await, it.create("quiet").await.unwrap());
+        async |env| {
+            let busy = env.sessions("loud", FLOOD).await;
+            let quiet = env.create("quiet").await.unwrap();
             let flood =
-                try_join_all(loud.iter().map(|session| session.prompt("Hi"))).await.unwrap();
+                try_join_all(busy.iter().map(|session| session.prompt("Hi"))).await.unwrap();
             turn(&quiet).await.unwrap();
             try_join_all(flood.into_iter().map(|turn| turn.finish())).await.unwrap();
-            let ahead = it.asked.lock().iter().position(|id| id == quiet.id()).unwrap();
-            assert!(ahead < FLOOD / 3, "{ahead} went first");
+            let ahead = env.requested_by.lock().iter().position(|id| id == quiet.id()).unwrap();
+            assert!(ahead < FLOOD / 3, "{ahead} requests ran before the quiet tenant's");
         },
     )
     .await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_tenant_fills_the_store_only_while_it_is_alone() {
-    Paused::run(
+async fn store_concurrency_is_limited_only_when_another_tenant_is_active() {
+    PausedEnv::run(
         |_| {},
-        async |it| {
-            let (_live, plugins) =
-                (it.sessions("loud", FLOOD).await, it.tenant("loud").await.plugins());
+        async |env| {
+            let _live = env.sessions("loud", FLOOD).await;
+            let plugins = env.tenant("loud").await.plugins();
             let in_store = async |id| {
-                let release = it.hold(Op::Append, FLOOD);
-                it.calls(Op::Append);
+                let release = env.hold(Op::Append, FLOOD);
+                env.calls(Op::Append);
                 let (report, calls) = join!(plugins.install_from_memory(plugin(id)), async {
                     settle().await;
-                    let calls = it.calls(Op::Append);
+                    let calls = env.calls(Op::Append);
                     release();
                     calls
                 });
@@ -82,7 +86,7 @@ async fn a_tenant_fills_the_store_only_while_it_is_alone() {
                 calls
             };
             assert_eq!(in_store("loud-1").await, FLOOD);
-            it.create("quiet").await.unwrap();
+            env.create("quiet").await.unwrap();
             assert_eq!(in_store("loud-2").await, 256);
             tokio::time::sleep(Duration::from_secs(10)).await;
             assert_eq!(in_store("loud-3").await, FLOOD);
@@ -92,21 +96,21 @@ async fn a_tenant_fills_the_store_only_while_it_is_alone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn another_tenants_wedged_convergence_costs_a_turn_nothing() {
-    Paused::run(
+async fn another_tenants_stalled_convergence_does_not_delay_a_turn() {
+    PausedEnv::run(
         |_| {},
-        async |it| {
-            let (_live, quiet) =
-                (it.sessions("loud", FLOOD).await, it.create("quiet").await.unwrap());
-            let (release, plugins) =
-                (it.hold(Op::Append.with("@loud"), FLOOD), it.tenant("loud").await.plugins());
+        async |env| {
+            let _live = env.sessions("loud", FLOOD).await;
+            let quiet = env.create("quiet").await.unwrap();
+            let release = env.hold(Op::Append.with("@loud"), FLOOD);
+            let plugins = env.tenant("loud").await.plugins();
             let (report, took) = join!(plugins.install_from_memory(plugin("loud")), async {
                 settle().await;
                 let start = Instant::now();
                 turn(&quiet).await.unwrap();
                 start.elapsed()
             });
-            assert_eq!((report.unwrap().late.len(), took), (FLOOD, ANSWER));
+            assert_eq!((report.unwrap().late.len(), took), (FLOOD, ANSWER_DELAY));
             release();
         },
     )
@@ -114,27 +118,27 @@ async fn another_tenants_wedged_convergence_costs_a_turn_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_flood_of_creations_is_taken_a_few_at_a_time_and_refused_past_its_limit() {
-    Paused::run(
+async fn a_flood_of_session_creations_is_throttled_and_refused_past_the_limit() {
+    PausedEnv::run(
         |limits| limits.pending_changes = 100,
-        async |it| {
-            it.create("quiet").await.unwrap();
-            let (release, plugins) =
-                (it.hold(Op::CheckCwd, 100), it.tenant("loud").await.plugins());
-            it.calls(Op::CheckCwd);
-            let (flood, ()) = join!(join_all((0..150).map(|_| it.create("loud"))), async {
+        async |env| {
+            env.create("quiet").await.unwrap();
+            let release = env.hold(Op::CheckCwd, 100);
+            let plugins = env.tenant("loud").await.plugins();
+            env.calls(Op::CheckCwd);
+            let (flood, ()) = join!(join_all((0..150).map(|_| env.create("loud"))), async {
                 settle().await;
-                assert_eq!(it.calls(Op::CheckCwd), 32);
-                assert_eq!(code(plugins.reload().await), Some(LimitExceeded));
-                // Those that hang make room for the next, and for no other tenant do they count.
+                assert_eq!(env.calls(Op::CheckCwd), 32);
+                assert_eq!(error_code(plugins.reload().await), Some(LimitExceeded));
+                // Stalled creations give up their slots, and do not count against other tenants.
                 tokio::time::sleep(Duration::from_secs(1)).await;
-                assert_eq!(it.calls(Op::CheckCwd), 68);
-                it.create("quiet").await.unwrap();
+                assert_eq!(env.calls(Op::CheckCwd), 68);
+                env.create("quiet").await.unwrap();
                 release();
             });
-            let codes: Vec<_> = flood.into_iter().filter_map(code).collect();
+            let codes: Vec<_> = flood.into_iter().filter_map(error_code).collect();
             assert_eq!(codes, [LimitExceeded; 50]);
-            it.create("loud").await.unwrap();
+            env.create("loud").await.unwrap();
         },
     )
     .await;
