@@ -396,7 +396,8 @@ impl Session {
         let mut decision = match held.and_then(|()| decide(&self.view(&self.log.state), write)) {
             Ok(decision) if !decision.records.is_empty() => decision,
             decided => {
-                return Ok(drop(reply.send(decided.and_then(|it| self.run_effect(it.effect)))));
+                let _ = reply.send(decided.and_then(|it| self.run_effect(it.effect)));
+                return Ok(());
             }
         };
         let generation = decision.generation_check;
@@ -457,7 +458,8 @@ impl Session {
             }
             // Only after this error is it certain that nothing was stored.
             Err(error @ StoreError::Unavailable(_)) => {
-                return Ok(fail_all(writes, &session_error(self.link.id())(error)));
+                fail_all(writes, &session_error(self.link.id())(error));
+                return Ok(());
             }
             Err(error) => return Err(session_error(self.link.id())(error)),
         }
