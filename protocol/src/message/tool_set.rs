@@ -128,3 +128,32 @@ impl ToolFilter {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_matches_a_name_in_any_case_a_prefix_or_a_whole_server() {
+        let cases = [
+            ("Read", "read", true),
+            ("read", "read_all", false),
+            ("read_all", "read", false),
+            ("read*", "read_all", true),
+            ("*", "write", true),
+            ("mcp__shop", "mcp__shop__look", true),
+            ("mcp__shop", "mcp__shopping__look", false),
+            ("read", "read__all", false),
+        ];
+        for (entry, tool, matches) in cases {
+            let entries = || vec![entry.to_owned()];
+            assert_eq!(
+                ToolFilter::new(Some(entries()), Vec::new()).allows(tool),
+                matches,
+                "{entry} {tool}"
+            );
+            assert_eq!(ToolFilter::new(None, entries()).allows(tool), !matches, "{entry} {tool}");
+            assert!(!ToolFilter::new(Some(entries()), entries()).allows(tool));
+        }
+    }
+}

@@ -195,3 +195,67 @@ impl HoldsText for Rebinding {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn prompt(texts: &[&str]) -> SystemPrompt {
+        SystemPrompt(
+            texts.iter().map(|text| Segment(SegmentSource::Template, (*text).into())).collect(),
+        )
+    }
+
+    fn binding(texts: &[&str]) -> Binding {
+        Binding {
+            profile: "default".into(),
+            prompt: prompt(texts),
+            tools: Encoded::new(ToolSet::default()),
+            filter: ToolFilter::default(),
+            opening: None,
+            sections: Encoded::new(Fingerprints::default()),
+            model: None,
+            anchor: Moment::default(),
+            catalog: CatalogVersion::default(),
+        }
+    }
+
+    #[test]
+    fn prompts_are_equal_however_they_are_split() {
+        let cases: [(&[&str], _); 4] =
+            [(&["ab", "c"], true), (&["a", "bc"], true), (&["ab", "d"], false), (&["ab"], false)];
+        for (texts, is_equal) in cases {
+            assert_eq!(prompt(texts) == prompt(&["ab", "c"]), is_equal, "{texts:?}");
+        }
+    }
+
+    #[test]
+    fn a_rebinding_stores_only_changed_texts_if_it_can_and_always_gives_the_new_binding() {
+        let old = binding(&["kept", "old"]);
+        let catalog = CatalogVersion { generation: 2, ..CatalogVersion::default() };
+        let cases = [
+            (Binding { catalog, ..binding(&["kept", "new"]) }, Some(vec![(1, "new".into())])),
+            (binding(&["kept", "old", "added"]), None),
+            (Binding { model: Some("fast".into()), ..old.clone() }, None),
+            (Binding { opening: Some("Greet.".into()), ..old.clone() }, None),
+        ];
+        for (new, expected) in cases {
+            let rebinding = Rebinding::between(&old, new.clone());
+            let amended = if let Rebinding::Amended { texts, .. } = &rebinding {
+                Some(texts.clone())
+            } else {
+                None
+            };
+            assert_eq!(amended, expected);
+            let mut applied = Arc::new(old.clone());
+            rebinding.apply(&mut applied).unwrap();
+            assert_eq!(*applied, new);
+        }
+    }
+
+    #[test]
+    fn an_amendment_does_not_apply_to_a_binding_without_its_segment() {
+        let amendment = Rebinding::between(&binding(&["a", "b"]), binding(&["a", "c"]));
+        assert_eq!(amendment.apply(&mut binding(&["a"]).into()), None);
+    }
+}

@@ -107,3 +107,77 @@ pub fn named_blocks(Segment(source, text): &Segment) -> Vec<(Option<&str>, &str)
     blocks.push((name, &text[start..]));
     blocks
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tool_set_is_three_lines_for_each_tool() {
+        let tool = |name, description| {
+            Arc::new(ToolDefinition::new(
+                name,
+                description,
+                &serde_json::json!({ "type": "object" }),
+            ))
+        };
+        let cases = [
+            (vec![], ""),
+            (
+                vec![tool("look", "Two\nlines."), tool("buy", "")],
+                "look\n\"Two\\nlines.\"\n{\"type\":\"object\"}\nbuy\n\"\"\n{\"type\":\"object\"}\n",
+            ),
+        ];
+        for (tools, text) in cases {
+            let tools = ToolSet(tools);
+            assert_eq!(tools.encode(), text);
+            assert_eq!(ToolSet::decode(text), tools);
+        }
+    }
+
+    #[test]
+    fn fingerprints_are_pairs_that_each_end_in_a_space() {
+        let plugin = |id: &str| Section::Plugin(id.parse().unwrap());
+        let cases = [
+            (vec![], ""),
+            (
+                vec![
+                    (plugin("style"), Some(0x09b8_82bf_837d_e7ce)),
+                    (Section::Skills, Some(0x7f67_3d2f_2cc5_54bd)),
+                    (Section::TaskTool, Some(0x0816_09ec_efc6_2caf)),
+                ],
+                "style=09b882bf837de7ce +skills=7f673d2f2cc554bd +task=081609ecefc62caf ",
+            ),
+            (vec![(Section::Skills, None), (plugin("skills"), None)], "+skills=- skills=- "),
+        ];
+        for (pairs, text) in cases {
+            let pairs = pairs.into_iter().map(|(section, bits)| (section, bits.map(Fingerprint)));
+            let fingerprints = Fingerprints(pairs.collect());
+            assert_eq!(fingerprints.encode(), text);
+            assert_eq!(Fingerprints::decode(text), fingerprints);
+        }
+    }
+
+    #[test]
+    fn a_grant_is_its_tools_name_with_a_suffix_if_it_is_read_only() {
+        for (is_read_only, text) in [(false, "shell"), (true, "shell read-only")] {
+            let grant = Grant { tool: "shell".to_owned(), is_read_only };
+            assert_eq!(String::from(grant.clone()), text);
+            assert_eq!(Grant::from(text.to_owned()), grant);
+        }
+    }
+
+    #[test]
+    fn a_segment_splits_at_the_annotations_of_its_own_source() {
+        let text = "# Heading\n\n<!-- From: plugin a -->\nOne.\n\n<!-- From: plugin b -->\nTwo.\n";
+        let expected = [
+            (None, "# Heading\n"),
+            (Some("a"), "\n<!-- From: plugin a -->\nOne.\n"),
+            (Some("b"), "\n<!-- From: plugin b -->\nTwo.\n"),
+        ];
+        assert_eq!(named_blocks(&Segment(SegmentSource::Plugins, text.into())), expected);
+        for source in [SegmentSource::AgentsMd, SegmentSource::Template] {
+            assert_eq!(named_blocks(&Segment(source, text.into())), [(None, text)]);
+        }
+    }
+}

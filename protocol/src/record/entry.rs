@@ -214,3 +214,162 @@ impl HoldsText for Record {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        ids::CallId,
+        message::{
+            body::{Block, Reminder, ReminderReason, ToolCall, ToolResult, Topic},
+            media::Part,
+        },
+        record::file_change::Blob,
+        text::Hash,
+    };
+
+    const MAIN: AgentId = AgentId::MAIN;
+
+    /// `HASH` in `json` stands for the default hash.
+    #[track_caller]
+    fn check(record: Record, json: &str) {
+        let json = json.replace("HASH", &Hash::default().to_string());
+        assert_eq!(serde_json::to_string(&record).unwrap(), json);
+        assert_eq!(serde_json::from_str::<Record>(&json).unwrap(), record);
+    }
+
+    #[test]
+    fn messages_keep_the_text_of_format_1() {
+        let parts = || [Part::Text("hi".into())].into();
+        check(
+            Record::message(MAIN, Body::User(parts())),
+            r#"{"said":{"agent":"main","body":{"user":[{"text":"hi"}]}}}"#,
+        );
+        check(
+            Record::MessageAppended {
+                agent: AgentId::at(25),
+                body: Body::Synthetic("hi".into()),
+                placement: Placement::BeforeLast,
+                wakes: true,
+                key: Some("k".into()),
+            },
+            r#"{"said":{"agent":"a25","body":{"synthetic":"hi"},"placement":"before_last","wakes":true,"key":"k"}}"#,
+        );
+        let result = ToolResult { call: CallId::at(10, 0), parts: parts(), is_error: false };
+        check(
+            Record::message(MAIN, Body::Tool(result)),
+            r#"{"said":{"agent":"main","body":{"tool":{"call":"c00000a00","parts":[{"text":"hi"}],"is_error":false}}}}"#,
+        );
+        let topic = Topic::SessionStart("shop".parse().unwrap());
+        let reminder =
+            Reminder { topic, state: "-".into(), text: "hi".into(), reason: ReminderReason::First };
+        check(
+            Record::message(MAIN, Body::Reminder(reminder)),
+            r#"{"said":{"agent":"main","body":{"reminder":{"topic":{"greeting":"shop"},"state":"-","text":"hi","reason":"first"}}}}"#,
+        );
+    }
+
+    #[test]
+    fn requests_keep_the_text_of_format_1() {
+        let started = |purpose, recipe: &str, summary| Record::RequestStarted {
+            agent: MAIN,
+            purpose,
+            model: "m".into(),
+            catalog: CatalogVersion::default(),
+            recipe: recipe.to_owned(),
+            summary,
+        };
+        check(
+            started(Purpose::Step, "chat1", None),
+            r#"{"requested":{"agent":"main","purpose":"step","model":"m","catalog":{"generation":0,"hash":"HASH"},"recipe":"chat1"}}"#,
+        );
+        let summary = SummaryRequest {
+            opening: vec![],
+            covers: 0..2,
+            unsealed: false,
+            closing: vec![],
+            max_output_tokens: 9,
+        };
+        check(
+            started(Purpose::Summary, "", Some(summary.into())),
+            concat!(
+                r#"{"requested":{"agent":"main","purpose":"summary","model":"m","catalog":{"generation":0,"hash":"HASH"},"#,
+                r#""brief":{"opening":[],"covers":{"start":0,"end":2},"unsealed":false,"closing":[],"max_output_tokens":9}}}"#
+            ),
+        );
+        let call = ToolCall { id: CallId::at(21, 0), name: "look".into(), arguments: "{}".into() };
+        let blocks = [Block::Reasoning { text: "hm".into(), seal: None }, Block::Call(call)].into();
+        check(
+            Record::RequestFinished {
+                agent: MAIN,
+                answer: Some(Answer { model: "m".into(), blocks }),
+                usage: Some(Usage::new(200, 50, 11)),
+            },
+            concat!(
+                r#"{"answered":{"agent":"main","answer":{"model":"m","blocks":[{"reasoning":{"text":"hm"}},"#,
+                r#"{"call":{"id":"c00001500","name":"look","arguments":"{}"}}]},"usage":{"input":200,"cached":50,"output":11}}}"#
+            ),
+        );
+    }
+
+    #[test]
+    fn the_other_records_keep_the_text_of_format_1() {
+        let at = MessageId::at(66);
+        let grant = Grant { tool: "shell".to_owned(), is_read_only: true };
+        let output = SessionStartOutput {
+            plugin: "shop".parse().unwrap(),
+            content: Hash::default(),
+            text: None,
+        };
+        let change = FileChange {
+            path: "/a".into(),
+            before: None,
+            after: Some(Blob::Utf8("x".into())),
+            own_folders: 1,
+        };
+        let shared = Rebinding::Shared(Text::reference(Hash::default()));
+        let cases = [
+            (
+                Record::Configured(Setting::PluginUpdates(PluginUpdates::Append)),
+                r#"{"configured":{"plugin_updates":"append"}}"#,
+            ),
+            (Record::AgentForked { source: MAIN }, r#"{"agent_forked":{"source":"main"}}"#),
+            (Record::AgentEnded { agent: AgentId::at(25) }, r#"{"agent_ended":{"agent":"a25"}}"#),
+            (
+                Record::BindingUpdated { agent: MAIN, binding: shared },
+                r#"{"bound":{"agent":"main","binding":{"shared":{"hash":"HASH"}}}}"#,
+            ),
+            (
+                Record::McpToolsChanged { agent: MAIN, tools: None },
+                r#"{"equipped":{"agent":"main","tools":null}}"#,
+            ),
+            (
+                Record::SessionStartRan(output),
+                r#"{"greeted":{"plugin":"shop","content":"HASH","text":null}}"#,
+            ),
+            (
+                Record::Compacted { agent: MAIN, summary: "s".into(), through: at },
+                r#"{"compacted":{"agent":"main","summary":"s","through":"m66"}}"#,
+            ),
+            (
+                Record::Pruned { agent: MAIN, what: Prune::Media { keep: 46 } },
+                r#"{"pruned":{"agent":"main","what":{"media":{"keep":46}}}}"#,
+            ),
+            (Record::ToolAllowed { grant }, r#"{"allowed":{"tool":"shell read-only"}}"#),
+            (Record::PlanApproved { plan: "p".into() }, r#"{"plan_approved":{"plan":"p"}}"#),
+            (
+                Record::FileChanged(change),
+                r#"{"changed":{"path":"/a","before":null,"after":{"utf8":"x"},"own_folders":1}}"#,
+            ),
+            (
+                Record::RevertStaged(StagedRevert { at, earlier: None, files: vec![] }),
+                r#"{"revert_staged":{"at":"m66","earlier":null,"files":[]}}"#,
+            ),
+            (Record::RevertCleared, r#""revert_cleared""#),
+            (Record::RevertCommitted, r#""revert_committed""#),
+        ];
+        for (record, json) in cases {
+            check(record, json);
+        }
+    }
+}

@@ -27,3 +27,20 @@ impl Fingerprint {
 /// The version of each of some sections. `None` means that the section has been withdrawn.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fingerprints(pub Vec<(Section, Option<Fingerprint>)>);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fingerprint_is_the_first_64_bits_of_blake3() {
+        // BLAKE3's published hash of no input, and a block as format 1 stored it.
+        let cases = [
+            ("", 0xaf13_49b9_f5f9_a1a6),
+            ("<!-- From: plugin style -->\nUse simple words.", 0x09b8_82bf_837d_e7ce),
+        ];
+        for (text, bits) in cases {
+            assert_eq!(Fingerprint::of(text), Fingerprint(bits));
+        }
+    }
+}
