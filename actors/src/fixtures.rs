@@ -1,0 +1,401 @@
+//! Builders for the unit tests. Nothing here does I/O or needs a runtime.
+
+use std::{
+    fmt::Debug,
+    path::Path,
+    str::FromStr,
+    sync::{Arc, mpsc},
+};
+
+use actix::{Actor, AsyncContext, Context, Handler, dev::ContextFut};
+use futures_util::{FutureExt, StreamExt, stream};
+use onbook_protocol::{
+    AgentId, Answer, Block, Body, CallId, CatalogState, CommandHook, Effect, Entry, ErrorCode,
+    FORMAT_VERSION, Hash, HookEvent, Message, MessageId, Metadata, ModeId, Moment, Part, Plugin,
+    PluginFormat, PluginUpdates, Preview, Profile, Purpose, Rebinding, Record, Reminder,
+    ReminderReason, Result, SessionHeader, SessionId, Setting, Skill, StagedRevert, TenantId,
+    ToolCall, ToolDefinition, ToolKind, ToolResult, Topic,
+};
+use serde_json::json;
+
+use crate::{
+    commands::{Command, SessionAddress, SessionCache, SessionView},
+    config::{RuntimeConfig, Settings, TenantConfig},
+    context::{ReminderFacts, builtin_modes},
+    plugins::mcp::StepTools,
+    ports::{DeltaStream, HookError, Model, RawTool, Request, ToolContext, ToolInfo, ToolOutput},
+    prompt::{BindingCache, Project, RefreshKind, RenderInputs, render, update_policy},
+    state::{AgentState, SessionInfo, SessionState, apply},
+    tenant::TenantSnapshot,
+};
+
+pub const MAIN: AgentId = AgentId::MAIN;
+
+/// Noon in UTC on 2026-03-14.
+pub fn noon() -> Moment {
+    Moment::new(1_773_489_600_000, 0)
+}
+
+pub fn id<T: FromStr<Err: Debug>>(text: &str) -> T {
+    text.parse().unwrap()
+}
+
+pub fn error_code<T>(result: Result<T>) -> Option<ErrorCode> {
+    result.err().map(|error| error.code())
+}
+
+pub fn user(text: &str) -> Body {
+    Body::User([Part::Text(text.into())].into())
+}
+
+pub fn synthetic(text: &str) -> Body {
+    Body::Synthetic(text.into())
+}
+
+/// A user's message with `bytes` of media.
+pub fn media(media_type: &str, bytes: usize) -> Body {
+    Body::User([Part::media(None, media_type, "A".repeat(bytes))].into())
+}
+
+/// A reminder whose text is its state.
+pub fn reminder_on(topic: Topic, state: &str) -> Body {
+    let reason = ReminderReason::First;
+    Body::Reminder(Reminder { topic, state: state.into(), text: state.into(), reason })
+}
+
+pub fn answer_of(blocks: impl IntoIterator<Item = Block>) -> Answer {
+    Answer { model: "usual".into(), blocks: blocks.into_iter().collect() }
+}
+
+pub fn model_text(text: &str) -> Body {
+    Body::Model(answer_of([Block::Text(text.into())]))
+}
+
+pub fn sealed_reasoning() -> Block {
+    Block::Reasoning { text: "thinking".into(), seal: Some("seal".into()) }
+}
+
+pub fn tool_call(name: &str, arguments: &str) -> ToolCall {
+    ToolCall { id: id("call"), name: name.into(), arguments: arguments.into() }
+}
+
+pub fn tool_result(call: &CallId, text: &str) -> ToolResult {
+    ToolResult { call: call.clone(), parts: [Part::Text(text.into())].into(), is_error: false }
+}
+
+/// Messages with the ids `m1`, `m2` and so on.
+pub fn history(bodies: impl IntoIterator<Item = Body>) -> Vec<Message> {
+    (1..).zip(bodies).map(|(seq, body)| Message { id: MessageId::at(seq), body }).collect()
+}
+
+pub fn texts(messages: &[Message]) -> Vec<String> {
+    messages.iter().map(|message| message.body.text()).collect()
+}
+
+pub fn entry_of(data: Record) -> Entry {
+    Entry { v: FORMAT_VERSION, at: noon().unix_ms(), data }
+}
+
+pub fn waking(body: Body) -> Record {
+    let placement = Default::default();
+    Record::MessageAppended { agent: MAIN, body, placement, wakes: true, key: None }
+}
+
+pub fn revert_to(at: MessageId) -> StagedRevert {
+    StagedRevert { at, earlier: None, files: Vec::new() }
+}
+
+/// An enabled plugin that was installed from `/plugins/NAME`.
+pub fn plugin(name: &str, instructions: &str) -> Plugin {
+    let source = Path::new("/plugins").join(name);
+    let content = Hash::of(instructions.as_bytes());
+    let mut plugin = Plugin::new(id(name), PluginFormat::Kimi, source, content);
+    plugin.library.instructions = (!instructions.is_empty()).then(|| instructions.into());
+    plugin
+}
+
+pub fn plugin_with_hook(name: &str) -> Plugin {
+    let hook = CommandHook {
+        name: "SessionStart".to_owned(),
+        event: Some(HookEvent::SessionStart),
+        matcher: None,
+        command: "true".to_owned(),
+        timeout_ms: 1000,
+    };
+    Plugin { hooks: vec![hook], ..plugin(name, "") }
+}
+
+pub fn skill(name: &str, description: &str) -> Skill {
+    Skill::new(name.to_owned(), description.to_owned(), "SKILL.md".into())
+}
+
+pub fn fake_tool(name: &str, effect: Effect) -> Arc<dyn RawTool> {
+    let definition = ToolDefinition::new(name, "A tool.", &json!({ "type": "object" })).into();
+    let is_shell = name == "shell";
+    Arc::new(FakeTool(ToolInfo {
+        definition,
+        effect,
+        runs_commands: is_shell,
+        confinable: is_shell,
+    }))
+}
+
+struct FakeTool(ToolInfo);
+
+#[async_trait::async_trait]
+impl RawTool for FakeTool {
+    fn info(&self) -> &ToolInfo {
+        &self.0
+    }
+
+    fn preview(&self, arguments: &str, _: &Path) -> Result<Preview, String> {
+        assert!(!arguments.contains("panic"), "the test asked for a panic");
+        Ok(Preview::new(ToolKind::Read, format!("Run {}", self.0.name())))
+    }
+
+    async fn call(&self, _: &str, _: &ToolContext) -> Result<ToolOutput, HookError> {
+        Ok(ToolOutput::default())
+    }
+}
+
+struct FakeModel(&'static str);
+
+impl Model for FakeModel {
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn stream(&self, _: Request<'_>) -> DeltaStream {
+        stream::empty().boxed()
+    }
+}
+
+/// A session and its tenant, as the pure functions see them.
+///
+/// The tenant starts at generation 1, with no plugins. It has the models `usual`, `fast` and
+/// `smart`, and the tools `read`, `write` and `shell`. The log starts with a snapshot at record 1.
+pub struct TestSession {
+    pub id: SessionId,
+    pub state: SessionState,
+    pub log: Vec<Entry>,
+    pub snapshot: Arc<TenantSnapshot>,
+    pub cache: SessionCache,
+    pub project: Arc<Project>,
+    pub now: Moment,
+}
+
+impl TestSession {
+    pub fn new() -> Self {
+        Self::with_settings(Settings::default())
+    }
+
+    pub fn with_settings(settings: Settings) -> Self {
+        let tools = [("read", Effect::Read), ("write", Effect::Write), ("shell", Effect::Execute)];
+        let runtime = RuntimeConfig {
+            settings,
+            modes: builtin_modes(),
+            tools: tools.map(|(name, effect)| fake_tool(name, effect)).into(),
+            os: "linux".to_owned(),
+            shell: "bash".to_owned(),
+            ..RuntimeConfig::default()
+        };
+        let config = TenantConfig {
+            other_models: vec![Arc::new(FakeModel("fast")), Arc::new(FakeModel("smart"))],
+            ..TenantConfig::new(Arc::new(FakeModel("usual")))
+        };
+        let snapshot =
+            TenantSnapshot::unloaded(TenantId::default(), runtime.into(), config, Arc::default())
+                .with_catalog(Some(1), CatalogState::default());
+
+        let catalog = &snapshot.catalog;
+        let project = Arc::new(Project { cwd: "/project".into(), ..Project::default() });
+        let profile = catalog.profile(Profile::DEFAULT, &project).unwrap();
+        let inputs =
+            RenderInputs { catalog, project: &project, anchor: noon(), parent_tools: None };
+        let main = AgentState::new(MAIN, None, render(&profile, &inputs).unwrap().into());
+        let bindings = vec![(MAIN, BindingCache::new(profile, catalog))];
+
+        let header = SessionHeader {
+            cwd: project.cwd.clone(),
+            user: Some("ann".to_owned()),
+            metadata: Metadata::new(),
+            created: noon(),
+        };
+        let info = SessionInfo {
+            header: header.into(),
+            title: None,
+            updated: noon(),
+            mode: ModeId::default(),
+            plugin_updates: PluginUpdates::Live,
+            model: None,
+            folders: Arc::default(),
+        };
+        let mut session = Self {
+            id: id("s1"),
+            state: SessionState::new(info, main),
+            log: Vec::new(),
+            snapshot: snapshot.into(),
+            cache: SessionCache { project: Some(project.clone()), bindings },
+            project,
+            now: noon(),
+        };
+        session.apply(session.state.clone().into_snapshot());
+        session
+    }
+
+    pub fn view(&self) -> SessionView<'_> {
+        SessionView::new(&self.id, &self.state, self.snapshot.clone(), &self.cache, self.now)
+    }
+
+    pub fn facts(&self, agent: AgentId) -> ReminderFacts {
+        let state = self.state.agent(agent).unwrap();
+        ReminderFacts::new(&self.state, state, self.cache.binding(agent), &self.snapshot, self.now)
+    }
+
+    pub fn render_inputs(&self) -> RenderInputs<'_> {
+        let catalog = &self.snapshot.catalog;
+        RenderInputs { catalog, project: &self.project, anchor: noon(), parent_tools: None }
+    }
+
+    pub fn step_tools(&self) -> StepTools {
+        StepTools { snapshot: self.snapshot.clone(), servers: Vec::new() }
+    }
+
+    /// The texts of the main agent's visible history.
+    pub fn visible(&self) -> Vec<String> {
+        texts(&self.state.main.transcript)
+    }
+
+    /// Publishes the next generation.
+    pub fn set_catalog(&mut self, state: CatalogState) {
+        self.snapshot =
+            self.snapshot.with_catalog(Some(self.snapshot.generation() + 1), state).into();
+    }
+
+    pub fn set_plugins(&mut self, plugins: impl IntoIterator<Item = Plugin>) {
+        self.set_catalog(CatalogState { plugins: Vec::from_iter(plugins), ..Default::default() });
+    }
+
+    pub fn configure_tenant(&mut self, change: impl FnOnce(&mut TenantConfig)) {
+        let mut config = TenantConfig::clone(&self.snapshot.config);
+        change(&mut config);
+        self.snapshot = self.snapshot.with_config(config).into();
+    }
+
+    /// Refreshes the main agent, in the way that the session has chosen.
+    pub fn refresh(&mut self) {
+        let kind = RefreshKind::Follow;
+        let main = &self.state.main;
+        let policy = update_policy(self.state.info.plugin_updates, main.just_compacted, kind);
+        let inputs = self.render_inputs();
+        let refreshed = self.cache.binding(MAIN).refresh(&main.binding, kind, policy, &inputs);
+        let (cache, binding) = refreshed.unwrap();
+        if let Some(binding) = binding {
+            let binding = Rebinding::between(&main.binding, binding);
+            self.apply(Record::BindingUpdated { agent: MAIN, binding });
+        }
+        self.cache.set_binding(MAIN, cache);
+    }
+
+    /// Appends a record, and returns the id of any message in it.
+    pub fn apply(&mut self, record: Record) -> MessageId {
+        self.log.push(entry_of(record.clone()));
+        apply(&mut self.state, entry_of(record)).unwrap();
+        MessageId::at(self.state.last_seq)
+    }
+
+    pub fn say(&mut self, body: Body) -> MessageId {
+        self.apply(Record::message(MAIN, body))
+    }
+
+    /// Stores the mode without its reminder.
+    pub fn set_mode(&mut self, mode: &str) {
+        self.apply(Record::Configured(Setting::Mode(id(mode))));
+    }
+
+    pub fn set_plugin_updates(&mut self, choice: PluginUpdates) {
+        self.apply(Record::Configured(Setting::PluginUpdates(choice)));
+    }
+
+    /// Opens a step of the main agent.
+    pub fn request(&mut self) {
+        self.apply(Record::RequestStarted {
+            agent: MAIN,
+            purpose: Purpose::Step,
+            model: "usual".into(),
+            catalog: self.state.main.binding.catalog,
+            recipe: String::new(),
+            summary: None,
+        });
+    }
+
+    pub fn answer(&mut self, blocks: impl IntoIterator<Item = Block>) -> MessageId {
+        let answer = Some(answer_of(blocks));
+        self.apply(Record::RequestFinished { agent: MAIN, answer, usage: None })
+    }
+
+    /// A prompt and its answer. Returns the ids of both.
+    pub fn turn(&mut self, prompt: &str, answer: &str) -> [MessageId; 2] {
+        let prompt = self.say(user(prompt));
+        self.request();
+        [prompt, self.answer([Block::Text(answer.into())])]
+    }
+
+    /// A request whose answer makes `N` calls, which stay open.
+    pub fn open_calls<const N: usize>(&mut self) -> [CallId; N] {
+        self.request();
+        let ids = std::array::from_fn(|index| CallId::at(self.state.last_seq + 1, index));
+        self.answer(ids.clone().map(|id| Block::Call(ToolCall { id, ..tool_call("read", "{}") })));
+        ids
+    }
+
+    pub fn compact(&mut self, through: MessageId) -> MessageId {
+        self.apply(Record::Compacted { agent: MAIN, summary: "summary".into(), through })
+    }
+
+    pub fn revert(&mut self, at: MessageId) {
+        self.apply(Record::RevertStaged(revert_to(at)));
+        self.apply(Record::RevertCommitted);
+    }
+
+    /// Adds an agent with the main agent's binding.
+    pub fn add_agent(&mut self, parent: Option<AgentId>) -> AgentId {
+        let binding = self.state.main.binding.clone();
+        AgentId::at(self.apply(Record::AgentStarted { binding, parent }).seq())
+    }
+}
+
+/// A session's address, whose commands a test can read.
+pub struct TestMailbox {
+    pub address: Arc<SessionAddress>,
+    actor: ContextFut<Forwarder, Context<Forwarder>>,
+    commands: mpsc::Receiver<Command>,
+}
+
+struct Forwarder(mpsc::Sender<Command>);
+
+impl Actor for Forwarder {
+    type Context = Context<Self>;
+}
+
+impl Handler<Command> for Forwarder {
+    type Result = ();
+
+    fn handle(&mut self, command: Command, _: &mut Context<Self>) {
+        let _ = self.0.send(command);
+    }
+}
+
+impl TestMailbox {
+    pub fn new() -> Self {
+        let (sender, commands) = mpsc::channel();
+        let context = Context::<Forwarder>::new();
+        let address = SessionAddress { id: id("s1"), mailbox: context.address().recipient() };
+        Self { address: address.into(), actor: context.into_future(Forwarder(sender)), commands }
+    }
+
+    pub fn take(&mut self) -> Option<Command> {
+        (&mut self.actor).now_or_never();
+        self.commands.try_recv().ok()
+    }
+}
