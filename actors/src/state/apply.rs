@@ -243,3 +243,213 @@ fn update_plan_visibility(state: &mut SessionState) {
         plan.hidden = state.main.transcript.position(plan.at).is_none();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::Block;
+
+    use super::*;
+    use crate::fixtures::{
+        MAIN, TestSession, entry_of, id, media, model_text, reminder_on, revert_to,
+        sealed_reasoning, synthetic, texts, tool_result, user, waking,
+    };
+
+    fn problem(session: &TestSession, record: Record) -> Option<&'static str> {
+        apply(&mut session.state.clone(), entry_of(record)).err().map(|error| error.problem)
+    }
+
+    #[test]
+    fn a_record_that_cannot_follow_is_refused() {
+        let mut session = TestSession::new();
+        session.say(user("hello"));
+        let cases = [
+            (Record::message(AgentId::at(9), user("hello")), "unknown agent"),
+            (Record::AgentForked { source: AgentId::at(9) }, "unknown agent"),
+            (
+                Record::message(MAIN, Body::Tool(tool_result(&id("call"), "ok"))),
+                "no open tool call",
+            ),
+            (Record::message(MAIN, model_text("hello")), "wrong kind"),
+            (
+                Record::Compacted { agent: MAIN, summary: "s".into(), through: MessageId::at(9) },
+                "no visible message",
+            ),
+            (Record::PlanApproved { plan: "plan".into() }, "no answer"),
+            (Record::RevertCommitted, "no staged revert"),
+        ];
+        for (record, expected) in cases {
+            let found = problem(&session, record.clone());
+            assert!(found.is_some_and(|it| it.contains(expected)), "{record:?}: {found:?}");
+        }
+    }
+
+    #[test]
+    fn results_are_sent_in_the_order_of_the_calls_and_held_messages_follow() {
+        let mut session = TestSession::new();
+        let [first, second] = session.open_calls();
+        session.say(user("steering"));
+        session.say(Body::Tool(tool_result(&second, "second")));
+        assert_eq!(session.state.main.step, StepState::Calling(vec![first.clone()]));
+        assert!(
+            problem(&session, Record::message(MAIN, Body::Tool(tool_result(&second, "again"))))
+                .is_some()
+        );
+
+        session.say(Body::Tool(tool_result(&first, "first")));
+        assert_eq!(session.state.main.step, StepState::Closed);
+        assert_eq!(session.visible()[1..], ["first", "second", "steering"]);
+    }
+
+    #[test]
+    fn a_message_that_arrives_during_a_request_is_still_owed_an_answer() {
+        let mut session = TestSession::new();
+        session.apply(waking(user("early")));
+        session.request();
+        assert!(!session.state.main.owes_answer);
+        session.apply(waking(user("late")));
+        session.answer([Block::Text("answer".into())]);
+        assert!(session.state.main.owes_answer);
+        assert_eq!(session.visible(), ["early", "answer", "late"]);
+    }
+
+    #[test]
+    fn a_message_can_be_placed_before_the_last() {
+        let mut session = TestSession::new();
+        session.say(user("prompt"));
+        let body = reminder_on(Topic::Mode, "plan");
+        session.apply(Record::MessageAppended {
+            agent: MAIN,
+            body,
+            placement: Placement::BeforeLast,
+            wakes: false,
+            key: None,
+        });
+        assert_eq!(session.visible(), ["plan", "prompt"]);
+    }
+
+    #[test]
+    fn every_request_adds_to_the_usage_and_only_a_step_measures_the_context() {
+        let mut session = TestSession::new();
+        let finished = |input| Record::RequestFinished {
+            agent: MAIN,
+            answer: None,
+            usage: Some(Usage::new(input, 0, 5)),
+        };
+        session.request();
+        session.apply(finished(100));
+        // A summary request opens no step.
+        session.apply(finished(7));
+        assert_eq!(session.state.usage, Usage::new(107, 0, 10));
+        assert_eq!(session.state.main.size().tokens(0), 105);
+    }
+
+    #[test]
+    fn the_last_1024_keys_are_remembered() {
+        let mut session = TestSession::new();
+        for key in 0..1025 {
+            let key = Some(key.to_string().into());
+            session.apply(Record::MessageAppended {
+                agent: MAIN,
+                body: synthetic("note"),
+                placement: Placement::End,
+                wakes: false,
+                key,
+            });
+        }
+        assert_eq!(session.state.message_keys.len(), 1024);
+        assert_eq!(session.state.message_keys[0], ("1".into(), MessageId::at(3)));
+    }
+
+    #[test]
+    fn a_compaction_leaves_the_checkpoint_and_a_tail_without_plugin_reminders() {
+        let mut session = TestSession::new();
+        let [_, through] = session.turn("old", "old answer");
+        session.say(reminder_on(Topic::Plugins, "style=- "));
+        session.say(reminder_on(Topic::Mode, "plan"));
+        session.turn("new", "new answer");
+        session.compact(through);
+        assert_eq!(session.visible(), ["summary", "plan", "new", "new answer"]);
+        assert_eq!(session.state.main.transcript.reminders().overrides, None);
+        assert!(session.state.main.just_compacted);
+        session.request();
+        assert!(!session.state.main.just_compacted);
+    }
+
+    #[test]
+    fn a_revert_removes_nothing_until_it_is_committed_and_keeps_the_mode() {
+        let mut session = TestSession::new();
+        session.turn("one", "1");
+        let [second, _] = session.turn("two", "2");
+        session.set_mode("plan");
+        session.apply(Record::RevertStaged(revert_to(second)));
+        session.apply(waking(synthetic("late")));
+        assert_eq!(session.visible().len(), 5);
+
+        session.apply(Record::RevertCommitted);
+        assert_eq!(session.visible(), ["one", "1"]);
+        assert_eq!(session.state.info.mode, "plan");
+        assert!(!session.state.main.owes_answer);
+        assert_eq!(session.state.staged_revert, None);
+    }
+
+    #[test]
+    fn a_revert_to_before_a_plan_puts_the_earlier_plan_back() {
+        let mut session = TestSession::new();
+        session.turn("one", "1");
+        session.apply(Record::PlanApproved { plan: "first".into() });
+        let [second, _] = session.turn("two", "2");
+        session.apply(Record::PlanApproved { plan: "second".into() });
+        session.revert(second);
+        assert_eq!(session.state.plans.last().unwrap().text.as_str(), "first");
+    }
+
+    #[test]
+    fn a_revert_to_steering_keeps_the_plan_of_the_step_that_held_it() {
+        let mut session = TestSession::new();
+        session.request();
+        let steering = session.say(user("steering"));
+        session.answer([Block::Text("a plan".into())]);
+        session.apply(Record::PlanApproved { plan: "plan".into() });
+        session.revert(steering);
+        assert_eq!(session.visible(), ["a plan"]);
+        assert_eq!(session.state.plans.len(), 1);
+    }
+
+    #[test]
+    fn pruning_removes_only_what_it_names() {
+        // The media bytes that are left, and whether the sealed reasoning is.
+        let cases = [
+            (Prune::Media { keep: 111 }, 111, true),
+            (Prune::Media { keep: 110 }, 11, true),
+            (Prune::Media { keep: 0 }, 0, true),
+            (Prune::Files, 101, true),
+            (Prune::Seals, 111, false),
+        ];
+        for (what, bytes, has_seals) in cases {
+            let mut session = TestSession::new();
+            for (media_type, bytes) in [("image/png", 100), ("audio/wav", 10), ("image/png", 1)] {
+                session.say(media(media_type, bytes));
+            }
+            session.request();
+            session.answer([sealed_reasoning(), Block::Text("answer".into())]);
+            session.apply(Record::Pruned { agent: MAIN, what });
+            let transcript = &session.state.main.transcript;
+            assert_eq!(transcript.media_bytes(), bytes, "{what:?}");
+            assert_eq!(transcript[3].body.has_sealed_reasoning(), has_seals, "{what:?}");
+        }
+    }
+
+    #[test]
+    fn a_fork_has_its_sources_history_and_a_new_agent_has_none() {
+        let mut session = TestSession::new();
+        session.turn("one", "1");
+        let fork = AgentId::at(session.apply(Record::AgentForked { source: MAIN }).seq());
+        let new = session.add_agent(None);
+        session.say(user("two"));
+        assert_eq!(texts(&session.state.agent(fork).unwrap().transcript), ["one", "1"]);
+        assert!(session.state.agent(new).unwrap().transcript.is_empty());
+
+        session.apply(Record::AgentEnded { agent: fork });
+        assert_eq!(Vec::from_iter(session.state.agents().map(|agent| agent.id)), [MAIN, new]);
+    }
+}

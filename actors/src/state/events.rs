@@ -69,3 +69,77 @@ pub fn events(
     }
     events
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{Block, Topic};
+
+    use super::*;
+    use crate::fixtures::{
+        MAIN, TestSession, answer_of, entry_of, id, model_text, reminder_on, revert_to, synthetic,
+        tool_result, user, waking,
+    };
+
+    fn events_of(session: &TestSession, record: Record) -> Vec<(Delivery, Event)> {
+        let all = events(&session.id, &session.state.info, 7, &entry_of(record));
+        all.into_iter().map(|(_, delivery, event)| (delivery, event)).collect()
+    }
+
+    #[test]
+    fn each_record_has_its_events_and_their_listeners() {
+        let mut session = TestSession::new();
+        session.say(user("the title"));
+        let stored = |body| {
+            Stored::event(Message { id: MessageId::at(7), body }, &session.state.info.header)
+        };
+        let reminder = reminder_on(Topic::Date, "today");
+        let result = Body::Tool(tool_result(&id("call"), "ok"));
+        let ended = Event::ToolEnded(ToolEnd::new(id("call"), "ok".to_owned(), false, None).into());
+        let finished = |answer| Record::RequestFinished { agent: MAIN, answer, usage: None };
+        let cases = [
+            (
+                Record::message(MAIN, user("hi")),
+                vec![(Delivery::OtherSubscribers, stored(user("hi")))],
+            ),
+            (waking(synthetic("hi")), vec![(Delivery::OtherSubscribers, stored(synthetic("hi")))]),
+            (Record::message(MAIN, reminder.clone()), vec![(Delivery::CatchUp, stored(reminder))]),
+            (
+                Record::message(MAIN, result.clone()),
+                vec![(Delivery::CatchUp, stored(result)), (Delivery::Live, ended)],
+            ),
+            (
+                finished(Some(answer_of([Block::Text("hi".into())]))),
+                vec![(Delivery::CatchUp, stored(model_text("hi")))],
+            ),
+            (finished(None), vec![]),
+            (
+                Record::Compacted { agent: MAIN, summary: "s".into(), through: MessageId::at(2) },
+                vec![(Delivery::Everyone, Event::Compacted)],
+            ),
+            (Record::RevertStaged(revert_to(MessageId::at(2))), vec![]),
+            (Record::RevertCommitted, vec![(Delivery::Subscribers, Event::Reset)]),
+        ];
+        for (record, expected) in cases {
+            assert_eq!(events_of(&session, record.clone()), expected, "{record:?}");
+        }
+    }
+
+    #[test]
+    fn the_first_prompt_announces_the_title() {
+        let events = events_of(&TestSession::new(), Record::message(MAIN, user("Fix\nit")));
+        assert_eq!(events[1..], [(Delivery::Everyone, Event::Title("Fix it".to_owned()))]);
+    }
+
+    #[test]
+    fn a_setting_is_announced_with_its_new_value() {
+        let session = TestSession::new();
+        let events = events_of(&session, Record::Configured(Setting::Mode(id("plan"))));
+        assert!(
+            matches!(&events[..], [(_, Event::Mode(mode)), (_, Event::Configured(summary))] if *mode == "plan" && summary.mode == "plan")
+        );
+        let events = events_of(&session, Record::Configured(Setting::Model("fast".into())));
+        assert!(
+            matches!(&events[..], [(_, Event::Configured(summary))] if summary.model.as_deref() == Some("fast"))
+        );
+    }
+}

@@ -86,3 +86,38 @@ pub fn title_of(parts: &[Part]) -> Option<Text> {
     let title: String = spaced.filter(|c| !c.is_control()).take(TITLE_CHARS).collect();
     Some(title.trim()).filter(|title| !title.is_empty()).map(Text::from)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{MAIN, TestSession, entry_of, id, synthetic, user, waking};
+
+    #[test]
+    fn a_title_is_the_first_80_characters_on_one_line() {
+        let cases = [
+            ("  Fix\n\tthe   bug ".to_owned(), Some("Fix the bug".to_owned())),
+            ("bell\u{7}".to_owned(), Some("bell".to_owned())),
+            ("é".repeat(81), Some("é".repeat(80))),
+            ("\u{7} \n".to_owned(), None),
+        ];
+        for (prompt, title) in cases {
+            assert_eq!(title_of(&[Part::Text(prompt.into())]), title.map(Text::from));
+        }
+    }
+
+    #[test]
+    fn a_session_counts_as_used_when_it_is_prompted_woken_or_configured() {
+        let cases = [
+            (Record::message(MAIN, user("hi")), true),
+            (waking(synthetic("hi")), true),
+            (Record::Configured(Setting::Mode(id("plan"))), true),
+            (Record::message(MAIN, synthetic("hi")), false),
+            (Record::RevertCleared, false),
+        ];
+        for (record, is_use) in cases {
+            let mut info = TestSession::new().state.info;
+            info.apply(&Entry { at: 5, ..entry_of(record.clone()) });
+            assert_eq!(info.updated.unix_ms() == 5, is_use, "{record:?}");
+        }
+    }
+}

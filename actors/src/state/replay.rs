@@ -57,3 +57,82 @@ pub fn hidden_history(
     }
     Ok(None)
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{Grant, Topic};
+
+    use super::*;
+    use crate::fixtures::{
+        MAIN, TestSession, entry_of, reminder_on, texts, tool_result, user, waking,
+    };
+
+    #[test]
+    fn a_log_must_start_with_a_snapshot() {
+        for log in [vec![], vec![entry_of(Record::RevertCleared)]] {
+            assert_eq!(replay(5, log).unwrap_err().to_string(), "record 5 should be a snapshot");
+        }
+    }
+
+    #[test]
+    fn an_error_names_the_record() {
+        let mut log = TestSession::new().log;
+        log.extend([Record::RevertCleared, Record::RevertCommitted].map(entry_of));
+        assert_eq!(replay(1, log).unwrap_err().seq, 3);
+    }
+
+    #[test]
+    fn a_snapshot_at_any_record_loses_nothing() {
+        let mut session = TestSession::new();
+        session.say(reminder_on(Topic::Mode, "plan"));
+        let [_, answer] = session.turn("one", "1");
+        session.apply(Record::PlanApproved { plan: "plan".into() });
+        session.apply(Record::ToolAllowed {
+            grant: Grant { tool: "shell".to_owned(), is_read_only: true },
+        });
+        session.compact(answer);
+        session.add_agent(Some(MAIN));
+        let [call] = session.open_calls();
+        let steering = session.apply(waking(user("steering")));
+        session.say(Body::Tool(tool_result(&call, "ok")));
+        session.revert(steering);
+
+        for length in 1..=session.log.len() {
+            let state = replay(1, session.log[..length].to_vec()).unwrap();
+            let json = serde_json::to_string(&entry_of(state.clone().into_snapshot())).unwrap();
+            let restored =
+                replay(state.last_seq, vec![serde_json::from_str(&json).unwrap()]).unwrap();
+            assert_eq!(restored, SessionState { last_snapshot: state.last_seq, ..state });
+        }
+    }
+
+    #[test]
+    fn the_history_before_a_hidden_prompt_is_found_through_each_checkpoint() {
+        let mut session = TestSession::new();
+        let [one, answer] = session.turn("one", "1");
+        let [two, through] = session.turn("two", "2");
+        session.compact(through);
+        let [reverted, _] = session.turn("reverted", "r");
+        session.revert(reverted);
+        let [three, through] = session.turn("three", "3");
+        session.compact(through);
+        let [visible, _] = session.turn("four", "4");
+
+        let cases: [(_, Option<&[&str]>); 6] = [
+            (one, Some(&[])),
+            (two, Some(&["one", "1"])),
+            (three, Some(&["summary"])),
+            (answer, None),
+            (reverted, None),
+            (visible, None),
+        ];
+        for (target, expected) in cases {
+            let found = hidden_history(session.log.clone(), target).unwrap();
+            assert_eq!(
+                found.map(|it| texts(&it).join(" ")),
+                expected.map(|it| it.join(" ")),
+                "{target}"
+            );
+        }
+    }
+}

@@ -118,3 +118,36 @@ impl SessionState {
         iter::successors(self.agent(id).ok(), parent)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{MAIN, TestSession};
+
+    #[test]
+    fn a_read_only_grant_covers_only_read_only_runs() {
+        let grant = |tool: &str, is_read_only| Grant { tool: tool.to_owned(), is_read_only };
+        let cases = [
+            (grant("shell", false), grant("shell", false), true),
+            (grant("shell", false), grant("shell", true), true),
+            (grant("shell", true), grant("shell", true), true),
+            (grant("shell", true), grant("shell", false), false),
+            (grant("write", false), grant("shell", true), false),
+        ];
+        for (given, wanted, is_covered) in cases {
+            let mut session = TestSession::new();
+            session.apply(Record::ToolAllowed { grant: given.clone() });
+            assert_eq!(session.state.has_grant(&wanted), is_covered, "{given:?} for {wanted:?}");
+        }
+    }
+
+    #[test]
+    fn a_lineage_goes_up_to_the_root_and_ends_even_in_a_cycle() {
+        let mut session = TestSession::new();
+        let child = session.add_agent(Some(MAIN));
+        let grandchild = session.add_agent(Some(child));
+        session.state.main.parent = Some(grandchild);
+        let lineage = session.state.lineage(grandchild).map(|agent| agent.id).take(9);
+        assert_eq!(Vec::from_iter(lineage), [grandchild, child, MAIN]);
+    }
+}

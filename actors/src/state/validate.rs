@@ -95,3 +95,93 @@ fn is_json(text: &str, opening: char) -> bool {
 fn require(holds: bool, problem: &'static str) -> Checked {
     if holds { Ok(()) } else { Err(problem) }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use onbook_protocol::{Block, Encoded, ToolSet};
+
+    use super::*;
+    use crate::fixtures::{
+        TestSession, answer_of, history, id, model_text, revert_to, tool_call, tool_result, user,
+    };
+
+    /// The log of a session with one answered call, after `damage` has been done to its state.
+    fn import(damage: fn(&mut SessionState)) -> Result<SessionState, String> {
+        let mut session = TestSession::new();
+        session.say(user("prompt"));
+        let [call] = session.open_calls();
+        session.say(Body::Tool(tool_result(&call, "ok")));
+        damage(&mut session.state);
+        session.apply(session.state.clone().into_snapshot());
+        validate_import(session.log)
+    }
+
+    #[test]
+    fn onbooks_own_logs_pass_at_every_record() {
+        let mut session = TestSession::new();
+        let [_, through] = session.turn("one", "1");
+        let [call] = session.open_calls();
+        let steering = session.say(user("steering"));
+        session.say(Body::Tool(tool_result(&call, "ok")));
+        session.compact(through);
+        session.revert(steering);
+        for length in 1..=session.log.len() {
+            assert_eq!(validate_import(session.log[..length].to_vec()).err(), None, "{length}");
+        }
+        assert_eq!(import(|_| {}).err(), None);
+    }
+
+    #[test]
+    fn what_no_provider_would_take_is_refused() {
+        type Damage = fn(&mut SessionState);
+        let cases: [(Damage, &str); 11] = [
+            (|it| it.main.transcript.rewrite(|all| _ = all.remove(1)), "a result has no call"),
+            (
+                |it| it.main.transcript.rewrite(|all| all[2].body = user("hi")),
+                "a call has no result",
+            ),
+            (|it| it.main.transcript.rewrite(|all| all.truncate(2)), "the last step's calls"),
+            (|it| it.main.step = StepState::Calling(Vec::new()), "the last step's calls"),
+            (|it| it.main.transcript.rewrite(|all| all[0].id = all[1].id), "the id of another"),
+            (
+                |it| it.main.transcript.rewrite(|all| all[0].id = MessageId::at(99)),
+                "a later record",
+            ),
+            (|it| it.main.held = history([model_text("hi")]), "outside the history"),
+            (
+                |it| {
+                    it.main.transcript =
+                        history([Body::Model(answer_of([Block::Call(tool_call("read", "[]"))]))])
+                            .into()
+                },
+                "a call is malformed",
+            ),
+            (
+                |it| {
+                    it.main.mcp_tools = Some(Encoded::new(ToolSet(vec![Arc::new(
+                        ToolDefinition::new("a b", "", &serde_json::json!({})),
+                    )])))
+                },
+                "definition is malformed",
+            ),
+            (|it| it.staged_revert = Some(revert_to(MessageId::at(99))), "names no message"),
+            (|it| it.staged_revert = Some(revert_to(it.main.transcript[2].id)), "separates a call"),
+        ];
+        for (damage, expected) in cases {
+            let problem = import(damage).err().unwrap_or_default();
+            assert!(problem.contains(expected), "{expected}: {problem:?}");
+        }
+    }
+
+    #[test]
+    fn history_that_a_checkpoint_hides_is_checked_too() {
+        let mut session = TestSession::new();
+        session.state.main.transcript =
+            history([Body::Tool(tool_result(&id("call"), "ok"))]).into();
+        session.apply(session.state.clone().into_snapshot());
+        session.compact(MessageId::at(1));
+        assert_eq!(validate_import(session.log).err().as_deref(), Some("a result has no call"));
+    }
+}

@@ -65,3 +65,53 @@ impl ContextSize {
         Error::new(ErrorCode::LimitExceeded, message)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::error_code;
+
+    /// Sizes in tokens. `counted` is the provider's count for exactly this size.
+    fn size(fixed: usize, history: usize, counted: Option<u64>) -> ContextSize {
+        let counted = counted.map(|tokens| TokenCount { tokens, weight: 4 * (fixed + history) });
+        ContextSize { fixed: 4 * fixed, history: 4 * history, counted }
+    }
+
+    #[test]
+    fn the_providers_count_is_used_with_four_bytes_a_token_for_what_came_since() {
+        assert_eq!(size(100, 200, None).tokens(40), 310);
+        assert_eq!(size(100, 200, Some(1000)).tokens(40), 1010);
+    }
+
+    #[test]
+    fn compaction_keeps_a_fifth_of_the_window_free_or_20000_tokens() {
+        // The size, the new prompt in tokens, and the window.
+        let cases = [
+            (size(100, 700, None), 0, 1000, false),
+            (size(100, 700, None), 1, 1000, true),
+            (size(100, 100, Some(801)), 0, 1000, true),
+            (size(0, 180_000, None), 0, 200_000, false),
+            (size(0, 180_001, None), 0, 200_000, true),
+            // No summary could make this fit.
+            (size(100, 700, None), 901, 1000, false),
+        ];
+        for (size, prompt, window, expected) in cases {
+            assert_eq!(size.needs_compaction(4 * prompt, window), expected, "{size:?} {prompt}");
+        }
+    }
+
+    #[test]
+    fn a_request_is_refused_only_if_both_estimates_are_too_large() {
+        let cases = [
+            (1000, None, true),
+            (1001, None, false),
+            (1001, Some(900), true),
+            (900, Some(1001), true),
+            (1001, Some(1001), false),
+        ];
+        for (history, counted, fits) in cases {
+            let expected = (!fits).then_some(ErrorCode::LimitExceeded);
+            assert_eq!(error_code(size(0, history, counted).check_fits(0, 1000)), expected);
+        }
+    }
+}
