@@ -201,3 +201,145 @@ pub fn position(state: &CatalogState, id: &str) -> Result<usize> {
         Error::new(ErrorCode::PluginNotFound, message)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::McpServer;
+
+    use super::*;
+    use crate::fixtures::{TestSession, error_code, id, plugin};
+
+    fn shop() -> Plugin {
+        Plugin {
+            servers: vec![McpServer::http("till", "https://shop.invalid")],
+            ..plugin("shop", "Sell.")
+        }
+    }
+
+    fn installed(plugins: impl IntoIterator<Item = Plugin>) -> CatalogState {
+        CatalogState { plugins: Vec::from_iter(plugins), ..CatalogState::default() }
+    }
+
+    /// Applies an edit that was prepared at `basis` to `now`, which is generation 2.
+    fn apply_to(
+        edit: &PreparedEdit,
+        basis: &CatalogState,
+        now: &CatalogState,
+    ) -> Result<Option<(CatalogState, Change)>> {
+        let mut session = TestSession::new();
+        session.set_catalog(now.clone());
+        edit.apply(basis, &session.snapshot.catalog)
+    }
+
+    fn install(plugin: Plugin) -> PreparedEdit {
+        PreparedEdit::Install(plugin.into())
+    }
+
+    fn reload(plugins: impl IntoIterator<Item = Plugin>) -> PreparedEdit {
+        PreparedEdit::Reload { tenant: None, plugins: Vec::from_iter(plugins) }
+    }
+
+    fn switch(id: &str, enabled: bool) -> PreparedEdit {
+        PreparedEdit::Switch { id: id.to_owned(), enabled }
+    }
+
+    fn set_mcp(server: &str, enabled: bool) -> PreparedEdit {
+        PreparedEdit::SetMcp { id: "shop".to_owned(), server: server.to_owned(), enabled }
+    }
+
+    #[test]
+    fn only_an_edit_that_changes_something_makes_a_generation() {
+        let before = installed([shop()]);
+        let toggled = Plugin { toggles: [("till".to_owned(), false)].into(), ..shop() };
+        let cases = [
+            (
+                install(plugin("new", "")),
+                installed([shop(), plugin("new", "")]),
+                ChangeKind::Catalog,
+                3,
+            ),
+            (
+                switch("shop", false),
+                installed([Plugin { enabled: false, ..shop() }]),
+                ChangeKind::Catalog,
+                3,
+            ),
+            (PreparedEdit::Remove("shop".to_owned()), installed([]), ChangeKind::Catalog, 3),
+            (set_mcp("till", false), installed([toggled]), ChangeKind::Mcp, 3),
+            (
+                install(Plugin { copy: Some("new copy".to_owned()), ..shop() }),
+                before.clone(),
+                ChangeKind::None,
+                2,
+            ),
+            (PreparedEdit::Reinstall(id("shop")), before.clone(), ChangeKind::None, 2),
+            (switch("shop", true), before.clone(), ChangeKind::None, 2),
+            (set_mcp("till", true), before.clone(), ChangeKind::None, 2),
+            (reload([plugin("removed", "")]), before.clone(), ChangeKind::None, 2),
+        ];
+        for (edit, expected, kind, generation) in cases {
+            let (state, change) = apply_to(&edit, &before, &before).unwrap().unwrap();
+            assert_eq!((state, change.kind, change.generation), (expected, kind, generation));
+        }
+    }
+
+    #[test]
+    fn an_update_keeps_the_plugins_place_and_the_hosts_switches() {
+        let switched_off = |plugin| Plugin {
+            enabled: false,
+            toggles: [("till".to_owned(), false)].into(),
+            ..plugin
+        };
+        let before = installed([switched_off(shop()), plugin("last", "")]);
+        let newer = || plugin("shop", "Sell more.");
+        for edit in [install(newer()), reload([newer()])] {
+            let (state, _) = apply_to(&edit, &before, &before).unwrap().unwrap();
+            assert_eq!(state, installed([switched_off(newer()), plugin("last", "")]));
+        }
+    }
+
+    #[test]
+    fn an_edit_of_something_that_is_not_installed_fails() {
+        let state = installed([shop()]);
+        let cases = [
+            (switch("gone", true), ErrorCode::PluginNotFound),
+            (PreparedEdit::Remove("gone".to_owned()), ErrorCode::PluginNotFound),
+            (set_mcp("gone", true), ErrorCode::InvalidInput),
+        ];
+        for (edit, expected) in cases {
+            assert_eq!(error_code(apply_to(&edit, &state, &state)), Some(expected));
+        }
+    }
+
+    #[test]
+    fn of_two_mutations_that_read_the_same_files_the_second_reads_them_again() {
+        let basis = installed([shop()]);
+        let updated = installed([plugin("shop", "Updated meanwhile.")]);
+        let unrelated = installed([Plugin { enabled: false, ..shop() }, plugin("other", "")]);
+        let cases = [
+            (install(plugin("shop", "Mine.")), &updated, true),
+            (install(plugin("shop", "Mine.")), &unrelated, false),
+            (reload([]), &updated, true),
+            (reload([]), &unrelated, false),
+            (PreparedEdit::Reinstall(id("shop")), &updated, true),
+            (PreparedEdit::Reinstall(id("shop")), &installed([]), true),
+            (PreparedEdit::Reinstall(id("shop")), &unrelated, false),
+            (switch("shop", false), &updated, false),
+        ];
+        for (index, (edit, now, reads_again)) in cases.into_iter().enumerate() {
+            assert_eq!(
+                apply_to(&edit, &basis, now).unwrap().is_none(),
+                reads_again,
+                "case {index}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_source_matters_only_if_it_is_a_folder() {
+        for (unpacked, expected) in [(false, false), (true, true)] {
+            let moved = Plugin { source: "/elsewhere".into(), unpacked, ..shop() };
+            assert_eq!(is_same(&Plugin { unpacked, ..shop() }, &moved), expected);
+        }
+    }
+}

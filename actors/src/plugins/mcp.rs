@@ -174,3 +174,77 @@ impl StepTools {
         usable.flat_map(|(_, tools)| tools.iter())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::Effect;
+
+    use super::*;
+    use crate::fixtures::{TestSession, fake_tool, plugin};
+
+    struct IdleConnection;
+
+    #[async_trait::async_trait]
+    impl McpConnection for IdleConnection {
+        async fn tools(&self) -> Result<McpTools, String> {
+            Ok(McpTools::default())
+        }
+
+        fn stop(&self) {}
+    }
+
+    impl RunningServer {
+        /// A server of the host's that is connected to nothing.
+        pub fn fake(name: &str) -> Arc<Self> {
+            Arc::new(Self {
+                definition: server(name),
+                owner: ServerOwner::Host,
+                connection: Box::new(IdleConnection),
+                stopped: CancellationToken::new(),
+                _files: None,
+            })
+        }
+    }
+
+    fn server(name: &str) -> McpServer {
+        McpServer::http(name, "https://mcp.invalid")
+    }
+
+    #[test]
+    fn a_clients_server_outranks_the_hosts_which_outranks_a_plugins() {
+        let mut session = TestSession::new();
+        session.configure_tenant(|config| config.servers = ["a", "b"].map(server).into());
+        let toggles = [("off".to_owned(), false)].into();
+        session.set_plugins([Plugin {
+            servers: ["a", "b", "c", "off"].map(server).into(),
+            toggles,
+            ..plugin("shop", "")
+        }]);
+        let client = [server("a")];
+        let wanted = wanted_servers(&client, &session.snapshot)
+            .map(|(it, source)| (it.name.as_str(), source));
+        assert!(matches!(
+            Vec::from_iter(wanted)[..],
+            [
+                ("a", ServerSource::Client),
+                ("b", ServerSource::Host),
+                ("c", ServerSource::Plugin(_))
+            ]
+        ));
+    }
+
+    #[test]
+    fn a_server_that_was_taken_away_has_no_tools_even_in_a_step_under_way() {
+        let mut session = TestSession::new();
+        session.configure_tenant(|config| config.servers = vec![server("kept")]);
+        let mut pool = ServerPool::default();
+        let mut step = session.step_tools();
+        for name in ["kept", "gone"] {
+            let running = RunningServer::fake(name);
+            pool.0.insert(Hash::of(name.as_bytes()), Arc::downgrade(&running));
+            step.servers.push((running, [fake_tool(name, Effect::Read)].into()));
+        }
+        pool.follow(&session.snapshot);
+        assert_eq!(Vec::from_iter(step.mcp_tools().map(|tool| tool.info().name())), ["kept"]);
+    }
+}
