@@ -57,3 +57,43 @@ pub fn interrupted_calls(state: &SessionState) -> Vec<(Seq, Event)> {
     let end = |call| ToolEnd::new(call, "Interrupted.".to_owned(), true, None);
     calls.iter().cloned().map(|call| (state.last_seq, Event::ToolEnded(end(call).into()))).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::Record;
+
+    use super::*;
+    use crate::fixtures::{MAIN, TestSession, user};
+
+    fn missed(session: &TestSession, after: Seq) -> Option<Vec<(Seq, String)>> {
+        let events =
+            missed_events(&session.id, &session.state, after, &session.log[after as usize..])?;
+        let describe = |event| match event {
+            Event::Stored(stored) => stored.message().text(),
+            other => format!("{other:?}"),
+        };
+        Some(events.into_iter().map(|(cursor, event)| (cursor, describe(event))).collect())
+    }
+
+    #[test]
+    fn a_listener_gets_the_main_agents_missed_messages_and_the_title_once() {
+        let mut session = TestSession::new();
+        session.turn("one", "1");
+        let subagent = session.add_agent(Some(MAIN));
+        session.apply(Record::message(subagent, user("task")));
+        session.say(user("two"));
+        let all = [(1, "one"), (1, r#"Title("one")"#), (3, "1"), (6, "two")]
+            .map(|(cursor, text)| (cursor, text.to_owned()));
+        assert_eq!(missed(&session, 1).unwrap(), all);
+        assert_eq!(missed(&session, 2).unwrap(), all[2..]);
+    }
+
+    #[test]
+    fn a_listener_who_has_missed_a_revert_starts_again() {
+        let mut session = TestSession::new();
+        let [prompt, answer] = session.turn("one", "1");
+        session.revert(prompt);
+        assert_eq!(missed(&session, answer.seq()), None);
+        assert_eq!(missed(&session, session.state.last_seq), Some(Vec::new()));
+    }
+}

@@ -277,3 +277,358 @@ fn close_step(agent: &AgentState) -> Vec<Record> {
         StepState::Calling(open) => open.iter().map(interrupted).collect(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{Block, FileChange, Grant, Hash, Profile, SessionStartOutput, Topic};
+    use tokio_util::sync::CancellationToken;
+
+    use super::*;
+    use crate::{
+        config::Settings,
+        fixtures::{
+            MAIN, TestSession, error_code, id, plugin, revert_to, synthetic, tool_result, user,
+            waking,
+        },
+        prompt::RefreshKind,
+    };
+
+    fn records(session: &TestSession, write: Write) -> Vec<Record> {
+        decide(&session.view(), write).unwrap().records
+    }
+
+    fn refusal(session: &TestSession, write: Write) -> Option<ErrorCode> {
+        error_code(decide(&session.view(), write))
+    }
+
+    fn commit(session: &mut TestSession, write: Write) -> WriteEffect {
+        let decision = decide(&session.view(), write).unwrap();
+        for record in decision.records {
+            session.apply(record);
+        }
+        decision.effect
+    }
+
+    fn message(body: Body, key: Option<&str>) -> Write {
+        Write::AppendMessage(
+            NewMessage { body, wakes: true, key: key.map(Into::into), author: None },
+            None,
+        )
+    }
+
+    fn with_staged_revert() -> TestSession {
+        let mut session = TestSession::new();
+        let [prompt, _] = session.turn("one", "1");
+        session.apply(Record::RevertStaged(revert_to(prompt)));
+        session
+    }
+
+    #[test]
+    fn a_write_that_changes_nothing_stores_nothing() {
+        let grant = Grant { tool: "write".to_owned(), is_read_only: false };
+        let output =
+            SessionStartOutput { plugin: id("style"), content: Hash::default(), text: None };
+        let writes = || {
+            [
+                Write::Configure(Setting::Mode(id("plan"))),
+                Write::Configure(Setting::Model("fast".into())),
+                Write::Freeze,
+                Write::Grant(grant.clone()),
+                Write::RecordSessionStart(output.clone()),
+                Write::ClearRevert,
+            ]
+        };
+        for (write, again) in writes().into_iter().zip(writes()) {
+            let mut session = with_staged_revert();
+            let before = session.state.last_seq;
+            commit(&mut session, write);
+            assert!(session.state.last_seq > before);
+            assert_eq!(records(&session, again), []);
+        }
+        assert_eq!(records(&TestSession::new(), Write::CommitRevert), []);
+    }
+
+    #[test]
+    fn a_switch_of_mode_stores_one_reminder_for_the_main_agent() {
+        let mut session = TestSession::new();
+        session.add_agent(None);
+        let records = records(&session, Write::Configure(Setting::Mode(id("plan"))));
+        let [
+            setting,
+            Record::MessageAppended {
+                agent: MAIN,
+                body: Body::Reminder(reminder),
+                wakes: false,
+                ..
+            },
+        ] = &records[..]
+        else {
+            panic!("{records:?}")
+        };
+        assert_eq!(*setting, Record::Configured(Setting::Mode(id("plan"))));
+        assert_eq!((&reminder.topic, reminder.state.as_str()), (&Topic::Mode, "plan"));
+    }
+
+    #[test]
+    fn a_session_must_catch_up_before_it_is_frozen() {
+        let mut session = TestSession::new();
+        let effect =
+            commit(&mut session, Write::Configure(Setting::PluginUpdates(PluginUpdates::Frozen)));
+        assert!(matches!(effect, WriteEffect::Reply(WriteResult::Rejected(Rejection::Behind(1)))));
+        assert_eq!(session.state.info.plugin_updates, PluginUpdates::Live);
+        commit(&mut session, Write::Freeze);
+        assert_eq!(session.state.info.plugin_updates, PluginUpdates::Frozen);
+    }
+
+    #[test]
+    fn a_reload_lets_only_a_frozen_agent_take_new_mcp_tools() {
+        let cases = [
+            (PluginUpdates::Frozen, true, true),
+            (PluginUpdates::Frozen, false, false),
+            (PluginUpdates::Live, true, false),
+        ];
+        for (choice, has_servers, is_unfrozen) in cases {
+            let mut session = TestSession::new();
+            session.turn("one", "1");
+            session.set_plugin_updates(choice);
+            commit(&mut session, Write::UnfreezeMcpTools { has_servers });
+            assert_eq!(
+                session.state.main.mcp_tools.is_none(),
+                is_unfrozen,
+                "{choice} {has_servers}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_message_with_a_known_key_is_answered_with_the_first() {
+        let mut session = TestSession::new();
+        for (key, seq) in [(Some("a"), 2), (Some("b"), 3), (Some("a"), 2), (None, 4), (None, 5)] {
+            let effect = commit(&mut session, message(synthetic("note"), key));
+            assert!(
+                matches!(effect, WriteEffect::Reply(WriteResult::Stored(it)) if it == seq),
+                "{key:?}"
+            );
+        }
+        assert_eq!(session.visible().len(), 4);
+    }
+
+    #[test]
+    fn steering_commits_a_staged_revert_and_is_answered_with_its_own_id() {
+        let mut session = with_staged_revert();
+        let steering = NewMessage { body: user("two"), wakes: true, key: None, author: None };
+        let effect =
+            commit(&mut session, Write::AppendMessage(steering, Some(synthetic("from a hook"))));
+        assert_eq!(session.visible(), ["two", "from a hook"]);
+        assert!(session.state.main.owes_answer);
+        let seq = session.state.main.transcript[0].id.seq();
+        assert!(matches!(effect, WriteEffect::Reply(WriteResult::Stored(it)) if it == seq));
+    }
+
+    #[test]
+    fn a_synthetic_message_wakes_nothing_while_a_revert_is_staged() {
+        let write = || message(synthetic("note"), None);
+        assert_eq!(records(&TestSession::new(), write()), [waking(synthetic("note"))]);
+        assert_eq!(
+            records(&with_staged_revert(), write()),
+            [Record::message(MAIN, synthetic("note"))]
+        );
+    }
+
+    #[test]
+    fn agents_that_cannot_be_added_or_ended_are_refused() {
+        let mut settings = Settings::default();
+        settings.limits.session_agents = 3;
+        let mut session = TestSession::with_settings(settings);
+        let subagent = session.add_agent(Some(MAIN));
+        let project = session.project.clone();
+        let start = |profile: &str| Write::StartAgent {
+            profile: profile.to_owned(),
+            parent: None,
+            project: project.clone(),
+        };
+        let cases = [
+            (Write::EndAgent(MAIN), Some(ErrorCode::InvalidInput)),
+            (Write::EndAgent(AgentId::at(9)), Some(ErrorCode::AgentNotFound)),
+            (Write::ForkAgent { source: subagent }, Some(ErrorCode::InvalidInput)),
+            (start("missing"), Some(ErrorCode::ProfileNotFound)),
+            (start("default"), None),
+        ];
+        for (write, expected) in cases {
+            assert_eq!(refusal(&session, write), expected);
+        }
+        session.add_agent(None);
+        for write in
+            [start("default"), Write::CopyAgent { parent: MAIN }, Write::ForkAgent { source: MAIN }]
+        {
+            assert_eq!(refusal(&session, write), Some(ErrorCode::LimitExceeded));
+        }
+    }
+
+    #[test]
+    fn a_subagent_has_no_tool_that_its_parent_lacks() {
+        let mut session = TestSession::new();
+        session.configure_tenant(|config| {
+            config.profiles.push(Profile::new("reader", "").tools(["read", "task"]))
+        });
+        for (profile, parent) in [("reader", None), ("default", Some(AgentId::at(2)))] {
+            let project = session.project.clone();
+            commit(
+                &mut session,
+                Write::StartAgent { profile: profile.to_owned(), parent, project },
+            );
+        }
+        let tools = session.state.others[1].tools().iter().map(|tool| tool.name);
+        assert_eq!(Vec::from_iter(tools), ["task", "read"]);
+    }
+
+    #[test]
+    fn a_binding_is_stored_only_under_the_policy_that_it_was_rendered_for() {
+        let mut session = TestSession::new();
+        session.set_plugins([plugin("style", "Be brief.")]);
+        let kind = RefreshKind::Follow;
+        let policy = PluginUpdates::Live;
+        let refreshed = BindingCache::default().refresh(
+            &session.state.main.binding,
+            kind,
+            policy,
+            &session.render_inputs(),
+        );
+        let (cache, binding) = refreshed.unwrap();
+        let write = || {
+            Write::UpdateBinding(
+                BindingUpdate {
+                    agent: MAIN,
+                    binding: binding.clone(),
+                    cache: cache.clone(),
+                    kind,
+                    policy,
+                }
+                .into(),
+            )
+        };
+
+        session.set_plugin_updates(PluginUpdates::Frozen);
+        let effect = commit(&mut session, write());
+        assert!(matches!(
+            effect,
+            WriteEffect::Reply(WriteResult::Rejected(Rejection::PolicyChanged))
+        ));
+        assert_eq!(session.state.main.binding.catalog.generation, 1);
+
+        session.set_plugin_updates(PluginUpdates::Live);
+        commit(&mut session, write());
+        assert_eq!(Some(&*session.state.main.binding), binding.as_ref());
+    }
+
+    #[test]
+    fn a_turn_begins_by_closing_what_a_crash_left_open() {
+        let begin = || Write::BeginTurn { agent: MAIN, has_prompt: true };
+        let mut session = TestSession::new();
+        assert_eq!(records(&session, begin()), []);
+        session.request();
+        assert_eq!(
+            records(&session, begin()),
+            [Record::RequestFinished { agent: MAIN, answer: None, usage: None }]
+        );
+
+        let mut session = TestSession::new();
+        let kept = session.add_agent(None);
+        let [finished, _] = session.open_calls();
+        session.say(Body::Tool(tool_result(&finished, "ok")));
+        session.add_agent(Some(MAIN));
+        commit(&mut session, begin());
+        assert_eq!(session.visible()[1..], ["ok", INTERRUPTED]);
+        assert_eq!(Vec::from_iter(session.state.agents().map(|agent| agent.id)), [MAIN, kept]);
+    }
+
+    #[test]
+    fn only_a_prompt_for_the_main_agent_commits_a_staged_revert() {
+        let mut session = with_staged_revert();
+        let other = session.add_agent(None);
+        let begin = |agent, has_prompt| Write::BeginTurn { agent, has_prompt };
+        assert_eq!(records(&session, begin(MAIN, true)), [Record::RevertCommitted]);
+        assert_eq!(refusal(&session, begin(MAIN, false)), Some(ErrorCode::Busy));
+        assert_eq!(records(&session, begin(other, true)), []);
+    }
+
+    #[test]
+    fn a_message_that_an_open_step_holds_can_be_reverted() {
+        let mut session = TestSession::new();
+        session.say(user("one"));
+        session.request();
+        let held = session.say(user("two"));
+        commit(&mut session, Write::StageRevert(revert_to(held)));
+        commit(&mut session, Write::CommitRevert);
+        assert_eq!(session.visible(), ["one"]);
+    }
+
+    #[test]
+    fn a_refused_turn_leaves_the_history_and_a_late_message_stays() {
+        let mut session = TestSession::new();
+        session.turn("fine", "1");
+        let after = session.state.last_seq;
+        session.say(user("refused"));
+        session.request();
+        session.apply(waking(user("late")));
+        session.answer([Block::Text("no".into())]);
+        commit(&mut session, Write::RetractTurn { agent: MAIN, after });
+        assert_eq!(session.visible(), ["fine", "1", "late"]);
+        assert!(session.state.main.owes_answer);
+    }
+
+    #[test]
+    fn a_refused_turn_without_a_prompt_of_its_own_stays() {
+        let mut session = TestSession::new();
+        session.say(user("earlier"));
+        let after = session.state.last_seq;
+        session.request();
+        session.answer([Block::Text("no".into())]);
+        assert_eq!(records(&session, Write::RetractTurn { agent: MAIN, after }), []);
+    }
+
+    #[test]
+    fn a_call_and_a_file_change_are_checked_against_the_mode_and_the_cancel() {
+        let forbidden = Some(ErrorCode::Forbidden);
+        for (mode, is_cancelled, expected) in
+            [("default", false, None), ("default", true, forbidden), ("plan", false, forbidden)]
+        {
+            let mut session = TestSession::new();
+            session.set_mode(mode);
+            let cancel = CancellationToken::new();
+            if is_cancelled {
+                cancel.cancel();
+            }
+            let call = Write::StartCall {
+                agent: MAIN,
+                name: "write".into(),
+                tools: session.step_tools(),
+                cancel: cancel.clone(),
+            };
+            let change =
+                FileChange { path: "/project/a".into(), before: None, after: None, own_folders: 0 };
+            for write in [call, Write::ChangeFile { change, cancel }] {
+                assert_eq!(refusal(&session, write), expected, "{mode} {is_cancelled}");
+            }
+        }
+    }
+
+    #[test]
+    fn approval_stores_the_plan_the_mode_and_the_result_together() {
+        let mut session = TestSession::new();
+        let [call] = session.open_calls();
+        let approve = || Write::ApprovePlan {
+            agent: MAIN,
+            plan: "the plan".into(),
+            result: tool_result(&call, "approved"),
+        };
+        assert_eq!(refusal(&session, approve()), Some(ErrorCode::Forbidden));
+
+        session.set_mode("plan");
+        commit(&mut session, approve());
+        assert_eq!(session.state.plans[0].text.as_str(), "the plan");
+        assert_eq!(session.state.info.mode, "default");
+        assert_eq!(session.visible()[1], "approved");
+        assert!(session.visible()[2].contains("Plan mode has ended"));
+    }
+}

@@ -160,3 +160,264 @@ fn choose_model(view: &SessionView<'_>, agent: &AgentState) -> (Arc<dyn Model>, 
     let error = found.peek().and_then(|first| first.as_ref().err()).cloned();
     (found.find_map(Result::ok).unwrap_or(&config.model).clone(), error)
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{
+        Effect, ErrorCode, MessageView, Origin, StepState, SummaryRequest, ToolFilter,
+    };
+    use tokio_util::sync::CancellationToken;
+
+    use super::*;
+    use crate::{
+        config::Settings,
+        context::Reconciliation,
+        fixtures::{
+            MAIN, TestSession, answer_of, error_code, fake_tool, plugin, plugin_with_hook,
+            tool_call, user,
+        },
+        plugins::mcp::RunningServer,
+    };
+
+    fn step(session: &TestSession, prompt: Option<&str>) -> NewStep {
+        let modes = &session.snapshot.runtime().modes;
+        NewStep {
+            prompt: Vec::from_iter(prompt.map(user)),
+            reminders: Reconciliation::new(session.facts(MAIN), Vec::new(), modes).into(),
+            tools: session.step_tools(),
+            may_compact: true,
+            may_update_tools: true,
+        }
+    }
+
+    fn request(step: NewStep) -> NewRequest {
+        NewRequest {
+            agent: MAIN,
+            content: RequestContent::Step(step),
+            allow_stale: false,
+            cancel: CancellationToken::new(),
+        }
+    }
+
+    fn rejection(session: &TestSession, request: NewRequest) -> Option<Rejection> {
+        let decision = start_request(&session.view(), request).unwrap();
+        let WriteEffect::Reply(WriteResult::Rejected(why)) = decision.effect else { return None };
+        assert_eq!(decision.records, []);
+        Some(why)
+    }
+
+    fn send(session: &mut TestSession, step: NewStep) {
+        for record in start_request(&session.view(), request(step)).unwrap().records {
+            session.apply(record);
+        }
+        assert_eq!(session.state.main.step, StepState::Asking);
+        session.apply(Record::RequestFinished { agent: MAIN, answer: None, usage: None });
+    }
+
+    fn origins(session: &TestSession) -> Vec<Origin> {
+        session.state.main.transcript.iter().map(|it| MessageView::new(it).origin()).collect()
+    }
+
+    #[test]
+    fn an_agent_that_is_behind_must_refresh_unless_it_is_frozen() {
+        let behind = Some(Rejection::Behind(2));
+        for (choice, expected) in [
+            (PluginUpdates::Live, behind),
+            (PluginUpdates::Append, behind),
+            (PluginUpdates::Frozen, None),
+        ] {
+            let mut session = TestSession::new();
+            session.set_plugin_updates(choice);
+            session.set_plugins([plugin("style", "Be brief.")]);
+            assert_eq!(
+                rejection(&session, request(step(&session, Some("hi")))),
+                expected,
+                "{choice}"
+            );
+            session.refresh();
+            assert_eq!(rejection(&session, request(step(&session, Some("hi")))), None, "{choice}");
+        }
+    }
+
+    #[test]
+    fn the_commit_checks_the_generation_unless_the_request_may_be_stale() {
+        let mut session = TestSession::new();
+        let decision = start_request(&session.view(), request(step(&session, Some("hi")))).unwrap();
+        assert_eq!(decision.generation_check, Some(1));
+
+        session.set_plugins([plugin("style", "Be brief.")]);
+        let stale = NewRequest { allow_stale: true, ..request(step(&session, Some("hi"))) };
+        let decision = start_request(&session.view(), stale).unwrap();
+        assert_eq!(decision.generation_check, None);
+        assert!(
+            matches!(decision.records.last(), Some(Record::RequestStarted { catalog, .. }) if catalog.generation == 1)
+        );
+    }
+
+    #[test]
+    fn a_cancelled_prompt_is_not_stored() {
+        let session = TestSession::new();
+        let request = request(step(&session, Some("hi")));
+        request.cancel.cancel();
+        assert_eq!(rejection(&session, request), Some(Rejection::Cancelled));
+    }
+
+    #[test]
+    fn a_step_is_prepared_again_only_if_a_new_catalog_may_change_what_runs() {
+        let outdated = Some(Rejection::ToolsOutdated);
+        let cases = [
+            (plugin("a", ""), plugin("b", ""), true, None),
+            (plugin("a", ""), plugin_with_hook("b"), true, outdated),
+            (plugin_with_hook("a"), plugin("b", ""), true, outdated),
+            (plugin("a", ""), plugin_with_hook("b"), false, None),
+        ];
+        for (before, after, may_update_tools, expected) in cases {
+            let mut session = TestSession::new();
+            session.set_plugins([before]);
+            let step = NewStep { may_update_tools, ..step(&session, Some("hi")) };
+            session.set_plugins([after]);
+            assert_eq!(rejection(&session, request(step)), expected);
+        }
+    }
+
+    #[test]
+    fn a_step_near_the_window_compacts_first_and_one_that_cannot_fit_fails() {
+        let mut session =
+            TestSession::with_settings(Settings { context_window: 10_000, ..Settings::default() });
+        session.turn(&"x".repeat(32_000), "1");
+        let near = || step(&session, Some("hi"));
+        assert_eq!(rejection(&session, request(near())), Some(Rejection::NearWindow));
+        assert_eq!(rejection(&session, request(NewStep { may_compact: false, ..near() })), None);
+
+        let huge = request(step(&session, Some(&"x".repeat(40_000))));
+        assert_eq!(
+            error_code(start_request(&session.view(), huge)),
+            Some(ErrorCode::LimitExceeded)
+        );
+    }
+
+    #[test]
+    fn a_switch_of_mode_after_reconciling_still_reaches_the_request() {
+        let mut session = TestSession::new();
+        let step = step(&session, Some("hi"));
+        session.set_mode("plan");
+        send(&mut session, step);
+        assert_eq!(origins(&session), [Origin::Reminder, Origin::User]);
+    }
+
+    #[test]
+    fn a_reminder_goes_before_a_stored_message_unless_a_request_has_carried_that() {
+        let mut session = TestSession::new();
+        session.say(user("steering"));
+        for mode in ["plan", "plan", "default"] {
+            session.set_mode(mode);
+            let step = step(&session, None);
+            send(&mut session, step);
+        }
+        assert_eq!(origins(&session), [Origin::Reminder, Origin::User, Origin::Reminder]);
+    }
+
+    #[test]
+    fn a_summary_request_stores_no_reminder() {
+        let mut session = TestSession::new();
+        session.set_mode("plan");
+        let summary = SummaryRequest {
+            opening: vec![],
+            covers: 0..0,
+            unsealed: false,
+            closing: vec![],
+            max_output_tokens: 1,
+        };
+        let request = NewRequest {
+            content: RequestContent::Summary(summary),
+            ..request(step(&session, None))
+        };
+        let records = start_request(&session.view(), request).unwrap().records;
+        assert!(
+            matches!(records[..], [Record::RequestStarted { purpose: Purpose::Summary, .. }]),
+            "{records:?}"
+        );
+    }
+
+    /// Sends a step whose server has these tools, and returns the MCP tools that it offered.
+    fn send_with_server(session: &mut TestSession, names: &[&str]) -> Vec<String> {
+        let mut step = step(session, Some("hi"));
+        let tools = names.iter().map(|name| fake_tool(name, Effect::Unknown)).collect();
+        step.tools.servers.push((RunningServer::fake("shop"), tools));
+        send(session, step);
+        session.state.main.tools().mcp.iter().map(|tool| tool.name.clone()).collect()
+    }
+
+    #[test]
+    fn mcp_tools_pass_the_filter_and_shadow_no_other_tool() {
+        let mut session = TestSession::new();
+        Arc::make_mut(&mut session.state.main.binding).filter =
+            ToolFilter::new(None, vec!["mcp__shop__buy".to_owned()]);
+        let names = ["mcp__shop__look", "mcp__shop__buy", "mcp__shop__look", "read"];
+        assert_eq!(send_with_server(&mut session, &names), ["mcp__shop__look"]);
+        assert!(send_with_server(&mut session, &[]).is_empty());
+    }
+
+    #[test]
+    fn a_frozen_agent_keeps_the_mcp_tools_of_its_first_request() {
+        for first in [&[][..], &["mcp__shop__look"]] {
+            let mut session = TestSession::new();
+            session.set_plugin_updates(PluginUpdates::Frozen);
+            send_with_server(&mut session, first);
+            assert_eq!(send_with_server(&mut session, &["mcp__shop__buy"]), first);
+        }
+    }
+
+    #[test]
+    fn the_sessions_model_outranks_the_profiles_except_in_a_subagent() {
+        // The session's choice, the profile's and the parent; then the model, and whether to warn.
+        let cases = [
+            (None, None, None, "usual", false),
+            (None, Some("smart"), None, "smart", false),
+            (Some("fast"), Some("smart"), None, "fast", false),
+            (Some("fast"), Some("smart"), Some(MAIN), "smart", false),
+            (Some("fast"), None, Some(MAIN), "fast", false),
+            (Some("gone"), Some("smart"), None, "smart", true),
+            (Some("fast"), Some("gone"), None, "fast", false),
+            (None, Some("gone"), None, "usual", true),
+        ];
+        for (chosen, of_profile, parent, name, warns) in cases {
+            let mut session = TestSession::new();
+            session.state.info.model = chosen.map(Into::into);
+            let mut agent = AgentState { parent, ..session.state.main.clone() };
+            Arc::make_mut(&mut agent.binding).model = of_profile.map(Into::into);
+            let (model, error) = choose_model(&session.view(), &agent);
+            assert_eq!((model.name(), error.is_some()), (name, warns), "{chosen:?} {of_profile:?}");
+        }
+    }
+
+    #[test]
+    fn an_answers_calls_get_their_ids_from_its_record() {
+        let mut session = TestSession::new();
+        session.request();
+        let call = || Block::Call(tool_call("read", "{}"));
+        let answer = answer_of([call(), Block::Text("and".into()), call()]);
+        let mut decision =
+            finish_request(&session.view(), MAIN, "usual", Some(answer), None).unwrap();
+        session.apply(decision.records.remove(0));
+
+        let WriteEffect::ReportUsage(.., WriteResult::Answer { calls, .. }) = decision.effect
+        else {
+            panic!("the calls were not returned")
+        };
+        let ids: Vec<_> = calls.into_iter().map(|call| call.id).collect();
+        assert_eq!(ids, ["c00000300", "c00000301"]);
+        assert_eq!(session.state.main.step, StepState::Calling(ids));
+    }
+
+    #[test]
+    fn usage_is_charged_to_the_user_the_model_and_the_day_in_32_bits() {
+        let session = TestSession::new();
+        let usage = Some(Usage::new(u64::MAX, 2, 3));
+        let charge =
+            finish_request(&session.view(), MAIN, "fast", None, usage).unwrap().charge.unwrap();
+        assert_eq!((charge.user.as_deref(), charge.model.as_str()), (Some("ann"), "fast"));
+        assert_eq!(charge.day.to_string(), "2026-03-14");
+        assert_eq!(charge.usage, Usage::new(u32::MAX.into(), 2, 3));
+    }
+}

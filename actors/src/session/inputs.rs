@@ -88,3 +88,80 @@ impl Drop for InputHandle {
         self.session.send(Command::AnswerInput(self.id.clone(), InputAnswer::Abandoned));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{Effect, Preview, ToolKind};
+    use tokio::task::LocalSet;
+
+    use super::*;
+    use crate::fixtures::{MAIN, TestMailbox, id, tool_call};
+
+    fn open(
+        inputs: &mut PendingInputs,
+        mailbox: &TestMailbox,
+        waits_for_listeners: bool,
+    ) -> (Permission, oneshot::Receiver<InputAnswer>) {
+        let call = ToolUse::new(
+            &tool_call("write", "{}"),
+            Effect::Write,
+            Preview::new(ToolKind::Edit, "Write"),
+        );
+        let (reply, answer) = oneshot::channel();
+        // The timer is spawned here and never runs.
+        let tasks = LocalSet::new();
+        let _entered = tasks.enter();
+        (
+            inputs.open(
+                &mailbox.address,
+                (MAIN, call.into(), reply),
+                Duration::MAX,
+                waits_for_listeners,
+            ),
+            answer,
+        )
+    }
+
+    /// Handles the session's commands as its actor does.
+    fn deliver(inputs: &mut PendingInputs, mailbox: &mut TestMailbox) {
+        while let Some(Command::AnswerInput(id, answer)) = mailbox.take() {
+            inputs.answer(&id, answer);
+        }
+    }
+
+    #[test]
+    fn the_first_answer_to_the_right_call_counts() {
+        let mut mailbox = TestMailbox::new();
+        let mut inputs = PendingInputs::default();
+        let (request, mut answer) = open(&mut inputs, &mailbox, true);
+        inputs.answer(&id("other"), InputAnswer::TimedOut);
+        request.answer(Approval::Reject);
+        request.answer(Approval::AllowOnce);
+        deliver(&mut inputs, &mut mailbox);
+        assert_eq!(answer.try_recv(), Ok(InputAnswer::Given(Approval::Reject)));
+        assert_eq!(inputs.requests().count(), 0);
+    }
+
+    #[test]
+    fn a_request_that_every_listener_drops_is_abandoned_unless_one_may_return() {
+        for (waits, expected) in [(false, Some(InputAnswer::Abandoned)), (true, None)] {
+            let mut mailbox = TestMailbox::new();
+            let mut inputs = PendingInputs::default();
+            let (request, mut answer) = open(&mut inputs, &mailbox, waits);
+            drop(request);
+            deliver(&mut inputs, &mut mailbox);
+            assert_eq!(answer.try_recv().ok(), expected);
+            assert_eq!(inputs.requests().count(), usize::from(waits));
+        }
+    }
+
+    #[test]
+    fn a_call_that_has_stopped_waiting_is_shown_to_nobody() {
+        let mut inputs = PendingInputs::default();
+        let (_request, answer) = open(&mut inputs, &TestMailbox::new(), true);
+        drop(answer);
+        assert_eq!(inputs.requests().count(), 0);
+        inputs.drop_closed();
+        assert!(inputs.0.is_empty());
+    }
+}

@@ -116,3 +116,30 @@ fn snapshot_after(before: &SessionState, entries: &[Entry]) -> Result<Option<Rec
 pub fn bug(error: ReplayError) -> Error {
     Error::new(ErrorCode::Internal, format!("a bug in Onbook: {error}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::MessageId;
+
+    use super::*;
+    use crate::fixtures::{MAIN, TestSession, entry_of};
+
+    #[test]
+    fn a_snapshot_is_due_after_four_records_for_each_visible_message_plus_128() {
+        // The two messages allow 136 records since the snapshot, and their turn has taken three.
+        let mut session = TestSession::new();
+        session.turn("one", "1");
+        let is_due = |session: &TestSession, record| {
+            snapshot_after(&session.state, &[entry_of(record)]).unwrap().is_some()
+        };
+        for _ in 3..136 {
+            session.apply(Record::RevertCleared);
+        }
+        assert!(!is_due(&session, Record::RevertCleared));
+        let compacted =
+            Record::Compacted { agent: MAIN, summary: "s".into(), through: MessageId::at(4) };
+        assert!(is_due(&session, compacted));
+        session.apply(Record::RevertCleared);
+        assert!(is_due(&session, Record::RevertCleared));
+    }
+}

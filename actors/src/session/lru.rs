@@ -87,3 +87,66 @@ impl Drop for LivePermit {
         entries.live -= 1;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+    use onbook_protocol::ErrorCode;
+
+    use super::*;
+    use crate::fixtures::{TestMailbox, error_code};
+
+    fn acquire(lru: &Arc<SessionLru>) -> Result<LivePermit> {
+        lru.acquire().now_or_never().expect("no session is idle, so there is nothing to wait for")
+    }
+
+    fn eviction(mailbox: &mut TestMailbox) -> Option<u64> {
+        let Command::Client(ClientCommand::Evict(number, _)) = mailbox.take()? else { return None };
+        Some(number)
+    }
+
+    #[test]
+    fn a_full_runtime_with_no_idle_session_refuses_another() {
+        let lru = Arc::new(SessionLru::new(1));
+        let permit = acquire(&lru).unwrap();
+        assert_eq!(error_code(acquire(&lru)), Some(ErrorCode::LimitExceeded));
+        drop(permit);
+        assert!(acquire(&lru).is_ok());
+    }
+
+    #[test]
+    fn the_session_that_is_idle_longest_makes_room() {
+        let lru = Arc::new(SessionLru::new(2));
+        let mut mailbox = TestMailbox::new();
+        let mut used_again = acquire(&lru).unwrap();
+        let mut idle_longest = acquire(&lru).unwrap();
+        used_again.set_idle(true, &mailbox.address);
+        idle_longest.set_idle(true, &mailbox.address);
+        used_again.set_idle(false, &mailbox.address);
+        used_again.set_idle(true, &mailbox.address);
+
+        let mut third = pin!(lru.acquire());
+        assert!((&mut third).now_or_never().is_none());
+        let number = eviction(&mut mailbox).unwrap();
+        assert!(idle_longest.is_picked(number));
+        assert!(!used_again.is_picked(number));
+        drop(idle_longest);
+        assert!(third.now_or_never().unwrap().is_ok());
+    }
+
+    #[test]
+    fn a_session_that_is_used_after_it_was_picked_stays() {
+        let lru = Arc::new(SessionLru::new(1));
+        let mut mailbox = TestMailbox::new();
+        let mut permit = acquire(&lru).unwrap();
+        permit.set_idle(true, &mailbox.address);
+        assert!(lru.acquire().now_or_never().is_none());
+        let number = eviction(&mut mailbox).unwrap();
+        for is_idle in [false, true] {
+            permit.set_idle(is_idle, &mailbox.address);
+            assert!(!permit.is_picked(number));
+        }
+    }
+}

@@ -110,3 +110,76 @@ impl MessageQueue {
         self.waiting.is_empty()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::user;
+
+    fn push(
+        queue: &mut MessageQueue,
+        text: &str,
+    ) -> oneshot::Receiver<Result<(MessageId, Steered), Error>> {
+        let (reply, answer) = oneshot::channel();
+        let message = NewMessage { body: user(text), wakes: true, key: None, author: None };
+        queue.push_message(message, Steered::Joined, reply);
+        answer
+    }
+
+    fn next_text(queue: &mut MessageQueue) -> Option<String> {
+        queue.next().map(|queued| queued.message.body.text())
+    }
+
+    #[test]
+    fn messages_and_a_prompt_are_stored_one_at_a_time_in_order() {
+        let mut queue = MessageQueue::default();
+        push(&mut queue, "before");
+        let mut ready = queue.push_prompt();
+        push(&mut queue, "after");
+
+        assert_eq!(next_text(&mut queue).as_deref(), Some("before"));
+        assert_eq!(next_text(&mut queue), None);
+        assert!(ready.try_recv().is_err());
+        queue.finish_message();
+
+        assert_eq!(next_text(&mut queue), None);
+        assert_eq!(ready.try_recv(), Ok(()));
+        assert_eq!(next_text(&mut queue), None);
+        queue.finish_prompt();
+        assert_eq!(next_text(&mut queue).as_deref(), Some("after"));
+        assert!(queue.is_empty());
+    }
+
+    #[test]
+    fn a_prompt_that_ends_while_it_waits_neither_blocks_nor_reorders_messages() {
+        let mut queue = MessageQueue::default();
+        push(&mut queue, "before");
+        let _ready = queue.push_prompt();
+        push(&mut queue, "after");
+        next_text(&mut queue).unwrap();
+        queue.finish_prompt();
+        assert_eq!(next_text(&mut queue), None);
+        queue.finish_message();
+        assert_eq!(next_text(&mut queue).as_deref(), Some("after"));
+    }
+
+    #[test]
+    fn a_cancel_reaches_only_the_messages_that_came_before_it() {
+        let mut queue = MessageQueue::default();
+        push(&mut queue, "before");
+        queue.cancel();
+        push(&mut queue, "after");
+        for is_cancelled in [true, false] {
+            assert_eq!(queue.next().unwrap().cancel.is_cancelled(), is_cancelled);
+            queue.finish_message();
+        }
+    }
+
+    #[test]
+    fn a_failure_reaches_the_messages_that_wait() {
+        let mut queue = MessageQueue::default();
+        let mut answer = push(&mut queue, "waiting");
+        queue.fail_all(&Error::invalid("gone"));
+        assert_eq!(answer.try_recv(), Ok(Err(Error::invalid("gone"))));
+    }
+}

@@ -209,3 +209,60 @@ fn explains_content(changes: &[&FileChange], now: &Option<Blob>) -> bool {
     });
     changes.first().is_some_and(|first| first.before == *earliest)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{MAIN, entry_of, revert_to, user};
+
+    fn blob(text: &str) -> Option<Blob> {
+        Some(Blob::Utf8(text.into()))
+    }
+
+    fn change(path: &str, before: &str, after: &str) -> FileChange {
+        FileChange { path: path.into(), before: blob(before), after: blob(after), own_folders: 0 }
+    }
+
+    #[test]
+    fn a_file_that_someone_else_has_changed_is_not_explained() {
+        // The stored changes, and what the file holds now.
+        let cases = [
+            ([("a", "b"), ("b", "c")], "c", true),
+            // A crash came before the second change was made.
+            ([("a", "b"), ("b", "c")], "b", true),
+            ([("a", "b"), ("b", "c")], "edited", false),
+            ([("a", "b"), ("edited", "c")], "c", false),
+        ];
+        for (steps, now, expected) in cases {
+            let changes = steps.map(|(before, after)| change("/file", before, after));
+            assert_eq!(
+                explains_content(&changes.each_ref(), &blob(now)),
+                expected,
+                "{steps:?} {now}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_a_committed_revert_takes_the_changes_that_it_restored_out_of_force() {
+        for (end, expected) in
+            [(Record::RevertCommitted, &[2, 5][..]), (Record::RevertCleared, &[2, 4, 5])]
+        {
+            let staged = StagedRevert {
+                files: vec![change("/one", "c", "b")],
+                ..revert_to(MessageId::at(3))
+            };
+            let log = [
+                Record::FileChanged(change("/one", "a", "b")),
+                Record::message(MAIN, user("prompt")),
+                Record::FileChanged(change("/one", "b", "c")),
+                Record::FileChanged(change("/other", "a", "b")),
+                Record::RevertStaged(staged),
+                end,
+            ]
+            .map(entry_of);
+            let in_force = changes_in_force(&log, MessageId::at(1));
+            assert_eq!(Vec::from_iter(in_force.iter().map(|(seq, _)| *seq)), expected);
+        }
+    }
+}

@@ -105,3 +105,101 @@ impl TurnQueue {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{MAIN, error_code, user};
+
+    type Ended = oneshot::Receiver<Result<Outcome>>;
+
+    fn push(queue: &mut TurnQueue, text: &str, limit: usize) -> Result<(CancellationToken, Ended)> {
+        let (reply, ended) = oneshot::channel();
+        let cancel = CancellationToken::new();
+        let run = RunRequest { kind: TurnKind::Prompt(user(text)), cancel: cancel.clone(), reply };
+        let turn =
+            TurnRequest { agent: MAIN, expands_command: false, events: None, author: None, run };
+        queue.push(turn.into(), limit).map(|()| (cancel, ended))
+    }
+
+    fn start(queue: &mut TurnQueue, owes_answer: bool) -> Option<TurnKind> {
+        queue.start_next(owes_answer).map(|turn| turn.run.kind)
+    }
+
+    #[test]
+    fn turns_run_one_at_a_time_in_order() {
+        let mut queue = TurnQueue::default();
+        for text in ["one", "two"] {
+            push(&mut queue, text, 9).unwrap();
+        }
+        for text in ["one", "two"] {
+            assert_eq!(start(&mut queue, false), Some(TurnKind::Prompt(user(text))));
+            assert_eq!(queue.running(), Some(MAIN));
+            assert_eq!(start(&mut queue, false), None);
+            queue.finish();
+        }
+        assert_eq!(queue.running(), None);
+    }
+
+    #[test]
+    fn the_limit_counts_only_prompts_that_wait() {
+        for limit in [0, 2] {
+            let mut queue = TurnQueue::default();
+            push(&mut queue, "running", limit).unwrap();
+            start(&mut queue, false).unwrap();
+            queue.push_wake();
+            for _ in 0..limit {
+                push(&mut queue, "waiting", limit).unwrap();
+            }
+            assert_eq!(
+                error_code(push(&mut queue, "extra", limit)),
+                Some(ErrorCode::LimitExceeded)
+            );
+        }
+    }
+
+    #[test]
+    fn wakes_merge_and_run_only_if_an_answer_is_still_owed() {
+        for (owes_answer, expected) in [(true, Some(TurnKind::Wake)), (false, None)] {
+            let mut queue = TurnQueue::default();
+            queue.push_wake();
+            queue.push_wake();
+            assert_eq!(start(&mut queue, owes_answer), expected);
+            queue.finish();
+            assert_eq!(start(&mut queue, true), None);
+        }
+    }
+
+    #[test]
+    fn a_turn_that_was_cancelled_while_it_waited_never_starts() {
+        let mut queue = TurnQueue::default();
+        let (cancel, mut ended) = push(&mut queue, "one", 9).unwrap();
+        push(&mut queue, "two", 9).unwrap();
+        cancel.cancel();
+        assert_eq!(start(&mut queue, false), Some(TurnKind::Prompt(user("two"))));
+        assert_eq!(ended.try_recv(), Ok(Ok(Outcome::cancelled())));
+    }
+
+    #[test]
+    fn cancelling_all_stops_the_running_turn_and_ends_those_that_wait() {
+        let mut queue = TurnQueue::default();
+        let (running, _) = push(&mut queue, "one", 9).unwrap();
+        let (_, mut waiting) = push(&mut queue, "two", 9).unwrap();
+        start(&mut queue, false).unwrap();
+        queue.cancel_all();
+        assert!(running.is_cancelled());
+        assert_eq!(queue.running(), Some(MAIN));
+        assert_eq!(waiting.try_recv(), Ok(Ok(Outcome::cancelled())));
+    }
+
+    #[test]
+    fn exclusive_work_and_turns_exclude_each_other() {
+        let mut queue = TurnQueue::default();
+        queue.start_exclusive().unwrap();
+        push(&mut queue, "one", 9).unwrap();
+        assert_eq!(start(&mut queue, false), None);
+        queue.finish();
+        start(&mut queue, false).unwrap();
+        assert_eq!(error_code(queue.start_exclusive()), Some(ErrorCode::Busy));
+    }
+}

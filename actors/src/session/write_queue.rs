@@ -139,3 +139,76 @@ impl WriteQueue {
         Some(*commit)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::AgentId;
+    use tokio::{sync::oneshot, task::LocalSet};
+
+    use super::{Preparation::Revert, *};
+    use crate::fixtures::MAIN;
+
+    /// A write that the test can recognise by `number`.
+    fn numbered(number: u64) -> QueuedWrite {
+        QueuedWrite::Ready(Write::EndAgent(AgentId::at(number)), oneshot::channel().0)
+    }
+
+    fn is_numbered(write: Option<QueuedWrite>, number: u64) -> bool {
+        matches!(write, Some(QueuedWrite::Ready(Write::EndAgent(it), _)) if it == AgentId::at(number))
+    }
+
+    fn needs_io() -> QueuedWrite {
+        QueuedWrite::NeedsIo(Revert(RevertAction::Clear, oneshot::channel().0))
+    }
+
+    fn queue(writes: impl IntoIterator<Item = QueuedWrite>) -> WriteQueue {
+        let mut queue = WriteQueue::default();
+        for write in writes {
+            queue.push(write);
+        }
+        queue
+    }
+
+    #[test]
+    fn writes_wait_in_order_while_a_commit_is_in_flight() {
+        let mut queue = queue([numbered(1), numbered(2)]);
+        let task = AbortOnDropHandle::new(LocalSet::new().spawn_local(async {}));
+        queue.begin_commit(Commit { entries: Vec::new(), writes: Vec::new(), _task: task });
+        assert!(queue.next().is_none());
+        assert!(queue.finish_commit().is_some());
+        assert!(is_numbered(queue.next(), 1));
+        assert!(is_numbered(queue.next(), 2));
+    }
+
+    #[test]
+    fn no_write_overtakes_one_that_needs_io() {
+        let mut queue = queue([needs_io(), numbered(2)]);
+        assert!(queue.has_preparation());
+        assert!(matches!(queue.next(), Some(QueuedWrite::NeedsIo(_))));
+        assert!(queue.next().is_none());
+        queue.finish_preparation(Some(numbered(1)));
+        assert!(is_numbered(queue.next(), 1));
+        assert!(is_numbered(queue.next(), 2));
+    }
+
+    #[test]
+    fn a_shared_commit_stops_at_the_first_write_that_cannot_join() {
+        let charged =
+            Write::FinishRequest { agent: MAIN, model: "usual".into(), answer: None, usage: None };
+        for blocker in [needs_io(), QueuedWrite::Ready(charged, oneshot::channel().0)] {
+            let mut queue = queue([numbered(1), numbered(2), blocker, numbered(3)]);
+            assert_eq!(std::iter::from_fn(|| queue.next_to_share_commit()).count(), 2);
+            assert_eq!(queue.waiting.len(), 2);
+        }
+    }
+
+    #[test]
+    fn a_failure_reaches_the_clients_who_wait() {
+        let (reply, mut answer) = oneshot::channel();
+        let mut queue =
+            queue([numbered(1), QueuedWrite::NeedsIo(Revert(RevertAction::Clear, reply))]);
+        queue.fail_all(&Error::invalid("gone"));
+        assert_eq!(answer.try_recv(), Ok(Err(Error::invalid("gone"))));
+        assert!(queue.next().is_none());
+    }
+}
