@@ -179,3 +179,123 @@ fn excerpt(step: &[Message], budget: usize) -> Text {
     let end = text.ceil_char_boundary(text.len().saturating_sub(budget / 2)).max(start);
     format!("{}\n[{} bytes left out]\n{}", &text[..start], end - start, &text[end..]).into()
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::Topic;
+
+    use super::*;
+    use crate::fixtures::{
+        error_code, history, id, model_text, reminder_on, synthetic, tool_result, user,
+    };
+
+    /// One message for each letter, each of weight 100: user, answer, tool result, reminder, checkpoint.
+    fn messages(kinds: &str) -> Vec<Message> {
+        let text = "x".repeat(100 - user("").weight());
+        history(kinds.chars().map(|kind| match kind {
+            'u' => user(&text),
+            'a' => model_text(&text),
+            't' => Body::Tool(tool_result(&id("call"), &text)),
+            'r' => reminder_on(Topic::Mode, &text),
+            _ => Body::Checkpoint(text.as_str().into()),
+        }))
+    }
+
+    fn summariser(messages: Vec<Message>, window: u64) -> Summariser {
+        Summariser::new(messages, ContextSize { fixed: 0, history: 0, counted: None }, window)
+            .unwrap()
+    }
+
+    #[test]
+    fn the_tail_is_whole_steps_within_its_budget_and_half_of_the_history() {
+        // The history, the tail's budget, whether a new prompt follows, and what is summarised.
+        let cases = [
+            ("uauaua", 200, true, Some("uaua")),
+            ("uauaua", 199, true, Some("uauau")),
+            ("uauaua", 9999, true, Some("uau")),
+            ("uauaua", 0, true, Some("uauaua")),
+            ("uauatta", 300, true, Some("uauatt")),
+            // The message that the next request answers stays.
+            ("uau", 0, false, Some("ua")),
+            ("uaur", 0, false, Some("ua")),
+            ("uau", 0, true, Some("uau")),
+            ("u", 0, false, None),
+            // A checkpoint and reminders alone are not worth a summary.
+            ("crua", 9999, true, Some("cru")),
+            ("cru", 0, false, None),
+            ("cr", 0, true, None),
+            ("", 0, true, None),
+        ];
+        for (kinds, tail, has_new_prompt, expected) in cases {
+            let summarised = cut(&messages(kinds), tail, has_new_prompt).map(|cut| &kinds[..cut]);
+            assert_eq!(summarised, expected, "{kinds} {tail} {has_new_prompt}");
+        }
+    }
+
+    #[test]
+    fn a_summary_may_take_an_eighth_of_the_window_up_to_16000_tokens() {
+        for (window, tokens) in [(8000, 1000), (1_000_000, 16_000)] {
+            assert_eq!(summariser(messages("ua"), window).next_request().max_output_tokens, tokens);
+        }
+        let size = ContextSize { fixed: 4000, history: 200, counted: None };
+        assert_eq!(
+            error_code(Summariser::new(messages("ua"), size, 1000)),
+            Some(ErrorCode::LimitExceeded)
+        );
+    }
+
+    #[test]
+    fn a_long_history_is_summarised_in_pieces_each_on_top_of_the_last() {
+        let mut summariser = summariser(messages(&"uat".repeat(30)), 1000);
+        let mut done = 0;
+        for piece in 0.. {
+            let request = summariser.next_request();
+            assert_eq!(request.covers.start, done);
+            assert!((1..35).contains(&request.covers.len()), "{:?}", request.covers);
+            done = request.covers.end;
+            assert_ne!(done % 3, 2, "a call was separated from its result");
+            if piece > 0 {
+                assert!(request.opening[0].text().ends_with(&format!("piece {}", piece - 1)));
+            }
+            let progress = summariser.accept(&format!("piece {piece}"), false).unwrap();
+            if let SummaryProgress::Complete { through, .. } = progress {
+                assert_eq!((done, through), (90, MessageId::at(90)));
+                break;
+            }
+        }
+    }
+
+    #[test]
+    fn the_model_reads_both_ends_of_a_step_that_fits_no_request() {
+        let text = format!("start{}end", "é".repeat(9000));
+        let request = summariser(history([user(&text)]), 1000).next_request();
+        let excerpt = request.opening[0].text();
+        assert!(request.covers.is_empty());
+        assert!(excerpt.starts_with("start") && excerpt.ends_with("end") && excerpt.len() < 4000);
+    }
+
+    #[test]
+    fn a_model_that_calls_a_tool_is_asked_once_more_and_a_blank_summary_fails() {
+        let mut calling = summariser(messages("ua"), 8000);
+        assert_eq!(calling.accept("Let me look.", true), Ok(SummaryProgress::NeedsRequest));
+        assert_eq!(calling.next_request().closing.last(), Some(&synthetic(NO_TOOLS)));
+        assert_eq!(error_code(calling.accept("Let me look.", true)), Some(ErrorCode::ModelError));
+
+        let blank = summariser(messages("ua"), 8000).accept(" \n", false);
+        assert_eq!(error_code(blank), Some(ErrorCode::ModelError));
+    }
+
+    #[test]
+    fn a_refused_request_gets_lighter_a_bounded_number_of_times() {
+        let mut summariser = summariser(messages(&"ua".repeat(50)), 8000);
+        assert!(!summariser.recover_from(Failure::Permanent));
+        assert!(summariser.recover_from(Failure::BadSeal));
+        assert!(summariser.next_request().unsealed);
+        assert!(!summariser.recover_from(Failure::BadSeal));
+
+        assert_eq!(summariser.next_request().covers, 0..100);
+        assert!(summariser.recover_from(Failure::Overflow));
+        assert!(summariser.next_request().covers.len() <= 50);
+        assert!((0..100).any(|_| !summariser.recover_from(Failure::TooLarge)));
+    }
+}

@@ -51,3 +51,53 @@ impl Phase {
         };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        commands::TurnKind, config::Settings, fixtures::TestSession, prompt::BindingCache,
+    };
+
+    fn binding() -> AgentBinding {
+        AgentBinding {
+            stored: TestSession::new().state.main.binding,
+            cache: BindingCache::default(),
+        }
+    }
+
+    fn turn() -> Option<Turn> {
+        Some(Turn::new(&TurnKind::Wake, &Settings::default()))
+    }
+
+    #[test]
+    fn refreshes_are_skipped_while_replaying_and_one_follows_if_any_was_missed() {
+        for (missed, must_refresh) in [(0, false), (1, true), (3, true)] {
+            let mut phase = Phase::START;
+            for _ in 0..missed {
+                assert!(phase.begin_refresh().is_none());
+            }
+            assert_eq!(phase.finish_replay(binding()), must_refresh, "{missed} missed");
+            assert!(phase.begin_refresh().is_some());
+        }
+    }
+
+    #[test]
+    fn a_refresh_gets_through_during_a_turn_and_outlasts_it() {
+        let mut phase = Phase::Idle(binding());
+        phase.set_turn(turn());
+        phase.begin_refresh().unwrap().cache.checked = Some(Default::default());
+        assert!(phase.turn().is_some());
+        phase.set_turn(None);
+        assert!(matches!(phase, Phase::Idle(binding) if binding.cache.checked.is_some()));
+    }
+
+    #[test]
+    fn a_replaying_agent_starts_no_turn_and_remembers_what_it_missed() {
+        let mut phase = Phase::START;
+        phase.begin_refresh();
+        phase.set_turn(turn());
+        assert!(phase.turn().is_none());
+        assert!(phase.finish_replay(binding()));
+    }
+}

@@ -45,4 +45,27 @@ mod tests {
         let waits = [(); 3].map(|()| retries.next(Some(hint), 0));
         assert_eq!(waits, [Some(hint), Some(hint), None]);
     }
+
+    #[test]
+    fn the_wait_starts_at_200_ms_and_doubles_less_a_share_of_up_to_half() {
+        for random in [0, 500, 999, u64::MAX] {
+            let mut retries = Retries::new(3);
+            for full in [200, 400, 800].map(Duration::from_millis) {
+                let wait = retries.next(None, random).unwrap();
+                assert!((full / 2..=full).contains(&wait), "{wait:?} of {full:?}");
+            }
+            assert_eq!(retries.next(None, random), None);
+            retries.reset();
+            assert!(retries.next(None, random).unwrap() <= Duration::from_millis(200));
+        }
+        assert_ne!(Retries::new(1).next(None, 0), Retries::new(1).next(None, 500));
+    }
+
+    #[test]
+    fn a_hint_replaces_the_wait_unless_it_passes_a_minute() {
+        for (seconds, is_obeyed) in [(0, true), (60, true), (61, false), (u64::MAX, false)] {
+            let hint = Duration::from_secs(seconds);
+            assert_eq!(Retries::new(3).next(Some(hint), 0), is_obeyed.then_some(hint));
+        }
+    }
 }

@@ -142,3 +142,53 @@ impl StreamedAnswer {
         self.blocks.push(PartialBlock::Call { index, name, arguments });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::sealed_reasoning;
+
+    fn blocks(deltas: impl IntoIterator<Item = Delta>) -> Option<Vec<Block>> {
+        let end = Err(ModelError::transient("broke off"));
+        let mut streamed =
+            StreamedAnswer { end, usage: None, blocks: Vec::new(), bytes: 0, calls: 0 };
+        for delta in deltas {
+            streamed.add(delta, |_| {});
+        }
+        streamed.into_answer("usual".into()).map(|answer| answer.blocks.into_vec())
+    }
+
+    fn call(index: usize, name: &str, arguments: &str) -> Delta {
+        Delta::Call { index, name: name.to_owned(), arguments: arguments.to_owned() }
+    }
+
+    #[test]
+    fn pieces_join_into_blocks_and_an_answer_that_says_nothing_is_left_out() {
+        let text = |text: &str| Delta::Text(text.to_owned());
+        let thinking = || Delta::Reasoning("thinking".to_owned());
+        let done = || Delta::Stop(StopReason::EndTurn);
+        let said = || Block::Text("ab".into());
+        let called = |name, arguments| {
+            Block::Call(normalise_call(CallId::at(0, 0), name, String::from(arguments)))
+        };
+        let cases = [
+            (
+                vec![thinking(), Delta::Seal("seal".to_owned()), text("a"), text("b"), done()],
+                Some(vec![sealed_reasoning(), said()]),
+            ),
+            (
+                vec![call(0, "re", "{"), call(1, "glob", ""), call(0, "ad", "}"), done()],
+                Some(vec![called("read", "{}"), called("glob", "{}")]),
+            ),
+            (
+                vec![text("ab"), call(0, "read", "{}"), Delta::Stop(StopReason::MaxTokens)],
+                Some(vec![said()]),
+            ),
+            (vec![thinking(), text(" \n"), done()], None),
+            (vec![text("ab")], None),
+        ];
+        for (deltas, expected) in cases {
+            assert_eq!(blocks(deltas.clone()), expected, "{deltas:?}");
+        }
+    }
+}

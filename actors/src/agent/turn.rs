@@ -358,3 +358,315 @@ fn overflow_error(refusal: &str) -> Error {
 pub fn unexpected_state() -> Error {
     Error::new(ErrorCode::Internal, "internal error: the turn ended in an unexpected state")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{TurnEvent::*, TurnState::*, *};
+    use crate::{
+        fixtures::{history, user},
+        state::window::ContextSize,
+    };
+
+    const STEP: TurnState = Preparing { is_step: true };
+    const SUMMARY: TurnState = Preparing { is_step: false };
+    const BEGIN: TurnState = Compacting(CompactionStage::Begin { is_manual: false });
+
+    /// Checks the state after each event, and returns the warnings that were raised.
+    #[track_caller]
+    fn check(
+        turn: &mut Turn,
+        steps: impl IntoIterator<Item = (TurnEvent, TurnState)>,
+    ) -> Vec<WarningCode> {
+        let mut warnings = Vec::new();
+        for (event, expected) in steps {
+            let transition = format!("{event:?} in {:?}", turn.state);
+            warnings.extend(turn.advance(event, None).map(|warning| warning.code));
+            assert_eq!(turn.state, expected, "{transition}");
+        }
+        warnings
+    }
+
+    /// A turn whose first request is being stored.
+    fn requesting(settings: &Settings) -> Turn {
+        let mut turn = Turn::new(&TurnKind::Wake, settings);
+        check(&mut turn, [(Done, STEP), (Done, Requesting(options()))]);
+        turn
+    }
+
+    /// Takes a turn from `Preparing` or `Requesting` through one attempt that ends with `event`.
+    #[track_caller]
+    fn attempt(turn: &mut Turn, event: TurnEvent) -> Option<WarningCode> {
+        for _ in 0..if matches!(turn.state, Preparing { .. }) { 2 } else { 1 } {
+            turn.advance(Done, None);
+        }
+        assert!(matches!(turn.state, Streaming { .. }), "{:?}", turn.state);
+        turn.advance(event, None).map(|warning| warning.code)
+    }
+
+    fn options() -> RequestOptions {
+        RequestOptions {
+            summary: None,
+            allow_stale: false,
+            may_compact: true,
+            may_update_tools: true,
+        }
+    }
+
+    fn stale() -> TurnState {
+        Requesting(RequestOptions { allow_stale: true, ..options() })
+    }
+
+    fn reply(stop: StopReason) -> ModelReply {
+        ModelReply { stop, text: "text".into(), has_calls: false, owes_answer: false }
+    }
+
+    fn calls() -> TurnEvent {
+        Answered(ModelReply { has_calls: true, ..reply(StopReason::EndTurn) })
+    }
+
+    fn failed(failure: Failure) -> TurnEvent {
+        ModelFailed { error: ModelError::new(failure, "no"), jitter: 0 }
+    }
+
+    fn rejected(why: Rejection) -> TurnEvent {
+        Rejected { why, is_late: false }
+    }
+
+    fn planned() -> TurnEvent {
+        let size = ContextSize { fixed: 0, history: 0, counted: None };
+        CompactionPlanned(Summariser::new(history([user("old")]), size, 8000).unwrap().into())
+    }
+
+    fn failure(turn: &Turn) -> Option<ErrorCode> {
+        if let Ending(Err(error)) = &turn.state { Some(error.code()) } else { None }
+    }
+
+    #[test]
+    fn an_answer_decides_what_follows() {
+        let cases = [
+            (
+                Answered(reply(StopReason::EndTurn)),
+                Stopping { answer: "text".into(), again: false },
+            ),
+            (Answered(ModelReply { owes_answer: true, ..reply(StopReason::EndTurn) }), STEP),
+            (calls(), RunningTools),
+            (Answered(reply(StopReason::Refusal)), Retracting),
+            (Answered(reply(StopReason::MaxTokens)), Ended(Ok(StopReason::MaxTokens))),
+            (Answered(reply(StopReason::Cancelled)), Ending(Ok(StopReason::Cancelled))),
+        ];
+        for (event, expected) in cases {
+            let mut turn = requesting(&Settings::default());
+            attempt(&mut turn, event);
+            assert_eq!(turn.state, expected);
+            assert_eq!(turn.text.as_str(), "text");
+        }
+    }
+
+    #[test]
+    fn each_way_to_end_has_its_result_and_hooks_hear_only_of_cancels_and_failures() {
+        let error = |code| Error::new(code, "no");
+        let cancelled = || Ok(StopReason::Cancelled);
+        let cases = [
+            (
+                Stopping { answer: Text::default(), again: false },
+                Done,
+                Ended(Ok(StopReason::EndTurn)),
+            ),
+            (RunningTools, StoppedByHook, Ended(Ok(StopReason::EndTurn))),
+            (Retracting, Done, Ended(Ok(StopReason::Refusal))),
+            (BackingOff(Duration::MAX), Cancelled, Ending(cancelled())),
+            (AwaitingCatalog(CatalogWait::Round), Cancelled, Ending(cancelled())),
+            (Requesting(options()), rejected(Rejection::Cancelled), Ending(cancelled())),
+            (
+                STEP,
+                Failed(error(ErrorCode::LimitExceeded)),
+                Ending(Err(error(ErrorCode::LimitExceeded))),
+            ),
+            (STEP, Failed(error(ErrorCode::Forbidden)), Ended(Err(error(ErrorCode::Forbidden)))),
+            (Ending(cancelled()), Failed(error(ErrorCode::Internal)), Ended(cancelled())),
+            (Waiting, TimedOut, Ending(Err(unexpected_state()))),
+        ];
+        for (state, event, expected) in cases {
+            let mut turn = Turn { state, ..requesting(&Settings::default()) };
+            check(&mut turn, [(event, expected)]);
+        }
+    }
+
+    #[test]
+    fn calls_wait_for_approval_and_lead_to_the_next_step_until_the_limit() {
+        let mut settings = Settings::default();
+        settings.limits.turn_steps = 2;
+        let mut turn = requesting(&settings);
+        attempt(&mut turn, calls());
+        check(&mut turn, [(CallsWaiting, Waiting), (Done, RunningTools), (Done, STEP)]);
+        attempt(&mut turn, calls());
+        check(&mut turn, [(Done, Ended(Ok(StopReason::MaxSteps)))]);
+    }
+
+    #[test]
+    fn a_stop_hook_is_told_when_it_has_already_kept_the_turn_going() {
+        let mut turn = requesting(&Settings::default());
+        attempt(&mut turn, Answered(reply(StopReason::EndTurn)));
+        check(&mut turn, [(ContinuedByHook, STEP)]);
+        attempt(&mut turn, Answered(reply(StopReason::EndTurn)));
+        assert_eq!(turn.state, Stopping { answer: "text".into(), again: true });
+    }
+
+    #[test]
+    fn a_request_that_is_turned_back_catches_up_and_tries_again() {
+        let cases = [
+            (Rejection::Behind(2), AwaitingCatalog(CatalogWait::Round)),
+            (Rejection::CatalogMoved(2), AwaitingCatalog(CatalogWait::Sync(2))),
+            (Rejection::ToolsOutdated, UpdatingTools),
+        ];
+        for (why, state) in cases {
+            let mut turn = requesting(&Settings::default());
+            assert_eq!(
+                check(&mut turn, [(rejected(why), state), (Done, Requesting(options()))]),
+                []
+            );
+        }
+    }
+
+    #[test]
+    fn on_stale_decides_when_the_catalog_does_not_arrive() {
+        let cases = || {
+            [
+                (AwaitingCatalog(CatalogWait::Round), TimedOut, WarningCode::ConvergenceTimeout),
+                (AwaitingCatalog(CatalogWait::Sync(1)), TimedOut, WarningCode::ConvergenceTimeout),
+                (
+                    AwaitingCatalog(CatalogWait::Sync(1)),
+                    Failed(Error::invalid("no")),
+                    WarningCode::RefreshFailed,
+                ),
+                (
+                    Requesting(options()),
+                    Rejected { why: Rejection::Behind(2), is_late: true },
+                    WarningCode::ConvergenceTimeout,
+                ),
+            ]
+        };
+        for (state, event, warning) in cases() {
+            let mut turn = Turn { state, ..requesting(&Settings::default()) };
+            assert_eq!(check(&mut turn, [(event, stale())]), [warning]);
+        }
+        for (state, event, _) in cases() {
+            let mut turn = Turn {
+                state,
+                ..requesting(&Settings { on_stale: OnStale::Fail, ..Settings::default() })
+            };
+            assert_eq!(turn.advance(event, None), None);
+            assert_eq!(failure(&turn), Some(ErrorCode::StaleBinding));
+        }
+    }
+
+    #[test]
+    fn a_failed_refresh_is_tried_once_and_then_only_a_newer_catalog_helps() {
+        let cause = Error::invalid("no");
+        for (event, expected) in [(Done, Requesting(options())), (Nothing, stale())] {
+            let mut turn = requesting(&Settings::default());
+            turn.advance(rejected(Rejection::Behind(2)), Some(&cause));
+            assert_eq!(turn.state, AwaitingCatalog(CatalogWait::Round));
+            turn.advance(Done, Some(&cause));
+            turn.advance(rejected(Rejection::Behind(2)), Some(&cause));
+            assert_eq!(turn.state, AwaitingCatalog(CatalogWait::Repair(2, cause.clone())));
+            assert_eq!(check(&mut turn, [(event, expected)]), []);
+        }
+    }
+
+    #[test]
+    fn a_stream_of_changes_cannot_keep_a_late_request_from_starting() {
+        let mut turn = requesting(&Settings::default());
+        let last = RequestOptions { allow_stale: true, may_update_tools: false, ..options() };
+        let steps = [
+            (Rejected { why: Rejection::ToolsOutdated, is_late: true }, UpdatingTools),
+            (Done, Requesting(last)),
+        ];
+        assert_eq!(check(&mut turn, steps), [WarningCode::ConvergenceTimeout]);
+    }
+
+    #[test]
+    fn a_retry_is_announced_checks_the_catalog_again_and_is_counted_for_each_request() {
+        let transient = || failed(Failure::Transient { retry_after: Some(Duration::from_secs(1)) });
+        let mut turn = requesting(&Settings { model_retries: 1, ..Settings::default() });
+        check(&mut turn, [(Rejected { why: Rejection::Behind(2), is_late: true }, stale())]);
+        assert_eq!(attempt(&mut turn, transient()), Some(WarningCode::ModelRetry));
+        assert_eq!(turn.state, BackingOff(Duration::from_secs(1)));
+        check(&mut turn, [(Done, STEP), (Done, Requesting(options()))]);
+
+        attempt(&mut turn, calls());
+        check(&mut turn, [(Done, STEP)]);
+        assert_eq!(attempt(&mut turn, transient()), Some(WarningCode::ModelRetry));
+        check(&mut turn, [(Done, STEP)]);
+        attempt(&mut turn, transient());
+        assert_eq!(failure(&turn), Some(ErrorCode::ModelError));
+    }
+
+    #[test]
+    fn a_refused_request_is_pruned_and_fails_when_nothing_is_left_to_remove() {
+        let model_error = || Ending(Err(Error::new(ErrorCode::ModelError, "no")));
+        for (failure, last) in [
+            (Failure::BadMedia, model_error()),
+            (Failure::BadSeal, model_error()),
+            (Failure::TooLarge, BEGIN),
+        ] {
+            let mut turn = requesting(&Settings::default());
+            attempt(&mut turn, failed(failure));
+            assert_eq!(turn.state, Pruning(PruneCause::Refused(ModelError::new(failure, "no"))));
+            check(&mut turn, [(Done, STEP)]);
+            attempt(&mut turn, failed(failure));
+            check(&mut turn, [(Nothing, last)]);
+        }
+    }
+
+    #[test]
+    fn an_overflow_compacts_once() {
+        let mut turn = requesting(&Settings::default());
+        attempt(&mut turn, failed(Failure::Overflow));
+        assert_eq!(turn.state, BEGIN);
+        check(&mut turn, [(planned(), SUMMARY)]);
+        attempt(&mut turn, Answered(reply(StopReason::EndTurn)));
+        assert!(matches!(turn.state, Compacting(CompactionStage::Finish { is_manual: false, .. })));
+        assert!(turn.text.is_empty());
+        check(&mut turn, [(Done, STEP)]);
+
+        attempt(&mut turn, failed(Failure::Overflow));
+        assert_eq!(turn.state, Pruning(PruneCause::Overflow("no".to_owned())));
+        turn.advance(Nothing, None);
+        assert_eq!(failure(&turn), Some(ErrorCode::LimitExceeded));
+    }
+
+    #[test]
+    fn a_failed_summary_ends_the_turn_unless_the_request_may_still_fit() {
+        let failures = || [failed(Failure::Permanent), Answered(reply(StopReason::Refusal))];
+        for event in failures() {
+            let mut turn = requesting(&Settings::default());
+            check(&mut turn, [(rejected(Rejection::NearWindow), BEGIN), (planned(), SUMMARY)]);
+            assert_eq!(attempt(&mut turn, event), Some(WarningCode::CompactionFailed));
+            check(
+                &mut turn,
+                [(Done, Requesting(RequestOptions { may_compact: false, ..options() }))],
+            );
+        }
+        for event in failures() {
+            let mut turn = requesting(&Settings::default());
+            attempt(&mut turn, failed(Failure::Overflow));
+            check(&mut turn, [(planned(), SUMMARY)]);
+            attempt(&mut turn, event);
+            assert_eq!(failure(&turn), Some(ErrorCode::ModelError));
+        }
+    }
+
+    #[test]
+    fn a_compaction_that_was_asked_for_makes_no_step() {
+        let begin = || (Done, Compacting(CompactionStage::Begin { is_manual: true }));
+        let ended = || Ended(Ok(StopReason::EndTurn));
+        let mut turn = Turn::new(&TurnKind::Compact, &Settings::default());
+        check(&mut turn, [begin(), (Nothing, ended())]);
+
+        let mut turn = Turn::new(&TurnKind::Compact, &Settings::default());
+        check(&mut turn, [begin(), (planned(), SUMMARY)]);
+        attempt(&mut turn, Answered(reply(StopReason::MaxTokens)));
+        check(&mut turn, [(Done, ended())]);
+    }
+}
