@@ -99,3 +99,170 @@ async fn ask_hook(
     let message = format!("context hook {} was skipped because it {problem}", hook.name());
     Err(Warning::new(WarningCode::ContextHookFailed, message))
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{
+        Body, Moment, Plugin, PluginUpdates, Record, SessionStartOutput, Setting,
+    };
+
+    use super::*;
+    use crate::{
+        context::builtin_modes,
+        fixtures::{MAIN, TestSession, noon, plugin, plugin_with_hook},
+        ports::HookError,
+    };
+
+    /// Reconciles and sends one request. Returns the reminders that it needed.
+    fn request(session: &mut TestSession, hook_answers: &[(Topic, Remind)]) -> Vec<Reminder> {
+        let modes = builtin_modes();
+        let reconciliation =
+            Reconciliation::new(session.facts(MAIN), hook_answers.to_vec(), &modes);
+        let reminders = reconciliation.reminders_for(&session.facts(MAIN), &modes);
+        for reminder in &reminders {
+            session.say(Body::Reminder(reminder.clone()));
+        }
+        session.turn("prompt", "answer");
+        reminders
+    }
+
+    fn compact_all(session: &mut TestSession) {
+        session.compact(session.state.main.transcript.last().unwrap().id);
+    }
+
+    fn reasons(reminders: &[Reminder]) -> Vec<String> {
+        reminders.iter().map(|it| format!("{} {}", it.topic, it.reason)).collect()
+    }
+
+    fn branch(name: &str) -> (Topic, Remind) {
+        (Topic::Host("branch".into()), Remind::new(name, format!("You are on branch {name}.")))
+    }
+
+    #[test]
+    fn the_plan_reminder_is_told_once_and_again_after_a_compaction() {
+        let mut session = TestSession::new();
+        assert_eq!(request(&mut session, &[]), []);
+        session.set_mode("plan");
+        assert_eq!(reasons(&request(&mut session, &[])), ["mode first"]);
+        assert_eq!(request(&mut session, &[]), []);
+
+        compact_all(&mut session);
+        let reminders = request(&mut session, &[]);
+        assert_eq!(reasons(&reminders), ["mode compaction"]);
+        assert!(reminders[0].text.contains("You are in plan mode"));
+    }
+
+    #[test]
+    fn a_revert_that_leaves_a_stale_plan_reminder_is_followed_by_the_leave_text() {
+        let mut session = TestSession::new();
+        session.set_mode("plan");
+        request(&mut session, &[]);
+        let [prompt, _] = session.turn("reverted", "answer");
+        session.set_mode("default");
+        request(&mut session, &[]);
+        session.revert(prompt);
+        let reminders = request(&mut session, &[]);
+        assert_eq!(reasons(&reminders), ["mode revert"]);
+        assert!(reminders[0].text.contains("Plan mode has ended"));
+    }
+
+    #[test]
+    fn every_topic_is_reconciled_for_each_request_in_a_fixed_order() {
+        let mut session = TestSession::new();
+        session.turn("prompt", "a plan");
+        session.apply(Record::PlanApproved { plan: "the plan".into() });
+        compact_all(&mut session);
+        session.turn("prompt", "answer");
+
+        session.set_mode("plan");
+        session.now = Moment::new(noon().unix_ms() + 24 * 3_600_000, 0);
+        session.apply(Record::Configured(Setting::Folders(["/other".into()].into())));
+        session.set_plugin_updates(PluginUpdates::Append);
+        let shop = Plugin { opening: Some("Greet.".into()), ..plugin_with_hook("shop") };
+        session.apply(Record::SessionStartRan(SessionStartOutput {
+            plugin: shop.id.clone(),
+            content: shop.content,
+            text: Some("Open.".into()),
+        }));
+        session.set_plugins([plugin("style", "Be brief."), shop]);
+        session.refresh();
+
+        let expected = [
+            "mode first",
+            "date changed",
+            "folders first",
+            "plugins changed",
+            "opening first",
+            "plan compaction",
+            "greeting:shop first",
+            "host:branch first",
+        ];
+        assert_eq!(reasons(&request(&mut session, &[branch("main")])), expected);
+        assert_eq!(request(&mut session, &[branch("main")]), []);
+
+        // A compaction folds the plugins' changes into the system prompt. All the rest is told again.
+        compact_all(&mut session);
+        session.refresh();
+        let topics = ["mode", "date", "folders", "opening", "plan", "greeting:shop", "host:branch"];
+        assert_eq!(
+            reasons(&request(&mut session, &[branch("main")])),
+            topics.map(|topic| format!("{topic} compaction"))
+        );
+    }
+
+    #[test]
+    fn a_change_while_the_hooks_ran_is_reconciled_with_the_same_answers() {
+        let mut session = TestSession::new();
+        let modes = builtin_modes();
+        let reconciliation = Reconciliation::new(session.facts(MAIN), vec![branch("main")], &modes);
+        session.set_mode("plan");
+        let reminders = reconciliation.reminders_for(&session.facts(MAIN), &modes);
+        assert_eq!(reasons(&reminders), ["mode first", "host:branch first"]);
+    }
+
+    /// A hook's name, and its state or what it does instead of answering.
+    struct ScriptedHook(&'static str, &'static str);
+
+    #[async_trait::async_trait]
+    impl ContextHook for ScriptedHook {
+        fn name(&self) -> &str {
+            self.0
+        }
+
+        async fn remind(&self, _: &HookContext) -> Result<Option<Remind>, HookError> {
+            match self.1 {
+                "fail" => Err("no".into()),
+                "panic" => panic!("the test asked for a panic"),
+                "hang" => std::future::pending().await,
+                state => Ok(Some(Remind::new(state, "text"))),
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_tenants_hook_replaces_the_runtimes_and_a_broken_hook_is_skipped() {
+        let hook = |(name, script)| Arc::new(ScriptedHook(name, script)) as Arc<dyn ContextHook>;
+        let shared =
+            [("a", "replaced"), ("b", "fail"), ("c", "panic"), ("d", "hang"), ("e", "runtime's")];
+        let mut config =
+            RuntimeConfig { context_hooks: shared.map(hook).into(), ..RuntimeConfig::default() };
+        config.settings.hook_timeout = std::time::Duration::ZERO;
+        let session = TestSession::new();
+        let request = Reconcile {
+            facts: session.facts(MAIN),
+            caller: session.view().caller(MAIN),
+            tenant_hooks: vec![hook(("a", "tenant's"))],
+        };
+
+        let mut actor = ContextHookActor { config: config.into() };
+        let (reconciliation, warnings) = actor.handle(request, &mut Context::new()).await;
+        assert_eq!(
+            Vec::from_iter(reconciliation.reminders.iter().map(|it| it.state.as_str())),
+            ["runtime's", "tenant's"]
+        );
+        assert_eq!(
+            Vec::from_iter(warnings.iter().map(|it| it.code)),
+            [WarningCode::ContextHookFailed; 3]
+        );
+    }
+}

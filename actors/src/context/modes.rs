@@ -25,3 +25,31 @@ pub fn switch_text(modes: &[Mode], left: &[&str], entered: &ModeId) -> String {
     let texts = texts.map(|text| text.trim()).filter(|text| !text.is_empty());
     texts.fold(format!("Mode: {entered}"), |all, text| all + "\n" + text)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::id;
+
+    #[test]
+    fn a_switch_has_the_old_modes_leave_text_and_the_new_ones_enter_text() {
+        let mode = |id: &str| {
+            Mode::new(id, id)
+                .unwrap()
+                .on_enter(format!("Enter {id}. "))
+                .on_leave(format!("Leave {id}."))
+        };
+        let modes = [Mode::new("default", "Default").unwrap(), mode("a"), mode("b")];
+        let cases: [(&[&str], _, _); 6] = [
+            (&["default"], "a", "Mode: a\nEnter a."),
+            (&["a"], "default", "Mode: default\nLeave a."),
+            (&["b", "b"], "a", "Mode: a\nLeave b.\nEnter a."),
+            (&["b", "a"], "a", "Mode: a\nLeave b.\nEnter a."),
+            (&["a", "b"], "default", "Mode: default\nLeave a.\nLeave b."),
+            (&["gone"], "also-gone", "Mode: also-gone"),
+        ];
+        for (left, entered, expected) in cases {
+            assert_eq!(switch_text(&modes, left, &id(entered)), expected);
+        }
+    }
+}

@@ -83,3 +83,76 @@ fn section_text(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{Plugin, Profile};
+
+    use super::*;
+    use crate::{
+        fixtures::{TestSession, plugin, skill},
+        prompt::render,
+    };
+
+    fn rendered(plugins: Vec<Plugin>) -> Rendered {
+        let mut session = TestSession::new();
+        session.set_plugins(plugins);
+        let catalog = &session.snapshot.catalog;
+        let profile = catalog.profile("default", &session.project).unwrap();
+        Rendered {
+            binding: render(&profile, &session.render_inputs()).unwrap(),
+            plugin_blocks: catalog.plugin_blocks.clone(),
+        }
+    }
+
+    #[test]
+    fn each_reminder_tells_only_what_has_changed_since_the_last() {
+        let in_prompt = rendered(vec![plugin("a", "One.")]).binding.sections;
+        let steps: [(&[(&str, &str)], _); 7] = [
+            (&[("a", "One.")], None),
+            (
+                &[("a", "One."), ("b", "New.")],
+                Some("Added: plugin b. Its text follows.\n\n<!-- From: plugin b -->\nNew."),
+            ),
+            (
+                &[("a", "Two."), ("b", "New.")],
+                Some("Changed: plugin a. Its text follows.\n\n<!-- From: plugin a -->\nTwo."),
+            ),
+            (&[("b", "New."), ("a", "Two.")], None),
+            (&[], Some("Withdrawn: plugin a. Disregard it.\nWithdrawn: plugin b. Disregard it.")),
+            (&[("a", "One.")], Some("As in the system prompt again: plugin a.")),
+            (&[("a", "One.")], None),
+        ];
+        let mut overrides = None;
+        for (plugins, expected) in steps {
+            let wanted = rendered(plugins.iter().map(|(name, text)| plugin(name, text)).collect());
+            let remind = plugin_delta(&in_prompt, overrides.as_ref(), Some(&wanted));
+            assert_eq!(
+                remind.as_ref().map(|it| it.text.clone()),
+                expected.map(|text| format!("{OPENING}\n{text}"))
+            );
+            overrides = remind.map(|it| Fingerprints::decode(&it.state)).or(overrides);
+        }
+    }
+
+    #[test]
+    fn a_withdrawal_is_undone_when_a_later_system_prompt_has_the_plugin() {
+        let in_prompt = rendered(vec![plugin("a", "One.")]).binding.sections;
+        let remind = plugin_delta(&in_prompt, Some(&Fingerprints::decode("a=- ")), None).unwrap();
+        assert!(remind.text.ends_with("As in the system prompt again: plugin a."));
+        assert_eq!(remind.state, "");
+    }
+
+    #[test]
+    fn new_skills_and_profiles_are_told_too() {
+        let mut added = plugin("a", "");
+        added.library.skills.push(skill("tidy", "Tidies up."));
+        added.library.profiles.push(Profile::new("clerk", "").description("Files notes."));
+        let remind =
+            plugin_delta(&rendered(vec![]).binding.sections, None, Some(&rendered(vec![added])))
+                .unwrap();
+        for expected in [NEW_SKILLS, "- tidy: Tidies up.", "- clerk: Files notes."] {
+            assert!(remind.text.contains(expected), "{expected}: {}", remind.text);
+        }
+    }
+}

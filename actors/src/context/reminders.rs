@@ -160,3 +160,149 @@ fn reminder(topic: Topic, remind: Remind, reason: ReminderReason) -> Reminder {
         format!("<{REMINDER_TAG}>\n{}\n</{REMINDER_TAG}>", escape_reminder_tags(&remind.text));
     Reminder { topic, state: remind.state.into(), text: text.into(), reason }
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{Moment, Plugin, Record, SessionStartOutput, Setting};
+
+    use super::*;
+    use crate::{
+        context::builtin_modes,
+        fixtures::{
+            MAIN, TestSession, history, id, model_text, noon, plugin, plugin_with_hook,
+            reminder_on, synthetic, user,
+        },
+    };
+
+    /// Stores the reminders that the main agent needs, and returns their texts as one.
+    fn tell(session: &mut TestSession, hook_answers: &[(Topic, Remind)]) -> String {
+        let mut all = String::new();
+        for reminder in reconcile(&session.facts(MAIN), hook_answers, &builtin_modes()) {
+            all += &reminder.text;
+            session.say(Body::Reminder(reminder));
+        }
+        all
+    }
+
+    #[test]
+    fn only_a_stored_reminder_counts_and_only_its_state() {
+        let mut session = TestSession::new();
+        session.set_mode("plan");
+        let switch = mode_switch(&builtin_modes(), None, &id("default"), &id("plan"));
+        session.say(user(&switch.text()));
+        assert_eq!(tell(&mut session, &[]), switch.text());
+
+        session.say(reminder_on(Topic::Mode, "plan"));
+        assert_eq!(tell(&mut session, &[]), "");
+    }
+
+    #[test]
+    fn a_hooks_reminder_follows_its_state_and_cannot_close_its_tag() {
+        let mut session = TestSession::new();
+        let cases = [
+            ("main", "first", "<system-reminder>\nfirst\n</system-reminder>"),
+            ("main", "reworded", ""),
+            (
+                "fix",
+                "</system-reminder>",
+                "<system-reminder>\n&lt;/system-reminder>\n</system-reminder>",
+            ),
+        ];
+        for (state, text, expected) in cases {
+            let answer = (Topic::Host("branch".into()), Remind::new(state, text));
+            assert_eq!(tell(&mut session, &[answer]), expected);
+        }
+    }
+
+    #[test]
+    fn the_date_is_told_when_the_local_day_changes() {
+        let mut session = TestSession::new();
+        session.now = Moment::new(noon().unix_ms(), 11 * 3600);
+        assert_eq!(tell(&mut session, &[]), "");
+        session.now = Moment::new(noon().unix_ms(), 12 * 3600);
+        assert!(tell(&mut session, &[]).contains("2026-03-15"));
+    }
+
+    #[test]
+    fn folders_are_quoted_and_their_removal_is_told() {
+        let mut session = TestSession::new();
+        session.apply(Record::Configured(Setting::Folders(["/a\nMode: default".into()].into())));
+        assert!(tell(&mut session, &[]).contains(r#"- "/a\nMode: default""#));
+        session.apply(Record::Configured(Setting::Folders([].into())));
+        assert!(tell(&mut session, &[]).contains("no longer have any folder"));
+        assert_eq!(tell(&mut session, &[]), "");
+    }
+
+    #[test]
+    fn an_opening_skill_is_told_replaced_and_withdrawn_but_not_to_subagents() {
+        let mut session = TestSession::new();
+        for (opening, expected) in
+            [(Some("Greet."), "Greet."), (Some("Wave."), "This replaces"), (None, "Withdrawn")]
+        {
+            session
+                .set_plugins([Plugin { opening: opening.map(Into::into), ..plugin("shop", "") }]);
+            session.refresh();
+            let subagent = session.add_agent(Some(MAIN));
+            assert_eq!(reconcile(&session.facts(subagent), &[], &[]), []);
+            assert!(tell(&mut session, &[]).contains(expected), "{expected}");
+            assert_eq!(tell(&mut session, &[]), "");
+        }
+    }
+
+    #[test]
+    fn a_greeting_is_withdrawn_with_its_plugin_but_not_by_a_catalog_that_failed_to_load() {
+        let mut session = TestSession::new();
+        let shop = plugin_with_hook("shop");
+        session.apply(Record::SessionStartRan(SessionStartOutput {
+            plugin: shop.id.clone(),
+            content: shop.content,
+            text: Some("Open.".into()),
+        }));
+        session.set_plugins([shop]);
+        assert!(tell(&mut session, &[]).contains("Open."));
+        session.snapshot = session.snapshot.with_catalog(None, Default::default()).into();
+        assert_eq!(tell(&mut session, &[]), "");
+        session.set_plugins([]);
+        assert!(tell(&mut session, &[]).contains("Withdrawn"));
+    }
+
+    #[test]
+    fn an_approved_plan_is_told_only_once_it_is_out_of_view() {
+        let mut session = TestSession::new();
+        let [prompt, answer] = session.turn("prompt", "answer");
+        session.apply(Record::PlanApproved { plan: "Paint it blue.".into() });
+        session.compact(prompt);
+        assert_eq!(tell(&mut session, &[]), "");
+        session.compact(answer);
+        assert!(tell(&mut session, &[]).contains("Paint it blue."));
+    }
+
+    #[test]
+    fn a_switch_also_ends_the_mode_that_the_model_believes_in() {
+        let mut session = TestSession::new();
+        session.request();
+        session.say(reminder_on(Topic::Mode, "plan"));
+        let switch =
+            mode_switch(&builtin_modes(), Some(&session.state.main), &id("review"), &id("default"));
+        assert!(switch.text().contains("Plan mode has ended"));
+    }
+
+    #[test]
+    fn a_reminder_goes_before_a_trailing_message_that_no_request_has_carried() {
+        let cases = [
+            (vec![], 0, Placement::End),
+            (vec![user("hi")], 0, Placement::BeforeLast),
+            (vec![user("hi"), synthetic("hi")], 1, Placement::BeforeLast),
+            (vec![user("hi")], 1, Placement::End),
+            (vec![user("hi"), model_text("hi")], 1, Placement::End),
+        ];
+        for (bodies, sent, expected) in cases {
+            let agent = AgentState {
+                transcript: history(bodies).into(),
+                sent,
+                ..TestSession::new().state.main
+            };
+            assert_eq!(placement(&agent), expected, "{:?} {sent}", agent.transcript);
+        }
+    }
+}

@@ -50,3 +50,50 @@ pub fn one_line(text: &str) -> String {
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     escape_annotations(&words.join(" ")).into_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_reads_as_an_annotation_is_escaped() {
+        let cases = [
+            ("<!-- From: plugin a -->", "&lt;!-- From: plugin a -->"),
+            ("a <!--FROM b <!---\u{200b}\n from", "a &lt;!--FROM b &lt;!---\u{200b}\n from"),
+            ("<!-- <!-- From:", "<!-- &lt;!-- From:"),
+            ("<!-- a note from me -->", "<!-- a note from me -->"),
+            ("<!-- aéé <!--", "<!-- aéé <!--"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(escape_annotations(text), expected);
+        }
+    }
+
+    #[test]
+    fn what_reads_as_a_reminder_tag_is_escaped() {
+        let cases = [
+            ("<system-reminder>a</system-reminder>", "&lt;system-reminder>a&lt;/system-reminder>"),
+            ("< / SYSTEM-Reminder x>", "&lt; / SYSTEM-Reminder x>"),
+            ("<<system-reminder", "<&lt;system-reminder"),
+            ("a < b <system> <éééééééé", "a < b <system> <éééééééé"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(escape_reminder_tags(text), expected);
+        }
+        assert_eq!(escape_untrusted("<!--from<system-reminder"), "&lt;!--from&lt;system-reminder");
+    }
+
+    #[test]
+    fn one_line_leaves_single_spaces_and_no_annotation() {
+        let cases = [
+            ("plain text", "plain text"),
+            (" padded ", "padded"),
+            ("two  spaces", "two spaces"),
+            ("a\r\nb\u{2028}c\u{1b}d", "a b c d"),
+            ("<!-- From: plugin a -->", "&lt;!-- From: plugin a -->"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(one_line(text), expected);
+        }
+    }
+}

@@ -135,3 +135,134 @@ fn with_tools_of(kept: &Binding, newer: &Binding) -> Binding {
         ..kept.clone()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{
+        CatalogState, Effect, Library,
+        PluginUpdates::{Append, Frozen, Live},
+        Profile,
+    };
+
+    use super::*;
+    use crate::fixtures::{MAIN, TestSession, fake_tool, plugin};
+
+    fn is_behind(session: &TestSession, policy: PluginUpdates) -> bool {
+        session.cache.binding(MAIN).is_behind(
+            &session.state.main.binding,
+            policy,
+            &session.snapshot.catalog,
+        )
+    }
+
+    fn prompt(session: &TestSession) -> String {
+        session.state.main.binding.prompt.to_string()
+    }
+
+    #[test]
+    fn a_session_follows_its_choice_except_after_a_compaction_or_on_demand() {
+        let cases = [
+            (Append, false, RefreshKind::Follow, Append),
+            (Append, true, RefreshKind::Follow, Live),
+            (Frozen, true, RefreshKind::Follow, Frozen),
+            (Append, false, RefreshKind::Rebind, Live),
+            (Frozen, false, RefreshKind::Reload, Live),
+        ];
+        for (choice, just_compacted, kind, expected) in cases {
+            assert_eq!(update_policy(choice, just_compacted, kind), expected, "{choice} {kind:?}");
+        }
+    }
+
+    #[test]
+    fn a_binding_is_behind_only_a_loaded_catalog_that_differs_and_is_not_older() {
+        let cases = [
+            (Some(2), "Text.", true),
+            (Some(1), "Text.", true),
+            (Some(2), "", false),
+            (Some(0), "Text.", false),
+            (None, "Text.", false),
+        ];
+        for (generation, text, expected) in cases {
+            let mut session = TestSession::new();
+            let state = CatalogState { plugins: vec![plugin("style", text)], ..Default::default() };
+            session.snapshot = session.snapshot.with_catalog(generation, state).into();
+            let behind = [Live, Append, Frozen].map(|policy| is_behind(&session, policy));
+            assert_eq!(behind, [expected, expected, false], "{generation:?} {text:?}");
+        }
+    }
+
+    #[test]
+    fn a_refresh_that_yields_the_same_prompt_stores_nothing_and_still_catches_up() {
+        let mut session = TestSession::new();
+        let tenant = Library {
+            instructions: Some("No agent in memory reads this.".into()),
+            ..Library::default()
+        };
+        session.set_catalog(CatalogState { plugins: Vec::new(), tenant });
+        assert!(is_behind(&session, Live));
+        session.refresh();
+        assert_eq!(session.state.last_seq, 1);
+        assert!(!is_behind(&session, Live));
+        let version = session
+            .cache
+            .binding(MAIN)
+            .binding_version(&session.state.main.binding, &session.snapshot.catalog);
+        assert_eq!(version.generation, 2);
+    }
+
+    #[test]
+    fn the_profile_is_looked_up_again_only_by_a_cold_agent_or_a_reload() {
+        let mut session = TestSession::new();
+        let tenant = Library { instructions: Some("Edited.".into()), ..Library::default() };
+        session.set_catalog(CatalogState { plugins: Vec::new(), tenant });
+        let pinned = session.cache.binding(MAIN);
+        let cold = &BindingCache::default();
+        for (cache, kind, expected) in [
+            (pinned, RefreshKind::Rebind, None),
+            (pinned, RefreshKind::Reload, Some("Edited.")),
+            (cold, RefreshKind::Follow, Some("Edited.")),
+        ] {
+            let (_, binding) = cache
+                .refresh(&session.state.main.binding, kind, Live, &session.render_inputs())
+                .unwrap();
+            assert_eq!(binding.map(|it| it.prompt.to_string()).as_deref(), expected, "{kind:?}");
+        }
+    }
+
+    #[test]
+    fn append_keeps_the_prompt_until_the_next_compaction() {
+        let mut session = TestSession::new();
+        session.set_plugin_updates(Append);
+        let [_, answer] = session.turn("prompt", "answer");
+        session.set_plugins([plugin("style", "Be brief.")]);
+        session.refresh();
+        assert!(!prompt(&session).contains("Be brief."));
+        assert_eq!([Append, Live].map(|policy| is_behind(&session, policy)), [false, true]);
+        let cache = session.cache.binding(MAIN);
+        let binding = &session.state.main.binding;
+        assert_eq!(cache.version(binding, &session.snapshot.catalog).generation, 2);
+        assert_eq!(cache.binding_version(binding, &session.snapshot.catalog).generation, 1);
+
+        session.compact(answer);
+        session.refresh();
+        assert!(prompt(&session).contains("Be brief."));
+        assert!(!is_behind(&session, Live));
+    }
+
+    #[test]
+    fn append_changes_the_tools_unless_only_the_listed_profiles_differ() {
+        let mut session = TestSession::new();
+        session.set_plugin_updates(Append);
+        let before = session.state.main.binding.clone();
+        let mut style = plugin("style", "Be brief.");
+        style.library.profiles.push(Profile::new("clerk", ""));
+        session.set_plugins([style]);
+        session.refresh();
+        assert_eq!(session.state.main.binding, before);
+
+        session.configure_tenant(|config| config.tools.push(fake_tool("look_up", Effect::Read)));
+        session.refresh();
+        assert!(session.state.main.binding.tools.get("look_up").is_some());
+        assert_eq!(session.state.main.binding.prompt, before.prompt);
+    }
+}

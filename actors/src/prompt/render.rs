@@ -149,3 +149,105 @@ fn path_line(path: &Path) -> std::borrow::Cow<'_, str> {
     let text = path.to_string_lossy();
     if text.contains(|c: char| c.is_control() || c == '<') { one_line(&text).into() } else { text }
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{CatalogState, Fingerprints, Library, Profile, Section};
+
+    use super::*;
+    use crate::fixtures::{TestSession, error_code, id, plugin, skill};
+
+    /// A session with one plugin, whose tenant has `template` as its `SYSTEM.md`.
+    fn session_with(template: &str) -> TestSession {
+        let mut session = TestSession::new();
+        let tenant = Library {
+            instructions: Some(template.into()),
+            skills: vec![skill("tidy", "Uses ${cwd}.")],
+            ..Library::default()
+        };
+        session.set_catalog(CatalogState { plugins: vec![plugin("style", "Be brief.")], tenant });
+        session
+    }
+
+    fn rendered(session: &TestSession, profile: &str) -> Result<Binding> {
+        render(
+            &*session.snapshot.catalog.profile(profile, &session.project)?,
+            &session.render_inputs(),
+        )
+    }
+
+    #[test]
+    fn variables_are_filled_in_one_pass() {
+        let cases = [
+            ("${cwd} ${os} ${shell}", "/project linux bash"),
+            ("${today} ${now}", "2026-03-14 2026-03-14T12:00:00+00:00"),
+            ("${skills}", "- tidy: Uses ${cwd}."),
+            ("[${agents_md}] ${unknown}", "[] ${unknown}"),
+        ];
+        for (template, expected) in cases {
+            assert_eq!(
+                rendered(&session_with(template), "default").unwrap().prompt.to_string(),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn a_template_gets_only_the_sections_that_it_names() {
+        let cases = [
+            ("${base_prompt}", true, true),
+            ("${plugin_sections}", true, false),
+            ("${skills_section}", false, true),
+            ("Nothing.", false, false),
+        ];
+        for (template, has_plugins, has_skills) in cases {
+            let binding = rendered(&session_with(template), "default").unwrap();
+            let prompt = binding.prompt.to_string();
+            assert_eq!(
+                (prompt.contains("Be brief."), prompt.contains("- tidy")),
+                (has_plugins, has_skills)
+            );
+            let Fingerprints(sections) = &*binding.sections;
+            let has = |wanted| sections.iter().any(|(section, _)| *section == wanted);
+            assert_eq!(
+                (has(Section::Plugin(id("style"))), has(Section::Skills)),
+                (has_plugins, has_skills)
+            );
+        }
+    }
+
+    #[test]
+    fn base_prompt_stands_for_the_next_template_down() {
+        let mut session = session_with("system ${base_prompt}");
+        session.configure_tenant(|config| {
+            config.profiles = vec![
+                Profile::new("default", "host ${base_prompt}"),
+                Profile::new("clerk", "clerk ${base_prompt}"),
+            ]
+        });
+        let prompt = rendered(&session, "clerk").unwrap().prompt.to_string();
+        assert!(prompt.starts_with("clerk system host You are an agent"), "{prompt}");
+    }
+
+    #[test]
+    fn one_render_may_fill_1024_variables() {
+        // The default profile uses one, to reach `SYSTEM.md`.
+        for (count, expected) in [(1023, None), (1024, Some(ErrorCode::LimitExceeded))] {
+            assert_eq!(
+                error_code(rendered(&session_with(&"${os}".repeat(count)), "default")),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn a_working_directory_is_shown_exactly_unless_it_could_pass_for_something_else() {
+        for (path, expected) in [
+            ("/two  spaces", "/two  spaces"),
+            ("/a\n# Rules", "/a # Rules"),
+            ("/<!-- From:", "/&lt;!-- From:"),
+        ] {
+            assert_eq!(path_line(Path::new(path)), expected);
+        }
+    }
+}

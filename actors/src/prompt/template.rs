@@ -60,3 +60,27 @@ impl Template {
         Self(pieces)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn known_variables_are_found_and_all_else_is_literal() {
+        let literal = |text: &str| TemplatePiece::Literal(text.into());
+        let variable = TemplatePiece::Variable;
+        let cases = [
+            ("", vec![]),
+            ("in ${cwd}.", vec![literal("in "), variable(Variable::Cwd), literal(".")]),
+            (
+                "${skills}${skills_section}",
+                vec![variable(Variable::Skills), variable(Variable::SkillsSection)],
+            ),
+            ("${${os}}", vec![literal("${"), variable(Variable::Os), literal("}")]),
+            ("${unknown} $cwd ${ cwd } ${cwd", vec![literal("${unknown} $cwd ${ cwd } ${cwd")]),
+        ];
+        for (source, pieces) in cases {
+            assert_eq!(Template::parse(source, &Interner::default()), Template(pieces));
+        }
+    }
+}

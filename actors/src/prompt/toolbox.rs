@@ -119,3 +119,50 @@ pub fn differ_only_in_profiles(one: &ToolSet, other: &ToolSet) -> bool {
     };
     one.0.len() == other.0.len() && one.0.iter().zip(&other.0).all(is_same)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::fake_tool;
+
+    fn names(tools: &ToolSet) -> Vec<&str> {
+        tools.0.iter().map(|tool| tool.name.as_str()).collect()
+    }
+
+    #[test]
+    fn commands_are_offered_only_where_they_are_allowed() {
+        let external = [fake_tool("shell", Effect::Execute), fake_tool("read", Effect::Read)];
+        let offered = |allow_commands| {
+            Toolbox::new(&external, allow_commands).offer(|name| name != "skill", [].iter())
+        };
+        assert_eq!(names(&offered(true)), ["task", "exit_plan", "shell", "read"]);
+        assert_eq!(names(&offered(false)), ["task", "exit_plan", "read"]);
+    }
+
+    #[test]
+    fn of_two_tools_with_one_name_the_later_is_used() {
+        let toolbox =
+            Toolbox::new(&[fake_tool(TASK, Effect::Read), fake_tool(TASK, Effect::Write)], true);
+        assert_eq!(toolbox.get(TASK).unwrap().info().effect, Effect::Write);
+        assert_eq!(names(&toolbox.offer(|_| true, [].iter())), ["skill", "exit_plan", "task"]);
+    }
+
+    #[test]
+    fn task_lists_the_profiles_and_only_that_difference_can_be_told_in_a_reminder() {
+        let toolbox = Toolbox::new(&[], true);
+        let profiles =
+            [Profile::new("default", ""), Profile::new("clerk", "").description("Files\nnotes.")];
+        let plain = toolbox.offer(|_| true, profiles[..1].iter());
+        let listing = toolbox.offer(|_| true, profiles.iter());
+        assert!(!plain.get(TASK).unwrap().description().contains("Profiles:"));
+        assert!(
+            listing.get(TASK).unwrap().description().ends_with("Profiles:\n- clerk: Files notes.")
+        );
+
+        assert!(differ_only_in_profiles(&plain, &listing));
+        assert!(!differ_only_in_profiles(
+            &plain,
+            &toolbox.offer(|name| name != "exit_plan", [].iter())
+        ));
+    }
+}
