@@ -85,3 +85,61 @@ impl fmt::Display for StoreLocation<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::id;
+
+    fn with_checksum(at: StoreLocation<'_>) -> String {
+        let mut json = br#"{"a":1}"#.to_vec();
+        at.add_checksum(&mut json);
+        String::from_utf8(json).unwrap()
+    }
+
+    #[test]
+    fn a_line_of_a_format_1_export_matches() {
+        let line = r#"{"v":1,"at":1773489600000,"data":{"configured":{"mode":"default"}},"crc":"6c8ec8db"}"#;
+        assert_eq!(StoreLocation::Exported(&SessionId::from_bits(1), 12).matches(line), Some(true));
+    }
+
+    #[test]
+    fn an_object_matches_only_where_it_was_stored() {
+        let tenants: [TenantId; 2] = [id("a"), id("ab")];
+        let sessions: [SessionId; 2] = [id("bc"), id("c")];
+        let [tenant, other] = &tenants;
+        let locations = [
+            StoreLocation::Record(tenant, &sessions[0], 1),
+            StoreLocation::Record(tenant, &sessions[0], 2),
+            StoreLocation::Record(tenant, &sessions[1], 1),
+            StoreLocation::Record(other, &sessions[1], 1),
+            StoreLocation::Exported(&sessions[0], 1),
+            StoreLocation::Listing(tenant),
+            StoreLocation::Catalog(tenant, 0),
+            StoreLocation::Catalog(tenant, 1),
+            StoreLocation::Token(tenant, "bc"),
+            StoreLocation::Document { tenant, collection: "bc", key: "" },
+            StoreLocation::Document { tenant, collection: "b", key: "c" },
+        ];
+        for (written, from) in locations.into_iter().enumerate() {
+            for (read, to) in locations.into_iter().enumerate() {
+                assert_eq!(
+                    to.matches(&with_checksum(from)),
+                    Some(written == read),
+                    "{from} as {to}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn an_altered_object_does_not_match_and_a_cut_one_has_no_checksum() {
+        let tenant = TenantId::default();
+        let at = StoreLocation::Listing(&tenant);
+        let json = with_checksum(at);
+        assert_eq!(at.matches(&json.replacen('1', "2", 1)), Some(false));
+        for length in 0..json.len() {
+            assert_eq!(at.matches(&json[..length]), None);
+        }
+    }
+}

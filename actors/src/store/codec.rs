@@ -118,3 +118,94 @@ pub fn unstorable(cause: impl Display) -> Error {
 pub fn damaged(what: String) -> Error {
     Error::new(ErrorCode::Damaged, format!("{what}: restore the store from a backup"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{
+        MAIN, TestSession, entry_of, error_code, id, plugin, plugin_with_hook, user,
+    };
+
+    /// Encodes a record and reads it back as the store does. Also returns the texts stored by hash.
+    fn round_trip(record: Record) -> (String, Vec<Text>) {
+        let session = id("s1");
+        let at = StoreLocation::Exported(&session, 1);
+        let mut texts = Vec::new();
+        let body = encode_record(&entry_of(record.clone()), at, &mut texts).unwrap();
+        let mut resolve = |text: &mut Text| {
+            if text.is_reference() {
+                *text = texts.iter().find(|it| it.hash() == text.hash()).unwrap().clone();
+            }
+        };
+        let mut entries = [decode::<Record>(&body, at).unwrap()];
+        entries[0].visit_text(&mut resolve);
+        decode_amendments(&mut entries).unwrap();
+        entries[0].visit_text(&mut resolve);
+        // References are equal to their texts, so the JSON is compared.
+        assert_eq!(to_json(&entries[0].data), to_json(&record));
+        (body, texts)
+    }
+
+    #[test]
+    fn text_of_1024_bytes_or_more_is_stored_by_its_hash() {
+        for (bytes, is_inline) in [(1023, true), (1024, false)] {
+            let text = "x".repeat(bytes);
+            let (body, texts) = round_trip(Record::message(MAIN, user(&text)));
+            assert_eq!((body.contains(&text), texts.is_empty()), (is_inline, is_inline));
+        }
+    }
+
+    #[test]
+    fn every_record_of_a_session_comes_back_and_an_amendment_is_only_a_reference() {
+        let mut session = TestSession::new();
+        session.set_plugins([plugin("style", "Be brief.")]);
+        session.refresh();
+        let [_, answer] = session.turn(&"x".repeat(2000), &"y".repeat(2000));
+        session.compact(answer);
+        session.set_plugins([plugin("style", &"z".repeat(300))]);
+        session.refresh();
+        let mut stored: Vec<_> =
+            session.log.into_iter().map(|entry| round_trip(entry.data)).collect();
+
+        let (body, texts) = stored.pop().unwrap();
+        assert!(body.contains(r#""binding":{"shared":{"hash":"#), "{body}");
+        assert_eq!(texts.len(), 2);
+    }
+
+    #[test]
+    fn damage_is_never_taken_for_a_newer_format() {
+        let tenant = TenantId::default();
+        let at = StoreLocation::Listing(&tenant);
+        let sound = encode(&entry(0, 7), at).unwrap();
+        let cases = [
+            (sound.clone(), None),
+            (
+                encode(&Entry { v: 2, at: 0, data: "new" }, at).unwrap(),
+                Some(ErrorCode::FormatTooNew),
+            ),
+            (sound.replace(r#""v":1"#, r#""v":2"#), Some(ErrorCode::Damaged)),
+            (encode(&entry(0, "seven"), at).unwrap(), Some(ErrorCode::Damaged)),
+            (r#"{"v":1,"at":0,"data":7}"#.to_owned(), Some(ErrorCode::Damaged)),
+            (String::new(), Some(ErrorCode::Damaged)),
+        ];
+        for (body, expected) in cases {
+            assert_eq!(error_code(decode::<u8>(&body, at)), expected, "{body}");
+        }
+    }
+
+    #[test]
+    fn a_catalog_is_read_only_as_its_own_generation_and_a_purged_one_as_none() {
+        let tenant = TenantId::default();
+        let entry = entry(
+            0,
+            CatalogState { plugins: vec![plugin_with_hook("shop")], ..Default::default() },
+        );
+        let stored = encode_catalog(&tenant, 3, &entry).unwrap();
+        assert_eq!(decode_catalog(&tenant, &stored), Ok(Some(entry)));
+        assert_eq!(
+            error_code(decode_catalog(&tenant, &StoredCatalog { generation: 4, ..stored })),
+            Some(ErrorCode::Damaged)
+        );
+        assert_eq!(decode_catalog(&tenant, &StoredCatalog::purged(4)), Ok(None));
+    }
+}

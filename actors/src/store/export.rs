@@ -84,3 +84,57 @@ pub fn invalid(problem: impl std::fmt::Display) -> Error {
         format!("this is not a whole session export: {problem}; export the session again");
     Error::new(ErrorCode::ExportInvalid, message)
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{Hash, Record, Text};
+
+    use super::*;
+    use crate::fixtures::{TestSession, entry_of, error_code};
+
+    fn exported() -> (TestSession, String) {
+        let mut session = TestSession::new();
+        session.turn("prompt", &"x".repeat(2000));
+        let text = write(&session.id, &session.log).unwrap();
+        (session, text)
+    }
+
+    #[test]
+    fn an_export_is_read_back_even_after_an_editor_has_changed_its_line_ends() {
+        let (session, text) = exported();
+        assert_eq!(text.lines().next(), Some(r#"{"onbookExport":1,"session":"s1","records":4}"#));
+        for text in [text.clone(), format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"))] {
+            assert_eq!(read(&text), Ok((session.id.clone(), session.log.clone())));
+        }
+    }
+
+    #[test]
+    fn a_broken_export_is_refused_and_the_error_says_how() {
+        let (session, text) = exported();
+        let lines: Vec<_> = text.lines().collect();
+        let pick = |indexes: &[usize]| {
+            indexes.iter().map(|index| lines[*index]).collect::<Vec<_>>().join("\n")
+        };
+        let reference = entry_of(Record::PlanApproved { plan: Text::reference(Hash::default()) });
+        let cases = [
+            (String::new(), "not an Onbook heading"),
+            (text.replacen('{', "{\n", 1), "reformatted"),
+            (text[..text.len() - 100].to_owned(), "line 5 is cut short"),
+            (pick(&[0, 1, 2, 3]), "holds 3 records and should hold 4"),
+            (pick(&[0, 1, 3, 2, 4]), "line 3 does not match"),
+            (text.replace(r#""text":"prompt""#, r#""text":"edited""#), "line 3 does not match"),
+            (text.replace(r#""session":"s1""#, r#""session":"s2""#), "line 2 does not match"),
+            (write(&session.id, &[reference]).unwrap(), "line 2 refers to text"),
+        ];
+        for (text, expected) in cases {
+            let error = read(&text).unwrap_err();
+            assert_eq!(error.code(), ErrorCode::ExportInvalid);
+            assert!(error.to_string().contains(expected), "{expected}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_newer_export_is_told_by_its_heading_alone() {
+        assert_eq!(error_code(read(r#"{"onbookExport":2}"#)), Some(ErrorCode::FormatTooNew));
+    }
+}

@@ -33,3 +33,23 @@ pub fn check(version: u32, what: impl Display) -> Result<()> {
     );
     Err(Error::new(ErrorCode::FormatTooNew, message))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_format_is_told_from_a_malformed_entry_whatever_its_shape() {
+        let cases = [
+            (r#"{"v":1,"at":0,"data":7}"#, Ok(Some(7))),
+            (r#"{"v":1,"at":0,"data":"seven"}"#, Ok(None)),
+            (r#"{"v":2"#, Ok(None)),
+            (r#"{"v":2,"at":0,"data":7}"#, Err(ErrorCode::FormatTooNew)),
+            (r#"{"v":2,"shape":"unknown"}"#, Err(ErrorCode::FormatTooNew)),
+        ];
+        for (body, expected) in cases {
+            let parsed = parse::<u8>(body, "the entry").map(|it| it.ok().map(|entry| entry.data));
+            assert_eq!(parsed.map_err(|error| error.code()), expected, "{body}");
+        }
+    }
+}

@@ -128,3 +128,30 @@ fn refuse(turn: &TurnContext, code: WarningCode, call: &ToolUse, why: &str) -> R
     turn.warn(code, &message);
     format!("Refused: {message}.")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hooks_can_add_or_spare_a_question_and_only_the_policy_can_approve_a_plan() {
+        // The verdict, the hooks' decision, whether it is a plan, and whether it is allowed always.
+        let cases = [
+            (Verdict::Usual, HookDecision::None, false, false, Approver::HookOrUser),
+            (Verdict::Usual, HookDecision::None, false, true, Approver::Nobody),
+            (Verdict::Usual, HookDecision::Allow, false, false, Approver::Nobody),
+            (Verdict::Usual, HookDecision::Ask, false, true, Approver::User),
+            (Verdict::Allow, HookDecision::Ask, false, true, Approver::User),
+            (Verdict::Ask, HookDecision::Allow, false, true, Approver::User),
+            (Verdict::Usual, HookDecision::Allow, true, true, Approver::User),
+            (Verdict::Allow, HookDecision::None, true, true, Approver::Nobody),
+        ];
+        for (verdict, hooks, is_plan, is_granted, expected) in cases {
+            assert_eq!(
+                approver(&verdict, &hooks, is_plan, is_granted),
+                expected,
+                "{verdict:?} {hooks:?}"
+            );
+        }
+    }
+}

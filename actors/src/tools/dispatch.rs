@@ -130,3 +130,21 @@ fn group_length(mut kinds: impl Iterator<Item = Option<GroupKind>>) -> usize {
         _ => 1,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn consecutive_reads_or_tasks_run_together_and_any_other_call_alone() {
+        let [read, task, other] = [Some(GroupKind::Reads), Some(GroupKind::Tasks), None];
+        for (kinds, length) in [
+            ([read, read, task], 2),
+            ([task, task, task], 3),
+            ([read, other, read], 1),
+            ([other, other, read], 1),
+        ] {
+            assert_eq!(group_length(kinds.into_iter()), length, "{kinds:?}");
+        }
+    }
+}

@@ -84,3 +84,86 @@ fn check_mode(modes: &[Mode], mode: &ModeId, tool: &Tool) -> Result<bool, Refusa
         tool.effect
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use onbook_protocol::{Encoded, ToolSet, Topic};
+
+    use super::*;
+    use crate::fixtures::{MAIN, TestSession, fake_tool, id, reminder_on};
+
+    /// Whether the call must run read-only, or why it is refused.
+    fn pass(session: &TestSession, agent: AgentId, name: &str) -> Result<bool, Refusal> {
+        let view = session.view();
+        let tool = find(&view, &session.step_tools(), agent, name)?;
+        admit(&view, agent, tool).map(|allowed| allowed.is_read_only)
+    }
+
+    #[test]
+    fn the_stored_mode_decides_what_runs_and_whether_it_is_read_only() {
+        let names = ["read", "write", "shell", "exit_plan"];
+        let cases = [
+            ("default", [Some(false), Some(false), Some(false), None]),
+            ("plan", [Some(true), None, Some(true), Some(true)]),
+            ("no-longer-defined", [Some(true), None, Some(true), None]),
+        ];
+        for (mode, expected) in cases {
+            let mut session = TestSession::new();
+            session.set_mode(mode);
+            session.say(reminder_on(Topic::Mode, "default"));
+            assert_eq!(names.map(|name| pass(&session, MAIN, name).ok()), expected, "{mode}");
+        }
+    }
+
+    #[test]
+    fn plan_mode_binds_subagents_and_they_cannot_leave_it() {
+        let mut session = TestSession::new();
+        session.set_mode("plan");
+        let subagent = session.add_agent(Some(MAIN));
+        assert!(
+            pass(&session, subagent, "write").unwrap_err().contains("plan mode does not allow")
+        );
+        assert!(pass(&session, subagent, "exit_plan").unwrap_err().contains("Only the main agent"));
+    }
+
+    #[test]
+    fn a_hosts_mode_allows_the_effects_that_it_lists() {
+        let modes = [Mode::new("scribe", "Scribe").unwrap().allow([Effect::Write])];
+        let cases = [
+            ("write", Effect::Write, Some(false)),
+            ("read", Effect::Read, None),
+            ("shell", Effect::Execute, None),
+        ];
+        for (name, effect, expected) in cases {
+            let tool = Tool::External(fake_tool(name, effect));
+            assert_eq!(check_mode(&modes, &id("scribe"), &tool).ok(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_tool_must_have_been_offered_and_the_host_must_still_have_it() {
+        let mut session = TestSession::new();
+        session.configure_tenant(|config| {
+            config.tools.push(fake_tool("new", Effect::Read));
+            config.allow_commands = Some(false);
+        });
+        for name in ["new", "shell", "invented"] {
+            let refusal = pass(&session, MAIN, name).unwrap_err();
+            assert!(
+                refusal.ends_with("The tools are: skill, task, exit_plan, read, write."),
+                "{refusal}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_subagent_loses_a_tool_with_its_parent() {
+        let mut session = TestSession::new();
+        let subagent = session.add_agent(Some(MAIN));
+        assert!(pass(&session, subagent, "read").is_ok());
+        Arc::make_mut(&mut session.state.main.binding).tools = Encoded::new(ToolSet::default());
+        assert!(pass(&session, subagent, "read").is_err());
+    }
+}

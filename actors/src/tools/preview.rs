@@ -54,3 +54,74 @@ fn preview(tool: &Tool, arguments: &str, cwd: &Path) -> Result<Preview, Refusal>
             .unwrap_or_else(|_| Err("The tool crashed on these arguments.".to_owned())),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        fixtures::{fake_tool, id},
+        tools::normalise_call,
+    };
+
+    fn described(tool: Option<&Tool>, arguments: &str) -> (ToolUse, Result<(), Refusal>) {
+        describe(
+            tool,
+            &normalise_call(id("call"), "name", arguments.to_owned()),
+            Path::new("/project"),
+        )
+    }
+
+    #[test]
+    fn each_kind_of_tool_has_its_preview() {
+        let read = Tool::External(fake_tool("read", Effect::Read));
+        let long = format!(r#"{{"prompt":"{}"}}"#, "é".repeat(81));
+        let cases = [
+            (
+                Some(&Tool::Skill),
+                r#"{"name":"tidy"}"#,
+                Preview::new(ToolKind::Read, "Load skill \"tidy\""),
+            ),
+            (
+                Some(&Tool::Task),
+                r#"{"prompt":"\nLook.\nReport."}"#,
+                Preview::new(ToolKind::Think, "Task: Look."),
+            ),
+            (
+                Some(&Tool::Task),
+                &long,
+                Preview::new(ToolKind::Think, format!("Task: {}", "é".repeat(80))),
+            ),
+            (
+                Some(&Tool::ExitPlan),
+                r#"{"plan":"Paint."}"#,
+                Preview::new(ToolKind::SwitchMode, "Carry out this plan").detail("Paint."),
+            ),
+            (Some(&read), "{}", Preview::new(ToolKind::Read, "Run read")),
+            (None, "{}", Preview::new(ToolKind::Other, "name")),
+        ];
+        for (tool, arguments, expected) in cases {
+            let (shown, fits) = described(tool, arguments);
+            assert_eq!((shown.preview, fits), (expected, Ok(())));
+        }
+    }
+
+    #[test]
+    fn bad_arguments_are_explained_and_the_call_is_still_shown() {
+        let read = Tool::External(fake_tool("read", Effect::Read));
+        let cases = [
+            (&Tool::Skill, "{}", "do not fit the tool's schema"),
+            (&Tool::Task, r#"{"prompt":" "}"#, "`prompt` is empty"),
+            (&Tool::ExitPlan, r#"{"plan":""}"#, "`plan` is empty"),
+            (&read, r#"{"path":"#, "not one valid JSON object"),
+            (&read, r#"{"panic":true}"#, "crashed"),
+        ];
+        for (tool, arguments, expected) in cases {
+            let (shown, fits) = described(Some(tool), arguments);
+            assert_eq!(shown.preview.title, "name");
+            assert!(
+                fits.as_ref().is_err_and(|why| why.contains(expected)),
+                "{arguments}: {fits:?}"
+            );
+        }
+    }
+}

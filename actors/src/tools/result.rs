@@ -66,3 +66,63 @@ fn cut(text: String, limit: usize) -> Text {
     let tail = text.ceil_char_boundary(text.len() - half);
     [&text[..head], &mark, &text[tail..]].concat().into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::id;
+
+    #[test]
+    fn a_call_gets_a_legal_name_and_an_object_for_its_arguments() {
+        let long = "x".repeat(65);
+        for (name, expected) in
+            [(" read ", "read"), ("a.b é", "a_b__"), ("", "unnamed"), (&long, &long[..64])]
+        {
+            assert_eq!(normalise_call(id("call"), name, String::new()).name.as_str(), expected);
+        }
+        let cases = [
+            (" ", "{}", true),
+            ("null", "{}", true),
+            (r#"{ "a": 1 }"#, r#"{ "a": 1 }"#, true),
+            ("[1]", r#"{"malformed_arguments":"[1]"}"#, false),
+            ("{", r#"{"malformed_arguments":"{"}"#, false),
+        ];
+        for (arguments, expected, is_usable) in cases {
+            let call = normalise_call(id("call"), "read", arguments.to_owned());
+            assert_eq!(
+                (call.arguments.as_str(), check_arguments(&call).is_ok()),
+                (expected, is_usable)
+            );
+        }
+    }
+
+    #[test]
+    fn a_result_is_one_text_that_is_never_blank_and_then_its_images() {
+        let text = |text: &str| Part::Text(text.into());
+        let cases = [
+            (ToolOutput::from(" "), vec![text("(no text)")]),
+            (
+                ToolOutput::from("a").image("image/png", "AAAA").text("b"),
+                vec![text("a\nb"), Part::media(None, "image/png", "AAAA")],
+            ),
+            (ToolOutput::default().image("image/tiff", "AAAA"), vec![text("[image]")]),
+        ];
+        for (output, expected) in cases {
+            assert_eq!(to_result(&id("call"), &output, 1000).parts.into_vec(), expected);
+        }
+    }
+
+    #[test]
+    fn the_middle_of_a_long_result_is_cut_and_marked() {
+        let text = format!("start{}end", "é".repeat(500));
+        assert_eq!(cut(text.clone(), text.len()).as_str(), text);
+        for limit in [200, 201, 202, text.len() - 1] {
+            let cut = cut(text.clone(), limit);
+            assert!(
+                cut.len() <= limit && cut.starts_with("start") && cut.ends_with("end"),
+                "{cut}"
+            );
+            assert!(cut.contains("[cut: the result had 1008 bytes"), "{cut}");
+        }
+    }
+}
