@@ -152,3 +152,29 @@ fn cost(event: &Event) -> usize {
     };
     size_of::<QueuedUpdate>() + text
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{MAIN, id};
+
+    fn send(sender: &mut EventSender, cursor: Seq, text: &str) {
+        sender.send(Update::new(id("s1"), MAIN, cursor, Event::Text(text.to_owned())));
+    }
+
+    #[test]
+    fn a_slow_listener_is_warned_once_and_hears_again_when_it_has_caught_up() {
+        let (mut sender, mut receiver) = EventReceiver::new(10);
+        for cursor in 1..=4 {
+            send(&mut sender, cursor, "more than ten bytes");
+        }
+        assert_eq!(receiver.try_next().unwrap().cursor, 1);
+        let gap = receiver.try_next().unwrap();
+        assert_eq!(gap.cursor, 2);
+        assert!(matches!(gap.event, Event::Warning(it) if it.code == WarningCode::Lagged));
+        assert_eq!(receiver.try_next(), None);
+
+        send(&mut sender, 5, "again");
+        assert_eq!(receiver.try_next().unwrap().event, Event::Text("again".to_owned()));
+    }
+}

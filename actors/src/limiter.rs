@@ -204,3 +204,94 @@ impl Drop for ChangePermit {
 pub fn exceeded(name: &str, limit: usize, until: &str) -> Error {
     Error::new(ErrorCode::LimitExceeded, format!("{name} is {limit}; try again when {until}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::fixtures::{error_code, id};
+
+    fn tenants<const N: usize>(change: impl FnOnce(&mut Limits)) -> [Arc<TenantLimiter>; N] {
+        let mut limits = Limits::default();
+        change(&mut limits);
+        let runtime = Arc::new(RuntimeLimiter::new(&limits, 1));
+        std::array::from_fn(|index| {
+            TenantLimiter::new(id(&format!("t{index}")), runtime.clone()).into()
+        })
+    }
+
+    /// Starts turns until one is refused.
+    fn fill(tenant: &Arc<TenantLimiter>, quota: Option<usize>) -> Vec<TurnPermit> {
+        (0..100).map_while(|_| tenant.admit_turn(quota).ok()).collect()
+    }
+
+    #[test]
+    fn the_lower_of_the_quota_and_the_runtimes_limit_counts_and_is_named() {
+        let cases = [
+            (Some(2), 2, "max_concurrent_turns is 2"),
+            (Some(9), 6, "running_turns is 6"),
+            (None, 6, "running_turns is 6"),
+        ];
+        for (quota, admitted, message) in cases {
+            let [tenant] = tenants(|limits| limits.running_turns = 6);
+            let mut running = fill(&tenant, quota);
+            assert_eq!(running.len(), admitted);
+            let error = tenant.admit_turn(quota).err().unwrap();
+            assert_eq!(error.code(), ErrorCode::LimitExceeded);
+            assert!(error.to_string().starts_with(message), "{error}");
+            running.pop();
+            assert!(tenant.admit_turn(quota).is_ok());
+        }
+    }
+
+    #[test]
+    fn a_full_runtime_admits_each_tenant_up_to_an_equal_part() {
+        let [first, second, third] = tenants(|limits| limits.running_turns = 6);
+        let running = [&first, &second, &third].map(|tenant| fill(tenant, None));
+        assert_eq!(running.each_ref().map(Vec::len), [6, 3, 2]);
+
+        // A tenant whose turns have ended no longer takes a part.
+        let [_first, second_turns, _third] = running;
+        drop(second_turns);
+        assert_eq!(fill(&third, None).len(), 1);
+    }
+
+    #[test]
+    fn pending_changes_are_counted_for_each_tenant() {
+        let [busy, quiet] = tenants(|limits| limits.pending_changes = 1);
+        let permit = busy.admit_change().unwrap();
+        assert!(busy.has_pending());
+        assert_eq!(error_code(busy.admit_change()), Some(ErrorCode::LimitExceeded));
+        assert!(quiet.admit_change().is_ok());
+        drop(permit);
+        assert!(!busy.has_pending());
+    }
+
+    #[test]
+    fn only_another_tenants_activity_makes_a_neighbour() {
+        let [one, other] = tenants(|_| {});
+        let _turn = one.admit_turn(None).unwrap();
+        assert!(!one.has_neighbours());
+        assert!(other.has_neighbours());
+
+        drop(other.admit_change().unwrap());
+        for _ in 0..3 {
+            drop(one.admit_turn(None).unwrap());
+        }
+        assert!(one.has_neighbours());
+    }
+
+    #[test]
+    fn store_calls_are_limited_only_beside_a_neighbour() {
+        let [tenant, other] = tenants(|limits| limits.shared_store_calls = 32);
+        let calls_that_fit = |is_plain| {
+            let permit = tenant.store_call(is_plain, Duration::ZERO).now_or_never().unwrap();
+            STORE_CALLS as usize / permit.unwrap().unwrap().num_permits()
+        };
+        assert_eq!(calls_that_fit(false), STORE_CALLS as usize);
+        let _turn = other.admit_turn(None).unwrap();
+        assert_eq!(calls_that_fit(false), 32);
+        assert_eq!(calls_that_fit(true), 32 * PLAIN_APPENDS as usize);
+    }
+}
