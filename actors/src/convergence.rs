@@ -118,7 +118,7 @@ mod tests {
     use onbook_protocol::Error;
 
     use super::*;
-    use crate::{commands::Command, fixtures::TestMailbox, tenant::barrier};
+    use crate::{fixtures::TestMailbox, mailbox::Command, tenant::barrier};
 
     fn started(waiter: &'static str) -> Convergence<&'static str> {
         let mut convergence = Convergence::IDLE;

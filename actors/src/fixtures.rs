@@ -19,9 +19,9 @@ use onbook_protocol::{
 use serde_json::json;
 
 use crate::{
-    commands::{Command, SessionAddress, SessionCache, SessionView},
     config::{RuntimeConfig, Settings, TenantConfig},
     context::{ReminderFacts, builtin_modes},
+    mailbox::{Command, SessionAddress, SessionCache, SessionView},
     plugins::mcp::StepTools,
     ports::{DeltaStream, HookError, Model, RawTool, Request, ToolContext, ToolInfo, ToolOutput},
     prompt::{BindingCache, Project, RefreshKind, RenderInputs, render, update_policy},

@@ -8,7 +8,7 @@ use onbook_protocol::{AgentId, Body, CommandHook, Error, ErrorCode, Plugin, Resu
 use tokio::time::timeout;
 
 use crate::{
-    commands::SessionLink,
+    mailbox::SessionLink,
     ports::{Caller, HookDecision, HookInvocation, HookOutput, HookPayload},
     prompt::{Catalog, escape_untrusted, plugin_block},
 };

@@ -35,7 +35,7 @@ mod context;
 mod convergence;
 mod plugins;
 
-mod commands;
+mod mailbox;
 mod workers;
 
 mod hooks;
@@ -48,10 +48,10 @@ mod session;
 
 mod runtime;
 
-pub use commands::{SessionStatus, Steered};
 pub use config::{RuntimeConfig, RuntimeDeps, Settings, TenantConfig, TenantDefaults, TokenQuota};
 pub use context::{NEW_SKILLS, builtin_modes};
 pub use event_channel::{EventReceiver, EventSender};
+pub use mailbox::{SessionStatus, Steered};
 pub use metrics::{Metrics, MetricsSnapshot};
 pub use plugins::{CatalogEdit, ConfigChange, InMemoryPlugin};
 pub use prompt::{PLUGINS_BUDGET, SOURCE_BUDGET, plugin_block};

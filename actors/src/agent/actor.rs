@@ -16,7 +16,7 @@ use super::{
     turn_state::TurnState,
 };
 use crate::{
-    commands::{Command, RunRequest, SessionLink, TurnContext, refresh_failed},
+    mailbox::{Command, RunRequest, SessionLink, TurnContext, refresh_failed},
     prompt::RefreshKind,
 };
 
@@ -110,17 +110,18 @@ impl Agent {
         let Some(binding) = self.phase.binding() else { return };
         self.refresh_failure = result.as_ref().err().cloned();
         let answer = match result {
-            Ok(Refreshed::Unchanged) => Some(Ok(())),
+            Ok(Refreshed::Unchanged) => Ok(()),
             Ok(Refreshed::Updated(updated, oversized)) => {
                 *binding = updated;
                 if let Some(warning) = oversized.filter(|warning| !self.raised.contains(warning)) {
                     self.warn_once(warning);
                 }
-                Some(Ok(()))
+                Ok(())
             }
-            Ok(Refreshed::PolicyChanged) => None,
+            Ok(Refreshed::PolicyChanged) => return self.link.send(Command::RefreshAgain(self.id)),
             Err(cause) => {
-                // After a reload the profile must be looked up again, even if the reload failed.
+                // After a reload the profile must be looked up again, even if the reload failed. The
+                // session does the same to the copy that forks inherit.
                 if kind == RefreshKind::Reload {
                     binding.cache.pinned = None;
                 }
@@ -130,7 +131,7 @@ impl Agent {
                 } else if self.raised.iter().all(|raised| raised.code != warning.code) {
                     self.warn_once(warning);
                 }
-                Some(Err(cause))
+                Err(cause)
             }
         };
         self.link.send(Command::Refreshed(self.id, answer));

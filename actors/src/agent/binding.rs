@@ -5,7 +5,7 @@ use std::{rc::Rc, sync::Arc};
 use onbook_protocol::{AgentId, Binding, Encoded, PluginUpdates, Result, ToolSet, Warning};
 
 use crate::{
-    commands::{BindingUpdate, SessionLink, Write, WriteResult},
+    mailbox::{BindingUpdate, SessionLink, Write, WriteResult},
     prompt::{BindingCache, Catalog, Project, RefreshKind, RenderInputs},
 };
 

@@ -55,9 +55,7 @@ impl Phase {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        commands::TurnKind, config::Settings, fixtures::TestSession, prompt::BindingCache,
-    };
+    use crate::{config::Settings, fixtures::TestSession, mailbox::TurnKind, prompt::BindingCache};
 
     fn binding() -> AgentBinding {
         AgentBinding {

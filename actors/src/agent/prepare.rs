@@ -8,8 +8,8 @@ use onbook_protocol::{
 };
 
 use crate::{
-    commands::{Command, StepError, TurnContext, Write},
     hooks,
+    mailbox::{Command, StepError, TurnContext, Write},
     plugins::{ServiceCommand, mcp::StepTools},
     ports::HookPayload,
     prompt::Catalog,

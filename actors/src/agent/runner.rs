@@ -17,12 +17,12 @@ use super::{
     turn_state::{CatalogWait, CompactionStage, ModelReply, RequestOptions, TurnEvent, TurnState},
 };
 use crate::{
-    commands::{
+    context::{Reconcile, Reconciliation, ReminderFacts},
+    hooks,
+    mailbox::{
         NewRequest, NewStep, Reply, RequestContent, StartedRequest, StepError, TurnContext,
         TurnKind, Write, WriteResult, unexpected_result,
     },
-    context::{Reconcile, Reconciliation, ReminderFacts},
-    hooks,
     plugins::mcp::StepTools,
     ports::{Failure, HookDecision, HookOutput, HookPayload},
     prompt::RefreshKind,

@@ -11,8 +11,8 @@ use super::{
     turn_state::{CatalogWait, CompactionStage, ModelReply, RequestOptions, TurnEvent, TurnState},
 };
 use crate::{
-    commands::{Rejection, TurnKind, refresh_failed},
     config::Settings,
+    mailbox::{Rejection, TurnKind, refresh_failed},
     ports::{Failure, ModelError},
 };
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use onbook_protocol::{Error, Generation, MessageId, Result, StopReason, SummaryRequest, Text};
 
 use super::{compaction::Summariser, prune::PruneCause};
-use crate::{commands::Rejection, ports::ModelError};
+use crate::{mailbox::Rejection, ports::ModelError};
 
 /// Each state has one piece of work, which ends in a [`TurnEvent`].
 #[derive(Clone, Debug, PartialEq)]

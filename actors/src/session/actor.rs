@@ -16,14 +16,14 @@ use onbook_protocol::{AgentId, Error, Result, SessionId};
 use tokio::time::Instant;
 
 use super::{
+    load::{self, LoadedSession, LogSource},
     lru::{LivePermit, SessionLru},
-    open::{self, LoadedSession, LogSource},
-    open_session::Session,
+    open_session::OpenSession,
     registry::SessionRegistry,
 };
 use crate::{
     agent::{Agent, AgentMessage, RefreshRequest},
-    commands::{ClientCommand, Command, SessionAddress, SessionLink, TaskEnd},
+    mailbox::{ClientCommand, Command, SessionAddress, SessionLink, TaskEnd},
     plugins::PluginServiceHandle,
     ports::StoreError,
     store::session_error,
@@ -67,21 +67,15 @@ struct SessionActor {
 
 enum Life {
     /// Its log is being created or replayed. Clients' commands wait.
-    Opening {
-        main: Addr<Agent>,
-        held: Vec<ClientCommand>,
-    },
+    Opening { main: Addr<Agent>, held: Vec<ClientCommand> },
     Open {
-        session: Box<Session>,
+        session: Box<OpenSession>,
         permit: LivePermit,
         last_used: Instant,
         idle_timer: SpawnHandle,
     },
     /// It waits for its tasks to end. Clients' commands wait, and then go to its next actor.
-    Closing {
-        session: Box<Session>,
-        held: Vec<ClientCommand>,
-    },
+    Closing { session: Box<OpenSession>, held: Vec<ClientCommand> },
     /// It has left the registry. With the cause, if it could not be opened.
     Closed(Option<Error>),
 }
@@ -162,7 +156,7 @@ impl SessionActor {
                 let _permit = change_permit;
                 // Boxed, so that it takes no memory while it waits for the limiter.
                 let loading = async {
-                    Ok((lru.acquire().await?, Box::pin(open::load(&link, source)).await?))
+                    Ok((lru.acquire().await?, Box::pin(load::load(&link, source)).await?))
                 };
                 (link.tenant.limiter.open(loading).await, link)
             };
@@ -192,7 +186,7 @@ impl SessionActor {
                 let idle_timer =
                     ctx.run_later(link.tenant.settings().idle_unload, Self::close_if_unused);
                 let session =
-                    Session::new(link, loaded, main, self.registry.mark_open(&self.id)).into();
+                    OpenSession::new(link, loaded, main, self.registry.mark_open(&self.id)).into();
                 Life::Open { session, permit, last_used: Instant::now(), idle_timer }
             }
             Err(cause) => {

@@ -45,7 +45,10 @@ pub fn missed_events(
             }
         }
         info.apply(entry);
-        info.title = info.title.and(state.info.title.clone());
+        // Once the listener has been sent a title, that is the session's real one.
+        if info.title.is_some() {
+            info.title = state.info.title.clone();
+        }
     }
     Some(missed)
 }

@@ -13,8 +13,8 @@ use super::{
     decision::{Decision, WriteEffect},
 };
 use crate::{
-    commands::{BindingUpdate, NewMessage, Rejection, SessionView, Write, WriteResult},
     context::mode_switch,
+    mailbox::{BindingUpdate, NewMessage, Rejection, SessionView, Write, WriteResult},
     ports::ToolOutput,
     prompt::{BindingCache, Project, RenderInputs, render, update_policy},
     state::{AgentState, SessionState},
@@ -25,6 +25,7 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
     let state = view.state;
     let forbidden = |why: String| Error::new(ErrorCode::Forbidden, why);
     Ok(match write {
+        // The prompts must be brought up to date first. The caller does that, and then sends `Freeze`.
         Write::Configure(Setting::PluginUpdates(PluginUpdates::Frozen))
             if state.info.plugin_updates != PluginUpdates::Frozen =>
         {

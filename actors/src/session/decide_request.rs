@@ -1,5 +1,5 @@
 //! The part of `decide` that starts and finishes a model request. Every request passes through
-//! [`start_request`], which is where the promise is kept.
+//! [`start_request`], which lets none start that lacks something the host has decided.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -10,8 +10,8 @@ use onbook_protocol::{
 
 use super::decision::{Decision, RequestToSend, WriteEffect};
 use crate::{
-    commands::{NewRequest, NewStep, Rejection, RequestContent, SessionView, WriteResult},
     context::{ReminderFacts, placement},
+    mailbox::{NewRequest, NewStep, Rejection, RequestContent, SessionView, WriteResult},
     plugins::mcp::StepTools,
     ports::{Model, UsageCharge},
     prompt::{RefreshKind, update_policy},

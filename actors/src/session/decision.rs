@@ -5,8 +5,8 @@ use std::sync::Arc;
 use onbook_protocol::{AgentId, Diff, Error, Generation, Record, SummaryRequest, Warning};
 
 use crate::{
-    commands::{Rejection, WriteResult},
     event_channel::ListenerId,
+    mailbox::{Rejection, WriteResult},
     ports::{Model, UsageCharge},
     prompt::BindingCache,
     tenant::TenantSnapshot,

@@ -12,15 +12,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     actor::{self, SessionDeps},
-    open::{LogSource, NewSession},
+    load::{LogSource, NewSession},
 };
 use crate::{
-    commands::{
+    event_channel::{EventReceiver, EventSender, ListenerId},
+    inspect,
+    mailbox::{
         ClientCommand, NewAgent, NewMessage, Reply, RevertAction, RunRequest, SessionCache,
         SessionStatus, SessionView, Steered, Subscription, TurnKind, TurnRequest, read_fn,
     },
-    event_channel::{EventReceiver, EventSender, ListenerId},
-    inspect,
     plugins::{ServiceCommand, mcp::wanted_servers},
     ports::{Request, StoreError},
     state::{AgentState, SessionState, validate_import},

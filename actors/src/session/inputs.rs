@@ -6,7 +6,7 @@ use onbook_protocol::{AgentId, Approval, CallId, InputAddress, Permission, ToolU
 use tokio::{sync::oneshot, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::commands::{Command, InputAnswer, SessionAddress};
+use crate::mailbox::{Command, InputAnswer, SessionAddress};
 
 #[derive(Default)]
 pub struct PendingInputs(Vec<PendingInput>);

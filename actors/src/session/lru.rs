@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::{
-    commands::{ClientCommand, Command, SessionAddress},
     limiter::exceeded,
+    mailbox::{ClientCommand, Command, SessionAddress},
 };
 
 pub struct SessionLru {

@@ -9,7 +9,7 @@ use onbook_protocol::{Error, MessageId};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::commands::{NewMessage, Reply, Steered};
+use crate::mailbox::{NewMessage, Reply, Steered};
 
 #[derive(Default)]
 pub struct MessageQueue {

@@ -21,9 +21,9 @@ use super::{
     decide::decide,
     decision::{Decision, RequestToSend, WriteEffect},
     inputs::PendingInputs,
+    load::LoadedSession,
     log::{SessionLog, bug},
     message_queue::{MessageQueue, QueuedMessage},
-    open::LoadedSession,
     revert, settings, slash_commands,
     subscribers::Subscribers,
     tasks,
@@ -32,23 +32,23 @@ use super::{
 };
 use crate::{
     agent::{Agent, AgentBinding, AgentMessage, RefreshRequest},
-    commands::{
+    convergence::Convergence,
+    event_channel::EventSender,
+    hooks,
+    mailbox::{
         ClientCommand, Command, Rejection, Reply, SessionCache, SessionLink, SessionStatus,
         SessionView, StartedRequest, Steered, Subscription, TaskEnd, TurnKind, TurnRequest, Write,
         WriteResult, unexpected_result,
     },
-    convergence::Convergence,
-    event_channel::EventSender,
-    hooks,
     metrics::GaugeGuard,
     plugins::mcp::RunningServer,
     ports::{Batch, HookPayload, StoreError, StoreResult},
-    prompt::{BindingCache, update_policy},
+    prompt::{BindingCache, RefreshKind, update_policy},
     state::{SessionState, apply, events},
     store::session_error,
 };
 
-pub struct Session {
+pub struct OpenSession {
     pub link: Rc<SessionLink>,
     pub log: SessionLog,
     writes: WriteQueue,
@@ -79,7 +79,7 @@ struct PluginUse {
 }
 
 /// Its life.
-impl Session {
+impl OpenSession {
     pub fn new(
         link: Rc<SessionLink>,
         loaded: LoadedSession,
@@ -131,9 +131,10 @@ impl Session {
             Command::Client(command) => self.handle_client(command),
             Command::Converge(kind, waiter) => self.convergence.request(kind, waiter),
             Command::RoundAdmitted => self.advance_round(Ok(())),
-            Command::Refreshed(agent, _) if self.refreshing() != Some(agent) => {}
-            Command::Refreshed(_, Some(result)) => self.advance_round(result),
-            Command::Refreshed(agent, None) => self.refresh(agent),
+            Command::Refreshed(agent, _) | Command::RefreshAgain(agent)
+                if self.refreshing() != Some(agent) => {}
+            Command::Refreshed(agent, result) => self.finish_refresh(agent, result),
+            Command::RefreshAgain(agent) => self.refresh(agent),
 
             Command::Write(write, reply) => self.writes.push(QueuedWrite::Ready(write, reply)),
             Command::Committed(result) => self.finish_commit(result)?,
@@ -370,7 +371,7 @@ impl Session {
 }
 
 /// Writing the log.
-impl Session {
+impl OpenSession {
     fn queue_write(&mut self, write: Write) -> impl Future<Output = Result<WriteResult>> + use<> {
         let (reply, answer) = oneshot::channel();
         self.writes.push(QueuedWrite::Ready(write, reply));
@@ -465,8 +466,8 @@ impl Session {
             Err(error) => return Err(session_error(self.link.id())(error)),
         }
         let mut entries = entries.into_iter();
-        for DecidedWrite { entries: count, mut decision, reply } in writes {
-            for entry in entries.by_ref().take(count) {
+        for DecidedWrite { entry_count, mut decision, reply } in writes {
+            for entry in entries.by_ref().take(entry_count) {
                 self.apply_entry(entry, &mut decision)?;
             }
             let _ = reply.send(self.run_effect(decision.effect));
@@ -579,7 +580,7 @@ impl Session {
 }
 
 /// Turns and messages.
-impl Session {
+impl OpenSession {
     fn start_next_turn(&mut self) {
         let state = &self.log.state;
         let owes_answer = state.main.owes_answer && state.staged_revert.is_none();
@@ -623,7 +624,7 @@ impl Session {
 }
 
 /// Agents and convergence.
-impl Session {
+impl OpenSession {
     fn agent(&self, id: AgentId) -> Result<&Addr<Agent>> {
         let found = self.agents.iter().find(|(known, _)| *known == id);
         found.map(|(_, address)| address).ok_or_else(|| {
@@ -702,7 +703,17 @@ impl Session {
         }));
     }
 
-    /// Refreshes the round's next agent, or ends the round.
+    fn finish_refresh(&mut self, agent: AgentId, result: Result<()>) {
+        let is_reload = self.convergence.running().is_some_and(|it| it.kind == RefreshKind::Reload);
+        if is_reload && result.is_err() {
+            let unpinned = BindingCache { pinned: None, ..self.cache.binding(agent).clone() };
+            self.cache.set_binding(agent, unpinned);
+        }
+        self.advance_round(result);
+    }
+
+    /// Refreshes the round's next agent, or ends the round. `result` is that of the agent before, and
+    /// `Ok` at the start of a round.
     fn advance_round(&mut self, result: Result<()>) {
         let Some(round) = self.convergence.advance(result, self.agents.iter().map(|(id, _)| *id))
         else {
@@ -731,7 +742,7 @@ impl Session {
 }
 
 /// Subscribers.
-impl Session {
+impl OpenSession {
     fn subscribe(&mut self, subscription: Subscription, reply: Reply<SessionStatus>) {
         match (&subscription.sender, subscription.after) {
             (Some(sender), Some(1..)) => {

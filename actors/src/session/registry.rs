@@ -6,8 +6,8 @@ use onbook_protocol::{McpServer, SessionId};
 use parking_lot::Mutex;
 
 use crate::{
-    commands::{ClientCommand, Command, SessionAddress},
     event_channel::{EventSender, ListenerId},
+    mailbox::{ClientCommand, Command, SessionAddress},
     tenant::{SessionIndex, barrier::LiveSession},
 };
 

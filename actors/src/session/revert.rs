@@ -13,7 +13,7 @@ use onbook_protocol::{
 
 use super::{decide::before_staging, log::bug};
 use crate::{
-    commands::{Command, RevertAction, SessionLink, Write},
+    mailbox::{Command, RevertAction, SessionLink, Write},
     ports::Caller,
     state::{SessionState, apply, hidden_history, revert_boundary},
     store::session_damaged,

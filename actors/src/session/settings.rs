@@ -5,7 +5,7 @@ use std::rc::Rc;
 use onbook_protocol::{AgentId, Event, Result};
 
 use crate::{
-    commands::{Command, SessionLink, Write, WriteResult, refresh_failed},
+    mailbox::{Command, SessionLink, Write, WriteResult, refresh_failed},
     plugins::mcp::wanted_servers,
     prompt::RefreshKind,
 };

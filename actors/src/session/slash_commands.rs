@@ -3,7 +3,7 @@
 use onbook_protocol::{AgentId, Body, Part, Plugin, PluginCommand, Result, Skill};
 
 use crate::{
-    commands::SessionLink,
+    mailbox::SessionLink,
     ports::SkillLocation,
     prompt::{Catalog, Project},
 };

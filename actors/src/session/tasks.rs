@@ -8,8 +8,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::slash_commands;
 use crate::{
-    commands::{Command, NewMessage, RunRequest, SessionLink, TurnKind, Write, WriteResult},
     hooks,
+    mailbox::{Command, NewMessage, RunRequest, SessionLink, TurnKind, Write, WriteResult},
     ports::HookPayload,
 };
 

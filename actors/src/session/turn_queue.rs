@@ -6,7 +6,7 @@ use onbook_protocol::{AgentId, Error, ErrorCode, Outcome, Result};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::commands::{RunRequest, TurnKind, TurnRequest};
+use crate::mailbox::{RunRequest, TurnKind, TurnRequest};
 
 #[derive(Default)]
 pub struct TurnQueue {

@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::decision::Decision;
 use crate::{
-    commands::{Reply, RevertAction, SessionStatus, Subscription, Write, WriteResult},
+    mailbox::{Reply, RevertAction, SessionStatus, Subscription, Write, WriteResult},
     store::TenantStore,
 };
 
@@ -47,9 +47,9 @@ pub struct Commit {
     pub _task: AbortOnDropHandle<()>,
 }
 
-/// Its decision's records have become the next `entries` entries of its commit.
+/// Its decision's records have become the next `entry_count` entries of its commit.
 pub struct DecidedWrite {
-    pub entries: usize,
+    pub entry_count: usize,
     pub decision: Decision,
     pub reply: Reply<WriteResult>,
 }
@@ -62,9 +62,9 @@ impl DecidedWrite {
         store: &TenantStore,
         entries: &mut Vec<Entry>,
     ) -> Self {
-        let count = decision.records.len();
+        let entry_count = decision.records.len();
         entries.extend(decision.records.drain(..).map(|record| store.entry(record)));
-        Self { entries: count, decision, reply }
+        Self { entry_count, decision, reply }
     }
 }
 

@@ -7,8 +7,8 @@ use super::{
     result::NOT_RUN,
 };
 use crate::{
-    commands::{AllowedCall, InputAnswer, TurnContext, Write},
     guard::guarded,
+    mailbox::{AllowedCall, InputAnswer, TurnContext, Write},
     ports::{Caller, HookDecision, HookPayload, Verdict},
     prompt::Tool,
 };

@@ -17,8 +17,8 @@ use super::{
     session_tools::{self, PlanArgs},
 };
 use crate::{
-    commands::{AllowedCall, Command, InputAnswer, Write, WriteResult},
     hooks,
+    mailbox::{AllowedCall, Command, InputAnswer, Write, WriteResult},
     ports::{HookDecision, HookOutput, HookPayload, ToolOutput},
     prompt::{Tool, escape_untrusted},
 };

@@ -6,8 +6,8 @@ use onbook_protocol::Usage;
 
 use super::result::NOT_RUN;
 use crate::{
-    commands::TurnContext,
     hooks,
+    mailbox::TurnContext,
     plugins::mcp::StepTools,
     ports::{HookDecision, HookOutput, HookPayload},
 };

@@ -11,7 +11,7 @@ use super::{
     context::CallContext,
 };
 use crate::{
-    commands::{InputAnswer, TurnContext},
+    mailbox::{InputAnswer, TurnContext},
     plugins::mcp::StepTools,
     prompt::Tool,
 };

@@ -7,8 +7,8 @@ use tokio::{sync::mpsc, time::sleep};
 
 use super::result::INTERRUPTED;
 use crate::{
-    commands::{AllowedCall, TurnContext, Write},
     guard::{GuardError, guarded},
+    mailbox::{AllowedCall, TurnContext, Write},
     ports::{RawTool, ToolContext, ToolOutput, ToolSignal},
     prompt::Tool,
 };

@@ -4,7 +4,7 @@ use onbook_protocol::{AgentId, Effect, Error, Mode, ModeId};
 
 use super::context::Refusal;
 use crate::{
-    commands::{AllowedCall, SessionView},
+    mailbox::{AllowedCall, SessionView},
     plugins::mcp::StepTools,
     prompt::Tool,
     state::SessionState,

@@ -8,7 +8,7 @@ use super::{
     result::INTERRUPTED,
 };
 use crate::{
-    commands::{Command, NewAgent, RunRequest, TurnContext, TurnKind, Write},
+    mailbox::{Command, NewAgent, RunRequest, TurnContext, TurnKind, Write},
     ports::{Caller, SkillLocation, ToolOutput},
 };
 

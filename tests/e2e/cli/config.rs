@@ -35,9 +35,9 @@ async fn the_config_file_may_use_any_supported_encoding() {
 }
 
 #[tokio::test]
-async fn an_unknown_key_is_named_with_its_line_and_the_nearest_key() {
+async fn an_unknown_key_is_named_with_its_line_and_the_known_keys() {
     let onbook = Program::new().await;
-    for (table, key, nearest) in [
+    for (table, key, known) in [
         ("", "context_windw", "context_window"),
         ("", "ON_STALE", "on_stale"),
         ("", "tenant", "tenants"),
@@ -47,12 +47,12 @@ async fn an_unknown_key_is_named_with_its_line_and_the_nearest_key() {
         ("[modes.calm]", "entre", "enter"),
     ] {
         let path = onbook.configure(&format!("# ours\n{table}\n{key} = 'SECRET'"));
-        let message = format!("line 3: unknown key `{key}`; the nearest known key is `{nearest}`");
+        let start = format!("error: {}: line 3: unknown field `{key}`", path.display());
         let output = onbook.run("session list").await;
-        assert_eq!(
-            (output.status, output.stderr),
-            (Some(1), format!("error: {}: {message}\n", path.display()))
-        );
+        assert_eq!(output.status, Some(1));
+        assert!(output.stderr.starts_with(&start), "{}", output.stderr);
+        assert!(output.stderr.contains(&format!("`{known}`")), "{}", output.stderr);
+        assert!(!output.stderr.contains("SECRET"));
     }
 }
 

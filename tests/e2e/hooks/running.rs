@@ -21,7 +21,7 @@ async fn a_failing_hook_is_skipped_with_a_warning() {
     ] {
         let fixture = HookFixture::new("claude", &[(when, command)]).await;
         let warnings = fixture.run_turn([write("a")]).await.warnings;
-        let start = format!("hook-failed: the PreToolUse hook of plugin p was passed over: {why}");
+        let start = format!("hook-failed: the PreToolUse hook of plugin p was skipped: {why}");
         assert!(matches!(&warnings[..], [one] if one.starts_with(&start)), "{warnings:?}");
         assert!(fixture.file("a").is_some());
     }
@@ -41,8 +41,8 @@ async fn a_hook_is_skipped_at_its_own_timeout_or_the_runtimes() {
     assert_eq!(
         fixture.run_turn([write("a")]).await.warnings,
         [
-            "hook-failed: the BeforeTool hook of plugin q was passed over: it took over 40ms",
-            "hook-failed: a plugin's hook was passed over: it took over 50ms",
+            "hook-failed: the BeforeTool hook of plugin q was skipped: it took over 40ms",
+            "hook-failed: a plugin's hook was skipped: it took over 50ms",
         ]
     );
     assert!(fixture.file("a").is_some());

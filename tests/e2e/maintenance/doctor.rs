@@ -115,7 +115,7 @@ async fn doctor_continues_after_a_broken_config_and_skips_the_model() {
     onbook.session("Hello").await;
     onbook.configure(&format!("store = 'sqlite:own.db'\napi_key = '{KEY}'"));
     let report = DoctorReport::of(onbook.run_with_mock("doctor --replay")).await;
-    report.assert_check("config", [("failure", "line 2: unknown key `api_key`")]);
+    report.assert_check("config", [("failure", "line 2: unknown field `api_key`")]);
     report
         .assert_check("store", [("ok", "own.db has")])
         .assert_check("sessions", [("ok", "1 of 1")]);

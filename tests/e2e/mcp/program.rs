@@ -67,7 +67,7 @@ async fn an_invalid_server_config_is_reported() {
         ("", "mcp_servers.a: give either `command`"),
         ("command = 'a'\nheaders = { a = 'b' }", "mcp_servers.a: give either `command`"),
         ("command = 'a'\nenv_from = { B = 'UNSET' }", "that env_from.B names is not set"),
-        ("comand = 'a'", "the nearest known key is `command`"),
+        ("comand = 'a'", "unknown field `comand`"),
     ];
     for (table, words) in cases {
         let program = Program::configured(&format!("[mcp_servers.a]\n{table}")).await;

@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::log::SessionLog;
 use crate::{
-    commands::{SessionCache, SessionLink},
     context::mode_switch,
+    mailbox::{SessionCache, SessionLink},
     ports::StoreError,
     prompt::{BindingCache, Project, RenderInputs, render},
     state::{AgentState, SessionInfo, SessionState},

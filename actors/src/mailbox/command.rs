@@ -47,8 +47,9 @@ pub enum Command {
         reply: oneshot::Sender<InputAnswer>,
     },
     RunAgent(AgentId, RunRequest),
-    /// `None` if the agent must be asked again, because the session's policy has changed.
-    Refreshed(AgentId, Option<Result<()>>),
+    Refreshed(AgentId, Result<()>),
+    /// The agent stored nothing, because the session's policy changed during its refresh.
+    RefreshAgain(AgentId),
     /// Without `replace`, a project that was read meanwhile is kept.
     SetProject {
         project: Arc<Project>,
