@@ -5,7 +5,6 @@ use std::sync::Arc;
 use onbook_protocol::{AgentId, Diff, Error, Record, SummaryRequest, Warning};
 
 use crate::{
-    commands::{Rejection, WriteResult},
     event_channel::ListenerId,
     ports::{CatalogId, Model, UsageCharge},
     prompt::BindingCache,

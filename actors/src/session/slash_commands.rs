@@ -3,7 +3,7 @@
 use onbook_protocol::{AgentId, Body, LoadedText, Part, Plugin, PluginCommand, Result, Skill, TextSource};
 
 use crate::{
-    commands::SessionLink,
+    mailbox::SessionLink,
     ports::SkillLocation,
     prompt::{Catalog, Project},
 };

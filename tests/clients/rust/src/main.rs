@@ -1,5 +1,5 @@
-//! A client on the official Rust SDK. It takes one turn in the current folder, allows every call,
-//! and prints a line of JSON for each thing that it understood.
+//! An ACP client built on the official Rust SDK. It runs one turn in the current folder, allows
+//! every tool call, and prints a line of JSON for each message that it parsed.
 //!
 //! Usage: `onbook-outsider PROMPT AGENT [ARGUMENT]...`
 
@@ -23,21 +23,22 @@ use serde_json::json;
 async fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = env::args().skip(1);
     let prompt = arguments.next().ok_or("give a prompt, and then the agent's command")?;
-    let (agent, cwd) = (AcpAgent::from_args(arguments)?, env::current_dir()?);
+    let agent = AcpAgent::from_args(arguments)?;
+    let cwd = env::current_dir()?;
 
     let client = Client
         .v1()
         .on_receive_notification(
-            async |told: SessionNotification, _| {
-                println!("{}", json!(told.update));
+            async |notification: SessionNotification, _| {
+                println!("{}", json!(notification.update));
                 Ok(())
             },
             on_receive_notification!(),
         )
         .on_receive_request(
-            async |asked: RequestPermissionRequest, responder, _| {
-                println!("{}", json!({ "asked": asked.tool_call.fields.raw_input }));
-                responder.respond(allow(asked))
+            async |request: RequestPermissionRequest, responder, _| {
+                println!("{}", json!({ "asked": request.tool_call.fields.raw_input }));
+                responder.respond(allow(request))
             },
             on_receive_request!(),
         );
@@ -52,8 +53,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-fn allow(asked: RequestPermissionRequest) -> RequestPermissionResponse {
-    let once = asked.options.into_iter().find(|it| it.kind == PermissionOptionKind::AllowOnce);
+fn allow(request: RequestPermissionRequest) -> RequestPermissionResponse {
+    let once = request.options.into_iter().find(|it| it.kind == PermissionOptionKind::AllowOnce);
     RequestPermissionResponse::new(once.map_or(RequestPermissionOutcome::Cancelled, |once| {
         RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(once.option_id))
     }))
