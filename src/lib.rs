@@ -57,15 +57,16 @@ pub use async_trait::async_trait;
 pub use onbook_adapters::Postgres;
 pub use onbook_adapters::{Anthropic, Echo, Memory, OpenAi, Sandbox, Sqlite, Thinking, Tool};
 pub use onbook_protocol::{
-    Action, AgentId, AgentInspection, Approval, Author, Budget, BudgetBlock, CallId, Change,
-    ChangeKind, CommandSummary, Day, Diagnostic, Diff, Difference, Effect, Error, ErrorCode, Event,
-    Identity, Inspection, Limits, McpServer, MessageId, Metadata, Mode, ModeId, Moment, Mutation,
+    Action, AgentId, AgentInspection, Approval, Author, Budget, BudgetBlock, CallId, CatalogItem,
+    Change, ChangeKind, CommandSummary, Day, Diagnostic, Diff, Difference, Effect, Error,
+    ErrorCode, Event, Exempt, ExemptReason, ExemptSession, Identity, Inspection, ItemChange,
+    ItemDifference, Limits, McpServer, MessageId, Metadata, Mode, ModeId, Moment, Mutation,
     OnStale, Origin, Outcome, PastChange, PastReport, Period, Permission, PieceChange,
     PluginFormat, PluginId, PluginList, PluginSummary, PluginUpdates, PrefixBreak, Preview,
-    Profile, Progress, PromptPiece, PromptSource, RebuiltRequest, ReminderNote, ReminderReason,
-    Report, RequestCall, RequestChange, RequestMessage, RequestPlace, RequestSection,
-    RequestSummary, RequestTool, Result, Reverted, Role, SessionId, SessionSummary, Severity,
-    SharedPrefix, StopReason, Stored, TenantId, Token, ToolEnd, ToolKind, ToolUse,
+    Profile, ProfileUpdates, Progress, PromptPiece, PromptSource, RebuiltRequest, ReminderNote,
+    ReminderReason, Report, RequestCall, RequestChange, RequestMessage, RequestPlace,
+    RequestSection, RequestSummary, RequestTool, Result, Reverted, Role, SessionId, SessionSummary,
+    Severity, SharedPrefix, StopReason, Stored, TenantId, Token, ToolEnd, ToolKind, ToolUse,
     TranscriptMessage, Update, Usage, UsageGroup, UsageQuery, UsageTotal, UsageUpdate, UserRole,
     Via, Warning, WarningCode,
 };

@@ -10,7 +10,10 @@ use tokio::{
 };
 use tracing::Span;
 
-use crate::{prompt::RefreshKind, tenant::barrier::{RoundResult, Ticket}};
+use crate::{
+    prompt::RefreshKind,
+    tenant::barrier::{RoundResult, Ticket},
+};
 
 /// Someone who waits for a round. The only two ways to make one both need a deadline. A deadline
 /// ends the wait, and the round goes on.

@@ -4,7 +4,10 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use onbook_protocol::{AgentId, Body, CommandHook, Error, ErrorCode, Hash, LoadedText, Plugin, PluginFormat, Result, TextSource, WarningCode};
+use onbook_protocol::{
+    AgentId, Body, CommandHook, Error, ErrorCode, Hash, LoadedText, Plugin, PluginFormat, Result,
+    TextSource, WarningCode,
+};
 use tokio::time::timeout;
 
 use crate::{
@@ -127,7 +130,8 @@ async fn run_one(
         warn(WarningCode::HookFailed, format!("was skipped: {problem}"));
     }
     if instructs_model(payload, &output) {
-        let text = LoadedText { source: TextSource::Hooks(plugin.id.clone()), version: Hash::default() };
+        let text =
+            LoadedText { source: TextSource::Hooks(plugin.id.clone()), version: Hash::default() };
         // If the store fails here, it fails for the message that has the text too.
         let _ = link.write(Write::RecordHookText { agent: caller.agent(), text }).await;
     }
@@ -155,7 +159,9 @@ fn instructs_model(payload: HookPayload<'_>, output: &HookOutput) -> bool {
     use HookPayload::*;
     let objects = matches!(output.decision, HookDecision::Block(_));
     match payload {
-        UserPromptSubmit { .. } | SubagentStart { .. } | PreToolUse { .. } => output.context.is_some() && !objects,
+        UserPromptSubmit { .. } | SubagentStart { .. } | PreToolUse { .. } => {
+            output.context.is_some() && !objects
+        }
         PostToolUse { .. } => output.context.is_some() || objects,
         Stop { .. } | SubagentStop { .. } => objects,
         _ => false,

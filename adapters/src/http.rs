@@ -12,6 +12,9 @@ use rustls::{ClientConfig, RootCertStore, crypto::ring};
 use rustls_platform_verifier::BuilderVerifierExt;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The idle connections that each thread keeps to one host. After a burst of requests, more would
+/// use up the handles that hooks and tools need.
+const MAX_IDLE_CONNECTIONS: usize = 64;
 
 thread_local! {
     /// The clients, indexed by whether they are for https and then for loopback. A connection is
@@ -48,6 +51,7 @@ pub fn builder(url: &Url) -> Result<ClientBuilder, String> {
         .tls_backend_preconfigured(tls)
         .user_agent(concat!("onbook/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
+        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
         // A redirect would take the conversation to a server that nobody chose.
         .redirect(Policy::none());
     Ok(if loopback { builder.no_proxy() } else { builder })

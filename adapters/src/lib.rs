@@ -46,5 +46,6 @@ pub use sandbox::{Sandbox, try_sandbox};
 pub use store::{CopyProgress, Postgres, copy_to_postgres};
 pub use store::{Memory, Sqlite, SqliteFile};
 pub use system::{RandomIds, SystemClock};
+pub use tool_aliases::is_tool_alias;
 pub use tools::{Tool, Typed, file_tools, shell_tool};
 pub use workspace::ProtectedPaths;

@@ -27,6 +27,11 @@ pub fn ours(name: &str) -> Option<&'static str> {
     found.map(|(ours, _)| *ours)
 }
 
+/// Whether `name` is some host's name for one of our tools.
+pub fn is_tool_alias(name: &str) -> bool {
+    ours(name).is_some()
+}
+
 /// The names that a format has for one of our tools.
 pub fn theirs(ours: &str, format: PluginFormat) -> &'static [&'static str] {
     ALIASES.iter().find(|(name, _)| *name == ours).map_or(&[], |(_, theirs)| theirs[column(format)])

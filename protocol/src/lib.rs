@@ -54,8 +54,8 @@ pub use record::{
     listing::Listing,
     loaded_text::{LoadedText, TextSource},
     snapshot::{
-        AgentSnapshot, ApprovedPlan, Grant, Metadata, PluginInstance, RemovedReminder, SessionHeader,
-        SessionStartOutput, Snapshot, StagedRevert, StepState, TokenCount,
+        AgentSnapshot, ApprovedPlan, Grant, Metadata, PluginInstance, RemovedReminder,
+        SessionHeader, SessionStartOutput, Snapshot, StagedRevert, StepState, TokenCount,
     },
     summary_request::SummaryRequest,
 };

@@ -91,7 +91,8 @@ methods! {
     EnablePlugin = "_onbook/plugin/enable", Admin, Tenant, PluginParams => Report;
     DisablePlugin = "_onbook/plugin/disable", Admin, Tenant, PluginParams => Report;
     RemovePlugin = "_onbook/plugin/remove", Admin, Tenant, PluginParams => Report;
-    ReloadPlugins = "_onbook/plugin/reload", Admin, Tenant, EmptyObject => Report;
+    ReloadPlugins = "_onbook/plugin/reload", Admin, Tenant, ReloadParams => Report;
+    RepairPlugins = "_onbook/plugin/repair", Admin, Tenant, EmptyObject => Report;
     SetMcp = "_onbook/plugin/set_mcp", Admin, Tenant, SetMcpParams => Report;
     ListPlugins = "_onbook/plugin/list", User, Tenant, EmptyObject => PluginList;
     PluginHistory = "_onbook/plugin/history", Admin, Tenant, PluginHistoryParams => PluginHistoryResult;

@@ -59,6 +59,15 @@ pub struct PluginParams {
     pub id: String,
 }
 
+/// Reads the tenant's files and the plugins' folders again.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Reload")]
+pub struct ReloadParams {
+    /// In a cluster, whether to delete the tenant files that this node's home lacks. By default, no.
+    pub replace_files: Option<bool>,
+}
+
 /// Switches one of a plugin's MCP servers on or off.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "SetMcp")]

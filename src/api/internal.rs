@@ -161,7 +161,7 @@ pub async fn verify_plugins(
     tenant: &TenantId,
 ) -> Result<Vec<PluginHealth>> {
     let store = runtime.engine.store(tenant);
-    let (_, catalog) = store.catalog(0).await?.unwrap_or_default();
+    let (_, catalog) = store.catalog().await?;
     let mut checked = Vec::new();
     for plugin in catalog.plugins {
         let has_files = match &plugin.copy {

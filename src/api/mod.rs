@@ -78,3 +78,5 @@ opaque_debug!(Agent, Plugins, Runtime, Session, Sessions, Tenant, TenantBuilder,
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/embedding.md")]
 struct EmbeddingGuide;
+#[cfg(feature = "server")]
+pub(crate) use onbook_actors::escape_reminder_tags;

@@ -16,7 +16,7 @@ use super::plugin::Plugin;
 ///
 /// Each mutation commits a new catalog generation, then waits until every live session has it or
 /// the convergence timeout has passed. A model request that starts afterwards includes the change,
-/// in any process, unless its session is frozen, is named in the [`Report`] or has raised a warning.
+/// in any process, or is not sent. The [`Report`] counts the sessions that are exempt by choice.
 /// A mutation continues if its future is dropped, and one that fails changes nothing.
 #[derive(Clone)]
 pub struct Plugins {
@@ -91,9 +91,22 @@ impl Plugins {
         self.mutate(CatalogEdit::SetMcp { id, server: server.to_owned(), enabled }).await
     }
 
-    /// Reads the tenant's files again, and each plugin whose source folder still exists.
+    /// Reads the tenant's files again, and each plugin whose source folder still exists. In a
+    /// cluster, this takes only the files that were edited on this node, and keeps the rest.
     pub async fn reload(&self) -> Result<Report> {
-        self.mutate(CatalogEdit::Reload).await
+        self.mutate(CatalogEdit::Reload { replaces_files: false }).await
+    }
+
+    /// Like [`reload`](Self::reload), but the tenant then has exactly the files in this node's home.
+    /// Those that only other nodes have stored are deleted.
+    pub async fn reload_replacing_files(&self) -> Result<Report> {
+        self.mutate(CatalogEdit::Reload { replaces_files: true }).await
+    }
+
+    /// Replaces a damaged catalog, and refuses to touch a sound one. If this process read the catalog
+    /// before the damage, nothing is lost. Otherwise the plugins must be installed again.
+    pub async fn repair(&self) -> Result<Report> {
+        self.tenant.repair(self.author.clone()).await
     }
 
     /// Reads one plugin's source folder again, for example after its author has saved a file. An

@@ -18,9 +18,11 @@ use onbook_actors::{
 };
 use onbook_adapters::{
     CommandHooks, Disk, Echo, Memory, ProtectedPaths, RandomIds, Sandbox, SystemClock, Tool, Typed,
-    file_tools, shell_name, shell_tool,
+    file_tools, is_tool_alias, shell_name, shell_tool,
 };
-use onbook_protocol::{Error, Limits, Mode, OnStale, Profile, Result, TenantId, Token};
+use onbook_protocol::{
+    Error, Limits, Mode, OnStale, Profile, ProfileUpdates, Result, TenantId, Token,
+};
 
 #[cfg(feature = "server")]
 use super::cluster_node::ClusterNode;
@@ -144,6 +146,14 @@ impl Runtime {
         Ok(())
     }
 
+    /// The other nodes of a cluster whose instructions, profiles, modes or tools differ.
+    pub async fn nodes_with_other_config(&self) -> Result<Vec<String>> {
+        match self.store().cluster() {
+            Some(cluster) => Ok(cluster.nodes_with_other_config().await?),
+            None => Ok(Vec::new()),
+        }
+    }
+
     /// The store itself. Only tests use this.
     pub fn store(&self) -> &dyn Store {
         &*self.engine.deps().store
@@ -173,6 +183,7 @@ pub struct RuntimeBuilder {
     home: Option<PathBuf>,
     resolver: Option<Box<dyn Resolver>>,
     settings: Settings,
+    instructions: String,
     modes: Vec<Mode>,
     hooks: Vec<Arc<dyn ContextHook>>,
     profiles: Vec<Profile>,
@@ -196,6 +207,7 @@ impl RuntimeBuilder {
             home: None,
             resolver: None,
             settings: Settings::default(),
+            instructions: String::new(),
             modes: builtin_modes(),
             hooks: Vec::new(),
             profiles: Vec::new(),
@@ -274,8 +286,14 @@ impl RuntimeBuilder {
         Self { sandbox, ..self }
     }
 
-    /// Adds a profile with the precedence of a built-in one. A profile named `default` replaces the
-    /// built-in template.
+    /// Sets the text that opens every system prompt of every tenant. No profile removes it, and it
+    /// has no variables.
+    pub fn instructions(self, text: impl Into<String>) -> Self {
+        Self { instructions: text.into(), ..self }
+    }
+
+    /// Adds a profile, which outranks a project's or a plugin's of the same name. One named `default`
+    /// replaces the built-in template, and its tools are the most that theirs can have.
     pub fn profile(mut self, profile: Profile) -> Self {
         self.profiles.push(profile);
         self
@@ -287,7 +305,15 @@ impl RuntimeBuilder {
         self
     }
 
-    /// What a turn does when the [convergence timeout](Self::convergence_timeout) passes.
+    /// What agents do when the definition of their profile changes. By default, they follow it.
+    pub fn profile_updates(mut self, choice: ProfileUpdates) -> Self {
+        self.settings.profile_updates = choice;
+        self
+    }
+
+    /// What a turn does when its agent cannot be brought up to date: the
+    /// [convergence timeout](Self::convergence_timeout) has passed, its profile has gone, the catalog
+    /// cannot be read, or a context hook has failed. By default, it fails and sends nothing.
     pub fn on_stale(mut self, choice: OnStale) -> Self {
         self.settings.on_stale = choice;
         self
@@ -391,6 +417,8 @@ impl RuntimeBuilder {
 
         let config = RuntimeConfig {
             settings: self.settings,
+            instructions: self.instructions,
+            is_tool_alias: Some(is_tool_alias),
             modes: self.modes,
             context_hooks: self.hooks,
             tools,
@@ -436,9 +464,15 @@ impl RuntimeBuilder {
     }
 }
 
-/// For Onbook's own tests. Not part of the stable API.
+/// For Onbook's own program and tests. Not part of the stable API.
 #[doc(hidden)]
 impl RuntimeBuilder {
+    /// Opening a tenant then stores no edits to its files. Only a reload does.
+    pub fn without_publishing(mut self) -> Self {
+        self.settings.publishes_files_on_open = false;
+        self
+    }
+
     pub fn files(self, files: impl Files) -> Self {
         Self { files: Some(Arc::new(files)), ..self }
     }

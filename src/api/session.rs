@@ -103,6 +103,12 @@ impl Session {
         self.handle.set_model(name).await
     }
 
+    /// Gives the main agent another profile, and keeps its history. Its next request has that
+    /// profile's system prompt and tools, even if the session is frozen.
+    pub async fn set_profile(&self, name: &str) -> Result<()> {
+        self.handle.set_profile(name).await
+    }
+
     /// Replaces the session's [additional folders](super::SessionOptions::folder). The model is
     /// told before its next request.
     pub async fn set_folders(&self, folders: impl IntoIterator<Item = PathBuf>) -> Result<()> {

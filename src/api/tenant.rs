@@ -66,6 +66,11 @@ impl Tenant {
         self.handle.runtime().config.modes.to_vec()
     }
 
+    /// The names of the profiles of the host, the tenant and its plugins. A project can add more.
+    pub fn profiles(&self) -> Vec<String> {
+        self.handle.profiles()
+    }
+
     /// The names of the models that the tenant's sessions can use. The first is the default.
     pub fn models(&self) -> Vec<String> {
         self.handle.config().models().map(|model| model.name().to_owned()).collect()

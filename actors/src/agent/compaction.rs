@@ -6,7 +6,10 @@ use onbook_protocol::{Body, Error, ErrorCode, Message, MessageId, Result, Summar
 
 use crate::{
     ports::Failure,
-    state::{escape_reminder_tags, window::{self, ContextSize}},
+    state::{
+        escape_reminder_tags,
+        window::{self, ContextSize},
+    },
 };
 
 const INSTRUCTION: &str = "Stop here and write a summary of the conversation so far. It will \

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use onbook_protocol::{
-    AgentId, Body, Error, Hash, HookEvent, LoadedText, Plugin, PluginUpdates, SessionStartOutput, WarningCode,
+    AgentId, Body, Error, Hash, HookEvent, LoadedText, Plugin, PluginUpdates, SessionStartOutput,
+    WarningCode,
 };
 
 use crate::{

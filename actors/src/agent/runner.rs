@@ -193,7 +193,9 @@ impl TurnRunner {
             cx.unless_cancelled(asking).await?.map_err(|_| cx.link.stopped())?;
         for failure in failures {
             if cx.link.tenant.settings().on_stale == OnStale::Fail {
-                return Err(stale_request(&failure, "send the prompt again when the hook works").into());
+                return Err(
+                    stale_request(&failure, "send the prompt again when the hook works").into()
+                );
             }
             cx.warn(WarningCode::ContextHookFailed, format!("{failure}, so it was skipped"));
         }

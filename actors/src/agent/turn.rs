@@ -206,9 +206,7 @@ impl Turn {
                 self.request()
             }
             // The agent has already warned of its failed refresh.
-            (CatalogWait::Repair(_, cause), _) => {
-                self.go_stale(&cause, None, Self::request)
-            }
+            (CatalogWait::Repair(_, cause), _) => self.go_stale(&cause, None, Self::request),
             (_, TurnEvent::Failed(cause)) => {
                 self.go_stale(&cause, Some(refresh_failed(&cause)), Self::request)
             }
@@ -355,7 +353,8 @@ fn overflow_error(refusal: &str) -> Error {
 }
 
 pub fn stale_request(cause: impl Display, way_out: &str) -> Error {
-    let message = format!("the request would be out of date, so it was not sent: {cause}; {way_out}");
+    let message =
+        format!("the request would be out of date, so it was not sent: {cause}; {way_out}");
     Error::new(ErrorCode::StaleBinding, message)
 }
 

@@ -5,7 +5,10 @@ use std::time::Duration;
 use onbook_protocol::{Error, MessageId, Result, StopReason, SummaryRequest, Text};
 
 use super::{compaction::Summariser, prune::PruneCause};
-use crate::{mailbox::Rejection, ports::{CatalogId, ModelError}};
+use crate::{
+    mailbox::Rejection,
+    ports::{CatalogId, ModelError},
+};
 
 /// Each state has one piece of work, which ends in a [`TurnEvent`].
 #[derive(Clone, Debug, PartialEq)]

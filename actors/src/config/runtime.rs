@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use onbook_protocol::{Error, ErrorCode, Hash, Limits, Mode, OnStale, Profile, ProfileUpdates, Result, TextEncoding, ToolSet};
+use onbook_protocol::{
+    Error, ErrorCode, Hash, Limits, Mode, OnStale, Profile, ProfileUpdates, Result, TextEncoding,
+    ToolSet,
+};
 
 use crate::{
     metrics::Metrics,

@@ -98,7 +98,8 @@ impl TenantConfig {
     pub(crate) fn has_same_catalog_inputs(&self, other: &Self) -> bool {
         let address = |tool: &Arc<dyn RawTool>| Arc::as_ptr(tool).cast::<()>();
         self.tools.iter().map(address).eq(other.tools.iter().map(address))
-            && (&self.profiles, &self.servers, self.allow_commands) == (&other.profiles, &other.servers, other.allow_commands)
+            && (&self.profiles, &self.servers, self.allow_commands)
+                == (&other.profiles, &other.servers, other.allow_commands)
     }
 
     pub fn models(&self) -> impl Iterator<Item = &Arc<dyn Model>> {

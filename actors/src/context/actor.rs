@@ -8,7 +8,10 @@ use std::sync::Arc;
 use actix::{Actor, Context, Handler, Message, ResponseFuture};
 use onbook_protocol::{Mode, Reminder, Topic};
 
-use super::{facts::ReminderFacts, reminders::{HOOK_REMOVED, reconcile}};
+use super::{
+    facts::ReminderFacts,
+    reminders::{HOOK_REMOVED, reconcile},
+};
 use crate::{
     config::RuntimeConfig,
     guard::guarded,
@@ -68,7 +71,11 @@ impl Handler<Reconcile> for ContextHookActor {
 }
 
 impl Reconciliation {
-    pub fn new(facts: ReminderFacts, hook_answers: Vec<(Topic, Option<Remind>)>, modes: &[Mode]) -> Self {
+    pub fn new(
+        facts: ReminderFacts,
+        hook_answers: Vec<(Topic, Option<Remind>)>,
+        modes: &[Mode],
+    ) -> Self {
         Self { reminders: reconcile(&facts, &hook_answers, modes), facts, hook_answers }
     }
 

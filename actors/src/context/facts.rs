@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Encoded, Fingerprints, Hash, LoadedText, ModeId, Moment, PluginId, PluginUpdates, RemovedReminder,
-    SessionStartOutput, Text,
+    AgentId, Encoded, Fingerprints, Hash, LoadedText, ModeId, Moment, PluginId, PluginUpdates,
+    RemovedReminder, SessionStartOutput, Text,
 };
 
 use super::loaded_texts::with_current_versions;

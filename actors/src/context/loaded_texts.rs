@@ -36,7 +36,9 @@ pub fn withdrawal(
         None => Some(Remind::new(gone, withdrawn)),
         Some(current) if current != *version => {
             let advice = match source {
-                TextSource::Skill { .. } => " The skill has changed, so load it again if you need it.",
+                TextSource::Skill { .. } => {
+                    " The skill has changed, so load it again if you need it."
+                }
                 _ => "",
             };
             Some(Remind::new(changed, withdrawn + advice))

@@ -7,7 +7,9 @@ use std::{fmt::Display, iter};
 
 use onbook_protocol::{Body, Mode, ModeId, Placement, Reminder, ReminderReason, Text, Topic};
 
-use super::{facts::ReminderFacts, loaded_texts::withdrawal, modes::switch_text, plugin_delta::plugin_delta};
+use super::{
+    facts::ReminderFacts, loaded_texts::withdrawal, modes::switch_text, plugin_delta::plugin_delta,
+};
 use crate::{
     ports::Remind,
     state::{AgentState, REMINDER_TAG, escape_reminder_tags},
@@ -41,7 +43,9 @@ pub fn reconcile(
     let from_hooks = hook_answers.iter().map(|(topic, remind)| {
         let is_new = |remind: &&Remind| {
             let told = facts.told.get(topic);
-            told.is_none_or(|told| *told.state != *remind.state || *told.text != tagged(&remind.text))
+            told.is_none_or(|told| {
+                *told.state != *remind.state || *told.text != tagged(&remind.text)
+            })
         };
         (topic.clone(), remind.as_ref().filter(is_new).cloned())
     });
@@ -52,7 +56,12 @@ pub fn reconcile(
         is_new.then(|| (topic.clone(), Some(Remind::new(HOOK_REMOVED, text))))
     });
     let loaded = facts.loaded.iter().map(|(text, now)| withdrawal(text, *now, &facts.told));
-    let needed = builtin.into_iter().chain(session_start).chain(loaded).chain(removed_hooks).chain(from_hooks);
+    let needed = builtin
+        .into_iter()
+        .chain(session_start)
+        .chain(loaded)
+        .chain(removed_hooks)
+        .chain(from_hooks);
     needed
         .filter_map(|(topic, remind)| {
             let reason = reason(facts, &topic, &remind.as_ref()?.state);
@@ -116,7 +125,8 @@ fn mode(facts: &ReminderFacts, modes: &[Mode]) -> Option<Remind> {
     let pairs = ids.clone().flat_map(|one| ids.clone().map(move |other| [one, other]));
     let left = [told].into_iter().chain(ids.clone()).map(|one| [one, one]).chain(pairs);
     let reworded = || format!("{}\n{REWORDED}", switch_text(modes, &[], &facts.mode));
-    let mut texts = left.map(|left| switch_text(modes, &left, &facts.mode)).chain(iter::once_with(reworded));
+    let mut texts =
+        left.map(|left| switch_text(modes, &left, &facts.mode)).chain(iter::once_with(reworded));
     (!texts.any(|text| tagged(&text) == **told_text)).then(|| Remind::new(told, reworded()))
 }
 

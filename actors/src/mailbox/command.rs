@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use actix::{Message, Recipient};
 use onbook_protocol::{
-    AgentId, Approval, Body, CallId, Entry, Error, Event, LoadedText, MessageId, Outcome, Result, Reverted,
-    Seq, SessionId, Setting, StopReason, ToolUse,
+    AgentId, Approval, Body, CallId, Entry, Error, Event, LoadedText, MessageId, Outcome, Result,
+    Reverted, Seq, SessionId, Setting, StopReason, ToolUse,
 };
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -89,8 +89,6 @@ pub enum ClientCommand {
     AddAgent(NewAgent, Reply<AgentId>),
     EndAgent(AgentId, Reply<()>),
     HasCommand(String, Reply<bool>),
-    /// Lists the names of the profiles that the session can be given.
-    Profiles(Reply<Vec<String>>),
     Subscribe(Subscription, Reply<SessionStatus>),
 
     // These neither wake a session nor keep it in memory.
@@ -125,7 +123,6 @@ impl ClientCommand {
             Self::Revert(_, reply) => _ = reply.send(Err(error)),
             Self::AddAgent(_, reply) => _ = reply.send(Err(error)),
             Self::HasCommand(_, reply) => _ = reply.send(Err(error)),
-            Self::Profiles(reply) => _ = reply.send(Err(error)),
             Self::Subscribe(_, reply) => _ = reply.send(Err(error)),
             Self::Read(read) => read(Err(error)),
         }

@@ -92,7 +92,8 @@ impl<'a> SessionView<'a> {
         let project = self.cache.project.as_deref().unwrap_or(&unread);
         let catalog = &self.snapshot.catalog;
         self.state.lineage(agent).fold(ToolFilter::default(), |limit, one| {
-            let is_refused = self.snapshot.settings().on_stale == OnStale::Fail && self.is_behind(one);
+            let is_refused =
+                self.snapshot.settings().on_stale == OnStale::Fail && self.is_behind(one);
             let now = match catalog.profiles.current(&one.binding, project) {
                 Ok(profile) => profile.filter.clone(),
                 // Its next request will be refused, so the calls of its last one stop too.

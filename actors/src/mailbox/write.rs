@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use onbook_protocol::{
-    AgentId, Answer, Binding, Body, Diff, Error, FileChange, Grant, LoadedText, MessageId, Prune, Seq, SessionStartOutput, Setting, StagedRevert, SummaryRequest, Text,
-    ToolCall, ToolResult, Usage,
+    AgentId, Answer, Binding, Body, Diff, Error, FileChange, Grant, LoadedText, MessageId, Prune,
+    Seq, SessionStartOutput, Setting, StagedRevert, SummaryRequest, Text, ToolCall, ToolResult,
+    Usage,
 };
 use tokio_util::sync::CancellationToken;
 

@@ -16,7 +16,9 @@ use tracing::{Instrument, field};
 
 use super::{
     cleanup,
-    handle::{CommitRequest, Committed, ConfigChange, PluginServiceHandle, ServiceCommand, ServiceReply},
+    handle::{
+        CommitRequest, Committed, ConfigChange, PluginServiceHandle, ServiceCommand, ServiceReply,
+    },
     history::ChangeHistory,
     load::{self, COMMIT_ATTEMPTS},
     mcp::ServerPool,

@@ -9,7 +9,8 @@ use super::tenant_files;
 pub fn between(before: &CatalogState, after: &CatalogState) -> Vec<ItemChange> {
     let (old, new) = (plugins_by_id(before), plugins_by_id(after));
     let ids: BTreeSet<_> = old.keys().chain(new.keys()).collect();
-    let plugins = ids.into_iter().filter_map(|id| of_plugin(old.get(id).copied(), new.get(id).copied()));
+    let plugins =
+        ids.into_iter().filter_map(|id| of_plugin(old.get(id).copied(), new.get(id).copied()));
     plugins.chain(of_files(&before.tenant, &after.tenant)).collect()
 }
 
@@ -52,8 +53,9 @@ fn of_files(before: &Library, after: &Library) -> Vec<ItemChange> {
         let version = |hash| format!("{hash:.8}");
         let (from, to) = (old.map(version), new.map(version));
         let difference = difference(old, new);
-        (old != new)
-            .then(|| ItemChange::new(CatalogItem::File, file.clone(), difference, from, to, None, None))
+        (old != new).then(|| {
+            ItemChange::new(CatalogItem::File, file.clone(), difference, from, to, None, None)
+        })
     };
     files.into_iter().filter_map(change).collect()
 }

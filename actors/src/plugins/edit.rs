@@ -3,7 +3,8 @@
 use std::fmt;
 
 use onbook_protocol::{
-    CatalogState, Change, ChangeKind, Error, ErrorCode, Generation, Library, Mutation, Plugin, PluginId, Result,
+    CatalogState, Change, ChangeKind, Error, ErrorCode, Generation, Library, Mutation, Plugin,
+    PluginId, Result,
 };
 
 use super::tenant_files::FileVersions;
@@ -17,16 +18,25 @@ pub enum CatalogEdit {
     Enable(String),
     Disable(String),
     Remove(String),
-    SetMcp { id: String, server: String, enabled: bool },
+    SetMcp {
+        id: String,
+        server: String,
+        enabled: bool,
+    },
     /// With `replaces_files`, this node's tenant files take the place of all that are stored.
-    Reload { replaces_files: bool },
+    Reload {
+        replaces_files: bool,
+    },
     ReloadOne(String),
 }
 
 impl CatalogEdit {
     /// Whether preparing it compares what it reads with the installed plugins.
     pub(crate) fn reads_files(&self) -> bool {
-        matches!(self, Self::Install(_) | Self::Supply(_) | Self::Reload { .. } | Self::ReloadOne(_))
+        matches!(
+            self,
+            Self::Install(_) | Self::Supply(_) | Self::Reload { .. } | Self::ReloadOne(_)
+        )
     }
 }
 
@@ -84,13 +94,19 @@ impl PreparedEdit {
         Ok(Some((state, Change::new(generation, kind, mutation))))
     }
 
-    fn next_state(&self, state: &CatalogState, generation: Generation) -> Result<(CatalogState, Mutation)> {
+    fn next_state(
+        &self,
+        state: &CatalogState,
+        generation: Generation,
+    ) -> Result<(CatalogState, Mutation)> {
         let mut next = state.clone();
         let mutation = match self {
             Self::Install(plugin) => {
                 match next.plugins.iter_mut().find(|old| old.id == plugin.id) {
                     Some(old) => update(old, plugin, generation),
-                    None => next.plugins.push(Plugin { enabled_at: generation, ..Plugin::clone(plugin) }),
+                    None => next
+                        .plugins
+                        .push(Plugin { enabled_at: generation, ..Plugin::clone(plugin) }),
                 }
                 Mutation::Install(plugin.id.clone())
             }
@@ -185,7 +201,12 @@ pub fn is_same(installed: &Plugin, read: &Plugin) -> bool {
 fn update(old: &mut Plugin, new: &Plugin, generation: Generation) {
     if !is_same(old, new) {
         let enabled_at = if old.source == new.source { old.enabled_at } else { generation };
-        *old = Plugin { enabled: old.enabled, enabled_at, toggles: old.toggles.clone(), ..new.clone() };
+        *old = Plugin {
+            enabled: old.enabled,
+            enabled_at,
+            toggles: old.toggles.clone(),
+            ..new.clone()
+        };
     }
 }
 

@@ -55,7 +55,8 @@ pub async fn store_catalog(
 /// tenant's files. Returns whether there was a copy.
 pub async fn replace_damaged(tenant: &TenantDeps) -> Result<bool> {
     let damaged = tenant.store.damaged_catalog().await?;
-    let damaged = damaged.ok_or_else(|| Error::invalid("the catalog is not damaged, so it stays as it is"))?;
+    let damaged = damaged
+        .ok_or_else(|| Error::invalid("the catalog is not damaged, so it stays as it is"))?;
     let known = tenant.snapshot().catalog.clone();
     let has_copy = known.is_loaded && known.id == damaged;
     let mut state = CatalogState::default();

@@ -52,7 +52,8 @@ pub async fn run(
         None => repair(tenant, service).await?,
     };
     let mut report = Report::new(&committed.change, diagnostics);
-    report.changes = changes::between(&committed.before.catalog.state, &committed.after.catalog.state);
+    report.changes =
+        changes::between(&committed.before.catalog.state, &committed.after.catalog.state);
     report.diagnostics.extend(new_conflicts(&committed));
     // The snapshots keep old copies from being deleted, so they must go before the clean-up.
     let change = committed.change.clone();
@@ -126,7 +127,8 @@ async fn repair(tenant: &TenantDeps, service: &PluginServiceHandle) -> Result<Co
     let before = tenant.snapshot();
     let mut diagnostics = Vec::new();
     if !replace_damaged(tenant).await? {
-        let message = "the new catalog has no plugins; `plugin history` shows which to install again";
+        let message =
+            "the new catalog has no plugins; `plugin history` shows which to install again";
         diagnostics.push(Diagnostic::warning("plugins-lost", "", message));
     }
     service.sync().await?;
@@ -141,8 +143,10 @@ async fn repair(tenant: &TenantDeps, service: &PluginServiceHandle) -> Result<Co
 fn new_conflicts(Committed { change, before, after }: &Committed) -> Vec<Diagnostic> {
     let mut found = conflicts(&after.catalog);
     if change.mutation != Mutation::Reload && !found.is_empty() {
-        let known: BTreeSet<_> = conflicts(&before.catalog).into_iter().map(|it| it.message).collect();
-        let is_about_names = |it: &Diagnostic| !matches!(&*it.code, "plugin-sections-oversized" | "duplicate-name");
+        let known: BTreeSet<_> =
+            conflicts(&before.catalog).into_iter().map(|it| it.message).collect();
+        let is_about_names =
+            |it: &Diagnostic| !matches!(&*it.code, "plugin-sections-oversized" | "duplicate-name");
         found.retain(|it| !is_about_names(it) || !known.contains(&it.message));
     }
     found

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use onbook_protocol::{CatalogState, Diagnostic, Error, ErrorCode, Hash, Library, Plugin, Result, Severity};
+use onbook_protocol::{
+    CatalogState, Diagnostic, Error, ErrorCode, Hash, Library, Plugin, Result, Severity,
+};
 
 use super::tenant_files::{FileVersions, SharedFiles, keep_unreadable, versions_without_skills};
 use crate::{
@@ -43,7 +45,11 @@ impl<'a> Replicator<'a> {
     pub async fn share_all(&self) -> Result<SharedEdit> {
         let own = self.own_files().await?;
         let diagnostics = own.library.diagnostics.clone();
-        Ok(SharedEdit { own_versions: own.versions(), library: self.share(own).await?, diagnostics })
+        Ok(SharedEdit {
+            own_versions: own.versions(),
+            library: self.share(own).await?,
+            diagnostics,
+        })
     }
 
     /// Stores the edits that this node's files have had since it last shared them, merged into the
@@ -67,8 +73,14 @@ impl<'a> Replicator<'a> {
         let merged = own.merge_into(theirs, &last);
         let after = merged.versions();
         for path in after.keys().filter(|path| !own_versions.contains_key(*path)) {
-            let message = "stays as another node stored it; a reload with `--replace-files` deletes it";
-            diagnostics.push(Diagnostic::new(Severity::Info, "file-kept", path, message.to_owned()));
+            let message =
+                "stays as another node stored it; a reload with `--replace-files` deletes it";
+            diagnostics.push(Diagnostic::new(
+                Severity::Info,
+                "file-kept",
+                path,
+                message.to_owned(),
+            ));
         }
         let library = if after == before { stored.clone() } else { self.share(merged).await? };
         Ok(SharedEdit { library, own_versions, diagnostics })
@@ -79,7 +91,9 @@ impl<'a> Replicator<'a> {
         let outline = |files: &Library| (versions_without_skills(files), files.files);
         match self.own_files().await {
             Ok(own) if own.library == Library::default() => {}
-            Ok(own) if outline(&own.library) == outline(stored) => self.mark_shared(&own.versions()).await,
+            Ok(own) if outline(&own.library) == outline(stored) => {
+                self.mark_shared(&own.versions()).await
+            }
             _ => tracing::warn!(
                 tenant = %self.tenant.id(),
                 "this node's tenant files differ from the stored ones, which are in use"
@@ -89,7 +103,9 @@ impl<'a> Replicator<'a> {
 
     pub async fn mark_shared(&self, versions: &FileVersions) {
         let note = serde_json::to_string(versions).unwrap_or_default();
-        if let Err(error) = self.tenant.file_io(self.files.set_last_shared(self.tenant.id(), note)).await {
+        if let Err(error) =
+            self.tenant.file_io(self.files.set_last_shared(self.tenant.id(), note)).await
+        {
             tracing::warn!(%error, "a reload on this node may store its tenant files again");
         }
     }
@@ -128,7 +144,8 @@ impl<'a> Replicator<'a> {
         if library.skills.is_empty() {
             return Ok(SharedFiles { library, skills: BTreeMap::new() });
         }
-        let bundle = self.tenant.file_io(self.files.pack_skills(self.tenant.id(), &library)).await?;
+        let bundle =
+            self.tenant.file_io(self.files.pack_skills(self.tenant.id(), &library)).await?;
         let library = Library { files: Some(bundle.hash()), ..library };
         Ok(SharedFiles { library, skills: bundle.split() })
     }

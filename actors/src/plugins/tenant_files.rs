@@ -61,13 +61,17 @@ impl SharedFiles {
         let mut profiles = pick(own.profiles, theirs.profiles, |it| is_edited(&it.file_name()));
         let mut names = BTreeSet::new();
         profiles.retain(|profile| names.insert(profile.name.to_string()));
-        let mut skills = pick(own.skills, theirs.skills, |it| is_edited(&Bundle::entry_of(&it.file)));
+        let mut skills =
+            pick(own.skills, theirs.skills, |it| is_edited(&Bundle::entry_of(&it.file)));
         let mut names = BTreeSet::new();
         skills.retain(|skill| names.insert(skill.name.clone()));
-        let instructions = if is_edited(SYSTEM_FILE) { own.instructions } else { theirs.instructions };
+        let instructions =
+            if is_edited(SYSTEM_FILE) { own.instructions } else { theirs.instructions };
         Self {
             library: Library { instructions, skills, profiles, ..own },
-            skills: pick(self.skills, stored.skills, |(path, _)| is_edited(path)).into_iter().collect(),
+            skills: pick(self.skills, stored.skills, |(path, _)| is_edited(path))
+                .into_iter()
+                .collect(),
         }
     }
 }

@@ -1,4 +1,8 @@
-use std::{collections::BTreeMap, iter, path::{Path, PathBuf}};
+use std::{
+    collections::BTreeMap,
+    iter,
+    path::{Path, PathBuf},
+};
 
 use async_trait::async_trait;
 use onbook_protocol::{Hash, Library, Result, TenantId};

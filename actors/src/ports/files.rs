@@ -6,7 +6,8 @@ use std::{
 
 use async_trait::async_trait;
 use onbook_protocol::{
-    Blob, FileChange, Hash, Library, LoadedText, Plugin, PluginCommand, PluginId, Result, Skill, TenantId, TextSource,
+    Blob, FileChange, Hash, Library, LoadedText, Plugin, PluginCommand, PluginId, Result, Skill,
+    TenantId, TextSource,
 };
 
 use super::{BundleFiles, Caller, PluginSource, StagedPlugin, TenantAccess};

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use onbook_protocol::{
     Binding, CatalogState, CatalogVersion, CommandHook, Encoded, Fingerprint, Fingerprints, Hash,
-    McpServer, Plugin, PluginId, Section, Segment, SegmentSource, Skill, TenantId, Text, TextSource,
-    ToolFilter, ToolSet, Warning, WarningCode,
+    McpServer, Plugin, PluginId, Section, Segment, SegmentSource, Skill, TenantId, Text,
+    TextSource, ToolFilter, ToolSet, Warning, WarningCode,
 };
 
 use super::{
@@ -98,8 +98,14 @@ impl Catalog {
         let servers = host_servers.chain(state.plugins.iter().flat_map(|plugin| &plugin.servers));
 
         let hashes = [opening.as_ref().map(Text::hash), Some(all_tools.text().hash())];
-        let content = (instructions, &fingerprints, &skipped, hashes, profiles.content());
-        let content = serde_json::to_vec(&content).expect("text and lists always serialise");
+        let content = serde_json::to_vec(&(
+            instructions,
+            &fingerprints,
+            &skipped,
+            hashes,
+            profiles.content(),
+        ))
+        .expect("text and lists always serialise");
         Self {
             id,
             version: CatalogVersion { generation: id.generation, hash: Hash::of(&content) },
@@ -208,7 +214,8 @@ impl Catalog {
         let has_plugin_text = !self.plugin_sections.is_empty() || self.opening.is_some();
         ChangedParts {
             plugin_text: has_plugin_text
-                && (&self.plugin_sections, &self.opening) != (&before.plugin_sections, &before.opening),
+                && (&self.plugin_sections, &self.opening)
+                    != (&before.plugin_sections, &before.opening),
             skills: !self.skills.list.is_empty() && self.skills.list != before.skills.list,
             tenant_template: self.state.tenant.instructions != before.state.tenant.instructions,
             servers: servers(self) != servers(before),

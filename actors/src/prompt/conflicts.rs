@@ -10,7 +10,8 @@ use crate::ports::SkillLocation;
 /// What is shadowed or left out among the host, the tenant and its plugins.
 pub fn conflicts(catalog: &Catalog) -> Vec<Diagnostic> {
     let oversized = catalog.oversized();
-    let mut found = Vec::from_iter(oversized.map(|it| Diagnostic::warning(it.code.as_str(), "", it.message)));
+    let mut found =
+        Vec::from_iter(oversized.map(|it| Diagnostic::warning(it.code.as_str(), "", it.message)));
     for (server, plugin, _) in catalog.shadowed_servers() {
         let name = Error::quote(&server.name);
         let message = format!(
@@ -76,7 +77,12 @@ fn shadowed_skills(catalog: &Catalog, project: &Project) -> Vec<Diagnostic> {
         };
         if project.library.skills.is_empty() || owner(winner) == ProfileOwner::Project {
             let qualified = location.plugin().map(|it| format!("{}:{}", it.id, skill.name));
-            found.push(shadowed("skill", &skill.name, &owner(winner), (&owner(location), qualified)));
+            found.push(shadowed(
+                "skill",
+                &skill.name,
+                &owner(winner),
+                (&owner(location), qualified),
+            ));
         }
     }
     found

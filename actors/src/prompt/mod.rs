@@ -12,7 +12,7 @@ mod sections;
 mod template;
 mod toolbox;
 
-pub use catalog::{Catalog, ChangedParts};
+pub use catalog::Catalog;
 pub use conflicts::{conflicts, project_warnings};
 pub use escape::escape_untrusted;
 pub use project::Project;

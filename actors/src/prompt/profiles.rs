@@ -181,7 +181,10 @@ impl Profiles {
     }
 
     /// Each profile that can be chosen, once. A plugin's is named `PLUGIN:NAME` if another has its name.
-    pub fn listed<'a>(&'a self, project: &'a Project) -> impl Iterator<Item = (&'a str, &'a Profile)> {
+    pub fn listed<'a>(
+        &'a self,
+        project: &'a Project,
+    ) -> impl Iterator<Item = (&'a str, &'a Profile)> {
         let local = self.in_project(project).map(|profile| (profile.name.as_str(), profile));
         let shared = self.by_name.iter().filter_map(move |(name, ranked)| {
             let ProfileDefinition { owner, profile, .. } = &self.definitions[ranked[0]];
@@ -248,7 +251,12 @@ impl CompiledProfile {
     /// Whether an agent would work the same with either.
     pub fn works_like(&self, other: &Self) -> bool {
         (self.used_templates(), &self.filter, &self.profile.model, self.has_plugin_text())
-            == (other.used_templates(), &other.filter, &other.profile.model, other.has_plugin_text())
+            == (
+                other.used_templates(),
+                &other.filter,
+                &other.profile.model,
+                other.has_plugin_text(),
+            )
     }
 
     fn used_templates(&self) -> &[Arc<Template>] {

@@ -85,7 +85,11 @@ impl BindingCache {
     /// The newest catalog that the agent has caught up with, by prompt or by reminder.
     pub fn version(&self, binding: &Binding, catalog: &Catalog) -> CatalogVersion {
         let known = self.checked.filter(|_| !self.is_frozen()).unwrap_or(binding.catalog);
-        if catalog.is_loaded && known.hash == catalog.version.hash { catalog.version } else { known }
+        if catalog.is_loaded && known.hash == catalog.version.hash {
+            catalog.version
+        } else {
+            known
+        }
     }
 
     /// The newest catalog for which the stored binding itself is right.
@@ -105,7 +109,8 @@ impl BindingCache {
             return Some(ExemptReason::Frozen);
         }
         let omits_change = self.profile.as_ref().is_some_and(|profile| {
-            let has_skills = || profile.uses(Variable::Skills) || profile.uses(Variable::SkillsSection);
+            let has_skills =
+                || profile.uses(Variable::Skills) || profile.uses(Variable::SkillsSection);
             (changed.plugin_text && !profile.has_plugin_text())
                 || (changed.skills && !has_skills())
                 || (changed.tenant_template && !profile.uses(Variable::BasePrompt))
@@ -122,7 +127,9 @@ impl BindingCache {
     ) -> Result<(Self, Option<Binding>)> {
         let (mut cache, binding) = match self.render(stored, goal, inputs) {
             Ok((cache, binding)) if binding.works_like(stored) => return Ok((cache, None)),
-            _ if goal.policy == PluginUpdates::Frozen => return Ok(self.keep_frozen(stored, inputs)),
+            _ if goal.policy == PluginUpdates::Frozen => {
+                return Ok(self.keep_frozen(stored, inputs));
+            }
             rendered => rendered?,
         };
         if goal.policy != PluginUpdates::Append || !has_same_profile(stored, &binding) {

@@ -9,8 +9,8 @@ use onbook_protocol::{
 
 use super::{
     catalog::{Catalog, SkillsListing},
-    profiles::{CompiledProfile, ProfileOwner},
     escape::one_line,
+    profiles::{CompiledProfile, ProfileOwner},
     project::Project,
     template::{Template, TemplatePiece, Variable},
 };
@@ -38,7 +38,12 @@ pub struct Rendered {
 }
 
 /// The binding of an agent that knows `profile` as `name`, with the tools that pass `filter`.
-pub fn render(name: &Text, profile: &CompiledProfile, filter: &ToolFilter, inputs: &RenderInputs<'_>) -> Result<Binding> {
+pub fn render(
+    name: &Text,
+    profile: &CompiledProfile,
+    filter: &ToolFilter,
+    inputs: &RenderInputs<'_>,
+) -> Result<Binding> {
     let RenderInputs { catalog, project, .. } = *inputs;
     let skills = catalog.skills_listing(project);
     let mut renderer = Renderer {

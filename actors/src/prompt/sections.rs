@@ -82,7 +82,9 @@ pub fn skills_list<'a>(skills: impl Iterator<Item = (Option<&'a PluginId>, &'a S
     for namesakes in skills.chunk_by(|(_, a), (_, b)| a.name == b.name) {
         for (index, (plugin, Skill { name, description, .. })) in namesakes.iter().enumerate() {
             match plugin {
-                Some(id) if namesakes.len() > 1 => lines.push(list_item(&format!("{id}:{name}"), description)),
+                Some(id) if namesakes.len() > 1 => {
+                    lines.push(list_item(&format!("{id}:{name}"), description))
+                }
                 _ if index == 0 => lines.push(list_item(name, description)),
                 _ => {}
             }

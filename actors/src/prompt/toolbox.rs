@@ -84,7 +84,8 @@ impl Toolbox {
             tools.retain(|known| known.info().name() != tool.info().name());
             tools.push(tool);
         }
-        let (tools, withheld) = tools.into_iter().partition(|it| allow_commands || !it.info().runs_commands);
+        let (tools, withheld) =
+            tools.into_iter().partition(|it| allow_commands || !it.info().runs_commands);
         Self { tools, withheld }
     }
 
@@ -115,7 +116,11 @@ impl Toolbox {
             ToolDefinition::new(TASK, &description, &plain.schema()).into()
         };
         ToolSet(
-            self.tools.iter().filter(|tool| is_allowed(tool.info().name())).map(definition).collect(),
+            self.tools
+                .iter()
+                .filter(|tool| is_allowed(tool.info().name()))
+                .map(definition)
+                .collect(),
         )
     }
 }

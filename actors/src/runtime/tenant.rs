@@ -24,7 +24,7 @@ use crate::{
     metrics::MetricsSnapshot,
     plugins::{CatalogEdit, ChangeHistory, PluginService, ServiceCommand, check_not_in_barrier},
     ports::{BarrierResult, Participant},
-    prompt::{Catalog, budget, conflicts},
+    prompt::{Catalog, Project, budget, conflicts},
     session::{NewSession, SessionDeps, SessionHandle, SessionLru, SessionRegistry},
     store::TenantStore,
     tenant::{TenantDeps, barrier, shut_down},
@@ -133,6 +133,12 @@ impl TenantHandle {
     /// The commands of the newest catalog that this process knows.
     pub fn commands(&self) -> Arc<[CommandSummary]> {
         self.deps.tenant.snapshot().catalog.contributions.commands.clone()
+    }
+
+    /// The names of the profiles in that catalog.
+    pub fn profiles(&self) -> Vec<String> {
+        let catalog = &self.deps.tenant.snapshot().catalog;
+        catalog.profiles.listed(&Project::default()).map(|(name, _)| name.to_owned()).collect()
     }
 
     /// A stored call, as the tenant's present tools would show it.

@@ -77,7 +77,9 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
             Decision::default()
         }
         Write::RecordSessionStart(output) => Decision::store([Record::SessionStartRan(output)]),
-        Write::RecordHookText { agent, text } => Decision::store(note_loaded(state.agent(agent)?, Some(text))),
+        Write::RecordHookText { agent, text } => {
+            Decision::store(note_loaded(state.agent(agent)?, Some(text)))
+        }
         Write::StartRequest(request) => start_request(view, *request)?,
         Write::FinishRequest { agent, model, answer, usage } => {
             finish_request(view, agent, &model, answer, usage)?

@@ -4,14 +4,14 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Answer, Block, Body, CallId, Encoded, Error, LoadedText, Placement, PluginUpdates, Purpose,
-    Record, Reminder, Result, SummaryRequest, ToolSet, Topic, Usage,
+    AgentId, Answer, Block, Body, CallId, Encoded, Error, LoadedText, Placement, PluginUpdates,
+    Purpose, Record, Reminder, Result, SummaryRequest, ToolSet, Topic, Usage,
 };
 
 use super::decision::{Decision, RequestToSend, WriteEffect};
 use crate::{
-    mailbox::{NewRequest, NewStep, Rejection, RequestContent, SessionView, WriteResult},
     context::{Reconciliation, ReminderFacts, placement},
+    mailbox::{NewRequest, NewStep, Rejection, RequestContent, SessionView, WriteResult},
     plugins::mcp::StepTools,
     ports::{Model, UsageCharge},
     state::{AgentState, LatestReminders, escaped},
@@ -39,7 +39,8 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
             if let Some(why) = check_step(view, agent, &step)? {
                 return Ok(Decision::reject(why));
             }
-            let has_tags = agent.transcript.has_reminder_tags() || step.prompt.iter().any(|body| escaped(body).is_some());
+            let has_tags = agent.transcript.has_reminder_tags()
+                || step.prompt.iter().any(|body| escaped(body).is_some());
             (step_preamble(view, agent, step, &request.reminders), None, has_tags)
         }
     };
@@ -53,8 +54,14 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
         summary: summary.clone().map(Box::new),
         escaped: is_escaped,
     });
-    let send =
-        RequestToSend { agent: agent.id, model, model_error, summary, is_escaped, snapshot: snapshot.clone() };
+    let send = RequestToSend {
+        agent: agent.id,
+        model,
+        model_error,
+        summary,
+        is_escaped,
+        snapshot: snapshot.clone(),
+    };
     Ok(Decision {
         catalog_check: (!request.allow_stale).then_some(catalog.id),
         author: view.turn_author.clone(),
@@ -117,9 +124,15 @@ fn check_step(
 }
 
 /// The records that go ahead of a step's request: reminders, the prompt, and new MCP tools.
-fn step_preamble(view: &SessionView<'_>, agent: &AgentState, step: NewStep, reconciled: &Reconciliation) -> Vec<Record> {
+fn step_preamble(
+    view: &SessionView<'_>,
+    agent: &AgentState,
+    step: NewStep,
+    reconciled: &Reconciliation,
+) -> Vec<Record> {
     let placement = if step.prompt.is_empty() { placement(agent) } else { Placement::End };
-    let reminders = reconciled.reminders_for(&view.reminder_facts(agent), &view.snapshot.runtime().modes);
+    let reminders =
+        reconciled.reminders_for(&view.reminder_facts(agent), &view.snapshot.runtime().modes);
     let reminders = reminders.into_iter().map(|reminder| {
         let body = Body::Reminder(reminder);
         Record::MessageAppended { agent: agent.id, body, placement, wakes: false, key: None }
@@ -172,7 +185,9 @@ fn new_mcp_tools(view: &SessionView<'_>, agent: &AgentState, step: &StepTools) -
         let limit = view.tool_limit(agent.id);
         let mut names = BTreeSet::new();
         tools.retain(|tool| {
-            catalog.toolbox.get(&tool.name).is_none() && limit.allows(&tool.name) && names.insert(tool.name.clone())
+            catalog.toolbox.get(&tool.name).is_none()
+                && limit.allows(&tool.name)
+                && names.insert(tool.name.clone())
         });
     }
     // A frozen agent stores even an empty list, or else it would take the first tools that came.

@@ -6,6 +6,7 @@ use onbook_protocol::{AgentId, Diff, Error, Record, SummaryRequest, Warning};
 
 use crate::{
     event_channel::ListenerId,
+    mailbox::{Rejection, WriteResult},
     ports::{CatalogId, Model, UsageCharge},
     prompt::BindingCache,
     tenant::TenantSnapshot,

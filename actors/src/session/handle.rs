@@ -224,7 +224,8 @@ impl SessionHandle {
         parts: Vec<Part>,
         events: Option<EventSender>,
     ) -> Result<TurnHandle> {
-        self.queue_turn(agent, TurnKind::Prompt(self.user_message(parts)?, None), false, events).await
+        self.queue_turn(agent, TurnKind::Prompt(self.user_message(parts)?, None), false, events)
+            .await
     }
 
     /// A prompt for the main agent in which a leading `/name` invokes a command, if there is one.
@@ -233,8 +234,13 @@ impl SessionHandle {
         parts: Vec<Part>,
         events: Option<EventSender>,
     ) -> Result<TurnHandle> {
-        self.queue_turn(AgentId::MAIN, TurnKind::Prompt(self.user_message(parts)?, None), true, events)
-            .await
+        self.queue_turn(
+            AgentId::MAIN,
+            TurnKind::Prompt(self.user_message(parts)?, None),
+            true,
+            events,
+        )
+        .await
     }
 
     pub async fn compact(&self, agent: AgentId) -> Result<TurnHandle> {
@@ -320,10 +326,6 @@ impl SessionHandle {
 
     pub async fn set_profile(&self, name: &str) -> Result<()> {
         self.configure(Setting::Profile(name.into())).await
-    }
-
-    pub async fn profiles(&self) -> Result<Vec<String>> {
-        self.ask(ClientCommand::Profiles).await
     }
 
     pub async fn set_folders(&self, folders: Vec<PathBuf>) -> Result<()> {

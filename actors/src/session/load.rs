@@ -80,8 +80,7 @@ async fn create(link: &SessionLink, options: &NewSession) -> Result<LoadedSessio
     let mut needs_sync =
         !known.is_loaded || known.profiles.find(profile_name(options), &project).is_err();
     loop {
-        if needs_sync
-            && let Err(cause) = link.plugins.sync_from(tenant.snapshot().catalog.id).await
+        if needs_sync && let Err(cause) = link.plugins.sync_from(tenant.snapshot().catalog.id).await
         {
             let how = if tenant.snapshot().catalog.is_loaded { "with older" } else { "without" };
             let message = format!("the session starts {how} plugins: {cause}");

@@ -255,7 +255,10 @@ impl OpenSession {
                     if self.turns.running().is_some() { Steered::Joined } else { Steered::Started };
                 self.messages.push_message(message, steered, reply);
             }
-            ClientCommand::Configure(setting @ (Setting::Folders(_) | Setting::Profile(_)), reply) => {
+            ClientCommand::Configure(
+                setting @ (Setting::Folders(_) | Setting::Profile(_)),
+                reply,
+            ) => {
                 self.writes.push(QueuedWrite::NeedsIo(Preparation::Configure(setting, reply)));
             }
             ClientCommand::Configure(setting @ Setting::PluginUpdates(_), reply) => {
@@ -297,9 +300,6 @@ impl OpenSession {
             ClientCommand::HasCommand(name, reply) => {
                 let looking = async move { slash_commands::exists(&link, &name).await };
                 self.spawn_task(reply, |_| TaskEnd::Plain, looking);
-            }
-            ClientCommand::Profiles(reply) => {
-                self.spawn_task(reply, |_| TaskEnd::Plain, settings::profile_names(link));
             }
             ClientCommand::Subscribe(subscription, reply) => self.subscribe(subscription, reply),
             ClientCommand::Read(read) => read(Ok(&self.view(&self.log.state))),
@@ -455,8 +455,7 @@ impl OpenSession {
             Ok(()) => {}
             Err(StoreError::CatalogMoved) => {
                 for DecidedWrite { decision, reply, .. } in writes {
-                    let why =
-                        Rejection::CatalogMoved(decision.catalog_check.unwrap_or_default());
+                    let why = Rejection::CatalogMoved(decision.catalog_check.unwrap_or_default());
                     let _ = reply.send(Ok(WriteResult::Rejected(why)));
                 }
                 return Ok(());
@@ -547,7 +546,11 @@ impl OpenSession {
         let held = self.log.check_lease(&link.tenant.store, link.id());
         match preparation {
             Preparation::Configure(setting, reply) => {
-                self.spawn_task(reply, |_| TaskEnd::Plain, settings::check_and_store(link, setting));
+                self.spawn_task(
+                    reply,
+                    |_| TaskEnd::Plain,
+                    settings::check_and_store(link, setting),
+                );
             }
             Preparation::Revert(action, reply) => {
                 let caller = self.view(&self.log.state).caller(AgentId::MAIN);
@@ -726,7 +729,8 @@ impl OpenSession {
         drop(round.span);
         let policy = snapshot.plugin_updates(&self.log.state);
         let mut caches = self.cache.bindings.iter().map(|(_, cache)| cache);
-        let result = round.result.map(|()| caches.find_map(|it| it.exemption(policy, &snapshot.catalog)));
+        let result =
+            round.result.map(|()| caches.find_map(|it| it.exemption(policy, &snapshot.catalog)));
         for waiter in round.waiters {
             if waiter.is_barrier() && result == Ok(None) {
                 self.link.tenant.metrics.converged();

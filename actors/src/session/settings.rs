@@ -50,12 +50,6 @@ async fn check(link: &SessionLink, setting: &Setting) -> Result<()> {
     }
 }
 
-pub async fn profile_names(link: Rc<SessionLink>) -> Result<Vec<String>> {
-    let project = link.project().await?;
-    let catalog = &link.tenant.snapshot().catalog;
-    Ok(catalog.profiles.listed(&project).map(|(name, _)| name.to_owned()).collect())
-}
-
 /// Reads the project again, and has each agent render its binding from that.
 pub async fn reload(link: Rc<SessionLink>) -> Result<()> {
     let read = async {

@@ -1,6 +1,8 @@
 //! Turns `/name arguments` into the prompt that it stands for.
 
-use onbook_protocol::{AgentId, Body, LoadedText, Part, Plugin, PluginCommand, Result, Skill, TextSource};
+use onbook_protocol::{
+    AgentId, Body, LoadedText, Part, Plugin, PluginCommand, Result, Skill, TextSource,
+};
 
 use crate::{
     mailbox::SessionLink,
@@ -28,7 +30,8 @@ pub async fn expand(link: &SessionLink, body: Body) -> Result<(Body, Option<Load
     let in_project = SkillLocation::Project { workspace: caller.workspace() };
     let (reading, loaded) = match find(&snapshot.catalog, &project, in_project, name) {
         Some(Invocable::Command(plugin, command)) => {
-            let source = TextSource::Command { plugin: plugin.id.clone(), name: command.name.clone() };
+            let source =
+                TextSource::Command { plugin: plugin.id.clone(), name: command.name.clone() };
             let loaded = LoadedText { source, version: plugin.content };
             (files.read_command(&caller, plugin, command, arguments.trim()), loaded)
         }

@@ -3,8 +3,8 @@
 use std::{borrow::Cow, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, AgentSnapshot, Binding, Encoded, LoadedText, Message, MessageId, Purpose, RemovedReminder, RequestTools,
-    SessionId, StepState, SummaryRequest, Text, TokenCount, ToolSet,
+    AgentId, AgentSnapshot, Binding, Encoded, LoadedText, Message, MessageId, Purpose,
+    RemovedReminder, RequestTools, SessionId, StepState, SummaryRequest, Text, TokenCount, ToolSet,
 };
 
 use super::{reminder_tags, transcript::Transcript, window::ContextSize};
@@ -80,7 +80,11 @@ impl AgentState {
     }
 
     /// The messages of its next step, or of a `summary` request.
-    pub fn request_messages(&self, summary: Option<&SummaryRequest>, is_escaped: bool) -> Cow<'_, [Message]> {
+    pub fn request_messages(
+        &self,
+        summary: Option<&SummaryRequest>,
+        is_escaped: bool,
+    ) -> Cow<'_, [Message]> {
         let mut messages = match summary {
             Some(summary) => summary.messages(&self.transcript).into(),
             None => Cow::Borrowed(&self.transcript[..]),

@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use onbook_protocol::{
     AgentId, Answer, ApprovedPlan, Body, Encoded, Entry, Message, MessageId, Placement, Prune,
-    Purpose, Record, Reminder, ReminderReason, RemovedReminder, Seq, StepState, Text, TextSource, TokenCount,
-    ToolSet, Topic, Usage,
+    Purpose, Record, Reminder, ReminderReason, RemovedReminder, Seq, StepState, Text, TextSource,
+    TokenCount, ToolSet, Topic, Usage,
 };
 
 use super::{agent::AgentState, session::SessionState};
@@ -205,7 +205,8 @@ fn commit_revert(state: &mut SessionState) -> Applied {
     agent.held = Vec::new();
     // A hook is noted ahead of the prompt that commits the revert, so its note must stay.
     let loaded = agent.loaded_texts.iter();
-    let loaded = loaded.filter(|(at, it)| *at <= boundary || matches!(it.source, TextSource::Hooks(_)));
+    let loaded =
+        loaded.filter(|(at, it)| *at <= boundary || matches!(it.source, TextSource::Hooks(_)));
     agent.loaded_texts = loaded.cloned().collect();
     state.plans.retain(|plan| plan.at <= boundary);
     update_plan_visibility(state);

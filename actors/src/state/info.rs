@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    Body, Entry, Listing, ModeId, Moment, Part, PluginUpdates, Profile, Record, SessionHeader, SessionId,
-    SessionSummary, Setting, Text,
+    Body, Entry, Listing, ModeId, Moment, Part, PluginUpdates, Profile, Record, SessionHeader,
+    SessionId, SessionSummary, Setting, Text,
 };
 
 const TITLE_CHARS: usize = 80;

@@ -43,8 +43,10 @@ fn escape(text: &str, is_continued: bool) -> Option<String> {
     let mut done = 0;
     for (at, _) in text.match_indices('<') {
         let name = text[at + 1..].trim_start_matches(|c: char| c == '/' || c.is_whitespace());
-        let length = if is_continued { name.len().min(REMINDER_TAG.len()) } else { REMINDER_TAG.len() };
-        if name.get(..length).is_some_and(|name| name.eq_ignore_ascii_case(&REMINDER_TAG[..length])) {
+        let length =
+            if is_continued { name.len().min(REMINDER_TAG.len()) } else { REMINDER_TAG.len() };
+        if name.get(..length).is_some_and(|name| name.eq_ignore_ascii_case(&REMINDER_TAG[..length]))
+        {
             escaped.extend([&text[done..at], "&lt;"]);
             done = at + 1;
         }

@@ -53,7 +53,16 @@ impl SessionState {
         let Snapshot { header, title, updated, mode, plugin_updates, model, folders, .. } = stored;
         let profile = stored.profile.unwrap_or_else(|| stored.main.binding.profile.clone());
         Self {
-            info: SessionInfo { header, title, updated, mode, plugin_updates, model, profile, folders },
+            info: SessionInfo {
+                header,
+                title,
+                updated,
+                mode,
+                plugin_updates,
+                model,
+                profile,
+                folders,
+            },
             main: stored.main.into(),
             others: stored.others.into_iter().map(Into::into).collect(),
             staged_revert: stored.staged,

@@ -9,8 +9,8 @@ use std::{
 };
 
 use onbook_protocol::{
-    CatalogState, Day, Entry, Error, ErrorCode, Hash, HoldsText, Listing, Record,
-    Result, Seq, SessionId, SessionSummary, TenantId, UsageQuery, UsageTotal,
+    CatalogState, Day, Entry, Error, ErrorCode, Hash, HoldsText, Listing, Record, Result, Seq,
+    SessionId, SessionSummary, TenantId, UsageQuery, UsageTotal,
 };
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -24,8 +24,9 @@ use crate::{
     interner::Interner,
     limiter::TenantLimiter,
     ports::{
-        Batch, Bundle, CatalogId, Clock, Cluster, ExpiryCandidate, Lease, LeaseState, LeaseTerm, ListQuery,
-        LogRange, SessionKey, Store, StoreError, StoreResult, StoredCatalog, StoredListing,
+        Batch, Bundle, CatalogId, Clock, Cluster, ExpiryCandidate, Lease, LeaseState, LeaseTerm,
+        ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult, StoredCatalog,
+        StoredListing,
     },
     state::{ReplayError, SessionInfo, SessionState, replay},
 };
@@ -301,13 +302,17 @@ impl TenantStore {
     }
 
     /// The stored catalog, unless it is the one that is `known`.
-    pub async fn changed_catalog(&self, known: CatalogId) -> Result<Option<(CatalogId, CatalogState)>> {
+    pub async fn changed_catalog(
+        &self,
+        known: CatalogId,
+    ) -> Result<Option<(CatalogId, CatalogState)>> {
         let Some(mut stored) = self.raw_catalog(known).await? else { return Ok(None) };
         loop {
             match self.decode_catalog(&stored).await {
                 // A catalog's texts can be freed as soon as another has replaced it.
                 Err(error) if error.code() == ErrorCode::Damaged => {
-                    let message = format!("{error}, or replace the catalog with `onbook plugin repair`");
+                    let message =
+                        format!("{error}, or replace the catalog with `onbook plugin repair`");
                     let replacement = self.raw_catalog(stored.id).await?;
                     stored = replacement.ok_or(Error::new(ErrorCode::Damaged, message))?;
                 }
@@ -326,12 +331,20 @@ impl TenantStore {
     }
 
     /// Stores the generation after `previous`. `None` if the store has another catalog by now.
-    pub async fn put_catalog(&self, previous: CatalogId, state: &CatalogState) -> Result<Option<CatalogId>> {
+    pub async fn put_catalog(
+        &self,
+        previous: CatalogId,
+        state: &CatalogState,
+    ) -> Result<Option<CatalogId>> {
         let mut texts = Vec::new();
         let entry = self.entry(codec::extract_texts(state.clone(), LARGE, &mut texts));
         let catalog = codec::encode_catalog(&self.tenant, previous.generation + 1, &entry)?;
         let id = catalog.id;
-        match self.deadline.write(self.store.put_catalog(&self.tenant, previous, catalog, texts)).await {
+        match self
+            .deadline
+            .write(self.store.put_catalog(&self.tenant, previous, catalog, texts))
+            .await
+        {
             Err(StoreError::CatalogMoved) => Ok(None),
             result => Ok(result.map(|()| Some(id))?),
         }

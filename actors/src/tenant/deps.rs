@@ -141,7 +141,9 @@ impl TenantDeps {
         let workspace = self.workspace();
         let read = self.runtime.files.read_project(cwd, workspace.as_deref());
         Arc::new(match self.file_io(read).await {
-            Ok((library, agents_md)) => Project::new(cwd, library, &agents_md, &self.store.interner),
+            Ok((library, agents_md)) => {
+                Project::new(cwd, library, &agents_md, &self.store.interner)
+            }
             Err(cause) => Project::unreadable(cwd, &cause),
         })
     }

@@ -30,7 +30,14 @@ impl TenantSnapshot {
         config: TenantConfig,
         interner: Arc<Interner>,
     ) -> Self {
-        let mut catalog = Catalog::new(&id, CatalogId::default(), CatalogState::default(), runtime, &config, interner);
+        let mut catalog = Catalog::new(
+            &id,
+            CatalogId::default(),
+            CatalogState::default(),
+            runtime,
+            &config,
+            interner,
+        );
         catalog.is_loaded = false;
         Self { id, config: config.into(), catalog: catalog.into(), copies: PluginCopies::default() }
     }
@@ -40,7 +47,8 @@ impl TenantSnapshot {
         let Catalog { runtime, interner, contributions, .. } = &*self.catalog;
         let copies = self.copies.next(state.plugins.iter().flat_map(|plugin| &plugin.copy));
         let (runtime, interner) = (runtime.clone(), interner.clone());
-        let mut catalog = Catalog::new(&self.id, id.unwrap_or_default(), state, runtime, &self.config, interner);
+        let mut catalog =
+            Catalog::new(&self.id, id.unwrap_or_default(), state, runtime, &self.config, interner);
         catalog.is_loaded = id.is_some();
         if self.catalog.is_loaded {
             catalog.changed = catalog.changes_since(&self.catalog);
@@ -84,10 +92,19 @@ impl TenantSnapshot {
     }
 
     /// What a refresh of this `kind` must do for an agent.
-    pub fn refresh_goal(&self, session: &SessionState, agent: &AgentState, kind: RefreshKind) -> RefreshGoal {
+    pub fn refresh_goal(
+        &self,
+        session: &SessionState,
+        agent: &AgentState,
+        kind: RefreshKind,
+    ) -> RefreshGoal {
         let chosen = &session.info.profile;
         if agent.id == AgentId::MAIN && *chosen != agent.binding.profile {
-            return RefreshGoal { kind, policy: PluginUpdates::Live, new_profile: Some(chosen.clone()) };
+            return RefreshGoal {
+                kind,
+                policy: PluginUpdates::Live,
+                new_profile: Some(chosen.clone()),
+            };
         }
         let policy = update_policy(self.plugin_updates(session), agent.just_compacted, kind);
         RefreshGoal { kind, policy, new_profile: None }

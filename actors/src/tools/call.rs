@@ -42,7 +42,11 @@ pub struct WaitingCall {
 }
 
 /// Runs a call to its result, unless it has to wait for approval.
-pub async fn start(cx: &CallContext, call: ToolCall, catalog_check: Result<(), Refusal>) -> Result<Option<WaitingCall>> {
+pub async fn start(
+    cx: &CallContext,
+    call: ToolCall,
+    catalog_check: Result<(), Refusal>,
+) -> Result<Option<WaitingCall>> {
     let (checked, needs_user) = match check(cx, &call, catalog_check).await {
         Ok(checked) => checked,
         Err(refusal) => {
@@ -77,7 +81,11 @@ pub async fn resume(
 
 /// Shows the call to listeners, and returns whether it needs the user's approval. The gate comes
 /// first, so that nobody is asked about a call that cannot run.
-async fn check(cx: &CallContext, call: &ToolCall, catalog_check: Result<(), Refusal>) -> Result<(CheckedCall, bool), Refusal> {
+async fn check(
+    cx: &CallContext,
+    call: &ToolCall,
+    catalog_check: Result<(), Refusal>,
+) -> Result<(CheckedCall, bool), Refusal> {
     let name = call.name.clone();
     let tools = cx.tools.clone();
     let gated = cx.turn.read(move |view, agent| {
@@ -209,7 +217,9 @@ async fn run_post_hooks(
     let result = &output.parts.iter().map(Part::as_str).collect::<Vec<_>>().join("\n");
     let payload =
         HookPayload::PostToolUse { call: &checked.shown, result, is_error: output.is_error };
-    let Some(HookOutput { decision, context, result: redacted, withholds_result, .. }) = cx.run_hooks(payload).await else {
+    let Some(HookOutput { decision, context, result: redacted, withholds_result, .. }) =
+        cx.run_hooks(payload).await
+    else {
         // The turn was cancelled, so no hook has had its chance to redact the result.
         let is_withheld = result != INTERRUPTED && hooks::exist(&cx.turn.link, payload);
         return (notes, is_withheld.then(|| ToolOutput::error(WITHHELD)));
@@ -229,7 +239,12 @@ async fn store_result(cx: &CallContext, call: &ToolCall, output: ToolOutput) -> 
     finish(cx, call, output, None).await
 }
 
-async fn finish(cx: &CallContext, call: &ToolCall, output: ToolOutput, loaded: Option<LoadedText>) -> Result<()> {
+async fn finish(
+    cx: &CallContext,
+    call: &ToolCall,
+    output: ToolOutput,
+    loaded: Option<LoadedText>,
+) -> Result<()> {
     let link = &cx.turn.link;
     let result = to_result(&call.id, &output, link.tenant.settings().limits.tool_result_bytes);
     link.write(Write::FinishCall { agent: cx.turn.agent, result, diff: output.diff, loaded })

@@ -49,7 +49,8 @@ impl CallContext {
         checking.await.ok_or(NOT_RUN)?.map_err(|cause| {
             let message = format!("no tool runs until the plugins can be read: {cause}");
             self.turn.warn(WarningCode::PluginStateUnavailable, message);
-            "Refused: the host could not check its rules for this call, so it was not run.".to_owned()
+            "Refused: the host could not check its rules for this call, so it was not run."
+                .to_owned()
         })
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::error::failed;
 use crate::fs::decode_text;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// The BLAKE3 hash of each file and of each link's target, by its path with `/` and escapes.
 pub type FileDigests = BTreeMap<String, String>;

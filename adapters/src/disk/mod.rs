@@ -18,7 +18,7 @@ use onbook_actors::ports::{
     TenantAccess,
 };
 use onbook_protocol::{
-    Blob, Error, ErrorCode, FileChange, Hash, Library, Limits, Plugin, PluginCommand, PluginId,
+    Blob, Error, ErrorCode, FileChange, Library, Limits, Plugin, PluginCommand, PluginId,
     PluginSummary, Result, Skill, TenantId,
 };
 
@@ -315,13 +315,13 @@ impl BundleFiles for Disk {
         self.run(move |disk| bundle::unpack(disk.require_home()?, &tenant, &copy, bundle)).await
     }
 
-    async fn last_shared(&self, tenant: &TenantId) -> Result<Option<Hash>> {
+    async fn last_shared(&self, tenant: &TenantId) -> Result<Option<String>> {
         let tenant = tenant.clone();
         self.run(move |disk| Ok(bundle::last_shared(disk.require_home()?, &tenant))).await
     }
 
-    async fn set_last_shared(&self, tenant: &TenantId, version: Hash) -> Result<()> {
+    async fn set_last_shared(&self, tenant: &TenantId, note: String) -> Result<()> {
         let tenant = tenant.clone();
-        self.run(move |disk| bundle::set_last_shared(disk.require_home()?, &tenant, version)).await
+        self.run(move |disk| bundle::set_last_shared(disk.require_home()?, &tenant, &note)).await
     }
 }

@@ -10,7 +10,7 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use onbook_actors::ports::Bundle;
-use onbook_protocol::{Error, ErrorCode, Hash, Library, Limits, Result, TenantId};
+use onbook_protocol::{Error, ErrorCode, Library, Limits, Result, TenantId};
 use serde::{Deserialize, Serialize};
 
 use super::Home;
@@ -104,16 +104,17 @@ pub fn unpack(home: &Home, tenant: &TenantId, copy: &str, bundle: Bundle) -> Res
     }
 }
 
-/// The version of the tenant's files that this home last knew the store to have.
-pub fn last_shared(home: &Home, tenant: &TenantId) -> Option<Hash> {
-    fs::read_to_string(home.tenant(tenant).join(LAST_SHARED)).ok()?.parse().ok()
+/// The note of which versions of the tenant's files this home last shared.
+pub fn last_shared(home: &Home, tenant: &TenantId) -> Option<String> {
+    fs::read_to_string(home.tenant(tenant).join(LAST_SHARED)).ok()
 }
 
-pub fn set_last_shared(home: &Home, tenant: &TenantId, version: Hash) -> Result<()> {
+pub fn set_last_shared(home: &Home, tenant: &TenantId, note: &str) -> Result<()> {
     let folder = home.tenant(tenant);
     let write = || {
+        fs::create_dir_all(&folder)?;
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        write!(file, "{version}")?;
+        file.write_all(note.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(folder.join(LAST_SHARED)).map(drop).map_err(io::Error::from)
     };

@@ -1,6 +1,7 @@
 //! Plugins' command hooks. Each gets its input, and has its output read, in the format of the host
 //! that it was written for.
 
+mod condition;
 mod input;
 mod matcher;
 mod output;
@@ -11,9 +12,9 @@ mod tool_call;
 use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
-use onbook_actors::ports::{HookInvocation, HookOutput, HookRunner};
+use onbook_actors::ports::{HookDecision, HookInvocation, HookOutput, HookRunner};
 
-use self::{matcher::MatcherCache, runner::HookCommandRunner};
+use self::{condition::RuleMatch, matcher::MatcherCache, runner::HookCommandRunner};
 use crate::{plugins::PluginVariables, sandbox::Sandbox, secrets, workspace::ProtectedPaths};
 
 /// Runs hooks in a shell, and keeps them from Onbook's own files where the kernel can.
@@ -36,8 +37,12 @@ impl CommandHooks {
 #[async_trait]
 impl HookRunner for CommandHooks {
     async fn run(&self, invocation: HookInvocation<'_>) -> Result<HookOutput, String> {
-        let HookInvocation { plugin, caller, access, .. } = invocation;
-        if !access.commands || !self.matchers.matches(invocation)? {
+        let HookInvocation { plugin, hook, payload, caller, access } = invocation;
+        let fit = match hook.condition.as_deref().zip(input::call(payload)) {
+            Some((rule, call)) => condition::test(rule, plugin, call, caller.cwd()),
+            None => RuleMatch::Whole,
+        };
+        if !access.commands || fit == RuleMatch::Nothing || !self.matchers.matches(invocation)? {
             return Ok(HookOutput::default());
         }
         let variables = PluginVariables::new(self.home.as_deref(), plugin, caller.cwd(), access);
@@ -46,6 +51,10 @@ impl HookRunner for CommandHooks {
         // A short value, such as `true`, may be part of the answer's own JSON.
         let long_values = access.env.values().filter(|value| value.len() >= secrets::SHORT_SECRET);
         finished.stdout = secrets::redact(&finished.stdout, long_values);
-        output::read(invocation, &finished)
+        let mut output = output::read(invocation, &finished)?;
+        if fit == RuleMatch::Part && output.decision == HookDecision::Allow {
+            output.decision = HookDecision::None;
+        }
+        Ok(output)
     }
 }

@@ -1,5 +1,7 @@
 //! What a hook's exit code and output ask for, by the rules of its format.
 
+use std::ops::RangeInclusive;
+
 use onbook_actors::{
     SOURCE_BUDGET,
     ports::{HookDecision, HookInvocation, HookOutput, HookPayload},
@@ -13,20 +15,29 @@ use crate::process::describe;
 const NO_REASON: &str = "no reason was given";
 /// The most bytes of a failed hook's standard error that its warning quotes.
 const MAX_STDERR_BYTES: usize = 1024;
+/// What a shell exits with when a signal has killed its command: 128 and the signal's number.
+const KILLED: RangeInclusive<i32> = 129..=159;
 
+/// An error means that the hook was killed, or that the shell could not run its command.
 pub fn read(
     invocation: HookInvocation<'_>,
     FinishedCommand { status, stdout, stderr }: &FinishedCommand,
 ) -> Result<HookOutput, String> {
-    let output = match (status.code(), stderr.trim()) {
-        (Some(0), _) => parse_stdout(invocation, stdout.trim_start_matches('\u{feff}').trim())?,
-        (Some(2), why) => HookOutput { decision: block(clip(why)), ..HookOutput::default() },
-        (_, "") => return Err(describe(*status)),
-        (_, why) => {
-            return Err(format!("{}: {}", describe(*status), truncate(why, MAX_STDERR_BYTES)));
-        }
+    let ending = || match stderr.trim() {
+        "" => describe(*status),
+        why => format!("{}: {}", describe(*status), truncate(why, MAX_STDERR_BYTES)),
     };
-    Ok(restrict(invocation, output))
+    let output = match status.code() {
+        Some(0) => parse_stdout(invocation, stdout.trim_start_matches('\u{feff}').trim()),
+        Some(2) => Ok(HookOutput { decision: block(clip(stderr.trim())), ..HookOutput::default() }),
+        None | Some(126 | 127) => return Err(ending()),
+        Some(code) if KILLED.contains(&code) => return Err(ending()),
+        Some(_) => Err(ending()),
+    };
+    Ok(match output {
+        Ok(output) => restrict(invocation, output),
+        Err(failure) => HookOutput { failure: Some(failure), ..HookOutput::default() },
+    })
 }
 
 fn parse_stdout(invocation: HookInvocation<'_>, stdout: &str) -> Result<HookOutput, String> {
@@ -71,6 +82,12 @@ fn read_json(invocation: HookInvocation<'_>, json: &Value) -> HookOutput {
             .then(|| why().unwrap_or_else(|| NO_REASON.to_owned())),
         ..HookOutput::default()
     };
+    if let HookPayload::PostToolUse { call, .. } = invocation.payload {
+        let for_mcp =
+            Some(&specific["updatedMCPToolOutput"]).filter(|_| call.name.starts_with("mcp__"));
+        let mut updates = [&specific["updatedToolOutput"]].into_iter().chain(for_mcp);
+        output.result = updates.find(|update| !update.is_null()).map(result_text);
+    }
     let update = &specific[if format == Gemini { "tool_input" } else { "updatedInput" }];
     if let (HookPayload::PreToolUse { call }, Value::Object(update)) = (invocation.payload, update)
     {
@@ -81,6 +98,23 @@ fn read_json(invocation: HookInvocation<'_>, json: &Value) -> HookOutput {
         }
     }
     output
+}
+
+/// The text of a tool's result, in any of the shapes that tools give it.
+fn result_text(result: &Value) -> String {
+    let join = |parts: Vec<String>| parts.join("\n").trim_end().to_owned();
+    let inner = ["content", "text", "file"].iter().find_map(|key| result.get(key));
+    match (result, inner) {
+        (Value::String(text), _) => text.clone(),
+        (Value::Array(blocks), _) => join(blocks.iter().map(result_text).collect()),
+        _ if result["stdout"].is_string() => join(
+            ["stdout", "stderr"]
+                .map(|key| result[key].as_str().unwrap_or_default().to_owned())
+                .into(),
+        ),
+        (_, Some(inner)) => result_text(inner),
+        (_, None) => result.to_string(),
+    }
 }
 
 fn decision(invocation: HookInvocation<'_>, json: &Value) -> HookDecision {

@@ -94,6 +94,8 @@ fn parse_profile(
         tools: allowed.map(|tools| map_tools(reader, &tools, true, file)),
         disallowed_tools: map_tools(reader, &denied, false, file),
         model: model.map(Into::into),
+        plugins: document.flag("plugins")?.unwrap_or(true),
+        file: reader.format.is_none().then(|| file.to_owned()),
         ..Profile::new(&name, template)
     })
 }

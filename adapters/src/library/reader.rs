@@ -152,8 +152,8 @@ impl<'a> LibraryReader<'a> {
         self.ok_or_skip(&file.display_path, parsed)
     }
 
-    /// The text of an AGENTS.md or SYSTEM.md, unless it is blank. A prompt would be wrong without
-    /// it, so a failure is reported as an error, not a warning.
+    /// The text of an AGENTS.md or SYSTEM.md, unless it is blank. A failure is reported as an
+    /// error, since every prompt lacks the text.
     pub fn instructions(&mut self, folder: &LibraryEntry, name: &str) -> Option<(PathBuf, String)> {
         let name = folder.actual_name(name)?;
         match self.resolve(folder, &name).and_then(|file| self.text(&file, self.limits.file_bytes))

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsStr, path::Path};
 
-use onbook_protocol::{PluginFormat, Skill};
+use onbook_protocol::{Hash, PluginFormat, Skill};
 
 use super::{
     entry::LibraryEntry,
@@ -18,7 +18,7 @@ const UNSUPPORTED_KEYS: [&str; 8] =
 /// Keys that limit who may invoke a skill, and so must never be lost silently.
 const RESTRICTIONS: [&str; 2] = ["disable-model-invocation", "user-invocable"];
 
-/// Reads the skills in a folder that is not a skill itreader.
+/// Reads the skills in a folder that is not a skill itself.
 pub fn read_folder(reader: &mut LibraryReader, folder: &LibraryEntry) {
     if reader.first_visit(ComponentKind::Skill, folder) {
         search(reader, folder, None, 0);
@@ -139,6 +139,7 @@ fn parse_skill(
         user_only: document.flag("disable-model-invocation")?.unwrap_or(is_flow),
         model_only: document.flag("user-invocable")? == Some(false),
         hint: document.hint(),
+        content: reader.format.is_none().then(|| Hash::of(text.as_bytes())),
         ..Skill::new(name, description, file.display_path.clone())
     };
     let has_more = document.flag("has-sub-skill")? == Some(true);

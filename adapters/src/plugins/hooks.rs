@@ -120,9 +120,7 @@ fn add_hook(
     } else if kind != "command" {
         Some(format!("its type is {}, and Onbook runs only commands", Error::quote(kind)))
     } else {
-        // Without its condition it would allow or block what it was never meant to.
-        let advice = "Onbook does not evaluate `if`; test that in the command";
-        handler.condition.as_ref().map(|_| advice.to_owned())
+        handler.condition.as_deref().and_then(|rule| check_condition(rule, event))
     };
     let quoted = Error::quote(name);
     if let Some(unsupported_reason) = &unsupported_reason {
@@ -140,9 +138,24 @@ fn add_hook(
         name: name.to_owned(),
         event: event.filter(|_| unsupported_reason.is_none()),
         matcher: matcher.or(handler.matcher).filter(|matcher| !matcher.is_empty()),
+        condition: handler.condition,
         command: handler.args.map_or_else(|| command.to_owned(), |args| shell_line(command, &args)),
         timeout_ms: timeout_ms(handler.timeout, event, format),
     });
+}
+
+/// Why a hook with this `if` cannot run, if that is so. Without its condition, it would allow or block
+/// what it was never meant to.
+fn check_condition(rule: &str, event: Option<HookEvent>) -> Option<String> {
+    use HookEvent::*;
+    if !matches!(
+        event?,
+        PreToolUse | PermissionRequest | PostToolUse | PostToolUseFailure | AfterTool
+    ) {
+        return Some("it has an `if`, and its event has no tool call to test".to_owned());
+    }
+    let advice = "its `if` is not one rule, such as `Bash(git *)`";
+    parse_rule(rule).is_none().then(|| advice.to_owned())
 }
 
 fn warn_invalid(builder: &mut PluginBuilder, name: &str, cause: &str, file: &Path) {
@@ -197,4 +210,31 @@ fn shell_line(program: &str, args: &[String]) -> String {
         format!("\"{}\"", escaped.replace("\\${CLAUDE_", "${CLAUDE_"))
     };
     args.iter().fold(word(program), |line, arg| line + " " + &word(arg))
+}
+
+/// The tool and the pattern of a permission rule such as `Bash(git *)`, or `None` if it is not one.
+pub fn parse_rule(rule: &str) -> Option<(&str, &str)> {
+    let (tool, pattern) = match rule.trim().split_once('(') {
+        Some((tool, rest)) => (tool, rest.strip_suffix(')')?),
+        None => (rule.trim(), "*"),
+    };
+    let is_name =
+        !tool.is_empty() && tool.chars().all(|c| c.is_alphanumeric() || "_-*".contains(c));
+    // Some plugins join several rules with `|`, which their own host does not read either.
+    let is_list = pattern.contains(")|") || pattern.contains(") |");
+    (is_name && !is_list).then_some((tool, pattern))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_one_rule_is_a_condition() {
+        assert_eq!(parse_rule("Bash(git *)"), Some(("Bash", "git *")));
+        assert_eq!(parse_rule("mcp__crm"), Some(("mcp__crm", "*")));
+        for text in ["", "Bash(git", "Bash(a *)|Bash(b *)", "command matches 'x'"] {
+            assert_eq!(parse_rule(text), None, "{text}");
+        }
+    }
 }

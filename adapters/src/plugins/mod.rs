@@ -20,7 +20,10 @@ use std::{
 use onbook_protocol::{Diagnostic, Error, ErrorCode, Hash, Plugin, PluginFormat, Result, Severity};
 
 use self::{builder::PluginBuilder, formats::FORMATS, manifest::PluginManifest};
-pub use self::{commands::TomlCommand, in_memory::validate_plugin, variables::PluginVariables};
+pub use self::{
+    commands::TomlCommand, hooks::parse_rule, in_memory::validate_plugin,
+    variables::PluginVariables,
+};
 use crate::{
     fs::{FileTree, PathBoundary, ReadPolicy, is_absent, unavailable},
     library::{LibraryEntry, LibraryReader},

@@ -262,8 +262,18 @@ crate::constructors! {
 
 impl PluginList {
     #[doc(hidden)]
-    pub fn new(generation: Generation, plugins: &[Plugin], budget: Budget, conflicts: Vec<Diagnostic>) -> Self {
-        Self { generation, plugins: plugins.iter().map(PluginSummary::of).collect(), budget, conflicts }
+    pub fn new(
+        generation: Generation,
+        plugins: &[Plugin],
+        budget: Budget,
+        conflicts: Vec<Diagnostic>,
+    ) -> Self {
+        Self {
+            generation,
+            plugins: plugins.iter().map(PluginSummary::of).collect(),
+            budget,
+            conflicts,
+        }
     }
 }
 

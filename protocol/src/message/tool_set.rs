@@ -132,7 +132,9 @@ impl ToolFilter {
             start.eq_ignore_ascii_case(stem)
                 && (rest.is_empty() || entry.ends_with('*') || is_server)
         };
-        only.as_ref().is_none_or(|only| only.iter().any(matches)) && !without.iter().any(matches) && within.allows(tool)
+        only.as_ref().is_none_or(|only| only.iter().any(matches))
+            && !without.iter().any(matches)
+            && within.allows(tool)
     }
 
     /// `false` if no tool of any MCP server can pass, so that none needs to be started.

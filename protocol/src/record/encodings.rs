@@ -85,7 +85,9 @@ impl<'de> Deserialize<'de> for Grant {
                 Some(tool) => Self { tool: tool.to_owned(), is_read_only: true, plugin: None },
                 None => Self { tool: text, is_read_only: false, plugin: None },
             },
-            StoredGrant::Fields { tool, is_read_only, plugin } => Self { tool, is_read_only, plugin },
+            StoredGrant::Fields { tool, is_read_only, plugin } => {
+                Self { tool, is_read_only, plugin }
+            }
         })
     }
 }

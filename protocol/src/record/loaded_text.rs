@@ -17,8 +17,14 @@ pub struct LoadedText {
 #[serde(rename_all = "snake_case")]
 pub enum TextSource {
     /// Without a plugin, it is the project's or the tenant's.
-    Skill { plugin: Option<PluginId>, name: String },
-    Command { plugin: PluginId, name: String },
+    Skill {
+        plugin: Option<PluginId>,
+        name: String,
+    },
+    Command {
+        plugin: PluginId,
+        name: String,
+    },
     Hooks(PluginId),
 }
 

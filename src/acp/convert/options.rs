@@ -4,7 +4,7 @@ use agent_client_protocol_schema::v1::{
     SessionConfigOption, SessionConfigOptionCategory, SessionConfigSelectOption, SessionMode,
     SessionModeState,
 };
-use onbook_protocol::{Error, Mode, PluginUpdates, Result, SessionSummary};
+use onbook_protocol::{Error, Mode, PluginUpdates, Profile, Result, SessionSummary};
 
 use crate::api::{Session, Tenant};
 
@@ -19,6 +19,7 @@ pub fn config(tenant: &Tenant, session: &SessionSummary) -> Vec<SessionConfigOpt
         mode_option(tenant, session),
         model_option(tenant, session),
         plugin_updates_option(tenant, session),
+        profile_option(tenant, session),
     ]
 }
 
@@ -27,9 +28,12 @@ pub async fn set(session: &Session, option: &str, value: &str) -> Result<()> {
         "mode" => session.set_mode(value).await,
         "model" => session.set_model(value).await,
         "plugin_updates" => session.set_plugin_updates(value.parse()?).await,
+        "profile" => session.set_profile(value).await,
         _ => {
             let option = Error::quote(option);
-            Err(Error::invalid(format!("no option {option}: use mode, model or plugin_updates")))
+            Err(Error::invalid(format!(
+                "no option {option}: use mode, model, plugin_updates or profile"
+            )))
         }
     }
 }
@@ -58,6 +62,17 @@ fn plugin_updates_option(tenant: &Tenant, session: &SessionSummary) -> SessionCo
     let choices: Vec<_> =
         allowed.iter().map(|value| choice(value.as_str(), value.as_str())).collect();
     SessionConfigOption::select("plugin_updates", "Plugin updates", current.as_str(), choices)
+}
+
+fn profile_option(tenant: &Tenant, session: &SessionSummary) -> SessionConfigOption {
+    let current = session.profile.clone().unwrap_or_else(|| Profile::DEFAULT.to_owned());
+    let mut names = tenant.profiles();
+    // It may be the project's, or have gone.
+    if !names.contains(&current) {
+        names.push(current.clone());
+    }
+    let choices: Vec<_> = names.iter().map(|name| choice(name, name)).collect();
+    SessionConfigOption::select("profile", "Profile", current, choices)
 }
 
 fn choice(id: &str, name: &str) -> SessionConfigSelectOption {

@@ -67,7 +67,11 @@ async fn handle_tenant_method(
         Method::EnablePlugin => Reply::json(plugins.enable(plugin_id()?).await?),
         Method::DisablePlugin => Reply::json(plugins.disable(plugin_id()?).await?),
         Method::RemovePlugin => Reply::json(plugins.remove(plugin_id()?).await?),
-        Method::ReloadPlugins => Reply::json(plugins.reload().await?),
+        Method::ReloadPlugins => match params.parse::<wire::ReloadParams>()?.replace_files {
+            Some(true) => Reply::json(plugins.reload_replacing_files().await?),
+            _ => Reply::json(plugins.reload().await?),
+        },
+        Method::RepairPlugins => Reply::json(plugins.repair().await?),
         Method::SetMcp => {
             let wire::SetMcpParams { id, server, enabled } = params.parse()?;
             Reply::json(plugins.set_mcp(id, &server, enabled).await?)

@@ -16,7 +16,7 @@ use crate::{
         rpc::{Reply, RpcError, RpcResult},
         wire::{SyntheticParams, SyntheticResult},
     },
-    api::{Session, Steered},
+    api::{Session, Steered, escape_reminder_tags},
 };
 
 #[derive(Deserialize)]
@@ -49,11 +49,16 @@ pub async fn steer(client: &Client, session: &Session, params: PromptParams) -> 
 }
 
 pub async fn synthetic(client: &Client, session: &Session, params: SyntheticParams) -> RpcResult {
+    // Only an admin speaks for the host.
+    let text = match client.identity.confined_to() {
+        Some(_) => escape_reminder_tags(&params.text),
+        None => params.text.clone(),
+    };
     let wake = params.wake.unwrap_or(false);
     let store_message = async {
         match &params.id {
-            Some(key) => session.synthetic_once(key, &params.text, wake).await,
-            None => session.synthetic(&params.text, wake).await,
+            Some(key) => session.synthetic_once(key, &text, wake).await,
+            None => session.synthetic(&text, wake).await,
         }
     };
     Reply::json(SyntheticResult { message_id: client.subscribe_and(session, store_message).await? })

@@ -5,7 +5,7 @@ use std::pin::pin;
 use futures_util::{FutureExt, future::join_all};
 use onbook::TenantId;
 use onbook_actors::ports::{
-    Batch, Cluster, ListQuery, SessionKey, Store,
+    Batch, CatalogId, Cluster, ListQuery, SessionKey, Store,
     StoreError::{CatalogMoved, Exists, Fenced, Full, Owned, Unavailable, Uncertain},
     StoredCatalog, StoredListing,
 };
@@ -20,16 +20,17 @@ async fn queued_writes_share_a_statement_and_succeed_or_fail_independently() {
     let store = database.connect().await;
     let keys: Vec<_> = (0..1000).map(|n| key(&format!("s{n}"))).collect();
     let leases = join_all(keys.iter().map(|key| store.create(key, batch(0, "1")))).await;
-    let catalog = StoredCatalog { generation: 1, body: String::new() };
-    store.put_catalog(&TenantId::default(), catalog, vec![]).await.unwrap();
+    let catalog = StoredCatalog::new(1, String::new());
+    let (none, current) = (CatalogId::default(), catalog.id);
+    store.put_catalog(&TenantId::default(), none, catalog, vec![]).await.unwrap();
 
     // The first append waits for this lock, so all the others are waiting by the time it ends.
     let lock_holder = database.client().await;
     let before = store.statements();
     lock_holder.batch_execute("BEGIN; LOCK records").await.unwrap();
     let append = |n: usize| {
-        let (after, generation) = [(1, 1), (2, 1), (1, 0)][n % 3];
-        let batch = Batch { generation: Some(generation), ..batch(after, "2") };
+        let (after, catalog) = [(1, current), (2, current), (1, none)][n % 3];
+        let batch = Batch { catalog: Some(catalog), ..batch(after, "2") };
         store.append(&keys[n], leases[n].clone().unwrap(), batch)
     };
     let mut appends: Vec<_> = (0..1000).map(append).collect();
@@ -109,13 +110,14 @@ async fn a_catalog_write_waits_for_an_append_that_passed_the_generation_check() 
     let lock_holder = database.client().await;
     lock_holder.batch_execute("BEGIN; LOCK records").await.unwrap();
 
-    let mut append = store.append(&a, lease, Batch { generation: Some(0), ..batch(1, "2") });
+    let mut append =
+        store.append(&a, lease, Batch { catalog: Some(CatalogId::default()), ..batch(1, "2") });
     assert_eq!((&mut append).now_or_never(), None);
     database
         .until("EXISTS (SELECT FROM pg_locks WHERE relation = 'records'::regclass AND NOT granted)")
         .await;
-    let catalog = StoredCatalog { generation: 1, body: String::new() };
-    let mut put = pin!(other.put_catalog(&tenant, catalog, vec![]));
+    let catalog = StoredCatalog::new(1, String::new());
+    let mut put = pin!(other.put_catalog(&tenant, CatalogId::default(), catalog, vec![]));
     let is_waiting = "EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted
         AND (classid::bigint << 32 | objid::bigint) = lock_of('default'))";
     tokio::select! {

@@ -97,7 +97,7 @@ fn missing(records: &[Record]) -> Vec<&'static str> {
     // Each log starts with a snapshot, so only a later one has a checkpoint or an answer in it.
     [
         absent!(records.iter().cloned() =>
-            Record::Snapshot(_), Record::Configured(_),
+            Record::Snapshot(_), Record::Configured(_), Record::TextLoaded { .. },
             Record::AgentStarted { parent: None, .. }, Record::AgentStarted { parent: Some(_), .. },
             Record::AgentForked { .. }, Record::AgentEnded { .. }, Record::BindingUpdated { .. },
             Record::McpToolsChanged { tools: None, .. }, Record::McpToolsChanged { tools: Some(_), .. },
@@ -113,7 +113,7 @@ fn missing(records: &[Record]) -> Vec<&'static str> {
             Record::RevertCleared, Record::RevertCommitted,
         ),
         absent!(settings.into_iter().cloned() =>
-            Setting::Mode(_), Setting::PluginUpdates(_), Setting::Model(_), Setting::Folders(_),
+            Setting::Mode(_), Setting::Profile(_), Setting::PluginUpdates(_), Setting::Model(_), Setting::Folders(_),
         ),
         absent!(bodies.into_iter().cloned() =>
             Body::User(_), Body::Synthetic(_), Body::Reminder(_), Body::Checkpoint(_),
@@ -125,7 +125,7 @@ fn missing(records: &[Record]) -> Vec<&'static str> {
         ),
         absent!(parts.into_iter().cloned() => Part::Text(_), Part::Media(_)),
         absent!(topics.into_iter().cloned() =>
-            Topic::Mode, Topic::Date, Topic::Plugins, Topic::Folders, Topic::Plan, Topic::Opening,
+            Topic::Mode, Topic::Date, Topic::Loaded(_), Topic::Plugins, Topic::Folders, Topic::Plan, Topic::Opening,
             Topic::SessionStart(_), Topic::Host(_),
         ),
         absent!(rebindings.into_iter().cloned() =>

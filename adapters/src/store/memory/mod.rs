@@ -15,10 +15,10 @@ use std::{
 
 use async_trait::async_trait;
 use onbook_actors::ports::{
-    Batch, Lease, ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult, StoredCatalog,
-    StoredLog, StoredToken, TokenCounts,
+    Batch, CatalogId, Lease, ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult,
+    StoredCatalog, StoredLog, StoredToken, TokenCounts,
 };
-use onbook_protocol::{Generation, Hash, Seq, SessionId, TenantId, Text};
+use onbook_protocol::{Hash, Seq, SessionId, TenantId, Text};
 use parking_lot::{Mutex, MutexGuard};
 
 use self::{listings::Listings, usage_totals::UsageTotals};
@@ -105,7 +105,7 @@ impl Store for Memory {
     async fn create(&self, key: &SessionKey, batch: Batch) -> StoreResult<Lease> {
         let data = &mut *self.data()?;
         let tenant = data.tenants.entry(key.tenant.clone()).or_default();
-        tenant.check_generation(batch.generation)?;
+        tenant.check_catalog(batch.catalog)?;
         if tenant.sessions.contains_key(&key.session) {
             return Err(StoreError::Exists);
         }
@@ -140,7 +140,7 @@ impl Store for Memory {
     async fn append(&self, key: &SessionKey, lease: Lease, batch: Batch) -> StoreResult<()> {
         let mut data = self.data()?;
         let tenant = data.tenants.get_mut(&key.tenant).ok_or(StoreError::Fenced)?;
-        tenant.check_generation(batch.generation)?;
+        tenant.check_catalog(batch.catalog)?;
         tenant.append(&key.session, lease, batch)
     }
 
@@ -195,24 +195,24 @@ impl Store for Memory {
     async fn catalog(
         &self,
         tenant: &TenantId,
-        known: Generation,
+        known: CatalogId,
     ) -> StoreResult<Option<StoredCatalog>> {
         let data = self.data()?;
         let catalog = data.tenants.get(tenant).and_then(|tenant| tenant.catalog.as_ref());
-        Ok(catalog.filter(|catalog| catalog.generation > known).cloned())
+        let none = StoredCatalog::purged(0);
+        Ok(Some(catalog.unwrap_or(&none)).filter(|catalog| catalog.id != known).cloned())
     }
 
     async fn put_catalog(
         &self,
         tenant: &TenantId,
+        previous: CatalogId,
         catalog: StoredCatalog,
         texts: Vec<Text>,
     ) -> StoreResult<()> {
         let mut data = self.data()?;
         let tenant = data.tenants.entry(tenant.clone()).or_default();
-        if catalog.generation != tenant.generation() + 1 {
-            return Err(StoreError::CatalogMoved);
-        }
+        tenant.check_catalog(Some(previous))?;
         tenant.catalog = Some(catalog);
         for text in texts {
             if tenant.catalog_texts.insert(text.hash()) {
@@ -228,7 +228,7 @@ impl Store for Memory {
         for hash in old.tokens.values() {
             data.revoke(hash);
         }
-        let tombstone = StoredCatalog::purged(old.generation() + 1);
+        let tombstone = StoredCatalog::purged(old.catalog_id().generation + 1);
         data.tenants.entry(tenant.clone()).or_default().catalog = Some(tombstone);
         Ok(())
     }
@@ -260,13 +260,13 @@ impl MemoryData {
 }
 
 impl TenantData {
-    fn generation(&self) -> Generation {
-        self.catalog.as_ref().map_or(0, |catalog| catalog.generation)
+    fn catalog_id(&self) -> CatalogId {
+        self.catalog.as_ref().map(|catalog| catalog.id).unwrap_or_default()
     }
 
-    fn check_generation(&self, known: Option<Generation>) -> StoreResult<()> {
+    fn check_catalog(&self, known: Option<CatalogId>) -> StoreResult<()> {
         match known {
-            Some(known) if self.generation() > known => Err(StoreError::CatalogMoved),
+            Some(known) if self.catalog_id() != known => Err(StoreError::CatalogMoved),
             _ => Ok(()),
         }
     }

@@ -8,7 +8,7 @@ use onbook_actors::ports::{
     BarrierResult, Cluster, ClusterEvent, ClusterUpdate, LeaseState, LeaseTerm, SessionKey,
     StoreResult,
 };
-use onbook_protocol::{SessionId, TenantId};
+use onbook_protocol::{Hash, SessionId, TenantId};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
@@ -60,6 +60,17 @@ impl Cluster for Postgres {
         *self.shared.node.address.lock() = Some(address.to_owned());
         let sql = "UPDATE nodes SET address = $2 WHERE id = $1";
         self.query(sql, &[&self.shared.node.id(), &address.as_bytes()]).await.map(drop)
+    }
+
+    fn set_config_hash(&self, hash: Hash) {
+        let _ = self.shared.node.config.set(hash);
+    }
+
+    async fn nodes_with_other_config(&self) -> StoreResult<Vec<String>> {
+        let sql = "SELECT coalesce(convert_from(address, 'UTF8'), 'node ' || id) FROM nodes
+                   WHERE config <> $1 AND expires > clock_timestamp() ORDER BY 1";
+        let own = self.shared.node.config.get().map(Hash::as_bytes);
+        Ok(self.query(sql, &[&own]).await?.iter().map(|row| row.get(0)).collect())
     }
 
     fn secret(&self) -> &str {

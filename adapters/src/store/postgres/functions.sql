@@ -1,6 +1,6 @@
 -- Each write is one call, so no lock is held while a node computes, is paused or is disconnected.
 
-CREATE FUNCTION check_format(expected integer) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION check_format(expected integer) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF (SELECT version FROM onbook) <> expected THEN
         RAISE 'a newer Onbook has changed its format: upgrade Onbook';
@@ -10,15 +10,16 @@ END $$;
 -- The key of a tenant's advisory lock. Group commits hold the lock shared. A change to the catalog
 -- or a deletion holds it exclusively. What a group reads once it has the lock therefore stays true
 -- until it commits. Tenants share 64 locks, because the server's lock table is limited.
-CREATE FUNCTION lock_of(tenant text) RETURNS bigint LANGUAGE sql STABLE
+CREATE OR REPLACE FUNCTION lock_of(tenant text) RETURNS bigint LANGUAGE sql STABLE
 RETURN hashtext(current_schema())::bigint << 32 | (hashtext(tenant) & 63);
 
 -- Renews a node's lease, or registers the node as `fresh` if it has been removed. Returns its id.
 --
 -- It also removes the nodes whose leases have run out, unless the fault may be the database's:
 -- after a restart, or a gap in this node's own renewals, the others get a whole lease to come back.
-CREATE FUNCTION renew(format integer, me bigint, fresh bigint, lease_ms bigint, reached_at bytea)
-RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION renew(
+    format integer, me bigint, fresh bigint, lease_ms bigint, reached_at bytea, its_config bytea
+) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     lease interval := lease_ms * interval '1 ms';
     moment timestamptz := clock_timestamp();
@@ -28,11 +29,12 @@ BEGIN
     UPDATE nodes SET
         expires = greatest(expires, moment + lease),
         steady = CASE WHEN expires < moment + lease / 2 THEN moment + lease ELSE steady END,
-        address = coalesce(reached_at, address)
+        address = coalesce(reached_at, address),
+        config = its_config
     WHERE id = me RETURNING steady INTO steady_from;
     IF NOT FOUND THEN
         me := fresh;
-        INSERT INTO nodes VALUES (me, moment + lease, moment, reached_at);
+        INSERT INTO nodes VALUES (me, moment + lease, moment, reached_at, its_config);
         INSERT INTO groups VALUES (me, 0);
     END IF;
     IF moment >= greatest(steady_from, pg_postmaster_start_time() + lease) THEN
@@ -51,10 +53,10 @@ END $$;
 --
 -- Jobs come sorted by tenant, then creations first, then by id, and texts by tenant and hash. All
 -- nodes therefore take their locks in one order, and none deadlocks.
-CREATE FUNCTION commit_group(
+CREATE OR REPLACE FUNCTION commit_group(
     format integer, me bigint, group_number bigint,
     kinds text[], tenants text[], ids text[], slots bigint[], held_epochs bigint[], afters bigint[],
-    lasts bigint[], snapshots bigint[], generations bigint[], quotas bigint[],
+    lasts bigint[], snapshots bigint[], generations bigint[], catalog_hashes bigint[], quotas bigint[],
     record_jobs integer[], record_seqs bigint[], record_bodies bytea[],
     listing_jobs integer[], listing_times bigint[], listing_people bytea[], listing_cwds bytea[],
     listing_titles bytea[], listing_bodies bytea[],
@@ -76,7 +78,8 @@ DECLARE
     no_room CONSTANT bigint := -6;
     previous groups;
     this_tenant text;
-    newest bigint;
+    its_generation bigint;
+    its_hash bigint;
     population bigint;
     verdict bigint;
     new_epoch bigint;
@@ -101,7 +104,8 @@ BEGIN
     FOR job IN 1 .. cardinality(kinds) LOOP
         IF this_tenant IS DISTINCT FROM tenants[job] THEN
             this_tenant := tenants[job];
-            newest := coalesce((SELECT generation FROM catalogs WHERE tenant = this_tenant), 0);
+            SELECT generation, hash INTO its_generation, its_hash
+            FROM catalogs WHERE tenant = this_tenant;
             IF kinds[job] = 'create' THEN
                 INSERT INTO session_counts AS c VALUES (this_tenant, 0)
                 ON CONFLICT (tenant) DO UPDATE SET sessions = c.sessions
@@ -110,7 +114,9 @@ BEGIN
         END IF;
         new_epoch := 1;
 
-        IF newest > generations[job] THEN
+        IF (coalesce(its_generation, 0), coalesce(its_hash, 0))
+            <> (generations[job], catalog_hashes[job])
+        THEN
             verdict := catalog_moved;
         ELSIF kinds[job] = 'append' THEN
             UPDATE sessions SET last = lasts[job], snapshot = coalesce(snapshots[job], snapshot)
@@ -204,7 +210,7 @@ END $$;
 
 -- Stores a text and returns its id. The caller holds the tenant's lock, so the text cannot be
 -- deleted meanwhile. A damaged copy is repaired, or it would break every session that uses it.
-CREATE FUNCTION keep_text(its_tenant text, its_hash bytea, its_body bytea)
+CREATE OR REPLACE FUNCTION keep_text(its_tenant text, its_hash bytea, its_body bytea)
 RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     kept bigint;
@@ -224,16 +230,21 @@ BEGIN
     END LOOP;
 END $$;
 
--- Stores a catalog if its generation follows the current one. Returns whether it did.
-CREATE FUNCTION put_catalog(its_tenant text, next bigint, its_body bytea, hashes bytea[], bodies bytea[])
-RETURNS boolean LANGUAGE plpgsql AS $$
+-- Stores the next generation of a catalog, if the current one is as expected. Returns whether it did.
+CREATE OR REPLACE FUNCTION put_catalog(
+    its_tenant text, old_generation bigint, old_hash bigint, new_hash bigint, its_body bytea,
+    hashes bytea[], bodies bytea[]
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    stored record;
 BEGIN
     PERFORM pg_advisory_xact_lock(lock_of(its_tenant));
-    IF next <> coalesce((SELECT generation FROM catalogs WHERE tenant = its_tenant), 0) + 1 THEN
+    SELECT generation, hash INTO stored FROM catalogs WHERE tenant = its_tenant;
+    IF (coalesce(stored.generation, 0), coalesce(stored.hash, 0)) <> (old_generation, old_hash) THEN
         RETURN false;
     END IF;
-    INSERT INTO catalogs VALUES (its_tenant, next, its_body)
-    ON CONFLICT (tenant) DO UPDATE SET generation = next, body = its_body;
+    INSERT INTO catalogs VALUES (its_tenant, old_generation + 1, its_body, new_hash)
+    ON CONFLICT (tenant) DO UPDATE SET (generation, body, hash) = (old_generation + 1, its_body, new_hash);
     INSERT INTO uses
     SELECT 0, keep_text(its_tenant, hash, body) FROM unnest(hashes, bodies) AS t (hash, body)
     ON CONFLICT DO NOTHING;
@@ -242,7 +253,7 @@ END $$;
 
 -- Deletes sessions, and the texts that nothing else uses. The caller holds the tenant's lock
 -- exclusively.
-CREATE FUNCTION forget(its_tenant text, slots bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION forget(its_tenant text, slots bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     used bigint[];
 BEGIN
@@ -257,7 +268,7 @@ BEGIN
 END $$;
 
 -- Returns null if there is no such session, and false if another node owns it.
-CREATE FUNCTION delete_session(me bigint, its_tenant text, its_id text)
+CREATE OR REPLACE FUNCTION delete_session(me bigint, its_tenant text, its_id text)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     session sessions;
@@ -275,7 +286,7 @@ END $$;
 
 -- Removes a part of what a tenant has, so that no other tenant waits long for the lock. Returns
 -- whether that was the last part.
-CREATE FUNCTION purge_some(its_tenant text) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION purge_some(its_tenant text) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     slots bigint[];
     revoked_now bigint;
@@ -301,7 +312,7 @@ BEGIN
     DELETE FROM session_counts WHERE tenant = its_tenant;
     -- This next generation tells every node that the plugins are gone.
     INSERT INTO catalogs AS c VALUES (its_tenant, 1, 'purged')
-    ON CONFLICT (tenant) DO UPDATE SET generation = c.generation + 1, body = excluded.body;
+    ON CONFLICT (tenant) DO UPDATE SET generation = c.generation + 1, body = excluded.body, hash = 0;
     DELETE FROM spending WHERE tenant = its_tenant;
     DELETE FROM documents WHERE tenant = its_tenant;
     RETURN true;

@@ -11,7 +11,7 @@ use super::{rows::int, schema::VERSION};
 
 pub const COMMIT: &str = "SELECT * FROM commit_group($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,
     $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30,
-    $31, $32, $33, $34)";
+    $31, $32, $33, $34, $35)";
 
 pub struct GroupJob {
     pub key: SessionKey,
@@ -106,7 +106,8 @@ pub fn arguments(node: i64, number: i64, jobs: &[GroupJob]) -> Vec<SqlArgument<'
         job.batch().map(|batch| int(batch.after)),
         job.batch().map(|batch| int(batch.after + batch.records.len() as u64)),
         job.batch().and_then(|batch| batch.snapshot).map(int),
-        job.batch().and_then(|batch| batch.generation).map(int),
+        job.batch().and_then(|batch| batch.catalog).map(|id| int(id.generation)),
+        job.batch().and_then(|batch| batch.catalog).map(|id| id.hash),
         job.batch().and_then(|batch| batch.max_sessions).map(int)
     ));
     all.extend(columns!(records, |&(job, seq, body)| job, seq, body));

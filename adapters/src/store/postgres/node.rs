@@ -4,10 +4,15 @@
 //! has run out on the database's clock. The node measures the lease on its own clock, from before
 //! it asked for it. So it treats the lease as doubtful no later than the other nodes may act.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use onbook_actors::ports::{BarrierRequest, ClusterEvent, LeaseState, LeaseTerm};
+use onbook_protocol::Hash;
 use parking_lot::{Mutex, RwLock};
 use tokio::{
     sync::mpsc,
@@ -27,7 +32,7 @@ const RETRIES_PER_LEASE: u32 = 24;
 
 const RENEW: &str = "
     SELECT round, tenant, (extract(epoch FROM due - clock_timestamp()) * 1000)::bigint, me
-    FROM renew($1, $2, $3, $4, $5) AS me LEFT JOIN asks ON node = me AND answer IS NULL";
+    FROM renew($1, $2, $3, $4, $5, $6) AS me LEFT JOIN asks ON node = me AND answer IS NULL";
 const OPEN_BARRIER_REQUESTS: &str = "
     SELECT round, tenant, (extract(epoch FROM due - clock_timestamp()) * 1000)::bigint
     FROM asks WHERE node = $1 AND answer IS NULL";
@@ -38,6 +43,7 @@ pub struct ClusterNode {
     connection: ConnectionPool,
     lease: RwLock<NodeLease>,
     pub address: Mutex<Option<String>>,
+    pub config: OnceLock<Hash>,
     events: mpsc::Sender<ClusterEvent>,
     /// The barrier rounds that have been forwarded to the runtime and not yet answered.
     pub answering: Mutex<BTreeSet<i64>>,
@@ -59,6 +65,7 @@ impl ClusterNode {
             connection: ConnectionPool::new(database, 1, true),
             lease: NodeLease { id: 0, valid_until: Instant::now() }.into(),
             address: Mutex::default(),
+            config: OnceLock::new(),
             events,
             answering: Mutex::default(),
         };
@@ -121,7 +128,8 @@ impl ClusterNode {
         let id = self.id();
         let fresh = ((high ^ low) >> 1 | 1 << 62).cast_signed();
         let address = self.address.lock().clone().map(String::into_bytes);
-        let params: &SqlParams = &[&VERSION, &id, &fresh, &lease_ms, &address];
+        let config = self.config.get().map(Hash::as_bytes);
+        let params: &SqlParams = &[&VERSION, &id, &fresh, &lease_ms, &address, &config];
         let rows = self.query(RENEW, params, lease / 2).await?;
         let current_id = rows.first().map_or(id, |row| row.get(3));
         // The outage is cleared first, so that whoever reacts to the steps below finds the database

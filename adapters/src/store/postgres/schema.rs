@@ -1,20 +1,24 @@
-//! Creates the tables. A schema that is not an Onbook store, or is too new, is left unchanged.
+//! Creates or upgrades the tables. A schema that is not an Onbook store, or is too new, is left unchanged.
 
 use std::sync::Arc;
 
 use onbook_protocol::{Error, ErrorCode, Result};
 use tokio::time::timeout;
-use tokio_postgres::Client;
+use tokio_postgres::{Client, Transaction};
 use uuid::Uuid;
 
 use super::pool::{Database, STATEMENT_TIMEOUT, explain, timeout_message};
 
-pub const VERSION: i32 = 1;
+pub const VERSION: i32 = 2;
 const OLDEST_SERVER: i32 = 14;
 
 /// What an existing schema holds.
 enum SchemaContents {
-    Current { secret: String },
+    Current {
+        secret: String,
+    },
+    /// It needs an upgrade, and this many nodes of an earlier release are using it.
+    OlderInUse(i64),
     Newer(i32),
     Foreign,
     OldServer(i32),
@@ -33,6 +37,14 @@ pub async fn prepare(database: &Arc<Database>) -> Result<String> {
     let found = found.map_err(|_| unavailable(timeout_message(STATEMENT_TIMEOUT)))?;
     match found.map_err(|error| unavailable(explain(&error)))? {
         SchemaContents::Current { secret } => Ok(secret),
+        SchemaContents::OlderInUse(nodes) => Err(Error::new(
+            ErrorCode::Busy,
+            format!(
+                "the store in schema {schema} must be upgraded to format {VERSION}, but an earlier \
+                 Onbook has it open (nodes: {nodes}): stop every such process, wait for the lease \
+                 of any that was killed, and start this one again"
+            ),
+        )),
         SchemaContents::Newer(version) => Err(Error::new(
             ErrorCode::FormatTooNew,
             format!(
@@ -83,6 +95,7 @@ async fn inspect_or_create(
         return Ok(match (row.try_get("version"), row.try_get("secret")) {
             (Ok(VERSION), Ok(secret)) => SchemaContents::Current { secret },
             (Ok(version), _) if version > VERSION => SchemaContents::Newer(version),
+            (Ok(1), Ok(secret)) => upgrade(db, secret).await?,
             _ => SchemaContents::Foreign,
         });
     }
@@ -101,5 +114,26 @@ async fn inspect_or_create(
     .await?;
     let secret = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
     db.execute("INSERT INTO onbook VALUES ($1, $2)", &[&VERSION, &secret]).await?;
+    db.commit().await.map(|()| SchemaContents::Current { secret })
+}
+
+/// Upgrades the store in one transaction, so an upgrade that is killed changes nothing.
+async fn upgrade(
+    db: Transaction<'_>,
+    secret: String,
+) -> Result<SchemaContents, tokio_postgres::Error> {
+    const LIVE_NODES: &str = "SELECT count(*) FROM nodes WHERE expires > clock_timestamp()";
+    // The first count takes no lock, so that a refusal holds up no running node. The lock then
+    // keeps any from registering, since that reads the version.
+    let mut nodes: i64 = db.query_one(LIVE_NODES, &[]).await?.get(0);
+    if nodes == 0 {
+        db.batch_execute("LOCK TABLE onbook").await?;
+        nodes = db.query_one(LIVE_NODES, &[]).await?.get(0);
+    }
+    if nodes > 0 {
+        return Ok(SchemaContents::OlderInUse(nodes));
+    }
+    db.batch_execute(concat!(include_str!("upgrade.sql"), include_str!("functions.sql"))).await?;
+    db.execute("UPDATE onbook SET version = $1", &[&VERSION]).await?;
     db.commit().await.map(|()| SchemaContents::Current { secret })
 }

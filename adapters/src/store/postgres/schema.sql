@@ -9,7 +9,9 @@ CREATE TABLE nodes (
     expires timestamptz NOT NULL,
     -- From when it may remove other nodes.
     steady timestamptz NOT NULL,
-    address bytea
+    address bytea,
+    -- A hash of the instructions, profiles and tools of its process.
+    config bytea
 );
 
 -- Each node's last group commit and its results, so that sending a group again is harmless.
@@ -88,7 +90,8 @@ CREATE INDEX uses_by_text ON uses (text);
 CREATE TABLE catalogs (
     tenant text COLLATE "C" PRIMARY KEY,
     generation bigint NOT NULL,
-    body bytea NOT NULL
+    body bytea NOT NULL,
+    hash bigint NOT NULL DEFAULT 0
 );
 
 -- Kept so that a quota need not count rows.

@@ -2,10 +2,10 @@
 
 use async_trait::async_trait;
 use onbook_actors::ports::{
-    Batch, Cluster, Lease, ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult,
-    StoredCatalog, StoredLog,
+    Batch, CatalogId, Cluster, Lease, ListQuery, LogRange, SessionKey, Store, StoreError,
+    StoreResult, StoredCatalog, StoredLog,
 };
-use onbook_protocol::{Generation, Hash, TenantId, Text};
+use onbook_protocol::{Hash, TenantId, Text};
 
 use super::{
     Postgres,
@@ -107,25 +107,42 @@ impl Store for Postgres {
     async fn catalog(
         &self,
         tenant: &TenantId,
-        known: Generation,
+        known: CatalogId,
     ) -> StoreResult<Option<StoredCatalog>> {
-        let sql = "SELECT body, generation FROM catalogs WHERE tenant = $1 AND generation > $2";
-        let rows = self.query(sql, &[&tenant.as_str(), &int(known)]).await?;
-        Ok(rows.first().map(|row| StoredCatalog { generation: count(row, 1), body: body(row) }))
+        let sql = "SELECT CASE WHEN (generation, hash) <> ($2, $3) THEN body ELSE '' END, generation, hash
+                   FROM catalogs WHERE tenant = $1";
+        let rows =
+            self.query(sql, &[&tenant.as_str(), &int(known.generation), &known.hash]).await?;
+        let found = rows.first().map(|row| StoredCatalog {
+            id: CatalogId { generation: count(row, 1), hash: row.get(2) },
+            body: body(row),
+        });
+        Ok(Some(found.unwrap_or_else(|| StoredCatalog::purged(0)))
+            .filter(|found| found.id != known))
     }
 
     async fn put_catalog(
         &self,
         tenant: &TenantId,
+        previous: CatalogId,
         catalog: StoredCatalog,
         texts: Vec<Text>,
     ) -> StoreResult<()> {
         let hashes: Vec<_> = texts.iter().map(|text| text.hash().as_bytes().to_vec()).collect();
         let bodies: Vec<_> = texts.iter().map(|text| text.as_str().as_bytes()).collect();
-        let generation = int(catalog.generation);
+        let generation = int(previous.generation);
         let body = catalog.body.as_bytes();
-        let params: &SqlParams = &[&tenant.as_str(), &generation, &body, &hashes, &bodies];
-        let stored = only_row(self.write("SELECT put_catalog($1, $2, $3, $4, $5)", params).await?)?;
+        let params: &SqlParams = &[
+            &tenant.as_str(),
+            &generation,
+            &previous.hash,
+            &catalog.id.hash,
+            &body,
+            &hashes,
+            &bodies,
+        ];
+        let sql = "SELECT put_catalog($1, $2, $3, $4, $5, $6, $7)";
+        let stored = only_row(self.write(sql, params).await?)?;
         if stored.get(0) { Ok(()) } else { Err(StoreError::CatalogMoved) }
     }
 

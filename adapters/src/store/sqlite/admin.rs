@@ -42,8 +42,9 @@ impl SqliteFile {
         ["", "-wal", "-shm", "-owners"].map(|suffix| paths::beside(path, suffix)).into()
     }
 
-    pub fn format_version(&self) -> i32 {
-        open::VERSION
+    /// It may be older than the one that this program writes, until the store is next opened.
+    pub fn format_version(&self) -> Result<i32> {
+        open::version(&self.db).map_err(self.failed("read"))
     }
 
     /// Reads every page, and compares each index with its table.
@@ -79,12 +80,8 @@ impl SqliteFile {
         let read = || {
             self.db.execute_batch("BEGIN")?;
             let mut select = self.db.prepare("SELECT body, generation, tenant FROM catalogs")?;
-            let read = |row: &Row| {
-                Ok((
-                    parse(row.get(2)?)?,
-                    StoredCatalog { generation: row.get(1)?, body: body(row)? },
-                ))
-            };
+            let read =
+                |row: &Row| Ok((parse(row.get(2)?)?, StoredCatalog::new(row.get(1)?, body(row)?)));
             select.query_map([], read)?.collect()
         };
         let catalogs: rusqlite::Result<_> = read();

@@ -24,10 +24,10 @@ use std::{
 
 use async_trait::async_trait;
 use onbook_actors::ports::{
-    Batch, Lease, ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult, StoredCatalog,
-    StoredLog,
+    Batch, CatalogId, Lease, ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult,
+    StoredCatalog, StoredLog,
 };
-use onbook_protocol::{Generation, Hash, Result, TenantId, Text};
+use onbook_protocol::{Hash, Result, TenantId, Text};
 use rusqlite::Connection;
 
 pub use self::admin::{SqliteFile, SqliteSnapshot};
@@ -61,6 +61,10 @@ pub struct Sqlite {
 }
 
 impl Sqlite {
+    /// The format that opening a store leaves it in.
+    #[doc(hidden)]
+    pub const FORMAT_VERSION: i32 = open::VERSION;
+
     /// Opens the store at `path`, or creates it. On Unix, a new file and any new folders above it
     /// are private to the user.
     ///
@@ -178,7 +182,7 @@ impl Store for Sqlite {
     async fn catalog(
         &self,
         tenant: &TenantId,
-        known: Generation,
+        known: CatalogId,
     ) -> StoreResult<Option<StoredCatalog>> {
         let tenant = tenant.clone();
         self.query(move |db| reader::catalog(db, &tenant, known)).await
@@ -187,11 +191,13 @@ impl Store for Sqlite {
     async fn put_catalog(
         &self,
         tenant: &TenantId,
+        previous: CatalogId,
         catalog: StoredCatalog,
         texts: Vec<Text>,
     ) -> StoreResult<()> {
         let tenant = tenant.clone();
-        self.write(move |transaction| transaction.put_catalog(&tenant, &catalog, &texts)).await
+        self.write(move |transaction| transaction.put_catalog(&tenant, previous, &catalog, &texts))
+            .await
     }
 
     async fn purge(&self, tenant: &TenantId) -> StoreResult<()> {

@@ -1,5 +1,5 @@
-//! Opens or creates the database. A file that is not an Onbook store, or is too new, is left
-//! unchanged.
+//! Opens, creates or upgrades the database. A file that is not an Onbook store, or is too new, is
+//! left unchanged.
 
 use std::{
     fmt::Display,
@@ -19,12 +19,16 @@ use super::{
 };
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Onbk");
-pub const VERSION: i32 = 1;
+pub const VERSION: i32 = 2;
 
 /// How long to wait for another process's lock.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 /// SQLite's own pauses grow to 100 ms, which lets a busy process starve the others.
 const LOCK_POLL: Duration = Duration::from_millis(2);
+
+/// How long an upgrade waits for other processes to close the store. Those that are starting, and
+/// want to upgrade it too, hold it only briefly.
+const UPGRADE_WAIT: Duration = Duration::from_secs(2);
 
 /// Room for every statement that a connection runs.
 const CACHED_STATEMENTS: usize = 64;
@@ -43,6 +47,7 @@ const READER_SETTINGS: &str = "PRAGMA query_only = ON; PRAGMA cache_size = -512;
 #[derive(Clone, Copy, PartialEq)]
 enum FileContents {
     Blank,
+    Older,
     Current,
     Newer(i32),
     Foreign,
@@ -72,7 +77,7 @@ pub fn open(given: &Path) -> Result<(PathBuf, Connection)> {
     let keep_log = DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
     db.set_db_config(keep_log, beside(&path, "-wal").exists()).map_err(sql)?;
     let mut found = db.transaction().and_then(|db| inspect(&db)).map_err(sql)?;
-    if matches!(found, FileContents::Blank | FileContents::Current) {
+    if matches!(found, FileContents::Blank | FileContents::Older | FileContents::Current) {
         if db.is_readonly(MAIN_DB).map_err(sql)? {
             return Err(unwritable(given, "it is read-only"));
         }
@@ -86,6 +91,11 @@ pub fn open(given: &Path) -> Result<(PathBuf, Connection)> {
         FileContents::Current => {
             db.set_db_config(keep_log, false).map_err(sql)?;
             Ok((path, db))
+        }
+        FileContents::Older => {
+            drop(db);
+            upgrade(given, &path)?;
+            open(given)
         }
         FileContents::Newer(version) => Err(too_new(given, version)),
         FileContents::Blank | FileContents::Foreign => Err(foreign(given)),
@@ -108,7 +118,7 @@ pub fn snapshot(given: &Path) -> Result<Connection> {
     let db = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(sql)?;
     db.execute_batch("BEGIN").map_err(sql)?;
     match inspect(&db).map_err(sql)? {
-        FileContents::Current => {}
+        FileContents::Older | FileContents::Current => {}
         FileContents::Newer(version) => return Err(too_new(given, version)),
         FileContents::Blank | FileContents::Foreign => return Err(foreign(given)),
     }
@@ -129,7 +139,7 @@ pub fn existing(given: &Path) -> Result<Option<(PathBuf, Connection)>> {
     db.set_db_config(keep_log, beside(&path, "-wal").exists()).map_err(sql)?;
     match db.transaction().and_then(|db| inspect(&db)).map_err(sql)? {
         FileContents::Blank => Ok(None),
-        FileContents::Current => Ok(Some((path, db))),
+        FileContents::Older | FileContents::Current => Ok(Some((path, db))),
         FileContents::Newer(version) => Err(too_new(given, version)),
         FileContents::Foreign => Err(foreign(given)),
     }
@@ -195,6 +205,7 @@ fn inspect(db: &Connection) -> rusqlite::Result<FileContents> {
     Ok(match (number("PRAGMA application_id")?, version(db)?) {
         (APPLICATION_ID, VERSION) => FileContents::Current,
         (APPLICATION_ID, version) if version > VERSION => FileContents::Newer(version),
+        (APPLICATION_ID, 1..) => FileContents::Older,
         (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => FileContents::Blank,
         _ => FileContents::Foreign,
     })
@@ -231,6 +242,46 @@ fn initialise(db: &mut Connection) -> rusqlite::Result<FileContents> {
     db.pragma_update(None, "application_id", APPLICATION_ID)?;
     db.pragma_update(None, "user_version", VERSION)?;
     db.commit().map(|()| FileContents::Current)
+}
+
+/// Upgrades the store in one transaction, so an upgrade that is killed changes nothing.
+fn upgrade(given: &Path, path: &Path) -> Result<()> {
+    let since = Instant::now();
+    // Each process pauses for another time, so that two which start together do not keep colliding.
+    let pause = LOCK_POLL * (1 + std::process::id() % 8);
+    loop {
+        match try_upgrade(path) {
+            Err(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy) => {}
+            result => return result.map_err(|error| failed(given, &error)),
+        }
+        if since.elapsed() > UPGRADE_WAIT {
+            let message = format!(
+                "the store {} must be upgraded to format {VERSION}, but a process of an earlier \
+                 Onbook has it open: stop every such process, and start this one again",
+                given.display()
+            );
+            return Err(Error::new(ErrorCode::Busy, message));
+        }
+        thread::sleep(pause);
+    }
+}
+
+/// Fails as busy while any other connection is open, even an idle one: each holds a shared lock on
+/// the file, which the exclusive locking mode cannot get past.
+fn try_upgrade(path: &Path) -> rusqlite::Result<()> {
+    let mut db = connect(path, OpenFlags::empty())?;
+    db.execute_batch(WRITER_SETTINGS)?;
+    if inspect(&db)? != FileContents::Older {
+        return Ok(());
+    }
+    db.busy_timeout(Duration::ZERO)?;
+    db.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    let db = db.transaction_with_behavior(TransactionBehavior::Exclusive)?;
+    if inspect(&db)? == FileContents::Older {
+        db.execute_batch(include_str!("upgrade.sql"))?;
+        db.pragma_update(None, "user_version", VERSION)?;
+    }
+    db.commit()
 }
 
 fn failed(path: &Path, error: &rusqlite::Error) -> Error {

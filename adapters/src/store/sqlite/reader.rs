@@ -3,9 +3,9 @@
 use std::{path::Path, str::FromStr};
 
 use onbook_actors::ports::{
-    ListQuery, LogRange, SessionKey, StoreError, StoreResult, StoredCatalog, StoredLog,
+    CatalogId, ListQuery, LogRange, SessionKey, StoreError, StoreResult, StoredCatalog, StoredLog,
 };
-use onbook_protocol::{Error, Generation, Hash, TenantId, Text};
+use onbook_protocol::{Error, Hash, TenantId, Text};
 use rusqlite::{Connection, OptionalExtension, Row, types::FromSqlError};
 use tokio::sync::{mpsc, oneshot};
 
@@ -111,11 +111,17 @@ pub fn texts(db: &Connection, tenant: &TenantId, hashes: &[Hash]) -> SqliteResul
 pub fn catalog(
     db: &Connection,
     tenant: &TenantId,
-    known: Generation,
+    known: CatalogId,
 ) -> SqliteResult<Option<StoredCatalog>> {
-    let sql = "SELECT body, generation FROM catalogs WHERE tenant = ? AND generation > ?";
-    let read = |row: &Row| Ok(StoredCatalog { generation: row.get(1)?, body: body(row)? });
-    Ok(db.prepare_cached(sql)?.query_row((tenant.as_str(), known), read).optional()?)
+    let sql = "SELECT CASE WHEN (generation, hash) <> (?2, ?3) THEN body END, generation, hash
+               FROM catalogs WHERE tenant = ?1";
+    let read = |row: &Row| {
+        let id = CatalogId { generation: row.get(1)?, hash: row.get(2)? };
+        Ok(StoredCatalog { id, body: body(row)? })
+    };
+    let params = (tenant.as_str(), known.generation, known.hash);
+    let found = db.prepare_cached(sql)?.query_row(params, read).optional()?;
+    Ok(Some(found.unwrap_or_else(|| StoredCatalog::purged(0))).filter(|found| found.id != known))
 }
 
 /// Reads the first column as text. Invalid text reads as empty, so that the caller reports that

@@ -58,6 +58,8 @@ CREATE TABLE uses (
 CREATE TABLE catalogs (
     tenant TEXT PRIMARY KEY,
     generation INTEGER NOT NULL,
+    -- Ahead of the body, so that checking it reads none of that.
+    hash INTEGER NOT NULL,
     body TEXT NOT NULL
 );
 

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use onbook_actors::ports::{
-    Batch, Lease, SessionKey, StoreError, StoredCatalog, StoredListing, UsageCharge,
+    Batch, CatalogId, Lease, SessionKey, StoreError, StoredCatalog, StoredListing, UsageCharge,
 };
-use onbook_protocol::{Generation, Seq, TenantId, Text, Usage};
+use onbook_protocol::{Seq, TenantId, Text, Usage};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 use super::{error::SqliteResult, log_tail::LogTail, owner_lock::OwnerLock, texts::TextRefCounts};
@@ -29,13 +29,13 @@ const TENANT_TABLES: [&str; 10] = [
 pub struct WriteTransaction<'a> {
     db: &'a Connection,
     owner: &'a mut OwnerLock,
-    generations: BTreeMap<TenantId, Generation>,
+    catalogs: BTreeMap<TenantId, CatalogId>,
     texts: TextRefCounts,
 }
 
 impl<'a> WriteTransaction<'a> {
     pub fn new(db: &'a Connection, owner: &'a mut OwnerLock) -> Self {
-        Self { db, owner, generations: BTreeMap::new(), texts: TextRefCounts::default() }
+        Self { db, owner, catalogs: BTreeMap::new(), texts: TextRefCounts::default() }
     }
 
     /// Writes the buffered reference counts. This must be called before the commit.
@@ -44,7 +44,7 @@ impl<'a> WriteTransaction<'a> {
     }
 
     pub fn create(&mut self, key: &SessionKey, batch: &Batch) -> SqliteResult<Lease> {
-        self.check_generation(&key.tenant, batch.generation)?;
+        self.check_catalog(&key.tenant, batch.catalog)?;
         if self.session(key)?.is_some() {
             return Err(StoreError::Exists.into());
         }
@@ -73,7 +73,7 @@ impl<'a> WriteTransaction<'a> {
     }
 
     pub fn append(&mut self, key: &SessionKey, lease: Lease, batch: &Batch) -> SqliteResult<()> {
-        self.check_generation(&key.tenant, batch.generation)?;
+        self.check_catalog(&key.tenant, batch.catalog)?;
         let tenant = key.tenant.as_str();
         let id = key.session.as_str();
         let tail = self.find(
@@ -103,7 +103,7 @@ impl<'a> WriteTransaction<'a> {
     }
 
     pub fn purge(&mut self, tenant: &TenantId) -> SqliteResult<()> {
-        let tombstone = StoredCatalog::purged(self.generation(tenant)? + 1);
+        let previous = self.catalog_id(tenant)?;
         self.delete_records(
             "SELECT slot, last, head FROM sessions WHERE tenant = ?",
             [tenant.as_str()],
@@ -116,24 +116,22 @@ impl<'a> WriteTransaction<'a> {
         for sql in by_reference.into_iter().chain(by_name.iter().map(String::as_str)) {
             self.db.execute(sql, [tenant.as_str()])?;
         }
-        self.generations.insert(tenant.clone(), tombstone.generation - 1);
-        self.put_catalog(tenant, &tombstone, &[])
+        self.put_catalog(tenant, previous, &StoredCatalog::purged(previous.generation + 1), &[])
     }
 
     pub fn put_catalog(
         &mut self,
         tenant: &TenantId,
+        previous: CatalogId,
         catalog: &StoredCatalog,
         texts: &[Text],
     ) -> SqliteResult<()> {
-        if catalog.generation != self.generation(tenant)? + 1 {
-            return Err(StoreError::CatalogMoved.into());
-        }
+        self.check_catalog(tenant, Some(previous))?;
         self.execute(
-            "REPLACE INTO catalogs (tenant, generation, body) VALUES (?, ?, ?)",
-            (tenant.as_str(), catalog.generation, &catalog.body),
+            "REPLACE INTO catalogs (tenant, generation, hash, body) VALUES (?, ?, ?, ?)",
+            (tenant.as_str(), catalog.id.generation, catalog.id.hash, &catalog.body),
         )?;
-        self.generations.insert(tenant.clone(), catalog.generation);
+        self.catalogs.insert(tenant.clone(), catalog.id);
         Ok(self.add_catalog_texts(tenant, texts)?)
     }
 
@@ -255,25 +253,24 @@ impl<'a> WriteTransaction<'a> {
         self.execute(sql, (tenant.as_str(), change)).map(drop)
     }
 
-    fn check_generation(
-        &mut self,
-        tenant: &TenantId,
-        known: Option<Generation>,
-    ) -> SqliteResult<()> {
+    fn check_catalog(&mut self, tenant: &TenantId, known: Option<CatalogId>) -> SqliteResult<()> {
         match known {
-            Some(known) if self.generation(tenant)? > known => Err(StoreError::CatalogMoved.into()),
+            Some(known) if self.catalog_id(tenant)? != known => {
+                Err(StoreError::CatalogMoved.into())
+            }
             _ => Ok(()),
         }
     }
 
-    fn generation(&mut self, tenant: &TenantId) -> rusqlite::Result<Generation> {
-        if let Some(generation) = self.generations.get(tenant) {
-            return Ok(*generation);
+    fn catalog_id(&mut self, tenant: &TenantId) -> rusqlite::Result<CatalogId> {
+        if let Some(id) = self.catalogs.get(tenant) {
+            return Ok(*id);
         }
-        let sql = "SELECT generation FROM catalogs WHERE tenant = ?";
-        let generation = self.find(sql, [tenant.as_str()], |row| row.get(0))?.unwrap_or(0);
-        self.generations.insert(tenant.clone(), generation);
-        Ok(generation)
+        let sql = "SELECT generation, hash FROM catalogs WHERE tenant = ?";
+        let read = |row: &Row| Ok(CatalogId { generation: row.get(0)?, hash: row.get(1)? });
+        let id = self.find(sql, [tenant.as_str()], read)?.unwrap_or_default();
+        self.catalogs.insert(tenant.clone(), id);
+        Ok(id)
     }
 
     pub fn execute(&self, sql: &str, params: impl Params) -> rusqlite::Result<usize> {

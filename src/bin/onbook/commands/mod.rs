@@ -95,11 +95,10 @@ async fn execute(
         Command::Store(command) => store::run(global, command, output).await,
         Command::Tenant(command) => tenant::run(launcher, &command, output).await,
         Command::Token(command) => {
-            token::run(&launcher.open_tenant(Models::Skip).await?.tenant.tokens(), command, output)
-                .await
+            token::run(&launcher.open_tenant_as_stored().await?.tokens(), command, output).await
         }
         Command::Usage(args) => {
-            usage::run(&launcher.open_tenant(Models::Skip).await?.tenant, args, output).await
+            usage::run(&launcher.open_tenant_as_stored().await?, args, output).await
         }
         Command::Doctor(args) => Box::pin(doctor::run(global, &args, output)).await,
         Command::Backup(args) => backup::back_up(global, &args, output),

@@ -34,7 +34,8 @@ pub struct ServeArgs {
 pub async fn run(global: &GlobalOptions, args: &ServeArgs, output: Output) -> CliResult {
     raise_file_limit();
     let mut signals = StopSignals::new()?;
-    let StartedRuntime { runtime, config, .. } = setup::start_runtime(global, Models::Load).await?;
+    let StartedRuntime { runtime, config, .. } =
+        setup::start_runtime(global, Models::Load, setup::FileEdits::Publish).await?;
     let settings = &config.server;
     let server = settings.build(runtime.clone())?;
     let address = args.listen.as_ref().or(settings.listen.as_ref());

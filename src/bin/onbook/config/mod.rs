@@ -12,8 +12,8 @@ use std::{
 };
 
 use onbook::{
-    Effect, Error, Limits, ModeId, OnStale, Period, PluginUpdates, Result, Sandbox, TenantId,
-    Thinking, internal::decode_text,
+    Effect, Error, Limits, ModeId, OnStale, Period, PluginUpdates, ProfileUpdates, Result, Sandbox,
+    TenantId, Thinking, internal::decode_text,
 };
 use serde::Deserialize;
 
@@ -32,6 +32,9 @@ pub struct Config {
     pub workers: Option<NonZeroUsize>,
     pub convergence_timeout_ms: Option<u64>,
     pub on_stale: OnStale,
+    pub profile_updates: ProfileUpdates,
+    pub instructions: Option<String>,
+    pub instructions_file: Option<PathBuf>,
     pub idle_unload_ms: Option<u64>,
     pub io_timeout_ms: Option<NonZeroU64>,
     pub fetch_timeout_ms: Option<NonZeroU64>,
@@ -137,6 +140,27 @@ impl Config {
         let config =
             toml::from_str(&text).map_err(|error| invalid(redacted_error(&error, &text)))?;
         Ok(Self { folder: path.parent().unwrap_or(home).to_owned(), ..config })
+    }
+
+    /// The host's instructions, from whichever key gives them.
+    pub fn read_instructions(&self) -> Result<String> {
+        let Some(file) = &self.instructions_file else {
+            return Ok(self.instructions.clone().unwrap_or_default());
+        };
+        if self.instructions.is_some() {
+            return Err(Error::invalid("set `instructions` or `instructions_file`, not both"));
+        }
+        let path = self.folder.join(file);
+        let invalid =
+            |problem| Error::invalid(format!("instructions_file {} {problem}", path.display()));
+        let limit = self.limits.file_bytes;
+        let mut bytes = Vec::new();
+        let read =
+            File::open(&path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| invalid(format!("cannot be read: {error}")))? > limit {
+            return Err(invalid(format!("is over file_bytes, which is {limit}")));
+        }
+        decode_text(&bytes).map_err(|why| invalid(why.to_string()))
     }
 }
 

@@ -6,7 +6,7 @@ use onbook::{Limits, Result, Runtime, Tenant};
 
 use super::{
     resolver::Models,
-    runtime::{StartedRuntime, start_runtime},
+    runtime::{FileEdits, StartedRuntime, start_runtime},
 };
 use crate::global::GlobalOptions;
 
@@ -30,14 +30,24 @@ impl<'a> Launcher<'a> {
 
     /// Starts the runtime, with no tenant open and no model.
     pub async fn start_runtime(&mut self) -> Result<StartedRuntime> {
-        let started = start_runtime(self.global, Models::Skip).await?;
+        let started = start_runtime(self.global, Models::Skip, FileEdits::Ignore).await?;
         self.runtime = Some(started.runtime.clone());
         Ok(started)
     }
 
     /// Starts the runtime and opens the tenant that the options name.
     pub async fn open_tenant(&mut self, models: Models) -> Result<OpenedTenant> {
-        let StartedRuntime { runtime, home, config } = start_runtime(self.global, models).await?;
+        self.open(models, FileEdits::Publish).await
+    }
+
+    /// The same with no model, and without publishing the edits to the tenant's files.
+    pub async fn open_tenant_as_stored(&mut self) -> Result<Tenant> {
+        Ok(self.open(Models::Skip, FileEdits::Ignore).await?.tenant)
+    }
+
+    async fn open(&mut self, models: Models, edits: FileEdits) -> Result<OpenedTenant> {
+        let StartedRuntime { runtime, home, config } =
+            start_runtime(self.global, models, edits).await?;
         let tenant = self.runtime.insert(runtime).tenant(&self.global.tenant).open().await?;
         Ok(OpenedTenant { tenant, home, limits: config.limits.clone() })
     }

@@ -17,14 +17,32 @@ pub struct StartedRuntime {
     pub config: Arc<Config>,
 }
 
+/// What opening a tenant does with edits to its files.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FileEdits {
+    /// Stores them as a new generation, as a deploy should.
+    Publish,
+    Ignore,
+}
+
 /// Starts the runtime, without opening any tenant.
-pub async fn start_runtime(global: &GlobalOptions, models: Models) -> Result<StartedRuntime> {
+pub async fn start_runtime(
+    global: &GlobalOptions,
+    models: Models,
+    edits: FileEdits,
+) -> Result<StartedRuntime> {
     let (home, config) = load_config(global)?;
     let config = Arc::new(config);
     let resolver = ConfigResolver::new(global, &config, models);
     let mut builder = Runtime::builder().home(&home).resolver(resolver.clone());
     for file in config_files(global, &home) {
         builder = builder.private(file);
+    }
+    if let Some(file) = &config.instructions_file {
+        builder = builder.private(config.folder.join(file));
+    }
+    if edits == FileEdits::Ignore {
+        builder = builder.without_publishing();
     }
     let builder = apply_config(builder, &config)?;
     let builder = open_store(builder, store_location(global, &config, &home)?).await?;
@@ -38,7 +56,9 @@ pub fn apply_config(builder: RuntimeBuilder, config: &Config) -> Result<RuntimeB
     let ms = |value: Option<u64>| value.map(Duration::from_millis);
     let nonzero_ms = |value: Option<NonZeroU64>| ms(value.map(NonZeroU64::get));
     let mut builder = builder
+        .instructions(config.read_instructions()?)
         .on_stale(config.on_stale)
+        .profile_updates(config.profile_updates)
         .limits(config.limits.clone())
         .sandbox(config.sandbox.clone().written_in(&config.folder))
         .set_if_some(config.workers, RuntimeBuilder::workers)

@@ -11,14 +11,12 @@ use onbook::{
     Day, Error, PluginId, Result, SessionId, TenantId, UsageQuery, UsageTotal, async_trait,
 };
 use onbook_actors::ports::{
-    Batch, CatalogReferences, DocumentStore, ExpiryCandidate, Files, Lease, ListQuery, LogRange,
-    MaintenanceStore, PluginSource, SessionKey, SkillLocation, StagedPlugin, Store, StoreError,
-    StoreResult, StoredCatalog, StoredLog, StoredToken, TenantAccess, TokenCounts, TokenStore,
-    UsageStore,
+    Batch, CatalogId, CatalogReferences, DocumentStore, ExpiryCandidate, Files, Lease, ListQuery,
+    LogRange, MaintenanceStore, PluginSource, SessionKey, SkillLocation, StagedPlugin, Store,
+    StoreError, StoreResult, StoredCatalog, StoredLog, StoredToken, TenantAccess, TokenCounts,
+    TokenStore, UsageStore,
 };
-use onbook_protocol::{
-    Blob, FileChange, Generation, Hash, Library, Plugin, PluginCommand, Skill, Text,
-};
+use onbook_protocol::{Blob, FileChange, Hash, Library, Plugin, PluginCommand, Skill, Text};
 
 use super::{Fault, Faults, Op, RecordedCall};
 
@@ -115,7 +113,7 @@ impl<S: Store> Store for Faulty<S> {
     async fn catalog(
         &self,
         tenant: &TenantId,
-        known: Generation,
+        known: CatalogId,
     ) -> StoreResult<Option<StoredCatalog>> {
         self.run(call(Op::Catalog), self.inner.catalog(tenant, known)).await
     }
@@ -123,10 +121,12 @@ impl<S: Store> Store for Faulty<S> {
     async fn put_catalog(
         &self,
         tenant: &TenantId,
+        previous: CatalogId,
         catalog: StoredCatalog,
         texts: Vec<Text>,
     ) -> StoreResult<()> {
-        self.run(call(Op::PutCatalog), self.inner.put_catalog(tenant, catalog, texts)).await
+        self.run(call(Op::PutCatalog), self.inner.put_catalog(tenant, previous, catalog, texts))
+            .await
     }
 
     async fn listing(&self, key: &SessionKey) -> StoreResult<String> {

@@ -95,12 +95,13 @@ impl CopySource {
                 && let Some(skills) = self.skills(tenant, &entry.data)?
             {
                 entry.data.tenant.files = Some(skills.hash());
-                stored = encode_catalog(tenant, stored.generation, &entry)?;
+                stored = encode_catalog(tenant, stored.id.generation, &entry)?;
             }
             sink(vec![
                 text(tenant.as_str()),
-                int(stored.generation.cast_signed()),
+                int(stored.id.generation.cast_signed()),
                 text(stored.body),
+                int(stored.id.hash),
             ])
         })
     }
@@ -146,7 +147,7 @@ impl CopySource {
         self.for_each_row("SELECT tenant, generation, body FROM catalogs", |row| {
             let (tenant, generation, body): (String, _, _) = row.try_into().map_err(unreadable)?;
             let tenant = tenant.parse()?;
-            let stored = StoredCatalog { generation, body };
+            let stored = StoredCatalog::new(generation, body);
             let entry = decode_catalog(&tenant, &stored)?;
             visit(&tenant, stored, entry)
         })

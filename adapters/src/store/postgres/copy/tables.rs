@@ -42,7 +42,7 @@ pub static TABLES: [TableMapping; 12] = [
     TableMapping { name: "uses", columns: &[("slot", INT), ("text", INT)], select: "" },
     TableMapping {
         name: "catalogs",
-        columns: &[TENANT, ("generation", INT), ("body", BYTES)],
+        columns: &[TENANT, ("generation", INT), ("body", BYTES), ("hash", INT)],
         select: "",
     },
     TableMapping {

@@ -63,7 +63,8 @@ impl<'a> Harness<'a> {
         global: &GlobalOptions,
         count: usize,
     ) -> BenchResult<Vec<BenchTenant>> {
-        let runtime = setup::start_runtime(global, Models::Load).await?.runtime;
+        let runtime =
+            setup::start_runtime(global, Models::Load, setup::FileEdits::Publish).await?.runtime;
         let open = async |index| {
             let (id, workspace) = self.tenant_id_and_workspace(index)?;
             let tenant = match self.job.case.part {
@@ -85,7 +86,8 @@ impl<'a> Harness<'a> {
         count: usize,
         nodes: usize,
     ) -> BenchResult<Vec<BenchTenant>> {
-        let runtime = setup::start_runtime(global, Models::Skip).await?.runtime;
+        let runtime =
+            setup::start_runtime(global, Models::Skip, setup::FileEdits::Publish).await?.runtime;
         let create_token = async |index| {
             let (id, workspace) = self.tenant_id_and_workspace(index)?;
             let tokens = runtime.tenant(id).open().await?.tokens();

@@ -25,7 +25,12 @@ pub async fn check(context: &DoctorContext<'_>, findings: &mut Findings) -> Opti
             StoreLocation::Postgres(url) => check_postgres(&url, findings).await?,
         };
         let Some(builder) = builder else { return Ok(None) };
-        builder.start().await.map(Some)
+        // The check of the configuration has reported any error in it.
+        let is_valid = setup::apply_config(Runtime::builder(), config).is_ok();
+        let runtime =
+            if is_valid { setup::apply_config(builder, config)? } else { builder }.start().await?;
+        check_nodes(&runtime, findings).await?;
+        Ok(Some(runtime))
     };
     open().await.unwrap_or_else(|error: Error| {
         let advice = match error.code() {
@@ -44,6 +49,22 @@ pub async fn check(context: &DoctorContext<'_>, findings: &mut Findings) -> Opti
     })
 }
 
+async fn check_nodes(runtime: &Runtime, findings: &mut Findings) -> Result<()> {
+    let nodes = runtime.nodes_with_other_config().await?;
+    if !nodes.is_empty() {
+        let message = format!(
+            "these nodes have other instructions, modes, profiles or tools than this configuration: {}",
+            nodes.join(", ")
+        );
+        findings.warn(
+            Check::Store,
+            message,
+            "Give every node the same, and restart those that change.",
+        );
+    }
+    Ok(())
+}
+
 fn check_sqlite(path: &Path, findings: &mut Findings) -> Result<Option<RuntimeBuilder>> {
     let file = SqliteFile::open(path)?;
     if let Some(file) = &file {
@@ -53,7 +74,7 @@ fn check_sqlite(path: &Path, findings: &mut Findings) -> Result<Option<RuntimeBu
     try_writing(path.parent().unwrap_or(path)).map_err(|cause| {
         Error::new(ErrorCode::StoreUnavailable, format!("the store {}: {cause}", path.display()))
     })?;
-    let Some(version) = file.map(|file| file.format_version()) else {
+    let Some(version) = file.map(|file| file.format_version()).transpose()? else {
         findings.ok(
             Check::Store,
             format!("there is no {} yet; the first use makes it", path.display()),
@@ -61,11 +82,11 @@ fn check_sqlite(path: &Path, findings: &mut Findings) -> Result<Option<RuntimeBu
         return Ok(None);
     };
     let store = Sqlite::open(path)?;
-    let path = path.display();
-    findings.ok(
-        Check::Store,
-        format!("{path} has format version {version}, and is intact and writable"),
-    );
+    let format = match version {
+        Sqlite::FORMAT_VERSION => format!("has format version {version}"),
+        _ => format!("has been upgraded from format version {version}"),
+    };
+    findings.ok(Check::Store, format!("{} {format}, and is intact and writable", path.display()));
     Ok(Some(Runtime::builder().store(store)))
 }
 

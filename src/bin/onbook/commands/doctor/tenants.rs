@@ -129,6 +129,11 @@ pub async fn check_plugins(
             Err(error) if error.code() == ErrorCode::FormatTooNew => {
                 findings.fail(Check::Plugins, error, "Upgrade Onbook.");
             }
+            Err(error) if error.code() == ErrorCode::Damaged => {
+                let advice =
+                    format!("{RESTORE_ADVICE}, or run `onbook plugin repair --tenant {id}`.");
+                findings.fail(Check::Plugins, error, advice);
+            }
             Err(error) => {
                 findings.fail(Check::Plugins, error, format!("{RESTORE_ADVICE} if this lasts."))
             }

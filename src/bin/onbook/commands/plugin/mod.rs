@@ -9,8 +9,11 @@ use std::path::PathBuf;
 
 use onbook::{PastChange, PluginSummary, Plugins};
 
-pub use self::{install::install, report::print_diagnostics};
-use self::{install::watch, report::print_report};
+use self::install::watch;
+pub use self::{
+    install::install,
+    report::{print_diagnostics, print_report},
+};
 use crate::{
     error::CliResult,
     output::{Output, table},
@@ -51,7 +54,13 @@ pub enum PluginCommand {
     /// Switch one of a plugin's MCP servers on or off
     SetMcp { id: String, server: String, state: Switch },
     /// Read the tenant's files and each plugin's source folder again
-    Reload,
+    Reload {
+        /// On PostgreSQL, also delete the stored tenant files that this home lacks
+        #[arg(long)]
+        replace_files: bool,
+    },
+    /// Replace a damaged catalog with one that has no plugins
+    Repair,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -67,8 +76,8 @@ pub async fn run(launcher: &mut Launcher<'_>, command: PluginCommand, output: Ou
         PluginCommand::Check { folder } => {
             return check::run(launcher.global, &folder, output).await;
         }
-        PluginCommand::List => return list(&plugins(launcher).await?, output).await,
-        PluginCommand::History => return history(&plugins(launcher).await?, output).await,
+        PluginCommand::List => return list(&stored_plugins(launcher).await?, output).await,
+        PluginCommand::History => return history(&stored_plugins(launcher).await?, output).await,
         PluginCommand::New { folder } => return scaffold::create(&folder, output),
         PluginCommand::Install { source, watch: true } => {
             let OpenedTenant { tenant, home, .. } = launcher.open_tenant(Models::Skip).await?;
@@ -84,13 +93,24 @@ pub async fn run(launcher: &mut Launcher<'_>, command: PluginCommand, output: Ou
         PluginCommand::SetMcp { id, server, state } => {
             ("Switched", plugins(launcher).await?.set_mcp(id, &server, state == Switch::On).await?)
         }
-        PluginCommand::Reload => ("Reloaded", plugins(launcher).await?.reload().await?),
+        PluginCommand::Reload { replace_files: false } => {
+            ("Reloaded", stored_plugins(launcher).await?.reload().await?)
+        }
+        PluginCommand::Reload { replace_files: true } => {
+            ("Reloaded", stored_plugins(launcher).await?.reload_replacing_files().await?)
+        }
+        PluginCommand::Repair => ("Repaired", stored_plugins(launcher).await?.repair().await?),
     };
     print_report(verb, &report, output)
 }
 
 async fn plugins(launcher: &mut Launcher<'_>) -> CliResult<Plugins> {
     Ok(onbook::internal::command_line_plugins(&launcher.open_tenant(Models::Skip).await?.tenant))
+}
+
+/// For a command that only reads, or that reports the edits to the tenant's files itself.
+async fn stored_plugins(launcher: &mut Launcher<'_>) -> CliResult<Plugins> {
+    Ok(onbook::internal::command_line_plugins(&launcher.open_tenant_as_stored().await?))
 }
 
 pub async fn list(plugins: &Plugins, output: Output) -> CliResult {
@@ -105,6 +125,9 @@ pub async fn list(plugins: &Plugins, output: Output) -> CliResult {
             plugin.agents.len().to_string(),
         ]
     };
+    if !output.json {
+        print_diagnostics(&list.conflicts, output);
+    }
     output.result(&list, || match &list.plugins[..] {
         [] => {
             vec!["No plugins are installed. Add one with `onbook plugin install DIR`.".to_owned()]
@@ -121,8 +144,12 @@ async fn history(plugins: &Plugins, output: Output) -> CliResult {
     let row = |PastChange { key, at, by, action, plugin, report, .. }: &PastChange| {
         let plugin = plugin.as_ref().map(ToString::to_string).unwrap_or_default();
         let sessions = format!(
-            "{} converged, {} late, {} failed in {} ms",
-            report.converged, report.late_count, report.failed_count, report.elapsed_ms
+            "{} converged, {} exempt, {} late, {} failed in {} ms",
+            report.converged,
+            report.exempt,
+            report.late_count,
+            report.failed_count,
+            report.elapsed_ms
         );
         [key.to_string(), at.to_string(), by.to_string(), action.to_string(), plugin, sessions]
     };

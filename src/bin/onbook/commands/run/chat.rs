@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use onbook::{CommandSummary, Origin, Session, StopReason, Tenant};
+use onbook::{CommandSummary, Origin, Session, StopReason, Tenant, internal::command_line_plugins};
 use tokio::signal::ctrl_c;
 
 use super::{
@@ -11,20 +11,22 @@ use super::{
     turn,
 };
 use crate::{
-    commands::plugin,
+    commands::{plugin, session},
     error::{CliError, CliResult},
     output::Output,
 };
 
 const HELP: &str = "\
-/plan       enter plan mode, or leave it
-/mode [ID]  list the modes, or switch to one
-/compact    replace older history with a summary
-/undo       take back your last message, and the edits made since
-/fork       go on in a copy of this session
-/plugins    list the plugins
-/help       show this
-/quit       leave, as Ctrl-D does
+/plan            enter plan mode, or leave it
+/mode [ID]       list the modes, or switch to one
+/profile [NAME]  list the profiles, or switch to one
+/reload          read the plugins, SYSTEM.md and the project's files again
+/compact         replace older history with a summary
+/undo            take back your last message, and the edits made since
+/fork            go on in a copy of this session
+/plugins         list the plugins
+/help            show this
+/quit            leave, as Ctrl-D does
 Tab completes a command, and Ctrl-C stops an answer.
 To send a line that starts with /, put a space before it.";
 
@@ -113,6 +115,17 @@ impl Chat<'_> {
                 format!("The modes are {}.", modes.join(", "))
             }
             ["/mode", id] => self.switch_mode(id).await?,
+            ["/profile"] => format!("The profiles are {}.", self.tenant.profiles().join(", ")),
+            ["/profile", ..] => {
+                let name = words[1..].join(" ");
+                self.session.set_profile(&name).await?;
+                format!("The profile is {name}.")
+            }
+            ["/reload"] => {
+                let report = command_line_plugins(self.tenant).reload().await?;
+                plugin::print_report("Reloaded", &report, self.output)?;
+                return session::reload(self.session, None, self.output).await;
+            }
             ["/compact"] => self.compact().await?,
             ["/undo"] => self.undo().await?,
             ["/fork"] => self.fork().await?,

@@ -39,8 +39,8 @@ pub struct RunArgs {
     /// The folder that a new session works in [default: the current one]
     #[arg(long, value_name = "DIR")]
     pub cwd: Option<PathBuf>,
-    /// The profile of a new session's agent
-    #[arg(long, value_name = "NAME", conflicts_with = "session")]
+    /// Start with, or switch to, this profile
+    #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
     /// Install or update this plugin first; may be repeated
     #[arg(long = "plugin", value_name = "SOURCE")]
@@ -105,6 +105,9 @@ async fn prepare_session(tenant: &Tenant, args: &RunArgs, output: Output) -> Cli
         plugin::print_diagnostics(&report.diagnostics, output);
     }
     let Some(session) = resumed else { return create(tenant, args).await };
+    if let Some(profile) = &args.profile {
+        session.set_profile(profile).await?;
+    }
     if let Some(mode) = &args.mode {
         session.set_mode(mode).await?;
     }

@@ -3,10 +3,14 @@
 mod expire;
 mod requests;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
+use futures_util::FutureExt;
 use onbook::{
-    Error, ErrorCode, SessionSummary, Sessions, TranscriptMessage, internal::decode_text,
+    Error, ErrorCode, Event, SessionSummary, Sessions, TranscriptMessage, internal::decode_text,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -38,6 +42,13 @@ pub enum SessionCommand {
         #[arg(long)]
         body: bool,
     },
+    /// Bring a session's system prompts up to date with its project and the catalog, even if it is frozen
+    Reload {
+        id: String,
+        /// Give the session this profile first
+        #[arg(long, value_name = "NAME")]
+        profile: Option<String>,
+    },
     /// Print a session's whole log as JSON Lines
     Export { id: String },
     /// Store an exported session; `-` reads standard input
@@ -64,6 +75,10 @@ pub async fn run(
             let request = sessions(launcher).await?.get(id)?.request(request).await?;
             if body { requests::body(&request, output) } else { requests::show(&request, output) }
         }
+        SessionCommand::Reload { id, profile } => {
+            let session = launcher.open_tenant(Models::Skip).await?.tenant.sessions().get(id)?;
+            reload(&session, profile.as_deref(), output).await
+        }
         SessionCommand::Export { id } => {
             output.raw(&sessions(launcher).await?.get(id)?.export().await?)
         }
@@ -79,7 +94,7 @@ pub async fn run(
 }
 
 async fn sessions(launcher: &mut Launcher<'_>) -> CliResult<Sessions> {
-    Ok(launcher.open_tenant(Models::Skip).await?.tenant.sessions())
+    Ok(launcher.open_tenant_as_stored().await?.sessions())
 }
 
 async fn list(sessions: &Sessions, output: Output) -> CliResult {
@@ -128,6 +143,28 @@ async fn show(session: &onbook::Session, output: Output) -> CliResult {
             format!("\n{id} {origin}\n    {}", text.replace('\n', "\n    "))
         };
         heading.into_iter().chain(messages.iter().map(message))
+    })
+}
+
+/// Reloads a session, and prints the warnings that this raises.
+pub async fn reload(session: &onbook::Session, profile: Option<&str>, output: Output) -> CliResult {
+    let mut updates = session.subscribe().await?;
+    if let Some(name) = profile {
+        session.set_profile(name).await?;
+    }
+    session.reload().await?;
+    let mut warnings = BTreeSet::new();
+    while let Some(Some(update)) = updates.next().now_or_never() {
+        if let Event::Warning(warning) = update.event {
+            warnings.insert(warning.message);
+        }
+    }
+    let id = session.id();
+    output.result(&json!({ "sessionId": id, "warnings": warnings }), || {
+        for warning in &warnings {
+            output.note(format_args!("warning: {warning}"));
+        }
+        [format!("Reloaded session {id}.")]
     })
 }
 
