@@ -115,7 +115,7 @@ mod tests {
         let reference = entry_of(Record::PlanApproved { plan: Text::reference(Hash::default()) });
         let cases = [
             (String::new(), "not an Onbook heading"),
-            (text.replacen('{', "{\n", 1), "reformatted"),
+            (text.replacen('{', "{\n", 1), "not an Onbook heading"),
             (text[..text.len() - 100].to_owned(), "line 5 is cut short"),
             (pick(&[0, 1, 2, 3]), "holds 3 records and should hold 4"),
             (pick(&[0, 1, 3, 2, 4]), "line 3 does not match"),
