@@ -23,6 +23,8 @@ mod maintenance;
 #[cfg(all(feature = "mcp", unix))]
 mod mcp;
 mod modes;
+#[cfg(all(feature = "cli", feature = "mcp", unix))]
+mod promise;
 mod prompt;
 mod provider;
 #[cfg(all(feature = "cli", feature = "mcp", feature = "postgres", unix))]
