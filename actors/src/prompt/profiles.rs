@@ -10,7 +10,8 @@ use std::{
 };
 
 use onbook_protocol::{
-    Binding, CatalogState, Error, ErrorCode, PluginId, Profile, Result, Text, ToolFilter,
+    Binding, CatalogState, Diagnostic, Error, ErrorCode, PluginId, Profile, Result, Text,
+    ToolFilter,
 };
 
 use super::{
@@ -59,6 +60,8 @@ pub struct Profiles {
     base_templates: Vec<Arc<Template>>,
     /// The tools that the host's and the tenant's `default` profiles allow.
     pub ceiling: ToolFilter,
+    /// What is wrong with the tenant's files, which may be why a profile is missing.
+    tenant_diagnostics: Vec<Diagnostic>,
     interner: Arc<Interner>,
 }
 
@@ -143,6 +146,7 @@ impl Profiles {
             by_name,
             base_templates: bases.iter().map(|it| Template::parse(it, &interner).into()).collect(),
             ceiling: defaults.fold(ToolFilter::default(), |all, it| it.filter().within(&all)),
+            tenant_diagnostics: state.tenant.diagnostics.clone(),
             interner,
         }
     }
@@ -165,7 +169,11 @@ impl Profiles {
             return Ok(compiled.get_or_init(|| self.compile(owner, profile)).clone());
         }
         let known: Vec<_> = self.listed(project).map(|(name, _)| name).collect();
-        let message = format!("no profile {}: use {}", Error::quote(name), known.join(", "));
+        let mut message = format!("no profile {}: use {}", Error::quote(name), known.join(", "));
+        let mut problems = project.library.diagnostics.iter().chain(&self.tenant_diagnostics);
+        if let Some(problem) = problems.find(|it| it.file.ends_with(&format!("/{name}.md"))) {
+            message += &format!(", or correct {problem}");
+        }
         Err(Error::new(ErrorCode::ProfileNotFound, message))
     }
 

@@ -27,9 +27,11 @@ async fn each_plugin_change_appears_in_the_next_request() {
         let report = client.ok(&format!("_onbook/plugin/{change}"), params).await;
         let converged = json!({
             "generation": generation, "kind": "catalog", "converged": 1, "late": [], "failed": [],
+            "exempt": {"count": 0, "sessions": []}, "changes": [report["changes"][0]],
             "diagnostics": [], "elapsedMs": report["elapsedMs"],
         });
         assert_eq!(report, converged);
+        assert_eq!(report["changes"][0]["name"], "p");
         client.prompt(&id, "hi").await;
         assert_eq!(plugin_text(&onbook.mock.last().system()), expected, "{change}");
     }

@@ -65,7 +65,7 @@ async fn a_deploy_updates_tools_of_restored_sessions_and_revokes_them_in_frozen_
         fixture.run_turn([calls(["look a", "peek b"])], AllowOnce).await;
 
         let offers = |name: &str| fixture.env.mock.last().tools().iter().any(|tool| tool == name);
-        assert_eq!((offers("peek"), offers("look")), (follows, !follows), "{updates}");
+        assert_eq!((offers("peek"), offers("look")), (follows, false), "{updates}");
         assert_each_contains(
             &fixture.results(),
             ["no tool", if follows { "did b" } else { "no tool" }],

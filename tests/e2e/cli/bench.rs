@@ -148,11 +148,17 @@ async fn bench_runs_against_given_servers_and_cleans_up_their_tenants() {
 #[tokio::test]
 async fn a_failed_check_is_reported_and_fails_the_command() {
     for (system, words) in [
-        ("No plugin's text is here.", "did not hold its tenant's text"),
-        ("bench-rules:1.1; ${plugin_sections}", "held another tenant's text"),
+        (
+            "---\ndescription: Bare\nplugins: false\n---\nNo plugin's text is here.",
+            "did not hold its tenant's text",
+        ),
+        (
+            "---\ndescription: Leaks\n---\nbench-rules:1.1; ${plugin_sections}",
+            "held another tenant's text",
+        ),
     ] {
         let fixture = BenchFixture::new(&["one"]).await;
-        fixture.program.files.write("home/tenants/one/SYSTEM.md", system);
+        fixture.program.files.write("home/tenants/one/agents/default.md", system);
         fixture.assert_check_fails("openai/onbook-bench", &fixture.mock_url(), words).await;
     }
     let fixture = BenchFixture::new(&["one"]).await;

@@ -7,13 +7,9 @@ use crate::support::{
 async fn wrong_usage_exits_with_2() {
     let onbook = Program::new().await;
     let elsewhere = format!("run hi --cwd .. --session {}", onbook.session("hi").await);
-    for line in
-        ["", "nope", "run", "run a b", "run --nope", "plugin", "session show"].into_iter().chain([
-            "acp --tenant ../up",
-            "acp --log loud",
-            "run a --session s --profile p",
-            &elsewhere,
-        ])
+    for line in ["", "nope", "run", "run a b", "run --nope", "plugin", "session show"]
+        .into_iter()
+        .chain(["acp --tenant ../up", "acp --log loud", &elsewhere])
     {
         let output = onbook.run(line).await;
         assert_eq!(

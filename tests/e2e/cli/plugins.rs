@@ -15,7 +15,8 @@ async fn each_change_reaches_a_stored_sessions_next_turn() {
         ("remove p", "TWO", "Removed. The catalog is at generation 5.", None),
     ] {
         onbook.files.plugin("p", &format!("[{source}]"));
-        assert_eq!(onbook.run(&format!("plugin {command}")).await.ok().trim_end(), printed);
+        let report = onbook.run(&format!("plugin {command}")).await.ok();
+        assert_eq!(report.lines().next(), Some(printed));
         onbook.run_with_mock("run again --session").arg(&id).await.ok();
         let system = onbook.mock.last().system();
         assert_eq!(
@@ -33,6 +34,11 @@ async fn reports_and_lists_print_as_json_or_text() {
     let report = onbook.run("plugin install --json").arg(plugin).await.json();
     let expected = json!({
         "generation": 1, "kind": "catalog", "converged": 0, "late": [], "failed": [],
+        "changes": [{
+            "kind": "plugin", "name": "house-style", "change": "added", "fromVersion": null,
+            "toVersion": "1.0.0", "source": plugin, "previousSource": null,
+        }],
+        "exempt": {"count": 0, "sessions": []},
         "diagnostics": [], "elapsedMs": report["elapsedMs"].as_u64().unwrap(),
     });
     assert_eq!(report, expected);
@@ -46,7 +52,10 @@ async fn reports_and_lists_print_as_json_or_text() {
     let used = list["budget"]["used"].as_u64().unwrap();
     let blocks = json!([{"plugin": "house-style", "bytes": used, "skipped": false}]);
     let budget = json!({"limit": 65_536, "used": used, "blocks": blocks});
-    assert_eq!(list, json!({"generation": 1, "plugins": [summary], "budget": budget}));
+    assert_eq!(
+        list,
+        json!({"generation": 1, "plugins": [summary], "budget": budget, "conflicts": []})
+    );
     assert_eq!(
         onbook.run("plugin list").await.ok(),
         "PLUGIN       VERSION  STATE    INSTRUCTIONS  SKILLS  AGENTS\n\

@@ -85,7 +85,7 @@ async fn a_truncated_or_foreign_export_is_refused_and_changes_nothing() {
         (&export.replace(&id, "other"), "does not match the checksum"),
         (&export[..export.len() - 9], "is cut short"),
         (export.trim_end().rsplit_once('\n').unwrap().0, "and should hold"),
-        (&export.replace("\"onbookExport\":1", "\"onbookExport\":99"), "upgrade Onbook"),
+        (&export.replace("\"onbookExport\":2", "\"onbookExport\":99"), "upgrade Onbook"),
         ("{\"role\": \"user\"}\n", "not an Onbook heading"),
         ("", "not an Onbook heading"),
     ] {

@@ -1,6 +1,6 @@
 //! Forks, and sessions with several agents.
 
-use onbook::{AgentId, Session};
+use onbook::{AgentId, ProfileUpdates, Session};
 
 use super::{bound_markers, rebind_count};
 use crate::support::{env::TestEnv, markers::TENANT};
@@ -19,14 +19,14 @@ async fn session_with_outdated_profile(env: &TestEnv) -> Session {
 
 #[tokio::test]
 async fn a_fork_inherits_its_sources_binding_and_pinned_profile() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::with(|it| it.profile_updates(ProfileUpdates::Pinned)).await;
     let session = session_with_outdated_profile(&env).await;
     let agent = session.agent(AgentId::MAIN).fork().await.unwrap();
     session.start_agent("critic").await.unwrap();
     let fork = session.fork().await.unwrap();
     assert_eq!(env.ask_agent(&agent).await.markers(), "first text1");
 
-    assert_eq!(env.install_test_plugin(2).await.converged, 2);
+    assert_eq!(env.install_test_plugin(2).await.exempt.count, 2);
     for session in [session, fork] {
         assert_eq!(bound_markers(&session).await, ["first text2", "first text2", "second text2"]);
         assert_eq!(env.ask(&session, "Hi").await.markers(), "first text2");
@@ -35,7 +35,7 @@ async fn a_fork_inherits_its_sources_binding_and_pinned_profile() {
 
 #[tokio::test]
 async fn a_fork_of_a_restored_or_dormant_session_looks_up_its_profile_again() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::with(|it| it.profile_updates(ProfileUpdates::Pinned)).await;
     let session = session_with_outdated_profile(&env).await;
     session.unload().await;
     let of_dormant = session.fork().await.unwrap();

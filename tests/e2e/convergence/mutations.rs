@@ -147,7 +147,7 @@ async fn a_generation_that_yields_the_same_prompt_writes_nothing() {
 
     let edits: [&dyn Fn() -> _; 3] = [
         &|| env.files.write("plugins/kit/README.md", "A file that no prompt uses"),
-        &|| env.files.skill("plugins/kit", "lint", "@shadowed"),
+        &|| env.files.skill(TENANT, "lint", "@shadowed"),
         &|| env.files.agent_file(TENANT, "unused", "Its template is new, and not its name"),
     ];
     for edit in edits {

@@ -32,7 +32,7 @@ async fn new_sessions_agents_and_reads_see_a_change_from_another_process() {
     local.files.agent_file("plugins/p", "critic", "@critic");
     remote.install("p", "").await;
     let critic = session.start_agent("critic").await.unwrap();
-    assert_eq!(local.ask_agent(&critic).await.markers(), "critic");
+    assert_eq!(local.ask_agent(&critic).await.markers(), "critic text1");
 
     remote.tenant.plugins().remove("kit").await.unwrap();
     assert_eq!(local.tenant.plugins().instructions().await.unwrap(), []);
@@ -82,8 +82,8 @@ async fn a_reinstall_racing_with_a_removal_elsewhere_still_installs() {
 }
 
 #[tokio::test]
-async fn an_unreadable_catalog_gives_a_warning() {
-    let (local, faults) = TestEnv::faulty().await;
+async fn with_proceed_an_unreadable_catalog_gives_a_warning() {
+    let (local, faults) = TestEnv::faulty_with(|builder| builder.on_stale(OnStale::Proceed)).await;
     let session = local.session().await;
     local.second_process().await.install_test_plugin(1).await;
     faults.fail(Op::Catalog);
@@ -94,8 +94,8 @@ async fn an_unreadable_catalog_gives_a_warning() {
 }
 
 #[tokio::test]
-async fn an_unreadable_catalog_fails_the_turn_with_on_stale_fail() {
-    let (local, faults) = TestEnv::faulty_with(|builder| builder.on_stale(OnStale::Fail)).await;
+async fn an_unreadable_catalog_fails_the_turn() {
+    let (local, faults) = TestEnv::faulty().await;
     let session = local.session().await;
     local.second_process().await.install_test_plugin(1).await;
     faults.fail(Op::Catalog);

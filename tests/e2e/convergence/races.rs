@@ -201,7 +201,7 @@ async fn a_slow_mutation_does_not_overwrite_newer_committed_files() {
         plugins.reload().await.unwrap();
     };
     interleave(plugins.reload(), faults.hold_reply(Op::ReadTenant), reload_newer).await.0.unwrap();
-    assert_eq!(newest().await, "new");
+    assert_eq!(newest().await, "new text4");
 }
 
 #[tokio::test]

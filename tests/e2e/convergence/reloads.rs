@@ -17,7 +17,8 @@ async fn a_plugin_reload_reads_the_tenants_files_and_each_source_that_still_exis
     assert_eq!(env.ask(&session, "Hi").await.markers(), "old gone");
 
     let report = env.tenant.plugins().reload().await.unwrap();
-    assert_eq!((report.kind, report.diagnostics), (ChangeKind::Catalog, vec![]));
+    let codes: Vec<_> = report.diagnostics.iter().map(|it| it.code.as_str()).collect();
+    assert_eq!((report.kind, codes), (ChangeKind::Catalog, vec!["plugin-not-reloaded"]));
     assert_eq!(env.ask(&session, "Hi").await.markers(), "skill new gone");
 }
 
@@ -66,7 +67,7 @@ async fn a_live_sessions_convergence_reads_no_file() {
 }
 
 #[tokio::test]
-async fn a_session_reload_rereads_the_project_and_every_agents_profile() {
+async fn a_session_reload_rereads_the_project_for_every_agent() {
     let env = TestEnv::start().await;
     let write = |version: u32| {
         env.files.system_md(&format!("@system{version} ${{base_prompt}}"));
@@ -81,12 +82,12 @@ async fn a_session_reload_rereads_the_project_and_every_agents_profile() {
     session.start_agent("critic").await.unwrap();
     write(2);
     env.tenant.plugins().reload().await.unwrap();
-    assert_eq!(bound_markers(&session).await, ["system1 md1 skill1", "critic1"]);
+    assert_eq!(bound_markers(&session).await, ["system2 md1 skill1", "critic1"]);
 
     session.reload().await.unwrap();
     assert_eq!(bound_markers(&session).await, ["system2 md2 skill2", "critic2"]);
     assert_eq!(env.ask(&session, "Hi").await.markers(), "system2 md2 skill2");
-    assert_eq!(env.ask(&other, "Hi").await.markers(), "system1 md1 skill1");
+    assert_eq!(env.ask(&other, "Hi").await.markers(), "system2 md1 skill1");
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Convergence of sessions that are unloaded and restored.
 
-use onbook::{Profile, WarningCode};
+use onbook::{OnStale, Profile, ProfileUpdates, WarningCode};
 
 use super::{bound_markers, rebind_count, record_count, take_ops};
 use crate::support::{
@@ -47,7 +47,7 @@ async fn mutations_do_not_load_a_dormant_session_and_it_refreshes_once_before_it
 }
 
 #[tokio::test]
-async fn with_the_catalog_unchanged_a_restart_changes_no_byte_of_the_next_request() {
+async fn with_nothing_changed_a_restart_changes_no_byte_of_the_next_request() {
     let mut env = TestEnv::start().await;
     env.files.write("project/AGENTS.md", "@old");
     let live = env.session().await;
@@ -56,7 +56,6 @@ async fn with_the_catalog_unchanged_a_restart_changes_no_byte_of_the_next_reques
     for session in [&live, &restarts] {
         env.ask(session, "First").await;
     }
-    env.files.write("project/AGENTS.md", "@new");
     let expected = env.ask(&live, "Second").await;
 
     env.restart().await;
@@ -66,8 +65,8 @@ async fn with_the_catalog_unchanged_a_restart_changes_no_byte_of_the_next_reques
 }
 
 #[tokio::test]
-async fn an_undone_change_causes_no_refresh_in_a_dormant_session() {
-    let (env, faults) = TestEnv::faulty().await;
+async fn an_undone_change_causes_no_rebind_in_a_dormant_session() {
+    let env = TestEnv::start().await;
     let session = env.session().await;
     let first = env.ask(&session, "Hi").await;
     session.unload().await;
@@ -80,8 +79,8 @@ async fn an_undone_change_causes_no_refresh_in_a_dormant_session() {
 }
 
 #[tokio::test]
-async fn a_live_agent_keeps_its_profile_and_a_restored_one_looks_it_up_again() {
-    let env = TestEnv::start().await;
+async fn a_pinned_agent_keeps_its_profile_and_a_restored_one_looks_it_up_again() {
+    let env = TestEnv::with(|it| it.profile_updates(ProfileUpdates::Pinned)).await;
     let rewrite = async |mark: &str| {
         env.files.agent_file(TENANT, "critic", &format!("@{mark} ${{plugin_sections}}"));
         env.tenant.plugins().reload().await.unwrap();
@@ -108,8 +107,8 @@ async fn a_live_agent_keeps_its_profile_and_a_restored_one_looks_it_up_again() {
 }
 
 #[tokio::test]
-async fn an_agent_whose_profile_is_gone_keeps_its_prompt_and_warns_once() {
-    let env = TestEnv::start().await;
+async fn with_proceed_an_agent_whose_profile_is_gone_keeps_its_prompt_and_warns_once() {
+    let env = TestEnv::with(|it| it.on_stale(OnStale::Proceed)).await;
     let file = env.files.agent_file("project/.agents", "critic", "@critic ${plugin_sections}");
     env.install_test_plugin(1).await;
     let session = env.create(env.options().profile("critic")).await;

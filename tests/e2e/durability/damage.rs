@@ -3,9 +3,8 @@
 use std::{fs, os::unix::fs::FileExt};
 
 use onbook::{
-    ErrorCode::{Damaged, ExportInvalid, FormatTooNew},
+    ErrorCode::{Damaged, ExportInvalid, FormatTooNew, StaleBinding},
     Result, Session, UserRole,
-    WarningCode::PluginStateUnavailable,
 };
 use rusqlite::Connection;
 
@@ -14,7 +13,6 @@ use crate::support::postgres::Database;
 use crate::support::{
     chat::{assert_error, error_code},
     env::TestEnv,
-    markers::turn_warning_codes,
 };
 
 /// A runtime with direct SQL access to its store.
@@ -127,7 +125,7 @@ async fn a_damaged_log_is_reported_and_left_unchanged(fixture: StoreFixture) -> 
     let end_at = |seq| format!("UPDATE sessions SET last = {seq} WHERE slot = {ours}");
     let cases = [
         (set(29, &fixture.replaced("turn 9", "turn 8")), Damaged, 29),
-        (set(29, &fixture.replaced(r#""v":1"#, r#""v":3"#)), Damaged, 29),
+        (set(29, &fixture.replaced(r#""v":2"#, r#""v":3"#)), Damaged, 29),
         (set(29, &fixture.replaced("crc", "crb")), Damaged, 29),
         (set(29, "substr(body, 9)"), Damaged, 29),
         (set(29, "''"), Damaged, 29),
@@ -139,7 +137,7 @@ async fn a_damaged_log_is_reported_and_left_unchanged(fixture: StoreFixture) -> 
         (end_at(last - 3), Damaged, last - 2),
         (end_at(last + 1), Damaged, last + 1),
         (end_at(0), Damaged, 1),
-        (set(29, r#"'{"v":2,"novel":true}'"#), FormatTooNew, 29),
+        (set(29, r#"'{"v":3,"novel":true}'"#), FormatTooNew, 29),
     ];
     fixture.sql("CREATE TABLE kept AS SELECT * FROM records").await;
     for (index, (corruption, code, seq)) in cases.into_iter().enumerate() {
@@ -205,13 +203,11 @@ async fn a_damaged_catalog_is_reported_and_never_treated_as_valid_or_empty(
         fixture.restart().await;
         let TestEnv { tenant, mock, .. } = &fixture.env;
         assert_error(tenant.plugins().reload().await, Damaged, "the plugin state of tenant");
-        assert_ne!(turn_warning_codes(&fixture.find(&session)).await, []);
-        assert_eq!(mock.last().markers(), "one");
-        assert!(
-            turn_warning_codes(&fixture.env.session().await)
-                .await
-                .contains(&PluginStateUnavailable)
-        );
+        for session in [fixture.find(&session), fixture.env.session().await] {
+            let turn = session.prompt("Hi").await?;
+            assert_error(turn.finish().await, StaleBinding, "onbook plugin repair");
+        }
+        assert!(mock.requests().is_empty());
         fixture.sql("DELETE FROM catalogs; INSERT INTO catalogs SELECT * FROM kept").await;
     }
     assert_eq!(fixture.env.ask(&fixture.env.session().await, "x").await.markers(), "one");

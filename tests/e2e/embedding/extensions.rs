@@ -218,12 +218,12 @@ async fn a_tenants_profiles_rank_between_its_files_and_its_plugins() {
         .await
         .unwrap();
 
-    for (name, expected) in names.into_iter().zip(["own runtime", "own own runtime", "file"]) {
+    for (name, expected) in names.into_iter().zip(["own runtime p", "own own runtime p", "file p"])
+    {
         let session = env.create(env.options().profile(name)).await;
         assert_eq!(env.ask(&session, "Hi").await.markers(), expected);
     }
-    assert_eq!(env.ask(&dormant, "Hi").await.markers(), "own runtime");
-    assert_eq!(env.ask(&live, "Hi").await.markers(), "runtime");
-    live.reload().await.unwrap();
-    assert_eq!(env.ask(&live, "Hi").await.markers(), "own runtime");
+    for session in [dormant, live] {
+        assert_eq!(env.ask(&session, "Hi").await.markers(), "own runtime p");
+    }
 }

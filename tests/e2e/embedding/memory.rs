@@ -30,7 +30,7 @@ async fn an_in_memory_plugin_works_and_survives_a_reload_and_a_restart() {
     session.command("/fix this").await.unwrap().finish().await.unwrap();
     assert!(env.mock.last().texts().last().unwrap().contains("Fix this now"));
     let critic = env.create(env.options().profile("critic")).await;
-    assert_eq!(env.ask(&critic, "Hi").await.markers(), "critic");
+    assert_eq!(env.ask(&critic, "Hi").await.markers(), "critic kit");
     assert_eq!(plugins.install_from_memory(kit).await.unwrap().kind, ChangeKind::None);
 }
 

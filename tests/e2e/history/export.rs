@@ -85,8 +85,8 @@ async fn each_kind_of_bad_export_gets_its_own_error_and_stores_nothing() -> Resu
         (whole.repeat(2), ExportInvalid, "not a record"),
         (with_line(2, "[]").join("\n"), ExportInvalid, "line 3 is not a record"),
         (with_line(1, lines[2]).join("\n"), ExportInvalid, "record 1"),
-        (with_line(0, r#"{"onbookExport":2}"#).join("\n"), FormatTooNew, "upgrade"),
-        (with_line(2, r#"{"v":2,"at":0,"data":"novel"}"#).join("\n"), FormatTooNew, "line 3"),
+        (with_line(0, r#"{"onbookExport":3}"#).join("\n"), FormatTooNew, "upgrade"),
+        (with_line(2, r#"{"v":3,"at":0,"data":"novel"}"#).join("\n"), FormatTooNew, "line 3"),
         (whole.clone(), ModeNotFound, "review"),
     ];
     for (text, code, words) in cases {

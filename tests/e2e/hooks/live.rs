@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use onbook::{ErrorCode, PluginUpdates, WarningCode};
+use onbook::{ErrorCode, OnStale, PluginUpdates, WarningCode};
 
 use super::{HookFixture, LOG, REFUSE, hook_context, plugin, write};
 use crate::support::{
@@ -102,8 +102,10 @@ async fn a_prompt_racing_with_an_install_runs_each_hook_once() {
 
 #[tokio::test]
 async fn new_hooks_run_even_when_convergence_times_out() {
-    let (mut env, faults) =
-        TestEnv::faulty_with(|it| it.convergence_timeout(Duration::from_secs(2))).await;
+    let (mut env, faults) = TestEnv::faulty_with(|it| {
+        it.convergence_timeout(Duration::from_secs(2)).on_stale(OnStale::Proceed)
+    })
+    .await;
     let session = env.session().await;
     env.restart().await;
     let session = env.reopen(&session).await;

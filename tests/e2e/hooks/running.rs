@@ -12,18 +12,32 @@ use crate::support::{env::TestEnv, mock::Reply, program::with_timeout};
 async fn a_failing_hook_is_skipped_with_a_warning() {
     for (when, command, why) in [
         ("PreToolUse", "echo oops >&2; exit 1", "exit code 1: oops"),
-        ("PreToolUse", "kill -9 $$", "signal: 9"),
-        ("PreToolUse", "./missing", "exit code 127"),
         ("PreToolUse", "echo '{\"decision\":'", "its output is invalid JSON"),
-        ("PreToolUse", "yes", "it wrote over 4 MiB"),
-        ("PreToolUse", "yes >&2", "it wrote over 4 MiB"),
+        ("PostToolUse", "kill -9 $$", "signal: 9"),
+        ("PostToolUse", "./missing", "exit code 127"),
         ("PreToolUse (", REFUSE, "its matcher \"(\" is not a regular expression"),
     ] {
         let fixture = HookFixture::new("claude", &[(when, command)]).await;
         let warnings = fixture.run_turn([write("a")]).await.warnings;
-        let start = format!("hook-failed: the PreToolUse hook of plugin p was skipped: {why}");
+        let event = when.split(' ').next().unwrap();
+        let start = format!("hook-failed: the {event} hook of plugin p was skipped: {why}");
         assert!(matches!(&warnings[..], [one] if one.starts_with(&start)), "{warnings:?}");
         assert!(fixture.file("a").is_some());
+    }
+}
+
+#[tokio::test]
+async fn a_guard_that_gives_no_answer_refuses_the_call() {
+    for (command, why) in [
+        ("kill -9 $$", "signal: 9"),
+        ("./missing", "exit code 127"),
+        ("yes", "it wrote over 4 MiB"),
+        ("yes >&2", "it wrote over 4 MiB"),
+    ] {
+        let fixture = HookFixture::new("claude", &[("PreToolUse", command)]).await;
+        let results = fixture.run_turn([write("a")]).await.results;
+        assert!(results[0].contains(why) && results[0].contains("plugin p"), "{results:?}");
+        assert!(fixture.file("a").is_none());
     }
 }
 
@@ -34,15 +48,15 @@ async fn a_hook_is_skipped_at_its_own_timeout_or_the_runtimes() {
     let fixture = HookFixture::with("claude", &hooks, move |it| it.hook_timeout(soon)).await;
     let source = plugin(&fixture.env.files, "q", "gemini", &[]);
     let hook = json!({ "type": "command", "command": "sleep 600; exit 2", "timeout": 40 });
-    let hooks = json!({ "hooks": { "BeforeTool": [{ "hooks": [hook] }] } });
+    let hooks = json!({ "hooks": { "AfterTool": [{ "hooks": [hook] }] } });
     fs::write(source.join("hooks/hooks.json"), hooks.to_string()).unwrap();
     fixture.env.tenant.plugins().install(source).await.unwrap();
 
     assert_eq!(
         fixture.run_turn([write("a")]).await.warnings,
         [
-            "hook-failed: the BeforeTool hook of plugin q was skipped: it took over 40ms",
             "hook-failed: a plugin's hook was skipped: it took over 50ms",
+            "hook-failed: the AfterTool hook of plugin q was skipped: it took over 40ms",
         ]
     );
     assert!(fixture.file("a").is_some());
@@ -179,7 +193,7 @@ async fn hooks_of_a_plugin_removed_during_another_hook_do_not_run() {
 
 #[tokio::test]
 async fn no_hook_or_server_starts_in_a_cwd_outside_the_workspace() {
-    let fixture = HookFixture::new("claude", &[("UserPromptSubmit", super::LOG)]).await;
+    let fixture = HookFixture::new("claude", &[("Stop", super::LOG)]).await;
     let elsewhere = fixture.env.files.write("elsewhere/file", "").with_file_name("");
     let server = onbook::McpServer::stdio("s", "touch", ["started"]);
     fixture

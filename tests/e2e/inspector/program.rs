@@ -48,8 +48,8 @@ async fn plugin_history_distinguishes_clients_from_the_command_line() {
         "key": 2, "at": column(&history["changes"], "at")[0], "action": "disable", "plugin": "style",
         "by": {"via": "client", "user": null, "token": null},
         "report": {
-            "generation": 2, "kind": "catalog", "converged": 0, "late": [], "lateCount": 0,
-            "failed": [], "failedCount": 0, "elapsedMs": report["elapsedMs"],
+            "generation": 2, "kind": "catalog", "converged": 0, "exempt": 0, "late": [],
+            "lateCount": 0, "failed": [], "failedCount": 0, "elapsedMs": report["elapsedMs"],
         },
     });
     assert_eq!(history["changes"][0], expected);

@@ -295,7 +295,7 @@ async fn a_modified_backup_is_not_restored() {
         ("onbook.db-wal", Some(""), "onbook.db-wal has been added"),
         (system, None, "tenants/default/SYSTEM.md is missing"),
         ("backup.json", Some("{"), "backup.json cannot be read"),
-        ("backup.json", Some("\u{feff}{\"version\": 2}"), "upgrade Onbook"),
+        ("backup.json", Some("\u{feff}{\"version\": 3}"), "upgrade Onbook"),
     ];
     for (number, (file, content, words)) in cases.into_iter().enumerate() {
         onbook.run(&format!("backup ../backups/{number}")).await.ok();

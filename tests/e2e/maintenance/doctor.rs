@@ -81,7 +81,7 @@ async fn doctor_does_not_modify_a_healthy_home_and_calls_only_its_model() {
     let report = DoctorReport::of(run("doctor --replay --log debug")).await;
     report
         .assert_check("config", [("ok", "is valid")])
-        .assert_check("store", [("ok", "format version 1")]);
+        .assert_check("store", [("ok", "format version 2")]);
     report
         .assert_check("sessions", [("ok", "1 of 1")])
         .assert_check("plugins", [("ok", "1 installed")]);
@@ -137,7 +137,7 @@ async fn doctor_continues_after_a_broken_config_and_skips_the_model() {
 #[tokio::test]
 async fn store_problems_are_reported_and_left_unchanged() {
     let faults: [(fn(&Program), _); 4] = [
-        (|it| it.sql("PRAGMA user_version = 2"), "Upgrade Onbook"),
+        (|it| it.sql("PRAGMA user_version = 3"), "Upgrade Onbook"),
         (|it| fs::write(it.database(), "no database, but text").unwrap(), "not an Onbook store"),
         (Program::corrupt, "onbook restore"),
         (|it| it.sql("UPDATE catalogs SET body = '{'"), "intact"),

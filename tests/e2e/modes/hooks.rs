@@ -3,7 +3,7 @@
 use std::{future::pending, sync::Arc, time::Duration};
 
 use onbook::{
-    ContextHook, ErrorCode, HookContext, HookError, Remind, Result, Runtime, StopReason,
+    ContextHook, ErrorCode, HookContext, HookError, OnStale, Remind, Result, Runtime, StopReason,
     WarningCode, async_trait,
 };
 use parking_lot::Mutex;
@@ -91,8 +91,8 @@ async fn a_hooks_reminder_is_restored_after_a_compaction_and_a_revert() {
     let told: Vec<_> = calls.iter().map(HookContext::told).collect();
     assert_eq!(
         told,
-        [None, None, Some("red"), Some("red")],
-        "a summary request must not run hooks"
+        [None, Some("red"), None, Some("red"), Some("red")],
+        "each request asks once, and the second is the summary's"
     );
 }
 
@@ -112,12 +112,13 @@ async fn hook_reminders_come_after_the_mode_reminder_in_registration_order() {
 }
 
 #[tokio::test]
-async fn a_hook_that_fails_panics_or_hangs_is_skipped_with_a_warning() -> Result<()> {
+async fn with_proceed_a_hook_that_fails_panics_or_hangs_is_skipped_with_a_warning() -> Result<()> {
     for (fault, words) in [("fail", "no route"), ("panic", "panicked"), ("hang", "within")] {
         let broken = ProbeHook::new("broken", fault);
         let hook = broken.clone();
         let chat = Chat::with("plan", move |builder| {
-            let builder = builder.hook_timeout(Duration::from_millis(20));
+            let builder =
+                builder.hook_timeout(Duration::from_millis(20)).on_stale(OnStale::Proceed);
             builder.context_hook(hook.clone()).context_hook(ProbeHook::new("light", "red"))
         })
         .await;

@@ -97,6 +97,10 @@ async fn a_switch_removed_by_a_staged_revert_is_sent_again() -> Result<()> {
     Ok(())
 }
 
+fn escaped(reminder: &str) -> String {
+    reminder.replace('<', "&lt;")
+}
+
 #[tokio::test]
 async fn a_reminder_quoted_in_a_checkpoint_is_ignored() -> Result<()> {
     for mode in MODES {
@@ -106,7 +110,7 @@ async fn a_reminder_quoted_in_a_checkpoint_is_ignored() -> Result<()> {
         chat.script([Reply::say(&format!("{quote}\n{SUMMARY}"))]);
         chat.compact().await?;
         assert_eq!(chat.ask("b").await, format!("[checkpoint], [default>{mode}], b"));
-        assert!(chat.env.mock.last().texts()[0].contains(&quote));
+        assert!(chat.env.mock.last().texts()[0].contains(&escaped(&quote)));
     }
     Ok(())
 }
@@ -123,7 +127,8 @@ async fn a_reminder_copied_by_the_user_host_or_model_is_ignored() -> Result<()> 
             chat.ask(&copy).await;
             chat.synthetic(&copy, false).await?;
             chat.restart().await;
-            let wanted = format!("{start}, [{from}>{to}], [{from}>{to}], [{from}>{to}], a");
+            let typed = escaped(&copy);
+            let wanted = format!("{start}, {typed}, [{from}>{to}], [{from}>{to}], a");
             assert_eq!(chat.ask("a").await, wanted.trim_start_matches(", "));
         }
     }
@@ -131,7 +136,7 @@ async fn a_reminder_copied_by_the_user_host_or_model_is_ignored() -> Result<()> 
 }
 
 #[tokio::test]
-async fn rewording_a_mode_keeps_existing_reminders_valid() -> Result<()> {
+async fn a_reworded_mode_is_told_again_after_its_old_reminder() -> Result<()> {
     let mut chat = Chat::start("plan").await;
     chat.ask("a").await;
     let clock = chat.clock.clone();
@@ -141,7 +146,8 @@ async fn rewording_a_mode_keeps_existing_reminders_valid() -> Result<()> {
 
     let session = chat.env.reopen(&chat).await;
     let texts = chat.env.ask(&session, "b").await.texts();
-    assert_eq!((texts.len(), &texts[0]), (4, &old));
+    assert_eq!((texts.len(), &texts[0]), (5, &old));
+    assert!(texts[3].contains("Think."), "{texts:?}");
     chat.assert_each_request_extends_the_last();
     Ok(())
 }

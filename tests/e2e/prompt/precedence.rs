@@ -7,21 +7,24 @@ use onbook::{ErrorCode, OpenAi, Profile, SessionOptions};
 use crate::support::{env::TestEnv, markers::TENANT};
 
 #[tokio::test]
-async fn a_profile_comes_from_the_project_then_the_tenant_then_a_plugin_then_the_host() {
-    let env = TestEnv::with(|builder| builder.profile(Profile::new("critic", "host"))).await;
-    let files = [("project", "project/.agents"), ("tenant", TENANT), ("plugin", "plugins/p")]
-        .map(|(owner, folder)| (owner, env.files.agent_file(folder, "critic", owner)));
+async fn a_profile_comes_from_the_tenant_then_the_host_then_the_project_then_a_plugin() {
+    let mut env = TestEnv::with(|builder| builder.profile(Profile::new("critic", "host"))).await;
+    let tenants = env.files.agent_file(TENANT, "critic", "tenant");
+    let projects = env.files.agent_file("project/.agents", "critic", "project");
+    env.files.agent_file("plugins/p", "critic", "plugin");
     env.install("p", "").await;
-    let chosen = async || {
+    let chosen = async |env: &TestEnv| {
         env.tenant.plugins().reload().await.unwrap();
         env.ask(&env.create(env.options().profile("critic")).await, "Hi").await.system()
     };
 
-    for (owner, file) in files {
-        assert_eq!(chosen().await, owner);
-        remove_file(file).unwrap();
-    }
-    assert_eq!(chosen().await, "host");
+    assert_eq!(chosen(&env).await, "tenant");
+    remove_file(tenants).unwrap();
+    assert_eq!(chosen(&env).await, "host");
+    env.restart_with(|builder| builder).await;
+    assert_eq!(chosen(&env).await, "project");
+    remove_file(projects).unwrap();
+    assert_eq!(chosen(&env).await, "plugin");
 }
 
 #[tokio::test]
@@ -35,22 +38,22 @@ async fn a_skill_comes_from_the_project_then_the_tenant_then_a_plugin() {
 
     assert_eq!(listed().await, "skill1 text1");
     env.files.skill(TENANT, "lint", "@tenant");
-    assert_eq!(listed().await, "tenant text1");
+    assert_eq!(listed().await, "tenant skill1 text1", "the plugin's is listed as kit:lint");
     env.files.skill("project/.agents", "lint", "@project");
-    assert_eq!(listed().await, "project text1");
+    assert_eq!(listed().await, "project skill1 text1");
 }
 
 #[tokio::test]
 async fn the_listing_has_each_skills_name_and_description_and_no_body() {
     let mut env = TestEnv::start().await;
-    env.files.system_md("${skills}");
+    env.files.system_md("${skills}|");
     env.files.skill(TENANT, "zip", "Packs files");
     env.files.skill("project/.agents", "audit", "Use when: tests fail");
     env.restart().await;
     env.tenant.plugins().install(env.files.test_plugin(1)).await.unwrap();
 
     assert_eq!(
-        env.ask(&env.session().await, "Hi").await.system(),
+        env.ask(&env.session().await, "Hi").await.system().split('|').next().unwrap(),
         "- audit: Use when: tests fail\n- lint: @skill1\n- zip: Packs files"
     );
 }

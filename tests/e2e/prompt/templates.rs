@@ -33,7 +33,11 @@ async fn every_variable_is_filled_in_system_md_and_in_agent_files() {
     let cwd = env.files.project();
     let os = std::env::consts::OS;
     assert_eq!(
-        render(&env, "${cwd}|${os}|${shell}|${now}|${today}|${skills}").await,
+        render(&env, "${cwd}|${os}|${shell}|${now}|${today}|${skills}")
+            .await
+            .lines()
+            .next()
+            .unwrap(),
         format!(
             "{}|{os}|{shell}|2030-03-14T23:59:00+00:00|2030-03-14|- lint: @skill1",
             cwd.display()

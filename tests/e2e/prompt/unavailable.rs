@@ -1,12 +1,15 @@
 //! A failed read never drops text from a prompt without a warning.
 
-use onbook::WarningCode::{PluginStateUnavailable, RefreshFailed};
+use onbook::{
+    OnStale,
+    WarningCode::{PluginStateUnavailable, ProjectFileSkipped, RefreshFailed},
+};
 
 use crate::support::{env::TestEnv, faults::Op, markers::turn_warning_codes};
 
 #[tokio::test]
-async fn without_plugin_state_a_new_session_has_no_plugins_warns_and_catches_up() {
-    let (mut env, faults) = TestEnv::faulty().await;
+async fn with_proceed_and_no_plugin_state_a_new_session_warns_and_catches_up() {
+    let (mut env, faults) = TestEnv::faulty_with(|it| it.on_stale(OnStale::Proceed)).await;
     env.install("p", "@plugin").await;
     for _ in 0..100 {
         faults.fail(Op::Catalog);
@@ -23,8 +26,8 @@ async fn without_plugin_state_a_new_session_has_no_plugins_warns_and_catches_up(
 }
 
 #[tokio::test]
-async fn without_plugin_state_a_restored_session_keeps_its_plugin_text() {
-    let (mut env, faults) = TestEnv::faulty().await;
+async fn with_proceed_and_no_plugin_state_a_restored_session_keeps_its_plugin_text() {
+    let (mut env, faults) = TestEnv::faulty_with(|it| it.on_stale(OnStale::Proceed)).await;
     env.install("p", "@plugin").await;
     let session = env.session().await;
     for _ in 0..100 {
@@ -51,7 +54,7 @@ async fn tenant_files_read_during_an_outage_are_used_after_it() {
 }
 
 #[tokio::test]
-async fn a_read_that_fails_during_a_refresh_keeps_the_prompt_and_warns() {
+async fn a_project_that_cannot_be_read_holds_up_no_plugin_change() {
     let (env, faults) = TestEnv::faulty().await;
     env.files.write("project/AGENTS.md", "@project");
     env.install("p", "@1").await;
@@ -60,21 +63,22 @@ async fn a_read_that_fails_during_a_refresh_keeps_the_prompt_and_warns() {
     env.install("p", "@2").await;
 
     faults.fail(Op::ReadProject);
-    assert_eq!(turn_warning_codes(&session).await, [RefreshFailed]);
-    assert_eq!(env.mock.last().markers(), "project 1");
+    assert_eq!(turn_warning_codes(&session).await, [ProjectFileSkipped]);
+    assert_eq!(env.mock.last().markers(), "2");
 
+    session.reload().await.unwrap();
     assert_eq!(turn_warning_codes(&session).await, []);
     assert_eq!(env.mock.last().markers(), "project 2");
 }
 
 #[tokio::test]
-async fn a_reload_keeps_project_instructions_that_can_no_longer_be_read() {
+async fn a_reload_skips_project_instructions_that_can_no_longer_be_read() {
     let env = TestEnv::start().await;
     env.files.write("project/AGENTS.md", "@project");
     let session = env.session().await;
     env.files.write("project/AGENTS.md", b"caf\xe9");
 
-    assert!(session.reload().await.is_err());
-    assert_eq!(turn_warning_codes(&session).await, [RefreshFailed]);
-    assert_eq!(env.mock.last().markers(), "project");
+    session.reload().await.unwrap();
+    assert_eq!(turn_warning_codes(&session).await, [ProjectFileSkipped]);
+    assert_eq!(env.mock.last().markers(), "");
 }
