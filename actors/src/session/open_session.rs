@@ -429,9 +429,9 @@ impl OpenSession {
                 let task = actix::spawn(async move {
                     let appending =
                         AssertUnwindSafe(link.tenant.store.append(link.id(), lease, batch));
-                    link.send(
-                        appending.catch_unwind().await.map_or(Command::Crashed, Command::Committed),
-                    );
+                    let panicked = |_| Err(StoreError::Uncertain("it panicked".into()));
+                    let result = appending.catch_unwind().await.unwrap_or_else(panicked);
+                    link.send(Command::Committed(result));
                 });
                 self.writes.begin_commit(Commit {
                     entries,
