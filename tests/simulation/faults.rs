@@ -1,68 +1,152 @@
-//! Delays, failures, hangs and crashes, the same for every port.
+//! Injects delays, failures, hangs and crashes into calls to the ports.
 
-use std::{future::pending, time::Duration};
+use std::{collections::VecDeque, future::pending, time::Duration};
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::{
+    task::yield_now,
+    time::{Instant, sleep, sleep_until},
+};
 
 use crate::{
     process::Process,
-    trace::{reach, violate},
-    world::{TICK, below, millis_below, one_in, world},
+    random::{below, millis_below, one_in},
+    trace::{cover, fail},
+    world::{
+        CONVERGENCE_TIMEOUT, HOOK_TIMEOUT, IO_TIMEOUT, MODEL_TIMEOUT, SERVER_START_TIMEOUT, TICK,
+        TOOL_TIMEOUT, world,
+    },
 };
 
-/// A call that failed.
-pub struct Broke {
+#[derive(Default)]
+pub struct Faults {
+    /// How many calls in a thousand go wrong.
+    pub rate: usize,
+    /// While there is an outage, no catalog can be read.
+    pub catalog_outages: u32,
+    /// The faults that a script has asked for, in order. Each goes to the next call of its kind.
+    pub planned: VecDeque<(PortCall, PlannedFault)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum PlannedFault {
+    Delay(Duration),
+    Fail,
+    Hang,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PortCall {
+    CreateSession,
+    ClaimSession,
+    Append,
+    ReleaseSession,
+    DeleteSession,
+    ReadLog,
+    ReadListing,
+    ReadTexts,
+    ReadCatalog,
+    StoreCatalog,
+
+    ReadPlugin,
+    CopyPlugin,
+    DiscardCopy,
+    ReadTenantFiles,
+    CheckFolder,
+    ReadProject,
+    ReadFile,
+    ChangeFile,
+
+    ModelAnswer,
+    ContextHook,
+    CommandHook,
+    Participant,
+    Tool,
+    StartServer,
+}
+
+impl PortCall {
+    /// The runtime must give up on the call within this time.
+    pub fn timeout(self) -> Duration {
+        match self {
+            Self::ModelAnswer => MODEL_TIMEOUT,
+            Self::ContextHook | Self::CommandHook => HOOK_TIMEOUT,
+            Self::Participant => CONVERGENCE_TIMEOUT,
+            Self::Tool => TOOL_TIMEOUT,
+            Self::StartServer => SERVER_START_TIMEOUT,
+            _ => IO_TIMEOUT,
+        }
+    }
+}
+
+/// A call that was made to fail.
+pub struct InjectedFailure {
     pub took_effect: bool,
 }
 
-/// Whether something goes wrong just now.
-pub fn strikes() -> bool {
-    below(1000) < world(|world| world.fault_rate) as usize
+/// Decides at random, at the run's rate of faults.
+pub fn should_fail() -> bool {
+    below(1000) < world(|world| world.faults.rate)
 }
 
-/// Runs `call` at some point, or not at all. The runtime must give up on it within `deadline`.
-pub async fn disturb<T>(
+/// Runs `work` after a delay. The call may fail, hang or crash its process, before or after that.
+pub async fn with_faults<T>(
     process: &Process,
-    what: &str,
-    deadline: Duration,
-    call: impl Future<Output = T>,
-) -> Result<T, Broke> {
-    let (due, faulty) = (Instant::now() + deadline, strikes());
-    delay(deadline).await;
-    let runs = process.is_alive() && (!faulty || one_in(2));
-    let result = if runs { Some(call.await) } else { None };
-    delay(deadline).await;
-    let when = if runs { "after" } else { "before" };
-    match (result, below(12)) {
-        _ if !process.is_alive() => {}
-        (Some(result), _) if !faulty => return Ok(result),
-        (_, 0) => {
-            note!("{process} crashes {when} {what}");
+    call: PortCall,
+    work: impl Future<Output = T>,
+) -> Result<T, InjectedFailure> {
+    let deadline = Instant::now() + call.timeout();
+    let planned = world(|world| world.faults.planned.pop_front_if(|(next, _)| *next == call));
+    if let Some((_, fault)) = planned {
+        trace!("{process} has the planned fault {fault:?} in {call:?}");
+        match fault {
+            PlannedFault::Delay(time) => sleep(time).await,
+            PlannedFault::Fail => return Err(InjectedFailure { took_effect: false }),
+            PlannedFault::Hang => return hang(call, deadline).await,
+        }
+    }
+
+    let fails = should_fail();
+    delay(call).await;
+    let took_effect = process.is_alive() && (!fails || one_in(2));
+    let result = if took_effect { Some(work.await) } else { None };
+    delay(call).await;
+    if !process.is_alive() {
+        return Err(InjectedFailure { took_effect });
+    }
+    if let Some(result) = result.filter(|_| !fails) {
+        return Ok(result);
+    }
+    let when = if took_effect { "after" } else { "before" };
+    match below(12) {
+        0 => {
+            trace!("{process} crashes {when} {call:?}");
             process.crash();
         }
-        (_, 1..=3) => {
-            note!("{process} hangs {when} {what}");
-            return hang(what, due).await;
+        1..=3 => {
+            trace!("{process} hangs {when} {call:?}");
+            return hang(call, deadline).await;
         }
-        _ => note!("{process} fails {when} {what}"),
+        _ => trace!("{process} fails {when} {call:?}"),
     }
-    Err(Broke { took_effect: runs })
+    Err(InjectedFailure { took_effect })
 }
 
-/// Never returns, and objects if the runtime is still waiting after `due`.
-pub async fn hang<T>(what: &str, due: Instant) -> T {
-    reach("hung call");
-    sleep_until(due + TICK).await;
-    violate("every wait ends by its deadline", format_args!("{what} is still awaited"));
+/// Never returns, and fails the run if the runtime is still waiting after `deadline`.
+pub async fn hang<T>(call: PortCall, deadline: Instant) -> T {
+    cover("hung call");
+    sleep_until(deadline + TICK).await;
+    fail("every wait ends by its deadline", format_args!("{call:?} is still awaited"));
     pending().await
 }
 
-/// Mostly none or short, so that tasks interleave within an instant as well as across them.
-async fn delay(deadline: Duration) {
+/// Mostly none or short, so that tasks interleave within an instant as well as across instants.
+async fn delay(call: PortCall) {
+    if should_fail() {
+        return sleep(millis_below(call.timeout().as_millis() as usize)).await;
+    }
     match below(10) {
-        _ if strikes() => sleep(millis_below(deadline.as_millis() as usize)).await,
         0..4 => {}
-        4..6 => tokio::task::yield_now().await,
+        4..6 => yield_now().await,
         _ => sleep(millis_below(30)).await,
     }
 }

@@ -1,29 +1,39 @@
-//! A deterministic simulation: the real actors, in two processes on one store, under faults.
+//! A deterministic simulation: the real actors of two processes and two tenants, on one store,
+//! under faults.
 //!
 //! A seed decides every operation, delay, failure, hang and crash. What the model is sent is
-//! checked against a reference that reads only text, reports, warnings and the store's writes.
+//! checked against a reference model, which sees only what a host could: texts, reports, warnings,
+//! spans and calls to the ports. A run that stops making progress fails too.
 //!
 //! - `ONBOOK_SIM_SEEDS=N` runs `N` seeds, from 0 or from `ONBOOK_SIM_FIRST`.
 //! - `ONBOOK_SIM_SEED=N` replays one seed and prints its trace.
 //!
-//! To add an operation, write it in [`operations`] and give it a row in its table. To add
-//! a check, put an `ensure!` in the module of [`checks`] that sees the event.
+//! | To add | Change |
+//! | --- | --- |
+//! | An operation | [`operations`], with a row in its table |
+//! | Text that reaches the model | Give it a marker in [`fakes`], and read that in [`belief`] |
+//! | Stored state | [`reference`] |
+//! | A rule | The module of [`checks`] for its subject |
+//! | A choice that holds for a whole run | [`world::RunOptions`] |
+//! | A regression | [`scripts`]. A seed means something else after any change to the simulation |
 
 #[macro_use]
 mod trace;
 
+mod belief;
 mod checks;
+mod fakes;
 mod faults;
+mod markers;
 mod operations;
-mod ports;
 mod process;
-mod reading;
+mod progress;
+mod random;
 mod reference;
+mod run;
 mod scenario;
 mod scripts;
 mod spans;
-mod store;
-mod tools;
 mod world;
 
 use std::{
@@ -34,112 +44,127 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::scenario::simulate;
+use crate::{run::run, scenario::random_scenario};
 
 const DEFAULT_SEEDS: u64 = 300;
 
-/// Cases that the default seeds must reach, or passing would mean little.
-const INTERESTING: &[&str] = &[
+/// The cases that the default seeds must cover, or passing would mean little.
+const REQUIRED_CASES: &[&str] = &[
     "agent forked",
     "call cancelled",
+    "call refused by a hook",
+    "call refused by the mode",
     "change during replay",
     "compaction",
+    "compaction before a step",
     "crash",
     "empty summary",
-    "fence held a request back",
-    "healed date",
-    "healed host state",
-    "healed mode",
-    "healed plan",
-    "healed plugins",
+    "generation check refused a request",
     "hung call",
     "idle unload",
     "late write",
+    "MCP server stopped",
+    "MCP tool ran",
     "message held during a step",
     "model overflow",
-    "near the window",
     "plan approved",
-    "refused by the mode",
+    "prompt refused by a hook",
+    "reminder of a hook's output",
+    "reminder of plugins",
+    "reminder of the date",
+    "reminder of the host's state",
+    "reminder of the mode",
+    "reminder of the plan",
     "report names a failed session",
     "report names a late session",
+    "request of the second tenant",
     "restore",
     "revert",
     "revert past a checkpoint",
-    "session forked",
     "session changed process",
+    "session forked",
     "snapshot",
     "stale request, announced",
     "subagent ran a tool",
     "subagent read in plan mode",
-    "stale-binding",
+    "turn continued by a hook",
+    "uncertain write that was lost",
+    "uncertain write that was stored",
+    // Codes of errors and warnings.
     "context-hook-failed",
     "convergence-timeout",
+    "hook-failed",
+    "mcp-server-failed",
     "permission-unanswered",
     "plugin-state-unavailable",
+    "stale-binding",
     "system-prompt-refresh-failed",
     "system-prompt-refresh-profile-missing",
-    "uncertain write that landed",
-    "uncertain write that was lost",
 ];
 
 #[test]
 fn the_model_is_told_what_the_host_decided_whatever_fails() {
-    if let Some(seed) = setting("ONBOOK_SIM_SEED") {
+    if let Some(seed) = env_number("ONBOOK_SIM_SEED") {
         return replay(seed);
     }
-    let seeds = setting("ONBOOK_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
-    let first = setting("ONBOOK_SIM_FIRST").unwrap_or(0);
-    let (next, first_failure) = (AtomicU64::new(first), AtomicU64::new(first + seeds));
-    let reached = Mutex::new(BTreeMap::<_, u64>::new());
-    let work = || {
-        let take = || Some(next.fetch_add(1, Relaxed));
-        for seed in std::iter::from_fn(take).take_while(|seed| *seed < first_failure.load(Relaxed))
-        {
-            let trace = simulate(seed, false);
-            if trace.violation.is_some() {
+    let count = env_number("ONBOOK_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
+    let first = env_number("ONBOOK_SIM_FIRST").unwrap_or(0);
+    let end = first + count;
+    let next = AtomicU64::new(first);
+    let first_failure = AtomicU64::new(end);
+    let covered = Mutex::new(BTreeMap::<_, u64>::new());
+    let run_seeds = || {
+        loop {
+            let seed = next.fetch_add(1, Relaxed);
+            if seed >= first_failure.load(Relaxed) {
+                break;
+            }
+            let trace = run(seed, false, random_scenario);
+            if let Some(violation) = trace.violation {
+                println!("seed {seed}: {violation}");
                 first_failure.fetch_min(seed, Relaxed);
             }
-            let mut reached = reached.lock();
-            trace.reached.into_iter().for_each(|(case, n)| *reached.entry(case).or_default() += n);
+            let mut covered = covered.lock();
+            for (case, times) in trace.covered {
+                *covered.entry(case).or_default() += times;
+            }
         }
     };
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    thread::scope(|scope| (0..cores).for_each(|_| _ = scope.spawn(work)));
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(run_seeds);
+        }
+    });
 
     let failed = first_failure.into_inner();
-    if failed < first + seeds {
+    if failed < end {
         replay(failed);
         panic!("seed {failed} failed and then passed: something is not deterministic");
     }
-    let reached = reached.into_inner();
-    println!("{seeds} seeds reached {reached:#?}");
-    let missed: Vec<_> = INTERESTING.iter().filter(|case| !reached.contains_key(*case)).collect();
-    assert!(seeds < DEFAULT_SEEDS || missed.is_empty(), "no seed reached {missed:?}");
+    let covered = covered.into_inner();
+    println!("{count} seeds covered {covered:#?}");
+    let missed = Vec::from_iter(REQUIRED_CASES.iter().filter(|case| !covered.contains_key(*case)));
+    assert!(count < DEFAULT_SEEDS || missed.is_empty(), "no seed covered {missed:?}");
 }
 
 #[test]
 fn a_seed_gives_the_same_trace_every_time() {
-    let lines = |seed| simulate(seed, true).lines;
+    let lines = |seed| run(seed, true, random_scenario).lines;
     for seed in 0..8 {
-        let elsewhere = thread::spawn(move || lines(seed)).join().unwrap();
-        assert!(lines(seed) == elsewhere, "seed {seed} gave two traces");
+        assert!(lines(seed) == lines(seed), "seed {seed} gave two different traces");
     }
     assert!(lines(0) != lines(1));
 }
 
-/// In these, an agent ends while its refresh hangs, and then its session leaves memory and returns.
-#[test]
-fn a_round_that_waits_for_an_ended_agent_ends_with_its_session() {
-    [9460, 33384].into_iter().for_each(replay);
-}
-
 fn replay(seed: u64) {
-    if let Some(violation) = simulate(seed, true).tell() {
+    let trace = run(seed, true, random_scenario);
+    trace.print();
+    if let Some(violation) = trace.violation {
         panic!("{violation}\nreplay it with ONBOOK_SIM_SEED={seed}");
     }
 }
 
-fn setting(name: &str) -> Option<u64> {
+fn env_number(name: &str) -> Option<u64> {
     let value = std::env::var(name).ok()?;
     Some(value.parse().unwrap_or_else(|_| panic!("{name} must be a number, not {value:?}")))
 }

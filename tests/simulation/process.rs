@@ -2,44 +2,51 @@
 
 use std::{fmt, sync::Arc};
 
-use onbook::{Memory, Mode, Profile, Result, Runtime, RuntimeBuilder};
+use onbook::{Memory, Mode, Profile, Result, Runtime};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep};
 
 use crate::{
-    ports::Ports,
-    tools::{PERMISSION_TIMEOUT, PROBES, Probe, TOOL_TIMEOUT},
-    trace::reach,
+    checks,
+    fakes::{FakePorts, HostTool},
+    operations::Client,
+    random::millis_below,
+    trace::cover,
     world::{
-        CONVERGENCE_TIMEOUT, HOOK_TIMEOUT, IO_TIMEOUT, MODEL_TIMEOUT, TICK, millis_below,
-        reference, serial, world,
+        CONVERGENCE_TIMEOUT, HOOK_TIMEOUT, IO_TIMEOUT, MODEL_TIMEOUT, PERMISSION_TIMEOUT, TICK,
+        TOOL_TIMEOUT, options, reference, unique_number, world,
     },
 };
 
 /// Room for the largest system prompt with its tools, and for only a few turns.
-const CONTEXT_WINDOW: u64 = 2600;
+const CONTEXT_WINDOW: u64 = 2750;
 const TEMPLATE: &str = "Date: ${today}\n${agents_md}${skills_section}${plugin_sections}";
 
+pub type ProcessId = u32;
+
 pub struct Process {
-    pub id: u32,
-    slot: usize,
+    pub id: ProcessId,
+    /// `None` once the process has exited.
     connection: Mutex<Option<Arc<Memory>>>,
     crashed: Notify,
     restart: Notify,
 }
 
-/// Keeps a process running in `slot`, for ever.
-pub async fn supervise(slot: usize, data: Arc<Memory>) {
+/// Starts a process, and a new one whenever that exits.
+pub async fn supervise(store: Arc<Memory>) {
     loop {
-        let connection = Mutex::new(Some(Arc::new(data.connect())));
-        let (crashed, restart) = Default::default();
-        let process = Arc::new(Process { id: serial(), slot, connection, crashed, restart });
+        let process = Arc::new(Process {
+            id: unique_number(),
+            connection: Mutex::new(Some(Arc::new(store.connect()))),
+            crashed: Notify::new(),
+            restart: Notify::new(),
+        });
         tokio::select! {
             biased;
             () = process.crashed.notified() => {}
-            result = process.serve() => note!("{process} exits: {result:?}"),
+            result = process.serve() => trace!("{process} exits: {result:?}"),
         }
-        process.die();
+        process.disconnect();
         sleep(TICK + millis_below(500)).await;
     }
 }
@@ -53,15 +60,15 @@ impl Process {
         self.connection.lock().is_some()
     }
 
-    /// Whether it is open for calls: started, and neither shutting down nor dead.
+    /// Whether it takes calls: it has started, and has not begun to shut down.
     pub fn is_serving(&self) -> bool {
-        world(|world| world.serving[self.slot].as_ref().is_some_and(|(it, _)| it.id == self.id))
+        world(|world| world.clients.iter().any(|client| client.process.id == self.id))
     }
 
-    /// Cuts it off from the outside at once. Its runtime is dropped within the same instant.
+    /// Disconnects the process at once. Its runtime is dropped within the same instant.
     pub fn crash(&self) {
-        reach("crash");
-        self.die();
+        cover("crash");
+        self.disconnect();
         self.crashed.notify_one();
     }
 
@@ -70,14 +77,30 @@ impl Process {
     }
 
     async fn serve(self: &Arc<Self>) -> Result<()> {
-        let ports = || Ports(self.clone());
-        let (on_stale, idle_unload) = world(|world| (world.on_stale, world.idle_unload));
-        let probes = PROBES.map(|(name, effect)| Probe(ports(), name, effect));
-        let runtime = probes
-            .into_iter()
-            .fold(Runtime::builder(), RuntimeBuilder::tool)
-            .tool_timeout(TOOL_TIMEOUT)
-            .permission_timeout(PERMISSION_TIMEOUT)
+        let runtime = self.start_runtime().await?;
+        let mut clients = Vec::new();
+        for &name in options().tenants() {
+            let builder = runtime.tenant(name).allow_commands(options().allows_commands(name));
+            let tenant = builder.open().await?;
+            tenant.plugins().join_barrier(FakePorts::new(self));
+            clients.push(Client { process: self.clone(), tenant });
+        }
+        if self.is_alive() {
+            trace!("{self} serves");
+            world(|world| world.clients.append(&mut clients));
+        }
+        self.restart.notified().await;
+        self.stop_serving();
+        runtime.shutdown().await
+    }
+
+    async fn start_runtime(self: &Arc<Self>) -> Result<Runtime> {
+        let ports = || FakePorts::new(self);
+        let mut builder = Runtime::builder();
+        for tool in HostTool::all(self) {
+            builder = builder.tool(tool);
+        }
+        builder
             .on_this_thread()
             .store(ports())
             .files(ports())
@@ -85,38 +108,33 @@ impl Process {
             .ids(ports())
             .model(ports())
             .context_hook(ports())
+            .command_hooks(ports())
+            .mcp(ports())
             .mode(Mode::new("review", "Review")?.on_enter("Only comment.").on_leave("Edit again."))
             .profile(Profile::new(Profile::DEFAULT, TEMPLATE))
-            .on_stale(on_stale)
-            .idle_unload(idle_unload)
+            .on_stale(options().on_stale)
+            .idle_unload(options().idle_unload)
             .convergence_timeout(CONVERGENCE_TIMEOUT)
             .io_timeout(IO_TIMEOUT)
             .hook_timeout(HOOK_TIMEOUT)
             .model_timeout(MODEL_TIMEOUT)
+            .tool_timeout(TOOL_TIMEOUT)
+            .permission_timeout(PERMISSION_TIMEOUT)
             .context_window(CONTEXT_WINDOW)
             .start()
-            .await?;
-        let tenant = runtime.tenant("acme").open().await?;
-        tenant.plugins().join_barrier(ports());
-        if self.is_alive() {
-            note!("{self} serves");
-            world(|world| world.serving[self.slot] = Some((self.clone(), tenant)));
-        }
-        self.restart.notified().await;
-        self.stop_serving();
-        runtime.shutdown().await
+            .await
     }
 
-    fn die(&self) {
+    fn disconnect(&self) {
         self.connection.lock().take();
         self.stop_serving();
     }
 
     fn stop_serving(&self) {
-        if self.is_serving() {
-            drop(world(|world| world.serving[self.slot].take()));
-            reference(|reference| reference.process_left(self.id));
-        }
+        let is_own = |client: &mut Client| client.process.id == self.id;
+        // Dropped outside `world`, because dropping a tenant may call the ports.
+        drop(world(|world| Vec::from_iter(world.clients.extract_if(.., is_own))));
+        reference(|reference| checks::loading::process_stopped(reference, self.id));
     }
 }
 

@@ -1,162 +1,186 @@
-//! One run: a storm of operations and faults, then a calm in which everything must work.
+//! The scenario of a seed: random operations under faults, then a period without faults in which
+//! everything must work, and last a crash that must lose nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::{iter::repeat_n, time::Duration};
 
-use onbook::{AgentId, ErrorCode, Memory, OnStale, PluginUpdates, SessionId, StopReason};
-use tokio::{
-    runtime::Builder,
-    task::{LocalSet, spawn_local},
-    time::sleep,
-};
+use onbook::{AgentId, ErrorCode, OnStale, PluginUpdates, SessionId, StopReason};
+use onbook_protocol::Generation;
+use tokio::{task::spawn_local, time::sleep};
 
 use crate::{
-    operations::{Client, OPERATIONS, Operation, agents, ask, sessions},
-    process::supervise,
-    spans,
-    trace::{self, Trace, reach},
-    world::{PLUGINS, World, below, millis_below, one_in, pick, reference, world},
+    checks::{requests, rounds},
+    operations::{Client, OPERATIONS},
+    random::{below, millis_below, one_in, pick},
+    trace::cover,
+    world::{PLUGINS, RunOptions, TENANTS, TenantName, options, reference, world},
 };
 
 /// Long enough for every retry, late write and restart to be over.
-const SETTLING: Duration = Duration::from_secs(60);
+const SETTLING_TIME: Duration = Duration::from_secs(60);
 
-pub fn simulate(seed: u64, keep_lines: bool) -> Trace {
-    run(seed, keep_lines, async {
-        storm().await;
-        let generation = calm().await;
-        revive(generation).await;
-    })
-}
+pub async fn random_scenario() {
+    choose_options();
+    install_plugins().await;
+    run_operations().await;
+    stop_faults().await;
 
-/// Runs `story` in a world of its own, under all the checks.
-pub fn run(seed: u64, keep_lines: bool, story: impl Future<Output = ()> + 'static) -> Trace {
-    let _spans = spans::watch();
-    let runtime = Builder::new_current_thread().enable_time().start_paused(true).build();
-    LocalSet::new().block_on(&runtime.expect("a runtime starts"), async {
-        trace::begin(keep_lines);
-        World::begin(seed);
-        let data = Arc::new(Memory::new());
-        let story = spawn_local(story);
-        (0..2).for_each(|slot| _ = spawn_local(supervise(slot, data.clone())));
-        // A panic has been noted as a violation.
-        let _ = story.await;
-        trace::end()
-    })
-}
-
-async fn storm() {
-    let fault_rate = pick(&[0, 10, 30, 60, 120]);
-    let on_stale = pick(&[OnStale::Proceed, OnStale::Proceed, OnStale::Fail]);
-    let idle_unload = Duration::from_secs(pick(&[1, 20, 3600]));
-    note!("{fault_rate} faults in 1000 calls, on_stale {on_stale}, idle for {idle_unload:?}");
-    world(|it| (it.fault_rate, it.on_stale, it.idle_unload) = (fault_rate, on_stale, idle_unload));
-
-    let uses_tools = !one_in(3);
-    world(|it| it.uses_tools = uses_tools);
-
-    // Leaving some operations out, and stressing others, reaches states that an even mix does not.
-    let weigh =
-        |it: &'static Operation| std::iter::repeat_n(it, it.weight * pick(&[0, 1, 1, 1, 3]));
-    let mut mix: Vec<_> = OPERATIONS.iter().flat_map(weigh).collect();
-    mix.extend(OPERATIONS);
-    let pace = pick(&[40, 300, 1500]);
-    let mut calls = Vec::new();
-    sleep(millis_below(400)).await;
-    if let (Some(client), false) = (Client::all().first(), one_in(4)) {
-        for plugin in 0..PLUGINS {
-            let _ = client.call("install", client.install(plugin)).await;
+    let mut generations = Vec::new();
+    for &tenant in options().tenants() {
+        generations.push(check_recovery(tenant).await);
+    }
+    for client in Client::all(TENANTS[0]) {
+        client.process.crash();
+    }
+    sleep(SETTLING_TIME).await;
+    for (&tenant, generation) in options().tenants().iter().zip(generations) {
+        // A process that started during an outage may have stored the tenant's files since.
+        let is_same_catalog = reference(|it| it.tenant(tenant).newest()) == generation;
+        for id in reference(|reference| reference.session_ids(tenant)) {
+            check_restore(tenant, &id, is_same_catalog).await;
         }
     }
+}
+
+fn choose_options() {
+    let fault_rate = pick(&[0, 10, 30, 60, 120]);
+    let options = RunOptions {
+        on_stale: pick(&[OnStale::Proceed, OnStale::Proceed, OnStale::Fail]),
+        idle_unload: Duration::from_secs(pick(&[1, 20, 3600])),
+        model_calls_tools: !one_in(3),
+        plugins_have_hooks: one_in(3),
+        plugins_have_servers: one_in(2),
+        hooks_block: true,
+        uses_second_tenant: one_in(2),
+        second_tenant_allows_commands: !one_in(3),
+    };
+    trace!("{fault_rate} faults in 1000 calls, {options:?}");
+    world(|world| {
+        world.faults.rate = fault_rate;
+        world.options = options;
+    });
+}
+
+/// Most tenants begin with all the plugins.
+async fn install_plugins() {
+    sleep(millis_below(600)).await;
+    for &tenant in options().tenants() {
+        if let Some(client) = Client::all(tenant).first().filter(|_| !one_in(4)) {
+            for plugin in 0..PLUGINS {
+                let _ = client.call("install", client.install(plugin)).await;
+            }
+        }
+    }
+}
+
+async fn run_operations() {
+    // Making some operations rare and others frequent reaches states that an even mix does not.
+    let mut mix = Vec::from_iter(OPERATIONS);
+    for operation in OPERATIONS {
+        mix.extend(repeat_n(operation, operation.weight * pick(&[0, 1, 1, 1, 3])));
+    }
+    let longest_pause = pick(&[40, 300, 1500]);
+    let mut calls = Vec::new();
     for _ in 0..20 + below(100) {
         calls.push(spawn_local(pick(&mix).perform()));
         if !one_in(4) {
-            sleep(millis_below(pace)).await;
+            sleep(millis_below(longest_pause)).await;
         }
-        reference(|it| it.check_owed_rounds());
+        reference(|reference| rounds::check_due_rounds(reference));
     }
     for call in calls {
         let _ = call.await;
     }
 }
 
-/// Without faults, every agent answers and has the newest catalog. Gives the generation that all of
-/// them have reached; a process that started in an outage may still add its tenant files after it.
-async fn calm() -> u64 {
-    note!("the faults stop");
-    world(|world| (world.fault_rate, world.uses_tools) = (0, false));
-    let in_memory =
-        || reference(|it| it.sessions.values().filter(|s| s.watch.stay.is_some()).count());
-    sleep(SETTLING / 4).await;
-    let before = in_memory();
-    sleep(SETTLING).await;
-    if in_memory() < before {
-        reach("idle unload");
-    }
-    reference(|it| {
-        it.check_owed_rounds();
-        for (id, session) in &it.sessions {
-            ensure!(session.watch.running_rounds == 0, "every round ends", "{id}");
-        }
+async fn stop_faults() {
+    trace!("the faults stop");
+    world(|world| {
+        world.faults.rate = 0;
+        world.options.model_calls_tools = false;
+        world.options.hooks_block = false;
     });
+    let count_loaded =
+        || reference(|it| it.sessions.values().filter(|it| it.observed.loaded.is_some()).count());
+    sleep(SETTLING_TIME / 4).await;
+    let loaded = count_loaded();
+    sleep(SETTLING_TIME).await;
+    if count_loaded() < loaded {
+        cover("idle unload");
+    }
+    reference(|reference| {
+        rounds::check_due_rounds(reference);
+        rounds::check_all_rounds_ended(reference);
+    });
+}
 
-    // The plugin that some agents' profile comes from.
-    let client = pick(&Client::all());
-    let install = async { client.install(0).await.and(client.switch(0, true).await) };
+/// Every agent answers, with no excuse for a stale request. Returns the generation that all have.
+async fn check_recovery(tenant: TenantName) -> Generation {
+    // Some agents' profile comes from this plugin.
+    let client = pick(&Client::all(tenant));
+    let install = async { client.install(0).await.and(client.set_enabled(0, true).await) };
     let result = client.call("install the profile", install).await;
     ensure!(result.is_ok(), "everything works once the faults stop", "{result:?}");
-    let generation = reference(|it| it.newest());
-    for id in sessions() {
-        reference(|it| {
-            let session = it.session(&id);
-            session.listen();
-            session.agents.values_mut().for_each(|agent| agent.watch.forget_warnings());
+
+    let generation = reference(|reference| reference.tenant(tenant).newest());
+    for id in reference(|reference| reference.session_ids(tenant)) {
+        let agents = reference(|reference| {
+            let session = reference.session(&id);
+            requests::receive_warnings(session);
+            for agent in session.agents.values_mut() {
+                agent.observed.forget_warnings();
+            }
+            session.top_level_agents()
         });
-        for agent in agents(&id) {
-            expect_answer(&id, agent).await;
+        for agent in agents {
+            expect_answer(tenant, &id, agent).await;
         }
     }
     generation
 }
 
-/// After a last crash, each session comes back as it was stored.
-async fn revive(generation: u64) {
-    Client::all().iter().for_each(|client| client.process.crash());
-    sleep(SETTLING).await;
-    let is_same_catalog = reference(|it| it.newest()) == generation;
-    for id in sessions() {
-        let client = pick(&Client::all());
-        let work = || reference(|it| (it.session(&id).records, it.session(&id).watch.all_rounds));
-        let main = || reference(|it| it.session(&id).agent(AgentId::MAIN).clone());
-        let (before, stored) = (work(), main());
-        let restore = async {
-            let transcript = client.tenant.sessions().open(&id).await?.transcript().await?;
-            let is_whole = transcript.iter().map(|message| &*message.text).eq(stored.texts());
-            ensure!(is_whole, "what is stored survives a crash", "{id} has {transcript:#?}");
-            Ok(())
-        };
-        let result = client.call("restore", restore).await;
-        ensure!(result.is_ok(), "everything works once the faults stop", "{id}: {result:?}");
-        sleep(millis_below(500)).await;
-        ensure!(work() == before, "replay appends nothing", "{id} refreshed or wrote");
+/// The session comes back as it was stored, and neither writes nor refreshes until it is asked to.
+async fn check_restore(tenant: TenantName, id: &SessionId, is_same_catalog: bool) {
+    let activity =
+        || reference(|it| (it.session(id).last_seq, it.session(id).observed.total_rounds));
+    let main_agent = || reference(|reference| reference.agent(id, AgentId::MAIN).clone());
+    let activity_before = activity();
+    let stored = main_agent();
 
-        expect_answer(&id, AgentId::MAIN).await;
-        // A compaction in that turn folds in what was told by reminder.
-        let may_fold = reference(|it| it.session(&id).updates) == PluginUpdates::Append;
-        let is_kept = main().system == stored.system || !is_same_catalog || may_fold;
-        ensure!(is_kept, "a restart alone changes no system prompt", "{id}");
-    }
+    let client = pick(&Client::all(tenant));
+    let restore = async {
+        let transcript = client.open(id).await?.transcript().await?;
+        let is_whole = transcript.iter().map(|message| &*message.text).eq(stored.texts());
+        ensure!(is_whole, "what is stored survives a crash", "{id} has {transcript:#?}");
+        Ok(())
+    };
+    let result = client.call("restore", restore).await;
+    ensure!(result.is_ok(), "everything works once the faults stop", "{id}: {result:?}");
+    sleep(millis_below(500)).await;
+    ensure!(activity() == activity_before, "a restore neither refreshes nor writes", "{id}");
+
+    expect_answer(tenant, id, AgentId::MAIN).await;
+    // Under `append`, a compaction in that turn moves the reminders' changes into the system prompt.
+    let is_append = reference(|it| it.session(id).plugin_updates) == PluginUpdates::Append;
+    let is_kept = main_agent().system_prompt == stored.system_prompt;
+    ensure!(
+        is_kept || !is_same_catalog || is_append,
+        "a restart alone changes no system prompt",
+        "{id}"
+    );
 }
 
-async fn expect_answer(id: &SessionId, agent: AgentId) {
-    let (mut clients, mut result) = (Client::all(), Ok(()));
+/// Runs a turn in whichever process can have the session.
+async fn expect_answer(tenant: TenantName, id: &SessionId, agent: AgentId) {
+    let mut clients = Client::all(tenant);
     clients.rotate_left(below(2));
+    let mut result = Ok(());
     for client in clients {
-        let turn = async |session: &_| {
-            let stop = ask(session, agent).await?;
+        let turn = client.call_session("last prompt", id, async |session| {
+            let stop = session.run_turn(agent).await?;
             ensure!(stop == StopReason::EndTurn, "everything works once the faults stop", "{stop}");
             Ok(())
-        };
-        result = client.write("last prompt", id, turn).await;
+        });
+        result = turn.await;
         if !result.as_ref().is_err_and(|error| error.code() == ErrorCode::SessionOwned) {
             break;
         }

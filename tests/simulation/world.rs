@@ -1,53 +1,108 @@
-//! Everything outside the runtime. A run has its thread to itself, so the ports find it here.
+//! All state outside the runtime. Each run has its own thread, so this is a thread-local.
 
-use std::{cell::RefCell, sync::Arc, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use fastrand::Rng;
-use onbook::{Moment, OnStale, Tenant};
-use tokio::time::Instant;
+use onbook::OnStale;
 
-use crate::{process::Process, reference::Reference};
+use crate::{fakes::WallClock, faults::Faults, operations::Client, reference::Reference};
 
 pub const CONVERGENCE_TIMEOUT: Duration = Duration::from_secs(1);
 pub const IO_TIMEOUT: Duration = Duration::from_secs(3);
 pub const HOOK_TIMEOUT: Duration = Duration::from_millis(500);
 pub const MODEL_TIMEOUT: Duration = Duration::from_secs(4);
+pub const TOOL_TIMEOUT: Duration = Duration::from_secs(2);
+pub const PERMISSION_TIMEOUT: Duration = Duration::from_secs(1);
+pub const SERVER_START_TIMEOUT: Duration = Duration::from_millis(500);
 /// The timer's resolution.
 pub const TICK: Duration = Duration::from_millis(1);
-pub const PLUGINS: usize = 3;
 
-/// Ten seconds before midnight.
-const START_MS: i64 = 1_798_243_190_000;
+pub type TenantName = &'static str;
+pub const TENANTS: [TenantName; 2] = ["acme", "globex"];
+/// The number of plugins that a tenant can install. Both tenants use the same ids.
+pub const PLUGINS: usize = 3;
 
 pub struct World {
     pub rng: Rng,
-    /// How many calls in a thousand go wrong.
-    pub fault_rate: u32,
-    /// While there is one, the catalog cannot be read.
-    pub outages: u32,
-    pub uses_tools: bool,
-    pub on_stale: OnStale,
-    pub idle_unload: Duration,
-    pub versions: Versions,
+    pub options: RunOptions,
+    pub faults: Faults,
+    pub clock: WallClock,
     pub reference: Reference,
-    /// The processes that are ready for calls.
-    pub serving: [Option<(Arc<Process>, Tenant)>; 2],
-    start: Instant,
-    /// When the wall clock jumped, and by how many milliseconds.
-    jumps: Vec<(Instant, i64)>,
-    serial: u32,
+    /// One for each tenant of each process that takes calls.
+    pub clients: Vec<Client>,
+    versions: BTreeMap<TenantName, Versions>,
+    last_number: u32,
 }
 
-/// How often each thing that reaches the model has been edited.
+/// The choices that differ from run to run.
+#[derive(Clone, Copy, Debug)]
+pub struct RunOptions {
+    pub on_stale: OnStale,
+    pub idle_unload: Duration,
+    pub model_calls_tools: bool,
+    pub plugins_have_hooks: bool,
+    pub plugins_have_servers: bool,
+    /// Whether hooks sometimes refuse a prompt or a call, or keep a turn going.
+    pub hooks_block: bool,
+    /// The runtime paces a tenant only while another is active, so some runs use just one.
+    pub uses_second_tenant: bool,
+    pub second_tenant_allows_commands: bool,
+}
+
+/// The current version of each text of one tenant that reaches the model.
 #[derive(Clone, Copy, Default)]
 pub struct Versions {
     pub plugins: [u32; PLUGINS],
-    pub tenant: u32,
+    pub tenant_files: u32,
     pub project: u32,
-    pub host: u32,
+    pub host_state: u32,
 }
 
 thread_local!(static WORLD: RefCell<Option<World>> = const { RefCell::new(None) });
+
+impl World {
+    pub fn begin(seed: u64) {
+        WORLD.set(Some(Self {
+            rng: Rng::with_seed(seed),
+            options: RunOptions::default(),
+            faults: Faults::default(),
+            clock: WallClock::new(),
+            reference: Reference::new(),
+            clients: Vec::new(),
+            versions: BTreeMap::new(),
+            last_number: 0,
+        }));
+    }
+
+    pub fn end() {
+        WORLD.take();
+    }
+}
+
+impl RunOptions {
+    pub fn tenants(self) -> &'static [TenantName] {
+        if self.uses_second_tenant { &TENANTS } else { &TENANTS[..1] }
+    }
+
+    pub fn allows_commands(self, tenant: TenantName) -> bool {
+        tenant == TENANTS[0] || self.second_tenant_allows_commands
+    }
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self {
+            on_stale: OnStale::Proceed,
+            idle_unload: Duration::from_secs(3600),
+            model_calls_tools: false,
+            plugins_have_hooks: false,
+            plugins_have_servers: false,
+            hooks_block: false,
+            uses_second_tenant: true,
+            second_tenant_allows_commands: true,
+        }
+    }
+}
 
 pub fn world<T>(visit: impl FnOnce(&mut World) -> T) -> T {
     WORLD.with_borrow_mut(|world| visit(world.as_mut().expect("a run is under way")))
@@ -57,57 +112,22 @@ pub fn reference<T>(visit: impl FnOnce(&mut Reference) -> T) -> T {
     world(|world| visit(&mut world.reference))
 }
 
-/// A number below `bound`.
-pub fn below(bound: usize) -> usize {
-    world(|world| world.rng.u32(..bound as u32) as usize)
+pub fn options() -> RunOptions {
+    world(|world| world.options)
 }
 
-pub fn one_in(odds: usize) -> bool {
-    below(odds) == 0
-}
-
-pub fn pick<T: Clone>(choices: &[T]) -> T {
-    choices[below(choices.len())].clone()
-}
-
-pub fn millis_below(bound: usize) -> Duration {
-    Duration::from_millis(below(bound) as u64)
+pub fn versions<T>(tenant: TenantName, visit: impl FnOnce(&mut Versions) -> T) -> T {
+    world(|world| visit(world.versions.entry(tenant).or_default()))
 }
 
 /// A number that this run has not used yet.
-pub fn serial() -> u32 {
+pub fn unique_number() -> u32 {
     world(|world| {
-        world.serial += 1;
-        world.serial
+        world.last_number += 1;
+        world.last_number
     })
 }
 
-impl World {
-    pub fn begin(seed: u64) {
-        WORLD.set(Some(Self {
-            rng: Rng::with_seed(seed),
-            fault_rate: 0,
-            outages: 0,
-            uses_tools: false,
-            on_stale: OnStale::Proceed,
-            idle_unload: Duration::from_secs(3600),
-            versions: Versions::default(),
-            reference: Reference::new(),
-            serving: [None, None],
-            start: Instant::now(),
-            jumps: Vec::new(),
-            serial: 0,
-        }));
-    }
-
-    /// A jump shows from the next tick on, so that each instant has one date.
-    pub fn jump(&mut self, ms: i64) {
-        self.jumps.push((Instant::now(), ms));
-    }
-
-    pub fn now(&self) -> Moment {
-        let now = Instant::now();
-        let jumped: i64 = self.jumps.iter().filter(|(at, _)| *at < now).map(|(_, ms)| ms).sum();
-        Moment::new(START_MS + (now - self.start).as_millis() as i64 + jumped, 0)
-    }
+pub fn tenant_name(id: impl AsRef<str>) -> TenantName {
+    TENANTS.into_iter().find(|name| *name == id.as_ref()).expect("there are no other tenants")
 }

@@ -1,68 +1,58 @@
-//! Checks on tool calls and their results.
+//! Tool calls and their results.
 
-use onbook::{AgentId, Effect, SessionId};
+use onbook::{AgentId, Caller, Effect, SessionId};
 use onbook_protocol::{Body, Record};
 
-use crate::{reference::Reference, trace::reach};
+use super::{command_hooks, isolation};
+use crate::{
+    reference::{Reference, SessionModel},
+    trace::cover,
+};
 
-impl Reference {
-    /// The call that the model numbered `n` has begun to run.
-    pub fn tool_ran(&mut self, id: &SessionId, agent: AgentId, n: u32, effect: Effect) {
-        note!("{id} {agent} runs call {n}, a {effect}");
-        ensure!(self.ran.insert(n), "a call runs once at most", "{id} {agent}: {n}");
-        let session = self.session(id);
-        let is_planning = session.mode() == "plan";
-        ensure!(
-            effect == Effect::Read || !is_planning,
-            "only reads run in plan mode",
-            "{id} {agent}: {n}"
-        );
-        let state = session.agent(agent);
-        ensure!(!state.calls.is_empty(), "a call is stored before it runs", "{id} {agent}: {n}");
-        match (state.parent.is_some(), is_planning) {
-            (true, true) => reach("subagent read in plan mode"),
-            (true, false) => reach("subagent ran a tool"),
-            (false, _) => {}
-        }
+/// A tool has begun to run the call with this `number`.
+pub fn call_started(reference: &mut Reference, caller: &Caller, number: u32, effect: Effect) {
+    let id = caller.session();
+    let agent = caller.agent();
+    trace!("{id} {agent} runs call {number}, with the effect {effect}");
+    isolation::check_caller(reference, caller);
+    command_hooks::check_passed_hooks(reference, id, number);
+    let is_first = reference.observed.started_calls.insert(number);
+    ensure!(is_first, "a call runs once at most", "{id} {agent}: {number}");
+
+    let session = reference.session(id);
+    let is_planning = session.mode() == "plan";
+    ensure!(
+        effect == Effect::Read || !is_planning,
+        "only reads run in plan mode",
+        "{id} {agent}: {number}"
+    );
+    let model = session.agent(agent);
+    ensure!(!model.calls.is_empty(), "a call is stored before it runs", "{id} {agent}: {number}");
+    if model.parent.is_some() {
+        cover(if is_planning { "subagent read in plan mode" } else { "subagent ran a tool" });
     }
+}
 
-    /// Looks at a record that is about to be applied.
-    pub(super) fn check_pairing(&mut self, id: &SessionId, record: &Record) {
-        let session = self.session(id);
-        match record {
-            Record::MessageAppended { agent, body: Body::Tool(result), .. } => {
-                let is_open =
-                    session.agent(*agent).calls.get(&result.call).is_some_and(Option::is_none);
-                ensure!(
-                    is_open,
-                    "every call has one result",
-                    "{id} {agent}: {} is not open",
-                    result.call
-                );
-            }
-            Record::RequestStarted { agent, .. } | Record::AgentEnded { agent } => {
-                ensure!(
-                    session.agent(*agent).calls.is_empty(),
-                    "every call has one result",
-                    "{id} {agent} has open calls"
-                );
-            }
-            Record::RevertCommitted => {
-                ensure!(
-                    session.agent(AgentId::MAIN).calls.is_empty(),
-                    "every call has one result",
-                    "{id} has open calls"
-                );
-            }
-            Record::PlanApproved { .. } => {
-                reach("plan approved");
-                ensure!(
-                    session.mode() == "plan",
-                    "only a plan made in plan mode is approved",
-                    "{id}"
-                );
-            }
-            _ => {}
+/// Checks a record that is about to be applied.
+pub fn check_record(session: &SessionModel, id: &SessionId, record: &Record) {
+    let check_no_open_calls = |agent: &AgentId| {
+        let is_done = session.agents[agent].calls.is_empty();
+        ensure!(is_done, "every call has one result", "{id} {agent} has open calls");
+    };
+    match record {
+        Record::MessageAppended { agent, body: Body::Tool(result), .. } => {
+            let call = &result.call;
+            let is_open = session.agents[agent].calls.get(call).is_some_and(Option::is_none);
+            ensure!(is_open, "every call has one result", "{id} {agent}: {call} is not open");
         }
+        Record::RequestStarted { agent, .. } | Record::AgentEnded { agent } => {
+            check_no_open_calls(agent);
+        }
+        Record::RevertCommitted => check_no_open_calls(&AgentId::MAIN),
+        Record::PlanApproved { .. } => {
+            cover("plan approved");
+            ensure!(session.mode() == "plan", "a plan is approved only in plan mode", "{id}");
+        }
+        _ => {}
     }
 }

@@ -1,190 +1,197 @@
-//! Checks on every request that the model is sent.
+//! Every request matches the log and is up to date, unless a warning has said otherwise.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, mem};
 
-use onbook::{AgentId, OnStale, PluginUpdates, SessionId, WarningCode};
+use futures_util::FutureExt;
+use onbook::{AgentId, Event, OnStale, PluginUpdates, SessionId, WarningCode};
 use onbook_actors::ports::Request;
 use onbook_protocol::{Generation, Purpose};
-use tokio::time::Instant;
+use tokio::task::unconstrained;
 
+use super::{
+    isolation, mcp,
+    reminders::{self, ContextHookCall},
+    writes::LogWrite,
+};
 use crate::{
-    reading::{Markers, Reading},
-    reference::Reference,
-    trace::reach,
-    world::{CONVERGENCE_TIMEOUT, HOOK_TIMEOUT},
+    belief::Belief,
+    markers::Markers,
+    reference::{Reference, SessionModel},
+    trace::{cover, fail},
+    world::{CONVERGENCE_TIMEOUT, HOOK_TIMEOUT, PLUGINS, SERVER_START_TIMEOUT},
 };
 
 /// A request, as text.
-pub struct Sent {
-    session: SessionId,
-    agent: AgentId,
-    purpose: Purpose,
-    system: String,
-    messages: Vec<String>,
+pub struct SentRequest {
+    pub session: SessionId,
+    pub agent: AgentId,
+    pub purpose: Purpose,
+    pub system_prompt: String,
+    /// Descriptions by name.
+    pub mcp_tools: BTreeMap<String, String>,
+    pub messages: Vec<String>,
 }
 
-/// How things stood at the commit that started a request.
+/// The state at the commit that started a request.
 #[derive(Clone)]
-pub(super) struct Start {
-    floor: Generation,
-    date: String,
-    /// Whether the session has said that this request may be out of date.
-    announced: bool,
-    hook_skipped: bool,
-    consultation: Option<Consultation>,
+pub struct RequestCommit {
+    pub acknowledged: Generation,
+    pub date: String,
+    /// The agent's warnings since its last request.
+    pub warnings: Vec<WarningCode>,
+    /// Whether the session has warned that the request may be out of date, and is allowed to send it.
+    pub may_be_stale: bool,
+    pub context_hook_call: Option<ContextHookCall>,
 }
 
-/// The last call of the host's hook.
-#[derive(Clone)]
-pub(super) struct Consultation {
-    call: u32,
-    answer: Option<u32>,
-    /// By when it was over.
-    over: Instant,
-    /// The session's time in the store when it began.
-    storing: Duration,
-}
-
-impl Sent {
-    pub fn of(request: &Request<'_>) -> Self {
+impl SentRequest {
+    pub fn new(request: &Request<'_>) -> Self {
+        let mcp_tools = request.tools().filter(|tool| tool.name.starts_with("mcp__"));
         Self {
             session: request.session.clone(),
             agent: request.agent,
             purpose: request.purpose,
-            system: request.system.to_string(),
+            system_prompt: request.system.to_string(),
+            mcp_tools: mcp_tools.map(|tool| (tool.name.into(), tool.description.into())).collect(),
             messages: request.messages.iter().map(|message| message.body.text()).collect(),
         }
     }
 
     pub fn bytes(&self) -> usize {
-        self.system.len() + self.messages.iter().map(String::len).sum::<usize>()
+        self.system_prompt.len() + self.messages.iter().map(String::len).sum::<usize>()
     }
 }
 
-impl Reference {
-    pub fn hook_called(&mut self, id: &SessionId, agent: AgentId, call: u32) {
-        let session = self.session(id);
-        let (over, storing) = (Instant::now() + HOOK_TIMEOUT, session.watch.storing);
-        let consultation = Consultation { call, answer: None, over, storing };
-        session.agent(agent).watch.consultation = Some(consultation);
+/// Between its context hook and its commit, a step waits only for the store and for convergence.
+pub fn check_wait(reference: &Reference, id: &SessionId, agent: AgentId) {
+    let session = &reference.sessions[id];
+    let Some(call) = &session.agents[&agent].observed.context_hook_call else { return };
+    let in_store = session.observed.append_time - call.append_time;
+    let waited = call.ended_by.elapsed().saturating_sub(in_store);
+
+    // A step that meets a newer catalog runs its hooks and starts its servers. Past the deadline it
+    // finishes doing so, and does so once more at most.
+    let mut limit = CONVERGENCE_TIMEOUT;
+    let catalogs = &reference.tenant_of(id).catalogs;
+    if catalogs.iter().any(|it| !it.hooks().is_empty()) {
+        // It reads the catalog, and runs each `SessionStart` hook and then the prompt's hooks.
+        limit += 2 * (CONVERGENCE_TIMEOUT + HOOK_TIMEOUT * (PLUGINS as u32 + 1));
     }
-
-    pub fn hook_answered(&mut self, id: &SessionId, agent: AgentId, call: u32, version: u32) {
-        let agent = self.session(id).agents.get_mut(&agent);
-        let last = agent.and_then(|agent| agent.watch.consultation.as_mut());
-        if let Some(last) = last.filter(|last| last.call == call) {
-            (last.answer, last.over) = (Some(version), Instant::now());
-        }
+    if catalogs.iter().any(|it| !it.servers().is_empty()) {
+        limit += 2 * SERVER_START_TIMEOUT;
     }
+    ensure!(waited <= limit, "a request waits no longer than the deadline", "{id}: {waited:?}");
+}
 
-    /// Between its hook and its commit, a step waits only for the store and for convergence.
-    pub(super) fn check_patience(&mut self, id: &SessionId, agent: AgentId) {
-        let session = self.session(id);
-        let storing = session.watch.storing;
-        if let Some(last) = &session.agent(agent).watch.consultation {
-            let waited = last.over.elapsed().saturating_sub(storing - last.storing);
-            let in_time = waited <= CONVERGENCE_TIMEOUT;
-            ensure!(in_time, "a request waits no longer than the deadline", "{id}: {waited:?}");
-        }
+pub fn request_committed(reference: &mut Reference, write: &LogWrite, agent: AgentId) {
+    let acknowledged = reference.tenant_of(&write.session).observed.acknowledged;
+    let session = reference.session(&write.session);
+    receive_warnings(session);
+    let observed = &mut session.agent(agent).observed;
+    let warnings = mem::take(&mut observed.warnings);
+    // It is not enough that a report named the session. The session itself must wait or warn.
+    let has_warned = observed.is_profile_missing
+        || warnings.contains(&WarningCode::ConvergenceTimeout)
+        || warnings.contains(&WarningCode::RefreshFailed);
+    observed.committed_request = Some(RequestCommit {
+        acknowledged,
+        date: write.date.clone(),
+        warnings,
+        may_be_stale: has_warned && write.on_stale == OnStale::Proceed,
+        context_hook_call: observed.context_hook_call.take(),
+    });
+}
+
+pub fn request_sent(reference: &mut Reference, request: &SentRequest) {
+    let SentRequest { session: id, agent, purpose, .. } = request;
+    let from_prompt = Belief::from_prompt(&request.system_prompt);
+    let belief = from_prompt.after(request.messages.iter().map(String::as_str));
+    trace!("{id} {agent} sends a {purpose:?} request: {belief:?}");
+    cover("request");
+    isolation::check_request(reference, request);
+
+    let model = reference.agent(id, *agent);
+    let is_stored = request.system_prompt == model.system_prompt;
+    ensure!(is_stored, "a request has the stored system prompt", "{id} {agent}");
+    let Some(commit) = model.observed.committed_request.take() else {
+        return fail("a request starts at a commit", format_args!("{id} {agent}"));
+    };
+    check_generation(reference, id, *agent, &from_prompt.catalog);
+    check_freshness(reference, request, &commit, &from_prompt.catalog, &belief.catalog);
+    if *purpose == Purpose::Step {
+        reminders::check_step(reference, request, &commit, &belief);
+        mcp::check_step(reference, request, &commit);
+        check_history(reference, request);
+    } else if commit.context_hook_call.is_some() {
+        // Only a step calls the context hook, so one was about to be sent.
+        cover("compaction before a step");
     }
+}
 
-    pub(super) fn start(&mut self, id: &SessionId, agent: AgentId, date: &str, on_stale: OnStale) {
-        let (floor, session) = (self.floor, self.session(id));
-        session.listen();
-        let watch = &mut session.agent(agent).watch;
-        let warnings = std::mem::take(&mut watch.warnings);
-        let warned = |code| warnings.contains(&code);
-        // A report that names a session is no excuse here: that session must still wait or warn.
-        let announced = watch.profile_missing
-            || warned(WarningCode::ConvergenceTimeout)
-            || warned(WarningCode::RefreshFailed);
-        watch.started = Some(Start {
-            floor,
-            date: date.to_owned(),
-            announced: announced && on_stale == OnStale::Proceed,
-            hook_skipped: warned(WarningCode::ContextHookFailed),
-            consultation: watch.consultation.take(),
-        });
+/// Checks that a system prompt which has `seen` is from one generation, and from no older one than
+/// the agent's last.
+pub fn check_generation(reference: &mut Reference, id: &SessionId, agent: AgentId, seen: &Markers) {
+    let last = reference.agent(id, agent).observed.generation;
+    let tenant = reference.tenant_of(id);
+    if let Some(generation) = tenant.generation_of(seen, last) {
+        reference.agent(id, agent).observed.generation = generation;
+    } else if let Some(older) = tenant.generation_of(seen, 0) {
+        fail("no binding goes back", format_args!("{id} {agent} went from {last} to {older}"));
+    } else {
+        fail("no prompt mixes generations", format_args!("{id} {agent} has {seen:?}"));
     }
+}
 
-    pub fn requested(&mut self, sent: &Sent) {
-        let Sent { session: id, agent, purpose, .. } = sent;
-        let prompt = Reading::of_prompt(&sent.system);
-        let belief = prompt.after(sent.messages.iter().map(String::as_str));
-        note!("{id} {agent} sends a {purpose:?}: {belief:?}");
-        reach("request");
-
-        let state = self.session(id).agent(*agent);
-        ensure!(sent.system == state.system, "the system prompt is the stored one", "{id} {agent}");
-        let Some(start) = state.watch.started.take() else {
-            return ensure!(false, "a request starts at a commit", "{id} {agent}");
-        };
-        self.advance(id, *agent, &prompt.catalog);
-        self.check_freshness(sent, &start, &prompt.catalog, &belief.catalog);
-        match purpose {
-            Purpose::Step => {
-                self.check_reminders(sent, &start, &belief);
-                self.check_history(sent);
+/// Reads the warnings that the session's subscribers have been sent.
+pub fn receive_warnings(session: &mut SessionModel) {
+    for updates in session.observed.subscriptions.values_mut() {
+        while let Some(Some(update)) = unconstrained(updates.next()).now_or_never() {
+            let Event::Warning(warning) = update.event else { continue };
+            trace!("{} {} had warned: {}", update.session, update.agent, warning.code);
+            cover(warning.code.as_str());
+            if let Some(agent) = session.agents.get_mut(&update.agent) {
+                agent.observed.warnings.push(warning.code);
+                agent.observed.is_profile_missing |= warning.code == WarningCode::ProfileMissing;
             }
-            // Only a step consults the hook, so one was about to be sent.
-            Purpose::Summary if start.consultation.is_some() => reach("near the window"),
-            _ => {}
         }
     }
+}
 
-    /// The agent's system prompt shows `seen`.
-    pub(super) fn advance(&mut self, id: &SessionId, agent: AgentId, seen: &Markers) {
-        let known = self.session(id).agent(agent).watch.generation;
-        match (self.generation_of(seen, known), self.generation_of(seen, 0)) {
-            (Some(generation), _) => self.session(id).agent(agent).watch.generation = generation,
-            (None, Some(older)) => {
-                ensure!(false, "no binding goes back", "{id} {agent} from {known} to {older}");
-            }
-            (None, None) => ensure!(false, "no prompt mixes generations", "{id} {agent}: {seen:?}"),
-        }
+fn check_freshness(
+    reference: &Reference,
+    request: &SentRequest,
+    commit: &RequestCommit,
+    in_prompt: &Markers,
+    believed: &Markers,
+) {
+    let SentRequest { session: id, agent, .. } = request;
+    let oldest = commit.acknowledged;
+    let is_current = |seen| reference.tenant_of(id).generation_of(seen, oldest).is_some();
+    let choice = reference.sessions[id].plugin_updates;
+    let is_fresh = match (choice, request.purpose) {
+        (PluginUpdates::Live, Purpose::Step) => is_current(in_prompt) && believed == in_prompt,
+        (PluginUpdates::Live, Purpose::Summary) => is_current(in_prompt),
+        (PluginUpdates::Append, Purpose::Step) => is_current(believed),
+        (_, Purpose::Step) => believed == in_prompt,
+        // A summary request gets no new reminders.
+        _ => true,
+    };
+    ensure!(
+        is_fresh || commit.may_be_stale,
+        "no request is older than a mutation that has returned",
+        "{id} {agent} is {choice} and believes {believed:?} after generation {oldest}"
+    );
+    if !is_fresh {
+        cover("stale request, announced");
     }
+}
 
-    fn check_freshness(&mut self, sent: &Sent, start: &Start, prompt: &Markers, belief: &Markers) {
-        let (id, agent, floor) = (&sent.session, sent.agent, start.floor);
-        let is_current = |seen| self.generation_of(seen, floor).is_some();
-        let updates = self.sessions[id].updates;
-        let fresh = match (updates, sent.purpose) {
-            (PluginUpdates::Live, Purpose::Step) => is_current(prompt) && belief == prompt,
-            (PluginUpdates::Live, Purpose::Summary) => is_current(prompt),
-            (PluginUpdates::Append, Purpose::Step) => is_current(belief),
-            (_, Purpose::Step) => belief == prompt,
-            // A summary gets no new reminder.
-            _ => true,
-        };
-        ensure!(
-            fresh || start.announced,
-            "no request is older than a mutation that has returned",
-            "{id} {agent} is {updates} and believes {belief:?} after generation {floor}"
-        );
-        if !fresh {
-            reach("stale request, announced");
-        }
-    }
-
-    fn check_reminders(&self, sent: &Sent, start: &Start, belief: &Reading) {
-        let (id, Reading { mode, date, host, .. }) = (&sent.session, belief);
-        let stored = self.sessions[id].mode();
-        ensure!(mode == stored, "the model knows the mode", "{id} says {mode}, not {stored}");
-        ensure!(*date == start.date, "the model knows the date", "{id} says {date}");
-        let knows = start.consultation.as_ref().is_some_and(|last| match last.answer {
-            Some(answer) => *host == Some(answer),
-            None => start.hook_skipped,
-        });
-        ensure!(knows, "the model knows the host's state", "{id} says {host:?}");
-    }
-
-    fn check_history(&mut self, sent: &Sent) {
-        let id = &sent.session;
-        let agent = self.session(id).agent(sent.agent);
-        let extends = sent.messages.starts_with(&agent.watch.prefix);
-        ensure!(extends, "a request begins with the one before", "{id} {}", sent.agent);
-        let is_stored = agent.texts().eq(sent.messages.iter().map(String::as_str));
-        ensure!(is_stored, "a request has the stored history", "{id} sent {:#?}", sent.messages);
-        agent.watch.prefix.clone_from(&sent.messages);
-    }
+fn check_history(reference: &mut Reference, request: &SentRequest) {
+    let SentRequest { session: id, agent, messages, .. } = request;
+    let model = reference.agent(id, *agent);
+    let extends_last = messages.starts_with(&model.observed.sent_messages);
+    ensure!(extends_last, "a request begins with the one before", "{id} {agent}");
+    let is_stored = model.texts().eq(messages.iter().map(String::as_str));
+    ensure!(is_stored, "a request has the stored history", "{id} {agent} sent {messages:#?}");
+    model.observed.sent_messages.clone_from(messages);
 }

@@ -1,34 +1,62 @@
-//! Checks on what is appended to a session's log.
+//! Checks what is written to a session's log, and applies it to the reference model.
+
+use std::fmt::{self, Display};
 
 use onbook::{AgentId, OnStale, PluginUpdates, SessionId};
-use onbook_actors::ports::{Batch, Lease};
-use onbook_protocol::{Body, Purpose, Rebinding, Record, Setting};
+use onbook_actors::ports::{Batch, Lease, SessionKey};
+use onbook_protocol::{Body, Generation, Purpose, Rebinding, Record, Setting};
 use tokio::time::Instant;
 
+use super::{calls, command_hooks, isolation, mcp, reminders, requests};
 use crate::{
-    reading::{Reading, Reminder},
-    reference::{Reference, Session},
-    trace::reach,
-    world::World,
+    belief::{Belief, Reminder},
+    markers::markers,
+    operations::user_message_number,
+    process::ProcessId,
+    reference::{Reference, SessionModel},
+    trace::cover,
+    world::{TenantName, reference, tenant_name, world},
 };
 
-/// A batch on its way to the store.
-pub struct Write {
-    session: SessionId,
-    records: Vec<Record>,
+/// A batch of records on its way to the store.
+pub struct LogWrite {
+    pub session: SessionId,
     /// The date on which it left the runtime.
-    date: String,
+    pub date: String,
+    pub on_stale: OnStale,
+    tenant: TenantName,
+    process: ProcessId,
+    /// The store refuses the batch if the catalog is newer than this.
+    generation_check: Option<Generation>,
+    records: Vec<Record>,
 }
 
-impl Write {
-    pub fn new(world: &mut World, session: &SessionId, batch: &Batch) -> Self {
-        let decode = |body: &String| world.reference.record(body, &batch.texts);
-        let records = batch.records.iter().map(decode).collect();
-        Self { session: session.clone(), records, date: world.now().date() }
+/// Adds the duration of one append to its session's total, however the append ends.
+pub struct AppendTimer {
+    session: SessionId,
+    start: Instant,
+}
+
+impl LogWrite {
+    pub fn new(process: ProcessId, key: &SessionKey, batch: &Batch) -> Self {
+        let tenant = tenant_name(&key.tenant);
+        world(|world| {
+            let decoder = &mut world.reference.tenant(tenant).decoder;
+            decoder.add_texts(&batch.texts);
+            Self {
+                records: batch.records.iter().map(|json| decoder.record(json)).collect(),
+                session: key.session.clone(),
+                date: world.clock.now().date(),
+                on_stale: world.options.on_stale,
+                tenant,
+                process,
+                generation_check: batch.generation,
+            }
+        })
     }
 
     /// The agent whose step this starts.
-    fn step(&self) -> Option<AgentId> {
+    fn step_agent(&self) -> Option<AgentId> {
         self.records.iter().find_map(|record| match record {
             Record::RequestStarted { agent, purpose: Purpose::Step, .. } => Some(*agent),
             _ => None,
@@ -36,178 +64,209 @@ impl Write {
     }
 }
 
-impl Reference {
-    /// A fork arrives with its source's log, which was checked as it was written.
-    pub fn created(&mut self, Write { session: id, records, .. }: Write) {
-        let mut session = Session::default();
-        records.iter().for_each(|record| session.apply(record));
-        note!("{id} is stored: {} records, {}, {}", records.len(), session.mode(), session.updates);
-        self.sessions.insert(id, session);
-    }
-
-    /// The runtime has decided to write this.
-    pub fn appending(&mut self, write: &Write, lease: Lease) {
-        let id = &write.session;
-        let watch = &mut self.session(id).watch;
-        let Some(stay) = watch.stay.as_mut().filter(|stay| stay.lease == lease) else { return };
-        stay.live_by = stay.live_by.min(Instant::now());
-        let first = &write.records[0];
-        let is_refresh = matches!(first, Record::BindingUpdated { .. }) && watch.running_rounds > 0;
-        ensure!(
-            watch.may_write || is_refresh,
-            "replay appends nothing",
-            "{id} {}",
-            describe(first)
-        );
-
-        if let Record::BindingUpdated { agent, .. } = first {
-            let on_purpose = watch.may_rebind || !watch.rebinders.is_empty();
-            let session = self.session(id);
-            let follows = match session.updates {
-                PluginUpdates::Live => true,
-                PluginUpdates::Append => session.agent(*agent).compacted,
-                _ => false,
-            };
-            let choice = session.updates;
-            ensure!(follows || on_purpose, "a kept system prompt stays", "{id} {agent}, {choice}");
-        }
-        if let Record::Configured(Setting::PluginUpdates(PluginUpdates::Frozen)) = first {
-            self.check_freeze(id);
-        }
-        if let Some(agent) = write.step() {
-            self.check_patience(id, agent);
-        }
-    }
-
-    /// It has landed.
-    pub fn appended(&mut self, write: Write, on_stale: OnStale) {
-        let id = &write.session;
-        let mut switch = None;
-        for record in &write.records {
-            note!("{id} stores m{} {}", self.sessions[id].records + 1, describe(record));
-            self.check_pairing(id, record);
-            match record {
-                Record::MessageAppended { body: Body::Tool(_), .. } => {}
-                Record::Configured(Setting::Mode(mode)) => {
-                    ensure!(*mode != self.session(id).mode(), "no reminder is redundant", "{id}");
-                    switch = Some(mode.as_str());
-                }
-                Record::MessageAppended { agent, body, .. } => {
-                    self.check_message(&write, *agent, &body.text(), switch.take());
-                }
-                Record::BindingUpdated { agent, binding } => {
-                    self.check_binding(id, *agent, binding)
-                }
-                Record::RequestStarted { agent, .. } => {
-                    self.start(id, *agent, &write.date, on_stale)
-                }
-                Record::RequestFinished { answer: Some(answer), .. } => {
-                    // A cancelled turn keeps what had been said.
-                    let failed = self.endings.get(answer.text().trim()) == Some(&false);
-                    ensure!(!failed, "a failed answer is not stored", "{id}");
-                }
-                Record::Compacted { agent, summary, .. } => {
-                    reach("compaction");
-                    let text = summary.split_once("\n\n").map_or("", |(_, text)| text.trim());
-                    let is_whole = !text.is_empty() && self.endings.get(text) == Some(&true);
-                    ensure!(is_whole, "a failed or empty summary changes nothing", "{id} {text:?}");
-                    self.session(id).agent(*agent).watch.prefix.clear();
-                }
-                Record::RevertCommitted => {
-                    reach("revert");
-                    self.session(id).agent(AgentId::MAIN).watch.prefix.clear();
-                }
-                Record::AgentStarted { .. }
-                | Record::AgentForked { .. }
-                | Record::Configured(Setting::PluginUpdates(_)) => {
-                    self.session(id).watch.reshaped = Some(Instant::now());
-                }
-                Record::Snapshot(_) => reach("snapshot"),
-                _ => {}
-            }
-            self.session(id).apply(record);
-        }
-        ensure!(switch.is_none(), "a switch is stored with its reminder", "{id}");
-    }
-
-    fn check_message(&mut self, write: &Write, agent: AgentId, text: &str, switch: Option<&str>) {
-        let id = &write.session;
-        let reminder = Reminder::parse(text);
-        if let Some(mode) = switch {
-            let names_it = matches!(reminder, Some(Reminder::Mode(named)) if named == mode);
-            return ensure!(names_it, "a switch is stored with its reminder", "{id} {text:?}");
-        }
-        let session = self.session(id);
-        reach(match reminder {
-            Some(Reminder::Mode(_)) => "healed mode",
-            Some(Reminder::Date(_)) => "healed date",
-            Some(Reminder::Plugins(_)) => "healed plugins",
-            Some(Reminder::Plan) => "healed plan",
-            Some(Reminder::Host(_)) => "healed host state",
-            None => {
-                let is_new = session.said.iter().all(|line| *line.text != *text);
-                return ensure!(is_new, "a message is stored once", "{id} {text:.20}");
-            }
-        });
-        ensure!(write.step() == Some(agent), "only a step is reconciled", "{id} {text:?}");
-        let agent = session.agent(agent);
-        let after = Reading::of_prompt(&agent.system).after(agent.texts().chain([text]));
-        let is_news = match reminder {
-            Some(Reminder::Plan) => agent.texts().all(|told| told != text),
-            _ => after != agent.belief(),
-        };
-        ensure!(is_news, "no reminder is redundant", "{id} {text:?}");
-    }
-
-    fn check_binding(&mut self, id: &SessionId, agent: AgentId, change: &Rebinding) {
-        let bound = self.session(id).agent(agent);
-        let (old, new) = (bound.system.clone(), bound.rebound(change).prompt.to_string());
-        ensure!(old != new, "an unchanged refresh appends nothing", "{id} {agent}");
-        let (before, after) = (Reading::of_prompt(&old), Reading::of_prompt(&new));
-        ensure!(before.date == after.date, "a refresh keeps the first date", "{id} {agent}");
-        self.advance(id, agent, &before.catalog);
-        self.advance(id, agent, &after.catalog);
-    }
-
-    fn check_freeze(&self, id: &SessionId) {
-        let session = &self.sessions[id];
-        let floor = session.watch.rebinders.iter().copied().min().unwrap_or(0);
-        let seen = Reading::of_prompt(&session.agents[&AgentId::MAIN].system).catalog;
-        let is_current = self.generation_of(&seen, floor).is_some();
-        ensure!(is_current, "freezing keeps the catalog of that moment", "{id} has {seen:?}");
+impl AppendTimer {
+    pub fn start(session: &SessionId) -> Self {
+        Self { session: session.clone(), start: Instant::now() }
     }
 }
 
-fn describe(record: &Record) -> impl std::fmt::Display {
-    std::fmt::from_fn(move |f| match record {
+impl Drop for AppendTimer {
+    fn drop(&mut self) {
+        reference(|it| it.session(&self.session).observed.append_time += self.start.elapsed());
+    }
+}
+
+/// The records of a fork are not checked again: they were when its source stored them.
+pub fn session_created(reference: &mut Reference, write: &LogWrite) {
+    let LogWrite { session: id, tenant, records, .. } = write;
+    let mut session = SessionModel::new(tenant);
+    for record in records {
+        session.apply(record);
+    }
+    let choice = session.plugin_updates;
+    trace!("{id} of {tenant} is stored: {} records, {}, {choice}", records.len(), session.mode());
+    isolation::check_text(tenant, "a new session", &session.agent(AgentId::MAIN).system_prompt);
+    reference.sessions.insert(id.clone(), session);
+}
+
+/// The runtime has decided on this write. The store may still lose it.
+pub fn append_started(reference: &mut Reference, write: &LogWrite, lease: Lease) {
+    let id = &write.session;
+    if let Some(generation) = write.generation_check {
+        reference.tenant(write.tenant).observed.set_known(write.process, generation);
+    }
+    let observed = &mut reference.session(id).observed;
+    let Some(loaded) = observed.loaded.as_mut().filter(|it| it.lease == lease) else { return };
+    loaded.mark_open();
+    let first = &write.records[0];
+    let is_refresh = matches!(first, Record::BindingUpdated { .. }) && observed.running_rounds > 0;
+    ensure!(
+        !loaded.is_reading_log && (observed.may_write || is_refresh),
+        "a replay appends nothing",
+        "{id} appends {}",
+        describe(first)
+    );
+    match first {
+        Record::BindingUpdated { agent, .. } => check_may_rebind(reference, id, *agent),
+        Record::Configured(Setting::PluginUpdates(PluginUpdates::Frozen)) => {
+            check_freeze(reference, id);
+        }
+        _ => {}
+    }
+    if let Some(agent) = write.step_agent() {
+        requests::check_wait(reference, id, agent);
+    }
+}
+
+pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
+    let id = &write.session;
+    // A switch of mode whose reminder has yet to follow.
+    let mut new_mode = None;
+    for record in &write.records {
+        let session = reference.session(id);
+        trace!("{id} stores m{}: {}", session.last_seq + 1, describe(record));
+        calls::check_record(session, id, record);
+        match record {
+            Record::Configured(Setting::Mode(mode)) => {
+                ensure!(*mode != session.mode(), "no reminder is redundant", "{id} is in {mode}");
+                new_mode = Some(mode.as_str());
+            }
+            Record::MessageAppended { body: Body::Tool(_), .. } => {}
+            Record::MessageAppended { agent, body, .. } => match new_mode.take() {
+                Some(mode) => check_mode_reminder(id, mode, &body.text()),
+                None => check_message(reference, write, *agent, &body.text()),
+            },
+            Record::BindingUpdated { agent, binding } => {
+                check_binding(reference, id, *agent, binding);
+            }
+            Record::McpToolsChanged { agent, tools: Some(_) } => {
+                mcp::check_new_tools(session, id, *agent);
+            }
+            Record::RequestStarted { agent, .. } => {
+                requests::request_committed(reference, write, *agent);
+            }
+            Record::RequestFinished { answer: Some(answer), .. } => {
+                // A cancelled answer is stored as far as it got.
+                let succeeded = reference.observed.answer_succeeded.get(answer.text().trim());
+                ensure!(succeeded != Some(&false), "a failed answer is not stored", "{id}");
+            }
+            Record::Compacted { agent, summary, .. } => {
+                cover("compaction");
+                session.agent(*agent).observed.sent_messages.clear();
+                let text = summary.split_once("\n\n").map_or("", |(_, text)| text.trim());
+                let succeeded = reference.observed.answer_succeeded.get(text) == Some(&true);
+                ensure!(
+                    succeeded && !text.is_empty(),
+                    "a failed or empty summary changes nothing",
+                    "{id} {text:?}"
+                );
+            }
+            Record::RevertCommitted => {
+                cover("revert");
+                session.agent(AgentId::MAIN).observed.sent_messages.clear();
+            }
+            Record::AgentStarted { .. }
+            | Record::AgentForked { .. }
+            | Record::Configured(Setting::PluginUpdates(_)) => {
+                session.observed.reconfigured_at = Some(Instant::now());
+            }
+            Record::Snapshot(_) => cover("snapshot"),
+            _ => {}
+        }
+        reference.session(id).apply(record);
+    }
+    ensure!(new_mode.is_none(), "a switch of mode is stored with its reminder", "{id}");
+}
+
+fn check_mode_reminder(id: &SessionId, mode: &str, text: &str) {
+    let names_mode = matches!(Reminder::parse(text), Some(Reminder::Mode(named)) if named == mode);
+    ensure!(names_mode, "a switch of mode is stored with its reminder", "{id} {text:?}");
+}
+
+fn check_message(reference: &Reference, write: &LogWrite, agent: AgentId, text: &str) {
+    let id = &write.session;
+    let session = &reference.sessions[id];
+    isolation::check_text(write.tenant, "a stored message", text);
+    if let Some(reminder) = Reminder::parse(text) {
+        let is_step = write.step_agent() == Some(agent);
+        ensure!(is_step, "reminders are reconciled only for a step", "{id} {text:?}");
+        return reminders::check_needed(&session.agents[&agent], id, &reminder, text);
+    }
+    ensure!(!session.has_stored(text), "a message is stored once", "{id} {text:.20}");
+    if let Some(number) = user_message_number(text) {
+        command_hooks::check_passed_hooks(reference, id, number);
+        if write.generation_check.is_some() {
+            command_hooks::check_newest_hooks_ran(reference, id, number);
+        }
+    }
+}
+
+fn check_binding(reference: &mut Reference, id: &SessionId, agent: AgentId, change: &Rebinding) {
+    let session = &reference.sessions[id];
+    let old = &session.agents[&agent];
+    let mut new = old.clone();
+    new.rebind(change);
+    isolation::check_text(session.tenant, "a stored system prompt", &new.system_prompt);
+    let differs = old.system_prompt != new.system_prompt;
+    ensure!(differs, "a refresh that changes nothing appends nothing", "{id} {agent}");
+    let before = old.prompt_belief();
+    let after = new.prompt_belief();
+    ensure!(before.date == after.date, "a refresh keeps the first date", "{id} {agent}");
+    requests::check_generation(reference, id, agent, &before.catalog);
+    requests::check_generation(reference, id, agent, &after.catalog);
+}
+
+fn check_may_rebind(reference: &Reference, id: &SessionId, agent: AgentId) {
+    let session = &reference.sessions[id];
+    let was_asked = session.observed.may_rebind || !session.observed.rebinding_calls.is_empty();
+    let choice = session.plugin_updates;
+    let follows_catalog = match choice {
+        PluginUpdates::Live => true,
+        PluginUpdates::Append => session.agents[&agent].just_compacted,
+        _ => false,
+    };
+    ensure!(
+        follows_catalog || was_asked,
+        "append and frozen keep the system prompt",
+        "{id} {agent} is {choice}"
+    );
+}
+
+fn check_freeze(reference: &Reference, id: &SessionId) {
+    let session = &reference.sessions[id];
+    let oldest = session.observed.rebinding_calls.iter().copied().min().unwrap_or(0);
+    let seen = session.agents[&AgentId::MAIN].prompt_belief().catalog;
+    let is_current = reference.tenant_of(id).generation_of(&seen, oldest).is_some();
+    ensure!(is_current, "a session is frozen with the current catalog", "{id} has {seen:?}");
+}
+
+fn describe(record: &Record) -> impl Display {
+    fmt::from_fn(move |f| match record {
         Record::Snapshot(_) => write!(f, "a snapshot"),
         Record::AgentStarted { binding, .. } => {
-            write!(
-                f,
-                "a new agent with {:?}",
-                Reading::of_prompt(&binding.prompt.to_string()).catalog
-            )
+            let catalog = Belief::from_prompt(&binding.prompt.to_string()).catalog;
+            write!(f, "a new agent with {catalog:?}")
         }
-        Record::BindingUpdated { agent, binding } => {
-            let Rebinding::Amended { catalog, .. } = binding else {
-                return write!(f, "{agent} bound afresh");
-            };
-            write!(f, "{agent} bound to generation {}", catalog.generation)
+        Record::BindingUpdated { agent, binding: Rebinding::Amended { catalog, .. } } => {
+            write!(f, "a binding of generation {} for {agent}", catalog.generation)
+        }
+        Record::BindingUpdated { agent, .. } => write!(f, "a new binding for {agent}"),
+        Record::McpToolsChanged { agent, tools } => {
+            write!(f, "the MCP tools {:?} for {agent}", tools.as_ref().map(|it| markers(it.text())))
         }
         Record::MessageAppended { agent, body: body @ Body::Reminder(_), .. } => {
-            write!(f, "{agent} reminded {:?}", body.text().replace("..", ""))
+            write!(f, "a reminder for {agent}, {:?}", body.text().replace("..", ""))
         }
         Record::MessageAppended { agent, body, .. } => {
-            write!(f, "{agent} told {:.10}", body.text())
+            write!(f, "a message for {agent}, {:.10}", body.text())
         }
         Record::RequestStarted { agent, purpose, .. } => {
-            write!(f, "{agent} asking for a {purpose:?}")
+            write!(f, "the start of a {purpose:?} request of {agent}")
         }
-        Record::RequestFinished { agent, answer, .. } => {
-            write!(f, "{agent} answered: {}", answer.is_some())
-        }
+        Record::RequestFinished { agent, answer: Some(_), .. } => write!(f, "an answer to {agent}"),
+        Record::RequestFinished { agent, .. } => write!(f, "the end of a request of {agent}"),
         Record::Compacted { agent, through, .. } => {
-            write!(f, "{agent} compacted through {through}")
+            write!(f, "a compaction of {agent} through {through}")
         }
         Record::RevertStaged(staged) => write!(f, "a revert staged at {}", staged.at),
         other => write!(f, "{other:?}"),

@@ -1,22 +1,26 @@
-//! Calls into a process, with the checks that apply to every call.
+//! Calls to one tenant in one process, with the checks that apply to every call.
 
 use std::{sync::Arc, time::Duration};
 
-use onbook::{ErrorCode, Report, Result, Session, SessionId, Tenant};
+use onbook::{ErrorCode, Report, Result, Session, SessionId, SessionOptions, Tenant};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::SessionClient;
 use crate::{
-    ports::plugin_id,
+    checks::{
+        loading,
+        mutations::{self, MutationStart},
+    },
+    fakes::{plugin_id, plugin_source, project_folder},
     process::Process,
-    reference::Catalog,
-    trace::reach,
-    world::{TICK, reference, serial, world},
+    reference::CatalogModel,
+    trace::{cover, fail},
+    world::{TICK, TenantName, reference, tenant_name, unique_number, versions, world},
 };
 
-/// Far more than the deadlines of a queue of calls add up to.
-const PATIENCE: Duration = Duration::from_secs(600);
+/// Far more than the timeouts of a queue of calls add up to.
+const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// A host's hold on one process.
 #[derive(Clone)]
 pub struct Client {
     pub process: Arc<Process>,
@@ -24,83 +28,132 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn all() -> Vec<Self> {
-        let serving = world(|world| world.serving.clone());
-        serving.into_iter().flatten().map(|(process, tenant)| Self { process, tenant }).collect()
+    /// The tenant's clients, one for each process that takes calls.
+    pub fn all(tenant: TenantName) -> Vec<Self> {
+        world(|world| {
+            world.clients.iter().filter(|it| *it.tenant.id() == tenant).cloned().collect()
+        })
+    }
+
+    pub fn tenant_name(&self) -> TenantName {
+        tenant_name(self.tenant.id())
     }
 
     /// Makes a call that must end, and may fail only in ways that faults explain.
     pub async fn call(&self, name: &str, call: impl Future<Output = Result<()>>) -> Result<()> {
-        let number = serial();
-        note!("#{number} {name} in {}", self.process);
-        let Ok(result) = timeout(PATIENCE, call).await else {
-            ensure!(false, "every call ends", "#{number} {name}");
+        let number = unique_number();
+        trace!("#{number} {name} for {} in {}", self.tenant.id(), self.process);
+        let Ok(result) = timeout(CALL_TIMEOUT, call).await else {
+            fail("every call ends", format_args!("deadlock: #{number} {name} is still waiting"));
             return Ok(());
         };
-        note!("#{number} {name} returns {result:?}");
-        result.inspect_err(|error| {
-            reach(error.code().as_str());
+        trace!("#{number} {name} returns {result:?}");
+        if let Err(error) = &result {
+            cover(error.code().as_str());
             let is_explained = match error.code() {
                 ErrorCode::Internal | ErrorCode::Damaged | ErrorCode::InvalidInput => false,
                 ErrorCode::ShutDown => !self.process.is_serving(),
                 _ => true,
             };
             ensure!(is_explained, "an error names its true cause", "#{number} {name}: {error}");
-        })
+        }
+        result
     }
 
-    /// Makes a call that may write to a session, with its warnings listened to.
-    pub async fn write(
+    /// Makes a call that may write to a session. It subscribes first, so that no warning is missed.
+    pub async fn call_session(
         &self,
         name: &str,
         id: &SessionId,
-        call: impl AsyncFnOnce(&Session) -> Result<()>,
+        call: impl AsyncFnOnce(&SessionClient) -> Result<()>,
     ) -> Result<()> {
         let call = async {
             let session = self.tenant.sessions().get(id)?;
             self.subscribe(&session).await?;
-            reference(|it| it.session(id).watch.writers += 1);
-            reference(|it| it.session(id).watch.may_write = true);
-            let result = call(&session).await;
-            reference(|it| it.session(id).watch.writers -= 1);
+            reference(|reference| {
+                let observed = &mut reference.session(id).observed;
+                observed.writers += 1;
+                observed.may_write = true;
+            });
+            let result = call(&SessionClient::new(self, session)).await;
+            reference(|reference| reference.session(id).observed.writers -= 1);
             result
         };
         self.call(&format!("{name} {id}"), call).await
     }
 
-    pub async fn subscribe(&self, session: &Session) -> Result<()> {
-        let (id, process) = (session.id(), self.process.id);
-        if !reference(|it| it.session(id).watch.feeds.contains_key(&process)) {
-            let feed = session.subscribe().await?;
-            reference(|it| _ = it.session(id).watch.feeds.entry(process).or_insert(feed));
-        }
-        Ok(())
+    pub fn session_options(&self) -> SessionOptions {
+        SessionOptions::new(project_folder(self.tenant_name()))
     }
 
+    pub async fn create(&self, options: SessionOptions) -> Result<SessionId> {
+        let session = self.tenant.sessions().create(options).await?;
+        ensure_session_stored(session.id());
+        self.subscribe(&session).await?;
+        Ok(session.id().clone())
+    }
+
+    pub async fn open(&self, id: &SessionId) -> Result<Session> {
+        let session = self.tenant.sessions().open(id).await?;
+        reference(|reference| loading::opened(reference, id, self.process.id));
+        Ok(session)
+    }
+
+    /// `has_effect` tells whether a catalog shows the mutation's effect.
     pub async fn mutate(
         &self,
         mutation: impl Future<Output = Result<Report>>,
-        effect: impl Fn(&Catalog) -> bool,
+        has_effect: impl Fn(&CatalogModel) -> bool,
     ) -> Result<()> {
-        let (began, from) = (Instant::now(), reference(|it| it.newest()));
+        let tenant = self.tenant_name();
+        let start = MutationStart {
+            tenant,
+            process: self.process.id,
+            time: Instant::now(),
+            generation: reference(|reference| reference.tenant(tenant).newest()),
+        };
         let report = mutation.await?;
-        reference(|it| it.returned(&report, from, effect));
+        reference(|reference| mutations::mutation_returned(reference, &start, &report, has_effect));
         // A session that left memory in this instant has yet to tell the store.
         sleep(TICK).await;
-        reference(|it| it.check_barrier(&report, self.process.id, began));
+        reference(|reference| mutations::check_barrier(reference, &start, &report));
         Ok(())
     }
 
+    /// Installs a plugin, or updates it.
     pub async fn install(&self, index: usize) -> Result<()> {
-        let (id, version) = (plugin_id(index), world(|world| world.versions.plugins[index]));
-        let effect = |it: &Catalog| it.plugins.get(&id).is_some_and(|(has, _)| *has >= version);
-        self.mutate(self.tenant.plugins().install(&id), effect).await
+        let id = plugin_id(index);
+        let source = plugin_source(self.tenant_name(), index);
+        let version = versions(self.tenant_name(), |versions| versions.plugins[index]);
+        let has_effect =
+            |it: &CatalogModel| it.plugins.get(&id).is_some_and(|plugin| plugin.version >= version);
+        self.mutate(self.tenant.plugins().install(source), has_effect).await
     }
 
-    pub async fn switch(&self, index: usize, on: bool) -> Result<()> {
-        let (id, plugins) = (plugin_id(index), self.tenant.plugins());
-        let switch =
+    pub async fn set_enabled(&self, index: usize, on: bool) -> Result<()> {
+        let id = plugin_id(index);
+        let plugins = self.tenant.plugins();
+        let mutation =
             async { if on { plugins.enable(&id).await } else { plugins.disable(&id).await } };
-        self.mutate(switch, |it| it.plugins.get(&id).is_some_and(|(_, is_on)| *is_on == on)).await
+        let has_effect =
+            |it: &CatalogModel| it.plugins.get(&id).is_some_and(|plugin| plugin.is_enabled == on);
+        self.mutate(mutation, has_effect).await
     }
+
+    async fn subscribe(&self, session: &Session) -> Result<()> {
+        let id = session.id();
+        let process = self.process.id;
+        if !reference(|it| it.session(id).observed.subscriptions.contains_key(&process)) {
+            let updates = session.subscribe().await?;
+            reference(|reference| {
+                reference.session(id).observed.subscriptions.entry(process).or_insert(updates);
+            });
+        }
+        Ok(())
+    }
+}
+
+pub fn ensure_session_stored(id: &SessionId) {
+    let is_stored = reference(|reference| reference.sessions.contains_key(id));
+    ensure!(is_stored, "what is acknowledged is stored", "{id}");
 }

@@ -1,50 +1,50 @@
-//! What hosts and users do. Each operation also checks what its own success promises.
+//! What hosts and users do in a random scenario. Scripts use the same clients.
 
+mod choices;
 mod client;
 mod session;
+mod session_client;
 mod tenant;
 
 use futures_util::future::LocalBoxFuture;
-use onbook::{AgentId, PluginUpdates, Profile, Result, Session, SessionId};
+use onbook::{Result, SessionId};
 
 pub use self::{
     client::Client,
-    session::{ask, follow},
+    session_client::{SessionClient, user_message_number},
 };
 use crate::{
-    ports::PLUGIN_PROFILE,
-    world::{one_in, pick, reference},
+    random::{one_in, pick},
+    world::{TenantName, reference},
 };
 
-const MAX_SESSIONS: usize = 5;
-const MODES: &[&str] = &["default", "plan", "review"];
-
 pub struct Operation {
-    pub name: &'static str,
+    /// How often it is chosen, relative to the others.
     pub weight: usize,
-    run: Run,
+    name: &'static str,
+    action: Action,
 }
 
-enum Run {
+enum Action {
     OnTenant(for<'a> fn(&'a Client) -> LocalBoxFuture<'a, Result<()>>),
-    OnSession(for<'a> fn(&'a Session) -> LocalBoxFuture<'a, Result<()>>),
+    OnSession(for<'a> fn(&'a SessionClient) -> LocalBoxFuture<'a, Result<()>>),
 }
 
-macro_rules! run {
+macro_rules! action {
     (tenant::$name:ident) => {
-        Run::OnTenant(|client| Box::pin(tenant::$name(client)))
+        Action::OnTenant(|client| Box::pin(tenant::$name(client)))
     };
-    ($module:ident::$name:ident) => {
-        Run::OnSession(|it| Box::pin($module::$name(it)))
+    (session::$name:ident) => {
+        Action::OnSession(|client| Box::pin(session::$name(client)))
     };
 }
 
 macro_rules! operations {
     ($($weight:literal $module:ident::$name:ident,)*) => {
         pub const OPERATIONS: &[Operation] = &[$(Operation {
-            name: stringify!($name),
             weight: $weight,
-            run: run!($module::$name),
+            name: stringify!($name),
+            action: action!($module::$name),
         }),*];
     };
 }
@@ -54,6 +54,7 @@ operations! {
     3 tenant::enable,
     3 tenant::disable,
     2 tenant::remove,
+    2 tenant::switch_server,
     3 tenant::reload_plugins,
     3 tenant::edit_files,
     2 tenant::change_host_state,
@@ -64,7 +65,7 @@ operations! {
     1 tenant::crash,
     1 tenant::catalog_outage,
     24 session::prompt,
-    2 session::converse,
+    2 session::many_prompts,
     2 session::cancel,
     3 session::steer,
     3 session::synthetic,
@@ -83,62 +84,28 @@ operations! {
 }
 
 impl Operation {
+    /// Runs the operation for a random tenant and session. The client checks any error.
     pub async fn perform(&self) {
-        let (session, clients) = (any_session(), Client::all());
-        // A host mostly goes to the process that has the session.
-        let owner = session.as_ref().and_then(|id| {
-            let process = reference(|it| Some(it.session(id).watch.stay.as_ref()?.process))?;
-            clients.iter().find(|client| client.process.id == process && !one_in(8)).cloned()
-        });
-        let Some(client) = owner.or_else(|| (!clients.is_empty()).then(|| pick(&clients))) else {
-            return;
-        };
-        let _ = match (&self.run, session) {
-            (Run::OnTenant(run), _) => client.call(self.name, run(&client)).await,
-            (Run::OnSession(run), Some(id)) => {
-                client.write(self.name, &id, async |it| run(it).await).await
+        let tenant = choices::any_tenant();
+        let session = choices::any_session(tenant);
+        let Some(client) = choose_client(tenant, session.as_ref()) else { return };
+        let _ = match (&self.action, session) {
+            (Action::OnTenant(action), _) => client.call(self.name, action(&client)).await,
+            (Action::OnSession(action), Some(id)) => {
+                client.call_session(self.name, &id, async |session| action(session).await).await
             }
-            (Run::OnSession(_), None) => client.call("create", tenant::create(&client)).await,
+            (Action::OnSession(_), None) => client.call("create", tenant::create(&client)).await,
         };
     }
 }
 
-pub fn sessions() -> Vec<SessionId> {
-    reference(|it| it.sessions.keys().cloned().collect())
-}
-
-/// The agents that outlive a turn.
-pub fn agents(id: &SessionId) -> Vec<AgentId> {
-    reference(|it| {
-        it.session(id)
-            .agents
-            .iter()
-            .filter(|(_, it)| it.parent.is_none())
-            .map(|(id, _)| *id)
-            .collect()
-    })
-}
-
-/// Favours one session, so that calls collide and a history grows long.
-fn any_session() -> Option<SessionId> {
-    let all = sessions();
-    all.first().map(|first| if one_in(2) { first.clone() } else { pick(&all) })
-}
-
-fn any_agent(session: &Session) -> AgentId {
-    if one_in(2) { AgentId::MAIN } else { pick(&agents(session.id())) }
-}
-
-fn any_profile() -> &'static str {
-    if one_in(3) { PLUGIN_PROFILE } else { Profile::DEFAULT }
-}
-
-fn any_choice() -> PluginUpdates {
-    use PluginUpdates::{Append, Frozen, Live};
-    pick(&[Live, Live, Append, Append, Frozen])
-}
-
-fn ensure_stored(id: &SessionId) {
-    let is_stored = reference(|it| it.sessions.contains_key(id));
-    ensure!(is_stored, "what is acknowledged is stored", "{id}");
+/// A host mostly goes to the process that has the session.
+fn choose_client(tenant: TenantName, session: Option<&SessionId>) -> Option<Client> {
+    let clients = Client::all(tenant);
+    let owner = reference(|it| Some(it.session(session?).observed.loaded.as_ref()?.process));
+    match clients.iter().find(|client| Some(client.process.id) == owner) {
+        Some(client) if !one_in(8) => Some(client.clone()),
+        _ if clients.is_empty() => None,
+        _ => Some(pick(&clients)),
+    }
 }

@@ -1,162 +1,112 @@
-//! Operations on one session.
+//! Random operations on one session.
 
-use onbook::{AgentId, PluginUpdates, Result, Session, StopReason};
+use onbook::{AgentId, Result};
 
-use super::{MAX_SESSIONS, MODES, agents, any_agent, any_choice, any_profile, ensure_stored};
+use super::{
+    SessionClient,
+    choices::{
+        any_agent, any_mode, any_plugin_updates, any_profile, may_add_agent, may_add_session,
+    },
+    client::ensure_session_stored,
+    user_message_number,
+};
 use crate::{
-    ports::QUOTED_REMINDER,
-    tools::attend,
-    trace::reach,
-    world::{below, one_in, pick, reference, serial, world},
+    random::{one_in, pick},
+    trace::cover,
+    world::reference,
 };
 
-const MAX_AGENTS: usize = 3;
+pub async fn prompt(session: &SessionClient) -> Result<()> {
+    session.run_turn(any_agent(session)).await.map(drop)
+}
 
-/// Enough turns to fill the window and call for a snapshot.
-pub async fn converse(session: &Session) -> Result<()> {
+/// Enough turns to fill the context window and to make a snapshot due.
+pub async fn many_prompts(session: &SessionClient) -> Result<()> {
     for _ in 0..6 {
-        ask(session, AgentId::MAIN).await?;
+        session.run_turn(AgentId::MAIN).await?;
     }
     Ok(())
 }
 
-pub async fn prompt(session: &Session) -> Result<()> {
-    ask(session, any_agent(session)).await.map(drop)
-}
-
-pub async fn ask(session: &Session, agent: AgentId) -> Result<StopReason> {
-    let text = words("user");
-    let mut turn = session.agent(agent).prompt(&text).await?;
-    attend(&mut turn).await;
-    let outcome = turn.finish().await?;
-    if outcome.stop == StopReason::EndTurn {
-        ensure_said(session, &text);
-        ensure_said(session, &outcome.text);
-    }
-    Ok(outcome.stop)
-}
-
-pub async fn cancel(session: &Session) -> Result<()> {
+pub async fn cancel(session: &SessionClient) -> Result<()> {
     session.cancel().await;
     Ok(())
 }
 
-pub async fn steer(session: &Session) -> Result<()> {
-    let text = words("user");
-    session.steer(&text).await.map(|_| ensure_said(session, &text))
+pub async fn steer(session: &SessionClient) -> Result<()> {
+    session.checked_steer().await
 }
 
-pub async fn synthetic(session: &Session) -> Result<()> {
-    let text = words("host");
-    session.synthetic(&text, one_in(2)).await.map(|_| ensure_said(session, &text))
+pub async fn synthetic(session: &SessionClient) -> Result<()> {
+    session.checked_synthetic(one_in(2)).await
 }
 
-pub async fn set_mode(session: &Session) -> Result<()> {
-    let (id, mode) = (session.id(), pick(MODES));
-    let current = reference(|it| it.session(id).modes.len() - 1);
-    session.set_mode(mode).await?;
-    let was_set = reference(|it| it.session(id).modes[current..].iter().any(|it| it == mode));
-    ensure!(was_set, "what is acknowledged is stored", "{id} was never in {mode}");
-    Ok(())
+pub async fn set_mode(session: &SessionClient) -> Result<()> {
+    session.checked_set_mode(any_mode()).await
 }
 
-pub async fn set_plugin_updates(session: &Session) -> Result<()> {
-    follow(session, any_choice()).await
+pub async fn set_plugin_updates(session: &SessionClient) -> Result<()> {
+    session.checked_set_plugin_updates(any_plugin_updates()).await
 }
 
-pub async fn follow(session: &Session, choice: PluginUpdates) -> Result<()> {
-    match choice {
-        PluginUpdates::Frozen => rebinding(session, session.set_plugin_updates(choice)).await,
-        _ => session.set_plugin_updates(choice).await,
-    }
+pub async fn reload(session: &SessionClient) -> Result<()> {
+    session.checked_reload().await
 }
 
-pub async fn reload(session: &Session) -> Result<()> {
-    let (floor, agents_md) = world(|world| (world.reference.floor, world.versions.project));
-    rebinding(session, session.reload()).await?;
-    reference(|it| it.check_reloaded(session.id(), floor, agents_md));
-    Ok(())
-}
-
-/// Makes a call that may rewrite even a system prompt that is being kept.
-async fn rebinding(session: &Session, call: impl Future<Output = Result<()>>) -> Result<()> {
-    let floor = reference(|it| it.floor);
-    reference(|it| it.session(session.id()).watch.rebinders.push(floor));
-    let result = call.await;
-    reference(|it| {
-        let watch = &mut it.session(session.id()).watch;
-        let own = watch.rebinders.iter().position(|known| *known == floor);
-        watch.rebinders.remove(own.expect("it was added above"));
-        watch.may_rebind |= result.is_err();
-    });
-    result
-}
-
-pub async fn compact(session: &Session) -> Result<()> {
+pub async fn compact(session: &SessionClient) -> Result<()> {
     session.agent(any_agent(session)).compact().await
 }
 
-/// Aims at any prompt: one in view, behind a checkpoint, reverted already, or another agent's.
-pub async fn revert(session: &Session) -> Result<()> {
-    let said = reference(|it| it.session(session.id()).said.clone());
-    let prompts: Vec<_> = said.iter().filter(|line| line.text.starts_with("user")).collect();
-    if prompts.is_empty() {
-        return Ok(());
-    }
-    session.revert(pick(&prompts).id).await.map(drop)
-}
-
-pub async fn clear_revert(session: &Session) -> Result<()> {
-    session.clear_revert().await.map(drop)
-}
-
-pub async fn commit_revert(session: &Session) -> Result<()> {
-    session.commit_revert().await
-}
-
-pub async fn fork(session: &Session) -> Result<()> {
-    if reference(|it| it.sessions.len()) < MAX_SESSIONS {
-        ensure_stored(session.fork().await?.id());
-        reach("session forked");
+/// Reverts to any prompt: a visible one, one behind a checkpoint, one that was already reverted, or
+/// another agent's.
+pub async fn revert(session: &SessionClient) -> Result<()> {
+    let mut prompts = reference(|reference| reference.session(session.id()).all_messages.clone());
+    prompts.retain(|message| user_message_number(&message.text).is_some());
+    if !prompts.is_empty() {
+        session.revert(pick(&prompts).id).await?;
     }
     Ok(())
 }
 
-pub async fn start_agent(session: &Session) -> Result<()> {
-    if agents(session.id()).len() < MAX_AGENTS {
+pub async fn clear_revert(session: &SessionClient) -> Result<()> {
+    session.clear_revert().await.map(drop)
+}
+
+pub async fn commit_revert(session: &SessionClient) -> Result<()> {
+    session.commit_revert().await
+}
+
+pub async fn fork(session: &SessionClient) -> Result<()> {
+    if may_add_session(session.tenant) {
+        ensure_session_stored(session.fork().await?.id());
+        cover("session forked");
+    }
+    Ok(())
+}
+
+pub async fn start_agent(session: &SessionClient) -> Result<()> {
+    if may_add_agent(session) {
         session.start_agent(any_profile()).await?;
     }
     Ok(())
 }
 
-pub async fn fork_agent(session: &Session) -> Result<()> {
-    if agents(session.id()).len() < MAX_AGENTS {
+pub async fn fork_agent(session: &SessionClient) -> Result<()> {
+    if may_add_agent(session) {
         session.agent(any_agent(session)).fork().await?;
-        reach("agent forked");
+        cover("agent forked");
     }
     Ok(())
 }
 
-pub async fn end_agent(session: &Session) -> Result<()> {
+pub async fn end_agent(session: &SessionClient) -> Result<()> {
     match any_agent(session) {
         AgentId::MAIN => Ok(()),
         agent => session.agent(agent).end().await,
     }
 }
 
-pub async fn unload(session: &Session) -> Result<()> {
+pub async fn unload(session: &SessionClient) -> Result<()> {
     session.unload().await;
     Ok(())
-}
-
-fn ensure_said(session: &Session, text: &str) {
-    let id = session.id();
-    let is_stored = reference(|it| it.session(id).said.iter().any(|line| *line.text == *text));
-    ensure!(is_stored, "what is acknowledged is stored", "{id} {text:.20}");
-}
-
-/// A message like no other.
-fn words(speaker: &str) -> String {
-    let quote = if one_in(6) { QUOTED_REMINDER } else { "" };
-    format!("{speaker} {} {}{quote}", serial(), ".".repeat(below(1200)))
 }

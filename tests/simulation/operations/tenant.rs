@@ -1,27 +1,33 @@
-//! Operations on a tenant, its files and its processes.
+//! Random operations on a tenant, its files and its processes.
 
-use onbook::{Result, SessionOptions};
+use onbook::Result;
 use tokio::time::sleep;
 
-use super::{Client, MAX_SESSIONS, MODES, any_choice, any_profile, any_session, ensure_stored};
+use super::{
+    Client,
+    choices::{any_mode, any_plugin_updates, any_profile, any_session, may_add_session},
+};
 use crate::{
-    ports::plugin_id,
-    world::{PLUGINS, below, millis_below, one_in, pick, reference, world},
+    fakes::{PLUGIN_WITH_SERVER, plugin_id},
+    random::{below, millis_below, one_in},
+    reference::CatalogModel,
+    world::{PLUGINS, options, versions, world},
 };
 
-/// Installs a plugin, or updates it.
+/// Edits a plugin's files up to three times, and then installs or updates it.
 pub async fn install(client: &Client) -> Result<()> {
-    let (index, edits) = (below(PLUGINS), below(4));
-    world(|world| world.versions.plugins[index] += edits as u32);
+    let index = below(PLUGINS);
+    let edits = below(4) as u32;
+    versions(client.tenant_name(), |versions| versions.plugins[index] += edits);
     client.install(index).await
 }
 
 pub async fn enable(client: &Client) -> Result<()> {
-    client.switch(below(PLUGINS), true).await
+    client.set_enabled(below(PLUGINS), true).await
 }
 
 pub async fn disable(client: &Client) -> Result<()> {
-    client.switch(below(PLUGINS), false).await
+    client.set_enabled(below(PLUGINS), false).await
 }
 
 pub async fn remove(client: &Client) -> Result<()> {
@@ -29,48 +35,59 @@ pub async fn remove(client: &Client) -> Result<()> {
     client.mutate(client.tenant.plugins().remove(&id), |it| !it.plugins.contains_key(&id)).await
 }
 
-pub async fn reload_plugins(client: &Client) -> Result<()> {
-    let version = Some(world(|world| world.versions.tenant) / 2);
-    client.mutate(client.tenant.plugins().reload(), |it| it.system_md >= version).await
+pub async fn switch_server(client: &Client) -> Result<()> {
+    if !options().plugins_have_servers {
+        return Ok(());
+    }
+    let id = plugin_id(PLUGIN_WITH_SERVER);
+    let on = one_in(2);
+    let has_effect = |catalog: &CatalogModel| {
+        catalog.plugins.get(&id).is_some_and(|it| it.runs_server == (on && it.is_enabled))
+    };
+    client.mutate(client.tenant.plugins().set_mcp(&id, &id, on), has_effect).await
 }
 
-pub async fn edit_files(_: &Client) -> Result<()> {
-    world(|world| match world.rng.u8(..4) {
-        0 => world.versions.project += 1,
-        1 => world.versions.plugins.iter_mut().for_each(|version| *version += 1),
-        _ => world.versions.tenant += 1,
+pub async fn reload_plugins(client: &Client) -> Result<()> {
+    let version = versions(client.tenant_name(), |versions| versions.tenant_files) / 2;
+    client.mutate(client.tenant.plugins().reload(), |it| it.system_md >= Some(version)).await
+}
+
+pub async fn edit_files(client: &Client) -> Result<()> {
+    let choice = below(4);
+    versions(client.tenant_name(), |versions| match choice {
+        0 => versions.project += 1,
+        1 => versions.plugins = versions.plugins.map(|version| version + 1),
+        _ => versions.tenant_files += 1,
     });
     Ok(())
 }
 
-pub async fn change_host_state(_: &Client) -> Result<()> {
-    world(|world| world.versions.host = world.rng.u32(..3));
+pub async fn change_host_state(client: &Client) -> Result<()> {
+    let state = below(3) as u32;
+    versions(client.tenant_name(), |versions| versions.host_state = state);
     Ok(())
 }
 
 pub async fn jump_clock(_: &Client) -> Result<()> {
-    world(|world| {
-        let hours = world.rng.i64(-24..48);
-        world.jump(hours * 3_600_000);
-    });
+    let hours = below(72) as i64 - 24;
+    world(|world| world.clock.jump(hours * 3_600_000));
     Ok(())
 }
 
 pub async fn create(client: &Client) -> Result<()> {
-    if reference(|it| it.sessions.len()) >= MAX_SESSIONS {
-        return Ok(());
+    if may_add_session(client.tenant_name()) {
+        let options = client.session_options().mode(any_mode()).profile(any_profile());
+        client.create(options.plugin_updates(any_plugin_updates())).await?;
     }
-    let options = SessionOptions::new("/project").mode(pick(MODES)).profile(any_profile());
-    let session = client.tenant.sessions().create(options.plugin_updates(any_choice())).await?;
-    ensure_stored(session.id());
-    // Listens from the start, so that its first warnings are heard.
-    client.subscribe(&session).await
+    Ok(())
 }
 
-/// Brings a session into memory and asks nothing of it.
+/// Loads a session and asks nothing of it.
 pub async fn restore(client: &Client) -> Result<()> {
-    let Some(id) = any_session() else { return Ok(()) };
-    client.tenant.sessions().open(&id).await.map(drop)
+    if let Some(id) = any_session(client.tenant_name()) {
+        client.open(&id).await?;
+    }
+    Ok(())
 }
 
 pub async fn restart(client: &Client) -> Result<()> {
@@ -83,13 +100,13 @@ pub async fn crash(client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// Half the time, a process has to start in the middle of it.
+/// Half the time, a process has to start during the outage.
 pub async fn catalog_outage(client: &Client) -> Result<()> {
-    world(|world| world.outages += 1);
+    world(|world| world.faults.catalog_outages += 1);
     if one_in(2) {
         client.process.restart();
     }
     sleep(millis_below(5000)).await;
-    world(|world| world.outages -= 1);
+    world(|world| world.faults.catalog_outages -= 1);
     Ok(())
 }

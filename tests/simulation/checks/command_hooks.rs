@@ -1,0 +1,83 @@
+//! The hooks of enabled plugins see every user message and every call, and no other hooks run.
+
+use std::collections::BTreeSet;
+
+use onbook::SessionId;
+use onbook_actors::ports::HookInvocation;
+use onbook_protocol::Generation;
+
+use super::isolation;
+use crate::{process::ProcessId, reference::Reference};
+
+/// A user's message or a call, which hooks may refuse.
+pub struct HookSubject {
+    /// The generation that its process knew when it was made.
+    known: Generation,
+    /// The plugins whose hooks were run on it, and those whose hooks refused it.
+    seen_by: BTreeSet<String>,
+    refused_by: BTreeSet<String>,
+}
+
+/// The message or call with this `number` is about to be given to `process`.
+pub fn expect_hooks(reference: &mut Reference, id: &SessionId, process: ProcessId, number: u32) {
+    let known = reference.tenant_of(id).observed.known_to(process);
+    let subject = HookSubject { known, seen_by: BTreeSet::new(), refused_by: BTreeSet::new() };
+    reference.observed.hook_subjects.insert(number, subject);
+}
+
+pub fn hook_started(
+    reference: &mut Reference,
+    HookInvocation { plugin, hook, caller, access, .. }: HookInvocation<'_>,
+    process: ProcessId,
+    subject: Option<u32>,
+) {
+    let id = caller.session();
+    trace!("{id} {} runs the {} hook {}", caller.agent(), hook.name, hook.command);
+    let name = reference.sessions[id].tenant;
+    isolation::check_caller(reference, caller);
+    isolation::check_text(name, "a hook", &hook.command);
+    ensure!(*access.tenant == name, "tenants are isolated", "{id} has {}'s access", access.tenant);
+
+    let tenant = reference.tenant_of(id);
+    let catalogs = tenant.catalogs_since(tenant.observed.known_to(process));
+    let is_on = catalogs.iter().any(|catalog| catalog.hooks().contains_key(plugin.id.as_str()));
+    ensure!(is_on, "a hook that is switched off does not run", "{id}: {}", hook.command);
+    if let Some(number) = subject {
+        hook_subject(reference, number).seen_by.insert(plugin.id.to_string());
+    }
+}
+
+pub fn hook_refused(reference: &mut Reference, invocation: HookInvocation<'_>, number: u32) {
+    trace!("the hook {} refuses {number}", invocation.hook.command);
+    hook_subject(reference, number).refused_by.insert(invocation.plugin.id.to_string());
+}
+
+/// The message with this `number` has been stored, or the call has started. A plugin that was
+/// switched off at any time since then has no say.
+pub fn check_passed_hooks(reference: &Reference, id: &SessionId, number: u32) {
+    let subject = &reference.observed.hook_subjects[&number];
+    let catalogs = reference.tenant_of(id).catalogs_since(subject.known);
+    for plugin in catalogs[0].hooks().keys() {
+        if catalogs.iter().all(|catalog| catalog.hooks().contains_key(plugin)) {
+            let was_seen = subject.seen_by.contains(plugin);
+            let was_refused = subject.refused_by.contains(plugin);
+            ensure!(was_seen, "hooks see every message and call", "{id}: {plugin} missed {number}");
+            ensure!(!was_refused, "a hook's refusal holds", "{id}: {plugin} refused {number}");
+        }
+    }
+}
+
+/// A prompt has been stored in a commit that passed the generation check. So even hooks that
+/// another process has just added must have seen it.
+pub fn check_newest_hooks_ran(reference: &Reference, id: &SessionId, number: u32) {
+    let seen_by = &reference.observed.hook_subjects[&number].seen_by;
+    let tenant = reference.tenant_of(id);
+    for plugin in tenant.catalogs[tenant.newest() as usize].hooks().keys() {
+        let was_seen = seen_by.contains(plugin);
+        ensure!(was_seen, "the newest hooks see a prompt", "{id}: {plugin} missed {number}");
+    }
+}
+
+fn hook_subject(reference: &mut Reference, number: u32) -> &mut HookSubject {
+    reference.observed.hook_subjects.get_mut(&number).expect("`expect_hooks` was called")
+}

@@ -1,0 +1,129 @@
+//! Each step has the reminders that it needs, and no reminder is redundant.
+
+use std::time::Duration;
+
+use onbook::{AgentId, Caller, SessionId, WarningCode};
+use tokio::time::Instant;
+
+use super::{
+    isolation,
+    requests::{RequestCommit, SentRequest},
+};
+use crate::{
+    belief::{Belief, Reminder},
+    reference::{AgentModel, Reference},
+    trace::cover,
+    world::HOOK_TIMEOUT,
+};
+
+/// An agent's last call of the host's context hook.
+#[derive(Clone)]
+pub struct ContextHookCall {
+    number: u32,
+    answer: Option<u32>,
+    /// When it answered, or else its deadline.
+    pub ended_by: Instant,
+    /// The session's `append_time` when the call began.
+    pub append_time: Duration,
+}
+
+pub fn context_hook_called(reference: &mut Reference, caller: &Caller, number: u32) {
+    isolation::check_caller(reference, caller);
+    let session = reference.session(caller.session());
+    let call = ContextHookCall {
+        number,
+        answer: None,
+        ended_by: Instant::now() + HOOK_TIMEOUT,
+        append_time: session.observed.append_time,
+    };
+    session.agent(caller.agent()).observed.context_hook_call = Some(call);
+}
+
+pub fn context_hook_answered(reference: &mut Reference, caller: &Caller, number: u32, state: u32) {
+    if let Some(agent) = reference.session(caller.session()).agents.get_mut(&caller.agent())
+        && let Some(call) = &mut agent.observed.context_hook_call
+        && call.number == number
+    {
+        call.answer = Some(state);
+        call.ended_by = Instant::now();
+    }
+}
+
+/// `belief` is what the model believes once it has read the step's `request`.
+pub fn check_step(
+    reference: &Reference,
+    request: &SentRequest,
+    commit: &RequestCommit,
+    belief: &Belief,
+) {
+    let id = &request.session;
+    let Belief { mode, date, host_state, .. } = belief;
+    let stored = reference.sessions[id].mode();
+    ensure!(mode == stored, "the model knows the mode", "{id} was told {mode}, not {stored}");
+    ensure!(*date == commit.date, "the model knows the date", "{id} was told {date}");
+    let knows_host = commit.context_hook_call.as_ref().is_some_and(|call| match call.answer {
+        Some(answer) => *host_state == Some(answer),
+        None => commit.warnings.contains(&WarningCode::ContextHookFailed),
+    });
+    ensure!(knows_host, "the model knows the host's state", "{id} was told {host_state:?}");
+    if request.agent == AgentId::MAIN {
+        check_plan(reference, request);
+        check_session_start(reference, id, commit, belief);
+    }
+}
+
+/// A `reminder` with this `text` is about to be stored ahead of a step.
+pub fn check_needed(agent: &AgentModel, id: &SessionId, reminder: &Reminder<'_>, text: &str) {
+    cover(match reminder {
+        Reminder::Mode(_) => "reminder of the mode",
+        Reminder::Date(_) => "reminder of the date",
+        Reminder::Plugins(_) => "reminder of plugins",
+        Reminder::Plan(_) => "reminder of the plan",
+        Reminder::SessionStart(..) => "reminder of a hook's output",
+        Reminder::HostState(_) => "reminder of the host's state",
+        Reminder::Other => "other reminder",
+    });
+    let is_needed = if let Reminder::Plan(plan) = reminder {
+        agent.hidden_plan() == Some(*plan) && agent.texts().all(|told| told != text)
+    } else {
+        let from_prompt = agent.prompt_belief();
+        from_prompt.after(agent.texts().chain([text])) != from_prompt.after(agent.texts())
+    };
+    ensure!(is_needed, "no reminder is redundant", "{id} {text:?}");
+}
+
+fn check_plan(reference: &Reference, request: &SentRequest) {
+    let id = &request.session;
+    let Some(plan) = reference.sessions[id].agents[&request.agent].hidden_plan() else { return };
+    let told = request.messages.iter().rev().find_map(|text| match Reminder::parse(text)? {
+        Reminder::Plan(told) => Some(told),
+        _ => None,
+    });
+    ensure!(
+        told == Some(plan),
+        "the model knows the approved plan",
+        "{id} was told {told:?}, not {plan:?}"
+    );
+}
+
+/// The output of a `SessionStart` hook applies for as long as that version of its plugin does.
+fn check_session_start(
+    reference: &Reference,
+    id: &SessionId,
+    commit: &RequestCommit,
+    belief: &Belief,
+) {
+    let told = &belief.session_start;
+    let is_current = reference.tenant_of(id).catalogs_since(commit.acknowledged).iter().any(|it| {
+        let mut outputs = it.hooks();
+        let stored = &reference.sessions[id].session_start;
+        outputs.retain(|plugin, version| stored.get(plugin) == Some(version));
+        outputs == *told
+    });
+    ensure!(
+        is_current || commit.may_be_stale,
+        "the model knows the output of the current SessionStart hooks",
+        "{id} was told {told:?} after generation {}",
+        commit.acknowledged
+    );
+}

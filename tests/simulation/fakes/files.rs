@@ -1,0 +1,113 @@
+//! The files of plugins, tenants and projects.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use onbook::{Caller, Error, ErrorCode, PluginId, Result, TenantId, async_trait};
+use onbook_actors::ports::{Files, PluginSource, SkillLocation, StagedPlugin, TenantAccess};
+use onbook_protocol::{Blob, FileChange, Library, Plugin, PluginCommand, Skill};
+
+use super::{FakePorts, plugins};
+use crate::{
+    faults::{PortCall, with_faults},
+    markers::marker,
+    world::{TenantName, tenant_name, unique_number, versions},
+};
+
+pub fn project_folder(tenant: TenantName) -> PathBuf {
+    Path::new("/projects").join(tenant)
+}
+
+async fn file_io<T>(ports: &FakePorts, call: PortCall, work: impl FnOnce() -> T) -> Result<T> {
+    let result = with_faults(&ports.process, call, async { work() }).await;
+    result.map_err(|_| Error::new(ErrorCode::FileUnavailable, "simulated"))
+}
+
+#[async_trait]
+impl Files for FakePorts {
+    async fn stage_plugin(
+        &self,
+        _: &PluginSource,
+        _: TenantAccess<'_>,
+        _: Duration,
+    ) -> Result<Option<StagedPlugin>> {
+        Ok(None)
+    }
+
+    async fn read_plugin(&self, source: &Path, _: Option<&Path>) -> Result<Option<Plugin>> {
+        file_io(self, PortCall::ReadPlugin, || Some(plugins::read(source))).await
+    }
+
+    async fn keep_plugin(&self, _: &TenantId, _: &Plugin) -> Result<Option<String>> {
+        file_io(self, PortCall::CopyPlugin, || Some(unique_number().to_string())).await
+    }
+
+    async fn discard_plugin(&self, _: &TenantId, _: &str) {
+        let _ = file_io(self, PortCall::DiscardCopy, || ()).await;
+    }
+
+    async fn discard_data(&self, _: &TenantId, _: &PluginId) {}
+
+    async fn sweep_plugins(&self, _: &TenantId, _: BTreeSet<String>) {}
+
+    async fn erase_tenant(&self, _: &TenantId, _: Option<&Path>) -> Result<()> {
+        unreachable!("the simulation deletes no tenant")
+    }
+
+    async fn read_tenant(&self, tenant: &TenantId) -> Result<Option<Library>> {
+        let tenant = tenant_name(tenant);
+        let read = || versions(tenant, |versions| versions.tenant_files);
+        let version = file_io(self, PortCall::ReadTenantFiles, read).await?;
+        Ok(Some(Library {
+            instructions: Some((marker(tenant, "system", version / 2) + "\n${base_prompt}").into()),
+            skills: vec![plugins::skill(tenant, "tenant", version.div_ceil(2))],
+            ..Library::default()
+        }))
+    }
+
+    async fn check_cwd(&self, _: &Path, _: Option<&Path>) -> Result<()> {
+        file_io(self, PortCall::CheckFolder, || ()).await
+    }
+
+    async fn read_project(
+        &self,
+        folder: &Path,
+        _: Option<&Path>,
+    ) -> Result<(Library, Vec<(PathBuf, String)>)> {
+        let tenant = tenant_name(folder.file_name().unwrap_or_default().to_string_lossy());
+        let read = || versions(tenant, |versions| versions.project);
+        let version = file_io(self, PortCall::ReadProject, read).await?;
+        Ok((Library::default(), vec![("AGENTS.md".into(), marker(tenant, "project", version))]))
+    }
+
+    async fn read_skill(
+        &self,
+        _: &Caller,
+        _: SkillLocation<'_>,
+        skill: &Skill,
+        _: &str,
+    ) -> Result<String> {
+        file_io(self, PortCall::ReadFile, || skill.description.clone()).await
+    }
+
+    async fn read_command(
+        &self,
+        _: &Caller,
+        _: &Plugin,
+        command: &PluginCommand,
+        _: &str,
+    ) -> Result<String> {
+        file_io(self, PortCall::ReadFile, || command.description.clone()).await
+    }
+
+    async fn read_blob(&self, _: &Path, _: &Path) -> Result<Option<Blob>> {
+        file_io(self, PortCall::ReadFile, || None).await
+    }
+
+    async fn apply_change(&self, _: &Path, _: &FileChange) -> Result<bool> {
+        file_io(self, PortCall::ChangeFile, || false).await
+    }
+}

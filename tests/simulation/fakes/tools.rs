@@ -1,0 +1,72 @@
+//! The host's tools, one for each effect.
+
+use std::sync::Arc;
+
+use onbook::{Effect, HookError, Tool, ToolContext, ToolOutput, async_trait};
+
+use crate::{
+    checks::calls,
+    faults::{PortCall, with_faults},
+    process::Process,
+    world::reference,
+};
+
+pub const HOST_TOOLS: [(&str, Effect); 4] = [
+    ("read", Effect::Read),
+    ("write", Effect::Write),
+    ("execute", Effect::Execute),
+    ("unknown", Effect::Unknown),
+];
+
+pub struct HostTool {
+    process: Arc<Process>,
+    name: &'static str,
+    effect: Effect,
+}
+
+// The number is unique to the call. This is no doc comment, because the model would be sent that.
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+pub struct CallArgs {
+    pub number: u32,
+}
+
+impl HostTool {
+    pub fn all(process: &Arc<Process>) -> [Self; 4] {
+        HOST_TOOLS.map(|(name, effect)| Self { process: process.clone(), name, effect })
+    }
+}
+
+#[async_trait]
+impl Tool for HostTool {
+    type Args = CallArgs;
+
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn description(&self) -> &str {
+        ""
+    }
+
+    fn effect(&self) -> Effect {
+        self.effect
+    }
+
+    async fn call(&self, args: CallArgs, context: &ToolContext) -> Result<ToolOutput, HookError> {
+        run_call(&self.process, self.effect, args, context).await
+    }
+}
+
+/// The work of any tool, the host's or an MCP server's.
+pub async fn run_call(
+    process: &Process,
+    effect: Effect,
+    CallArgs { number }: CallArgs,
+    context: &ToolContext,
+) -> Result<ToolOutput, HookError> {
+    if process.is_alive() {
+        reference(|reference| calls::call_started(reference, context.caller(), number, effect));
+    }
+    with_faults(process, PortCall::Tool, async {}).await.or(Err("simulated"))?;
+    Ok(format!("result {number}").into())
+}

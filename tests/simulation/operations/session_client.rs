@@ -1,0 +1,140 @@
+//! Calls to one session, with the checks on what their success promises.
+
+use std::ops::Deref;
+
+use onbook::{AgentId, Approval, Event, PluginUpdates, Result, Session, StopReason, Turn};
+use tokio::time::sleep;
+
+use super::Client;
+use crate::{
+    checks::{command_hooks, mutations},
+    fakes::QUOTED_REMINDER,
+    process::ProcessId,
+    random::{below, millis_below, one_in, pick},
+    trace::cover,
+    world::{TenantName, reference, unique_number, versions},
+};
+
+pub struct SessionClient {
+    pub tenant: TenantName,
+    process: ProcessId,
+    session: Session,
+}
+
+impl SessionClient {
+    pub fn new(client: &Client, session: Session) -> Self {
+        Self { tenant: client.tenant_name(), process: client.process.id, session }
+    }
+
+    pub async fn run_turn(&self, agent: AgentId) -> Result<StopReason> {
+        let text = self.user_message();
+        let mut turn = self.agent(agent).prompt(&text).await?;
+        answer_permissions(&mut turn).await;
+        let outcome = turn.finish().await?;
+        if outcome.stop == StopReason::EndTurn {
+            self.ensure_stored(&text);
+            self.ensure_stored(&outcome.text);
+        }
+        Ok(outcome.stop)
+    }
+
+    pub async fn checked_steer(&self) -> Result<()> {
+        let text = self.user_message();
+        self.steer(&text).await?;
+        self.ensure_stored(&text);
+        Ok(())
+    }
+
+    pub async fn checked_synthetic(&self, wakes: bool) -> Result<()> {
+        let text = message_text("host", unique_number());
+        self.synthetic(&text, wakes).await?;
+        self.ensure_stored(&text);
+        Ok(())
+    }
+
+    pub async fn checked_set_mode(&self, mode: &str) -> Result<()> {
+        let id = self.id();
+        let current = reference(|it| it.session(id).modes.len() - 1);
+        self.set_mode(mode).await?;
+        let was_set = reference(|it| it.session(id).modes[current..].iter().any(|it| it == mode));
+        ensure!(was_set, "what is acknowledged is stored", "{id} was never in {mode}");
+        Ok(())
+    }
+
+    pub async fn checked_set_plugin_updates(&self, choice: PluginUpdates) -> Result<()> {
+        match choice {
+            PluginUpdates::Frozen => self.allow_rebinding(self.set_plugin_updates(choice)).await,
+            _ => self.set_plugin_updates(choice).await,
+        }
+    }
+
+    pub async fn checked_reload(&self) -> Result<()> {
+        let acknowledged = reference(|it| it.tenant(self.tenant).observed.acknowledged);
+        let project = versions(self.tenant, |versions| versions.project);
+        self.allow_rebinding(self.reload()).await?;
+        reference(|it| mutations::reload_returned(it, self.id(), acknowledged, project));
+        Ok(())
+    }
+
+    /// Makes a call that may rewrite the system prompt even under `append` or `frozen`.
+    async fn allow_rebinding(&self, call: impl Future<Output = Result<()>>) -> Result<()> {
+        let acknowledged = reference(|it| it.tenant(self.tenant).observed.acknowledged);
+        reference(|it| it.session(self.id()).observed.rebinding_calls.push(acknowledged));
+        let result = call.await;
+        reference(|reference| {
+            let observed = &mut reference.session(self.id()).observed;
+            let own = observed.rebinding_calls.iter().position(|it| *it == acknowledged);
+            observed.rebinding_calls.remove(own.expect("it was added above"));
+            observed.may_rebind |= result.is_err();
+        });
+        result
+    }
+
+    fn user_message(&self) -> String {
+        let number = unique_number();
+        reference(|it| command_hooks::expect_hooks(it, self.id(), self.process, number));
+        message_text("user", number)
+    }
+
+    fn ensure_stored(&self, text: &str) {
+        let is_stored = reference(|reference| reference.session(self.id()).has_stored(text));
+        ensure!(is_stored, "what is acknowledged is stored", "{} {text:.20}", self.id());
+    }
+}
+
+impl Deref for SessionClient {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+/// The unique number in a user's message. `None` for any other text.
+pub fn user_message_number(text: &str) -> Option<u32> {
+    text.strip_prefix("user ")?.split(' ').next()?.parse().ok()
+}
+
+fn message_text(author: &str, number: u32) -> String {
+    let quote = if one_in(6) { QUOTED_REMINDER } else { "" };
+    format!("{author} {number} {}{quote}", ".".repeat(below(1200)))
+}
+
+/// Reads a turn to its end. Most requests for permission get an answer, some of them too late.
+async fn answer_permissions(turn: &mut Turn) {
+    use Approval::{AllowAlways, AllowOnce, Reject};
+
+    while let Some(event) = turn.next().await {
+        match event {
+            Event::Permission(permission) if !one_in(8) => {
+                sleep(millis_below(pick(&[1, 100, 1200]))).await;
+                permission.answer(pick(&[AllowOnce, AllowOnce, AllowAlways, Reject]));
+            }
+            Event::ToolEnded(end) if end.text.contains("plan mode does not allow") => {
+                cover("call refused by the mode");
+            }
+            Event::ToolEnded(end) if end.text.contains("interrupted") => cover("call cancelled"),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! One agent's system prompt, tools and history.
+
+use std::{collections::BTreeMap, mem, rc::Rc, sync::Arc};
+
+use onbook::{AgentId, CallId, MessageId};
+use onbook_protocol::{Binding, Placement, Rebinding};
+
+use crate::{
+    belief::{Belief, Reminder},
+    checks::observed::AgentObservations,
+    markers::Markers,
+    trace::cover,
+};
+
+#[derive(Clone)]
+pub struct AgentModel {
+    pub parent: Option<AgentId>,
+    pub system_prompt: String,
+    /// The servers whose tools it is offered. `None` until a list has been stored.
+    pub mcp_servers: Option<Markers>,
+    /// The open step's calls, with their results so far.
+    pub calls: BTreeMap<CallId, Option<StoredMessage>>,
+    /// Whether there has been a compaction since the last step.
+    pub just_compacted: bool,
+    pub observed: AgentObservations,
+    binding: Arc<Binding>,
+    /// The visible messages.
+    history: Vec<StoredMessage>,
+    /// The messages that wait for the open step to end. `None` between steps.
+    held: Option<Vec<StoredMessage>>,
+    /// The messages that each checkpoint replaced.
+    summarised: BTreeMap<MessageId, Vec<StoredMessage>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredMessage {
+    pub id: MessageId,
+    pub text: Rc<str>,
+    /// For an answer, the plan in it that the user approved.
+    approved_plan: Option<Rc<str>>,
+}
+
+impl StoredMessage {
+    pub fn new(id: MessageId, text: &str) -> Self {
+        Self { id, text: text.into(), approved_plan: None }
+    }
+}
+
+impl AgentModel {
+    pub fn new(binding: &Binding, parent: Option<AgentId>) -> Self {
+        Self {
+            parent,
+            system_prompt: binding.prompt.to_string(),
+            mcp_servers: None,
+            calls: BTreeMap::new(),
+            just_compacted: false,
+            observed: AgentObservations::default(),
+            binding: Arc::new(binding.clone()),
+            history: Vec::new(),
+            held: None,
+            summarised: BTreeMap::new(),
+        }
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.history.iter().map(|message| &*message.text)
+    }
+
+    pub fn prompt_belief(&self) -> Belief {
+        Belief::from_prompt(&self.system_prompt)
+    }
+
+    /// The plan that was approved last, if a compaction has hidden it.
+    pub fn hidden_plan(&self) -> Option<&str> {
+        let mut messages = &self.history;
+        let mut is_hidden = false;
+        loop {
+            if let Some(plan) = messages.iter().rev().find_map(|it| it.approved_plan.as_deref()) {
+                return is_hidden.then_some(plan);
+            }
+            messages = self.summarised.get(&messages.first()?.id)?;
+            is_hidden = true;
+        }
+    }
+
+    pub fn rebind(&mut self, change: &Rebinding) {
+        change.clone().apply(&mut self.binding).expect("an amendment fits the stored binding");
+        self.system_prompt = self.binding.prompt.to_string();
+    }
+
+    pub fn append(&mut self, message: StoredMessage, placement: Placement) {
+        match (&mut self.held, placement) {
+            (Some(held), _) => {
+                cover("message held during a step");
+                held.push(message);
+            }
+            (None, Placement::End) => self.history.push(message),
+            (None, Placement::BeforeLast) => self.history.insert(self.history.len() - 1, message),
+        }
+    }
+
+    pub fn start_step(&mut self) {
+        self.held.get_or_insert_default();
+        self.just_compacted = false;
+    }
+
+    pub fn finish_request(
+        &mut self,
+        answer: Option<StoredMessage>,
+        calls: impl Iterator<Item = CallId>,
+    ) {
+        self.history.extend(answer);
+        self.calls.extend(calls.map(|call| (call, None)));
+        self.close_step_if_done();
+    }
+
+    pub fn finish_call(&mut self, call: &CallId, result: StoredMessage) {
+        self.calls.insert(call.clone(), Some(result));
+        self.close_step_if_done();
+    }
+
+    pub fn approve_plan(&mut self, plan: &str) {
+        let answer = self.history.last_mut().expect("a plan is proposed in an answer");
+        answer.approved_plan = Some(plan.into());
+    }
+
+    pub fn compact(&mut self, checkpoint: StoredMessage, through: MessageId) {
+        let last = self.position(through).expect("a summary covers visible messages");
+        self.summarised.insert(checkpoint.id, self.history.drain(..=last).collect());
+        // A reminder of plugins describes a difference from the one before, so none can stay.
+        self.history.retain(|it| !matches!(Reminder::parse(&it.text), Some(Reminder::Plugins(_))));
+        self.history.insert(0, checkpoint);
+        self.just_compacted = true;
+    }
+
+    pub fn revert(&mut self, to: MessageId) {
+        self.held = None;
+        loop {
+            if let Some(at) = self.position(to) {
+                return self.history.truncate(at);
+            }
+            cover("revert past a checkpoint");
+            let earlier = self.summarised.remove(&self.history[0].id);
+            self.history = earlier.expect("a revert goes to a message of this history");
+        }
+    }
+
+    fn close_step_if_done(&mut self) {
+        if self.calls.values().all(Option::is_some) {
+            self.history.extend(mem::take(&mut self.calls).into_values().flatten());
+            self.history.extend(self.held.take().unwrap_or_default());
+        }
+    }
+
+    fn position(&self, id: MessageId) -> Option<usize> {
+        self.history.iter().position(|message| message.id == id)
+    }
+}
