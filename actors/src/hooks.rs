@@ -8,7 +8,7 @@ use onbook_protocol::{AgentId, Body, CommandHook, Error, ErrorCode, Plugin, Resu
 use tokio::time::timeout;
 
 use crate::{
-    commands::SessionLink,
+    mailbox::SessionLink,
     ports::{Caller, HookDecision, HookInvocation, HookOutput, HookPayload},
     prompt::{Catalog, escape_untrusted, plugin_block},
 };
@@ -35,7 +35,7 @@ pub async fn run(link: &SessionLink, agent: AgentId, payload: HookPayload<'_>) -
 pub async fn notify(link: &SessionLink, agent: AgentId, payload: HookPayload<'_>) {
     let limit = link.tenant.settings().hook_timeout;
     if timeout(limit, run(link, agent, payload)).await.is_err() {
-        let message = format!("a plugin's hook was passed over: it took over {limit:?}");
+        let message = format!("a plugin's hook was skipped: it took over {limit:?}");
         link.warn(agent, WarningCode::HookFailed, message);
     }
 }
@@ -99,7 +99,7 @@ async fn run_one(
     };
     let output = ran.unwrap_or_else(|_| Err(format!("it took over {limit:?}")));
     let output = output.unwrap_or_else(|problem| {
-        warn(WarningCode::HookFailed, format!("was passed over: {problem}"));
+        warn(WarningCode::HookFailed, format!("was skipped: {problem}"));
         HookOutput::default()
     });
     if let Some(notice) = &output.notice {

@@ -1,0 +1,176 @@
+//! Brings a session's log into memory: new, restored by replay, or copied from another log.
+
+use std::{path::PathBuf, sync::Arc};
+
+use onbook_protocol::{
+    AgentId, Entry, Error, ErrorCode, Metadata, ModeId, Moment, PluginUpdates, Profile, Record,
+    Result, SessionHeader, Warning, WarningCode,
+};
+use serde_json::Value;
+
+use super::log::SessionLog;
+use crate::{
+    context::mode_switch,
+    mailbox::{SessionCache, SessionLink},
+    ports::StoreError,
+    prompt::{BindingCache, Project, RenderInputs, render},
+    state::{AgentState, SessionInfo, SessionState},
+    tenant::TenantSnapshot,
+};
+
+/// How often a new session is rendered again because another process changed the catalog first.
+/// After that it is stored as it is, and catches up before its first request.
+const CHECKED_ATTEMPTS: usize = 3;
+/// A record that wraps metadata nested much deeper could be written, but never read again.
+const METADATA_DEPTH: usize = 64;
+/// As JSON. It is in the memory of a live session, and in every listing.
+const METADATA_BYTES: usize = 64 * 1024;
+
+/// The choices made when a session is created.
+#[derive(Clone, Debug, Default)]
+pub struct NewSession {
+    pub cwd: PathBuf,
+    pub folders: Vec<PathBuf>,
+    pub profile: Option<String>,
+    pub mode: Option<String>,
+    pub plugin_updates: Option<PluginUpdates>,
+    pub model: Option<String>,
+    pub user: Option<String>,
+    pub metadata: Metadata,
+}
+
+/// Where a session's log comes from.
+pub enum LogSource {
+    Create(Box<NewSession>),
+    Restore,
+    Copy(Vec<Entry>, SessionCache),
+}
+
+pub struct LoadedSession {
+    pub log: SessionLog,
+    pub cache: SessionCache,
+    pub warnings: Vec<Warning>,
+}
+
+pub async fn load(link: &SessionLink, source: LogSource) -> Result<LoadedSession> {
+    let store = &link.tenant.store;
+    let (log, cache) = match source {
+        LogSource::Create(options) => return create(link, &options).await,
+        LogSource::Restore => {
+            (SessionLog::restore(store, link.id()).await?, SessionCache::default())
+        }
+        LogSource::Copy(log, cache) => {
+            let max_sessions = link.tenant.snapshot().config.max_sessions;
+            let log = SessionLog::create(store, link.id(), log, None, max_sessions).await?;
+            (log.ok_or(StoreError::CatalogMoved)?, cache)
+        }
+    };
+    Ok(LoadedSession { log, cache, warnings: Vec::new() })
+}
+
+async fn create(link: &SessionLink, options: &NewSession) -> Result<LoadedSession> {
+    let tenant = &link.tenant;
+    tenant.check_cwd(&options.cwd).await?;
+    tenant.check_folders(&options.folders).await?;
+    let project = tenant.read_project(&options.cwd).await?;
+    let mut warnings: Vec<_> = project.warnings().collect();
+
+    let mut attempts = CHECKED_ATTEMPTS;
+    let known = tenant.snapshot().catalog.clone();
+    let mut needs_sync =
+        !known.is_loaded || known.profile(profile_name(options), &project).is_err();
+    loop {
+        if needs_sync
+            && let Err(cause) = link.plugins.sync_beyond(tenant.snapshot().generation()).await
+        {
+            let how = if tenant.snapshot().catalog.is_loaded { "with older" } else { "without" };
+            let message = format!("the session starts {how} plugins: {cause}");
+            warnings.push(Warning::new(WarningCode::PluginStateUnavailable, message));
+            attempts = 0;
+        }
+        let snapshot = tenant.snapshot();
+        let (records, binding) =
+            first_records(options, &snapshot, &project, tenant.runtime.clock.now())?;
+        let entries = records.into_iter().map(|record| tenant.store.entry(record)).collect();
+        let generation = (attempts > 0).then(|| snapshot.generation());
+        let creating = SessionLog::create(
+            &tenant.store,
+            link.id(),
+            entries,
+            generation,
+            snapshot.config.max_sessions,
+        );
+        if let Some(log) = creating.await? {
+            warnings.extend(snapshot.catalog.oversized());
+            let cache =
+                SessionCache { project: Some(project), bindings: vec![(AgentId::MAIN, binding)] };
+            return Ok(LoadedSession { log, cache, warnings });
+        }
+        needs_sync = true;
+        attempts -= 1;
+    }
+}
+
+fn first_records(
+    options: &NewSession,
+    snapshot: &TenantSnapshot,
+    project: &Project,
+    now: Moment,
+) -> Result<(Vec<Record>, BindingCache)> {
+    check_metadata(&options.metadata)?;
+    let TenantSnapshot { config, catalog, .. } = snapshot;
+    let mode = match &options.mode {
+        Some(id) => snapshot.runtime().mode(id)?.id.clone(),
+        None => ModeId::default(),
+    };
+    let profile = catalog.profile(profile_name(options), project)?;
+    let binding =
+        render(&profile, &RenderInputs { catalog, project, anchor: now, parent_tools: None })?;
+    let reminder = (!mode.is_default())
+        .then(|| mode_switch(&snapshot.runtime().modes, None, &ModeId::default(), &mode));
+    let header = SessionHeader {
+        cwd: options.cwd.clone(),
+        user: options.user.clone(),
+        metadata: options.metadata.clone(),
+        created: now,
+    };
+    let plugin_updates = options.plugin_updates.or(config.plugin_updates).unwrap_or_default();
+    let model = options.model.as_deref().map(|name| config.model_named(name));
+    let info = SessionInfo {
+        header: header.into(),
+        title: None,
+        updated: now,
+        mode,
+        plugin_updates: config.check_plugin_updates(plugin_updates)?,
+        model: model.transpose()?.map(|model| model.name().into()),
+        folders: options.folders.as_slice().into(),
+    };
+    let state = SessionState::new(info, AgentState::new(AgentId::MAIN, None, Arc::new(binding)));
+    let mut records = vec![state.into_snapshot()];
+    records.extend(reminder.map(|body| Record::message(AgentId::MAIN, body)));
+    Ok((records, BindingCache::new(profile, catalog)))
+}
+
+fn profile_name(options: &NewSession) -> &str {
+    options.profile.as_deref().unwrap_or(Profile::DEFAULT)
+}
+
+fn check_metadata(metadata: &Metadata) -> Result<()> {
+    let message = if !metadata.values().all(|value| nests_within(value, METADATA_DEPTH - 1)) {
+        format!("metadata may be nested {METADATA_DEPTH} levels deep")
+    } else if serde_json::to_vec(metadata).is_ok_and(|json| json.len() > METADATA_BYTES) {
+        format!("metadata may have {METADATA_BYTES} bytes")
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorCode::LimitExceeded, message))
+}
+
+fn nests_within(value: &Value, levels: usize) -> bool {
+    let fits = |inner| nests_within(inner, levels - 1);
+    match value {
+        Value::Array(items) => levels > 0 && items.iter().all(fits),
+        Value::Object(fields) => levels > 0 && fields.values().all(fits),
+        _ => true,
+    }
+}
