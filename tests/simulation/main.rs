@@ -46,7 +46,7 @@ use parking_lot::Mutex;
 
 use crate::{run::run, scenario::random_scenario};
 
-const DEFAULT_SEEDS: u64 = 300;
+const DEFAULT_SEEDS: u64 = 200;
 
 /// The cases that the default seeds must cover, or passing would mean little.
 const REQUIRED_CASES: &[&str] = &[

@@ -13,7 +13,7 @@ use tokio::{
 use crate::{run::run, trace::event_count, world::TICK};
 
 /// A step is one poll of the `LocalSet`, which runs a bounded batch of the tasks that are ready.
-/// Each limit is about ten times what a sound run needs.
+/// This limit and the next two are about ten times what a correct run needs.
 const STEPS_PER_INSTANT: u64 = 200;
 const STEPS_PER_RUN: u64 = 50_000;
 /// A batch can hold thousands of polls. This ends a livelock sooner if it adds to the trace.

@@ -10,7 +10,7 @@ use std::{
     },
     task::Poll,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use onbook::Memory;
@@ -40,9 +40,13 @@ pub fn run<F: Future<Output = ()> + 'static>(
         let heartbeat = heartbeat.clone();
         move || sender.send(run_on_this_thread(seed, keep_lines, scenario(), &heartbeat)).ok()
     });
-    while heartbeat.swap(false, Relaxed) {
-        match result.recv_timeout(STEP_TIMEOUT) {
+    let mut last_step = Instant::now();
+    while last_step.elapsed() < STEP_TIMEOUT {
+        match result.recv_timeout(Duration::from_secs(1)) {
             Ok(trace) => return trace,
+            Err(RecvTimeoutError::Timeout) if heartbeat.swap(false, Relaxed) => {
+                last_step = Instant::now();
+            }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => {
                 return Trace::failed("the run's thread panicked".to_owned());
