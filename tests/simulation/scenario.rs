@@ -159,7 +159,7 @@ async fn check_restore(tenant: TenantName, id: &SessionId, is_same_catalog: bool
     ensure!(activity() == activity_before, "a restore neither refreshes nor writes", "{id}");
 
     expect_answer(tenant, id, AgentId::MAIN).await;
-    // Under `append`, a compaction in that turn moves the reminders' changes into the system prompt.
+    // Under `append`, a compaction in that turn brings the system prompt up to date.
     let is_append = reference(|it| it.session(id).plugin_updates) == PluginUpdates::Append;
     let is_kept = main_agent().system_prompt == stored.system_prompt;
     ensure!(

@@ -39,7 +39,7 @@ pub struct RequestCommit {
     pub date: String,
     /// The agent's warnings since its last request.
     pub warnings: Vec<WarningCode>,
-    /// Whether the session has warned that the request may be out of date, and is allowed to send it.
+    /// Whether the session has warned that the request is out of date, and may still send it.
     pub may_be_stale: bool,
     pub context_hook_call: Option<ContextHookCall>,
 }

@@ -1,5 +1,5 @@
-//! A session runs one convergence round at a time and none while it replays. It starts one by itself
-//! for each change that its process commits, including those that came during the replay.
+//! A session runs one convergence round at a time and none while it replays. It starts one by
+//! itself after a change that its process commits, even if that came during the replay.
 
 use onbook::SessionId;
 use onbook_protocol::Generation;

@@ -1,6 +1,6 @@
 //! The reference model: what the store's writes mean, worked out without the runtime's code.
 //!
-//! Each part also has a field `observed`, for what the checks remember of events that are not stored.
+//! Each part has a field `observed`, for what the checks remember of events that are not stored.
 
 mod agent;
 mod decoder;
