@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
     AgentId, Encoded, Fingerprints, Hash, LoadedText, ModeId, Moment, PluginId, PluginUpdates,
-    RemovedReminder, SessionStartOutput, Text,
+    RemovedReminder, SessionStartOutput, Text, Topic,
 };
 
 use super::loaded_texts::with_current_versions;
@@ -57,10 +57,15 @@ impl ReminderFacts {
             let is_installed = catalog.hooks().any(|(plugin, _)| output.is_from(plugin));
             (output.plugin.clone(), output.text.clone().filter(|_| is_installed))
         };
-        let outputs = state.session_start_outputs.iter().filter(|_| is_main && catalog.is_loaded);
+        let told = agent.transcript.reminders();
+        // A fork of the main agent has copies of its reminders.
+        let concerns_agent = |output: &&SessionStartOutput| {
+            is_main || told.get(&Topic::SessionStart(output.plugin.clone())).is_some()
+        };
+        let outputs = state.session_start_outputs.iter().filter(|_| catalog.is_loaded);
         let plan = state.plans.last().filter(|plan| plan.hidden && is_main);
         Self {
-            told: agent.transcript.reminders().clone(),
+            told: told.clone(),
             removed: agent.removed_reminders.clone(),
             mode: state.info.mode.clone(),
             today: now.date(),
@@ -72,7 +77,7 @@ impl ReminderFacts {
             knows_plugins: cache.checked.is_some(),
             hidden_plan: plan.map(|plan| plan.text.clone()),
             opening: newest.opening.clone().filter(|_| agent.parent.is_none()),
-            session_start: outputs.map(still_applies).collect(),
+            session_start: outputs.filter(concerns_agent).map(still_applies).collect(),
             loaded: match project.filter(|_| catalog.is_loaded) {
                 Some(project) => with_current_versions(&agent.loaded_texts, catalog, project),
                 None => Vec::new(),

@@ -41,7 +41,7 @@ async fn a_fork_of_a_restored_or_dormant_session_looks_up_its_profile_again() {
     let of_dormant = session.fork().await.unwrap();
     let agent = session.agent(AgentId::MAIN).fork().await.unwrap();
     let of_restored = session.fork().await.unwrap();
-    assert_eq!(env.ask_agent(&agent).await.markers(), "first text1");
+    assert_eq!(env.ask_agent(&agent).await.markers(), "second text1");
 
     env.install_test_plugin(2).await;
     assert_eq!(env.ask_agent(&agent).await.markers(), "second text2");

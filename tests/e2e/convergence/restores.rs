@@ -72,10 +72,9 @@ async fn an_undone_change_causes_no_rebind_in_a_dormant_session() {
     session.unload().await;
     env.install_test_plugin(1).await;
     env.tenant.plugins().remove("kit").await.unwrap();
-    faults.take_calls();
 
     assert!(env.ask(&session, "Hi").await.extends(&first));
-    assert!(!take_ops(&faults).contains(&Op::ReadProject));
+    assert_eq!(rebind_count(&session).await, 0);
 }
 
 #[tokio::test]

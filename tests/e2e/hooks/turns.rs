@@ -139,6 +139,17 @@ async fn hook_output_cannot_forge_a_reminder_or_plugin_annotation() {
 }
 
 #[tokio::test]
+async fn session_start_context_is_withdrawn_from_a_forked_agent_too() {
+    let fixture = HookFixture::new("claude", &[("SessionStart", "echo Be brief.")]).await;
+    fixture.ask("One").await;
+    let fork = fixture.agent(onbook::AgentId::MAIN).fork().await.unwrap();
+    fixture.env.tenant.plugins().remove("p").await.unwrap();
+
+    let reminders = fixture.env.ask_agent(&fork).await.reminders();
+    assert!(reminders[0].contains("Be brief.") && reminders[1].contains("Withdrawn"));
+}
+
+#[tokio::test]
 async fn session_start_context_is_sent_once_restored_and_withdrawn_with_its_plugin() {
     let hooks = [("SessionStart startup", "echo Be brief."), ("SessionStart", LOG)];
     let mut fixture = HookFixture::new("claude", &hooks).await;
