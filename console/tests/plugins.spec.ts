@@ -11,7 +11,7 @@ test("an installed plugin appears in the next request, whose exact body is shown
   await app.runTurn("Hi");
   const sessionUrl = page.url();
   await app.installPlugin(server.writePlugin("pirate", { systemPrompt: "Talk like a pirate." }));
-  await expect(app.region("Report")).toContainText("Converged1Late0Failed0");
+  await expect(app.region("Report")).toContainText("Converged1Exempt0Late0Failed0");
   await page.goto(sessionUrl);
   await app.runTurn("Again");
 

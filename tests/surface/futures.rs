@@ -41,6 +41,8 @@ fn all_are_send(
         plugins.set_mcp("", "", true).await;
         plugins.reload().await;
         plugins.reload_one("").await;
+        plugins.reload_replacing_files().await;
+        plugins.repair().await;
         plugins.list().await;
         plugins.history(None, 0).await;
         plugins.instructions().await;
@@ -68,6 +70,7 @@ fn all_are_send(
         session.set_folders([]).await;
         session.set_plugin_updates(PluginUpdates::Live).await;
         session.reload().await;
+        session.set_profile("").await;
         session.compact().await;
         session.revert(message).await;
         session.revert_history(message).await;

@@ -236,6 +236,8 @@ methods! { Plugins:
     async fn instructions(this: &Plugins) -> Result<Vec<(PluginId, String)>>;
     async fn list(this: &Plugins) -> Result<PluginList>;
     async fn reload(this: &Plugins) -> Result<Report>;
+    async fn reload_replacing_files(this: &Plugins) -> Result<Report>;
+    async fn repair(this: &Plugins) -> Result<Report>;
     async fn reload_one(this: &Plugins, id: impl AsRef<str>) -> Result<Report>;
     async fn remove(this: &Plugins, id: impl AsRef<str>) -> Result<Report>;
     async fn set_mcp(
@@ -266,6 +268,7 @@ methods! { Preview:
 }
 
 methods! { Profile:
+    fn plugins(this: Profile, plugins: bool) -> Profile;
     fn description(this: Profile, description: impl Into<String>) -> Profile;
     fn disallowed_tools(
         this: Profile,
@@ -306,6 +309,7 @@ methods! { Role:
 methods! { Runtime:
     async fn authenticate(this: &Runtime, secret: &str) -> Result<Option<Token>>;
     async fn delete_tenant(this: &Runtime, id: impl AsRef<str>) -> Result<()>;
+    async fn nodes_with_other_config(this: &Runtime) -> Result<Vec<String>>;
     async fn shutdown(this: &Runtime) -> Result<()>;
     async fn stored_tenants(this: &Runtime) -> Result<Vec<TenantId>>;
     fn builder() -> RuntimeBuilder;
@@ -329,11 +333,13 @@ methods! { RuntimeBuilder:
     fn model(this: RuntimeBuilder, model: impl Model) -> RuntimeBuilder;
     fn model_retries(this: RuntimeBuilder, retries: u32) -> RuntimeBuilder;
     fn model_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
+    fn instructions(this: RuntimeBuilder, text: impl Into<String>) -> RuntimeBuilder;
     fn on_stale(this: RuntimeBuilder, choice: OnStale) -> RuntimeBuilder;
     fn permission_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
     fn policy(this: RuntimeBuilder, policy: impl Policy) -> RuntimeBuilder;
     fn private(this: RuntimeBuilder, path: impl Into<PathBuf>) -> RuntimeBuilder;
     fn profile(this: RuntimeBuilder, profile: Profile) -> RuntimeBuilder;
+    fn profile_updates(this: RuntimeBuilder, choice: ProfileUpdates) -> RuntimeBuilder;
     fn resolver(this: RuntimeBuilder, resolver: impl Resolver) -> RuntimeBuilder;
     fn sandbox(this: RuntimeBuilder, sandbox: Sandbox) -> RuntimeBuilder;
     fn tool(this: RuntimeBuilder, tool: impl Tool) -> RuntimeBuilder;
@@ -362,6 +368,7 @@ methods! { Session:
     async fn inspect(this: &Session) -> Result<Inspection>;
     async fn prompt(this: &Session, prompt: impl Into<Prompt>) -> Result<Turn>;
     async fn reload(this: &Session) -> Result<()>;
+    async fn set_profile(this: &Session, name: &str) -> Result<()>;
     async fn request(this: &Session, id: u64) -> Result<RebuiltRequest>;
     async fn requests(
         this: &Session,
@@ -444,6 +451,7 @@ methods! { Tenant:
     fn id(this: &Tenant) -> &TenantId;
     fn models(this: &Tenant) -> Vec<String>;
     fn modes(this: &Tenant) -> Vec<Mode>;
+    fn profiles(this: &Tenant) -> Vec<String>;
     fn plugins(this: &Tenant) -> Plugins;
     fn sessions(this: &Tenant) -> Sessions;
     fn tokens(this: &Tenant) -> Tokens;

@@ -74,9 +74,18 @@ fields! { Limits:
     unsent_bytes: usize,
 }
 fields!(Mode: effects: Vec<Effect>, enter: String, id: ModeId, leave: String, name: String);
+variants!(CatalogItem: File, Plugin);
+fields!(Exempt: count: usize, sessions: Vec<ExemptSession>);
+variants!(ExemptReason: Frozen, Pinned, Template);
+fields!(ExemptSession: reason: ExemptReason, session_id: SessionId);
+fields! { ItemChange:
+    change: ItemDifference, from_version: Option<String>, kind: CatalogItem, name: String,
+    previous_source: Option<String>, source: Option<String>, to_version: Option<String>,
+}
+variants!(ItemDifference: Added, Changed, Disabled, Enabled, Removed);
 variants! { Mutation:
     Disable { 0: PluginId }, Elsewhere, Enable { 0: PluginId }, Install { 0: PluginId }, Reload,
-    Remove { 0: PluginId }, SetMcp { plugin: PluginId, server: String, enabled: bool },
+    Remove { 0: PluginId }, Repair, SetMcp { plugin: PluginId, server: String, enabled: bool },
 }
 variants!(OnStale: Fail, Proceed);
 variants!(Origin: Checkpoint, Model, Reminder, Synthetic, Tool, User);
@@ -85,6 +94,7 @@ fields! { PastChange:
     action: Action, at: Moment, by: Author, key: u64, plugin: Option<PluginId>, report: PastReport,
 }
 fields! { PastReport:
+    exempt: usize,
     converged: usize, elapsed_ms: u64, failed: Vec<SessionId>, failed_count: usize, generation: u64,
     kind: ChangeKind, late: Vec<SessionId>, late_count: usize,
 }
@@ -93,7 +103,9 @@ fields! { PieceChange:
     before: Option<String>, change: Difference, name: Option<String>, source: PromptSource,
 }
 variants!(PluginFormat: Claude, Codex, Gemini, Kimi, Memory, Skills);
-fields!(PluginList: budget: Budget, generation: u64, plugins: Vec<PluginSummary>);
+fields! { PluginList:
+    budget: Budget, conflicts: Vec<Diagnostic>, generation: u64, plugins: Vec<PluginSummary>,
+}
 fields! { PluginSummary:
     agents: Vec<String>, commands: Vec<String>, diagnostics: Vec<Diagnostic>, enabled: bool,
     format: PluginFormat, has_instructions: bool, hook_events: Vec<String>, id: PluginId,
@@ -109,7 +121,8 @@ variants! { Progress:
     Copying, Downloading { bytes: u64 }, Reading, Unpacking { files: usize, bytes: u64 },
 }
 fields!(PromptPiece: name: Option<String>, source: PromptSource, text: String);
-variants!(PromptSource: AgentsMd, Builtin, Plugin, Skills, Template);
+variants!(PromptSource: AgentsMd, Builtin, Instructions, Plugin, Skills, Template);
+variants!(ProfileUpdates: Follow, Pinned);
 fields! { RebuiltRequest:
     body: Option<String>, cache: SharedPrefix, change: RequestChange, messages: Vec<RequestMessage>,
     summary: RequestSummary, system: Vec<PromptPiece>, tools: Vec<RequestTool>,
@@ -117,6 +130,7 @@ fields! { RebuiltRequest:
 fields!(ReminderNote: reason: ReminderReason, topic: String);
 variants!(ReminderReason: Changed, Compaction, First, Revert, Switch);
 fields! { Report:
+    changes: Vec<ItemChange>, exempt: Exempt,
     converged: usize, diagnostics: Vec<Diagnostic>, elapsed_ms: u64, failed: Vec<SessionId>,
     generation: u64, kind: ChangeKind, late: Vec<SessionId>, mutation: Mutation,
 }
@@ -176,7 +190,7 @@ variants! { WarningCode:
     CompactionFailed, ContextHookFailed, ConvergenceTimeout, HookFailed, HookNotice, ImagesDropped,
     Lagged, McpServerFailed, ModelRetry, ModelUnavailable, PermissionUnanswered,
     PluginSectionsOversized, PluginStateUnavailable, PolicyFailed, ProfileMissing,
-    ProjectFileSkipped, RefreshFailed,
+    ProjectConflict, ProjectFileSkipped, RefreshFailed,
 }
 variants! { Delta:
     Call { index: usize, name: String, arguments: String }, Reasoning { 0: String },

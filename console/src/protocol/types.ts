@@ -178,6 +178,8 @@ export interface ChangeReport {
   generation: number;
   kind: "catalog" | "mcp" | "none";
   converged: number;
+  /** The change history keeps only the count. */
+  exempt: number | { count: number; sessions: { sessionId: string; reason: string }[] };
   late: string[];
   failed: string[];
   elapsedMs: number;

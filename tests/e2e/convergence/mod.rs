@@ -32,7 +32,7 @@ impl TestEnv {
         self.tenant.plugins().install(self.files.test_plugin(version)).await.unwrap()
     }
 
-    async fn ask_agent(&self, agent: &Agent) -> RecordedRequest {
+    pub async fn ask_agent(&self, agent: &Agent) -> RecordedRequest {
         agent.prompt("Hi").await.unwrap().finish().await.unwrap();
         self.mock.last()
     }

@@ -1,6 +1,7 @@
 import type { PromptSource } from "../../protocol/types";
 
 const SOURCE_STYLES: Record<string, { label: string; tone: string }> = {
+  instructions: { label: "Host instructions", tone: "slate" },
   builtin: { label: "Built-in", tone: "slate" },
   template: { label: "Template", tone: "slate" },
   agents_md: { label: "AGENTS.md", tone: "blue" },

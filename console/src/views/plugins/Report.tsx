@@ -20,16 +20,23 @@ export function LastReport({ title, report }: { title: string; report: ChangeRep
 }
 
 export function ReportDetail({ report }: { report: ChangeReport }) {
+  const exempt =
+    typeof report.exempt === "number" ? { count: report.exempt, sessions: [] } : report.exempt;
   return (
     <>
       <DescriptionList
         entries={{
           Generation: report.generation,
           Converged: formatCount(report.converged),
+          Exempt: formatCount(exempt.count),
           Late: formatCount(report.lateCount ?? report.late.length),
           Failed: formatCount(report.failedCount ?? report.failed.length),
           Time: formatDuration(report.elapsedMs),
         }}
+      />
+      <SessionLinks
+        ids={exempt.sessions.map(({ sessionId }) => sessionId)}
+        label="These sessions keep something older by choice:"
       />
       <SessionLinks
         ids={report.late}
