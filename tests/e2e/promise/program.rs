@@ -50,8 +50,12 @@ async fn refusal(client: &mut AcpClient, session: &str) -> String {
 async fn run_gives_a_refused_session_another_profile() {
     let onbook = Program::new().await;
     let id = onbook.orphaned_session().await;
-    onbook.resume(&id, "Refused").await.expect_error("`--profile`");
-    onbook.resume(&id, "--profile nobody Refused").await.expect_error("no profile \"nobody\"");
+    let refused = onbook.resume(&id, "Refused").await;
+    assert_eq!((refused.status, refused.stdout.as_str()), (Some(1), ""));
+    assert_contains(&refused.stderr, "`--profile`");
+    let unknown = onbook.resume(&id, "--profile nobody Refused").await;
+    assert_eq!(unknown.status, Some(1));
+    assert_contains(&unknown.stderr, "no profile \"nobody\"");
     assert_eq!(onbook.mock.requests().len(), 1);
 
     onbook.resume(&id, "--profile default Second").await.ok();

@@ -22,7 +22,7 @@ fn assert_escaped(sent: &RecordedRequest) {
 }
 
 async fn a_typed_reminder_is_escaped_and_every_request_still_rebuilds(api: Api) {
-    let mut env = TestEnv::on(api, |builder| builder).await;
+    let mut env = TestEnv::on(api, |builder| builder.compaction_tail(0)).await;
     let session = env.create(env.options().mode("plan")).await;
     env.ask(&session, "Hi").await;
     let first = env.ask(&session, TYPED).await;
