@@ -69,6 +69,13 @@ impl BindingCache {
         Self { profile: Some(profile), checked: Some(catalog.version), ..Self::EMPTY }
     }
 
+    /// Drops the pinned profile, and keeps the agent behind until a refresh succeeds. The project
+    /// has been read again, which the catalog's version does not show.
+    pub fn fail_reload(&mut self) {
+        self.profile = None;
+        self.checked = None;
+    }
+
     /// Whether a refresh is due. None is made from a catalog that failed to load, since the agent
     /// would lose its plugins.
     pub fn is_behind(&self, goal: &RefreshGoal, catalog: &Catalog) -> bool {
