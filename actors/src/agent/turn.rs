@@ -361,8 +361,8 @@ pub fn stale_request(cause: impl Display, way_out: &str) -> Error {
 fn way_out(cause: &Error) -> &'static str {
     match cause.code() {
         ErrorCode::ProfileNotFound => {
-            "bring the profile back, or give the session another with `--profile`, the `profile` \
-             option or `Session::set_profile`"
+            "bring the profile back (a project's needs a reload of the session), or give the \
+             session another with `--profile`, the `profile` option or `Session::set_profile`"
         }
         ErrorCode::Damaged | ErrorCode::FormatTooNew => "then send the prompt again",
         ErrorCode::LimitExceeded => "correct the profile, or give the session another",

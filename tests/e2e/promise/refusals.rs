@@ -123,8 +123,9 @@ async fn a_session_whose_project_profile_is_gone_goes_on_when_its_file_is_back()
     let session = env.session_on("local").await;
     session.unload().await;
     env.files.remove("project/.agents/agents/local.md");
-    env.assert_refused(&session, "bring the profile back").await;
+    env.assert_refused(&session, "a project's needs a reload of the session").await;
     env.files.agent_file("project/.agents", "local", "@second");
+    session.reload().await.unwrap();
     assert_eq!(env.ask(&session, "Hi").await.markers(), "second");
 }
 
