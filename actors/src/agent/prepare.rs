@@ -1,4 +1,4 @@
-//! Runs what plugins want run before a step's request: hooks, and the start of MCP servers.
+//! Runs what plugins want run before a request: hooks, and the start of MCP servers.
 
 use std::sync::Arc;
 

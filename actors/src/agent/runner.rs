@@ -20,8 +20,8 @@ use crate::{
     context::{Reconcile, Reconciliation},
     hooks,
     mailbox::{
-        NewRequest, NewStep, Reply, RequestContent, StartedRequest, StepError, TurnContext,
-        TurnKind, Write, WriteResult, unexpected_result,
+        NewRequest, NewStep, NewSummary, Reply, RequestContent, StartedRequest, StepError,
+        TurnContext, TurnKind, Write, WriteResult, unexpected_result,
     },
     plugins::mcp::StepTools,
     ports::{Failure, HookDecision, HookOutput, HookPayload},
@@ -155,8 +155,8 @@ impl TurnRunner {
         self.cx.unless_cancelled(self.cx.link.tenant.check_quota()).await??;
         if is_step {
             self.fit_media().await?;
-            self.prepare_tools().await?;
         }
+        self.prepare_tools().await?;
         self.reconcile().await?;
         self.deadline = self.cx.link.tenant.convergence_deadline();
         Ok(TurnEvent::Done)
@@ -207,7 +207,9 @@ impl TurnRunner {
         let RequestOptions { summary, allow_stale, may_compact, may_update_tools } = options;
         let is_step = summary.is_none();
         let content = match (summary, self.tools.clone()) {
-            (Some(summary), _) => RequestContent::Summary(summary),
+            (Some(request), Some(tools)) => {
+                RequestContent::Summary(NewSummary { request, tools, may_update_tools })
+            }
             (None, Some(tools)) => {
                 let prompt =
                     self.prompt.iter().flat_map(|it| [&it.body].into_iter().chain(&it.additions));

@@ -153,7 +153,14 @@ pub struct NewRequest {
 
 pub enum RequestContent {
     Step(NewStep),
-    Summary(SummaryRequest),
+    Summary(NewSummary),
+}
+
+pub struct NewSummary {
+    pub request: SummaryRequest,
+    pub tools: StepTools,
+    /// Whether it may be turned back for [`Rejection::ToolsOutdated`].
+    pub may_update_tools: bool,
 }
 
 pub struct NewStep {

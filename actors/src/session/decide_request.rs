@@ -11,7 +11,9 @@ use onbook_protocol::{
 use super::decision::{Decision, RequestToSend, WriteEffect};
 use crate::{
     context::{Reconciliation, ReminderFacts, placement},
-    mailbox::{NewRequest, NewStep, Rejection, RequestContent, SessionView, WriteResult},
+    mailbox::{
+        NewRequest, NewStep, NewSummary, Rejection, RequestContent, SessionView, WriteResult,
+    },
     plugins::mcp::StepTools,
     ports::{Model, UsageCharge},
     state::{AgentState, LatestReminders, escaped},
@@ -32,8 +34,12 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
         return Ok(Decision::reject(Rejection::Behind(catalog.id)));
     }
     let (mut records, summary, is_escaped) = match request.content {
-        RequestContent::Summary(summary) => {
-            (Vec::new(), Some(with_corrections(view, agent, summary, &request.reminders)), true)
+        RequestContent::Summary(NewSummary { request: summary, tools, may_update_tools }) => {
+            if may_update_tools && are_outdated(view, &tools) {
+                return Ok(Decision::reject(Rejection::ToolsOutdated));
+            }
+            let records = Vec::from_iter(new_mcp_tools(view, agent, &tools));
+            (records, Some(with_corrections(view, agent, summary, &request.reminders)), true)
         }
         RequestContent::Step(step) => {
             if let Some(why) = check_step(view, agent, &step)? {
@@ -101,18 +107,20 @@ pub fn finish_request(
     })
 }
 
+/// Whether the hooks and servers that a request was prepared with may have changed since.
+fn are_outdated(view: &SessionView<'_>, tools: &StepTools) -> bool {
+    let prepared = &tools.snapshot.catalog;
+    let newest = &view.snapshot.catalog;
+    !Arc::ptr_eq(prepared, newest) && (prepared.runs_code() || newest.runs_code())
+}
+
 /// Why a step cannot be sent yet, if that is so.
 fn check_step(
     view: &SessionView<'_>,
     agent: &AgentState,
     step: &NewStep,
 ) -> Result<Option<Rejection>> {
-    let prepared = &step.tools.snapshot.catalog;
-    let newest = &view.snapshot.catalog;
-    if step.may_update_tools
-        && !Arc::ptr_eq(prepared, newest)
-        && (prepared.runs_code() || newest.runs_code())
-    {
+    if step.may_update_tools && are_outdated(view, &step.tools) {
         return Ok(Some(Rejection::ToolsOutdated));
     }
     let window = view.snapshot.settings().context_window;
@@ -379,7 +387,11 @@ mod tests {
             max_output_tokens: 1,
         };
         let request = NewRequest {
-            content: RequestContent::Summary(summary),
+            content: RequestContent::Summary(NewSummary {
+                request: summary,
+                tools: session.step_tools(),
+                may_update_tools: true,
+            }),
             ..request(step(&session, None))
         };
         let records = start_request(&session.view(), request).unwrap().records;
