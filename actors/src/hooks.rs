@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use onbook_protocol::{
-    AgentId, Body, CommandHook, Error, ErrorCode, Hash, LoadedText, Plugin, PluginFormat, Result,
+    AgentId, Body, CommandHook, Error, ErrorCode, LoadedText, Plugin, PluginFormat, Result,
     TextSource, WarningCode,
 };
 use tokio::time::timeout;
@@ -131,7 +131,7 @@ async fn run_one(
     }
     if instructs_model(payload, &output) {
         let text =
-            LoadedText { source: TextSource::Hooks(plugin.id.clone()), version: Hash::default() };
+            LoadedText { source: TextSource::Hooks(plugin.id.clone()), version: plugin.content };
         // If the store fails here, it fails for the message that has the text too.
         let _ = link.write(Write::RecordHookText { agent: caller.agent(), text }).await;
     }
@@ -153,8 +153,8 @@ fn is_guard(payload: HookPayload<'_>, plugin: &Plugin) -> bool {
     }
 }
 
-/// Whether the output leaves text in the history that must be withdrawn when its plugin goes. That
-/// of `SessionStart` has a reminder of its own.
+/// Whether the output leaves text in the history that must be withdrawn when its plugin changes
+/// or goes. That of `SessionStart` has a reminder of its own.
 fn instructs_model(payload: HookPayload<'_>, output: &HookOutput) -> bool {
     use HookPayload::*;
     let objects = matches!(output.decision, HookDecision::Block(_));

@@ -79,7 +79,7 @@ impl ReminderFacts {
             opening: newest.opening.clone().filter(|_| agent.parent.is_none()),
             session_start: outputs.filter(concerns_agent).map(still_applies).collect(),
             loaded: match project.filter(|_| catalog.is_loaded) {
-                Some(project) => with_current_versions(&agent.loaded_texts, catalog, project),
+                Some(project) => with_current_versions(agent, catalog, project),
                 None => Vec::new(),
             },
         }

@@ -2,23 +2,40 @@
 
 use std::collections::BTreeSet;
 
-use onbook_protocol::{Hash, LoadedText, MessageId, TextSource, Topic};
+use onbook_protocol::{Body, Hash, LoadedText, Message, TextSource, Topic};
 
 use crate::{
     ports::Remind,
     prompt::{Catalog, Project},
-    state::LatestReminders,
+    state::{AgentState, LatestReminders},
 };
 
 /// The last text from each source, with the version that the source has now, if it still exists.
 pub fn with_current_versions(
-    loaded: &[(MessageId, LoadedText)],
+    agent: &AgentState,
     catalog: &Catalog,
     project: &Project,
 ) -> Vec<(LoadedText, Option<Hash>)> {
+    let is_answer =
+        |message: &&Message| matches!(message.body, Body::Model(_) | Body::Checkpoint(_));
     let mut seen = BTreeSet::new();
-    let latest = loaded.iter().rev().map(|(_, text)| text).filter(|it| seen.insert(&it.source));
-    latest.map(|text| (text.clone(), catalog.text_version(&text.source, project))).collect()
+    let mut latest = Vec::new();
+    for (at, text) in agent.loaded_texts.iter().rev() {
+        if seen.contains(&text.source) {
+            continue;
+        }
+        let current = catalog.text_version(&text.source, project);
+        // An updated plugin's hook can speak before any request has withdrawn what it said earlier.
+        // So its older text is the one to judge, until the model has answered.
+        let has_just_spoken = matches!(text.source, TextSource::Hooks(_))
+            && current == Some(text.version)
+            && agent.transcript.iter().rfind(is_answer).is_none_or(|answer| answer.id < *at);
+        if !has_just_spoken {
+            seen.insert(&text.source);
+            latest.push((text.clone(), current));
+        }
+    }
+    latest
 }
 
 /// The reminder that one such text needs, if any.

@@ -193,9 +193,9 @@ impl Catalog {
                 let plugin = find(id)?;
                 plugin.library.skills.iter().any(|it| it.name == *name).then_some(plugin.content)
             }
-            TextSource::Command { plugin, .. } => find(plugin).map(|plugin| plugin.content),
-            // What a hook said of one event stays true when its plugin is updated.
-            TextSource::Hooks(id) => find(id).map(|_| Hash::default()),
+            TextSource::Command { plugin, .. } | TextSource::Hooks(plugin) => {
+                find(plugin).map(|plugin| plugin.content)
+            }
         }
     }
 
