@@ -3,7 +3,11 @@
 use std::{
     cell::OnceCell,
     net::IpAddr,
-    sync::{Arc, LazyLock},
+    num::NonZeroUsize,
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
@@ -12,9 +16,11 @@ use rustls::{ClientConfig, RootCertStore, crypto::ring};
 use rustls_platform_verifier::BuilderVerifierExt;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// The idle connections that each thread keeps to one host. After a burst of requests, more would
-/// use up the handles that hooks and tools need.
+/// The most idle connections that one thread keeps to one host.
 const MAX_IDLE_CONNECTIONS: usize = 64;
+
+/// How many threads make requests, each through its own clients.
+static THREADS: AtomicUsize = AtomicUsize::new(1);
 
 thread_local! {
     /// The clients, indexed by whether they are for https and then for loopback. A connection is
@@ -25,6 +31,22 @@ thread_local! {
 
 /// Root certificates take time and memory to load, so only https pays for them, and only once.
 static TLS_WITH_ROOTS: LazyLock<Result<ClientConfig, rustls::Error>> = LazyLock::new(|| tls(true));
+
+/// Says how many threads will make requests, so that they share the idle connections between them.
+pub fn share_connections(threads: NonZeroUsize) {
+    THREADS.fetch_max(threads.get(), Ordering::Relaxed);
+}
+
+/// Idle connections to one host may take a quarter of the process's file handles. After a burst of
+/// requests, more would use up those that hooks and tools need.
+fn idle_connections_per_thread() -> usize {
+    #[cfg(unix)]
+    let handles = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    #[cfg(not(unix))]
+    let handles: Option<u64> = None;
+    let handles = handles.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
+    (handles / 4 / THREADS.load(Ordering::Relaxed)).clamp(1, MAX_IDLE_CONNECTIONS)
+}
 
 /// This thread's client for `url`.
 pub fn for_url(url: &Url) -> Result<Client, String> {
@@ -51,7 +73,7 @@ pub fn builder(url: &Url) -> Result<ClientBuilder, String> {
         .tls_backend_preconfigured(tls)
         .user_agent(concat!("onbook/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
-        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
+        .pool_max_idle_per_host(idle_connections_per_thread())
         // A redirect would take the conversation to a server that nobody chose.
         .redirect(Policy::none());
     Ok(if loopback { builder.no_proxy() } else { builder })

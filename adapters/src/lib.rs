@@ -35,6 +35,7 @@ mod workspace;
 pub use disk::Disk;
 pub use fs::decode_text;
 pub use hooks::CommandHooks;
+pub use http::share_connections;
 #[cfg(feature = "mcp")]
 pub use mcp::Mcp;
 pub use model::{Anthropic, Echo, OpenAi, Thinking, encode_by_recipe, streams};

@@ -18,7 +18,7 @@ use onbook_actors::{
 };
 use onbook_adapters::{
     CommandHooks, Disk, Echo, Memory, ProtectedPaths, RandomIds, Sandbox, SystemClock, Tool, Typed,
-    file_tools, is_tool_alias, shell_name, shell_tool,
+    file_tools, is_tool_alias, share_connections, shell_name, shell_tool,
 };
 use onbook_protocol::{
     Error, Limits, Mode, OnStale, Profile, ProfileUpdates, Result, TenantId, Token,
@@ -442,6 +442,9 @@ impl RuntimeBuilder {
         let threads = self.threads.unwrap_or_else(|| {
             Threads::Own(std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN))
         });
+        if let Threads::Own(count) = threads {
+            share_connections(count);
+        }
         Ok(Runtime { engine: Engine::start(deps, Arc::new(config_loader), threads)?.into() })
     }
 
