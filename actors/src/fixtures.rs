@@ -10,11 +10,11 @@ use std::{
 use actix::{Actor, AsyncContext, Context, Handler, dev::ContextFut};
 use futures_util::{FutureExt, StreamExt, stream};
 use onbook_protocol::{
-    AgentId, Answer, Block, Body, CallId, CatalogState, CommandHook, Effect, Entry, ErrorCode,
-    FORMAT_VERSION, Hash, HookEvent, Message, MessageId, Metadata, ModeId, Moment, Part, Plugin,
-    PluginFormat, PluginUpdates, Preview, Profile, Purpose, Rebinding, Record, Reminder,
-    ReminderReason, Result, SessionHeader, SessionId, Setting, Skill, StagedRevert, TenantId,
-    ToolCall, ToolDefinition, ToolKind, ToolResult, Topic,
+    AgentId, Answer, Binding, Block, Body, CallId, CatalogState, CommandHook, Effect, Entry,
+    ErrorCode, FORMAT_VERSION, Generation, Hash, HookEvent, Library, Message, MessageId, Metadata,
+    ModeId, Moment, Part, Plugin, PluginFormat, PluginUpdates, Preview, Profile, Purpose,
+    Rebinding, Record, Reminder, ReminderReason, Result, SessionHeader, SessionId, Setting, Skill,
+    StagedRevert, TenantId, ToolCall, ToolDefinition, ToolKind, ToolResult, Topic,
 };
 use serde_json::json;
 
@@ -23,8 +23,11 @@ use crate::{
     context::{ReminderFacts, builtin_modes},
     mailbox::{Command, SessionAddress, SessionCache, SessionView},
     plugins::mcp::StepTools,
-    ports::{DeltaStream, HookError, Model, RawTool, Request, ToolContext, ToolInfo, ToolOutput},
-    prompt::{BindingCache, Project, RefreshKind, RenderInputs, render, update_policy},
+    ports::{
+        CatalogId, DeltaStream, HookError, Model, RawTool, Request, ToolContext, ToolInfo,
+        ToolOutput,
+    },
+    prompt::{BindingCache, Project, RefreshKind, RenderInputs, render},
     state::{AgentState, SessionInfo, SessionState, apply},
     tenant::TenantSnapshot,
 };
@@ -38,6 +41,10 @@ pub fn noon() -> Moment {
 
 pub fn id<T: FromStr<Err: Debug>>(text: &str) -> T {
     text.parse().unwrap()
+}
+
+pub fn catalog_id(generation: Generation) -> CatalogId {
+    CatalogId { generation, hash: 0 }
 }
 
 pub fn error_code<T>(result: Result<T>) -> Option<ErrorCode> {
@@ -119,6 +126,7 @@ pub fn plugin_with_hook(name: &str) -> Plugin {
         name: "SessionStart".to_owned(),
         event: Some(HookEvent::SessionStart),
         matcher: None,
+        condition: None,
         command: "true".to_owned(),
         timeout_ms: 1000,
     };
@@ -127,6 +135,10 @@ pub fn plugin_with_hook(name: &str) -> Plugin {
 
 pub fn skill(name: &str, description: &str) -> Skill {
     Skill::new(name.to_owned(), description.to_owned(), "SKILL.md".into())
+}
+
+pub fn with_profiles(profiles: impl IntoIterator<Item = Profile>) -> Library {
+    Library { profiles: Vec::from_iter(profiles), ..Library::default() }
 }
 
 pub fn fake_tool(name: &str, effect: Effect) -> Arc<dyn RawTool> {
@@ -170,6 +182,18 @@ impl Model for FakeModel {
     }
 }
 
+fn runtime_config(settings: Settings) -> RuntimeConfig {
+    let tools = [("read", Effect::Read), ("write", Effect::Write), ("shell", Effect::Execute)];
+    RuntimeConfig {
+        settings,
+        modes: builtin_modes(),
+        tools: tools.map(|(name, effect)| fake_tool(name, effect)).into(),
+        os: "linux".to_owned(),
+        shell: "bash".to_owned(),
+        ..RuntimeConfig::default()
+    }
+}
+
 /// A session and its tenant, as the pure functions see them.
 ///
 /// The tenant starts at generation 1, with no plugins. It has the models `usual`, `fast` and
@@ -190,29 +214,22 @@ impl TestSession {
     }
 
     pub fn with_settings(settings: Settings) -> Self {
-        let tools = [("read", Effect::Read), ("write", Effect::Write), ("shell", Effect::Execute)];
-        let runtime = RuntimeConfig {
-            settings,
-            modes: builtin_modes(),
-            tools: tools.map(|(name, effect)| fake_tool(name, effect)).into(),
-            os: "linux".to_owned(),
-            shell: "bash".to_owned(),
-            ..RuntimeConfig::default()
-        };
+        let runtime = runtime_config(settings);
         let config = TenantConfig {
             other_models: vec![Arc::new(FakeModel("fast")), Arc::new(FakeModel("smart"))],
             ..TenantConfig::new(Arc::new(FakeModel("usual")))
         };
         let snapshot =
             TenantSnapshot::unloaded(TenantId::default(), runtime.into(), config, Arc::default())
-                .with_catalog(Some(1), CatalogState::default());
+                .with_catalog(Some(catalog_id(1)), CatalogState::default());
 
         let catalog = &snapshot.catalog;
         let project = Arc::new(Project { cwd: "/project".into(), ..Project::default() });
-        let profile = catalog.profile(Profile::DEFAULT, &project).unwrap();
+        let profile = catalog.profiles.find(Profile::DEFAULT, &project).unwrap();
         let inputs =
             RenderInputs { catalog, project: &project, anchor: noon(), parent_tools: None };
-        let main = AgentState::new(MAIN, None, render(&profile, &inputs).unwrap().into());
+        let binding = render(&Profile::DEFAULT.into(), &profile, &profile.filter, &inputs);
+        let main = AgentState::new(MAIN, None, binding.unwrap().into());
         let bindings = vec![(MAIN, BindingCache::new(profile, catalog))];
 
         let header = SessionHeader {
@@ -228,6 +245,7 @@ impl TestSession {
             mode: ModeId::default(),
             plugin_updates: PluginUpdates::Live,
             model: None,
+            profile: Profile::DEFAULT.into(),
             folders: Arc::default(),
         };
         let mut session = Self {
@@ -248,13 +266,18 @@ impl TestSession {
     }
 
     pub fn facts(&self, agent: AgentId) -> ReminderFacts {
-        let state = self.state.agent(agent).unwrap();
-        ReminderFacts::new(&self.state, state, self.cache.binding(agent), &self.snapshot, self.now)
+        self.view().reminder_facts(self.state.agent(agent).unwrap())
     }
 
     pub fn render_inputs(&self) -> RenderInputs<'_> {
         let catalog = &self.snapshot.catalog;
         RenderInputs { catalog, project: &self.project, anchor: noon(), parent_tools: None }
+    }
+
+    /// The binding that a new agent with this profile would get.
+    pub fn render(&self, name: &str) -> Result<Binding> {
+        let profile = self.snapshot.catalog.profiles.find(name, &self.project)?;
+        render(&name.into(), &profile, &profile.filter, &self.render_inputs())
     }
 
     pub fn step_tools(&self) -> StepTools {
@@ -268,8 +291,30 @@ impl TestSession {
 
     /// Publishes the next generation.
     pub fn set_catalog(&mut self, state: CatalogState) {
+        let next = catalog_id(self.snapshot.generation() + 1);
+        self.snapshot = self.snapshot.with_catalog(Some(next), state).into();
+    }
+
+    pub fn set_tenant_files(&mut self, tenant: Library) {
+        self.set_catalog(CatalogState { tenant, ..self.snapshot.catalog.state.clone() });
+    }
+
+    pub fn set_project(&mut self, library: Library) {
+        self.project = Project { cwd: self.project.cwd.clone(), library }.into();
+        self.cache.project = Some(self.project.clone());
+    }
+
+    /// Restores the session in a process whose host has made this change to the usual configuration.
+    pub fn restart(&mut self, change: impl FnOnce(&mut RuntimeConfig)) {
+        let TenantSnapshot { id, config, catalog, .. } = &*self.snapshot;
+        let mut runtime = runtime_config(self.snapshot.settings().clone());
+        change(&mut runtime);
+        let config = TenantConfig::clone(config);
         self.snapshot =
-            self.snapshot.with_catalog(Some(self.snapshot.generation() + 1), state).into();
+            TenantSnapshot::unloaded(id.clone(), runtime.into(), config, Arc::default())
+                .with_catalog(Some(catalog.id), catalog.state.clone())
+                .into();
+        self.cache.bindings.clear();
     }
 
     pub fn set_plugins(&mut self, plugins: impl IntoIterator<Item = Plugin>) {
@@ -284,17 +329,20 @@ impl TestSession {
 
     /// Refreshes the main agent, in the way that the session has chosen.
     pub fn refresh(&mut self) {
-        let kind = RefreshKind::Follow;
+        self.try_refresh(RefreshKind::Follow).unwrap();
+    }
+
+    pub fn try_refresh(&mut self, kind: RefreshKind) -> Result<()> {
         let main = &self.state.main;
-        let policy = update_policy(self.state.info.plugin_updates, main.just_compacted, kind);
+        let goal = self.snapshot.refresh_goal(&self.state, main, kind);
         let inputs = self.render_inputs();
-        let refreshed = self.cache.binding(MAIN).refresh(&main.binding, kind, policy, &inputs);
-        let (cache, binding) = refreshed.unwrap();
+        let (cache, binding) = self.cache.binding(MAIN).refresh(&main.binding, &goal, &inputs)?;
         if let Some(binding) = binding {
             let binding = Rebinding::between(&main.binding, binding);
             self.apply(Record::BindingUpdated { agent: MAIN, binding });
         }
         self.cache.set_binding(MAIN, cache);
+        Ok(())
     }
 
     /// Appends a record, and returns the id of any message in it.
@@ -317,6 +365,12 @@ impl TestSession {
         self.apply(Record::Configured(Setting::PluginUpdates(choice)));
     }
 
+    /// Gives the main agent another profile, and refreshes it.
+    pub fn set_profile(&mut self, name: &str) {
+        self.apply(Record::Configured(Setting::Profile(name.into())));
+        self.refresh();
+    }
+
     /// Opens a step of the main agent.
     pub fn request(&mut self) {
         self.apply(Record::RequestStarted {
@@ -326,6 +380,7 @@ impl TestSession {
             catalog: self.state.main.binding.catalog,
             recipe: String::new(),
             summary: None,
+            escaped: false,
         });
     }
 

@@ -72,34 +72,3 @@ impl AgentBinding {
         })
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::fixtures::{TestSession, plugin};
-
-    #[test]
-    fn a_refresh_is_needed_when_the_agent_is_behind_or_the_session_reloads() {
-        let cases = [
-            (RefreshKind::Follow, PluginUpdates::Live, false, false),
-            (RefreshKind::Follow, PluginUpdates::Live, true, true),
-            (RefreshKind::Follow, PluginUpdates::Frozen, true, false),
-            (RefreshKind::Rebind, PluginUpdates::Live, false, false),
-            (RefreshKind::Reload, PluginUpdates::Live, false, true),
-        ];
-        for (kind, policy, has_changed, expected) in cases {
-            let mut session = TestSession::new();
-            if has_changed {
-                session.set_plugins([plugin("style", "Be brief.")]);
-            }
-            let binding =
-                AgentBinding { stored: session.state.main.binding, cache: BindingCache::default() };
-            let request = RefreshRequest { kind, policy, ..RefreshRequest::default() };
-            assert_eq!(
-                binding.needs_refresh(&request, &session.snapshot.catalog),
-                expected,
-                "{kind:?} {policy} {has_changed}"
-            );
-        }
-    }
-}

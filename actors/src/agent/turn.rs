@@ -378,7 +378,7 @@ pub fn unexpected_state() -> Error {
 mod tests {
     use super::{TurnEvent::*, TurnState::*, *};
     use crate::{
-        fixtures::{history, user},
+        fixtures::{catalog_id, history, user},
         state::window::ContextSize,
     };
 
@@ -416,6 +416,10 @@ mod tests {
         }
         assert!(matches!(turn.state, Streaming { .. }), "{:?}", turn.state);
         turn.advance(event, None).map(|warning| warning.code)
+    }
+
+    fn proceeding() -> Settings {
+        Settings { on_stale: OnStale::Proceed, ..Settings::default() }
     }
 
     fn options() -> RequestOptions {
@@ -530,8 +534,11 @@ mod tests {
     #[test]
     fn a_request_that_is_turned_back_catches_up_and_tries_again() {
         let cases = [
-            (Rejection::Behind(2), AwaitingCatalog(CatalogWait::Round)),
-            (Rejection::CatalogMoved(2), AwaitingCatalog(CatalogWait::Sync(2))),
+            (Rejection::Behind(catalog_id(2)), AwaitingCatalog(CatalogWait::Round)),
+            (
+                Rejection::CatalogMoved(catalog_id(2)),
+                AwaitingCatalog(CatalogWait::Sync(catalog_id(2))),
+            ),
             (Rejection::ToolsOutdated, UpdatingTools),
         ];
         for (why, state) in cases {
@@ -548,28 +555,29 @@ mod tests {
         let cases = || {
             [
                 (AwaitingCatalog(CatalogWait::Round), TimedOut, WarningCode::ConvergenceTimeout),
-                (AwaitingCatalog(CatalogWait::Sync(1)), TimedOut, WarningCode::ConvergenceTimeout),
                 (
-                    AwaitingCatalog(CatalogWait::Sync(1)),
+                    AwaitingCatalog(CatalogWait::Sync(catalog_id(1))),
+                    TimedOut,
+                    WarningCode::ConvergenceTimeout,
+                ),
+                (
+                    AwaitingCatalog(CatalogWait::Sync(catalog_id(1))),
                     Failed(Error::invalid("no")),
                     WarningCode::RefreshFailed,
                 ),
                 (
                     Requesting(options()),
-                    Rejected { why: Rejection::Behind(2), is_late: true },
+                    Rejected { why: Rejection::Behind(catalog_id(2)), is_late: true },
                     WarningCode::ConvergenceTimeout,
                 ),
             ]
         };
         for (state, event, warning) in cases() {
-            let mut turn = Turn { state, ..requesting(&Settings::default()) };
+            let mut turn = Turn { state, ..requesting(&proceeding()) };
             assert_eq!(check(&mut turn, [(event, stale())]), [warning]);
         }
         for (state, event, _) in cases() {
-            let mut turn = Turn {
-                state,
-                ..requesting(&Settings { on_stale: OnStale::Fail, ..Settings::default() })
-            };
+            let mut turn = Turn { state, ..requesting(&Settings::default()) };
             assert_eq!(turn.advance(event, None), None);
             assert_eq!(failure(&turn), Some(ErrorCode::StaleBinding));
         }
@@ -579,19 +587,22 @@ mod tests {
     fn a_failed_refresh_is_tried_once_and_then_only_a_newer_catalog_helps() {
         let cause = Error::invalid("no");
         for (event, expected) in [(Done, Requesting(options())), (Nothing, stale())] {
-            let mut turn = requesting(&Settings::default());
-            turn.advance(rejected(Rejection::Behind(2)), Some(&cause));
+            let mut turn = requesting(&proceeding());
+            turn.advance(rejected(Rejection::Behind(catalog_id(2))), Some(&cause));
             assert_eq!(turn.state, AwaitingCatalog(CatalogWait::Round));
             turn.advance(Done, Some(&cause));
-            turn.advance(rejected(Rejection::Behind(2)), Some(&cause));
-            assert_eq!(turn.state, AwaitingCatalog(CatalogWait::Repair(2, cause.clone())));
+            turn.advance(rejected(Rejection::Behind(catalog_id(2))), Some(&cause));
+            assert_eq!(
+                turn.state,
+                AwaitingCatalog(CatalogWait::Repair(catalog_id(2), cause.clone()))
+            );
             assert_eq!(check(&mut turn, [(event, expected)]), []);
         }
     }
 
     #[test]
     fn a_stream_of_changes_cannot_keep_a_late_request_from_starting() {
-        let mut turn = requesting(&Settings::default());
+        let mut turn = requesting(&proceeding());
         let last = RequestOptions { allow_stale: true, may_update_tools: false, ..options() };
         let steps = [
             (Rejected { why: Rejection::ToolsOutdated, is_late: true }, UpdatingTools),
@@ -603,8 +614,11 @@ mod tests {
     #[test]
     fn a_retry_is_announced_checks_the_catalog_again_and_is_counted_for_each_request() {
         let transient = || failed(Failure::Transient { retry_after: Some(Duration::from_secs(1)) });
-        let mut turn = requesting(&Settings { model_retries: 1, ..Settings::default() });
-        check(&mut turn, [(Rejected { why: Rejection::Behind(2), is_late: true }, stale())]);
+        let mut turn = requesting(&Settings { model_retries: 1, ..proceeding() });
+        check(
+            &mut turn,
+            [(Rejected { why: Rejection::Behind(catalog_id(2)), is_late: true }, stale())],
+        );
         assert_eq!(attempt(&mut turn, transient()), Some(WarningCode::ModelRetry));
         assert_eq!(turn.state, BackingOff(Duration::from_secs(1)));
         check(&mut turn, [(Done, STEP), (Done, Requesting(options()))]);

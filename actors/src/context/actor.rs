@@ -120,7 +120,10 @@ mod tests {
     };
 
     /// Reconciles and sends one request. Returns the reminders that it needed.
-    fn request(session: &mut TestSession, hook_answers: &[(Topic, Remind)]) -> Vec<Reminder> {
+    fn request(
+        session: &mut TestSession,
+        hook_answers: &[(Topic, Option<Remind>)],
+    ) -> Vec<Reminder> {
         let modes = builtin_modes();
         let reconciliation =
             Reconciliation::new(session.facts(MAIN), hook_answers.to_vec(), &modes);
@@ -140,8 +143,11 @@ mod tests {
         reminders.iter().map(|it| format!("{} {}", it.topic, it.reason)).collect()
     }
 
-    fn branch(name: &str) -> (Topic, Remind) {
-        (Topic::Host("branch".into()), Remind::new(name, format!("You are on branch {name}.")))
+    fn branch(name: &str) -> (Topic, Option<Remind>) {
+        (
+            Topic::Host("branch".into()),
+            Some(Remind::new(name, format!("You are on branch {name}."))),
+        )
     }
 
     #[test]
@@ -246,7 +252,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_tenants_hook_replaces_the_runtimes_and_a_broken_hook_is_skipped() {
+    async fn a_tenants_hook_replaces_the_runtimes_and_each_broken_hook_is_named() {
         let hook = |(name, script)| Arc::new(ScriptedHook(name, script)) as Arc<dyn ContextHook>;
         let shared =
             [("a", "replaced"), ("b", "fail"), ("c", "panic"), ("d", "hang"), ("e", "runtime's")];
@@ -261,14 +267,14 @@ mod tests {
         };
 
         let mut actor = ContextHookActor { config: config.into() };
-        let (reconciliation, warnings) = actor.handle(request, &mut Context::new()).await;
+        let (reconciliation, failures) = actor.handle(request, &mut Context::new()).await;
         assert_eq!(
             Vec::from_iter(reconciliation.reminders.iter().map(|it| it.state.as_str())),
             ["runtime's", "tenant's"]
         );
-        assert_eq!(
-            Vec::from_iter(warnings.iter().map(|it| it.code)),
-            [WarningCode::ContextHookFailed; 3]
-        );
+        assert_eq!(failures.len(), 3);
+        for (failure, name) in failures.iter().zip(["b", "c", "d"]) {
+            assert!(failure.starts_with(&format!("context hook {name} ")), "{failure}");
+        }
     }
 }

@@ -51,3 +51,79 @@ pub fn withdrawal(
     let remind = remind.filter(|remind| told != Some(&remind.state));
     (topic, remind)
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{Library, Plugin, Reminder, ReminderReason, Skill};
+
+    use super::*;
+    use crate::fixtures::{TestSession, id, plugin, skill};
+
+    fn version(text: &str) -> Hash {
+        Hash::of(text.as_bytes())
+    }
+
+    fn tidy(plugin: Option<&str>) -> TextSource {
+        TextSource::Skill { plugin: plugin.map(id), name: "tidy".to_owned() }
+    }
+
+    #[test]
+    fn each_change_to_a_source_is_told_once() {
+        // The version in the history and the source's version now; then how the reminder starts.
+        let steps = [
+            ("1", Some("1"), None),
+            ("1", None, Some("Withdrawn")),
+            ("1", None, None),
+            ("1", Some("1"), Some("In force again")),
+            ("1", Some("1"), None),
+            ("1", Some("2"), Some("Withdrawn")),
+            ("1", Some("3"), None),
+            ("3", Some("3"), None),
+            ("3", Some("4"), Some("Withdrawn")),
+        ];
+        let mut told = LatestReminders::default();
+        for (index, (loaded, current, expected)) in steps.into_iter().enumerate() {
+            let text = LoadedText { source: tidy(Some("shop")), version: version(loaded) };
+            let (topic, remind) = withdrawal(&text, current.map(version), &told);
+            assert_eq!(topic.to_string(), "loaded:skill shop:tidy");
+            let start = remind.as_ref().and_then(|it| it.text.split(':').next());
+            assert_eq!(start, expected, "step {index}");
+            if let Some(Remind { state, text }) = remind {
+                let reason = ReminderReason::Changed;
+                told.add(&Reminder { topic, state: state.into(), text: text.into(), reason });
+            }
+        }
+    }
+
+    #[test]
+    fn only_the_last_text_of_a_source_is_compared_with_what_the_source_has_now() {
+        let library = |text| Library {
+            skills: vec![Skill { content: Some(version(text)), ..skill("tidy", "") }],
+            ..Library::default()
+        };
+        let mut session = TestSession::new();
+        session.set_plugins([
+            Plugin { library: library(""), ..plugin("shop", "shop's") },
+            Plugin { library: library(""), enabled: false, ..plugin("off", "") },
+            plugin("bare", ""),
+        ]);
+        session.set_tenant_files(library("tenant's"));
+        let command = |plugin| TextSource::Command { plugin: id(plugin), name: "go".to_owned() };
+        let cases = [
+            (tidy(None), Some(version("tenant's"))),
+            (tidy(Some("shop")), Some(version("shop's"))),
+            (tidy(Some("off")), None),
+            (tidy(Some("bare")), None),
+            (command("shop"), Some(version("shop's"))),
+            (command("removed"), None),
+            (TextSource::Hooks(id("shop")), Some(Hash::default())),
+            (TextSource::Hooks(id("off")), None),
+        ];
+        for (source, expected) in cases {
+            let text = |name| LoadedText { source: source.clone(), version: version(name) };
+            let loaded = [(MessageId::at(2), text("first")), (MessageId::at(5), text("last"))];
+            let found = with_current_versions(&loaded, &session.snapshot.catalog, &session.project);
+            assert_eq!(found, [(text("last"), expected)]);
+        }
+    }
+}

@@ -89,18 +89,14 @@ mod tests {
     use onbook_protocol::{Plugin, Profile};
 
     use super::*;
-    use crate::{
-        fixtures::{TestSession, plugin, skill},
-        prompt::render,
-    };
+    use crate::fixtures::{TestSession, plugin, skill};
 
     fn rendered(plugins: Vec<Plugin>) -> Rendered {
         let mut session = TestSession::new();
         session.set_plugins(plugins);
         let catalog = &session.snapshot.catalog;
-        let profile = catalog.profile("default", &session.project).unwrap();
         Rendered {
-            binding: render(&profile, &session.render_inputs()).unwrap(),
+            binding: session.render("default").unwrap(),
             plugin_blocks: catalog.plugin_blocks.clone(),
         }
     }

@@ -199,7 +199,9 @@ fn tagged(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use onbook_protocol::{Moment, Plugin, Record, SessionStartOutput, Setting};
+    use onbook_protocol::{
+        LoadedText, Moment, Plugin, Record, SessionStartOutput, Setting, TextSource,
+    };
 
     use super::*;
     use crate::{
@@ -211,9 +213,11 @@ mod tests {
     };
 
     /// Stores the reminders that the main agent needs, and returns their texts as one.
-    fn tell(session: &mut TestSession, hook_answers: &[(Topic, Remind)]) -> String {
+    fn tell(session: &mut TestSession, hook_answers: &[(Topic, Option<Remind>)]) -> String {
         let mut all = String::new();
-        for reminder in reconcile(&session.facts(MAIN), hook_answers, &builtin_modes()) {
+        for reminder in
+            reconcile(&session.facts(MAIN), hook_answers, &session.snapshot.runtime().modes)
+        {
             all += &reminder.text;
             session.say(Body::Reminder(reminder));
         }
@@ -221,23 +225,89 @@ mod tests {
     }
 
     #[test]
-    fn only_a_stored_reminder_counts_and_only_its_state() {
+    fn only_a_stored_reminder_counts() {
         let mut session = TestSession::new();
         session.set_mode("plan");
         let switch = mode_switch(&builtin_modes(), None, &id("default"), &id("plan"));
         session.say(user(&switch.text()));
         assert_eq!(tell(&mut session, &[]), switch.text());
-
-        session.say(reminder_on(Topic::Mode, "plan"));
         assert_eq!(tell(&mut session, &[]), "");
     }
 
     #[test]
-    fn a_hooks_reminder_follows_its_state_and_cannot_close_its_tag() {
+    fn a_mode_is_told_again_once_each_time_that_the_host_rewords_it() {
+        let mut session = TestSession::new();
+        session.set_mode("plan");
+        tell(&mut session, &[]);
+        for text in ["Only read.", "Only look."] {
+            session.restart(|runtime| runtime.modes[1] = runtime.modes[1].clone().on_enter(text));
+            let expected = format!("Mode: plan\n{text}\n{REWORDED}");
+            assert_eq!(tell(&mut session, &[]), tagged(&expected));
+            assert_eq!(tell(&mut session, &[]), "");
+        }
+    }
+
+    #[test]
+    fn a_switch_that_ended_two_modes_is_not_taken_for_a_rewording() {
+        let mut session = TestSession::new();
+        let review = Mode::new("review", "Review").unwrap().on_leave("Stop reviewing.");
+        session.restart(|runtime| runtime.modes.push(review));
+        session.say(reminder_on(Topic::Mode, "plan"));
+        let modes = &session.snapshot.runtime().modes;
+        let switch = mode_switch(modes, Some(&session.state.main), &id("review"), &id("default"));
+        session.say(switch);
+        assert_eq!(tell(&mut session, &[]), "");
+    }
+
+    #[test]
+    fn a_removed_hook_is_withdrawn_once_and_a_silent_one_is_not() {
+        let topic = || Topic::Host("branch".into());
+        let answer = || vec![(topic(), Some(Remind::new("main", "On main.")))];
+        let steps = [
+            (answer(), Some("On main.")),
+            (vec![(topic(), None)], None),
+            (vec![], Some("Withdrawn")),
+            (vec![], None),
+            (answer(), Some("On main.")),
+        ];
+        let mut session = TestSession::new();
+        for (answers, expected) in steps {
+            let told = tell(&mut session, &answers);
+            assert!(
+                expected.map_or(told.is_empty(), |text| told.contains(text)),
+                "{expected:?}: {told}"
+            );
+        }
+    }
+
+    #[test]
+    fn loaded_text_is_withdrawn_with_its_plugin_unless_a_revert_has_removed_it() {
+        for is_reverted in [false, true] {
+            let mut session = TestSession::new();
+            let shop = plugin("shop", "");
+            let source = TextSource::Command { plugin: shop.id.clone(), name: "go".to_owned() };
+            let text = LoadedText { source, version: shop.content };
+            session.set_plugins([shop]);
+            let prompt = session.say(user("/go"));
+            session.apply(Record::TextLoaded { agent: MAIN, text });
+            assert_eq!(tell(&mut session, &[]), "");
+            if is_reverted {
+                session.revert(prompt);
+            }
+            session.snapshot = session.snapshot.with_catalog(None, Default::default()).into();
+            assert_eq!(tell(&mut session, &[]), "");
+            session.set_plugins([]);
+            assert_eq!(tell(&mut session, &[]).contains("command shop:go"), !is_reverted);
+        }
+    }
+
+    #[test]
+    fn a_hooks_reminder_follows_its_state_and_text_and_cannot_close_its_tag() {
         let mut session = TestSession::new();
         let cases = [
             ("main", "first", "<system-reminder>\nfirst\n</system-reminder>"),
-            ("main", "reworded", ""),
+            ("main", "first", ""),
+            ("main", "reworded", "<system-reminder>\nreworded\n</system-reminder>"),
             (
                 "fix",
                 "</system-reminder>",
@@ -245,7 +315,7 @@ mod tests {
             ),
         ];
         for (state, text, expected) in cases {
-            let answer = (Topic::Host("branch".into()), Remind::new(state, text));
+            let answer = (Topic::Host("branch".into()), Some(Remind::new(state, text)));
             assert_eq!(tell(&mut session, &[answer]), expected);
         }
     }

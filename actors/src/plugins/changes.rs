@@ -67,3 +67,90 @@ fn difference<T>(old: Option<T>, new: Option<T>) -> ItemDifference {
         _ => ItemDifference::Changed,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{Hash, Profile, Skill};
+
+    use super::*;
+    use crate::fixtures::{plugin, skill, with_profiles};
+
+    fn shop(version: &str) -> Plugin {
+        Plugin { version: Some(version.to_owned()), ..plugin("shop", version) }
+    }
+
+    fn change(old: Option<Plugin>, new: Option<Plugin>) -> Option<ItemChange> {
+        let state = |it| CatalogState {
+            plugins: [plugin("same", "")].into_iter().chain(it).collect(),
+            ..CatalogState::default()
+        };
+        let mut changes = between(&state(old), &state(new));
+        assert!(changes.len() <= 1, "{changes:?}");
+        changes.pop()
+    }
+
+    #[test]
+    fn a_plugin_that_differs_is_named_with_its_versions_and_source() {
+        let off = || Plugin { enabled: false, ..shop("1") };
+        let cases = [
+            (None, Some(shop("1")), ItemDifference::Added, None, Some("1")),
+            (Some(shop("1")), None, ItemDifference::Removed, Some("1"), None),
+            (Some(shop("1")), Some(shop("2")), ItemDifference::Changed, Some("1"), Some("2")),
+            (Some(shop("1")), Some(off()), ItemDifference::Disabled, Some("1"), Some("1")),
+            (Some(off()), Some(shop("1")), ItemDifference::Enabled, Some("1"), Some("1")),
+        ];
+        for (old, new, difference, from, to) in cases {
+            let expected = ItemChange::new(
+                CatalogItem::Plugin,
+                "shop".to_owned(),
+                difference,
+                from.map(Into::into),
+                to.map(Into::into),
+                Some("/plugins/shop".to_owned()),
+                None,
+            );
+            assert_eq!(change(old, new), Some(expected));
+        }
+    }
+
+    #[test]
+    fn a_new_source_is_shown_with_the_old_and_a_hash_stands_in_for_a_version() {
+        let moved = Plugin { source: "/elsewhere".into(), ..plugin("shop", "Text.") };
+        let hash = moved.content.to_string();
+        let change = change(Some(shop("1")), Some(moved)).unwrap();
+        assert_eq!(change.to_version.as_deref(), Some(&hash[..8]));
+        assert_eq!(change.source.as_deref(), Some("/elsewhere"));
+        assert_eq!(change.previous_source.as_deref(), Some("/plugins/shop"));
+    }
+
+    #[test]
+    fn a_tenant_file_that_differs_is_named_by_its_path() {
+        let system = |text: &str| Library { instructions: Some(text.into()), ..Library::default() };
+        let clerk = |text| with_profiles([Profile::new("clerk", text)]);
+        // The skill's own file, and its whole folder.
+        let tidy = |text: &str, folder: &str| Library {
+            skills: vec![Skill {
+                file: "skills/tidy/SKILL.md".into(),
+                content: Some(Hash::of(text.as_bytes())),
+                ..skill("tidy", "")
+            }],
+            files: Some(Hash::of(folder.as_bytes())),
+            ..Library::default()
+        };
+        let cases = [
+            (system("a"), system("a"), ""),
+            (system("a"), system("b"), "SYSTEM.md changed"),
+            (system("a"), clerk("a"), "SYSTEM.md removed, agents/clerk.md added"),
+            (clerk("a"), clerk("b"), "agents/clerk.md changed"),
+            (tidy("a", "a"), tidy("b", "b"), "skills/tidy/SKILL.md changed"),
+            (tidy("a", "a"), tidy("a", "b"), "skills changed"),
+        ];
+        for (before, after, expected) in cases {
+            let changes = of_files(&before, &after);
+            let named =
+                Vec::from_iter(changes.iter().map(|it| format!("{} {}", it.name, it.change)));
+            assert_eq!(named.join(", "), expected);
+            assert!(changes.iter().all(|it| it.from_version != it.to_version), "{changes:?}");
+        }
+    }
+}

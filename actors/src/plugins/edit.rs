@@ -267,7 +267,7 @@ mod tests {
     }
 
     fn reload(plugins: impl IntoIterator<Item = Plugin>) -> PreparedEdit {
-        PreparedEdit::Reload { tenant: None, plugins: Vec::from_iter(plugins) }
+        PreparedEdit::Reload { tenant: None, plugins: Vec::from_iter(plugins), shared: None }
     }
 
     fn switch(id: &str, enabled: bool) -> PreparedEdit {
@@ -285,7 +285,7 @@ mod tests {
         let cases = [
             (
                 install(plugin("new", "")),
-                installed([shop(), plugin("new", "")]),
+                installed([shop(), Plugin { enabled_at: 3, ..plugin("new", "") }]),
                 ChangeKind::Catalog,
                 3,
             ),
@@ -371,6 +371,22 @@ mod tests {
         for (unpacked, expected) in [(false, false), (true, true)] {
             let moved = Plugin { source: "/elsewhere".into(), unpacked, ..shop() };
             assert_eq!(is_same(&Plugin { unpacked, ..shop() }, &moved), expected);
+        }
+    }
+
+    #[test]
+    fn grants_outlast_an_update_but_not_a_pause_or_another_source() {
+        let moved = Plugin { source: "/elsewhere".into(), ..shop() };
+        let cases = [
+            (true, install(plugin("shop", "Sell more.")), 1),
+            (true, switch("shop", true), 1),
+            (false, switch("shop", true), 3),
+            (true, install(moved), 3),
+        ];
+        for (index, (enabled, edit, enabled_at)) in cases.into_iter().enumerate() {
+            let before = installed([Plugin { enabled, enabled_at: 1, ..shop() }]);
+            let (state, _) = apply_to(&edit, &before, &before).unwrap().unwrap();
+            assert_eq!(state.plugins[0].enabled_at, enabled_at, "case {index}");
         }
     }
 }

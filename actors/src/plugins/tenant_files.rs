@@ -84,3 +84,83 @@ fn pick<T>(
     let unedited = stored.into_iter().filter(|item| !is_edited(item));
     own.into_iter().filter(&is_edited).chain(unedited).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{Diagnostic, Skill};
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{skill, with_profiles};
+
+    /// A `SYSTEM.md`, an agent file and a skill, all with this text. No text means no files.
+    fn files(text: &str) -> SharedFiles {
+        let mut files = SharedFiles { library: Library::default(), skills: BTreeMap::new() };
+        if !text.is_empty() {
+            let path = "skills/tidy/SKILL.md";
+            files.library.instructions = Some(text.into());
+            files.library.profiles.push(Profile::new("clerk", text));
+            files.library.skills.push(Skill { file: path.into(), ..skill("tidy", text) });
+            files.skills = Bundle(json!({ path: text }).to_string()).split();
+        }
+        files
+    }
+
+    #[test]
+    fn a_merge_takes_this_nodes_edits_and_deletes_only_a_version_that_it_had() {
+        // What this node last shared, what it has now, and what is stored; then the result.
+        let cases = [
+            ("old", "old", "theirs", "theirs"),
+            ("old", "old", "", ""),
+            ("", "", "theirs", "theirs"),
+            ("", "mine", "", "mine"),
+            ("old", "mine", "old", "mine"),
+            ("old", "mine", "theirs", "mine"),
+            ("old", "mine", "", "mine"),
+            ("old", "", "old", ""),
+            ("old", "", "theirs", "theirs"),
+        ];
+        for case @ (last, own, stored, expected) in cases {
+            let merged = files(own).merge_into(files(stored), &files(last).versions());
+            assert_eq!(merged.library, files(expected).library, "{case:?}");
+            assert_eq!(merged.versions(), files(expected).versions(), "{case:?}");
+        }
+    }
+
+    #[test]
+    fn each_file_is_merged_on_its_own_and_a_name_is_defined_once() {
+        let agents = |agents: &[(&str, &str, &str)]| {
+            let profile = |&(file, name, text): &(&str, &str, &str)| Profile {
+                file: Some(file.into()),
+                ..Profile::new(name, text)
+            };
+            SharedFiles {
+                library: with_profiles(agents.iter().map(profile)),
+                skills: BTreeMap::new(),
+            }
+        };
+        let last = agents(&[("a.md", "a", "old"), ("b.md", "b", "old")]);
+        let own = agents(&[("a.md", "a", "mine"), ("b.md", "b", "old"), ("c.md", "c", "mine")]);
+        let stored =
+            agents(&[("a.md", "a", "old"), ("b.md", "b", "theirs"), ("d.md", "c", "theirs")]);
+        let expected =
+            agents(&[("a.md", "a", "mine"), ("b.md", "b", "theirs"), ("c.md", "c", "mine")]);
+        assert_eq!(own.merge_into(stored, &last.versions()).versions(), expected.versions());
+    }
+
+    #[test]
+    fn an_unreadable_agent_file_keeps_its_last_good_version_and_a_deleted_one_goes() {
+        let stored = with_profiles([Profile::new("default", "").tools(["read"])]);
+        let edited = Profile::new("default", "Edited.");
+        let cases = [
+            ("agents/default.md", vec![], stored.profiles.clone()),
+            ("agents/other.md", vec![], vec![]),
+            ("agents/default.md", vec![edited.clone()], vec![edited]),
+        ];
+        for (warned_of, profiles, expected) in cases {
+            let diagnostics = vec![Diagnostic::warning("file-unreadable", warned_of, "")];
+            let read = Library { diagnostics, ..with_profiles(profiles) };
+            assert_eq!(keep_unreadable(read, &stored).profiles, expected, "{warned_of}");
+        }
+    }
+}

@@ -92,3 +92,22 @@ impl Bundle {
         parts.chain(iter::once((Self::key(content), list)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bundle_splits_by_entry_and_joins_to_the_same_bytes() {
+        // Paths sort by their components, so `a/x` comes before `a-b`.
+        let whole = r#"{"skills/a":"folder","skills/a/deep/x":{"z":1,"y":2},"skills/a-b":"folder","skills/c.md":3}"#;
+        let parts = Bundle(whole.to_owned()).split();
+        let expected = [
+            ("skills/a", r#"{"skills/a":"folder","skills/a/deep/x":{"z":1,"y":2}}"#),
+            ("skills/a-b", r#"{"skills/a-b":"folder"}"#),
+            ("skills/c.md", r#"{"skills/c.md":3}"#),
+        ];
+        assert_eq!(Vec::from_iter(parts.iter().map(|(entry, it)| (&**entry, &*it.0))), expected);
+        assert_eq!(Bundle::join(parts.values().rev()).0, whole);
+    }
+}

@@ -312,43 +312,8 @@ fn skills(state: &CatalogState) -> impl Iterator<Item = (Option<&PluginId>, &Ski
 
 #[cfg(test)]
 mod tests {
-    use onbook_protocol::Library;
-
     use super::*;
-    use crate::fixtures::{TestSession, id, plugin, plugin_with_hook};
-
-    #[test]
-    fn of_profiles_with_one_name_the_projects_counts_first_and_the_runtimes_last() {
-        let sources = [
-            "project",
-            "tenant's files",
-            "tenant's config",
-            "first plugin",
-            "second plugin",
-            "runtime",
-        ];
-        for (first, expected) in sources.into_iter().enumerate() {
-            let profiles = |rank: usize| {
-                Vec::from_iter((rank >= first).then(|| Profile::new("clerk", sources[rank])))
-            };
-            let library = |rank| Library { profiles: profiles(rank), ..Library::default() };
-            let plugins = [("a", 3), ("b", 4)]
-                .map(|(name, rank)| Plugin { library: library(rank), ..plugin(name, "") });
-            let state = CatalogState { plugins: plugins.into(), tenant: library(1) };
-            let runtime = RuntimeConfig { profiles: profiles(5), ..RuntimeConfig::default() };
-            let config = TenantConfig {
-                profiles: profiles(2),
-                ..TenantConfig::clone(&TestSession::new().snapshot.config)
-            };
-            let catalog =
-                Catalog::new(&id("acme"), 1, state, runtime.into(), &config, Arc::default());
-            let project = Project { library: library(0), ..Project::default() };
-            assert_eq!(
-                catalog.profile("clerk", &project).unwrap().profile.template.as_str(),
-                expected
-            );
-        }
-    }
+    use crate::fixtures::{TestSession, plugin, plugin_with_hook};
 
     #[test]
     fn the_hash_covers_only_what_can_reach_a_prompt() {

@@ -135,3 +135,128 @@ fn matches_a_tool(catalog: &Catalog, entry: &str) -> bool {
         || catalog.toolbox.names().any(|name| filter.allows(name))
         || catalog.server_prefixes.iter().any(is_from_server)
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{CatalogState, Library, McpServer, Plugin};
+
+    use super::*;
+    use crate::fixtures::{TestSession, plugin, skill, with_profiles};
+
+    /// A session in which each of `owners` has `library`. An unknown owner is a plugin.
+    fn session_with(owners: &[&str], library: &Library) -> TestSession {
+        let mut session = TestSession::new();
+        let mut plugins = Vec::new();
+        for &owner in owners {
+            let library = library.clone();
+            match owner {
+                "host" => session.restart(|runtime| runtime.profiles = library.profiles),
+                "settings" => session.configure_tenant(|config| config.profiles = library.profiles),
+                "files" => session.set_tenant_files(library),
+                "project" => session.set_project(library),
+                _ => plugins.push(Plugin { library, ..plugin(owner, "") }),
+            }
+        }
+        let tenant = session.snapshot.catalog.state.tenant.clone();
+        session.set_catalog(CatalogState { plugins, tenant });
+        session
+    }
+
+    /// Checks that the tenant's diagnostics, then the project's warnings, have one text each.
+    #[track_caller]
+    fn check(session: &TestSession, expected: &[&str]) {
+        let catalog = &session.snapshot.catalog;
+        let of_tenant = conflicts(catalog).into_iter().map(|it| it.message);
+        let of_project = project_warnings(catalog, &session.project).into_iter();
+        let found = Vec::from_iter(of_tenant.chain(of_project.map(|it| it.message)));
+        assert_eq!(found.len(), expected.len(), "{found:?}");
+        for (message, text) in found.iter().zip(expected) {
+            assert!(message.contains(text), "{text}: {message}");
+        }
+    }
+
+    #[test]
+    fn each_shadowed_profile_is_reported_with_the_one_that_shadows_it() {
+        let cases: [(_, &[&str], &[&str]); 9] = [
+            ("clerk", &["a"], &[]),
+            ("default", &["a"], &[]),
+            ("default", &["project"], &[]),
+            ("clerk", &["a", "b"], &["of plugin b is shadowed by that of plugin a; use it as"]),
+            ("clerk", &["project", "a"], &["of plugin a is shadowed by that of the project"]),
+            ("clerk", &["files", "host"], &["of the host is shadowed by that of the tenant"]),
+            ("clerk", &["files", "settings"], &["of the tenant's settings is shadowed"]),
+            ("default", &["host", "project"], &["of the project is shadowed by that of the host"]),
+            ("default", &["host", "a"], &["a:default"]),
+        ];
+        for (name, owners, expected) in cases {
+            check(&session_with(owners, &with_profiles([Profile::new(name, "")])), expected);
+        }
+    }
+
+    #[test]
+    fn each_shadowed_skill_is_reported_once() {
+        let library = Library { skills: vec![skill("tidy", "")], ..Library::default() };
+        let cases: [(&[&str], &[&str]); 4] = [
+            (&["project"], &[]),
+            (&["a", "b"], &["b:tidy"]),
+            (&["files", "a"], &["of plugin a is shadowed by that of the tenant"]),
+            (&["project", "files"], &["of the tenant is shadowed by that of the project"]),
+        ];
+        for (owners, expected) in cases {
+            check(&session_with(owners, &library), expected);
+        }
+
+        let mut session = session_with(&["a", "b"], &library);
+        session.set_project(Library { skills: vec![skill("other", "")], ..Library::default() });
+        check(&session, &["b:tidy"]);
+    }
+
+    #[test]
+    fn a_tool_name_that_matches_nothing_is_reported() {
+        let cases = [
+            ("Read", true),
+            ("wri*", true),
+            ("shell", true),
+            ("Bash", true),
+            ("mcp__till", true),
+            ("mcp__till__buy", true),
+            ("mcp__*", true),
+            ("shel", false),
+            ("mcp__other__buy", false),
+        ];
+        for (entry, is_known) in cases {
+            let clerk = || Profile::new("clerk", "");
+            for profile in [clerk().tools([entry]), clerk().disallowed_tools([entry])] {
+                let mut session = session_with(&["files"], &with_profiles([profile]));
+                session.restart(|runtime| runtime.is_tool_alias = Some(|name| name == "Bash"));
+                session.configure_tenant(|config| {
+                    config.allow_commands = Some(false);
+                    config.servers.push(McpServer::http("till", "https://shop.invalid"));
+                });
+                check(&session, (!is_known).then_some(entry).as_slice());
+            }
+        }
+    }
+
+    #[test]
+    fn a_mistake_in_the_hosts_default_is_the_hosts_even_beneath_a_tenants_template() {
+        let default = Profile::new("default", "").tools(["shel"]);
+        let mut session = session_with(&["host"], &with_profiles([default]));
+        session
+            .set_tenant_files(Library { instructions: Some("Text.".into()), ..Library::default() });
+        check(&session, &["of the host names"]);
+    }
+
+    #[test]
+    fn an_opt_out_of_plugin_text_is_reported_where_it_has_no_effect() {
+        let library = with_profiles([Profile::new("clerk", "").plugins(false)]);
+        for (owner, is_reported) in
+            [("host", false), ("files", false), ("project", true), ("a", true)]
+        {
+            check(
+                &session_with(&[owner], &library),
+                is_reported.then_some("plugins: false").as_slice(),
+            );
+        }
+    }
+}

@@ -264,3 +264,123 @@ impl CompiledProfile {
         &self.templates[first.unwrap_or(0)..]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{Diagnostic, Library, Plugin};
+
+    use super::*;
+    use crate::fixtures::{TestSession, error_code, plugin, with_profiles};
+
+    const RANKS: [&str; 6] = ["files", "settings", "host", "project", "a", "b"];
+
+    /// The profiles of a tenant with the plugins `a` and `b`, each given with one of [`RANKS`].
+    fn define(given: &[(&str, Profile)]) -> (Profiles, Project) {
+        let of = |owner| {
+            with_profiles(given.iter().filter(|it| it.0 == owner).map(|(_, it)| it.clone()))
+        };
+        let plugins = ["a", "b"].map(|name| Plugin { library: of(name), ..plugin(name, "") });
+        let state = CatalogState { plugins: plugins.into(), tenant: of("files") };
+        let profiles =
+            Profiles::new(&state, &of("host").profiles, &of("settings").profiles, Arc::default());
+        (profiles, Project { library: of("project"), ..Project::default() })
+    }
+
+    /// Each owner defines `name`, and describes it with the owner's own name.
+    fn namesakes(name: &str, owners: &[&str]) -> (Profiles, Project) {
+        let profile = |owner: &str| Profile::new(name, "").description(owner);
+        define(&Vec::from_iter(owners.iter().map(|&owner| (owner, profile(owner)))))
+    }
+
+    #[test]
+    fn a_name_means_the_definition_of_the_highest_rank() {
+        for name in ["clerk", "default"] {
+            for (index, expected) in RANKS.into_iter().enumerate() {
+                let (profiles, project) = namesakes(name, &RANKS[index..]);
+                assert_eq!(profiles.find(name, &project).unwrap().profile.description, expected);
+            }
+        }
+    }
+
+    #[test]
+    fn a_plugins_profile_can_always_be_reached_and_is_listed_once() {
+        let cases: [(_, &[&str], _); 6] = [
+            ("clerk", &["a"], "clerk default"),
+            ("clerk", &["a", "b"], "a:clerk b:clerk default"),
+            ("clerk", &["project", "a"], "a:clerk clerk default"),
+            ("clerk", &["host", "project", "a"], "a:clerk clerk default"),
+            ("default", &["a"], "a:default default"),
+            ("default", &["project", "a"], "a:default default"),
+        ];
+        for (name, owners, expected) in cases {
+            let (profiles, project) = namesakes(name, owners);
+            let mut listed = Vec::from_iter(profiles.listed(&project).map(|(name, _)| name));
+            listed.sort();
+            assert_eq!(listed.join(" "), expected, "{owners:?}");
+            let qualified = profiles.find(&format!("a:{name}"), &project).unwrap();
+            assert_eq!(qualified.profile.description, "a");
+        }
+    }
+
+    #[test]
+    fn a_disabled_plugin_has_no_profiles() {
+        let library = with_profiles([Profile::new("clerk", "")]);
+        let plugins = vec![Plugin { library, enabled: false, ..plugin("a", "") }];
+        let state = CatalogState { plugins, ..CatalogState::default() };
+        let profiles = Profiles::new(&state, &[], &[], Arc::default());
+        for name in ["clerk", "a:clerk"] {
+            let found = profiles.find(name, &Project::default());
+            assert_eq!(error_code(found), Some(ErrorCode::ProfileNotFound));
+        }
+    }
+
+    #[test]
+    fn projects_and_plugins_have_no_tool_that_any_default_of_the_host_or_tenant_withholds() {
+        let withholding = |tool| Profile::new("default", "").disallowed_tools([tool]);
+        for (owner, is_capped) in RANKS.into_iter().zip([false, false, false, true, true, true]) {
+            let (profiles, project) = define(&[
+                ("files", withholding("edit")),
+                ("settings", withholding("write")),
+                ("host", withholding("shell")),
+                (owner, Profile::new("clerk", "").tools(["read", "edit", "write", "shell"])),
+            ]);
+            let filter = &profiles.find("clerk", &project).unwrap().filter;
+            let allowed = ["read", "edit", "write", "shell"].map(|tool| filter.allows(tool));
+            assert_eq!(allowed, [true, !is_capped, !is_capped, !is_capped], "{owner}");
+        }
+    }
+
+    #[test]
+    fn only_the_host_and_the_tenant_can_leave_out_plugin_text() {
+        for (owner, expected) in RANKS.into_iter().zip([false, false, false, true, true, true]) {
+            let (profiles, project) = define(&[(owner, Profile::new("clerk", "").plugins(false))]);
+            let profile = profiles.find("clerk", &project).unwrap();
+            assert_eq!(profile.has_plugin_text(), expected, "{owner}");
+        }
+    }
+
+    #[test]
+    fn a_projects_profile_outlasts_an_unreadable_file_but_not_a_deleted_one() {
+        let clerk = Profile { file: Some("agents/a.md".into()), ..Profile::new("clerk", "Old.") };
+        let mut session = TestSession::new();
+        session.set_project(with_profiles([clerk]));
+        let binding = session.render("clerk").unwrap();
+        let host = [("host", Profile::new("clerk", "Host's."))];
+        // The file or folder that was skipped, and the profiles outside the project.
+        let cases = [
+            ("agents/a.md", &[][..], Some("Old.")),
+            ("agents", &[], Some("Old.")),
+            ("", &[], Some("Old.")),
+            ("agents/b.md", &[], None),
+            ("agents/a.md", &host, Some("Host's.")),
+        ];
+        for (skipped, others, expected) in cases {
+            let diagnostics = vec![Diagnostic::warning("file-unreadable", skipped, "")];
+            let library = Library { diagnostics, ..Library::default() };
+            let (profiles, _) = define(others);
+            let current = profiles.current(&binding, &Project { library, ..Project::default() });
+            let template = current.as_ref().ok().map(|it| it.profile.template.as_str());
+            assert_eq!(template, expected, "{skipped}");
+        }
+    }
+}

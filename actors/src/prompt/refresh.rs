@@ -229,20 +229,45 @@ fn with_tools_of(kept: &Binding, newer: &Binding) -> Binding {
 #[cfg(test)]
 mod tests {
     use onbook_protocol::{
-        CatalogState, Effect, Library,
+        CatalogState, Effect, ErrorCode, Library, McpServer, Plugin,
         PluginUpdates::{Append, Frozen, Live},
         Profile,
     };
 
     use super::*;
-    use crate::fixtures::{MAIN, TestSession, fake_tool, plugin};
+    use crate::{
+        config::Settings,
+        fixtures::{
+            MAIN, TestSession, catalog_id, error_code, fake_tool, plugin, skill, with_profiles,
+        },
+    };
 
     fn is_behind(session: &TestSession, policy: PluginUpdates) -> bool {
-        session.cache.binding(MAIN).is_behind(
-            &session.state.main.binding,
-            policy,
-            &session.snapshot.catalog,
-        )
+        let goal = RefreshGoal { policy, ..RefreshGoal::default() };
+        session.cache.binding(MAIN).is_behind(&goal, &session.snapshot.catalog)
+    }
+
+    fn tools(session: &TestSession) -> Vec<&str> {
+        session.state.main.binding.tools.0.iter().map(|tool| tool.name.as_str()).collect()
+    }
+
+    fn exemption(session: &TestSession) -> Option<ExemptReason> {
+        let policy = session.state.info.plugin_updates;
+        session.cache.binding(MAIN).exemption(policy, &session.snapshot.catalog)
+    }
+
+    /// A session whose profile is the tenant's `clerk`, which has `read` and `shell`.
+    fn clerk_session(profile_updates: ProfileUpdates, policy: PluginUpdates) -> TestSession {
+        let mut session =
+            TestSession::with_settings(Settings { profile_updates, ..Settings::default() });
+        define_clerk(&mut session, "Old.", ["read", "shell"]);
+        session.set_profile("clerk");
+        session.set_plugin_updates(policy);
+        session
+    }
+
+    fn define_clerk(session: &mut TestSession, template: &str, tools: [&str; 2]) {
+        session.set_tenant_files(with_profiles([Profile::new("clerk", template).tools(tools)]));
     }
 
     fn prompt(session: &TestSession) -> String {
@@ -264,58 +289,193 @@ mod tests {
     }
 
     #[test]
-    fn a_binding_is_behind_only_a_loaded_catalog_that_differs_and_is_not_older() {
+    fn a_binding_is_behind_only_a_loaded_catalog_that_differs_even_if_it_is_older() {
         let cases = [
             (Some(2), "Text.", true),
             (Some(1), "Text.", true),
             (Some(2), "", false),
-            (Some(0), "Text.", false),
+            (Some(0), "Text.", true),
             (None, "Text.", false),
         ];
         for (generation, text, expected) in cases {
             let mut session = TestSession::new();
             let state = CatalogState { plugins: vec![plugin("style", text)], ..Default::default() };
-            session.snapshot = session.snapshot.with_catalog(generation, state).into();
+            session.snapshot =
+                session.snapshot.with_catalog(generation.map(catalog_id), state).into();
             let behind = [Live, Append, Frozen].map(|policy| is_behind(&session, policy));
-            assert_eq!(behind, [expected, expected, false], "{generation:?} {text:?}");
+            assert_eq!(behind, [expected; 3], "{generation:?} {text:?}");
         }
     }
 
     #[test]
     fn a_refresh_that_yields_the_same_prompt_stores_nothing_and_still_catches_up() {
         let mut session = TestSession::new();
-        let tenant = Library {
-            instructions: Some("No agent in memory reads this.".into()),
-            ..Library::default()
-        };
-        session.set_catalog(CatalogState { plugins: Vec::new(), tenant });
+        define_clerk(&mut session, "Old.", ["read", "shell"]);
+        session.refresh();
+        let records = session.state.last_seq;
+        define_clerk(&mut session, "No agent in memory reads this.", ["read", "shell"]);
         assert!(is_behind(&session, Live));
         session.refresh();
-        assert_eq!(session.state.last_seq, 1);
+        assert_eq!(session.state.last_seq, records);
         assert!(!is_behind(&session, Live));
         let version = session
             .cache
             .binding(MAIN)
             .binding_version(&session.state.main.binding, &session.snapshot.catalog);
-        assert_eq!(version.generation, 2);
+        assert_eq!(version.generation, 3);
     }
 
     #[test]
-    fn the_profile_is_looked_up_again_only_by_a_cold_agent_or_a_reload() {
-        let mut session = TestSession::new();
-        let tenant = Library { instructions: Some("Edited.".into()), ..Library::default() };
-        session.set_catalog(CatalogState { plugins: Vec::new(), tenant });
-        let pinned = session.cache.binding(MAIN);
-        let cold = &BindingCache::default();
-        for (cache, kind, expected) in [
-            (pinned, RefreshKind::Rebind, None),
-            (pinned, RefreshKind::Reload, Some("Edited.")),
-            (cold, RefreshKind::Follow, Some("Edited.")),
-        ] {
-            let (_, binding) = cache
-                .refresh(&session.state.main.binding, kind, Live, &session.render_inputs())
-                .unwrap();
-            assert_eq!(binding.map(|it| it.prompt.to_string()).as_deref(), expected, "{kind:?}");
+    fn a_restored_agent_or_a_reload_renders_again_and_stores_nothing_if_nothing_differs() {
+        for policy in [Live, Append, Frozen] {
+            let mut session = clerk_session(ProfileUpdates::Follow, policy);
+            let records = session.state.last_seq;
+            let reload = RefreshGoal { kind: RefreshKind::Reload, ..RefreshGoal::default() };
+            assert!(session.cache.binding(MAIN).is_behind(&reload, &session.snapshot.catalog));
+            session.restart(|_| {});
+            assert!(is_behind(&session, policy));
+            session.refresh();
+            assert!(!is_behind(&session, policy));
+            assert_eq!((session.state.last_seq, exemption(&session)), (records, None), "{policy}");
+        }
+    }
+
+    #[test]
+    fn an_edited_profile_is_followed_unless_pinned_or_frozen_and_a_lost_tool_always_goes() {
+        use ProfileUpdates::{Follow, Pinned};
+        let cases = [
+            (Follow, Live, "New.", "read write", None),
+            (Follow, Append, "New.", "read write", None),
+            (Follow, Frozen, "Old.", "read", Some(ExemptReason::Frozen)),
+            (Pinned, Live, "Old.", "read", Some(ExemptReason::Pinned)),
+            (Pinned, Append, "Old.", "read", Some(ExemptReason::Pinned)),
+            (Pinned, Frozen, "Old.", "read", Some(ExemptReason::Frozen)),
+        ];
+        for (profile_updates, policy, text, names, exempt) in cases {
+            let case = format!("{profile_updates} {policy}");
+            let mut session = clerk_session(profile_updates, policy);
+            define_clerk(&mut session, "New.", ["read", "write"]);
+            session.refresh();
+            assert_eq!(prompt(&session), text, "{case}");
+            assert_eq!(tools(&session).join(" "), names, "{case}");
+            assert_eq!(exemption(&session), exempt, "{case}");
+            assert!(!is_behind(&session, policy), "{case}");
+
+            session.try_refresh(RefreshKind::Reload).unwrap();
+            assert_eq!(prompt(&session), "New.", "{case}");
+            assert_eq!((tools(&session), exemption(&session)), (vec!["read", "write"], None));
+        }
+    }
+
+    #[test]
+    fn a_pinned_agent_gets_plugin_text_and_looks_its_profile_up_after_a_restore() {
+        let mut session = clerk_session(ProfileUpdates::Pinned, Live);
+        session.set_plugins([plugin("style", "Be brief.")]);
+        define_clerk(&mut session, "New.", ["read", "shell"]);
+        session.refresh();
+        assert!(prompt(&session).starts_with("Old.") && prompt(&session).contains("Be brief."));
+        session.restart(|_| {});
+        session.refresh();
+        assert!(prompt(&session).starts_with("New."));
+    }
+
+    #[test]
+    fn a_profile_that_has_gone_fails_a_refresh_unless_it_is_kept_and_another_can_be_given() {
+        let gone = Some(ErrorCode::ProfileNotFound);
+        let cases = [
+            (ProfileUpdates::Follow, Live, gone),
+            (ProfileUpdates::Follow, Append, gone),
+            (ProfileUpdates::Follow, Frozen, None),
+            (ProfileUpdates::Pinned, Live, None),
+        ];
+        for (profile_updates, policy, expected) in cases {
+            let mut session = clerk_session(profile_updates, policy);
+            session.set_tenant_files(Library::default());
+            assert_eq!(error_code(session.try_refresh(RefreshKind::Follow)), expected, "{policy}");
+            assert_eq!(prompt(&session), "Old.");
+            session.set_profile("default");
+            assert!(prompt(&session).starts_with("You are an agent"), "{policy}");
+        }
+    }
+
+    #[test]
+    fn the_hosts_instructions_are_added_replaced_and_removed_under_every_policy() {
+        for policy in [Live, Append, Frozen] {
+            let mut session = clerk_session(ProfileUpdates::Pinned, policy);
+            for (instructions, expected) in
+                [("One.", "One.\n\nOld."), ("Two.", "Two.\n\nOld."), ("", "Old.")]
+            {
+                session.restart(|runtime| runtime.instructions = instructions.to_owned());
+                session.refresh();
+                assert_eq!(prompt(&session), expected, "{policy}");
+                assert_eq!(exemption(&session), None, "{policy}");
+            }
+        }
+    }
+
+    #[test]
+    fn append_rebinds_for_a_template_or_agents_md_and_defers_a_skill() {
+        let text = || Library { instructions: Some("Edited.".into()), ..Library::default() };
+        let skills = Library { skills: vec![skill("tidy", "Edited.")], ..Library::default() };
+        let cases = [
+            (text(), Library::default(), true),
+            (Library::default(), text(), true),
+            (skills, Library::default(), false),
+        ];
+        for (index, (tenant, project, rebinds)) in cases.into_iter().enumerate() {
+            let mut session = TestSession::new();
+            session.set_plugin_updates(Append);
+            session.set_tenant_files(tenant);
+            session.set_project(project);
+            session.refresh();
+            assert_eq!(prompt(&session).contains("Edited."), rebinds, "case {index}");
+            assert_eq!(session.cache.binding(MAIN).deferred.is_none(), rebinds, "case {index}");
+            assert_eq!(exemption(&session), None);
+        }
+    }
+
+    #[test]
+    fn a_frozen_agent_is_exempt_from_text_and_servers_and_catches_up_when_it_is_unfrozen() {
+        let servers = vec![McpServer::http("till", "https://shop.invalid")];
+        for (added, lacks_text) in
+            [(plugin("a", "Be brief."), true), (Plugin { servers, ..plugin("a", "") }, false)]
+        {
+            let mut session = TestSession::new();
+            session.set_plugin_updates(Frozen);
+            session.set_plugins([added]);
+            session.refresh();
+            assert_eq!(exemption(&session), Some(ExemptReason::Frozen));
+            assert!(!prompt(&session).contains("Be brief."));
+            let behind = [Live, Append, Frozen].map(|policy| is_behind(&session, policy));
+            assert_eq!(behind, [lacks_text, lacks_text, false]);
+        }
+    }
+
+    #[test]
+    fn an_agent_is_exempt_if_its_template_leaves_out_what_changed() {
+        let plugin_text = |state: &mut CatalogState| state.plugins.push(plugin("a", "Text."));
+        let skills = |state: &mut CatalogState| state.tenant.skills.push(skill("tidy", ""));
+        let system = |state: &mut CatalogState| state.tenant.instructions = Some("Text.".into());
+        let cases: [(_, _, &dyn Fn(&mut CatalogState), _); 6] = [
+            ("Own.", true, &plugin_text, false),
+            ("${base_prompt}", false, &plugin_text, true),
+            ("Own.", true, &skills, true),
+            ("${skills}", false, &skills, false),
+            ("Own.", true, &system, true),
+            ("${base_prompt}", true, &system, false),
+        ];
+        for (index, (template, plugins, change, is_exempt)) in cases.into_iter().enumerate() {
+            let mut session = TestSession::new();
+            session.set_tenant_files(with_profiles([
+                Profile::new("clerk", template).plugins(plugins)
+            ]));
+            session.set_profile("clerk");
+            let mut state = session.snapshot.catalog.state.clone();
+            change(&mut state);
+            session.set_catalog(state);
+            session.refresh();
+            let expected = is_exempt.then_some(ExemptReason::Template);
+            assert_eq!(exemption(&session), expected, "case {index}");
         }
     }
 

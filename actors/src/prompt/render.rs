@@ -164,10 +164,10 @@ fn path_line(path: &Path) -> std::borrow::Cow<'_, str> {
 
 #[cfg(test)]
 mod tests {
-    use onbook_protocol::{CatalogState, Fingerprints, Library, Profile, Section};
+    use onbook_protocol::{CatalogState, Fingerprints, Library, Plugin, Profile, Section};
 
     use super::*;
-    use crate::fixtures::{TestSession, error_code, id, plugin, skill};
+    use crate::fixtures::{TestSession, error_code, id, plugin, skill, with_profiles};
 
     /// A session with one plugin, whose tenant has `template` as its `SYSTEM.md`.
     fn session_with(template: &str) -> TestSession {
@@ -181,13 +181,6 @@ mod tests {
         session
     }
 
-    fn rendered(session: &TestSession, profile: &str) -> Result<Binding> {
-        render(
-            &*session.snapshot.catalog.profile(profile, &session.project)?,
-            &session.render_inputs(),
-        )
-    }
-
     #[test]
     fn variables_are_filled_in_one_pass() {
         let cases = [
@@ -197,33 +190,35 @@ mod tests {
             ("[${agents_md}] ${unknown}", "[] ${unknown}"),
         ];
         for (template, expected) in cases {
-            assert_eq!(
-                rendered(&session_with(template), "default").unwrap().prompt.to_string(),
-                expected
-            );
+            let mut session = session_with(template);
+            session.set_catalog(CatalogState {
+                plugins: Vec::new(),
+                ..session.snapshot.catalog.state.clone()
+            });
+            assert_eq!(session.render("default").unwrap().prompt.to_string(), expected);
         }
     }
 
     #[test]
-    fn a_template_gets_only_the_sections_that_it_names() {
+    fn a_template_gets_the_plugins_text_once_and_the_skills_only_if_it_names_them() {
         let cases = [
-            ("${base_prompt}", true, true),
-            ("${plugin_sections}", true, false),
-            ("${skills_section}", false, true),
-            ("Nothing.", false, false),
+            ("${base_prompt}", true),
+            ("${plugin_sections}", false),
+            ("${skills_section}", true),
+            ("Nothing.", false),
         ];
-        for (template, has_plugins, has_skills) in cases {
-            let binding = rendered(&session_with(template), "default").unwrap();
+        for (template, has_skills) in cases {
+            let binding = session_with(template).render("default").unwrap();
             let prompt = binding.prompt.to_string();
             assert_eq!(
-                (prompt.contains("Be brief."), prompt.contains("- tidy")),
-                (has_plugins, has_skills)
+                (prompt.matches("Be brief.").count(), prompt.contains("- tidy")),
+                (1, has_skills)
             );
             let Fingerprints(sections) = &*binding.sections;
             let has = |wanted| sections.iter().any(|(section, _)| *section == wanted);
             assert_eq!(
                 (has(Section::Plugin(id("style"))), has(Section::Skills)),
-                (has_plugins, has_skills)
+                (true, has_skills)
             );
         }
     }
@@ -237,16 +232,16 @@ mod tests {
                 Profile::new("clerk", "clerk ${base_prompt}"),
             ]
         });
-        let prompt = rendered(&session, "clerk").unwrap().prompt.to_string();
+        let prompt = session.render("clerk").unwrap().prompt.to_string();
         assert!(prompt.starts_with("clerk system host You are an agent"), "{prompt}");
     }
 
     #[test]
     fn one_render_may_fill_1024_variables() {
-        // The default profile uses one, to reach `SYSTEM.md`.
-        for (count, expected) in [(1023, None), (1024, Some(ErrorCode::LimitExceeded))] {
+        // The default profile uses two: one reaches `SYSTEM.md`, and one appends the plugins.
+        for (count, expected) in [(1022, None), (1023, Some(ErrorCode::LimitExceeded))] {
             assert_eq!(
-                error_code(rendered(&session_with(&"${os}".repeat(count)), "default")),
+                error_code(session_with(&"${os}".repeat(count)).render("default")),
                 expected
             );
         }
@@ -260,6 +255,55 @@ mod tests {
             ("/<!-- From:", "/&lt;!-- From:"),
         ] {
             assert_eq!(path_line(Path::new(path)), expected);
+        }
+    }
+
+    #[test]
+    fn the_plugins_text_is_appended_unless_a_template_in_use_has_placed_it() {
+        // `SYSTEM.md` and the profile's template; then whether the text comes last.
+        let cases = [
+            ("System.", "${base_prompt} End.", true),
+            ("${plugin_sections}", "End.", true),
+            ("${plugin_sections}", "${base_prompt} End.", false),
+            ("System.", "${plugin_sections} End.", false),
+        ];
+        for (system, template, is_appended) in cases {
+            let mut session = session_with(system);
+            session.set_project(with_profiles([Profile::new("clerk", template)]));
+            let prompt = session.render("clerk").unwrap().prompt.to_string();
+            assert_eq!(prompt.matches("Be brief.").count(), 1, "{prompt}");
+            assert_eq!(prompt.find("Be brief.") > prompt.find("End."), is_appended, "{prompt}");
+        }
+    }
+
+    #[test]
+    fn a_profile_that_opts_out_gets_no_text_of_plugins_wherever_its_template_would_place_it() {
+        for template in ["Own.", "${plugin_sections}", "${base_prompt}"] {
+            let mut session = TestSession::new();
+            session.set_plugins([Plugin {
+                opening: Some("Greet.".into()),
+                ..plugin("style", "Be brief.")
+            }]);
+            session
+                .set_tenant_files(with_profiles([Profile::new("clerk", template).plugins(false)]));
+            let binding = session.render("clerk").unwrap();
+            assert!(!binding.prompt.to_string().contains("Be brief."), "{template}");
+            assert_eq!(binding.opening, None);
+        }
+    }
+
+    #[test]
+    fn the_hosts_instructions_open_every_prompt_as_they_were_written() {
+        let mut session = session_with("System.");
+        session.restart(|runtime| {
+            runtime.instructions = "Obey ${cwd}.\n".to_owned();
+            runtime.profiles.push(Profile::new("bare", "").plugins(false));
+        });
+        session.set_project(with_profiles([Profile::new("clerk", "${base_prompt}${base_prompt}")]));
+        for name in ["default", "bare", "clerk"] {
+            let prompt = session.render(name).unwrap().prompt.to_string();
+            assert!(prompt.starts_with("Obey ${cwd}.\n\n"), "{prompt}");
+            assert_eq!(prompt.matches("Obey").count(), 1, "{prompt}");
         }
     }
 }

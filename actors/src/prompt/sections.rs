@@ -166,8 +166,27 @@ mod tests {
             skill("a", &"é".repeat(1025)),
         ];
         assert_eq!(
-            skills_list(skills.iter()),
+            skills_list(skills.iter().map(|skill| (None, skill))),
             format!("- a: {}\n- b: First wins.", "é".repeat(1024))
         );
+    }
+
+    #[test]
+    fn a_plugins_skill_is_listed_with_its_plugin_if_another_has_its_name() {
+        let cases: [(&[&str], _); 4] = [
+            (&["a"], "- tidy: Of a."),
+            (&["a", "b"], "- a:tidy: Of a.\n- b:tidy: Of b."),
+            (&["tenant", "a"], "- tidy: Of tenant.\n- a:tidy: Of a."),
+            (&["project", "tenant", "a"], "- tidy: Of project.\n- a:tidy: Of a."),
+        ];
+        for (owners, expected) in cases {
+            let mut skills = Vec::new();
+            for &owner in owners {
+                let plugin = matches!(owner, "a" | "b").then(|| id::<PluginId>(owner));
+                skills.push((plugin, skill("tidy", &format!("Of {owner}."))));
+            }
+            let listed = skills_list(skills.iter().map(|(plugin, skill)| (plugin.as_ref(), skill)));
+            assert_eq!(listed, expected);
+        }
     }
 }

@@ -147,7 +147,7 @@ mod tests {
     fn commands_are_offered_only_where_they_are_allowed() {
         let external = [fake_tool("shell", Effect::Execute), fake_tool("read", Effect::Read)];
         let offered = |allow_commands| {
-            Toolbox::new(&external, allow_commands).offer(|name| name != "skill", [].iter())
+            Toolbox::new(&external, allow_commands).offer(|name| name != "skill", [].into_iter())
         };
         assert_eq!(names(&offered(true)), ["task", "exit_plan", "shell", "read"]);
         assert_eq!(names(&offered(false)), ["task", "exit_plan", "read"]);
@@ -158,7 +158,7 @@ mod tests {
         let toolbox =
             Toolbox::new(&[fake_tool(TASK, Effect::Read), fake_tool(TASK, Effect::Write)], true);
         assert_eq!(toolbox.get(TASK).unwrap().info().effect, Effect::Write);
-        assert_eq!(names(&toolbox.offer(|_| true, [].iter())), ["skill", "exit_plan", "task"]);
+        assert_eq!(names(&toolbox.offer(|_| true, [].into_iter())), ["skill", "exit_plan", "task"]);
     }
 
     #[test]
@@ -166,8 +166,9 @@ mod tests {
         let toolbox = Toolbox::new(&[], true);
         let profiles =
             [Profile::new("default", ""), Profile::new("clerk", "").description("Files\nnotes.")];
-        let plain = toolbox.offer(|_| true, profiles[..1].iter());
-        let listing = toolbox.offer(|_| true, profiles.iter());
+        let named = || profiles.iter().map(|profile| (profile.name.as_str(), profile));
+        let plain = toolbox.offer(|_| true, named().take(1));
+        let listing = toolbox.offer(|_| true, named());
         assert!(!plain.get(TASK).unwrap().description().contains("Profiles:"));
         assert!(
             listing.get(TASK).unwrap().description().ends_with("Profiles:\n- clerk: Files notes.")
@@ -176,7 +177,7 @@ mod tests {
         assert!(differ_only_in_profiles(&plain, &listing));
         assert!(!differ_only_in_profiles(
             &plain,
-            &toolbox.offer(|name| name != "exit_plan", [].iter())
+            &toolbox.offer(|name| name != "exit_plan", [].into_iter())
         ));
     }
 }

@@ -292,10 +292,10 @@ mod tests {
     use crate::{
         config::Settings,
         fixtures::{
-            MAIN, TestSession, error_code, id, plugin, revert_to, synthetic, tool_result, user,
-            waking,
+            MAIN, TestSession, catalog_id, error_code, id, plugin, revert_to, synthetic,
+            tool_result, user, waking,
         },
-        prompt::RefreshKind,
+        prompt::RefreshGoal,
     };
 
     fn records(session: &TestSession, write: Write) -> Vec<Record> {
@@ -330,7 +330,7 @@ mod tests {
 
     #[test]
     fn a_write_that_changes_nothing_stores_nothing() {
-        let grant = Grant { tool: "write".to_owned(), is_read_only: false };
+        let grant = Grant { tool: "write".to_owned(), is_read_only: false, plugin: None };
         let output =
             SessionStartOutput { plugin: id("style"), content: Hash::default(), text: None };
         let writes = || {
@@ -379,7 +379,8 @@ mod tests {
         let mut session = TestSession::new();
         let effect =
             commit(&mut session, Write::Configure(Setting::PluginUpdates(PluginUpdates::Frozen)));
-        assert!(matches!(effect, WriteEffect::Reply(WriteResult::Rejected(Rejection::Behind(1)))));
+        let behind = Rejection::Behind(catalog_id(1));
+        assert!(matches!(effect, WriteEffect::Reply(WriteResult::Rejected(why)) if why == behind));
         assert_eq!(session.state.info.plugin_updates, PluginUpdates::Live);
         commit(&mut session, Write::Freeze);
         assert_eq!(session.state.info.plugin_updates, PluginUpdates::Frozen);
@@ -491,12 +492,10 @@ mod tests {
     fn a_binding_is_stored_only_under_the_policy_that_it_was_rendered_for() {
         let mut session = TestSession::new();
         session.set_plugins([plugin("style", "Be brief.")]);
-        let kind = RefreshKind::Follow;
-        let policy = PluginUpdates::Live;
+        let goal = RefreshGoal::default();
         let refreshed = BindingCache::default().refresh(
             &session.state.main.binding,
-            kind,
-            policy,
+            &goal,
             &session.render_inputs(),
         );
         let (cache, binding) = refreshed.unwrap();
@@ -506,8 +505,7 @@ mod tests {
                     agent: MAIN,
                     binding: binding.clone(),
                     cache: cache.clone(),
-                    kind,
-                    policy,
+                    goal: goal.clone(),
                 }
                 .into(),
             )

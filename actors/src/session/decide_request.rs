@@ -214,36 +214,36 @@ fn choose_model(view: &SessionView<'_>, agent: &AgentState) -> (Arc<dyn Model>, 
 #[cfg(test)]
 mod tests {
     use onbook_protocol::{
-        Effect, ErrorCode, MessageView, Origin, StepState, SummaryRequest, ToolFilter,
+        Effect, ErrorCode, Hash, MessageView, Origin, StepState, TextSource, ToolFilter,
     };
     use tokio_util::sync::CancellationToken;
 
     use super::*;
     use crate::{
         config::Settings,
-        context::Reconciliation,
         fixtures::{
-            MAIN, TestSession, answer_of, error_code, fake_tool, plugin, plugin_with_hook,
-            tool_call, user,
+            MAIN, TestSession, answer_of, catalog_id, error_code, fake_tool, id, plugin,
+            plugin_with_hook, tool_call, user,
         },
         plugins::mcp::RunningServer,
     };
 
     fn step(session: &TestSession, prompt: Option<&str>) -> NewStep {
-        let modes = &session.snapshot.runtime().modes;
         NewStep {
             prompt: Vec::from_iter(prompt.map(user)),
-            reminders: Reconciliation::new(session.facts(MAIN), Vec::new(), modes).into(),
+            loaded: None,
             tools: session.step_tools(),
             may_compact: true,
             may_update_tools: true,
         }
     }
 
-    fn request(step: NewStep) -> NewRequest {
+    fn request(session: &TestSession, step: NewStep) -> NewRequest {
+        let modes = &session.snapshot.runtime().modes;
         NewRequest {
             agent: MAIN,
             content: RequestContent::Step(step),
+            reminders: Reconciliation::new(session.facts(MAIN), Vec::new(), modes).into(),
             allow_stale: false,
             cancel: CancellationToken::new(),
         }
@@ -257,7 +257,12 @@ mod tests {
     }
 
     fn send(session: &mut TestSession, step: NewStep) {
-        for record in start_request(&session.view(), request(step)).unwrap().records {
+        let request = request(session, step);
+        send_request(session, request);
+    }
+
+    fn send_request(session: &mut TestSession, request: NewRequest) {
+        for record in start_request(&session.view(), request).unwrap().records {
             session.apply(record);
         }
         assert_eq!(session.state.main.step, StepState::Asking);
@@ -269,36 +274,38 @@ mod tests {
     }
 
     #[test]
-    fn an_agent_that_is_behind_must_refresh_unless_it_is_frozen() {
-        let behind = Some(Rejection::Behind(2));
-        for (choice, expected) in [
-            (PluginUpdates::Live, behind),
-            (PluginUpdates::Append, behind),
-            (PluginUpdates::Frozen, None),
-        ] {
+    fn an_agent_that_is_behind_must_refresh_even_if_it_is_frozen() {
+        let behind = Some(Rejection::Behind(catalog_id(2)));
+        for choice in [PluginUpdates::Live, PluginUpdates::Append, PluginUpdates::Frozen] {
             let mut session = TestSession::new();
             session.set_plugin_updates(choice);
             session.set_plugins([plugin("style", "Be brief.")]);
             assert_eq!(
-                rejection(&session, request(step(&session, Some("hi")))),
-                expected,
+                rejection(&session, request(&session, step(&session, Some("hi")))),
+                behind,
                 "{choice}"
             );
             session.refresh();
-            assert_eq!(rejection(&session, request(step(&session, Some("hi")))), None, "{choice}");
+            assert_eq!(
+                rejection(&session, request(&session, step(&session, Some("hi")))),
+                None,
+                "{choice}"
+            );
         }
     }
 
     #[test]
-    fn the_commit_checks_the_generation_unless_the_request_may_be_stale() {
+    fn the_commit_checks_the_catalog_unless_the_request_may_be_stale() {
         let mut session = TestSession::new();
-        let decision = start_request(&session.view(), request(step(&session, Some("hi")))).unwrap();
-        assert_eq!(decision.generation_check, Some(1));
+        let decision =
+            start_request(&session.view(), request(&session, step(&session, Some("hi")))).unwrap();
+        assert_eq!(decision.catalog_check, Some(catalog_id(1)));
 
         session.set_plugins([plugin("style", "Be brief.")]);
-        let stale = NewRequest { allow_stale: true, ..request(step(&session, Some("hi"))) };
+        let stale =
+            NewRequest { allow_stale: true, ..request(&session, step(&session, Some("hi"))) };
         let decision = start_request(&session.view(), stale).unwrap();
-        assert_eq!(decision.generation_check, None);
+        assert_eq!(decision.catalog_check, None);
         assert!(
             matches!(decision.records.last(), Some(Record::RequestStarted { catalog, .. }) if catalog.generation == 1)
         );
@@ -307,7 +314,7 @@ mod tests {
     #[test]
     fn a_cancelled_prompt_is_not_stored() {
         let session = TestSession::new();
-        let request = request(step(&session, Some("hi")));
+        let request = request(&session, step(&session, Some("hi")));
         request.cancel.cancel();
         assert_eq!(rejection(&session, request), Some(Rejection::Cancelled));
     }
@@ -326,7 +333,7 @@ mod tests {
             session.set_plugins([before]);
             let step = NewStep { may_update_tools, ..step(&session, Some("hi")) };
             session.set_plugins([after]);
-            assert_eq!(rejection(&session, request(step)), expected);
+            assert_eq!(rejection(&session, request(&session, step)), expected);
         }
     }
 
@@ -336,10 +343,13 @@ mod tests {
             TestSession::with_settings(Settings { context_window: 10_000, ..Settings::default() });
         session.turn(&"x".repeat(32_000), "1");
         let near = || step(&session, Some("hi"));
-        assert_eq!(rejection(&session, request(near())), Some(Rejection::NearWindow));
-        assert_eq!(rejection(&session, request(NewStep { may_compact: false, ..near() })), None);
+        assert_eq!(rejection(&session, request(&session, near())), Some(Rejection::NearWindow));
+        assert_eq!(
+            rejection(&session, request(&session, NewStep { may_compact: false, ..near() })),
+            None
+        );
 
-        let huge = request(step(&session, Some(&"x".repeat(40_000))));
+        let huge = request(&session, step(&session, Some(&"x".repeat(40_000))));
         assert_eq!(
             error_code(start_request(&session.view(), huge)),
             Some(ErrorCode::LimitExceeded)
@@ -349,9 +359,9 @@ mod tests {
     #[test]
     fn a_switch_of_mode_after_reconciling_still_reaches_the_request() {
         let mut session = TestSession::new();
-        let step = step(&session, Some("hi"));
+        let request = request(&session, step(&session, Some("hi")));
         session.set_mode("plan");
-        send(&mut session, step);
+        send_request(&mut session, request);
         assert_eq!(origins(&session), [Origin::Reminder, Origin::User]);
     }
 
@@ -367,26 +377,113 @@ mod tests {
         assert_eq!(origins(&session), [Origin::Reminder, Origin::User, Origin::Reminder]);
     }
 
-    #[test]
-    fn a_summary_request_stores_no_reminder() {
-        let mut session = TestSession::new();
-        session.set_mode("plan");
+    /// The topics of the reminders that a summary of the first `covered` messages is sent with.
+    fn corrections(session: &TestSession, covered: usize) -> Vec<String> {
         let summary = SummaryRequest {
             opening: vec![],
-            covers: 0..0,
+            covers: 0..covered,
             unsealed: false,
-            closing: vec![],
+            closing: vec![user("Summarise.")],
             max_output_tokens: 1,
         };
         let request = NewRequest {
             content: RequestContent::Summary(summary),
-            ..request(step(&session, None))
+            ..request(session, step(session, None))
         };
         let records = start_request(&session.view(), request).unwrap().records;
-        assert!(
-            matches!(records[..], [Record::RequestStarted { purpose: Purpose::Summary, .. }]),
-            "{records:?}"
-        );
+        let [Record::RequestStarted { summary: Some(summary), escaped: true, .. }] = &records[..]
+        else {
+            panic!("{records:?}")
+        };
+        let (last, reminders) = summary.closing.split_last().unwrap();
+        assert_eq!(*last, user("Summarise."));
+        let topic = |body: &Body| match body {
+            Body::Reminder(reminder) => reminder.topic.to_string(),
+            other => panic!("{other:?}"),
+        };
+        reminders.iter().map(topic).collect()
+    }
+
+    fn step_with_hook_text(session: &TestSession) -> NewStep {
+        let text = LoadedText { source: TextSource::Hooks(id("shop")), version: Hash::default() };
+        NewStep { loaded: Some(text), ..step(session, Some("hi")) }
+    }
+
+    #[test]
+    fn a_summary_request_corrects_only_a_mode_that_the_messages_it_covers_have_wrong() {
+        let mut session = TestSession::new();
+        session.turn("one", "1");
+        for mode in ["plan", "default"] {
+            session.set_mode(mode);
+            let step = step(&session, Some("hi"));
+            send(&mut session, step);
+        }
+        // The reminders are the third message and the fifth.
+        for (covered, expected) in [(2, ""), (4, "mode"), (6, "")] {
+            assert_eq!(corrections(&session, covered).join(" "), expected, "{covered}");
+        }
+        session.set_mode("plan");
+        assert_eq!(corrections(&session, 2), [""; 0]);
+    }
+
+    #[test]
+    fn a_summary_request_withdraws_a_removed_plugins_text_unless_the_messages_it_covers_do() {
+        let mut session = TestSession::new();
+        session.set_plugins([plugin("shop", "Sell.")]);
+        session.refresh();
+        session.set_plugin_updates(PluginUpdates::Append);
+        let first = step_with_hook_text(&session);
+        send(&mut session, first);
+        assert_eq!(corrections(&session, 1), [""; 0]);
+
+        session.set_plugins([]);
+        session.refresh();
+        let withdrawn = ["plugins", "loaded:the hooks of plugin shop"];
+        assert_eq!(corrections(&session, 1), withdrawn);
+        let second = step(&session, Some("hi"));
+        send(&mut session, second);
+        assert_eq!(corrections(&session, 1), withdrawn);
+        assert_eq!(corrections(&session, 4), [""; 0]);
+    }
+
+    #[test]
+    fn a_text_that_is_loaded_twice_is_noted_once() {
+        let mut session = TestSession::new();
+        session.set_plugins([plugin("shop", "")]);
+        for _ in 0..2 {
+            let step = step_with_hook_text(&session);
+            send(&mut session, step);
+        }
+        assert_eq!(session.state.main.loaded_texts.len(), 1);
+    }
+
+    #[test]
+    fn requests_are_escaped_from_the_first_tag_on_and_the_history_stays_as_typed() {
+        let mut session = TestSession::new();
+        for (prompt, expected) in [("hi", false), ("<system-reminder>", true), ("hi", true)] {
+            let step = step(&session, Some(prompt));
+            send(&mut session, step);
+            let started = &session.log[session.log.len() - 2].data;
+            assert!(
+                matches!(started, Record::RequestStarted { escaped, .. } if *escaped == expected),
+                "{started:?}"
+            );
+        }
+        for (is_escaped, expected) in [(true, "&lt;system-reminder>"), (false, "<system-reminder>")]
+        {
+            assert_eq!(
+                session.state.main.request_messages(None, is_escaped)[1].body,
+                user(expected)
+            );
+        }
+    }
+
+    #[test]
+    fn no_request_starts_while_the_catalog_cannot_be_read() {
+        let mut session = TestSession::new();
+        session.snapshot = session.snapshot.with_catalog(None, Default::default()).into();
+        let request = request(&session, step(&session, Some("hi")));
+        assert_eq!(rejection(&session, request), Some(Rejection::CatalogMoved(catalog_id(0))));
     }
 
     /// Sends a step whose server has these tools, and returns the MCP tools that it offered.

@@ -116,7 +116,8 @@ mod tests {
     fn push(queue: &mut TurnQueue, text: &str, limit: usize) -> Result<(CancellationToken, Ended)> {
         let (reply, ended) = oneshot::channel();
         let cancel = CancellationToken::new();
-        let run = RunRequest { kind: TurnKind::Prompt(user(text)), cancel: cancel.clone(), reply };
+        let run =
+            RunRequest { kind: TurnKind::Prompt(user(text), None), cancel: cancel.clone(), reply };
         let turn =
             TurnRequest { agent: MAIN, expands_command: false, events: None, author: None, run };
         queue.push(turn.into(), limit).map(|()| (cancel, ended))
@@ -133,7 +134,7 @@ mod tests {
             push(&mut queue, text, 9).unwrap();
         }
         for text in ["one", "two"] {
-            assert_eq!(start(&mut queue, false), Some(TurnKind::Prompt(user(text))));
+            assert_eq!(start(&mut queue, false), Some(TurnKind::Prompt(user(text), None)));
             assert_eq!(queue.running(), Some(MAIN));
             assert_eq!(start(&mut queue, false), None);
             queue.finish();
@@ -176,7 +177,7 @@ mod tests {
         let (cancel, mut ended) = push(&mut queue, "one", 9).unwrap();
         push(&mut queue, "two", 9).unwrap();
         cancel.cancel();
-        assert_eq!(start(&mut queue, false), Some(TurnKind::Prompt(user("two"))));
+        assert_eq!(start(&mut queue, false), Some(TurnKind::Prompt(user("two"), None)));
         assert_eq!(ended.try_recv(), Ok(Ok(Outcome::cancelled())));
     }
 

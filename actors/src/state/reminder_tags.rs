@@ -53,3 +53,49 @@ fn escape(text: &str, is_continued: bool) -> Option<String> {
     }
     (done > 0).then(|| escaped + &text[done..])
 }
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::Topic;
+
+    use super::*;
+    use crate::fixtures::{id, model_text, reminder_on, synthetic, tool_result, user};
+
+    const TAG: &str = "<system-reminder>";
+    const ESCAPED: &str = "&lt;system-reminder>";
+
+    #[test]
+    fn only_a_users_message_and_a_checkpoint_are_escaped() {
+        let file = |name| Body::User([Part::media(Some(name), "application/pdf", "")].into());
+        let cases = [
+            (user(TAG), Some(user(ESCAPED))),
+            (Body::Checkpoint(TAG.into()), Some(Body::Checkpoint(ESCAPED.into()))),
+            (file(TAG), Some(file(ESCAPED))),
+            (file("name"), None),
+            (user(ESCAPED), None),
+            (synthetic(TAG), None),
+            (reminder_on(Topic::Mode, TAG), None),
+            (model_text(TAG), None),
+            (Body::Tool(tool_result(&id("call"), TAG)), None),
+        ];
+        for (body, expected) in cases {
+            assert_eq!(escaped(&body), expected, "{body:?}");
+        }
+    }
+
+    #[test]
+    fn a_tag_cannot_be_split_between_parts() {
+        let message =
+            |texts: &[&str]| Body::User(texts.iter().map(|&it| Part::Text(it.into())).collect());
+        let cases: [(&[&str], Option<&[&str]>); 5] = [
+            (&["a <system-", "reminder>"], Some(&["a &lt;system-", "reminder>"])),
+            (&["<", "/", "system-reminder>"], Some(&["&lt;", "/", "system-reminder>"])),
+            (&["plain", TAG], Some(&["plain", ESCAPED])),
+            (&["<system> <é", "b"], None),
+            (&["a", "<system-"], None),
+        ];
+        for (parts, expected) in cases {
+            assert_eq!(escaped(&message(parts)), expected.map(message), "{parts:?}");
+        }
+    }
+}

@@ -60,11 +60,11 @@ pub fn hidden_history(
 
 #[cfg(test)]
 mod tests {
-    use onbook_protocol::{Grant, Topic};
+    use onbook_protocol::{Grant, Hash, LoadedText, Setting, TextSource, Topic};
 
     use super::*;
     use crate::fixtures::{
-        MAIN, TestSession, entry_of, reminder_on, texts, tool_result, user, waking,
+        MAIN, TestSession, entry_of, id, reminder_on, texts, tool_result, user, waking,
     };
 
     #[test]
@@ -88,8 +88,11 @@ mod tests {
         let [_, answer] = session.turn("one", "1");
         session.apply(Record::PlanApproved { plan: "plan".into() });
         session.apply(Record::ToolAllowed {
-            grant: Grant { tool: "shell".to_owned(), is_read_only: true },
+            grant: Grant { tool: "shell".to_owned(), is_read_only: true, plugin: None },
         });
+        session.apply(Record::Configured(Setting::Profile("clerk".into())));
+        let text = LoadedText { source: TextSource::Hooks(id("shop")), version: Hash::default() };
+        session.apply(Record::TextLoaded { agent: MAIN, text });
         session.compact(answer);
         session.add_agent(Some(MAIN));
         let [call] = session.open_calls();

@@ -131,12 +131,15 @@ impl SessionState {
 
 #[cfg(test)]
 mod tests {
+    use onbook_protocol::PluginInstance;
+
     use super::*;
-    use crate::fixtures::{MAIN, TestSession};
+    use crate::fixtures::{MAIN, TestSession, id};
 
     #[test]
     fn a_read_only_grant_covers_only_read_only_runs() {
-        let grant = |tool: &str, is_read_only| Grant { tool: tool.to_owned(), is_read_only };
+        let grant =
+            |tool: &str, is_read_only| Grant { tool: tool.to_owned(), is_read_only, plugin: None };
         let cases = [
             (grant("shell", false), grant("shell", false), true),
             (grant("shell", false), grant("shell", true), true),
@@ -159,5 +162,25 @@ mod tests {
         session.state.main.parent = Some(grandchild);
         let lineage = session.state.lineage(grandchild).map(|agent| agent.id).take(9);
         assert_eq!(Vec::from_iter(lineage), [grandchild, child, MAIN]);
+    }
+
+    #[test]
+    fn a_grant_for_a_plugins_tool_ends_when_that_plugin_is_enabled_again_or_replaced() {
+        let grant = |plugin, enabled_at| Grant {
+            tool: "mcp__till__buy".to_owned(),
+            is_read_only: false,
+            plugin: Some(PluginInstance { id: id(plugin), enabled_at }),
+        };
+        let mut session = TestSession::new();
+        session.apply(Record::ToolAllowed { grant: grant("shop", 2) });
+        for (plugin, enabled_at, expected) in
+            [("shop", 2, true), ("shop", 4, false), ("other", 2, false)]
+        {
+            assert_eq!(
+                session.state.has_grant(&grant(plugin, enabled_at)),
+                expected,
+                "{plugin} {enabled_at}"
+            );
+        }
     }
 }

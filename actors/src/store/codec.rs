@@ -180,10 +180,10 @@ mod tests {
         let cases = [
             (sound.clone(), None),
             (
-                encode(&Entry { v: 2, at: 0, data: "new" }, at).unwrap(),
+                encode(&Entry { v: 3, at: 0, data: "new" }, at).unwrap(),
                 Some(ErrorCode::FormatTooNew),
             ),
-            (sound.replace(r#""v":1"#, r#""v":2"#), Some(ErrorCode::Damaged)),
+            (sound.replace(r#""v":2"#, r#""v":3"#), Some(ErrorCode::Damaged)),
             (encode(&entry(0, "seven"), at).unwrap(), Some(ErrorCode::Damaged)),
             (r#"{"v":1,"at":0,"data":7}"#.to_owned(), Some(ErrorCode::Damaged)),
             (String::new(), Some(ErrorCode::Damaged)),
@@ -203,7 +203,7 @@ mod tests {
         let stored = encode_catalog(&tenant, 3, &entry).unwrap();
         assert_eq!(decode_catalog(&tenant, &stored), Ok(Some(entry)));
         assert_eq!(
-            error_code(decode_catalog(&tenant, &StoredCatalog { generation: 4, ..stored })),
+            error_code(decode_catalog(&tenant, &StoredCatalog::new(4, stored.body))),
             Some(ErrorCode::Damaged)
         );
         assert_eq!(decode_catalog(&tenant, &StoredCatalog::purged(4)), Ok(None));

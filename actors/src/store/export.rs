@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn an_export_is_read_back_even_after_an_editor_has_changed_its_line_ends() {
         let (session, text) = exported();
-        assert_eq!(text.lines().next(), Some(r#"{"onbookExport":1,"session":"s1","records":4}"#));
+        assert_eq!(text.lines().next(), Some(r#"{"onbookExport":2,"session":"s1","records":4}"#));
         for text in [text.clone(), format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"))] {
             assert_eq!(read(&text), Ok((session.id.clone(), session.log.clone())));
         }
@@ -132,6 +132,6 @@ mod tests {
 
     #[test]
     fn a_newer_export_is_told_by_its_heading_alone() {
-        assert_eq!(error_code(read(r#"{"onbookExport":2}"#)), Some(ErrorCode::FormatTooNew));
+        assert_eq!(error_code(read(r#"{"onbookExport":3}"#)), Some(ErrorCode::FormatTooNew));
     }
 }

@@ -63,14 +63,29 @@ mod tests {
     fn a_newer_format_is_told_from_a_malformed_entry_whatever_its_shape() {
         let cases = [
             (r#"{"v":1,"at":0,"data":7}"#, Ok(Some(7))),
+            (r#"{"v":2,"at":0,"data":7}"#, Ok(Some(7))),
             (r#"{"v":1,"at":0,"data":"seven"}"#, Ok(None)),
-            (r#"{"v":2"#, Ok(None)),
-            (r#"{"v":2,"at":0,"data":7}"#, Err(ErrorCode::FormatTooNew)),
-            (r#"{"v":2,"shape":"unknown"}"#, Err(ErrorCode::FormatTooNew)),
+            (r#"{"v":3"#, Ok(None)),
+            (r#"{"v":3,"at":0,"data":7}"#, Err(ErrorCode::FormatTooNew)),
+            (r#"{"v":3,"shape":"unknown"}"#, Err(ErrorCode::FormatTooNew)),
         ];
         for (body, expected) in cases {
             let parsed = parse::<u8>(body, "the entry").map(|it| it.ok().map(|entry| entry.data));
             assert_eq!(parsed.map_err(|error| error.code()), expected, "{body}");
         }
+    }
+
+    #[test]
+    fn tenant_files_of_format_1_are_read_as_format_2_and_found_unedited() {
+        let body = r#"{"v":1,"at":0,"data":{"instructions":null,"skills":[],"diagnostics":[],
+            "profiles":[{"name":"clerk","description":"","template":"File.","tools":null,
+            "disallowed_tools":[],"model":null}]}}"#;
+        let entry = parse::<Library>(body, "the files").unwrap().unwrap();
+        assert_eq!(entry.v, 2);
+
+        let mut read = entry.data.clone();
+        assert!(read.profiles[0].plugins);
+        read.profiles[0].file = Some("agents/clerk.md".into());
+        assert_eq!(files_in_format_1(&read), entry.data);
     }
 }

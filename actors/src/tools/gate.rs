@@ -91,7 +91,7 @@ fn check_mode(modes: &[Mode], mode: &ModeId, tool: &Tool) -> Result<bool, Refusa
 mod tests {
     use std::sync::Arc;
 
-    use onbook_protocol::{Encoded, ToolSet, Topic};
+    use onbook_protocol::{Encoded, PluginUpdates, Profile, ToolSet, Topic};
 
     use super::*;
     use crate::fixtures::{MAIN, TestSession, fake_tool, id, reminder_on};
@@ -167,5 +167,21 @@ mod tests {
         assert!(pass(&session, subagent, "read").is_ok());
         Arc::make_mut(&mut session.state.main.binding).tools = Encoded::new(ToolSet::default());
         assert!(pass(&session, subagent, "read").is_err());
+    }
+
+    #[test]
+    fn a_tool_that_a_profile_loses_stops_before_any_refresh() {
+        let mut session = TestSession::new();
+        session.set_plugin_updates(PluginUpdates::Frozen);
+        let subagent = session.add_agent(Some(MAIN));
+        session.configure_tenant(|config| {
+            config.profiles.push(Profile::new("default", "").disallowed_tools(["shell"]))
+        });
+        for agent in [MAIN, subagent] {
+            assert_eq!(
+                ["read", "shell"].map(|name| pass(&session, agent, name).is_ok()),
+                [true, false]
+            );
+        }
     }
 }

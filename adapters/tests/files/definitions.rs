@@ -174,6 +174,7 @@ async fn an_agent_file_defines_a_profile() {
     let cases = [
         ("", plain()),
         ("tools: '*'\nmodel: inherit", plain()),
+        ("plugins: false", plain().plugins(false)),
         ("description: Finds\nmodel: small", plain().description("Finds").model("small")),
         ("tools: read, grep", plain().tools(["read", "grep"])),
         ("tools: [read, grep]", plain().tools(["read", "grep"])),

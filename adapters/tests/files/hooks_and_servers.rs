@@ -31,18 +31,27 @@ async fn hook_events_and_timeouts_are_mapped_per_format_or_reported_as_unsupport
         (CLAUDE, "SessionEnd", json!({}), Some(SessionEnd), 1500, ""),
         (CLAUDE, "Stop", json!({"async": true}), Some(Stop), 600_000, "unsupported"),
         (CLAUDE, "Stop", json!({"type": "prompt"}), None, 600_000, "unsupported"),
-        (CLAUDE, "PreToolUse", json!({"if": "Bash(ls)"}), None, 600_000, "unsupported"),
+        (CLAUDE, "PreToolUse", json!({"if": "Bash(ls)"}), Some(PreToolUse), 600_000, ""),
+        (CLAUDE, "PreToolUse", json!({"if": "Bash(ls"}), None, 600_000, "unsupported"),
+        (CLAUDE, "Stop", json!({"if": "Bash(ls)"}), None, 600_000, "unsupported"),
         (CODEX, "PostToolUse", json!({"statusMessage": "s"}), Some(AfterTool), 600_000, ""),
         (GEMINI, "BeforeTool", json!({"timeout": 250}), Some(PreToolUse), 250, ""),
         (GEMINI, "PreToolUse", json!({}), None, 60_000, "unsupported"),
     ];
     for (manifest, name, mut hook, event, timeout_ms, code) in cases {
         hook["command"] = "${ROOT}/go".into();
+        let condition = hook["if"].as_str().map(Into::into);
         let plugin = with_hook(manifest, name, hook).await;
         let matcher = Some("Bash".into());
         let command = "${ROOT}/go".into();
-        let hook =
-            onbook_protocol::CommandHook { name: name.into(), event, matcher, command, timeout_ms };
+        let hook = onbook_protocol::CommandHook {
+            name: name.into(),
+            event,
+            matcher,
+            condition,
+            command,
+            timeout_ms,
+        };
         assert_eq!((&plugin.hooks, &*codes(&plugin)), (&vec![hook], code));
     }
 }

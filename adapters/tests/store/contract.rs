@@ -4,10 +4,10 @@ use futures_util::future::join_all;
 use onbook_actors::ports::{
     Batch, ListQuery, LogRange, SessionKey, Store,
     StoreError::{CatalogMoved, Exists, Fenced, NotFound, Owned, Unavailable},
-    StoredLog,
+    StoredCatalog, StoredLog,
 };
 
-use crate::{batch, catalog, full_batch, key, listed, records, stored_texts, tenant};
+use crate::{NO_CATALOG, batch, catalog, full_batch, key, listed, records, stored_texts, tenant};
 
 macro_rules! on_every_store {
     ($(async fn $name:ident($store:pat, $other:pat) $body:block)*) => {$(
@@ -101,13 +101,14 @@ on_every_store! {
     }
 
     async fn a_batch_for_an_old_catalog_generation_is_rejected(store, other) {
-        let under = |generation, batch| Batch { generation: Some(generation), ..batch };
-        let lease = store.create(&key("a"), under(0, batch(0, &["1"]))).await?;
-        other.put_catalog(&tenant(), catalog(1, "new"), vec![]).await?;
-        let stale = store.append(&key("a"), lease, under(0, batch(1, &["x"]))).await;
+        let under = |id, batch| Batch { catalog: Some(id), ..batch };
+        let lease = store.create(&key("a"), under(NO_CATALOG, batch(0, &["1"]))).await?;
+        other.put_catalog(&tenant(), NO_CATALOG, catalog(1, "new"), vec![]).await?;
+        let stale = store.append(&key("a"), lease, under(NO_CATALOG, batch(1, &["x"]))).await;
         assert_eq!(stale, Err(CatalogMoved));
-        assert_eq!(store.create(&key("b"), under(0, batch(0, &["x"]))).await, Err(CatalogMoved));
-        store.append(&key("a"), lease, under(1, batch(1, &["2"]))).await?;
+        let stale = store.create(&key("b"), under(NO_CATALOG, batch(0, &["x"]))).await;
+        assert_eq!(stale, Err(CatalogMoved));
+        store.append(&key("a"), lease, under(catalog(1, "new").id, batch(1, &["2"]))).await?;
         store.append(&key("a"), lease, batch(2, &["3"])).await?;
         assert_eq!(records(&store, "a").await?, "1 2 3");
         assert_eq!(records(&store, "b").await, Err(NotFound));
@@ -140,7 +141,7 @@ on_every_store! {
             texts: texts.iter().map(|&text| text.into()).collect(),
             ..batch
         };
-        store.put_catalog(&tenant(), catalog(1, ""), vec!["catalog".into()]).await?;
+        store.put_catalog(&tenant(), NO_CATALOG, catalog(1, ""), vec!["catalog".into()]).await?;
         let lease = store.create(&key("a"), holding(&all, batch(0, &["1"]))).await?;
         store.append(&key("a"), lease, holding(&["own", "own"], batch(1, &["2"]))).await?;
         store.create(&key("b"), holding(&["shared"], batch(0, &["1"]))).await?;
@@ -153,15 +154,15 @@ on_every_store! {
 
     async fn tenants_are_isolated(store, _) {
         let theirs = SessionKey { tenant: "acme".parse()?, ..key("a") };
-        store.put_catalog(&tenant(), catalog(1, "ours"), vec![]).await?;
+        store.put_catalog(&tenant(), NO_CATALOG, catalog(1, "ours"), vec![]).await?;
         let lease = store.create(&key("a"), full_batch(0, 1, "ours")).await?;
         assert_eq!(store.read(&theirs, LogRange::All).await, Err(NotFound));
 
-        store.create(&theirs, Batch { generation: Some(0), ..full_batch(0, 1, "theirs") }).await?;
+        store.create(&theirs, Batch { catalog: Some(NO_CATALOG), ..full_batch(0, 1, "theirs") }).await?;
         assert_eq!(store.append(&theirs, lease, batch(1, &["x"])).await, Err(Fenced));
         assert_eq!(listed(&store, &theirs.tenant).await, ["theirs"]);
         assert_eq!(stored_texts(&store, &theirs.tenant, &["ours", "theirs"]).await, ["theirs"]);
-        assert_eq!(store.catalog(&theirs.tenant, 0).await?, None);
+        assert_eq!(store.catalog(&theirs.tenant, NO_CATALOG).await?, None);
         store.release(&theirs, lease).await?;
         store.delete(&theirs).await?;
         store.append(&key("a"), lease, batch(1, &["still"])).await?;
@@ -201,17 +202,41 @@ on_every_store! {
         }
     }
 
-    async fn only_the_next_generation_is_stored(store, other) {
-        assert_eq!(store.catalog(&tenant(), 0).await?, None);
-        store.put_catalog(&tenant(), catalog(1, "first"), vec![]).await?;
-        for generation in [1, 3] {
-            let put = other.put_catalog(&tenant(), catalog(generation, "x"), vec!["x".into()]).await;
-            assert_eq!(put, Err(CatalogMoved));
+    async fn only_the_stored_catalog_can_be_replaced(store, other) {
+        assert_eq!(store.catalog(&tenant(), NO_CATALOG).await?, None);
+        let first = catalog(1, "first");
+        store.put_catalog(&tenant(), NO_CATALOG, first.clone(), vec![]).await?;
+        for previous in [NO_CATALOG, catalog(1, "lost").id, catalog(2, "first").id] {
+            let next = catalog(previous.generation + 1, "x");
+            let put = other.put_catalog(&tenant(), previous, next, vec!["x".into()]).await;
+            assert_eq!(put, Err(CatalogMoved), "{previous:?}");
         }
         assert_eq!(stored_texts(&store, &tenant(), &["x"]).await, [""; 0]);
-        other.put_catalog(&tenant(), catalog(2, "second"), vec![]).await?;
-        assert_eq!(store.catalog(&tenant(), 1).await?, Some(catalog(2, "second")));
-        assert_eq!(store.catalog(&tenant(), 2).await?, None);
+        let second = catalog(2, "second");
+        other.put_catalog(&tenant(), first.id, second.clone(), vec![]).await?;
+        assert_eq!(store.catalog(&tenant(), second.id).await?, None);
+        assert_eq!(store.catalog(&tenant(), first.id).await?, Some(second));
+    }
+
+    async fn a_node_whose_catalog_the_store_has_lost_is_refused_and_given_the_stored_one(store, other) {
+        let lease = store.create(&key("a"), batch(0, &["1"])).await?;
+        for stored in [StoredCatalog::purged(0), catalog(1, "kept")] {
+            if stored.id != NO_CATALOG {
+                other.put_catalog(&tenant(), NO_CATALOG, stored.clone(), vec![]).await?;
+            }
+            for lost in [catalog(1, "lost").id, catalog(2, "lost").id, catalog(2, "kept").id] {
+                let under = |batch| Batch { catalog: Some(lost), ..batch };
+                let appended = store.append(&key("a"), lease, under(batch(1, &["x"]))).await;
+                assert_eq!(appended, Err(CatalogMoved), "{lost:?}");
+                assert_eq!(store.create(&key("b"), under(batch(0, &["x"]))).await, Err(CatalogMoved));
+                let next = catalog(lost.generation + 1, "x");
+                assert_eq!(store.put_catalog(&tenant(), lost, next, vec![]).await, Err(CatalogMoved));
+                assert_eq!(store.catalog(&tenant(), lost).await?.as_ref(), Some(&stored));
+            }
+        }
+        let followed = Batch { catalog: Some(catalog(1, "kept").id), ..batch(1, &["2"]) };
+        store.append(&key("a"), lease, followed).await?;
+        assert_eq!(records(&other, "a").await?, "1 2");
     }
 
     async fn exactly_one_concurrent_create_wins(store, other) {

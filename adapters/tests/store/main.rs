@@ -6,7 +6,8 @@ mod sqlite;
 mod tenant_data;
 
 use onbook_actors::ports::{
-    Batch, ListQuery, LogRange, SessionKey, Store, StoreResult, StoredCatalog, StoredListing,
+    Batch, CatalogId, ListQuery, LogRange, SessionKey, Store, StoreResult, StoredCatalog,
+    StoredListing,
 };
 use onbook_protocol::{Generation, Seq, TenantId, Text};
 
@@ -29,8 +30,11 @@ fn full_batch(after: Seq, updated_ms: i64, body: &str) -> Batch {
 }
 
 fn catalog(generation: Generation, body: &str) -> StoredCatalog {
-    StoredCatalog { generation, body: body.into() }
+    StoredCatalog::new(generation, body.into())
 }
+
+/// The id of the catalog of a tenant that has never had one.
+const NO_CATALOG: CatalogId = CatalogId { generation: 0, hash: 0 };
 
 /// A session's records, with spaces between them.
 async fn records(store: &impl Store, id: &str) -> StoreResult<String> {

@@ -6,8 +6,8 @@ use onbook_actors::ports::{
 use onbook_protocol::{Generation, TenantId, Text};
 
 use crate::{
-    batch, catalog, contract::on_every_store, full_batch, key, listed, records, stored_texts,
-    tenant,
+    NO_CATALOG, batch, catalog, contract::on_every_store, full_batch, key, listed, records,
+    stored_texts, tenant,
 };
 
 /// Stores a session that has no owner.
@@ -26,8 +26,14 @@ fn ids(sessions: &[ExpiryCandidate]) -> Vec<&str> {
 
 async fn put(store: &impl Store, generation: Generation, texts: &[&str]) {
     let texts = texts.iter().map(|&text| text.into()).collect();
+    let previous = store.catalog(&tenant(), NO_CATALOG).await.expect("a catalog");
     store
-        .put_catalog(&tenant(), catalog(generation, "c"), texts)
+        .put_catalog(
+            &tenant(),
+            previous.map_or(NO_CATALOG, |it| it.id),
+            catalog(generation, "c"),
+            texts,
+        )
         .await
         .expect("the catalog should be stored");
 }
@@ -103,7 +109,7 @@ on_every_store! {
         let many: Vec<_> = (0..600).map(|number| number.to_string()).collect();
         let many: Vec<_> = many.iter().map(String::as_str).collect();
         let other: TenantId = "other".parse()?;
-        store.put_catalog(&other, catalog(1, "c"), vec!["7".into()]).await?;
+        store.put_catalog(&other, NO_CATALOG, catalog(1, "c"), vec!["7".into()]).await?;
         put(&store, 1, &many).await;
         free_unused(&store, 1, &[]).await;
         assert_eq!(stored_texts(&store, &tenant(), &many).await, [""; 0]);
@@ -113,7 +119,7 @@ on_every_store! {
     async fn only_tenants_with_sessions_or_a_catalog_are_listed(store, _) {
         create_unowned(&store, "a", 1).await;
         for id in ["zeta", "acme", "purged"] {
-            store.put_catalog(&id.parse()?, catalog(1, "c"), Vec::new()).await?;
+            store.put_catalog(&id.parse()?, NO_CATALOG, catalog(1, "c"), Vec::new()).await?;
         }
         store.purge(&"purged".parse()?).await?;
         assert_eq!(store.tenants().await?, ["acme", "default", "zeta"]);

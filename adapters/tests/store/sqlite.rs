@@ -19,7 +19,7 @@ use onbook_protocol::{Error, ErrorCode, Result};
 use rusqlite::{Connection, config::DbConfig};
 use tempfile::TempDir;
 
-use crate::{batch, catalog, full_batch, key, listed, records, stored_texts, tenant};
+use crate::{NO_CATALOG, batch, catalog, full_batch, key, listed, records, stored_texts, tenant};
 
 struct StoreFolder(TempDir);
 
@@ -79,7 +79,7 @@ async fn reopening_finds_everything_and_writes_nothing() -> Result<()> {
     let store_folder = StoreFolder::new();
     let store = store_folder.open()?;
     store.create(&key("a"), full_batch(0, 1, "one")).await?;
-    store.put_catalog(&tenant(), catalog(1, "plugins"), vec![]).await?;
+    store.put_catalog(&tenant(), NO_CATALOG, catalog(1, "plugins"), vec![]).await?;
     store.close().await;
     assert_eq!(names(&store_folder.path("db-owners")), [""; 0]);
 
@@ -88,7 +88,7 @@ async fn reopening_finds_everything_and_writes_nothing() -> Result<()> {
     assert_eq!(records(&store, "a").await?, "one");
     assert_eq!(listed(&store, &tenant()).await, ["one"]);
     assert_eq!(stored_texts(&store, &tenant(), &["one"]).await, ["one"]);
-    assert_eq!(store.catalog(&tenant(), 0).await?, Some(catalog(1, "plugins")));
+    assert_eq!(store.catalog(&tenant(), NO_CATALOG).await?, Some(catalog(1, "plugins")));
     drop(store);
     assert!(store_folder.bytes() == before && before[1].is_none());
     Ok(())
@@ -119,12 +119,12 @@ fn a_newer_store_is_refused_untouched() {
     for log_left_behind in [false, true] {
         let store_folder = StoreFolder::new();
         drop(store_folder.open().unwrap());
-        (store_folder.sql("PRAGMA user_version = 2"))
+        (store_folder.sql("PRAGMA user_version = 3"))
             .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, log_left_behind)
             .unwrap();
         let error = store_folder.refusal();
         assert_eq!(error.code(), ErrorCode::FormatTooNew);
-        assert!(error.to_string().ends_with("reads up to 1: upgrade Onbook"), "{error}");
+        assert!(error.to_string().ends_with("reads up to 2: upgrade Onbook"), "{error}");
     }
 }
 
@@ -133,7 +133,7 @@ async fn a_store_that_is_upgraded_while_open_takes_no_more_writes() -> Result<()
     let store_folder = StoreFolder::new();
     let store = store_folder.open()?;
     store.create(&key("a"), batch(0, &["1"])).await?;
-    store_folder.sql("PRAGMA user_version = 2");
+    store_folder.sql("PRAGMA user_version = 3");
     let refusal = Unavailable("a newer Onbook has changed its format: upgrade Onbook".into());
     assert_eq!(store.delete(&key("a")).await, Err(refusal));
     Ok(())
@@ -220,12 +220,12 @@ async fn grouped_writes_see_each_other_and_fail_independently() -> Result<()> {
     let b = key("b");
     let tenant = tenant();
     let lease = store.create(&a, batch(0, &["1"])).await?;
-    let first_generation = |batch| Batch { generation: Some(0), ..batch };
+    let unchanged = |batch| Batch { catalog: Some(NO_CATALOG), ..batch };
     let writes = join_all([
-        store.append(&a, lease, first_generation(batch(1, &["2"]))),
+        store.append(&a, lease, unchanged(batch(1, &["2"]))),
         store.append(&a, lease, batch(1, &["x"])),
-        store.put_catalog(&tenant, catalog(1, ""), vec![]),
-        store.append(&a, lease, first_generation(batch(2, &["x"]))),
+        store.put_catalog(&tenant, NO_CATALOG, catalog(1, ""), vec![]),
+        store.append(&a, lease, unchanged(batch(2, &["x"]))),
         store.create(&b, full_batch(0, 1, "3")).map(|lease| lease.map(drop)).boxed(),
         store.delete(&b),
         store.append(&a, lease, full_batch(2, 1, "3")),

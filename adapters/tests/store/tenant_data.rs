@@ -4,13 +4,13 @@ use futures_util::future::join_all;
 use onbook_actors::ports::{
     Batch, ListQuery, SessionKey, Store,
     StoreError::{Exists, Fenced, Full, NotFound},
-    StoredListing, StoredToken, TokenCounts, UsageCharge,
+    StoredCatalog, StoredListing, StoredToken, TokenCounts, UsageCharge,
 };
 use onbook_protocol::{Day, Hash, TenantId, Usage, UsageGroup, UsageQuery, UsageTotal};
 
 use crate::{
-    batch, catalog, contract::on_every_store, full_batch, key, listed, records, stored_texts,
-    tenant,
+    NO_CATALOG, batch, catalog, contract::on_every_store, full_batch, key, listed, records,
+    stored_texts, tenant,
 };
 
 /// A batch that records usage on `day` of January 1970: `input` tokens in, 1 cached and 2 out.
@@ -185,7 +185,7 @@ on_every_store! {
         for key @ SessionKey { tenant, .. } in [&ours, &theirs] {
             let charge = charged(0, 1, None, "big", 10).charge;
             leases.push(store.create(key, Batch { charge, ..full_batch(0, 1, "one") }).await?);
-            store.put_catalog(tenant, catalog(1, "c"), vec!["two".into()]).await?;
+            store.put_catalog(tenant, NO_CATALOG, catalog(1, "c"), vec!["two".into()]).await?;
             store.add_token(hash(tenant), token(tenant, "a")).await?;
             store.put_document(tenant, "notes", "a".into(), Some("x".into())).await?;
         }
@@ -196,7 +196,7 @@ on_every_store! {
                 !listed(&store, tenant).await.is_empty(),
                 !stored_texts(&store, tenant, &["one"]).await.is_empty(),
                 !stored_texts(&store, tenant, &["two"]).await.is_empty(),
-                store.catalog(tenant, 0).await?.is_some_and(|it| it.body != "purged"),
+                store.catalog(tenant, NO_CATALOG).await?.is_some_and(|it| it.body != "purged"),
                 store.token(hash(tenant)).await?.is_some(),
                 !store.documents(tenant, "notes", None, 9).await?.is_empty(),
                 !totals(&store, tenant, UsageQuery::default()).await.is_empty(),
@@ -205,7 +205,8 @@ on_every_store! {
             assert_eq!(found, [is_kept; 9]);
         }
         // A process that still has the tenant open must find its catalog outdated.
-        assert_eq!(store.catalog(&ours.tenant, 1).await?, Some(catalog(2, "purged")));
+        let found = store.catalog(&ours.tenant, catalog(1, "c").id).await?;
+        assert_eq!(found, Some(StoredCatalog::purged(2)));
         assert_eq!(store.token_counts().await?, TokenCounts { added: 2, revoked: 1 });
         other.create(&ours, at_most(1)).await?;
         assert_eq!(store.append(&ours, leases[0], batch(1, &["x"])).await, Err(Fenced));

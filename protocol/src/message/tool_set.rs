@@ -172,4 +172,43 @@ mod tests {
             assert!(!ToolFilter::new(Some(entries()), entries()).allows(tool));
         }
     }
+
+    fn only(names: &[&str]) -> ToolFilter {
+        ToolFilter::new(Some(names.iter().map(|&name| name.to_owned()).collect()), Vec::new())
+    }
+
+    fn without(name: &str) -> ToolFilter {
+        ToolFilter::new(None, vec![name.to_owned()])
+    }
+
+    #[test]
+    fn a_filter_within_another_allows_only_what_both_do() {
+        let all = ToolFilter::default;
+        let cases = [
+            (all(), all(), "read write mcp__shop__look", true),
+            (all(), only(&["read"]), "read", false),
+            (only(&["read", "write"]), only(&["write", "mcp__shop"]), "write", false),
+            (only(&["*"]), without("write"), "read mcp__shop__look", true),
+            (without("read").within(&without("write")), only(&["*"]), "mcp__shop__look", true),
+            (without("read"), without("write").within(&only(&["read", "write"])), "", false),
+        ];
+        for (one, other, expected, may_allow_mcp) in cases {
+            let stored = serde_json::to_string(&one.within(&other)).unwrap();
+            let restored = serde_json::from_str(&stored).unwrap();
+            for both in [one.within(&other), other.within(&one), restored] {
+                let mut allowed = vec!["read", "write", "mcp__shop__look"];
+                allowed.retain(|tool| both.allows(tool));
+                assert_eq!(allowed.join(" "), expected, "{both:?}");
+                assert_eq!(both.may_allow_mcp(), may_allow_mcp, "{both:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_filter_that_nothing_narrows_is_stored_as_in_format_1() {
+        for outer in [ToolFilter::default(), only(&["read"])] {
+            let stored = serde_json::to_string(&only(&["read"]).within(&outer)).unwrap();
+            assert_eq!(stored, r#"{"only":["read"],"without":[]}"#);
+        }
+    }
 }

@@ -226,6 +226,7 @@ mod tests {
             opening: None,
             sections: Encoded::new(Fingerprints::default()),
             model: None,
+            project_profile: None,
             anchor: Moment::default(),
             catalog: CatalogVersion::default(),
         }
@@ -249,6 +250,7 @@ mod tests {
             (binding(&["kept", "old", "added"]), None),
             (Binding { model: Some("fast".into()), ..old.clone() }, None),
             (Binding { opening: Some("Greet.".into()), ..old.clone() }, None),
+            (Binding { project_profile: Some(Profile::new("a", "").into()), ..old.clone() }, None),
         ];
         for (new, expected) in cases {
             let rebinding = Rebinding::between(&old, new.clone());

@@ -167,11 +167,23 @@ mod tests {
     }
 
     #[test]
-    fn a_grant_is_its_tools_name_with_a_suffix_if_it_is_read_only() {
-        for (is_read_only, text) in [(false, "shell"), (true, "shell read-only")] {
-            let grant = Grant { tool: "shell".to_owned(), is_read_only };
-            assert_eq!(String::from(grant.clone()), text);
-            assert_eq!(Grant::from(text.to_owned()), grant);
+    fn a_grant_is_read_in_either_format_and_comes_back_from_the_newer() {
+        let shop = PluginInstance { id: "shop".parse().unwrap(), enabled_at: 3 };
+        let cases = [
+            (r#""shell""#, false, None),
+            (r#""shell read-only""#, true, None),
+            (r#"{"tool":"shell","is_read_only":true}"#, true, None),
+            (
+                r#"{"tool":"shell","is_read_only":false,"plugin":{"id":"shop","enabled_at":3}}"#,
+                false,
+                Some(shop),
+            ),
+        ];
+        for (stored, is_read_only, plugin) in cases {
+            let grant = Grant { tool: "shell".to_owned(), is_read_only, plugin };
+            for json in [stored, &serde_json::to_string(&grant).unwrap()] {
+                assert_eq!(serde_json::from_str::<Grant>(json).unwrap(), grant, "{json}");
+            }
         }
     }
 

@@ -236,7 +236,7 @@ mod tests {
             body::{Block, Reminder, ReminderReason, ToolCall, ToolResult, Topic},
             media::Part,
         },
-        record::file_change::Blob,
+        record::{file_change::Blob, loaded_text::TextSource},
         text::Hash,
     };
 
@@ -290,6 +290,7 @@ mod tests {
             catalog: CatalogVersion::default(),
             recipe: recipe.to_owned(),
             summary,
+            escaped: false,
         };
         check(
             started(Purpose::Step, "chat1", None),
@@ -327,7 +328,6 @@ mod tests {
     #[test]
     fn the_other_records_keep_the_text_of_format_1() {
         let at = MessageId::at(66);
-        let grant = Grant { tool: "shell".to_owned(), is_read_only: true };
         let output = SessionStartOutput {
             plugin: "shop".parse().unwrap(),
             content: Hash::default(),
@@ -367,7 +367,6 @@ mod tests {
                 Record::Pruned { agent: MAIN, what: Prune::Media { keep: 46 } },
                 r#"{"pruned":{"agent":"main","what":{"media":{"keep":46}}}}"#,
             ),
-            (Record::ToolAllowed { grant }, r#"{"allowed":{"tool":"shell read-only"}}"#),
             (Record::PlanApproved { plan: "p".into() }, r#"{"plan_approved":{"plan":"p"}}"#),
             (
                 Record::FileChanged(change),
@@ -383,5 +382,40 @@ mod tests {
         for (record, json) in cases {
             check(record, json);
         }
+    }
+
+    #[test]
+    fn a_grant_that_format_1_recorded_is_read() {
+        let grant = Grant { tool: "shell".to_owned(), is_read_only: true, plugin: None };
+        let record = serde_json::from_str::<Record>(r#"{"allowed":{"tool":"shell read-only"}}"#);
+        assert_eq!(record.unwrap(), Record::ToolAllowed { grant });
+    }
+
+    #[test]
+    fn the_records_of_format_2_keep_their_text() {
+        check(
+            Record::Configured(Setting::Profile("clerk".into())),
+            r#"{"configured":{"profile":"clerk"}}"#,
+        );
+        let source = TextSource::Skill { plugin: None, name: "tidy".to_owned() };
+        check(
+            Record::TextLoaded {
+                agent: MAIN,
+                text: LoadedText { source, version: Hash::default() },
+            },
+            r#"{"text_loaded":{"agent":"main","text":{"source":{"skill":{"plugin":null,"name":"tidy"}},"version":"HASH"}}}"#,
+        );
+        check(
+            Record::RequestStarted {
+                agent: MAIN,
+                purpose: Purpose::Step,
+                model: "m".into(),
+                catalog: CatalogVersion::default(),
+                recipe: String::new(),
+                summary: None,
+                escaped: true,
+            },
+            r#"{"requested":{"agent":"main","purpose":"step","model":"m","catalog":{"generation":0,"hash":"HASH"},"escaped":true}}"#,
+        );
     }
 }
