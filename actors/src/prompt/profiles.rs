@@ -23,7 +23,9 @@ const BUILTIN_TEMPLATE: &str = include_str!("builtin.md");
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ProfileOwner {
+    /// The tenant's files.
     Tenant,
+    TenantSettings,
     Host,
     Project,
     Plugin(PluginId),
@@ -33,7 +35,7 @@ pub enum ProfileOwner {
 impl ProfileOwner {
     /// Only such an owner's profiles can leave out plugin text, or have tools that `default` lacks.
     pub fn is_trusted(&self) -> bool {
-        matches!(self, Self::Tenant | Self::Host)
+        matches!(self, Self::Tenant | Self::TenantSettings | Self::Host)
     }
 }
 
@@ -41,6 +43,7 @@ impl fmt::Display for ProfileOwner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Tenant => f.write_str("the tenant"),
+            Self::TenantSettings => f.write_str("the tenant's settings"),
             Self::Host => f.write_str("the host"),
             Self::Project => f.write_str("the project"),
             Self::Plugin(id) => write!(f, "plugin {id}"),
@@ -94,10 +97,12 @@ impl Profiles {
         bases.extend(host_default.into_iter().chain(tenant_default).map(|it| it.template.clone()));
         bases.extend(state.tenant.instructions.clone());
 
-        let default_owner = if state.tenant.instructions.is_some() || tenant_default.is_some() {
-            ProfileOwner::Tenant
+        let default_owner = if tenant_default.is_some() {
+            ProfileOwner::TenantSettings
         } else if host_default.is_some() {
             ProfileOwner::Host
+        } else if state.tenant.instructions.is_some() {
+            ProfileOwner::Tenant
         } else {
             ProfileOwner::Builtin
         };
@@ -113,7 +118,9 @@ impl Profiles {
         for profile in &state.tenant.profiles {
             add(&ProfileOwner::Tenant, profile);
         }
-        for (owner, profiles) in [(ProfileOwner::Tenant, tenant), (ProfileOwner::Host, host)] {
+        for (owner, profiles) in
+            [(ProfileOwner::TenantSettings, tenant), (ProfileOwner::Host, host)]
+        {
             for profile in profiles.iter().rev().filter(|profile| !is_default(profile)) {
                 add(&owner, profile);
             }
