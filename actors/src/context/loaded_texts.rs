@@ -18,7 +18,7 @@ pub fn with_current_versions(
 ) -> Vec<(LoadedText, Option<Hash>)> {
     let mut seen = BTreeSet::new();
     let latest = loaded.iter().rev().map(|(_, text)| text).filter(|it| seen.insert(&it.source));
-    latest.map(|text| (text.clone(), catalog.text_version(&text.source, project))).collect()
+    latest.map(|text| (text.clone(), catalog.text_version(text, project))).collect()
 }
 
 /// The reminder that one such text needs, if any.
@@ -124,6 +124,22 @@ mod tests {
             let loaded = [(MessageId::at(2), text("first")), (MessageId::at(5), text("last"))];
             let found = with_current_versions(&loaded, &session.snapshot.catalog, &session.project);
             assert_eq!(found, [(text("last"), expected)]);
+        }
+    }
+
+    #[test]
+    fn a_name_that_means_one_skill_to_users_and_another_to_the_model_withdraws_neither() {
+        let library = |text, user_only| Library {
+            skills: vec![Skill { content: Some(version(text)), user_only, ..skill("tidy", "") }],
+            ..Library::default()
+        };
+        let mut session = TestSession::new();
+        session.set_project(library("users'", true));
+        session.set_tenant_files(library("model's", false));
+        for (loaded, is_current) in [("users'", true), ("model's", true), ("older", false)] {
+            let text = LoadedText { source: tidy(None), version: version(loaded) };
+            let current = session.snapshot.catalog.text_version(&text, &session.project);
+            assert_eq!(current == Some(text.version), is_current, "{loaded}");
         }
     }
 }

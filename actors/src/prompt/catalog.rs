@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use onbook_protocol::{
     Binding, CatalogState, CatalogVersion, CommandHook, Encoded, Fingerprint, Fingerprints, Hash,
-    McpServer, Plugin, PluginId, Section, Segment, SegmentSource, Skill, TenantId, Text,
-    TextSource, ToolFilter, ToolSet, Warning, WarningCode,
+    LoadedText, McpServer, Plugin, PluginId, Section, Segment, SegmentSource, Skill, TenantId,
+    Text, TextSource, ToolFilter, ToolSet, Warning, WarningCode,
 };
 
 use super::{
@@ -181,13 +181,18 @@ impl Catalog {
         libraries.flat_map(|(location, it)| it.skills.iter().map(move |skill| (location, skill)))
     }
 
-    /// The version that a source of text has now, unless it has gone.
-    pub fn text_version(&self, source: &TextSource, project: &Project) -> Option<Hash> {
+    /// The version that the source of a text has now, unless it has gone.
+    pub fn text_version(&self, text: &LoadedText, project: &Project) -> Option<Hash> {
         let find = |id: &PluginId| self.enabled().find(|plugin| plugin.id == *id);
-        match source {
+        match &text.source {
             TextSource::Skill { plugin: None, name } => {
-                let mut skills = project.library.skills.iter().chain(&self.state.tenant.skills);
-                skills.find(|skill| skill.name == *name).map(|it| it.content.unwrap_or_default())
+                // One name can mean one skill to the model, and another to users.
+                let skills = project.library.skills.iter().chain(&self.state.tenant.skills);
+                let mut named = skills.filter(|skill| skill.name == *name);
+                let version = |skill: &Skill| skill.content.unwrap_or_default();
+                let for_model = named.clone().find(|skill| !skill.user_only).map(version);
+                let for_users = named.find(|skill| !skill.model_only).map(version);
+                if for_users == Some(text.version) { for_users } else { for_model.or(for_users) }
             }
             TextSource::Skill { plugin: Some(id), name } => {
                 let plugin = find(id)?;
