@@ -56,8 +56,9 @@ impl<'a> Replicator<'a> {
     /// `stored` files.
     pub async fn share_edits(&self, stored: &Library) -> Result<SharedEdit> {
         let mut own = self.own_files().await?;
+        let readable = own.versions();
         own.library = keep_unreadable(own.library, stored);
-        let own_versions = own.versions();
+        let mut own_versions = own.versions();
         let last = match self.tenant.file_io(self.files.last_shared(self.tenant.id())).await? {
             Some(note) if note == shared_note_in_format_1(&own.library) => own_versions.clone(),
             note => note.and_then(|note| serde_json::from_str(&note).ok()).unwrap_or_default(),
@@ -82,6 +83,10 @@ impl<'a> Replicator<'a> {
                 message.to_owned(),
             ));
         }
+        // The version that stands in for an unreadable file may be another node's. If it were noted
+        // as this node's, deleting the broken file here would delete that one.
+        own_versions
+            .retain(|path, version| readable.contains_key(path) || last.get(path) == Some(version));
         let library = if after == before { stored.clone() } else { self.share(merged).await? };
         Ok(SharedEdit { library, own_versions, diagnostics })
     }
