@@ -248,7 +248,8 @@ mod tests {
     }
 
     fn tools(session: &TestSession) -> Vec<&str> {
-        session.state.main.binding.tools.0.iter().map(|tool| tool.name.as_str()).collect()
+        let ToolSet(tools) = &*session.state.main.binding.tools;
+        tools.iter().map(|tool| tool.name.as_str()).collect()
     }
 
     fn exemption(session: &TestSession) -> Option<ExemptReason> {
