@@ -255,9 +255,7 @@ impl TurnRunner {
     async fn await_catalog(&self, wait: CatalogWait) -> Work {
         let link = &self.cx.link;
         let (CatalogWait::Sync(known) | CatalogWait::Repair(known, _)) = wait else {
-            let round = link.converge_until(RefreshKind::Follow, self.deadline);
-            let has_finished = self.cx.unless_cancelled(round).await?.is_some();
-            return Ok(if has_finished { TurnEvent::Done } else { TurnEvent::TimedOut });
+            return self.await_round().await;
         };
         let syncing = timeout_at(self.deadline, link.plugins.sync_from(known));
         let synced = self.cx.unless_cancelled(syncing).await?;
@@ -270,6 +268,18 @@ impl TurnRunner {
             (_, Ok(Ok(()))) if Instant::now() < self.deadline => TurnEvent::Done,
             _ => TurnEvent::TimedOut,
         })
+    }
+
+    async fn await_round(&self) -> Work {
+        let link = &self.cx.link;
+        if link.tenant.settings().on_stale == OnStale::Proceed {
+            // A stale request is not checked against the store, and must still have its newest hooks.
+            let _ =
+                self.cx.unless_cancelled(timeout_at(self.deadline, link.plugins.sync())).await?;
+        }
+        let round = link.converge_until(RefreshKind::Follow, self.deadline);
+        let has_finished = self.cx.unless_cancelled(round).await?.is_some();
+        Ok(if has_finished { TurnEvent::Done } else { TurnEvent::TimedOut })
     }
 
     /// Reads the answer and stores the end of the request. Only a step's answer joins the history.

@@ -15,7 +15,7 @@ async fn a_failing_hook_is_skipped_with_a_warning() {
         ("PreToolUse", "echo '{\"decision\":'", "its output is invalid JSON"),
         ("PostToolUse", "kill -9 $$", "signal: 9"),
         ("PostToolUse", "./missing", "exit code 127"),
-        ("PreToolUse (", REFUSE, "its matcher \"(\" is not a regular expression"),
+        ("PostToolUse (", REFUSE, "its matcher \"(\" is not a regular expression"),
     ] {
         let fixture = HookFixture::new("claude", &[(when, command)]).await;
         let warnings = fixture.run_turn([write("a")]).await.warnings;

@@ -134,7 +134,12 @@ async fn the_table_covers_every_method_and_each_works_for_its_role() {
     for (method, role, params) in rows {
         let client =
             if role == RequiredRole::Admin { &mut fixture.admin } else { &mut fixture.ann };
-        client.ok(method, params).await;
+        if method == "_onbook/plugin/repair" {
+            let refusal = attempt(client, method, params).await.unwrap_err();
+            assert!(refusal.to_string().contains("not damaged"), "{refusal}");
+        } else {
+            client.ok(method, params).await;
+        }
     }
 }
 
