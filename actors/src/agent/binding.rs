@@ -28,7 +28,7 @@ pub enum Refreshed {
     Unchanged,
     /// With the warning that some plugins did not fit, if that is so.
     Updated(AgentBinding, Option<Warning>),
-    /// The session changed what it wants meanwhile, so nothing was stored.
+    /// The session's profile or its way of following plugins changed meanwhile, so nothing was stored.
     PolicyChanged,
 }
 
@@ -44,8 +44,8 @@ impl AgentBinding {
             Some(project) => project.clone(),
             None => Box::pin(link.project()).await?,
         };
-        // Another process has had the session with a later catalog, or the store has gone back. Only
-        // the store can say which.
+        // The binding is newer than this catalog: another process has committed one, or the store has
+        // gone back. Only the store can say which.
         if self.stored.catalog.generation > link.tenant.snapshot().generation() {
             Box::pin(link.plugins.sync()).await?;
         }

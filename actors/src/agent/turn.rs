@@ -331,7 +331,7 @@ impl Turn {
     }
 }
 
-/// Hooks hear of a cancel and of a failure. A prompt that a hook refused began no turn that failed.
+/// Cancels and failures go through `Ending`, which notifies hooks. A prompt refused by a hook does not.
 fn end(result: Result<StopReason>) -> TurnState {
     match &result {
         Ok(StopReason::Cancelled) => TurnState::Ending(result),

@@ -196,7 +196,7 @@ pub enum InputAnswer {
 /// What the end of a task means for its session.
 pub enum TaskEnd {
     Plain,
-    /// It had the history to itself.
+    /// A revert or an agent's removal, during which no turn may run.
     Exclusive,
     Message {
         wakes: bool,

@@ -138,7 +138,7 @@ pub struct BindingUpdate {
     /// `None` if the stored one stays.
     pub binding: Option<Binding>,
     pub cache: BindingCache,
-    /// What the refresh went by.
+    /// The goal that the binding was rendered for.
     pub goal: RefreshGoal,
 }
 

@@ -32,7 +32,7 @@ tokio::task_local! {
 /// A participant that mutated would wait for itself.
 pub fn check_not_in_barrier() -> Result<()> {
     if IN_BARRIER.try_with(|()| ()).is_ok() {
-        let message = "barrier work cannot change plugins; do it from a change listener";
+        let message = "a participant cannot change plugins; do it from a change listener";
         return Err(Error::new(ErrorCode::Busy, message));
     }
     Ok(())

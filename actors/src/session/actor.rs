@@ -216,6 +216,7 @@ impl SessionActor {
             command => {
                 if command.wakes_session() {
                     *last_used = Instant::now();
+                    // Leaving the LRU list and joining it again moves the session to its end.
                     permit.set_idle(false, &link.address);
                     permit.set_idle(session.is_idle(), &link.address);
                 }

@@ -220,7 +220,7 @@ fn update_binding(view: &SessionView<'_>, update: BindingUpdate) -> Result<Decis
         return Ok(Decision::reject(Rejection::PolicyChanged));
     }
     let record = update.binding.map(|mut binding| {
-        // A prompt that is kept is still that of the catalog which its last request named.
+        // If the system prompt is kept, the binding keeps its old catalog version too.
         if update.cache.keeps_prompt() {
             binding.catalog = agent.binding.catalog;
         }

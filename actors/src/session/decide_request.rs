@@ -1,5 +1,5 @@
 //! The part of `decide` that starts and finishes a model request. Every request passes through
-//! [`start_request`], which lets none start that lacks something the host has decided.
+//! [`start_request`], which rejects it if its binding or tools are out of date.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -84,7 +84,7 @@ pub fn finish_request(
             calls.push(call.clone());
         }
     }
-    // No true count comes near this cap, and a false one must not overflow the store's sums.
+    // The provider's counts are capped, so that a bad one cannot overflow the stored totals.
     let cap = |count: u64| count.min(u32::MAX.into());
     let Usage { input, cached, output, .. } = usage.unwrap_or_default();
     let charge = UsageCharge {

@@ -60,7 +60,7 @@ pub struct OpenSession {
     /// The main agent first.
     agents: Vec<(AgentId, Addr<Agent>)>,
     cache: SessionCache,
-    /// Only a session that has met a hook or an MCP server has this.
+    /// Allocated when the session first uses a hook or an MCP server.
     plugin_use: Option<Box<PluginUse>>,
     /// The slash commands that listeners were last told of.
     commands: Arc<[CommandSummary]>,
@@ -78,7 +78,7 @@ struct PluginUse {
     is_session_end_due: bool,
 }
 
-/// Its life.
+/// Starting, stopping and handling commands.
 impl OpenSession {
     pub fn new(
         link: Rc<SessionLink>,
@@ -130,6 +130,7 @@ impl OpenSession {
         match command {
             Command::Client(command) => self.handle_client(command),
             Command::Converge(kind, waiter) => self.convergence.request(kind, waiter),
+            // No agent has been refreshed yet, so this starts with the first.
             Command::RoundAdmitted => self.advance_round(Ok(())),
             Command::Refreshed(agent, _) | Command::RefreshAgain(agent)
                 if self.refreshing() != Some(agent) => {}

@@ -56,7 +56,7 @@ pub async fn store_steering(
         biased;
         output = hooks::run(&link, AgentId::MAIN, HookPayload::UserPromptSubmit { prompt }) => output,
         () = cancel.cancelled() => {
-            let message = "a cancel came before plugins' hooks had passed the message; send it again";
+            let message = "the message was cancelled while hooks were checking it; send it again";
             return Err(Error::new(ErrorCode::Busy, message));
         }
     };

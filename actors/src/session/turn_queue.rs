@@ -14,7 +14,7 @@ pub struct TurnQueue {
     waiting: VecDeque<Box<TurnRequest>>,
 }
 
-/// What has the history to itself.
+/// The operation that has exclusive use of the history.
 #[derive(Default)]
 enum Activity {
     #[default]

@@ -24,7 +24,7 @@ pub trait LiveSession: Send + Sync {
     fn converge(&self, ticket: Ticket);
 }
 
-/// How a session's round went. It may have kept something older by choice.
+/// A round's result. `Some` says why the session is exempt from the change.
 pub type RoundResult = Result<Option<ExemptReason>>;
 
 /// One session's place in a barrier. A session that is being replayed, or leaves memory, drops its

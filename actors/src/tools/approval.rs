@@ -124,7 +124,8 @@ async fn ask_policies(
     Ok(strictest)
 }
 
-/// Warns the user of a refusal that was nobody's decision, and returns the model's version.
+/// Warns the user that a call was refused for a timeout, a failure or the lack of a listener.
+/// Returns the text for the model.
 fn refuse(turn: &TurnContext, code: WarningCode, call: &ToolUse, why: &str) -> Refusal {
     let message = format!("`{}` was not run because {why}", call.name);
     turn.warn(code, &message);

@@ -43,7 +43,7 @@ impl CallContext {
         }
     }
 
-    /// No call may run unless this succeeds, since another process may have added a guard.
+    /// No call may run unless this succeeds, since another process may have added a hook that refuses it.
     pub async fn check_for_changes(&self) -> Result<(), Refusal> {
         let checking = self.turn.cancel.run_until_cancelled(self.turn.link.check_for_changes());
         checking.await.ok_or(NOT_RUN)?.map_err(|cause| {

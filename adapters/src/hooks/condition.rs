@@ -50,7 +50,7 @@ fn names_tool(written: &str, name: &str) -> bool {
 }
 
 /// The line is split wherever a command could start, even inside quotes. So a guard may run for a
-/// call that it need not see, but misses none that it would see in its own host.
+/// call that it need not see, but misses none that it would see in its own agent program.
 fn test_command(pattern: &str, line: &str) -> RuleMatch {
     let stem = pattern.strip_suffix(":*").or_else(|| pattern.strip_suffix(" *"));
     let fits = |command: &str| match stem {

@@ -25,7 +25,7 @@ impl MatcherCache {
         let HookInvocation { plugin, hook, payload, .. } = invocation;
         let format = plugin.format;
         let subjects = match payload {
-            // These two hosts do not fire `SessionStart` after a compaction.
+            // These two programs do not fire `SessionStart` after a compaction.
             HookPayload::SessionStart { source: "compact" } if matches!(format, Kimi | Gemini) => {
                 return Ok(false);
             }

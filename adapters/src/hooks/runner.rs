@@ -46,7 +46,7 @@ pub struct FinishedCommand {
 
 impl HookCommandRunner {
     pub fn new(protected: Arc<ProtectedPaths>, sandbox: Sandbox) -> Self {
-        // Hooks keep state where their own hosts do, which may be anywhere.
+        // Hooks keep state where their own agent programs do, which may be anywhere.
         let sandbox = sandbox.confine_writes(false).into();
         Self { protected, sandbox, kernel: KernelSandbox::probe() }
     }

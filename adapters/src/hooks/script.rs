@@ -1,6 +1,6 @@
 //! Quotes the path variables in a hook's command, so that each path stays one shell word.
 //!
-//! Other hosts paste paths into the command, so plugins seldom quote them. Here a path is pasted
+//! Other programs paste paths into the command, so plugins seldom quote them. Here a path is pasted
 //! only if no shell could misread it. Any other stays in its variable, which is quoted.
 
 use std::{ffi::OsStr, path::MAIN_SEPARATOR_STR};

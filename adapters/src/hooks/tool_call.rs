@@ -1,4 +1,4 @@
-//! Translates a tool call to another host's tool names and argument keys, and back.
+//! Translates a tool call to another agent program's tool names and argument keys, and back.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -14,7 +14,7 @@ use crate::tool_aliases;
 pub type ToolArguments = Map<String, Value>;
 
 /// The arguments of the built-in tools: the tools, our key, then Claude Code's and Codex's, Kimi
-/// Code's, and Gemini CLI's. A key keeps our name where a host has none that means the same.
+/// Code's, and Gemini CLI's. A key keeps our name where a program has none that means the same.
 const ARGUMENT_KEYS: [(&[&str], &str, [&str; 3]); 20] = [
     (&["read", "write", "edit"], "path", ["file_path", "path", "file_path"]),
     (&["read"], "offset", ["offset", "line_offset", "start_line"]),
@@ -76,11 +76,11 @@ pub fn arguments(
     update: &ToolArguments,
 ) -> Result<Option<String>, String> {
     let given = input(format, call, cwd);
-    // Gemini CLI merges an update into the input. The other hosts replace the input.
+    // Gemini CLI merges an update into the input. The other programs replace the input.
     let mut wanted = if format == Gemini { given.clone() } else { ToolArguments::new() };
     wanted.extend(update.clone());
     if is_patch(format, &call.name) && wanted.get("command") != given.get("command") {
-        return Err("it rewrote the call as a patch, which this host cannot apply".to_owned());
+        return Err("it rewrote the call as a patch, which Onbook cannot apply".to_owned());
     }
     let before: ToolArguments = serde_json::from_str(&call.arguments).unwrap_or_default();
     let mut keys = keys(format, &call.name).peekable();

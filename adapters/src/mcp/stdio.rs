@@ -55,7 +55,7 @@ impl StdioServer {
         let mut command = Process::command(&self.command);
         if let Some(variables) = &self.variables {
             variables.create_data_folder()?;
-            // A server that all projects share must not take the first one for its own.
+            // A server that all projects share must not get the first project's folder.
             let names_project =
                 |name: &str| name.ends_with("_PROJECT_DIR") || name == "workspacePath";
             let environment = variables.environment();

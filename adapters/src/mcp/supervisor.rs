@@ -172,7 +172,7 @@ impl ServerSupervisor {
 /// Connects and lists the tools. A started process is left in `child`, so that the caller can
 /// report its exit status and errors.
 ///
-/// The older handshake goes first, since an older server may meet the newer one with silence.
+/// The older handshake goes first, since an older server may never answer the newer one.
 async fn connect(
     plan: &LaunchPlan,
     child: &mut Option<ServerProcess>,
