@@ -14,6 +14,7 @@ use crate::{
     mailbox::{SessionLink, Write},
     ports::{Caller, HookDecision, HookInvocation, HookOutput, HookPayload},
     prompt::{Catalog, escape_untrusted, plugin_block},
+    state::escape_reminder_tags,
 };
 
 /// The hooks of one event that may run at once.
@@ -175,6 +176,7 @@ fn attribute(mut output: HookOutput, plugin: &Plugin) -> HookOutput {
         *why = signed(why);
     }
     output.end_turn = output.end_turn.as_deref().map(signed);
+    output.result = output.result.as_deref().map(escape_reminder_tags);
     let context = output.context.as_deref().map(str::trim).filter(|text| !text.is_empty());
     output.context = context.map(|text| {
         format!("{CONTEXT_NOTE}\n{}", plugin_block(&plugin.id, &escape_untrusted(text)))

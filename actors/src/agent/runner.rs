@@ -331,7 +331,8 @@ impl TurnRunner {
 
     async fn run_tools(&mut self) -> Work {
         let mut calls = self.calls.take().ok_or_else(unexpected_state)?;
-        if !calls.run().await? {
+        calls.run().await?;
+        if calls.is_waiting() {
             self.calls = Some(calls);
             return Ok(TurnEvent::CallsWaiting);
         }

@@ -135,7 +135,10 @@ async fn reload(tenant: &TenantDeps, replaces_files: bool) -> Preparation {
     for installed in catalog.state.plugins.iter().filter(|plugin| !plugin.unpacked) {
         let changed = match reread(tenant, installed).await {
             Ok(Some(plugin)) if is_same(installed, &plugin) => continue,
-            Ok(Some(plugin)) => copy_into_home(tenant, plugin).await.map(Some),
+            Ok(Some(plugin)) => match check_unbroken(installed, &plugin) {
+                Ok(()) => copy_into_home(tenant, plugin).await.map(Some),
+                Err(error) => Err(error),
+            },
             other => other,
         };
         match changed {

@@ -127,8 +127,8 @@ async fn repair(tenant: &TenantDeps, service: &PluginServiceHandle) -> Result<Co
     let before = tenant.snapshot();
     let mut diagnostics = Vec::new();
     if !replace_damaged(tenant).await? {
-        let message =
-            "the new catalog has no plugins; `plugin history` shows which to install again";
+        let message = "the new catalog has no plugins, and only the tenant files in this home; `plugin history` \
+             shows which plugins to install again";
         diagnostics.push(Diagnostic::warning("plugins-lost", "", message));
     }
     service.sync().await?;

@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Entry, Error, ErrorCode, Metadata, ModeId, Moment, PluginUpdates, Profile, Record,
-    Result, SessionHeader, Text, Warning, WarningCode,
+    AgentId, Entry, Error, ErrorCode, Metadata, ModeId, Moment, OnStale, PluginUpdates, Profile,
+    Record, Result, SessionHeader, Text, Warning, WarningCode,
 };
 use serde_json::Value;
 
@@ -82,7 +82,14 @@ async fn create(link: &SessionLink, options: &NewSession) -> Result<LoadedSessio
     loop {
         if needs_sync && let Err(cause) = link.plugins.sync_from(tenant.snapshot().catalog.id).await
         {
-            let how = if tenant.snapshot().catalog.is_loaded { "with older" } else { "without" };
+            let snapshot = tenant.snapshot();
+            // Any other session catches up before its first request.
+            let is_frozen = snapshot.config.plugin_updates.or(options.plugin_updates)
+                == Some(PluginUpdates::Frozen);
+            if is_frozen && snapshot.settings().on_stale == OnStale::Fail {
+                return Err(cause);
+            }
+            let how = if snapshot.catalog.is_loaded { "with older" } else { "without" };
             let message = format!("the session starts {how} plugins: {cause}");
             warnings.push(Warning::new(WarningCode::PluginStateUnavailable, message));
             attempts = 0;

@@ -43,6 +43,8 @@ async fn check(link: &SessionLink, setting: &Setting) -> Result<()> {
         Setting::Folders(folders) => link.tenant.check_folders(folders).await,
         Setting::Profile(name) => {
             link.plugins.sync().await?;
+            // The profile's file may be new.
+            link.read_project(true).await?;
             let project = link.project().await?;
             link.tenant.snapshot().catalog.profiles.find(name, &project).map(drop)
         }

@@ -54,9 +54,8 @@ impl StepCalls {
         }
     }
 
-    /// Runs calls until all have a result, which returns `true`, or until all that could run are
-    /// waiting for approval.
-    pub async fn run(&mut self) -> Result<bool> {
+    /// Runs calls until all have a result, or until all that could run are waiting for approval.
+    pub async fn run(&mut self) -> Result<()> {
         let Self { context: cx, queued, left_in_group, group_check, waiting, answered } = self;
         let mut running = FuturesUnordered::new();
         let mut result = Ok(());
@@ -75,7 +74,7 @@ impl StepCalls {
             }
             if running.is_empty() {
                 if result.is_err() || queued.is_empty() || !waiting.is_empty() {
-                    return result.map(|()| waiting.is_empty());
+                    return result;
                 }
                 *left_in_group = group_length(queued.iter().map(|call| group_kind(cx, call)));
                 *group_check = cx.check_for_changes().await;
@@ -90,6 +89,10 @@ impl StepCalls {
                 next = next_answer(&cx.turn, waiting), if !waiting.is_empty() => *answered = Some(next),
             }
         }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.waiting.is_empty()
     }
 
     /// Waits until one of the waiting calls can go on.

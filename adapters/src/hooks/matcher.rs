@@ -9,6 +9,7 @@ use onbook_protocol::{
 };
 use parking_lot::Mutex;
 use regex::{Regex, RegexBuilder};
+use regex_syntax::ast::{ErrorKind, parse::Parser};
 
 use super::{input, tool_call};
 
@@ -20,8 +21,15 @@ const MAX_COMPILED_BYTES: usize = 1 << 20;
 #[derive(Default)]
 pub struct MatcherCache(Mutex<HashMap<String, Option<Regex>>>);
 
+pub enum MatcherError {
+    /// No agent program would run its hook.
+    Invalid(String),
+    /// The plugin's own agent program can evaluate it, so its hook may be due.
+    Unsupported(String),
+}
+
 impl MatcherCache {
-    pub fn matches(&self, invocation: HookInvocation<'_>) -> Result<bool, String> {
+    pub fn matches(&self, invocation: HookInvocation<'_>) -> Result<bool, MatcherError> {
         let HookInvocation { plugin, hook, payload, .. } = invocation;
         let format = plugin.format;
         let subjects = match payload {
@@ -44,13 +52,7 @@ impl MatcherCache {
             let is_subject = |name: &str| subjects.iter().any(|subject| subject == name.trim());
             return Ok(matcher.split(['|', ',']).any(is_subject));
         }
-        let regex = self.compile(matcher).ok_or_else(|| {
-            format!(
-                "its matcher {} is not a regular expression, is too large, or uses look-around or \
-                 back-references",
-                Error::quote(matcher)
-            )
-        })?;
+        let regex = self.compile(matcher).ok_or_else(|| compile_error(matcher))?;
         Ok(subjects.iter().any(|subject| regex.is_match(subject)))
     }
 
@@ -65,6 +67,18 @@ impl MatcherCache {
         }
         cache.insert(matcher.to_owned(), regex.clone());
         regex
+    }
+}
+
+/// Why a matcher did not compile.
+fn compile_error(matcher: &str) -> MatcherError {
+    let message = |problem| format!("its matcher {} {problem}", Error::quote(matcher));
+    match Parser::new().parse(matcher).as_ref().map_err(|error| error.kind()) {
+        Ok(_) => MatcherError::Unsupported(message("is too large, or has an unknown class")),
+        Err(ErrorKind::UnsupportedLookAround | ErrorKind::UnsupportedBackreference) => {
+            MatcherError::Unsupported(message("uses look-around or back-references"))
+        }
+        Err(_) => MatcherError::Invalid(message("is not a regular expression")),
     }
 }
 

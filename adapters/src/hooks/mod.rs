@@ -1,5 +1,5 @@
-//! Plugins' command hooks. Each gets its input, and has its output read, in the format of the host
-//! that it was written for.
+//! Plugins' command hooks. Each gets its input, and has its output read, in the format of the
+//! agent program that it was written for.
 
 mod condition;
 mod input;
@@ -14,7 +14,11 @@ use std::{path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use onbook_actors::ports::{HookDecision, HookInvocation, HookOutput, HookRunner};
 
-use self::{condition::RuleMatch, matcher::MatcherCache, runner::HookCommandRunner};
+use self::{
+    condition::RuleMatch,
+    matcher::{MatcherCache, MatcherError},
+    runner::HookCommandRunner,
+};
 use crate::{plugins::PluginVariables, sandbox::Sandbox, secrets, workspace::ProtectedPaths};
 
 /// Runs hooks in a shell, and keeps them from Onbook's own files where the kernel can.
@@ -42,8 +46,16 @@ impl HookRunner for CommandHooks {
             Some((rule, call)) => condition::test(rule, plugin, call, caller.cwd()),
             None => RuleMatch::Whole,
         };
-        if !access.commands || fit == RuleMatch::Nothing || !self.matchers.matches(invocation)? {
+        if !access.commands || fit == RuleMatch::Nothing {
             return Ok(HookOutput::default());
+        }
+        match self.matchers.matches(invocation) {
+            Ok(true) => {}
+            Ok(false) => return Ok(HookOutput::default()),
+            Err(MatcherError::Invalid(why)) => {
+                return Ok(HookOutput { failure: Some(why), ..HookOutput::default() });
+            }
+            Err(MatcherError::Unsupported(why)) => return Err(why),
         }
         let variables = PluginVariables::new(self.home.as_deref(), plugin, caller.cwd(), access);
         let mut finished = self.runner.run(invocation, variables, input::write(invocation)).await?;

@@ -100,3 +100,15 @@ async fn a_session_reload_that_finds_nothing_new_writes_nothing() {
 
     assert_eq!(record_count(&session).await, before);
 }
+
+#[tokio::test]
+async fn a_reload_keeps_a_plugin_if_an_edit_has_broken_a_part_of_it() {
+    let env = TestEnv::start().await;
+    env.install_test_plugin(1).await;
+    env.files.test_plugin(2);
+    env.files.write("plugins/kit/skills/lint/SKILL.md", "---\ndescription: [\n---\n");
+
+    let report = env.tenant.plugins().reload().await.unwrap();
+    assert_eq!(report.diagnostics[0].code, "plugin-not-reloaded");
+    assert_eq!(env.ask(&env.session().await, "Hi").await.markers(), "skill1 text1");
+}

@@ -1,11 +1,11 @@
 //! A failed read never drops text from a prompt without a warning.
 
 use onbook::{
-    OnStale,
+    ErrorCode, OnStale, PluginUpdates,
     WarningCode::{PluginStateUnavailable, ProjectFileSkipped, RefreshFailed},
 };
 
-use crate::support::{env::TestEnv, faults::Op, markers::turn_warning_codes};
+use crate::support::{chat::error_code, env::TestEnv, faults::Op, markers::turn_warning_codes};
 
 #[tokio::test]
 async fn with_proceed_and_no_plugin_state_a_new_session_warns_and_catches_up() {
@@ -81,4 +81,17 @@ async fn a_reload_skips_project_instructions_that_can_no_longer_be_read() {
     session.reload().await.unwrap();
     assert_eq!(turn_warning_codes(&session).await, [ProjectFileSkipped]);
     assert_eq!(env.mock.last().markers(), "");
+}
+
+#[tokio::test]
+async fn without_plugin_state_no_frozen_session_is_created() {
+    let (mut env, faults) = TestEnv::faulty().await;
+    env.install("p", "@plugin").await;
+    for _ in 0..100 {
+        faults.fail(Op::Catalog);
+    }
+    env.restart().await;
+
+    let frozen = env.options().plugin_updates(PluginUpdates::Frozen);
+    assert_eq!(error_code(env.tenant.sessions().create(frozen).await), ErrorCode::StoreUnavailable);
 }

@@ -1,7 +1,10 @@
 //! Coordination between nodes. Barrier requests and their answers go through the table `asks`. A
 //! `NOTIFY` only prompts a node to read it now.
 
-use std::{collections::BTreeMap, pin::pin, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    collections::BTreeMap, future::poll_fn, pin::pin, sync::atomic::Ordering::Relaxed,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use onbook_actors::ports::{
@@ -166,7 +169,7 @@ impl Cluster for Postgres {
     }
 
     async fn next_event(&self) -> Option<ClusterEvent> {
-        let next = async { self.events.lock().await.recv().await };
+        let next = poll_fn(|cx| self.events.lock().poll_recv(cx));
         self.shared.closing.run_until_cancelled(next).await.flatten()
     }
 

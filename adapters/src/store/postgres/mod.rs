@@ -20,7 +20,8 @@ use std::{fmt, sync::Arc, thread, time::Duration};
 
 use onbook_actors::ports::{ClusterEvent, Lease, SessionKey, StoreError, StoreResult};
 use onbook_protocol::{Error, ErrorCode, Result};
-use tokio::sync::{Mutex, RwLock, mpsc, oneshot};
+use parking_lot::Mutex;
+use tokio::sync::{RwLock, mpsc, oneshot};
 use tokio_postgres::Row;
 use tokio_util::sync::CancellationToken;
 
@@ -60,7 +61,7 @@ pub struct Postgres {
     /// writes.
     writing: RwLock<()>,
     /// Disconnected when the thread ends.
-    running: parking_lot::Mutex<std::sync::mpsc::Receiver<()>>,
+    running: Mutex<std::sync::mpsc::Receiver<()>>,
 }
 
 /// The state that the store shares with its thread.
