@@ -32,7 +32,7 @@ tokio::task_local! {
 /// A participant that mutated would wait for itself.
 pub fn check_not_in_barrier() -> Result<()> {
     if IN_BARRIER.try_with(|()| ()).is_ok() {
-        let message = "barrier work cannot change plugins; do it from a change listener";
+        let message = "a participant cannot change plugins; do it from a change listener";
         return Err(Error::new(ErrorCode::Busy, message));
     }
     Ok(())
@@ -127,8 +127,8 @@ async fn repair(tenant: &TenantDeps, service: &PluginServiceHandle) -> Result<Co
     let before = tenant.snapshot();
     let mut diagnostics = Vec::new();
     if !replace_damaged(tenant).await? {
-        let message =
-            "the new catalog has no plugins; `plugin history` shows which to install again";
+        let message = "the new catalog has no plugins, and only the tenant files in this home; `plugin history` \
+             shows which plugins to install again";
         diagnostics.push(Diagnostic::warning("plugins-lost", "", message));
     }
     service.sync().await?;
