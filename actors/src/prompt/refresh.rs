@@ -127,8 +127,14 @@ impl BindingCache {
     ) -> Result<(Self, Option<Binding>)> {
         let (mut cache, binding) = match self.render(stored, goal, inputs) {
             Ok((cache, binding)) if binding.works_like(stored) => return Ok((cache, None)),
-            _ if goal.policy == PluginUpdates::Frozen => {
-                return Ok(self.keep_frozen(stored, inputs));
+            rendered if goal.policy == PluginUpdates::Frozen => {
+                return Ok(match (self.keep_frozen(stored, inputs), rendered) {
+                    // It takes all that has changed, so it keeps nothing older.
+                    ((_, Some(kept)), Ok((cache, newest))) if kept.works_like(&newest) => {
+                        (cache, Some(newest))
+                    }
+                    (frozen, _) => frozen,
+                });
             }
             rendered => rendered?,
         };
