@@ -41,7 +41,7 @@ pub async fn run_hooks(
     }
     // Boxed, so that turns without hooks need no memory for this.
     Box::pin(async {
-        // The request's generation check would notice a removed hook only after it had run.
+        // The request's catalog check would notice a removed hook only after it had run.
         // If this fails, so does that check.
         let _ = cx.unless_cancelled(cx.link.check_for_changes()).await?;
         let snapshot = cx.link.tenant.snapshot();

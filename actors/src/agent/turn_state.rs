@@ -66,7 +66,7 @@ pub enum CatalogWait {
     /// For the plugin service to load the catalog that has replaced this one.
     Sync(CatalogId),
     /// The refresh has failed, but the store may have a catalog that repairs it, such as one with
-    /// the agent's profile. A stale request has no generation check, so nothing else would notice.
+    /// the agent's profile. A stale request has no catalog check, so nothing else would notice.
     Repair(CatalogId, Error),
 }
 

@@ -111,7 +111,7 @@ pub enum Write {
 }
 
 impl Write {
-    /// Whether it must have a commit to itself. A request's commit carries a generation check or a
+    /// Whether it must have a commit to itself. A request's commit carries a catalog check or a
     /// charge. A tool acts right after its commit, so no switch of mode may be stored with it.
     pub fn commits_alone(&self) -> bool {
         matches!(

@@ -7,7 +7,8 @@ use onbook_protocol::{CatalogItem, CatalogState, ItemChange, ItemDifference, Lib
 use super::tenant_files;
 
 pub fn between(before: &CatalogState, after: &CatalogState) -> Vec<ItemChange> {
-    let (old, new) = (plugins_by_id(before), plugins_by_id(after));
+    let old = plugins_by_id(before);
+    let new = plugins_by_id(after);
     let ids: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let plugins =
         ids.into_iter().filter_map(|id| of_plugin(old.get(id).copied(), new.get(id).copied()));
@@ -49,9 +50,11 @@ fn of_files(before: &Library, after: &Library) -> Vec<ItemChange> {
     }
     let files: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let change = |file: &String| {
-        let (old, new) = (old.get(file), new.get(file));
+        let old = old.get(file);
+        let new = new.get(file);
         let version = |hash| format!("{hash:.8}");
-        let (from, to) = (old.map(version), new.map(version));
+        let from = old.map(version);
+        let to = new.map(version);
         let difference = difference(old, new);
         (old != new).then(|| {
             ItemChange::new(CatalogItem::File, file.clone(), difference, from, to, None, None)

@@ -212,7 +212,8 @@ fn update(old: &mut Plugin, new: &Plugin, generation: Generation) {
 
 fn toggle(plugin: &mut Plugin, name: &str, enabled: bool) -> Result<()> {
     let server = plugin.servers.iter().find(|server| server.name == name).ok_or_else(|| {
-        let (id, name) = (&plugin.id, Error::quote(name));
+        let id = &plugin.id;
+        let name = Error::quote(name);
         Error::invalid(format!(
             "plugin {id} has no MCP server {name}; list the plugins to see theirs"
         ))

@@ -153,7 +153,7 @@ fn new_conflicts(Committed { change, before, after }: &Committed) -> Vec<Diagnos
 }
 
 /// Waits for the tenant's live sessions on all other nodes. This is for the report and for speed.
-/// What keeps a request from being stale, on any node, is the generation check in its commit.
+/// What keeps a request from being stale, on any node, is the catalog check in its commit.
 async fn converge_other_nodes(
     tenant: &TenantDeps,
     deadline: Instant,

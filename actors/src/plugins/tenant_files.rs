@@ -52,12 +52,14 @@ impl SharedFiles {
     /// Takes this node's edits since it `last` shared its files, and the rest from `stored`. A file
     /// is deleted only if this node had the very version that is stored.
     pub fn merge_into(self, stored: Self, last: &FileVersions) -> Self {
-        let (own_versions, stored_versions) = (self.versions(), stored.versions());
+        let own_versions = self.versions();
+        let stored_versions = stored.versions();
         let is_edited = |path: &str| match own_versions.get(path) {
             Some(own) => last.get(path) != Some(own),
             None => last.get(path) == stored_versions.get(path),
         };
-        let (own, theirs) = (self.library, stored.library);
+        let own = self.library;
+        let theirs = stored.library;
         let mut profiles = pick(own.profiles, theirs.profiles, |it| is_edited(&it.file_name()));
         let mut names = BTreeSet::new();
         profiles.retain(|profile| names.insert(profile.name.to_string()));

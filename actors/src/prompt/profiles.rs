@@ -115,7 +115,8 @@ impl Profiles {
 
         let mut definitions = Vec::new();
         let mut add = |owner: &ProfileOwner, profile: &Profile| {
-            let (owner, profile) = (owner.clone(), profile.clone());
+            let owner = owner.clone();
+            let profile = profile.clone();
             definitions.push(ProfileDefinition { owner, profile, compiled: OnceLock::new() });
         };
         for profile in &state.tenant.profiles {

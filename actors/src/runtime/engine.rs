@@ -149,14 +149,14 @@ impl Engine {
         if is_dry_run {
             return Ok(expired);
         }
-        let (CatalogId { generation, .. }, state) = store.catalog().await?;
+        let (catalog, state) = store.catalog().await?;
         let mut used = self
             .tenants
             .if_open(id)
             .map(|it| it.deps.tenant.snapshot().copies.in_use())
             .unwrap_or_default();
         used.extend(state.plugins.iter().filter_map(|plugin| plugin.copy.clone()));
-        expiry::free_unused(&store, generation, state).await?;
+        expiry::free_unused(&store, catalog, state).await?;
         // A sweep that is late goes on by itself.
         let _ =
             timeout(self.deps.config.settings.io_timeout, self.deps.files.sweep_plugins(id, used))

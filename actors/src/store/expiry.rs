@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use onbook_protocol::{CatalogState, Generation, HoldsText, Result, SessionId};
+use onbook_protocol::{CatalogState, HoldsText, Result, SessionId};
 use tokio::time::{Instant, sleep};
 
 use super::tenant_store::TenantStore;
-use crate::ports::{Bundle, CatalogReferences, ExpiryCandidate};
+use crate::ports::{Bundle, CatalogId, CatalogReferences, ExpiryCandidate};
 
 /// One write deletes no more records than this, unless a single session has them.
 const RECORDS_PER_WRITE: u64 = 4096;
@@ -64,10 +64,10 @@ pub async fn expire_sessions(
 /// Frees the stored texts and bundles that only generations before this one needed.
 pub async fn free_unused(
     store: &TenantStore,
-    generation: Generation,
+    catalog: CatalogId,
     mut state: CatalogState,
 ) -> Result<()> {
-    let mut needed = CatalogReferences { generation, ..CatalogReferences::default() };
+    let mut needed = CatalogReferences { catalog, ..CatalogReferences::default() };
     state.visit_text(&mut |text| needed.texts.push(text.hash()));
     if store.store.cluster().is_some() {
         for content in state.plugins.iter().map(|plugin| plugin.content).chain(state.tenant.files) {

@@ -53,7 +53,8 @@ pub fn read(text: &str) -> Result<(SessionId, Vec<Entry>)> {
         log.push(entry);
     }
     if log.len() != heading.records {
-        let (found, expected) = (log.len(), heading.records);
+        let found = log.len();
+        let expected = heading.records;
         return Err(invalid(format!("it holds {found} records and should hold {expected}")));
     }
     Ok((heading.session, log))

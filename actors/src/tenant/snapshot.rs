@@ -46,7 +46,8 @@ impl TenantSnapshot {
     pub fn with_catalog(&self, id: Option<CatalogId>, state: CatalogState) -> Self {
         let Catalog { runtime, interner, contributions, .. } = &*self.catalog;
         let copies = self.copies.next(state.plugins.iter().flat_map(|plugin| &plugin.copy));
-        let (runtime, interner) = (runtime.clone(), interner.clone());
+        let runtime = runtime.clone();
+        let interner = interner.clone();
         let mut catalog =
             Catalog::new(&self.id, id.unwrap_or_default(), state, runtime, &self.config, interner);
         catalog.is_loaded = id.is_some();

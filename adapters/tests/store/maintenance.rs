@@ -40,7 +40,8 @@ async fn put(store: &impl Store, generation: Generation, texts: &[&str]) {
 
 async fn free_unused(store: &impl Store, generation: Generation, texts: &[&str]) {
     let texts = texts.iter().map(|&text| Text::from(text).hash()).collect();
-    let needed = CatalogReferences { generation, texts, bundles: Vec::new() };
+    let needed =
+        CatalogReferences { catalog: catalog(generation, "c").id, texts, bundles: Vec::new() };
     while store.free_unused(&tenant(), needed.clone()).await.expect("free_unused should succeed") {}
 }
 
@@ -93,6 +94,8 @@ on_every_store! {
         put(&store, 3, &["kept"]).await;
         create_unowned(&store, "said", 1).await;
         free_unused(&other, 2, &[]).await;
+        let same_number = CatalogReferences { catalog: catalog(3, "lost").id, ..Default::default() };
+        assert!(!other.free_unused(&tenant(), same_number).await?);
         assert_eq!(stored_texts(&store, &tenant(), &texts).await, texts);
 
         free_unused(&other, 3, &["kept"]).await;

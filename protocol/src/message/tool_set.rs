@@ -113,7 +113,8 @@ impl ToolFilter {
         if outer.allows_all() || self == outer {
             return self.clone();
         }
-        let (only, without) = (only.clone(), without.clone());
+        let only = only.clone();
+        let without = without.clone();
         Self(Some(ToolLists { only, without, within: within.within(outer) }.into()))
     }
 

@@ -1,7 +1,7 @@
 use async_trait::async_trait;
-use onbook_protocol::{Generation, Hash, Seq, SessionId, TenantId};
+use onbook_protocol::{Hash, Seq, SessionId, TenantId};
 
-use super::{Lease, StoreResult};
+use super::{CatalogId, Lease, StoreResult};
 
 /// Finds what is old or unused, and removes it. Each write is small, and safe beside any other.
 #[doc(hidden)]
@@ -46,10 +46,10 @@ pub struct ExpiryCandidate {
     pub is_owned: bool,
 }
 
-/// All that one generation of a catalog refers to.
+/// All that one catalog refers to.
 #[derive(Clone, Debug, Default)]
 pub struct CatalogReferences {
-    pub generation: Generation,
+    pub catalog: CatalogId,
     pub texts: Vec<Hash>,
     /// Keys in the collection of bundles, which only a cluster's store has. A bundle is stored
     /// before a catalog refers to it, so any that was stored in the last day is kept too.

@@ -69,10 +69,7 @@ impl MaintenanceStore for Memory {
 
     async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool> {
         let mut data = self.data()?;
-        let tenant = data
-            .tenants
-            .get_mut(tenant)
-            .filter(|it| it.catalog_id().generation == needed.generation);
+        let tenant = data.tenants.get_mut(tenant).filter(|it| it.catalog_id() == needed.catalog);
         if let Some(tenant) = tenant {
             let needed = BTreeSet::from_iter(needed.texts);
             let unused: Vec<_> =

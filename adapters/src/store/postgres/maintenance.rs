@@ -72,9 +72,17 @@ impl MaintenanceStore for Postgres {
     async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool> {
         let hashes: Vec<_> = needed.texts.iter().map(Hash::as_bytes).collect();
         let keys: Vec<_> = needed.bundles.iter().map(String::as_bytes).collect();
-        let generation = int(needed.generation);
-        let params: &SqlParams =
-            &[&VERSION, &tenant.as_str(), &generation, &hashes, &Bundle::COLLECTION, &keys];
-        Ok(only_row(self.write("SELECT tidy_some($1, $2, $3, $4, $5, $6)", params).await?)?.get(0))
+        let generation = int(needed.catalog.generation);
+        let params: &SqlParams = &[
+            &VERSION,
+            &tenant.as_str(),
+            &generation,
+            &needed.catalog.hash,
+            &hashes,
+            &Bundle::COLLECTION,
+            &keys,
+        ];
+        Ok(only_row(self.write("SELECT tidy_some($1, $2, $3, $4, $5, $6, $7)", params).await?)?
+            .get(0))
     }
 }

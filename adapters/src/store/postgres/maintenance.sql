@@ -32,14 +32,16 @@ END $$;
 
 -- Frees some of the texts and files that only earlier catalogs needed. Returns whether it did.
 CREATE FUNCTION tidy_some(
-    format integer, its_tenant text, its_generation bigint, hashes bytea[], its_shelf text, keys bytea[]
+    format integer, its_tenant text, its_generation bigint, its_hash bigint,
+    hashes bytea[], its_shelf text, keys bytea[]
 ) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     unused bigint[];
 BEGIN
     PERFORM check_format(format);
     PERFORM pg_advisory_xact_lock(lock_of(its_tenant));
-    IF its_generation <> coalesce((SELECT generation FROM catalogs WHERE tenant = its_tenant), 0) THEN
+    IF EXISTS (SELECT FROM catalogs
+               WHERE tenant = its_tenant AND (generation, hash) <> (its_generation, its_hash)) THEN
         RETURN false;
     END IF;
     unused := ARRAY(

@@ -7,4 +7,4 @@ UPDATE catalogs SET hash = ('x' || encode(substring(sha256(body) FOR 8), 'hex'))
 ALTER TABLE nodes ADD COLUMN config bytea;
 
 -- Their arguments have changed.
-DROP FUNCTION renew, commit_group, put_catalog;
+DROP FUNCTION renew, commit_group, put_catalog, tidy_some;

@@ -102,7 +102,7 @@ impl MaintenanceStore for Sqlite {
     async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool> {
         let scanned_tenant = tenant.clone();
         let tenant = tenant.clone();
-        let generation = needed.generation;
+        let catalog = needed.catalog;
         let unused = self.scan(move |db| Ok(unused_texts(db, &scanned_tenant, &needed)?)).await?;
         if unused.is_empty() {
             return Ok(false);
@@ -113,8 +113,9 @@ impl MaintenanceStore for Sqlite {
             let mut has_freed = false;
             for id in &unused {
                 let release = "DELETE FROM catalog_texts WHERE tenant = ?1 AND text = ?2
-                              AND (SELECT generation FROM catalogs WHERE tenant = ?1) = ?3";
-                if transaction.execute(release, (tenant.as_str(), id, generation))? == 0 {
+                              AND (SELECT generation, hash FROM catalogs WHERE tenant = ?1) = (?3, ?4)";
+                let params = (tenant.as_str(), id, catalog.generation, catalog.hash);
+                if transaction.execute(release, params)? == 0 {
                     continue;
                 }
                 has_freed = true;
