@@ -18,7 +18,6 @@ use crate::{
     guard::guarded,
     limiter::{RuntimeLimiter, TenantLimiter},
     plugins::{ConfigChange, ServiceCommand},
-    ports::CatalogId,
     session::SessionLru,
     store::{
         TenantStore,
