@@ -14,6 +14,7 @@ use crate::{
     mailbox::{SessionLink, Write},
     ports::{Caller, HookDecision, HookInvocation, HookOutput, HookPayload},
     prompt::{Catalog, escape_untrusted, plugin_block},
+    state::escape_reminder_tags,
 };
 
 /// The hooks of one event that may run at once.
@@ -33,7 +34,7 @@ pub async fn run(link: &SessionLink, agent: AgentId, payload: HookPayload<'_>) -
     }
     // Boxed, so that turns without hooks need no memory for this.
     Box::pin(async {
-        // A call has had a check of its own, and a prompt's is in the commit of its request.
+        // A failure is noticed elsewhere: before a tool call, or in the commit of a prompt's request.
         let _ = link.check_for_changes().await;
         run_for_plugins(link, agent, payload, &link.tenant.snapshot().catalog, |_| true).await
     })
@@ -175,6 +176,7 @@ fn attribute(mut output: HookOutput, plugin: &Plugin) -> HookOutput {
         *why = signed(why);
     }
     output.end_turn = output.end_turn.as_deref().map(signed);
+    output.result = output.result.as_deref().map(escape_reminder_tags);
     let context = output.context.as_deref().map(str::trim).filter(|text| !text.is_empty());
     output.context = context.map(|text| {
         format!("{CONTEXT_NOTE}\n{}", plugin_block(&plugin.id, &escape_untrusted(text)))

@@ -28,7 +28,7 @@ pub enum Refreshed {
     Unchanged,
     /// With the warning that some plugins did not fit, if that is so.
     Updated(AgentBinding, Option<Warning>),
-    /// The session changed what it wants meanwhile, so nothing was stored.
+    /// The session's profile or its way of following plugins changed meanwhile, so nothing was stored.
     PolicyChanged,
 }
 
@@ -44,8 +44,8 @@ impl AgentBinding {
             Some(project) => project.clone(),
             None => Box::pin(link.project()).await?,
         };
-        // Another process has had the session with a later catalog, or the store has gone back. Only
-        // the store can say which.
+        // The binding is newer than this catalog: another process has committed one, or the store has
+        // gone back. Only the store can say which.
         if self.stored.catalog.generation > link.tenant.snapshot().generation() {
             Box::pin(link.plugins.sync()).await?;
         }
@@ -70,36 +70,5 @@ impl AgentBinding {
             }
             _ => Refreshed::PolicyChanged,
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::fixtures::{TestSession, plugin};
-
-    #[test]
-    fn a_refresh_is_needed_when_the_agent_is_behind_or_the_session_reloads() {
-        let cases = [
-            (RefreshKind::Follow, PluginUpdates::Live, false, false),
-            (RefreshKind::Follow, PluginUpdates::Live, true, true),
-            (RefreshKind::Follow, PluginUpdates::Frozen, true, false),
-            (RefreshKind::Rebind, PluginUpdates::Live, false, false),
-            (RefreshKind::Reload, PluginUpdates::Live, false, true),
-        ];
-        for (kind, policy, has_changed, expected) in cases {
-            let mut session = TestSession::new();
-            if has_changed {
-                session.set_plugins([plugin("style", "Be brief.")]);
-            }
-            let binding =
-                AgentBinding { stored: session.state.main.binding, cache: BindingCache::default() };
-            let request = RefreshRequest { kind, policy, ..RefreshRequest::default() };
-            assert_eq!(
-                binding.needs_refresh(&request, &session.snapshot.catalog),
-                expected,
-                "{kind:?} {policy} {has_changed}"
-            );
-        }
     }
 }

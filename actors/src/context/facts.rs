@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Encoded, Fingerprints, Hash, LoadedText, ModeId, Moment, PluginId, PluginUpdates,
-    RemovedReminder, SessionStartOutput, Text, Topic,
+    AgentId, Body, Encoded, Fingerprints, Hash, LoadedText, Message, ModeId, Moment, PluginId,
+    PluginUpdates, RemovedReminder, SessionStartOutput, Text, Topic,
 };
 
 use super::loaded_texts::with_current_versions;
@@ -64,6 +64,8 @@ impl ReminderFacts {
         };
         let outputs = state.session_start_outputs.iter().filter(|_| catalog.is_loaded);
         let plan = state.plans.last().filter(|plan| plan.hidden && is_main);
+        let is_answer = |it: &&Message| matches!(it.body, Body::Model(_) | Body::Checkpoint(_));
+        let last_answer = agent.transcript.iter().rfind(is_answer).map(|answer| answer.id);
         Self {
             told: told.clone(),
             removed: agent.removed_reminders.clone(),
@@ -79,7 +81,9 @@ impl ReminderFacts {
             opening: newest.opening.clone().filter(|_| agent.parent.is_none()),
             session_start: outputs.filter(concerns_agent).map(still_applies).collect(),
             loaded: match project.filter(|_| catalog.is_loaded) {
-                Some(project) => with_current_versions(agent, catalog, project),
+                Some(project) => {
+                    with_current_versions(&agent.loaded_texts, last_answer, catalog, project)
+                }
                 None => Vec::new(),
             },
         }

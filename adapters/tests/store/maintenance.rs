@@ -6,8 +6,8 @@ use onbook_actors::ports::{
 use onbook_protocol::{Generation, TenantId, Text};
 
 use crate::{
-    batch, catalog, contract::on_every_store, full_batch, key, listed, records, stored_texts,
-    tenant,
+    NO_CATALOG, batch, catalog, contract::on_every_store, full_batch, key, listed, records,
+    stored_texts, tenant,
 };
 
 /// Stores a session that has no owner.
@@ -26,15 +26,22 @@ fn ids(sessions: &[ExpiryCandidate]) -> Vec<&str> {
 
 async fn put(store: &impl Store, generation: Generation, texts: &[&str]) {
     let texts = texts.iter().map(|&text| text.into()).collect();
+    let previous = store.catalog(&tenant(), NO_CATALOG).await.expect("a catalog");
     store
-        .put_catalog(&tenant(), catalog(generation, "c"), texts)
+        .put_catalog(
+            &tenant(),
+            previous.map_or(NO_CATALOG, |it| it.id),
+            catalog(generation, "c"),
+            texts,
+        )
         .await
         .expect("the catalog should be stored");
 }
 
 async fn free_unused(store: &impl Store, generation: Generation, texts: &[&str]) {
     let texts = texts.iter().map(|&text| Text::from(text).hash()).collect();
-    let needed = CatalogReferences { generation, texts, bundles: Vec::new() };
+    let needed =
+        CatalogReferences { catalog: catalog(generation, "c").id, texts, bundles: Vec::new() };
     while store.free_unused(&tenant(), needed.clone()).await.expect("free_unused should succeed") {}
 }
 
@@ -87,6 +94,8 @@ on_every_store! {
         put(&store, 3, &["kept"]).await;
         create_unowned(&store, "said", 1).await;
         free_unused(&other, 2, &[]).await;
+        let same_number = CatalogReferences { catalog: catalog(3, "lost").id, ..Default::default() };
+        assert!(!other.free_unused(&tenant(), same_number).await?);
         assert_eq!(stored_texts(&store, &tenant(), &texts).await, texts);
 
         free_unused(&other, 3, &["kept"]).await;
@@ -103,7 +112,7 @@ on_every_store! {
         let many: Vec<_> = (0..600).map(|number| number.to_string()).collect();
         let many: Vec<_> = many.iter().map(String::as_str).collect();
         let other: TenantId = "other".parse()?;
-        store.put_catalog(&other, catalog(1, "c"), vec!["7".into()]).await?;
+        store.put_catalog(&other, NO_CATALOG, catalog(1, "c"), vec!["7".into()]).await?;
         put(&store, 1, &many).await;
         free_unused(&store, 1, &[]).await;
         assert_eq!(stored_texts(&store, &tenant(), &many).await, [""; 0]);
@@ -113,7 +122,7 @@ on_every_store! {
     async fn only_tenants_with_sessions_or_a_catalog_are_listed(store, _) {
         create_unowned(&store, "a", 1).await;
         for id in ["zeta", "acme", "purged"] {
-            store.put_catalog(&id.parse()?, catalog(1, "c"), Vec::new()).await?;
+            store.put_catalog(&id.parse()?, NO_CATALOG, catalog(1, "c"), Vec::new()).await?;
         }
         store.purge(&"purged".parse()?).await?;
         assert_eq!(store.tenants().await?, ["acme", "default", "zeta"]);
