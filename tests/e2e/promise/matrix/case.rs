@@ -107,11 +107,13 @@ impl Case {
 
     pub async fn before_change(&mut self, fixture: &Fixture, old: &Version) {
         let source = &fixture.source;
-        if !self.has_history || source.load.is_some() || self.kind == Kind::Summary {
+        let holds_a_turn = self.kind.is_within_a_turn() && !source.needs_restart();
+        let has_seen_source = self.has_history || holds_a_turn;
+        if !has_seen_source || source.load.is_some() || self.kind == Kind::Summary {
             self.show_source(fixture).await;
             self.assert_model_has(fixture, old);
         }
-        if self.kind.is_within_a_turn() && !source.needs_restart() {
+        if holds_a_turn {
             match self.origin {
                 Origin::Live => {}
                 Origin::Restored => self.session.unload().await,
@@ -164,10 +166,9 @@ impl Case {
         source: &Source,
         new: Option<&Version>,
         result: Result<()>,
-        requests: &[RecordedRequest],
+        requests: &[RequestParts],
     ) -> Result<(), String> {
-        let own = requests.iter().filter(|sent| sent.text().contains(&self.label));
-        let own: Vec<_> = own.map(RequestParts::of).collect();
+        let own: Vec<_> = requests.iter().filter(|sent| sent.label == self.label).collect();
         match (result, source.refuses_turns_at(new)) {
             (Err(error), true) if error.code() == ErrorCode::StaleBinding && own.is_empty() => {
                 return Ok(());

@@ -79,6 +79,7 @@ async fn check(source: Source) {
         }
         let results = join_all(cases.iter_mut().map(Case::finish)).await;
         let requests = fixture.env.mock.requests().split_off(earlier);
+        let requests: Vec<_> = requests.iter().map(RequestParts::of).collect();
         for (case, result) in cases.iter().zip(results) {
             if let Err(fault) = case.judge(&source, new, result, &requests) {
                 faults.push(format!("{stage}, {}: {fault}", case.label));
@@ -167,7 +168,10 @@ fn host_config(
     let store = store.clone();
     move |builder| {
         let builder = builder.store(store.connect()).workers(NonZeroUsize::MIN).compaction_tail(0);
-        let builder = (source.setup)(builder);
+        // Small requests keep the matrix quick.
+        let small = Profile::new(Profile::DEFAULT, "Work.${agents_md}${skills_section}");
+        let small = small.disallowed_tools(["edit", "exit_plan", "grep", "shell", "write"]);
+        let builder = (source.setup)(builder.profile(small));
         match (source.place, &version) {
             (Place::Host(set), Some(version)) => set(builder, version),
             _ => builder,
@@ -190,6 +194,8 @@ struct RequestParts {
     /// The system prompt and the tools.
     head: String,
     messages: Vec<String>,
+    /// The label of the case that made it.
+    label: String,
 }
 
 impl RequestParts {
@@ -202,7 +208,10 @@ impl RequestParts {
         let tools = body["tools"].as_array().into_iter().flatten();
         let descriptions = tools.map(|tool| tool["function"]["description"].as_str().unwrap_or(""));
         let head = text(system) + &descriptions.collect::<String>();
-        Self { head, messages: messages.iter().map(text).collect() }
+        let messages: Vec<_> = messages.iter().map(text).collect();
+        let label = |text: &String| Some(text[text.find('[')?..=text.find(']')?].to_owned());
+        let label = messages.iter().rev().find_map(label).expect("every prompt has a label");
+        Self { head, messages, label }
     }
 
     /// Whether the marker is there, with no later reminder that overrules it.
