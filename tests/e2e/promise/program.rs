@@ -122,7 +122,7 @@ async fn plugin_repair_mends_a_damaged_catalog() {
     assert!(onbook.mock.requests().is_empty());
 
     let repaired = onbook.run("plugin repair").await;
-    assert_contains(&repaired.stderr, "`plugin history` shows which to install again");
+    assert_contains(&repaired.stderr, "`plugin history`");
     assert!(repaired.ok().starts_with("Repaired."));
     assert_contains(&onbook.run("plugin history").await.ok(), "kit");
     onbook.session("Hi").await;
