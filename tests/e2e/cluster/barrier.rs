@@ -133,12 +133,16 @@ async fn remote_sessions_that_fail_or_are_late_are_reported() {
     );
     assert_eq!(counts(report), (2, vec![], vec![damaged.clone()]));
 
-    // A frozen session writes nothing, so only it converges despite this lock.
+    // A frozen session writes nothing, so only it answers despite this lock.
     remote[0].unload().await;
     remote[1].set_plugin_updates(onbook::PluginUpdates::Frozen).await.unwrap();
     let lock_holder = database.client().await;
     lock_holder.batch_execute("BEGIN; LOCK records").await.unwrap();
-    assert_eq!(counts(first.install("kit", "@two").await), (1, ids(&remote[2..]), vec![]));
+    let report = first.install("kit", "@two").await;
+    let exempt =
+        Vec::from_iter(report.exempt.sessions.iter().map(|it| (&it.session_id, it.reason)));
+    assert_eq!(exempt, [(remote[1].id(), onbook::ExemptReason::Frozen)]);
+    assert_eq!(counts(report), (0, ids(&remote[2..]), vec![]));
     lock_holder.batch_execute("COMMIT").await.unwrap();
 }
 

@@ -57,10 +57,10 @@ async fn a_newer_format_is_refused_and_left_untouched_even_by_a_running_node() {
     let database = Database::scratch();
     let running = database.connect().await;
     let lease = running.create(&key("a"), batch(0, "1")).await.unwrap();
-    database.execute("UPDATE onbook SET version = 2").await;
+    database.execute("UPDATE onbook SET version = 3").await;
 
     let refused = Postgres::connect(&database.url()).await;
-    assert_error(refused, ErrorCode::FormatTooNew, "version 2, and this Onbook reads up to 1");
+    assert_error(refused, ErrorCode::FormatTooNew, "version 3, and this Onbook reads up to 2");
     let refused = running.append(&key("a"), lease, batch(1, "2")).await;
     assert!(matches!(refused, Err(StoreError::Unavailable(why)) if why.contains("upgrade Onbook")));
     let counts = "(SELECT count(*) FROM nodes), (SELECT count(*) FROM records)";

@@ -122,7 +122,7 @@ async fn doctor_creates_no_tables_and_reports_problems() {
     fs::remove_dir_all(onbook.files.path("home/tenants")).unwrap();
     let report = doctor().await;
     report
-        .assert_check("store", [("ok", "format version 1")])
+        .assert_check("store", [("ok", "format version 2")])
         .assert_check("plugins", [("ok", "1 installed")]);
     assert!(!onbook.files.path("home/tenants").exists());
 
@@ -130,10 +130,27 @@ async fn doctor_creates_no_tables_and_reports_problems() {
     let report = doctor().await;
     report.assert_check("sessions", [("failure", "record 2"), ("ok", "0 of 1")]);
     report.assert_check("plugins", [("failure", "is missing")]);
-    database.execute("UPDATE onbook SET version = 2").await;
+    database.execute("UPDATE onbook SET version = 3").await;
     doctor().await.assert_check("store", [("failure", "Upgrade Onbook")]);
 
     proxy.cut();
     doctor().await.assert_check("store", [("failure", "cannot open the store")]);
     assert!(!format!("{:?}", onbook.run("doctor").await).contains("s3cret"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn doctor_names_the_nodes_that_have_other_instructions() {
+    let database = Database::scratch();
+    let config = |text: &str| format!("store = {:?}\ninstructions = {text:?}", database.url());
+    let same = ServerProcess::start(&config("Be kind.")).await;
+    let mut other = ServerProcess::start(&config("Be brief.")).await;
+    database.until("(SELECT count(config) FROM nodes) = 2").await;
+
+    let doctor = async || DoctorReport::of(same.run("doctor")).await;
+    let named = format!("than this configuration: {}\"", other.address);
+    doctor().await.assert_check("store", [("ok", "is writable"), ("warning", &named)]);
+    other.terminate();
+    other.wait_for_exit().await;
+    doctor().await.assert_check("store", [("ok", "is writable")]);
 }

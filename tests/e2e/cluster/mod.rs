@@ -21,8 +21,12 @@ mod outages;
 mod program;
 #[cfg(all(unix, feature = "cli"))]
 mod settings;
+#[cfg(feature = "cli")]
+mod standby;
 #[cfg(all(unix, feature = "cli"))]
 mod store_copy;
+#[cfg(feature = "cli")]
+mod tenant_files;
 
 use onbook::{Postgres, Role, Session, TenantId};
 use onbook_actors::ports::{Batch, LogRange, SessionKey, Store};

@@ -41,6 +41,13 @@ impl Database {
         Self { url_parts, ..self.clone() }
     }
 
+    /// Adds a second server to its URL, after the first.
+    pub fn with_standby(&self, standby: &Server) -> Self {
+        let (login, rest) = self.url_parts.clone();
+        let url_parts = (format!("{login}127.0.0.1:{},", self.port), rest);
+        Self { port: standby.port, url_parts, ..self.clone() }
+    }
+
     /// Returns the same database behind a new proxy, and the proxy.
     pub fn proxied(&self) -> (Self, Proxy) {
         let proxy = Proxy::to(self.port);

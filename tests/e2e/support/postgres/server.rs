@@ -25,18 +25,38 @@ pub struct Server {
 impl Server {
     /// Initialises a server that trusts the user `onbook` on loopback. Does not start it.
     pub fn new() -> Self {
+        let server = Self::without_data();
+        server.make_data("initdb -D data -U onbook -A trust --no-locale --no-sync");
+        server
+    }
+
+    /// Copies a running `primary`, to be its standby. Does not start it, so it falls behind.
+    pub fn copy_from(&self, primary: &Self) {
+        self.make_data(&format!(
+            "pg_basebackup -D data -h 127.0.0.1 -p {} -U onbook --write-recovery-conf \
+             --checkpoint fast --no-sync",
+            primary.port
+        ));
+    }
+
+    /// A folder and a port for a standby.
+    pub fn without_data() -> Self {
         let folder = TempDir::new().unwrap();
         let is_root = folder.path().metadata().unwrap().uid() == 0;
         if is_root {
             std::os::unix::fs::chown(folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
         }
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let server = Self { port, folder, is_root };
-        server.run("initdb -D data -U onbook -A trust --no-locale --no-sync");
-        server.configure(&format!(
-            "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''"
+        Self { port, folder, is_root }
+    }
+
+    /// Runs a program that makes the folder `data`, and sets where the server listens.
+    fn make_data(&self, line: &str) {
+        self.run(line);
+        self.configure(&format!(
+            "port = {}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''",
+            self.port
         ));
-        server
     }
 
     pub fn database(&self) -> Database {
@@ -57,6 +77,11 @@ impl Server {
     /// Starts the server, and waits until it accepts connections.
     pub fn start(&self) {
         self.run("pg_ctl start -D data -l log --wait");
+    }
+
+    /// Makes a running standby the primary.
+    pub fn promote(&self) {
+        self.run("pg_ctl promote -D data --wait");
     }
 
     /// Stops the server abruptly, so that it must recover from its write-ahead log.
