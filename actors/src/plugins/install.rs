@@ -115,7 +115,10 @@ async fn reload(tenant: &TenantDeps, replaces_files: bool) -> Preparation {
     let catalog = tenant.snapshot().catalog.clone();
     let stored = &catalog.state.tenant;
     let edit = match Replicator::new(tenant) {
-        Some(replicator) if replaces_files => Some(replicator.share_all().await?),
+        // Before the first generation, the home's note of what it has shared is about another store.
+        Some(replicator) if replaces_files || catalog.id.generation == 0 => {
+            Some(replicator.share_all(stored).await?)
+        }
         Some(replicator) => Some(replicator.share_edits(stored).await?),
         None => None,
     };

@@ -63,7 +63,7 @@ pub async fn replace_damaged(tenant: &TenantDeps) -> Result<bool> {
     if has_copy {
         state = known.state.clone();
     } else if let Some(replicator) = Replicator::new(tenant) {
-        state.tenant = replicator.share_all().await?.library;
+        state.tenant = replicator.share_all(&Library::default()).await?.library;
     } else {
         state.tenant = read_tenant_files(tenant).await?.unwrap_or_default();
     }
@@ -86,7 +86,7 @@ async fn first_catalog(tenant: &TenantDeps) -> Result<(CatalogId, CatalogState)>
             _ if !tenant.settings().publishes_files_on_open => None,
             None => read_tenant_files(tenant).await?.map(|it| keep_unreadable(it, &state.tenant)),
             Some(replicator) if id.generation == 0 => {
-                let edit = replicator.share_all().await?;
+                let edit = replicator.share_all(&state.tenant).await?;
                 shared = Some(edit.own_versions);
                 Some(edit.library)
             }

@@ -1,6 +1,6 @@
 //! Copies plugins' files and a tenant's skills between the homes of nodes, through their store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use onbook_protocol::{
     CatalogState, Diagnostic, Error, ErrorCode, Hash, Library, Plugin, Result, Severity,
@@ -18,7 +18,7 @@ pub struct SharedEdit {
     pub library: Library,
     /// What to mark as shared after the commit.
     pub own_versions: FileVersions,
-    /// What could not be read, and which stored files stay although this node's home lacks them.
+    /// What could not be read, and where the stored files still differ from this node's.
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -41,9 +41,9 @@ impl<'a> Replicator<'a> {
         self.tenant.store.put_bundle(plugin.content, &bundle).await
     }
 
-    /// Stores this node's own tenant files, to take the place of all that the tenant has.
-    pub async fn share_all(&self) -> Result<SharedEdit> {
-        let own = self.own_files().await?;
+    /// Stores this node's own tenant files, to take the place of all the `stored` ones.
+    pub async fn share_all(&self, stored: &Library) -> Result<SharedEdit> {
+        let own = self.own_files(stored).await?;
         let diagnostics = own.library.diagnostics.clone();
         Ok(SharedEdit {
             own_versions: own.versions(),
@@ -55,50 +55,65 @@ impl<'a> Replicator<'a> {
     /// Stores the edits that this node's files have had since it last shared them, merged into the
     /// `stored` files.
     pub async fn share_edits(&self, stored: &Library) -> Result<SharedEdit> {
-        let mut own = self.own_files().await?;
-        own.library = keep_unreadable(own.library, stored);
+        let own = self.own_files(stored).await?;
         let own_versions = own.versions();
-        let last = match self.tenant.file_io(self.files.last_shared(self.tenant.id())).await? {
-            Some(note) if note == shared_note_in_format_1(&own.library) => own_versions.clone(),
-            note => note.and_then(|note| serde_json::from_str(&note).ok()).unwrap_or_default(),
-        };
-        let bundle = match stored.files {
-            Some(content) => self.tenant.store.bundle(content).await?,
-            None => None,
-        };
-        let skills = bundle.map(|bundle| bundle.split()).unwrap_or_default();
-        let theirs = SharedFiles { library: stored.clone(), skills };
+        let theirs = self.stored_files(stored).await?;
         let before = theirs.versions();
+        let mut last = self.last_shared(&own, &theirs).await?;
+        // The store has lost the skills' files, so this node's take their place.
+        if stored.files.is_some() && theirs.skills.is_empty() {
+            last.retain(|path, _| !own.skills.contains_key(path));
+        }
         let mut diagnostics = own.library.diagnostics.clone();
         let merged = own.merge_into(theirs, &last);
         let after = merged.versions();
-        for path in after.keys().filter(|path| !own_versions.contains_key(*path)) {
-            let message =
-                "stays as another node stored it; a reload with `--replace-files` deletes it";
-            diagnostics.push(Diagnostic::new(
-                Severity::Info,
-                "file-kept",
-                path,
-                message.to_owned(),
-            ));
-        }
+        diagnostics.extend(kept_files(&own_versions, &after));
         let library = if after == before { stored.clone() } else { self.share(merged).await? };
         Ok(SharedEdit { library, own_versions, diagnostics })
     }
 
-    /// Warns if this node's tenant files differ from the `stored` ones, which are used either way.
+    /// Notes which of this node's tenant files are the `stored` ones, so that a later reload does not
+    /// take them for edits. Warns if any differ, since the stored ones are used either way.
     pub async fn compare_own_files(&self, stored: &Library) {
-        let outline = |files: &Library| (versions_without_skills(files), files.files);
-        match self.own_files().await {
-            Ok(own) if own.library == Library::default() => {}
-            Ok(own) if outline(&own.library) == outline(stored) => {
-                self.mark_shared(&own.versions()).await
-            }
-            _ => tracing::warn!(
+        if !self.mark_same_files(stored).await.unwrap_or(false) {
+            tracing::warn!(
                 tenant = %self.tenant.id(),
                 "this node's tenant files differ from the stored ones, which are in use"
-            ),
+            );
         }
+    }
+
+    /// Returns whether this node has exactly the stored files, or none.
+    async fn mark_same_files(&self, stored: &Library) -> Result<bool> {
+        let own = self.own_files(stored).await?;
+        if own.library == Library::default() {
+            return Ok(true);
+        }
+        let own_versions = own.versions();
+        let outline = |files: &Library| (versions_without_skills(files), files.files);
+        if outline(&own.library) == outline(stored) {
+            self.mark_shared(&own_versions).await;
+            return Ok(true);
+        }
+        let theirs = self.stored_files(stored).await?;
+        let mut last = self.last_shared(&own, &theirs).await?;
+        let stored_versions = theirs.versions().into_iter();
+        last.extend(stored_versions.filter(|(path, it)| own_versions.get(path) == Some(it)));
+        self.mark_shared(&last).await;
+        Ok(false)
+    }
+
+    /// The versions that this node's files had when it last shared them.
+    async fn last_shared(&self, own: &SharedFiles, stored: &SharedFiles) -> Result<FileVersions> {
+        let note = self.tenant.file_io(self.files.last_shared(self.tenant.id())).await?;
+        let Some(note) = note else { return Ok(FileVersions::new()) };
+        // Format 1 noted one hash for all the files.
+        let noted =
+            [own, stored].into_iter().find(|it| shared_note_in_format_1(&it.library) == note);
+        Ok(match noted {
+            Some(files) => files.versions(),
+            None => serde_json::from_str(&note).unwrap_or_default(),
+        })
     }
 
     pub async fn mark_shared(&self, versions: &FileVersions) {
@@ -139,8 +154,19 @@ impl<'a> Replicator<'a> {
         tenant.file_io(files.unpack(tenant.id(), copy, bundle)).await
     }
 
-    async fn own_files(&self) -> Result<SharedFiles> {
+    async fn stored_files(&self, stored: &Library) -> Result<SharedFiles> {
+        let bundle = match stored.files {
+            Some(content) => self.tenant.store.bundle(content).await?,
+            None => None,
+        };
+        let skills = bundle.map(|bundle| bundle.split()).unwrap_or_default();
+        Ok(SharedFiles { library: stored.clone(), skills })
+    }
+
+    /// This node's files, with the `stored` version of each agent file that it cannot read.
+    async fn own_files(&self, stored: &Library) -> Result<SharedFiles> {
         let library = read_tenant_files(self.tenant).await?.unwrap_or_default();
+        let library = keep_unreadable(library, stored);
         if library.skills.is_empty() {
             return Ok(SharedFiles { library, skills: BTreeMap::new() });
         }
@@ -158,6 +184,22 @@ impl<'a> Replicator<'a> {
         self.tenant.store.put_bundle(bundle.hash(), &bundle).await?;
         Ok(Library { files: Some(bundle.hash()), ..library })
     }
+}
+
+/// Names each file for which the `stored` version, or its absence, is not what this node has.
+fn kept_files(own: &FileVersions, stored: &FileVersions) -> Vec<Diagnostic> {
+    let paths: BTreeSet<_> = own.keys().chain(stored.keys()).collect();
+    let describe = |path: &String| {
+        let (state, action) = match (own.get(path), stored.get(path)) {
+            (own, stored) if own == stored => return None,
+            (None, _) => ("stays as another node stored it", "deletes it"),
+            (_, None) => ("stays deleted, since it was not edited on this node", "stores it again"),
+            _ => ("stays as stored, since it was not edited on this node", "stores this node's"),
+        };
+        let message = format!("{state}; a reload with `--replace-files` {action}");
+        Some(Diagnostic::new(Severity::Info, "file-kept", path, message))
+    };
+    paths.into_iter().filter_map(describe).collect()
 }
 
 /// Reads the tenant's own files. It fails if a file that affects every prompt is unreadable.
