@@ -6,16 +6,16 @@ use onbook_protocol::{Error, ErrorCode, Result};
 use serde::{Deserialize, Serialize};
 
 use super::error::failed;
-use crate::fs::decode_text;
+use crate::{fs::decode_text, store::Sqlite};
 
-const VERSION: u32 = 2;
+const VERSION: i32 = Sqlite::FORMAT_VERSION;
 
 /// The BLAKE3 hash of each file and of each link's target, by its path with `/` and escapes.
 pub type FileDigests = BTreeMap<String, String>;
 
 #[derive(Serialize, Deserialize)]
 pub struct BackupManifest {
-    version: u32,
+    version: i32,
     /// Where the home was.
     pub home: String,
     pub store: String,
@@ -25,10 +25,11 @@ pub struct BackupManifest {
 impl BackupManifest {
     pub const NAME: &str = "backup.json";
 
-    pub fn new(home: &Path, store: &Path, files: FileDigests) -> Self {
+    /// A backup has the `version` of its store, so the release that wrote the store can restore it.
+    pub fn new(version: i32, home: &Path, store: &Path, files: FileDigests) -> Self {
         let home = home.to_string_lossy().into_owned();
         let store = store.to_string_lossy().into_owned();
-        Self { version: VERSION, home, store, files }
+        Self { version, home, store, files }
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
@@ -40,7 +41,7 @@ impl BackupManifest {
     pub fn read(backup: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct ManifestVersion {
-            version: u32,
+            version: i32,
         }
 
         let json = fs::read(backup.join(Self::NAME)).map_err(|cause| {

@@ -76,7 +76,8 @@ pub fn back_up(source: &BackupSource, to: &Path, progress: &dyn Fn(u64)) -> Resu
 
     warnings.extend(left_out(source, &home, &[&resolve_or_keep(to), staging.path()]));
 
-    let manifest = BackupManifest::new(&home, &store_name, staging.digests().clone());
+    let version = store.format_version()?;
+    let manifest = BackupManifest::new(version, &home, &store_name, staging.digests().clone());
     manifest.write(staging.path())?;
     let (files, bytes) = staging.publish()?;
     Ok(BackupReport { files, bytes, store: store_name, warnings })
