@@ -39,6 +39,7 @@ pub async fn check(context: &DoctorContext<'_>, findings: &mut Findings) -> Opti
                  `onbook session export` can save the sessions that still load."
             }
             ErrorCode::FormatTooNew => "Upgrade Onbook. The store has not been touched.",
+            ErrorCode::Busy => "Stop the earlier Onbook first. The store has not been touched.",
             ErrorCode::InvalidInput => {
                 "Correct --store, ONBOOK_STORE or `store` in the configuration."
             }
