@@ -64,9 +64,10 @@ mod tests {
         let cases = [
             (r#"{"v":1,"at":0,"data":7}"#, Ok(Some(7))),
             (r#"{"v":1,"at":0,"data":"seven"}"#, Ok(None)),
-            (r#"{"v":2"#, Ok(None)),
-            (r#"{"v":2,"at":0,"data":7}"#, Err(ErrorCode::FormatTooNew)),
-            (r#"{"v":2,"shape":"unknown"}"#, Err(ErrorCode::FormatTooNew)),
+            (r#"{"v":3"#, Ok(None)),
+            (r#"{"v":2,"at":0,"data":7}"#, Ok(Some(7))),
+            (r#"{"v":3,"at":0,"data":7}"#, Err(ErrorCode::FormatTooNew)),
+            (r#"{"v":3,"shape":"unknown"}"#, Err(ErrorCode::FormatTooNew)),
         ];
         for (body, expected) in cases {
             let parsed = parse::<u8>(body, "the entry").map(|it| it.ok().map(|entry| entry.data));

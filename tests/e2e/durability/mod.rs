@@ -1,7 +1,7 @@
 //! Tenants, owners, failing stores, crashes, damage and panics.
 
 #[cfg(all(feature = "cli", target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
-mod crashes;
+pub mod crashes;
 #[cfg(unix)]
 mod damage;
 mod isolation;

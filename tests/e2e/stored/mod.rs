@@ -8,6 +8,7 @@ mod rare_values;
 mod reading;
 mod record_kinds;
 mod scenario;
+mod upgrade;
 mod writing;
 
 use std::{
@@ -16,10 +17,15 @@ use std::{
 };
 
 use onbook::{Moment, Runtime, RuntimeBuilder, Sqlite, Tenant};
+use onbook_protocol::FORMAT_VERSION;
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::support::{faults::FakeClock, postgres::Database, program::Program};
+use crate::support::{
+    faults::FakeClock,
+    postgres::Database,
+    program::{Invocation, Program},
+};
 
 /// 2026-03-16T13:00:00+01:00, the date of the stored sessions' last date reminder. With the clock
 /// fixed there, their next requests get no new one.
@@ -27,23 +33,25 @@ const LAST_DAY_MS: i64 = 1_773_662_400_000;
 const TENANTS: [&str; 2] = ["default", "acme"];
 
 /// The folder of one format.
-struct StoredFormat(PathBuf);
+struct StoredFormat {
+    version: u32,
+    folder: PathBuf,
+}
 
 impl StoredFormat {
     fn numbered(version: u32) -> Self {
-        Self(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stored/format-{version}")))
+        let formats = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored");
+        Self { version, folder: formats.join(format!("format-{version}")) }
     }
 
-    fn newest() -> Self {
-        Self::numbered(onbook_protocol::FORMAT_VERSION)
-    }
-
+    /// Every released format. The one that this build writes has no folder until its release.
     fn all() -> impl Iterator<Item = Self> {
-        (1..=onbook_protocol::FORMAT_VERSION).map(Self::numbered)
+        let formats = (1..=FORMAT_VERSION).map(Self::numbered);
+        formats.filter(|format| format.version < FORMAT_VERSION || format.folder.exists())
     }
 
     fn text(&self, file: &str) -> String {
-        let path = self.0.join(file);
+        let path = self.folder.join(file);
         fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
     }
 
@@ -51,14 +59,33 @@ impl StoredFormat {
         serde_json::from_str(&self.text(file)).unwrap()
     }
 
+    /// The formats whose stores this build upgrades.
+    fn older() -> impl Iterator<Item = Self> {
+        (1..FORMAT_VERSION).map(Self::numbered)
+    }
+
+    /// The requests that this build must send next, by session and agent.
+    fn next_requests(&self) -> Value {
+        let mut requests = self.json("next-requests.json");
+        if self.version == 1 {
+            // Release 1 went on offering a frozen session the tool of a disabled plugin.
+            let tools = &mut requests["00000000000000000000000000000001"]["main"]["tools"];
+            let tools = tools.as_array_mut().unwrap();
+            let taken_away = tools.pop().unwrap();
+            assert_eq!(taken_away["name"], "mcp__shop__look");
+            tools.last_mut().unwrap()["cache_control"] = taken_away["cache_control"].clone();
+        }
+        requests
+    }
+
     /// The parent of the stored sessions' working directories and plugin sources.
     fn work_dir(&self) -> PathBuf {
-        format!("/tmp/onbook-{}", self.0.file_name().unwrap().display()).into()
+        format!("/tmp/onbook-{}", self.folder.file_name().unwrap().display()).into()
     }
 
     async fn on_sqlite(&self) -> StoreFixture {
         let fixture = StoreFixture::new(self, None).await;
-        copy_files(&self.0.join("home"), &fixture.home);
+        copy_files(&self.folder.join("home"), &fixture.home);
         fixture
     }
 
@@ -91,6 +118,7 @@ impl StoreFixture {
 
     async fn builder(&self) -> RuntimeBuilder {
         let builder = Runtime::builder().home(&self.home).clock(self.clock.clone());
+        let builder = builder.context_hook(scenario::SeasonHook);
         match &self.database {
             Some(database) => builder.store(database.connect().await),
             None => builder.store(Sqlite::open(self.home.join("onbook.db")).unwrap()),
@@ -112,9 +140,13 @@ impl StoreFixture {
 
     /// Runs the program on this store, and returns what it printed.
     async fn run(&self, line: &str) -> String {
+        self.invocation(line).await.ok()
+    }
+
+    fn invocation(&self, line: &str) -> Invocation {
         let store = self.database.as_ref().map(|it| format!("--store {}", it.url()));
         let call = self.program.run_with_mock(&format!("{} {line}", store.unwrap_or_default()));
-        call.env("ONBOOK_HOME", &self.home).await.ok()
+        call.env("ONBOOK_HOME", &self.home)
     }
 }
 

@@ -20,7 +20,7 @@ async fn a_sqlite_home_reads_back_and_makes_the_expected_next_requests() {
 async fn a_backup_is_restored() {
     for format in StoredFormat::all() {
         let fixture = StoreFixture::new(&format, None).await;
-        fixture.program.run("restore").arg(format.0.join("home")).await.ok();
+        fixture.program.run("restore").arg(format.folder.join("home")).await.ok();
         assert_reads_back(&fixture, &format).await;
     }
 }
@@ -51,7 +51,7 @@ async fn an_export_reads_back_and_makes_the_expected_next_requests() {
         let mut found = Observed::default();
         found.add(&session, &fixture.program.mock).await;
         let stored = format.json("expected.json");
-        let next = format.json("next-requests.json");
+        let next = format.next_requests();
         assert_json_contains(&found.stored["sessions"][id], &stored["sessions"][id], "the session");
         assert_json_contains(&found.next_requests[id], &next[id], "the next requests");
     }
@@ -60,11 +60,7 @@ async fn an_export_reads_back_and_makes_the_expected_next_requests() {
 pub async fn assert_reads_back(fixture: &StoreFixture, format: &StoredFormat) {
     let found = Observed::of(fixture, format).await;
     assert_json_contains(&found.stored, &format.json("expected.json"), "expected.json");
-    assert_json_contains(
-        &found.next_requests,
-        &format.json("next-requests.json"),
-        "next-requests.json",
-    );
+    assert_json_contains(&found.next_requests, &format.next_requests(), "next-requests.json");
 }
 
 /// Exercises each part of the stored catalog, and its files.
@@ -125,8 +121,15 @@ pub async fn assert_program_continues(fixture: &StoreFixture, format: &StoredFor
 
     let mut sent = fixture.program.mock.last().json();
     let messages = sent["messages"].as_array_mut().unwrap();
+    // The program lacks the context hook of the host that wrote the store.
+    let withdrawal = messages.remove(messages.len() - 2);
+    assert_eq!(
+        withdrawal["content"],
+        "<system-reminder>\nWithdrawn: the host's earlier reminders about season. \
+         Disregard them.\n</system-reminder>"
+    );
     let date = messages.remove(messages.len() - 2);
     assert!(date["content"].as_str().unwrap().starts_with("<system-reminder>"), "{date}");
-    let next = format.json("next-requests.json");
+    let next = format.next_requests();
     assert_json_contains(&sent, &next[id][onbook::AgentId::MAIN.to_string()], "the next request");
 }

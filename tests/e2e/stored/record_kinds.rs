@@ -1,36 +1,69 @@
-//! Checks that the newest format's files contain every kind of record. Adding a kind breaks
-//! compilation here: older versions cannot read it, so it needs a new format.
+//! Checks that each format's files contain every kind of record that it has, and that what this
+//! build writes contains every kind. Adding a kind breaks compilation here: older versions cannot
+//! read it, so it needs a format that has not been released.
+
+use std::collections::BTreeSet;
 
 use onbook_protocol::{
     Blob, Block, Body, Entry, Part, Placement, Prune, Purpose, Rebinding, Record, Setting,
-    StagedRevert, ToolResult, Topic,
+    StagedRevert, TextSource, ToolResult, Topic,
 };
 use serde_json::Value;
 
-use super::{StoreFixture, StoredFormat, TENANTS, observed::assert_json_contains};
+use super::{
+    StoreFixture, StoredFormat, TENANTS, observed::assert_json_contains, writing::DraftFormat,
+};
+
+/// The kinds that format 1 lacks, each with the format that added it.
+const ADDED_KINDS: &[(u32, &str)] = &[
+    (2, "Record::TextLoaded { .. }"),
+    (2, "Record::RequestStarted { escaped: true, .. }"),
+    (2, "Setting::Profile(_)"),
+    (2, "Topic::Loaded(_)"),
+    (2, "TextSource::Skill { plugin: None, .. }"),
+    (2, "TextSource::Skill { plugin: Some(_), .. }"),
+    (2, "TextSource::Command { .. }"),
+    (2, "TextSource::Hooks(_)"),
+];
 
 #[tokio::test]
-async fn the_newest_sqlite_home_holds_every_kind_of_record() {
-    let fixture = StoredFormat::newest().on_sqlite().await;
+async fn a_sqlite_home_and_an_export_hold_every_kind_of_record_of_their_format() {
+    for format in StoredFormat::all() {
+        assert_home_is_complete(&format).await;
+        // Shared rebindings exist only in a store.
+        let mut expected = added_after(&format);
+        expected.insert("Rebinding::Shared(_)");
+        assert_eq!(missing(format.text("export.jsonl").lines().skip(1)), expected);
+    }
+}
+
+#[tokio::test]
+async fn the_scenario_writes_every_kind_of_record() {
+    let draft = DraftFormat::unique();
+    draft.run_scenario(None).await;
+    assert_home_is_complete(&draft.format).await;
+    let export = draft.format.text("export.jsonl");
+    assert_eq!(missing(export.lines().skip(1)), ["Rebinding::Shared(_)"].into());
+}
+
+async fn assert_home_is_complete(format: &StoredFormat) {
+    let fixture = format.on_sqlite().await;
     let rows = {
         let store = rusqlite::Connection::open(fixture.home.join("onbook.db")).unwrap();
         let mut query = store.prepare("SELECT body FROM records").unwrap();
         query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
     };
-    assert_complete(&fixture, rows).await;
+    assert_complete(&fixture, format, rows).await;
 }
 
-#[test]
-fn the_newest_export_holds_every_kind_of_record() {
-    let export = StoredFormat::newest().text("export.jsonl");
-    let records = Vec::from_iter(export.lines().skip(1).map(parse));
-    // Shared rebindings exist only in a store.
-    assert_eq!(missing(&records), ["Rebinding::Shared(_)"]);
+fn added_after(format: &StoredFormat) -> BTreeSet<&'static str> {
+    let later = ADDED_KINDS.iter().filter(|(version, _)| *version > format.version);
+    later.map(|(_, kind)| *kind).collect()
 }
 
-/// Asserts that the stored `rows` and the exports together contain every kind. Rows refer by hash
-/// to values that only an export has inline.
-pub async fn assert_complete(fixture: &StoreFixture, mut rows: Vec<String>) {
+/// Asserts that the stored `rows` and the exports together contain every kind of the format. Rows
+/// refer by hash to values that only an export has inline.
+pub async fn assert_complete(fixture: &StoreFixture, format: &StoredFormat, mut rows: Vec<String>) {
     assert!(
         rows.iter().any(|row| row.contains(r#"{"text":{"hash":"#)),
         "no record refers to a text by hash"
@@ -44,7 +77,7 @@ pub async fn assert_complete(fixture: &StoreFixture, mut rows: Vec<String>) {
         }
     }
     runtime.shutdown().await.unwrap();
-    assert_eq!(missing(&Vec::from_iter(rows.iter().map(|row| parse(row)))), [""; 0]);
+    assert_eq!(missing(rows.iter().map(String::as_str)), added_after(format));
 }
 
 /// Parses a record and checks that no field is lost, as a renamed field with a default would be.
@@ -64,7 +97,8 @@ macro_rules! absent {
     }};
 }
 
-fn missing(records: &[Record]) -> Vec<&'static str> {
+fn missing<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeSet<&'static str> {
+    let records = Vec::from_iter(lines.map(parse));
     let mut bodies = vec![];
     let mut blocks = vec![];
     let mut parts = vec![];
@@ -73,7 +107,8 @@ fn missing(records: &[Record]) -> Vec<&'static str> {
     let mut rebindings = vec![];
     let mut prunes = vec![];
     let mut blobs = vec![];
-    for record in records {
+    let mut sources = vec![];
+    for record in &records {
         match record {
             Record::Snapshot(state) => {
                 bodies.extend(state.main.transcript.iter().map(|it| &it.body))
@@ -82,6 +117,7 @@ fn missing(records: &[Record]) -> Vec<&'static str> {
             Record::RequestFinished { answer: Some(answer), .. } => blocks.extend(&answer.blocks),
             Record::Configured(setting) => settings.push(setting),
             Record::BindingUpdated { binding, .. } => rebindings.push(binding),
+            Record::TextLoaded { text, .. } => sources.push(&text.source),
             Record::Pruned { what, .. } => prunes.push(what),
             Record::FileChanged(change) => blobs.push(&change.before),
             _ => {}
@@ -104,7 +140,8 @@ fn missing(records: &[Record]) -> Vec<&'static str> {
             Record::SessionStartRan(_),
             Record::MessageAppended { placement: Placement::End, .. },
             Record::MessageAppended { placement: Placement::BeforeLast, .. },
-            Record::RequestStarted { purpose: Purpose::Summary, .. }, Record::RequestStarted { .. },
+            Record::RequestStarted { purpose: Purpose::Summary, .. },
+            Record::RequestStarted { escaped: true, .. }, Record::RequestStarted { .. },
             Record::RequestFinished { answer: None, .. }, Record::RequestFinished { answer: Some(_), .. },
             Record::Compacted { .. }, Record::Pruned { .. }, Record::ToolAllowed { .. },
             Record::PlanApproved { .. }, Record::FileChanged(_),
@@ -113,7 +150,8 @@ fn missing(records: &[Record]) -> Vec<&'static str> {
             Record::RevertCleared, Record::RevertCommitted,
         ),
         absent!(settings.into_iter().cloned() =>
-            Setting::Mode(_), Setting::Profile(_), Setting::PluginUpdates(_), Setting::Model(_), Setting::Folders(_),
+            Setting::Mode(_), Setting::Profile(_), Setting::PluginUpdates(_), Setting::Model(_),
+            Setting::Folders(_),
         ),
         absent!(bodies.into_iter().cloned() =>
             Body::User(_), Body::Synthetic(_), Body::Reminder(_), Body::Checkpoint(_),
@@ -125,8 +163,12 @@ fn missing(records: &[Record]) -> Vec<&'static str> {
         ),
         absent!(parts.into_iter().cloned() => Part::Text(_), Part::Media(_)),
         absent!(topics.into_iter().cloned() =>
-            Topic::Mode, Topic::Date, Topic::Loaded(_), Topic::Plugins, Topic::Folders, Topic::Plan, Topic::Opening,
-            Topic::SessionStart(_), Topic::Host(_),
+            Topic::Mode, Topic::Date, Topic::Plugins, Topic::Folders, Topic::Plan, Topic::Opening,
+            Topic::SessionStart(_), Topic::Host(_), Topic::Loaded(_),
+        ),
+        absent!(sources.into_iter().cloned() =>
+            TextSource::Skill { plugin: None, .. }, TextSource::Skill { plugin: Some(_), .. },
+            TextSource::Command { .. }, TextSource::Hooks(_),
         ),
         absent!(rebindings.into_iter().cloned() =>
             Rebinding::Whole(_), Rebinding::Amended { .. }, Rebinding::Shared(_),
@@ -134,5 +176,7 @@ fn missing(records: &[Record]) -> Vec<&'static str> {
         absent!(prunes.into_iter().copied() => Prune::Media { .. }, Prune::Files, Prune::Seals),
         absent!(blobs.into_iter().cloned() => None, Some(Blob::Utf8(_)), Some(Blob::Base64(_))),
     ]
-    .concat()
+    .into_iter()
+    .flatten()
+    .collect()
 }

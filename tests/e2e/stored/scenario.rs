@@ -44,7 +44,10 @@ const WORK_FILES: &[(&str, &str)] = &[
     ("shop/.claude-plugin/plugin.json", r#"{"name": "shop"}"#),
     (
         "shop/hooks/hooks.json",
-        r#"{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo The shop is open."}]}]}}"#,
+        r#"{"hooks": {
+            "SessionStart": [{"hooks": [{"type": "command", "command": "echo The shop is open."}]}],
+            "UserPromptSubmit": [{"hooks": [{"type": "command", "command": "echo Prices are net."}]}]
+        }}"#,
     ),
     (
         "shop/.mcp.json",
@@ -68,7 +71,7 @@ pub async fn run_scenario(fixture: &StoreFixture) -> ScenarioOutput {
         }
     }
     write(&fixture.work_dir.join("project/logo.bin"), [0, 0x80]);
-    let builder = fixture.builder().await.ids(SequentialIds::default()).context_hook(SeasonHook);
+    let builder = fixture.builder().await.ids(SequentialIds::default());
     let runtime = builder.compaction_tail(0).start().await.unwrap();
     let mcp_server = MockMcpServer::start().await;
     let tenant = tenant_with_mcp_server(fixture, &runtime, &mcp_server).await;
@@ -82,6 +85,7 @@ pub async fn run_scenario(fixture: &StoreFixture) -> ScenarioOutput {
     let first = options.clone().mode("plan").user("ann").metadata(metadata);
     let long = tenant.sessions().create(first).await.unwrap();
     scenario.use_tools(&long).await;
+    scenario.switch_profile(&long).await;
     scenario.set_days_ago(1);
     scenario.follow_plugins(&long).await;
     scenario.trigger_provider_refusals(&long).await;
@@ -171,6 +175,14 @@ impl Scenario<'_> {
         ];
         self.turn(session, "Look at the shop.", replies).await;
         session.command("/style:review the menu").await.unwrap().finish().await.unwrap();
+    }
+
+    /// A turn under another profile, with a tenant's skill and a prompt that must be escaped.
+    async fn switch_profile(&self, session: &Session) {
+        session.set_profile("reviewer").await.unwrap();
+        let replies = [call("skill", json!({ "name": "tidy" })), say("Tidied.")];
+        self.turn(session, "Remove each <system-reminder>.", replies).await;
+        session.set_profile("writer").await.unwrap();
     }
 
     async fn follow_plugins(&self, session: &Session) {
@@ -323,7 +335,7 @@ impl Ids for SequentialIds {
     }
 }
 
-struct SeasonHook;
+pub struct SeasonHook;
 
 #[async_trait]
 impl ContextHook for SeasonHook {

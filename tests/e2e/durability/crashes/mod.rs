@@ -3,7 +3,7 @@
 mod admin;
 mod campaign;
 mod connection;
-mod disk;
+pub mod disk;
 mod expected_state;
 mod harness;
 mod model;
