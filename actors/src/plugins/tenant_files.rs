@@ -1,6 +1,9 @@
 //! Compares and merges versions of a tenant's own files: `SYSTEM.md`, agent files and skills.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use onbook_protocol::{Hash, Library, Profile};
 use serde::Serialize;
@@ -65,6 +68,9 @@ impl SharedFiles {
             pick(own.skills, theirs.skills, |it| is_edited(&Bundle::entry_of(&it.file)));
         let mut names = BTreeSet::new();
         skills.retain(|skill| names.insert(skill.name.clone()));
+        // The order in which a folder is read, so that an edit moves nothing in a prompt.
+        profiles.sort_by_cached_key(|profile| PathBuf::from(profile.file_name()));
+        skills.sort_by(|one, other| one.file.cmp(&other.file));
         let instructions =
             if is_edited(SYSTEM_FILE) { own.instructions } else { theirs.instructions };
         Self {
