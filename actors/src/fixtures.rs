@@ -258,7 +258,11 @@ impl TestSession {
     }
 
     pub fn step_tools(&self) -> StepTools {
-        StepTools { snapshot: self.snapshot.clone(), servers: Vec::new() }
+        StepTools {
+            snapshot: self.snapshot.clone(),
+            servers: Vec::new(),
+            client_servers: [].into(),
+        }
     }
 
     /// The texts of the main agent's visible history.
