@@ -36,7 +36,8 @@ pub struct SessionSummary {
     pub plugin_updates: PluginUpdates,
     /// The model chosen for it, if not the tenant's.
     pub model: Option<String>,
-    /// Its main agent's profile, if not `default`.
+    /// Its main agent's profile, if not `default`. A list of sessions lacks it for those that were
+    /// last used by release 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<String>,
     /// The user who owns it.

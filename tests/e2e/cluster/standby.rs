@@ -74,14 +74,14 @@ async fn a_running_node_follows_a_catalog_whose_generation_repeats() {
     let cluster = FailedOver::start().await;
     let report = cluster.mutate_elsewhere("plugin disable a").await;
     assert_eq!(report["generation"], cluster.lost_generation);
-    eprintln!("{report}");
 
     // The session's stored prompt has `a`, so it counts as converged only if it has written anew.
     let stored = cluster.node.node(&cluster.database, |it| it).await;
     let stored = stored.tenant.sessions().get(cluster.ahead.id()).unwrap().inspect().await.unwrap();
     let has_change = markers(&stored.agents[0].system_prompt).is_empty();
     assert!(report["converged"] == 0 || has_change, "{report}");
-    assert_eq!((&report["late"], &report["exempt"]["count"]), (&json!([]), &json!(0)), "{report}");
+    assert_eq!([&report["late"], &report["failed"]], [&json!([]); 2], "{report}");
+    assert_eq!(report["exempt"]["count"], 0);
 
     let new = cluster.node.session().await;
     for session in [&cluster.ahead, &cluster.dormant, &new] {
@@ -94,6 +94,21 @@ async fn a_running_node_follows_a_catalog_whose_generation_repeats() {
     );
     assert_eq!(cluster.mutate_elsewhere("plugin enable a").await["converged"], 3);
     assert_eq!(cluster.next_markers(&cluster.ahead).await, "a");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_repeated_generation_is_noticed_by_a_node_that_the_barrier_has_missed() {
+    let cluster = FailedOver::start().await;
+    cluster.database.execute("DROP SEQUENCE rounds").await;
+    let report = cluster.mutate_elsewhere("plugin disable a").await;
+    assert_eq!(report["generation"], cluster.lost_generation);
+    assert_eq!(report["converged"], 0);
+    assert_eq!(report["diagnostics"][0]["code"], "nodes-not-counted");
+
+    for session in [&cluster.dormant, &cluster.ahead] {
+        assert_eq!(cluster.next_markers(session).await, "");
+    }
 }
 
 #[tokio::test]

@@ -30,9 +30,15 @@ impl Observed {
             let shown = fixture.run(&format!("tenant show {id} --json")).await;
             found.stored["tenants"][id] = tenant_state(&tenant).await;
             found.stored["tenants"][id]["shown"] = serde_json::from_str(&shown).unwrap();
-            for listed in tenant.sessions().list(None, 100).await.unwrap() {
+            for mut listed in tenant.sessions().list(None, 100).await.unwrap() {
                 let session = tenant.sessions().get(&listed.id).unwrap();
-                assert_eq!(session.summary().await.unwrap(), listed);
+                let summary = session.summary().await.unwrap();
+                if format.version == 1 {
+                    // Its listings do not name the profile.
+                    assert_eq!(listed.profile, None);
+                    listed.profile.clone_from(&summary.profile);
+                }
+                assert_eq!(summary, listed);
                 found.add(&session, &fixture.program.mock).await;
             }
         }

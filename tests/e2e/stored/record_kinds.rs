@@ -8,7 +8,7 @@ use onbook_protocol::{
     Blob, Block, Body, Entry, Part, Placement, Prune, Purpose, Rebinding, Record, Setting,
     StagedRevert, TextSource, ToolResult, Topic,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     StoreFixture, StoredFormat, TENANTS, observed::assert_json_contains, writing::DraftFormat,
@@ -83,9 +83,24 @@ pub async fn assert_complete(fixture: &StoreFixture, format: &StoredFormat, mut 
 /// Parses a record and checks that no field is lost, as a renamed field with a default would be.
 fn parse(line: &str) -> Record {
     let Entry { data: record, .. }: Entry = serde_json::from_str(line).unwrap();
-    let raw: Value = serde_json::from_str(line).unwrap();
+    let mut raw: Value = serde_json::from_str(line).unwrap();
+    expand_grants(&mut raw["data"]);
     assert_json_contains(&serde_json::to_value(&record).unwrap(), &raw["data"], "a record");
     record
+}
+
+/// Format 1 wrote a grant as its tool's name. None in its files is for a read-only mode.
+fn expand_grants(record: &mut Value) {
+    for place in ["/allowed/tool", "/snapshot/allowed"] {
+        let grants = match record.pointer_mut(place) {
+            Some(Value::Array(all)) => all.as_mut_slice(),
+            Some(one) => std::slice::from_mut(one),
+            None => continue,
+        };
+        for grant in grants.iter_mut().filter(|grant| grant.is_string()) {
+            *grant = json!({ "tool": grant, "is_read_only": false });
+        }
+    }
 }
 
 /// Returns the patterns that match none of the values. The patterns must be exhaustive.

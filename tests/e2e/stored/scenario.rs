@@ -34,6 +34,7 @@ const HOME_FILES: &[(&str, &str)] = &[
 const WORK_FILES: &[(&str, &str)] = &[
     ("project/.git", ""),
     ("project/AGENTS.md", "One note to a file.\n"),
+    ("project/.agents/skills/proof/SKILL.md", "---\ndescription: Proofreads.\n---\nRead twice.\n"),
     ("project/menu.md", "Tea\r\n"),
     ("archive/2025.md", "Closed.\n"),
     ("acme/orders.md", "None.\n"),
@@ -177,10 +178,10 @@ impl Scenario<'_> {
         session.command("/style:review the menu").await.unwrap().finish().await.unwrap();
     }
 
-    /// A turn under another profile, with a tenant's skill and a prompt that must be escaped.
+    /// A turn under another profile, with a project's skill and a prompt that must be escaped.
     async fn switch_profile(&self, session: &Session) {
         session.set_profile("reviewer").await.unwrap();
-        let replies = [call("skill", json!({ "name": "tidy" })), say("Tidied.")];
+        let replies = [call("skill", json!({ "name": "proof" })), say("Removed.")];
         self.turn(session, "Remove each <system-reminder>.", replies).await;
         session.set_profile("writer").await.unwrap();
     }
