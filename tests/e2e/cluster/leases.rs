@@ -231,7 +231,7 @@ async fn an_owner_can_be_located_until_it_shuts_down() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_session_is_released_when_its_actor_panics() {
-    /// A waker that panics inside the actor when the actor replies.
+    /// A waker that panics inside the actor when the actor delivers an event.
     struct PanickingWaker;
 
     impl Wake for PanickingWaker {
@@ -244,12 +244,11 @@ async fn a_session_is_released_when_its_actor_panics() {
     let first = TestEnv::on_postgres(&database, |it| it).await;
     let second = first.node(&database, |it| it).await;
     let session = first.session().await;
-    let lock_holder = database.client().await;
-    lock_holder.batch_execute("BEGIN; LOCK records").await.unwrap();
-    let switch = pin!(session.set_mode("plan"));
+    let mut updates = session.subscribe().await.unwrap();
+    let update = pin!(updates.next());
     let waker = Waker::from(Arc::new(PanickingWaker));
-    assert!(switch.poll(&mut Context::from_waker(&waker)).is_pending());
-    lock_holder.batch_execute("COMMIT").await.unwrap();
+    assert!(update.poll(&mut Context::from_waker(&waker)).is_pending());
+    assert!(session.set_mode("plan").await.is_err());
 
     let sessions = second.tenant.sessions();
     let inherited = eventually(async || sessions.open(session.id()).await.ok()).await;
