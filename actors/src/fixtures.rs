@@ -258,11 +258,7 @@ impl TestSession {
     }
 
     pub fn step_tools(&self) -> StepTools {
-        StepTools {
-            snapshot: self.snapshot.clone(),
-            servers: Vec::new(),
-            client_servers: [].into(),
-        }
+        StepTools { snapshot: self.snapshot.clone(), servers: Vec::new() }
     }
 
     /// The texts of the main agent's visible history.

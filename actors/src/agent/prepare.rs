@@ -62,11 +62,10 @@ pub async fn start_servers(
     cx: &TurnContext,
     snapshot: Arc<TenantSnapshot>,
 ) -> Result<StepTools, StepError> {
-    let client_servers = cx.link.tenant.sessions.client_servers(cx.link.id());
     let has_servers = !snapshot.config.servers.is_empty()
         || snapshot.catalog.servers().next().is_some()
-        || !client_servers.is_empty();
-    let mut tools = StepTools { snapshot, servers: Vec::new(), client_servers };
+        || !cx.link.tenant.sessions.client_servers(cx.link.id()).is_empty();
+    let mut tools = StepTools { snapshot, servers: Vec::new() };
     if has_servers {
         Box::pin(add_servers(cx, &mut tools)).await?;
     }

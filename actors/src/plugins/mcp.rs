@@ -165,22 +165,9 @@ impl ServerPool {
 pub struct StepTools {
     pub snapshot: Arc<TenantSnapshot>,
     pub servers: Vec<(Arc<RunningServer>, McpTools)>,
-    /// The servers that the session's client has asked for, running or not.
-    pub client_servers: Arc<[McpServer]>,
 }
 
 impl StepTools {
-    /// Whether this tool's server is still meant to be used, even if it is down.
-    pub fn has_server_of(&self, tool: &str) -> bool {
-        let TenantSnapshot { catalog, config, .. } = &*self.snapshot;
-        let running = self.servers.iter().filter(|(server, _)| !server.is_stopped());
-        let mut servers = (running.map(|(server, _)| &server.definition))
-            .chain(catalog.servers().map(|(_, server)| server))
-            .chain(config.servers.iter())
-            .chain(self.client_servers.iter());
-        !catalog.is_loaded || servers.any(|server| tool.starts_with(&server.prefix()))
-    }
-
     /// The tools of those of its servers that have not been switched off since.
     pub fn mcp_tools(&self) -> impl Iterator<Item = &Arc<dyn RawTool>> {
         let usable = self.servers.iter().filter(|(server, _)| !server.is_stopped());

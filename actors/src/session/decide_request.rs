@@ -187,7 +187,6 @@ fn new_mcp_tools(view: &SessionView<'_>, agent: &AgentState, step: &StepTools) -
         tools.retain(|tool| {
             catalog.toolbox.get(&tool.name).is_none()
                 && limit.allows(&tool.name)
-                && (!keeps_list || step.has_server_of(&tool.name))
                 && names.insert(tool.name.clone())
         });
     }
