@@ -64,20 +64,6 @@ impl StoredFormat {
         (1..FORMAT_VERSION).map(Self::numbered)
     }
 
-    /// The requests that this build must send next, by session and agent.
-    fn next_requests(&self) -> Value {
-        let mut requests = self.json("next-requests.json");
-        if self.version == 1 {
-            // Release 1 went on offering a frozen session the tool of a disabled plugin.
-            let tools = &mut requests["00000000000000000000000000000001"]["main"]["tools"];
-            let tools = tools.as_array_mut().unwrap();
-            let taken_away = tools.pop().unwrap();
-            assert_eq!(taken_away["name"], "mcp__shop__look");
-            tools.last_mut().unwrap()["cache_control"] = taken_away["cache_control"].clone();
-        }
-        requests
-    }
-
     /// The parent of the stored sessions' working directories and plugin sources.
     fn work_dir(&self) -> PathBuf {
         format!("/tmp/onbook-{}", self.folder.file_name().unwrap().display()).into()

@@ -51,7 +51,7 @@ async fn an_export_reads_back_and_makes_the_expected_next_requests() {
         let mut found = Observed::default();
         found.add(&session, &fixture.program.mock).await;
         let stored = format.json("expected.json");
-        let next = format.next_requests();
+        let next = format.json("next-requests.json");
         assert_json_contains(&found.stored["sessions"][id], &stored["sessions"][id], "the session");
         assert_json_contains(&found.next_requests[id], &next[id], "the next requests");
     }
@@ -60,7 +60,11 @@ async fn an_export_reads_back_and_makes_the_expected_next_requests() {
 pub async fn assert_reads_back(fixture: &StoreFixture, format: &StoredFormat) {
     let found = Observed::of(fixture, format).await;
     assert_json_contains(&found.stored, &format.json("expected.json"), "expected.json");
-    assert_json_contains(&found.next_requests, &format.next_requests(), "next-requests.json");
+    assert_json_contains(
+        &found.next_requests,
+        &format.json("next-requests.json"),
+        "next-requests.json",
+    );
 }
 
 /// Exercises each part of the stored catalog, and its files.
@@ -130,6 +134,6 @@ pub async fn assert_program_continues(fixture: &StoreFixture, format: &StoredFor
     );
     let date = messages.remove(messages.len() - 2);
     assert!(date["content"].as_str().unwrap().starts_with("<system-reminder>"), "{date}");
-    let next = format.next_requests();
+    let next = format.json("next-requests.json");
     assert_json_contains(&sent, &next[id][onbook::AgentId::MAIN.to_string()], "the next request");
 }
