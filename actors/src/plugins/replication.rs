@@ -22,6 +22,15 @@ pub struct SharedEdit {
     pub diagnostics: Vec<Diagnostic>,
 }
 
+/// This node's tenant files.
+struct OwnFiles {
+    /// With the stored version in place of each agent file that cannot be read.
+    files: SharedFiles,
+    /// Only these may be noted as this node's. A stand-in may be another node's version, which
+    /// deleting the broken file here must not delete.
+    readable: FileVersions,
+}
+
 pub struct Replicator<'a> {
     tenant: &'a TenantDeps,
     files: &'a dyn BundleFiles,
@@ -43,20 +52,16 @@ impl<'a> Replicator<'a> {
 
     /// Stores this node's own tenant files, to take the place of all the `stored` ones.
     pub async fn share_all(&self, stored: &Library) -> Result<SharedEdit> {
-        let own = self.own_files(stored).await?;
-        let diagnostics = own.library.diagnostics.clone();
-        Ok(SharedEdit {
-            own_versions: own.versions(),
-            library: self.share(own).await?,
-            diagnostics,
-        })
+        let OwnFiles { files, readable } = self.own_files(stored).await?;
+        let diagnostics = files.library.diagnostics.clone();
+        Ok(SharedEdit { own_versions: readable, library: self.share(files).await?, diagnostics })
     }
 
     /// Stores the edits that this node's files have had since it last shared them, merged into the
     /// `stored` files.
     pub async fn share_edits(&self, stored: &Library) -> Result<SharedEdit> {
-        let own = self.own_files(stored).await?;
-        let own_versions = own.versions();
+        let OwnFiles { files: own, readable } = self.own_files(stored).await?;
+        let mut own_versions = own.versions();
         let theirs = self.stored_files(stored).await?;
         let before = theirs.versions();
         let mut last = self.last_shared(&own, &theirs).await?;
@@ -68,6 +73,8 @@ impl<'a> Replicator<'a> {
         let merged = own.merge_into(theirs, &last);
         let after = merged.versions();
         diagnostics.extend(kept_files(&own_versions, &after));
+        own_versions
+            .retain(|path, version| readable.contains_key(path) || last.get(path) == Some(version));
         let library = if after == before { stored.clone() } else { self.share(merged).await? };
         Ok(SharedEdit { library, own_versions, diagnostics })
     }
@@ -85,20 +92,19 @@ impl<'a> Replicator<'a> {
 
     /// Returns whether this node has exactly the stored files, or none.
     async fn mark_same_files(&self, stored: &Library) -> Result<bool> {
-        let own = self.own_files(stored).await?;
+        let OwnFiles { files: own, readable } = self.own_files(stored).await?;
         if own.library == Library::default() {
             return Ok(true);
         }
-        let own_versions = own.versions();
         let outline = |files: &Library| (versions_without_skills(files), files.files);
-        if outline(&own.library) == outline(stored) {
-            self.mark_shared(&own_versions).await;
+        if outline(&own.library) == outline(stored) && readable == own.versions() {
+            self.mark_shared(&readable).await;
             return Ok(true);
         }
         let theirs = self.stored_files(stored).await?;
         let mut last = self.last_shared(&own, &theirs).await?;
         let stored_versions = theirs.versions().into_iter();
-        last.extend(stored_versions.filter(|(path, it)| own_versions.get(path) == Some(it)));
+        last.extend(stored_versions.filter(|(path, it)| readable.get(path) == Some(it)));
         self.mark_shared(&last).await;
         Ok(false)
     }
@@ -163,17 +169,18 @@ impl<'a> Replicator<'a> {
         Ok(SharedFiles { library: stored.clone(), skills })
     }
 
-    /// This node's files, with the `stored` version of each agent file that it cannot read.
-    async fn own_files(&self, stored: &Library) -> Result<SharedFiles> {
+    async fn own_files(&self, stored: &Library) -> Result<OwnFiles> {
         let library = read_tenant_files(self.tenant).await?.unwrap_or_default();
-        let library = keep_unreadable(library, stored);
-        if library.skills.is_empty() {
-            return Ok(SharedFiles { library, skills: BTreeMap::new() });
+        let mut files = SharedFiles { library, skills: BTreeMap::new() };
+        if !files.library.skills.is_empty() {
+            let packing = self.files.pack_skills(self.tenant.id(), &files.library);
+            let bundle = self.tenant.file_io(packing).await?;
+            files.library.files = Some(bundle.hash());
+            files.skills = bundle.split();
         }
-        let bundle =
-            self.tenant.file_io(self.files.pack_skills(self.tenant.id(), &library)).await?;
-        let library = Library { files: Some(bundle.hash()), ..library };
-        Ok(SharedFiles { library, skills: bundle.split() })
+        let readable = files.versions();
+        files.library = keep_unreadable(files.library, stored);
+        Ok(OwnFiles { files, readable })
     }
 
     async fn share(&self, SharedFiles { library, skills }: SharedFiles) -> Result<Library> {

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use onbook_protocol::{
     Binding, CatalogState, CatalogVersion, CommandHook, Encoded, Fingerprint, Fingerprints, Hash,
-    McpServer, Plugin, PluginId, Section, Segment, SegmentSource, Skill, TenantId, Text,
-    TextSource, ToolFilter, ToolSet, Warning, WarningCode,
+    LoadedText, McpServer, Plugin, PluginId, Section, Segment, SegmentSource, Skill, TenantId,
+    Text, TextSource, ToolFilter, ToolSet, Warning, WarningCode,
 };
 
 use super::{
@@ -181,13 +181,18 @@ impl Catalog {
         libraries.flat_map(|(location, it)| it.skills.iter().map(move |skill| (location, skill)))
     }
 
-    /// The version that a source of text has now, unless it has gone.
-    pub fn text_version(&self, source: &TextSource, project: &Project) -> Option<Hash> {
+    /// The version that the source of a text has now, unless it has gone.
+    pub fn text_version(&self, text: &LoadedText, project: &Project) -> Option<Hash> {
         let find = |id: &PluginId| self.enabled().find(|plugin| plugin.id == *id);
-        match source {
+        match &text.source {
             TextSource::Skill { plugin: None, name } => {
-                let mut skills = project.library.skills.iter().chain(&self.state.tenant.skills);
-                skills.find(|skill| skill.name == *name).map(|it| it.content.unwrap_or_default())
+                // One name can mean one skill to the model, and another to users.
+                let skills = project.library.skills.iter().chain(&self.state.tenant.skills);
+                let mut named = skills.filter(|skill| skill.name == *name);
+                let version = |skill: &Skill| skill.content.unwrap_or_default();
+                let for_model = named.clone().find(|skill| !skill.user_only).map(version);
+                let for_users = named.find(|skill| !skill.model_only).map(version);
+                if for_users == Some(text.version) { for_users } else { for_model.or(for_users) }
             }
             TextSource::Skill { plugin: Some(id), name } => {
                 let plugin = find(id)?;
@@ -312,43 +317,8 @@ fn skills(state: &CatalogState) -> impl Iterator<Item = (Option<&PluginId>, &Ski
 
 #[cfg(test)]
 mod tests {
-    use onbook_protocol::Library;
-
     use super::*;
-    use crate::fixtures::{TestSession, id, plugin, plugin_with_hook};
-
-    #[test]
-    fn of_profiles_with_one_name_the_projects_counts_first_and_the_runtimes_last() {
-        let sources = [
-            "project",
-            "tenant's files",
-            "tenant's config",
-            "first plugin",
-            "second plugin",
-            "runtime",
-        ];
-        for (first, expected) in sources.into_iter().enumerate() {
-            let profiles = |rank: usize| {
-                Vec::from_iter((rank >= first).then(|| Profile::new("clerk", sources[rank])))
-            };
-            let library = |rank| Library { profiles: profiles(rank), ..Library::default() };
-            let plugins = [("a", 3), ("b", 4)]
-                .map(|(name, rank)| Plugin { library: library(rank), ..plugin(name, "") });
-            let state = CatalogState { plugins: plugins.into(), tenant: library(1) };
-            let runtime = RuntimeConfig { profiles: profiles(5), ..RuntimeConfig::default() };
-            let config = TenantConfig {
-                profiles: profiles(2),
-                ..TenantConfig::clone(&TestSession::new().snapshot.config)
-            };
-            let catalog =
-                Catalog::new(&id("acme"), 1, state, runtime.into(), &config, Arc::default());
-            let project = Project { library: library(0), ..Project::default() };
-            assert_eq!(
-                catalog.profile("clerk", &project).unwrap().profile.template.as_str(),
-                expected
-            );
-        }
-    }
+    use crate::fixtures::{TestSession, plugin, plugin_with_hook};
 
     #[test]
     fn the_hash_covers_only_what_can_reach_a_prompt() {

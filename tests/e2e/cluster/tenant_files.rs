@@ -163,6 +163,22 @@ async fn an_unreadable_agent_file_keeps_its_last_good_version() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn deleting_an_unreadable_agent_file_keeps_another_nodes_version() {
+    let database = Database::scratch().with(LONG_LEASE);
+    let _first = node(&database, write_files).await;
+    let file = format!("{TENANT}/agents/clerk.md");
+    let second = node(&database, |files| {
+        write_files(files);
+        files.write(&file, b"\xff\xfa");
+    })
+    .await;
+    assert_eq!(changes(&reload(&second).await), [""; 0]);
+    fs::remove_file(second.files.path(file)).unwrap();
+    assert_eq!(changes(&reload(&second).await), [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_reload_stores_again_the_skills_whose_stored_copy_is_lost() {
     let database = Database::scratch().with(LONG_LEASE);
     let first = node(&database, write_files).await;
