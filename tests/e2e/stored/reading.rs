@@ -20,7 +20,7 @@ async fn a_sqlite_home_reads_back_and_makes_the_expected_next_requests() {
 async fn a_backup_is_restored() {
     for format in StoredFormat::all() {
         let fixture = StoreFixture::new(&format, None).await;
-        fixture.program.run("restore").arg(format.0.join("home")).await.ok();
+        fixture.program.run("restore").arg(format.folder.join("home")).await.ok();
         assert_reads_back(&fixture, &format).await;
     }
 }
@@ -125,6 +125,13 @@ pub async fn assert_program_continues(fixture: &StoreFixture, format: &StoredFor
 
     let mut sent = fixture.program.mock.last().json();
     let messages = sent["messages"].as_array_mut().unwrap();
+    // The program lacks the context hook of the host that wrote the store.
+    let withdrawal = messages.remove(messages.len() - 2);
+    assert_eq!(
+        withdrawal["content"],
+        "<system-reminder>\nWithdrawn: the host's earlier reminders about season. \
+         Disregard them.\n</system-reminder>"
+    );
     let date = messages.remove(messages.len() - 2);
     assert!(date["content"].as_str().unwrap().starts_with("<system-reminder>"), "{date}");
     let next = format.json("next-requests.json");
