@@ -1,19 +1,29 @@
 //! Works out what a model believes from the text of a request alone.
 
-use crate::markers::{Markers, markers};
+use std::collections::BTreeSet;
+
+use crate::{
+    definitions::Definition,
+    markers::{Markers, markers},
+    reference::Templates,
+};
 
 /// What a model believes once it has read a system prompt and some messages.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Belief {
     /// The plugins' instructions and all skills.
     pub catalog: Markers,
-    pub system_md: Option<u32>,
+    /// The version of the host's instructions, if they come first.
+    pub instructions: Option<u32>,
+    pub templates: Templates,
     pub agents_md: Option<u32>,
     pub date: String,
     pub mode: String,
     pub host_state: Option<u32>,
     /// The output of `SessionStart` hooks, by plugin.
     pub session_start: Markers,
+    /// The plugins whose hooks' text in the history has been withdrawn.
+    pub withdrawn_hooks: BTreeSet<String>,
     /// The description of the `task` tool, if a reminder has replaced it.
     pub task_description: Option<String>,
 }
@@ -26,6 +36,8 @@ pub enum Reminder<'a> {
     Plan(&'a str),
     /// A plugin, and the version of its hook's output. `None` withdraws the output.
     SessionStart(String, Option<u32>),
+    /// A plugin, and whether the text that its hooks added to the history is in force.
+    HookText(&'a str, bool),
     HostState(u32),
     Other,
 }
@@ -34,14 +46,17 @@ impl Belief {
     pub fn from_prompt(system: &str) -> Self {
         let mut catalog = markers(system);
         let date = system.lines().find_map(|line| line.strip_prefix("Date: "));
+        let instructions = catalog.remove("instructions");
         Self {
-            system_md: catalog.remove("system"),
+            instructions: instructions.filter(|_| system.starts_with("[[host/instructions=")),
+            templates: Templates(Definition::extract(&mut catalog)),
             agents_md: catalog.remove("project"),
             catalog,
             date: date.unwrap_or_default().to_owned(),
             mode: "default".to_owned(),
             host_state: None,
             session_start: Markers::new(),
+            withdrawn_hooks: BTreeSet::new(),
             task_description: None,
         }
     }
@@ -60,6 +75,12 @@ impl Belief {
                 }
                 Reminder::SessionStart(plugin, None) => {
                     belief.session_start.remove(&plugin);
+                }
+                Reminder::HookText(plugin, true) => {
+                    belief.withdrawn_hooks.remove(plugin);
+                }
+                Reminder::HookText(plugin, false) => {
+                    belief.withdrawn_hooks.insert(plugin.to_owned());
                 }
                 Reminder::HostState(version) => belief.host_state = Some(version),
             }
@@ -107,6 +128,10 @@ impl<'a> Reminder<'a> {
             Self::Plan(text.split_once("\n\n")?.1.trim_end_matches("\n</system-reminder>"))
         } else if let Some(rest) = first.strip_prefix("Withdrawn: what the hooks of plugin ") {
             Self::SessionStart(rest.split_once(' ')?.0.to_owned(), None)
+        } else if let Some((verb, rest)) =
+            first.split_once(": the text above from the hooks of plugin ")
+        {
+            Self::HookText(rest.split_once('.')?.0, verb != "Withdrawn")
         } else if let Some(version) = markers(first).remove("host") {
             Self::HostState(version)
         } else if let Some((plugin, version)) = markers(text).pop_first() {

@@ -12,6 +12,7 @@
 //! | --- | --- |
 //! | An operation | [`operations`], with a row in its table |
 //! | Text that reaches the model | Give it a marker in [`fakes`], and read that in [`belief`] |
+//! | A profile or a template | [`definitions`], and its rank in [`reference`] |
 //! | Stored state | [`reference`] |
 //! | A rule | The module of [`checks`] for its subject |
 //! | A choice that holds for a whole run | [`world::RunOptions`] |
@@ -22,6 +23,7 @@ mod trace;
 
 mod belief;
 mod checks;
+mod definitions;
 mod fakes;
 mod faults;
 mod markers;
@@ -51,6 +53,7 @@ const DEFAULT_SEEDS: u64 = 200;
 /// The cases that the default seeds must cover, or passing would mean little.
 const REQUIRED_CASES: &[&str] = &[
     "agent forked",
+    "agent got another profile",
     "call cancelled",
     "call refused by a hook",
     "call refused by the mode",
@@ -59,17 +62,24 @@ const REQUIRED_CASES: &[&str] = &[
     "compaction before a step",
     "crash",
     "empty summary",
+    "exempt as frozen",
+    "exempt as pinned",
+    "exempt by its template",
     "generation check refused a request",
+    "generation repeated",
     "hung call",
     "idle unload",
+    "instructions changed",
     "late write",
     "MCP server stopped",
     "MCP tool ran",
     "message held during a step",
     "model overflow",
     "plan approved",
+    "profile replaced by another owner's",
     "prompt refused by a hook",
     "reminder of a hook's output",
+    "reminder of a hook's text",
     "reminder of plugins",
     "reminder of the date",
     "reminder of the host's state",
@@ -77,7 +87,12 @@ const REQUIRED_CASES: &[&str] = &[
     "reminder of the plan",
     "report names a failed session",
     "report names a late session",
+    "request of a session that was counted as converged",
     "request of the second tenant",
+    "request under a plugin's profile",
+    "request under a project's profile",
+    "request under a tenant's profile",
+    "request under the host's profile",
     "restore",
     "revert",
     "revert past a checkpoint",
@@ -85,8 +100,12 @@ const REQUIRED_CASES: &[&str] = &[
     "session forked",
     "snapshot",
     "stale request, announced",
+    "store went back",
     "subagent ran a tool",
     "subagent read in plan mode",
+    "template changed",
+    "tool taken away",
+    "tool taken from a frozen agent",
     "turn continued by a hook",
     "uncertain write that was lost",
     "uncertain write that was stored",

@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 
 use crate::world::{TENANTS, TenantName};
 
+/// Stands in place of a tenant in the host's texts, which every tenant gets.
+pub const HOST: &str = "host";
+
 /// Versions by name.
 pub type Markers = BTreeMap<String, u32>;
 
@@ -19,7 +22,7 @@ pub fn markers(text: &str) -> Markers {
 
 /// The first marker in `text` that belongs to another tenant than `own`.
 pub fn foreign_marker(text: &str, own: TenantName) -> Option<String> {
-    let (tenant, name, version) = parse(text).find(|(tenant, ..)| *tenant != own)?;
+    let (tenant, name, version) = parse(text).find(|(tenant, ..)| ![own, HOST].contains(tenant))?;
     Some(marker(tenant, name, version))
 }
 
@@ -27,7 +30,7 @@ fn parse(text: &str) -> impl Iterator<Item = (TenantName, &str, u32)> {
     text.split('[').skip(1).filter_map(|rest| {
         let (tenant, rest) = rest.split_once(']')?.0.split_once('/')?;
         let (name, version) = rest.split_once('=')?;
-        let tenant = TENANTS.into_iter().find(|known| *known == tenant)?;
+        let tenant = TENANTS.into_iter().chain([HOST]).find(|known| *known == tenant)?;
         Some((tenant, name, version.parse().ok()?))
     })
 }

@@ -2,13 +2,15 @@
 
 use std::{fmt, sync::Arc};
 
-use onbook::{Memory, Mode, Profile, Result, Runtime};
+use onbook::{Memory, Mode, Result, Runtime};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep};
 
 use crate::{
     checks,
+    definitions::{Source, profiles},
     fakes::{FakePorts, HostTool},
+    markers::{HOST, marker},
     operations::Client,
     random::millis_below,
     trace::cover,
@@ -19,8 +21,7 @@ use crate::{
 };
 
 /// Room for the largest system prompt with its tools, and for only a few turns.
-const CONTEXT_WINDOW: u64 = 2750;
-const TEMPLATE: &str = "Date: ${today}\n${agents_md}${skills_section}${plugin_sections}";
+const CONTEXT_WINDOW: u64 = 2850;
 
 pub type ProcessId = u32;
 
@@ -100,6 +101,13 @@ impl Process {
         for tool in HostTool::all(self) {
             builder = builder.tool(tool);
         }
+        let version = world(|world| world.host_version);
+        trace!("{self} has version {version} of the host's texts");
+        reference(|reference| reference.observed.host_versions.insert(self.id, version));
+        let sources = [(Source::HostDefault, version), (Source::HostSpecialist, version)];
+        for profile in profiles(HOST, &sources) {
+            builder = builder.profile(profile);
+        }
         builder
             .on_this_thread()
             .store(ports())
@@ -111,7 +119,8 @@ impl Process {
             .command_hooks(ports())
             .mcp(ports())
             .mode(Mode::new("review", "Review")?.on_enter("Only comment.").on_leave("Edit again."))
-            .profile(Profile::new(Profile::DEFAULT, TEMPLATE))
+            .instructions(marker(HOST, "instructions", version))
+            .profile_updates(options().profile_updates)
             .on_stale(options().on_stale)
             .idle_unload(options().idle_unload)
             .convergence_timeout(CONVERGENCE_TIMEOUT)

@@ -3,16 +3,18 @@
 
 use std::{iter::repeat_n, time::Duration};
 
-use onbook::{AgentId, ErrorCode, OnStale, PluginUpdates, SessionId, StopReason};
-use onbook_protocol::Generation;
+use onbook::{AgentId, ErrorCode, OnStale, PluginUpdates, ProfileUpdates, SessionId, StopReason};
 use tokio::{task::spawn_local, time::sleep};
 
 use crate::{
     checks::{requests, rounds},
     operations::{Client, OPERATIONS},
     random::{below, millis_below, one_in, pick},
+    reference::Revision,
     trace::cover,
-    world::{PLUGINS, RunOptions, TENANTS, TenantName, options, reference, world},
+    world::{
+        PLUGINS, RunOptions, TENANTS, TenantName, Versions, options, reference, versions, world,
+    },
 };
 
 /// Long enough for every retry, late write and restart to be over.
@@ -20,21 +22,22 @@ const SETTLING_TIME: Duration = Duration::from_secs(60);
 
 pub async fn random_scenario() {
     choose_options();
+    choose_versions();
     install_plugins().await;
     run_operations().await;
     stop_faults().await;
 
-    let mut generations = Vec::new();
+    let mut revisions = Vec::new();
     for &tenant in options().tenants() {
-        generations.push(check_recovery(tenant).await);
+        revisions.push(check_recovery(tenant).await);
     }
     for client in Client::all(TENANTS[0]) {
         client.process.crash();
     }
     sleep(SETTLING_TIME).await;
-    for (&tenant, generation) in options().tenants().iter().zip(generations) {
+    for (&tenant, revision) in options().tenants().iter().zip(revisions) {
         // A process that started during an outage may have stored the tenant's files since.
-        let is_same_catalog = reference(|it| it.tenant(tenant).newest()) == generation;
+        let is_same_catalog = reference(|it| it.tenant(tenant).newest()) == revision;
         for id in reference(|reference| reference.session_ids(tenant)) {
             check_restore(tenant, &id, is_same_catalog).await;
         }
@@ -44,7 +47,8 @@ pub async fn random_scenario() {
 fn choose_options() {
     let fault_rate = pick(&[0, 10, 30, 60, 120]);
     let options = RunOptions {
-        on_stale: pick(&[OnStale::Proceed, OnStale::Proceed, OnStale::Fail]),
+        on_stale: pick(&[OnStale::Proceed, OnStale::Fail]),
+        profile_updates: if one_in(3) { ProfileUpdates::Pinned } else { ProfileUpdates::Follow },
         idle_unload: Duration::from_secs(pick(&[1, 20, 3600])),
         model_calls_tools: !one_in(3),
         plugins_have_hooks: one_in(3),
@@ -54,10 +58,26 @@ fn choose_options() {
         second_tenant_allows_commands: !one_in(3),
     };
     trace!("{fault_rate} faults in 1000 calls, {options:?}");
-    world(|world| {
-        world.faults.rate = fault_rate;
-        world.options = options;
-    });
+    world(|world| world.faults.rate = fault_rate);
+    options.apply();
+}
+
+/// A version decides what a profile says, so runs start from different ones.
+fn choose_versions() {
+    let any_version = || if one_in(3) { 0 } else { below(60) as u32 };
+    let host_version = any_version();
+    world(|world| world.host_version = host_version);
+    for tenant in TENANTS {
+        let first = Versions {
+            plugins: [(); PLUGINS].map(|()| any_version()),
+            tenant_files: any_version(),
+            tenant_default: any_version(),
+            tenant_specialist: any_version(),
+            project: below(10) as u32,
+            host_state: 0,
+        };
+        versions(tenant, |versions| *versions = first);
+    }
 }
 
 /// Most tenants begin with all the plugins.
@@ -113,15 +133,15 @@ async fn stop_faults() {
     });
 }
 
-/// Every agent answers, with no excuse for a stale request. Returns the generation that all have.
-async fn check_recovery(tenant: TenantName) -> Generation {
+/// Every agent answers, with no excuse for a stale request. Returns the revision that all have.
+async fn check_recovery(tenant: TenantName) -> Revision {
     // Some agents' profile comes from this plugin.
     let client = pick(&Client::all(tenant));
     let install = async { client.install(0).await.and(client.set_enabled(0, true).await) };
     let result = client.call("install the profile", install).await;
     ensure!(result.is_ok(), "everything works once the faults stop", "{result:?}");
 
-    let generation = reference(|reference| reference.tenant(tenant).newest());
+    let revision = reference(|reference| reference.tenant(tenant).newest());
     for id in reference(|reference| reference.session_ids(tenant)) {
         let agents = reference(|reference| {
             let session = reference.session(&id);
@@ -135,7 +155,7 @@ async fn check_recovery(tenant: TenantName) -> Generation {
             expect_answer(tenant, &id, agent).await;
         }
     }
-    generation
+    revision
 }
 
 /// The session comes back as it was stored, and neither writes nor refreshes until it is asked to.
@@ -162,8 +182,13 @@ async fn check_restore(tenant: TenantName, id: &SessionId, is_same_catalog: bool
     // Under `append`, a compaction in that turn brings the system prompt up to date.
     let is_append = reference(|it| it.session(id).plugin_updates) == PluginUpdates::Append;
     let is_kept = main_agent().system_prompt == stored.system_prompt;
+    let seen = &stored.prompt_belief;
+    let has_same_inputs = is_same_catalog
+        && seen.instructions == Some(world(|world| world.host_version))
+        && seen.agents_md == Some(versions(tenant, |versions| versions.project));
+    let was_pinned = options().profile_updates == ProfileUpdates::Pinned;
     ensure!(
-        is_kept || !is_same_catalog || is_append,
+        is_kept || !has_same_inputs || is_append || was_pinned,
         "a restart alone changes no system prompt",
         "{id}"
     );

@@ -2,15 +2,20 @@
 
 use std::time::Duration;
 
-use onbook::{AgentId, PluginUpdates, Result, SessionId};
+use onbook::{
+    AgentId, ErrorCode, OnStale, PluginUpdates, Profile, ProfileUpdates, Result, SessionId,
+};
 use tokio::time::sleep;
 
 use crate::{
-    fakes::PLUGIN_PROFILE,
+    definitions::{SPECIALIST, Source},
     faults::{PlannedFault, PortCall},
     operations::{Client, SessionClient},
+    reference::AgentModel,
     run::run,
-    world::{CONVERGENCE_TIMEOUT, IO_TIMEOUT, TENANTS, TICK, reference, world},
+    world::{
+        CONVERGENCE_TIMEOUT, IO_TIMEOUT, RunOptions, TENANTS, TICK, reference, versions, world,
+    },
 };
 
 /// In a script, a seed decides only the ports' short delays and the lengths of messages.
@@ -18,9 +23,10 @@ const SEEDS: u64 = 4;
 
 #[test]
 fn a_profile_that_another_process_brings_back_is_found() {
-    script(async |here, there| {
+    let options = RunOptions { on_stale: OnStale::Proceed, ..RunOptions::default() };
+    script_with(options, async |here, there| {
         here.install(0).await?;
-        let id = here.create(here.session_options().profile(PLUGIN_PROFILE)).await?;
+        let id = here.create(here.session_options().profile(SPECIALIST)).await?;
         unload(here, &id).await?;
         here.set_enabled(0, false).await?;
         prompt(here, &id, AgentId::MAIN).await?;
@@ -65,8 +71,8 @@ fn a_freeze_right_after_a_switch_to_live_takes_the_newest_catalog() {
 
 #[test]
 fn a_round_that_waits_for_an_ended_agent_does_not_outlive_its_session() {
-    script(async |here, _| {
-        let (id, agent) = hang_the_refresh_of_a_second_agent(here).await?;
+    script(async |here, there| {
+        let (id, agent) = hang_the_refresh_of_a_second_agent(here, there).await?;
         end_agent(here, &id, agent).await?;
         unload(here, &id).await?;
         assert_eq!(running_rounds(&id), 0);
@@ -79,10 +85,11 @@ fn a_round_that_waits_for_an_ended_agent_does_not_outlive_its_session() {
 
 #[test]
 fn a_round_goes_on_when_the_agent_that_it_waits_for_ends() {
-    script(async |here, _| {
-        let (id, agent) = hang_the_refresh_of_a_second_agent(here).await?;
+    script(async |here, there| {
+        let (id, agent) = hang_the_refresh_of_a_second_agent(here, there).await?;
         end_agent(here, &id, agent).await?;
         assert_eq!(running_rounds(&id), 0);
+        sleep(IO_TIMEOUT).await;
         prompt(here, &id, AgentId::MAIN).await
     });
 }
@@ -115,7 +122,7 @@ fn the_changes_during_a_replay_lead_to_one_round_afterwards() {
 
             sleep(IO_TIMEOUT).await;
             assert_eq!(total_rounds(&id), 1);
-            let seen = reference(|it| it.agent(&id, AgentId::MAIN).prompt_belief().catalog);
+            let seen = main_agent(&id).prompt_belief.catalog;
             assert!(seen.contains_key("p0") && seen.contains_key("p1"), "{seen:?}");
             Ok(())
         });
@@ -135,10 +142,76 @@ fn a_change_starts_no_round_in_another_tenant() {
     });
 }
 
+#[test]
+fn a_session_whose_profile_has_gone_is_refused_until_it_gets_another() {
+    script(async |here, there| {
+        here.install(0).await?;
+        let id = here.create(here.session_options().profile(SPECIALIST)).await?;
+        there.set_enabled(0, false).await?;
+        let refused = prompt(here, &id, AgentId::MAIN).await;
+        assert_eq!(refused.unwrap_err().code(), ErrorCode::StaleBinding);
+
+        let set_profile =
+            async |session: &SessionClient| session.set_profile(Profile::DEFAULT).await;
+        here.call_session("set_profile", &id, set_profile).await?;
+        prompt(here, &id, AgentId::MAIN).await
+    });
+}
+
+#[test]
+fn a_request_follows_a_store_that_has_another_catalog_under_the_same_generation() {
+    script(async |here, there| {
+        let id = here.create(here.session_options()).await?;
+        let earlier = reference(|reference| reference.tenant(TENANTS[0]).newest());
+        here.install(0).await?;
+        prompt(here, &id, AgentId::MAIN).await?;
+
+        there.roll_back(earlier).await;
+        there.install(1).await?;
+        prompt(here, &id, AgentId::MAIN).await?;
+        let seen = main_agent(&id).prompt_belief.catalog;
+        assert!(seen.contains_key("p1") && !seen.contains_key("p0"), "{seen:?}");
+        Ok(())
+    });
+}
+
+#[test]
+fn frozen_and_pinned_agents_keep_their_templates_and_lose_tools() {
+    let cases = [
+        (PluginUpdates::Frozen, ProfileUpdates::Follow),
+        (PluginUpdates::Live, ProfileUpdates::Pinned),
+    ];
+    for (choice, profile_updates) in cases {
+        script_with(
+            RunOptions { profile_updates, ..RunOptions::default() },
+            async move |here, there| {
+                let id = here.create(here.session_options().plugin_updates(choice)).await?;
+                // This version of the tenant's `default` withholds `write`.
+                versions(TENANTS[0], |versions| versions.tenant_default = 9);
+                there.mutate(there.tenant.plugins().reload(), |_| true).await?;
+                prompt(here, &id, AgentId::MAIN).await?;
+
+                let agent = main_agent(&id);
+                assert_eq!(agent.prompt_belief.templates.version_of(Source::TenantDefault), None);
+                assert_eq!(agent.host_tools(), ["read", "execute", "unknown"]);
+                Ok(())
+            },
+        );
+    }
+}
+
 /// Runs `operations` on the first tenant's clients in two processes, with no random faults.
 fn script(operations: impl AsyncFnOnce(&Client, &Client) -> Result<()> + Copy + Send + 'static) {
+    script_with(RunOptions::default(), operations);
+}
+
+fn script_with(
+    options: RunOptions,
+    operations: impl AsyncFnOnce(&Client, &Client) -> Result<()> + Copy + Send + 'static,
+) {
     for seed in 0..SEEDS {
         let trace = run(seed, true, async move || {
+            options.apply();
             sleep(Duration::from_secs(2)).await;
             let clients = Client::all(TENANTS[0]);
             operations(&clients[0], &clients[1]).await.expect("every operation succeeds");
@@ -152,15 +225,22 @@ fn script(operations: impl AsyncFnOnce(&Client, &Client) -> Result<()> + Copy + 
     }
 }
 
-/// A restored session reads its project in its first refresh. That fails for the main agent, so the
-/// second agent reads it again, and hangs.
-async fn hang_the_refresh_of_a_second_agent(client: &Client) -> Result<(SessionId, AgentId)> {
-    let id = client.create(client.session_options()).await?;
-    let agent = start_agent(client, &id).await?;
-    unload(client, &id).await?;
-    client.open(&id).await?;
-    plan_faults(PortCall::ReadProject, [PlannedFault::Fail, PlannedFault::Hang]);
-    client.install(0).await?;
+/// Only the second agent was bound to a catalog that `here` has yet to read. So only its refresh asks
+/// the store for that catalog, and hangs.
+async fn hang_the_refresh_of_a_second_agent(
+    here: &Client,
+    there: &Client,
+) -> Result<(SessionId, AgentId)> {
+    let id = there.create(there.session_options().plugin_updates(PluginUpdates::Frozen)).await?;
+    there.install(0).await?;
+    let agent = start_agent(there, &id).await?;
+    unload(there, &id).await?;
+    here.open(&id).await?;
+    plan_faults(PortCall::ReadCatalog, [PlannedFault::Hang]);
+    here.call_session("switch to live", &id, async |session| {
+        session.checked_set_plugin_updates(PluginUpdates::Live).await
+    })
+    .await?;
     assert_eq!(running_rounds(&id), 1);
     Ok((id, agent))
 }
@@ -187,6 +267,10 @@ async fn unload(client: &Client, id: &SessionId) -> Result<()> {
     client.tenant.sessions().get(id)?.unload().await;
     sleep(TICK).await;
     Ok(())
+}
+
+fn main_agent(id: &SessionId) -> AgentModel {
+    reference(|reference| reference.agent(id, AgentId::MAIN).clone())
 }
 
 fn running_rounds(id: &SessionId) -> usize {

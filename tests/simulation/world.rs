@@ -3,7 +3,7 @@
 use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use fastrand::Rng;
-use onbook::OnStale;
+use onbook::{OnStale, ProfileUpdates};
 
 use crate::{fakes::WallClock, faults::Faults, operations::Client, reference::Reference};
 
@@ -30,6 +30,8 @@ pub struct World {
     pub reference: Reference,
     /// One for each tenant of each process that takes calls.
     pub clients: Vec<Client>,
+    /// The version of the instructions and profiles that a new process gets.
+    pub host_version: u32,
     versions: BTreeMap<TenantName, Versions>,
     last_number: u32,
 }
@@ -38,6 +40,7 @@ pub struct World {
 #[derive(Clone, Copy, Debug)]
 pub struct RunOptions {
     pub on_stale: OnStale,
+    pub profile_updates: ProfileUpdates,
     pub idle_unload: Duration,
     pub model_calls_tools: bool,
     pub plugins_have_hooks: bool,
@@ -53,7 +56,10 @@ pub struct RunOptions {
 #[derive(Clone, Copy, Default)]
 pub struct Versions {
     pub plugins: [u32; PLUGINS],
+    /// `SYSTEM.md` and the tenant's skill change in turn.
     pub tenant_files: u32,
+    pub tenant_default: u32,
+    pub tenant_specialist: u32,
     pub project: u32,
     pub host_state: u32,
 }
@@ -69,6 +75,7 @@ impl World {
             clock: WallClock::new(),
             reference: Reference::new(),
             clients: Vec::new(),
+            host_version: 0,
             versions: BTreeMap::new(),
             last_number: 0,
         }));
@@ -80,6 +87,14 @@ impl World {
 }
 
 impl RunOptions {
+    /// Must come before the processes start.
+    pub fn apply(self) {
+        world(|world| {
+            world.options = self;
+            world.reference.observed.profile_updates = self.profile_updates;
+        });
+    }
+
     pub fn tenants(self) -> &'static [TenantName] {
         if self.uses_second_tenant { &TENANTS } else { &TENANTS[..1] }
     }
@@ -92,7 +107,8 @@ impl RunOptions {
 impl Default for RunOptions {
     fn default() -> Self {
         Self {
-            on_stale: OnStale::Proceed,
+            on_stale: OnStale::Fail,
+            profile_updates: ProfileUpdates::default(),
             idle_unload: Duration::from_secs(3600),
             model_calls_tools: false,
             plugins_have_hooks: false,

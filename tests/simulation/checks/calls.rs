@@ -3,19 +3,31 @@
 use onbook::{AgentId, Caller, Effect, SessionId};
 use onbook_protocol::{Body, Record};
 
-use super::{command_hooks, isolation};
+use super::{command_hooks, isolation, profiles};
 use crate::{
+    process::ProcessId,
     reference::{Reference, SessionModel},
     trace::cover,
 };
 
-/// A tool has begun to run the call with this `number`.
-pub fn call_started(reference: &mut Reference, caller: &Caller, number: u32, effect: Effect) {
+/// A call that a tool has begun to run.
+pub struct StartedCall<'a> {
+    pub caller: &'a Caller,
+    pub process: ProcessId,
+    pub number: u32,
+    pub tool: &'a str,
+    pub effect: Effect,
+}
+
+pub fn call_started(reference: &mut Reference, call: &StartedCall<'_>) {
+    let StartedCall { caller, process, number, tool, effect } = *call;
     let id = caller.session();
     let agent = caller.agent();
     trace!("{id} {agent} runs call {number}, with the effect {effect}");
     isolation::check_caller(reference, caller);
     command_hooks::check_passed_hooks(reference, id, number);
+    let acknowledged = reference.observed.hook_subjects[&number].acknowledged;
+    profiles::check_call(reference, (id, agent), process, acknowledged, tool);
     let is_first = reference.observed.started_calls.insert(number);
     ensure!(is_first, "a call runs once at most", "{id} {agent}: {number}");
 

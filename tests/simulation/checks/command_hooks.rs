@@ -4,24 +4,32 @@ use std::collections::BTreeSet;
 
 use onbook::SessionId;
 use onbook_actors::ports::HookInvocation;
-use onbook_protocol::Generation;
 
 use super::isolation;
-use crate::{process::ProcessId, reference::Reference};
+use crate::{
+    process::ProcessId,
+    reference::{Reference, Revision},
+};
 
 /// A user's message or a call, which hooks may refuse.
 pub struct HookSubject {
-    /// The generation that its process knew when it was made.
-    known: Generation,
-    /// The plugins whose hooks were run on it, and those whose hooks refused it.
+    /// The revision that was acknowledged when it was made, and the one that its process knew.
+    pub acknowledged: Revision,
+    known: Revision,
+    /// The plugins whose hooks were run on it, and those whose hooks refused it or gave no answer.
     seen_by: BTreeSet<String>,
     refused_by: BTreeSet<String>,
 }
 
 /// The message or call with this `number` is about to be given to `process`.
 pub fn expect_hooks(reference: &mut Reference, id: &SessionId, process: ProcessId, number: u32) {
-    let known = reference.tenant_of(id).observed.known_to(process);
-    let subject = HookSubject { known, seen_by: BTreeSet::new(), refused_by: BTreeSet::new() };
+    let observed = &reference.tenant_of(id).observed;
+    let subject = HookSubject {
+        acknowledged: observed.acknowledged,
+        known: observed.known_to(process),
+        seen_by: BTreeSet::new(),
+        refused_by: BTreeSet::new(),
+    };
     reference.observed.hook_subjects.insert(number, subject);
 }
 
@@ -43,13 +51,23 @@ pub fn hook_started(
     let is_on = catalogs.iter().any(|catalog| catalog.hooks().contains_key(plugin.id.as_str()));
     ensure!(is_on, "a hook that is switched off does not run", "{id}: {}", hook.command);
     if let Some(number) = subject {
-        hook_subject(reference, number).seen_by.insert(plugin.id.to_string());
+        let subject = hook_subject(reference, number);
+        subject.seen_by.insert(plugin.id.to_string());
+        subject.refused_by.insert(plugin.id.to_string());
     }
 }
 
-pub fn hook_refused(reference: &mut Reference, invocation: HookInvocation<'_>, number: u32) {
-    trace!("the hook {} refuses {number}", invocation.hook.command);
-    hook_subject(reference, number).refused_by.insert(invocation.plugin.id.to_string());
+pub fn hook_answered(
+    reference: &mut Reference,
+    invocation: HookInvocation<'_>,
+    number: u32,
+    refuses: bool,
+) {
+    if refuses {
+        trace!("the hook {} refuses {number}", invocation.hook.command);
+    } else {
+        hook_subject(reference, number).refused_by.remove(invocation.plugin.id.as_str());
+    }
 }
 
 /// The message with this `number` has been stored, or the call has started. A plugin that was
@@ -62,7 +80,11 @@ pub fn check_passed_hooks(reference: &Reference, id: &SessionId, number: u32) {
             let was_seen = subject.seen_by.contains(plugin);
             let was_refused = subject.refused_by.contains(plugin);
             ensure!(was_seen, "hooks see every message and call", "{id}: {plugin} missed {number}");
-            ensure!(!was_refused, "a hook's refusal holds", "{id}: {plugin} refused {number}");
+            ensure!(
+                !was_refused,
+                "a hook that refuses or fails lets nothing pass",
+                "{id}: {plugin} refused {number}"
+            );
         }
     }
 }
@@ -72,7 +94,7 @@ pub fn check_passed_hooks(reference: &Reference, id: &SessionId, number: u32) {
 pub fn check_newest_hooks_ran(reference: &Reference, id: &SessionId, number: u32) {
     let seen_by = &reference.observed.hook_subjects[&number].seen_by;
     let tenant = reference.tenant_of(id);
-    for plugin in tenant.catalogs[tenant.newest() as usize].hooks().keys() {
+    for plugin in tenant.catalogs[tenant.newest()].hooks().keys() {
         let was_seen = seen_by.contains(plugin);
         ensure!(was_seen, "the newest hooks see a prompt", "{id}: {plugin} missed {number}");
     }

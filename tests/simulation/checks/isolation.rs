@@ -36,7 +36,8 @@ pub fn check_caller(reference: &Reference, caller: &Caller) {
 }
 
 pub fn check_report(reference: &Reference, tenant: TenantName, report: &Report) {
-    for id in report.late.iter().chain(&report.failed) {
+    let exempt = report.exempt.sessions.iter().map(|session| &session.session_id);
+    for id in report.late.iter().chain(&report.failed).chain(exempt) {
         let is_own = reference.sessions.get(id).is_none_or(|session| session.tenant == tenant);
         ensure!(is_own, "tenants are isolated", "a report of {tenant} names {id}");
     }

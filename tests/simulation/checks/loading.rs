@@ -2,11 +2,15 @@
 
 use onbook::SessionId;
 use onbook_actors::ports::Lease;
-use onbook_protocol::Generation;
 use tokio::time::Instant;
 
 use super::rounds;
-use crate::{process::ProcessId, reference::Reference, trace::cover, world::IO_TIMEOUT};
+use crate::{
+    process::ProcessId,
+    reference::{Reference, Revision},
+    trace::cover,
+    world::{IO_TIMEOUT, TenantName},
+};
 
 /// A session's time in the memory of one process.
 pub struct LoadedSession {
@@ -17,8 +21,8 @@ pub struct LoadedSession {
     pub is_reading_log: bool,
     /// From this time on, it has certainly finished replaying.
     pub open_by: Instant,
-    /// A generation that it has yet to start a round for, and since when it could have.
-    pub due_round: Option<(Generation, Instant)>,
+    /// A revision that it has yet to start a round for, and since when it could have.
+    pub due_round: Option<(Revision, Instant)>,
 }
 
 impl LoadedSession {
@@ -36,6 +40,33 @@ pub fn claim_started(reference: &mut Reference, id: &SessionId, process: Process
     reference.session(id).observed.claims.insert(process, None);
 }
 
+/// The store has given the session to `process`, so all that was only in memory is gone.
+pub fn restoring(reference: &mut Reference, id: &SessionId, process: ProcessId, project: u32) {
+    let known = reference.tenant_of(id).observed.known_to(process);
+    let session = reference.session(id);
+    session.observed.oldest_project = project;
+    session.observed.known_at_restore = known;
+    for agent in session.agents.values_mut() {
+        agent.observed.is_pinned = false;
+        agent.observed.promised = None;
+    }
+}
+
+pub fn project_read_started(reference: &mut Reference, process: ProcessId) {
+    *reference.observed.unfinished_project_reads.entry(process).or_default() += 1;
+}
+
+pub fn project_read(
+    reference: &mut Reference,
+    tenant: TenantName,
+    process: ProcessId,
+    version: u32,
+) {
+    *reference.observed.unfinished_project_reads.entry(process).or_default() -= 1;
+    let observed = &mut reference.tenant(tenant).observed;
+    observed.newest_project = observed.newest_project.max(version);
+}
+
 pub fn claimed(reference: &mut Reference, id: &SessionId, process: ProcessId, lease: Lease) {
     cover("restore");
     let missed = reference.session(id).observed.claims.remove(&process).flatten();
@@ -43,7 +74,7 @@ pub fn claimed(reference: &mut Reference, id: &SessionId, process: ProcessId, le
     loaded.is_reading_log = true;
     // A replay reads the log, and then the texts that it refers to.
     loaded.open_by += IO_TIMEOUT * 2;
-    loaded.due_round = missed.map(|generation| (generation, loaded.since));
+    loaded.due_round = missed.map(|revision| (revision, loaded.since));
 }
 
 pub fn log_read(reference: &mut Reference, id: &SessionId, process: ProcessId) {

@@ -67,7 +67,7 @@ pub fn check_step(reference: &Reference, request: &SentRequest, commit: &Request
     ensure!(
         catalogs.iter().any(|catalog| fits(catalog.servers())),
         "a request offers the tools of the current MCP servers",
-        "{id} {agent} offers {offered:?} after generation {}",
+        "{id} {agent} offers {offered:?} after revision {}",
         commit.acknowledged
     );
 }

@@ -1,16 +1,16 @@
 //! What a mutation or a reload promises once it has returned.
 
-use onbook::{AgentId, ChangeKind, PluginUpdates, Report, SessionId};
+use onbook::{AgentId, ChangeKind, Report, SessionId};
 use onbook_actors::ports::StoredCatalog;
-use onbook_protocol::{Generation, Text};
+use onbook_protocol::Text;
 use tokio::time::Instant;
 
-use super::{isolation, mcp};
+use super::{isolation, mcp, profiles};
 use crate::{
     process::ProcessId,
-    reference::{CatalogModel, Reference},
+    reference::{CatalogModel, Reference, Revision},
     trace::cover,
-    world::{CONVERGENCE_TIMEOUT, IO_TIMEOUT, TenantName},
+    world::{CONVERGENCE_TIMEOUT, TenantName},
 };
 
 /// Where and when a mutation was called.
@@ -18,28 +18,53 @@ pub struct MutationStart {
     pub tenant: TenantName,
     pub process: ProcessId,
     pub time: Instant,
-    pub generation: Generation,
+    pub revision: Revision,
+}
+
+impl MutationStart {
+    /// The oldest revision that `report` can be about. Generations repeat if the store goes back.
+    pub fn revision_of(&self, reference: &Reference, report: &Report) -> Revision {
+        let catalogs = reference.tenants[self.tenant].catalogs_since(self.revision);
+        let found = catalogs.iter().position(|it| it.id.generation == report.generation);
+        ensure!(found.is_some(), "a report has a generation that was stored", "{report:?}");
+        self.revision + found.unwrap_or(0)
+    }
 }
 
 pub fn catalog_stored(
     reference: &mut Reference,
     name: TenantName,
-    stored: &StoredCatalog,
-    texts: &[Text],
+    stored: StoredCatalog,
+    texts: Vec<Text>,
     allows_commands: bool,
 ) {
     isolation::check_text(name, "a catalog", &stored.body);
     let tenant = reference.tenant(name);
-    tenant.decoder.add_texts(texts);
+    tenant.decoder.add_texts(&texts);
     let catalog = CatalogModel::new(&tenant.decoder.catalog(&stored.body), allows_commands);
+    let id = stored.id;
     trace!(
-        "generation {} of {name} is {:?}, with hooks {:?} and servers {:?}",
-        stored.generation,
+        "revision {} of {name} is generation {}: {:?} and {:?}, with hooks {:?} and servers {:?}",
+        tenant.catalogs.len(),
+        id.generation,
         catalog.markers,
+        catalog.definitions,
         catalog.hooks(),
         catalog.servers()
     );
-    tenant.catalogs.push(catalog);
+    if tenant.catalogs.iter().any(|earlier| earlier.id.generation == id.generation) {
+        cover("generation repeated");
+    }
+    tenant.catalogs.push(CatalogModel { id, stored: Some((stored, texts)), ..catalog });
+}
+
+/// The store has the catalog of an `earlier` revision again. Requests must follow it from now on.
+pub fn store_went_back(reference: &mut Reference, name: TenantName, earlier: Revision) {
+    cover("store went back");
+    let tenant = reference.tenant(name);
+    tenant.catalogs.push(CatalogModel { is_rollback: true, ..tenant.catalogs[earlier].clone() });
+    tenant.observed.acknowledged = tenant.newest();
+    trace!("revision {} of {name} goes back to revision {earlier}", tenant.newest());
 }
 
 /// `has_effect` tells whether a catalog shows the mutation's effect.
@@ -49,8 +74,10 @@ pub fn mutation_returned(
     report: &Report,
     has_effect: impl Fn(&CatalogModel) -> bool,
 ) {
-    let Report { generation, kind, late, failed, .. } = report;
-    trace!("the report has generation {generation}, late {late:?}, failed {failed:?}");
+    let Report { generation, kind, converged, exempt, late, failed, .. } = report;
+    trace!(
+        "the report has generation {generation}, {converged} converged, {exempt:?}, late {late:?}, failed {failed:?}"
+    );
     if !late.is_empty() {
         cover("report names a late session");
     }
@@ -60,16 +87,19 @@ pub fn mutation_returned(
     isolation::check_report(reference, start.tenant, report);
     check_replays_not_awaited(reference, start, report);
 
+    let revision = start.revision_of(reference, report);
     let tenant = reference.tenant(start.tenant);
+    let has_generation = |catalog: &CatalogModel| catalog.id.generation == *generation;
+    let last = tenant.catalogs.iter().rposition(has_generation).unwrap_or(0).max(revision);
     // If it changed nothing, its effect was there at some point while it ran.
-    let oldest = if *kind == ChangeKind::None { start.generation } else { *generation };
-    let catalogs = tenant.catalogs.get(oldest as usize..=*generation as usize).unwrap_or_default();
+    let oldest = if *kind == ChangeKind::None { start.revision } else { revision };
     ensure!(
-        catalogs.iter().any(has_effect),
+        tenant.catalogs[oldest..=last].iter().any(has_effect),
         "a mutation that returns has had its effect",
-        "{catalogs:?}"
+        "no revision from {oldest} to {last} has it"
     );
     if *kind != ChangeKind::None
+        && last == revision
         && let Some(committed) = tenant.observed.commit_times.get(generation)
     {
         let waited = committed.elapsed();
@@ -80,45 +110,34 @@ pub fn mutation_returned(
             "{waited:?}"
         );
     }
-    tenant.observed.acknowledged = tenant.observed.acknowledged.max(*generation);
-    tenant.observed.set_known(start.process, *generation);
+    tenant.observed.acknowledged = tenant.observed.acknowledged.max(revision);
+    tenant.observed.set_known(start.process, revision);
     mcp::check_servers_stopped(tenant, start.process);
 }
 
-/// Checks the sessions that were open in the mutation's process for as long as it ran.
-pub fn check_barrier(reference: &Reference, start: &MutationStart, report: &Report) {
-    for (id, session) in &reference.sessions {
-        let observed = &session.observed;
-        let was_open = observed
-            .loaded
-            .as_ref()
-            .is_some_and(|loaded| loaded.process == start.process && loaded.open_by < start.time);
-        // The process may learn of a write as much as a timeout after it was stored.
-        let is_settled = observed.reconfigured_at.is_none_or(|at| at + IO_TIMEOUT < start.time);
-        let is_named = report.late.contains(id) || report.failed.contains(id);
-        let is_live = session.plugin_updates == PluginUpdates::Live;
-        if session.tenant != start.tenant || !was_open || !is_settled || is_named || !is_live {
-            continue;
-        }
-        for (agent, model) in &session.agents {
-            let seen = model.prompt_belief().catalog;
-            ensure!(
-                reference.tenant_of(id).generation_of(&seen, report.generation).is_some(),
-                "a live session that the report does not name has the change",
-                "{id} {agent} has {seen:?}"
-            );
-        }
-    }
-}
-
-/// `oldest` and `project` are the acknowledged generation and the project's version at the call.
-pub fn reload_returned(reference: &Reference, id: &SessionId, oldest: Generation, project: u32) {
-    let tenant = reference.tenant_of(id);
-    let seen = reference.sessions[id].agents[&AgentId::MAIN].prompt_belief();
+/// `oldest` and `project` are the acknowledged revision and the project's version at the call.
+pub fn reload_returned(
+    reference: &Reference,
+    id: &SessionId,
+    process: ProcessId,
+    oldest: Revision,
+    project: u32,
+) {
+    let seen = &reference.sessions[id].agents[&AgentId::MAIN].prompt_belief;
+    let has_project = match seen.agents_md {
+        Some(version) => version >= project,
+        None => reference.observed.may_lack_project(process),
+    };
     ensure!(
-        tenant.generation_of(&seen.catalog, oldest).is_some()
-            && tenant.catalogs_since(oldest).iter().any(|it| it.system_md == seen.system_md)
-            && seen.agents_md >= Some(project),
+        reference.tenant_of(id).revision_of(seen, oldest).is_some()
+            && profiles::has_meant(
+                reference,
+                (id, AgentId::MAIN),
+                process,
+                oldest,
+                &seen.templates
+            )
+            && has_project,
         "a reload brings the whole system prompt up to date",
         "{id} has {seen:?}"
     );

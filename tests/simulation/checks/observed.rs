@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use onbook::{Updates, WarningCode};
+use onbook::{ProfileUpdates, Updates, WarningCode};
 use onbook_protocol::Generation;
 use tokio::time::Instant;
 
@@ -13,7 +13,7 @@ use super::{
     command_hooks::HookSubject, loading::LoadedSession, mcp::StartedServer,
     reminders::ContextHookCall, requests::RequestCommit,
 };
-use crate::process::ProcessId;
+use crate::{process::ProcessId, reference::Revision};
 
 #[derive(Default)]
 pub struct RunObservations {
@@ -23,50 +23,69 @@ pub struct RunObservations {
     pub started_calls: BTreeSet<u32>,
     /// The users' messages and the calls, by number.
     pub hook_subjects: BTreeMap<u32, HookSubject>,
+    pub profile_updates: ProfileUpdates,
+    /// The version of each process's instructions and profiles.
+    pub host_versions: BTreeMap<ProcessId, u32>,
+    /// How many reads of a project have failed or are under way, in each process.
+    pub unfinished_project_reads: BTreeMap<ProcessId, usize>,
 }
 
 #[derive(Default)]
 pub struct TenantObservations {
-    /// The newest generation that a mutation has returned with.
-    pub acknowledged: Generation,
+    /// The newest revision that a mutation has returned with, or that the store has gone back to.
+    pub acknowledged: Revision,
     /// When the process that stored each generation learnt that it had.
     pub commit_times: BTreeMap<Generation, Instant>,
+    /// The newest version of the project that has been read.
+    pub newest_project: u32,
     pub servers: Vec<StartedServer>,
-    known: BTreeMap<ProcessId, Generation>,
+    known: BTreeMap<ProcessId, Revision>,
 }
 
 #[derive(Default)]
 pub struct SessionObservations {
     pub loaded: Option<LoadedSession>,
     pub last_process: Option<ProcessId>,
-    /// For each process that has tried to claim it, the last generation committed there since.
-    pub claims: BTreeMap<ProcessId, Option<Generation>>,
+    /// For each process that has tried to claim it, the last revision committed there since.
+    pub claims: BTreeMap<ProcessId, Option<Revision>>,
     /// Its events, in each process that has used it.
     pub subscriptions: BTreeMap<ProcessId, Updates>,
     /// The calls under way that may write.
     pub writers: usize,
     /// Whether there has been such a call since it was loaded.
     pub may_write: bool,
-    /// For each reload or freeze under way, the generation that was acknowledged when it began.
-    pub rebinding_calls: Vec<Generation>,
+    /// For each reload or freeze under way, the revision that was acknowledged when it began.
+    pub rebinding_calls: Vec<Revision>,
     /// Whether such a call gave up waiting, so that its round may be still to come.
     pub may_rebind: bool,
     pub running_rounds: usize,
     pub total_rounds: usize,
-    /// When it last got a new agent or a new way of following plugins.
+    /// When it last got a new agent, a new profile or a new way of following plugins.
     pub reconfigured_at: Option<Instant>,
+    /// When an agent last got other templates, or ended.
+    pub templates_changed_at: Option<Instant>,
+    /// The version of the project when it was last restored.
+    pub oldest_project: u32,
+    /// The revision that its process knew then.
+    pub known_at_restore: Revision,
     /// The total time that the store has taken for its appends.
     pub append_time: Duration,
 }
 
 #[derive(Clone, Default)]
 pub struct AgentObservations {
-    /// The oldest generation that its system prompt can be from.
-    pub generation: Generation,
+    /// The oldest revision that its system prompt can be from.
+    pub revision: Revision,
     /// The warnings since its last request began.
     pub warnings: Vec<WarningCode>,
     /// The warning of a missing profile comes only once, and holds until the profile is back.
     pub is_profile_missing: bool,
+    /// Whether it has certainly looked up a profile that it must now keep.
+    pub is_pinned: bool,
+    /// The profiles that it has had since its last request began.
+    pub profiles_since_request: Vec<String>,
+    /// The revision at which a report counted its session as converged, until its next request.
+    pub promised: Option<Revision>,
     pub context_hook_call: Option<ContextHookCall>,
     /// The request that has been committed and not yet sent.
     pub committed_request: Option<RequestCommit>,
@@ -74,20 +93,33 @@ pub struct AgentObservations {
     pub sent_messages: Vec<String>,
 }
 
+impl RunObservations {
+    pub fn may_lack_project(&self, process: ProcessId) -> bool {
+        self.unfinished_project_reads.get(&process).is_some_and(|count| *count > 0)
+    }
+}
+
+impl SessionObservations {
+    pub fn was_asked_to_rebind(&self) -> bool {
+        self.may_rebind || !self.rebinding_calls.is_empty()
+    }
+}
+
 impl TenantObservations {
-    /// The newest generation that `process` has shown that it knows.
-    pub fn known_to(&self, process: ProcessId) -> Generation {
+    /// The newest revision that `process` has shown that it knows.
+    pub fn known_to(&self, process: ProcessId) -> Revision {
         self.known.get(&process).copied().unwrap_or(0)
     }
 
-    pub fn set_known(&mut self, process: ProcessId, generation: Generation) {
-        self.known.insert(process, self.known_to(process).max(generation));
+    pub fn set_known(&mut self, process: ProcessId, revision: Revision) {
+        self.known.insert(process, self.known_to(process).max(revision));
     }
 }
 
 impl AgentObservations {
     pub fn for_fork(self) -> Self {
-        Self { generation: self.generation, sent_messages: self.sent_messages, ..Self::default() }
+        let Self { revision, is_pinned, sent_messages, .. } = self;
+        Self { revision, is_pinned, sent_messages, ..Self::default() }
     }
 
     pub fn forget_warnings(&mut self) {

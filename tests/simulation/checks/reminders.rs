@@ -1,8 +1,8 @@
 //! Each step has the reminders that it needs, and no reminder is redundant.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use onbook::{AgentId, Caller, SessionId, WarningCode};
+use onbook::{AgentId, Caller, SessionId};
 use tokio::time::Instant;
 
 use super::{
@@ -11,16 +11,22 @@ use super::{
 };
 use crate::{
     belief::{Belief, Reminder},
+    markers::markers,
     reference::{AgentModel, Reference},
     trace::cover,
     world::HOOK_TIMEOUT,
 };
+
+/// Starts the text that a hook adds to a history. Its plugin's marker follows.
+pub const HOOK_CONTEXT: &str = "context from ";
 
 /// An agent's last call of the host's context hook.
 #[derive(Clone)]
 pub struct ContextHookCall {
     number: u32,
     answer: Option<u32>,
+    /// Whether the call before it led to no request.
+    pub is_repeated: bool,
     /// When it answered, or else its deadline.
     pub ended_by: Instant,
     /// The session's `append_time` when the call began.
@@ -33,6 +39,7 @@ pub fn context_hook_called(reference: &mut Reference, caller: &Caller, number: u
     let call = ContextHookCall {
         number,
         answer: None,
+        is_repeated: session.agent(caller.agent()).observed.context_hook_call.is_some(),
         ended_by: Instant::now() + HOOK_TIMEOUT,
         append_time: session.observed.append_time,
     };
@@ -61,14 +68,18 @@ pub fn check_step(
     let stored = reference.sessions[id].mode();
     ensure!(mode == stored, "the model knows the mode", "{id} was told {mode}, not {stored}");
     ensure!(*date == commit.date, "the model knows the date", "{id} was told {date}");
-    let knows_host = commit.context_hook_call.as_ref().is_some_and(|call| match call.answer {
-        Some(answer) => *host_state == Some(answer),
-        None => commit.warnings.contains(&WarningCode::ContextHookFailed),
-    });
-    ensure!(knows_host, "the model knows the host's state", "{id} was told {host_state:?}");
+    check_host_state(id, commit, *host_state);
+    check_hook_texts(reference, request, commit, belief);
     if request.agent == AgentId::MAIN {
         check_plan(reference, request);
         check_session_start(reference, id, commit, belief);
+    }
+}
+
+/// A summary request need not tell the host's state, but it corrects one that its history has.
+pub fn check_summary(request: &SentRequest, commit: &RequestCommit, belief: &Belief) {
+    if belief.host_state.is_some() {
+        check_host_state(&request.session, commit, belief.host_state);
     }
 }
 
@@ -80,16 +91,50 @@ pub fn check_needed(agent: &AgentModel, id: &SessionId, reminder: &Reminder<'_>,
         Reminder::Plugins(_) => "reminder of plugins",
         Reminder::Plan(_) => "reminder of the plan",
         Reminder::SessionStart(..) => "reminder of a hook's output",
+        Reminder::HookText(..) => "reminder of a hook's text",
         Reminder::HostState(_) => "reminder of the host's state",
         Reminder::Other => "other reminder",
     });
     let is_needed = if let Reminder::Plan(plan) = reminder {
         agent.hidden_plan() == Some(*plan) && agent.texts().all(|told| told != text)
     } else {
-        let from_prompt = agent.prompt_belief();
+        let from_prompt = &agent.prompt_belief;
         from_prompt.after(agent.texts().chain([text])) != from_prompt.after(agent.texts())
     };
     ensure!(is_needed, "no reminder is redundant", "{id} {text:?}");
+}
+
+fn check_host_state(id: &SessionId, commit: &RequestCommit, told: Option<u32>) {
+    let knows_host = commit.context_hook_call.as_ref().is_some_and(|call| match call.answer {
+        Some(answer) => told == Some(answer),
+        None => commit.may_skip_context_hook,
+    });
+    ensure!(knows_host, "the model knows the host's state", "{id} was told {told:?}");
+}
+
+/// What a plugin's hooks have added to the history is withdrawn for as long as the plugin is off.
+fn check_hook_texts(
+    reference: &Reference,
+    request: &SentRequest,
+    commit: &RequestCommit,
+    belief: &Belief,
+) {
+    let id = &request.session;
+    let texts = request.messages.iter().flat_map(|text| text.split(HOOK_CONTEXT).skip(1));
+    let mut plugins = BTreeSet::from_iter(
+        texts.flat_map(|text| markers(text.split(',').next().unwrap_or(text)).into_keys()),
+    );
+    plugins.extend(belief.withdrawn_hooks.iter().cloned());
+    let is_current =
+        reference.tenant_of(id).catalogs_since(commit.acknowledged).iter().any(|catalog| {
+            plugins.iter().all(|it| catalog.is_enabled(it) != belief.withdrawn_hooks.contains(it))
+        });
+    ensure!(
+        is_current || commit.may_be_stale,
+        "no hook's text outlives its plugin",
+        "{id} has text from {plugins:?}, and {:?} are withdrawn",
+        belief.withdrawn_hooks
+    );
 }
 
 fn check_plan(reference: &Reference, request: &SentRequest) {
@@ -123,7 +168,7 @@ fn check_session_start(
     ensure!(
         is_current || commit.may_be_stale,
         "the model knows the output of the current SessionStart hooks",
-        "{id} was told {told:?} after generation {}",
+        "{id} was told {told:?} after revision {}",
         commit.acknowledged
     );
 }

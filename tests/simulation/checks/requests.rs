@@ -3,20 +3,22 @@
 use std::{collections::BTreeMap, mem};
 
 use futures_util::FutureExt;
-use onbook::{AgentId, Event, OnStale, PluginUpdates, SessionId, WarningCode};
+use onbook::{AgentId, Event, OnStale, PluginUpdates, ProfileUpdates, SessionId, WarningCode};
 use onbook_actors::ports::Request;
-use onbook_protocol::{Generation, Purpose};
+use onbook_protocol::Purpose;
 use tokio::task::unconstrained;
 
 use super::{
-    isolation, mcp,
+    isolation, mcp, profiles,
     reminders::{self, ContextHookCall},
+    reports,
     writes::LogWrite,
 };
 use crate::{
     belief::Belief,
-    markers::Markers,
-    reference::{Reference, SessionModel},
+    fakes::HOST_TOOLS,
+    process::ProcessId,
+    reference::{Reference, Revision, SessionModel},
     trace::{cover, fail},
     world::{CONVERGENCE_TIMEOUT, HOOK_TIMEOUT, PLUGINS, SERVER_START_TIMEOUT},
 };
@@ -25,8 +27,10 @@ use crate::{
 pub struct SentRequest {
     pub session: SessionId,
     pub agent: AgentId,
+    pub process: ProcessId,
     pub purpose: Purpose,
     pub system_prompt: String,
+    pub host_tools: Vec<&'static str>,
     /// Descriptions by name.
     pub mcp_tools: BTreeMap<String, String>,
     pub messages: Vec<String>,
@@ -35,21 +39,28 @@ pub struct SentRequest {
 /// The state at the commit that started a request.
 #[derive(Clone)]
 pub struct RequestCommit {
-    pub acknowledged: Generation,
+    pub acknowledged: Revision,
+    /// The revision at which a report counted the session as converged, if one has since the last request.
+    pub promised: Option<Revision>,
     pub date: String,
     /// The agent's warnings since its last request.
     pub warnings: Vec<WarningCode>,
     /// Whether the session has warned that the request is out of date, and may still send it.
     pub may_be_stale: bool,
+    /// The same for a context hook that has failed.
+    pub may_skip_context_hook: bool,
     pub context_hook_call: Option<ContextHookCall>,
 }
 
 impl SentRequest {
-    pub fn new(request: &Request<'_>) -> Self {
+    pub fn new(request: &Request<'_>, process: ProcessId) -> Self {
+        let is_offered = |name: &&str| request.tools().any(|tool| tool.name == *name);
         let mcp_tools = request.tools().filter(|tool| tool.name.starts_with("mcp__"));
         Self {
             session: request.session.clone(),
             agent: request.agent,
+            process,
+            host_tools: HOST_TOOLS.into_iter().map(|(name, _)| name).filter(is_offered).collect(),
             purpose: request.purpose,
             system_prompt: request.system.to_string(),
             mcp_tools: mcp_tools.map(|tool| (tool.name.into(), tool.description.into())).collect(),
@@ -85,6 +96,7 @@ pub fn check_wait(reference: &Reference, id: &SessionId, agent: AgentId) {
 
 pub fn request_committed(reference: &mut Reference, write: &LogWrite, agent: AgentId) {
     let acknowledged = reference.tenant_of(&write.session).observed.acknowledged;
+    let is_pinned = reference.observed.profile_updates == ProfileUpdates::Pinned;
     let session = reference.session(&write.session);
     receive_warnings(session);
     let observed = &mut session.agent(agent).observed;
@@ -93,13 +105,18 @@ pub fn request_committed(reference: &mut Reference, write: &LogWrite, agent: Age
     let has_warned = observed.is_profile_missing
         || warnings.contains(&WarningCode::ConvergenceTimeout)
         || warnings.contains(&WarningCode::RefreshFailed);
+    let may_proceed = write.on_stale == OnStale::Proceed;
+    let may_be_stale = has_warned && may_proceed;
     observed.committed_request = Some(RequestCommit {
         acknowledged,
+        promised: observed.promised.take(),
         date: write.date.clone(),
+        may_be_stale,
+        may_skip_context_hook: may_proceed && warnings.contains(&WarningCode::ContextHookFailed),
         warnings,
-        may_be_stale: has_warned && write.on_stale == OnStale::Proceed,
         context_hook_call: observed.context_hook_call.take(),
     });
+    profiles::request_committed(session, agent, is_pinned && !may_be_stale);
 }
 
 pub fn request_sent(reference: &mut Reference, request: &SentRequest) {
@@ -111,35 +128,45 @@ pub fn request_sent(reference: &mut Reference, request: &SentRequest) {
     isolation::check_request(reference, request);
 
     let model = reference.agent(id, *agent);
-    let is_stored = request.system_prompt == model.system_prompt;
-    ensure!(is_stored, "a request has the stored system prompt", "{id} {agent}");
+    let is_stored =
+        request.system_prompt == model.system_prompt && request.host_tools == model.host_tools();
+    ensure!(is_stored, "a request has the stored system prompt and tools", "{id} {agent}");
     let Some(commit) = model.observed.committed_request.take() else {
         return fail("a request starts at a commit", format_args!("{id} {agent}"));
     };
-    check_generation(reference, id, *agent, &from_prompt.catalog);
-    check_freshness(reference, request, &commit, &from_prompt.catalog, &belief.catalog);
+    check_revision(reference, id, *agent, &from_prompt);
+    check_freshness(reference, request, &commit, &from_prompt, &belief);
+    profiles::check_request(reference, request, &commit, &belief);
+    if let Some(promised) = commit.promised {
+        reports::check_promise(reference, request, promised, &belief);
+    }
     if *purpose == Purpose::Step {
         reminders::check_step(reference, request, &commit, &belief);
         mcp::check_step(reference, request, &commit);
         check_history(reference, request);
-    } else if commit.context_hook_call.is_some() {
-        // Only a step calls the context hook, so one was about to be sent.
-        cover("compaction before a step");
+    } else {
+        reminders::check_summary(request, &commit, &belief);
+        if commit.context_hook_call.is_some_and(|call| call.is_repeated) {
+            cover("compaction before a step");
+        }
     }
 }
 
-/// Checks that a system prompt which has `seen` is from one generation, and from no older one than
-/// the agent's last.
-pub fn check_generation(reference: &mut Reference, id: &SessionId, agent: AgentId, seen: &Markers) {
-    let last = reference.agent(id, agent).observed.generation;
+/// Checks that a system prompt is from one revision, and from no older one than the agent's last.
+pub fn check_revision(reference: &mut Reference, id: &SessionId, agent: AgentId, seen: &Belief) {
+    let last = reference.agent(id, agent).observed.revision;
     let tenant = reference.tenant_of(id);
-    if let Some(generation) = tenant.generation_of(seen, last) {
-        reference.agent(id, agent).observed.generation = generation;
-    } else if let Some(older) = tenant.generation_of(seen, 0) {
-        fail("no binding goes back", format_args!("{id} {agent} went from {last} to {older}"));
-    } else {
-        fail("no prompt mixes generations", format_args!("{id} {agent} has {seen:?}"));
-    }
+    let Some(revision) = tenant.revision_of(seen, last).or_else(|| tenant.revision_of(seen, 0))
+    else {
+        return fail("no prompt mixes generations", format_args!("{id} {agent} has {seen:?}"));
+    };
+    // A process that has missed a rollback cannot tell from the generations that it is behind.
+    ensure!(
+        revision >= last || tenant.catalogs_since(revision).iter().any(|it| it.is_rollback),
+        "no binding goes back unless the store does",
+        "{id} {agent} went from {last} to {revision}"
+    );
+    reference.agent(id, agent).observed.revision = revision;
 }
 
 /// Reads the warnings that the session's subscribers have been sent.
@@ -161,25 +188,22 @@ fn check_freshness(
     reference: &Reference,
     request: &SentRequest,
     commit: &RequestCommit,
-    in_prompt: &Markers,
-    believed: &Markers,
+    in_prompt: &Belief,
+    believed: &Belief,
 ) {
     let SentRequest { session: id, agent, .. } = request;
     let oldest = commit.acknowledged;
-    let is_current = |seen| reference.tenant_of(id).generation_of(seen, oldest).is_some();
+    let is_current = |seen| reference.tenant_of(id).revision_of(seen, oldest).is_some();
     let choice = reference.sessions[id].plugin_updates;
-    let is_fresh = match (choice, request.purpose) {
-        (PluginUpdates::Live, Purpose::Step) => is_current(in_prompt) && believed == in_prompt,
-        (PluginUpdates::Live, Purpose::Summary) => is_current(in_prompt),
-        (PluginUpdates::Append, Purpose::Step) => is_current(believed),
-        (_, Purpose::Step) => believed == in_prompt,
-        // A summary request gets no new reminders.
-        _ => true,
+    let is_fresh = match choice {
+        PluginUpdates::Live => is_current(in_prompt) && believed.catalog == in_prompt.catalog,
+        PluginUpdates::Append => is_current(believed),
+        _ => believed.catalog == in_prompt.catalog,
     };
     ensure!(
         is_fresh || commit.may_be_stale,
         "no request is older than a mutation that has returned",
-        "{id} {agent} is {choice} and believes {believed:?} after generation {oldest}"
+        "{id} {agent} is {choice} and believes {believed:?} after revision {oldest}"
     );
     if !is_fresh {
         cover("stale request, announced");
@@ -191,7 +215,7 @@ fn check_history(reference: &mut Reference, request: &SentRequest) {
     let model = reference.agent(id, *agent);
     let extends_last = messages.starts_with(&model.observed.sent_messages);
     ensure!(extends_last, "a request begins with the one before", "{id} {agent}");
-    let is_stored = model.texts().eq(messages.iter().map(String::as_str));
+    let is_stored = model.request_texts().eq(messages.iter().map(String::as_str));
     ensure!(is_stored, "a request has the stored history", "{id} {agent} sent {messages:#?}");
     model.observed.sent_messages.clone_from(messages);
 }

@@ -2,6 +2,7 @@
 //! itself after a change that its process commits, even if that came during the replay.
 
 use onbook::SessionId;
+use onbook_actors::ports::CatalogId;
 use onbook_protocol::Generation;
 use tokio::time::Instant;
 
@@ -17,19 +18,20 @@ pub fn catalog_committed(
     reference: &mut Reference,
     tenant: TenantName,
     process: ProcessId,
-    generation: Generation,
+    catalog: CatalogId,
 ) {
     let now = Instant::now();
-    reference.tenant(tenant).observed.commit_times.insert(generation, now);
+    reference.tenant(tenant).observed.commit_times.insert(catalog.generation, now);
+    let revision = reference.tenant(tenant).first_with_id(catalog);
     for session in reference.sessions.values_mut().filter(|session| session.tenant == tenant) {
         if let Some(missed) = session.observed.claims.get_mut(&process) {
-            *missed = Some(generation);
+            *missed = Some(revision);
         }
         if let Some(loaded) = session.observed.loaded.as_mut().filter(|it| it.process == process) {
             if loaded.is_reading_log {
                 cover("change during replay");
             }
-            loaded.due_round = Some((generation, now));
+            loaded.due_round = Some((revision, now));
         }
     }
 }
@@ -38,13 +40,15 @@ pub fn round_began(reference: &mut Reference, id: &SessionId, generation: Genera
     trace!("{id} begins a round at generation {generation}");
     check_not_replaying(reference, id);
     check_due_rounds(reference);
+    let catalogs = &reference.tenant_of(id).catalogs;
+    let revision = catalogs.iter().rposition(|it| it.id.generation == generation).unwrap_or(0);
     let observed = &mut reference.session(id).observed;
     ensure!(observed.running_rounds == 0, "a session runs one round at a time", "{id}");
     observed.running_rounds += 1;
     observed.total_rounds += 1;
     if let Some(loaded) = &mut observed.loaded {
         loaded.mark_open();
-        loaded.due_round.take_if(|(due, _)| *due <= generation);
+        loaded.due_round.take_if(|(due, _)| *due <= revision);
     }
 }
 
@@ -65,7 +69,7 @@ pub fn refresh_began(reference: &Reference, id: &SessionId) {
 pub fn check_due_rounds(reference: &Reference) {
     for (id, session) in &reference.sessions {
         let Some(loaded) = &session.observed.loaded else { continue };
-        let Some((generation, since)) = loaded.due_round else { continue };
+        let Some((revision, since)) = loaded.due_round else { continue };
         if session.observed.running_rounds > 0 || Instant::now() <= since.max(loaded.open_by) {
             continue;
         }
@@ -74,7 +78,7 @@ pub fn check_due_rounds(reference: &Reference) {
         } else {
             "a session in memory catches up by itself"
         };
-        fail(rule, format_args!("{id} has begun no round for generation {generation}"));
+        fail(rule, format_args!("{id} has begun no round for revision {revision}"));
     }
 }
 

@@ -3,11 +3,11 @@
 use std::fmt::{self, Display};
 
 use onbook::{AgentId, OnStale, PluginUpdates, SessionId};
-use onbook_actors::ports::{Batch, Lease, SessionKey};
-use onbook_protocol::{Body, Generation, Purpose, Rebinding, Record, Setting};
+use onbook_actors::ports::{Batch, CatalogId, Lease, SessionKey};
+use onbook_protocol::{Body, Purpose, Rebinding, Record, Setting};
 use tokio::time::Instant;
 
-use super::{calls, command_hooks, isolation, mcp, reminders, requests};
+use super::{calls, command_hooks, isolation, mcp, profiles, reminders, requests};
 use crate::{
     belief::{Belief, Reminder},
     markers::markers,
@@ -26,8 +26,8 @@ pub struct LogWrite {
     pub on_stale: OnStale,
     tenant: TenantName,
     process: ProcessId,
-    /// The store refuses the batch if the catalog is newer than this.
-    generation_check: Option<Generation>,
+    /// The store refuses the batch unless it has this catalog.
+    catalog_check: Option<CatalogId>,
     records: Vec<Record>,
 }
 
@@ -50,7 +50,7 @@ impl LogWrite {
                 on_stale: world.options.on_stale,
                 tenant,
                 process,
-                generation_check: batch.generation,
+                catalog_check: batch.catalog,
             }
         })
     }
@@ -92,8 +92,9 @@ pub fn session_created(reference: &mut Reference, write: &LogWrite) {
 /// The runtime has decided on this write. The store may still lose it.
 pub fn append_started(reference: &mut Reference, write: &LogWrite, lease: Lease) {
     let id = &write.session;
-    if let Some(generation) = write.generation_check {
-        reference.tenant(write.tenant).observed.set_known(write.process, generation);
+    if let Some(catalog) = write.catalog_check {
+        let tenant = reference.tenant(write.tenant);
+        tenant.observed.set_known(write.process, tenant.first_with_id(catalog));
     }
     let observed = &mut reference.session(id).observed;
     let Some(loaded) = observed.loaded.as_mut().filter(|it| it.lease == lease) else { return };
@@ -107,7 +108,9 @@ pub fn append_started(reference: &mut Reference, write: &LogWrite, lease: Lease)
         describe(first)
     );
     match first {
-        Record::BindingUpdated { agent, .. } => check_may_rebind(reference, id, *agent),
+        Record::BindingUpdated { agent, binding } => {
+            check_may_rebind(reference, id, *agent, binding)
+        }
         Record::Configured(Setting::PluginUpdates(PluginUpdates::Frozen)) => {
             check_freeze(reference, id);
         }
@@ -165,10 +168,17 @@ pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
                 cover("revert");
                 session.agent(AgentId::MAIN).observed.sent_messages.clear();
             }
-            Record::AgentStarted { .. }
-            | Record::AgentForked { .. }
-            | Record::Configured(Setting::PluginUpdates(_)) => {
+            Record::AgentStarted { .. } | Record::AgentForked { .. } => {
                 session.observed.reconfigured_at = Some(Instant::now());
+            }
+            Record::Configured(Setting::PluginUpdates(_) | Setting::Profile(_)) => {
+                session.observed.reconfigured_at = Some(Instant::now());
+                for agent in session.agents.values_mut() {
+                    agent.observed.promised = None;
+                }
+            }
+            Record::AgentEnded { .. } => {
+                session.observed.templates_changed_at = Some(Instant::now())
             }
             Record::Snapshot(_) => cover("snapshot"),
             _ => {}
@@ -195,7 +205,7 @@ fn check_message(reference: &Reference, write: &LogWrite, agent: AgentId, text: 
     ensure!(!session.has_stored(text), "a message is stored once", "{id} {text:.20}");
     if let Some(number) = user_message_number(text) {
         command_hooks::check_passed_hooks(reference, id, number);
-        if write.generation_check.is_some() {
+        if write.catalog_check.is_some() {
             command_hooks::check_newest_hooks_ran(reference, id, number);
         }
     }
@@ -207,36 +217,62 @@ fn check_binding(reference: &mut Reference, id: &SessionId, agent: AgentId, chan
     let mut new = old.clone();
     new.rebind(change);
     isolation::check_text(session.tenant, "a stored system prompt", &new.system_prompt);
-    let differs = old.system_prompt != new.system_prompt;
+    let differs = old.system_prompt != new.system_prompt
+        || old.binding.tools != new.binding.tools
+        || old.binding.filter != new.binding.filter
+        || old.profile() != new.profile();
     ensure!(differs, "a refresh that changes nothing appends nothing", "{id} {agent}");
-    let before = old.prompt_belief();
-    let after = new.prompt_belief();
+    profiles::check_rebinding(reference, id, old, &new);
+    let before = old.prompt_belief.clone();
+    let after = &new.prompt_belief;
     ensure!(before.date == after.date, "a refresh keeps the first date", "{id} {agent}");
-    requests::check_generation(reference, id, agent, &before.catalog);
-    requests::check_generation(reference, id, agent, &after.catalog);
+    requests::check_revision(reference, id, agent, &before);
+    requests::check_revision(reference, id, agent, after);
+
+    let session = reference.session(id);
+    if before.templates != after.templates {
+        session.observed.templates_changed_at = Some(Instant::now());
+    }
+    session.agent(agent).observed.profiles_since_request.push(new.profile().to_owned());
 }
 
-fn check_may_rebind(reference: &Reference, id: &SessionId, agent: AgentId) {
+/// Under `append` only plugins' text and skills wait, and under `frozen` all but the host's instructions.
+fn check_may_rebind(reference: &Reference, id: &SessionId, agent: AgentId, change: &Rebinding) {
     let session = &reference.sessions[id];
-    let was_asked = session.observed.may_rebind || !session.observed.rebinding_calls.is_empty();
     let choice = session.plugin_updates;
-    let follows_catalog = match choice {
-        PluginUpdates::Live => true,
-        PluginUpdates::Append => session.agents[&agent].just_compacted,
-        _ => false,
-    };
+    if choice == PluginUpdates::Live || session.observed.was_asked_to_rebind() {
+        return;
+    }
+    let old = &session.agents[&agent];
+    let mut new = old.clone();
+    new.rebind(change);
+    let before = &old.prompt_belief;
+    let after = &new.prompt_belief;
+    let is_kept = *before == Belief { instructions: before.instructions, ..after.clone() };
+    let has_new_profile = before.templates != after.templates
+        || before.instructions != after.instructions
+        || before.agents_md != after.agents_md
+        || old.binding.filter != new.binding.filter;
+    let may_follow = choice == PluginUpdates::Append && (old.just_compacted || has_new_profile);
     ensure!(
-        follows_catalog || was_asked,
+        is_kept || may_follow || old.profile() != new.profile(),
         "append and frozen keep the system prompt",
         "{id} {agent} is {choice}"
+    );
+    ensure!(
+        choice != PluginUpdates::Frozen
+            || old.profile() != new.profile()
+            || new.host_tools().iter().all(|tool| old.host_tools().contains(tool)),
+        "a frozen agent gains no tool",
+        "{id} {agent}"
     );
 }
 
 fn check_freeze(reference: &Reference, id: &SessionId) {
     let session = &reference.sessions[id];
     let oldest = session.observed.rebinding_calls.iter().copied().min().unwrap_or(0);
-    let seen = session.agents[&AgentId::MAIN].prompt_belief().catalog;
-    let is_current = reference.tenant_of(id).generation_of(&seen, oldest).is_some();
+    let seen = &session.agents[&AgentId::MAIN].prompt_belief;
+    let is_current = reference.tenant_of(id).revision_of(seen, oldest).is_some();
     ensure!(is_current, "a session is frozen with the current catalog", "{id} has {seen:?}");
 }
 
@@ -244,11 +280,23 @@ fn describe(record: &Record) -> impl Display {
     fmt::from_fn(move |f| match record {
         Record::Snapshot(_) => write!(f, "a snapshot"),
         Record::AgentStarted { binding, .. } => {
-            let catalog = Belief::from_prompt(&binding.prompt.to_string()).catalog;
-            write!(f, "a new agent with {catalog:?}")
+            write!(
+                f,
+                "a new {} agent with {:?}",
+                binding.profile,
+                markers(&binding.prompt.to_string())
+            )
         }
         Record::BindingUpdated { agent, binding: Rebinding::Amended { catalog, .. } } => {
             write!(f, "a binding of generation {} for {agent}", catalog.generation)
+        }
+        Record::BindingUpdated { agent, binding: Rebinding::Whole(binding) } => {
+            let seen = markers(&binding.prompt.to_string());
+            write!(
+                f,
+                "a {} binding for {agent}, with {seen:?} and {:?}",
+                binding.profile, binding.filter
+            )
         }
         Record::BindingUpdated { agent, .. } => write!(f, "a new binding for {agent}"),
         Record::McpToolsChanged { agent, tools } => {

@@ -5,7 +5,7 @@ use onbook_actors::ports::{HookDecision, HookInvocation, HookOutput, HookPayload
 
 use super::{FakePorts, tools::CallArgs};
 use crate::{
-    checks::command_hooks,
+    checks::{command_hooks, reminders::HOOK_CONTEXT},
     faults::{PortCall, with_faults},
     operations::user_message_number,
     random::one_in,
@@ -23,8 +23,9 @@ impl HookRunner for FakePorts {
         let result = with_faults(&self.process, PortCall::CommandHook, async {}).await;
         result.or(Err("simulated"))?;
         let output = choose_output(invocation);
-        if let (HookDecision::Block(_), Some(subject)) = (&output.decision, subject) {
-            reference(|it| command_hooks::hook_refused(it, invocation, subject));
+        if let Some(subject) = subject.filter(|_| self.process.is_alive()) {
+            let refuses = matches!(output.decision, HookDecision::Block(_));
+            reference(|it| command_hooks::hook_answered(it, invocation, subject, refuses));
         }
         Ok(output)
     }
@@ -64,7 +65,7 @@ fn choose_output(HookInvocation { hook, payload, .. }: HookInvocation<'_>) -> Ho
         HookPayload::PreToolUse { .. } | HookPayload::PermissionRequest { .. } if one_in(3) => {
             output.decision = HookDecision::Allow;
         }
-        _ if one_in(4) => output.context = Some(text),
+        _ if one_in(4) => output.context = Some(format!("{HOOK_CONTEXT}{}, {text}", hook.command)),
         _ => {}
     }
     output

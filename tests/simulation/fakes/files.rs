@@ -12,9 +12,11 @@ use onbook_protocol::{Blob, FileChange, Library, Plugin, PluginCommand, Skill};
 
 use super::{FakePorts, plugins};
 use crate::{
+    checks::loading,
+    definitions::{Definition, Source, profiles},
     faults::{PortCall, with_faults},
     markers::marker,
-    world::{TenantName, tenant_name, unique_number, versions},
+    world::{TenantName, reference, tenant_name, unique_number, versions},
 };
 
 pub fn project_folder(tenant: TenantName) -> PathBuf {
@@ -59,11 +61,17 @@ impl Files for FakePorts {
 
     async fn read_tenant(&self, tenant: &TenantId) -> Result<Option<Library>> {
         let tenant = tenant_name(tenant);
-        let read = || versions(tenant, |versions| versions.tenant_files);
-        let version = file_io(self, PortCall::ReadTenantFiles, read).await?;
+        let read = || versions(tenant, |versions| *versions);
+        let now = file_io(self, PortCall::ReadTenantFiles, read).await?;
+        let system_md = Definition { source: Source::SystemMd, version: now.tenant_files / 2 };
+        let agent_files = [
+            (Source::TenantDefault, now.tenant_default),
+            (Source::TenantSpecialist, now.tenant_specialist),
+        ];
         Ok(Some(Library {
-            instructions: Some((marker(tenant, "system", version / 2) + "\n${base_prompt}").into()),
-            skills: vec![plugins::skill(tenant, "tenant", version.div_ceil(2))],
+            instructions: Some(system_md.template(tenant).into()),
+            skills: vec![plugins::skill(tenant, "tenant", now.tenant_files.div_ceil(2))],
+            profiles: profiles(tenant, &agent_files),
             ..Library::default()
         }))
     }
@@ -79,8 +87,12 @@ impl Files for FakePorts {
     ) -> Result<(Library, Vec<(PathBuf, String)>)> {
         let tenant = tenant_name(folder.file_name().unwrap_or_default().to_string_lossy());
         let read = || versions(tenant, |versions| versions.project);
+        reference(|it| loading::project_read_started(it, self.process.id));
         let version = file_io(self, PortCall::ReadProject, read).await?;
-        Ok((Library::default(), vec![("AGENTS.md".into(), marker(tenant, "project", version))]))
+        reference(|it| loading::project_read(it, tenant, self.process.id, version));
+        let agent_files = [(Source::ProjectDefault, version), (Source::ProjectSpecialist, version)];
+        let library = Library { profiles: profiles(tenant, &agent_files), ..Library::default() };
+        Ok((library, vec![("AGENTS.md".into(), marker(tenant, "project", version))]))
     }
 
     async fn read_skill(

@@ -112,6 +112,7 @@ impl RawTool for ServerTool {
             return Err("the server has stopped".into());
         }
         cover("MCP tool ran");
-        run_call(&self.process, self.info.effect, serde_json::from_str(arguments)?, context).await
+        let args = serde_json::from_str(arguments)?;
+        run_call(&self.process, self.info.name(), self.info.effect, args, context).await
     }
 }

@@ -16,8 +16,8 @@ pub use self::{
     clock::WallClock,
     files::project_folder,
     model::QUOTED_REMINDER,
-    plugins::{PLUGIN_PROFILE, PLUGIN_WITH_SERVER, plugin_id, plugin_source},
-    tools::HostTool,
+    plugins::{PLUGIN_WITH_SERVER, plugin_id, plugin_source},
+    tools::{HOST_TOOLS, HostTool},
 };
 use crate::process::Process;
 

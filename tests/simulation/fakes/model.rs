@@ -1,4 +1,4 @@
-//! A model that answers with unique text, and calls tools without regard to the mode.
+//! A model that answers with unique text, and calls tools without regard to the mode or its profile.
 
 use std::sync::Arc;
 
@@ -8,12 +8,13 @@ use onbook_actors::ports::{Delta, DeltaStream, Failure, Model, ModelError, Reque
 use onbook_protocol::Purpose;
 use serde_json::json;
 
-use super::{FakePorts, PLUGIN_PROFILE, tools::HOST_TOOLS};
+use super::{FakePorts, tools::HOST_TOOLS};
 use crate::{
     checks::{
         command_hooks,
         requests::{self, SentRequest},
     },
+    definitions::SPECIALIST,
     faults::{PortCall, should_fail, with_faults},
     process::{Process, ProcessId},
     random::{below, one_in, pick},
@@ -33,7 +34,7 @@ impl Model for FakePorts {
         if !self.process.is_alive() {
             return stream::pending().boxed();
         }
-        let request = SentRequest::new(&request);
+        let request = SentRequest::new(&request, self.process.id);
         reference(|reference| requests::request_sent(reference, &request));
 
         let text = answer_text(request.purpose);
@@ -72,7 +73,7 @@ fn tool_call(index: usize, request: &SentRequest, process: ProcessId) -> Delta {
     reference(|it| command_hooks::expect_hooks(it, &request.session, process, number));
     let mcp_tools = Vec::from_iter(request.mcp_tools.keys().map(String::as_str));
     let prompt = format!("job {number}");
-    let profile = pick(&[Profile::DEFAULT, PLUGIN_PROFILE]);
+    let profile = pick(&[Profile::DEFAULT, SPECIALIST]);
     let (name, arguments) = match below(10) {
         0 => ("task", json!({ "prompt": prompt })),
         1 => ("task", json!({ "prompt": prompt, "profile": profile })),

@@ -4,20 +4,19 @@
 //! | --- | --- | --- | --- |
 //! | `p0` | A profile | In odd versions | |
 //! | `p1` | Text that is large enough to be stored by hash | | Always |
-//! | `p2` | | Always | In odd versions |
+//! | `p2` | A profile, in some versions | Always | In odd versions |
 
 use std::path::{Path, PathBuf};
 
-use onbook::{McpServer, PluginFormat, Profile};
+use onbook::{McpServer, PluginFormat};
 use onbook_protocol::{CommandHook, Hash, HookEvent, Library, Plugin, Skill};
 
 use crate::{
+    definitions::{Source, profiles},
     markers::marker,
     world::{HOOK_TIMEOUT, SERVER_START_TIMEOUT, TenantName, options, tenant_name, versions},
 };
 
-/// The profile that `p0` defines, and that is missing without it.
-pub const PLUGIN_PROFILE: &str = "specialist";
 pub const PLUGIN_WITH_SERVER: usize = 1;
 
 const HOOK_EVENTS: [HookEvent; 15] = [
@@ -71,9 +70,11 @@ pub fn read(source: &Path) -> Plugin {
         skills: vec![skill(tenant, &id, version / 3)],
         ..Library::default()
     };
-    if index == 0 {
-        plugin.library.profiles.push(Profile::new(PLUGIN_PROFILE, "${base_prompt}!"));
-    }
+    plugin.library.profiles = match index {
+        0 => profiles(tenant, &[(Source::FirstPlugin, version / 2)]),
+        2 => profiles(tenant, &[(Source::LastPlugin, version / 2)]),
+        _ => Vec::new(),
+    };
     if options().plugins_have_hooks && (index == 2 || (index == 0 && is_odd)) {
         plugin.hooks.extend(HOOK_EVENTS.map(|event| hook(event, &own_marker)));
     }
@@ -94,6 +95,7 @@ fn hook(event: HookEvent, command: &str) -> CommandHook {
         name: format!("{event:?}"),
         event: Some(event),
         matcher: None,
+        condition: None,
         command: command.to_owned(),
         timeout_ms: HOOK_TIMEOUT.as_millis() as u64,
     }

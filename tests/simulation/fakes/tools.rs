@@ -5,7 +5,7 @@ use std::sync::Arc;
 use onbook::{Effect, HookError, Tool, ToolContext, ToolOutput, async_trait};
 
 use crate::{
-    checks::calls,
+    checks::calls::{self, StartedCall},
     faults::{PortCall, with_faults},
     process::Process,
     world::reference,
@@ -53,19 +53,22 @@ impl Tool for HostTool {
     }
 
     async fn call(&self, args: CallArgs, context: &ToolContext) -> Result<ToolOutput, HookError> {
-        run_call(&self.process, self.effect, args, context).await
+        run_call(&self.process, self.name, self.effect, args, context).await
     }
 }
 
 /// The work of any tool, the host's or an MCP server's.
 pub async fn run_call(
     process: &Process,
+    tool: &str,
     effect: Effect,
     CallArgs { number }: CallArgs,
     context: &ToolContext,
 ) -> Result<ToolOutput, HookError> {
     if process.is_alive() {
-        reference(|reference| calls::call_started(reference, context.caller(), number, effect));
+        let call =
+            StartedCall { caller: context.caller(), process: process.id, number, tool, effect };
+        reference(|reference| calls::call_started(reference, &call));
     }
     with_faults(process, PortCall::Tool, async {}).await.or(Err("simulated"))?;
     Ok(format!("result {number}").into())

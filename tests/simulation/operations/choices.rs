@@ -3,7 +3,7 @@
 use onbook::{AgentId, PluginUpdates, Profile, Session, SessionId};
 
 use crate::{
-    fakes::PLUGIN_PROFILE,
+    definitions::{QUALIFIED_SPECIALIST, SPECIALIST},
     random::{one_in, pick},
     world::{TENANTS, TenantName, options, reference},
 };
@@ -35,7 +35,7 @@ pub fn any_mode() -> &'static str {
 }
 
 pub fn any_profile() -> &'static str {
-    if one_in(3) { PLUGIN_PROFILE } else { Profile::DEFAULT }
+    if one_in(2) { Profile::DEFAULT } else { pick(&[SPECIALIST, SPECIALIST, QUALIFIED_SPECIALIST]) }
 }
 
 pub fn any_plugin_updates() -> PluginUpdates {

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use onbook::{ErrorCode, Report, Result, Session, SessionId, SessionOptions, Tenant};
+use onbook_actors::ports::Store;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::SessionClient;
@@ -10,10 +11,11 @@ use crate::{
     checks::{
         loading,
         mutations::{self, MutationStart},
+        reports,
     },
     fakes::{plugin_id, plugin_source, project_folder},
     process::Process,
-    reference::CatalogModel,
+    reference::{CatalogModel, Revision},
     trace::{cover, fail},
     world::{TICK, TenantName, reference, tenant_name, unique_number, versions, world},
 };
@@ -110,13 +112,13 @@ impl Client {
             tenant,
             process: self.process.id,
             time: Instant::now(),
-            generation: reference(|reference| reference.tenant(tenant).newest()),
+            revision: reference(|reference| reference.tenant(tenant).newest()),
         };
         let report = mutation.await?;
         reference(|reference| mutations::mutation_returned(reference, &start, &report, has_effect));
         // A session that left memory in this instant has yet to tell the store.
         sleep(TICK).await;
-        reference(|reference| mutations::check_barrier(reference, &start, &report));
+        reference(|reference| reports::check_sessions(reference, &start, &report));
         Ok(())
     }
 
@@ -138,6 +140,21 @@ impl Client {
         let has_effect =
             |it: &CatalogModel| it.plugins.get(&id).is_some_and(|plugin| plugin.is_enabled == on);
         self.mutate(mutation, has_effect).await
+    }
+
+    /// Has the store go back to an earlier catalog, as in a failover. No process is told.
+    pub async fn roll_back(&self, revision: Revision) {
+        let Some(store) = self.process.connection() else { return };
+        let name = self.tenant_name();
+        let (current, earlier) = reference(|reference| {
+            let tenant = reference.tenant(name);
+            (tenant.catalogs[tenant.newest()].id, tenant.catalogs[revision].stored.clone())
+        });
+        let (catalog, texts) = earlier.expect("the revision was stored");
+        // A process that is shutting down may have closed its connection.
+        if store.put_catalog(self.tenant.id(), current, catalog, texts).await.is_ok() {
+            reference(|reference| mutations::store_went_back(reference, name, revision));
+        }
     }
 
     async fn subscribe(&self, session: &Session) -> Result<()> {

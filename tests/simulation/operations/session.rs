@@ -49,6 +49,10 @@ pub async fn set_plugin_updates(session: &SessionClient) -> Result<()> {
     session.checked_set_plugin_updates(any_plugin_updates()).await
 }
 
+pub async fn set_profile(session: &SessionClient) -> Result<()> {
+    session.set_profile(any_profile()).await
+}
+
 pub async fn reload(session: &SessionClient) -> Result<()> {
     session.checked_reload().await
 }

@@ -72,14 +72,22 @@ impl SessionClient {
         let acknowledged = reference(|it| it.tenant(self.tenant).observed.acknowledged);
         let project = versions(self.tenant, |versions| versions.project);
         self.allow_rebinding(self.reload()).await?;
-        reference(|it| mutations::reload_returned(it, self.id(), acknowledged, project));
+        reference(|it| {
+            mutations::reload_returned(it, self.id(), self.process, acknowledged, project)
+        });
         Ok(())
     }
 
     /// Makes a call that may rewrite the system prompt even under `append` or `frozen`.
     async fn allow_rebinding(&self, call: impl Future<Output = Result<()>>) -> Result<()> {
         let acknowledged = reference(|it| it.tenant(self.tenant).observed.acknowledged);
-        reference(|it| it.session(self.id()).observed.rebinding_calls.push(acknowledged));
+        reference(|reference| {
+            let session = reference.session(self.id());
+            session.observed.rebinding_calls.push(acknowledged);
+            for agent in session.agents.values_mut() {
+                agent.observed.is_pinned = false;
+            }
+        });
         let result = call.await;
         reference(|reference| {
             let observed = &mut reference.session(self.id()).observed;

@@ -8,10 +8,11 @@ use super::{
     choices::{any_mode, any_plugin_updates, any_profile, any_session, may_add_session},
 };
 use crate::{
+    definitions::Source,
     fakes::{PLUGIN_WITH_SERVER, plugin_id},
     random::{below, millis_below, one_in},
     reference::CatalogModel,
-    world::{PLUGINS, options, versions, world},
+    world::{PLUGINS, options, reference, versions, world},
 };
 
 /// Edits a plugin's files up to three times, and then installs or updates it.
@@ -49,17 +50,38 @@ pub async fn switch_server(client: &Client) -> Result<()> {
 
 pub async fn reload_plugins(client: &Client) -> Result<()> {
     let version = versions(client.tenant_name(), |versions| versions.tenant_files) / 2;
-    client.mutate(client.tenant.plugins().reload(), |it| it.system_md >= Some(version)).await
+    let has_effect = |catalog: &CatalogModel| {
+        catalog.definition(Source::SystemMd).is_some_and(|it| it.version >= version)
+    };
+    client.mutate(client.tenant.plugins().reload(), has_effect).await
 }
 
 pub async fn edit_files(client: &Client) -> Result<()> {
-    let choice = below(4);
+    let choice = below(8);
+    let edits = 1 + below(3) as u32;
     versions(client.tenant_name(), |versions| match choice {
-        0 => versions.project += 1,
-        1 => versions.plugins = versions.plugins.map(|version| version + 1),
-        _ => versions.tenant_files += 1,
+        0 | 1 => versions.project += edits,
+        2 => versions.plugins = versions.plugins.map(|version| version + 1),
+        3 => versions.tenant_default += edits,
+        4 | 5 => versions.tenant_specialist += edits,
+        _ => versions.tenant_files += edits,
     });
     Ok(())
+}
+
+pub async fn edit_and_reload(client: &Client) -> Result<()> {
+    edit_files(client).await?;
+    reload_plugins(client).await
+}
+
+/// The store loses its last few catalogs. Half the time, a process commits another right away.
+pub async fn roll_back(client: &Client) -> Result<()> {
+    let newest = reference(|reference| reference.tenant(client.tenant_name()).newest());
+    let revision = newest.saturating_sub(1 + below(3) * below(2));
+    if revision > 0 {
+        client.roll_back(revision).await;
+    }
+    if one_in(2) { install(client).await } else { Ok(()) }
 }
 
 pub async fn change_host_state(client: &Client) -> Result<()> {
@@ -93,6 +115,13 @@ pub async fn restore(client: &Client) -> Result<()> {
 pub async fn restart(client: &Client) -> Result<()> {
     client.process.restart();
     Ok(())
+}
+
+/// Restarts one process with new instructions and profiles. The other keeps its own.
+pub async fn deploy(client: &Client) -> Result<()> {
+    let edits = 1 + below(3) as u32;
+    world(|world| world.host_version += edits);
+    restart(client).await
 }
 
 pub async fn crash(client: &Client) -> Result<()> {

@@ -1,6 +1,6 @@
 //! One agent's system prompt, tools and history.
 
-use std::{collections::BTreeMap, mem, rc::Rc, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, mem, rc::Rc, sync::Arc};
 
 use onbook::{AgentId, CallId, MessageId};
 use onbook_protocol::{Binding, Placement, Rebinding};
@@ -8,7 +8,9 @@ use onbook_protocol::{Binding, Placement, Rebinding};
 use crate::{
     belief::{Belief, Reminder},
     checks::observed::AgentObservations,
+    fakes::HOST_TOOLS,
     markers::Markers,
+    operations::user_message_number,
     trace::cover,
 };
 
@@ -16,6 +18,8 @@ use crate::{
 pub struct AgentModel {
     pub parent: Option<AgentId>,
     pub system_prompt: String,
+    /// What its system prompt says, without any reminder.
+    pub prompt_belief: Belief,
     /// The servers whose tools it is offered. `None` until a list has been stored.
     pub mcp_servers: Option<Markers>,
     /// The open step's calls, with their results so far.
@@ -23,7 +27,7 @@ pub struct AgentModel {
     /// Whether there has been a compaction since the last step.
     pub just_compacted: bool,
     pub observed: AgentObservations,
-    binding: Arc<Binding>,
+    pub binding: Arc<Binding>,
     /// The visible messages.
     history: Vec<StoredMessage>,
     /// The messages that wait for the open step to end. `None` between steps.
@@ -48,9 +52,11 @@ impl StoredMessage {
 
 impl AgentModel {
     pub fn new(binding: &Binding, parent: Option<AgentId>) -> Self {
+        let system_prompt = binding.prompt.to_string();
         Self {
             parent,
-            system_prompt: binding.prompt.to_string(),
+            prompt_belief: Belief::from_prompt(&system_prompt),
+            system_prompt,
             mcp_servers: None,
             calls: BTreeMap::new(),
             just_compacted: false,
@@ -66,8 +72,26 @@ impl AgentModel {
         self.history.iter().map(|message| &*message.text)
     }
 
-    pub fn prompt_belief(&self) -> Belief {
-        Belief::from_prompt(&self.system_prompt)
+    /// The texts as a request has them. Reminder tags are escaped in users' messages and checkpoints.
+    pub fn request_texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.history.iter().map(|StoredMessage { id, text, .. }| {
+            let is_escaped =
+                user_message_number(text).is_some() || self.summarised.contains_key(id);
+            if is_escaped && text.contains('<') {
+                text.replace("<system-", "&lt;system-").replace("</system-", "&lt;/system-").into()
+            } else {
+                Cow::Borrowed(&**text)
+            }
+        })
+    }
+
+    pub fn profile(&self) -> &str {
+        &self.binding.profile
+    }
+
+    pub fn host_tools(&self) -> Vec<&'static str> {
+        let names = HOST_TOOLS.into_iter().map(|(name, _)| name);
+        names.filter(|name| self.binding.tools.get(name).is_some()).collect()
     }
 
     /// The plan that was approved last, if a compaction has hidden it.
@@ -86,6 +110,7 @@ impl AgentModel {
     pub fn rebind(&mut self, change: &Rebinding) {
         change.clone().apply(&mut self.binding).expect("an amendment fits the stored binding");
         self.system_prompt = self.binding.prompt.to_string();
+        self.prompt_belief = Belief::from_prompt(&self.system_prompt);
     }
 
     pub fn append(&mut self, message: StoredMessage, placement: Placement) {

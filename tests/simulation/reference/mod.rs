@@ -4,6 +4,7 @@
 
 mod agent;
 mod decoder;
+mod profiles;
 mod session;
 mod tenant;
 
@@ -13,8 +14,9 @@ use onbook::{AgentId, SessionId};
 
 pub use self::{
     agent::AgentModel,
+    profiles::{ProfileScope, Templates},
     session::SessionModel,
-    tenant::{CatalogModel, TenantModel},
+    tenant::{CatalogModel, Revision, TenantModel},
 };
 use crate::{
     checks::observed::RunObservations,

@@ -19,6 +19,8 @@ pub struct SessionModel {
     /// Every mode that it has been in, the current one last.
     pub modes: Vec<String>,
     pub plugin_updates: PluginUpdates,
+    /// The profile that the main agent should have.
+    pub profile: String,
     pub agents: BTreeMap<AgentId, AgentModel>,
     /// Every message that was ever stored, except the results of calls.
     pub all_messages: Vec<StoredMessage>,
@@ -58,12 +60,15 @@ impl SessionModel {
             Record::Snapshot(state) if seq == 1 => {
                 self.modes.push(state.mode.to_string());
                 self.plugin_updates = state.plugin_updates;
+                self.profile =
+                    state.profile.as_ref().unwrap_or(&state.main.binding.profile).to_string();
                 self.agents.insert(AgentId::MAIN, AgentModel::new(&state.main.binding, None));
             }
             // A later snapshot must change nothing. The requests after a restore show if it does.
             Record::Snapshot(_) => {}
             Record::Configured(Setting::Mode(mode)) => self.modes.push(mode.to_string()),
             Record::Configured(Setting::PluginUpdates(choice)) => self.plugin_updates = *choice,
+            Record::Configured(Setting::Profile(name)) => self.profile = name.to_string(),
             Record::SessionStartRan(output) => {
                 self.session_start.remove(output.plugin.as_str());
                 self.session_start.extend(markers(output.text.as_deref().unwrap_or_default()));
@@ -116,6 +121,7 @@ impl SessionModel {
 
             Record::Configured(Setting::Model(_) | Setting::Folders(_))
             | Record::RequestStarted { .. }
+            | Record::TextLoaded { .. }
             | Record::Pruned { .. }
             | Record::ToolAllowed { .. }
             | Record::FileChanged(_) => {}

@@ -1,31 +1,43 @@
-//! Every generation of a tenant's catalog.
+//! Every catalog that the store has had for a tenant.
 
 use std::collections::BTreeMap;
 
-use onbook_protocol::{CatalogState, Generation, Library};
+use onbook_actors::ports::{CatalogId, StoredCatalog};
+use onbook_protocol::{CatalogState, Library, Text};
 
 use super::decoder::Decoder;
 use crate::{
+    belief::Belief,
     checks::observed::TenantObservations,
+    definitions::{Definition, Source},
     markers::{Markers, markers},
 };
 
+/// A position in the store's history. Unlike a generation, it also goes up when the store goes back.
+pub type Revision = usize;
+
 pub struct TenantModel {
-    /// By generation.
+    /// By revision.
     pub catalogs: Vec<CatalogModel>,
     pub decoder: Decoder,
     pub observed: TenantObservations,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Default)]
 pub struct CatalogModel {
+    pub id: CatalogId,
+    /// What the store was given. `None` at revision 0, when it has no catalog.
+    pub stored: Option<(StoredCatalog, Vec<Text>)>,
+    /// Whether the store went back to it.
+    pub is_rollback: bool,
     pub plugins: BTreeMap<String, PluginModel>,
     /// The instructions and skills that a system prompt has from this catalog.
     pub markers: Markers,
-    pub system_md: Option<u32>,
+    /// The tenant's, and then those of the enabled plugins in install order.
+    pub definitions: Vec<Definition>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct PluginModel {
     pub version: u32,
     pub is_enabled: bool,
@@ -43,29 +55,40 @@ impl TenantModel {
         }
     }
 
-    pub fn newest(&self) -> Generation {
-        self.catalogs.len() as Generation - 1
+    pub fn newest(&self) -> Revision {
+        self.catalogs.len() - 1
     }
 
-    /// The catalogs from generation `oldest` to the newest.
-    pub fn catalogs_since(&self, oldest: Generation) -> &[CatalogModel] {
-        &self.catalogs[oldest as usize..]
+    /// The catalogs from revision `oldest` to the newest.
+    pub fn catalogs_since(&self, oldest: Revision) -> &[CatalogModel] {
+        &self.catalogs[oldest..]
     }
 
-    /// The first generation from `oldest` on whose instructions and skills are exactly `seen`.
-    pub fn generation_of(&self, seen: &Markers, oldest: Generation) -> Option<Generation> {
+    /// The first revision at which the store had this catalog.
+    pub fn first_with_id(&self, id: CatalogId) -> Revision {
+        self.catalogs
+            .iter()
+            .position(|it| it.id == id)
+            .expect("a process knows only what was stored")
+    }
+
+    /// The first revision from `oldest` on whose instructions and skills are exactly those of
+    /// `belief`, as far as its templates show them.
+    pub fn revision_of(&self, belief: &Belief, oldest: Revision) -> Option<Revision> {
+        let Belief { catalog: seen, templates, .. } = belief;
         // A process that cannot load the catalog starts sessions with the tenant's files alone.
         if oldest == 0 && seen.keys().all(|name| name.starts_with("tenant")) {
             return Some(0);
         }
-        (oldest..=self.newest()).find(|at| self.catalogs[*at as usize].markers == *seen)
+        (oldest..=self.newest())
+            .find(|at| templates.show_exactly(&self.catalogs[*at].markers, seen))
     }
 }
 
 impl CatalogModel {
     pub fn new(state: &CatalogState, allows_commands: bool) -> Self {
         let mut markers = library_markers(&state.tenant);
-        let system_md = markers.remove("system");
+        let mut definitions = Definition::extract(&mut markers);
         let mut plugins = BTreeMap::new();
         for plugin in &state.plugins {
             let has_server = plugin.servers.iter().any(|server| {
@@ -80,9 +103,18 @@ impl CatalogModel {
             plugins.insert(plugin.id.to_string(), model);
             if plugin.enabled {
                 markers.extend(library_markers(&plugin.library));
+                definitions.extend(Definition::extract(&mut markers));
             }
         }
-        Self { plugins, markers, system_md }
+        Self { plugins, markers, definitions, ..Self::default() }
+    }
+
+    pub fn definition(&self, source: Source) -> Option<Definition> {
+        self.definitions.iter().copied().find(|definition| definition.source == source)
+    }
+
+    pub fn is_enabled(&self, plugin: &str) -> bool {
+        self.plugins.get(plugin).is_some_and(|plugin| plugin.is_enabled)
     }
 
     /// The version of each plugin whose hooks run.
@@ -103,5 +135,6 @@ impl CatalogModel {
 
 fn library_markers(library: &Library) -> Markers {
     let skills = library.skills.iter().map(|skill| skill.description.as_str());
-    skills.chain(library.instructions.as_deref()).flat_map(markers).collect()
+    let templates = library.profiles.iter().map(|profile| profile.template.as_str());
+    skills.chain(templates).chain(library.instructions.as_deref()).flat_map(markers).collect()
 }

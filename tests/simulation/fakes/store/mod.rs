@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use onbook::{Memory, TenantId, async_trait};
 use onbook_actors::ports::{
-    Batch, Lease, ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult, StoredCatalog,
-    StoredLog,
+    Batch, CatalogId, Lease, ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult,
+    StoredCatalog, StoredLog,
 };
-use onbook_protocol::{Generation, Hash, Text};
+use onbook_protocol::{Hash, Text};
 use tokio::time::{Instant, sleep};
 
 use super::FakePorts;
@@ -21,7 +21,7 @@ use crate::{
     faults::{InjectedFailure, PortCall, hang, should_fail, with_faults},
     random::{millis_below, one_in},
     trace::cover,
-    world::{IO_TIMEOUT, TICK, options, reference, tenant_name, world},
+    world::{IO_TIMEOUT, TICK, options, reference, tenant_name, versions, world},
 };
 
 #[async_trait]
@@ -45,7 +45,10 @@ impl Store for FakePorts {
         let claim = async {
             // Gives the last owner's actors time to be dropped, which takes less than a tick.
             sleep(TICK).await;
-            connection(self)?.claim(key).await
+            let lease = connection(self)?.claim(key).await?;
+            let project = versions(tenant_name(&key.tenant), |versions| versions.project);
+            reference(|it| loading::restoring(it, &key.session, self.process.id, project));
+            Ok(lease)
         };
         let lease = write(self, PortCall::ClaimSession, claim).await?;
         if self.process.is_serving() {
@@ -110,7 +113,7 @@ impl Store for FakePorts {
     async fn catalog(
         &self,
         tenant: &TenantId,
-        known: Generation,
+        known: CatalogId,
     ) -> StoreResult<Option<StoredCatalog>> {
         if world(|world| world.faults.catalog_outages > 0) {
             return Err(unavailable());
@@ -122,21 +125,24 @@ impl Store for FakePorts {
     async fn put_catalog(
         &self,
         tenant: &TenantId,
+        previous: CatalogId,
         catalog: StoredCatalog,
         texts: Vec<Text>,
     ) -> StoreResult<()> {
         let name = tenant_name(tenant);
-        let generation = catalog.generation;
+        let id = catalog.id;
         let ports = self.clone();
         let tenant = tenant.clone();
         let put = async move {
-            connection(&ports)?.put_catalog(&tenant, catalog.clone(), texts.clone()).await?;
+            connection(&ports)?
+                .put_catalog(&tenant, previous, catalog.clone(), texts.clone())
+                .await?;
             let allows_commands = options().allows_commands(name);
-            reference(|it| mutations::catalog_stored(it, name, &catalog, &texts, allows_commands));
+            reference(|it| mutations::catalog_stored(it, name, catalog, texts, allows_commands));
             Ok(())
         };
         write_maybe_late(self, PortCall::StoreCatalog, put).await?;
-        reference(|it| rounds::catalog_committed(it, name, self.process.id, generation));
+        reference(|it| rounds::catalog_committed(it, name, self.process.id, id));
         Ok(())
     }
 
