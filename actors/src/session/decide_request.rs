@@ -1,11 +1,12 @@
 //! The part of `decide` that starts and finishes a model request. Every request passes through
 //! [`start_request`], which rejects it if its binding or tools are out of date.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Answer, Block, Body, CallId, Encoded, Error, LoadedText, Placement, PluginUpdates,
-    Purpose, Record, Reminder, Result, SummaryRequest, ToolSet, Topic, Usage,
+    AgentId, Answer, Block, Body, CallId, Encoded, Error, Fingerprints, LoadedText, Placement,
+    PluginUpdates, Purpose, Record, Reminder, Result, SummaryRequest, TextEncoding, ToolSet, Topic,
+    Usage,
 };
 
 use super::decision::{Decision, RequestToSend, WriteEffect};
@@ -156,6 +157,7 @@ fn with_corrections(
             told.add(reminder);
         }
     }
+    told.overrides = covered_overrides(agent, &summary.covers).map(Arc::new);
     let facts = ReminderFacts { told, ..view.reminder_facts(agent) };
     let mut reminders = reconciled.reminders_for(&facts, &view.snapshot.runtime().modes);
     reminders.retain(|Reminder { topic, .. }| {
@@ -163,6 +165,26 @@ fn with_corrections(
     });
     summary.closing.splice(..0, reminders.into_iter().map(Body::Reminder));
     summary
+}
+
+/// The sections that the reminders in `covers` override. A reminder's state lists every override,
+/// but its text has only those that are new, and the reminder before it may not be covered.
+fn covered_overrides(agent: &AgentState, covers: &Range<usize>) -> Option<Fingerprints> {
+    let mut previous = Fingerprints::default();
+    let mut covered: Option<Fingerprints> = None;
+    for (index, message) in agent.transcript.iter().enumerate().take(covers.end) {
+        let Body::Reminder(Reminder { topic: Topic::Plugins, state, .. }) = &message.body else {
+            continue;
+        };
+        let all = Fingerprints::decode(state);
+        if covers.contains(&index) {
+            let known = covered.unwrap_or_default().0;
+            let told = all.0.iter().filter(|it| known.contains(it) || !previous.0.contains(it));
+            covered = Some(Fingerprints(told.cloned().collect()));
+        }
+        previous = all;
+    }
+    covered
 }
 
 /// The record for a text that the agent is being given, unless it already has that version.
