@@ -120,10 +120,9 @@ impl Agent {
             }
             Ok(Refreshed::PolicyChanged) => return self.link.send(Command::RefreshAgain(self.id)),
             Err(cause) => {
-                // After a reload the profile must be looked up again, even if the reload failed. The
-                // session does the same to the copy that forks inherit.
+                // The session does the same to the copy that forks inherit.
                 if kind == RefreshKind::Reload {
-                    binding.cache.profile = None;
+                    binding.cache.note_failed_reload();
                 }
                 let warning = refresh_failed(&cause);
                 if cause.code() != ErrorCode::ProfileNotFound {

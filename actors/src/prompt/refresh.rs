@@ -59,14 +59,23 @@ pub struct BindingCache {
     pub deferred: Option<Arc<Rendered>>,
     /// Why that refresh kept something older, if it did.
     pub kept: Option<ExemptReason>,
+    /// Whether a reload has failed since, so that the binding may be older than the project.
+    pub has_failed_reload: bool,
 }
 
 impl BindingCache {
-    pub const EMPTY: Self = Self { profile: None, checked: None, deferred: None, kept: None };
+    pub const EMPTY: Self =
+        Self { profile: None, checked: None, deferred: None, kept: None, has_failed_reload: false };
 
     /// The cache of an agent that was just rendered from `profile`.
     pub fn new(profile: Arc<CompiledProfile>, catalog: &Catalog) -> Self {
         Self { profile: Some(profile), checked: Some(catalog.version), ..Self::EMPTY }
+    }
+
+    /// The profile must be looked up again before the next request, even if it was pinned.
+    pub fn note_failed_reload(&mut self) {
+        self.profile = None;
+        self.has_failed_reload = true;
     }
 
     /// Whether a refresh is due. None is made from a catalog that failed to load, since the agent
@@ -78,7 +87,9 @@ impl BindingCache {
             PluginUpdates::Append => self.is_frozen(),
             _ => self.keeps_prompt(),
         };
-        let is_forced = goal.kind == RefreshKind::Reload || goal.new_profile.is_some();
+        let is_forced = goal.kind == RefreshKind::Reload
+            || goal.new_profile.is_some()
+            || self.has_failed_reload;
         catalog.is_loaded && (is_forced || !has_checked || is_keeping_too_much)
     }
 
@@ -200,8 +211,8 @@ impl BindingCache {
         let cache = Self {
             profile: self.profile.clone(),
             checked: Some(catalog.version),
-            deferred: None,
             kept: Some(ExemptReason::Frozen),
+            ..Self::EMPTY
         };
         (cache, (!binding.works_like(stored)).then_some(binding))
     }

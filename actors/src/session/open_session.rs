@@ -702,8 +702,9 @@ impl OpenSession {
     fn finish_refresh(&mut self, agent: AgentId, result: Result<()>) {
         let is_reload = self.convergence.running().is_some_and(|it| it.kind == RefreshKind::Reload);
         if is_reload && result.is_err() {
-            let unpinned = BindingCache { profile: None, ..self.cache.binding(agent).clone() };
-            self.cache.set_binding(agent, unpinned);
+            let mut cache = self.cache.binding(agent).clone();
+            cache.note_failed_reload();
+            self.cache.set_binding(agent, cache);
         }
         self.advance_round(result);
     }
