@@ -200,6 +200,37 @@ fn frozen_and_pinned_agents_keep_their_templates_and_lose_tools() {
     }
 }
 
+#[test]
+fn a_restored_agent_keeps_the_profile_of_a_project_that_cannot_be_read() {
+    script(async |here, _| {
+        here.install(0).await?;
+        let id = create_with_the_projects_profile(here).await?;
+        unload(here, &id).await?;
+        plan_faults(PortCall::ReadProject, [PlannedFault::Fail]);
+        prompt(here, &id, AgentId::MAIN).await?;
+
+        let seen = main_agent(&id).prompt_belief;
+        assert_eq!(seen.agents_md, None);
+        assert_eq!(seen.templates.version_of(Source::ProjectSpecialist), Some(3));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_request_is_refused_after_a_reload_has_found_that_the_projects_profile_has_gone() {
+    script(async |here, _| {
+        let id = create_with_the_projects_profile(here).await?;
+        versions(TENANTS[0], |versions| versions.project = 5);
+        let reload = async |session: &SessionClient| session.checked_reload().await;
+        let failed = here.call_session("reload", &id, reload).await;
+        assert_eq!(failed.unwrap_err().code(), ErrorCode::ProfileNotFound);
+
+        let refused = prompt(here, &id, AgentId::MAIN).await;
+        assert_eq!(refused.map_err(|error| error.code()), Err(ErrorCode::StaleBinding));
+        Ok(())
+    });
+}
+
 /// Runs `operations` on the first tenant's clients in two processes, with no random faults.
 fn script(operations: impl AsyncFnOnce(&Client, &Client) -> Result<()> + Copy + Send + 'static) {
     script_with(RunOptions::default(), operations);
@@ -243,6 +274,12 @@ async fn hang_the_refresh_of_a_second_agent(
     .await?;
     assert_eq!(running_rounds(&id), 1);
     Ok((id, agent))
+}
+
+/// Version 3 of the project defines the profile, and version 5 does not.
+async fn create_with_the_projects_profile(client: &Client) -> Result<SessionId> {
+    versions(TENANTS[0], |versions| versions.project = 3);
+    client.create(client.session_options().profile(SPECIALIST)).await
 }
 
 fn plan_faults<const N: usize>(call: PortCall, faults: [PlannedFault; N]) {
