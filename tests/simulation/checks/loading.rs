@@ -45,6 +45,7 @@ pub fn restoring(reference: &mut Reference, id: &SessionId, process: ProcessId, 
     let known = reference.tenant_of(id).observed.known_to(process);
     let session = reference.session(id);
     session.observed.oldest_project = project;
+    session.observed.has_read_project = false;
     session.observed.known_at_restore = known;
     for agent in session.agents.values_mut() {
         agent.observed.is_pinned = false;

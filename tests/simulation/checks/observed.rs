@@ -66,6 +66,8 @@ pub struct SessionObservations {
     pub templates_changed_at: Option<Instant>,
     /// The version of the project when it was last restored.
     pub oldest_project: u32,
+    /// Whether it has certainly tried to read the project since.
+    pub has_read_project: bool,
     /// The revision that its process knew then.
     pub known_at_restore: Revision,
     /// The total time that the store has taken for its appends.

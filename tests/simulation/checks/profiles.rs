@@ -122,11 +122,20 @@ pub fn check_rebinding(reference: &Reference, id: &SessionId, old: &AgentModel, 
     }
 }
 
-/// Notes that a request of `agent` has been committed. If it is up to date, the agent has looked
-/// its profile up.
-pub fn request_committed(session: &mut SessionModel, agent: AgentId, pins: bool) {
+/// Notes that a request of `agent` has been committed. If it is up to date, the agent has read
+/// its project and looked its profile up.
+pub fn request_committed(
+    session: &mut SessionModel,
+    agent: AgentId,
+    profile_updates: ProfileUpdates,
+    may_be_stale: bool,
+) {
+    session.observed.has_read_project |= !may_be_stale;
     let is_frozen = session.plugin_updates == PluginUpdates::Frozen;
-    let pins = pins && !is_frozen && !session.observed.was_asked_to_rebind();
+    let pins = profile_updates == ProfileUpdates::Pinned
+        && !may_be_stale
+        && !is_frozen
+        && !session.observed.was_asked_to_rebind();
     let model = session.agent(agent);
     model.observed.is_pinned |= pins;
     model.observed.profiles_since_request = vec![model.profile().to_owned()];
@@ -221,7 +230,9 @@ fn may_use(
     let newest_project = tenant.observed.newest_project;
     let mut projects =
         Vec::from_iter(reference.sessions[id].observed.oldest_project..=newest_project);
-    let may_lack_project = reference.observed.may_lack_project(process);
+    // A stale request can be sent, and its calls run, before the project has been read.
+    let may_lack_project = reference.observed.may_lack_project(process)
+        || !reference.sessions[id].observed.has_read_project;
     if may_lack_project {
         // The agent may keep the profile of any earlier version.
         projects = Vec::from_iter(0..=newest_project);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, mem};
 
 use futures_util::FutureExt;
-use onbook::{AgentId, Event, OnStale, PluginUpdates, ProfileUpdates, SessionId, WarningCode};
+use onbook::{AgentId, Event, OnStale, PluginUpdates, SessionId, WarningCode};
 use onbook_actors::ports::Request;
 use onbook_protocol::Purpose;
 use tokio::task::unconstrained;
@@ -96,7 +96,7 @@ pub fn check_wait(reference: &Reference, id: &SessionId, agent: AgentId) {
 
 pub fn request_committed(reference: &mut Reference, write: &LogWrite, agent: AgentId) {
     let acknowledged = reference.tenant_of(&write.session).observed.acknowledged;
-    let is_pinned = reference.observed.profile_updates == ProfileUpdates::Pinned;
+    let profile_updates = reference.observed.profile_updates;
     let session = reference.session(&write.session);
     receive_warnings(session);
     let observed = &mut session.agent(agent).observed;
@@ -116,7 +116,7 @@ pub fn request_committed(reference: &mut Reference, write: &LogWrite, agent: Age
         warnings,
         context_hook_call: observed.context_hook_call.take(),
     });
-    profiles::request_committed(session, agent, is_pinned && !may_be_stale);
+    profiles::request_committed(session, agent, profile_updates, may_be_stale);
 }
 
 pub fn request_sent(reference: &mut Reference, request: &SentRequest) {
