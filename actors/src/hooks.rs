@@ -118,7 +118,7 @@ async fn run_one(
         let message = format!("the {} hook of plugin {} {what}", hook.name, plugin.id);
         link.warn(caller.agent(), code, message);
     };
-    let output = match ran.unwrap_or_else(|_| Err(format!("it took over {limit:?}"))) {
+    let mut output = match ran.unwrap_or_else(|_| Err(format!("it took over {limit:?}"))) {
         Ok(output) => output,
         Err(problem) if is_guard(payload, plugin) => {
             warn(WarningCode::HookFailed, format!("gave no answer, so it refuses: {problem}"));
@@ -133,8 +133,16 @@ async fn run_one(
     if instructs_model(payload, &output) {
         let text =
             LoadedText { source: TextSource::Hooks(plugin.id.clone()), version: Hash::default() };
-        // If the store fails here, it fails for the message that has the text too.
-        let _ = link.write(Write::RecordHookText { agent: caller.agent(), text }).await;
+        // Text that is not noted could never be withdrawn, so the model must not get it.
+        if let Err(cause) = link.write(Write::RecordHookText { agent: caller.agent(), text }).await
+        {
+            let problem = format!("its text could not be stored: {cause}");
+            warn(WarningCode::HookFailed, format!("ran, but {problem}"));
+            output.context = None;
+            if is_guard(payload, plugin) || matches!(output.decision, HookDecision::Block(_)) {
+                output.decision = HookDecision::Block(problem);
+            }
+        }
     }
     if let Some(notice) = &output.notice {
         warn(WarningCode::HookNotice, format!("says: {notice}"));
