@@ -281,7 +281,11 @@ impl TestSession {
     }
 
     pub fn step_tools(&self) -> StepTools {
-        StepTools { snapshot: self.snapshot.clone(), servers: Vec::new() }
+        StepTools {
+            snapshot: self.snapshot.clone(),
+            servers: Vec::new(),
+            has_skipped_servers: false,
+        }
     }
 
     /// The texts of the main agent's visible history.

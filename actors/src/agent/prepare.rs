@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use onbook_protocol::{
-    AgentId, Body, Error, Hash, HookEvent, LoadedText, Plugin, PluginUpdates, SessionStartOutput,
-    WarningCode,
+    AgentId, Body, Error, Hash, HookEvent, LoadedText, Plugin, SessionStartOutput, WarningCode,
 };
 
 use crate::{
@@ -65,7 +64,7 @@ pub async fn start_servers(
     let has_servers = !snapshot.config.servers.is_empty()
         || snapshot.catalog.servers().next().is_some()
         || !cx.link.tenant.sessions.client_servers(cx.link.id()).is_empty();
-    let mut tools = StepTools { snapshot, servers: Vec::new() };
+    let mut tools = StepTools { snapshot, servers: Vec::new(), has_skipped_servers: false };
     if has_servers {
         Box::pin(add_servers(cx, &mut tools)).await?;
     }
@@ -73,13 +72,11 @@ pub async fn start_servers(
 }
 
 async fn add_servers(cx: &TurnContext, tools: &mut StepTools) -> Result<(), StepError> {
-    let caller = cx.read(|view, agent| {
-        let is_frozen = view.snapshot.plugin_updates(view.state) == PluginUpdates::Frozen;
-        let keeps_none = is_frozen && agent.mcp_tools.is_some() && agent.tools().mcp.is_empty();
-        let is_allowed = view.state.lineage(agent.id).all(|it| it.binding.filter.may_allow_mcp());
-        (is_allowed && !keeps_none).then(|| view.caller(agent.id))
-    });
-    let Some(caller) = caller.await? else { return Ok(()) };
+    let caller = cx.read(|view, agent| view.may_use_servers(agent).then(|| view.caller(agent.id)));
+    let Some(caller) = caller.await? else {
+        tools.has_skipped_servers = true;
+        return Ok(());
+    };
     // A server may run in the working directory, so that must still lie in the workspace.
     if let Err(why) = cx.unless_cancelled(cx.link.tenant.check_confinement(&caller)).await? {
         cx.warn(WarningCode::McpServerFailed, format!("no MCP server is used: {why}"));

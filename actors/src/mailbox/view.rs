@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use onbook_protocol::{AgentId, Moment, OnStale, Seq, SessionId, SessionSummary, ToolFilter};
+use onbook_protocol::{
+    AgentId, Moment, OnStale, PluginUpdates, Seq, SessionId, SessionSummary, ToolFilter,
+};
 
 use crate::{
     context::ReminderFacts,
@@ -102,6 +104,13 @@ impl<'a> SessionView<'a> {
             };
             limit.within(&one.binding.filter).within(&now)
         })
+    }
+
+    /// Whether the agent's next step could be offered the tools of any MCP server.
+    pub fn may_use_servers(&self, agent: &AgentState) -> bool {
+        let is_frozen = self.snapshot.plugin_updates(self.state) == PluginUpdates::Frozen;
+        let keeps_none = is_frozen && agent.mcp_tools.is_some() && agent.tools().mcp.is_empty();
+        !keeps_none && self.state.lineage(agent.id).all(|it| it.binding.filter.may_allow_mcp())
     }
 
     pub fn caller(&self, agent: AgentId) -> Caller {

@@ -165,6 +165,8 @@ impl ServerPool {
 pub struct StepTools {
     pub snapshot: Arc<TenantSnapshot>,
     pub servers: Vec<(Arc<RunningServer>, McpTools)>,
+    /// Whether no server was started because the agent could use none at that time.
+    pub has_skipped_servers: bool,
 }
 
 impl StepTools {

@@ -110,10 +110,10 @@ fn check_step(
 ) -> Result<Option<Rejection>> {
     let prepared = &step.tools.snapshot.catalog;
     let newest = &view.snapshot.catalog;
-    if step.may_update_tools
-        && !Arc::ptr_eq(prepared, newest)
-        && (prepared.runs_code() || newest.runs_code())
-    {
+    let has_other_code =
+        !Arc::ptr_eq(prepared, newest) && (prepared.runs_code() || newest.runs_code());
+    let lacks_servers = step.tools.has_skipped_servers && view.may_use_servers(agent);
+    if step.may_update_tools && (has_other_code || lacks_servers) {
         return Ok(Some(Rejection::ToolsOutdated));
     }
     let window = view.snapshot.settings().context_window;
