@@ -152,7 +152,7 @@ fn a_session_whose_profile_has_gone_is_refused_until_it_gets_another() {
         assert_eq!(refused.unwrap_err().code(), ErrorCode::StaleBinding);
 
         let set_profile =
-            async |session: &SessionClient| session.set_profile(Profile::DEFAULT).await;
+            async |session: &SessionClient| session.checked_set_profile(Profile::DEFAULT).await;
         here.call_session("set_profile", &id, set_profile).await?;
         prompt(here, &id, AgentId::MAIN).await
     });

@@ -7,11 +7,14 @@ use std::sync::{
 
 use onbook::{AgentId, PluginUpdates, SessionId, WarningCode};
 
-use super::requests::{RequestCommit, SentRequest};
+use super::{
+    profiles,
+    requests::{RequestCommit, SentRequest},
+};
 use crate::{
     markers::{Markers, markers},
     process::ProcessId,
-    reference::{Reference, SessionModel, TenantModel},
+    reference::{Reference, TenantModel},
     world::TenantName,
 };
 
@@ -58,7 +61,14 @@ pub fn check_step(reference: &Reference, request: &SentRequest, commit: &Request
     if session.plugin_updates == PluginUpdates::Frozen || commit.may_be_stale {
         return;
     }
-    let may_lack_some = commit.warnings.contains(&WarningCode::McpServerFailed);
+    let may_lack_some = commit.warnings.contains(&WarningCode::McpServerFailed)
+        || profiles::may_be_under_gone_profile(
+            reference,
+            id,
+            *agent,
+            request.process,
+            commit.acknowledged,
+        );
     let fits = |wanted: Markers| {
         let has_no_others = offered.iter().all(|(id, version)| wanted.get(id) == Some(version));
         has_no_others && (may_lack_some || offered.len() == wanted.len())
@@ -73,7 +83,12 @@ pub fn check_step(reference: &Reference, request: &SentRequest, commit: &Request
 }
 
 /// A new list of tools is about to be stored.
-pub fn check_new_tools(session: &SessionModel, id: &SessionId, agent: AgentId) {
+pub fn check_new_tools(reference: &Reference, id: &SessionId, agent: AgentId, process: ProcessId) {
+    let oldest = reference.tenant_of(id).observed.acknowledged;
+    if profiles::may_be_under_gone_profile(reference, id, agent, process, oldest) {
+        return;
+    }
+    let session = &reference.sessions[id];
     let is_frozen = session.plugin_updates == PluginUpdates::Frozen;
     let has_list = session.agents[&agent].mcp_servers.is_some();
     ensure!(!(is_frozen && has_list), "a frozen session keeps its MCP tools", "{id} {agent}");

@@ -100,7 +100,7 @@ pub fn mutation_returned(
     );
     if *kind != ChangeKind::None
         && last == revision
-        && let Some(committed) = tenant.observed.commit_times.get(generation)
+        && let Some(committed) = tenant.observed.commit_times.get(&(start.process, *generation))
     {
         let waited = committed.elapsed();
         ensure!(waited <= CONVERGENCE_TIMEOUT, "a mutation returns by its deadline", "{waited:?}");

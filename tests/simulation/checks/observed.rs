@@ -34,8 +34,8 @@ pub struct RunObservations {
 pub struct TenantObservations {
     /// The newest revision that a mutation has returned with, or that the store has gone back to.
     pub acknowledged: Revision,
-    /// When the process that stored each generation learnt that it had.
-    pub commit_times: BTreeMap<Generation, Instant>,
+    /// When a process learnt that it had stored a generation.
+    pub commit_times: BTreeMap<(ProcessId, Generation), Instant>,
     /// The newest version of the project that has been read.
     pub newest_project: u32,
     pub servers: Vec<StartedServer>,
@@ -70,6 +70,8 @@ pub struct SessionObservations {
     pub has_read_project: bool,
     /// The revision that its process knew then.
     pub known_at_restore: Revision,
+    /// When each call of `set_profile` began and, unless it is under way, when it ended.
+    pub profile_calls: Vec<(Instant, Option<Instant>)>,
     /// The total time that the store has taken for its appends.
     pub append_time: Duration,
 }

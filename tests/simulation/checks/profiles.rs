@@ -158,6 +158,32 @@ pub fn has_meant(
     })
 }
 
+/// Whether the profile of an agent above `agent` may have gone. That stops the tools of both.
+pub fn may_be_under_gone_profile(
+    reference: &Reference,
+    id: &SessionId,
+    agent: AgentId,
+    process: ProcessId,
+    oldest: Revision,
+) -> bool {
+    let session = &reference.sessions[id];
+    let host_version = reference.observed.host_versions[&process];
+    let catalogs = reference.tenant_of(id).catalogs_since(oldest);
+    let mut next = session.agents[&agent].parent;
+    while let Some(parent) = next.and_then(|it| session.agents.get(&it)) {
+        let mut scopes = catalogs.iter().map(|catalog| ProfileScope {
+            host_version,
+            catalog,
+            project_version: None,
+        });
+        if scopes.any(|scope| scope.find(parent.profile()).is_none()) {
+            return true;
+        }
+        next = parent.parent;
+    }
+    false
+}
+
 /// The templates, the plugins' text and the tools are all those of one current catalog.
 fn check_followed(
     reference: &Reference,

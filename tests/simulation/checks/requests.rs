@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use onbook::{AgentId, Event, OnStale, PluginUpdates, SessionId, WarningCode};
 use onbook_actors::ports::Request;
 use onbook_protocol::Purpose;
-use tokio::task::unconstrained;
+use tokio::{task::unconstrained, time::Instant};
 
 use super::{
     isolation, mcp, profiles,
@@ -73,12 +73,16 @@ impl SentRequest {
     }
 }
 
-/// Between its context hook and its commit, a step waits only for the store and for convergence.
+/// Between its context hook and its commit, a step waits only for the store, for convergence, and
+/// for the check of a new profile that is ahead of it in the session's queue.
 pub fn check_wait(reference: &Reference, id: &SessionId, agent: AgentId) {
     let session = &reference.sessions[id];
     let Some(call) = &session.agents[&agent].observed.context_hook_call else { return };
     let in_store = session.observed.append_time - call.append_time;
-    let waited = call.ended_by.elapsed().saturating_sub(in_store);
+    let overlaps = session.observed.profile_calls.iter().map(|(start, end)| {
+        end.unwrap_or_else(Instant::now).saturating_duration_since(call.ended_by.max(*start))
+    });
+    let waited = call.ended_by.elapsed().saturating_sub(in_store + overlaps.sum());
 
     // A step that meets a newer catalog runs its hooks and starts its servers. Past the deadline it
     // finishes doing so, and does so once more at most.

@@ -21,7 +21,7 @@ pub fn catalog_committed(
     catalog: CatalogId,
 ) {
     let now = Instant::now();
-    reference.tenant(tenant).observed.commit_times.insert(catalog.generation, now);
+    reference.tenant(tenant).observed.commit_times.insert((process, catalog.generation), now);
     let revision = reference.tenant(tenant).first_with_id(catalog);
     for session in reference.sessions.values_mut().filter(|session| session.tenant == tenant) {
         if let Some(missed) = session.observed.claims.get_mut(&process) {

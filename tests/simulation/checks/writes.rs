@@ -143,7 +143,7 @@ pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
                 check_binding(reference, id, *agent, binding);
             }
             Record::McpToolsChanged { agent, tools: Some(_) } => {
-                mcp::check_new_tools(session, id, *agent);
+                mcp::check_new_tools(reference, id, *agent, write.process);
             }
             Record::RequestStarted { agent, .. } => {
                 requests::request_committed(reference, write, *agent);

@@ -50,7 +50,7 @@ pub async fn set_plugin_updates(session: &SessionClient) -> Result<()> {
 }
 
 pub async fn set_profile(session: &SessionClient) -> Result<()> {
-    session.set_profile(any_profile()).await
+    session.checked_set_profile(any_profile()).await
 }
 
 pub async fn reload(session: &SessionClient) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use onbook::{AgentId, Approval, Event, PluginUpdates, Result, Session, StopReason, Turn};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::Client;
 use crate::{
@@ -66,6 +66,19 @@ impl SessionClient {
             PluginUpdates::Frozen => self.allow_rebinding(self.set_plugin_updates(choice)).await,
             _ => self.set_plugin_updates(choice).await,
         }
+    }
+
+    pub async fn checked_set_profile(&self, name: &str) -> Result<()> {
+        let index = reference(|reference| {
+            let calls = &mut reference.session(self.id()).observed.profile_calls;
+            calls.push((Instant::now(), None));
+            calls.len() - 1
+        });
+        let result = self.set_profile(name).await;
+        reference(|it| {
+            it.session(self.id()).observed.profile_calls[index].1 = Some(Instant::now())
+        });
+        result
     }
 
     pub async fn checked_reload(&self) -> Result<()> {
