@@ -1,11 +1,12 @@
 //! The part of `decide` that starts and finishes a model request. Every request passes through
 //! [`start_request`], which rejects it if its binding or tools are out of date.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Answer, Block, Body, CallId, Encoded, Error, LoadedText, Placement, PluginUpdates,
-    Purpose, Record, Reminder, Result, SummaryRequest, ToolSet, Topic, Usage,
+    AgentId, Answer, Block, Body, CallId, Encoded, Error, Fingerprints, LoadedText, Placement,
+    PluginUpdates, Purpose, Record, Reminder, Result, SummaryRequest, TextEncoding, ToolSet, Topic,
+    Usage,
 };
 
 use super::decision::{Decision, RequestToSend, WriteEffect};
@@ -35,7 +36,7 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
     }
     let (mut records, summary, is_escaped) = match request.content {
         RequestContent::Summary(NewSummary { request: summary, tools, may_update_tools }) => {
-            if may_update_tools && are_outdated(view, &tools) {
+            if may_update_tools && are_outdated(view, agent, &tools) {
                 return Ok(Decision::reject(Rejection::ToolsOutdated));
             }
             let records = Vec::from_iter(new_mcp_tools(view, agent, &tools));
@@ -108,10 +109,12 @@ pub fn finish_request(
 }
 
 /// Whether the hooks and servers that a request was prepared with may have changed since.
-fn are_outdated(view: &SessionView<'_>, tools: &StepTools) -> bool {
+fn are_outdated(view: &SessionView<'_>, agent: &AgentState, tools: &StepTools) -> bool {
     let prepared = &tools.snapshot.catalog;
     let newest = &view.snapshot.catalog;
-    !Arc::ptr_eq(prepared, newest) && (prepared.runs_code() || newest.runs_code())
+    let has_other_code =
+ !Arc::ptr_eq(prepared, newest) && (prepared.runs_code() || newest.runs_code());
+    has_other_code || (tools.has_skipped_servers && view.may_use_servers(agent))
 }
 
 /// Why a step cannot be sent yet, if that is so.
@@ -120,7 +123,7 @@ fn check_step(
     agent: &AgentState,
     step: &NewStep,
 ) -> Result<Option<Rejection>> {
-    if step.may_update_tools && are_outdated(view, &step.tools) {
+    if step.may_update_tools && are_outdated(view, agent, &step.tools) {
         return Ok(Some(Rejection::ToolsOutdated));
     }
     let window = view.snapshot.settings().context_window;
@@ -164,6 +167,7 @@ fn with_corrections(
             told.add(reminder);
         }
     }
+    told.overrides = covered_overrides(agent, &summary.covers).map(Arc::new);
     let facts = ReminderFacts { told, ..view.reminder_facts(agent) };
     let mut reminders = reconciled.reminders_for(&facts, &view.snapshot.runtime().modes);
     reminders.retain(|Reminder { topic, .. }| {
@@ -171,6 +175,26 @@ fn with_corrections(
     });
     summary.closing.splice(..0, reminders.into_iter().map(Body::Reminder));
     summary
+}
+
+/// The sections that the reminders in `covers` override. A reminder's state lists every override,
+/// but its text has only those that are new, and the reminder before it may not be covered.
+fn covered_overrides(agent: &AgentState, covers: &Range<usize>) -> Option<Fingerprints> {
+    let mut previous = Fingerprints::default();
+    let mut covered: Option<Fingerprints> = None;
+    for (index, message) in agent.transcript.iter().enumerate().take(covers.end) {
+        let Body::Reminder(Reminder { topic: Topic::Plugins, state, .. }) = &message.body else {
+            continue;
+        };
+        let all = Fingerprints::decode(state);
+        if covers.contains(&index) {
+            let known = covered.unwrap_or_default().0;
+            let told = all.0.iter().filter(|it| known.contains(it) || !previous.0.contains(it));
+            covered = Some(Fingerprints(told.cloned().collect()));
+        }
+        previous = all;
+    }
+    covered
 }
 
 /// The record for a text that the agent is being given, unless it already has that version.

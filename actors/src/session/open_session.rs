@@ -703,7 +703,7 @@ impl OpenSession {
         let is_reload = self.convergence.running().is_some_and(|it| it.kind == RefreshKind::Reload);
         if is_reload && result.is_err() {
             let mut cache = self.cache.binding(agent).clone();
-            cache.fail_reload();
+            cache.note_failed_reload();
             self.cache.set_binding(agent, cache);
         }
         self.advance_round(result);

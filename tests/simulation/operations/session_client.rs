@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use onbook::{AgentId, Approval, Event, PluginUpdates, Result, Session, StopReason, Turn};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::Client;
 use crate::{
@@ -68,18 +68,39 @@ impl SessionClient {
         }
     }
 
+    pub async fn checked_set_profile(&self, name: &str) -> Result<()> {
+        let index = reference(|reference| {
+            let calls = &mut reference.session(self.id()).observed.profile_calls;
+            calls.push((Instant::now(), None));
+            calls.len() - 1
+        });
+        let result = self.set_profile(name).await;
+        reference(|it| {
+            it.session(self.id()).observed.profile_calls[index].1 = Some(Instant::now())
+        });
+        result
+    }
+
     pub async fn checked_reload(&self) -> Result<()> {
         let acknowledged = reference(|it| it.tenant(self.tenant).observed.acknowledged);
         let project = versions(self.tenant, |versions| versions.project);
         self.allow_rebinding(self.reload()).await?;
-        reference(|it| mutations::reload_returned(it, self.id(), acknowledged, project));
+        reference(|it| {
+            mutations::reload_returned(it, self.id(), self.process, acknowledged, project)
+        });
         Ok(())
     }
 
     /// Makes a call that may rewrite the system prompt even under `append` or `frozen`.
     async fn allow_rebinding(&self, call: impl Future<Output = Result<()>>) -> Result<()> {
         let acknowledged = reference(|it| it.tenant(self.tenant).observed.acknowledged);
-        reference(|it| it.session(self.id()).observed.rebinding_calls.push(acknowledged));
+        reference(|reference| {
+            let session = reference.session(self.id());
+            session.observed.rebinding_calls.push(acknowledged);
+            for agent in session.agents.values_mut() {
+                agent.observed.is_pinned = false;
+            }
+        });
         let result = call.await;
         reference(|reference| {
             let observed = &mut reference.session(self.id()).observed;
