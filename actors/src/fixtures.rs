@@ -226,8 +226,12 @@ impl TestSession {
         let catalog = &snapshot.catalog;
         let project = Arc::new(Project { cwd: "/project".into(), ..Project::default() });
         let profile = catalog.profiles.find(Profile::DEFAULT, &project).unwrap();
-        let inputs =
-            RenderInputs { catalog, project: &project, anchor: noon(), parent_tools: None };
+        let inputs = RenderInputs {
+            catalog,
+            project: &project,
+            first_rendered_at: noon(),
+            parent_tools: None,
+        };
         let binding = render(&Profile::DEFAULT.into(), &profile, &profile.filter, &inputs);
         let main = AgentState::new(MAIN, None, binding.unwrap().into());
         let bindings = vec![(MAIN, BindingCache::new(profile, catalog))];
@@ -271,7 +275,12 @@ impl TestSession {
 
     pub fn render_inputs(&self) -> RenderInputs<'_> {
         let catalog = &self.snapshot.catalog;
-        RenderInputs { catalog, project: &self.project, anchor: noon(), parent_tools: None }
+        RenderInputs {
+            catalog,
+            project: &self.project,
+            first_rendered_at: noon(),
+            parent_tools: None,
+        }
     }
 
     /// The binding that a new agent with this profile would get.

@@ -35,7 +35,7 @@ pub async fn run(link: &SessionLink, agent: AgentId, payload: HookPayload<'_>) -
     // Boxed, so that turns without hooks need no memory for this.
     Box::pin(async {
         // A failure is noticed elsewhere: before a tool call, or in the commit of a prompt's request.
-        let _ = link.check_for_changes().await;
+        let _ = link.sync_catalog().await;
         run_for_plugins(link, agent, payload, &link.tenant.snapshot().catalog, |_| true).await
     })
     .await

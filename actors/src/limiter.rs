@@ -26,10 +26,10 @@ const ACTIVE_FOR: Duration = Duration::from_secs(10);
 const STORE_CALLS: u32 = 16_384;
 /// How many plain appends, such as those of a convergence, cost a store as much as one other call.
 const PLAIN_APPENDS: u32 = 8;
-/// The turns and rounds that a tenant with neighbours may start, for each worker, before it must
+/// The turns and rounds that a tenant that is not alone may start, for each worker, before it must
 /// yield to other ready tasks.
 const STARTS: usize = 8;
-/// The sessions that a tenant with neighbours may be opening.
+/// The sessions that a tenant that is not alone may be opening.
 const OPENINGS: usize = 32;
 /// An opening that takes longer is probably waiting for I/O, so it gives up its permit.
 const OPENING_SLICE: Duration = Duration::from_millis(100);
@@ -39,7 +39,7 @@ pub struct RuntimeLimiter {
     workers: usize,
     running_turns: usize,
     pending_changes: usize,
-    /// The part of [`STORE_CALLS`] that a call takes from a tenant with neighbours.
+    /// The part of [`STORE_CALLS`] that a call takes from a tenant that is not alone.
     call_cost: u32,
     /// Locked because the sessions of all tenants, on all workers, share the limits.
     load: Mutex<Load>,
@@ -138,7 +138,7 @@ impl TenantLimiter {
 
     /// Awaited before a turn or a round, so that thousands do not fill a worker's queue at once.
     pub async fn pace(&self) {
-        if self.has_neighbours() {
+        if self.other_tenants_are_active() {
             let _permit = self.starts.acquire().await;
             tokio::task::yield_now().await;
         }
@@ -147,7 +147,7 @@ impl TenantLimiter {
     /// Runs the opening of a session, which also takes threads for its files.
     pub async fn open<T>(&self, opening: impl Future<Output = T>) -> T {
         let mut opening = pin!(opening);
-        if self.has_neighbours() {
+        if self.other_tenants_are_active() {
             let _permit = self.openings.acquire().await;
             if let Ok(opened) = timeout(OPENING_SLICE, &mut opening).await {
                 return opened;
@@ -162,7 +162,7 @@ impl TenantLimiter {
         is_plain: bool,
         deadline: Duration,
     ) -> Result<Option<SemaphorePermit<'_>>, Elapsed> {
-        let cost = if self.has_neighbours() { self.runtime.call_cost } else { 0 };
+        let cost = if self.other_tenants_are_active() { self.runtime.call_cost } else { 0 };
         let cost = (cost / if is_plain { PLAIN_APPENDS } else { 1 }).max(1);
         if let Ok(permit) = self.store.try_acquire_many(cost) {
             return Ok(Some(permit));
@@ -178,7 +178,7 @@ impl TenantLimiter {
     }
 
     /// Whether another tenant is running a turn, or was active recently.
-    pub fn has_neighbours(&self) -> bool {
+    pub fn other_tenants_are_active(&self) -> bool {
         let load = self.runtime.load.lock();
         let mut last_active = load.last_active.iter().flatten();
         load.turns > self.turns.load(Relaxed)
@@ -269,21 +269,21 @@ mod tests {
     }
 
     #[test]
-    fn only_another_tenants_activity_makes_a_neighbour() {
+    fn a_tenant_is_alone_until_another_is_active() {
         let [one, other] = tenants(|_| {});
         let _turn = one.admit_turn(None).unwrap();
-        assert!(!one.has_neighbours());
-        assert!(other.has_neighbours());
+        assert!(!one.other_tenants_are_active());
+        assert!(other.other_tenants_are_active());
 
         drop(other.admit_change().unwrap());
         for _ in 0..3 {
             drop(one.admit_turn(None).unwrap());
         }
-        assert!(one.has_neighbours());
+        assert!(one.other_tenants_are_active());
     }
 
     #[test]
-    fn store_calls_are_limited_only_beside_a_neighbour() {
+    fn store_calls_are_limited_only_while_another_tenant_is_active() {
         let [tenant, other] = tenants(|limits| limits.shared_store_calls = 32);
         let calls_that_fit = |is_plain| {
             let permit = tenant.store_call(is_plain, Duration::ZERO).now_or_never().unwrap();

@@ -62,7 +62,7 @@ impl Plugins {
     pub async fn install_from_memory(&self, plugin: Plugin) -> Result<Report> {
         let limits = &self.tenant.runtime().config.settings.limits;
         let plugin = onbook_adapters::validate_plugin(plugin.build()?, limits)?;
-        self.mutate(CatalogEdit::Supply(InMemoryPlugin(plugin.into()))).await
+        self.mutate(CatalogEdit::InstallFromMemory(InMemoryPlugin(plugin.into()))).await
     }
 
     /// Enables a plugin that was disabled.

@@ -15,9 +15,9 @@ use tokio_tungstenite::tungstenite::http::HeaderName;
 use uuid::Uuid;
 
 /// Carries the token in the request, and the accepting node's proof in the response.
-pub const PEER_TOKEN_HEADER: HeaderName = HeaderName::from_static("onbook-warrant");
-const SIGNATURE_CONTEXT: &str = "onbook 1 warrant";
-const PROOF_CONTEXT: &str = "onbook 1 receipt";
+pub const PEER_TOKEN_HEADER: HeaderName = HeaderName::from_static("onbook-peer-token");
+const SIGNATURE_CONTEXT: &str = "onbook 2 peer token";
+const PROOF_CONTEXT: &str = "onbook 2 peer proof";
 
 /// How far a token's time of issue may be from the clock of the node that verifies it.
 const VALIDITY: Duration = Duration::from_secs(60);

@@ -118,7 +118,7 @@ impl Agent {
                 }
                 Ok(())
             }
-            Ok(Refreshed::PolicyChanged) => return self.link.send(Command::RefreshAgain(self.id)),
+            Ok(Refreshed::GoalChanged) => return self.link.send(Command::RefreshAgain(self.id)),
             Err(cause) => {
                 // The session does the same to the copy that forks inherit.
                 if kind == RefreshKind::Reload {

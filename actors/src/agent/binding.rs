@@ -29,7 +29,7 @@ pub enum Refreshed {
     /// With the warning that some plugins did not fit, if that is so.
     Updated(AgentBinding, Option<Warning>),
     /// The session's profile or its way of following plugins changed meanwhile, so nothing was stored.
-    PolicyChanged,
+    GoalChanged,
 }
 
 impl AgentBinding {
@@ -59,7 +59,7 @@ impl AgentBinding {
         let inputs = RenderInputs {
             catalog: &catalog,
             project: &project,
-            anchor: self.stored.anchor,
+            first_rendered_at: self.stored.first_rendered_at,
             parent_tools: parent_tools.as_deref(),
         };
         let (cache, binding) = self.cache.refresh(&self.stored, &goal, &inputs)?;
@@ -68,7 +68,7 @@ impl AgentBinding {
             WriteResult::Binding(stored) => {
                 Refreshed::Updated(Self { stored, cache }, catalog.oversized())
             }
-            _ => Refreshed::PolicyChanged,
+            _ => Refreshed::GoalChanged,
         })
     }
 }

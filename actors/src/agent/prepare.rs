@@ -42,7 +42,7 @@ pub async fn run_hooks(
     Box::pin(async {
         // The request's catalog check would notice a removed hook only after it had run.
         // If this fails, so does that check.
-        let _ = cx.unless_cancelled(cx.link.check_for_changes()).await?;
+        let _ = cx.unless_cancelled(cx.link.sync_catalog()).await?;
         let snapshot = cx.link.tenant.snapshot();
         cx.link.send(Command::HooksRan);
         if cx.agent == AgentId::MAIN {

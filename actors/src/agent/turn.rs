@@ -188,7 +188,7 @@ impl Turn {
             (Rejection::ToolsOutdated, _) => self.update_tools(),
             (Rejection::NearWindow, _) => self.compact(CompactionCause::NearWindow),
             (Rejection::Cancelled, _) => end(Ok(StopReason::Cancelled)),
-            (Rejection::PolicyChanged, _) => end(Err(unexpected_state())),
+            (Rejection::GoalChanged, _) => end(Err(unexpected_state())),
         }
     }
 
@@ -231,7 +231,7 @@ impl Turn {
         then: fn(&mut Self) -> TurnState,
     ) -> TurnState {
         if self.on_stale == OnStale::Fail {
-            return self.fail(stale_request(cause, way_out(cause)));
+            return self.fail(stale_request(cause, advice(cause)));
         }
         self.warning = warning;
         self.freshness = Freshness::Stale;
@@ -352,17 +352,18 @@ fn overflow_error(refusal: &str) -> Error {
     Error::new(ErrorCode::LimitExceeded, message)
 }
 
-pub fn stale_request(cause: impl Display, way_out: &str) -> Error {
+pub fn stale_request(cause: impl Display, advice: &str) -> Error {
     let message =
-        format!("the request would be out of date, so it was not sent: {cause}; {way_out}");
+        format!("the request would be out of date, so it was not sent: {cause}; {advice}");
     Error::new(ErrorCode::StaleBinding, message)
 }
 
-fn way_out(cause: &Error) -> &'static str {
+fn advice(cause: &Error) -> &'static str {
     match cause.code() {
         ErrorCode::ProfileNotFound => {
             "bring the profile back (a project's needs a reload of the session), or give the \
-             session another with `--profile`, the `profile` option or `Session::set_profile`"
+             session another with `--profile`, the `profile` option or `Session::set_profile`; \
+             an agent other than the main one can only be ended"
         }
         ErrorCode::Damaged | ErrorCode::FormatTooNew => "then send the prompt again",
         ErrorCode::LimitExceeded => "correct the profile, or give the session another",

@@ -24,7 +24,7 @@ pub struct ReminderFacts {
     pub today: String,
     pub folders: Arc<[PathBuf]>,
     /// The time and the fingerprints in the system prompt.
-    pub anchor: Moment,
+    pub first_rendered_at: Moment,
     pub sections: Encoded<Fingerprints>,
     /// What the system prompt would be, if it is being kept under `append`.
     pub deferred: Option<Arc<Rendered>>,
@@ -72,7 +72,7 @@ impl ReminderFacts {
             mode: state.info.mode.clone(),
             today: now.date(),
             folders: state.info.folders.clone(),
-            anchor: agent.binding.anchor,
+            first_rendered_at: agent.binding.first_rendered_at,
             sections: agent.binding.sections.clone(),
             // A change that arrived while the session was being frozen waits until it is unfrozen.
             deferred: cache.deferred.clone().filter(|_| choice != PluginUpdates::Frozen),

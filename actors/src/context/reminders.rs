@@ -130,8 +130,8 @@ fn mode(facts: &ReminderFacts, modes: &[Mode]) -> Option<Remind> {
     (!texts.any(|text| tagged(&text) == **told_text)).then(|| Remind::new(told, reworded()))
 }
 
-fn date(ReminderFacts { told, today, anchor, .. }: &ReminderFacts) -> Option<Remind> {
-    let believed = told.state(&Topic::Date).map_or_else(|| anchor.date(), str::to_owned);
+fn date(ReminderFacts { told, today, first_rendered_at, .. }: &ReminderFacts) -> Option<Remind> {
+    let believed = told.state(&Topic::Date).map_or_else(|| first_rendered_at.date(), str::to_owned);
     (*today != believed).then(|| Remind::new(today, format!("Today's date is now {today}.")))
 }
 

@@ -105,7 +105,7 @@ impl SessionLink {
     }
 
     /// Catches up with the store, since another process may have added a hook or removed a tool.
-    pub async fn check_for_changes(&self) -> Result<()> {
+    pub async fn sync_catalog(&self) -> Result<()> {
         let limit = self.tenant.settings().convergence_timeout;
         timeout(limit, self.plugins.sync()).await.unwrap_or_else(|_| {
             let message = format!("the store did not answer within {limit:?}");

@@ -200,7 +200,7 @@ pub enum Rejection {
     ToolsOutdated,
     NearWindow,
     /// The session has changed its profile, or how it follows plugins, since the refresh began.
-    PolicyChanged,
+    GoalChanged,
     Cancelled,
 }
 

@@ -64,7 +64,7 @@ impl Handler<ServiceCommand> for PluginService {
             ServiceCommand::Sync { outdated, reply } => {
                 self.readers.push(SyncWaiter::Plain { outdated, reply });
             }
-            ServiceCommand::Follow { deadline, reply } => {
+            ServiceCommand::SyncAndConverge { deadline, reply } => {
                 self.readers.push(SyncWaiter::Barrier { deadline, reply });
             }
             ServiceCommand::Mutate { edit, by, reply } => {
@@ -99,7 +99,7 @@ impl Handler<ServiceCommand> for PluginService {
                 let _ = reply.send(Ok(()));
             }
         }
-        self.read_store(ctx);
+        self.start_next_read_and_commit(ctx);
     }
 }
 
@@ -171,7 +171,7 @@ impl PluginService {
     }
 
     /// Starts the next read of the store, if anyone waits for one and none is under way.
-    fn read_store(&mut self, ctx: &mut Context<Self>) {
+    fn start_next_read_and_commit(&mut self, ctx: &mut Context<Self>) {
         if self.is_using_store {
             return;
         }
@@ -199,7 +199,7 @@ impl PluginService {
                 (Some((request, _)), Err(error)) => _ = request.reply.send(Err(error)),
                 (None, _) => {}
             }
-            service.read_store(ctx);
+            service.start_next_read_and_commit(ctx);
         }));
     }
 
@@ -267,7 +267,7 @@ impl PluginService {
                 Ok(None) => _ = request.reply.send(Err(load::contended())),
                 Err(error) => _ = request.reply.send(Err(error)),
             }
-            service.read_store(ctx);
+            service.start_next_read_and_commit(ctx);
         }));
     }
 

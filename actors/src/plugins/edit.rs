@@ -14,7 +14,7 @@ use crate::{ports::PluginSource, prompt::Catalog};
 #[derive(Clone, Debug)]
 pub enum CatalogEdit {
     Install(PluginSource),
-    Supply(InMemoryPlugin),
+    InstallFromMemory(InMemoryPlugin),
     Enable(String),
     Disable(String),
     Remove(String),
@@ -35,7 +35,10 @@ impl CatalogEdit {
     pub(crate) fn reads_files(&self) -> bool {
         matches!(
             self,
-            Self::Install(_) | Self::Supply(_) | Self::Reload { .. } | Self::ReloadOne(_)
+            Self::Install(_)
+                | Self::InstallFromMemory(_)
+                | Self::Reload { .. }
+                | Self::ReloadOne(_)
         )
     }
 }

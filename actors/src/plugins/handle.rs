@@ -30,7 +30,7 @@ pub enum ServiceCommand {
         reply: ServiceReply<()>,
     },
     /// Catches up with the store and waits for the live sessions, for another node's barrier.
-    Follow {
+    SyncAndConverge {
         deadline: Instant,
         reply: ServiceReply<BarrierResult>,
     },

@@ -21,7 +21,7 @@ type Preparation = Result<(PreparedEdit, Vec<Diagnostic>)>;
 pub async fn prepare(tenant: &TenantDeps, edit: CatalogEdit) -> Preparation {
     match edit {
         CatalogEdit::Install(source) => install(tenant, &source).await,
-        CatalogEdit::Supply(InMemoryPlugin(plugin)) => {
+        CatalogEdit::InstallFromMemory(InMemoryPlugin(plugin)) => {
             let diagnostics = [diagnose(tenant, &plugin), stays_disabled(tenant, &plugin)].concat();
             Ok((PreparedEdit::Install(plugin), diagnostics))
         }

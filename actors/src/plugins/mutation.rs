@@ -62,7 +62,7 @@ pub async fn run(
 
     let deadline = tenant.convergence_deadline();
     let participants = if change.kind == ChangeKind::None { &[] } else { participants };
-    let (here, elsewhere, complaints) = tokio::join!(
+    let (here, elsewhere, warnings) = tokio::join!(
         biased;
         barrier::run(tenant.sessions.live(), deadline),
         converge_other_nodes(tenant, deadline),
@@ -72,9 +72,9 @@ pub async fn run(
     add_to_report(&mut report, here);
     match elsewhere {
         Ok(result) => add_to_report(&mut report, result),
-        Err(complaint) => report.diagnostics.push(complaint),
+        Err(warning) => report.diagnostics.push(warning),
     }
-    report.diagnostics.extend(complaints.into_iter().flatten());
+    report.diagnostics.extend(warnings.into_iter().flatten());
     // A slow file system must not delay the report past the deadline, so this may finish later.
     let cleaning =
         actix::spawn(cleanup::after_mutation(tenant.clone(), change.mutation, old_copies));

@@ -25,7 +25,7 @@ pub struct RenderInputs<'a> {
     pub catalog: &'a Catalog,
     pub project: &'a Project,
     /// The time that the prompt shows.
-    pub anchor: Moment,
+    pub first_rendered_at: Moment,
     /// For a subagent, its parent's tools.
     pub parent_tools: Option<&'a ToolSet>,
 }
@@ -78,7 +78,7 @@ pub fn render(
         opening: catalog.opening.clone().filter(|_| profile.has_plugin_text()),
         project_profile: (profile.owner == ProfileOwner::Project).then(|| profile.profile.clone()),
         model: profile.profile.model.clone(),
-        anchor: inputs.anchor,
+        first_rendered_at: inputs.first_rendered_at,
         catalog: catalog.version,
     })
 }
@@ -117,7 +117,7 @@ impl Renderer<'_> {
     }
 
     fn insert(&mut self, variable: Variable, bases: &[Arc<Template>]) -> Option<()> {
-        let RenderInputs { catalog, project, anchor, .. } = *self.inputs;
+        let RenderInputs { catalog, project, first_rendered_at, .. } = *self.inputs;
         self.variables = Some(self.variables + 1).filter(|count| *count <= MAX_VARIABLES)?;
         match variable {
             Variable::BasePrompt => self.fill(bases)?,
@@ -135,8 +135,8 @@ impl Renderer<'_> {
             Variable::Cwd => self.small.push_str(&path_line(&project.cwd)),
             Variable::Os => self.small.push_str(&catalog.runtime.os),
             Variable::Shell => self.small.push_str(&catalog.runtime.shell),
-            Variable::Now => self.small.push_str(&anchor.to_string()),
-            Variable::Today => self.small.push_str(&anchor.date()),
+            Variable::Now => self.small.push_str(&first_rendered_at.to_string()),
+            Variable::Today => self.small.push_str(&first_rendered_at.date()),
         }
         Some(())
     }

@@ -185,7 +185,7 @@ impl TenantHandle {
 
     /// Catches up with the store, and waits for live sessions to converge.
     pub(super) async fn follow(&self, deadline: Instant) -> Result<BarrierResult> {
-        self.deps.plugins.ask(|reply| ServiceCommand::Follow { deadline, reply }).await
+        self.deps.plugins.ask(|reply| ServiceCommand::SyncAndConverge { deadline, reply }).await
     }
 
     /// Whether only the tenant registry uses it, and opening it again would bring back all that it

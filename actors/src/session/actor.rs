@@ -1,4 +1,4 @@
-//! The session actor and its life in memory: opening, open, closing and closed.
+//! The session actor and its lifecycle in memory: opening, open, closing and closed.
 
 use std::{
     cell::OnceCell,
@@ -62,10 +62,10 @@ struct SessionActor {
     /// Weak, because a tenant that only closed actors refer to counts as idle.
     deps: Weak<SessionDeps>,
     registry: Arc<SessionRegistry>,
-    life: Life,
+    lifecycle: Lifecycle,
 }
 
-enum Life {
+enum Lifecycle {
     /// Its log is being created or replayed. Clients' commands wait.
     Opening { main: Addr<Agent>, held: Vec<ClientCommand> },
     Open {
@@ -88,34 +88,43 @@ impl Handler<Command> for SessionActor {
     type Result = ();
 
     fn handle(&mut self, command: Command, ctx: &mut Context<Self>) {
-        if let Life::Open { session, .. } | Life::Closing { session, .. } = &self.life
+        if let Lifecycle::Open { session, .. } | Lifecycle::Closing { session, .. } =
+            &self.lifecycle
             && session.log.is_lost(&session.link.tenant.store)
         {
             let cause = session_error(&self.id)(StoreError::Fenced);
             self.close(Some(cause), ctx);
         }
-        match (&mut self.life, command) {
-            (Life::Opening { held, .. } | Life::Closing { held, .. }, Command::Client(command)) => {
-                held.push(command)
-            }
+        match (&mut self.lifecycle, command) {
+            (
+                Lifecycle::Opening { held, .. } | Lifecycle::Closing { held, .. },
+                Command::Client(command),
+            ) => held.push(command),
             // The replaying agent notes the refresh. The barrier's ticket is dropped, so no
             // mutation waits for a replay.
-            (Life::Opening { main, .. }, Command::Converge(..)) => {
+            (Lifecycle::Opening { main, .. }, Command::Converge(..)) => {
                 main.do_send(AgentMessage::Refresh(RefreshRequest::default()));
             }
-            (Life::Open { .. }, Command::Client(command)) => self.handle_client(command, ctx),
-            (Life::Open { last_used, .. }, command @ Command::TaskEnded(TaskEnd::Turn(..), _)) => {
+            (Lifecycle::Open { .. }, Command::Client(command)) => self.handle_client(command, ctx),
+            (
+                Lifecycle::Open { last_used, .. },
+                command @ Command::TaskEnded(TaskEnd::Turn(..), _),
+            ) => {
                 *last_used = Instant::now();
                 self.pass_to_session(command, ctx);
             }
-            (Life::Open { .. } | Life::Closing { .. }, command) => {
+            (Lifecycle::Open { .. } | Lifecycle::Closing { .. }, command) => {
                 self.pass_to_session(command, ctx)
             }
-            (Life::Closed(Some(cause)), Command::Client(command)) if command.wakes_session() => {
+            (Lifecycle::Closed(Some(cause)), Command::Client(command))
+                if command.wakes_session() =>
+            {
                 command.fail(cause.clone());
             }
-            (Life::Closed(_), Command::Client(command)) => resend(&self.deps, &self.id, command),
-            (Life::Opening { .. } | Life::Closed(_), _) => {}
+            (Lifecycle::Closed(_), Command::Client(command)) => {
+                resend(&self.deps, &self.id, command)
+            }
+            (Lifecycle::Opening { .. } | Lifecycle::Closed(_), _) => {}
         }
     }
 }
@@ -146,7 +155,7 @@ impl SessionActor {
                 id: link.id().clone(),
                 deps: Arc::downgrade(&deps),
                 registry: deps.registry.clone(),
-                life: Life::Opening {
+                lifecycle: Lifecycle::Opening {
                     main: Agent::start(AgentId::MAIN, link.clone()),
                     held: Vec::new(),
                 },
@@ -177,22 +186,24 @@ impl SessionActor {
         loaded: Result<(LivePermit, LoadedSession)>,
         ctx: &mut Context<Self>,
     ) {
-        let Life::Opening { main, held } = mem::replace(&mut self.life, Life::Closed(None)) else {
+        let Lifecycle::Opening { main, held } =
+            mem::replace(&mut self.lifecycle, Lifecycle::Closed(None))
+        else {
             return;
         };
-        self.life = match loaded {
+        self.lifecycle = match loaded {
             Ok((mut permit, loaded)) => {
                 permit.set_idle(true, &link.address);
                 let idle_timer =
                     ctx.run_later(link.tenant.settings().idle_unload, Self::close_if_unused);
                 let session =
                     OpenSession::new(link, loaded, main, self.registry.mark_open(&self.id)).into();
-                Life::Open { session, permit, last_used: Instant::now(), idle_timer }
+                Lifecycle::Open { session, permit, last_used: Instant::now(), idle_timer }
             }
             Err(cause) => {
                 main.do_send(AgentMessage::Stop);
                 self.registry.remove(&self.id, Vec::new());
-                Life::Closed(Some(cause))
+                Lifecycle::Closed(Some(cause))
             }
         };
         for command in held {
@@ -201,12 +212,14 @@ impl SessionActor {
     }
 
     fn handle_client(&mut self, command: ClientCommand, ctx: &mut Context<Self>) {
-        let Life::Open { session, permit, last_used, .. } = &mut self.life else { return };
+        let Lifecycle::Open { session, permit, last_used, .. } = &mut self.lifecycle else {
+            return;
+        };
         let link = &session.link;
         if !command.only_stops_work()
-            && let Err(doubt) = session.log.check_lease(&link.tenant.store, link.id())
+            && let Err(lease_error) = session.log.check_lease(&link.tenant.store, link.id())
         {
-            return command.fail(doubt);
+            return command.fail(lease_error);
         }
         match command {
             ClientCommand::Close(_) => self.begin_closing(Some(command), ctx),
@@ -226,14 +239,16 @@ impl SessionActor {
     }
 
     fn pass_to_session(&mut self, command: Command, ctx: &mut Context<Self>) {
-        let (Life::Open { session, .. } | Life::Closing { session, .. }) = &mut self.life else {
+        let (Lifecycle::Open { session, .. } | Lifecycle::Closing { session, .. }) =
+            &mut self.lifecycle
+        else {
             return;
         };
         if let Err(cause) = session.handle(command) {
             return self.close(Some(cause), ctx);
         }
-        match &mut self.life {
-            Life::Open { session, permit, .. } => {
+        match &mut self.lifecycle {
+            Lifecycle::Open { session, permit, .. } => {
                 permit.set_idle(session.is_idle(), &session.link.address)
             }
             _ => self.close_if_done(ctx),
@@ -241,7 +256,9 @@ impl SessionActor {
     }
 
     fn close_if_unused(&mut self, ctx: &mut Context<Self>) {
-        let Life::Open { session, last_used, idle_timer, .. } = &mut self.life else { return };
+        let Lifecycle::Open { session, last_used, idle_timer, .. } = &mut self.lifecycle else {
+            return;
+        };
         let period = session.link.tenant.settings().idle_unload;
         let left = period.saturating_sub(last_used.elapsed());
         if left.is_zero() && session.is_idle() && !session.is_converging() {
@@ -253,18 +270,18 @@ impl SessionActor {
 
     /// `close` is the command that asks for it, whose sender waits until the session is released.
     fn begin_closing(&mut self, close: Option<ClientCommand>, ctx: &mut Context<Self>) {
-        if let Life::Open { mut session, idle_timer, .. } =
-            mem::replace(&mut self.life, Life::Closed(None))
+        if let Lifecycle::Open { mut session, idle_timer, .. } =
+            mem::replace(&mut self.lifecycle, Lifecycle::Closed(None))
         {
             ctx.cancel_future(idle_timer);
             session.begin_closing();
-            self.life = Life::Closing { session, held: Vec::from_iter(close) };
+            self.lifecycle = Lifecycle::Closing { session, held: Vec::from_iter(close) };
             self.close_if_done(ctx);
         }
     }
 
     fn close_if_done(&mut self, ctx: &mut Context<Self>) {
-        let Life::Closing { session, .. } = &mut self.life else { return };
+        let Lifecycle::Closing { session, .. } = &mut self.lifecycle else { return };
         if session.is_idle() {
             session.start_session_end_hooks();
         }
@@ -274,7 +291,7 @@ impl SessionActor {
     }
 
     fn close(&mut self, failure: Option<Error>, ctx: &mut Context<Self>) {
-        if let Life::Open { idle_timer, .. } = self.life {
+        if let Lifecycle::Open { idle_timer, .. } = self.lifecycle {
             ctx.cancel_future(idle_timer);
         }
         if let Some(releasing) = self.leave_memory(failure) {
@@ -284,15 +301,15 @@ impl SessionActor {
 
     /// Leaves the registry. The future releases the session, and then sends the held commands again.
     fn leave_memory(&mut self, failure: Option<Error>) -> Option<impl Future<Output = ()> + use<>> {
-        let (mut session, held) = match mem::replace(&mut self.life, Life::Closed(None)) {
-            Life::Open { session, .. } => (session, Vec::new()),
-            Life::Closing { session, held } => (session, held),
-            Life::Opening { main, .. } => {
+        let (mut session, held) = match mem::replace(&mut self.lifecycle, Lifecycle::Closed(None)) {
+            Lifecycle::Open { session, .. } => (session, Vec::new()),
+            Lifecycle::Closing { session, held } => (session, held),
+            Lifecycle::Opening { main, .. } => {
                 main.do_send(AgentMessage::Stop);
                 self.registry.remove(&self.id, Vec::new());
                 return None;
             }
-            Life::Closed(_) => return None,
+            Lifecycle::Closed(_) => return None,
         };
         self.registry.remove(&self.id, session.stop(failure));
         // At shutdown, closing the store releases all sessions at once.
@@ -322,8 +339,8 @@ fn resend(deps: &Weak<SessionDeps>, id: &SessionId, command: ClientCommand) {
 /// the runtime is stopping, and nothing can be spawned.
 impl Drop for SessionActor {
     fn drop(&mut self) {
-        let failure = match &self.life {
-            Life::Open { session, .. } | Life::Closing { session, .. }
+        let failure = match &self.lifecycle {
+            Lifecycle::Open { session, .. } | Lifecycle::Closing { session, .. }
                 if std::thread::panicking() =>
             {
                 Some(session.link.stopped())

@@ -195,7 +195,7 @@ fn start_agent(
     let profile = catalog.profiles.find(name, project)?;
     let parent_tools =
         parent.map(|id| view.state.agent(id)).transpose()?.map(|it| &*it.binding.tools);
-    let inputs = RenderInputs { catalog, project, anchor: view.now, parent_tools };
+    let inputs = RenderInputs { catalog, project, first_rendered_at: view.now, parent_tools };
     let binding = render(&name.into(), &profile, &profile.filter, &inputs)?;
     let effect = WriteEffect::StartAgent(BindingCache::new(profile, catalog), catalog.oversized());
     Ok(add_agent(view, Record::AgentStarted { binding: Arc::new(binding), parent })?.then(effect))
@@ -217,7 +217,7 @@ fn end_agent(agent: &AgentState) -> impl Iterator<Item = Record> + use<> {
 fn update_binding(view: &SessionView<'_>, update: BindingUpdate) -> Result<Decision> {
     let agent = view.state.agent(update.agent)?;
     if update.goal != view.snapshot.refresh_goal(view.state, agent, update.goal.kind) {
-        return Ok(Decision::reject(Rejection::PolicyChanged));
+        return Ok(Decision::reject(Rejection::GoalChanged));
     }
     let record = update.binding.map(|mut binding| {
         // If the system prompt is kept, the binding keeps its old catalog version too.
@@ -515,7 +515,7 @@ mod tests {
         let effect = commit(&mut session, write());
         assert!(matches!(
             effect,
-            WriteEffect::Reply(WriteResult::Rejected(Rejection::PolicyChanged))
+            WriteEffect::Reply(WriteResult::Rejected(Rejection::GoalChanged))
         ));
         assert_eq!(session.state.main.binding.catalog.generation, 1);
 

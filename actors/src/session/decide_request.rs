@@ -113,7 +113,7 @@ fn are_outdated(view: &SessionView<'_>, agent: &AgentState, tools: &StepTools) -
     let prepared = &tools.snapshot.catalog;
     let newest = &view.snapshot.catalog;
     let has_other_code =
- !Arc::ptr_eq(prepared, newest) && (prepared.runs_code() || newest.runs_code());
+        !Arc::ptr_eq(prepared, newest) && (prepared.runs_code() || newest.runs_code());
     has_other_code || (tools.has_skipped_servers && view.may_use_servers(agent))
 }
 

@@ -132,7 +132,7 @@ fn first_records(
     };
     let name = Text::from(profile_name(options));
     let profile = catalog.profiles.find(&name, project)?;
-    let inputs = RenderInputs { catalog, project, anchor: now, parent_tools: None };
+    let inputs = RenderInputs { catalog, project, first_rendered_at: now, parent_tools: None };
     let binding = render(&name, &profile, &profile.filter, &inputs)?;
     let reminder = (!mode.is_default())
         .then(|| mode_switch(&snapshot.runtime().modes, None, &ModeId::default(), &mode));

@@ -29,7 +29,7 @@ impl SessionLog {
         max_sessions: Option<usize>,
     ) -> Result<Option<Self>> {
         let batch = store.batch(id, 0, &log)?;
-        let state = replay(1, log).map_err(bug)?;
+        let state = replay(1, log).map_err(invalid_record)?;
         let listing = Some(store.encode_listing(id, &state.info)?);
         let term = store.term();
         match store.create(id, Batch { catalog, max_sessions, listing, ..batch }).await {
@@ -75,7 +75,7 @@ impl SessionLog {
         id: &SessionId,
         entries: &mut Vec<Entry>,
     ) -> Result<Batch> {
-        let snapshot = snapshot_after(&self.state, entries).map_err(bug)?;
+        let snapshot = snapshot_after(&self.state, entries).map_err(invalid_record)?;
         entries.extend(snapshot.map(|record| store.entry(record)));
         let mut batch = store.batch(id, self.state.last_seq, &*entries)?;
         if entries.iter().any(|entry| SessionInfo::is_changed_by(&entry.data)) {
@@ -113,7 +113,7 @@ fn snapshot_after(before: &SessionState, entries: &[Entry]) -> Result<Option<Rec
 }
 
 /// For a record of this process's own that does not fit the state.
-pub fn bug(error: ReplayError) -> Error {
+pub fn invalid_record(error: ReplayError) -> Error {
     Error::new(ErrorCode::Internal, format!("a bug in Onbook: {error}"))
 }
 

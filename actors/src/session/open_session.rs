@@ -22,7 +22,7 @@ use super::{
     decision::{Decision, RequestToSend, WriteEffect},
     inputs::PendingInputs,
     load::LoadedSession,
-    log::{SessionLog, bug},
+    log::{SessionLog, invalid_record},
     message_queue::{MessageQueue, QueuedMessage},
     revert, settings, slash_commands,
     subscribers::Subscribers,
@@ -117,9 +117,9 @@ impl OpenSession {
         for warning in warnings {
             session.warn(AgentId::MAIN, warning);
         }
-        session.add_agent(AgentId::MAIN, main, oversized);
+        session.finish_agent_replay(AgentId::MAIN, main, oversized);
         for id in Vec::from_iter(session.log.state.others.iter().map(|agent| agent.id)) {
-            session.add_agent(id, Agent::start(id, session.link.clone()), None);
+            session.finish_agent_replay(id, Agent::start(id, session.link.clone()), None);
         }
         session
     }
@@ -416,7 +416,7 @@ impl OpenSession {
         while !is_alone && let Some((write, reply)) = self.writes.next_to_share_commit() {
             let draft = draft.get_or_insert_with(|| self.log.state.clone());
             for entry in &entries[(draft.last_seq - self.log.state.last_seq) as usize..] {
-                apply(draft, entry.clone()).map_err(bug)?;
+                apply(draft, entry.clone()).map_err(invalid_record)?;
             }
             match decide(&self.view(draft), write) {
                 Ok(decision) => {
@@ -476,13 +476,13 @@ impl OpenSession {
             let _ = reply.send(self.run_effect(decision.effect));
         }
         // What is left is a snapshot.
-        entries.try_for_each(|entry| apply(&mut self.log.state, entry).map_err(bug))
+        entries.try_for_each(|entry| apply(&mut self.log.state, entry).map_err(invalid_record))
     }
 
     fn apply_entry(&mut self, entry: Entry, decision: &mut Decision) -> Result<()> {
         let state = &mut self.log.state;
         let events = events(self.link.id(), &state.info, state.last_seq + 1, &entry);
-        apply(state, entry).map_err(bug)?;
+        apply(state, entry).map_err(invalid_record)?;
         for (agent, delivery, mut event) in events {
             if let Event::ToolEnded(end) = &mut event {
                 end.diff = decision.diff.take();
@@ -638,11 +638,16 @@ impl OpenSession {
         if let Some(warning) = &oversized {
             self.warn(id, warning.clone());
         }
-        self.add_agent(id, Agent::start(id, self.link.clone()), oversized);
+        self.finish_agent_replay(id, Agent::start(id, self.link.clone()), oversized);
     }
 
     /// Gives a replaying agent its binding.
-    fn add_agent(&mut self, id: AgentId, address: Addr<Agent>, oversized: Option<Warning>) {
+    fn finish_agent_replay(
+        &mut self,
+        id: AgentId,
+        address: Addr<Agent>,
+        oversized: Option<Warning>,
+    ) {
         let Ok(agent) = self.log.state.agent(id) else { return };
         let binding =
             AgentBinding { stored: agent.binding.clone(), cache: self.cache.binding(id).clone() };
@@ -671,7 +676,7 @@ impl OpenSession {
             session = %link.id(),
             generation = link.tenant.snapshot().generation()
         );
-        if !link.tenant.limiter.has_neighbours() {
+        if !link.tenant.limiter.other_tenants_are_active() {
             return self.advance_round(Ok(()));
         }
         let link = link.clone();

@@ -11,7 +11,7 @@ use onbook_protocol::{
     Seq, StagedRevert,
 };
 
-use super::{decide::before_staging, log::bug};
+use super::{decide::before_staging, log::invalid_record};
 use crate::{
     mailbox::{Command, RevertAction, SessionLink, Write},
     ports::Caller,
@@ -30,7 +30,7 @@ pub async fn run(
     let files = SessionFiles { link, caller };
     let mut report = Reverted::default();
     let write = match (state, action) {
-        (Err(doubt), _) => Err(doubt),
+        (Err(lease_error), _) => Err(lease_error),
         (Ok(state), RevertAction::Stage { at, restores_files }) => {
             plan_revert(&files, state, at, restores_files, &mut report)
                 .await
@@ -59,7 +59,7 @@ async fn plan_revert(
     let earlier = find_prompt(files.link, &state, at).await?;
     let mut ready = state.clone();
     for record in before_staging(&state) {
-        apply(&mut ready, store.entry(record)).map_err(bug)?;
+        apply(&mut ready, store.entry(record)).map_err(invalid_record)?;
     }
     let visible = &ready.main.transcript;
     let boundary = revert_boundary(

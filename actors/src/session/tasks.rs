@@ -49,7 +49,7 @@ pub async fn store_steering(
     message: NewMessage,
     cancel: CancellationToken,
 ) -> Result<WriteResult> {
-    link.check_for_changes().await?;
+    link.sync_catalog().await?;
     let prompt = &message.body.text();
     let output = tokio::select! {
         // Without hooks this is ready at once, so a cancel loses no message.

@@ -70,7 +70,7 @@ impl SessionState {
             usage: stored.usage,
             grants: stored.allowed,
             plans: stored.plans,
-            session_start_outputs: stored.greetings,
+            session_start_outputs: stored.session_start_outputs,
             last_file_change: stored.last_change,
             last_snapshot: seq,
             last_seq: seq,
@@ -94,7 +94,7 @@ impl SessionState {
             usage: self.usage,
             allowed: self.grants,
             plans: self.plans,
-            greetings: self.session_start_outputs,
+            session_start_outputs: self.session_start_outputs,
             last_change: self.last_file_change,
         }))
     }

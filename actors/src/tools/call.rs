@@ -45,9 +45,9 @@ pub struct WaitingCall {
 pub async fn start(
     cx: &CallContext,
     call: ToolCall,
-    catalog_check: Result<(), Refusal>,
+    catalog_sync: Result<(), Refusal>,
 ) -> Result<Option<WaitingCall>> {
-    let (checked, needs_user) = match check(cx, &call, catalog_check).await {
+    let (checked, needs_user) = match check(cx, &call, catalog_sync).await {
         Ok(checked) => checked,
         Err(refusal) => {
             return store_result(cx, &call, ToolOutput::error(refusal)).await.map(|()| None);
@@ -71,9 +71,9 @@ pub async fn resume(
     checked: CheckedCall,
     answer: Option<InputAnswer>,
 ) -> Result<()> {
-    let catalog_check = cx.check_for_changes().await;
+    let catalog_sync = cx.sync_catalog().await;
     let approval = approval::apply_answer(cx, &checked.shown, &checked.allowed, answer).await;
-    match approval.and(catalog_check) {
+    match approval.and(catalog_sync) {
         Ok(()) => run(cx, checked).await,
         Err(refusal) => store_result(cx, &checked.call, ToolOutput::error(refusal)).await,
     }
@@ -84,7 +84,7 @@ pub async fn resume(
 async fn check(
     cx: &CallContext,
     call: &ToolCall,
-    catalog_check: Result<(), Refusal>,
+    catalog_sync: Result<(), Refusal>,
 ) -> Result<(CheckedCall, bool), Refusal> {
     let name = call.name.clone();
     let tools = cx.tools.clone();
@@ -100,7 +100,7 @@ async fn check(
     if cx.turn.cancel.is_cancelled() || cx.ends_turn.get() {
         return Err(NOT_RUN.to_owned());
     }
-    catalog_check?;
+    catalog_sync?;
     arguments_fit?;
     let allowed = allowed?;
 

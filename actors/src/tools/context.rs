@@ -44,8 +44,8 @@ impl CallContext {
     }
 
     /// No call may run unless this succeeds, since another process may have added a hook that refuses it.
-    pub async fn check_for_changes(&self) -> Result<(), Refusal> {
-        let checking = self.turn.cancel.run_until_cancelled(self.turn.link.check_for_changes());
+    pub async fn sync_catalog(&self) -> Result<(), Refusal> {
+        let checking = self.turn.cancel.run_until_cancelled(self.turn.link.sync_catalog());
         checking.await.ok_or(NOT_RUN)?.map_err(|cause| {
             let message = format!("no tool runs until the plugins can be read: {cause}");
             self.turn.warn(WarningCode::PluginStateUnavailable, message);

@@ -26,7 +26,7 @@ pub struct StepCalls {
     /// How many of the queued calls belong to the group that is running.
     left_in_group: usize,
     /// The result of that group's check for other processes' changes.
-    group_check: Result<(), Refusal>,
+    catalog_sync: Result<(), Refusal>,
     waiting: Vec<WaitingCall>,
     answered: Option<(CheckedCall, Option<InputAnswer>)>,
 }
@@ -48,7 +48,7 @@ impl StepCalls {
             },
             queued: calls.into(),
             left_in_group: 0,
-            group_check: Ok(()),
+            catalog_sync: Ok(()),
             waiting: Vec::new(),
             answered: None,
         }
@@ -56,7 +56,7 @@ impl StepCalls {
 
     /// Runs calls until all have a result, or until all that could run are waiting for approval.
     pub async fn run(&mut self) -> Result<()> {
-        let Self { context: cx, queued, left_in_group, group_check, waiting, answered } = self;
+        let Self { context: cx, queued, left_in_group, catalog_sync, waiting, answered } = self;
         let mut running = FuturesUnordered::new();
         let mut result = Ok(());
         loop {
@@ -70,14 +70,14 @@ impl StepCalls {
                 && let Some(call) = queued.pop_front()
             {
                 *left_in_group -= 1;
-                running.push(Either::Right(call::start(cx, call, group_check.clone())));
+                running.push(Either::Right(call::start(cx, call, catalog_sync.clone())));
             }
             if running.is_empty() {
                 if result.is_err() || queued.is_empty() || !waiting.is_empty() {
                     return result;
                 }
                 *left_in_group = group_length(queued.iter().map(|call| group_kind(cx, call)));
-                *group_check = cx.check_for_changes().await;
+                *catalog_sync = cx.sync_catalog().await;
                 continue;
             }
             tokio::select! {

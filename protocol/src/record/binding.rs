@@ -33,7 +33,8 @@ pub struct Binding {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project_profile: Option<Arc<Profile>>,
     /// The time of the agent's first render, which every later render uses too.
-    pub anchor: Moment,
+    #[serde(rename = "anchor")]
+    pub first_rendered_at: Moment,
     /// The newest catalog for which this binding is known to be right.
     pub catalog: CatalogVersion,
 }
@@ -75,14 +76,15 @@ impl Rebinding {
             opening,
             model,
             project_profile,
-            anchor,
+            first_rendered_at,
             sections: _,
             catalog: _,
         } = old;
         let old_sources = prompt.0.iter().map(|segment| segment.0);
         let can_amend = old_sources.eq(new.prompt.0.iter().map(|segment| segment.0))
             && (profile, tools, filter) == (&new.profile, &new.tools, &new.filter)
-            && (opening, model, anchor) == (&new.opening, &new.model, &new.anchor)
+            && (opening, model, first_rendered_at)
+                == (&new.opening, &new.model, &new.first_rendered_at)
             && *project_profile == new.project_profile;
         if !can_amend {
             return Self::Whole(new.into());
@@ -227,7 +229,7 @@ mod tests {
             sections: Encoded::new(Fingerprints::default()),
             model: None,
             project_profile: None,
-            anchor: Moment::default(),
+            first_rendered_at: Moment::default(),
             catalog: CatalogVersion::default(),
         }
     }

@@ -41,7 +41,8 @@ pub struct Snapshot {
     pub usage: Usage,
     pub allowed: Vec<Grant>,
     pub plans: Vec<ApprovedPlan>,
-    pub greetings: Vec<SessionStartOutput>,
+    #[serde(rename = "greetings")]
+    pub session_start_outputs: Vec<SessionStartOutput>,
     pub last_change: Seq,
 }
 
@@ -162,7 +163,7 @@ impl HoldsText for Snapshot {
         for plan in &mut self.plans {
             visit(&mut plan.text);
         }
-        for output in &mut self.greetings {
+        for output in &mut self.session_start_outputs {
             output.text.visit_text(visit);
         }
         self.staged.visit_text(visit);

@@ -52,7 +52,7 @@ pub struct OwnerStatus {
 
 impl PeerRequest {
     /// Only another node can call this method.
-    pub const METHOD: &str = "_onbook/node/errand";
+    pub const METHOD: &str = "_onbook/node/request";
 
     /// Handles a request that another node has sent.
     pub async fn handle(client: &Client, params: Params) -> RpcResult {

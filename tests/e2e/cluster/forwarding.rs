@@ -249,7 +249,7 @@ async fn roles_tenants_and_quotas_apply_to_forwarded_requests() {
     );
     let peer_request = json!([id, {"find": {"wake": true}}]);
     assert_eq!(
-        remote_ann.expect_error("_onbook/node/errand", peer_request).await,
+        remote_ann.expect_error("_onbook/node/request", peer_request).await,
         "-32601 invalid-input"
     );
 
@@ -292,13 +292,13 @@ async fn a_peer_needs_a_fresh_token_for_this_node_signed_with_the_secret() {
         let claims =
             json!({"tenant": "default", "role": "admin", "to": to, "issued": issued, "nonce": ""});
         let claims = BASE64.encode(claims.to_string());
-        let key = blake3::derive_key("onbook 1 warrant", secret.as_bytes());
-        ("onbook-warrant", format!("{claims}.{}", blake3::keyed_hash(&key, claims.as_bytes())))
+        let key = blake3::derive_key("onbook 2 peer token", secret.as_bytes());
+        ("onbook-peer-token", format!("{claims}.{}", blake3::keyed_hash(&key, claims.as_bytes())))
     };
     let url = format!("ws://{}/node", cluster.nodes[1].peer_proxy.address);
 
     let bearer = ("authorization", format!("Bearer {}", cluster.token));
-    let bare = ("onbook-warrant", secret.clone());
+    let bare = ("onbook-peer-token", secret.clone());
     for (name, value) in [
         bearer,
         bare,
