@@ -474,13 +474,14 @@ mod tests {
         let plugin_text = |state: &mut CatalogState| state.plugins.push(plugin("a", "Text."));
         let skills = |state: &mut CatalogState| state.tenant.skills.push(skill("tidy", ""));
         let system = |state: &mut CatalogState| state.tenant.instructions = Some("Text.".into());
-        let cases: [(_, _, &dyn Fn(&mut CatalogState), _); 6] = [
-            ("Own.", true, &plugin_text, false),
-            ("${base_prompt}", false, &plugin_text, true),
-            ("Own.", true, &skills, true),
-            ("${skills}", false, &skills, false),
-            ("Own.", true, &system, true),
-            ("${base_prompt}", true, &system, false),
+        type Change = fn(&mut CatalogState);
+        let cases: [(_, _, Change, _); 6] = [
+            ("Own.", true, plugin_text, false),
+            ("${base_prompt}", false, plugin_text, true),
+            ("Own.", true, skills, true),
+            ("${skills}", false, skills, false),
+            ("Own.", true, system, true),
+            ("${base_prompt}", true, system, false),
         ];
         for (index, (template, plugins, change, is_exempt)) in cases.into_iter().enumerate() {
             let mut session = TestSession::new();
