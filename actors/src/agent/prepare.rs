@@ -166,7 +166,14 @@ async fn run_prompt_hooks(
         Some(_) => output.context.map(|text| Body::Synthetic(text.into())),
         None => hooks::accept_prompt(output)?,
     };
-    prompt.checked_by.extend(catalog.hooks().map(|(plugin, _)| plugin.content));
+    // A plugin that was disabled meanwhile has had no say, so it must be asked if it comes back.
+    let newest = cx.link.tenant.snapshot();
+    let stayed_on = |plugin: &&Plugin| {
+        let mut hooks = newest.catalog.hooks();
+        hooks.any(|(now, _)| now.id == plugin.id && now.enabled_at == plugin.enabled_at)
+    };
+    let asked = catalog.hooks().map(|(plugin, _)| plugin).filter(stayed_on);
+    prompt.checked_by.extend(asked.map(|plugin| plugin.content));
     prompt.additions.extend(addition);
     Ok(())
 }
