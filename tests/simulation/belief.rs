@@ -24,6 +24,8 @@ pub struct Belief {
     pub session_start: Markers,
     /// The plugins whose hooks' text in the history has been withdrawn.
     pub withdrawn_hooks: BTreeSet<String>,
+    /// How often hooks' text has been withdrawn because its plugin was updated.
+    pub hook_updates: usize,
     /// The description of the `task` tool, if a reminder has replaced it.
     pub task_description: Option<String>,
 }
@@ -38,6 +40,8 @@ pub enum Reminder<'a> {
     SessionStart(String, Option<u32>),
     /// A plugin, and whether the text that its hooks added to the history is in force.
     HookText(&'a str, bool),
+    /// A plugin that is on, and whose earlier version's hook text is withdrawn.
+    HookUpdate(&'a str),
     HostState(u32),
     Other,
 }
@@ -57,6 +61,7 @@ impl Belief {
             host_state: None,
             session_start: Markers::new(),
             withdrawn_hooks: BTreeSet::new(),
+            hook_updates: 0,
             task_description: None,
         }
     }
@@ -81,6 +86,10 @@ impl Belief {
                 }
                 Reminder::HookText(plugin, false) => {
                     belief.withdrawn_hooks.insert(plugin.to_owned());
+                }
+                Reminder::HookUpdate(plugin) => {
+                    belief.withdrawn_hooks.remove(plugin);
+                    belief.hook_updates += 1;
                 }
                 Reminder::HostState(version) => belief.host_state = Some(version),
             }
@@ -131,7 +140,12 @@ impl<'a> Reminder<'a> {
         } else if let Some((verb, rest)) =
             first.split_once(": the text above from the hooks of plugin ")
         {
-            Self::HookText(rest.split_once('.')?.0, verb != "Withdrawn")
+            let plugin = rest.split_once('.')?.0;
+            if rest.contains("has been updated") {
+                Self::HookUpdate(plugin)
+            } else {
+                Self::HookText(plugin, verb != "Withdrawn")
+            }
         } else if let Some(version) = markers(first).remove("host") {
             Self::HostState(version)
         } else if let Some((plugin, version)) = markers(text).pop_first() {

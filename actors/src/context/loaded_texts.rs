@@ -55,7 +55,11 @@ pub fn withdrawal(
                 TextSource::Skill { .. } => {
                     " The skill has changed, so load it again if you need it."
                 }
-                _ => "",
+                TextSource::Hooks(_) => {
+                    " The plugin has been updated. This does not concern what its hooks said at \
+                     the start."
+                }
+                TextSource::Command { .. } => "",
             };
             Some(Remind::new(changed, withdrawn + advice))
         }

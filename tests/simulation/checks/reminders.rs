@@ -91,7 +91,7 @@ pub fn check_needed(agent: &AgentModel, id: &SessionId, reminder: &Reminder<'_>,
         Reminder::Plugins(_) => "reminder of plugins",
         Reminder::Plan(_) => "reminder of the plan",
         Reminder::SessionStart(..) => "reminder of a hook's output",
-        Reminder::HookText(..) => "reminder of a hook's text",
+        Reminder::HookText(..) | Reminder::HookUpdate(_) => "reminder of a hook's text",
         Reminder::HostState(_) => "reminder of the host's state",
         Reminder::Other => "other reminder",
     });
