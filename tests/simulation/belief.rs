@@ -1,6 +1,6 @@
 //! Works out what a model believes from the text of a request alone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     definitions::Definition,
@@ -24,8 +24,8 @@ pub struct Belief {
     pub session_start: Markers,
     /// The plugins whose hooks' text in the history has been withdrawn.
     pub withdrawn_hooks: BTreeSet<String>,
-    /// How often hooks' text has been withdrawn because its plugin was updated.
-    pub hook_updates: usize,
+    /// How often each plugin's hook text has been withdrawn because the plugin was updated.
+    pub hook_updates: BTreeMap<String, usize>,
     /// The description of the `task` tool, if a reminder has replaced it.
     pub task_description: Option<String>,
 }
@@ -61,7 +61,7 @@ impl Belief {
             host_state: None,
             session_start: Markers::new(),
             withdrawn_hooks: BTreeSet::new(),
-            hook_updates: 0,
+            hook_updates: BTreeMap::new(),
             task_description: None,
         }
     }
@@ -82,6 +82,7 @@ impl Belief {
                     belief.session_start.remove(&plugin);
                 }
                 Reminder::HookText(plugin, true) => {
+                    belief.hook_updates.remove(plugin);
                     belief.withdrawn_hooks.remove(plugin);
                 }
                 Reminder::HookText(plugin, false) => {
@@ -89,7 +90,7 @@ impl Belief {
                 }
                 Reminder::HookUpdate(plugin) => {
                     belief.withdrawn_hooks.remove(plugin);
-                    belief.hook_updates += 1;
+                    *belief.hook_updates.entry(plugin.to_owned()).or_default() += 1;
                 }
                 Reminder::HostState(version) => belief.host_state = Some(version),
             }
