@@ -1,6 +1,6 @@
 //! Withdraws text in the history whose skill, command or plugin has changed or gone.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use onbook_protocol::{Hash, LoadedText, MessageId, TextSource, Topic};
 
@@ -17,24 +17,19 @@ pub fn with_current_versions(
     catalog: &Catalog,
     project: &Project,
 ) -> Vec<(LoadedText, Option<Hash>)> {
-    let mut seen = BTreeSet::new();
-    let mut latest = Vec::new();
-    for (at, text) in loaded.iter().rev() {
-        if seen.contains(&text.source) {
-            continue;
-        }
+    let mut latest = BTreeMap::new();
+    for (at, text) in loaded {
         let current = catalog.text_version(text, project);
         // An updated plugin's hook can speak before any request has withdrawn what it said earlier.
         // So its older text is the one to judge, until the model has answered.
         let has_just_spoken = matches!(text.source, TextSource::Hooks(_))
             && current == Some(text.version)
             && last_answer < Some(*at);
-        if !has_just_spoken {
-            seen.insert(&text.source);
-            latest.push((text.clone(), current));
+        if !has_just_spoken || !latest.contains_key(&text.source) {
+            latest.insert(&text.source, (text.clone(), current));
         }
     }
-    latest
+    latest.into_values().collect()
 }
 
 /// The reminder that one such text needs, if any.
@@ -161,6 +156,9 @@ mod tests {
                 with_current_versions(&loaded, answer, &session.snapshot.catalog, &session.project);
             assert_eq!(found, [(text(expected), Some(version("new")))]);
         }
+        let catalog = &session.snapshot.catalog;
+        let alone = with_current_versions(&loaded[1..], None, catalog, &session.project);
+        assert_eq!(alone, [(text("new"), Some(version("new")))]);
     }
 
     #[test]
