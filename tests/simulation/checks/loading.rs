@@ -73,8 +73,8 @@ pub fn claimed(reference: &mut Reference, id: &SessionId, process: ProcessId, le
     let missed = reference.session(id).observed.claims.remove(&process).flatten();
     let loaded = load(reference, id, process, lease);
     loaded.is_reading_log = true;
-    // A replay reads the log, and then the texts that it refers to.
-    loaded.open_by += IO_TIMEOUT * 2;
+    // The claim's answer, the log and the texts that it refers to may each take one timeout.
+    loaded.open_by += IO_TIMEOUT * 3;
     loaded.due_round = missed.map(|revision| (revision, loaded.since));
 }
 
