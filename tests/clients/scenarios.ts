@@ -81,6 +81,7 @@ export const commonScenarios: Scenarios = {
       mode: "default",
       model: "openai/mock",
       plugin_updates: "frozen",
+      profile: "default",
     });
   },
 
@@ -236,6 +237,8 @@ export const commonScenarios: Scenarios = {
     type Requests = { requests: { id: number }[] };
     const { requests } = await callOnbook<Requests>("session/requests", { sessionId });
     for (const { id } of requests) await callOnbook("session/request", { sessionId, id });
+
+    await assert.rejects(callOnbook("plugin/repair"), /not damaged/);
 
     // The remaining methods need at most a session id.
     for (const method of onbookMethods.filter((name) => !calledMethods.has(name))) {

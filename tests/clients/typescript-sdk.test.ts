@@ -13,7 +13,8 @@ const EXPECTED_FRAME_KINDS = [
   ...withPrefix("Response ", "initialize authenticate _session/steering"),
   ...withPrefix("Response session/", "new load resume fork list prompt close delete"),
   ...withPrefix("Response session/", "set_mode set_config_option"),
-  ...onbookMethods.map((method) => `Response ${method}`),
+  // No scenario damages a catalog, so a repair is always refused.
+  ...onbookMethods.filter((it) => !it.endsWith("/repair")).map((method) => `Response ${method}`),
   ...withPrefix("Request ", "session/request_permission fs/read_text_file fs/write_text_file"),
   ...withPrefix("Notification ", "$/cancel_request _onbook/warning _onbook/session/event"),
   ...withPrefix("Error ", "-32002 -32601 -32602 -32603"),

@@ -97,6 +97,10 @@ pub fn check_needed(agent: &AgentModel, id: &SessionId, reminder: &Reminder<'_>,
     });
     let is_needed = if let Reminder::Plan(plan) = reminder {
         agent.hidden_plan() == Some(*plan) && agent.texts().all(|told| told != text)
+    } else if let Reminder::HookText(plugin, false) = reminder
+        && agent.hooks_that_spoke.contains(*plugin)
+    {
+        true
     } else {
         let from_prompt = &agent.prompt_belief;
         from_prompt.after(agent.texts().chain([text])) != from_prompt.after(agent.texts())

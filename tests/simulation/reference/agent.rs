@@ -1,6 +1,12 @@
 //! One agent's system prompt, tools and history.
 
-use std::{borrow::Cow, collections::BTreeMap, mem, rc::Rc, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    rc::Rc,
+    sync::Arc,
+};
 
 use onbook::{AgentId, CallId, MessageId};
 use onbook_protocol::{Binding, Placement, Rebinding};
@@ -26,6 +32,8 @@ pub struct AgentModel {
     pub calls: BTreeMap<CallId, Option<StoredMessage>>,
     /// Whether there has been a compaction since the last step.
     pub just_compacted: bool,
+    /// The plugins whose hooks have spoken since their text was last withdrawn.
+    pub hooks_that_spoke: BTreeSet<String>,
     pub observed: AgentObservations,
     pub binding: Arc<Binding>,
     /// The visible messages.
@@ -60,6 +68,7 @@ impl AgentModel {
             mcp_servers: None,
             calls: BTreeMap::new(),
             just_compacted: false,
+            hooks_that_spoke: BTreeSet::new(),
             observed: AgentObservations::default(),
             binding: Arc::new(binding.clone()),
             history: Vec::new(),
@@ -114,6 +123,9 @@ impl AgentModel {
     }
 
     pub fn append(&mut self, message: StoredMessage, placement: Placement) {
+        if let Some(Reminder::HookText(plugin, false)) = Reminder::parse(&message.text) {
+            self.hooks_that_spoke.remove(plugin);
+        }
         match (&mut self.held, placement) {
             (Some(held), _) => {
                 cover("message held during a step");

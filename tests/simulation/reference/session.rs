@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use onbook::{AgentId, MessageId, PluginUpdates};
-use onbook_protocol::{Answer, Body, Purpose, Record, Seq, Setting};
+use onbook_protocol::{Answer, Body, Purpose, Record, Seq, Setting, TextSource};
 
 use super::agent::{AgentModel, StoredMessage};
 use crate::{
@@ -98,6 +98,11 @@ impl SessionModel {
                 self.all_messages.push(message.clone());
                 self.agent(*agent).append(message, *placement);
             }
+            Record::TextLoaded { agent, text } => {
+                if let TextSource::Hooks(plugin) = &text.source {
+                    self.agent(*agent).hooks_that_spoke.insert(plugin.to_string());
+                }
+            }
             Record::RequestStarted { agent, purpose: Purpose::Step, .. } => {
                 self.agent(*agent).start_step();
             }
@@ -121,7 +126,6 @@ impl SessionModel {
 
             Record::Configured(Setting::Model(_) | Setting::Folders(_))
             | Record::RequestStarted { .. }
-            | Record::TextLoaded { .. }
             | Record::Pruned { .. }
             | Record::ToolAllowed { .. }
             | Record::FileChanged(_) => {}
