@@ -140,7 +140,11 @@ impl PartialEq for Text {
         if self.is_reference() || other.is_reference() {
             return self.hash() == other.hash();
         }
-        Arc::ptr_eq(&self.0, &other.0) || self.as_str() == other.as_str()
+        match (self.0.hash.get(), other.0.hash.get()) {
+            // This spares reading two long texts that differ only near their ends.
+            (Some(own), Some(theirs)) => own == theirs,
+            _ => Arc::ptr_eq(&self.0, &other.0) || self.as_str() == other.as_str(),
+        }
     }
 }
 

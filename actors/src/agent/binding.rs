@@ -5,7 +5,7 @@ use std::{rc::Rc, sync::Arc};
 use onbook_protocol::{AgentId, Binding, Encoded, Result, ToolSet, Warning};
 
 use crate::{
-    mailbox::{BindingUpdate, SessionLink, Write, WriteResult},
+    mailbox::{BindingUpdate, Rejection, SessionLink, Write, WriteResult, unexpected_result},
     prompt::{BindingCache, Project, RefreshGoal, RenderInputs},
 };
 
@@ -46,11 +46,11 @@ impl AgentBinding {
         };
         // The binding is newer than this catalog: another process has committed one, or the store has
         // gone back. Only the store can say which.
-        if self.stored.catalog.generation > link.tenant.snapshot().generation() {
+        let mut catalog = link.tenant.snapshot().catalog.clone();
+        if self.stored.catalog.generation > catalog.id.generation {
             Box::pin(link.plugins.sync()).await?;
+            catalog = link.tenant.snapshot().catalog.clone();
         }
-        // The catalog is taken only now, so that the waits above cannot lead to an older binding.
-        let catalog = link.tenant.snapshot().catalog.clone();
         if !self.cache.is_behind(&request.goal, &catalog) {
             return Ok(Refreshed::Unchanged);
         }
@@ -68,7 +68,8 @@ impl AgentBinding {
             WriteResult::Binding(stored) => {
                 Refreshed::Updated(Self { stored, cache }, catalog.oversized())
             }
-            _ => Refreshed::GoalChanged,
+            WriteResult::Rejected(Rejection::GoalChanged) => Refreshed::GoalChanged,
+            _ => return Err(unexpected_result()),
         })
     }
 }

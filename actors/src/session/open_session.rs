@@ -137,6 +137,9 @@ impl OpenSession {
             Command::Refreshed(agent, result) => self.finish_refresh(agent, result),
             Command::RefreshAgain(agent) => self.refresh(agent),
 
+            Command::Write(write, reply) if self.writes.is_idle() => {
+                self.start_commit(write, reply)?
+            }
             Command::Write(write, reply) => self.writes.push(QueuedWrite::Ready(write, reply)),
             Command::Committed(result) => self.finish_commit(result)?,
             Command::Prepared(Ok(write), reply) => {

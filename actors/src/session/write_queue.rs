@@ -64,12 +64,19 @@ impl DecidedWrite {
         entries: &mut Vec<Entry>,
     ) -> Self {
         let entry_count = decision.records.len();
-        entries.extend(decision.records.drain(..).map(|record| store.entry(record)));
+        let records = std::mem::take(&mut decision.records);
+        entries.reserve_exact(entry_count);
+        entries.extend(records.into_iter().map(|record| store.entry(record)));
         Self { entry_count, decision, reply }
     }
 }
 
 impl WriteQueue {
+    /// Whether a write can start at once, without a place in the queue.
+    pub fn is_idle(&self) -> bool {
+        matches!(self.status, WriterStatus::Idle) && self.waiting.is_empty()
+    }
+
     pub fn push(&mut self, write: QueuedWrite) {
         self.waiting.push_back(write);
     }
