@@ -50,9 +50,12 @@ pub enum Command {
     Refreshed(AgentId, Result<()>),
     /// The agent stored nothing, because the session's policy changed during its refresh.
     RefreshAgain(AgentId),
-    /// Without `replace`, a project that was read meanwhile is kept.
+    /// Asks for the number of a read of the project that is about to start.
+    NumberProjectRead(Reply<u32>),
+    /// A slow read never replaces one that started later. Without `replace`, it replaces none.
     SetProject {
         project: Arc<Project>,
+        read: u32,
         replace: bool,
     },
     /// Command hooks have run, so `SessionEnd` hooks are due when the session leaves memory.

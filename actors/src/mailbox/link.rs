@@ -126,8 +126,9 @@ impl SessionLink {
     /// Reads the project's files.
     pub async fn read_project(&self, replace: bool) -> Result<()> {
         let header = self.read(|view| Ok(view.state.info.header.clone())).await?;
+        let read = self.ask(Command::NumberProjectRead).await?;
         let project = self.tenant.read_project(&header.cwd).await;
-        self.send(Command::SetProject { project, replace });
+        self.send(Command::SetProject { project, read, replace });
         Ok(())
     }
 

@@ -60,6 +60,9 @@ pub struct OpenSession {
     /// The main agent first.
     agents: Vec<(AgentId, Addr<Agent>)>,
     cache: SessionCache,
+    started_project_reads: u32,
+    /// Which of those reads the project in the cache is from.
+    project_read: u32,
     /// Allocated when the session first uses a hook or an MCP server.
     plugin_use: Option<Box<PluginUse>>,
     /// The slash commands that listeners were last told of.
@@ -100,6 +103,8 @@ impl OpenSession {
             convergence: Convergence::IDLE,
             agents: Vec::new(),
             cache,
+            started_project_reads: 0,
+            project_read: 0,
             plugin_use: None,
             tasks: 0,
             is_closing: false,
@@ -169,7 +174,14 @@ impl OpenSession {
                 Ok(address) => address.do_send(AgentMessage::Run(request)),
                 Err(error) => _ = request.reply.send(Err(error)),
             },
-            Command::SetProject { project, replace } if replace || self.cache.project.is_none() => {
+            Command::NumberProjectRead(reply) => {
+                self.started_project_reads += 1;
+                let _ = reply.send(Ok(self.started_project_reads));
+            }
+            Command::SetProject { project, read, replace }
+                if self.cache.project.is_none() || (replace && read > self.project_read) =>
+            {
+                self.project_read = read;
                 for warning in project_warnings(&self.link.tenant.snapshot().catalog, &project) {
                     self.warn(AgentId::MAIN, warning);
                 }

@@ -242,3 +242,16 @@ async fn under_a_stream_of_changes_no_prompt_is_stale_or_mixes_generations() {
     };
     tokio::join!(mutate, run_turns);
 }
+
+#[tokio::test]
+async fn a_slow_read_of_the_project_does_not_replace_a_later_one() {
+    let (env, faults) = TestEnv::faulty().await;
+    env.files.write("project/AGENTS.md", "@old");
+    let session = env.session().await;
+    let reload_newer = async {
+        env.files.write("project/AGENTS.md", "@new");
+        session.reload().await.unwrap();
+    };
+    interleave(session.reload(), faults.hold_reply(Op::ReadProject), reload_newer).await.0.unwrap();
+    assert_eq!(env.ask(&session, "Hi").await.markers(), "new");
+}
