@@ -12,7 +12,7 @@ use crate::ports::BarrierResult;
 
 /// How many sessions are asked at a time. Two waves keep the workers and the store both busy.
 /// Asking all at once would put every turn behind them.
-const WAVE: usize = 1024;
+const WAVE: usize = 512;
 /// Sessions that take longer are probably waiting for I/O, and must not delay the next wave.
 const WAVE_TIMEOUT: Duration = Duration::from_millis(20);
 
