@@ -129,9 +129,15 @@ fn check_hook_texts(
         texts.flat_map(|text| markers(text.split(',').next().unwrap_or(text)).into_keys()),
     );
     plugins.extend(belief.withdrawn_hooks.iter().cloned());
+    let agent = &reference.sessions[id].agents[&request.agent];
     let is_current =
         reference.tenant_of(id).catalogs_since(commit.acknowledged).iter().any(|catalog| {
-            plugins.iter().all(|it| catalog.is_enabled(it) != belief.withdrawn_hooks.contains(it))
+            plugins.iter().all(|it| {
+                let is_withdrawn = belief.withdrawn_hooks.contains(it);
+                // A withdrawal covers only the text above it, which may be an earlier version's.
+                let is_in_force = !is_withdrawn || agent.hooks_that_spoke.contains(it);
+                if catalog.is_enabled(it) { is_in_force } else { is_withdrawn }
+            })
         });
     ensure!(
         is_current || commit.may_be_stale,
