@@ -1,68 +1,15 @@
 //! The interactive mode of `onbook run`, on a pseudo-terminal.
 
-use std::{fs::File, io::Write, os::fd::OwnedFd};
-
-use nix::{
-    pty::openpty,
-    sys::{
-        signal::Signal::{SIGINT, SIGTERM},
-        termios::{LocalFlags, tcgetattr},
-    },
+use nix::sys::{
+    signal::Signal::{SIGINT, SIGTERM},
+    termios::{LocalFlags, tcgetattr},
 };
-use tokio::{io::AsyncReadExt, process::Child};
 
 use crate::support::{
     mock::{DEFAULT_ANSWER, Reply},
-    program::{CommandOutput, Program, column, signal, with_timeout},
+    program::{CommandOutput, Program, column, signal},
+    terminal::Terminal,
 };
-
-struct Terminal {
-    child: Child,
-    keyboard: File,
-    device: OwnedFd,
-}
-
-impl Terminal {
-    async fn open(onbook: &Program) -> Self {
-        let pty = openpty(None, None).unwrap();
-        let mut invocation = onbook.run_with_mock("run").env("TERM", "xterm");
-        invocation.command.stdin(pty.slave.try_clone().unwrap());
-        let mut terminal =
-            Self { child: invocation.spawn(), keyboard: pty.master.into(), device: pty.slave };
-        terminal.wait_for_output("> ").await;
-        terminal
-    }
-
-    fn press(&mut self, keys: &str) {
-        self.keyboard.write_all(keys.as_bytes()).unwrap();
-    }
-
-    async fn wait_for_output(&mut self, text: &str) {
-        let screen = self.child.stdout.as_mut().unwrap();
-        let mut seen = Vec::new();
-        while !seen.ends_with(text.as_bytes()) {
-            seen.push(with_timeout(screen.read_u8()).await.unwrap());
-        }
-    }
-
-    async fn enter(&mut self, line: &str) {
-        self.press(&format!("{line}\r"));
-        self.next_prompt().await;
-    }
-
-    async fn next_prompt(&mut self) {
-        self.wait_for_output("\n").await;
-        self.wait_for_output("> ").await;
-    }
-
-    /// Exits with Ctrl-D and returns stderr.
-    async fn exit(mut self) -> String {
-        self.press("\x04");
-        let output = CommandOutput::of(self.child).await;
-        assert_eq!(output.status, Some(0), "{output:?}");
-        output.stderr
-    }
-}
 
 #[tokio::test]
 async fn slash_commands_affect_the_next_request() {

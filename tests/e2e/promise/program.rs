@@ -1,15 +1,11 @@
 //! The configuration keys, the reports and the ways out of a refusal, through the built program.
 
-use std::{fs::File, io::Write};
-
-use nix::pty::openpty;
-use tokio::{io::AsyncReadExt, process::Child};
-
 use super::*;
 use crate::support::{
     acp_client::{AcpClient, prompt_params},
     mock::DEFAULT_ANSWER,
-    program::{CommandOutput, Program, column, with_timeout},
+    program::{CommandOutput, Program, column},
+    terminal::Terminal,
 };
 
 impl Program {
@@ -243,43 +239,6 @@ async fn profile_updates_chooses_whether_a_live_agent_follows_its_profile() {
     }
 }
 
-/// `onbook run` on a pseudo-terminal.
-struct Terminal {
-    child: Child,
-    keyboard: File,
-}
-
-impl Terminal {
-    async fn open(onbook: &Program, arguments: &str) -> Self {
-        let pty = openpty(None, None).unwrap();
-        let mut call = onbook.run_with_mock(&format!("run {arguments}")).env("TERM", "xterm");
-        call.command.stdin(pty.slave);
-        let mut terminal = Self { child: call.spawn(), keyboard: pty.master.into() };
-        terminal.read_until("> ").await;
-        terminal
-    }
-
-    /// Types a line, and returns what is printed up to the next prompt.
-    async fn enter(&mut self, line: &str) -> String {
-        write!(self.keyboard, "{line}\r").unwrap();
-        self.read_until("\n").await;
-        let mut output = self.read_until("> ").await;
-        while output.ends_with("-> ") {
-            output += &self.read_until("> ").await;
-        }
-        output
-    }
-
-    async fn read_until(&mut self, text: &str) -> String {
-        let screen = self.child.stdout.as_mut().unwrap();
-        let mut seen = Vec::new();
-        while !seen.ends_with(text.as_bytes()) {
-            seen.push(with_timeout(screen.read_u8()).await.unwrap());
-        }
-        String::from_utf8(seen).unwrap()
-    }
-}
-
 #[tokio::test]
 async fn reload_on_a_terminal_takes_the_tenants_the_projects_and_the_plugins_edits() {
     let onbook = Program::new().await;
@@ -289,7 +248,7 @@ async fn reload_on_a_terminal_takes_the_tenants_the_projects_and_the_plugins_edi
         onbook.files.plugin("kit", &format!("@kit{version}"))
     };
     onbook.run("plugin install").arg(write_all(1)).await.ok();
-    let mut terminal = Terminal::open(&onbook, "").await;
+    let mut terminal = Terminal::open(&onbook).await;
     write_all(2);
     terminal.enter("Hi").await;
     assert_eq!(onbook.mock.last().markers(), "tenant1 project1 kit1");
@@ -305,7 +264,7 @@ async fn reload_on_a_terminal_takes_the_tenants_the_projects_and_the_plugins_edi
 async fn profile_on_a_terminal_gives_a_refused_session_another() {
     let onbook = Program::new().await;
     let id = onbook.orphaned_session().await;
-    let mut terminal = Terminal::open(&onbook, &format!("--session {id}")).await;
+    let mut terminal = Terminal::open_with(&onbook, &format!("--session {id}")).await;
     for line in ["Refused", "/profile default", "Second"] {
         terminal.enter(line).await;
     }

@@ -22,3 +22,5 @@ pub mod scratch;
 pub mod server_process;
 #[cfg(feature = "cli")]
 pub mod socket;
+#[cfg(all(unix, feature = "cli"))]
+pub mod terminal;
