@@ -1,6 +1,6 @@
 //! The one message type of the session actor.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use actix::{Message, Recipient};
 use onbook_protocol::{
@@ -50,8 +50,8 @@ pub enum Command {
     Refreshed(AgentId, Result<()>),
     /// The agent stored nothing, because the session's policy changed during its refresh.
     RefreshAgain(AgentId),
-    /// Asks for the number of a read of the project that is about to start.
-    NumberProjectRead(Reply<u32>),
+    /// Asks for the folder to read the project from, and for that read's number.
+    BeginProjectRead(Reply<(PathBuf, u32)>),
     /// A slow read never replaces one that started later. Without `replace`, it replaces none.
     SetProject {
         project: Arc<Project>,

@@ -125,9 +125,8 @@ impl SessionLink {
 
     /// Reads the project's files.
     pub async fn read_project(&self, replace: bool) -> Result<()> {
-        let header = self.read(|view| Ok(view.state.info.header.clone())).await?;
-        let read = self.ask(Command::NumberProjectRead).await?;
-        let project = self.tenant.read_project(&header.cwd).await;
+        let (cwd, read) = self.ask(Command::BeginProjectRead).await?;
+        let project = self.tenant.read_project(&cwd).await;
         self.send(Command::SetProject { project, read, replace });
         Ok(())
     }

@@ -174,9 +174,10 @@ impl OpenSession {
                 Ok(address) => address.do_send(AgentMessage::Run(request)),
                 Err(error) => _ = request.reply.send(Err(error)),
             },
-            Command::NumberProjectRead(reply) => {
+            Command::BeginProjectRead(reply) => {
                 self.started_project_reads += 1;
-                let _ = reply.send(Ok(self.started_project_reads));
+                let cwd = self.log.state.info.header.cwd.clone();
+                let _ = reply.send(Ok((cwd, self.started_project_reads)));
             }
             Command::SetProject { project, read, replace }
                 if self.cache.project.is_none() || (replace && read > self.project_read) =>
