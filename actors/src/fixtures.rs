@@ -436,17 +436,17 @@ impl TestSession {
 /// A session's address, whose commands a test can read.
 pub struct TestMailbox {
     pub address: Arc<SessionAddress>,
-    actor: ContextFut<Forwarder, Context<Forwarder>>,
+    actor: ContextFut<CommandForwarder, Context<CommandForwarder>>,
     commands: mpsc::Receiver<Command>,
 }
 
-struct Forwarder(mpsc::Sender<Command>);
+struct CommandForwarder(mpsc::Sender<Command>);
 
-impl Actor for Forwarder {
+impl Actor for CommandForwarder {
     type Context = Context<Self>;
 }
 
-impl Handler<Command> for Forwarder {
+impl Handler<Command> for CommandForwarder {
     type Result = ();
 
     fn handle(&mut self, command: Command, _: &mut Context<Self>) {
@@ -457,9 +457,13 @@ impl Handler<Command> for Forwarder {
 impl TestMailbox {
     pub fn new() -> Self {
         let (sender, commands) = mpsc::channel();
-        let context = Context::<Forwarder>::new();
+        let context = Context::<CommandForwarder>::new();
         let address = SessionAddress { id: id("s1"), mailbox: context.address().recipient() };
-        Self { address: address.into(), actor: context.into_future(Forwarder(sender)), commands }
+        Self {
+            address: address.into(),
+            actor: context.into_future(CommandForwarder(sender)),
+            commands,
+        }
     }
 
     pub fn take(&mut self) -> Option<Command> {

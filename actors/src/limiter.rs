@@ -42,11 +42,11 @@ pub struct RuntimeLimiter {
     /// The part of [`STORE_CALLS`] that a call takes from a tenant that is not alone.
     call_cost: u32,
     /// Locked because the sessions of all tenants, on all workers, share the limits.
-    load: Mutex<Load>,
+    load: Mutex<RuntimeActivity>,
 }
 
 #[derive(Default)]
-struct Load {
+struct RuntimeActivity {
     turns: usize,
     /// The tenants that those belong to.
     tenants: usize,
@@ -80,7 +80,7 @@ impl RuntimeLimiter {
     }
 }
 
-impl Load {
+impl RuntimeActivity {
     fn mark_active(&mut self, tenant: &TenantId) {
         match &mut self.last_active[0] {
             Some((last, at)) if last == tenant => *at = Instant::now(),

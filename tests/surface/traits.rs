@@ -15,17 +15,17 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
 /// Implements each trait with only its required methods, so that a new one fails to compile.
-struct Required;
+struct MinimalImpl;
 
 #[async_trait]
-impl Authenticate for Required {
+impl Authenticate for MinimalImpl {
     async fn authenticate(&self, _: &Parts) -> Result<Option<Identity>> {
         unimplemented!()
     }
 }
 
 #[async_trait]
-impl ContextHook for Required {
+impl ContextHook for MinimalImpl {
     fn name(&self) -> &str {
         unimplemented!()
     }
@@ -35,7 +35,7 @@ impl ContextHook for Required {
     }
 }
 
-impl Model for Required {
+impl Model for MinimalImpl {
     fn name(&self) -> &str {
         unimplemented!()
     }
@@ -46,7 +46,7 @@ impl Model for Required {
 }
 
 #[async_trait]
-impl Participant for Required {
+impl Participant for MinimalImpl {
     fn name(&self) -> &str {
         unimplemented!()
     }
@@ -57,21 +57,21 @@ impl Participant for Required {
 }
 
 #[async_trait]
-impl Policy for Required {
+impl Policy for MinimalImpl {
     async fn decide(&self, _: &Caller, _: &ToolUse) -> Result<Verdict, HookError> {
         unimplemented!()
     }
 }
 
 #[async_trait]
-impl Resolver for Required {
+impl Resolver for MinimalImpl {
     async fn resolve(&self, _: &TenantId, _: TenantBuilder) -> Result<TenantBuilder> {
         unimplemented!()
     }
 }
 
 #[async_trait]
-impl Tool for Required {
+impl Tool for MinimalImpl {
     type Args = String;
 
     fn name(&self) -> &str {

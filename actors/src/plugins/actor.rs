@@ -17,7 +17,8 @@ use tracing::{Instrument, field};
 use super::{
     cleanup,
     handle::{
-        CommitRequest, Committed, ConfigChange, PluginServiceHandle, ServiceCommand, ServiceReply,
+        CommitRequest, CommittedChange, ConfigChange, PluginServiceHandle, ServiceCommand,
+        ServiceReply,
     },
     history::ChangeHistory,
     load::{self, COMMIT_ATTEMPTS},
@@ -247,7 +248,7 @@ impl PluginService {
             if change.mutation == Mutation::Reload {
                 let _ = self.notices.send(change.clone());
             }
-            let committed = Committed { change, before: before.clone(), after: before };
+            let committed = CommittedChange { change, before: before.clone(), after: before };
             return drop(request.reply.send(Ok(Some(committed))));
         }
         self.is_using_store = true;
@@ -259,7 +260,7 @@ impl PluginService {
                     service.publish_catalog(Some(id), state);
                     let _ = service.notices.send(change.clone());
                     let after = service.tenant.snapshot();
-                    let _ = request.reply.send(Ok(Some(Committed { change, before, after })));
+                    let _ = request.reply.send(Ok(Some(CommittedChange { change, before, after })));
                 }
                 Ok(None) if attempts + 1 < COMMIT_ATTEMPTS => {
                     service.commits.push_front((request, attempts + 1));

@@ -72,10 +72,10 @@ pub struct CommitRequest {
     /// The snapshot from just before the edit's files were read.
     pub basis: Arc<TenantSnapshot>,
     /// Gets `None` if the files must be read again.
-    pub reply: ServiceReply<Option<Committed>>,
+    pub reply: ServiceReply<Option<CommittedChange>>,
 }
 
-pub struct Committed {
+pub struct CommittedChange {
     pub change: Change,
     pub before: Arc<TenantSnapshot>,
     pub after: Arc<TenantSnapshot>,

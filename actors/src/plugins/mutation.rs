@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{
     changes, cleanup,
     edit::{CatalogEdit, PreparedEdit},
-    handle::{CommitRequest, Committed, PluginServiceHandle, ServiceCommand},
+    handle::{CommitRequest, CommittedChange, PluginServiceHandle, ServiceCommand},
     install,
     load::{COMMIT_ATTEMPTS, contended, replace_damaged},
     replication::Replicator,
@@ -84,7 +84,7 @@ pub async fn run(
 }
 
 struct CommittedEdit {
-    committed: Committed,
+    committed: CommittedChange,
     diagnostics: Vec<Diagnostic>,
     /// The copies of plugins that may have become unused.
     old_copies: Vec<String>,
@@ -134,13 +134,13 @@ async fn repair(tenant: &TenantDeps, service: &PluginServiceHandle) -> Result<Co
     service.sync().await?;
     let after = tenant.snapshot();
     let change = Change::new(after.generation(), ChangeKind::Catalog, Mutation::Repair);
-    let committed = Committed { change, before, after };
+    let committed = CommittedChange { change, before, after };
     Ok(CommittedEdit { committed, diagnostics, old_copies: Vec::new() })
 }
 
 /// The conflicts to report: all of them after a reload, and otherwise those that are new. Text that
 /// does not fit is always reported.
-fn new_conflicts(Committed { change, before, after }: &Committed) -> Vec<Diagnostic> {
+fn new_conflicts(CommittedChange { change, before, after }: &CommittedChange) -> Vec<Diagnostic> {
     let mut found = conflicts(&after.catalog);
     if change.mutation != Mutation::Reload && !found.is_empty() {
         let known: BTreeSet<_> =

@@ -14,7 +14,7 @@ use super::{
     profiles::Profiles,
     project::Project,
     sections::{self, PLUGINS_BUDGET},
-    toolbox::{TASK, Toolbox},
+    tenant_tools::{TASK, TenantTools},
 };
 use crate::{
     config::{RuntimeConfig, TenantConfig},
@@ -38,7 +38,7 @@ pub struct Catalog {
     /// The skills that every session starts with.
     pub opening: Option<Text>,
     pub contributions: Contributions,
-    pub toolbox: Toolbox,
+    pub tenant_tools: TenantTools,
     pub profiles: Profiles,
     /// The host's instructions.
     pub instructions: Option<Segment>,
@@ -87,8 +87,9 @@ impl Catalog {
 
         let profiles = Profiles::new(&state, &runtime.profiles, &config.profiles, interner.clone());
         let allow_commands = config.allows_commands(tenant);
-        let toolbox = Toolbox::new(&[&runtime.tools[..], &config.tools].concat(), allow_commands);
-        let all_tools = toolbox.offer(|_| true, profiles.listed(&Project::default()));
+        let tenant_tools =
+            TenantTools::new(&[&runtime.tools[..], &config.tools].concat(), allow_commands);
+        let all_tools = tenant_tools.offer(|_| true, profiles.listed(&Project::default()));
         let all_tools = interner.tools(Encoded::new(all_tools));
         let skills = skills_listing(skills(&state), &interner);
         let fingerprints = Encoded::new(fingerprints(&plugins.blocks, &skills.list, &all_tools));
@@ -114,7 +115,7 @@ impl Catalog {
             plugin_blocks: plugins.blocks,
             opening,
             contributions: Contributions::new(&state, allow_commands),
-            toolbox,
+            tenant_tools,
             skipped,
             skills,
             all_tools,
@@ -261,7 +262,7 @@ impl Catalog {
         let is_allowed = |name: &str| {
             filter.allows(name) && parent.is_none_or(|tools| tools.get(name).is_some())
         };
-        let tools = self.toolbox.offer(is_allowed, self.profiles.listed(project));
+        let tools = self.tenant_tools.offer(is_allowed, self.profiles.listed(project));
         self.interner.tools(Encoded::new(tools))
     }
 

@@ -132,7 +132,7 @@ fn matches_a_tool(catalog: &Catalog, entry: &str) -> bool {
     let filter = ToolFilter::new(Some(vec![entry.to_owned()]), Vec::new());
     let is_from_server = |prefix: &String| entry.starts_with(prefix) || filter.allows(prefix);
     is_alias
-        || catalog.toolbox.names().any(|name| filter.allows(name))
+        || catalog.tenant_tools.names().any(|name| filter.allows(name))
         || catalog.server_prefixes.iter().any(is_from_server)
 }
 

@@ -10,7 +10,7 @@ mod refresh;
 mod render;
 mod sections;
 mod template;
-mod toolbox;
+mod tenant_tools;
 
 pub use catalog::Catalog;
 pub use conflicts::{conflicts, project_warnings};
@@ -19,4 +19,4 @@ pub use project::Project;
 pub use refresh::{BindingCache, RefreshGoal, RefreshKind, update_policy};
 pub use render::{RenderInputs, Rendered, render};
 pub use sections::{PLUGINS_BUDGET, SOURCE_BUDGET, budget, plugin_block};
-pub use toolbox::{TASK, Tool};
+pub use tenant_tools::{TASK, Tool};

@@ -12,7 +12,7 @@ use super::{
     profiles::CompiledProfile,
     render::{RenderInputs, Rendered, render},
     template::Variable,
-    toolbox::differ_only_in_profiles,
+    tenant_tools::differ_only_in_profiles,
 };
 
 /// What a refresh must do. Each kind includes those before it.
@@ -198,7 +198,7 @@ impl BindingCache {
         let limit = catalog.tool_limit(stored, project);
         let mut tools = ToolSet::clone(&stored.tools);
         tools.0.retain(|tool| {
-            catalog.toolbox.get(&tool.name).is_some()
+            catalog.tenant_tools.get(&tool.name).is_some()
                 && limit.allows(&tool.name)
                 && parent_tools.is_none_or(|parent| parent.get(&tool.name).is_some())
         });

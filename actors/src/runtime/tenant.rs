@@ -143,7 +143,8 @@ impl TenantHandle {
 
     /// A stored call, as the tenant's present tools would show it.
     pub fn describe(&self, call: &ToolCall, cwd: &Path) -> ToolUse {
-        tools::describe(self.deps.tenant.snapshot().catalog.toolbox.get(&call.name), call, cwd).0
+        tools::describe(self.deps.tenant.snapshot().catalog.tenant_tools.get(&call.name), call, cwd)
+            .0
     }
 
     pub fn listen(&self) -> broadcast::Receiver<Change> {

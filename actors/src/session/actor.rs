@@ -1,4 +1,4 @@
-//! The session actor and its lifecycle in memory: opening, open, closing and closed.
+//! The session actor and its phases in memory: opening, open, closing and closed.
 
 use std::{
     cell::OnceCell,
@@ -62,10 +62,10 @@ struct SessionActor {
     /// Weak, because a tenant that only closed actors refer to counts as idle.
     deps: Weak<SessionDeps>,
     registry: Arc<SessionRegistry>,
-    lifecycle: Lifecycle,
+    phase: SessionPhase,
 }
 
-enum Lifecycle {
+enum SessionPhase {
     /// Its log is being created or replayed. Clients' commands wait.
     Opening { main: Addr<Agent>, held: Vec<ClientCommand> },
     Open {
@@ -88,43 +88,45 @@ impl Handler<Command> for SessionActor {
     type Result = ();
 
     fn handle(&mut self, command: Command, ctx: &mut Context<Self>) {
-        if let Lifecycle::Open { session, .. } | Lifecycle::Closing { session, .. } =
-            &self.lifecycle
+        if let SessionPhase::Open { session, .. } | SessionPhase::Closing { session, .. } =
+            &self.phase
             && session.log.is_lost(&session.link.tenant.store)
         {
             let cause = session_error(&self.id)(StoreError::Fenced);
             self.close(Some(cause), ctx);
         }
-        match (&mut self.lifecycle, command) {
+        match (&mut self.phase, command) {
             (
-                Lifecycle::Opening { held, .. } | Lifecycle::Closing { held, .. },
+                SessionPhase::Opening { held, .. } | SessionPhase::Closing { held, .. },
                 Command::Client(command),
             ) => held.push(command),
             // The replaying agent notes the refresh. The barrier's ticket is dropped, so no
             // mutation waits for a replay.
-            (Lifecycle::Opening { main, .. }, Command::Converge(..)) => {
+            (SessionPhase::Opening { main, .. }, Command::Converge(..)) => {
                 main.do_send(AgentMessage::Refresh(RefreshRequest::default()));
             }
-            (Lifecycle::Open { .. }, Command::Client(command)) => self.handle_client(command, ctx),
+            (SessionPhase::Open { .. }, Command::Client(command)) => {
+                self.handle_client(command, ctx)
+            }
             (
-                Lifecycle::Open { last_used, .. },
+                SessionPhase::Open { last_used, .. },
                 command @ Command::TaskEnded(TaskEnd::Turn(..), _),
             ) => {
                 *last_used = Instant::now();
                 self.pass_to_session(command, ctx);
             }
-            (Lifecycle::Open { .. } | Lifecycle::Closing { .. }, command) => {
+            (SessionPhase::Open { .. } | SessionPhase::Closing { .. }, command) => {
                 self.pass_to_session(command, ctx)
             }
-            (Lifecycle::Closed(Some(cause)), Command::Client(command))
+            (SessionPhase::Closed(Some(cause)), Command::Client(command))
                 if command.wakes_session() =>
             {
                 command.fail(cause.clone());
             }
-            (Lifecycle::Closed(_), Command::Client(command)) => {
+            (SessionPhase::Closed(_), Command::Client(command)) => {
                 resend(&self.deps, &self.id, command)
             }
-            (Lifecycle::Opening { .. } | Lifecycle::Closed(_), _) => {}
+            (SessionPhase::Opening { .. } | SessionPhase::Closed(_), _) => {}
         }
     }
 }
@@ -155,7 +157,7 @@ impl SessionActor {
                 id: link.id().clone(),
                 deps: Arc::downgrade(&deps),
                 registry: deps.registry.clone(),
-                lifecycle: Lifecycle::Opening {
+                phase: SessionPhase::Opening {
                     main: Agent::start(AgentId::MAIN, link.clone()),
                     held: Vec::new(),
                 },
@@ -186,24 +188,24 @@ impl SessionActor {
         loaded: Result<(LivePermit, LoadedSession)>,
         ctx: &mut Context<Self>,
     ) {
-        let Lifecycle::Opening { main, held } =
-            mem::replace(&mut self.lifecycle, Lifecycle::Closed(None))
+        let SessionPhase::Opening { main, held } =
+            mem::replace(&mut self.phase, SessionPhase::Closed(None))
         else {
             return;
         };
-        self.lifecycle = match loaded {
+        self.phase = match loaded {
             Ok((mut permit, loaded)) => {
                 permit.set_idle(true, &link.address);
                 let idle_timer =
                     ctx.run_later(link.tenant.settings().idle_unload, Self::close_if_unused);
                 let session =
                     OpenSession::new(link, loaded, main, self.registry.mark_open(&self.id)).into();
-                Lifecycle::Open { session, permit, last_used: Instant::now(), idle_timer }
+                SessionPhase::Open { session, permit, last_used: Instant::now(), idle_timer }
             }
             Err(cause) => {
                 main.do_send(AgentMessage::Stop);
                 self.registry.remove(&self.id, Vec::new());
-                Lifecycle::Closed(Some(cause))
+                SessionPhase::Closed(Some(cause))
             }
         };
         for command in held {
@@ -212,7 +214,7 @@ impl SessionActor {
     }
 
     fn handle_client(&mut self, command: ClientCommand, ctx: &mut Context<Self>) {
-        let Lifecycle::Open { session, permit, last_used, .. } = &mut self.lifecycle else {
+        let SessionPhase::Open { session, permit, last_used, .. } = &mut self.phase else {
             return;
         };
         let link = &session.link;
@@ -239,16 +241,16 @@ impl SessionActor {
     }
 
     fn pass_to_session(&mut self, command: Command, ctx: &mut Context<Self>) {
-        let (Lifecycle::Open { session, .. } | Lifecycle::Closing { session, .. }) =
-            &mut self.lifecycle
+        let (SessionPhase::Open { session, .. } | SessionPhase::Closing { session, .. }) =
+            &mut self.phase
         else {
             return;
         };
         if let Err(cause) = session.handle(command) {
             return self.close(Some(cause), ctx);
         }
-        match &mut self.lifecycle {
-            Lifecycle::Open { session, permit, .. } => {
+        match &mut self.phase {
+            SessionPhase::Open { session, permit, .. } => {
                 permit.set_idle(session.is_idle(), &session.link.address)
             }
             _ => self.close_if_done(ctx),
@@ -256,7 +258,7 @@ impl SessionActor {
     }
 
     fn close_if_unused(&mut self, ctx: &mut Context<Self>) {
-        let Lifecycle::Open { session, last_used, idle_timer, .. } = &mut self.lifecycle else {
+        let SessionPhase::Open { session, last_used, idle_timer, .. } = &mut self.phase else {
             return;
         };
         let period = session.link.tenant.settings().idle_unload;
@@ -270,18 +272,18 @@ impl SessionActor {
 
     /// `close` is the command that asks for it, whose sender waits until the session is released.
     fn begin_closing(&mut self, close: Option<ClientCommand>, ctx: &mut Context<Self>) {
-        if let Lifecycle::Open { mut session, idle_timer, .. } =
-            mem::replace(&mut self.lifecycle, Lifecycle::Closed(None))
+        if let SessionPhase::Open { mut session, idle_timer, .. } =
+            mem::replace(&mut self.phase, SessionPhase::Closed(None))
         {
             ctx.cancel_future(idle_timer);
             session.begin_closing();
-            self.lifecycle = Lifecycle::Closing { session, held: Vec::from_iter(close) };
+            self.phase = SessionPhase::Closing { session, held: Vec::from_iter(close) };
             self.close_if_done(ctx);
         }
     }
 
     fn close_if_done(&mut self, ctx: &mut Context<Self>) {
-        let Lifecycle::Closing { session, .. } = &mut self.lifecycle else { return };
+        let SessionPhase::Closing { session, .. } = &mut self.phase else { return };
         if session.is_idle() {
             session.start_session_end_hooks();
         }
@@ -291,7 +293,7 @@ impl SessionActor {
     }
 
     fn close(&mut self, failure: Option<Error>, ctx: &mut Context<Self>) {
-        if let Lifecycle::Open { idle_timer, .. } = self.lifecycle {
+        if let SessionPhase::Open { idle_timer, .. } = self.phase {
             ctx.cancel_future(idle_timer);
         }
         if let Some(releasing) = self.leave_memory(failure) {
@@ -301,15 +303,15 @@ impl SessionActor {
 
     /// Leaves the registry. The future releases the session, and then sends the held commands again.
     fn leave_memory(&mut self, failure: Option<Error>) -> Option<impl Future<Output = ()> + use<>> {
-        let (mut session, held) = match mem::replace(&mut self.lifecycle, Lifecycle::Closed(None)) {
-            Lifecycle::Open { session, .. } => (session, Vec::new()),
-            Lifecycle::Closing { session, held } => (session, held),
-            Lifecycle::Opening { main, .. } => {
+        let (mut session, held) = match mem::replace(&mut self.phase, SessionPhase::Closed(None)) {
+            SessionPhase::Open { session, .. } => (session, Vec::new()),
+            SessionPhase::Closing { session, held } => (session, held),
+            SessionPhase::Opening { main, .. } => {
                 main.do_send(AgentMessage::Stop);
                 self.registry.remove(&self.id, Vec::new());
                 return None;
             }
-            Lifecycle::Closed(_) => return None,
+            SessionPhase::Closed(_) => return None,
         };
         self.registry.remove(&self.id, session.stop(failure));
         // At shutdown, closing the store releases all sessions at once.
@@ -339,8 +341,8 @@ fn resend(deps: &Weak<SessionDeps>, id: &SessionId, command: ClientCommand) {
 /// the runtime is stopping, and nothing can be spawned.
 impl Drop for SessionActor {
     fn drop(&mut self) {
-        let failure = match &self.lifecycle {
-            Lifecycle::Open { session, .. } | Lifecycle::Closing { session, .. }
+        let failure = match &self.phase {
+            SessionPhase::Open { session, .. } | SessionPhase::Closing { session, .. }
                 if std::thread::panicking() =>
             {
                 Some(session.link.stopped())

@@ -217,7 +217,7 @@ fn new_mcp_tools(view: &SessionView<'_>, agent: &AgentState, step: &StepTools) -
         let limit = view.tool_limit(agent.id);
         let mut names = BTreeSet::new();
         tools.retain(|tool| {
-            catalog.toolbox.get(&tool.name).is_none()
+            catalog.tenant_tools.get(&tool.name).is_none()
                 && limit.allows(&tool.name)
                 && names.insert(tool.name.clone())
         });

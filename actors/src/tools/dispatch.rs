@@ -120,7 +120,7 @@ async fn next_answer(
 }
 
 fn group_kind(cx: &CallContext, call: &ToolCall) -> Option<GroupKind> {
-    let effect = match cx.turn.link.tenant.snapshot().catalog.toolbox.get(&call.name) {
+    let effect = match cx.turn.link.tenant.snapshot().catalog.tenant_tools.get(&call.name) {
         Some(Tool::Task) => return Some(GroupKind::Tasks),
         Some(Tool::ExitPlan) => return None,
         Some(tool) => tool.info().effect,

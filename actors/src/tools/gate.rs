@@ -19,7 +19,7 @@ pub fn find(
     name: &str,
 ) -> Result<Tool, Refusal> {
     let limit = view.tool_limit(agent);
-    let look_up = |name: &str| match view.snapshot.catalog.toolbox.get(name) {
+    let look_up = |name: &str| match view.snapshot.catalog.tenant_tools.get(name) {
         _ if !limit.allows(name) => None,
         Some(tool) => {
             let mut lineage = view.state.lineage(agent);

@@ -19,7 +19,7 @@ use crate::{
     error::CliResult,
     global::GlobalOptions,
     output::Output,
-    setup::{Launcher, Models},
+    setup::{Launcher, ModelSetup},
 };
 
 #[derive(clap::Subcommand)]
@@ -86,9 +86,9 @@ async fn execute(
     let global = launcher.global;
     match command {
         Command::Run(args) => {
-            run::run(&launcher.open_tenant(Models::Load).await?, args, output).await
+            run::run(&launcher.open_tenant(ModelSetup::Load).await?, args, output).await
         }
-        Command::Acp => acp::run(&launcher.open_tenant(Models::Load).await?.tenant).await,
+        Command::Acp => acp::run(&launcher.open_tenant(ModelSetup::Load).await?.tenant).await,
         Command::Serve(args) => serve::run(global, &args, output).await,
         Command::Plugin(command) => plugin::run(launcher, command, output).await,
         Command::Session(command) => session::run(launcher, command, output).await,

@@ -10,7 +10,7 @@ use crate::{
     error::CliResult,
     global::GlobalOptions,
     output::Output,
-    setup::{self, Models, StartedRuntime},
+    setup::{self, ModelSetup, StartedRuntime},
 };
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
@@ -35,7 +35,7 @@ pub async fn run(global: &GlobalOptions, args: &ServeArgs, output: Output) -> Cl
     raise_file_limit();
     let mut signals = StopSignals::new()?;
     let StartedRuntime { runtime, config, .. } =
-        setup::start_runtime(global, Models::Load, setup::FileEdits::Publish).await?;
+        setup::start_runtime(global, ModelSetup::Load, setup::FileEdits::Publish).await?;
     let settings = &config.server;
     let server = settings.build(runtime.clone())?;
     let address = args.listen.as_ref().or(settings.listen.as_ref());

@@ -5,7 +5,7 @@ use onbook::TenantId;
 use crate::{
     error::CliResult,
     output::Output,
-    setup::{ConfigResolver, Launcher, Models, SettingsStore, StartedRuntime, StoredSettings},
+    setup::{ConfigResolver, Launcher, ModelSetup, SettingsStore, StartedRuntime, StoredSettings},
 };
 
 #[derive(clap::Subcommand)]
@@ -77,7 +77,7 @@ pub async fn run(
         }
     };
     stored.check_variable_names()?;
-    let resolver = ConfigResolver::new(launcher.global, config, Models::Load);
+    let resolver = ConfigResolver::new(launcher.global, config, ModelSetup::Load);
     let effective = resolver.effective_settings(id, &stored)?;
     store.write(id, &stored).await?;
     // Only a note, since the servers may have variables and providers that this shell lacks.

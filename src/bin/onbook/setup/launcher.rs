@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use onbook::{Limits, Result, Runtime, Tenant};
 
 use super::{
-    resolver::Models,
+    resolver::ModelSetup,
     runtime::{FileEdits, StartedRuntime, start_runtime},
 };
 use crate::global::GlobalOptions;
@@ -30,22 +30,22 @@ impl<'a> Launcher<'a> {
 
     /// Starts the runtime, with no tenant open and no model.
     pub async fn start_runtime(&mut self) -> Result<StartedRuntime> {
-        let started = start_runtime(self.global, Models::Skip, FileEdits::Ignore).await?;
+        let started = start_runtime(self.global, ModelSetup::Skip, FileEdits::Ignore).await?;
         self.runtime = Some(started.runtime.clone());
         Ok(started)
     }
 
     /// Starts the runtime and opens the tenant that the options name.
-    pub async fn open_tenant(&mut self, models: Models) -> Result<OpenedTenant> {
+    pub async fn open_tenant(&mut self, models: ModelSetup) -> Result<OpenedTenant> {
         self.open(models, FileEdits::Publish).await
     }
 
     /// The same with no model, and without publishing the edits to the tenant's files.
     pub async fn open_tenant_as_stored(&mut self) -> Result<Tenant> {
-        Ok(self.open(Models::Skip, FileEdits::Ignore).await?.tenant)
+        Ok(self.open(ModelSetup::Skip, FileEdits::Ignore).await?.tenant)
     }
 
-    async fn open(&mut self, models: Models, edits: FileEdits) -> Result<OpenedTenant> {
+    async fn open(&mut self, models: ModelSetup, edits: FileEdits) -> Result<OpenedTenant> {
         let StartedRuntime { runtime, home, config } =
             start_runtime(self.global, models, edits).await?;
         let tenant = self.runtime.insert(runtime).tenant(&self.global.tenant).open().await?;

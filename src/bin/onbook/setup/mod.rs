@@ -14,7 +14,7 @@ mod traces;
 pub use self::{
     launcher::{Launcher, OpenedTenant},
     paths::{StoreLocation, disk, home, limits, load_config, sqlite_only, store_location},
-    resolver::{ConfigResolver, Models},
+    resolver::{ConfigResolver, ModelSetup},
     runtime::{FileEdits, StartedRuntime, apply_config, start_runtime},
     stored_settings::{SettingsStore, StoredSettings},
 };

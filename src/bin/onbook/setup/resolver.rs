@@ -27,7 +27,7 @@ const CONCURRENT_UPDATES: usize = 16;
 
 /// Whether tenants get their models and MCP servers.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Models {
+pub enum ModelSetup {
     /// For a command that runs sessions.
     Load,
     /// For any other command, which then works without API keys.
@@ -39,7 +39,7 @@ pub enum Models {
 pub struct ConfigResolver {
     global: GlobalOptions,
     config: Arc<Config>,
-    models: Models,
+    models: ModelSetup,
     store: Arc<OnceLock<SettingsStore>>,
     /// The stored settings last applied to each tenant, or `None` while they are being read.
     applied: Arc<Mutex<BTreeMap<TenantId, Option<StoredSettings>>>>,
@@ -58,7 +58,7 @@ impl Resolver for ConfigResolver {
 }
 
 impl ConfigResolver {
-    pub fn new(global: &GlobalOptions, config: &Arc<Config>, models: Models) -> Self {
+    pub fn new(global: &GlobalOptions, config: &Arc<Config>, models: ModelSetup) -> Self {
         Self {
             global: global.clone(),
             config: config.clone(),
@@ -73,7 +73,7 @@ impl ConfigResolver {
     /// stops it.
     pub fn attach(self, runtime: &Runtime) {
         let store = self.store.get_or_init(|| SettingsStore(runtime.clone())).clone();
-        if self.models == Models::Load {
+        if self.models == ModelSetup::Load {
             tokio::spawn(self.poll_for_changes(runtime.clone(), store));
         }
     }
@@ -163,7 +163,7 @@ impl ConfigResolver {
                 builder.plugin_env(name, value)
             });
         }
-        if self.models == Models::Load {
+        if self.models == ModelSetup::Load {
             builder = models::add_models(builder, id, global, config, &settings)?;
             builder = mcp::add_servers(builder, id, config, &settings)?;
         }

@@ -6,7 +6,7 @@ use onbook::{Memory, Mode, Result, Runtime, RuntimeBuilder, Sqlite};
 
 use super::{
     paths::{StoreLocation, config_files, load_config, store_location},
-    resolver::{ConfigResolver, Models},
+    resolver::{ConfigResolver, ModelSetup},
 };
 use crate::{builder_ext::BuilderExt, config::Config, global::GlobalOptions};
 
@@ -28,7 +28,7 @@ pub enum FileEdits {
 /// Starts the runtime, without opening any tenant.
 pub async fn start_runtime(
     global: &GlobalOptions,
-    models: Models,
+    models: ModelSetup,
     edits: FileEdits,
 ) -> Result<StartedRuntime> {
     let (home, config) = load_config(global)?;

@@ -4,8 +4,8 @@ use onbook::{AgentId, Event, PluginUpdates, Result, Turn};
 
 use super::{
     super::*,
-    Fixture, MARKERS, RequestParts, Version,
-    sources::{Load, Place, Reach, Source},
+    Fixture, MARKERS, RequestParts, SourceVersion,
+    sources::{Audience, DefinedIn, LoadedBy, Source},
 };
 use crate::support::{
     mock::{Api, Gate, Reply},
@@ -17,7 +17,7 @@ const SUBTASK: &str = "A subtask";
 
 /// The kind of the first request after the change.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum RequestKind {
     FirstStep,
     LaterStep,
     Retry,
@@ -30,34 +30,35 @@ pub enum Kind {
     Summary,
 }
 
-pub const KINDS: [Kind; 8] = [
-    Kind::FirstStep,
-    Kind::LaterStep,
-    Kind::Retry,
-    Kind::Wake,
-    Kind::NewSubagent,
-    Kind::RunningSubagent,
-    Kind::SecondAgent,
-    Kind::Summary,
+pub const KINDS: [RequestKind; 8] = [
+    RequestKind::FirstStep,
+    RequestKind::LaterStep,
+    RequestKind::Retry,
+    RequestKind::Wake,
+    RequestKind::NewSubagent,
+    RequestKind::RunningSubagent,
+    RequestKind::SecondAgent,
+    RequestKind::Summary,
 ];
 
 /// How the session comes to be in memory. If the change falls within a turn, that happens just
 /// before the turn. Otherwise the change finds the session in the store, and it happens afterwards.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Origin {
+pub enum SessionOrigin {
     Live,
     Restored,
     Forked,
 }
 
-pub const ORIGINS: [Origin; 3] = [Origin::Live, Origin::Restored, Origin::Forked];
+pub const ORIGINS: [SessionOrigin; 3] =
+    [SessionOrigin::Live, SessionOrigin::Restored, SessionOrigin::Forked];
 
-impl Kind {
-    pub fn agent(self) -> Reach {
+impl RequestKind {
+    pub fn agent(self) -> Audience {
         match self {
-            Self::NewSubagent | Self::RunningSubagent => Reach::Subagent,
-            Self::SecondAgent => Reach::SecondAgent,
-            _ => Reach::MainAgent,
+            Self::NewSubagent | Self::RunningSubagent => Audience::Subagent,
+            Self::SecondAgent => Audience::SecondAgent,
+            _ => Audience::MainAgent,
         }
     }
 
@@ -66,7 +67,7 @@ impl Kind {
     }
 }
 
-impl Origin {
+impl SessionOrigin {
     pub fn is_possible_for(self, source: &Source) -> bool {
         self != Self::Live || !source.needs_restart()
     }
@@ -75,8 +76,8 @@ impl Origin {
 pub struct Case {
     /// It is in every prompt, so that it tells this case's requests from the others'.
     pub label: String,
-    kind: Kind,
-    origin: Origin,
+    kind: RequestKind,
+    origin: SessionOrigin,
     updates: PluginUpdates,
     session: Session,
     agent: AgentId,
@@ -88,54 +89,54 @@ pub struct Case {
 impl Case {
     pub async fn new(
         fixture: &Fixture,
-        kind: Kind,
-        origin: Origin,
+        kind: RequestKind,
+        origin: SessionOrigin,
         updates: PluginUpdates,
-        version: &Version,
+        version: &SourceVersion,
     ) -> Self {
         let Fixture { env, source, .. } = fixture;
         let options = env.options().plugin_updates(updates);
         let session = env.create(options.profile(source.profile).mode(source.mode)).await;
         fixture.set_session_source(&session, Some(version)).await;
         let agent = match kind {
-            Kind::SecondAgent => session.start_agent(source.profile).await.unwrap().id(),
+            RequestKind::SecondAgent => session.start_agent(source.profile).await.unwrap().id(),
             _ => AgentId::MAIN,
         };
         let label = format!("[{kind:?} {origin:?} {updates}]");
         Self { label, kind, origin, updates, session, agent, has_history: false, held: None }
     }
 
-    pub async fn before_change(&mut self, fixture: &Fixture, old: &Version) {
+    pub async fn before_change(&mut self, fixture: &Fixture, old: &SourceVersion) {
         let source = &fixture.source;
         let holds_a_turn = self.kind.is_within_a_turn() && !source.needs_restart();
         let has_seen_source = self.has_history || holds_a_turn;
-        if !has_seen_source || source.load.is_some() || self.kind == Kind::Summary {
+        if !has_seen_source || source.load.is_some() || self.kind == RequestKind::Summary {
             self.show_source(fixture).await;
             self.assert_model_has(fixture, old);
         }
         if holds_a_turn {
             match self.origin {
-                Origin::Live => {}
-                Origin::Restored => self.session.unload().await,
-                Origin::Forked => self.session = self.session.fork().await.unwrap(),
+                SessionOrigin::Live => {}
+                SessionOrigin::Restored => self.session.unload().await,
+                SessionOrigin::Forked => self.session = self.session.fork().await.unwrap(),
             }
             self.start_held_turn(fixture).await;
             self.assert_model_has(fixture, old);
-        } else if self.origin != Origin::Live {
+        } else if self.origin != SessionOrigin::Live {
             self.session.unload().await;
         }
     }
 
-    pub async fn after_change(&mut self, fixture: &Fixture, new: Option<&Version>) {
+    pub async fn after_change(&mut self, fixture: &Fixture, new: Option<&SourceVersion>) {
         let Fixture { env, source, .. } = fixture;
         let is_refused = source.refuses_turns_at(new);
         self.session = env.tenant.sessions().get(self.session.id()).unwrap();
         fixture.set_session_source(&self.session, new).await;
-        let is_in_memory = self.origin == Origin::Live || self.held.is_some();
-        if is_in_memory && matches!(source.place, Place::ProjectFile(..)) {
+        let is_in_memory = self.origin == SessionOrigin::Live || self.held.is_some();
+        if is_in_memory && matches!(source.place, DefinedIn::ProjectFile(..)) {
             assert_eq!(self.session.reload().await.is_err(), is_refused, "{}", self.label);
         }
-        if !is_in_memory && self.origin == Origin::Forked {
+        if !is_in_memory && self.origin == SessionOrigin::Forked {
             self.session = self.session.fork().await.unwrap();
         }
         // No turn spans a restart, so the whole turn comes after it.
@@ -152,8 +153,8 @@ impl Case {
                 return turn.finish().await.map(drop);
             }
             match self.kind {
-                Kind::Summary => self.session.compact().await,
-                Kind::Wake => self.wake().await,
+                RequestKind::Summary => self.session.compact().await,
+                RequestKind::Wake => self.wake().await,
                 _ => self.prompt().await.finish().await.map(drop),
             }
         })
@@ -164,7 +165,7 @@ impl Case {
     pub fn judge(
         &self,
         source: &Source,
-        new: Option<&Version>,
+        new: Option<&SourceVersion>,
         result: Result<()>,
         requests: &[RequestParts],
     ) -> Result<(), String> {
@@ -197,15 +198,15 @@ impl Case {
 
     fn is_of_its_kind(&self, sent: &RequestParts) -> bool {
         let has = |start: &str| sent.messages.iter().any(|text| text.starts_with(start));
-        has(SUBTASK) == (self.kind.agent() == Reach::Subagent)
-            && has("Stop here and write a summary") == (self.kind == Kind::Summary)
+        has(SUBTASK) == (self.kind.agent() == Audience::Subagent)
+            && has("Stop here and write a summary") == (self.kind == RequestKind::Summary)
     }
 
     /// Runs a turn in which the model sees the source's text.
     async fn show_source(&mut self, Fixture { env, source, .. }: &Fixture) {
         env.mock.script(loading_reply(source));
         let turn = match source.load {
-            Some(Load::Command) => {
+            Some(LoadedBy::Command) => {
                 self.session.command(format!("/go {}", self.label)).await.unwrap()
             }
             _ => self.prompt().await,
@@ -215,7 +216,7 @@ impl Case {
     }
 
     #[track_caller]
-    fn assert_model_has(&self, Fixture { env, source, .. }: &Fixture, version: &Version) {
+    fn assert_model_has(&self, Fixture { env, source, .. }: &Fixture, version: &SourceVersion) {
         let sent = RequestParts::of(&env.mock.last());
         let is_in_force = sent.has_in_force(version.marker, source);
         assert!(is_in_force, "{} lacks {}: {:?}", self.label, version.marker, sent.messages);
@@ -226,9 +227,9 @@ impl Case {
         let glob = Reply::call("glob", json!({"pattern": "notes"}));
         let prompt = format!("{SUBTASK} {}", self.label);
         let replies = match self.kind {
-            Kind::Retry => vec![Reply::say("Half an answer").start_only(Api::OpenAi).cut()],
-            Kind::NewSubagent => vec![Reply::call("task", json!({"prompt": prompt}))],
-            Kind::RunningSubagent => {
+            RequestKind::Retry => vec![Reply::say("Half an answer").start_only(Api::OpenAi).cut()],
+            RequestKind::NewSubagent => vec![Reply::call("task", json!({"prompt": prompt}))],
+            RequestKind::RunningSubagent => {
                 let task =
                     Reply::call("task", json!({"prompt": prompt, "profile": source.profile}));
                 [task].into_iter().chain(loading_reply(source)).chain([glob]).collect()
@@ -263,9 +264,9 @@ impl Case {
 /// The model's reply that brings the source's text into the history, if that takes one.
 fn loading_reply(source: &Source) -> Option<Reply> {
     match source.load? {
-        Load::Skill => Some(Reply::call("skill", json!({"name": "lint"}))),
-        Load::ReadCall => Some(Reply::call("read", json!({"path": "notes"}))),
-        Load::Answer => Some(Reply::say("Finished")),
-        Load::Command | Load::AnyPrompt => None,
+        LoadedBy::Skill => Some(Reply::call("skill", json!({"name": "lint"}))),
+        LoadedBy::ReadCall => Some(Reply::call("read", json!({"path": "notes"}))),
+        LoadedBy::Answer => Some(Reply::say("Finished")),
+        LoadedBy::Command | LoadedBy::AnyPrompt => None,
     }
 }

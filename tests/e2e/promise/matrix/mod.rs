@@ -14,7 +14,7 @@ use onbook::{Memory, PluginUpdates, Profile, RuntimeBuilder};
 
 use self::{
     case::{Case, KINDS, ORIGINS},
-    sources::{Place, Source},
+    sources::{DefinedIn, Source},
 };
 use super::*;
 use crate::{mcp::mock::MockMcpServer, support::markers::TENANT};
@@ -23,13 +23,13 @@ const MARKERS: [&str; 2] = ["@v1", "@v2"];
 
 /// One version of a source.
 #[derive(Clone)]
-struct Version {
+struct SourceVersion {
     marker: &'static str,
     /// An MCP server whose one tool has the marker in its description.
     url: String,
 }
 
-impl Version {
+impl SourceVersion {
     async fn new(marker: &'static str) -> Self {
         let server = MockMcpServer::start().await;
         let schema = json!({"type": "object"});
@@ -55,13 +55,13 @@ struct Fixture {
 }
 
 async fn check(source: Source) {
-    let first = Version::new(MARKERS[0]).await;
-    let second = Version::new(MARKERS[1]).await;
+    let first = SourceVersion::new(MARKERS[0]).await;
+    let second = SourceVersion::new(MARKERS[1]).await;
     let mut fixture = Fixture::start(source, &first).await;
     let mut cases = Vec::new();
     for updates in [PluginUpdates::Live, PluginUpdates::Append] {
         for origin in ORIGINS.into_iter().filter(|origin| origin.is_possible_for(&source)) {
-            for kind in KINDS.into_iter().filter(|kind| kind.agent() <= source.reach) {
+            for kind in KINDS.into_iter().filter(|kind| kind.agent() <= source.audience) {
                 cases.push(Case::new(&fixture, kind, origin, updates, &first).await);
             }
         }
@@ -91,7 +91,7 @@ async fn check(source: Source) {
 }
 
 impl Fixture {
-    async fn start(source: Source, version: &Version) -> Self {
+    async fn start(source: Source, version: &SourceVersion) -> Self {
         let store = Arc::new(Memory::new());
         let env = TestEnv::with(host_config(&store, source, None)).await;
         env.files.write("project/notes", "Notes.");
@@ -101,31 +101,32 @@ impl Fixture {
     }
 
     /// Gives the source this version, or removes it. Each case sets its own session's settings.
-    async fn set_source(&mut self, version: Option<&Version>) {
+    async fn set_source(&mut self, version: Option<&SourceVersion>) {
         let env = &mut self.env;
         let set_file = |file: String, text: &str| match version {
             Some(version) => drop(env.files.write(file, version.fill(text))),
             None => env.files.remove(&file),
         };
         match self.source.place {
-            Place::Host(_) => {
+            DefinedIn::Host(_) => {
                 env.restart_with(host_config(&self.store, self.source, version.cloned())).await;
             }
-            Place::TenantSettings(set) => {
+            DefinedIn::TenantSettings(set) => {
                 let tenant = env.runtime.tenant("default").reset();
                 version.into_iter().fold(tenant, set).open().await.unwrap();
             }
-            Place::TenantFile(file, text) => {
+            DefinedIn::TenantFile(file, text) => {
                 set_file(format!("{TENANT}/{file}"), text);
                 env.reload().await;
             }
-            Place::ToolLimit => {
-                let tools = format!("tools: [task, {}]", version.map_or("glob", Version::name));
+            DefinedIn::ToolLimit => {
+                let tools =
+                    format!("tools: [task, {}]", version.map_or("glob", SourceVersion::name));
                 env.files.write(TENANT_DEFAULT, agent("default", &tools, "${base_prompt}"));
                 env.reload().await;
             }
-            Place::ProjectFile(file, text) => set_file(format!("project/{file}"), text),
-            Place::Plugin(files) => {
+            DefinedIn::ProjectFile(file, text) => set_file(format!("project/{file}"), text),
+            DefinedIn::Plugin(files) => {
                 let Some(version) = version else {
                     env.tenant.plugins().remove("kit").await.unwrap();
                     return;
@@ -138,23 +139,23 @@ impl Fixture {
                 }
                 env.tenant.plugins().install(env.files.path("plugins/kit")).await.unwrap();
             }
-            Place::SessionMode | Place::SessionFolders | Place::SessionServer => {}
+            DefinedIn::SessionMode | DefinedIn::SessionFolders | DefinedIn::SessionServer => {}
         }
     }
 
-    async fn set_session_source(&self, session: &Session, version: Option<&Version>) {
+    async fn set_session_source(&self, session: &Session, version: Option<&SourceVersion>) {
         match self.source.place {
-            Place::SessionMode => {
-                session.set_mode(version.map_or("default", Version::name)).await.unwrap();
+            DefinedIn::SessionMode => {
+                session.set_mode(version.map_or("default", SourceVersion::name)).await.unwrap();
             }
-            Place::SessionFolders => {
+            DefinedIn::SessionFolders => {
                 let folder = version.map(|version| self.env.files.path(version.marker));
                 if let Some(folder) = &folder {
                     fs::create_dir_all(folder).unwrap();
                 }
                 session.set_folders(folder).await.unwrap();
             }
-            Place::SessionServer => session.set_mcp_servers(version.map(sources::server)),
+            DefinedIn::SessionServer => session.set_mcp_servers(version.map(sources::server)),
             _ => {}
         }
     }
@@ -163,7 +164,7 @@ impl Fixture {
 fn host_config(
     store: &Arc<Memory>,
     source: Source,
-    version: Option<Version>,
+    version: Option<SourceVersion>,
 ) -> impl Fn(RuntimeBuilder) -> RuntimeBuilder + use<> {
     let store = store.clone();
     move |builder| {
@@ -173,7 +174,7 @@ fn host_config(
         let small = small.disallowed_tools(["edit", "exit_plan", "grep", "shell", "write"]);
         let builder = (source.setup)(builder.profile(small));
         match (source.place, &version) {
-            (Place::Host(set), Some(version)) => set(builder, version),
+            (DefinedIn::Host(set), Some(version)) => set(builder, version),
             _ => builder,
         }
     }
@@ -181,10 +182,10 @@ fn host_config(
 
 impl Source {
     fn needs_restart(&self) -> bool {
-        matches!(self.place, Place::Host(_))
+        matches!(self.place, DefinedIn::Host(_))
     }
 
-    fn refuses_turns_at(&self, version: Option<&Version>) -> bool {
+    fn refuses_turns_at(&self, version: Option<&SourceVersion>) -> bool {
         version.is_none() && self.profile != Profile::DEFAULT
     }
 }

@@ -4,30 +4,30 @@
 
 use onbook::{McpServer, Mode, Profile, RuntimeBuilder, TenantBuilder};
 
-use super::{super::*, Version};
+use super::{super::*, SourceVersion};
 
 #[derive(Clone, Copy)]
 pub struct Source {
-    pub place: Place,
+    pub place: DefinedIn,
     /// What the host has configured beside it, and never changes.
     pub setup: fn(RuntimeBuilder) -> RuntimeBuilder,
     /// The profile that agents run on. Any but `default` goes with the source, and turns are refused.
     pub profile: &'static str,
     pub mode: &'static str,
     /// What brings its text into a history. Without this, every request must have the text.
-    pub load: Option<Load>,
-    pub reach: Reach,
+    pub load: Option<LoadedBy>,
+    pub audience: Audience,
     /// Words of the reminders that replace or withdraw its text.
     pub overruled_by: &'static [&'static str],
 }
 
 /// Where a source is defined, which decides how it changes.
 #[derive(Clone, Copy)]
-pub enum Place {
+pub enum DefinedIn {
     /// Changes across a restart.
-    Host(fn(RuntimeBuilder, &Version) -> RuntimeBuilder),
+    Host(fn(RuntimeBuilder, &SourceVersion) -> RuntimeBuilder),
     /// Changes when the host opens the tenant again.
-    TenantSettings(fn(TenantBuilder, &Version) -> TenantBuilder),
+    TenantSettings(fn(TenantBuilder, &SourceVersion) -> TenantBuilder),
     /// Changes at the tenant's reload.
     TenantFile(&'static str, &'static str),
     /// The tenant's `default` profile allows the tool of each version in turn, and then neither.
@@ -42,7 +42,7 @@ pub enum Place {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Load {
+pub enum LoadedBy {
     Skill,
     Command,
     AnyPrompt,
@@ -53,34 +53,34 @@ pub enum Load {
 
 /// The agents that a source's text can reach. Each includes those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Reach {
+pub enum Audience {
     MainAgent,
     SecondAgent,
     Subagent,
 }
 
 impl Source {
-    fn new(place: Place) -> Self {
+    fn new(place: DefinedIn) -> Self {
         Self {
             place,
             setup: |builder| builder,
             profile: Profile::DEFAULT,
             mode: "default",
             load: None,
-            reach: Reach::Subagent,
+            audience: Audience::Subagent,
             overruled_by: &[],
         }
     }
 
-    fn profile(place: Place) -> Self {
+    fn profile(place: DefinedIn) -> Self {
         Self { profile: "clerk", ..Self::new(place) }
     }
 
-    fn overruled(place: Place, overruled_by: &'static [&'static str]) -> Self {
+    fn overruled(place: DefinedIn, overruled_by: &'static [&'static str]) -> Self {
         Self { overruled_by, ..Self::new(place) }
     }
 
-    fn loaded(place: Place, load: Load) -> Self {
+    fn loaded(place: DefinedIn, load: LoadedBy) -> Self {
         Self { load: Some(load), ..Self::overruled(place, &["Withdrawn: the text above from"]) }
     }
 }
@@ -121,11 +121,11 @@ const NEW_PROFILES: &[&str] = &["the description of the `task` tool"];
 const NEW_WEATHER: &[&str] = &["The weather is", "Withdrawn: the host's earlier reminders"];
 const NEW_MODE: &[&str] = &["Mode: "];
 
-fn tool(version: &Version) -> HostTool {
+fn tool(version: &SourceVersion) -> HostTool {
     HostTool { name: "probe", description: version.marker }
 }
 
-fn listed_profile(version: &Version) -> Profile {
+fn listed_profile(version: &SourceVersion) -> Profile {
     Profile::new("clerk", "Go.").description(version.marker)
 }
 
@@ -133,7 +133,7 @@ fn mode(id: &str, text: &str) -> Mode {
     Mode::new(id, id).unwrap().on_enter(text)
 }
 
-pub fn server(version: &Version) -> McpServer {
+pub fn server(version: &SourceVersion) -> McpServer {
     McpServer::http("shop", &version.url)
 }
 
@@ -141,7 +141,7 @@ macro_rules! sources {
     ($($name:ident: $source:expr,)+) => {$(
         #[tokio::test]
         async fn $name() {
-            use Place::*;
+            use DefinedIn::*;
             super::check($source).await;
         }
     )+};
@@ -180,7 +180,7 @@ sources! {
     tenant_agent_file: Source::profile(TenantFile(AGENT_FILE, AGENT_TEXT)),
     tenant_agent_listing: Source::overruled(TenantFile(AGENT_FILE, AGENT_LISTED), NEW_PROFILES),
     tenant_skill_listing: Source::overruled(TenantFile(SKILL_FILE, SKILL_LISTED), NEW_SKILLS),
-    tenant_skill_text: Source::loaded(TenantFile(SKILL_FILE, SKILL_TEXT), Load::Skill),
+    tenant_skill_text: Source::loaded(TenantFile(SKILL_FILE, SKILL_TEXT), LoadedBy::Skill),
     tenant_tool_limit: Source {
         setup: |host| {
             let host = host.tool(HostTool { name: "v1", description: "@v1" });
@@ -194,7 +194,7 @@ sources! {
         &["Changed: plugin kit", "Withdrawn: plugin kit"],
     ),
     plugin_opening_skill: Source {
-        reach: Reach::SecondAgent,
+        audience: Audience::SecondAgent,
         ..Source::overruled(
             Plugin(&[
                 (KIMI, r#"{"name": "kit", "sessionStart": {"skill": "lint"}}"#),
@@ -206,21 +206,21 @@ sources! {
     plugin_agent: Source::profile(Plugin(&[(AGENT_FILE, AGENT_TEXT)])),
     plugin_agent_listing: Source::overruled(Plugin(&[(AGENT_FILE, AGENT_LISTED)]), NEW_PROFILES),
     plugin_skill_listing: Source::overruled(Plugin(&[(SKILL_FILE, SKILL_LISTED)]), NEW_SKILLS),
-    plugin_skill_text: Source::loaded(Plugin(&[(SKILL_FILE, SKILL_TEXT)]), Load::Skill),
+    plugin_skill_text: Source::loaded(Plugin(&[(SKILL_FILE, SKILL_TEXT)]), LoadedBy::Skill),
     plugin_command: Source {
-        reach: Reach::MainAgent,
-        ..Source::loaded(Plugin(&[("commands/go.md", "TEXT")]), Load::Command)
+        audience: Audience::MainAgent,
+        ..Source::loaded(Plugin(&[("commands/go.md", "TEXT")]), LoadedBy::Command)
     },
     plugin_session_start_hook: Source {
-        reach: Reach::MainAgent,
+        audience: Audience::MainAgent,
         ..Source::overruled(Plugin(&[(HOOKS, START_HOOK)]), &["said at the start"])
     },
-    plugin_prompt_hook: Source::loaded(Plugin(&[(HOOKS, PROMPT_HOOKS), SAY]), Load::AnyPrompt),
+    plugin_prompt_hook: Source::loaded(Plugin(&[(HOOKS, PROMPT_HOOKS), SAY]), LoadedBy::AnyPrompt),
     plugin_hook_before_a_call:
-        Source::loaded(Plugin(&[(HOOKS, BEFORE_CALL_HOOK), SAY]), Load::ReadCall),
+        Source::loaded(Plugin(&[(HOOKS, BEFORE_CALL_HOOK), SAY]), LoadedBy::ReadCall),
     plugin_hook_after_a_call:
-        Source::loaded(Plugin(&[(HOOKS, AFTER_CALL_HOOK), SAY]), Load::ReadCall),
-    plugin_stop_hook: Source::loaded(Plugin(&[(HOOKS, STOP_HOOKS), OBJECT]), Load::Answer),
+        Source::loaded(Plugin(&[(HOOKS, AFTER_CALL_HOOK), SAY]), LoadedBy::ReadCall),
+    plugin_stop_hook: Source::loaded(Plugin(&[(HOOKS, STOP_HOOKS), OBJECT]), LoadedBy::Answer),
     plugin_mcp_tool: Source::new(Plugin(&[(
         ".mcp.json",
         r#"{"mcpServers": {"shop": {"type": "http", "url": "URL"}}}"#,
@@ -230,7 +230,7 @@ sources! {
     project_agent_file: Source::profile(ProjectFile(PROJECT_AGENT, AGENT_TEXT)),
     project_agent_listing: Source::overruled(ProjectFile(PROJECT_AGENT, AGENT_LISTED), NEW_PROFILES),
     project_skill_listing: Source::overruled(ProjectFile(PROJECT_SKILL, SKILL_LISTED), NEW_SKILLS),
-    project_skill_text: Source::loaded(ProjectFile(PROJECT_SKILL, SKILL_TEXT), Load::Skill),
+    project_skill_text: Source::loaded(ProjectFile(PROJECT_SKILL, SKILL_TEXT), LoadedBy::Skill),
 
     session_mode: Source {
         setup: |host| host.mode(mode("v1", "@v1")).mode(mode("v2", "@v2")),

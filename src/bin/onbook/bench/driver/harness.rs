@@ -28,7 +28,7 @@ use crate::{
     },
     config,
     global::GlobalOptions,
-    setup::{self, Models},
+    setup::{self, ModelSetup},
 };
 
 /// A running Onbook, with the tenants that a case needs.
@@ -63,8 +63,9 @@ impl<'a> Harness<'a> {
         global: &GlobalOptions,
         count: usize,
     ) -> BenchResult<Vec<BenchTenant>> {
-        let runtime =
-            setup::start_runtime(global, Models::Load, setup::FileEdits::Publish).await?.runtime;
+        let runtime = setup::start_runtime(global, ModelSetup::Load, setup::FileEdits::Publish)
+            .await?
+            .runtime;
         let open = async |index| {
             let (id, workspace) = self.tenant_id_and_workspace(index)?;
             let tenant = match self.job.case.part {
@@ -86,8 +87,9 @@ impl<'a> Harness<'a> {
         count: usize,
         nodes: usize,
     ) -> BenchResult<Vec<BenchTenant>> {
-        let runtime =
-            setup::start_runtime(global, Models::Skip, setup::FileEdits::Publish).await?.runtime;
+        let runtime = setup::start_runtime(global, ModelSetup::Skip, setup::FileEdits::Publish)
+            .await?
+            .runtime;
         let create_token = async |index| {
             let (id, workspace) = self.tenant_id_and_workspace(index)?;
             let tokens = runtime.tenant(id).open().await?.tokens();

@@ -17,7 +17,7 @@ pub use self::{
 use crate::{
     error::CliResult,
     output::{Output, table},
-    setup::{Launcher, Models, OpenedTenant},
+    setup::{Launcher, ModelSetup, OpenedTenant},
 };
 
 #[derive(clap::Subcommand)]
@@ -80,7 +80,7 @@ pub async fn run(launcher: &mut Launcher<'_>, command: PluginCommand, output: Ou
         PluginCommand::History => return history(&stored_plugins(launcher).await?, output).await,
         PluginCommand::New { folder } => return scaffold::create(&folder, output),
         PluginCommand::Install { source, watch: true } => {
-            let OpenedTenant { tenant, home, .. } = launcher.open_tenant(Models::Skip).await?;
+            let OpenedTenant { tenant, home, .. } = launcher.open_tenant(ModelSetup::Skip).await?;
             return watch(&onbook::internal::command_line_plugins(&tenant), &source, &home, output)
                 .await;
         }
@@ -105,7 +105,9 @@ pub async fn run(launcher: &mut Launcher<'_>, command: PluginCommand, output: Ou
 }
 
 async fn plugins(launcher: &mut Launcher<'_>) -> CliResult<Plugins> {
-    Ok(onbook::internal::command_line_plugins(&launcher.open_tenant(Models::Skip).await?.tenant))
+    Ok(onbook::internal::command_line_plugins(
+        &launcher.open_tenant(ModelSetup::Skip).await?.tenant,
+    ))
 }
 
 /// For a command that only reads, or that reports the edits to the tenant's files itself.

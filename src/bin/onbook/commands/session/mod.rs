@@ -19,7 +19,7 @@ use crate::{
     error::CliResult,
     input::read_stdin,
     output::{Output, table},
-    setup::{Launcher, Models},
+    setup::{Launcher, ModelSetup},
 };
 
 const PAGE_SIZE: usize = 1000;
@@ -76,7 +76,8 @@ pub async fn run(
             if body { requests::body(&request, output) } else { requests::show(&request, output) }
         }
         SessionCommand::Reload { id, profile } => {
-            let session = launcher.open_tenant(Models::Skip).await?.tenant.sessions().get(id)?;
+            let session =
+                launcher.open_tenant(ModelSetup::Skip).await?.tenant.sessions().get(id)?;
             reload(&session, profile.as_deref(), output).await
         }
         SessionCommand::Export { id } => {

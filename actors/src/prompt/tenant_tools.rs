@@ -69,13 +69,13 @@ impl Tool {
     }
 }
 
-pub struct Toolbox {
+pub struct TenantTools {
     tools: Vec<Tool>,
     /// The tools that run commands, if the tenant may not.
     withheld: Vec<Tool>,
 }
 
-impl Toolbox {
+impl TenantTools {
     /// Of two tools with one name, the later is used.
     pub fn new(external: &[Arc<dyn RawTool>], allow_commands: bool) -> Self {
         let external = external.iter().cloned().map(Tool::External);
@@ -147,7 +147,8 @@ mod tests {
     fn commands_are_offered_only_where_they_are_allowed() {
         let external = [fake_tool("shell", Effect::Execute), fake_tool("read", Effect::Read)];
         let offered = |allow_commands| {
-            Toolbox::new(&external, allow_commands).offer(|name| name != "skill", [].into_iter())
+            TenantTools::new(&external, allow_commands)
+                .offer(|name| name != "skill", [].into_iter())
         };
         assert_eq!(names(&offered(true)), ["task", "exit_plan", "shell", "read"]);
         assert_eq!(names(&offered(false)), ["task", "exit_plan", "read"]);
@@ -155,20 +156,25 @@ mod tests {
 
     #[test]
     fn of_two_tools_with_one_name_the_later_is_used() {
-        let toolbox =
-            Toolbox::new(&[fake_tool(TASK, Effect::Read), fake_tool(TASK, Effect::Write)], true);
-        assert_eq!(toolbox.get(TASK).unwrap().info().effect, Effect::Write);
-        assert_eq!(names(&toolbox.offer(|_| true, [].into_iter())), ["skill", "exit_plan", "task"]);
+        let tenant_tools = TenantTools::new(
+            &[fake_tool(TASK, Effect::Read), fake_tool(TASK, Effect::Write)],
+            true,
+        );
+        assert_eq!(tenant_tools.get(TASK).unwrap().info().effect, Effect::Write);
+        assert_eq!(
+            names(&tenant_tools.offer(|_| true, [].into_iter())),
+            ["skill", "exit_plan", "task"]
+        );
     }
 
     #[test]
     fn task_lists_the_profiles_and_only_that_difference_can_be_told_in_a_reminder() {
-        let toolbox = Toolbox::new(&[], true);
+        let tenant_tools = TenantTools::new(&[], true);
         let profiles =
             [Profile::new("default", ""), Profile::new("clerk", "").description("Files\nnotes.")];
         let named = || profiles.iter().map(|profile| (profile.name.as_str(), profile));
-        let plain = toolbox.offer(|_| true, named().take(1));
-        let listing = toolbox.offer(|_| true, named());
+        let plain = tenant_tools.offer(|_| true, named().take(1));
+        let listing = tenant_tools.offer(|_| true, named());
         assert!(!plain.get(TASK).unwrap().description().contains("Profiles:"));
         assert!(
             listing.get(TASK).unwrap().description().ends_with("Profiles:\n- clerk: Files notes.")
@@ -177,7 +183,7 @@ mod tests {
         assert!(differ_only_in_profiles(&plain, &listing));
         assert!(!differ_only_in_profiles(
             &plain,
-            &toolbox.offer(|name| name != "exit_plan", [].into_iter())
+            &tenant_tools.offer(|name| name != "exit_plan", [].into_iter())
         ));
     }
 }
