@@ -46,10 +46,10 @@ pub mod server;
 #[doc(hidden)]
 pub use api::internal;
 pub use api::{
-    Agent, Caller, Changes, ContextHook, Expired, Expiry, HookContext, HookError, Participant,
-    Plugin, Plugins, Policy, Prompt, Remind, Resolver, Runtime, RuntimeBuilder, Session,
-    SessionOptions, Sessions, Steered, Tenant, TenantBuilder, Tokens, ToolContext, ToolOutput,
-    Turn, Updates, Verdict, check_plugin, model,
+    Agent, Caller, Changes, ConfiguredModel, ContextHook, Expired, Expiry, HookContext, HookError,
+    Participant, Plugin, Plugins, Policy, Prompt, Remind, Resolver, Runtime, RuntimeBuilder,
+    Session, SessionOptions, Sessions, Steered, Tenant, TenantBuilder, Tokens, ToolContext,
+    ToolOutput, Turn, Updates, Verdict, check_plugin, model,
 };
 /// The attribute that implementations of [`Tool`] and the other async traits need.
 pub use async_trait::async_trait;
@@ -58,15 +58,15 @@ pub use onbook_adapters::Postgres;
 pub use onbook_adapters::{Anthropic, Echo, Memory, OpenAi, Sandbox, Sqlite, Thinking, Tool};
 pub use onbook_protocol::{
     Action, AgentId, AgentInspection, Approval, Author, Budget, BudgetBlock, CallId, CatalogItem,
-    Change, ChangeKind, CommandSummary, Day, Diagnostic, Diff, Difference, Effect, Error,
-    ErrorCode, Event, Exempt, ExemptReason, ExemptSession, Identity, Inspection, ItemChange,
-    ItemDifference, Limits, McpServer, MessageId, Metadata, Mode, ModeId, Moment, Mutation,
-    OnStale, Origin, Outcome, PastChange, PastReport, Period, Permission, PieceChange,
-    PluginFormat, PluginId, PluginList, PluginSummary, PluginUpdates, PrefixBreak, Preview,
-    Profile, ProfileUpdates, Progress, PromptPiece, PromptSource, RebuiltRequest, ReminderNote,
-    ReminderReason, Report, RequestCall, RequestChange, RequestMessage, RequestPlace,
-    RequestSection, RequestSummary, RequestTool, Result, Reverted, Role, SessionId, SessionSummary,
-    Severity, SharedPrefix, StopReason, Stored, TenantId, Token, ToolEnd, ToolKind, ToolUse,
-    TranscriptMessage, Update, Usage, UsageGroup, UsageQuery, UsageTotal, UsageUpdate, UserRole,
-    Via, Warning, WarningCode,
+    Change, ChangeKind, CommandSummary, Day, Diagnostic, Diff, Difference, Effect, Effort, Error,
+    ErrorCode, Event, Exempt, ExemptReason, ExemptSession, FailureKind, Identity, Inspection,
+    ItemChange, ItemDifference, Limits, McpServer, MessageId, Metadata, Mode, ModeId, ModelFailure,
+    ModelSettings, Moment, Mutation, OnStale, Origin, Outcome, PastChange, PastReport, Period,
+    Permission, PieceChange, PluginFormat, PluginId, PluginList, PluginSummary, PluginUpdates,
+    PrefixBreak, Preview, Profile, ProfileUpdates, Progress, PromptPiece, PromptSource,
+    RebuiltRequest, ReminderNote, ReminderReason, Report, RequestCall, RequestChange,
+    RequestMessage, RequestPlace, RequestSection, RequestSummary, RequestTool, Result, Reverted,
+    Role, SessionId, SessionSummary, Severity, SharedPrefix, StopReason, Stored, TenantId, Token,
+    ToolEnd, ToolKind, ToolUse, TranscriptMessage, Update, Usage, UsageGroup, UsageQuery,
+    UsageTotal, UsageUpdate, UserRole, Via, Warning, WarningCode,
 };

@@ -21,7 +21,7 @@ use serde_json::json;
 use crate::{
     config::{RuntimeConfig, Settings, TenantConfig},
     context::{ReminderFacts, builtin_modes},
-    mailbox::{Command, SessionAddress, SessionCache, SessionView},
+    mailbox::{Command, FinishedRequest, SessionAddress, SessionCache, SessionView},
     plugins::mcp::StepTools,
     ports::{
         CatalogId, DeltaStream, HookError, Model, RawTool, Request, ToolContext, ToolInfo,
@@ -67,7 +67,13 @@ pub fn media(media_type: &str, bytes: usize) -> Body {
 /// A reminder whose text is its state.
 pub fn reminder_on(topic: Topic, state: &str) -> Body {
     let reason = ReminderReason::First;
-    Body::Reminder(Reminder { topic, state: state.into(), text: state.into(), reason })
+    Body::Reminder(Reminder {
+        topic,
+        state: state.into(),
+        text: state.into(),
+        reason,
+        is_trusted: true,
+    })
 }
 
 pub fn answer_of(blocks: impl IntoIterator<Item = Block>) -> Answer {
@@ -93,6 +99,31 @@ pub fn tool_result(call: &CallId, text: &str) -> ToolResult {
 /// Messages with the ids `m1`, `m2` and so on.
 pub fn history(bodies: impl IntoIterator<Item = Body>) -> Vec<Message> {
     (1..).zip(bodies).map(|(seq, body)| Message { id: MessageId::at(seq), body }).collect()
+}
+
+/// One message for each letter, each of weight 100: user, answer, tool result, reminder, checkpoint.
+pub fn history_of_kinds(kinds: &str) -> Vec<Message> {
+    let text = "x".repeat(100 - user("").weight());
+    history(kinds.chars().map(|kind| match kind {
+        'u' => user(&text),
+        'a' => model_text(&text),
+        't' => Body::Tool(tool_result(&id("call"), &text)),
+        'r' => reminder_on(Topic::Mode, &text),
+        _ => Body::Checkpoint(text.as_str().into()),
+    }))
+}
+
+/// The end of a request of the main agent's that had no answer.
+pub fn finished(model: &str) -> FinishedRequest {
+    FinishedRequest {
+        agent: MAIN,
+        model: model.into(),
+        answer: None,
+        usage: None,
+        omitted: Vec::new(),
+        is_truncated: false,
+        window: None,
+    }
 }
 
 pub fn texts(messages: &[Message]) -> Vec<String> {
@@ -243,6 +274,7 @@ impl TestSession {
             created: noon(),
         };
         let info = SessionInfo {
+            settings: None,
             header: header.into(),
             title: None,
             updated: noon(),
@@ -394,6 +426,7 @@ impl TestSession {
             recipe: String::new(),
             summary: None,
             escaped: false,
+            params: None,
         });
     }
 
@@ -418,7 +451,12 @@ impl TestSession {
     }
 
     pub fn compact(&mut self, through: MessageId) -> MessageId {
-        self.apply(Record::Compacted { agent: MAIN, summary: "summary".into(), through })
+        self.apply(Record::Compacted {
+            agent: MAIN,
+            summary: "summary".into(),
+            through,
+            kept: Vec::new(),
+        })
     }
 
     pub fn revert(&mut self, at: MessageId) {

@@ -16,10 +16,12 @@
 
 pub mod ports;
 
+mod backoff;
 mod guard;
 mod interner;
 mod limiter;
 mod metrics;
+mod output_schema;
 
 mod config;
 mod event_channel;
@@ -48,16 +50,18 @@ mod session;
 
 mod runtime;
 
+pub use backoff::SharedBackoff;
 pub use config::{RuntimeConfig, RuntimeDeps, Settings, TenantConfig, TenantDefaults, TokenQuota};
 pub use context::{NEW_SKILLS, builtin_modes};
 pub use event_channel::{EventReceiver, EventSender};
-pub use mailbox::{SessionStatus, Steered};
+pub use mailbox::{SessionStatus, Steered, TurnOptions};
 pub use metrics::{Metrics, MetricsSnapshot};
+pub use output_schema::OutputSchema;
 pub use plugins::{CatalogEdit, ConfigChange, InMemoryPlugin};
 pub use prompt::{PLUGINS_BUDGET, SOURCE_BUDGET, plugin_block};
 pub use runtime::{Engine, TenantHandle};
 pub use session::{LiveStatus, NewSession, SessionHandle, TurnHandle};
-pub use state::escape_reminder_tags;
+pub use state::{escape_reminder_tags, window::Window};
 pub use store::{
     AccessTokens, Document, StoreLocation, TenantStore, decode_catalog, encode_catalog,
     expiry::Expired,

@@ -1,6 +1,6 @@
 //! The one error type that reaches users.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -12,6 +12,26 @@ pub struct Error {
     code: ErrorCode,
     message: String,
     detail: Option<ErrorDetail>,
+    model_failure: Option<Box<ModelFailure>>,
+}
+
+/// Why a model gave no usable answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ModelFailure {
+    /// The kind of failure.
+    pub kind: FailureKind,
+    /// The HTTP status of the server's last answer, if it gave one.
+    pub status: Option<u16>,
+    /// How long the server asked to be left alone.
+    pub retry_after: Option<Duration>,
+}
+
+impl ModelFailure {
+    #[doc(hidden)]
+    pub fn new(kind: FailureKind, status: Option<u16>, retry_after: Option<Duration>) -> Self {
+        Self { kind, status, retry_after }
+    }
 }
 
 /// A fact about an [`Error`] that Onbook itself acts on and that the code alone does not give.
@@ -29,7 +49,7 @@ pub enum ErrorDetail {
 impl Error {
     /// An error with the given code and message.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), detail: None }
+        Self { code, message: message.into(), detail: None, model_failure: None }
     }
 
     /// An [`ErrorCode::InvalidInput`] error.
@@ -40,6 +60,11 @@ impl Error {
     /// What kind of failure this is.
     pub fn code(&self) -> ErrorCode {
         self.code
+    }
+
+    /// What the model or its server did, if that is the cause.
+    pub fn model_failure(&self) -> Option<&ModelFailure> {
+        self.model_failure.as_deref()
     }
 }
 
@@ -55,6 +80,17 @@ impl Error {
     #[must_use]
     pub fn with_detail(self, detail: ErrorDetail) -> Self {
         Self { detail: Some(detail), ..self }
+    }
+
+    #[must_use]
+    pub fn with_model_failure(self, failure: ModelFailure) -> Self {
+        Self { model_failure: Some(failure.into()), ..self }
+    }
+
+    /// A `model-error` that no HTTP status stands for.
+    pub fn bad_answer(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::ModelError, message)
+            .with_model_failure(ModelFailure::new(kind, None, None))
     }
 
     pub fn detail(&self) -> Option<ErrorDetail> {
@@ -155,6 +191,38 @@ codes! {
         ShutDown = "shut-down",
         /// A bug in Onbook or in the host's code stopped the session. It returns on next use.
         Internal = "internal",
+    }
+}
+
+codes! {
+    /// The kinds of [`ModelFailure`].
+    FailureKind {
+        /// The server limits the rate of requests or tokens.
+        RateLimit = "rate-limit",
+        /// The server failed, was overloaded, stalled or broke off.
+        Unavailable = "unavailable",
+        /// No connection to the server could be made.
+        Unreachable = "unreachable",
+        /// The key is missing, wrong or not allowed to do this.
+        Auth = "auth",
+        /// The account's quota or credit is spent.
+        Billing = "billing",
+        /// The server has no such model or route.
+        NotFound = "not-found",
+        /// The server refused something in the request.
+        BadRequest = "bad-request",
+        /// The request does not fit the context window or the server's size limit.
+        TooLarge = "too-large",
+        /// The model or its provider declined to answer.
+        Refusal = "refusal",
+        /// The model answered with nothing.
+        EmptyAnswer = "empty-answer",
+        /// The model gave no answer that fits the turn's output schema.
+        InvalidOutput = "invalid-output",
+        /// The model kept making a call that failed in the same way.
+        RepeatedCall = "repeated-call",
+        /// Anything else.
+        Other = "other",
     }
 }
 

@@ -12,6 +12,7 @@ mod ids;
 mod limits;
 mod message;
 mod mode;
+mod model_settings;
 mod record;
 mod text;
 mod time;
@@ -30,21 +31,21 @@ pub use catalog::{
     state::{CatalogState, Library, Plugin, PluginCommand, PluginFormat, Profile, Skill},
 };
 pub use encoded::{Encoded, EncodedValue, TextEncoding};
-pub use error::{Error, ErrorCode, ErrorDetail, Result};
+pub use error::{Error, ErrorCode, ErrorDetail, FailureKind, ModelFailure, Result};
 pub use identity::{Identity, Token, UserRole};
 pub use ids::{AgentId, CallId, Generation, MessageId, ModeId, PluginId, Seq, SessionId, TenantId};
 pub use limits::Limits;
 pub use message::{
-    body::{
-        Answer, Block, Body, Message, Reminder, ReminderReason, ToolCall, ToolResult, Topic, Usage,
-    },
+    body::{Answer, Block, Body, Message, Reminder, ReminderReason, ToolCall, ToolResult, Topic},
     media::{Media, Part},
     permission::{Approval, InputAddress, Permission},
+    tokens::Usage,
     tool_set::{RequestTools, ToolDefinition, ToolFilter, ToolSet, ToolSpec},
     tool_use::{Diff, Preview, ToolEnd, ToolKind, ToolUse},
     view::{MessageView, Origin, PartView, Role},
 };
 pub use mode::{Effect, Mode, OnStale, PluginUpdates, ProfileUpdates};
+pub use model_settings::{ChosenSettings, Effort, ModelSettings};
 pub use record::{
     binding::{Binding, CatalogVersion, Rebinding, Segment, SegmentSource, SystemPrompt},
     encodings::{FILE_ANNOTATION, PLUGIN_ANNOTATION, named_blocks},
@@ -53,6 +54,7 @@ pub use record::{
     fingerprints::{Fingerprint, Fingerprints, Section},
     listing::Listing,
     loaded_text::{LoadedText, TextSource},
+    request_params::{Omission, RequestParams, ToolsFrom},
     snapshot::{
         AgentSnapshot, ApprovedPlan, Grant, Metadata, PluginInstance, RemovedReminder,
         SessionHeader, SessionStartOutput, Snapshot, StagedRevert, StepState, TokenCount,

@@ -21,7 +21,8 @@ impl Agent {
     /// Queues a turn, as [`Session::prompt`](super::Session::prompt) does for the main agent.
     pub async fn prompt(&self, prompt: impl Into<Prompt>) -> Result<Turn> {
         let (sender, events) = self.session.event_channel();
-        let handle = self.session.prompt(self.id, prompt.into().parts, Some(sender)).await?;
+        let (parts, options) = prompt.into().into_turn()?;
+        let handle = self.session.prompt(self.id, parts, options, Some(sender)).await?;
         Ok(Turn { agent: self.id, handle, events })
     }
 

@@ -9,6 +9,7 @@ mod agent;
 mod check;
 #[cfg(feature = "server")]
 mod cluster_node;
+mod configured_model;
 mod expiry;
 #[cfg(feature = "cli")]
 pub mod internal;
@@ -38,6 +39,7 @@ pub(crate) use onbook_actors::{LiveStatus, MetricsSnapshot, SessionStatus, ports
 pub use self::{
     agent::Agent,
     check::check_plugin,
+    configured_model::ConfiguredModel,
     expiry::Expiry,
     plugin::Plugin,
     plugins::{Changes, Plugins},
@@ -57,7 +59,9 @@ pub(crate) use self::{cluster_node::ClusterNode, sessions::SessionQuery, updates
 
 /// The types for writing your own model provider: implement [`Model`](model::Model).
 pub mod model {
-    pub use onbook_actors::ports::{Delta, DeltaStream, Failure, Model, ModelError, Request};
+    pub use onbook_actors::ports::{
+        Delta, DeltaStream, Failure, Model, ModelError, ModelOptions, Request,
+    };
     pub use onbook_protocol::{MessageView, PartView, Purpose, ToolSpec};
 }
 
@@ -72,7 +76,17 @@ macro_rules! opaque_debug {
     };
 }
 
-opaque_debug!(Agent, Plugins, Runtime, Session, Sessions, Tenant, TenantBuilder, Tokens);
+opaque_debug!(
+    Agent,
+    ConfiguredModel,
+    Plugins,
+    Runtime,
+    Session,
+    Sessions,
+    Tenant,
+    TenantBuilder,
+    Tokens
+);
 
 /// Runs the examples of the embedding guide as doc tests.
 #[cfg(doctest)]

@@ -1,13 +1,23 @@
-use onbook_protocol::Part;
+use onbook_actors::{OutputSchema, TurnOptions};
+use onbook_protocol::{ChosenSettings, Error, ModelSettings, Part, Result};
+use schemars::JsonSchema;
+use serde_json::Value;
 
 /// A user's message: text, images, audio and files, in order. Any string converts into one.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Prompt {
-    pub(super) parts: Vec<Part>,
+    parts: Vec<Part>,
+    settings: ChosenSettings,
+    output: Option<Value>,
 }
 
 impl Prompt {
+    /// A message that starts with this text.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self::default().text(text)
+    }
+
     /// Adds text.
     pub fn text(self, text: impl Into<String>) -> Self {
         self.with(Part::Text(text.into().into()))
@@ -30,6 +40,40 @@ impl Prompt {
         self.with(Part::media(Some(name), media_type, base64))
     }
 
+    /// Sets how the model answers in this turn alone.
+    pub fn settings(self, settings: ModelSettings) -> Self {
+        Self { settings: ChosenSettings::by_host(settings), ..self }
+    }
+
+    /// Asks for an answer that is a `T`, which [`Turn::output`](super::Turn::output) then gives.
+    pub fn output<T: JsonSchema>(self) -> Self {
+        let mut schema = schemars::schema_for!(T);
+        schema.remove("$schema");
+        self.output_schema(schema.to_value())
+    }
+
+    /// Asks for an answer that fits this JSON Schema. The turn's
+    /// [`output`](crate::Outcome::output) fits it, or the turn fails.
+    pub fn output_schema(self, schema: Value) -> Self {
+        Self { output: Some(schema), ..self }
+    }
+
+    /// The message, and what applies to its turn. Fails if the schema is not valid.
+    pub(super) fn into_turn(self) -> Result<(Vec<Part>, TurnOptions)> {
+        let output = self.output.map(OutputSchema::new).transpose()?;
+        Ok((self.parts, TurnOptions { settings: self.settings, output }))
+    }
+
+    /// The message, for a turn that may already be running.
+    pub(super) fn into_steering(self) -> Result<Vec<Part>> {
+        if self.output.is_some() || self.settings != ChosenSettings::default() {
+            return Err(Error::invalid(
+                "steering takes no settings and no output schema; send a prompt",
+            ));
+        }
+        Ok(self.parts)
+    }
+
     fn with(mut self, part: Part) -> Self {
         self.parts.push(part);
         self
@@ -39,6 +83,11 @@ impl Prompt {
 /// For ACP and the server.
 #[cfg(feature = "server")]
 impl Prompt {
+    /// Like [`settings`](Self::settings), for a client that may only lower the cap and the step limit.
+    pub(crate) fn user_settings(self, settings: ModelSettings) -> Self {
+        Self { settings: ChosenSettings::by_user(settings), ..self }
+    }
+
     /// Adds the contents of a text file, quoted under the file's name.
     pub(crate) fn text_file(self, name: &str, text: &str) -> Self {
         self.with(Part::quote(name, text))

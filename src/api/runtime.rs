@@ -10,8 +10,8 @@ use std::{
 };
 
 use onbook_actors::{
-    AccessTokens, Engine, MetricsSnapshot, RuntimeConfig, RuntimeDeps, Settings, Threads,
-    builtin_modes,
+    AccessTokens, Engine, MetricsSnapshot, RuntimeConfig, RuntimeDeps, Settings, SharedBackoff,
+    Threads, builtin_modes,
     ports::{
         Clock, ContextHook, Files, HookRunner, Ids, McpLauncher, Model, Policy, RawTool, Store,
     },
@@ -27,8 +27,10 @@ use onbook_protocol::{
 #[cfg(feature = "server")]
 use super::cluster_node::ClusterNode;
 use super::{
+    configured_model::check_model,
     expiry::Expiry,
     resolver::{Resolver, TenantConfigLoader},
+    tenant_builder::check_profile,
     tenant_builder::{TenantBuilder, check_tool},
 };
 
@@ -361,15 +363,23 @@ impl RuntimeBuilder {
         self
     }
 
-    /// How many times a model request is retried after a transient failure. The default is 3.
-    pub fn model_retries(mut self, retries: u32) -> Self {
-        self.settings.model_retries = retries;
+    /// For how long a model request is retried after a transient failure. The default is 2 minutes.
+    pub fn model_retry_time(mut self, limit: Duration) -> Self {
+        self.settings.model_retry_time = limit.min(MAX_TIMEOUT);
         self
     }
 
-    /// The most tokens that a request and its answer may have together. The default is 128,000.
+    /// Also bounds how many times it is retried on each model. By default only the time is bounded.
+    pub fn model_retries(mut self, retries: u32) -> Self {
+        self.settings.model_retries = Some(retries);
+        self
+    }
+
+    /// The most tokens that a request and its answer may have together, for every model that has no
+    /// [window of its own](super::ConfiguredModel::context_window). By default each model's server is
+    /// asked, and 128,000 is assumed if it does not say.
     pub fn context_window(mut self, tokens: u64) -> Self {
-        self.settings.context_window = tokens;
+        self.settings.context_window = Some(tokens);
         self
     }
 
@@ -436,6 +446,7 @@ impl RuntimeBuilder {
             command_hooks: self.command_hooks.unwrap_or_else(|| Arc::new(command_hooks)),
             mcp: self.mcp.unwrap_or_else(|| Arc::new(mcp)),
             metrics: Arc::default(),
+            backoff: SharedBackoff::default(),
             draining: false.into(),
         };
         let config_loader = TenantConfigLoader { model: self.model, home, resolver: self.resolver };
@@ -449,8 +460,12 @@ impl RuntimeBuilder {
     }
 
     fn validate(&self) -> Result<()> {
-        if self.settings.context_window == 0 {
+        if self.settings.context_window == Some(0) {
             return Err(Error::invalid("context_window is 0; give the model's size in tokens"));
+        }
+        check_model(&*self.model)?;
+        for profile in &self.profiles {
+            check_profile(profile)?;
         }
         for tool in &self.tools {
             check_tool(tool.info())?;

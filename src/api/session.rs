@@ -5,8 +5,8 @@ use onbook_actors::SessionStatus;
 use onbook_actors::{SessionHandle, Steered, ports::Editor};
 use onbook_adapters::encode_by_recipe;
 use onbook_protocol::{
-    AgentId, Inspection, McpServer, MessageId, PluginUpdates, RebuiltRequest, RequestSummary,
-    Result, Reverted, SessionId, SessionSummary, TranscriptMessage, Usage,
+    AgentId, Inspection, McpServer, MessageId, ModelSettings, PluginUpdates, RebuiltRequest,
+    RequestSummary, Result, Reverted, SessionId, SessionSummary, TranscriptMessage, Usage,
 };
 
 use super::{agent::Agent, prompt::Prompt, turn::Turn, updates::Updates};
@@ -40,7 +40,8 @@ impl Session {
     /// ordinary prompt.
     pub async fn command(&self, line: impl Into<Prompt>) -> Result<Turn> {
         let (sender, events) = self.handle.event_channel();
-        let handle = self.handle.command(line.into().parts, Some(sender)).await?;
+        let (parts, options) = line.into().into_turn()?;
+        let handle = self.handle.command(parts, options, Some(sender)).await?;
         Ok(Turn { agent: AgentId::MAIN, handle, events })
     }
 
@@ -51,7 +52,7 @@ impl Session {
 
     /// Stores a message that joins the running turn at its next step, or starts a turn.
     pub async fn steer(&self, prompt: impl Into<Prompt>) -> Result<Steered> {
-        self.handle.steer(prompt.into().parts).await
+        self.handle.steer(prompt.into().into_steering()?).await
     }
 
     /// Stores a message from the host, in the user's role. If `wake` is true, the model answers it.
@@ -101,6 +102,12 @@ impl Session {
     /// Switches to another of the tenant's [models](super::Tenant::models).
     pub async fn set_model(&self, name: &str) -> Result<()> {
         self.handle.set_model(name).await
+    }
+
+    /// Replaces the session's settings. They outrank those of its profile and its model. Fails if the
+    /// model's API cannot take one of them.
+    pub async fn set_settings(&self, settings: ModelSettings) -> Result<()> {
+        self.handle.set_settings(settings).await
     }
 
     /// Gives the main agent another profile, and keeps its history. Its next request has that
@@ -286,12 +293,19 @@ impl Session {
 
     /// Like [`command`](Self::command), for a caller that is already subscribed.
     pub(crate) async fn queue_command(&self, line: Prompt) -> Result<QueuedTurn> {
-        Ok(QueuedTurn { handle: self.handle.command(line.parts, None).await? })
+        let (parts, options) = line.into_turn()?;
+        Ok(QueuedTurn { handle: self.handle.command(parts, options, None).await? })
     }
 
     /// Like [`compact`](Self::compact), but returns once the compaction is queued.
     pub(crate) async fn queue_compaction(&self) -> Result<QueuedTurn> {
         Ok(QueuedTurn { handle: self.handle.compact(AgentId::MAIN).await? })
+    }
+
+    /// Replaces the settings that a client with the `user` role has chosen. The host's stay, and the
+    /// cap and the step limit can only be lowered.
+    pub(crate) async fn set_user_settings(&self, settings: ModelSettings) -> Result<()> {
+        self.handle.set_user_settings(settings).await
     }
 
     /// Fails if [`set_folders`](Self::set_folders) would refuse these folders.

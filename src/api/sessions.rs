@@ -3,9 +3,11 @@ use std::path::PathBuf;
 #[cfg(feature = "server")]
 use onbook_actors::{LiveStatus, ports::StoreError};
 use onbook_actors::{NewSession, TenantHandle, ports::ListQuery};
+use onbook_protocol::{
+    ChosenSettings, Metadata, ModelSettings, PluginUpdates, Result, SessionId, SessionSummary,
+};
 #[cfg(feature = "server")]
 use onbook_protocol::{Entry, Error, ErrorCode, Identity, Record};
-use onbook_protocol::{Metadata, PluginUpdates, Result, SessionId, SessionSummary};
 
 use super::session::Session;
 
@@ -160,6 +162,17 @@ impl SessionOptions {
     /// Uses one of the tenant's [models](super::Tenant::models) in place of its default one.
     pub fn model(self, name: impl Into<String>) -> Self {
         Self(NewSession { model: Some(name.into()), ..self.0 })
+    }
+
+    /// Sets how the model answers. These outrank the settings of the profile and of the model.
+    pub fn settings(self, settings: ModelSettings) -> Self {
+        Self(NewSession { settings: ChosenSettings::by_host(settings), ..self.0 })
+    }
+
+    /// Like [`settings`](Self::settings), for a client that may only lower the cap and the step limit.
+    #[cfg(feature = "server")]
+    pub(crate) fn user_settings(self, settings: ModelSettings) -> Self {
+        Self(NewSession { settings: ChosenSettings::by_user(settings), ..self.0 })
     }
 
     /// Sets how plugin changes reach the session.

@@ -9,7 +9,7 @@ use onbook_protocol::{
     Error, McpServer, Period, PluginUpdates, Profile, Result, TenantId, ToolDefinition,
 };
 
-use super::tenant::Tenant;
+use super::{configured_model::check_model, tenant::Tenant};
 
 /// Configures and opens a [`Tenant`]. If the tenant is already open, only the settings that are
 /// given here change.
@@ -48,13 +48,15 @@ impl TenantBuilder {
     }
 
     /// Sets the tenant's default model, in place of the runtime's.
-    pub fn model(self, model: impl Model) -> Self {
+    pub fn model(mut self, model: impl Model) -> Self {
+        self.id = self.id.and_then(|id| check_model(&model).map(|()| id));
         let model = Arc::new(model);
         self.with(move |config| config.model = model.clone())
     }
 
     /// Adds a model that the tenant's sessions and profiles can choose by name.
-    pub fn other_model(self, model: impl Model) -> Self {
+    pub fn other_model(mut self, model: impl Model) -> Self {
+        self.id = self.id.and_then(|id| check_model(&model).map(|()| id));
         let model = Arc::new(model);
         self.with(move |config| {
             config.other_models.retain(|existing| existing.name() != model.name());
@@ -157,9 +159,9 @@ impl TenantBuilder {
     }
 
     /// Adds a profile. It takes precedence over plugins' profiles, but not over the tenant's files.
-    /// A profile named `default` replaces the template. A live agent keeps its profile until its
-    /// session is reloaded.
-    pub fn profile(self, profile: Profile) -> Self {
+    /// A profile named `default` replaces the template.
+    pub fn profile(mut self, profile: Profile) -> Self {
+        self.id = self.id.and_then(|id| check_profile(&profile).map(|()| id));
         self.with(move |config| upsert(&mut config.profiles, &profile, |profile| &profile.name))
     }
 
@@ -214,6 +216,11 @@ fn upsert<T: Clone>(items: &mut Vec<T>, new: &T, name: fn(&T) -> &str) {
         Some(existing) => *existing = new.clone(),
         None => items.push(new.clone()),
     }
+}
+
+pub(super) fn check_profile(profile: &Profile) -> Result<()> {
+    let checked = profile.settings.as_ref().map_or(Ok(()), |settings| settings.validate());
+    checked.map_err(|error| error.context(format_args!("profile {}", profile.name)))
 }
 
 /// Checks that model providers will accept a tool's name and schema.

@@ -6,7 +6,8 @@ use std::{
 
 use futures_util::Stream;
 use onbook_actors::{EventReceiver, TurnHandle};
-use onbook_protocol::{AgentId, Event, Outcome, Result};
+use onbook_protocol::{AgentId, Error, ErrorCode, Event, FailureKind, Outcome, Result, StopReason};
+use serde::de::DeserializeOwned;
 
 /// A turn that is running or is waiting in its session's queue. Dropping this does not cancel it.
 #[derive(Debug)]
@@ -33,6 +34,25 @@ impl Turn {
     pub async fn finish(self) -> Result<Outcome> {
         drop(self.events);
         self.handle.outcome().await
+    }
+
+    /// Like [`finish`](Self::finish), and returns the answer that
+    /// [`Prompt::output`](super::Prompt::output) asked for.
+    pub async fn output<T: DeserializeOwned>(self) -> Result<T> {
+        match self.finish().await? {
+            Outcome { output: Some(output), .. } => {
+                serde_json::from_value(output).map_err(|error| {
+                    let message =
+                        format!("the answer fits its schema, but not the Rust type: {error}");
+                    Error::bad_answer(FailureKind::InvalidOutput, message)
+                })
+            }
+            Outcome { stop: StopReason::Cancelled, .. } => Err(Error::new(
+                ErrorCode::Cancelled,
+                "the turn was cancelled before it had an answer",
+            )),
+            _ => Err(Error::invalid("the turn has no output; ask for one with `Prompt::output`")),
+        }
     }
 }
 

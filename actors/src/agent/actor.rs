@@ -5,13 +5,13 @@ use std::rc::Rc;
 use actix::{
     Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, WrapFuture,
 };
-use onbook_protocol::{AgentId, Error, ErrorCode, Event, Hash, Outcome, Result, Warning};
+use onbook_protocol::{AgentId, Error, ErrorCode, Event, Outcome, Result, StopReason, Warning};
 use tracing::{Instrument, field};
 
 use super::{
     binding::{AgentBinding, RefreshRequest, Refreshed},
     phase::Phase,
-    runner::TurnRunner,
+    runner::{AgentMemory, TurnRunner},
     turn::Turn,
     turn_state::TurnState,
 };
@@ -28,8 +28,7 @@ pub struct Agent {
     refresh_failure: Option<Error>,
     /// The warnings that are raised only once while the agent is in memory.
     raised: Vec<Warning>,
-    /// The versions of plugins whose `SessionStart` hooks have run since the last compaction.
-    started_plugins: Vec<Hash>,
+    memory: AgentMemory,
     was_told_to_stop: bool,
 }
 
@@ -80,7 +79,7 @@ impl Agent {
             phase: Phase::START,
             refresh_failure: None,
             raised: Vec::new(),
-            started_plugins: Vec::new(),
+            memory: AgentMemory::default(),
             was_told_to_stop: false,
         })
     }
@@ -138,13 +137,16 @@ impl Agent {
 
     fn start_turn(
         &mut self,
-        RunRequest { kind, cancel, reply }: RunRequest,
+        RunRequest { kind, options, cancel, reply }: RunRequest,
         ctx: &mut Context<Self>,
     ) {
-        self.phase.set_turn(Some(Turn::new(&kind, self.link.tenant.settings())));
-        let context = TurnContext { link: self.link.clone(), agent: self.id, cancel };
-        let runner =
-            TurnRunner::new(context, kind, std::mem::take(&mut self.started_plugins), reply);
+        self.phase.set_turn(Some(Turn::new(
+            &kind,
+            options.output.clone(),
+            self.link.tenant.settings(),
+        )));
+        let context = TurnContext { link: self.link.clone(), agent: self.id, cancel, options };
+        let runner = TurnRunner::new(context, kind, std::mem::take(&mut self.memory), reply);
         self.run_state(runner.into(), ctx);
     }
 
@@ -152,10 +154,13 @@ impl Agent {
     fn run_state(&mut self, mut runner: Box<TurnRunner>, ctx: &mut Context<Self>) {
         let Some(turn) = self.phase.turn() else { return };
         if let TurnState::Ended(result) = &turn.state {
-            let outcome =
-                result.clone().map(|stop| Outcome::new(stop, turn.text.to_string(), runner.usage));
+            let outcome = result.clone().map(|stop| {
+                let mut outcome = Outcome::new(stop, turn.text.to_string(), runner.usage);
+                outcome.output = turn.checks.output.take().filter(|_| stop == StopReason::EndTurn);
+                outcome
+            });
             self.phase.set_turn(None);
-            self.started_plugins = runner.started_plugins;
+            self.memory = runner.memory;
             let _ = runner.reply.send(outcome);
             return;
         }

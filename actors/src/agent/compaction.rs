@@ -1,15 +1,15 @@
-//! Decides which history a compaction summarises, and what each of its requests contains.
+//! Has the model summarise a history, in as many requests as that takes.
 
 use std::mem;
 
-use onbook_protocol::{Body, Error, ErrorCode, Message, MessageId, Result, SummaryRequest, Text};
+use onbook_protocol::{
+    Body, Error, FailureKind, Message, MessageId, Result, StopReason, SummaryRequest, Text,
+};
 
+use super::answer_checks::ModelReply;
 use crate::{
     ports::Failure,
-    state::{
-        escape_reminder_tags,
-        window::{self, ContextSize},
-    },
+    state::{escape_reminder_tags, window},
 };
 
 const INSTRUCTION: &str = "Stop here and write a summary of the conversation so far. It will \
@@ -20,6 +20,9 @@ const NO_TOOLS: &str = "No tool will run. Write the summary from what is above."
 const CHECKPOINT_OPENING: &str = "The earlier conversation was replaced by this summary of it.";
 /// How often the provider may find a summary request too large before the compaction fails.
 const MAX_OVERFLOWS: usize = 6;
+/// How often a summary that was cut off is asked for again.
+const MAX_CUT_OFFS: usize = 2;
+const MIN_SUMMARY_TOKENS: u64 = 128;
 const MAX_SUMMARY_TOKENS: u64 = 16_000;
 
 /// The progress of one compaction. History that is too long for one request is summarised in
@@ -34,7 +37,10 @@ pub struct Summariser {
     budget: usize,
     max_output_tokens: u64,
     overflows: usize,
-    drops_seals: bool,
+    /// Whether requests have only the parameters that a step has.
+    is_plain: bool,
+    cut_offs: usize,
+    max_words: Option<usize>,
     has_called_tools: bool,
 }
 
@@ -45,31 +51,32 @@ pub enum SummaryProgress {
 }
 
 impl Summariser {
-    /// Fails if the window has no room for a summary request.
-    pub fn new(messages: Vec<Message>, size: ContextSize, window: u64) -> Result<Self> {
-        let max_output_tokens = (window / 8).clamp(1, MAX_SUMMARY_TOKENS);
-        let budget =
-            window::weight(window.saturating_sub(max_output_tokens)).saturating_sub(size.fixed);
-        if budget < window::weight(max_output_tokens) {
-            return Err(size.too_large(0, window));
-        }
-        Ok(Self {
+    /// `fixed` is the weight of the system prompt and the tools, and `cap` is the model's own. Even
+    /// if they seem to leave no room, the provider is asked, since it has taken steps with them.
+    pub fn new(messages: Vec<Message>, fixed: usize, window: u64, cap: Option<u64>) -> Self {
+        let free = window.saturating_sub(window::tokens(fixed));
+        let tokens = (window / 8).min(free / 3).clamp(MIN_SUMMARY_TOKENS, MAX_SUMMARY_TOKENS);
+        Self {
             messages,
             done: 0,
             summary: None,
-            budget,
-            max_output_tokens,
+            budget: window::weight(free.saturating_sub(tokens).max(2 * tokens)),
+            max_output_tokens: cap.map_or(tokens, |cap| cap.min(tokens)),
             overflows: 0,
-            drops_seals: false,
+            is_plain: false,
+            cut_offs: 0,
+            max_words: None,
             has_called_tools: false,
-        })
+        }
     }
 
     pub fn next_request(&mut self) -> SummaryRequest {
         let (piece, room) = self.next_piece();
         let fits = weigh(piece) <= room;
         let excerpt = (!fits).then(|| Body::Synthetic(excerpt(piece, room)));
-        let closing = [INSTRUCTION].into_iter().chain(self.has_called_tools.then_some(NO_TOOLS));
+        let mut closing = vec![Text::from(INSTRUCTION)];
+        closing.extend(self.max_words.map(|words| format!("Write at most {words} words.").into()));
+        closing.extend(self.has_called_tools.then(|| NO_TOOLS.into()));
         SummaryRequest {
             opening: self
                 .summary
@@ -79,23 +86,30 @@ impl Summariser {
                 .chain(excerpt)
                 .collect(),
             covers: self.done..self.done + if fits { piece.len() } else { 0 },
-            unsealed: self.drops_seals,
-            closing: closing.map(|text| Body::Synthetic(text.into())).collect(),
-            max_output_tokens: self.max_output_tokens,
+            unsealed: false,
+            closing: closing.into_iter().map(Body::Synthetic).collect(),
+            max_output_tokens: (!self.is_plain).then_some(self.max_output_tokens),
         }
     }
 
     /// Takes the model's answer to the last request. Text that comes before a call is not a summary,
     /// so a model that calls a tool is asked once more.
-    pub fn accept(&mut self, text: &str, has_calls: bool) -> Result<SummaryProgress> {
+    pub fn accept(&mut self, reply: &ModelReply) -> Result<SummaryProgress> {
+        let text = reply.text.trim();
+        let has_calls = reply.has_calls || !reply.cut_calls.is_empty();
         if has_calls && !mem::replace(&mut self.has_called_tools, true) {
             return Ok(SummaryProgress::NeedsRequest);
         }
-        if has_calls || text.trim().is_empty() {
-            let message = "the model wrote no summary, so the history stays as it was; try again";
-            return Err(Error::new(ErrorCode::ModelError, message));
+        if reply.stop == StopReason::MaxTokens && !has_calls {
+            return self.after_cut_off(text);
         }
-        let summary = Text::from(format!("{CHECKPOINT_OPENING}\n\n{}", text.trim()));
+        let is_refused = reply.stop == StopReason::Refusal;
+        if has_calls || is_refused || text.is_empty() {
+            let kind = if is_refused { FailureKind::Refusal } else { FailureKind::EmptyAnswer };
+            let message = "the model wrote no summary, so the history stays as it was; try again";
+            return Err(Error::bad_answer(kind, message));
+        }
+        let summary = Text::from(format!("{CHECKPOINT_OPENING}\n\n{text}"));
         self.done += self.next_piece().0.len();
         match self.messages.last() {
             Some(last) if self.done == self.messages.len() => {
@@ -108,10 +122,30 @@ impl Summariser {
         }
     }
 
-    /// Makes the next request lighter, if that can help with `failure`.
+    /// A summary that was cut off lacks its end, which says what is still open.
+    fn after_cut_off(&mut self, text: &str) -> Result<SummaryProgress> {
+        self.cut_offs += 1;
+        if self.cut_offs > MAX_CUT_OFFS {
+            let message = "the model's summaries were cut off, so the history stays as it was; raise \
+                           its max_output_tokens, or lower its effort";
+            return Err(Error::bad_answer(FailureKind::Other, message));
+        }
+        if text.len() < window::weight(self.max_output_tokens) / 2 {
+            // Something else has used up the cap, such as reasoning.
+            self.is_plain = true;
+        } else {
+            let written = text.split_whitespace().count();
+            self.max_words =
+                Some(self.max_words.map_or(written, |asked| asked.min(written)).div_ceil(2));
+        }
+        Ok(SummaryProgress::NeedsRequest)
+    }
+
+    /// Changes the next request, if that can help with `failure`.
     pub fn recover_from(&mut self, failure: Failure) -> bool {
         match failure {
-            Failure::BadSeal => !mem::replace(&mut self.drops_seals, true),
+            // Some servers refuse a cap or a `tool_choice`, which no step has needed.
+            Failure::BadRequest | Failure::BadTool => !mem::replace(&mut self.is_plain, true),
             Failure::Overflow | Failure::TooLarge if self.overflows < MAX_OVERFLOWS => {
                 self.overflows += 1;
                 self.budget = self.budget.min(weigh(self.next_piece().0)) / 2;
@@ -139,39 +173,12 @@ impl Summariser {
     }
 }
 
-/// How many leading messages a compaction summarises, or `None` if it would free nothing.
-///
-/// What stays is the longest run of whole steps that weighs at most `tail` and at most half of the
-/// history. The last message always stays if it waits for an answer and no new prompt follows it.
-pub fn cut(messages: &[Message], tail: usize, has_new_prompt: bool) -> Option<usize> {
-    let budget = tail.min(weigh(messages) / 2);
-    let is_conversation =
-        |message: &Message| !matches!(message.body, Body::Reminder(_) | Body::Checkpoint(_));
-    let last = messages.iter().rposition(is_conversation)?;
-    let waits =
-        !has_new_prompt && matches!(messages[last].body, Body::User(_) | Body::Synthetic(_));
-    let most = if waits { last } else { messages.len() };
-    let mut cut = messages.len();
-    let mut kept = 0;
-    for step in steps(messages).rev() {
-        kept += weigh(step);
-        if kept > budget {
-            break;
-        }
-        cut -= step.len();
-    }
-    // Summarising only reminders and a checkpoint frees nothing, so the next step goes in too.
-    let first = messages.iter().position(is_conversation)?;
-    let least = first + steps(&messages[first..]).next()?.len();
-    (least <= most).then(|| cut.clamp(least, most))
-}
-
 /// Each message together with the tool results that follow it.
-fn steps(messages: &[Message]) -> impl DoubleEndedIterator<Item = &[Message]> {
+pub fn steps(messages: &[Message]) -> impl DoubleEndedIterator<Item = &[Message]> {
     messages.chunk_by(|_, next| matches!(next.body, Body::Tool(_)))
 }
 
-fn weigh(messages: &[Message]) -> usize {
+pub fn weigh(messages: &[Message]) -> usize {
     messages.iter().map(|message| message.body.weight()).sum()
 }
 
@@ -186,66 +193,58 @@ fn excerpt(step: &[Message], budget: usize) -> Text {
 
 #[cfg(test)]
 mod tests {
-    use onbook_protocol::Topic;
+    use onbook_protocol::ErrorCode;
 
     use super::*;
-    use crate::fixtures::{
-        error_code, history, id, model_text, reminder_on, synthetic, tool_result, user,
-    };
-
-    /// One message for each letter, each of weight 100: user, answer, tool result, reminder, checkpoint.
-    fn messages(kinds: &str) -> Vec<Message> {
-        let text = "x".repeat(100 - user("").weight());
-        history(kinds.chars().map(|kind| match kind {
-            'u' => user(&text),
-            'a' => model_text(&text),
-            't' => Body::Tool(tool_result(&id("call"), &text)),
-            'r' => reminder_on(Topic::Mode, &text),
-            _ => Body::Checkpoint(text.as_str().into()),
-        }))
-    }
+    use crate::fixtures::{error_code, history, history_of_kinds as messages, synthetic, user};
 
     fn summariser(messages: Vec<Message>, window: u64) -> Summariser {
-        Summariser::new(messages, ContextSize { fixed: 0, history: 0, counted: None }, window)
-            .unwrap()
+        Summariser::new(messages, 0, window, None)
+    }
+
+    fn reply(text: &str) -> ModelReply {
+        let stop = StopReason::EndTurn;
+        ModelReply {
+            stop,
+            text: text.into(),
+            has_calls: false,
+            cut_calls: Vec::new(),
+            owes_answer: false,
+        }
     }
 
     #[test]
-    fn the_tail_is_whole_steps_within_its_budget_and_half_of_the_history() {
-        // The history, the tail's budget, whether a new prompt follows, and what is summarised.
+    fn a_summary_may_take_an_eighth_of_the_window_within_the_models_cap_and_the_free_room() {
+        // The weight of the system prompt and the tools, the window, and the model's cap.
         let cases = [
-            ("uauaua", 200, true, Some("uaua")),
-            ("uauaua", 199, true, Some("uauau")),
-            ("uauaua", 9999, true, Some("uau")),
-            ("uauaua", 0, true, Some("uauaua")),
-            ("uauatta", 300, true, Some("uauatt")),
-            // The message that the next request answers stays.
-            ("uau", 0, false, Some("ua")),
-            ("uaur", 0, false, Some("ua")),
-            ("uau", 0, true, Some("uau")),
-            ("u", 0, false, None),
-            // A checkpoint and reminders alone are not worth a summary.
-            ("crua", 9999, true, Some("cru")),
-            ("cru", 0, false, None),
-            ("cr", 0, true, None),
-            ("", 0, true, None),
+            (0, 8000, None, 1000),
+            (0, 1_000_000, None, 16_000),
+            (0, 1_000_000, Some(4096), 4096),
+            (28_400, 8000, None, 300),
+            (90_000, 8000, None, 128),
         ];
-        for (kinds, tail, has_new_prompt, expected) in cases {
-            let summarised = cut(&messages(kinds), tail, has_new_prompt).map(|cut| &kinds[..cut]);
-            assert_eq!(summarised, expected, "{kinds} {tail} {has_new_prompt}");
+        for (fixed, window, cap, tokens) in cases {
+            let request = Summariser::new(messages("ua"), fixed, window, cap).next_request();
+            assert_eq!((request.max_output_tokens, request.covers), (Some(tokens), 0..2));
         }
     }
 
     #[test]
-    fn a_summary_may_take_an_eighth_of_the_window_up_to_16000_tokens() {
-        for (window, tokens) in [(8000, 1000), (1_000_000, 16_000)] {
-            assert_eq!(summariser(messages("ua"), window).next_request().max_output_tokens, tokens);
-        }
-        let size = ContextSize { fixed: 4000, history: 200, counted: None };
+    fn a_cut_off_summary_is_never_used() {
+        let cut = |text: &str| ModelReply { stop: StopReason::MaxTokens, ..reply(text) };
+        let mut summariser = summariser(messages("ua"), 8000);
         assert_eq!(
-            error_code(Summariser::new(messages("ua"), size, 1000)),
-            Some(ErrorCode::LimitExceeded)
+            summariser.accept(&cut(&"word ".repeat(800))),
+            Ok(SummaryProgress::NeedsRequest)
         );
+        let shorter = summariser.next_request();
+        assert!(shorter.closing[1].text().contains("at most 400 words"));
+        assert_eq!(shorter.max_output_tokens, Some(1000));
+
+        // Reasoning has used up the cap.
+        assert_eq!(summariser.accept(&cut("The user wants to")), Ok(SummaryProgress::NeedsRequest));
+        assert_eq!(summariser.next_request().max_output_tokens, None);
+        assert_eq!(error_code(summariser.accept(&cut("The"))), Some(ErrorCode::ModelError));
     }
 
     #[test]
@@ -261,7 +260,7 @@ mod tests {
             if piece > 0 {
                 assert!(request.opening[0].text().ends_with(&format!("piece {}", piece - 1)));
             }
-            let progress = summariser.accept(&format!("piece {piece}"), false).unwrap();
+            let progress = summariser.accept(&reply(&format!("piece {piece}"))).unwrap();
             if let SummaryProgress::Complete { through, .. } = progress {
                 assert_eq!((done, through), (90, MessageId::at(90)));
                 break;
@@ -281,11 +280,12 @@ mod tests {
     #[test]
     fn a_model_that_calls_a_tool_is_asked_once_more_and_a_blank_summary_fails() {
         let mut calling = summariser(messages("ua"), 8000);
-        assert_eq!(calling.accept("Let me look.", true), Ok(SummaryProgress::NeedsRequest));
+        let call = ModelReply { has_calls: true, ..reply("Let me look.") };
+        assert_eq!(calling.accept(&call), Ok(SummaryProgress::NeedsRequest));
         assert_eq!(calling.next_request().closing.last(), Some(&synthetic(NO_TOOLS)));
-        assert_eq!(error_code(calling.accept("Let me look.", true)), Some(ErrorCode::ModelError));
+        assert_eq!(error_code(calling.accept(&call)), Some(ErrorCode::ModelError));
 
-        let blank = summariser(messages("ua"), 8000).accept(" \n", false);
+        let blank = summariser(messages("ua"), 8000).accept(&reply(" \n"));
         assert_eq!(error_code(blank), Some(ErrorCode::ModelError));
     }
 
@@ -293,9 +293,9 @@ mod tests {
     fn a_refused_request_gets_lighter_a_bounded_number_of_times() {
         let mut summariser = summariser(messages(&"ua".repeat(50)), 8000);
         assert!(!summariser.recover_from(Failure::Permanent));
-        assert!(summariser.recover_from(Failure::BadSeal));
-        assert!(summariser.next_request().unsealed);
-        assert!(!summariser.recover_from(Failure::BadSeal));
+        assert!(summariser.recover_from(Failure::BadRequest));
+        assert_eq!(summariser.next_request().max_output_tokens, None);
+        assert!(!summariser.recover_from(Failure::BadRequest));
 
         assert_eq!(summariser.next_request().covers, 0..100);
         assert!(summariser.recover_from(Failure::Overflow));

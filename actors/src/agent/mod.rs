@@ -1,14 +1,18 @@
 //! The agent actor: it owns one binding, and runs one turn at a time.
 
 mod actor;
+mod answer_checks;
+mod attempt;
 mod binding;
 mod compaction;
+mod compaction_plan;
 mod phase;
 mod prepare;
-mod prune;
+mod recovery;
 mod retry;
 mod runner;
 mod stream;
+mod suspects;
 mod turn;
 mod turn_state;
 

@@ -65,7 +65,7 @@ mod tests {
     }
 
     fn turn() -> Option<Turn> {
-        Some(Turn::new(&TurnKind::Wake, &Settings::default()))
+        Some(Turn::new(&TurnKind::Wake, None, &Settings::default()))
     }
 
     #[test]

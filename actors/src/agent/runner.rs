@@ -3,41 +3,62 @@
 use std::sync::Arc;
 
 use onbook_protocol::{
-    Hash, MessageId, OnStale, Outcome, Prune, Result, Seq, StopReason, Text, Usage, WarningCode,
+    Body, Hash, MessageId, OnStale, Outcome, Prune, Result, Seq, StepState, StopReason, Text,
+    Topic, Usage, WarningCode,
 };
 use tokio::time::{Instant, sleep, timeout_at};
-use tracing::{Span, field::Empty};
+use tracing::Span;
 
 use super::{
-    compaction::{self, Summariser},
+    attempt::{self, AttemptEnd},
+    compaction::Summariser,
+    compaction_plan::{CompactionPlan, PlanLimits},
     prepare::{self, PendingPrompt},
-    prune::{self, PruneCause},
-    stream::StreamedAnswer,
+    recovery::RefusalCause,
+    retry::RetryContext,
+    suspects,
     turn::{stale_request, unexpected_state},
-    turn_state::{CatalogWait, CompactionStage, ModelReply, RequestOptions, TurnEvent, TurnState},
+    turn_state::{
+        AttemptOptions, CatalogWait, CompactionKind, CompactionStage, RequestOptions, TurnEvent,
+        TurnState,
+    },
 };
 use crate::{
-    context::{Reconcile, Reconciliation},
+    backoff::EndpointKey,
+    context::{Reconcile, Reconciliation, reminder_for},
     hooks,
     mailbox::{
-        NewRequest, NewStep, NewSummary, Reply, RequestContent, StartedRequest, StepError,
-        TurnContext, TurnKind, Write, WriteResult, unexpected_result,
+        FinishedRequest, ModelChoice, NewRequest, NewStep, NewSummary, Reply, RequestContent,
+        SessionView, StartedRequest, StepError, TurnContext, TurnKind, Write, WriteResult,
+        unexpected_result,
     },
     plugins::mcp::StepTools,
-    ports::{Failure, HookDecision, HookOutput, HookPayload},
+    ports::{HookDecision, HookOutput, HookPayload, Remind},
     prompt::RefreshKind,
-    state::window,
+    state::{
+        AgentState, RequestSpec, TurnMessages,
+        window::{ContextSize, Window},
+    },
     tools::StepCalls,
 };
 
 type Work = Result<TurnEvent, StepError>;
+
+/// What an agent's turns have learnt that is not stored.
+#[derive(Default)]
+pub struct AgentMemory {
+    /// The versions of plugins whose `SessionStart` hooks have run since the last compaction.
+    started_plugins: Vec<Hash>,
+    /// The model whose server has truncated a request, and the window that this showed.
+    truncated_at: Option<(Text, u64)>,
+}
 
 /// The resources that one state of a turn hands to the next.
 pub struct TurnRunner {
     pub reply: Reply<Outcome>,
     /// The total of the turn's requests, its subagents' included.
     pub usage: Usage,
-    pub started_plugins: Vec<Hash>,
+    pub memory: AgentMemory,
     pub span: Span,
     cx: TurnContext,
     prompt: Option<PendingPrompt>,
@@ -47,7 +68,16 @@ pub struct TurnRunner {
     deadline: Instant,
     tools: Option<StepTools>,
     reminders: Option<Arc<Reconciliation>>,
-    request: Option<StartedRequest>,
+    /// Which of the first choice and its fallbacks is in use.
+    model: usize,
+    /// That model's name and window.
+    window: Option<(Text, Window)>,
+    request: Option<Box<StartedRequest>>,
+    /// The last request that the model would not take.
+    refused: Option<Box<RequestSpec>>,
+    /// What its server said.
+    refusal: String,
+    plan: Option<Box<CompactionPlan>>,
     calls: Option<Box<StepCalls>>,
     has_warned_of_model: bool,
 }
@@ -56,7 +86,7 @@ impl TurnRunner {
     pub fn new(
         cx: TurnContext,
         kind: TurnKind,
-        started_plugins: Vec<Hash>,
+        memory: AgentMemory,
         reply: Reply<Outcome>,
     ) -> Self {
         let span = tracing::info_span!(
@@ -75,7 +105,7 @@ impl TurnRunner {
         Self {
             reply,
             usage: Usage::default(),
-            started_plugins,
+            memory,
             span,
             cx,
             prompt,
@@ -83,7 +113,12 @@ impl TurnRunner {
             deadline: Instant::now(),
             tools: None,
             reminders: None,
+            model: 0,
+            window: None,
             request: None,
+            refused: None,
+            refusal: String::new(),
+            plan: None,
             calls: None,
             has_warned_of_model: false,
         }
@@ -93,27 +128,29 @@ impl TurnRunner {
     pub async fn perform(&mut self, state: TurnState) -> TurnEvent {
         let work = match state {
             TurnState::Starting => self.start().await,
-            TurnState::Preparing { is_step } => self.prepare(is_step).await,
+            TurnState::Preparing(options) => self.prepare(options).await,
             TurnState::UpdatingTools => Box::pin(self.prepare_tools()).await,
             TurnState::Requesting(options) => self.request(options).await,
             TurnState::AwaitingCatalog(wait) => Box::pin(self.await_catalog(wait)).await,
-            TurnState::Streaming { is_step } => self.stream(is_step).await,
+            TurnState::Streaming { .. } => self.stream().await,
             TurnState::BackingOff(wait) => {
                 self.cx.unless_cancelled(sleep(wait)).await.map(|()| TurnEvent::Done)
             }
-            TurnState::Pruning(cause) => Box::pin(self.prune(cause)).await,
-            TurnState::Compacting(CompactionStage::Begin { is_manual }) => {
-                Box::pin(self.begin_compaction(is_manual)).await
+            TurnState::FindingSuspects(cause) => Box::pin(self.find_suspects(cause)).await,
+            TurnState::Correcting { notice, .. } => {
+                let body = Body::Reminder(reminder_for(Topic::Notice, notice));
+                Box::pin(self.write(Write::TellModel { agent: self.cx.agent, body })).await
             }
-            TurnState::Compacting(CompactionStage::Finish { is_manual, summary, through }) => {
-                Box::pin(self.finish_compaction(is_manual, summary, through)).await
+            TurnState::Compacting(CompactionStage::Begin(kind)) => {
+                Box::pin(self.begin_compaction(kind)).await
+            }
+            TurnState::Compacting(CompactionStage::Finish { kind, summary, through }) => {
+                Box::pin(self.finish_compaction(kind, summary, through)).await
             }
             TurnState::RunningTools => Box::pin(self.run_tools()).await,
             TurnState::Waiting => Box::pin(self.wait_for_approval()).await,
             TurnState::Stopping { answer, again } => self.run_stop_hooks(&answer, again).await,
-            TurnState::Retracting => {
-                self.write(Write::RetractTurn { agent: self.cx.agent, after: self.start_seq }).await
-            }
+            TurnState::Retracting => Box::pin(self.retract()).await,
             TurnState::Ending(result) | TurnState::Ended(result) => {
                 Box::pin(self.report_end(result)).await
             }
@@ -125,10 +162,15 @@ impl TurnRunner {
     }
 
     async fn start(&mut self) -> Work {
-        if self.prompt.is_some()
-            && self.cx.read(|view, _| view.state.staged_revert.is_some()).await?
-        {
+        let found = self.cx.read(|view, agent| {
+            (view.state.staged_revert.is_some(), cut_off_requests(view, agent))
+        });
+        let (has_staged_revert, cut_off) = found.await?;
+        if self.prompt.is_some() && has_staged_revert {
             Box::pin(self.check_prompt()).await?;
+        }
+        for request in cut_off {
+            self.cx.link.write(Write::FinishRequest(request.into())).await?;
         }
         let write = Write::BeginTurn { agent: self.cx.agent, has_prompt: self.prompt.is_some() };
         self.start_seq = self.cx.link.store(write).await?;
@@ -138,22 +180,34 @@ impl TurnRunner {
     /// A prompt commits a staged revert, which cannot be undone. So the checks that could refuse the
     /// prompt come first.
     async fn check_prompt(&mut self) -> Result<(), StepError> {
-        let tenant = &self.cx.link.tenant;
-        tenant.check_quota().await?;
-        let limit = tenant.settings().context_window;
+        self.cx.link.tenant.check_quota().await?;
+        self.choose_model().await??;
         let prompt = self.prompt.as_ref().map_or(0, |prompt| prompt.body.weight());
         let size = self.cx.read(|_, agent| agent.size()).await?;
-        if window::tokens(size.fixed + prompt) > limit {
-            return Err(size.too_large(prompt, limit).into());
-        }
-        prepare::run_hooks(&self.cx, self.prompt.as_mut(), &mut self.started_plugins)
+        ContextSize { history: 0, counted: None, ..size }.check_fits(prompt, self.window())?;
+        prepare::run_hooks(&self.cx, self.prompt.as_mut(), &mut self.memory.started_plugins)
             .await
             .map(drop)
     }
 
-    async fn prepare(&mut self, is_step: bool) -> Work {
+    async fn prepare(&mut self, AttemptOptions { step, model }: AttemptOptions) -> Work {
+        self.model = model;
+        // Bad settings may be those of a profile that a refresh is about to replace. If they are
+        // not, the request itself fails.
+        if let Ok(choice) = self.choose_model().await? {
+            if step.zip(choice.settings.max_steps).is_some_and(|(step, limit)| step > limit) {
+                return Ok(TurnEvent::StepLimit);
+            }
+            let tenant = &self.cx.link.tenant;
+            if tenant.settings().model_retries != Some(0)
+                && let Some(endpoint) = EndpointKey::of(&*choice.model)
+                && let Err(pause) = tenant.runtime.backoff.admit(endpoint, Instant::now())
+            {
+                return Ok(TurnEvent::Paused(pause, self.retry_context(choice.candidates)));
+            }
+        }
         self.cx.unless_cancelled(self.cx.link.tenant.check_quota()).await??;
-        if is_step {
+        if step.is_some() {
             self.fit_media().await?;
         }
         self.prepare_tools().await?;
@@ -162,21 +216,64 @@ impl TurnRunner {
         Ok(TurnEvent::Done)
     }
 
+    /// Also finds the model's window.
+    async fn choose_model(&mut self) -> Result<Result<ModelChoice>, StepError> {
+        let settings = self.cx.options.settings;
+        let index = self.model;
+        let choice = self.cx.read(move |view, agent| {
+            ModelChoice::new(&view.snapshot, view.state, agent, settings, index)
+        });
+        let choice = choice.await?;
+        if let Ok(ModelChoice { model, .. }) = &choice {
+            let known = self
+                .cx
+                .unless_cancelled(Window::of(&**model, self.cx.link.tenant.settings()))
+                .await?;
+            let window = match &self.memory.truncated_at {
+                Some((name, tokens)) if **name == *model.name() && *tokens < known.tokens() => {
+                    Window::Inferred(*tokens)
+                }
+                _ => known,
+            };
+            self.window = Some((model.name().into(), window));
+        }
+        Ok(choice)
+    }
+
+    fn window(&self) -> Window {
+        self.window.as_ref().map(|(_, window)| *window).unwrap_or_default()
+    }
+
+    fn retry_context(&self, models: usize) -> RetryContext {
+        RetryContext {
+            models,
+            now: Instant::now(),
+            random: self.cx.link.tenant.runtime.ids.random(),
+        }
+    }
+
+    /// Drops the oldest media if the request would have too many bytes. It frees half of the room,
+    /// because each removal costs the prompt cache.
     async fn fit_media(&self) -> Result<()> {
         let limit = self.cx.link.tenant.settings().limits.request_bytes;
         let incoming =
             self.prompt.as_ref().map_or(0, |it| it.body.weight() + it.body.media_bytes());
-        match self.cx.read(move |_, agent| prune::for_byte_limit(agent, incoming, limit)).await? {
-            Some(what) => {
-                self.store_prune(what, &format!("a request may have {limit} bytes")).await
-            }
-            None => Ok(()),
+        let excess = self.cx.read(move |_, agent| {
+            let room = limit.saturating_sub(agent.size().weight() + incoming);
+            (agent.transcript.media_bytes() > room).then_some(Prune::Media { keep: room / 2 })
+        });
+        if let Some(what) = excess.await? {
+            self.cx.link.write(Write::Prune { agent: self.cx.agent, what }).await?;
+            let message = format!("media became placeholders: a request may have {limit} bytes");
+            self.cx.warn(WarningCode::ImagesDropped, message);
         }
+        Ok(())
     }
 
     async fn prepare_tools(&mut self) -> Work {
         let snapshot =
-            prepare::run_hooks(&self.cx, self.prompt.as_mut(), &mut self.started_plugins).await?;
+            prepare::run_hooks(&self.cx, self.prompt.as_mut(), &mut self.memory.started_plugins)
+                .await?;
         self.tools = Some(prepare::start_servers(&self.cx, snapshot).await?);
         Ok(TurnEvent::Done)
     }
@@ -204,7 +301,7 @@ impl TurnRunner {
     }
 
     async fn request(&mut self, options: RequestOptions) -> Work {
-        let RequestOptions { summary, allow_stale, may_compact, may_update_tools } = options;
+        let RequestOptions { summary, allow_stale, may_compact, may_update_tools, trial } = options;
         let is_step = summary.is_none();
         let content = match (summary, self.tools.clone()) {
             (Some(request), Some(tools)) => {
@@ -230,6 +327,10 @@ impl TurnRunner {
             reminders: self.reminders.clone().ok_or_else(unexpected_state)?,
             allow_stale,
             cancel: self.cx.cancel.clone(),
+            options: self.cx.options.clone(),
+            model: self.model,
+            window: self.window.clone(),
+            trial,
         };
         let started = match self.cx.link.write(Write::StartRequest(request.into())).await? {
             WriteResult::Request(started) => started,
@@ -243,7 +344,7 @@ impl TurnRunner {
         {
             self.cx.warn(
                 WarningCode::ModelUnavailable,
-                format!("{} answers instead: {error}", started.model),
+                format!("{} answers instead: {error}", started.spec.model),
             );
         }
         if is_step {
@@ -284,50 +385,28 @@ impl TurnRunner {
         Ok(if has_finished { TurnEvent::Done } else { TurnEvent::TimedOut })
     }
 
-    /// Reads the answer and stores the end of the request. Only a step's answer joins the history.
-    async fn stream(&mut self, is_step: bool) -> Work {
-        let StartedRequest { model, stream, snapshot, .. } =
-            self.request.take().ok_or_else(unexpected_state)?;
-        let Self { cx, .. } = &*self;
-        let tenant = &cx.link.tenant;
-        let span = tracing::info_span!("request", %model, input_tokens = Empty, output_tokens = Empty, failed = Empty);
-        let show = |event| {
-            if is_step {
-                cx.emit(event);
-            }
-        };
-        let streamed = StreamedAnswer::read(stream, tenant.settings(), &cx.cancel, show).await;
-        let usage = streamed.usage;
-        let Usage { input, output, .. } = usage.unwrap_or_default();
-        span.record("input_tokens", input).record("output_tokens", output);
-        span.record("failed", streamed.end.is_err());
-        drop(span);
-        tenant.metrics.request_finished(usage.unwrap_or_default());
-        self.usage += usage.unwrap_or_default();
-
-        let end = streamed.end.clone();
-        let answer = streamed.into_answer(model.clone());
-        let text = answer.as_ref().map(|answer| answer.text().into()).unwrap_or_default();
-        let has_calls = answer.as_ref().is_some_and(|answer| answer.calls().next().is_some());
-        let write = Write::FinishRequest {
-            agent: self.cx.agent,
-            model,
-            answer: answer.filter(|_| is_step),
-            usage,
-        };
-        let WriteResult::Answer { calls, owes_answer } = self.cx.link.write(write).await? else {
-            return Err(unexpected_result().into());
-        };
+    async fn stream(&mut self) -> Work {
+        let request = self.request.take().ok_or_else(unexpected_state)?;
+        let spec = request.spec.clone();
+        let snapshot = request.snapshot.clone();
+        let candidates = request.candidates;
+        let AttemptEnd { reply, calls, usage, inferred_window } =
+            attempt::finish(&self.cx, *request, &self.refusal).await?;
+        self.usage += usage;
+        if let Some(tokens) = inferred_window {
+            self.memory.truncated_at = Some((spec.model.clone(), tokens));
+        }
         if let Some(tools) = self.tools.take().filter(|_| !calls.is_empty()) {
             self.calls = Some(
                 StepCalls::new(self.cx.clone(), StepTools { snapshot, ..tools }, calls).into(),
             );
         }
-        Ok(match end {
-            Ok(stop) => TurnEvent::Answered(ModelReply { stop, text, has_calls, owes_answer }),
-            Err(error) => {
-                TurnEvent::ModelFailed { error, jitter: self.cx.link.tenant.runtime.ids.random() }
-            }
+        if !reply.as_ref().is_ok_and(|reply| reply.stop != StopReason::Refusal) {
+            self.refused = Some(spec.into());
+        }
+        Ok(match reply {
+            Ok(reply) => TurnEvent::Answered(reply),
+            Err(error) => TurnEvent::ModelFailed(error, self.retry_context(candidates)),
         })
     }
 
@@ -342,7 +421,10 @@ impl TurnRunner {
         if self.cx.cancel.is_cancelled() {
             return Err(StepError::Cancelled);
         }
-        Ok(if calls.context.ends_turn.get() { TurnEvent::StoppedByHook } else { TurnEvent::Done })
+        if calls.context.ends_turn.get() {
+            return Ok(TurnEvent::StoppedByHook);
+        }
+        Ok(TurnEvent::CallsEnded(calls.all_failed()))
     }
 
     async fn wait_for_approval(&mut self) -> Work {
@@ -350,56 +432,93 @@ impl TurnRunner {
         Ok(TurnEvent::Done)
     }
 
-    async fn prune(&self, cause: PruneCause) -> Work {
-        let (failure, message) = match cause {
-            PruneCause::Refused(error) => (error.failure, error.message),
-            PruneCause::Overflow(message) => (Failure::Overflow, message),
+    async fn find_suspects(&mut self, cause: RefusalCause) -> Work {
+        let spec = self.refused.take().ok_or_else(unexpected_state)?;
+        self.refusal = match &cause {
+            RefusalCause::Error(error) => error.to_string(),
+            RefusalCause::Declined => "the model refused to answer with it".to_owned(),
         };
-        let Some(what) = self.cx.read(move |_, agent| prune::after_failure(agent, failure)).await?
-        else {
-            return Ok(TurnEvent::Nothing);
-        };
-        self.store_prune(what, &message).await?;
-        Ok(TurnEvent::Done)
+        let start = self.start_seq;
+        let trials = self.cx.read(move |_, agent| suspects::trials(agent, &spec, start, &cause));
+        Ok(TurnEvent::Suspects(trials.await?))
     }
 
-    async fn store_prune(&self, what: Prune, why: &str) -> Result<()> {
-        self.cx.link.write(Write::Prune { agent: self.cx.agent, what }).await?;
-        if what != Prune::Seals {
-            self.cx.warn(WarningCode::ImagesDropped, format!("media became placeholders: {why}"));
+    async fn retract(&self) -> Work {
+        let after = self.start_seq;
+        let calls = self.cx.read(move |_, agent| TurnMessages::new(agent, after).describe_calls());
+        if let Some(calls) = calls.await? {
+            let message = format!("the model refused to go on; before that, it had called {calls}");
+            self.cx.warn(WarningCode::RefusedAfterCalls, message);
         }
-        Ok(())
+        self.write(Write::RetractTurn { agent: self.cx.agent, after }).await
     }
 
-    async fn begin_compaction(&self, is_manual: bool) -> Work {
-        let settings = self.cx.link.tenant.settings();
-        let tail = window::weight(settings.compaction_tail.unwrap_or(settings.context_window / 8));
-        let has_prompt = self.prompt.is_some();
-        let older = self.cx.read(move |_, agent| {
-            let cut = compaction::cut(&agent.transcript, tail, has_prompt)?;
-            Some((agent.transcript[..cut].to_vec(), agent.size()))
+    async fn begin_compaction(&mut self, kind: CompactionKind) -> Work {
+        let choice = self.choose_model().await?;
+        let cap = choice.ok().and_then(|choice| choice.model.options().settings.max_output_tokens);
+        // A restored session has not read its project yet, and needs it to judge the loaded skills.
+        self.cx.unless_cancelled(self.cx.link.project()).await??;
+        let window = self.window();
+        let tail = self.cx.link.tenant.settings().compaction_tail;
+        let has_new_prompt = self.prompt.is_some();
+        let turn_start =
+            (!has_new_prompt && kind != CompactionKind::Manual).then_some(self.start_seq);
+        let planned = self.cx.read(move |view, agent| {
+            let fixed = agent.size().fixed;
+            let limits = PlanLimits::new(kind, window, tail, fixed, turn_start, has_new_prompt);
+            let plan = match kind {
+                CompactionKind::HalveResults => CompactionPlan::halving_results(agent),
+                _ => CompactionPlan::new(agent, &view.loaded_skills(agent), &limits),
+            };
+            (agent.transcript[..plan.summarised].to_vec(), fixed, plan)
         });
-        let Some((messages, size)) = older.await? else { return Ok(TurnEvent::Nothing) };
-        self.run_hooks(HookPayload::PreCompact { trigger: trigger(is_manual) }).await?;
+        let (messages, fixed, plan) = planned.await?;
+        if plan.is_empty() {
+            return Ok(TurnEvent::Nothing);
+        }
+        if messages.is_empty() {
+            return self.store_compaction(plan).await;
+        }
+        self.plan = Some(plan.into());
+        self.run_hooks(HookPayload::PreCompact { trigger: trigger(kind) }).await?;
         Ok(TurnEvent::CompactionPlanned(
-            Summariser::new(messages, size, settings.context_window)?.into(),
+            Summariser::new(messages, fixed, window.tokens(), cap).into(),
         ))
     }
 
     async fn finish_compaction(
         &mut self,
-        is_manual: bool,
+        kind: CompactionKind,
         summary: Text,
         through: MessageId,
     ) -> Work {
-        self.write(Write::Compact { agent: self.cx.agent, summary: summary.clone(), through })
+        let mut plan = self.plan.take().ok_or_else(unexpected_state)?;
+        plan.changes.summary = Some((summary.clone(), through));
+        self.store_compaction(*plan).await?;
+        self.memory.started_plugins.clear();
+        self.run_hooks(HookPayload::PostCompact { trigger: trigger(kind), summary: &summary })
             .await?;
-        self.started_plugins.clear();
-        self.run_hooks(HookPayload::PostCompact { trigger: trigger(is_manual), summary: &summary })
-            .await?;
-        if is_manual {
+        if kind == CompactionKind::Manual {
             // The prompt cache is gone, so this is the time to apply changes that `append` deferred.
             self.cx.unless_cancelled(self.cx.link.converge(RefreshKind::Follow)).await.map(drop)?;
+        }
+        Ok(TurnEvent::Done)
+    }
+
+    async fn store_compaction(&self, plan: CompactionPlan) -> Work {
+        let CompactionPlan { changes: mut compaction, left_out, .. } = plan;
+        let left_out = left_out.join("; ");
+        if !left_out.is_empty() {
+            let text =
+                format!("This did not fit the context window: {left_out}. Take in less at a time.");
+            compaction.reminders.push(reminder_for(Topic::Notice, Remind::new("", text)));
+        }
+        let window = self.window().tokens();
+        self.write(Write::Compact { agent: self.cx.agent, compaction: compaction.into(), window })
+            .await?;
+        if !left_out.is_empty() {
+            let message = format!("this did not fit the context window: {left_out}");
+            self.cx.warn(WarningCode::ContextShortened, message);
         }
         Ok(TurnEvent::Done)
     }
@@ -419,8 +538,9 @@ impl TurnRunner {
         else {
             return Ok(TurnEvent::Done);
         };
-        let text = format!("A plugin's hook says that you are not done: {why}").into();
-        self.write(Write::AppendHookMessage { agent: self.cx.agent, text }).await?;
+        let body =
+            Body::Synthetic(format!("A plugin's hook says that you are not done: {why}").into());
+        self.write(Write::TellModel { agent: self.cx.agent, body }).await?;
         Ok(TurnEvent::ContinuedByHook)
     }
 
@@ -449,6 +569,28 @@ impl TurnRunner {
     }
 }
 
-fn trigger(is_manual: bool) -> &'static str {
-    if is_manual { "manual" } else { "auto" }
+fn trigger(kind: CompactionKind) -> &'static str {
+    if kind == CompactionKind::Manual { "manual" } else { "auto" }
+}
+
+/// The ends of the requests that a crash left open, and that `agent`'s new turn will close. The
+/// provider bills for them, so they are counted.
+fn cut_off_requests(view: &SessionView<'_>, agent: &AgentState) -> Vec<FinishedRequest> {
+    let is_closed_now =
+        |it: &&AgentState| it.id == agent.id || (agent.parent.is_none() && it.parent.is_some());
+    let open = view.state.agents().filter(is_closed_now).filter(|it| it.step == StepState::Asking);
+    let finished = |agent: &AgentState| {
+        let mut usage = Usage::new(agent.size().tokens(0), 0, 0);
+        usage.estimated = true;
+        Some(FinishedRequest {
+            agent: agent.id,
+            model: agent.last_model.clone()?,
+            answer: None,
+            usage: Some(usage),
+            omitted: Vec::new(),
+            is_truncated: false,
+            window: None,
+        })
+    };
+    open.filter_map(finished).collect()
 }

@@ -1,5 +1,7 @@
 //! Reads one attempt's stream into an answer.
 
+use std::time::Duration;
+
 use futures_util::StreamExt;
 use onbook_protocol::{Answer, Block, CallId, Event, StopReason, Text, Usage};
 use tokio::time::{Instant, sleep};
@@ -8,13 +10,19 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     config::Settings,
     ports::{Delta, DeltaStream, Failure, ModelError},
+    state::window,
     tools::normalise_call,
 };
+
+/// How long a model may show that it is thinking, and nothing else.
+const LONGEST_THINKING: Duration = Duration::from_secs(60 * 60);
 
 /// All that an attempt produced, and how it ended.
 pub struct StreamedAnswer {
     pub end: Result<StopReason, ModelError>,
-    pub usage: Option<Usage>,
+    reported: Option<Usage>,
+    /// Whether the server may have worked on the request, and so may bill for it.
+    is_billable: bool,
     blocks: Vec<PartialBlock>,
     bytes: usize,
     calls: usize,
@@ -27,34 +35,51 @@ enum PartialBlock {
 }
 
 impl StreamedAnswer {
-    /// Reads `stream` to its end, unless it stalls or is cancelled. `show` sees each piece.
+    /// Reads `stream` to its end, unless it stalls or is cancelled. `show` sees each piece, and
+    /// `on_begin` is called when the first arrives.
     pub async fn read(
         mut stream: DeltaStream,
         settings: &Settings,
         cancel: &CancellationToken,
         show: impl Fn(Event),
+        on_begin: impl FnOnce(),
     ) -> Self {
-        let cut_short = ModelError::transient("the model's answer broke off");
-        let mut answer =
-            Self { end: Err(cut_short), usage: None, blocks: Vec::new(), bytes: 0, calls: 0 };
+        let mut answer = Self::new();
+        if cancel.is_cancelled() {
+            return Self { end: Ok(StopReason::Cancelled), ..answer };
+        }
+        let mut on_begin = Some(on_begin);
+        let mut last_piece = Instant::now();
         let stall = sleep(settings.model_timeout);
         let cancelled = cancel.cancelled();
         tokio::pin!(stall, cancelled);
         let end = loop {
             let delta = tokio::select! {
                 biased;
-                () = &mut cancelled => break Ok(StopReason::Cancelled),
+                () = &mut cancelled => {
+                    answer.is_billable = true;
+                    break Ok(StopReason::Cancelled);
+                }
                 delta = stream.next() => delta,
                 () = &mut stall => {
                     let waited = settings.model_timeout;
                     break Err(ModelError::transient(format!("the model said nothing for {waited:?}")));
                 }
             };
-            match delta {
+            let delta = match delta {
                 None => return answer,
                 Some(Err(error)) => break Err(error),
-                Some(Ok(delta)) => answer.add(delta, &show),
+                Some(Ok(delta)) => delta,
+            };
+            // Some servers report usage at once, and then that they are overloaded.
+            if let Some(on_begin) = on_begin.take_if(|_| !matches!(delta, Delta::Usage(_))) {
+                on_begin();
             }
+            let now = Instant::now();
+            if delta != Delta::Thinking {
+                last_piece = now;
+            }
+            answer.add(delta, &show);
             if answer.bytes > settings.limits.message_bytes {
                 let message = format!("the answer passed {} bytes", settings.limits.message_bytes);
                 break Err(ModelError::new(Failure::Permanent, message));
@@ -63,13 +88,55 @@ impl StreamedAnswer {
                 let message = format!("the answer made more than {} calls", CallId::PER_ANSWER);
                 break Err(ModelError::new(Failure::Permanent, message));
             }
-            if let Some(later) = Instant::now().checked_add(settings.model_timeout) {
+            if let Some(later) = now.checked_add(settings.model_timeout)
+                && now - last_piece < LONGEST_THINKING
+            {
                 stall.as_mut().reset(later);
             }
             // A model that is always ready must not starve the worker's other tasks.
             tokio::task::consume_budget().await;
         };
         Self { end, ..answer }
+    }
+
+    fn new() -> Self {
+        let end = Err(ModelError::transient("the model's answer broke off"));
+        Self { end, reported: None, is_billable: false, blocks: Vec::new(), bytes: 0, calls: 0 }
+    }
+
+    /// The provider's counts, with estimates for those that it left out or had no time to give.
+    pub fn usage(&self, estimated_input: u64) -> Option<Usage> {
+        if !self.is_billable {
+            return None;
+        }
+        let mut usage = self.reported.unwrap_or_default();
+        if usage.input == 0 {
+            usage.input = estimated_input;
+            usage.estimated = true;
+        }
+        let is_final =
+            usage.output > 0 && self.end.as_ref().is_ok_and(|it| *it != StopReason::Cancelled);
+        let seen = self.blocks.iter().map(|block| match block {
+            PartialBlock::Text(text) | PartialBlock::Reasoning { text, .. } => text.len(),
+            PartialBlock::Call { name, arguments, .. } => name.len() + arguments.len(),
+        });
+        let seen = window::tokens(seen.sum::<usize>().next_multiple_of(window::weight(1)));
+        if !is_final && seen > usage.output {
+            usage.output = seen;
+            usage.estimated = true;
+        }
+        Some(usage)
+    }
+
+    /// The names of the calls in an answer that reached its cap.
+    pub fn cut_calls(&self) -> Vec<Text> {
+        let calls = self.blocks.iter().filter_map(|block| match block {
+            PartialBlock::Call { name, .. } if self.end == Ok(StopReason::MaxTokens) => {
+                Some(normalise_call(CallId::at(0, 0), name, String::new()).name)
+            }
+            _ => None,
+        });
+        calls.collect()
     }
 
     /// What goes into the history. Nothing does if the attempt failed or has nothing to say,
@@ -93,7 +160,9 @@ impl StreamedAnswer {
     }
 
     fn add(&mut self, delta: Delta, show: impl Fn(Event)) {
+        self.is_billable = true;
         match delta {
+            Delta::Thinking => {}
             Delta::Text(piece) | Delta::Reasoning(piece) if piece.is_empty() => {}
             Delta::Text(piece) => {
                 self.bytes += piece.len();
@@ -123,7 +192,7 @@ impl StreamedAnswer {
                 }
             }
             Delta::Call { index, name, arguments } => self.add_to_call(index, name, arguments),
-            Delta::Usage(usage) => self.usage = Some(usage),
+            Delta::Usage(usage) => self.reported = Some(usage),
             Delta::Stop(reason) => self.end = Ok(reason),
         }
     }
@@ -148,14 +217,34 @@ mod tests {
     use super::*;
     use crate::fixtures::sealed_reasoning;
 
-    fn blocks(deltas: impl IntoIterator<Item = Delta>) -> Option<Vec<Block>> {
-        let end = Err(ModelError::transient("broke off"));
-        let mut streamed =
-            StreamedAnswer { end, usage: None, blocks: Vec::new(), bytes: 0, calls: 0 };
+    fn streamed(deltas: impl IntoIterator<Item = Delta>) -> StreamedAnswer {
+        let mut streamed = StreamedAnswer::new();
         for delta in deltas {
             streamed.add(delta, |_| {});
         }
-        streamed.into_answer("usual".into()).map(|answer| answer.blocks.into_vec())
+        streamed
+    }
+
+    #[test]
+    fn what_the_provider_did_not_report_is_estimated() {
+        let text = || Delta::Text("x".repeat(39));
+        let usage = |input, output| Delta::Usage(Usage::new(input, 0, output));
+        let done = || Delta::Stop(StopReason::EndTurn);
+        let cases = [
+            (vec![], None),
+            (vec![text(), usage(7, 3), done()], Some((7, 3, false))),
+            (vec![text(), done()], Some((100, 10, true))),
+            (vec![usage(7, 1), text()], Some((7, 10, true))),
+            (vec![Delta::Thinking], Some((100, 0, true))),
+        ];
+        for (deltas, expected) in cases {
+            let usage = streamed(deltas.clone()).usage(100);
+            assert_eq!(usage.map(|it| (it.input, it.output, it.estimated)), expected, "{deltas:?}");
+        }
+    }
+
+    fn blocks(deltas: impl IntoIterator<Item = Delta>) -> Option<Vec<Block>> {
+        streamed(deltas).into_answer("usual".into()).map(|answer| answer.blocks.into_vec())
     }
 
     fn call(index: usize, name: &str, arguments: &str) -> Delta {

@@ -5,27 +5,39 @@ use std::{fmt::Display, mem, time::Duration};
 use onbook_protocol::{Error, ErrorCode, OnStale, Result, StopReason, Text, Warning, WarningCode};
 
 use super::{
+    answer_checks::{AnswerChecks, AnswerVerdict, ModelReply},
     compaction::{Summariser, SummaryProgress},
-    prune::PruneCause,
-    retry::Retries,
-    turn_state::{CatalogWait, CompactionStage, ModelReply, RequestOptions, TurnEvent, TurnState},
+    recovery::{Recovery, RefusalCause},
+    retry::{Retries, RetryContext},
+    turn_state::{
+        AttemptOptions, CatalogWait, CompactionKind, CompactionStage, RequestOptions, TurnEvent,
+        TurnState,
+    },
 };
 use crate::{
+    backoff::EndpointPause,
     config::Settings,
     mailbox::{Rejection, TurnKind, refresh_failed},
+    output_schema::OutputSchema,
     ports::{Failure, ModelError},
 };
+
+/// How often one step may make room after an overflow: by a summary, and then by halving results.
+const MAX_OVERFLOWS: usize = 4;
 
 pub struct Turn {
     pub state: TurnState,
     /// The text of the last answer.
     pub text: Text,
-    steps_left: usize,
+    pub checks: AnswerChecks,
+    step: usize,
+    max_steps: usize,
     was_continued: bool,
-    /// Each step may compact once before its request, and once after an overflow.
+    /// Each step may compact once before its request.
     may_compact_early: bool,
-    may_compact_after_overflow: bool,
-    compaction: Option<(CompactionCause, Option<Box<Summariser>>)>,
+    overflows: usize,
+    compaction: Option<Box<RunningCompaction>>,
+    recovery: Option<Box<Recovery>>,
     retries: Retries,
     freshness: Freshness,
     may_update_tools: bool,
@@ -35,12 +47,11 @@ pub struct Turn {
     warning: Option<Warning>,
 }
 
-#[derive(Debug, PartialEq)]
-enum CompactionCause {
-    Manual,
-    NearWindow,
-    /// With the provider's message.
-    Overflow(String),
+struct RunningCompaction {
+    kind: CompactionKind,
+    /// The provider's error, if that is the reason.
+    overflow: Option<ModelError>,
+    summariser: Option<Box<Summariser>>,
 }
 
 /// How far a request has got in waiting for the catalog.
@@ -54,16 +65,21 @@ enum Freshness {
 }
 
 impl Turn {
-    pub fn new(kind: &TurnKind, settings: &Settings) -> Self {
+    pub fn new(kind: &TurnKind, output: Option<OutputSchema>, settings: &Settings) -> Self {
+        let manual =
+            RunningCompaction { kind: CompactionKind::Manual, overflow: None, summariser: None };
         Self {
             state: TurnState::Starting,
             text: Text::default(),
-            steps_left: settings.limits.turn_steps,
+            checks: AnswerChecks::new(output),
+            step: 0,
+            max_steps: settings.limits.turn_steps,
             was_continued: false,
             may_compact_early: true,
-            may_compact_after_overflow: true,
-            compaction: (*kind == TurnKind::Compact).then_some((CompactionCause::Manual, None)),
-            retries: Retries::new(settings.model_retries),
+            overflows: 0,
+            compaction: (*kind == TurnKind::Compact).then(|| manual.into()),
+            recovery: None,
+            retries: Retries::new(settings),
             freshness: Freshness::Unchecked,
             may_update_tools: true,
             on_stale: settings.on_stale,
@@ -89,42 +105,45 @@ impl Turn {
             (AwaitingCatalog(wait), event) => self.after_catalog_wait(wait, event),
             (_, Failed(error)) => self.fail(error),
 
-            (Starting, Done) if self.compaction.is_some() => self.compact(CompactionCause::Manual),
+            (Starting, Done) if self.compaction.is_some() => {
+                self.compact(CompactionKind::Manual, None)
+            }
             (Starting, Done) => self.next_step(),
-            (Preparing { .. } | UpdatingTools, Done) => self.request(),
+            (Preparing(_), StepLimit) => end(Ok(StopReason::MaxSteps)),
+            (Preparing(_), Paused(pause, context)) => self.after_pause(pause, context),
+            (Preparing(_) | UpdatingTools, Done) => self.request(),
             (Requesting(options), Done) => Streaming { is_step: options.summary.is_none() },
             (Requesting(_), Rejected { why, is_late }) => {
                 self.after_rejection(why, is_late, refresh_failure)
             }
             (Streaming { is_step: true }, Answered(reply)) => self.after_answer(reply),
             (Streaming { is_step: false }, Answered(reply)) => self.after_summary(reply),
-            (Streaming { .. }, ModelFailed { error, jitter }) => {
-                self.after_model_error(error, jitter)
+            (Streaming { .. }, ModelFailed(error, context)) => {
+                self.after_model_error(error, context)
             }
             (BackingOff(_), Done) => self.attempt(),
-
-            (Pruning(_), Done) => self.new_request(),
-            (Pruning(PruneCause::Overflow(message)), Nothing) => {
-                self.fail(overflow_error(&message))
+            (FindingSuspects(cause), Suspects(trials)) => {
+                self.recovery = Some(Recovery::new(cause, trials, self.recovery.as_deref()).into());
+                self.next_trial()
             }
-            (Pruning(PruneCause::Refused(error)), Nothing)
-                if error.failure == Failure::TooLarge =>
-            {
-                self.after_overflow(error.message)
-            }
-            (Pruning(PruneCause::Refused(error)), Nothing) => self.fail(model_error(error)),
+            (Correcting { is_last: true, .. }, Done) => end(Ok(StopReason::MaxTokens)),
+            (Correcting { .. }, Done) => self.next_step(),
 
-            (Compacting(CompactionStage::Begin { .. }), CompactionPlanned(summariser)) => {
-                self.compaction =
-                    self.compaction.take().map(|(cause, _)| (cause, Some(summariser)));
+            (Compacting(CompactionStage::Begin(_)), CompactionPlanned(summariser)) => {
+                if let Some(compaction) = &mut self.compaction {
+                    compaction.summariser = Some(summariser);
+                }
                 self.new_request()
             }
-            (Compacting(CompactionStage::Begin { .. }), Nothing) => self.after_compaction(false),
-            (Compacting(CompactionStage::Finish { .. }), Done) => self.after_compaction(true),
+            (Compacting(_), Nothing) => self.after_compaction(false),
+            (Compacting(_), Done) => self.after_compaction(true),
 
             (RunningTools, CallsWaiting) => Waiting,
             (Waiting, Done) => RunningTools,
-            (RunningTools, Done) => self.next_step(),
+            (RunningTools, CallsEnded(failed)) => {
+                let verdict = self.checks.calls(failed);
+                self.follow(verdict).unwrap_or_else(|| self.next_step())
+            }
             (RunningTools, StoppedByHook) | (Stopping { .. }, Done) => end(Ok(StopReason::EndTurn)),
             (Stopping { .. }, ContinuedByHook) => {
                 self.was_continued = true;
@@ -133,20 +152,26 @@ impl Turn {
             (Retracting, Done) => end(Ok(StopReason::Refusal)),
             _ => end(Err(unexpected_state())),
         };
+        if let Ended(Ok(stop)) = self.state
+            && let Some(error) = self.checks.missing_output(stop)
+        {
+            self.state = end(Err(error));
+        }
         self.warning.take()
     }
 
     fn next_step(&mut self) -> TurnState {
-        let Some(steps_left) = self.steps_left.checked_sub(1) else {
+        if self.step == self.max_steps {
             return end(Ok(StopReason::MaxSteps));
-        };
-        self.steps_left = steps_left;
+        }
+        self.step += 1;
         self.may_compact_early = true;
-        self.may_compact_after_overflow = true;
+        self.overflows = 0;
         self.new_request()
     }
 
     fn new_request(&mut self) -> TurnState {
+        self.recovery = None;
         self.retries.reset();
         self.attempt()
     }
@@ -155,7 +180,8 @@ impl Turn {
     fn attempt(&mut self) -> TurnState {
         self.freshness = Freshness::Unchecked;
         self.may_update_tools = true;
-        TurnState::Preparing { is_step: self.summariser().is_none() }
+        let step = self.summariser().is_none().then_some(self.step);
+        TurnState::Preparing(AttemptOptions { step, model: self.retries.model })
     }
 
     fn request(&mut self) -> TurnState {
@@ -164,6 +190,7 @@ impl Turn {
             allow_stale: self.freshness == Freshness::Stale,
             may_compact: self.may_compact_early,
             may_update_tools: self.may_update_tools,
+            trial: self.recovery.as_deref().map(Recovery::trial).unwrap_or_default(),
         })
     }
 
@@ -186,7 +213,7 @@ impl Turn {
                 self.after_timeout(Self::update_tools)
             }
             (Rejection::ToolsOutdated, _) => self.update_tools(),
-            (Rejection::NearWindow, _) => self.compact(CompactionCause::NearWindow),
+            (Rejection::NearWindow, _) => self.compact(CompactionKind::NearWindow, None),
             (Rejection::Cancelled, _) => end(Ok(StopReason::Cancelled)),
             (Rejection::GoalChanged, _) => end(Err(unexpected_state())),
         }
@@ -239,87 +266,164 @@ impl Turn {
     }
 
     fn after_answer(&mut self, reply: ModelReply) -> TurnState {
-        self.text = reply.text;
+        self.text = reply.text.clone();
         match reply.stop {
+            StopReason::Cancelled => return end(Ok(StopReason::Cancelled)),
+            StopReason::Refusal => return self.recover_from(RefusalCause::Declined),
+            _ => {}
+        }
+        let verdict = self.checks.answer(&reply);
+        self.follow(verdict).unwrap_or_else(|| match reply.stop {
             _ if reply.has_calls => TurnState::RunningTools,
             StopReason::EndTurn if reply.owes_answer => self.next_step(),
-            StopReason::EndTurn => {
-                TurnState::Stopping { answer: self.text.clone(), again: self.was_continued }
+            StopReason::MaxTokens if self.checks.output.is_none() => {
+                if self.text.is_blank() {
+                    let message = "the model reached its cap before it said anything; raise \
+                                   max_output_tokens, or lower the effort";
+                    self.warning = Some(Warning::new(WarningCode::UnusableAnswer, message));
+                }
+                end(Ok(StopReason::MaxTokens))
             }
-            StopReason::Refusal => TurnState::Retracting,
-            stop => end(Ok(stop)),
-        }
+            _ => TurnState::Stopping { answer: self.text.clone(), again: self.was_continued },
+        })
     }
 
-    fn after_model_error(&mut self, error: ModelError, jitter: u64) -> TurnState {
-        if self.summariser().is_some_and(|summariser| summariser.recover_from(error.failure)) {
+    /// `None` if the turn goes on as usual.
+    fn follow(&mut self, verdict: AnswerVerdict) -> Option<TurnState> {
+        let (notice, message, is_last) = match verdict {
+            AnswerVerdict::Usable => return None,
+            AnswerVerdict::Failed(error) => return Some(end(Err(error))),
+            AnswerVerdict::AskAgain(notice, message) => (notice, message, false),
+            AnswerVerdict::GiveUp(notice, message) => (notice, message, true),
+        };
+        self.warning = Some(Warning::new(WarningCode::UnusableAnswer, message));
+        Some(TurnState::Correcting { notice, is_last })
+    }
+
+    fn after_model_error(&mut self, error: ModelError, context: RetryContext) -> TurnState {
+        let is_named = error.culprit.is_some();
+        if self.summariser().is_some_and(|it| !is_named && it.recover_from(error.failure)) {
             return self.new_request();
         }
         let is_step = self.summariser().is_none();
+        let cause = RefusalCause::Error(error.clone());
+        let is_searching = self.recovery.as_ref().is_some_and(|it| it.persists(&cause));
         match error.failure {
-            Failure::Overflow if is_step => self.after_overflow(error.message),
-            Failure::Overflow => self.fail(overflow_error(&error.message)),
-            Failure::TooLarge | Failure::BadMedia | Failure::BadSeal if is_step => {
-                TurnState::Pruning(PruneCause::Refused(error))
+            Failure::Overflow | Failure::TooLarge if !is_step => self.fail(overflow_error(&error)),
+            Failure::Overflow if !is_searching => self.after_overflow(error),
+            Failure::Transient { .. } | Failure::Unreachable | Failure::Permanent => {
+                let model = self.retries.model;
+                let wait = self.retries.after_failure(&error, context);
+                self.retry(wait, model, true, error.into())
             }
-            Failure::Transient { retry_after } => {
-                let Some(wait) = self.retries.next(retry_after, jitter) else {
-                    return self.fail(model_error(error));
-                };
-                let message = format!("trying again in {wait:.1?}: {error}");
+            _ => self.recover_from(cause),
+        }
+    }
+
+    fn after_pause(&mut self, pause: EndpointPause, context: RetryContext) -> TurnState {
+        let is_news = self.retries.is_first();
+        let model = self.retries.model;
+        let wait = self.retries.after_pause(pause.wait, context);
+        let status = pause.failure.status.map(|it| format!(", HTTP {it}")).unwrap_or_default();
+        let message =
+            format!("the model server is failing other requests ({}{status})", pause.failure.kind);
+        let error = Error::new(ErrorCode::ModelError, message).with_model_failure(pause.failure);
+        self.retry(wait, model, is_news, error)
+    }
+
+    /// `failed` is the model that `error` is about.
+    fn retry(
+        &mut self,
+        wait: Option<Duration>,
+        failed: usize,
+        is_news: bool,
+        error: Error,
+    ) -> TurnState {
+        let Some(wait) = wait else { return self.fail(error) };
+        if self.retries.model != failed {
+            // What one model refuses says nothing about another.
+            self.recovery = None;
+            let message = format!("trying another model: {error}");
+            self.warning = Some(Warning::new(WarningCode::ModelFallback, message));
+        } else if is_news {
+            let message = format!("trying again in {wait:.1?}: {error}");
+            self.warning = Some(Warning::new(WarningCode::ModelRetry, message));
+        }
+        TurnState::BackingOff(wait)
+    }
+
+    fn recover_from(&mut self, cause: RefusalCause) -> TurnState {
+        match &self.recovery {
+            Some(recovery) if recovery.persists(&cause) => self.next_trial(),
+            _ => TurnState::FindingSuspects(cause),
+        }
+    }
+
+    fn next_trial(&mut self) -> TurnState {
+        let Some(recovery) = &mut self.recovery else { return end(Err(unexpected_state())) };
+        if recovery.advance() {
+            if *recovery.cause() == RefusalCause::Declined {
+                let message =
+                    "the model refused; trying again without what an earlier turn left unanswered";
                 self.warning = Some(Warning::new(WarningCode::ModelRetry, message));
-                TurnState::BackingOff(wait)
             }
-            _ => self.fail(model_error(error)),
+            return self.attempt();
+        }
+        match recovery.cause().clone() {
+            RefusalCause::Declined => TurnState::Retracting,
+            RefusalCause::Error(error) => match error.failure {
+                Failure::TooLarge => self.after_overflow(error),
+                Failure::Overflow => self.fail(overflow_error(&error)),
+                _ => self.fail(error.into()),
+            },
         }
     }
 
-    fn after_overflow(&mut self, message: String) -> TurnState {
-        if mem::take(&mut self.may_compact_after_overflow) {
-            return self.compact(CompactionCause::Overflow(message));
+    fn after_overflow(&mut self, error: ModelError) -> TurnState {
+        self.overflows += 1;
+        match self.overflows {
+            1 => self.compact(CompactionKind::Overflow, Some(error)),
+            ..=MAX_OVERFLOWS => self.compact(CompactionKind::HalveResults, Some(error)),
+            _ if error.failure == Failure::TooLarge => self.fail(overflow_error(&error)),
+            _ => TurnState::FindingSuspects(RefusalCause::Error(error)),
         }
-        TurnState::Pruning(PruneCause::Overflow(message))
     }
 
-    fn compact(&mut self, cause: CompactionCause) -> TurnState {
-        let is_manual = cause == CompactionCause::Manual;
+    fn compact(&mut self, kind: CompactionKind, overflow: Option<ModelError>) -> TurnState {
         self.may_compact_early = false;
-        self.compaction = Some((cause, None));
-        TurnState::Compacting(CompactionStage::Begin { is_manual })
+        self.compaction = Some(RunningCompaction { kind, overflow, summariser: None }.into());
+        TurnState::Compacting(CompactionStage::Begin(kind))
     }
 
     fn after_summary(&mut self, reply: ModelReply) -> TurnState {
-        let Some((cause, Some(summariser))) = &mut self.compaction else {
+        let Some(RunningCompaction { kind, summariser: Some(summariser), .. }) =
+            self.compaction.as_deref_mut()
+        else {
             return end(Err(unexpected_state()));
         };
         if reply.stop == StopReason::Cancelled {
             return end(Ok(StopReason::Cancelled));
         }
-        let text = if reply.stop == StopReason::Refusal { "" } else { &reply.text };
-        match summariser.accept(text, reply.has_calls) {
+        match summariser.accept(&reply) {
             Ok(SummaryProgress::NeedsRequest) => self.new_request(),
             Ok(SummaryProgress::Complete { summary, through }) => {
-                let is_manual = *cause == CompactionCause::Manual;
-                TurnState::Compacting(CompactionStage::Finish { is_manual, summary, through })
+                TurnState::Compacting(CompactionStage::Finish { kind: *kind, summary, through })
             }
             Err(error) => self.fail(error),
         }
     }
 
-    fn after_compaction(&mut self, has_compacted: bool) -> TurnState {
-        match self.compaction.take() {
-            Some((CompactionCause::Manual, _)) => end(Ok(StopReason::EndTurn)),
-            // A file may cost far more tokens than its size suggests.
-            Some((CompactionCause::Overflow(message), _)) if !has_compacted => {
-                TurnState::Pruning(PruneCause::Overflow(message))
-            }
+    fn after_compaction(&mut self, has_made_room: bool) -> TurnState {
+        match self.compaction.take().map(|it| (it.kind, it.overflow)) {
+            Some((CompactionKind::Manual, _)) => end(Ok(StopReason::EndTurn)),
+            Some((_, Some(overflow))) if !has_made_room => self.after_overflow(overflow),
             _ => self.new_request(),
         }
     }
 
     /// A compaction that fails before a request does not end the turn, since the request may fit.
     fn fail(&mut self, error: Error) -> TurnState {
-        if let Some((CompactionCause::NearWindow, _)) = self.compaction.take() {
+        if self.compaction.take().is_some_and(|it| it.kind == CompactionKind::NearWindow) {
             self.warning = Some(Warning::new(WarningCode::CompactionFailed, error.to_string()));
             return self.new_request();
         }
@@ -327,7 +431,7 @@ impl Turn {
     }
 
     fn summariser(&mut self) -> Option<&mut Summariser> {
-        self.compaction.as_mut()?.1.as_deref_mut()
+        self.compaction.as_mut()?.summariser.as_deref_mut()
     }
 }
 
@@ -340,16 +444,12 @@ fn end(result: Result<StopReason>) -> TurnState {
     }
 }
 
-fn model_error(error: ModelError) -> Error {
-    Error::new(ErrorCode::ModelError, error.message)
-}
-
-fn overflow_error(refusal: &str) -> Error {
+fn overflow_error(refusal: &ModelError) -> Error {
     let message = format!(
         "compaction cannot make the request fit the model's context window; shorten the system \
          prompt or the last message ({refusal})"
     );
-    Error::new(ErrorCode::LimitExceeded, message)
+    Error::new(ErrorCode::LimitExceeded, message).with_model_failure(refusal.details())
 }
 
 pub fn stale_request(cause: impl Display, advice: &str) -> Error {
@@ -377,15 +477,30 @@ pub fn unexpected_state() -> Error {
 
 #[cfg(test)]
 mod tests {
-    use super::{TurnEvent::*, TurnState::*, *};
-    use crate::{
-        fixtures::{catalog_id, history, user},
-        state::window::ContextSize,
-    };
+    use onbook_protocol::{FailureKind, MessageId, ModelFailure, Omission};
+    use tokio::time::Instant;
 
-    const STEP: TurnState = Preparing { is_step: true };
-    const SUMMARY: TurnState = Preparing { is_step: false };
-    const BEGIN: TurnState = Compacting(CompactionStage::Begin { is_manual: false });
+    use super::{TurnEvent::*, TurnState::*, *};
+    use crate::fixtures::{catalog_id, history, user};
+
+    const STEP: TurnState = step(1);
+    const SUMMARY: TurnState = Preparing(AttemptOptions { step: None, model: 0 });
+
+    const fn step(number: usize) -> TurnState {
+        Preparing(AttemptOptions { step: Some(number), model: 0 })
+    }
+
+    fn begin(kind: CompactionKind) -> TurnState {
+        Compacting(CompactionStage::Begin(kind))
+    }
+
+    fn context(models: usize) -> RetryContext {
+        RetryContext { models, now: Instant::now(), random: 0 }
+    }
+
+    fn suspects() -> TurnEvent {
+        Suspects(vec![vec![Omission::Content(MessageId::at(1))]])
+    }
 
     /// Checks the state after each event, and returns the warnings that were raised.
     #[track_caller]
@@ -404,7 +519,7 @@ mod tests {
 
     /// A turn whose first request is being stored.
     fn requesting(settings: &Settings) -> Turn {
-        let mut turn = Turn::new(&TurnKind::Wake, settings);
+        let mut turn = Turn::new(&TurnKind::Wake, None, settings);
         check(&mut turn, [(Done, STEP), (Done, Requesting(options()))]);
         turn
     }
@@ -412,7 +527,7 @@ mod tests {
     /// Takes a turn from `Preparing` or `Requesting` through one attempt that ends with `event`.
     #[track_caller]
     fn attempt(turn: &mut Turn, event: TurnEvent) -> Option<WarningCode> {
-        for _ in 0..if matches!(turn.state, Preparing { .. }) { 2 } else { 1 } {
+        for _ in 0..if matches!(turn.state, Preparing(_)) { 2 } else { 1 } {
             turn.advance(Done, None);
         }
         assert!(matches!(turn.state, Streaming { .. }), "{:?}", turn.state);
@@ -429,6 +544,7 @@ mod tests {
             allow_stale: false,
             may_compact: true,
             may_update_tools: true,
+            trial: Vec::new(),
         }
     }
 
@@ -437,7 +553,13 @@ mod tests {
     }
 
     fn reply(stop: StopReason) -> ModelReply {
-        ModelReply { stop, text: "text".into(), has_calls: false, owes_answer: false }
+        ModelReply {
+            stop,
+            text: "text".into(),
+            has_calls: false,
+            cut_calls: Vec::new(),
+            owes_answer: false,
+        }
     }
 
     fn calls() -> TurnEvent {
@@ -445,7 +567,7 @@ mod tests {
     }
 
     fn failed(failure: Failure) -> TurnEvent {
-        ModelFailed { error: ModelError::new(failure, "no"), jitter: 0 }
+        ModelFailed(ModelError::new(failure, "no"), context(1))
     }
 
     fn rejected(why: Rejection) -> TurnEvent {
@@ -453,8 +575,7 @@ mod tests {
     }
 
     fn planned() -> TurnEvent {
-        let size = ContextSize { fixed: 0, history: 0, counted: None };
-        CompactionPlanned(Summariser::new(history([user("old")]), size, 8000).unwrap().into())
+        CompactionPlanned(Summariser::new(history([user("old")]), 0, 8000, None).into())
     }
 
     fn failure(turn: &Turn) -> Option<ErrorCode> {
@@ -468,9 +589,9 @@ mod tests {
                 Answered(reply(StopReason::EndTurn)),
                 Stopping { answer: "text".into(), again: false },
             ),
-            (Answered(ModelReply { owes_answer: true, ..reply(StopReason::EndTurn) }), STEP),
+            (Answered(ModelReply { owes_answer: true, ..reply(StopReason::EndTurn) }), step(2)),
             (calls(), RunningTools),
-            (Answered(reply(StopReason::Refusal)), Retracting),
+            (Answered(reply(StopReason::Refusal)), FindingSuspects(RefusalCause::Declined)),
             (Answered(reply(StopReason::MaxTokens)), Ended(Ok(StopReason::MaxTokens))),
             (Answered(reply(StopReason::Cancelled)), Ending(Ok(StopReason::Cancelled))),
         ];
@@ -518,16 +639,19 @@ mod tests {
         settings.limits.turn_steps = 2;
         let mut turn = requesting(&settings);
         attempt(&mut turn, calls());
-        check(&mut turn, [(CallsWaiting, Waiting), (Done, RunningTools), (Done, STEP)]);
+        check(
+            &mut turn,
+            [(CallsWaiting, Waiting), (Done, RunningTools), (CallsEnded(None), step(2))],
+        );
         attempt(&mut turn, calls());
-        check(&mut turn, [(Done, Ended(Ok(StopReason::MaxSteps)))]);
+        check(&mut turn, [(CallsEnded(None), Ended(Ok(StopReason::MaxSteps)))]);
     }
 
     #[test]
     fn a_stop_hook_is_told_when_it_has_already_kept_the_turn_going() {
         let mut turn = requesting(&Settings::default());
         attempt(&mut turn, Answered(reply(StopReason::EndTurn)));
-        check(&mut turn, [(ContinuedByHook, STEP)]);
+        check(&mut turn, [(ContinuedByHook, step(2))]);
         attempt(&mut turn, Answered(reply(StopReason::EndTurn)));
         assert_eq!(turn.state, Stopping { answer: "text".into(), again: true });
     }
@@ -615,7 +739,7 @@ mod tests {
     #[test]
     fn a_retry_is_announced_checks_the_catalog_again_and_is_counted_for_each_request() {
         let transient = || failed(Failure::Transient { retry_after: Some(Duration::from_secs(1)) });
-        let mut turn = requesting(&Settings { model_retries: 1, ..proceeding() });
+        let mut turn = requesting(&Settings { model_retries: Some(1), ..proceeding() });
         check(
             &mut turn,
             [(Rejected { why: Rejection::Behind(catalog_id(2)), is_late: true }, stale())],
@@ -625,44 +749,82 @@ mod tests {
         check(&mut turn, [(Done, STEP), (Done, Requesting(options()))]);
 
         attempt(&mut turn, calls());
-        check(&mut turn, [(Done, STEP)]);
+        check(&mut turn, [(CallsEnded(None), step(2))]);
         assert_eq!(attempt(&mut turn, transient()), Some(WarningCode::ModelRetry));
-        check(&mut turn, [(Done, STEP)]);
+        check(&mut turn, [(Done, step(2))]);
         attempt(&mut turn, transient());
         assert_eq!(failure(&turn), Some(ErrorCode::ModelError));
     }
 
     #[test]
-    fn a_refused_request_is_pruned_and_fails_when_nothing_is_left_to_remove() {
-        let model_error = || Ending(Err(Error::new(ErrorCode::ModelError, "no")));
-        for (failure, last) in [
-            (Failure::BadMedia, model_error()),
-            (Failure::BadSeal, model_error()),
-            (Failure::TooLarge, BEGIN),
-        ] {
+    fn a_pause_is_announced_once_and_a_fallback_keeps_the_rest_of_the_turn() {
+        let failure = ModelFailure::new(FailureKind::RateLimit, Some(429), None);
+        let paused = |seconds| {
+            Paused(EndpointPause { wait: Duration::from_secs(seconds), failure }, context(2))
+        };
+        let on_fallback = |step| Preparing(AttemptOptions { step: Some(step), model: 1 });
+        let mut turn = Turn::new(&TurnKind::Wake, None, &Settings::default());
+        let steps = [
+            (Done, STEP),
+            (paused(1), BackingOff(Duration::from_secs(1))),
+            (Done, STEP),
+            (paused(1), BackingOff(Duration::from_secs(1))),
+            (Done, STEP),
+            (paused(30), BackingOff(Duration::ZERO)),
+            (Done, on_fallback(1)),
+        ];
+        assert_eq!(check(&mut turn, steps), [WarningCode::ModelRetry, WarningCode::ModelFallback]);
+        attempt(&mut turn, calls());
+        check(&mut turn, [(CallsEnded(None), on_fallback(2))]);
+    }
+
+    #[test]
+    fn a_refused_request_is_tried_without_each_suspect_before_the_turn_gives_up() {
+        let error = |failure| Ending(Err(ModelError::new(failure, "no").into()));
+        let cases: [(fn() -> TurnEvent, _); 4] = [
+            (|| failed(Failure::BadMedia), error(Failure::BadMedia)),
+            (|| failed(Failure::BadTool), error(Failure::BadTool)),
+            (|| failed(Failure::TooLarge), begin(CompactionKind::Overflow)),
+            (|| Answered(reply(StopReason::Refusal)), Retracting),
+        ];
+        for (refusal, last) in cases {
             let mut turn = requesting(&Settings::default());
-            attempt(&mut turn, failed(failure));
-            assert_eq!(turn.state, Pruning(PruneCause::Refused(ModelError::new(failure, "no"))));
-            check(&mut turn, [(Done, STEP)]);
-            attempt(&mut turn, failed(failure));
-            check(&mut turn, [(Nothing, last)]);
+            attempt(&mut turn, refusal());
+            let trial = vec![Omission::Content(MessageId::at(1))];
+            check(
+                &mut turn,
+                [(suspects(), STEP), (Done, Requesting(RequestOptions { trial, ..options() }))],
+            );
+            attempt(&mut turn, refusal());
+            assert_eq!(turn.state, last);
         }
     }
 
     #[test]
-    fn an_overflow_compacts_once() {
+    fn an_overflow_compacts_once_then_halves_results_then_tries_without_files() {
         let mut turn = requesting(&Settings::default());
         attempt(&mut turn, failed(Failure::Overflow));
-        assert_eq!(turn.state, BEGIN);
+        assert_eq!(turn.state, begin(CompactionKind::Overflow));
         check(&mut turn, [(planned(), SUMMARY)]);
         attempt(&mut turn, Answered(reply(StopReason::EndTurn)));
-        assert!(matches!(turn.state, Compacting(CompactionStage::Finish { is_manual: false, .. })));
+        assert!(matches!(turn.state, Compacting(CompactionStage::Finish { .. })));
         assert!(turn.text.is_empty());
         check(&mut turn, [(Done, STEP)]);
 
         attempt(&mut turn, failed(Failure::Overflow));
-        assert_eq!(turn.state, Pruning(PruneCause::Overflow("no".to_owned())));
-        turn.advance(Nothing, None);
+        let halve = || begin(CompactionKind::HalveResults);
+        assert_eq!(turn.state, halve());
+        let cause = RefusalCause::Error(ModelError::new(Failure::Overflow, "no"));
+        check(
+            &mut turn,
+            [
+                (Nothing, halve()),
+                (Nothing, halve()),
+                (Nothing, FindingSuspects(cause)),
+                (suspects(), STEP),
+            ],
+        );
+        attempt(&mut turn, failed(Failure::Overflow));
         assert_eq!(failure(&turn), Some(ErrorCode::LimitExceeded));
     }
 
@@ -671,7 +833,13 @@ mod tests {
         let failures = || [failed(Failure::Permanent), Answered(reply(StopReason::Refusal))];
         for event in failures() {
             let mut turn = requesting(&Settings::default());
-            check(&mut turn, [(rejected(Rejection::NearWindow), BEGIN), (planned(), SUMMARY)]);
+            check(
+                &mut turn,
+                [
+                    (rejected(Rejection::NearWindow), begin(CompactionKind::NearWindow)),
+                    (planned(), SUMMARY),
+                ],
+            );
             assert_eq!(attempt(&mut turn, event), Some(WarningCode::CompactionFailed));
             check(
                 &mut turn,
@@ -689,14 +857,14 @@ mod tests {
 
     #[test]
     fn a_compaction_that_was_asked_for_makes_no_step() {
-        let begin = || (Done, Compacting(CompactionStage::Begin { is_manual: true }));
+        let begin = || (Done, begin(CompactionKind::Manual));
         let ended = || Ended(Ok(StopReason::EndTurn));
-        let mut turn = Turn::new(&TurnKind::Compact, &Settings::default());
+        let mut turn = Turn::new(&TurnKind::Compact, None, &Settings::default());
         check(&mut turn, [begin(), (Nothing, ended())]);
 
-        let mut turn = Turn::new(&TurnKind::Compact, &Settings::default());
+        let mut turn = Turn::new(&TurnKind::Compact, None, &Settings::default());
         check(&mut turn, [begin(), (planned(), SUMMARY)]);
-        attempt(&mut turn, Answered(reply(StopReason::MaxTokens)));
+        attempt(&mut turn, Answered(reply(StopReason::EndTurn)));
         check(&mut turn, [(Done, ended())]);
     }
 }

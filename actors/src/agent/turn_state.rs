@@ -4,10 +4,15 @@ use std::time::Duration;
 
 use onbook_protocol::{Error, MessageId, Result, StopReason, SummaryRequest, Text};
 
-use super::{compaction::Summariser, prune::PruneCause};
+use super::{
+    answer_checks::ModelReply, compaction::Summariser, recovery::RefusalCause, retry::RetryContext,
+    suspects::Trial,
+};
 use crate::{
+    backoff::EndpointPause,
     mailbox::Rejection,
-    ports::{CatalogId, ModelError},
+    ports::{CatalogId, ModelError, Remind},
+    tools::FailedCalls,
 };
 
 /// Each state has one piece of work, which ends in a [`TurnEvent`].
@@ -15,11 +20,9 @@ use crate::{
 pub enum TurnState {
     /// The session is closing what earlier turns left open.
     Starting,
-    /// Checking the quota and asking the context-hook actor. For a step, also running hooks and
-    /// starting MCP servers.
-    Preparing {
-        is_step: bool,
-    },
+    /// Choosing the model, checking the quota, running hooks, starting MCP servers and asking the
+    /// context-hook actor.
+    Preparing(AttemptOptions),
     /// Running the hooks and starting the servers of a catalog that arrived during `Preparing`.
     UpdatingTools,
     /// The session is storing the start of the request.
@@ -31,8 +34,13 @@ pub enum TurnState {
     },
     /// Waiting before the next attempt at a request.
     BackingOff(Duration),
-    /// Removing from the history what a provider will not take.
-    Pruning(PruneCause),
+    /// Listing what a refused request could do without.
+    FindingSuspects(RefusalCause),
+    /// Telling the model what was wrong with its answer. The turn then goes on, unless it `is_last`.
+    Correcting {
+        notice: Remind,
+        is_last: bool,
+    },
     /// The start or the end of a compaction. Its requests go through the states above.
     Compacting(CompactionStage),
     RunningTools,
@@ -50,6 +58,14 @@ pub enum TurnState {
     Ended(Result<StopReason>),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct AttemptOptions {
+    /// The step's number, from 1. `None` for a summary request.
+    pub step: Option<usize>,
+    /// Which of the first choice and its fallbacks to use.
+    pub model: usize,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct RequestOptions {
     /// `None` for a step of the conversation.
@@ -57,6 +73,7 @@ pub struct RequestOptions {
     pub allow_stale: bool,
     pub may_compact: bool,
     pub may_update_tools: bool,
+    pub trial: Trial,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,15 +89,24 @@ pub enum CatalogWait {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum CompactionStage {
-    Begin { is_manual: bool },
-    Finish { is_manual: bool, summary: Text, through: MessageId },
+    Begin(CompactionKind),
+    Finish { kind: CompactionKind, summary: Text, through: MessageId },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CompactionKind {
+    Manual,
+    NearWindow,
+    Overflow,
+    /// After a further overflow, only the results that the model has not seen are left to shorten.
+    HalveResults,
 }
 
 #[derive(Debug)]
 pub enum TurnEvent {
     /// The state's work is done.
     Done,
-    /// The state's work found nothing to do: no history to compact or prune, or no newer catalog.
+    /// The state's work found nothing to do: no history to compact, or no newer catalog.
     Nothing,
     Cancelled,
     Failed(Error),
@@ -91,24 +117,18 @@ pub enum TurnEvent {
     },
     TimedOut,
     Answered(ModelReply),
-    /// `jitter` is a random number.
-    ModelFailed {
-        error: ModelError,
-        jitter: u64,
-    },
+    ModelFailed(ModelError, RetryContext),
+    /// Other turns have found the model's endpoint failing, so nothing was sent.
+    Paused(EndpointPause, RetryContext),
+    /// The settings allow no further step.
+    StepLimit,
+    Suspects(Vec<Trial>),
+    /// Each of the step's calls has its result.
+    CallsEnded(Option<FailedCalls>),
     CompactionPlanned(Box<Summariser>),
     CallsWaiting,
     /// A hook wants the turn to end after its calls.
     StoppedByHook,
     /// A `Stop` hook wants the turn to go on.
     ContinuedByHook,
-}
-
-#[derive(Debug)]
-pub struct ModelReply {
-    pub stop: StopReason,
-    pub text: Text,
-    pub has_calls: bool,
-    /// Whether steering or a synthetic message has arrived that wants an answer.
-    pub owes_answer: bool,
 }

@@ -11,6 +11,7 @@ use onbook_protocol::{
 };
 
 use crate::{
+    backoff::SharedBackoff,
     metrics::Metrics,
     ports::{Clock, ContextHook, Files, HookRunner, Ids, McpLauncher, Policy, RawTool, Store},
 };
@@ -26,6 +27,7 @@ pub struct RuntimeDeps {
     pub mcp: Arc<dyn McpLauncher>,
     /// The sum of all tenants' metrics.
     pub metrics: Arc<Metrics>,
+    pub backoff: SharedBackoff,
     /// Set when no more turns may start.
     pub draining: AtomicBool,
 }
@@ -90,10 +92,12 @@ pub struct Settings {
     pub permission_timeout: Duration,
     /// How long a model may go without making progress.
     pub model_timeout: Duration,
-    /// How often a request is tried again after a transient failure.
-    pub model_retries: u32,
-    /// In tokens.
-    pub context_window: u64,
+    /// For how long a request is tried again after a transient failure.
+    pub model_retry_time: Duration,
+    /// A bound on the number of those retries.
+    pub model_retries: Option<u32>,
+    /// In tokens, for each model that has none of its own.
+    pub context_window: Option<u64>,
     /// The tokens of recent history that a compaction keeps. By default, an eighth of the window.
     pub compaction_tail: Option<u64>,
     pub limits: Limits,
@@ -113,8 +117,9 @@ impl Default for Settings {
             tool_timeout: Duration::from_secs(600),
             permission_timeout: Duration::from_secs(24 * 60 * 60),
             model_timeout: Duration::from_secs(300),
-            model_retries: 3,
-            context_window: 128_000,
+            model_retry_time: Duration::from_secs(120),
+            model_retries: None,
+            context_window: None,
             compaction_tail: None,
             limits: Limits::default(),
         }

@@ -38,6 +38,10 @@ pub struct ReminderFacts {
     pub session_start: Vec<(PluginId, Option<Text>)>,
     /// The texts that skills, commands and hooks have added, with their sources' versions now.
     pub loaded: Vec<(LoadedText, Option<Hash>)>,
+    /// Whether the skills listing or the list of profiles may have text from the project.
+    pub lists_project_text: bool,
+    /// The JSON Schema that the answer to this request must fit.
+    pub output_schema: Option<Text>,
 }
 
 impl ReminderFacts {
@@ -86,6 +90,9 @@ impl ReminderFacts {
                 }
                 None => Vec::new(),
             },
+            lists_project_text: project
+                .is_none_or(|it| !it.library.skills.is_empty() || !it.library.profiles.is_empty()),
+            output_schema: None,
         }
     }
 }

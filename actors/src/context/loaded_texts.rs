@@ -103,9 +103,15 @@ mod tests {
             assert_eq!(topic.to_string(), "loaded:skill shop:tidy");
             let start = remind.as_ref().and_then(|it| it.text.split(':').next());
             assert_eq!(start, expected, "step {index}");
-            if let Some(Remind { state, text }) = remind {
+            if let Some(Remind { state, text, is_trusted }) = remind {
                 let reason = ReminderReason::Changed;
-                told.add(&Reminder { topic, state: state.into(), text: text.into(), reason });
+                told.add(&Reminder {
+                    topic,
+                    state: state.into(),
+                    text: text.into(),
+                    reason,
+                    is_trusted,
+                });
             }
         }
     }

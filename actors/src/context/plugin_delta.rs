@@ -22,6 +22,7 @@ pub fn plugin_delta(
     in_prompt: &Fingerprints,
     overrides: Option<&Fingerprints>,
     wanted: Option<&Rendered>,
+    lists_project_text: bool,
 ) -> Option<Remind> {
     let by_section = |it: &Fingerprints| BTreeMap::from_iter(it.0.iter().cloned());
     let mut overrides = overrides.map(by_section).unwrap_or_default();
@@ -32,6 +33,7 @@ pub fn plugin_delta(
 
     let mut lines = vec![OPENING.to_owned()];
     let mut texts = Vec::new();
+    let mut is_trusted = true;
     for section in sections {
         let original: Option<Fingerprint> = in_prompt.get(&section).copied().flatten();
         let believed = overrides.get(&section).copied().unwrap_or(original);
@@ -52,6 +54,7 @@ pub fn plugin_delta(
             let verb = if believed.is_none() { "Added" } else { "Changed" };
             lines.push(format!("{verb}: {subject}. Its text follows."));
             texts.extend(wanted.and_then(|wanted| section_text(wanted, &section)));
+            is_trusted &= matches!(section, Section::Plugin(_)) || !lists_project_text;
         }
         // A withdrawal stays on the list, because it would also override a later system prompt.
         if new == original && new.is_some() {
@@ -64,7 +67,8 @@ pub fn plugin_delta(
         return None;
     }
     texts.insert(0, lines.join("\n"));
-    Some(Remind::new(Fingerprints(Vec::from_iter(overrides)).encode(), texts.join("\n\n")))
+    let state = Fingerprints(Vec::from_iter(overrides)).encode();
+    Some(Remind { state, text: texts.join("\n\n"), is_trusted })
 }
 
 fn section_text(
@@ -122,7 +126,7 @@ mod tests {
         let mut overrides = None;
         for (plugins, expected) in steps {
             let wanted = rendered(plugins.iter().map(|(name, text)| plugin(name, text)).collect());
-            let remind = plugin_delta(&in_prompt, overrides.as_ref(), Some(&wanted));
+            let remind = plugin_delta(&in_prompt, overrides.as_ref(), Some(&wanted), false);
             assert_eq!(
                 remind.as_ref().map(|it| it.text.clone()),
                 expected.map(|text| format!("{OPENING}\n{text}"))
@@ -134,7 +138,8 @@ mod tests {
     #[test]
     fn a_withdrawal_is_undone_when_a_later_system_prompt_has_the_plugin() {
         let in_prompt = rendered(vec![plugin("a", "One.")]).binding.sections;
-        let remind = plugin_delta(&in_prompt, Some(&Fingerprints::decode("a=- ")), None).unwrap();
+        let remind =
+            plugin_delta(&in_prompt, Some(&Fingerprints::decode("a=- ")), None, false).unwrap();
         assert!(remind.text.ends_with("As in the system prompt again: plugin a."));
         assert_eq!(remind.state, "");
     }
@@ -144,9 +149,14 @@ mod tests {
         let mut added = plugin("a", "");
         added.library.skills.push(skill("tidy", "Tidies up."));
         added.library.profiles.push(Profile::new("clerk", "").description("Files notes."));
-        let remind =
-            plugin_delta(&rendered(vec![]).binding.sections, None, Some(&rendered(vec![added])))
-                .unwrap();
+        let remind = plugin_delta(
+            &rendered(vec![]).binding.sections,
+            None,
+            Some(&rendered(vec![added])),
+            true,
+        )
+        .unwrap();
+        assert!(!remind.is_trusted);
         for expected in [NEW_SKILLS, "- tidy: Tidies up.", "- clerk: Files notes."] {
             assert!(remind.text.contains(expected), "{expected}: {}", remind.text);
         }

@@ -33,12 +33,14 @@ pub fn reconcile(
         (Topic::Plugins, plugins(facts)),
         (Topic::Opening, opening(facts)),
         (Topic::Plan, plan(facts)),
+        (Topic::Output, output(facts)),
     ];
     let session_start = facts.session_start.iter().map(|(id, text)| {
         let topic = Topic::SessionStart(id.clone());
         let what = format_args!("what the hooks of plugin {id} said at the start");
         let remind = replaceable_text(text.as_ref(), facts.told.state(&topic), what);
-        (topic, remind)
+        // A hook runs in the project, and often prints what it finds there.
+        (topic, remind.map(Remind::untrusted))
     });
     let from_hooks = hook_answers.iter().map(|(topic, remind)| {
         let is_new = |remind: &&Remind| {
@@ -154,7 +156,7 @@ fn plugins(facts: &ReminderFacts) -> Option<Remind> {
     if !facts.knows_plugins || (overrides.is_none() && facts.deferred.is_none()) {
         return None;
     }
-    plugin_delta(&facts.sections, overrides, facts.deferred.as_deref())
+    plugin_delta(&facts.sections, overrides, facts.deferred.as_deref(), facts.lists_project_text)
 }
 
 fn opening(facts: &ReminderFacts) -> Option<Remind> {
@@ -169,7 +171,19 @@ fn plan(facts: &ReminderFacts) -> Option<Remind> {
     let plan = facts.hidden_plan.as_ref()?;
     let state = plan.hash().to_string();
     (facts.told.state(&Topic::Plan) != Some(&state))
-        .then(|| Remind::new(state, format!("The user approved this plan:\n\n{plan}")))
+        .then(|| Remind::new(state, format!("The user approved this plan:\n\n{plan}")).untrusted())
+}
+
+/// Not every provider shows its model the schema, or enforces it.
+fn output(facts: &ReminderFacts) -> Option<Remind> {
+    let text = facts.output_schema.as_ref().map(|schema| {
+        Text::from(format!(
+            "Your final answer must be one JSON value, with nothing around it, that fits this JSON \
+             Schema:\n{schema}"
+        ))
+    });
+    let what = "the JSON Schema for your answers";
+    replaceable_text(text.as_ref(), facts.told.state(&Topic::Output), what).map(Remind::untrusted)
 }
 
 /// A plugin's text that applies until it is replaced or withdrawn.
@@ -189,8 +203,16 @@ fn replaceable_text(
     Some(Remind::new(state, text))
 }
 
+/// A reminder on a topic that is not reconciled.
+pub fn reminder_for(topic: Topic, remind: Remind) -> Reminder {
+    let reason =
+        if topic == Topic::Notice { ReminderReason::First } else { ReminderReason::Compaction };
+    reminder(topic, remind, reason)
+}
+
 fn reminder(topic: Topic, remind: Remind, reason: ReminderReason) -> Reminder {
-    Reminder { topic, state: remind.state.into(), text: tagged(&remind.text).into(), reason }
+    let Remind { state, text, is_trusted } = remind;
+    Reminder { topic, state: state.into(), text: tagged(&text).into(), reason, is_trusted }
 }
 
 fn tagged(text: &str) -> String {

@@ -2,39 +2,41 @@
 
 use onbook_protocol::{
     Binding, Message, PromptPiece, PromptSource, Record, RequestTool, SegmentSource,
-    SummaryRequest, Text, ToolDefinition, named_blocks,
+    ToolDefinition, ToolsFrom, named_blocks,
 };
 
-use crate::state::{AgentState, SessionState};
+use crate::state::{AgentState, OutgoingRequest, RequestSpec, SessionState};
 
 pub struct PastRequest {
-    pub model: Text,
+    pub spec: RequestSpec,
     pub recipe: String,
     pub agent: AgentState,
     pub pieces: Vec<PromptPiece>,
     pub messages: Vec<Message>,
-    pub summary: Option<Box<SummaryRequest>>,
+    tools: Vec<ToolDefinition>,
+    pub tool_history: Vec<ToolsFrom>,
 }
 
 impl PastRequest {
     /// The request that `record` starts in a session with this state.
     pub fn new(state: &SessionState, record: &Record) -> Option<Self> {
-        let Record::RequestStarted { agent, model, recipe, summary, escaped, .. } = record else {
-            return None;
-        };
+        let Record::RequestStarted { agent, recipe, .. } = record else { return None };
         let agent = state.agent(*agent).ok()?;
+        let spec = RequestSpec::of(record)?;
+        let request = OutgoingRequest::new(agent, &spec);
         Some(Self {
-            model: model.clone(),
             recipe: recipe.clone(),
             agent: agent.clone(),
             pieces: pieces(&agent.binding),
-            messages: agent.request_messages(summary.as_deref(), *escaped).into_owned(),
-            summary: summary.clone(),
+            tools: request.tools().definitions().cloned().collect(),
+            messages: request.messages.into_owned(),
+            tool_history: request.tool_history,
+            spec,
         })
     }
 
     pub fn tools(&self) -> impl Iterator<Item = &ToolDefinition> {
-        self.agent.tools().definitions()
+        self.tools.iter()
     }
 
     pub fn tool_views(&self) -> Vec<RequestTool> {

@@ -50,10 +50,13 @@ impl Divergence {
     }
 
     fn of(before: &PastRequest, sent: &PastRequest, history_change: Option<PrefixBreak>) -> Self {
-        if before.model != sent.model {
+        if before.spec.model != sent.spec.model {
             return Self::at(RequestSection::Tools, 0, Some(PrefixBreak::ModelSwitch));
         }
-        if !before.tools().eq(sent.tools()) {
+        // With native updates, a change of tools is sent among the new messages.
+        let is_native =
+            !before.tool_history.is_empty() && sent.tool_history.starts_with(&before.tool_history);
+        if !is_native && !before.tools().eq(sent.tools()) {
             let index = before.tools().zip(sent.tools()).take_while(|(a, b)| a == b).count();
             return Self::at(RequestSection::Tools, index, Some(PrefixBreak::Tools));
         }
@@ -70,7 +73,7 @@ impl Divergence {
         }
         let pairs = before.messages.iter().zip(&sent.messages);
         let index = pairs.take_while(|(a, b)| read_alike(a, b)).count();
-        let summary = [before, sent].iter().any(|it| it.summary.is_some());
+        let summary = [before, sent].iter().any(|it| it.spec.summary.is_some());
         let cause = history_change.or(summary.then_some(PrefixBreak::Summary));
         Self::at(RequestSection::Messages, index, cause.filter(|_| index < before.messages.len()))
     }

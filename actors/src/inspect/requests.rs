@@ -8,7 +8,11 @@ use onbook_protocol::{
 };
 
 use super::{change, past_request::PastRequest, prefix};
-use crate::{ports::Request, state::replay_with, store::session_damaged};
+use crate::{
+    ports::Request,
+    state::{OutgoingRequest, replay_with},
+    store::session_damaged,
+};
 
 /// Gives a request's bytes from its model's name and recipe.
 pub type BodyEncoder<'a> = dyn Fn(&str, &str, Request<'_>) -> Option<String> + 'a;
@@ -73,12 +77,12 @@ pub fn rebuild(
     let sent = sent.ok_or_else(unknown)?;
 
     let (messages, change) = change::between(previous, before, &sent);
+    let has_trial = |it: &PastRequest| !it.spec.params.trial.is_empty();
+    let is_trial = has_trial(&sent) || before.is_some_and(has_trial);
+    let history_change = history_change.or(is_trial.then_some(PrefixBreak::Eviction));
     let cache = prefix::shared(before, &sent, history_change);
-    let body = encode(
-        &sent.model,
-        &sent.recipe,
-        sent.agent.request(session, &sent.messages, sent.summary.as_deref()),
-    );
+    let request = OutgoingRequest::new(&sent.agent, &sent.spec);
+    let body = encode(&sent.spec.model, &sent.recipe, request.for_model(session));
     let tools = sent.tool_views();
     Ok(RebuiltRequest::new(summary, sent.pieces, tools, messages, change, cache, body))
 }
@@ -99,7 +103,10 @@ fn previous_request(log: &[Entry], mut id: AgentId) -> (Option<Seq>, Option<Pref
                 compacted = Some(PrefixBreak::Compaction);
             }
             Record::RevertCommitted if id == AgentId::MAIN => reverted = Some(PrefixBreak::Revert),
-            Record::Pruned { agent, .. } if agent == id => pruned = Some(PrefixBreak::Eviction),
+            Record::Retracted { agent, .. } if agent == id => reverted = Some(PrefixBreak::Revert),
+            Record::Pruned { agent, .. } | Record::ResultShortened { agent, .. } if agent == id => {
+                pruned = Some(PrefixBreak::Eviction);
+            }
             _ => {}
         }
     }

@@ -4,8 +4,8 @@ use std::{path::PathBuf, sync::Arc};
 
 use actix::{Message, Recipient};
 use onbook_protocol::{
-    AgentId, Approval, Body, CallId, Entry, Error, Event, LoadedText, MessageId, Outcome, Result,
-    Reverted, Seq, SessionId, Setting, StopReason, ToolUse,
+    AgentId, Approval, Body, CallId, ChosenSettings, Entry, Error, Event, LoadedText, MessageId,
+    ModelSettings, Outcome, Result, Reverted, Seq, SessionId, Setting, StopReason, ToolUse,
 };
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -17,6 +17,7 @@ use super::{
 use crate::{
     convergence::RoundWaiter,
     event_channel::{EventSender, ListenerId},
+    output_schema::OutputSchema,
     plugins::mcp::RunningServer,
     ports::StoreResult,
     prompt::{Project, RefreshKind},
@@ -87,6 +88,7 @@ pub enum ClientCommand {
     QueueTurn(Box<TurnRequest>, Reply<()>),
     SendMessage(NewMessage, Reply<(MessageId, Steered)>),
     Configure(Setting, Reply<()>),
+    SetUserSettings(ModelSettings, Reply<()>),
     Reload(Reply<()>),
     Revert(RevertAction, Reply<Reverted>),
     AddAgent(NewAgent, Reply<AgentId>),
@@ -117,6 +119,7 @@ impl ClientCommand {
         match self {
             Self::QueueTurn(_, reply)
             | Self::Configure(_, reply)
+            | Self::SetUserSettings(_, reply)
             | Self::Reload(reply)
             | Self::EndAgent(_, reply)
             | Self::Cancel(reply)
@@ -145,8 +148,16 @@ pub struct TurnRequest {
 /// A turn for an agent.
 pub struct RunRequest {
     pub kind: TurnKind,
+    pub options: Arc<TurnOptions>,
     pub cancel: CancellationToken,
     pub reply: Reply<Outcome>,
+}
+
+/// What applies to one turn alone.
+#[derive(Clone, Debug, Default)]
+pub struct TurnOptions {
+    pub settings: ChosenSettings,
+    pub output: Option<OutputSchema>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,8 +2,9 @@
 
 mod command;
 mod link;
+mod model_choice;
 mod turn_context;
 mod view;
 mod write;
 
-pub use self::{command::*, link::*, turn_context::*, view::*, write::*};
+pub use self::{command::*, link::*, model_choice::*, turn_context::*, view::*, write::*};

@@ -1,11 +1,15 @@
 //! What all the work of one turn needs.
 
-use std::rc::Rc;
+use std::{rc::Rc, sync::Arc};
 
 use onbook_protocol::{AgentId, Error, Event, Result, WarningCode};
 use tokio_util::sync::CancellationToken;
 
-use super::{command::Command, link::SessionLink, view::SessionView};
+use super::{
+    command::{Command, TurnOptions},
+    link::SessionLink,
+    view::SessionView,
+};
 use crate::state::AgentState;
 
 #[derive(Clone)]
@@ -13,6 +17,7 @@ pub struct TurnContext {
     pub link: Rc<SessionLink>,
     pub agent: AgentId,
     pub cancel: CancellationToken,
+    pub options: Arc<TurnOptions>,
 }
 
 /// Why a piece of a turn's work did not finish.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use onbook_protocol::{
-    AgentId, Moment, OnStale, PluginUpdates, Seq, SessionId, SessionSummary, ToolFilter,
+    AgentId, LoadedText, MessageId, Moment, OnStale, PluginUpdates, Seq, SessionId, SessionSummary,
+    TextSource, ToolFilter,
 };
 
 use crate::{
@@ -85,6 +86,19 @@ impl<'a> SessionView<'a> {
         let cache = self.cache.binding(agent.id);
         let project = self.cache.project.as_deref();
         ReminderFacts::new(self.state, agent, cache, project, &self.snapshot, self.now)
+    }
+
+    /// The last note of each skill that an agent has loaded and that is still as it was then.
+    pub fn loaded_skills(&self, agent: &AgentState) -> Vec<(MessageId, LoadedText)> {
+        let unread = Project::default();
+        let project = self.cache.project.as_deref().unwrap_or(&unread);
+        let all = &agent.loaded_texts;
+        let is_kept = |(index, (_, text)): &(usize, &(MessageId, LoadedText))| {
+            matches!(text.source, TextSource::Skill { .. })
+                && all[index + 1..].iter().all(|(_, later)| later.source != text.source)
+                && self.snapshot.catalog.text_version(text, project) == Some(text.version)
+        };
+        all.iter().enumerate().filter(is_kept).map(|(_, note)| note.clone()).collect()
     }
 
     /// The tools that an agent may use now, whatever its binding still says. It has none that an

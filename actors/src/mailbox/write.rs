@@ -3,23 +3,31 @@
 use std::sync::Arc;
 
 use onbook_protocol::{
-    AgentId, Answer, Binding, Body, Diff, Error, FileChange, Grant, LoadedText, MessageId, Prune,
-    Seq, SessionStartOutput, Setting, StagedRevert, SummaryRequest, Text, ToolCall, ToolResult,
-    Usage,
+    AgentId, Answer, Binding, Body, Diff, Error, FileChange, Grant, LoadedText, MessageId,
+    ModelSettings, Omission, Prune, Reminder, Seq, SessionStartOutput, Setting, StagedRevert,
+    SummaryRequest, Text, ToolCall, ToolResult, Usage,
 };
 use tokio_util::sync::CancellationToken;
 
+use super::command::TurnOptions;
 use crate::{
+    backoff::EndpointKey,
     context::Reconciliation,
     event_channel::ListenerId,
     plugins::mcp::StepTools,
     ports::{Caller, CatalogId, DeltaStream, Editor},
     prompt::{BindingCache, Project, RefreshGoal, Tool},
+    state::{
+        RequestSpec,
+        window::{ContextSize, Window},
+    },
     tenant::TenantSnapshot,
 };
 
 pub enum Write {
     Configure(Setting),
+    /// Replaces the settings that the session's user has chosen, and keeps the host's.
+    SetUserSettings(ModelSettings),
     /// Switches to `frozen`, once the system prompts are up to date.
     Freeze,
     /// Lets a frozen session's agents take the MCP tools of their next request.
@@ -59,27 +67,23 @@ pub enum Write {
     },
     StartRequest(Box<NewRequest>),
     /// The answer's calls get their ids from the record.
-    FinishRequest {
-        agent: AgentId,
-        model: Text,
-        answer: Option<Answer>,
-        usage: Option<Usage>,
-    },
+    FinishRequest(Box<FinishedRequest>),
+    /// `window` is for the listeners, who are told how full it now is.
     Compact {
         agent: AgentId,
-        summary: Text,
-        through: MessageId,
+        compaction: Box<Compaction>,
+        window: u64,
     },
     Prune {
         agent: AgentId,
         what: Prune,
     },
-    /// Stores what a command hook has to tell the model.
-    AppendHookMessage {
+    /// Stores what a command hook or the turn itself has to tell the model.
+    TellModel {
         agent: AgentId,
-        text: Text,
+        body: Body,
     },
-    /// Takes a refused turn, whose records follow `after`, out of the history.
+    /// Takes a refused turn, whose records follow `after`, out of the history, unless it has made calls.
     RetractTurn {
         agent: AgentId,
         after: Seq,
@@ -117,7 +121,7 @@ impl Write {
         matches!(
             self,
             Self::StartRequest(_)
-                | Self::FinishRequest { .. }
+                | Self::FinishRequest(_)
                 | Self::StartCall { .. }
                 | Self::ChangeFile { .. }
         )
@@ -149,6 +153,36 @@ pub struct NewRequest {
     /// Whether it may go out with an old binding. The session has been warned of that.
     pub allow_stale: bool,
     pub cancel: CancellationToken,
+    pub options: Arc<TurnOptions>,
+    /// Which of the first choice and its fallbacks to use.
+    pub model: usize,
+    /// The window of the model with this name, which was the choice a moment ago.
+    pub window: Option<(Text, Window)>,
+    pub trial: Vec<Omission>,
+}
+
+pub struct FinishedRequest {
+    pub agent: AgentId,
+    pub model: Text,
+    pub answer: Option<Answer>,
+    pub usage: Option<Usage>,
+    /// What the request left out on trial, if the model then took it.
+    pub omitted: Vec<Omission>,
+    pub is_truncated: bool,
+    /// For the listeners, who are told how full it now is. `None` tells them nothing.
+    pub window: Option<u64>,
+}
+
+/// How a history is made smaller.
+#[derive(Debug, Default)]
+pub struct Compaction {
+    /// With the last message that it covers.
+    pub summary: Option<(Text, MessageId)>,
+    /// The covered messages that stay.
+    pub kept: Vec<MessageId>,
+    /// New texts for tool results.
+    pub shortened: Vec<(MessageId, Text)>,
+    pub reminders: Vec<Reminder>,
 }
 
 pub enum RequestContent {
@@ -181,7 +215,7 @@ pub enum WriteResult {
     /// The session's state is not what the write needs, so nothing was stored.
     Rejected(Rejection),
     Binding(Arc<Binding>),
-    Request(StartedRequest),
+    Request(Box<StartedRequest>),
     /// `owes_answer` if a message that wants an answer has arrived during the request.
     Answer {
         calls: Vec<ToolCall>,
@@ -205,8 +239,13 @@ pub enum Rejection {
 }
 
 pub struct StartedRequest {
-    pub model: Text,
+    pub spec: RequestSpec,
     pub stream: DeltaStream,
+    pub endpoint: Option<EndpointKey>,
+    pub size: ContextSize,
+    pub window: Window,
+    /// How many models could have been asked.
+    pub candidates: usize,
     /// The snapshot that the request was checked against.
     pub snapshot: Arc<TenantSnapshot>,
     /// Why another model answers than the one that was asked for.

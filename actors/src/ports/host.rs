@@ -116,12 +116,20 @@ impl HookContext {
 pub struct Remind {
     pub(crate) state: String,
     pub(crate) text: String,
+    pub(crate) is_trusted: bool,
 }
 
 impl Remind {
     /// The model is told again whenever `state` or `text` differs from what it has.
     pub fn new(state: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { state: state.into(), text: text.into() }
+        Self { state: state.into(), text: text.into(), is_trusted: true }
+    }
+
+    /// Marks text that comes from a project or a user. It is never sent in a role that outranks the
+    /// user's.
+    #[must_use]
+    pub fn untrusted(self) -> Self {
+        Self { is_trusted: false, ..self }
     }
 }
 

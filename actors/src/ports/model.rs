@@ -1,14 +1,18 @@
-use std::time::Duration;
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
-use futures_util::stream::BoxStream;
+use futures_util::{future::BoxFuture, stream::BoxStream};
 use onbook_protocol::{
-    AgentId, Message, MessageView, Purpose, RequestTools, SessionId, StopReason, SystemPrompt,
-    ToolSpec, Usage,
+    AgentId, Effort, Error, ErrorCode, FailureKind, Hash, Message, MessageView, ModelFailure,
+    ModelSettings, Purpose, RequestTools, SessionId, StopReason, SystemPrompt, ToolSpec, ToolsFrom,
+    Usage,
 };
 
 /// A language model.
 pub trait Model: Send + Sync + 'static {
-    /// The name that sessions and profiles choose it by, such as `openai/gpt-5`.
+    /// The name that sessions and profiles choose it by, usually `PROVIDER/NAME`.
     fn name(&self) -> &str;
 
     /// Starts one attempt. Retries and deadlines are the runtime's job, and dropping the stream
@@ -20,12 +24,35 @@ pub trait Model: Send + Sync + 'static {
         None
     }
 
-    /// A few bytes that differ whenever [`body`](Self::body) would, such as a version and a cap.
+    /// A few bytes that differ whenever [`body`](Self::body) would, such as a version.
     ///
     /// They are stored with each request, so they must hold no key. The inspector asks a model for
     /// a past request's body only while its name and recipe are what they were.
     fn recipe(&self) -> String {
         String::new()
+    }
+
+    /// What the host has chosen for this model.
+    fn options(&self) -> &ModelOptions {
+        static NONE: LazyLock<ModelOptions> = LazyLock::new(ModelOptions::default);
+        &NONE
+    }
+
+    /// Refuses settings that its API cannot take, with a message that names the setting.
+    fn check_settings(&self, _settings: &ModelSettings) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// The context window in tokens, as its server states it. This is asked before each request for
+    /// which no window is configured, so keep the answer.
+    fn stated_window(&self) -> BoxFuture<'_, Option<u64>> {
+        Box::pin(async { None })
+    }
+
+    /// A hash of its server and key. Turns whose models have the same one, and the same name, back
+    /// off together.
+    fn endpoint_id(&self) -> Option<u64> {
+        None
     }
 }
 
@@ -46,6 +73,48 @@ impl Model for Box<dyn Model> {
     fn recipe(&self) -> String {
         (**self).recipe()
     }
+
+    fn options(&self) -> &ModelOptions {
+        (**self).options()
+    }
+
+    fn check_settings(&self, settings: &ModelSettings) -> Result<(), String> {
+        (**self).check_settings(settings)
+    }
+
+    fn stated_window(&self) -> BoxFuture<'_, Option<u64>> {
+        (**self).stated_window()
+    }
+
+    fn endpoint_id(&self) -> Option<u64> {
+        (**self).endpoint_id()
+    }
+}
+
+/// The choices for one model that the runtime acts on.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct ModelOptions {
+    /// Its context window in tokens, whatever its server states.
+    pub context_window: Option<u64>,
+    /// Its settings, unless a profile, a session or a turn has others.
+    pub settings: ModelSettings,
+    /// The models that take over when it fails, in order. Their own fallbacks are not used.
+    pub fallbacks: Vec<Arc<dyn Model>>,
+    /// Whether its requests get the history of their tools, so that it can send changes to them in
+    /// mid-conversation.
+    #[doc(hidden)]
+    pub native_updates: bool,
+}
+
+impl std::fmt::Debug for ModelOptions {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ModelOptions")
+            .field("context_window", &self.context_window)
+            .field("settings", &self.settings)
+            .field("fallbacks", &Vec::from_iter(self.fallbacks.iter().map(|it| it.name())))
+            .finish_non_exhaustive()
+    }
 }
 
 /// One attempt's answer, piece by piece.
@@ -63,6 +132,15 @@ pub struct Request<'a> {
     pub purpose: Purpose,
     /// A cap on the answer, if this request needs one.
     pub max_output_tokens: Option<u64>,
+    /// The sampling temperature, if one is set.
+    pub temperature: Option<f64>,
+    /// How hard the model should reason, if that is set.
+    pub effort: Option<Effort>,
+    /// The JSON Schema that an answer without calls must fit. The messages say so too, and the
+    /// runtime checks the answer, so a provider may ignore it.
+    pub output_schema: Option<&'a str>,
+    /// Whether the model should be kept from calling its tools.
+    pub forbids_calls: bool,
     // The built-in providers read the stored forms, whose text is already escaped.
     #[doc(hidden)]
     pub system: &'a SystemPrompt,
@@ -70,6 +148,10 @@ pub struct Request<'a> {
     pub tools: RequestTools<'a>,
     #[doc(hidden)]
     pub messages: &'a [Message],
+    /// With native updates, each list of tools that these messages were sent with, oldest first.
+    /// The first is from the start, and the last equals `tools`. Otherwise it is empty.
+    #[doc(hidden)]
+    pub tool_history: &'a [ToolsFrom],
 }
 
 impl<'a> Request<'a> {
@@ -112,6 +194,9 @@ pub enum Delta {
         /// More of the arguments' JSON.
         arguments: String,
     },
+    /// The server shows that the model is thinking, but not what. This keeps the attempt from
+    /// stalling, for up to an hour.
+    Thinking,
     /// The request's usage so far. The last one counts.
     Usage(Usage),
     /// The answer is complete.
@@ -127,17 +212,71 @@ pub struct ModelError {
     pub failure: Failure,
     /// What happened and what to do. It must not hold a key.
     pub message: String,
+    /// The kind of failure, for the host.
+    pub kind: FailureKind,
+    /// The server's HTTP status, if it answered with one.
+    pub status: Option<u16>,
+    /// The part of the request that the server named.
+    #[doc(hidden)]
+    pub culprit: Option<Culprit>,
+}
+
+/// A part of a request that a server has refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Culprit {
+    /// The tool with this name.
+    Tool(String),
+    /// The image, audio or file whose base64 has this hash.
+    Media(Hash),
+    /// The request's `output_schema`.
+    OutputSchema,
 }
 
 impl ModelError {
-    /// An error of this kind.
+    /// An error with the usual [`kind`](Self::kind) for this failure.
     pub fn new(failure: Failure, message: impl Into<String>) -> Self {
-        Self { failure, message: message.into() }
+        let kind = match failure {
+            Failure::Transient { .. } => FailureKind::Unavailable,
+            Failure::Unreachable => FailureKind::Unreachable,
+            Failure::Overflow | Failure::TooLarge => FailureKind::TooLarge,
+            Failure::BadMedia | Failure::BadSeal | Failure::BadTool | Failure::BadRequest => {
+                FailureKind::BadRequest
+            }
+            Failure::Permanent => FailureKind::Other,
+        };
+        Self { failure, message: message.into(), kind, status: None, culprit: None }
     }
 
     /// One that is worth another attempt.
     pub fn transient(message: impl Into<String>) -> Self {
         Self::new(Failure::Transient { retry_after: None }, message)
+    }
+
+    /// Sets the kind of failure that the host is told of.
+    #[must_use]
+    pub fn with_kind(self, kind: FailureKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Sets the HTTP status that the host is told of.
+    #[must_use]
+    pub fn with_status(self, status: u16) -> Self {
+        Self { status: Some(status), ..self }
+    }
+
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        if let Failure::Transient { retry_after } = self.failure { retry_after } else { None }
+    }
+
+    pub(crate) fn details(&self) -> ModelFailure {
+        ModelFailure::new(self.kind, self.status, self.retry_after())
+    }
+}
+
+impl From<ModelError> for Error {
+    fn from(error: ModelError) -> Self {
+        let details = error.details();
+        Self::new(ErrorCode::ModelError, error.message).with_model_failure(details)
     }
 }
 
@@ -150,14 +289,22 @@ pub enum Failure {
         /// How long the server asked to be left alone.
         retry_after: Option<Duration>,
     },
+    /// The server has never accepted a connection, so it is probably misconfigured: try again, but
+    /// only for a few seconds.
+    Unreachable,
     /// The request does not fit the context window: compact, then try once more.
     Overflow,
-    /// The request has too many bytes: drop old media, or else treat it as an overflow.
+    /// The request has too many bytes: try without some media, or else treat it as an overflow.
     TooLarge,
-    /// The model cannot take some of the media: drop audio and files, or else images, and try again.
+    /// The model cannot take some of the media: try without each, the newest first.
     BadMedia,
-    /// The provider refuses the seal on earlier reasoning: drop that, then try once more.
+    /// The provider refuses the seal on earlier reasoning: try without that.
     BadSeal,
-    /// Trying again would not help.
+    /// The provider refuses a tool's definition: try without that tool.
+    BadTool,
+    /// The server refuses the request for no known cause. If it does so twice, try without media and
+    /// sealed reasoning.
+    BadRequest,
+    /// Trying this model again would not help.
     Permanent,
 }

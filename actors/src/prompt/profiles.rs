@@ -273,6 +273,7 @@ impl CompiledProfile {
                 &other.profile.model,
                 other.has_plugin_text(),
             )
+            && self.profile.settings == other.profile.settings
     }
 
     fn used_templates(&self) -> &[Arc<Template>] {

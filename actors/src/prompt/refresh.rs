@@ -226,6 +226,7 @@ fn has_same_profile(one: &Binding, other: &Binding) -> bool {
     };
     (&one.profile, &one.filter, &one.model, &one.project_profile)
         == (&other.profile, &other.filter, &other.model, &other.project_profile)
+        && one.settings == other.settings
         && own_text(one) == own_text(other)
 }
 

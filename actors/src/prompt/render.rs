@@ -78,6 +78,7 @@ pub fn render(
         opening: catalog.opening.clone().filter(|_| profile.has_plugin_text()),
         project_profile: (profile.owner == ProfileOwner::Project).then(|| profile.profile.clone()),
         model: profile.profile.model.clone(),
+        settings: profile.profile.settings.clone(),
         first_rendered_at: inputs.first_rendered_at,
         catalog: catalog.version,
     })

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use onbook_protocol::{
-    AgentId, Body, Effect, Error, ErrorCode, Message, MessageId, ModeId, Placement, PluginUpdates,
-    Rebinding, Record, Result, Seq, Setting, StagedRevert, StepState, Usage,
+    AgentId, Body, ChosenSettings, Effect, Error, ErrorCode, Message, ModeId, Placement,
+    PluginUpdates, Rebinding, Record, Result, Seq, Setting, StepState, Usage,
 };
 
 use super::{
@@ -14,10 +14,13 @@ use super::{
 };
 use crate::{
     context::mode_switch,
-    mailbox::{BindingUpdate, NewMessage, Rejection, SessionView, Write, WriteResult},
+    mailbox::{
+        BindingUpdate, Compaction, NewMessage, Rejection, SessionView, Write, WriteResult,
+        check_settings,
+    },
     ports::ToolOutput,
     prompt::{BindingCache, Project, RenderInputs, render},
-    state::{AgentState, SessionState},
+    state::{AgentState, SessionState, TurnMessages},
     tools::{INTERRUPTED, NOT_RUN, gate, to_result},
 };
 
@@ -31,7 +34,11 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
         {
             Decision::reject(Rejection::Behind(view.snapshot.catalog.id))
         }
+        Write::Configure(Setting::ModelSettings(chosen)) => set_settings(view, *chosen)?,
         Write::Configure(setting) => Decision::store(configure(view, setting)),
+        Write::SetUserSettings(by_user) => {
+            set_settings(view, ChosenSettings { by_user, ..state.info.chosen_settings() })?
+        }
         Write::Freeze => {
             Decision::store(configure(view, Setting::PluginUpdates(PluginUpdates::Frozen)))
         }
@@ -81,18 +88,19 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
             Decision::store(note_loaded(state.agent(agent)?, Some(text)))
         }
         Write::StartRequest(request) => start_request(view, *request)?,
-        Write::FinishRequest { agent, model, answer, usage } => {
-            finish_request(view, agent, &model, answer, usage)?
-        }
-        Write::Compact { agent, summary, through } => {
+        Write::FinishRequest(finished) => finish_request(view, *finished)?,
+        Write::Compact { agent, compaction, window } => {
             let result = WriteResult::Stored(state.last_seq + 1);
-            Decision::store([Record::Compacted { agent, summary, through }])
-                .then(WriteEffect::ReportUsage(agent, Some(Usage::default()), result))
+            let effect = WriteEffect::ReportUsage {
+                agent,
+                usage: Some(Usage::default()),
+                window: Some(window),
+                result,
+            };
+            Decision::store(compact(agent, *compaction)).then(effect)
         }
         Write::Prune { agent, what } => Decision::store([Record::Pruned { agent, what }]),
-        Write::AppendHookMessage { agent, text } => {
-            Decision::store([Record::message(agent, Body::Synthetic(text))])
-        }
+        Write::TellModel { agent, body } => Decision::store([Record::message(agent, body)]),
         Write::RetractTurn { agent, after } => {
             Decision::store(retract_turn(state.agent(agent)?, after))
         }
@@ -151,6 +159,13 @@ fn configure(view: &SessionView<'_>, setting: Setting) -> Vec<Record> {
         }
         _ => vec![Record::Configured(setting)],
     }
+}
+
+fn set_settings(view: &SessionView<'_>, chosen: ChosenSettings) -> Result<Decision> {
+    let mut changed = view.state.clone();
+    changed.info.settings = Some(chosen.into());
+    check_settings(&view.snapshot, &changed)?;
+    Ok(Decision::store(configure(view, Setting::ModelSettings(chosen.into()))))
 }
 
 fn unfreeze_mcp_tools(view: &SessionView<'_>, has_servers: bool) -> Decision {
@@ -246,26 +261,38 @@ fn begin_turn(state: &SessionState, agent: &AgentState, has_prompt: bool) -> Res
     Ok(Decision::store(records).then(WriteEffect::StopEndedAgents))
 }
 
-/// Reverts to the first prompt of a refused turn, and leaves files as they are. Providers go on
-/// refusing while the prompt is in the history, and ACP promises clients that it is gone. Messages
-/// that came too late for the refused request have been acknowledged, so they are stored again.
+fn compact(agent: AgentId, compaction: Compaction) -> impl Iterator<Item = Record> {
+    let Compaction { summary, kept, shortened, reminders } = compaction;
+    let summary =
+        summary.map(|(summary, through)| Record::Compacted { agent, summary, through, kept });
+    let shortened = shortened.into_iter().map(move |(message, text)| Record::ResultShortened {
+        agent,
+        message,
+        text,
+    });
+    let reminders = reminders.into_iter().map(move |it| Record::message(agent, Body::Reminder(it)));
+    summary.into_iter().chain(shortened).chain(reminders)
+}
+
+/// Providers go on refusing while a refused prompt is in the history, and ACP promises clients that
+/// it is gone. A turn that has made calls stays, since they may have had effects. Messages that came
+/// too late for the refused request have been acknowledged, so they are stored again.
 fn retract_turn(agent: &AgentState, after: Seq) -> Vec<Record> {
-    let (sent, unsent) = agent.transcript.split_at(agent.sent.min(agent.transcript.len()));
-    let is_prompt =
-        |it: &&Message| it.id > MessageId::at(after) && matches!(it.body, Body::User(_));
-    let Some(prompt) = sent.iter().find(is_prompt).filter(|_| agent.id == AgentId::MAIN) else {
+    let turn = TurnMessages::new(agent, after);
+    let Some(first) = turn.first.filter(|_| turn.calls().next().is_none()) else {
         return Vec::new();
     };
-    let staged = StagedRevert { at: prompt.id, earlier: None, files: Vec::new() };
-    let late = unsent.iter().filter(|it| matches!(it.body, Body::User(_) | Body::Synthetic(_)));
-    let late = late.map(|message| Record::MessageAppended {
+    let unsent = agent.transcript.get(agent.sent.max(first + 1)..).unwrap_or_default();
+    let is_request = |it: &&Message| matches!(it.body, Body::User(_) | Body::Synthetic(_));
+    let late = unsent.iter().filter(is_request).map(|message| Record::MessageAppended {
         agent: agent.id,
         body: message.body.clone(),
         placement: Placement::End,
         wakes: agent.owes_answer,
         key: None,
     });
-    [Record::RevertStaged(staged), Record::RevertCommitted].into_iter().chain(late).collect()
+    let retracted = Record::Retracted { agent: agent.id, at: agent.transcript[first].id };
+    [retracted].into_iter().chain(late).collect()
 }
 
 /// The records that close a step which a crash or a failed commit left open.
@@ -581,13 +608,15 @@ mod tests {
     }
 
     #[test]
-    fn a_refused_turn_without_a_prompt_of_its_own_stays() {
+    fn a_refused_turn_takes_the_message_that_woke_it_along_and_stays_if_it_has_made_calls() {
         let mut session = TestSession::new();
-        session.say(user("earlier"));
+        let at = session.say(synthetic("earlier"));
         let after = session.state.last_seq;
-        session.request();
-        session.answer([Block::Text("no".into())]);
-        assert_eq!(records(&session, Write::RetractTurn { agent: MAIN, after }), []);
+        let retract = || Write::RetractTurn { agent: MAIN, after };
+        assert_eq!(records(&session, retract()), [Record::Retracted { agent: MAIN, at }]);
+        let [call] = session.open_calls();
+        session.say(Body::Tool(tool_result(&call, "paid")));
+        assert_eq!(records(&session, retract()), []);
     }
 
     #[test]

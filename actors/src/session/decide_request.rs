@@ -4,20 +4,21 @@
 use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Answer, Block, Body, CallId, Encoded, Error, Fingerprints, LoadedText, Placement,
-    PluginUpdates, Purpose, Record, Reminder, Result, SummaryRequest, TextEncoding, ToolSet, Topic,
-    Usage,
+    Block, Body, CallId, Encoded, Fingerprints, LoadedText, ModelSettings, Placement,
+    PluginUpdates, Purpose, Record, Reminder, RequestParams, Result, SummaryRequest, Text,
+    TextEncoding, TextSource, ToolSet, Topic, Usage,
 };
 
 use super::decision::{Decision, RequestToSend, WriteEffect};
 use crate::{
     context::{Reconciliation, ReminderFacts, placement},
     mailbox::{
-        NewRequest, NewStep, NewSummary, Rejection, RequestContent, SessionView, WriteResult,
+        FinishedRequest, ModelChoice, NewRequest, NewStep, NewSummary, Rejection, RequestContent,
+        SessionView, WriteResult,
     },
     plugins::mcp::StepTools,
-    ports::{Model, UsageCharge},
-    state::{AgentState, LatestReminders, escaped},
+    ports::UsageCharge,
+    state::{AgentState, LatestReminders, RequestSpec, escaped, window::Window},
 };
 
 pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Decision> {
@@ -34,41 +35,57 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
     if !request.allow_stale && view.is_behind(agent) {
         return Ok(Decision::reject(Rejection::Behind(catalog.id)));
     }
-    let (mut records, summary, is_escaped) = match request.content {
+    let choice = ModelChoice::new(snapshot, state, agent, request.options.settings, request.model)?;
+    let model = &*choice.model;
+    let window = match request.window {
+        Some((name, window)) if *name == *model.name() => window,
+        _ => Window::configured(model, snapshot.settings()).unwrap_or_default(),
+    };
+    let mut spec = RequestSpec {
+        model: model.name().into(),
+        summary: None,
+        is_escaped: true,
+        params: RequestParams {
+            settings: choice.settings,
+            output_schema: None,
+            trial: request.trial,
+            native_updates: model.options().native_updates,
+        },
+    };
+    spec.params.settings.max_steps = None;
+    let mut records = match request.content {
         RequestContent::Summary(NewSummary { request: summary, tools, may_update_tools }) => {
             if may_update_tools && are_outdated(view, agent, &tools) {
                 return Ok(Decision::reject(Rejection::ToolsOutdated));
             }
-            let records = Vec::from_iter(new_mcp_tools(view, agent, &tools));
-            (records, Some(with_corrections(view, agent, summary, &request.reminders)), true)
+            spec.summary = Some(with_corrections(view, agent, summary, &request.reminders).into());
+            // A cap that was meant for answers must not cut summaries off.
+            let ModelSettings { max_output_tokens, .. } = model.options().settings;
+            spec.params.settings.max_output_tokens = max_output_tokens;
+            Vec::from_iter(new_mcp_tools(view, agent, &tools))
         }
         RequestContent::Step(step) => {
-            if let Some(why) = check_step(view, agent, &step)? {
+            if let Some(why) = check_step(view, agent, &step, window)? {
                 return Ok(Decision::reject(why));
             }
-            let has_tags = agent.transcript.has_reminder_tags()
+            spec.is_escaped = agent.transcript.has_reminder_tags()
                 || step.prompt.iter().any(|body| escaped(body).is_some());
-            (step_preamble(view, agent, step, &request.reminders), None, has_tags)
+            let schema = request.options.output.as_ref().map(|schema| schema.text().clone());
+            spec.params.output_schema = schema.clone();
+            step_preamble(view, agent, step, &request.reminders, schema)
         }
     };
-    let (model, model_error) = choose_model(view, agent);
     records.push(Record::RequestStarted {
         agent: agent.id,
-        purpose: if summary.is_some() { Purpose::Summary } else { Purpose::Step },
-        model: model.name().into(),
+        purpose: if spec.summary.is_some() { Purpose::Summary } else { Purpose::Step },
+        model: spec.model.clone(),
         catalog: cache.binding_version(&agent.binding, catalog),
         recipe: model.recipe(),
-        summary: summary.clone().map(Box::new),
-        escaped: is_escaped,
+        summary: spec.summary.clone(),
+        escaped: spec.is_escaped,
+        params: (spec.params != RequestParams::default()).then(|| spec.params.clone().into()),
     });
-    let send = RequestToSend {
-        agent: agent.id,
-        model,
-        model_error,
-        summary,
-        is_escaped,
-        snapshot: snapshot.clone(),
-    };
+    let send = RequestToSend { agent: agent.id, choice, spec, window, snapshot: snapshot.clone() };
     Ok(Decision {
         catalog_check: (!request.allow_stale).then_some(catalog.id),
         author: view.turn_author.clone(),
@@ -77,13 +94,9 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
 }
 
 /// Stores the end of a request, and adds its usage to the tenant's totals in the same commit.
-pub fn finish_request(
-    view: &SessionView<'_>,
-    agent: AgentId,
-    model: &str,
-    mut answer: Option<Answer>,
-    usage: Option<Usage>,
-) -> Result<Decision> {
+pub fn finish_request(view: &SessionView<'_>, finished: FinishedRequest) -> Result<Decision> {
+    let FinishedRequest { agent, model, mut answer, usage, omitted, is_truncated, window } =
+        finished;
     let mut calls = Vec::new();
     for block in answer.iter_mut().flat_map(|answer| &mut answer.blocks) {
         if let Block::Call(call) = block {
@@ -91,21 +104,31 @@ pub fn finish_request(
             calls.push(call.clone());
         }
     }
-    // The provider's counts are capped, so that a bad one cannot overflow the stored totals.
-    let cap = |count: u64| count.min(u32::MAX.into());
-    let Usage { input, cached, output, .. } = usage.unwrap_or_default();
     let charge = UsageCharge {
         day: view.now.into(),
         user: view.state.info.header.user.clone(),
-        model: model.to_owned(),
-        usage: Usage::new(cap(input), cap(cached), cap(output)),
+        model: model.to_string(),
+        usage: in_32_bits(usage.unwrap_or_default()),
     };
+    let mut records = vec![Record::RequestFinished { agent, answer, usage }];
+    records.extend(is_truncated.then_some(Record::InputTruncated { agent }));
+    records.extend((!omitted.is_empty()).then_some(Record::Omitted {
+        agent,
+        model,
+        what: omitted,
+    }));
     let result = WriteResult::Answer { calls, owes_answer: view.state.agent(agent)?.owes_answer };
-    let decision = Decision::store([Record::RequestFinished { agent, answer, usage }]);
-    Ok(Decision {
-        charge: Some(charge),
-        ..decision.then(WriteEffect::ReportUsage(agent, usage, result))
-    })
+    let effect = WriteEffect::ReportUsage { agent, usage, window, result };
+    Ok(Decision { charge: Some(charge), ..Decision::store(records).then(effect) })
+}
+
+/// Caps the provider's counts, so that a bad one cannot overflow the stored totals.
+fn in_32_bits(mut usage: Usage) -> Usage {
+    let Usage { input, cached, cache_write, output, reasoning, .. } = &mut usage;
+    for count in [input, cached, cache_write, output, reasoning] {
+        *count = (*count).min(u32::MAX.into());
+    }
+    usage
 }
 
 /// Whether the hooks and servers that a request was prepared with may have changed since.
@@ -122,13 +145,13 @@ fn check_step(
     view: &SessionView<'_>,
     agent: &AgentState,
     step: &NewStep,
+    window: Window,
 ) -> Result<Option<Rejection>> {
     if step.may_update_tools && are_outdated(view, agent, &step.tools) {
         return Ok(Some(Rejection::ToolsOutdated));
     }
-    let window = view.snapshot.settings().context_window;
     let prompt = step.prompt.first().map_or(0, Body::weight);
-    if step.may_compact && agent.size().needs_compaction(prompt, window) {
+    if step.may_compact && agent.size().needs_compaction(prompt, window.tokens()) {
         return Ok(Some(Rejection::NearWindow));
     }
     agent.size().check_fits(prompt, window).map(|()| None)
@@ -140,17 +163,18 @@ fn step_preamble(
     agent: &AgentState,
     step: NewStep,
     reconciled: &Reconciliation,
+    output_schema: Option<Text>,
 ) -> Vec<Record> {
     let placement = if step.prompt.is_empty() { placement(agent) } else { Placement::End };
-    let reminders =
-        reconciled.reminders_for(&view.reminder_facts(agent), &view.snapshot.runtime().modes);
+    let facts = ReminderFacts { output_schema, ..view.reminder_facts(agent) };
+    let reminders = reconciled.reminders_for(&facts, &view.snapshot.runtime().modes);
     let reminders = reminders.into_iter().map(|reminder| {
         let body = Body::Reminder(reminder);
         Record::MessageAppended { agent: agent.id, body, placement, wakes: false, key: None }
     });
-    let prompt = step.prompt.into_iter().map(|body| Record::message(agent.id, body));
-    let loaded = note_loaded(agent, step.loaded);
-    reminders.chain(prompt).chain(loaded).chain(new_mcp_tools(view, agent, &step.tools)).collect()
+    let mut messages = step.prompt.into_iter().map(|body| Record::message(agent.id, body));
+    let prompt = messages.next().into_iter().chain(note_loaded(agent, step.loaded));
+    reminders.chain(prompt).chain(messages).chain(new_mcp_tools(view, agent, &step.tools)).collect()
 }
 
 /// Adds reminders for whatever is out of date in the system prompt, or in the history that a
@@ -197,12 +221,14 @@ fn covered_overrides(agent: &AgentState, covers: &Range<usize>) -> Option<Finger
     covered
 }
 
-/// The record for a text that the agent is being given, unless it already has that version.
+/// The record for a text that the agent is being given, unless it already has that version. A
+/// skill is always noted, since a compaction finds its text by the note.
 pub fn note_loaded(agent: &AgentState, text: Option<LoadedText>) -> Option<Record> {
     let text = text?;
     let latest = agent.loaded_texts.iter().rfind(|(_, known)| known.source == text.source);
     let is_new = latest.is_none_or(|(_, known)| *known != text);
-    is_new.then_some(Record::TextLoaded { agent: agent.id, text })
+    let is_skill = matches!(text.source, TextSource::Skill { .. });
+    (is_new || is_skill).then_some(Record::TextLoaded { agent: agent.id, text })
 }
 
 fn new_mcp_tools(view: &SessionView<'_>, agent: &AgentState, step: &StepTools) -> Option<Record> {
@@ -230,31 +256,16 @@ fn new_mcp_tools(view: &SessionView<'_>, agent: &AgentState, step: &StepTools) -
     })
 }
 
-/// The session's choice, else the profile's, else the tenant's. For a subagent, its profile comes
-/// first. The error says why the first choice is not the one that answers.
-fn choose_model(view: &SessionView<'_>, agent: &AgentState) -> (Arc<dyn Model>, Option<Error>) {
-    let config = &view.snapshot.config;
-    let mut choices = [&view.state.info.model, &agent.binding.model];
-    if agent.parent.is_some() {
-        choices.reverse();
-    }
-    let mut found = choices.into_iter().flatten().map(|name| config.model_named(name)).peekable();
-    let error = found.peek().and_then(|first| first.as_ref().err()).cloned();
-    (found.find_map(Result::ok).unwrap_or(&config.model).clone(), error)
-}
-
 #[cfg(test)]
 mod tests {
-    use onbook_protocol::{
-        Effect, ErrorCode, MessageView, Origin, StepState, TextSource, ToolFilter,
-    };
+    use onbook_protocol::{Effect, ErrorCode, MessageView, Origin, StepState, ToolFilter};
     use tokio_util::sync::CancellationToken;
 
     use super::*;
     use crate::{
         config::Settings,
         fixtures::{
-            MAIN, TestSession, answer_of, catalog_id, error_code, fake_tool, id, plugin,
+            MAIN, TestSession, answer_of, catalog_id, error_code, fake_tool, finished, id, plugin,
             plugin_with_hook, tool_call, user,
         },
         plugins::mcp::RunningServer,
@@ -278,6 +289,10 @@ mod tests {
             reminders: Reconciliation::new(session.facts(MAIN), Vec::new(), modes).into(),
             allow_stale: false,
             cancel: CancellationToken::new(),
+            options: Arc::default(),
+            model: 0,
+            window: None,
+            trial: Vec::new(),
         }
     }
 
@@ -371,8 +386,10 @@ mod tests {
 
     #[test]
     fn a_step_near_the_window_compacts_first_and_one_that_cannot_fit_fails() {
-        let mut session =
-            TestSession::with_settings(Settings { context_window: 10_000, ..Settings::default() });
+        let mut session = TestSession::with_settings(Settings {
+            context_window: Some(10_000),
+            ..Settings::default()
+        });
         session.turn(&"x".repeat(32_000), "1");
         let near = || step(&session, Some("hi"));
         assert_eq!(rejection(&session, request(&session, near())), Some(Rejection::NearWindow));
@@ -416,7 +433,7 @@ mod tests {
             covers: 0..covered,
             unsealed: false,
             closing: vec![user("Summarise.")],
-            max_output_tokens: 1,
+            max_output_tokens: Some(1),
         };
         let request = NewRequest {
             content: RequestContent::Summary(NewSummary {
@@ -506,13 +523,6 @@ mod tests {
                 "{started:?}"
             );
         }
-        for (is_escaped, expected) in [(true, "&lt;system-reminder>"), (false, "<system-reminder>")]
-        {
-            assert_eq!(
-                session.state.main.request_messages(None, is_escaped)[1].body,
-                user(expected)
-            );
-        }
     }
 
     #[test]
@@ -553,39 +563,20 @@ mod tests {
     }
 
     #[test]
-    fn the_sessions_model_outranks_the_profiles_except_in_a_subagent() {
-        // The session's choice, the profile's and the parent; then the model, and whether to warn.
-        let cases = [
-            (None, None, None, "usual", false),
-            (None, Some("smart"), None, "smart", false),
-            (Some("fast"), Some("smart"), None, "fast", false),
-            (Some("fast"), Some("smart"), Some(MAIN), "smart", false),
-            (Some("fast"), None, Some(MAIN), "fast", false),
-            (Some("gone"), Some("smart"), None, "smart", true),
-            (Some("fast"), Some("gone"), None, "fast", false),
-            (None, Some("gone"), None, "usual", true),
-        ];
-        for (chosen, of_profile, parent, name, warns) in cases {
-            let mut session = TestSession::new();
-            session.state.info.model = chosen.map(Into::into);
-            let mut agent = AgentState { parent, ..session.state.main.clone() };
-            Arc::make_mut(&mut agent.binding).model = of_profile.map(Into::into);
-            let (model, error) = choose_model(&session.view(), &agent);
-            assert_eq!((model.name(), error.is_some()), (name, warns), "{chosen:?} {of_profile:?}");
-        }
-    }
-
-    #[test]
     fn an_answers_calls_get_their_ids_from_its_record() {
         let mut session = TestSession::new();
         session.request();
         let call = || Block::Call(tool_call("read", "{}"));
         let answer = answer_of([call(), Block::Text("and".into()), call()]);
-        let mut decision =
-            finish_request(&session.view(), MAIN, "usual", Some(answer), None).unwrap();
+        let mut decision = finish_request(
+            &session.view(),
+            FinishedRequest { answer: Some(answer), ..finished("usual") },
+        )
+        .unwrap();
         session.apply(decision.records.remove(0));
 
-        let WriteEffect::ReportUsage(.., WriteResult::Answer { calls, .. }) = decision.effect
+        let WriteEffect::ReportUsage { result: WriteResult::Answer { calls, .. }, .. } =
+            decision.effect
         else {
             panic!("the calls were not returned")
         };
@@ -598,8 +589,10 @@ mod tests {
     fn usage_is_charged_to_the_user_the_model_and_the_day_in_32_bits() {
         let session = TestSession::new();
         let usage = Some(Usage::new(u64::MAX, 2, 3));
-        let charge =
-            finish_request(&session.view(), MAIN, "fast", None, usage).unwrap().charge.unwrap();
+        let charge = finish_request(&session.view(), FinishedRequest { usage, ..finished("fast") })
+            .unwrap()
+            .charge
+            .unwrap();
         assert_eq!((charge.user.as_deref(), charge.model.as_str()), (Some("ann"), "fast"));
         assert_eq!(charge.day.to_string(), "2026-03-14");
         assert_eq!(charge.usage, Usage::new(u32::MAX.into(), 2, 3));

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use onbook_protocol::{AgentId, Diff, Error, Record, SummaryRequest, Warning};
+use onbook_protocol::{AgentId, Diff, Record, Usage, Warning};
 
 use crate::{
     event_channel::ListenerId,
-    mailbox::{Rejection, WriteResult},
-    ports::{CatalogId, Model, UsageCharge},
+    mailbox::{ModelChoice, Rejection, WriteResult},
+    ports::{CatalogId, UsageCharge},
     prompt::BindingCache,
+    state::{RequestSpec, window::Window},
     tenant::TenantSnapshot,
 };
 
@@ -39,15 +40,19 @@ pub enum WriteEffect {
     UpdateCache(AgentId, BindingCache),
     SendRequest(Box<RequestToSend>),
     /// Tell listeners how full the agent's context window now is, and reply.
-    ReportUsage(AgentId, Option<onbook_protocol::Usage>, WriteResult),
+    ReportUsage {
+        agent: AgentId,
+        usage: Option<Usage>,
+        window: Option<u64>,
+        result: WriteResult,
+    },
 }
 
 pub struct RequestToSend {
     pub agent: AgentId,
-    pub model: Arc<dyn Model>,
-    pub model_error: Option<Error>,
-    pub summary: Option<SummaryRequest>,
-    pub is_escaped: bool,
+    pub choice: ModelChoice,
+    pub spec: RequestSpec,
+    pub window: Window,
     pub snapshot: Arc<TenantSnapshot>,
 }
 

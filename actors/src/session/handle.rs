@@ -3,9 +3,10 @@
 use std::{path::PathBuf, pin::pin, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, AgentInspection, Body, Entry, Error, ErrorCode, Generation, Inspection, McpServer,
-    Message, MessageId, Outcome, Part, PluginUpdates, RebuiltRequest, RequestSummary, Result,
-    Reverted, Seq, SessionHeader, SessionId, SessionSummary, Setting, Usage,
+    AgentId, AgentInspection, Body, ChosenSettings, Entry, Error, ErrorCode, Generation,
+    Inspection, McpServer, Message, MessageId, ModelSettings, Outcome, Part, PluginUpdates,
+    RebuiltRequest, RequestSummary, Result, Reverted, Seq, SessionHeader, SessionId,
+    SessionSummary, Setting, Usage,
 };
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -19,7 +20,8 @@ use crate::{
     inspect,
     mailbox::{
         ClientCommand, NewAgent, NewMessage, Reply, RevertAction, RunRequest, SessionCache,
-        SessionStatus, SessionView, Steered, Subscription, TurnKind, TurnRequest, read_fn,
+        SessionStatus, SessionView, Steered, Subscription, TurnKind, TurnOptions, TurnRequest,
+        read_fn,
     },
     plugins::{ServiceCommand, mcp::wanted_servers},
     ports::{Request, StoreError},
@@ -157,9 +159,12 @@ impl SessionHandle {
     async fn copy(
         self,
         mut log: Vec<Entry>,
-        state: SessionState,
+        mut state: SessionState,
         cache: SessionCache,
     ) -> Result<Self> {
+        for agent in state.agents_mut() {
+            agent.disown_request();
+        }
         log.push(self.deps.tenant.store.entry(state.into_snapshot()));
         self.open(LogSource::Copy(log, cache)).await
     }
@@ -222,21 +227,30 @@ impl SessionHandle {
         &self,
         agent: AgentId,
         parts: Vec<Part>,
+        options: TurnOptions,
         events: Option<EventSender>,
     ) -> Result<TurnHandle> {
-        self.queue_turn(agent, TurnKind::Prompt(self.user_message(parts)?, None), false, events)
-            .await
+        self.queue_turn(
+            agent,
+            TurnKind::Prompt(self.user_message(parts)?, None),
+            options,
+            false,
+            events,
+        )
+        .await
     }
 
     /// A prompt for the main agent in which a leading `/name` invokes a command, if there is one.
     pub async fn command(
         &self,
         parts: Vec<Part>,
+        options: TurnOptions,
         events: Option<EventSender>,
     ) -> Result<TurnHandle> {
         self.queue_turn(
             AgentId::MAIN,
             TurnKind::Prompt(self.user_message(parts)?, None),
+            options,
             true,
             events,
         )
@@ -244,7 +258,7 @@ impl SessionHandle {
     }
 
     pub async fn compact(&self, agent: AgentId) -> Result<TurnHandle> {
-        self.queue_turn(agent, TurnKind::Compact, false, None).await
+        self.queue_turn(agent, TurnKind::Compact, TurnOptions::default(), false, None).await
     }
 
     pub async fn has_command(&self, name: &str) -> Result<bool> {
@@ -280,12 +294,15 @@ impl SessionHandle {
         &self,
         agent: AgentId,
         kind: TurnKind,
+        options: TurnOptions,
         expands_command: bool,
         events: Option<EventSender>,
     ) -> Result<TurnHandle> {
+        options.settings.by_host.validate()?;
+        options.settings.by_user.validate()?;
         let cancel = CancellationToken::new();
         let (reply, outcome) = oneshot::channel();
-        let run = RunRequest { kind, cancel: cancel.clone(), reply };
+        let run = RunRequest { kind, options: options.into(), cancel: cancel.clone(), reply };
         let turn = TurnRequest { agent, expands_command, events, author: self.author.clone(), run };
         self.ask(|reply| ClientCommand::QueueTurn(turn.into(), reply)).await?;
         Ok(TurnHandle { cancel, outcome })
@@ -317,6 +334,15 @@ impl SessionHandle {
     pub async fn set_model(&self, name: &str) -> Result<()> {
         self.deps.tenant.snapshot().config.model_named(name)?;
         self.configure(Setting::Model(name.into())).await
+    }
+
+    /// Replaces all of the session's settings, its user's too.
+    pub async fn set_settings(&self, settings: ModelSettings) -> Result<()> {
+        self.configure(Setting::ModelSettings(ChosenSettings::by_host(settings).into())).await
+    }
+
+    pub async fn set_user_settings(&self, settings: ModelSettings) -> Result<()> {
+        self.ask(|reply| ClientCommand::SetUserSettings(settings, reply)).await
     }
 
     pub async fn set_plugin_updates(&self, choice: PluginUpdates) -> Result<()> {
@@ -473,7 +499,9 @@ impl SessionHandle {
         let log = self.deps.tenant.store.whole_log(&self.id).await?;
         let config = self.deps.tenant.snapshot().config.clone();
         inspect::rebuild(&self.id, log, id, &|name, recipe, request| {
-            let same = config.models().find(|it| it.name() == name && it.recipe() == recipe);
+            let mut models =
+                config.models().flat_map(|it| [it].into_iter().chain(&it.options().fallbacks));
+            let same = models.find(|it| it.name() == name && it.recipe() == recipe);
             same.and_then(|model| model.body(request)).or_else(|| builtin(name, recipe, request))
         })
     }

@@ -3,15 +3,15 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Entry, Error, ErrorCode, Metadata, ModeId, Moment, OnStale, PluginUpdates, Profile,
-    Record, Result, SessionHeader, Text, Warning, WarningCode,
+    AgentId, ChosenSettings, Entry, Error, ErrorCode, Metadata, ModeId, Moment, OnStale,
+    PluginUpdates, Profile, Record, Result, SessionHeader, Text, Warning, WarningCode,
 };
 use serde_json::Value;
 
 use super::log::SessionLog;
 use crate::{
     context::mode_switch,
-    mailbox::{SessionCache, SessionLink},
+    mailbox::{SessionCache, SessionLink, check_settings},
     ports::StoreError,
     prompt::{BindingCache, Project, RenderInputs, project_warnings, render},
     state::{AgentState, SessionInfo, SessionState},
@@ -35,6 +35,7 @@ pub struct NewSession {
     pub mode: Option<String>,
     pub plugin_updates: Option<PluginUpdates>,
     pub model: Option<String>,
+    pub settings: ChosenSettings,
     pub user: Option<String>,
     pub metadata: Metadata,
 }
@@ -152,9 +153,13 @@ fn first_records(
         plugin_updates: config.check_plugin_updates(plugin_updates)?,
         model: model.transpose()?.map(|model| model.name().into()),
         profile: name,
+        settings: (options.settings != ChosenSettings::default()).then(|| options.settings.into()),
         folders: options.folders.as_slice().into(),
     };
     let state = SessionState::new(info, AgentState::new(AgentId::MAIN, None, Arc::new(binding)));
+    if state.info.settings.is_some() {
+        check_settings(snapshot, &state)?;
+    }
     let mut records = vec![state.into_snapshot()];
     records.extend(reminder.map(|body| Record::message(AgentId::MAIN, body)));
     Ok((records, BindingCache::new(profile, catalog)))

@@ -99,7 +99,10 @@ fn snapshot_after(before: &SessionState, entries: &[Entry]) -> Result<Option<Rec
     let shrinks_history = |entry: &Entry| {
         matches!(
             entry.data,
-            Record::Compacted { .. } | Record::RevertCommitted | Record::AgentEnded { .. }
+            Record::Compacted { .. }
+                | Record::RevertCommitted
+                | Record::Retracted { .. }
+                | Record::AgentEnded { .. }
         )
     };
     if !is_due(before) && !entries.iter().any(shrinks_history) {
@@ -136,8 +139,12 @@ mod tests {
             session.apply(Record::RevertCleared);
         }
         assert!(!is_due(&session, Record::RevertCleared));
-        let compacted =
-            Record::Compacted { agent: MAIN, summary: "s".into(), through: MessageId::at(4) };
+        let compacted = Record::Compacted {
+            agent: MAIN,
+            summary: "s".into(),
+            through: MessageId::at(4),
+            kept: vec![],
+        };
         assert!(is_due(&session, compacted));
         session.apply(Record::RevertCleared);
         assert!(is_due(&session, Record::RevertCleared));

@@ -32,19 +32,20 @@ use super::{
 };
 use crate::{
     agent::{Agent, AgentBinding, AgentMessage, RefreshRequest},
+    backoff::EndpointKey,
     convergence::Convergence,
     event_channel::EventSender,
     hooks,
     mailbox::{
-        ClientCommand, Command, Rejection, Reply, SessionCache, SessionLink, SessionStatus,
-        SessionView, StartedRequest, Steered, Subscription, TaskEnd, TurnKind, TurnRequest, Write,
-        WriteResult, unexpected_result,
+        ClientCommand, Command, Rejection, Reply, RunRequest, SessionCache, SessionLink,
+        SessionStatus, SessionView, StartedRequest, Steered, Subscription, TaskEnd, TurnContext,
+        TurnKind, TurnRequest, Write, WriteResult, unexpected_result,
     },
     metrics::GaugeGuard,
     plugins::mcp::RunningServer,
     ports::{Batch, HookPayload, StoreError, StoreResult},
     prompt::{BindingCache, RefreshKind, project_warnings},
-    state::{SessionState, apply, events},
+    state::{OutgoingRequest, SessionState, apply, events},
     store::session_error,
 };
 
@@ -290,6 +291,10 @@ impl OpenSession {
                 let written = self.queue_write(Write::Configure(setting));
                 self.spawn_task(reply, |_| TaskEnd::Plain, written.map(|result| result.map(drop)));
             }
+            ClientCommand::SetUserSettings(settings, reply) => {
+                let written = self.queue_write(Write::SetUserSettings(settings));
+                self.spawn_task(reply, |_| TaskEnd::Plain, written.map(|result| result.map(drop)));
+            }
             ClientCommand::Reload(reply) => {
                 self.spawn_task(reply, |_| TaskEnd::Plain, settings::reload(link))
             }
@@ -525,14 +530,15 @@ impl OpenSession {
                 return Ok(WriteResult::Binding(self.log.state.agent(agent)?.binding.clone()));
             }
             WriteEffect::SendRequest(request) => {
-                return self.send_request(*request).map(WriteResult::Request);
+                return self
+                    .send_request(*request)
+                    .map(|started| WriteResult::Request(started.into()));
             }
-            WriteEffect::ReportUsage(agent, usage, result) => {
+            WriteEffect::ReportUsage { agent, usage, window, result } => {
                 self.subscribers.end_answer();
-                if let Some(usage) = usage {
+                if let Some((usage, window)) = usage.zip(window) {
                     let used = self.log.state.agent(agent)?.size().tokens(0);
-                    let update =
-                        UsageUpdate::new(usage, used, self.link.tenant.settings().context_window);
+                    let update = UsageUpdate::new(usage, used, window);
                     self.subscribers.publish(agent, Event::Usage(update));
                 }
                 return Ok(result);
@@ -543,8 +549,8 @@ impl OpenSession {
 
     /// Opens the model's stream on exactly the state that the request's commit left.
     fn send_request(&mut self, request: RequestToSend) -> Result<StartedRequest> {
-        let RequestToSend { agent, model, model_error, summary, is_escaped, snapshot } = request;
-        if summary.is_none() {
+        let RequestToSend { agent, choice, spec, window, snapshot } = request;
+        if spec.summary.is_none() {
             self.messages.finish_prompt();
         }
         if agent == AgentId::MAIN {
@@ -553,9 +559,17 @@ impl OpenSession {
         // The process may have been paused since the commit, for long enough to lose the session.
         self.log.check_lease(&self.link.tenant.store, self.link.id())?;
         let agent = self.log.state.agent(agent)?;
-        let messages = agent.request_messages(summary.as_ref(), is_escaped);
-        let stream = model.stream(agent.request(self.link.id(), &messages, summary.as_ref()));
-        Ok(StartedRequest { model: model.name().into(), stream, snapshot, model_error })
+        let request = OutgoingRequest::new(agent, &spec);
+        Ok(StartedRequest {
+            stream: choice.model.stream(request.for_model(self.link.id())),
+            size: request.size(),
+            endpoint: EndpointKey::of(&*choice.model),
+            candidates: choice.candidates,
+            model_error: choice.unavailable,
+            spec,
+            window,
+            snapshot,
+        })
     }
 
     fn start_preparation(&mut self, preparation: Preparation) {
@@ -605,9 +619,9 @@ impl OpenSession {
         let end = move |result: &Result<Outcome>| {
             TaskEnd::Turn(agent, result.as_ref().map(|outcome| outcome.stop).map_err(Clone::clone))
         };
-        let work =
-            tasks::run_turn(self.link.clone(), agent, run.kind, run.cancel, expands_command, ready);
-        self.spawn_task(run.reply, end, work);
+        let RunRequest { kind, options, cancel, reply } = run;
+        let cx = TurnContext { link: self.link.clone(), agent, cancel, options };
+        self.spawn_task(reply, end, tasks::run_turn(cx, kind, expands_command, ready));
     }
 
     fn start_next_message(&mut self) {

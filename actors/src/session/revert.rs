@@ -86,16 +86,17 @@ async fn find_prompt(
     state: &SessionState,
     at: MessageId,
 ) -> Result<Option<Vec<Message>>> {
-    if state.main.messages().rev().any(|it| it.id == at && matches!(it.body, Body::User(_))) {
-        return Ok(None);
-    }
-    // Only a revert past a checkpoint reads the whole log.
-    if state.main.transcript.first().is_some_and(|first| matches!(first.body, Body::Checkpoint(_)))
-    {
+    // Only a revert to before a checkpoint reads the whole log. The checkpoint may cover the
+    // message even if that is still visible, since a compaction keeps the current request.
+    let is_later_checkpoint = |it: &Message| matches!(it.body, Body::Checkpoint(_)) && it.id > at;
+    if state.main.transcript.first().is_some_and(is_later_checkpoint) {
         let log = link.tenant.store.whole_log(link.id()).await?;
         if let earlier @ Some(_) = hidden_history(log, at).map_err(session_damaged(link.id()))? {
             return Ok(earlier);
         }
+    }
+    if state.main.messages().rev().any(|it| it.id == at && matches!(it.body, Body::User(_))) {
+        return Ok(None);
     }
     let message = format!("{at} is not a user's message in this session; see the transcript");
     Err(Error::new(ErrorCode::MessageNotFound, message))

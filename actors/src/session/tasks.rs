@@ -9,16 +9,16 @@ use tokio_util::sync::CancellationToken;
 use super::slash_commands;
 use crate::{
     hooks,
-    mailbox::{Command, NewMessage, RunRequest, SessionLink, TurnKind, Write, WriteResult},
+    mailbox::{
+        Command, NewMessage, RunRequest, SessionLink, TurnContext, TurnKind, Write, WriteResult,
+    },
     ports::HookPayload,
 };
 
 /// Admits a turn, and has its agent run it. `ready` completes when earlier messages are stored.
 pub async fn run_turn(
-    link: Rc<SessionLink>,
-    agent: AgentId,
+    TurnContext { link, agent, cancel, options }: TurnContext,
     kind: TurnKind,
-    cancel: CancellationToken,
     expands_command: bool,
     ready: Option<oneshot::Receiver<()>>,
 ) -> Result<Outcome> {
@@ -37,8 +37,9 @@ pub async fn run_turn(
         kind => kind,
     };
     tenant.limiter.pace().await;
-    let outcome =
-        link.ask(|reply| Command::RunAgent(agent, RunRequest { kind, cancel, reply })).await?;
+    let outcome = link
+        .ask(|reply| Command::RunAgent(agent, RunRequest { kind, options, cancel, reply }))
+        .await?;
     timer.stop = Some(outcome.stop);
     Ok(outcome)
 }

@@ -42,6 +42,7 @@ impl TurnQueue {
         }
         let run = RunRequest {
             kind: TurnKind::Wake,
+            options: Default::default(),
             cancel: CancellationToken::new(),
             reply: oneshot::channel().0,
         };
@@ -116,8 +117,12 @@ mod tests {
     fn push(queue: &mut TurnQueue, text: &str, limit: usize) -> Result<(CancellationToken, Ended)> {
         let (reply, ended) = oneshot::channel();
         let cancel = CancellationToken::new();
-        let run =
-            RunRequest { kind: TurnKind::Prompt(user(text), None), cancel: cancel.clone(), reply };
+        let run = RunRequest {
+            kind: TurnKind::Prompt(user(text), None),
+            options: Default::default(),
+            cancel: cancel.clone(),
+            reply,
+        };
         let turn =
             TurnRequest { agent: MAIN, expands_command: false, events: None, author: None, run };
         queue.push(turn.into(), limit).map(|()| (cancel, ended))

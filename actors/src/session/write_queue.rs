@@ -154,7 +154,7 @@ mod tests {
     use tokio::{sync::oneshot, task::LocalSet};
 
     use super::{Preparation::Revert, *};
-    use crate::fixtures::MAIN;
+    use crate::fixtures::finished;
 
     /// A write that the test can recognise by `number`.
     fn numbered(number: u64) -> QueuedWrite {
@@ -201,8 +201,7 @@ mod tests {
 
     #[test]
     fn a_shared_commit_stops_at_the_first_write_that_cannot_join() {
-        let charged =
-            Write::FinishRequest { agent: MAIN, model: "usual".into(), answer: None, usage: None };
+        let charged = Write::FinishRequest(finished("usual").into());
         for blocker in [needs_io(), QueuedWrite::Ready(charged, oneshot::channel().0)] {
             let mut queue = queue([numbered(1), numbered(2), blocker, numbered(3)]);
             assert_eq!(std::iter::from_fn(|| queue.next_to_share_commit()).count(), 2);

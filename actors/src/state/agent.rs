@@ -1,14 +1,16 @@
 //! What the log says about one agent.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use onbook_protocol::{
-    AgentId, AgentSnapshot, Binding, Encoded, LoadedText, Message, MessageId, Purpose,
-    RemovedReminder, RequestTools, SessionId, StepState, SummaryRequest, Text, TokenCount, ToolSet,
+    AgentId, AgentSnapshot, Binding, Encoded, LoadedText, Message, MessageId, Omission,
+    RemovedReminder, RequestTools, StepState, Text, TokenCount, ToolSet, ToolsFrom,
 };
 
-use super::{reminder_tags, transcript::Transcript, window::ContextSize};
-use crate::ports::Request;
+use super::{transcript::Transcript, window::ContextSize};
+
+/// After this many changes, the tools are sent as one list again.
+const MAX_TOOL_LISTS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct AgentState {
@@ -33,6 +35,12 @@ pub struct AgentState {
     pub removed_reminders: Arc<[RemovedReminder]>,
     /// The skills, commands and hooks whose text it has been given, oldest first.
     pub loaded_texts: Arc<[(MessageId, LoadedText)]>,
+    /// The model of its last step.
+    pub last_model: Option<Text>,
+    /// What its requests leave out, by model.
+    pub omitted: Arc<[(Text, Omission)]>,
+    /// With native updates, the lists of tools that its history was sent with.
+    pub tool_history: Arc<[ToolsFrom]>,
 }
 
 impl AgentState {
@@ -51,6 +59,9 @@ impl AgentState {
             token_count: None,
             removed_reminders: Arc::default(),
             loaded_texts: Arc::default(),
+            last_model: None,
+            omitted: Arc::default(),
+            tool_history: Arc::default(),
         }
     }
 
@@ -79,40 +90,33 @@ impl AgentState {
         }
     }
 
-    /// The messages of its next step, or of a `summary` request.
-    pub fn request_messages(
-        &self,
-        summary: Option<&SummaryRequest>,
-        is_escaped: bool,
-    ) -> Cow<'_, [Message]> {
-        let mut messages = match summary {
-            Some(summary) => summary.messages(&self.transcript).into(),
-            None => Cow::Borrowed(&self.transcript[..]),
-        };
-        if is_escaped {
-            for message in messages.to_mut() {
-                if let Some(escaped) = reminder_tags::escaped(&message.body) {
-                    message.body = escaped;
-                }
-            }
-        }
-        messages
+    pub fn all_tools(&self) -> ToolSet {
+        let RequestTools { bound, mcp } = self.tools();
+        ToolSet([bound, mcp].concat())
     }
 
-    pub fn request<'a>(
-        &'a self,
-        session: &'a SessionId,
-        messages: &'a [Message],
-        summary: Option<&SummaryRequest>,
-    ) -> Request<'a> {
-        Request {
-            session,
-            agent: self.id,
-            purpose: if summary.is_some() { Purpose::Summary } else { Purpose::Step },
-            system: &self.binding.prompt,
-            tools: self.tools(),
-            messages,
-            max_output_tokens: summary.map(|summary| summary.max_output_tokens),
+    /// Its tool history, as it is once its next step has gone to `model` with native updates.
+    pub fn tool_history_for(&self, model: &Text) -> Vec<ToolsFrom> {
+        let goes_on =
+            self.last_model.as_ref() == Some(model) && self.tool_history.len() < MAX_TOOL_LISTS;
+        let mut history = if goes_on { self.tool_history.to_vec() } else { Vec::new() };
+        let tools = self.all_tools();
+        let is_current =
+            |history: &[ToolsFrom]| history.last().is_some_and(|it| *it.tools == tools);
+        if !is_current(&history) {
+            history.pop_if(|last| last.messages == self.transcript.len());
+        }
+        if !is_current(&history) {
+            let messages = if history.is_empty() { 0 } else { self.transcript.len() };
+            history.push(ToolsFrom { messages, tools: Encoded::new(tools) });
+        }
+        history
+    }
+
+    /// Keeps a copy from being charged for a request that its source has under way.
+    pub fn disown_request(&mut self) {
+        if self.step == StepState::Asking {
+            self.last_model = None;
         }
     }
 }
@@ -133,6 +137,9 @@ impl From<AgentSnapshot> for AgentState {
             token_count: stored.measured,
             removed_reminders: stored.lost,
             loaded_texts: stored.loaded,
+            last_model: stored.last_model,
+            omitted: stored.omitted,
+            tool_history: stored.tool_history,
         }
     }
 }
@@ -153,6 +160,9 @@ impl From<AgentState> for AgentSnapshot {
             measured: agent.token_count,
             lost: agent.removed_reminders,
             loaded: agent.loaded_texts,
+            last_model: agent.last_model,
+            omitted: agent.omitted,
+            tool_history: agent.tool_history,
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use onbook_protocol::{
-    AgentId, Answer, ApprovedPlan, Body, Encoded, Entry, Message, MessageId, Placement, Prune,
-    Purpose, Record, Reminder, ReminderReason, RemovedReminder, Seq, StepState, Text, TextSource,
-    TokenCount, ToolSet, Topic, Usage,
+    AgentId, Answer, ApprovedPlan, Body, Encoded, Entry, Message, MessageId, Part, Placement,
+    Prune, Purpose, Record, Reminder, ReminderReason, RemovedReminder, Seq, StepState, Text,
+    TextSource, TokenCount, ToolSet, Topic, Usage,
 };
 
 use super::{agent::AgentState, session::SessionState};
@@ -52,12 +52,18 @@ fn apply_record(state: &mut SessionState, seq: Seq, record: Record) -> Applied {
             state.others.push(AgentState::new(AgentId::at(seq), parent, binding));
         }
         Record::AgentForked { source } => {
-            let fork = AgentState { id: AgentId::at(seq), ..find(state, source)?.clone() };
+            let mut fork = AgentState { id: AgentId::at(seq), ..find(state, source)?.clone() };
+            fork.disown_request();
             state.others.push(fork);
         }
         Record::AgentEnded { agent } => state.others.retain(|other| other.id != agent),
         Record::BindingUpdated { agent, binding } => {
-            binding.apply(&mut find(state, agent)?.binding).ok_or("amends another binding")?;
+            let agent = find(state, agent)?;
+            let cached = (!agent.tool_history.is_empty()).then(|| agent.binding.prompt.clone());
+            binding.apply(&mut agent.binding).ok_or("amends another binding")?;
+            if cached.is_some_and(|prompt| prompt != agent.binding.prompt) {
+                agent.tool_history = Arc::default();
+            }
         }
         Record::McpToolsChanged { agent, tools } => find(state, agent)?.mcp_tools = tools,
         Record::SessionStartRan(output) => {
@@ -71,13 +77,13 @@ fn apply_record(state: &mut SessionState, seq: Seq, record: Record) -> Applied {
             agent.owes_answer |= wakes;
             append_message(agent, Message { id, body }, placement)?;
         }
-        Record::RequestStarted { agent, purpose, catalog, .. } => {
+        Record::RequestStarted { agent, purpose, catalog, model, params, .. } => {
             let agent = find(state, agent)?;
             if agent.binding.catalog != catalog {
                 Arc::make_mut(&mut agent.binding).catalog = catalog;
             }
             if purpose == Purpose::Step {
-                open_step(agent);
+                open_step(agent, model, params.is_some_and(|params| params.native_updates));
             }
         }
         Record::TextLoaded { agent, text } => {
@@ -88,8 +94,18 @@ fn apply_record(state: &mut SessionState, seq: Seq, record: Record) -> Applied {
             state.usage += usage.unwrap_or_default();
             finish_request(find(state, agent)?, id, answer, usage);
         }
-        Record::Compacted { agent, summary, through } => {
-            compact(find(state, agent)?, id, summary, through)?;
+        Record::InputTruncated { agent } => find(state, agent)?.token_count = None,
+        Record::Omitted { agent, model, what } => {
+            let omitted = &mut find(state, agent)?.omitted;
+            let new = what.into_iter().map(|omission| (model.clone(), omission));
+            *omitted = omitted.iter().cloned().chain(new).collect();
+        }
+        Record::ResultShortened { agent, message, text } => {
+            shorten(find(state, agent)?, message, text)?
+        }
+        Record::Retracted { agent, at } => truncate_history(state, agent, at, None)?,
+        Record::Compacted { agent, summary, through, kept } => {
+            compact(find(state, agent)?, id, summary, through, &kept)?;
             update_plan_visibility(state);
         }
         Record::Pruned { agent, what } => prune(find(state, agent)?, what),
@@ -104,7 +120,10 @@ fn apply_record(state: &mut SessionState, seq: Seq, record: Record) -> Applied {
         Record::FileChanged(_) => state.last_file_change = seq,
         Record::RevertStaged(staged) => state.staged_revert = Some(staged),
         Record::RevertCleared => state.staged_revert = None,
-        Record::RevertCommitted => commit_revert(state)?,
+        Record::RevertCommitted => {
+            let staged = state.staged_revert.take().ok_or("commits no staged revert")?;
+            truncate_history(state, AgentId::MAIN, staged.at, staged.earlier)?;
+        }
     }
     Ok(())
 }
@@ -132,7 +151,12 @@ fn append_message(agent: &mut AgentState, message: Message, placement: Placement
     Ok(())
 }
 
-fn open_step(agent: &mut AgentState) {
+fn open_step(agent: &mut AgentState, model: Text, has_native_updates: bool) {
+    agent.tool_history = match has_native_updates {
+        true => agent.tool_history_for(&model).into(),
+        false => Arc::default(),
+    };
+    agent.last_model = Some(model);
     agent.step = StepState::Asking;
     agent.mcp_tools.get_or_insert_with(|| NO_TOOLS.clone());
     agent.sent = agent.transcript.len();
@@ -163,7 +187,7 @@ fn finish_request(
     if let Some(answer) = answer {
         agent.transcript.push(Message { id, body: Body::Model(answer) });
     }
-    if let Some(usage) = usage.filter(|usage| usage.input > 0) {
+    if let Some(usage) = usage.filter(|usage| usage.input > 0 && !usage.estimated) {
         let tokens = usage.input.saturating_add(usage.output);
         agent.token_count = Some(TokenCount { tokens, weight: agent.size().weight() });
     }
@@ -177,10 +201,21 @@ fn close_step(agent: &mut AgentState) {
     }
 }
 
-fn compact(agent: &mut AgentState, id: MessageId, summary: Text, through: MessageId) -> Applied {
+fn compact(
+    agent: &mut AgentState,
+    id: MessageId,
+    summary: Text,
+    through: MessageId,
+    kept: &[MessageId],
+) -> Applied {
     let last = agent.transcript.position(through).ok_or("summarises no visible message")?;
     rewrite_history(agent, ReminderReason::Compaction, |messages| {
-        messages.splice(..=last, [Message { id, body: Body::Checkpoint(summary) }]);
+        let stays = |it: &&Message| {
+            kept.contains(&it.id) && matches!(it.body, Body::User(_) | Body::Synthetic(_))
+        };
+        let kept = Vec::from_iter(messages[..=last].iter().filter(stays).cloned());
+        let checkpoint = Message { id, body: Body::Checkpoint(summary) };
+        messages.splice(..=last, [checkpoint].into_iter().chain(kept));
         // Each plugin reminder describes a difference from the one before, so none can stay.
         messages.retain(|message| {
             !matches!(message.body, Body::Reminder(Reminder { topic: Topic::Plugins, .. }))
@@ -190,15 +225,30 @@ fn compact(agent: &mut AgentState, id: MessageId, summary: Text, through: Messag
     Ok(())
 }
 
-fn commit_revert(state: &mut SessionState) -> Applied {
-    let staged = state.staged_revert.take().ok_or("commits no staged revert")?;
-    let agent = &mut state.main;
-    let kept = match (staged.earlier, agent.transcript.position(staged.at)) {
+fn shorten(agent: &mut AgentState, message: MessageId, text: Text) -> Applied {
+    let index = agent.transcript.position(message).ok_or("shortens no visible message")?;
+    agent.transcript.rewrite(|messages| {
+        if let Body::Tool(result) = &mut messages[index].body {
+            result.parts = [Part::Text(text)].into();
+        }
+    });
+    Ok(())
+}
+
+/// Removes the message `at` and all later ones. `earlier` is what stays, if a checkpoint hides that.
+fn truncate_history(
+    state: &mut SessionState,
+    id: AgentId,
+    at: MessageId,
+    earlier: Option<Vec<Message>>,
+) -> Applied {
+    let agent = find(state, id)?;
+    let kept = match (earlier, agent.transcript.position(at)) {
         (Some(earlier), _) => earlier,
         (None, Some(index)) => agent.transcript[..index].to_vec(),
         (None, None) => return Err("reverts to no visible message"),
     };
-    let boundary = revert_boundary(&kept, staged.at);
+    let boundary = revert_boundary(&kept, at);
     rewrite_history(agent, ReminderReason::Revert, |messages| *messages = kept);
     agent.owes_answer = false;
     agent.step = StepState::Closed;
@@ -208,8 +258,10 @@ fn commit_revert(state: &mut SessionState) -> Applied {
     let loaded =
         loaded.filter(|(at, it)| *at <= boundary || matches!(it.source, TextSource::Hooks(_)));
     agent.loaded_texts = loaded.cloned().collect();
-    state.plans.retain(|plan| plan.at <= boundary);
-    update_plan_visibility(state);
+    if id == AgentId::MAIN {
+        state.plans.retain(|plan| plan.at <= boundary);
+        update_plan_visibility(state);
+    }
     Ok(())
 }
 
@@ -231,6 +283,7 @@ fn rewrite_history(
     agent.removed_reminders = removed.into();
     agent.sent = 0;
     agent.token_count = None;
+    agent.tool_history = Arc::default();
 }
 
 fn prune(agent: &mut AgentState, what: Prune) {
@@ -280,7 +333,12 @@ mod tests {
             ),
             (Record::message(MAIN, model_text("hello")), "wrong kind"),
             (
-                Record::Compacted { agent: MAIN, summary: "s".into(), through: MessageId::at(9) },
+                Record::Compacted {
+                    agent: MAIN,
+                    summary: "s".into(),
+                    through: MessageId::at(9),
+                    kept: vec![],
+                },
                 "no visible message",
             ),
             (Record::PlanApproved { plan: "plan".into() }, "no answer"),

@@ -64,7 +64,9 @@ pub fn events(
         Record::Compacted { agent, .. } => {
             events.push((*agent, Delivery::Everyone, Event::Compacted))
         }
-        Record::RevertCommitted => events.push((MAIN, Delivery::Subscribers, Event::Reset)),
+        Record::RevertCommitted | Record::Retracted { agent: MAIN, .. } => {
+            events.push((MAIN, Delivery::Subscribers, Event::Reset))
+        }
         _ => {}
     }
     events
@@ -113,7 +115,12 @@ mod tests {
             ),
             (finished(None), vec![]),
             (
-                Record::Compacted { agent: MAIN, summary: "s".into(), through: MessageId::at(2) },
+                Record::Compacted {
+                    agent: MAIN,
+                    summary: "s".into(),
+                    through: MessageId::at(2),
+                    kept: vec![],
+                },
                 vec![(Delivery::Everyone, Event::Compacted)],
             ),
             (Record::RevertStaged(revert_to(MessageId::at(2))), vec![]),

@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    Body, Entry, Listing, ModeId, Moment, Part, PluginUpdates, Profile, Record, SessionHeader,
-    SessionId, SessionSummary, Setting, Text,
+    Body, ChosenSettings, Entry, Listing, ModeId, Moment, Part, PluginUpdates, Profile, Record,
+    SessionHeader, SessionId, SessionSummary, Setting, Text,
 };
 
 const TITLE_CHARS: usize = 80;
@@ -21,6 +21,7 @@ pub struct SessionInfo {
     pub model: Option<Text>,
     /// The profile chosen for the main agent.
     pub profile: Text,
+    pub settings: Option<Arc<ChosenSettings>>,
     /// The folders that tools may use beside the working directory.
     pub folders: Arc<[PathBuf]>,
 }
@@ -45,6 +46,9 @@ impl SessionInfo {
             Record::Configured(Setting::Model(name)) => self.model = Some(name.clone()),
             Record::Configured(Setting::Folders(folders)) => self.folders = folders.clone(),
             Record::Configured(Setting::Profile(name)) => self.profile = name.clone(),
+            Record::Configured(Setting::ModelSettings(chosen)) => {
+                self.settings = Some(chosen.clone())
+            }
             Record::MessageAppended { body: Body::User(parts), .. } if self.title.is_none() => {
                 self.title = title_of(parts);
             }
@@ -59,7 +63,12 @@ impl SessionInfo {
             Setting::Model(name) => self.model.as_ref() == Some(name),
             Setting::Folders(folders) => self.folders == *folders,
             Setting::Profile(name) => self.profile == *name,
+            Setting::ModelSettings(chosen) => self.chosen_settings() == **chosen,
         }
+    }
+
+    pub fn chosen_settings(&self) -> ChosenSettings {
+        self.settings.as_deref().copied().unwrap_or_default()
     }
 
     pub fn listing(&self, id: &SessionId) -> Listing {
@@ -72,6 +81,7 @@ impl SessionInfo {
             plugin_updates: self.plugin_updates,
             model: self.model.as_ref().map(ToString::to_string),
             profile: Some(self.profile.to_string()).filter(|name| name != Profile::DEFAULT),
+            settings: self.chosen_settings().resolve(Default::default()),
             user: self.header.user.clone(),
             metadata: self.header.metadata.clone(),
             created: self.header.created,

@@ -32,7 +32,7 @@ pub fn replay_with(
     Ok(state)
 }
 
-/// The history before the user message `target`, if a checkpoint has replaced that message.
+/// The history before the user message `target`, if a checkpoint covers that message.
 pub fn hidden_history(
     log: Vec<Entry>,
     target: MessageId,
@@ -47,15 +47,17 @@ pub fn hidden_history(
     })?;
     // Follow the chain of checkpoints, so that messages which were reverted are not found.
     let mut first = state.main.transcript.first().map(|message| message.id);
+    let mut found = None;
     while let Some(mut messages) = first.and_then(|checkpoint| summarised.remove(&checkpoint)) {
+        first = messages.first().map(|message| message.id);
+        // A prompt that compactions have kept is in several. Only the oldest has nothing of its turn.
         if let Some(index) = messages.iter().position(|message| message.id == target) {
             let is_prompt = matches!(messages[index].body, Body::User(_));
             messages.truncate(index);
-            return Ok(is_prompt.then_some(messages));
+            found = is_prompt.then_some(messages);
         }
-        first = messages.first().map(|message| message.id);
     }
-    Ok(None)
+    Ok(found)
 }
 
 #[cfg(test)]

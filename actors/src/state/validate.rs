@@ -3,7 +3,7 @@
 //! Providers copy tools and arguments into a request as they are. A history that a server refuses
 //! would stay in the session, and fail every turn.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Deref};
 
 use onbook_protocol::{
     Body, CallId, Entry, Message, MessageId, Record, Seq, StepState, ToolCall, ToolDefinition,
@@ -37,7 +37,12 @@ fn check_agent(agent: &AgentState, last: Seq) -> Checked {
     let is_tool = |ToolSpec { name, description, schema, .. }| {
         ToolDefinition::is_valid_name(name) && is_json(description, '"') && is_json(schema, '{')
     };
-    require(agent.tools().iter().all(is_tool), "a tool's definition is malformed")?;
+    let earlier = agent
+        .tool_history
+        .iter()
+        .flat_map(|list| list.tools.deref().0.iter())
+        .map(|tool| tool.spec());
+    require(agent.tools().iter().chain(earlier).all(is_tool), "a tool's definition is malformed")?;
     let can_wait = |held: &Message| !matches!(held.body, Body::Model(_) | Body::Tool(_));
     require(agent.held.iter().all(can_wait), "an answer or a result is outside the history")?;
     let open = open_calls(&agent.transcript)?;

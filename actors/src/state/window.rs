@@ -3,11 +3,51 @@
 //! Sizes are kept as *weights*: bytes of text, with an estimate for media.
 
 use onbook_protocol::{Error, ErrorCode, Result, TokenCount};
+use tokio::time::timeout;
+
+use crate::{config::Settings, ports::Model};
 
 /// Close for English and code. The provider's own count corrects it after each answer.
 const BYTES_PER_TOKEN: usize = 4;
 /// The most tokens that are kept free for an answer.
 const MAX_HEADROOM: u64 = 20_000;
+
+const DEFAULT_TOKENS: u64 = 128_000;
+
+/// A model's context window in tokens, by how it is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Window {
+    Configured(u64),
+    /// By the model's server.
+    Stated(u64),
+    /// From a request that the server truncated.
+    Inferred(u64),
+    #[default]
+    Default,
+}
+
+impl Window {
+    /// The window that the host has configured for a model, if it has.
+    pub fn configured(model: &dyn Model, settings: &Settings) -> Option<Self> {
+        model.options().context_window.or(settings.context_window).map(Self::Configured)
+    }
+
+    /// As configured, else as its server states, else the default.
+    pub async fn of(model: &dyn Model, settings: &Settings) -> Self {
+        if let Some(configured) = Self::configured(model, settings) {
+            return configured;
+        }
+        let stated = timeout(settings.io_timeout, model.stated_window()).await.ok().flatten();
+        stated.filter(|tokens| *tokens > 0).map_or(Self::Default, Self::Stated)
+    }
+
+    pub fn tokens(self) -> u64 {
+        match self {
+            Self::Configured(tokens) | Self::Stated(tokens) | Self::Inferred(tokens) => tokens,
+            Self::Default => DEFAULT_TOKENS,
+        }
+    }
+}
 
 pub fn tokens(weight: usize) -> u64 {
     (weight / BYTES_PER_TOKEN) as u64
@@ -47,13 +87,15 @@ impl ContextSize {
         used > window - headroom && used.min(tokens(self.fixed + prompt)) <= window
     }
 
-    /// Fails only if both estimates are too large. Otherwise the provider decides.
-    pub fn check_fits(self, prompt: usize, window: u64) -> Result<()> {
+    /// Fails only if the window is certain and both estimates are too large. Otherwise the provider
+    /// decides.
+    pub fn check_fits(self, prompt: usize, window: Window) -> Result<()> {
+        let (Window::Configured(window) | Window::Stated(window)) = window else { return Ok(()) };
         let least = self.tokens(prompt).min(tokens(self.weight() + prompt));
         if least > window { Err(self.too_large(prompt, window)) } else { Ok(()) }
     }
 
-    pub fn too_large(self, prompt: usize, window: u64) -> Error {
+    fn too_large(self, prompt: usize, window: u64) -> Error {
         let message = format!(
             "the request does not fit the context window of {window} tokens: the system prompt and \
              tools take about {}, the history {} and the new prompt {}; shorten the largest, or \
@@ -111,7 +153,11 @@ mod tests {
         ];
         for (history, counted, fits) in cases {
             let expected = (!fits).then_some(ErrorCode::LimitExceeded);
-            assert_eq!(error_code(size(0, history, counted).check_fits(0, 1000)), expected);
+            assert_eq!(
+                error_code(size(0, history, counted).check_fits(0, Window::Stated(1000))),
+                expected
+            );
         }
+        assert_eq!(size(0, 1_000_000, None).check_fits(0, Window::Default), Ok(()));
     }
 }

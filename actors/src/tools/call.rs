@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 
-use onbook_protocol::{ErrorCode, Event, LoadedText, Part, Result, ToolCall, ToolUse};
+use onbook_protocol::{Body, ErrorCode, Event, Hash, LoadedText, Part, Result, ToolCall, ToolUse};
 use tokio::sync::oneshot;
 
 use super::{
-    approval,
+    approval, arguments,
     context::{CallContext, Refusal},
     external, gate,
     preview::describe,
@@ -94,6 +94,11 @@ async fn check(
         (tool.ok(), allowed, view.state.info.header.clone())
     });
     let (tool, allowed, header) = gated.await.map_err(|_| NOT_RUN)?;
+    let schema = tool.as_ref().map(|tool| &tool.info().definition.schema_json);
+    let call = &match schema.and_then(|schema| arguments::unquoted(&call.arguments, schema)) {
+        Some(arguments) => ToolCall { arguments: arguments.into(), ..call.clone() },
+        None => call.clone(),
+    };
     let (shown, arguments_fit) = describe(tool.as_ref(), call, &header.cwd);
     let shown = Arc::new(shown);
     cx.turn.emit(Event::ToolCall(shown.clone()));
@@ -198,7 +203,7 @@ async fn approve_plan(cx: &CallContext, checked: CheckedCall) -> Result<()> {
     if !notes.is_empty() {
         cx.turn
             .link
-            .write(Write::AppendHookMessage { agent, text: notes.join("\n").into() })
+            .write(Write::TellModel { agent, body: Body::Synthetic(notes.join("\n").into()) })
             .await?;
     }
     Ok(())
@@ -247,6 +252,12 @@ async fn finish(
 ) -> Result<()> {
     let link = &cx.turn.link;
     let result = to_result(&call.id, &output, link.tenant.settings().limits.tool_result_bytes);
+    if result.is_error {
+        let texts = [call.name.as_str(), &call.arguments]
+            .into_iter()
+            .chain(result.parts.iter().map(Part::as_str));
+        cx.failures.borrow_mut().push(Hash::of(Vec::from_iter(texts).join("\n").as_bytes()));
+    }
     link.write(Write::FinishCall { agent: cx.turn.agent, result, diff: output.diff, loaded })
         .await
         .map(drop)

@@ -1,8 +1,8 @@
 //! What the calls of one step share.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
-use onbook_protocol::{Usage, WarningCode};
+use onbook_protocol::{Hash, Usage, WarningCode};
 
 use super::result::NOT_RUN;
 use crate::{
@@ -21,6 +21,8 @@ pub struct CallContext {
     /// Whether a hook has asked for the turn to end.
     pub ends_turn: Cell<bool>,
     pub subagent_usage: Cell<Usage>,
+    /// For each call that has failed, a hash of its name, its arguments and its result.
+    pub failures: RefCell<Vec<Hash>>,
 }
 
 impl CallContext {

@@ -4,7 +4,7 @@
 use std::{collections::VecDeque, future::poll_fn, task::Poll};
 
 use futures_util::{FutureExt, StreamExt, future::Either, stream::FuturesUnordered};
-use onbook_protocol::{Effect, Result, ToolCall};
+use onbook_protocol::{Effect, Hash, Result, ToolCall};
 
 use super::{
     call::{self, CheckedCall, WaitingCall},
@@ -22,6 +22,7 @@ const MAX_PARALLEL: usize = 16;
 /// The calls of a step that have no result yet.
 pub struct StepCalls {
     pub context: CallContext,
+    count: usize,
     queued: VecDeque<ToolCall>,
     /// How many of the queued calls belong to the group that is running.
     left_in_group: usize,
@@ -29,6 +30,15 @@ pub struct StepCalls {
     catalog_sync: Result<(), Refusal>,
     waiting: Vec<WaitingCall>,
     answered: Option<(CheckedCall, Option<InputAnswer>)>,
+}
+
+/// A step in which every call failed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FailedCalls {
+    /// A hash of the distinct calls with their results.
+    pub hash: Hash,
+    /// How often the step made each.
+    pub times: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +55,9 @@ impl StepCalls {
                 tools,
                 ends_turn: false.into(),
                 subagent_usage: Default::default(),
+                failures: Default::default(),
             },
+            count: calls.len(),
             queued: calls.into(),
             left_in_group: 0,
             catalog_sync: Ok(()),
@@ -56,7 +68,7 @@ impl StepCalls {
 
     /// Runs calls until all have a result, or until all that could run are waiting for approval.
     pub async fn run(&mut self) -> Result<()> {
-        let Self { context: cx, queued, left_in_group, catalog_sync, waiting, answered } = self;
+        let Self { context: cx, queued, left_in_group, catalog_sync, waiting, answered, .. } = self;
         let mut running = FuturesUnordered::new();
         let mut result = Ok(());
         loop {
@@ -89,6 +101,18 @@ impl StepCalls {
                 next = next_answer(&cx.turn, waiting), if !waiting.is_empty() => *answered = Some(next),
             }
         }
+    }
+
+    /// Describes the step, if every one of its calls has failed.
+    pub fn all_failed(&self) -> Option<FailedCalls> {
+        let mut failures = self.context.failures.take();
+        if failures.len() < self.count {
+            return None;
+        }
+        failures.sort();
+        failures.dedup();
+        let hash = Hash::of(&Vec::from_iter(failures.iter().flat_map(|it| it.as_bytes()).copied()));
+        Some(FailedCalls { hash, times: self.count.checked_div(failures.len())? })
     }
 
     pub fn is_waiting(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Runs the tool calls of one step. Whatever happens, each call gets exactly one stored result.
 
 mod approval;
+mod arguments;
 mod call;
 mod context;
 mod dispatch;
@@ -10,6 +11,6 @@ mod preview;
 mod result;
 mod session_tools;
 
-pub use dispatch::StepCalls;
+pub use dispatch::{FailedCalls, StepCalls};
 pub use preview::describe;
-pub use result::{INTERRUPTED, NOT_RUN, normalise_call, to_result};
+pub use result::{INTERRUPTED, NOT_RUN, cut_middle, normalise_call, to_result};

@@ -50,13 +50,13 @@ pub fn to_result(call: &CallId, output: &ToolOutput, limit: usize) -> ToolResult
     };
     let (images, texts): (Vec<_>, Vec<_>) = output.parts.iter().partition(is_image);
     let text = texts.into_iter().map(Part::as_str).collect::<Vec<_>>().join("\n");
-    let text = if text.trim().is_empty() { "(no text)".into() } else { cut(text, limit) };
+    let text = if text.trim().is_empty() { "(no text)".into() } else { cut_middle(text, limit) };
     let parts = std::iter::once(Part::Text(text)).chain(images.into_iter().cloned()).collect();
     ToolResult { call: call.clone(), parts, is_error: output.is_error }
 }
 
 /// Keeps both ends, since the important part of a command's output is last, and of a file first.
-fn cut(text: String, limit: usize) -> Text {
+pub fn cut_middle(text: String, limit: usize) -> Text {
     if text.len() <= limit {
         return text.into();
     }
@@ -115,9 +115,9 @@ mod tests {
     #[test]
     fn the_middle_of_a_long_result_is_cut_and_marked() {
         let text = format!("start{}end", "é".repeat(500));
-        assert_eq!(cut(text.clone(), text.len()).as_str(), text);
+        assert_eq!(cut_middle(text.clone(), text.len()).as_str(), text);
         for limit in [200, 201, 202, text.len() - 1] {
-            let cut = cut(text.clone(), limit);
+            let cut = cut_middle(text.clone(), limit);
             assert!(
                 cut.len() <= limit && cut.starts_with("start") && cut.ends_with("end"),
                 "{cut}"

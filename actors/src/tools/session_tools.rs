@@ -8,8 +8,9 @@ use super::{
     result::INTERRUPTED,
 };
 use crate::{
-    mailbox::{Command, NewAgent, RunRequest, TurnContext, TurnKind, Write},
+    mailbox::{Command, NewAgent, RunRequest, TurnContext, TurnKind, TurnOptions, Write},
     ports::{Caller, SkillLocation, ToolOutput},
+    state::TurnMessages,
 };
 
 #[derive(Deserialize)]
@@ -96,8 +97,18 @@ async fn run_subagent(
     let id = turn.link.add_agent(new, &turn.cancel).await?;
     let kind = TurnKind::Prompt(Body::User([Part::Text(prompt.into())].into()), None);
     let cancel = turn.cancel.clone();
-    let outcome =
-        turn.link.ask(|reply| Command::RunAgent(id, RunRequest { kind, cancel, reply })).await;
+    let options = TurnOptions { settings: turn.options.settings, output: None }.into();
+    let run = |reply| Command::RunAgent(id, RunRequest { kind, options, cancel, reply });
+    let mut outcome = turn.link.ask(run).await;
+    // The subagent's history ends with it, so only this can tell its parent what may have been done.
+    if let Ok(refused @ Outcome { stop: StopReason::Refusal, .. }) = &mut outcome {
+        let calls = turn
+            .link
+            .read(move |view| Ok(TurnMessages::new(view.state.agent(id)?, 0).describe_calls()));
+        if let Ok(Some(calls)) = calls.await {
+            refused.text += &format!("\nBefore that, it had called {calls}.");
+        }
+    }
     // If this fails, the session's next turn ends the subagent.
     let _ = turn.link.write(Write::EndAgent(id)).await;
     outcome

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,7 @@ use crate::{
     error::codes,
     ids::{Generation, PluginId},
     message::tool_set::ToolFilter,
+    model_settings::ModelSettings,
     text::{Hash, HoldsText, Text},
 };
 
@@ -211,6 +213,9 @@ pub struct Profile {
     #[doc(hidden)]
     pub model: Option<Text>,
     #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Arc<ModelSettings>>,
+    #[doc(hidden)]
     #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
     pub plugins: bool,
     /// Its file, if it is a tenant's or a project's.
@@ -236,6 +241,7 @@ impl Profile {
             tools: None,
             disallowed_tools: Vec::new(),
             model: None,
+            settings: None,
             plugins: true,
             file: None,
         }
@@ -259,6 +265,11 @@ impl Profile {
     /// Asks for the tenant's model with this name.
     pub fn model(self, name: &str) -> Self {
         Self { model: Some(name.into()), ..self }
+    }
+
+    /// Sets how its agents' models answer. These outrank a model's own settings.
+    pub fn settings(self, settings: ModelSettings) -> Self {
+        Self { settings: (!settings.is_empty()).then(|| settings.into()), ..self }
     }
 
     /// With `false`, its agents get no plugin's instructions. A plugin's own profile cannot ask that.

@@ -1,8 +1,7 @@
 //! The messages of a conversation, in a form that belongs to no provider.
 
-use std::{fmt, ops::AddAssign, sync::Arc};
+use std::{fmt, sync::Arc};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::media::{Media, Part};
@@ -41,6 +40,10 @@ pub struct Reminder {
     /// The whole message, tags included.
     pub text: Text,
     pub reason: ReminderReason,
+    /// Whether it has no text from a project or from the conversation, so that it may be sent in a
+    /// role that outranks the user's. Format 1 did not record this.
+    #[serde(rename = "trusted", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_trusted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +65,12 @@ pub enum Topic {
     Host(Arc<str>),
     /// The text in the history from the skill, command or hooks with this description.
     Loaded(Arc<str>),
+    /// The text of the loaded skill with this description, once a compaction has taken it out of view.
+    Skill(Arc<str>),
+    /// The schema that the turn's answer must fit.
+    Output,
+    /// Something that has just happened in the turn. It is said once, and has no state.
+    Notice,
 }
 
 impl fmt::Display for Topic {
@@ -76,6 +85,9 @@ impl fmt::Display for Topic {
             Self::SessionStart(plugin) => write!(f, "greeting:{plugin}"),
             Self::Host(hook) => write!(f, "host:{hook}"),
             Self::Loaded(source) => write!(f, "loaded:{source}"),
+            Self::Skill(source) => write!(f, "kept:{source}"),
+            Self::Output => f.write_str("output"),
+            Self::Notice => f.write_str("notice"),
         }
     }
 }
@@ -132,33 +144,6 @@ pub struct ToolResult {
     pub is_error: bool,
 }
 
-/// The tokens of one or more model requests, as the provider counted them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Tokens sent, cached ones included.
-    pub input: u64,
-    /// The share of `input` that came from the provider's prompt cache.
-    pub cached: u64,
-    /// Tokens generated.
-    pub output: u64,
-}
-
-impl Usage {
-    /// Usage with these counts.
-    pub fn new(input: u64, cached: u64, output: u64) -> Self {
-        Self { input, cached, output }
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.input = self.input.saturating_add(other.input);
-        self.cached = self.cached.saturating_add(other.cached);
-        self.output = self.output.saturating_add(other.output);
-    }
-}
-
 impl Answer {
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.blocks.iter().filter_map(|block| match block {
@@ -210,12 +195,12 @@ impl Body {
 
     /// The bytes of its images, audio and files.
     pub fn media_bytes(&self) -> usize {
-        self.parts().iter().filter(|part| matches!(part, Part::Media(_))).map(Part::bytes).sum()
+        self.media().map(|media| media.base64.len()).sum()
     }
 
     /// Whether it has any media but images.
     pub fn has_files(&self) -> bool {
-        self.parts().iter().any(|part| matches!(part, Part::Media(media) if !media.is_image()))
+        self.media().any(|media| !media.is_image())
     }
 
     /// Replaces its media with placeholders, in order, until `excess` bytes have been removed.
@@ -232,7 +217,8 @@ impl Body {
         self.drop_where(|media| !media.is_image());
     }
 
-    fn drop_where(&mut self, mut is_dropped: impl FnMut(&Media) -> bool) {
+    /// Replaces the media that `is_dropped` picks with placeholders.
+    pub fn drop_where(&mut self, mut is_dropped: impl FnMut(&Media) -> bool) {
         let (Self::User(parts) | Self::Tool(ToolResult { parts, .. })) = self else { return };
         for part in parts {
             if let Part::Media(media) = part
@@ -241,6 +227,13 @@ impl Body {
                 *part = Part::Text(media.placeholder());
             }
         }
+    }
+
+    pub fn media(&self) -> impl DoubleEndedIterator<Item = &Media> {
+        self.parts().iter().filter_map(|part| match part {
+            Part::Media(media) => Some(media),
+            Part::Text(_) => None,
+        })
     }
 
     fn parts(&self) -> &[Part] {

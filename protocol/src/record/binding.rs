@@ -10,6 +10,7 @@ use crate::{
     encoded::Encoded,
     ids::Generation,
     message::tool_set::{ToolFilter, ToolSet},
+    model_settings::ModelSettings,
     text::{Hash, HoldsText, Text},
     time::Moment,
 };
@@ -29,6 +30,9 @@ pub struct Binding {
     /// The model that the profile asks for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<Text>,
+    /// The settings that the profile asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Arc<ModelSettings>>,
     /// The profile itself, if it is a project's. It is used if its file becomes unreadable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project_profile: Option<Arc<Profile>>,
@@ -45,6 +49,7 @@ impl Binding {
         (&self.prompt, &self.tools, &self.filter, &self.opening, &self.model)
             == (&other.prompt, &other.tools, &other.filter, &other.opening, &other.model)
             && (&self.profile, &self.project_profile) == (&other.profile, &other.project_profile)
+            && self.settings == other.settings
     }
 }
 
@@ -75,6 +80,7 @@ impl Rebinding {
             filter,
             opening,
             model,
+            settings,
             project_profile,
             first_rendered_at,
             sections: _,
@@ -85,7 +91,7 @@ impl Rebinding {
             && (profile, tools, filter) == (&new.profile, &new.tools, &new.filter)
             && (opening, model, first_rendered_at)
                 == (&new.opening, &new.model, &new.first_rendered_at)
-            && *project_profile == new.project_profile;
+            && (settings, project_profile) == (&new.settings, &new.project_profile);
         if !can_amend {
             return Self::Whole(new.into());
         }
@@ -228,6 +234,7 @@ mod tests {
             opening: None,
             sections: Encoded::new(Fingerprints::default()),
             model: None,
+            settings: None,
             project_profile: None,
             first_rendered_at: Moment::default(),
             catalog: CatalogVersion::default(),

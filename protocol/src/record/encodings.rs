@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serializer, ser::SerializeMap};
 
 use super::{
     binding::{Segment, SegmentSource},
@@ -12,7 +12,10 @@ use super::{
 };
 use crate::{
     encoded::TextEncoding,
-    message::tool_set::{ToolDefinition, ToolSet},
+    message::{
+        tokens::Usage,
+        tool_set::{ToolDefinition, ToolSet},
+    },
 };
 
 /// Starts the line above each AGENTS.md file in a system prompt.
@@ -68,6 +71,36 @@ impl TextEncoding for Fingerprints {
             Some((section, u64::from_str_radix(bits, 16).ok().map(Fingerprint)))
         };
         Self(text.split(' ').filter_map(pair).collect())
+    }
+}
+
+/// Writes usage with only the fields of format 1, unless the others say something.
+pub(super) fn compact_usage<S: Serializer>(
+    usage: &Usage,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let mut map = serializer.serialize_map(None)?;
+    map.serialize_entry("input", &usage.input)?;
+    map.serialize_entry("cached", &usage.cached)?;
+    map.serialize_entry("output", &usage.output)?;
+    for (key, count) in [("cacheWrite", usage.cache_write), ("reasoning", usage.reasoning)] {
+        if count > 0 {
+            map.serialize_entry(key, &count)?;
+        }
+    }
+    if usage.estimated {
+        map.serialize_entry("estimated", &true)?;
+    }
+    map.end()
+}
+
+pub(super) fn compact_optional_usage<S: Serializer>(
+    usage: &Option<Usage>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    match usage {
+        Some(usage) => compact_usage(usage, serializer),
+        None => serializer.serialize_none(),
     }
 }
 

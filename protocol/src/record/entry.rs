@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     binding::{Binding, CatalogVersion, Rebinding},
+    encodings::compact_optional_usage,
     file_change::FileChange,
     loaded_text::LoadedText,
+    request_params::{Omission, RequestParams},
     snapshot::{Grant, SessionStartOutput, Snapshot, StagedRevert},
     summary_request::SummaryRequest,
 };
@@ -15,10 +17,12 @@ use crate::{
     encoded::Encoded,
     ids::{AgentId, MessageId, ModeId},
     message::{
-        body::{Answer, Body, Usage},
+        body::{Answer, Body},
+        tokens::Usage,
         tool_set::ToolSet,
     },
     mode::PluginUpdates,
+    model_settings::ChosenSettings,
     text::{HoldsText, Text},
 };
 
@@ -96,6 +100,8 @@ pub enum Record {
         /// Whether reminder tags in other people's text are escaped. Format 1 never did that.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         escaped: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        params: Option<Box<RequestParams>>,
     },
     /// The agent's next message has text from this source.
     TextLoaded {
@@ -107,15 +113,40 @@ pub enum Record {
     RequestFinished {
         agent: AgentId,
         answer: Option<Answer>,
+        #[serde(serialize_with = "compact_optional_usage")]
         usage: Option<Usage>,
+    },
+    /// The server dropped part of the last request, so its count says nothing about the history.
+    InputTruncated {
+        agent: AgentId,
+    },
+    /// From now on, requests to `model` leave these things out.
+    Omitted {
+        agent: AgentId,
+        model: Text,
+        what: Vec<Omission>,
+    },
+    /// A tool's result was too large for the context window, and this text replaces it.
+    ResultShortened {
+        agent: AgentId,
+        message: MessageId,
+        text: Text,
+    },
+    /// The model refused a turn, so the message `at` and all later ones leave the history.
+    Retracted {
+        agent: AgentId,
+        at: MessageId,
     },
     /// `summary` replaces the visible history up to and including `through`.
     Compacted {
         agent: AgentId,
         summary: Text,
         through: MessageId,
+        /// Those of the summarised messages that stay, after the summary.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        kept: Vec<MessageId>,
     },
-    /// Removes something that a provider refuses from the history.
+    /// Removes something that no request can carry from the history.
     Pruned {
         agent: AgentId,
         what: Prune,
@@ -143,9 +174,9 @@ pub enum Record {
 pub enum Prune {
     /// The oldest media, until those that are left have at most `keep` bytes.
     Media { keep: usize },
-    /// All media but images.
+    /// All media but images. Only format 1 has this.
     Files,
-    /// Sealed reasoning.
+    /// Sealed reasoning. Only format 1 has this.
     Seals,
 }
 
@@ -158,6 +189,7 @@ pub enum Setting {
     Folders(Arc<[PathBuf]>),
     /// The main agent takes this profile at its next refresh.
     Profile(Text),
+    ModelSettings(Arc<ChosenSettings>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -206,16 +238,25 @@ impl HoldsText for Record {
             Self::BindingUpdated { binding, .. } => binding.visit_text(visit),
             Self::MessageAppended { body, .. } => body.visit_text(visit),
             Self::RequestFinished { answer, .. } => answer.visit_text(visit),
-            Self::Compacted { summary: text, .. } | Self::PlanApproved { plan: text } => {
-                visit(text)
+            Self::Compacted { summary: text, .. }
+            | Self::PlanApproved { plan: text }
+            | Self::ResultShortened { text, .. } => visit(text),
+            Self::RequestStarted { summary, params, .. } => {
+                if let Some(request) = summary {
+                    request.visit_text(visit);
+                }
+                if let Some(params) = params {
+                    params.output_schema.visit_text(visit);
+                }
             }
-            Self::RequestStarted { summary: Some(request), .. } => request.visit_text(visit),
             Self::McpToolsChanged { tools, .. } => tools.visit_text(visit),
             Self::SessionStartRan(output) => output.text.visit_text(visit),
             Self::FileChanged(change) => change.visit_text(visit),
             Self::RevertStaged(staged) => staged.visit_text(visit),
             Self::Configured(_)
-            | Self::RequestStarted { .. }
+            | Self::InputTruncated { .. }
+            | Self::Omitted { .. }
+            | Self::Retracted { .. }
             | Self::TextLoaded { .. }
             | Self::AgentForked { .. }
             | Self::AgentEnded { .. }
@@ -273,8 +314,13 @@ mod tests {
             r#"{"said":{"agent":"main","body":{"tool":{"call":"c00000a00","parts":[{"text":"hi"}],"is_error":false}}}}"#,
         );
         let topic = Topic::SessionStart("shop".parse().unwrap());
-        let reminder =
-            Reminder { topic, state: "-".into(), text: "hi".into(), reason: ReminderReason::First };
+        let reminder = Reminder {
+            topic,
+            state: "-".into(),
+            text: "hi".into(),
+            reason: ReminderReason::First,
+            is_trusted: false,
+        };
         check(
             Record::message(MAIN, Body::Reminder(reminder)),
             r#"{"said":{"agent":"main","body":{"reminder":{"topic":{"greeting":"shop"},"state":"-","text":"hi","reason":"first"}}}}"#,
@@ -291,6 +337,7 @@ mod tests {
             recipe: recipe.to_owned(),
             summary,
             escaped: false,
+            params: None,
         };
         check(
             started(Purpose::Step, "chat1", None),
@@ -301,7 +348,7 @@ mod tests {
             covers: 0..2,
             unsealed: false,
             closing: vec![],
-            max_output_tokens: 9,
+            max_output_tokens: Some(9),
         };
         check(
             started(Purpose::Summary, "", Some(summary.into())),
@@ -360,7 +407,7 @@ mod tests {
                 r#"{"greeted":{"plugin":"shop","content":"HASH","text":null}}"#,
             ),
             (
-                Record::Compacted { agent: MAIN, summary: "s".into(), through: at },
+                Record::Compacted { agent: MAIN, summary: "s".into(), through: at, kept: vec![] },
                 r#"{"compacted":{"agent":"main","summary":"s","through":"m66"}}"#,
             ),
             (
@@ -414,6 +461,7 @@ mod tests {
                 recipe: String::new(),
                 summary: None,
                 escaped: true,
+                params: None,
             },
             r#"{"requested":{"agent":"main","purpose":"step","model":"m","catalog":{"generation":0,"hash":"HASH"},"escaped":true}}"#,
         );

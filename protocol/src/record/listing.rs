@@ -8,6 +8,7 @@ use super::snapshot::Metadata;
 use crate::{
     ids::{ModeId, SessionId},
     mode::PluginUpdates,
+    model_settings::ModelSettings,
     time::Moment,
 };
 
@@ -24,6 +25,8 @@ pub struct Listing {
     pub model: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<String>,
+    #[serde(default, skip_serializing_if = "ModelSettings::is_empty")]
+    pub settings: ModelSettings,
     pub user: Option<String>,
     pub metadata: Metadata,
     pub created: Moment,

@@ -10,5 +10,6 @@ pub mod file_change;
 pub mod fingerprints;
 pub mod listing;
 pub mod loaded_text;
+pub mod request_params;
 pub mod snapshot;
 pub mod summary_request;

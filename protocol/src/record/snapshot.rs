@@ -4,16 +4,24 @@ use std::{collections::VecDeque, path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{binding::Binding, file_change::FileChange, loaded_text::LoadedText};
+use super::{
+    binding::Binding,
+    encodings::compact_usage,
+    file_change::FileChange,
+    loaded_text::LoadedText,
+    request_params::{Omission, ToolsFrom},
+};
 use crate::{
     catalog::state::Plugin,
     encoded::Encoded,
     ids::{AgentId, CallId, Generation, MessageId, ModeId, PluginId, Seq},
     message::{
-        body::{Message, ReminderReason, Topic, Usage},
+        body::{Message, ReminderReason, Topic},
+        tokens::Usage,
         tool_set::ToolSet,
     },
     mode::PluginUpdates,
+    model_settings::ChosenSettings,
     text::{Hash, HoldsText, Text},
     time::Moment,
 };
@@ -34,10 +42,13 @@ pub struct Snapshot {
     /// Only if it differs from that of the main agent's binding.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Text>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Arc<ChosenSettings>>,
     pub main: AgentSnapshot,
     pub others: Vec<AgentSnapshot>,
     pub staged: Option<StagedRevert>,
     pub keys: VecDeque<(Text, MessageId)>,
+    #[serde(serialize_with = "compact_usage")]
     pub usage: Usage,
     pub allowed: Vec<Grant>,
     pub plans: Vec<ApprovedPlan>,
@@ -63,6 +74,12 @@ pub struct AgentSnapshot {
     pub lost: Arc<[RemovedReminder]>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub loaded: Arc<[(MessageId, LoadedText)]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_model: Option<Text>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub omitted: Arc<[(Text, Omission)]>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub tool_history: Arc<[ToolsFrom]>,
 }
 
 /// What never changes about a session.
@@ -159,6 +176,9 @@ impl HoldsText for Snapshot {
             agent.served.visit_text(visit);
             agent.transcript.visit_text(visit);
             agent.held.visit_text(visit);
+            for list in Arc::make_mut(&mut agent.tool_history) {
+                list.tools.visit_text(visit);
+            }
         }
         for plan in &mut self.plans {
             visit(&mut plan.text);

@@ -15,10 +15,11 @@ use crate::{
 pub struct SummaryRequest {
     pub opening: Vec<Body>,
     pub covers: Range<usize>,
-    /// Whether sealed reasoning is left out.
+    /// Whether sealed reasoning is left out. Only format 1 sets this.
     pub unsealed: bool,
     pub closing: Vec<Body>,
-    pub max_output_tokens: u64,
+    /// The summary's own cap. Without it, the request has only the parameters that a step has.
+    pub max_output_tokens: Option<u64>,
 }
 
 impl SummaryRequest {

@@ -8,8 +8,9 @@ use crate::{
     error::{Result, codes},
     ids::{AgentId, CallId, ModeId, Seq, SessionId},
     message::{
-        body::{Message, Usage},
+        body::Message,
         permission::Permission,
+        tokens::Usage,
         tool_use::{ToolEnd, ToolUse},
         view::MessageView,
     },
@@ -70,7 +71,7 @@ pub enum Event {
     Warning(Warning),
     /// The mode was switched.
     Mode(ModeId),
-    /// The mode, model, profile or way of following plugins was changed.
+    /// The mode, model, settings, profile or way of following plugins was changed.
     Configured(Box<SessionSummary>),
     /// The commands that users can type have changed.
     Commands(Arc<[CommandSummary]>),
@@ -180,8 +181,20 @@ codes! {
         ModelRetry = "model-retry",
         /// The tenant has no model of the name asked for, so its usual one answers.
         ModelUnavailable = "model-unavailable",
-        /// Images were taken out of the history, because the request could not carry them.
+        /// A model has failed, so one of its fallbacks answers. Text streamed for it is void.
+        ModelFallback = "model-fallback",
+        /// Images, audio or files are left out, because the request could not carry them.
         ImagesDropped = "images-dropped",
+        /// A tool, earlier text or the output schema is left out for a model that refuses it.
+        ContentOmitted = "content-omitted",
+        /// Work in hand did not fit the context window, so it was shortened or summarised.
+        ContextShortened = "context-shortened",
+        /// The server dropped part of a request, because its context window is smaller than was known.
+        InputTruncated = "input-truncated",
+        /// An answer was empty, was cut off in a call, or did not fit the output schema.
+        UnusableAnswer = "unusable-answer",
+        /// A turn was refused after some of its calls had run.
+        RefusedAfterCalls = "refused-after-calls",
         /// A call was refused because nobody answered its request for permission.
         PermissionUnanswered = "permission-unanswered",
         /// A call was refused because the host's policy failed or hung.
@@ -206,7 +219,7 @@ codes! {
         MaxTokens = "max_tokens",
         /// The turn reached its limit of steps.
         MaxSteps = "max_turn_requests",
-        /// The model or its provider refused. The prompt and what followed it leave the history.
+        /// The model or its provider refused. Unless a call has run, the prompt leaves the history.
         Refusal = "refusal",
         /// The turn was cancelled.
         Cancelled = "cancelled",
@@ -221,6 +234,8 @@ pub struct Outcome {
     pub stop: StopReason,
     /// The text of the last answer.
     pub text: String,
+    /// That answer as JSON, if the prompt had an output schema. It is valid by that schema.
+    pub output: Option<serde_json::Value>,
     /// The tokens of all its requests.
     pub usage: Usage,
 }
@@ -228,7 +243,7 @@ pub struct Outcome {
 impl Outcome {
     #[doc(hidden)]
     pub fn new(stop: StopReason, text: String, usage: Usage) -> Self {
-        Self { stop, text, usage }
+        Self { stop, text, output: None, usage }
     }
 
     /// The outcome of a turn that was cancelled before it began.

@@ -9,7 +9,7 @@ use super::session::TranscriptMessage;
 use crate::{
     error::codes,
     ids::{AgentId, CallId, Generation, MessageId, Seq},
-    message::body::Usage,
+    message::tokens::Usage,
     record::entry::Purpose,
     time::{Moment, as_text},
 };
@@ -32,7 +32,7 @@ pub struct RequestSummary {
     pub model: String,
     /// The catalog generation of its system prompt. Under `append`, reminders carry later ones.
     pub generation: Generation,
-    /// The provider's count of its tokens, if that gave one.
+    /// Its tokens, unless the server refused it or it has not ended.
     pub usage: Option<Usage>,
     /// The answer or checkpoint that it led to, if any.
     pub answer: Option<MessageId>,

@@ -12,6 +12,7 @@ use crate::{
         view::{MessageView, Origin, Role},
     },
     mode::PluginUpdates,
+    model_settings::ModelSettings,
     record::{listing::Listing, snapshot::Metadata},
     time::Moment,
 };
@@ -40,6 +41,9 @@ pub struct SessionSummary {
     /// last used by release 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<String>,
+    /// The settings chosen for it.
+    #[serde(default, skip_serializing_if = "ModelSettings::is_empty")]
+    pub settings: ModelSettings,
     /// The user who owns it.
     pub user: Option<String>,
     /// The host's own notes.
@@ -62,6 +66,7 @@ impl From<Listing> for SessionSummary {
             plugin_updates: listing.plugin_updates,
             model: listing.model,
             profile: listing.profile,
+            settings: listing.settings,
             user: listing.user,
             metadata: listing.metadata,
             created: listing.created,
@@ -91,8 +96,8 @@ pub struct TranscriptMessage {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ReminderNote {
-    /// `mode`, `date`, `plugins`, `folders`, `plan`, `opening`, `greeting:PLUGIN`, `host:HOOK` or
-    /// `loaded:SOURCE`.
+    /// `mode`, `date`, `plugins`, `folders`, `plan`, `opening`, `greeting:PLUGIN`, `host:HOOK`,
+    /// `loaded:SOURCE`, `kept:SKILL`, `output` or `notice`.
     pub topic: String,
     /// Why it was added.
     pub reason: ReminderReason,

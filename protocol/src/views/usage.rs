@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{error::codes, ids::SessionId, message::body::Usage, time::Day};
+use crate::{error::codes, ids::SessionId, message::tokens::Usage, time::Day};
 
 /// Which model requests to add up, and how to group them.
 ///
@@ -106,7 +106,7 @@ impl UsageTotal {
     pub fn new(
         (day, user, session_id, model): UsageKey,
         requests: u64,
-        Usage { input, cached, output }: Usage,
+        Usage { input, cached, output, .. }: Usage,
     ) -> Self {
         Self { day, user, session_id, model, requests, input, cached, output }
     }

@@ -18,7 +18,15 @@ use super::{
 const ADDED_KINDS: &[(u32, &str)] = &[
     (2, "Record::TextLoaded { .. }"),
     (2, "Record::RequestStarted { escaped: true, .. }"),
+    (2, "Record::InputTruncated { .. }"),
+    (2, "Record::Omitted { .. }"),
+    (2, "Record::ResultShortened { .. }"),
+    (2, "Record::Retracted { .. }"),
     (2, "Setting::Profile(_)"),
+    (2, "Setting::ModelSettings(_)"),
+    (2, "Topic::Skill(_)"),
+    (2, "Topic::Output"),
+    (2, "Topic::Notice"),
     (2, "Topic::Loaded(_)"),
     (2, "TextSource::Skill { plugin: None, .. }"),
     (2, "TextSource::Skill { plugin: Some(_), .. }"),
@@ -162,11 +170,12 @@ fn missing<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeSet<&'static str> {
             Record::PlanApproved { .. }, Record::FileChanged(_),
             Record::RevertStaged(StagedRevert { earlier: None, .. }),
             Record::RevertStaged(StagedRevert { earlier: Some(_), .. }),
-            Record::RevertCleared, Record::RevertCommitted,
+            Record::RevertCleared, Record::RevertCommitted, Record::InputTruncated { .. },
+            Record::Omitted { .. }, Record::ResultShortened { .. }, Record::Retracted { .. },
         ),
         absent!(settings.into_iter().cloned() =>
             Setting::Mode(_), Setting::Profile(_), Setting::PluginUpdates(_), Setting::Model(_),
-            Setting::Folders(_),
+            Setting::Folders(_), Setting::ModelSettings(_),
         ),
         absent!(bodies.into_iter().cloned() =>
             Body::User(_), Body::Synthetic(_), Body::Reminder(_), Body::Checkpoint(_),
@@ -179,7 +188,8 @@ fn missing<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeSet<&'static str> {
         absent!(parts.into_iter().cloned() => Part::Text(_), Part::Media(_)),
         absent!(topics.into_iter().cloned() =>
             Topic::Mode, Topic::Date, Topic::Plugins, Topic::Folders, Topic::Plan, Topic::Opening,
-            Topic::SessionStart(_), Topic::Host(_), Topic::Loaded(_),
+            Topic::SessionStart(_), Topic::Host(_), Topic::Loaded(_), Topic::Skill(_),
+            Topic::Output, Topic::Notice,
         ),
         absent!(sources.into_iter().cloned() =>
             TextSource::Skill { plugin: None, .. }, TextSource::Skill { plugin: Some(_), .. },

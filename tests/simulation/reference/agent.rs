@@ -161,9 +161,11 @@ impl AgentModel {
         answer.approved_plan = Some(plan.into());
     }
 
-    pub fn compact(&mut self, checkpoint: StoredMessage, through: MessageId) {
+    pub fn compact(&mut self, checkpoint: StoredMessage, through: MessageId, kept: &[MessageId]) {
         let last = self.position(through).expect("a summary covers visible messages");
-        self.summarised.insert(checkpoint.id, self.history.drain(..=last).collect());
+        let summarised = Vec::from_iter(self.history.drain(..=last));
+        self.history.splice(..0, summarised.iter().filter(|it| kept.contains(&it.id)).cloned());
+        self.summarised.insert(checkpoint.id, summarised);
         // A reminder of plugins describes a difference from the one before, so none can stay.
         self.history.retain(|it| !matches!(Reminder::parse(&it.text), Some(Reminder::Plugins(_))));
         self.history.insert(0, checkpoint);
@@ -173,7 +175,10 @@ impl AgentModel {
     pub fn revert(&mut self, to: MessageId) {
         self.held = None;
         loop {
-            if let Some(at) = self.position(to) {
+            // A prompt that a compaction has kept is covered by the summary too.
+            let covered = self.history.first().and_then(|first| self.summarised.get(&first.id));
+            let is_covered = covered.is_some_and(|all| all.iter().any(|it| it.id == to));
+            if let Some(at) = self.position(to).filter(|_| !is_covered) {
                 return self.history.truncate(at);
             }
             cover("revert past a checkpoint");

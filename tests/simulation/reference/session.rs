@@ -113,8 +113,14 @@ impl SessionModel {
                 self.agent(*agent).finish_request(answer, calls);
             }
             Record::PlanApproved { plan } => self.agent(AgentId::MAIN).approve_plan(plan),
-            Record::Compacted { agent, summary, through } => {
-                self.agent(*agent).compact(message(summary), *through);
+            Record::Compacted { agent, summary, through, kept } => {
+                self.agent(*agent).compact(message(summary), *through, kept);
+            }
+            Record::ResultShortened { .. }
+            | Record::Retracted { .. }
+            | Record::Omitted { .. }
+            | Record::InputTruncated { .. } => {
+                unreachable!("the simulated model gives no cause for this")
             }
 
             Record::RevertStaged(staged) => self.staged_revert = Some(staged.at),
@@ -124,7 +130,9 @@ impl SessionModel {
                 self.agent(AgentId::MAIN).revert(to);
             }
 
-            Record::Configured(Setting::Model(_) | Setting::Folders(_))
+            Record::Configured(
+                Setting::Model(_) | Setting::Folders(_) | Setting::ModelSettings(_),
+            )
             | Record::RequestStarted { .. }
             | Record::Pruned { .. }
             | Record::ToolAllowed { .. }
