@@ -55,7 +55,9 @@ pub use api::{
 pub use async_trait::async_trait;
 #[cfg(feature = "postgres")]
 pub use onbook_adapters::Postgres;
-pub use onbook_adapters::{Anthropic, Echo, Memory, OpenAi, Sandbox, Sqlite, Thinking, Tool};
+pub use onbook_adapters::{
+    Anthropic, Echo, Memory, OpenAi, OpenAiApi, Sandbox, Sqlite, Thinking, Tool,
+};
 pub use onbook_protocol::{
     Action, AgentId, AgentInspection, Approval, Author, Budget, BudgetBlock, CallId, CatalogItem,
     Change, ChangeKind, CommandSummary, Day, Diagnostic, Diff, Difference, Effect, Effort, Error,

@@ -38,7 +38,7 @@ pub use hooks::CommandHooks;
 pub use http::share_connections;
 #[cfg(feature = "mcp")]
 pub use mcp::Mcp;
-pub use model::{Anthropic, Echo, OpenAi, Thinking, encode_by_recipe, streams};
+pub use model::{Anthropic, Echo, OpenAi, OpenAiApi, Thinking, encode_by_recipe, streams};
 pub use no_mcp::NoMcp;
 pub use plugins::validate_plugin;
 pub use process::shell::shell_name;

@@ -12,7 +12,7 @@ mod thinking;
 
 pub use anthropic::Anthropic;
 pub use echo::Echo;
-pub use openai::OpenAi;
+pub use openai::{OpenAi, OpenAiApi};
 pub use rebuild::encode_by_recipe;
 pub use thinking::Thinking;
 

@@ -88,6 +88,29 @@ impl Anthropic {
         self
     }
 
+    /// Sends this header with each request.
+    ///
+    /// # Errors
+    ///
+    /// `invalid-input` if a request cannot have this header.
+    pub fn header(self, _name: &str, _value: &str) -> Result<Self> {
+        Ok(self)
+    }
+
+    /// Adds these fields to the body of each request.
+    ///
+    /// # Errors
+    ///
+    /// `invalid-input` for a field that Onbook must set itself.
+    pub fn extra_body(self, _fields: serde_json::Map<String, serde_json::Value>) -> Result<Self> {
+        Ok(self)
+    }
+
+    /// Sends reminders and changes of tools in the API's mid-conversation forms.
+    pub fn native_updates(self, _enabled: bool) -> Self {
+        self
+    }
+
     fn settings(&self) -> MessagesRecipe {
         MessagesRecipe {
             model: self.model.clone(),

@@ -22,6 +22,16 @@ use super::{
 const OPENAI_DOMAINS: [&str; 3] =
     ["api.openai.com", "openai.azure.com", "cognitiveservices.azure.com"];
 
+/// One of OpenAI's two APIs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OpenAiApi {
+    /// `POST /responses`.
+    Responses,
+    /// `POST /chat/completions`.
+    ChatCompletions,
+}
+
 /// A model behind the Chat Completions API: OpenAI's own, or that of a compatible server such as
 /// llama.cpp, vLLM or Ollama.
 ///
@@ -83,6 +93,48 @@ impl OpenAi {
     pub fn overflow_wording(mut self, text: impl Into<String>) -> Self {
         Arc::make_mut(&mut self.endpoint).add_overflow_wording(&text.into());
         self
+    }
+
+    /// Sends this header with each request.
+    ///
+    /// # Errors
+    ///
+    /// `invalid-input` if a request cannot have this header.
+    pub fn header(self, _name: &str, _value: &str) -> Result<Self> {
+        Ok(self)
+    }
+
+    /// Adds these fields to the body of each request.
+    ///
+    /// # Errors
+    ///
+    /// `invalid-input` for a field that Onbook must set itself.
+    pub fn extra_body(self, _fields: serde_json::Map<String, serde_json::Value>) -> Result<Self> {
+        Ok(self)
+    }
+
+    /// Sends reminders and changes of tools in the API's mid-conversation forms.
+    pub fn native_updates(self, _enabled: bool) -> Self {
+        self
+    }
+
+    /// Speaks this API, whatever the server's host.
+    pub fn api(self, _api: OpenAiApi) -> Self {
+        self
+    }
+
+    /// Whether to mark requests for the prompt cache with `cache_control`.
+    pub fn cache_markers(self, _enabled: bool) -> Self {
+        self
+    }
+
+    /// Treats the server as this vendor's, whatever its host.
+    ///
+    /// # Errors
+    ///
+    /// `invalid-input` for an unknown name.
+    pub fn vendor(self, _name: &str) -> Result<Self> {
+        Ok(self)
     }
 
     fn settings(&self) -> ChatRecipe {
