@@ -9,7 +9,6 @@ use crate::state::{AgentState, OutgoingRequest, RequestSpec, SessionState};
 
 pub struct PastRequest {
     pub spec: RequestSpec,
-    pub recipe: String,
     pub agent: AgentState,
     pub pieces: Vec<PromptPiece>,
     pub messages: Vec<Message>,
@@ -20,12 +19,11 @@ pub struct PastRequest {
 impl PastRequest {
     /// The request that `record` starts in a session with this state.
     pub fn new(state: &SessionState, record: &Record) -> Option<Self> {
-        let Record::RequestStarted { agent, recipe, .. } = record else { return None };
+        let Record::RequestStarted { agent, .. } = record else { return None };
         let agent = state.agent(*agent).ok()?;
         let spec = RequestSpec::of(record)?;
         let request = OutgoingRequest::new(agent, &spec);
         Some(Self {
-            recipe: recipe.clone(),
             agent: agent.clone(),
             pieces: pieces(&agent.binding),
             tools: request.tools().definitions().cloned().collect(),

@@ -82,7 +82,7 @@ pub fn rebuild(
     let history_change = history_change.or(is_trial.then_some(PrefixBreak::Eviction));
     let cache = prefix::shared(before, &sent, history_change);
     let request = OutgoingRequest::new(&sent.agent, &sent.spec);
-    let body = encode(&sent.spec.model, &sent.recipe, request.for_model(session));
+    let body = encode(&sent.spec.model, &sent.spec.recipe, request.for_model(session));
     let tools = sent.tool_views();
     Ok(RebuiltRequest::new(summary, sent.pieces, tools, messages, change, cache, body))
 }

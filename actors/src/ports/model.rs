@@ -152,6 +152,9 @@ pub struct Request<'a> {
     /// The first is from the start, and the last equals `tools`. Otherwise it is empty.
     #[doc(hidden)]
     pub tool_history: &'a [ToolsFrom],
+    /// What [`Model::recipe`] gave when this request was recorded.
+    #[doc(hidden)]
+    pub recipe: &'a str,
 }
 
 impl<'a> Request<'a> {

@@ -42,6 +42,7 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
         _ => Window::configured(model, snapshot.settings()).unwrap_or_default(),
     };
     let mut spec = RequestSpec {
+        recipe: model.recipe(),
         model: model.name().into(),
         summary: None,
         is_escaped: true,
@@ -80,7 +81,7 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
         purpose: if spec.summary.is_some() { Purpose::Summary } else { Purpose::Step },
         model: spec.model.clone(),
         catalog: cache.binding_version(&agent.binding, catalog),
-        recipe: model.recipe(),
+        recipe: spec.recipe.clone(),
         summary: spec.summary.clone(),
         escaped: spec.is_escaped,
         params: (spec.params != RequestParams::default()).then(|| spec.params.clone().into()),

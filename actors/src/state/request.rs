@@ -20,6 +20,7 @@ const WITHHELD_RESULT: &str =
 #[derive(Clone, Debug, Default)]
 pub struct RequestSpec {
     pub model: Text,
+    pub recipe: String,
     pub summary: Option<Box<SummaryRequest>>,
     pub is_escaped: bool,
     pub params: RequestParams,
@@ -39,11 +40,12 @@ pub struct OutgoingRequest<'a> {
 impl RequestSpec {
     /// `None` unless the record starts a request.
     pub fn of(record: &Record) -> Option<Self> {
-        let Record::RequestStarted { model, summary, escaped, params, .. } = record else {
+        let Record::RequestStarted { model, recipe, summary, escaped, params, .. } = record else {
             return None;
         };
         Some(Self {
             model: model.clone(),
+            recipe: recipe.clone(),
             summary: summary.clone(),
             is_escaped: *escaped,
             params: params.as_deref().cloned().unwrap_or_default(),
@@ -130,6 +132,7 @@ impl<'a> OutgoingRequest<'a> {
             tools: self.tools(),
             messages: &self.messages,
             tool_history: &self.tool_history,
+            recipe: &self.spec.recipe,
         }
     }
 }
