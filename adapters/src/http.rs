@@ -16,6 +16,8 @@ use rustls::{ClientConfig, RootCertStore, crypto::ring};
 use rustls_platform_verifier::BuilderVerifierExt;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// For a server that has never answered, since its address is probably wrong.
+const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// The most idle connections that one thread keeps to one host.
 const MAX_IDLE_CONNECTIONS: usize = 64;
 
@@ -23,10 +25,10 @@ const MAX_IDLE_CONNECTIONS: usize = 64;
 static THREADS: AtomicUsize = AtomicUsize::new(1);
 
 thread_local! {
-    /// The clients, indexed by whether they are for https and then for loopback. A connection is
-    /// driven by the runtime that opened it, so one pool for all threads would have them wait on
-    /// each other.
-    static CLIENTS: [[OnceCell<Client>; 2]; 2] = Default::default();
+    /// The clients, indexed by whether they are for https, for loopback and for a first contact. A
+    /// connection is driven by the runtime that opened it, so one pool for all threads would have
+    /// them wait on each other.
+    static CLIENTS: [[[OnceCell<Client>; 2]; 2]; 2] = Default::default();
 }
 
 /// Root certificates take time and memory to load, so only https pays for them, and only once.
@@ -50,14 +52,28 @@ fn idle_connections_per_thread() -> usize {
 
 /// This thread's client for `url`.
 pub fn for_url(url: &Url) -> Result<Client, String> {
+    client(url, false)
+}
+
+/// Like [`for_url`], but it gives up on a connection sooner, and keeps none for later requests.
+pub fn for_first_contact(url: &Url) -> Result<Client, String> {
+    client(url, true)
+}
+
+fn client(url: &Url, is_first_contact: bool) -> Result<Client, String> {
     let https = url.scheme() == "https";
     let loopback = is_loopback(url);
     CLIENTS.with(|clients| {
-        let slot = &clients[usize::from(https)][usize::from(loopback)];
+        let slot =
+            &clients[usize::from(https)][usize::from(loopback)][usize::from(is_first_contact)];
         if let Some(client) = slot.get() {
             return Ok(client.clone());
         }
-        let client = builder(url)?.build().map_err(|error| error.to_string())?;
+        let mut builder = builder(url)?;
+        if is_first_contact {
+            builder = builder.connect_timeout(FIRST_CONNECT_TIMEOUT).pool_max_idle_per_host(0);
+        }
+        let client = builder.build().map_err(|error| error.to_string())?;
         Ok(slot.get_or_init(|| client).clone())
     })
 }

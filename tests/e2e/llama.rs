@@ -1,19 +1,27 @@
 //! Turns against a real llama.cpp server, checked with its token counts.
 //!
-//! `.ci/run` starts one. It needs a single slot (`-np 1`) and a window of 4,096 to 8,192 tokens.
+//! `.ci/run` starts one. It needs a single slot (`-np 1`) and a window of 4,096 tokens.
 
 use std::{env, path::PathBuf};
 
-use onbook::{Event, OpenAi, Origin, PluginUpdates, Session, Usage};
+use onbook::{
+    Event, ModelSettings, OpenAi, OpenAiApi, Origin, PluginUpdates, Prompt, Session, Usage,
+    model::Model,
+};
+use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::support::env::TestEnv;
 
+const SERVER_WINDOW: u64 = 4096;
 const ANSWER_TOKENS: u64 = 16;
 /// Far more than the server's window, so that only its refusal can cause a compaction.
 const CLAIMED_WINDOW: u64 = 1_000_000;
 /// A request's last tokens may merge with the answer's first when both are sent again.
 const BOUNDARY_TOKENS: u64 = 2;
+
+/// The server has one prompt cache, so the tests take turns.
+static SERVER: Mutex<()> = Mutex::const_new(());
 
 #[tokio::test]
 #[ignore = "needs llama-server at ONBOOK_TEST_LLAMA_URL"]
@@ -56,7 +64,10 @@ async fn a_plan_that_overflows_the_window_compacts_and_keeps_its_reminder() {
     let mut turns = 1;
     while !take_turn(&session, &notes(&session)).await.compacted {
         turns += 1;
-        assert!(turns * NOTES_TOKENS < 2 * 8192, "no overflow; start the server with -c 4096");
+        assert!(
+            turns * NOTES_TOKENS < 2 * SERVER_WINDOW,
+            "no overflow; start the server with -c 4096"
+        );
     }
     println!("turn {turns} overflowed");
     assert!(!take_turn(&session, "What comes next?").await.compacted);
@@ -74,8 +85,7 @@ async fn a_plan_that_overflows_the_window_compacts_and_keeps_its_reminder() {
 #[ignore = "needs llama-server at ONBOOK_TEST_LLAMA_URL"]
 async fn the_messages_api_streams_and_reports_the_prompt_cache() {
     let (env, _server) = start().await;
-    let url = env::var("ONBOOK_TEST_LLAMA_URL").unwrap();
-    let model = onbook::Anthropic::new("any").base_url(&url).unwrap();
+    let model = onbook::Anthropic::new("any").base_url(&url()).unwrap();
     let tenant = env.runtime.tenant("default").model(model.max_output_tokens(ANSWER_TOKENS));
     tenant.open().await.unwrap();
     let session = env.session().await;
@@ -90,16 +100,90 @@ async fn the_messages_api_streams_and_reports_the_prompt_cache() {
     assert!(second.usage.input > second.usage.cached);
 }
 
-/// Starts a runtime. The server has one prompt cache, so the guard serialises the tests.
+#[tokio::test]
+#[ignore = "needs llama-server at ONBOOK_TEST_LLAMA_URL"]
+async fn a_conversation_over_the_responses_api_comes_from_the_prompt_cache() {
+    let (env, _server) = start().await;
+    env.runtime.tenant("default").model(model().api(OpenAiApi::Responses)).open().await.unwrap();
+    let session = env.session().await;
+
+    let first = take_turn(&session, &notes(&session)).await;
+    let second = take_turn(&session, "How far is it?").await;
+
+    println!("first turn: {:?}\nsecond turn: {:?}", first.usage, second.usage);
+    assert!(last_body(&session).await["input"].is_array());
+    assert!(first.chunks > 1, "the answer came in {} pieces", first.chunks);
+    assert!(first.usage.cached + NOTES_TOKENS < first.usage.input);
+    assert!(second.usage.cached + BOUNDARY_TOKENS >= first.usage.input);
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server at ONBOOK_TEST_LLAMA_URL"]
+async fn structured_output_fits_its_schema_with_and_without_tools() {
+    let (env, _server) = start().await;
+    let bare = onbook::Profile::new("bare", "You sort tickets.").tools([""; 0]);
+    env.runtime.tenant("default").profile(bare).open().await.unwrap();
+    let schema = json!({
+        "type": "object",
+        "properties": {"team": {"enum": ["billing", "shipping"]}, "urgent": {"type": "boolean"}},
+        "required": ["team", "urgent"],
+        "additionalProperties": false,
+    });
+    for (options, has_tools) in [(env.options().profile("bare"), false), (env.options(), true)] {
+        let session = env.create(options).await;
+        let settings = ModelSettings::default().temperature(0.0).max_output_tokens(100);
+        let prompt = Prompt::from("My parcel is late.").settings(settings);
+        let turn = session.prompt(prompt.output_schema(schema.clone())).await.unwrap();
+        let output = turn.finish().await.unwrap().output.unwrap();
+
+        println!("with tools: {has_tools}, output: {output}");
+        assert!(["billing", "shipping"].contains(&output["team"].as_str().unwrap()));
+        assert!(output["urgent"].is_boolean() && output.as_object().unwrap().len() == 2);
+        assert_eq!(session.requests(None, 9).await.unwrap().len(), 1);
+        assert_eq!(last_body(&session).await["tools"].is_array(), has_tools);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs llama-server at ONBOOK_TEST_LLAMA_URL"]
+async fn the_window_is_found_with_no_configuration() {
+    let _server = SERVER.lock().await;
+    // The server answers to any name, but lists only its own.
+    let listed = OpenAi::new("model.gguf").base_url(&url()).unwrap();
+    let messages = onbook::Anthropic::new("any").base_url(&url()).unwrap();
+    for model in [&model() as &dyn Model, &listed, &messages] {
+        assert_eq!(model.stated_window().await, Some(SERVER_WINDOW), "{}", model.name());
+    }
+
+    let env = TestEnv::with(|builder| builder.model(model())).await;
+    let mut turn = env.session().await.prompt("Hello.").await.unwrap();
+    let mut windows = Vec::new();
+    while let Some(event) = turn.next().await {
+        if let Event::Usage(usage) = event {
+            windows.push(usage.context_window);
+        }
+    }
+    assert_eq!(windows, [SERVER_WINDOW]);
+}
+
+fn url() -> String {
+    env::var("ONBOOK_TEST_LLAMA_URL")
+        .expect("set ONBOOK_TEST_LLAMA_URL to a URL such as http://127.0.0.1:8080/v1")
+}
+
+fn model() -> OpenAi {
+    OpenAi::new("any").base_url(&url()).unwrap().max_output_tokens(ANSWER_TOKENS)
+}
+
+async fn last_body(session: &Session) -> Value {
+    let id = session.requests(None, 1).await.unwrap()[0].id;
+    session.request(id).await.unwrap().body.unwrap().parse().unwrap()
+}
+
+/// Starts a runtime, once the server is free.
 async fn start() -> (TestEnv, MutexGuard<'static, ()>) {
-    static SERVER: Mutex<()> = Mutex::const_new(());
     let server = SERVER.lock().await;
-    let url = env::var("ONBOOK_TEST_LLAMA_URL")
-        .expect("set ONBOOK_TEST_LLAMA_URL to a URL such as http://127.0.0.1:8080/v1");
-    let model = OpenAi::new("any").base_url(&url).unwrap().max_output_tokens(ANSWER_TOKENS);
-    let env =
-        TestEnv::with(move |builder| builder.model(model.clone()).context_window(CLAIMED_WINDOW));
-    let env = env.await;
+    let env = TestEnv::with(|builder| builder.model(model()).context_window(CLAIMED_WINDOW)).await;
     // The plugin may be a third party's, so none of its code runs and none of its hosts is reached.
     let tenant = env.runtime.tenant("default").allow_commands(false).allowed_hosts([""; 0]);
     tenant.open().await.unwrap();

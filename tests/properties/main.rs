@@ -46,6 +46,7 @@ tests! {
     frames: 2000,
     sse: 2000,
     openai: 500,
+    responses: 500,
     anthropic: 500,
     manifests: 400,
     front_matter: 300,

@@ -6,6 +6,9 @@
 
 use onbook_protocol::{Answer, Body, Message, Text, ToolResult};
 
+/// Asks the server to cache everything up to the end of the block that has this field.
+pub const CACHE_MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
+
 /// Writes JSON into its buffer. Without a buffer, it only counts the bytes.
 pub struct JsonWriter {
     size: usize,
@@ -32,11 +35,15 @@ impl JsonWriter {
 
     /// Writes the pieces, joined into one string.
     pub fn string<'a>(&mut self, pieces: impl IntoIterator<Item = &'a Text>) -> &mut Self {
-        self.raw("\"");
+        self.raw("\"").escaped(pieces).raw("\"")
+    }
+
+    /// Writes the pieces inside an open string.
+    pub fn escaped<'a>(&mut self, pieces: impl IntoIterator<Item = &'a Text>) -> &mut Self {
         for piece in pieces {
             self.raw(piece.json_escaped());
         }
-        self.raw("\"")
+        self
     }
 
     pub fn list<T>(
@@ -63,6 +70,25 @@ pub fn groups(messages: &[Message]) -> impl Iterator<Item = &[Message]> + Clone 
         let Body::Model(answer) = &group[0].body else { return true };
         has_text(answer) || answer.calls().next().is_some()
     })
+}
+
+/// The messages that get a cache marker: the last of this request and of the previous one. The
+/// server looks only twenty blocks back from a marker, and one step of parallel calls can add more.
+#[derive(Clone, Copy, Default)]
+pub struct CacheEnds<'a>([Option<&'a Message>; 2]);
+
+impl<'a> CacheEnds<'a> {
+    pub fn of(messages: &'a [Message]) -> Self {
+        let last_answer = messages.iter().rposition(|it| matches!(it.body, Body::Model(_)));
+        Self([messages[..last_answer.unwrap_or(0)].last(), messages.last()])
+    }
+
+    /// The marker for the end of `group`, or nothing.
+    pub fn marker(self, group: &[Message]) -> &'static str {
+        let is_end =
+            |last: &Message| self.0.into_iter().flatten().any(|end| std::ptr::eq(end, last));
+        if group.last().is_some_and(is_end) { CACHE_MARKER } else { "" }
+    }
 }
 
 pub fn has_text(answer: &Answer) -> bool {

@@ -1,174 +1,179 @@
-//! OpenAI's Chat Completions API, which many other servers speak too.
+//! The provider for OpenAI's two APIs, which many other servers speak too.
 
-mod body;
-mod calls;
-pub(super) mod frames;
-mod reasoning_details;
-mod seal;
+use futures_util::future::BoxFuture;
+use onbook_actors::ports::{DeltaStream, Model, ModelError, ModelOptions, Request};
+use onbook_protocol::{ModelSettings, Result};
+use reqwest::header::{AUTHORIZATION, HeaderMap};
 
-use std::sync::Arc;
-
-use onbook_actors::ports::{DeltaStream, Model, Request};
-use onbook_protocol::{Result, Text};
-use reqwest::header::AUTHORIZATION;
-
-pub(super) use self::body::encode;
 use super::{
-    http::{self, Endpoint},
-    recipe::{ChatRecipe, Recipe},
+    chat::frames::ChatDecoder,
+    http::{Adaptation, Endpoint, LearnedOptions, ModelPost},
+    provider::{ProviderCore, shared_builder_methods},
+    recipe::{Encoder, Recipe},
+    responses::frames::ResponsesDecoder,
+    vendors::{CHAT_ADAPTATIONS, RESPONSES_ADAPTATIONS, Vendor},
+    wire_options::{WireOption, WireOptions},
 };
 
-/// The domains that serve OpenAI's own models.
-const OPENAI_DOMAINS: [&str; 3] =
-    ["api.openai.com", "openai.azure.com", "cognitiveservices.azure.com"];
+const MAX_TEMPERATURE: f64 = 2.0;
 
 /// One of OpenAI's two APIs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OpenAiApi {
-    /// `POST /responses`.
+    /// `POST /responses`, which OpenAI's current models need in order to call tools.
     Responses,
-    /// `POST /chat/completions`.
+    /// `POST /chat/completions`, which most other servers have.
     ChatCompletions,
 }
 
-/// A model behind the Chat Completions API: OpenAI's own, or that of a compatible server such as
-/// llama.cpp, vLLM or Ollama.
+/// A model of OpenAI's, or of a compatible server such as llama.cpp, vLLM or Ollama.
 ///
+/// It speaks the Responses API at OpenAI's and Azure's own hosts, and Chat Completions at any other.
 /// It reads no key from the environment, and connects only when it is first asked something. All
 /// models share their connections, so one for each tenant costs little. The usual proxy
 /// variables apply, except to loopback addresses.
 #[derive(Clone, Debug)]
 pub struct OpenAi {
-    name: String,
-    model: Text,
-    max_output_tokens: Option<u64>,
-    endpoint: Arc<Endpoint>,
+    core: ProviderCore,
+    api: OpenAiApi,
+    chosen_api: Option<OpenAiApi>,
+    chosen_vendor: Option<&'static Vendor>,
+    cache_markers: Option<bool>,
+    learned: LearnedOptions,
 }
 
 impl OpenAi {
-    /// The model that the server calls `model`, at `https://api.openai.com/v1`, with no key.
+    /// The model that the server calls `model`, at `https://api.openai.com/v1`, with no key and no
+    /// cap on its answers. Its name is `openai/MODEL`.
     pub fn new(model: impl Into<String>) -> Self {
-        let model = Text::from(model.into());
-        let endpoint =
-            Endpoint::new("https://api.openai.com/v1", "chat/completions", "OPENAI_API_KEY").into();
-        Self { name: format!("openai/{model}"), model, max_output_tokens: None, endpoint }
-    }
-
-    /// Uses the server at `url`, which includes `/v1`: for example `http://127.0.0.1:8080/v1`.
-    ///
-    /// A user and password in the URL are sent as basic authentication, unless there is a key.
-    ///
-    /// # Errors
-    ///
-    /// `invalid-input` if `url` is not an http or https URL.
-    pub fn base_url(mut self, url: &str) -> Result<Self> {
-        Arc::make_mut(&mut self.endpoint).set_base_url(url)?;
-        Ok(self)
-    }
-
-    /// Sends `key`, trimmed, as the bearer token. A blank key is no key, and one that a header
-    /// cannot hold fails each request. No error or `Debug` output shows it.
-    pub fn api_key(mut self, key: impl Into<String>) -> Self {
-        Arc::make_mut(&mut self.endpoint).set_key(&key.into());
-        self
-    }
-
-    /// Sets the name that sessions and profiles choose it by, in place of `openai/MODEL`.
-    pub fn named(mut self, name: impl Into<String>) -> Self {
-        self.name = name.into();
-        self
-    }
-
-    /// Caps each answer. Without this the server's own limit applies.
-    pub fn max_output_tokens(mut self, tokens: u64) -> Self {
-        self.max_output_tokens = Some(tokens);
-        self
-    }
-
-    /// Takes an error whose message or code holds `text`, in any letter case, to mean that the
-    /// request did not fit the context window. The session then compacts and tries again.
-    ///
-    /// The wordings of the well-known servers are built in. Each call adds one more.
-    pub fn overflow_wording(mut self, text: impl Into<String>) -> Self {
-        Arc::make_mut(&mut self.endpoint).add_overflow_wording(&text.into());
-        self
-    }
-
-    /// Sends this header with each request.
-    ///
-    /// # Errors
-    ///
-    /// `invalid-input` if a request cannot have this header.
-    pub fn header(self, _name: &str, _value: &str) -> Result<Self> {
-        Ok(self)
-    }
-
-    /// Adds these fields to the body of each request.
-    ///
-    /// # Errors
-    ///
-    /// `invalid-input` for a field that Onbook must set itself.
-    pub fn extra_body(self, _fields: serde_json::Map<String, serde_json::Value>) -> Result<Self> {
-        Ok(self)
-    }
-
-    /// Sends reminders and changes of tools in the API's mid-conversation forms.
-    pub fn native_updates(self, _enabled: bool) -> Self {
-        self
-    }
-
-    /// Speaks this API, whatever the server's host.
-    pub fn api(self, _api: OpenAiApi) -> Self {
-        self
-    }
-
-    /// Whether to mark requests for the prompt cache with `cache_control`.
-    pub fn cache_markers(self, _enabled: bool) -> Self {
-        self
-    }
-
-    /// Treats the server as this vendor's, whatever its host.
-    ///
-    /// # Errors
-    ///
-    /// `invalid-input` for an unknown name.
-    pub fn vendor(self, _name: &str) -> Result<Self> {
-        Ok(self)
-    }
-
-    fn settings(&self) -> ChatRecipe {
-        ChatRecipe {
-            model: self.model.clone(),
-            max_output_tokens: self.max_output_tokens,
-            is_openai: self.is_openai(),
+        let endpoint = Endpoint::new("https://api.openai.com/v1", "responses", "OPENAI_API_KEY");
+        Self {
+            core: ProviderCore::new("openai", model.into(), endpoint),
+            api: OpenAiApi::Responses,
+            chosen_api: None,
+            chosen_vendor: None,
+            cache_markers: None,
+            learned: LearnedOptions::default(),
         }
     }
 
-    /// Whether the server is OpenAI's own, not a compatible one.
-    fn is_openai(&self) -> bool {
-        let host = self.endpoint.url().host_str().unwrap_or_default();
-        let mut subdomains = OPENAI_DOMAINS.iter().filter_map(|domain| host.strip_suffix(domain));
-        subdomains.any(|subdomain| subdomain.is_empty() || subdomain.ends_with('.'))
+    shared_builder_methods!();
+
+    /// Speaks this API, whatever the server's host.
+    pub fn api(mut self, api: OpenAiApi) -> Self {
+        self.chosen_api = Some(api);
+        self.resolved()
+    }
+
+    /// Whether Chat Completions requests have `cache_control` markers, without which a gateway does
+    /// not cache for Anthropic's models. By default they do only at OpenRouter.
+    pub fn cache_markers(mut self, enabled: bool) -> Self {
+        self.cache_markers = Some(enabled);
+        self
+    }
+
+    /// Treats the server as this vendor's, whatever its host: `openai`, `azure`, `anthropic`,
+    /// `openrouter`, `gemini`, `xai`, `deepseek`, `mistral`, `moonshot`, `ollama` or `generic`.
+    ///
+    /// # Errors
+    ///
+    /// `invalid-input` for any other name.
+    pub fn vendor(mut self, name: &str) -> Result<Self> {
+        self.chosen_vendor = Some(Vendor::named(name)?);
+        Ok(self.resolved())
+    }
+
+    fn resolved(mut self) -> Self {
+        let url = self.core.endpoint.url();
+        self.core.vendor = self.chosen_vendor.unwrap_or_else(|| Vendor::at(url));
+        self.api = self.chosen_api.unwrap_or_else(|| self.core.vendor.api_at(url));
+        let is_responses = self.api == OpenAiApi::Responses;
+        self.core.endpoint_mut().set_path(if is_responses {
+            "responses"
+        } else {
+            "chat/completions"
+        });
+        self.core.options.native_updates = self.core.wants_native_updates && is_responses;
+        self.learned = LearnedOptions::default();
+        self
+    }
+
+    fn current_recipe(&self) -> Recipe {
+        let (encoder, mut options) = match self.api {
+            OpenAiApi::Responses => (Encoder::Responses1, WireOptions::default()),
+            OpenAiApi::ChatCompletions => (Encoder::Chat2, self.core.vendor.chat_options),
+        };
+        if let (Encoder::Chat2, Some(enabled)) = (encoder, self.cache_markers) {
+            options.set(WireOption::CacheMarkers, enabled);
+        }
+        self.core.recipe(encoder, options.union(self.learned.get()))
+    }
+
+    /// Another turn may have learned an option since this request was recorded. The recorded options
+    /// count, so that the request can be rebuilt exactly.
+    fn recipe_for(&self, request: &Request<'_>) -> Recipe {
+        let current = self.current_recipe();
+        let recorded = Recipe::stored_options(current.encoder, request.recipe);
+        Recipe { options: recorded.unwrap_or(current.options), ..current }
+    }
+
+    fn headers(&self) -> Result<HeaderMap, ModelError> {
+        self.core.endpoint.headers(AUTHORIZATION, "Bearer ")
     }
 }
 
 impl Model for OpenAi {
     fn name(&self) -> &str {
-        &self.name
+        &self.core.name
     }
 
     fn stream(&self, request: Request<'_>) -> DeltaStream {
-        let headers = self.endpoint.credentials(AUTHORIZATION, "Bearer ");
-        let body = encode(&self.settings(), &self.name, &request);
-        http::post(self.endpoint.clone(), headers, body, &request, frames::ChatDecoder::default())
+        let recipe = self.recipe_for(&request);
+        let wordings = match self.api {
+            OpenAiApi::Responses => RESPONSES_ADAPTATIONS,
+            OpenAiApi::ChatCompletions => CHAT_ADAPTATIONS,
+        };
+        let learned = self.learned.clone();
+        let post = ModelPost {
+            endpoint: self.core.endpoint.clone(),
+            headers: self.headers(),
+            body: recipe.encode(&self.core.name, &request),
+            adaptation: Some(Adaptation { wordings, used: recipe.options, learned }),
+        };
+        match self.api {
+            OpenAiApi::Responses => post.stream(ResponsesDecoder::default()),
+            OpenAiApi::ChatCompletions => post.stream(ChatDecoder::default()),
+        }
     }
 
     fn body(&self, request: Request<'_>) -> Option<String> {
-        Some(encode(&self.settings(), &self.name, &request))
+        Some(self.recipe_for(&request).encode(&self.core.name, &request))
     }
 
     fn recipe(&self) -> String {
-        Recipe::Chat(self.settings()).to_stored(&self.name)
+        self.current_recipe().to_stored(&self.core.name)
+    }
+
+    fn options(&self) -> &ModelOptions {
+        &self.core.options
+    }
+
+    fn check_settings(&self, settings: &ModelSettings) -> Result<(), String> {
+        let least = self.core.vendor.min_responses_cap;
+        if self.api == OpenAiApi::Responses
+            && settings.max_output_tokens.is_some_and(|cap| cap < least)
+        {
+            return Err(format!("max_output_tokens must be at least {least} for this API"));
+        }
+        self.core.check_settings(settings, MAX_TEMPERATURE, None)
+    }
+
+    fn stated_window(&self) -> BoxFuture<'_, Option<u64>> {
+        Box::pin(self.core.stated_window(self.core.vendor.window_routes, || self.headers().ok()))
+    }
+
+    fn endpoint_id(&self) -> Option<u64> {
+        Some(self.core.endpoint.id())
     }
 }

@@ -87,6 +87,18 @@ impl<'a> WirePart<'a> {
     }
 }
 
+/// Writes the parts as one string, each on a new line.
+pub fn lines<'j, 'a>(
+    json: &'j mut JsonWriter,
+    parts: impl IntoIterator<Item = WirePart<'a>>,
+) -> &'j mut JsonWriter {
+    json.raw("\"");
+    for (index, part) in parts.into_iter().enumerate() {
+        part.write_as_text(json.raw(if index == 0 { "" } else { r"\n" }));
+    }
+    json.raw("\"")
+}
+
 /// The file name to send with a PDF. Some servers take the type from its extension.
 fn pdf_name(media: &Media) -> &str {
     let last = media.name.as_ref().and_then(|name| name.json_escaped().rsplit('/').next());

@@ -133,6 +133,7 @@ async fn a_body_is_rebuilt_after_model_settings_change(api: Api) {
         let mock = mock.clone();
         let deploy = env.restart_with(move |builder| match api {
             Api::OpenAi => builder.model(mock.model().named("my own").max_output_tokens(77)),
+            Api::Responses => builder.model(mock.responses().named("a/b").max_output_tokens(77)),
             Api::Anthropic => builder.model(mock.anthropic().named("x/y").thinking(thinking)),
         });
         deploy.await;

@@ -1,9 +1,14 @@
-//! Behaviour that both APIs share.
+//! Behaviour that all the APIs share.
 
 use std::time::Duration;
 
-use onbook::{ErrorCode, Event, Prompt, StopReason, Usage, WarningCode};
+use futures_util::StreamExt;
+use onbook::{
+    ErrorCode, Event, Prompt, StopReason, Usage, WarningCode,
+    model::{Delta, DeltaStream, Model, Request},
+};
 use serde_json::json;
+use tokio::sync::watch;
 
 use super::{ask, history, note, start_env};
 use crate::support::{
@@ -14,6 +19,8 @@ use crate::support::{
     },
 };
 
+const PINGS: &str = ": alive\n\nevent: ping\ndata: {\"type\": \"ping\"}\n\n";
+
 on_both_apis!(
     parallel_calls_are_answered_in_order_and_each_request_extends_the_last,
     special_characters_survive_in_prompts_calls_results_and_reasoning,
@@ -22,6 +29,9 @@ on_both_apis!(
     provider_call_ids_are_never_sent_back,
     reasoning_is_sent_back_with_its_call_after_a_restart,
     a_truncated_tool_call_does_not_run,
+    pings_keep_a_thinking_model_from_stalling,
+    pings_before_any_sign_of_work_do_not_reset_the_timeout,
+    a_leading_think_block_is_reasoning,
     pings_after_the_start_of_a_call_do_not_reset_the_timeout,
     a_retry_delay_is_announced_and_can_be_cancelled,
     attempts_are_capped_and_a_spent_quota_is_not_retried,
@@ -30,8 +40,9 @@ on_both_apis!(
     an_image_that_the_server_refuses_does_not_end_the_session,
     too_many_images_evicts_only_the_oldest,
     a_refused_turn_is_removed_from_the_history,
+    a_call_that_ran_before_a_refusal_stays_in_the_history,
     a_message_that_came_during_a_refusal_is_kept,
-    a_session_can_switch_to_the_other_api_and_back,
+    a_session_can_switch_to_another_api_and_back,
 );
 
 async fn parallel_calls_are_answered_in_order_and_each_request_extends_the_last(api: Api) {
@@ -53,6 +64,7 @@ async fn parallel_calls_are_answered_in_order_and_each_request_extends_the_last(
         &first.json()["tools"][first.tools().iter().position(|name| name == "note").unwrap()];
     let (tool, schema) = match api {
         Api::OpenAi => (&tool["function"], &tool["function"]["parameters"]),
+        Api::Responses => (tool, &tool["parameters"]),
         Api::Anthropic => (tool, &tool["input_schema"]),
     };
     assert_eq!([&tool["description"], &schema["type"]], [r#"Repeats "text"."#, "object"]);
@@ -89,16 +101,19 @@ async fn a_turn_cancelled_during_reasoning_stores_no_answer(api: Api) {
     let session = env.session().await;
     let _never_released = env.mock.hold();
     let thought = || Reply::blocks(Vec::new()).thinking("Hm.", "sig");
-    env.mock.script([thought(), thought(), Reply::error(400, "No.")]);
+    env.mock.script([thought(), thought(), Reply::error(400, "No."), Reply::error(400, "No.")]);
     let mut turn = session.prompt("one").await.unwrap();
     while turn.next().await.unwrap() != Event::Reasoning("Hm.".into()) {}
     turn.cancel();
     assert_eq!(turn.finish().await.unwrap().stop, StopReason::Cancelled);
 
-    ask(&session, "two").await.unwrap();
+    // An answer of only reasoning is empty, so the model is told and asked again.
+    ask(&session, "two").await.unwrap_err();
     ask(&session, "three").await.unwrap_err();
     let sent = env.ask(&session, "four").await;
-    assert!(sent.texts().ends_with(&["one", "two", "three", "four"].map(String::from)));
+    let mut texts = sent.texts();
+    texts.retain(|text| !text.starts_with("<system-reminder>"));
+    assert_eq!(texts, ["one", "two", "three", "four"]);
     assert_eq!(sent.reasoning(), [""; 0]);
 }
 
@@ -150,14 +165,73 @@ async fn a_truncated_tool_call_does_not_run(api: Api) {
 async fn pings_after_the_start_of_a_call_do_not_reset_the_timeout(api: Api) {
     let limit = Duration::from_millis(100);
     let env = TestEnv::on(api, move |builder| builder.model_timeout(limit).model_retries(0)).await;
-    let pings = ": alive\n\nevent: ping\ndata: {\"type\": \"ping\"}\n\n";
-    env.mock.script([Reply::call("note", note("a")).start_only(api).then_forever(pings.into())]);
+    env.mock.script([Reply::call("note", note("a")).start_only(api).then_forever(PINGS.into())]);
     let error = ask(&env.session().await, "go").await.unwrap_err();
     assert_eq!(error.to_string(), "the model said nothing for 100ms");
 }
 
-async fn a_retry_delay_is_announced_and_can_be_cancelled(api: Api) {
+/// Counts the pings that a model reports as thinking.
+struct PingCounter(Box<dyn Model>, watch::Sender<usize>);
+
+impl Model for PingCounter {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn stream(&self, request: Request<'_>) -> DeltaStream {
+        let pings = self.1.clone();
+        let count = move |delta: &_| {
+            pings.send_modify(|n| *n += usize::from(*delta == Ok(Delta::Thinking)))
+        };
+        self.0.stream(request).inspect(count).boxed()
+    }
+}
+
+async fn pings_keep_a_thinking_model_from_stalling(api: Api) {
+    let mut env = start_env(api).await;
+    let pings = watch::Sender::new(0);
+    let (mock, counted) = (env.mock.clone(), pings.clone());
+    env.restart_with(move |builder| {
+        let model = PingCounter(mock.default_model(), counted.clone());
+        builder.model(model).model_timeout(Duration::from_millis(500)).model_retries(0)
+    })
+    .await;
+    let thinking = Reply::say("Done.").thinking(if api == Api::OpenAi { "Hm." } else { "" }, "sig");
+    env.mock.script([thinking.start_only(api).then_forever(PINGS.into())]);
+    let session = env.session().await;
+    let mut pings = pings.subscribe();
+    tokio::select! {
+        ended = ask(&session, "go") => panic!("the turn ended: {ended:?}"),
+        // They come at least 5 ms apart, so these take longer than the timeout.
+        outlasted = pings.wait_for(|pings| *pings > 150) => assert!(outlasted.is_ok()),
+    }
+}
+
+async fn pings_before_any_sign_of_work_do_not_reset_the_timeout(api: Api) {
+    let limit = Duration::from_millis(100);
+    let env = TestEnv::on(api, move |builder| builder.model_timeout(limit).model_retries(0)).await;
+    let opening = [json!({"type": "message_start"}), json!({"type": "response.created"})];
+    env.mock.script([Reply::events(opening).then_forever(PINGS.into())]);
+    let error = ask(&env.session().await, "go").await.unwrap_err();
+    assert_eq!(error.to_string(), "the model said nothing for 100ms");
+}
+
+async fn a_leading_think_block_is_reasoning(api: Api) {
     let env = start_env(api).await;
+    env.mock.script([Reply::say(" <think>Let me see.</think> It is <think>.")]);
+    let mut turn = env.session().await.prompt("go").await.unwrap();
+    let mut reasoning = String::new();
+    while let Some(event) = turn.next().await {
+        if let Event::Reasoning(piece) = event {
+            reasoning += &piece;
+        }
+    }
+    let text = turn.finish().await.unwrap().text;
+    assert_eq!((&*reasoning, &*text), ("Let me see.", "It is <think>."));
+}
+
+async fn a_retry_delay_is_announced_and_can_be_cancelled(api: Api) {
+    let mut env = start_env(api).await;
     let session = env.session().await;
     env.mock.script([Reply::error(429, "Slow down").header("retry-after", 60)]);
     let mut turn = session.prompt("go").await.unwrap();
@@ -171,7 +245,9 @@ async fn a_retry_delay_is_announced_and_can_be_cancelled(api: Api) {
     turn.cancel();
     assert_eq!(turn.finish().await.unwrap().stop, StopReason::Cancelled);
     assert_eq!(env.mock.requests().len(), 1);
-    assert_eq!(ask(&session, "again").await.unwrap().text, DEFAULT_ANSWER);
+    // This runtime would make the next turn wait out the minute too.
+    env.restart().await;
+    assert_eq!(ask(&env.reopen(&session).await, "again").await.unwrap().text, DEFAULT_ANSWER);
 }
 
 async fn attempts_are_capped_and_a_spent_quota_is_not_retried(api: Api) {
@@ -214,7 +290,7 @@ async fn an_overflow_in_mid_turn_leads_to_one_compaction(api: Api) {
         assert!(retry.texts()[0].ends_with("The gist."), "{wording}");
         assert_eq!(summary.json()["tools"], step.json()["tools"]);
         // On the Messages API, `tool_choice` would invalidate the prompt cache.
-        let choice = (api == Api::OpenAi).then_some("none");
+        let choice = (api != Api::Anthropic).then_some("none");
         assert_eq!(summary.json()["tool_choice"].as_str(), choice);
         assert_eq!(retry.json().get("tool_choice"), None);
     }
@@ -261,7 +337,8 @@ async fn too_many_images_evicts_only_the_oldest(api: Api) {
     ] {
         let env = start_env(api).await;
         env.mock.intercept(move |sent| (sent.images() > 3).then(|| Reply::error(400, wording)));
-        env.mock.script([Reply::call("note", json!({"text": "a", "images": [4, 4, 4, 4]}))]);
+        env.mock
+            .script([Reply::call("note", json!({"text": "a", "images": [412, 408, 404, 400]}))]);
         env.ask(&env.session().await, "go").await;
         let images: Vec<_> = env.mock.requests().iter().map(RecordedRequest::images).collect();
         assert_eq!(images, [0, 4, 2], "{wording}");
@@ -272,6 +349,10 @@ fn refusal(api: Api) -> Reply {
     let stop = json!({"stop_reason": "refusal", "stop_details": {"explanation": "No."}});
     match api {
         Api::OpenAi => Reply::frames([delta_frame(json!({"refusal": "No."})), "[DONE]".into()]),
+        Api::Responses => Reply::events([
+            json!({"type": "response.refusal.delta", "delta": "No."}),
+            json!({"type": "response.completed"}),
+        ]),
         Api::Anthropic => Reply::events([json!({"type": "message_delta", "delta": stop})]),
     }
 }
@@ -281,7 +362,7 @@ async fn a_refused_turn_is_removed_from_the_history(api: Api) {
     let session = env.session().await;
     let before = env.ask(&session, "fine").await.texts();
     session.set_mode("plan").await.unwrap();
-    env.mock.script([Reply::call("note", note("bad")), refusal(api)]);
+    env.mock.script([refusal(api)]);
     let outcome = ask(&session, "bad").await.unwrap();
     assert_eq!((outcome.stop, &*outcome.text), (StopReason::Refusal, "No."));
     let mut expected = env.mock.last().texts();
@@ -291,6 +372,16 @@ async fn a_refused_turn_is_removed_from_the_history(api: Api) {
     env.restart().await;
     expected.push("good".into());
     assert_eq!(env.ask(&env.reopen(&session).await, "good").await.texts(), expected);
+}
+
+async fn a_call_that_ran_before_a_refusal_stays_in_the_history(api: Api) {
+    let env = start_env(api).await;
+    let session = env.session().await;
+    env.mock.script([Reply::call("note", note("paid")), refusal(api)]);
+    assert_eq!(ask(&session, "refund").await.unwrap().stop, StopReason::Refusal);
+    let sent = env.ask(&session, "next").await;
+    assert_eq!(sent.results(), ["paid"]);
+    assert!(!sent.texts().contains(&"No.".into()));
 }
 
 async fn a_message_that_came_during_a_refusal_is_kept(api: Api) {
@@ -308,14 +399,15 @@ async fn a_message_that_came_during_a_refusal_is_kept(api: Api) {
     assert!(!texts.contains(&"bad".into()));
 }
 
-async fn a_session_can_switch_to_the_other_api_and_back(api: Api) {
+async fn a_session_can_switch_to_another_api_and_back(api: Api) {
     let env = start_env(api).await;
     let tenant = env.runtime.tenant("default");
     let mock = &env.mock;
     let tenant = tenant.other_model(mock.model().named("OpenAi"));
+    let tenant = tenant.other_model(mock.responses().named("Responses"));
     let tenant = tenant.other_model(mock.anthropic().named("Anthropic")).open().await.unwrap();
     let session = tenant.sessions().create(env.options()).await.unwrap();
-    let other = if api == Api::OpenAi { Api::Anthropic } else { Api::OpenAi };
+    let other = Api::ALL.into_iter().cycle().skip_while(|it| *it != api).nth(1).unwrap();
 
     session.set_model(&format!("{api:?}")).await.unwrap();
     mock.script([Reply::call("note", note("a")).thinking("Mine.", "sig")]);

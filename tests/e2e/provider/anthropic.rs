@@ -152,6 +152,25 @@ async fn a_second_refusal_of_a_signature_ends_the_turn() {
 }
 
 #[tokio::test]
+async fn thinking_that_a_new_system_prompt_invalidates_is_left_out() {
+    let env = start_env(Api::Anthropic).await;
+    let session = env.session().await;
+    env.mock
+        .script([Reply::say("One.").thinking("A.", "a"), Reply::say("Two.").thinking("B.", "b")]);
+    env.ask(&session, "one").await;
+    let before = env.ask(&session, "two").await.system();
+    env.mock.intercept(move |sent| {
+        let is_stale = sent.system() != before && sent.reasoning().contains(&"A.".into());
+        is_stale.then(|| Reply::error(400, BAD_SIGNATURE))
+    });
+    env.install("style", "Be brief.").await;
+    assert_eq!(env.ask(&session, "three").await.reasoning(), [""; 0]);
+    let asked = env.mock.requests().len();
+    env.ask(&session, "four").await;
+    assert_eq!(env.mock.requests().len(), asked + 1);
+}
+
+#[tokio::test]
 async fn each_stop_reason_is_mapped() {
     let fixture = Fixture::with(Mock::anthropic).await;
     for (reason, stop) in [
@@ -180,6 +199,7 @@ async fn unknown_events_are_skipped_and_input_tokens_include_cached_ones() {
     let start = [
         json!({"type": "message_start", "message": {"content": [], "usage": usage}}),
         json!({"type": "message_delta", "usage": {"input_tokens": null, "output_tokens": 7}}),
+        json!({"type": "message_delta", "usage": {"output_tokens_details": {"thinking_tokens": 4}}}),
     ];
     let search =
         block_events(9, search, [json!({"type": "input_json_delta", "partial_json": "{}"})]);
@@ -196,7 +216,10 @@ async fn unknown_events_are_skipped_and_input_tokens_include_cached_ones() {
         .mock
         .script([Reply::events(real.flat_map(|one| harmless.clone().into_iter().chain([one])))]);
     let outcome = ask(&fixture.session().await, "hi").await.unwrap();
-    assert_eq!((&*outcome.text, outcome.usage), ("A", Usage::new(123, 100, 7)));
+    assert_eq!(
+        (&*outcome.text, outcome.usage),
+        ("A", Usage::new(123, 100, 7).with_cache_write(20).with_reasoning(4))
+    );
     assert_eq!(fixture.mock.requests().len(), 1);
 }
 

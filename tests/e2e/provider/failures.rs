@@ -1,8 +1,10 @@
-use onbook::{ErrorCode, OpenAi};
+use std::time::Duration;
+
+use onbook::{ErrorCode, FailureKind, OpenAi, Runtime, SessionOptions};
 use serde_json::json;
 
 use super::{Fixture, ReplyOutcome, ask};
-use crate::support::mock::{DEFAULT_ANSWER, Reply, finish_frame};
+use crate::support::mock::{DEFAULT_ANSWER, Mock, Reply, finish_frame};
 
 const KEY_SOURCE: &str = "OPENAI_API_KEY (built-in provider only), api_key_env, or the key in code";
 const CHECK_URL: &str = "check the base URL, which usually ends in /v1";
@@ -114,6 +116,83 @@ async fn an_unreachable_server_is_reported_with_its_url() {
 }
 
 #[tokio::test]
+async fn an_error_has_its_kind_and_status() {
+    use FailureKind::*;
+    let mock = Mock::start().await;
+    let runtime = Runtime::builder().model_retries(0).start().await.unwrap();
+    let cases = [
+        (400, "No", BadRequest),
+        (400, "Your credit balance is too low to send this image_url", Billing),
+        (401, "No", Auth),
+        (402, "No", Billing),
+        (404, "No", NotFound),
+        (418, "No", Other),
+        (429, "No", RateLimit),
+        (500, "Insufficient balance", Billing),
+        (503, "No", Unavailable),
+    ];
+    for (index, (status, message, kind)) in cases.into_iter().enumerate() {
+        // Each has a key of its own, so that none waits for another's outage.
+        let model = mock.model().api_key(format!("key-{index}"));
+        let tenant = runtime.tenant("default").model(model).open().await.unwrap();
+        let session =
+            tenant.sessions().create(SessionOptions::new(std::env::temp_dir())).await.unwrap();
+        mock.script([Reply::error(status, message)]);
+        let error = ask(&session, "hi").await.unwrap_err();
+        let failure = error.model_failure().unwrap();
+        assert_eq!((failure.kind, failure.status), (kind, Some(status)), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_has_answered_before_is_retried_for_longer_than_one_that_has_not() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    // The mocks are reached by address, so none of them can have had this origin.
+    let url = format!("http://localhost:{}/v1", socket.local_addr().unwrap().port());
+    let builder = Runtime::builder().model(OpenAi::new("m").base_url(&url).unwrap());
+    let runtime = builder.context_window(100_000).start().await.unwrap();
+    let tenant = runtime.tenant("default").open().await.unwrap();
+    let session =
+        tenant.sessions().create(SessionOptions::new(std::env::temp_dir())).await.unwrap();
+    let failure = |error: onbook::Error| error.model_failure().map(|it| (it.kind, it.status));
+
+    let failed = tokio::time::timeout(Duration::from_secs(30), ask(&session, "hi")).await.unwrap();
+    assert_eq!(failure(failed.unwrap_err()), Some((FailureKind::Unreachable, None)));
+
+    let listener = socket.listen(1).unwrap();
+    let mut turn = session.prompt("hi").await.unwrap();
+    drop(listener.accept().await.unwrap());
+    drop(listener);
+    // A server that was never reached gets three retries.
+    let mut retries = 0;
+    while retries < 5 {
+        retries += usize::from(matches!(turn.next().await.unwrap(), onbook::Event::Warning(_)));
+    }
+    turn.cancel();
+    assert_eq!(turn.finish().await.unwrap().stop, onbook::StopReason::Cancelled);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_silent_host_fails_in_seconds() {
+    // Linux ignores further connections once the queue of a listener is full.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let listener = socket.listen(0).unwrap();
+    let address = listener.local_addr().unwrap();
+    let _queued = tokio::net::TcpStream::connect(address).await.unwrap();
+    let model = OpenAi::new("m").base_url(&format!("http://localhost:{}/v1", address.port()));
+    let builder = Runtime::builder().model(model.unwrap()).context_window(100_000);
+    let runtime = builder.model_retries(0).start().await.unwrap();
+    let tenant = runtime.tenant("default").open().await.unwrap();
+    let session =
+        tenant.sessions().create(SessionOptions::new(std::env::temp_dir())).await.unwrap();
+    let failed = tokio::time::timeout(Duration::from_secs(20), ask(&session, "hi")).await.unwrap();
+    assert_eq!(failed.unwrap_err().model_failure().unwrap().kind, FailureKind::Unreachable);
+}
+
+#[tokio::test]
 async fn transient_errors_are_retried_up_to_a_limit() {
     let fixture = Fixture::start().await;
     for status in [408, 409, 429, 500, 503, 529] {
@@ -127,7 +206,6 @@ async fn transient_errors_are_retried_up_to_a_limit() {
 
 #[tokio::test]
 async fn retry_after_is_obeyed_unless_it_is_too_long() {
-    let fixture = Fixture::start().await;
     let limited = |name, value| {
         Reply::status(429, "").header("date", "Sun, 06 Nov 1994 08:49:00 GMT").header(name, value)
     };
@@ -139,14 +217,16 @@ async fn retry_after_is_obeyed_unless_it_is_too_long() {
         ("retry-after", "1.5", retried("1.5s", asks("1s"))),
         ("retry-after-ms", "250", retried("250.0ms", content.into())),
         ("retry-after", "Sun, 06 Nov 1994 08:49:37 GMT", retried("37.0s", asks("37s"))),
-        ("retry-after", "Sun, 06 Nov 1994 08:00:00 GMT", retried("0.0ns", content.into())),
         ("retry-after", "86400", ReplyOutcome::Failed(asks("86400s"))),
         ("retry-after", "1e30", ReplyOutcome::Failed(asks("more than a day"))),
         ("retry-after-ms", "inf", ReplyOutcome::Failed(asks("more than a day"))),
     ] {
+        // A runtime of its own, since a wait applies to all its turns.
+        let fixture = Fixture::start().await;
         assert_eq!(fixture.outcome_of(limited(name, value)).await, reply_outcome, "{value}");
     }
-    for nonsense in ["-1", "NaN", "soon", ""] {
+    let fixture = Fixture::start().await;
+    for nonsense in ["-1", "NaN", "soon", "", "Sun, 06 Nov 1994 08:00:00 GMT"] {
         assert_eq!(fixture.cause_of_retry(limited("retry-after", nonsense)).await, content);
     }
 }

@@ -1,18 +1,29 @@
 //! The model providers: the requests that they send and how they handle responses.
 
+mod all_apis;
 mod anthropic;
-mod both_apis;
 mod calls;
+mod culprits;
 mod custom;
 mod echo;
 mod failures;
+mod native_updates;
 mod requests;
+mod responses;
+mod sdk;
+mod settings;
 mod streams;
+mod vendors;
+mod windows;
+
+use std::marker::PhantomData;
 
 use onbook::{
     Effect, Error, Event, HookError, Outcome, Prompt, Runtime, Session, SessionOptions, Tenant,
     Tool, ToolContext, ToolOutput, WarningCode, async_trait, model::Model,
 };
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
@@ -71,7 +82,10 @@ impl Fixture {
         self.mock.script([reply]);
         let short = |text: &str| {
             let address = |path| format!("the model server at {}/{path}", self.mock.url());
-            text.replace(&address("chat/completions"), "MOCK").replace(&address("messages"), "MOCK")
+            let paths = ["chat/completions", "responses", "messages"];
+            paths
+                .into_iter()
+                .fold(text.to_owned(), |text, path| text.replace(&address(path), "MOCK"))
         };
         let mut turn = session.prompt("now").await.unwrap();
         let mut reply_outcome = None;
@@ -127,6 +141,63 @@ impl Tool for NoteTool {
         let text = if args["fails"] == true { ToolOutput::error(text) } else { text.into() };
         Ok(sizes.fold(text, |output, size| output.image("image/png", "A".repeat(size as usize))))
     }
+}
+
+/// A tool with this name and description, which takes the arguments `A`.
+struct IdleTool<A>(&'static str, &'static str, PhantomData<A>);
+
+#[async_trait]
+impl<A: DeserializeOwned + JsonSchema + Send + Sync + 'static> Tool for IdleTool<A> {
+    type Args = A;
+
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn description(&self) -> &str {
+        self.1
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Read
+    }
+
+    async fn call(&self, _: A, _: &ToolContext) -> Result<ToolOutput, HookError> {
+        Ok("done".into())
+    }
+}
+
+fn idle_tool(name: &'static str, description: &'static str) -> IdleTool<Map<String, Value>> {
+    IdleTool(name, description, PhantomData)
+}
+
+/// The mock's model for `api`, after the same builder calls on either provider.
+macro_rules! model_with {
+    ($mock:expr, $api:expr, |$model:ident| $build:expr) => {{
+        use crate::support::mock::Api;
+        let built: Box<dyn onbook::model::Model> = match $api {
+            Api::Anthropic => {
+                let $model = $mock.anthropic();
+                Box::new($build)
+            }
+            api => {
+                let $model = if api == Api::Responses { $mock.responses() } else { $mock.model() };
+                Box::new($build)
+            }
+        };
+        built
+    }};
+}
+use model_with;
+
+/// Checks that the inspector rebuilds each of the session's requests, which must be the mock's last.
+async fn assert_rebuilt(session: &Session, mock: &Mock) {
+    let mut bodies = Vec::new();
+    for request in session.requests(None, 100).await.unwrap().into_iter().rev() {
+        bodies.push(session.request(request.id).await.unwrap().body.unwrap());
+    }
+    let sent = Vec::from_iter(mock.requests().iter().map(|sent| sent.text().to_owned()));
+    assert_eq!(bodies, sent[sent.len() - bodies.len()..]);
 }
 
 fn note(text: &str) -> Value {

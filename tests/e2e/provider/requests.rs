@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use onbook::{
-    Echo, ErrorCode, OpenAi, Prompt,
+    Echo, ErrorCode, OpenAi, OpenAiApi, Prompt,
     model::{DeltaStream, Model, Request},
 };
 use parking_lot::Mutex;
@@ -89,7 +89,9 @@ async fn a_blank_answer_is_omitted_from_later_requests() {
     fixture.mock.script([Reply::frames([thought, text_frame(" \n"), finish_frame("stop")])]);
     ask(&session, "one").await.unwrap();
     ask(&session, "two").await.unwrap();
-    assert_eq!(fixture.mock.last().texts(), ["one", "two"]);
+    let [one, notice, answer, two] = &fixture.mock.last().texts()[..] else { panic!() };
+    assert_eq!([one, answer, two], ["one", DEFAULT_ANSWER, "two"]);
+    assert!(notice.contains("was empty"), "{notice}");
 }
 
 #[tokio::test]
@@ -140,20 +142,28 @@ impl Model for BodyRecorder {
 }
 
 #[tokio::test]
-async fn max_completion_tokens_is_used_only_for_openai_hosts() {
-    for (host, field) in [
-        ("api.openai.com", "max_completion_tokens"),
-        ("eu.api.openai.com", "max_completion_tokens"),
-        ("acme.openai.azure.com", "max_completion_tokens"),
-        ("acme.cognitiveservices.azure.com", "max_completion_tokens"),
-        ("not-api.openai.com", "max_tokens"),
-        ("localhost", "max_tokens"),
+async fn the_host_decides_the_api_and_the_name_of_the_cap() {
+    let chat = Some(OpenAiApi::ChatCompletions);
+    for (base, api, field) in [
+        ("api.openai.com/v1", None, "max_output_tokens"),
+        ("eu.api.openai.com/v1", None, "max_output_tokens"),
+        ("acme.openai.azure.com/openai/v1", None, "max_output_tokens"),
+        ("acme.cognitiveservices.azure.com/openai/v1", None, "max_output_tokens"),
+        ("acme.services.ai.azure.com/openai/v1", None, "max_output_tokens"),
+        ("acme.openai.azure.com/openai/deployments/m", None, "max_completion_tokens"),
+        ("api.openai.com/v1", chat, "max_completion_tokens"),
+        ("not-api.openai.com/v1", None, "max_tokens"),
+        ("localhost/v1", None, "max_tokens"),
+        ("localhost/v1", Some(OpenAiApi::Responses), "max_output_tokens"),
     ] {
-        let model = OpenAi::new("m").base_url(&format!("https://{host}/v1")).unwrap();
+        let model = api.into_iter().fold(OpenAi::new("m"), OpenAi::api);
+        let model = model.base_url(&format!("https://{base}")).unwrap();
         let body = Arc::default();
         let fixture =
-            Fixture::with(|_| BodyRecorder(model.max_output_tokens(7), Arc::clone(&body))).await;
+            Fixture::with(|_| BodyRecorder(model.max_output_tokens(70), Arc::clone(&body))).await;
         ask(&fixture.session().await, "hi").await.unwrap();
-        assert!(body.lock().contains(&format!(r#""{field}":7,"#)), "{host}");
+        let body = body.lock();
+        assert!(body.contains(&format!(r#""{field}":70,"#)), "{base}");
+        assert_eq!(body.contains(r#","input":["#), field == "max_output_tokens", "{base}");
     }
 }

@@ -117,11 +117,11 @@ fn ok_or_expected_error<T>(result: Result<T>) -> Option<T> {
     result.ok()
 }
 
-fn assert_valid_request(RecordedRequest { openai, anthropic }: &RecordedRequest) {
-    let [openai, anthropic] = [openai, anthropic].map(|body| -> Value {
+fn assert_valid_request(RecordedRequest { openai, responses, anthropic }: &RecordedRequest) {
+    let [openai, responses, anthropic] = [openai, responses, anthropic].map(|body| -> Value {
         serde_json::from_str(body).unwrap_or_else(|error| panic!("{error}: {body}"))
     });
-    assert_eq!((&openai["model"], &anthropic["model"]), (&json!("m"), &json!("m")));
+    assert_eq!([&openai, &responses, &anthropic].map(|body| &body["model"]), [&json!("m"); 3]);
     let mut open = Vec::new();
     for message in openai["messages"].as_array().unwrap() {
         if message["role"] == "tool" {

@@ -74,6 +74,7 @@ pub struct RecordingModel(Arc<Mutex<Vec<RecordedRequest>>>);
 
 pub struct RecordedRequest {
     pub openai: String,
+    pub responses: String,
     pub anthropic: String,
 }
 
@@ -91,9 +92,11 @@ impl Model for RecordingModel {
     }
 
     fn stream(&self, request: Request<'_>) -> DeltaStream {
-        let openai = OpenAi::new("m").named(self.name()).body(request).unwrap();
+        let model = OpenAi::new("m").named(self.name());
+        let responses = model.body(request).unwrap();
+        let openai = model.api(onbook::OpenAiApi::ChatCompletions).body(request).unwrap();
         let anthropic = Anthropic::new("m").named(self.name()).body(request).unwrap();
-        self.0.lock().unwrap().push(RecordedRequest { openai, anthropic });
+        self.0.lock().unwrap().push(RecordedRequest { openai, responses, anthropic });
         let mut deltas = match request.messages.last().map(|last| &last.body) {
             Some(body @ Body::User(_)) if body.text() == Self::CALL => vec![
                 Delta::Reasoning("Hm".into()),

@@ -10,10 +10,11 @@ mod templates;
 
 pub use mutation::mutate;
 
-pub const NAMES: [&str; 9] = [
+pub const NAMES: [&str; 10] = [
     "frames",
     "sse",
     "openai",
+    "responses",
     "anthropic",
     "manifests",
     "front_matter",
@@ -37,6 +38,7 @@ impl Fuzzer {
             "frames" => frames::fuzzer(),
             "sse" => streams::sse(),
             "openai" => streams::openai(),
+            "responses" => streams::responses(),
             "anthropic" => streams::anthropic(),
             "manifests" => files::manifests(),
             "front_matter" => files::front_matter(),

@@ -1,11 +1,12 @@
-//! A model's streamed answer: its events, and the frames of both APIs.
+//! A model's streamed answer: its events, and the frames of each API.
 
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use onbook_actors::ports::{Delta, ModelError};
 use onbook_adapters::streams::{
-    ChatDecoder, Endpoint, FrameDecoder, MessagesDecoder, ProviderError, SseParser, StreamProgress,
+    ChatDecoder, Endpoint, FrameDecoder, MessagesDecoder, ProviderError, ResponsesDecoder,
+    SseParser, StreamProgress, ThinkTagDecoder,
 };
 use serde_json::{Value, json};
 
@@ -18,7 +19,12 @@ const SSE: [&str; 2] = [
     "data: é\r\rlater: error\nevent:ping\ndata: {\"error\": 1}\n\ndata: unended",
 ];
 
-const OPENAI: [&str; 4] = [
+const OPENAI: [&str; 6] = [
+    r#"{"choices":[{"delta":{"content":" <thi"}}]}
+    {"choices":[{"delta":{"content":"nk>a</th"}}]}
+    {"choices":[{"delta":{"content":"ink> b"},"finish_reason":"stop"}]}"#,
+    r#"{"choices":[{"delta":{"content":[{"type":"thinking","thinking":[{"text":"a"}]},{"text":"b"}]}}]}
+    {"usage":{"prompt_tokens":9,"completion_tokens":2,"total_tokens":20,"cached_tokens":4}}"#,
     r#"{"choices":[{"delta":{"reasoning_details":[{"type":"t","index":0,"text":"a","signature":""}]}}]}
     {"choices":[{"delta":{"reasoning_details":[{"type":"t","index":0,"text":"b"},{"data":"c"}]}}]}
     {"choices":[{"delta":{"tool_calls":[{"function":{"name":"read"},"extra_content":{"a":1}}]}}]}
@@ -35,6 +41,22 @@ const OPENAI: [&str; 4] = [
     r#"{"choices":[{"delta":{"content":"a"},"finish_reason":"content_filter"}]}
     [DONE]
     {"error":{"code":429,"type":"rate_limit_error","message":"not with\nsk-dummy-key"}}"#,
+];
+
+const RESPONSES: [&str; 3] = [
+    r#"{"type":"response.output_item.added","item":{"type":"reasoning","id":"rs"}}
+    {"type":"response.reasoning_summary_text.delta","delta":"Hm"}
+    {"type":"response.reasoning_summary_part.added"}
+    {"type":"response.output_item.done","item":{"type":"reasoning","id":"rs","encrypted_content":"eA"}}
+    {"type":"response.output_text.delta","delta":"Café"}
+    {"type":"response.output_item.done","item":{"type":"message","phase":"commentary"}}
+    {"type":"response.completed","response":{"usage":{"input_tokens":5,"input_tokens_details":{"cached_tokens":4,"cache_write_tokens":1}}}}"#,
+    r#"{"type":"response.output_item.added","output_index":0,"item":{"type":"function_call","id":"a","name":"read"}}
+    {"type":"response.function_call_arguments.delta","output_index":0,"item_id":"a","delta":"{}"}
+    {"type":"response.output_item.done","output_index":1,"item":{"type":"function_call","name":"glob","arguments":"{}"}}
+    {"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_output_tokens"}}}"#,
+    r#"{"type":"response.output_item.done","item":{"type":"message","content":[{"refusal":"No"}]}}
+    {"type":"response.failed","response":{"error":{"code":"server_error","message":"not with\nsk-dummy-key"}}}"#,
 ];
 
 const ANTHROPIC: [&str; 2] = [
@@ -68,7 +90,12 @@ pub fn sse() -> Fuzzer {
 
 pub fn openai() -> Fuzzer {
     let text = |text| json!({"choices": [{"delta": {"content": text}}]});
-    Fuzzer::new(OPENAI, answers::<ChatDecoder>(text))
+    Fuzzer::new(OPENAI, answers::<ThinkTagDecoder<ChatDecoder>>(text))
+}
+
+pub fn responses() -> Fuzzer {
+    let text = |text| json!({"type": "response.output_text.delta", "delta": text});
+    Fuzzer::new(RESPONSES, answers::<ResponsesDecoder>(text))
 }
 
 pub fn anthropic() -> Fuzzer {
@@ -95,7 +122,10 @@ fn answers<D: FrameDecoder + Default>(say: fn(String) -> Value) -> impl Fn(&[u8]
             match delta {
                 // An empty piece would count as progress, and so keep a stalled answer alive.
                 Delta::Text(text) | Delta::Reasoning(text) => assert!(!text.is_empty()),
-                Delta::Usage(usage) => assert!(usage.cached <= usage.input),
+                Delta::Usage(usage) => {
+                    assert!(usage.cached <= usage.input && usage.cache_write <= usage.input);
+                    assert!(usage.reasoning <= usage.output);
+                }
                 Delta::Call { index, name, arguments } => {
                     assert!(calls.insert(index) || !name.is_empty() || !arguments.is_empty());
                 }
@@ -108,7 +138,7 @@ fn answers<D: FrameDecoder + Default>(say: fn(String) -> Value) -> impl Fn(&[u8]
         }
 
         // Used as an answer's text, the input must decode to exactly that text.
-        let text = format!("{}.", String::from_utf8_lossy(input));
+        let text = format!(".{}", String::from_utf8_lossy(input));
         let frame = format!("data: {}\n\n", say(text.clone()));
         assert_eq!(decode::<D>(&[frame.as_bytes()], &endpoint), (vec![Delta::Text(text)], None));
         error.is_none()

@@ -4,80 +4,200 @@
 //! would rewrite a message that has already been sent.
 
 use onbook_actors::ports::Request;
-use onbook_protocol::{Answer, Block, Body, Message, Reminder, Text, ToolCall};
+use onbook_protocol::{Answer, Block, Body, Effort, Message, Reminder, Text, ToolCall, ToolSpec};
+use serde::Serialize;
+use serde_json::Value;
 
-use super::seal::ThinkingSeal;
+use super::{DEFAULT_OUTPUT_TOKENS, seal::ThinkingSeal};
 use crate::model::{
-    json::{JsonWriter, groups, results},
+    json::{CACHE_MARKER, CacheEnds, JsonWriter, groups, results},
+    output_format,
     part::WirePart,
-    recipe::MessagesRecipe,
+    recipe::Recipe,
     thinking::Thinking,
+    tool_changes::{ToolChange, ToolPlan},
+    wire_options::WireOption,
 };
 
-/// Asks the server to cache everything up to the end of the block that has this field.
-const CACHE_MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
 /// Goes before a history that starts with an answer, which some servers refuse.
 const PLACEHOLDER_USER_MESSAGE: &str =
     r#"{"role":"user","content":[{"type":"text","text":"[continued]"}]}"#;
 const CALL_FAILED: &str = "[the call failed]";
 const MIN_THINKING_BUDGET: u64 = 1024;
 
-/// Encodes the body. A summary request differs only in its output cap: forbidding tool calls, or
-/// changing the thinking setting, would invalidate the prompt cache for all messages.
-pub fn encode(recipe: &MessagesRecipe, model_name: &str, request: &Request<'_>) -> String {
-    let cap = recipe.max_output_tokens.min(request.max_output_tokens.unwrap_or(u64::MAX));
-    let settings = match recipe.thinking {
-        None => format!(r#""max_tokens":{cap}"#),
-        // Thinking that is not shown would look like a stalled answer.
-        Some(Thinking::Adaptive) => {
-            format!(r#""max_tokens":{cap},"thinking":{{"type":"adaptive","display":"summarized"}}"#)
-        }
-        Some(Thinking::Budget(budget)) => {
-            let budget = budget.max(MIN_THINKING_BUDGET);
-            let cap = cap.saturating_add(budget);
-            format!(
-                r#""max_tokens":{cap},"thinking":{{"type":"enabled","budget_tokens":{budget}}}"#
-            )
-        }
+#[derive(Serialize)]
+struct MessagesHead<'a> {
+    model: &'a str,
+    stream: bool,
+    max_tokens: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking: Option<ThinkingConfig>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    temperature: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_config: Option<OutputConfig>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum ThinkingConfig {
+    Adaptive { display: &'static str },
+    Enabled { budget_tokens: u64 },
+}
+
+#[derive(Serialize)]
+struct OutputConfig {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effort: Option<Effort>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    format: Option<OutputFormat>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "json_schema")]
+struct OutputFormat {
+    schema: Value,
+}
+
+/// Encodes the body. It ignores `forbids_calls`, since a `tool_choice` would invalidate the prompt
+/// cache for all messages.
+pub fn encode(recipe: &Recipe, model_name: &str, request: &Request<'_>) -> String {
+    let head = recipe.extra_body.open_object(&head(recipe, request));
+    let tools = ToolPlan::with_removals(request);
+    let history = History {
+        model_name,
+        ends: CacheEnds::of(request.messages),
+        has_native_reminders: recipe.options.has(WireOption::NativeUpdates),
     };
     JsonWriter::build(|json| {
-        json.raw(r#"{"model":"#).string([&recipe.model]).raw(r#","stream":true,"#).raw(&settings);
+        json.raw(&head);
         // The tools have a marker of their own, so that they outlast a change of system prompt.
-        if !request.tools.is_empty() {
-            blocks(json.raw(r#","tools":"#), request.tools.iter(), CACHE_MARKER, |json, tool| {
-                json.raw(r#""name":""#).raw(tool.name).raw(r#"","description":"#);
-                json.raw(tool.description).raw(r#","input_schema":"#).raw(tool.schema);
-            });
+        if !tools.initial.is_empty() {
+            blocks(json.raw(r#","tools":"#), tools.initial.iter(), CACHE_MARKER, write_tool);
         }
         if !request.system.texts().all(|text| text.is_blank()) {
             json.raw(r#","system":[{"type":"text","text":"#).string(request.system.texts());
             json.raw(CACHE_MARKER).raw("}]");
         }
-        messages(json.raw(r#","messages":"#), request.messages, model_name);
-        json.raw("}");
+        history.write(json.raw(r#","messages":["#), request.messages, &tools.changes);
+        json.raw("]}");
     })
 }
 
-/// Writes the messages, with cache markers at the end of this request and of the previous one. The
-/// server looks only twenty blocks back from a marker, and one step of parallel calls can add more.
-fn messages(json: &mut JsonWriter, messages: &[Message], model_name: &str) {
-    let is_answer = |message: &Message| matches!(message.body, Body::Model(_));
-    let earlier = &messages[..messages.iter().rposition(is_answer).unwrap_or(0)];
-    let ends = [earlier.last(), messages.last()];
-    let is_end = |message: &Message| ends.iter().flatten().any(|&end| std::ptr::eq(end, message));
+fn head<'a>(recipe: &'a Recipe, request: &Request<'_>) -> MessagesHead<'a> {
+    let mut max_tokens = recipe.cap(request).unwrap_or(DEFAULT_OUTPUT_TOKENS);
+    let thinking = match recipe.thinking {
+        None => None,
+        Some(Thinking::Adaptive) => Some(ThinkingConfig::Adaptive { display: "summarized" }),
+        Some(Thinking::Budget(budget)) => {
+            let budget_tokens = budget.max(MIN_THINKING_BUDGET);
+            max_tokens = max_tokens.saturating_add(budget_tokens);
+            Some(ThinkingConfig::Enabled { budget_tokens })
+        }
+    };
+    let schema = request.output_schema.and_then(output_format::for_messages);
+    let has_config = request.effort.is_some() || schema.is_some();
+    let format = schema.map(|schema| OutputFormat { schema });
+    MessagesHead {
+        model: &recipe.model,
+        stream: true,
+        max_tokens,
+        thinking,
+        temperature: request.temperature,
+        output_config: has_config.then_some(OutputConfig { effort: request.effort, format }),
+    }
+}
 
-    json.raw("[");
-    let mut separator = "";
-    if groups(messages).next().is_some_and(|group| is_answer(&group[0])) {
-        json.raw(PLACEHOLDER_USER_MESSAGE);
-        separator = ",";
+fn write_tool(json: &mut JsonWriter, tool: ToolSpec<'_>) {
+    json.raw(r#""name":""#).raw(tool.name).raw(r#"","description":"#);
+    json.raw(tool.description).raw(r#","input_schema":"#).raw(tool.schema);
+}
+
+struct History<'a> {
+    model_name: &'a str,
+    ends: CacheEnds<'a>,
+    has_native_reminders: bool,
+}
+
+impl History<'_> {
+    /// A system message must follow a user's message, and come last or just before an answer. So all
+    /// the updates between two answers go into one, after the other messages there.
+    fn write(&self, json: &mut JsonWriter, messages: &[Message], mut changes: &[ToolChange<'_>]) {
+        let mut separator = "";
+        if groups(messages).next().is_some_and(|group| is_answer(&group[0])) {
+            json.raw(PLACEHOLDER_USER_MESSAGE);
+            separator = ",";
+        }
+        let mut start = 0;
+        for step in messages.split_inclusive(is_answer) {
+            let has_answer = step.last().is_some_and(is_answer);
+            let (inputs, answer) = step.split_at(step.len() - usize::from(has_answer));
+            let has_user_message = inputs.iter().any(|it| self.native_reminder(it).is_none());
+            let moved = |message| self.native_reminder(message).filter(|_| has_user_message);
+            let mut updates = Vec::from_iter(inputs.iter().filter_map(moved).map(Update::Reminder));
+            while let [change, later @ ..] = changes
+                && change.messages <= start + inputs.len()
+                && !inputs.is_empty()
+            {
+                updates.extend(change.removed.iter().map(|tool| Update::Removal(&tool.name)));
+                updates.extend(change.added.iter().map(|tool| Update::Addition(tool.spec())));
+                changes = later;
+            }
+
+            for group in groups(inputs).filter(|group| moved(&group[0]).is_none()) {
+                let marker = if updates.is_empty() { self.ends.marker(group) } else { "" };
+                message(json.raw(separator), group, self.model_name, marker);
+                separator = ",";
+            }
+            if !updates.is_empty() {
+                json.raw(r#",{"role":"system","content":"#);
+                blocks(json, updates, self.ends.marker(inputs), Update::write);
+                json.raw("}");
+            }
+            for group in groups(answer) {
+                message(json.raw(separator), group, self.model_name, "");
+                separator = ",";
+            }
+            start += step.len();
+        }
     }
-    for group in groups(messages) {
-        let marker = if group.last().is_some_and(is_end) { CACHE_MARKER } else { "" };
-        message(json.raw(separator), group, model_name, marker);
-        separator = ",";
+
+    fn native_reminder<'m>(&self, message: &'m Message) -> Option<&'m Text> {
+        match &message.body {
+            Body::Reminder(it) if it.is_trusted && self.has_native_reminders => Some(&it.text),
+            _ => None,
+        }
     }
-    json.raw("]");
+}
+
+fn is_answer(message: &Message) -> bool {
+    matches!(message.body, Body::Model(_))
+}
+
+/// A block of a system message in mid-conversation.
+enum Update<'a> {
+    Reminder(&'a Text),
+    Removal(&'a str),
+    Addition(ToolSpec<'a>),
+}
+
+impl Update<'_> {
+    fn write(json: &mut JsonWriter, update: Self) {
+        match update {
+            Self::Reminder(text) => write_part(json, WirePart::text(text)),
+            Self::Removal(name) => {
+                json.raw(r#""type":"tool_removal","tool":{"type":"tool_reference","name":""#);
+                json.raw(name).raw(r#""}"#);
+            }
+            Self::Addition(tool) => {
+                json.raw(
+                    r#""type":"tool_addition","tool":{"type":"tool_definition","definition":{"#,
+                );
+                write_tool(json, tool);
+                json.raw("}}");
+            }
+        }
+    }
 }
 
 fn message(json: &mut JsonWriter, group: &[Message], model_name: &str, marker: &str) {

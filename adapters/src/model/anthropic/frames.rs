@@ -21,6 +21,8 @@ pub struct MessagesDecoder {
     /// Whether the open block is of an unknown kind, such as a tool that the server runs itself.
     /// Such a block is skipped, though it may stream arguments as a call does.
     is_unknown_block: bool,
+    /// Whether the open block is thinking, of which the server may show nothing.
+    is_thinking: bool,
     /// Whether any text or tool call has been emitted.
     has_output: bool,
     stopped: bool,
@@ -83,6 +85,10 @@ impl FrameDecoder for MessagesDecoder {
         }
         Ok(StreamProgress::More)
     }
+
+    fn is_thinking(&self) -> bool {
+        self.is_thinking
+    }
 }
 
 impl MessagesDecoder {
@@ -95,7 +101,9 @@ impl MessagesDecoder {
         // Some servers end their blocks only when the message ends.
         self.end_block(&mut emit);
         self.is_unknown_block = false;
-        match Keyword::or_empty(&block.r#type) {
+        let kind = Keyword::or_empty(&block.r#type);
+        self.is_thinking = matches!(kind, "thinking" | "redacted_thinking");
+        match kind {
             "text" => {}
             "thinking" => self.deferred = Some(DeferredDelta::Seal { signature: String::new() }),
             "redacted_thinking" => {
@@ -159,6 +167,7 @@ impl MessagesDecoder {
     }
 
     fn end_block(&mut self, mut emit: impl FnMut(Delta)) {
+        self.is_thinking = false;
         match self.deferred.take() {
             Some(DeferredDelta::Seal { signature }) => {
                 emit(Delta::Seal(ThinkingSeal::Signed { signature: &signature }.to_stored()))
@@ -184,6 +193,7 @@ impl MessagesDecoder {
             cache_write: new.cache_write.or(old.cache_write),
             cache_read: new.cache_read.or(old.cache_read),
             output: new.output.or(old.output),
+            output_details: new.output_details.or(old.output_details),
         };
         if self.counts.usage() != old.usage() {
             emit(Delta::Usage(self.counts.usage()));
@@ -247,6 +257,13 @@ struct MessagesUsage {
     cache_read: Option<u64>,
     #[serde(rename = "output_tokens")]
     output: Option<u64>,
+    #[serde(rename = "output_tokens_details")]
+    output_details: Option<MessagesOutputDetails>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct MessagesOutputDetails {
+    thinking_tokens: Option<u64>,
 }
 
 impl MessagesUsage {
@@ -254,6 +271,9 @@ impl MessagesUsage {
         let input = [self.uncached_input, self.cache_write, self.cache_read].into_iter().flatten();
         let cached = self.cache_read.unwrap_or(0);
         let output = self.output.unwrap_or(0);
+        let thinking = self.output_details.and_then(|it| it.thinking_tokens).unwrap_or(0);
         Usage::new(input.fold(0, u64::saturating_add), cached, output)
+            .with_cache_write(self.cache_write.unwrap_or(0))
+            .with_reasoning(thinking.min(output))
     }
 }

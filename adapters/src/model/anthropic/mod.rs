@@ -1,24 +1,28 @@
 //! Anthropic's Messages API.
 
-mod body;
+pub(super) mod body;
 pub(super) mod frames;
 mod seal;
 
-use std::sync::Arc;
+use futures_util::future::BoxFuture;
+use onbook_actors::ports::{DeltaStream, Model, ModelError, ModelOptions, Request};
+use onbook_protocol::{Effort, ModelSettings};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
-use onbook_actors::ports::{DeltaStream, Model, Request};
-use onbook_protocol::{Result, Text};
-use reqwest::header::{HeaderName, HeaderValue};
-
-pub(super) use self::body::encode;
 use super::{
-    http::{self, Endpoint},
-    recipe::{MessagesRecipe, Recipe},
+    http::{Endpoint, ModelPost},
+    provider::{ProviderCore, shared_builder_methods},
+    recipe::{Encoder, Recipe},
     thinking::Thinking,
+    vendors::Vendor,
+    wire_options::{WireOption, WireOptions},
 };
 
 /// The API requires a cap on output tokens. Every current model allows this one.
 const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
+const MAX_TEMPERATURE: f64 = 1.0;
+const EFFORTS: &[Effort] = &[Effort::Low, Effort::Medium, Effort::High, Effort::Xhigh, Effort::Max];
+const TOOL_CHANGE_BETAS: &str = "mid-conversation-tool-changes-2026-07-01,inline-tools-2026-09-15";
 
 /// A model behind the Messages API: Anthropic's own, or that of a compatible server.
 ///
@@ -27,53 +31,21 @@ const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
 /// connections with all other models.
 #[derive(Clone, Debug)]
 pub struct Anthropic {
-    name: String,
-    model: Text,
-    max_output_tokens: u64,
+    core: ProviderCore,
     thinking: Option<Thinking>,
-    endpoint: Arc<Endpoint>,
 }
 
 impl Anthropic {
-    /// The model that the server calls `model`, at `https://api.anthropic.com/v1`, with no key.
+    /// The model that the server calls `model`, at `https://api.anthropic.com/v1`, with no key and a
+    /// cap of 32,000 tokens on each answer. Its name is `anthropic/MODEL`.
     pub fn new(model: impl Into<String>) -> Self {
-        let model = Text::from(model.into());
         let endpoint =
-            Endpoint::new("https://api.anthropic.com/v1", "messages", "ANTHROPIC_API_KEY").into();
-        let name = format!("anthropic/{model}");
-        Self { name, model, max_output_tokens: DEFAULT_OUTPUT_TOKENS, thinking: None, endpoint }
+            Endpoint::new("https://api.anthropic.com/v1", "messages", "ANTHROPIC_API_KEY");
+        let core = ProviderCore::new("anthropic", model.into(), endpoint);
+        Self { core, thinking: None }.max_output_tokens(DEFAULT_OUTPUT_TOKENS)
     }
 
-    /// Uses the server at `url`, which includes `/v1`: for example `http://127.0.0.1:8080/v1`.
-    ///
-    /// A user and password in the URL are sent as basic authentication.
-    ///
-    /// # Errors
-    ///
-    /// `invalid-input` if `url` is not an http or https URL.
-    pub fn base_url(mut self, url: &str) -> Result<Self> {
-        Arc::make_mut(&mut self.endpoint).set_base_url(url)?;
-        Ok(self)
-    }
-
-    /// Sends `key`, trimmed, as `x-api-key`. A blank key is no key, and one that a header cannot
-    /// hold fails each request. No error or `Debug` output shows it.
-    pub fn api_key(mut self, key: impl Into<String>) -> Self {
-        Arc::make_mut(&mut self.endpoint).set_key(&key.into());
-        self
-    }
-
-    /// Sets the name that sessions and profiles choose it by, in place of `anthropic/MODEL`.
-    pub fn named(mut self, name: impl Into<String>) -> Self {
-        self.name = name.into();
-        self
-    }
-
-    /// Caps each answer. The default is 32,000 tokens.
-    pub fn max_output_tokens(mut self, tokens: u64) -> Self {
-        self.max_output_tokens = tokens;
-        self
-    }
+    shared_builder_methods!();
 
     /// Asks the model to think. Without this the server's default applies.
     pub fn thinking(mut self, thinking: Thinking) -> Self {
@@ -81,70 +53,73 @@ impl Anthropic {
         self
     }
 
-    /// Adds a wording for a request that does not fit, as
-    /// [`OpenAi::overflow_wording`](super::OpenAi::overflow_wording) does.
-    pub fn overflow_wording(mut self, text: impl Into<String>) -> Self {
-        Arc::make_mut(&mut self.endpoint).add_overflow_wording(&text.into());
+    fn resolved(mut self) -> Self {
+        self.core.vendor = Vendor::at(self.core.endpoint.url());
+        self.core.options.native_updates = self.core.wants_native_updates;
         self
     }
 
-    /// Sends this header with each request.
-    ///
-    /// # Errors
-    ///
-    /// `invalid-input` if a request cannot have this header.
-    pub fn header(self, _name: &str, _value: &str) -> Result<Self> {
-        Ok(self)
+    fn current_recipe(&self) -> Recipe {
+        let mut options = WireOptions::default();
+        options.set(WireOption::NativeUpdates, self.core.options.native_updates);
+        Recipe { thinking: self.thinking, ..self.core.recipe(Encoder::Messages2, options) }
     }
 
-    /// Adds these fields to the body of each request.
-    ///
-    /// # Errors
-    ///
-    /// `invalid-input` for a field that Onbook must set itself.
-    pub fn extra_body(self, _fields: serde_json::Map<String, serde_json::Value>) -> Result<Self> {
-        Ok(self)
-    }
-
-    /// Sends reminders and changes of tools in the API's mid-conversation forms.
-    pub fn native_updates(self, _enabled: bool) -> Self {
-        self
-    }
-
-    fn settings(&self) -> MessagesRecipe {
-        MessagesRecipe {
-            model: self.model.clone(),
-            max_output_tokens: self.max_output_tokens,
-            thinking: self.thinking,
+    fn headers(&self) -> Result<HeaderMap, ModelError> {
+        let mut headers = self.core.endpoint.headers(HeaderName::from_static("x-api-key"), "")?;
+        headers.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
+        if self.core.options.native_updates {
+            let own = headers.get("anthropic-beta").map(HeaderValue::as_bytes);
+            let betas = Vec::from_iter(own.into_iter().chain([TOOL_CHANGE_BETAS.as_bytes()]));
+            if let Ok(betas) = HeaderValue::from_bytes(&betas.join(&b',')) {
+                headers.insert("anthropic-beta", betas);
+            }
         }
+        Ok(headers)
     }
 }
 
 impl Model for Anthropic {
     fn name(&self) -> &str {
-        &self.name
+        &self.core.name
     }
 
     fn stream(&self, request: Request<'_>) -> DeltaStream {
-        let mut headers = self.endpoint.credentials(HeaderName::from_static("x-api-key"), "");
-        if let Ok(headers) = &mut headers {
-            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-        }
-        let body = encode(&self.settings(), &self.name, &request);
-        http::post(
-            self.endpoint.clone(),
-            headers,
-            body,
-            &request,
-            frames::MessagesDecoder::default(),
-        )
+        let post = ModelPost {
+            endpoint: self.core.endpoint.clone(),
+            headers: self.headers(),
+            body: self.current_recipe().encode(&self.core.name, &request),
+            adaptation: None,
+        };
+        post.stream(frames::MessagesDecoder::default())
     }
 
     fn body(&self, request: Request<'_>) -> Option<String> {
-        Some(encode(&self.settings(), &self.name, &request))
+        Some(self.current_recipe().encode(&self.core.name, &request))
     }
 
     fn recipe(&self) -> String {
-        Recipe::Messages(self.settings()).to_stored(&self.name)
+        self.current_recipe().to_stored(&self.core.name)
+    }
+
+    fn options(&self) -> &ModelOptions {
+        &self.core.options
+    }
+
+    fn check_settings(&self, settings: &ModelSettings) -> Result<(), String> {
+        self.core.check_settings(settings, MAX_TEMPERATURE, Some(EFFORTS))?;
+        if self.thinking.is_some() && settings.temperature.is_some_and(|it| it != 1.0) {
+            return Err("temperature can only be 1 while thinking is on: remove one".to_owned());
+        }
+        Ok(())
+    }
+
+    fn stated_window(&self) -> BoxFuture<'_, Option<u64>> {
+        let routes = self.core.vendor.messages_window_routes();
+        Box::pin(self.core.stated_window(routes, || self.headers().ok()))
+    }
+
+    fn endpoint_id(&self) -> Option<u64> {
+        Some(self.core.endpoint.id())
     }
 }

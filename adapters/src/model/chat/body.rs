@@ -1,27 +1,58 @@
 //! Writes a request for the Chat Completions API.
 
 use onbook_actors::ports::Request;
-use onbook_protocol::{Answer, Block, Body, Message, Part, Purpose, Reminder};
+use onbook_protocol::{Body, Effort, Message, Reminder};
+use serde::Serialize;
 
-use super::seal::ChatSeal;
+use super::{
+    answer::{TargetModel, write_answer},
+    content::{has_media, write_part},
+};
 use crate::model::{
-    json::{JsonWriter, groups, has_text, results},
-    part::WirePart,
-    recipe::ChatRecipe,
+    json::{CACHE_MARKER, CacheEnds, JsonWriter, groups, results},
+    output_format::NamedSchema,
+    part::{WirePart, lines},
+    recipe::Recipe,
+    wire_options::{WireOption, WireOptions},
 };
 
 const USER: &str = r#"{"role":"user","content":"#;
+/// Goes between tool results and a user message, where a server takes none directly after them.
+const PLACEHOLDER_ANSWER: &str = r#"{"role":"assistant","content":"I have the results."}"#;
 
-pub fn encode(recipe: &ChatRecipe, model_name: &str, request: &Request<'_>) -> String {
-    let cap = recipe.max_output_tokens.into_iter().chain(request.max_output_tokens).min();
-    let cap = cap.map_or_else(String::new, |tokens| {
-        // OpenAI's newer models refuse the old name, and many other servers know no other.
-        let key = if recipe.is_openai { "max_completion_tokens" } else { "max_tokens" };
-        format!(r#","{key}":{tokens}"#)
-    });
+#[derive(Serialize)]
+struct ChatHead<'a> {
+    model: &'a str,
+    stream: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream_options: Option<StreamOptions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_completion_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    temperature: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_effort: Option<Effort>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response_format: Option<ResponseFormat>,
+}
+
+#[derive(Serialize)]
+struct StreamOptions {
+    include_usage: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "json_schema")]
+struct ResponseFormat {
+    json_schema: NamedSchema,
+}
+
+pub fn encode(recipe: &Recipe, model_name: &str, request: &Request<'_>) -> String {
+    let head = recipe.extra_body.open_object(&head(recipe, request));
     JsonWriter::build(|json| {
-        json.raw(r#"{"model":"#).string([&recipe.model]);
-        json.raw(r#","stream":true,"stream_options":{"include_usage":true}"#).raw(&cap);
+        json.raw(&head);
         if !request.tools.is_empty() {
             json.raw(r#","tools":"#).list(request.tools.iter(), |json, tool| {
                 json.raw(r#"{"type":"function","function":{"name":""#).raw(tool.name);
@@ -29,166 +60,138 @@ pub fn encode(recipe: &ChatRecipe, model_name: &str, request: &Request<'_>) -> S
                 json.raw(r#","parameters":"#).raw(tool.schema).raw("}}");
             });
             // Unlike leaving the tools out, this keeps the cache.
-            if request.purpose == Purpose::Summary {
+            if request.forbids_calls {
                 json.raw(r#","tool_choice":"none""#);
             }
         }
         json.raw(r#","messages":["#);
-        let mut separator = "";
-        if !request.system.texts().all(|text| text.is_blank()) {
-            json.raw(r#"{"role":"system","content":"#).string(request.system.texts()).raw("}");
-            separator = ",";
-        }
-        let mut target = TargetModel { name: model_name, has_reasoned: false };
-        for group in groups(request.messages) {
-            message(json.raw(separator), group, &mut target);
-            separator = ",";
-        }
+        MessageWriter { json, options: recipe.options, last: None }.write(model_name, request);
         json.raw("]}");
     })
 }
 
-/// The model that the request is for.
-struct TargetModel<'a> {
-    name: &'a str,
-    /// Whether the model has sent `reasoning_content` by this point in the history. Some servers
-    /// then require the field in every answer, even if it is empty.
-    has_reasoned: bool,
+fn head<'a>(recipe: &'a Recipe, request: &Request<'_>) -> ChatHead<'a> {
+    let cap = recipe.cap(request);
+    let has_new_name = recipe.options.has(WireOption::MaxCompletionTokens);
+    let has_stream_options = !recipe.options.has(WireOption::NoStreamOptions);
+    let schema = request.output_schema.and_then(NamedSchema::new);
+    ChatHead {
+        model: &recipe.model,
+        stream: true,
+        stream_options: has_stream_options.then_some(StreamOptions { include_usage: true }),
+        max_tokens: cap.filter(|_| !has_new_name),
+        max_completion_tokens: cap.filter(|_| has_new_name),
+        temperature: request.temperature,
+        reasoning_effort: request.effort,
+        response_format: schema.map(|json_schema| ResponseFormat { json_schema }),
+    }
 }
 
-fn message(json: &mut JsonWriter, group: &[Message], target: &mut TargetModel<'_>) {
-    match &group[0].body {
-        Body::User(parts) if has_media(parts) => {
-            json.raw(USER).list(WirePart::all(parts), write_part)
-        }
-        Body::User(parts) => lines(json.raw(USER), WirePart::all(parts)),
-        Body::Synthetic(text) | Body::Checkpoint(text) | Body::Reminder(Reminder { text, .. }) => {
-            lines(json.raw(USER), [WirePart::text(text)])
-        }
-        Body::Model(answer) => write_answer(json, answer, target),
-        Body::Tool(_) => return step_results(json, group),
-    }
-    .raw("}");
+struct MessageWriter<'a> {
+    json: &'a mut JsonWriter,
+    options: WireOptions,
+    last: Option<LastMessage>,
 }
 
-fn write_answer<'j>(
-    json: &'j mut JsonWriter,
-    answer: &Answer,
-    target: &mut TargetModel<'_>,
-) -> &'j mut JsonWriter {
-    json.raw(r#"{"role":"assistant","content":"#);
-    if has_text(answer) {
-        json.string(answer.texts())
-    } else {
-        json.raw("null")
-    };
+#[derive(Clone, Copy, PartialEq)]
+enum LastMessage {
+    /// A user message whose list of parts has not been closed.
+    OpenUser,
+    Tool,
+    Other,
+}
 
-    let is_own = answer.model.as_str() == target.name;
-    let thoughts = answer.blocks.iter().filter_map(|block| match block {
-        Block::Reasoning { text, seal } if is_own => {
-            Some((text, seal.as_deref().and_then(ChatSeal::from_stored)))
-        }
-        _ => None,
-    });
-    let thoughts: Vec<_> = thoughts.collect();
-    let seals = || thoughts.iter().filter_map(|(_, seal)| *seal);
-    let reasoning = |in_reasoning_field: bool| {
-        let named = thoughts.iter().filter(move |(_, seal)| {
-            (*seal == Some(ChatSeal::ReasoningField)) == in_reasoning_field
-        });
-        named.map(|(text, _)| *text).filter(|text| !text.is_empty())
-    };
-    target.has_reasoned |= reasoning(false).next().is_some();
-    if target.has_reasoned {
-        json.raw(r#","reasoning_content":"#).string(reasoning(false));
-    }
-    if reasoning(true).next().is_some() {
-        json.raw(r#","reasoning":"#).string(reasoning(true));
-    }
-    for seal in seals() {
-        if let ChatSeal::ReasoningDetails { json: details } = seal {
-            json.raw(r#","reasoning_details":"#).raw(details);
-            break;
-        }
-    }
-    if answer.calls().next().is_some() {
-        json.raw(r#","tool_calls":"#).list(answer.calls().enumerate(), |json, (position, call)| {
-            json.raw(r#"{"id":""#).raw(call.id.as_str());
-            json.raw(r#"","type":"function","function":{"name":"#).string([&call.name]);
-            json.raw(r#","arguments":"#).string([&call.arguments]).raw("}");
-            let extra = seals().rev().find_map(|seal| match seal {
-                ChatSeal::ExtraContent { call, json } if call == position => Some(json),
-                _ => None,
-            });
-            if let Some(extra) = extra {
-                json.raw(r#","extra_content":"#).raw(extra);
+impl MessageWriter<'_> {
+    fn write(mut self, model_name: &str, request: &Request<'_>) {
+        let has_markers = self.options.has(WireOption::CacheMarkers);
+        if !request.system.texts().all(|text| text.is_blank()) {
+            let json = self.start(LastMessage::Other).raw(r#"{"role":"system","content":"#);
+            if has_markers {
+                json.raw(r#"[{"type":"text","text":"#).string(request.system.texts());
+                json.raw(CACHE_MARKER).raw("}]}");
+            } else {
+                json.string(request.system.texts()).raw("}");
             }
-            json.raw("}");
-        });
-    }
-    json
-}
-
-/// Writes the tool results of one step. This API takes no images from a tool, and nothing between
-/// the results of a step, so the images follow the last result in a user message.
-fn step_results(json: &mut JsonWriter, group: &[Message]) {
-    for (index, result) in results(group).enumerate() {
-        json.raw(if index == 0 { "" } else { "," }).raw(r#"{"role":"tool","tool_call_id":""#);
-        json.raw(result.call.as_str()).raw(r#"","content":"#);
-        lines(json, WirePart::all(&result.parts)).raw("}");
-    }
-    let mut with_media = results(group).filter(|result| has_media(&result.parts)).peekable();
-    if with_media.peek().is_none() {
-        return;
-    }
-    json.raw(",").raw(USER).list(with_media, |json, result| {
-        json.raw(r#"{"type":"text","text":"From the result of tool call "#);
-        json.raw(result.call.as_str()).raw(r#":"}"#);
-        for image in WirePart::all(&result.parts).filter(|part| part.is_media()) {
-            write_part(json.raw(","), image);
         }
-    });
-    json.raw("}");
-}
-
-fn write_part(json: &mut JsonWriter, part: WirePart<'_>) {
-    match part {
-        WirePart::Text(_) | WirePart::Other(_) => {
-            part.write_as_text(json.raw(r#"{"type":"text","text":""#)).raw(r#""}"#)
+        let ends = if has_markers { CacheEnds::of(request.messages) } else { CacheEnds::default() };
+        let mut target =
+            TargetModel { name: model_name, options: self.options, has_reasoned: false };
+        for group in groups(request.messages) {
+            let marker = ends.marker(group);
+            match &group[0].body {
+                Body::User(parts) => self.user(WirePart::all(parts), marker),
+                Body::Synthetic(text)
+                | Body::Checkpoint(text)
+                | Body::Reminder(Reminder { text, .. }) => {
+                    self.user([WirePart::text(text)].into_iter(), marker);
+                }
+                Body::Model(answer) => {
+                    write_answer(self.start(LastMessage::Other), answer, &mut target);
+                }
+                Body::Tool(_) => self.step_results(group, marker),
+            }
         }
-        WirePart::Audio { format, media } => json
-            .raw(r#"{"type":"input_audio","input_audio":{"format":""#)
-            .raw(format)
-            .raw(r#"","data":"#)
-            .string([&media.base64])
-            .raw("}}"),
-        WirePart::Pdf { name, base64 } => json
-            .raw(r#"{"type":"file","file":{"filename":""#)
-            .raw(name)
-            .raw(r#"","file_data":"data:application/pdf;base64,"#)
-            .raw(base64)
-            .raw(r#""}}"#),
-        WirePart::Image { media_type, base64 } => json
-            .raw(r#"{"type":"image_url","image_url":{"url":"data:"#)
-            .raw(media_type)
-            .raw(";base64,")
-            .raw(base64)
-            .raw(r#""}}"#),
-    };
-}
-
-/// Writes the parts as one string, each on a new line.
-fn lines<'j, 'a>(
-    json: &'j mut JsonWriter,
-    parts: impl IntoIterator<Item = WirePart<'a>>,
-) -> &'j mut JsonWriter {
-    json.raw("\"");
-    for (index, part) in parts.into_iter().enumerate() {
-        part.write_as_text(json.raw(if index == 0 { "" } else { r"\n" }));
+        if self.last == Some(LastMessage::OpenUser) {
+            self.json.raw("]}");
+        }
     }
-    json.raw("\"")
-}
 
-fn has_media(parts: &[Part]) -> bool {
-    WirePart::all(parts).any(WirePart::is_media)
+    /// Ends the last message, so that another can follow.
+    fn start(&mut self, next: LastMessage) -> &mut JsonWriter {
+        match self.last.replace(next) {
+            None => self.json,
+            Some(LastMessage::OpenUser) => self.json.raw("]},"),
+            Some(_) => self.json.raw(","),
+        }
+    }
+
+    /// Prepares for one more part from the user, which starts a message unless roles must alternate.
+    fn start_user_parts(&mut self) -> &mut JsonWriter {
+        if self.options.has(WireOption::AlternatingRoles) {
+            if self.last == Some(LastMessage::OpenUser) {
+                return self.json.raw(",");
+            }
+            if self.last == Some(LastMessage::Tool) {
+                self.start(LastMessage::Other).raw(PLACEHOLDER_ANSWER);
+            }
+        }
+        self.start(LastMessage::OpenUser).raw(USER).raw("[")
+    }
+
+    fn user<'p>(&mut self, parts: impl Iterator<Item = WirePart<'p>> + Clone, marker: &str) {
+        // A message must keep its form when it loses its marker, or when another joins it.
+        let needs_list = self.options.has(WireOption::CacheMarkers)
+            || self.options.has(WireOption::AlternatingRoles)
+            || parts.clone().any(WirePart::is_media);
+        if !needs_list {
+            lines(self.start(LastMessage::Other).raw(USER), parts).raw("}");
+            return;
+        }
+        let json = self.start_user_parts();
+        let mut parts = parts.peekable();
+        while let Some(part) = parts.next() {
+            let is_last = parts.peek().is_none();
+            write_part(json, part, if is_last { marker } else { "" });
+            json.raw(if is_last { "" } else { "," });
+        }
+    }
+
+    /// Writes the tool results of one step. This API takes no images from a tool, and nothing between
+    /// the results of a step, so the images follow the last result in a user message.
+    fn step_results(&mut self, group: &[Message], marker: &str) {
+        for (index, result) in results(group).enumerate() {
+            let json = self.start(LastMessage::Tool).raw(r#"{"role":"tool","tool_call_id":""#);
+            json.raw(result.call.as_str()).raw(r#"","content":"#);
+            lines(json, WirePart::all(&result.parts));
+            json.raw(if index + 1 == group.len() { marker } else { "" }).raw("}");
+        }
+        for (index, result) in results(group).filter(|it| has_media(&it.parts)).enumerate() {
+            let json = if index == 0 { self.start_user_parts() } else { self.json.raw(",") };
+            json.raw(r#"{"type":"text","text":"From the result of tool call "#);
+            json.raw(result.call.as_str()).raw(r#":"}"#);
+            for image in WirePart::all(&result.parts).filter(|part| part.is_media()) {
+                write_part(json.raw(","), image, "");
+            }
+        }
+    }
 }

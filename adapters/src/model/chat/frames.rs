@@ -12,7 +12,10 @@ use super::{
     reasoning_details::ReasoningDetails,
     seal::ChatSeal,
 };
-use crate::model::http::{FrameDecoder, Keyword, ProviderError, StreamProgress, non_empty};
+use crate::model::{
+    http::{FrameDecoder, Keyword, ProviderError, StreamProgress, non_empty},
+    openai_usage::OpenAiUsage,
+};
 
 /// Decodes the chunks of one Chat Completions response.
 #[derive(Default)]
@@ -20,8 +23,9 @@ pub struct ChatDecoder {
     usage: Usage,
     calls: CallAssembler,
     details: ReasoningDetails,
-    /// Whether the latest reasoning came in the field `reasoning` and has no seal yet.
-    needs_seal: bool,
+    /// The form that the latest reasoning came in, until it has been sealed.
+    pending_seal: Option<ChatSeal<'static>>,
+    is_thinking: bool,
     /// Whether any text or tool call has been emitted.
     has_output: bool,
     refused: bool,
@@ -59,7 +63,6 @@ impl FrameDecoder for ChatDecoder {
         match Keyword::or_empty(&choice.finish_reason) {
             "" => {}
             "length" | "model_length" => self.stop(StopReason::MaxTokens, emit),
-            "content_filter" => self.stop(StopReason::Refusal, emit),
             reason @ ("error"
             | "abort"
             | "insufficient_system_resource"
@@ -68,9 +71,19 @@ impl FrameDecoder for ChatDecoder {
                     format!("the answer ended with `{reason}`").into(),
                 ));
             }
+            // With no output the answer is empty, and the runtime asks again. With some, it would
+            // pass for a whole answer.
+            reason if self.has_output && reason.contains("MALFORMED_FUNCTION_CALL") => {
+                return Err(ProviderError::Reported(b"the model's call was malformed".into()));
+            }
+            reason if reason.starts_with("content_filter") => self.stop(StopReason::Refusal, emit),
             _ => self.stop(StopReason::EndTurn, emit),
         }
         Ok(StreamProgress::More)
+    }
+
+    fn is_thinking(&self) -> bool {
+        self.is_thinking
     }
 }
 
@@ -84,27 +97,77 @@ impl ChatDecoder {
             for detail in details {
                 if let Value::Object(fragment) = detail {
                     self.details.add(fragment)?;
+                    self.is_thinking = !self.has_output && !self.stopped;
                 }
             }
         }
-        let reasoning_content = non_empty(choice.reasoning_content);
-        let uses_reasoning_field = reasoning_content.is_none();
-        if let Some(reasoning) = reasoning_content.or(non_empty(choice.reasoning)) {
-            self.needs_seal = uses_reasoning_field;
-            emit(Delta::Reasoning(reasoning));
-        }
-        let refusal = non_empty(choice.refusal);
-        self.refused |= refusal.is_some();
-        let texts = non_empty(choice.content).into_iter().chain(refusal).map(Delta::Text);
-        let fragments = choice.tool_calls.into_iter().flatten().flatten();
-        for delta in texts.chain(fragments.flat_map(|fragment| self.calls.add(fragment))) {
-            if take(&mut self.needs_seal) {
-                emit(Delta::Seal(ChatSeal::ReasoningField.to_stored()));
+        let (form, reasoning) = match non_empty(choice.reasoning_content) {
+            Some(reasoning) => (None, Some(reasoning)),
+            None => (Some(ChatSeal::ReasoningField), choice.reasoning),
+        };
+        self.emit_reasoning(reasoning, form, &mut emit);
+        let parts = match choice.content {
+            Value::Array(parts) => parts,
+            one => {
+                self.emit_part(one, &mut emit);
+                Vec::new()
             }
-            self.has_output = true;
-            emit(delta);
+        };
+        for part in parts {
+            self.emit_part(part, &mut emit);
+        }
+        if let Some(refusal) = non_empty(choice.refusal) {
+            self.refused = true;
+            self.emit_output(Delta::Text(refusal), &mut emit);
+        }
+        for fragment in choice.tool_calls.into_iter().flatten().flatten() {
+            for delta in self.calls.add(fragment) {
+                self.emit_output(delta, &mut emit);
+            }
         }
         Ok(())
+    }
+
+    /// Reads a string, or an object with text or reasoning. Other parts are skipped.
+    fn emit_part(&mut self, part: Value, emit: impl FnMut(Delta)) {
+        match part["type"].as_str() {
+            Some("thinking") => {
+                let reasoning = text_of(part["thinking"].clone());
+                self.emit_reasoning(Some(reasoning), Some(ChatSeal::ThinkingPart), emit);
+            }
+            None | Some("text" | "output_text") => {
+                if let Some(text) = non_empty(Some(text_of(part))) {
+                    self.emit_output(Delta::Text(text), emit);
+                }
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn emit_reasoning(
+        &mut self,
+        reasoning: Option<String>,
+        form: Option<ChatSeal<'static>>,
+        mut emit: impl FnMut(Delta),
+    ) {
+        if let Some(reasoning) = non_empty(reasoning) {
+            self.pending_seal = form;
+            self.is_thinking = !self.stopped;
+            emit(Delta::Reasoning(reasoning));
+        }
+    }
+
+    fn emit_output(&mut self, delta: Delta, mut emit: impl FnMut(Delta)) {
+        self.end_reasoning(&mut emit);
+        self.has_output = true;
+        emit(delta);
+    }
+
+    fn end_reasoning(&mut self, mut emit: impl FnMut(Delta)) {
+        self.is_thinking = false;
+        if let Some(seal) = self.pending_seal.take() {
+            emit(Delta::Seal(seal.to_stored()));
+        }
     }
 
     fn stop(&mut self, reason: StopReason, mut emit: impl FnMut(Delta)) {
@@ -112,13 +175,21 @@ impl ChatDecoder {
             return;
         }
         self.stopped = true;
-        if take(&mut self.needs_seal) {
-            emit(Delta::Seal(ChatSeal::ReasoningField.to_stored()));
-        }
+        self.end_reasoning(&mut emit);
         if let Some(seal) = take(&mut self.details).seal() {
             emit(Delta::Seal(seal));
         }
         emit(Delta::Stop(if self.refused { StopReason::Refusal } else { reason }));
+    }
+}
+
+/// The text of a string, of a part, or of a list of either.
+fn text_of(content: Value) -> String {
+    match content {
+        Value::String(text) => text,
+        Value::Array(parts) => parts.into_iter().map(text_of).collect(),
+        Value::Object(mut part) => part.remove("text").map(text_of).unwrap_or_default(),
+        _ => String::new(),
     }
 }
 
@@ -128,19 +199,18 @@ struct ChatChunk<'a> {
     object: Option<Keyword<'a>>,
     #[serde(borrow)]
     choices: Option<Vec<Option<Choice<'a>>>>,
-    usage: Option<ChatUsage>,
+    usage: Option<OpenAiUsage>,
     timings: Option<Timings>,
     error: Option<IgnoredAny>,
 }
 
 impl ChatChunk<'_> {
     /// `known`, with whatever counts this frame has.
-    fn usage(&self, known: Usage) -> Option<Usage> {
-        let counts = self.usage.as_ref()?;
-        let cached = counts.prompt_tokens_details.as_ref().and_then(|d| d.cached_tokens);
-        let cached = cached.or_else(|| self.timings.as_ref()?.cache_n).unwrap_or(known.cached);
-        let input = counts.prompt_tokens.unwrap_or(known.input);
-        Some(Usage::new(input, cached.min(input), counts.completion_tokens.unwrap_or(known.output)))
+    fn usage(&self, mut known: Usage) -> Option<Usage> {
+        let in_choice = || self.choices.as_ref()?.first()?.as_ref()?.usage.as_deref();
+        let counts = self.usage.as_ref().or_else(in_choice)?;
+        known.cached = self.timings.as_ref().and_then(|it| it.cache_n).unwrap_or(known.cached);
+        Some(counts.over(known))
     }
 }
 
@@ -149,30 +219,21 @@ struct Choice<'a> {
     delta: Option<ChoiceDelta>,
     #[serde(borrow)]
     finish_reason: Option<Keyword<'a>>,
+    /// Moonshot may put it here.
+    usage: Option<Box<OpenAiUsage>>,
 }
 
 /// The `delta` of a choice. Its strings are owned, because each moves into a [`Delta`].
 #[derive(Default, Deserialize)]
 struct ChoiceDelta {
-    content: Option<String>,
+    #[serde(default)]
+    content: Value,
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
     #[serde(default)]
     reasoning_details: Value,
     tool_calls: Option<Vec<Option<CallFragment>>>,
-}
-
-#[derive(Deserialize)]
-struct ChatUsage {
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    prompt_tokens_details: Option<PromptTokensDetails>,
-}
-
-#[derive(Deserialize)]
-struct PromptTokensDetails {
-    cached_tokens: Option<u64>,
 }
 
 /// Only llama-server sends this.

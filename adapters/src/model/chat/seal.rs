@@ -8,6 +8,10 @@ pub enum ChatSeal<'a> {
     /// The reasoning came in the field `reasoning`. It is sent back under that name, since servers
     /// that use it may refuse `reasoning_content`.
     ReasoningField,
+    /// The reasoning came as a `thinking` part of the content, as Mistral sends it.
+    ThinkingPart,
+    /// The reasoning came between `<think>` tags in the text.
+    ThinkTags,
     /// The `extra_content` of the call at this position, where Gemini puts its thought signature.
     ExtraContent { call: usize, json: &'a str },
     /// OpenRouter's `reasoning_details`.
@@ -15,9 +19,16 @@ pub enum ChatSeal<'a> {
 }
 
 impl<'a> ChatSeal<'a> {
+    /// Whether it says which form its block of reasoning came in.
+    pub fn is_form(&self) -> bool {
+        matches!(self, Self::ReasoningField | Self::ThinkingPart | Self::ThinkTags)
+    }
+
     pub fn to_stored(self) -> String {
         match self {
             Self::ReasoningField => "reasoning".to_owned(),
+            Self::ThinkingPart => "part".to_owned(),
+            Self::ThinkTags => "tags".to_owned(),
             Self::ExtraContent { call, json } => format!("extra:{call}:{json}"),
             Self::ReasoningDetails { json } => format!("details:{json}"),
         }
@@ -29,6 +40,8 @@ impl<'a> ChatSeal<'a> {
         let valid = |json| serde_json::from_str::<IgnoredAny>(json).is_ok().then_some(json);
         match stored.split_once(':') {
             None if stored == "reasoning" => Some(Self::ReasoningField),
+            None if stored == "part" => Some(Self::ThinkingPart),
+            None if stored == "tags" => Some(Self::ThinkTags),
             Some(("extra", rest)) => {
                 let (call, json) = rest.split_once(':')?;
                 Some(Self::ExtraContent { call: call.parse().ok()?, json: valid(json)? })
@@ -47,6 +60,8 @@ mod tests {
     fn seals_keep_their_stored_form() {
         let cases = [
             (ChatSeal::ReasoningField, "reasoning"),
+            (ChatSeal::ThinkingPart, "part"),
+            (ChatSeal::ThinkTags, "tags"),
             (ChatSeal::ExtraContent { call: 2, json: r#"{"a":"b:c"}"# }, r#"extra:2:{"a":"b:c"}"#),
             (ChatSeal::ReasoningDetails { json: r#"[{"a":1}]"# }, r#"details:[{"a":1}]"#),
         ];

@@ -16,6 +16,9 @@ pub trait FrameDecoder: Send + 'static {
         data: &[u8],
         emit: impl FnMut(Delta),
     ) -> Result<StreamProgress, ProviderError>;
+
+    /// Whether the frames so far show that the model is reasoning now. Pings then count as progress.
+    fn is_thinking(&self) -> bool;
 }
 
 /// Whether more frames are due.

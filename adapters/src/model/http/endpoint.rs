@@ -1,9 +1,12 @@
 //! Where requests go, and the secrets that go with them.
 
-use std::fmt;
+use std::{
+    fmt,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use onbook_actors::ports::{Failure, ModelError};
-use onbook_protocol::{Error, Result};
+use onbook_protocol::{Error, FailureKind, Result};
 use reqwest::{
     Url,
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
@@ -11,9 +14,22 @@ use reqwest::{
 
 use crate::secrets;
 
+/// Headers that describe the HTTP message, which the client sets.
+const RESERVED_HEADERS: &[&str] = &[
+    "accept",
+    "accept-encoding",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "host",
+    "transfer-encoding",
+];
+
 /// A provider's server. `Display` shows its address, without credentials or query.
 #[derive(Clone)]
 pub struct Endpoint {
+    base_url: Url,
     url: Url,
     /// What follows the base URL.
     path: &'static str,
@@ -22,6 +38,8 @@ pub struct Endpoint {
     /// The URL's credentials and query values, in each form that a server might echo.
     url_secrets: Vec<String>,
     key: Option<String>,
+    /// The host's own headers.
+    headers: HeaderMap,
     /// The environment variable that usually holds the key.
     pub(super) key_variable: &'static str,
     /// The host's extra wordings for a context overflow, in lower case.
@@ -30,13 +48,15 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(base_url: &'static str, path: &'static str, key_variable: &'static str) -> Self {
-        let url = Url::parse(&format!("{base_url}/{path}")).expect("a provider's own URL is valid");
+        let base_url = Url::parse(base_url).expect("a provider's own URL is valid");
         Self {
-            url,
+            url: joined(&base_url, path),
+            base_url,
             path,
             login: None,
             url_secrets: Vec::new(),
             key: None,
+            headers: HeaderMap::new(),
             key_variable,
             overflow_wordings: Vec::new(),
         }
@@ -62,8 +82,30 @@ impl Endpoint {
         let _ = url.set_username("");
         let _ = url.set_password(None);
         url.set_fragment(None);
-        url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), self.path));
-        self.url = url;
+        self.url = joined(&url, self.path);
+        self.base_url = url;
+        Ok(())
+    }
+
+    pub fn set_path(&mut self, path: &'static str) {
+        self.path = path;
+        self.url = joined(&self.base_url, path);
+    }
+
+    pub fn set_header(&mut self, name: &str, value: &str) -> Result<()> {
+        // A name that is not valid may be a whole header line, with its secret.
+        let name = HeaderName::try_from(name).map_err(|_| {
+            Error::invalid("a name in headers is not valid: write it like X-Team, with no colon")
+        })?;
+        if RESERVED_HEADERS.contains(&name.as_str()) {
+            return Err(Error::invalid(format!("headers cannot have `{name}`: Onbook sets it")));
+        }
+        let value = secret_value(value.trim()).ok_or_else(|| {
+            Error::invalid(format!(
+                "the header `{name}` holds a line break or another character that cannot be sent"
+            ))
+        })?;
+        self.headers.insert(name, value);
         Ok(())
     }
 
@@ -83,28 +125,46 @@ impl Endpoint {
         &self.url
     }
 
-    pub(super) fn has_credentials(&self) -> bool {
-        self.key.is_some() || self.login.is_some()
+    pub fn base_url(&self) -> &Url {
+        &self.base_url
     }
 
-    /// The authentication headers: the URL's login, and the key after `prefix` in the header
-    /// `name`. If both use the same header, the key wins.
-    pub fn credentials(&self, name: HeaderName, prefix: &str) -> Result<HeaderMap, ModelError> {
+    /// A hash of the base URL and of all that may say who is calling.
+    pub fn id(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.base_url.as_str(), &self.key, &self.login).hash(&mut hasher);
+        for header in &self.headers {
+            header.hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
+    pub(super) fn has_credentials(&self) -> bool {
+        let names_a_key = |name: &HeaderName| {
+            ["key", "auth", "token"].iter().any(|it| name.as_str().contains(it))
+        };
+        self.key.is_some() || self.login.is_some() || self.headers.keys().any(names_a_key)
+    }
+
+    /// The URL's login, the key after `prefix` in the header `name`, and the host's own headers. Of
+    /// those that use the same header, the last wins.
+    pub fn headers(&self, name: HeaderName, prefix: &str) -> Result<HeaderMap, ModelError> {
         let login = self.login.iter().map(|login| (AUTHORIZATION, format!("Basic {login}")));
         let key = self.key.as_ref().map(|key| (name, format!("{prefix}{key}")));
         let mut headers = HeaderMap::new();
         for (name, text) in login.chain(key) {
-            let value = text.is_ascii().then(|| HeaderValue::try_from(text).ok()).flatten();
-            let mut value = value.ok_or_else(|| {
+            let value = secret_value(&text).ok_or_else(|| {
                 let message = format!(
                     "the API key holds a line break or another character that cannot be sent: \
                      check {}",
                     self.key_source()
                 );
-                ModelError::new(Failure::Permanent, message)
+                ModelError::new(Failure::Permanent, message).with_kind(FailureKind::Auth)
             })?;
-            value.set_sensitive(true);
             headers.insert(name, value);
+        }
+        for (name, value) in &self.headers {
+            headers.insert(name, value.clone());
         }
         Ok(headers)
     }
@@ -115,8 +175,24 @@ impl Endpoint {
 
     /// `text` with every secret hidden.
     pub(super) fn redact(&self, text: &str) -> String {
-        secrets::redact(text, self.key.iter().chain(&self.url_secrets))
+        let values = self.headers.values().filter_map(|value| value.to_str().ok());
+        // A server may echo a token without its scheme, such as `Bearer`.
+        let forms = values.flat_map(|value| [value, value.split_once(' ').map_or("", |it| it.1)]);
+        let in_headers = Vec::from_iter(forms.map(String::from));
+        secrets::redact(text, self.key.iter().chain(&self.url_secrets).chain(&in_headers))
     }
+}
+
+fn joined(base_url: &Url, path: &str) -> Url {
+    let mut url = base_url.clone();
+    url.set_path(&format!("{}/{path}", base_url.path().trim_end_matches('/')));
+    url
+}
+
+fn secret_value(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(text).ok().filter(|_| text.is_ascii())?;
+    value.set_sensitive(true);
+    Some(value)
 }
 
 impl fmt::Display for Endpoint {

@@ -1,20 +1,29 @@
 //! A mock model server on loopback that plays scripted replies and records requests.
 //!
-//! It serves both APIs from the same script. A request that a strict provider would reject gets an
+//! It serves all three APIs from the same script. A request that a strict provider would reject gets an
 //! error, and fails the test when the mock is dropped.
 
 mod reply;
 mod request;
+mod responses_wire;
 mod strict;
 pub mod wire;
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use axum::{
-    Router, body::Bytes, extract::DefaultBodyLimit, http::HeaderMap, response::Response,
-    routing::post, serve::ListenerExt,
+    Router,
+    body::Bytes,
+    extract::DefaultBodyLimit,
+    http::{HeaderMap, Uri},
+    response::Response,
+    routing::{get, post},
+    serve::ListenerExt,
 };
-use onbook::{Anthropic, OpenAi, model::Model};
+use onbook::{Anthropic, OpenAi, OpenAiApi, model::Model};
 use parking_lot::Mutex;
 use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
 
@@ -29,17 +38,28 @@ pub const DEFAULT_ANSWER: &str = "Hello from the mock.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
+    /// Chat Completions.
     OpenAi,
+    Responses,
     Anthropic,
 }
 
-/// Makes two tests of each `async fn name(api: Api)`: `name::openai` and `name::anthropic`.
+impl Api {
+    pub const ALL: [Self; 3] = [Self::OpenAi, Self::Responses, Self::Anthropic];
+}
+
+/// Makes a test for each API of each `async fn name(api: Api)`, such as `name::openai`.
 macro_rules! on_both_apis {
     ($($name:ident),+ $(,)?) => {$(
         mod $name {
             #[tokio::test]
             async fn openai() {
                 super::$name($crate::support::mock::Api::OpenAi).await;
+            }
+
+            #[tokio::test]
+            async fn responses() {
+                super::$name($crate::support::mock::Api::Responses).await;
             }
 
             #[tokio::test]
@@ -66,6 +86,9 @@ struct MockState {
     holds: VecDeque<Gate>,
     interceptors: Vec<Interceptor>,
     requests: Vec<RecordedRequest>,
+    /// The replies to GET requests, by path.
+    pages: BTreeMap<String, Reply>,
+    lookups: Vec<(String, HeaderMap)>,
     violations: Vec<String>,
     connections: usize,
 }
@@ -86,7 +109,16 @@ impl Mock {
                 shared.lock().answer(RecordedRequest { api, headers, body })
             })
         };
+        let pages = shared.clone();
+        let lookup = move |uri: Uri, headers: HeaderMap| async move {
+            pages.lock().look_up(uri.path(), headers)
+        };
         let app = Router::new()
+            .route("/v1/models", get(lookup.clone()))
+            .route("/v1/models/{model}", get(lookup.clone()))
+            .route("/props", get(lookup.clone()))
+            .route("/api/ps", get(lookup))
+            .route("/v1/responses", route(Api::Responses))
             .route("/v1/chat/completions", route(Api::OpenAi))
             .route("/v1/messages", route(Api::Anthropic))
             .layer(DefaultBodyLimit::disable());
@@ -109,6 +141,11 @@ impl Mock {
         OpenAi::new("mock").base_url(&self.url).unwrap()
     }
 
+    /// Like [`model`](Self::model), over the Responses API.
+    pub fn responses(&self) -> OpenAi {
+        self.model().api(OpenAiApi::Responses)
+    }
+
     /// A model named `anthropic/mock` that talks to this server.
     pub fn anthropic(&self) -> Anthropic {
         Anthropic::new("mock").base_url(&self.url).unwrap()
@@ -118,6 +155,7 @@ impl Mock {
     pub fn default_model(&self) -> Box<dyn Model> {
         match self.api {
             Api::OpenAi => Box::new(self.model()),
+            Api::Responses => Box::new(self.responses()),
             Api::Anthropic => Box::new(self.anthropic()),
         }
     }
@@ -144,6 +182,17 @@ impl Mock {
         gate
     }
 
+    /// Sets the reply to a GET of `path`, one of those where a server may state a context window.
+    pub fn serve(&self, path: &str, reply: Reply) {
+        self.shared.lock().pages.insert(path.to_owned(), reply);
+    }
+
+    /// The path and headers of each GET so far.
+    pub fn lookups(&self) -> Vec<(String, HeaderMap)> {
+        self.shared.lock().lookups.clone()
+    }
+
+    /// The requests for an answer.
     pub fn requests(&self) -> Vec<RecordedRequest> {
         self.shared.lock().requests.clone()
     }
@@ -171,6 +220,12 @@ impl Drop for Mock {
 }
 
 impl MockState {
+    fn look_up(&mut self, path: &str, headers: HeaderMap) -> Response {
+        self.lookups.push((path.to_owned(), headers));
+        let reply = self.pages.get(path).cloned().unwrap_or_else(|| Reply::status(404, ""));
+        reply.send(Api::OpenAi, None)
+    }
+
     fn answer(&mut self, sent: RecordedRequest) -> Response {
         self.requests.push(sent.clone());
         if let Err(violation) = strict::check(&sent) {

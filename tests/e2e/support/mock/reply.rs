@@ -60,7 +60,7 @@ impl Reply {
         Self::raw(frames.into_iter().map(|frame| data(&frame.to_string())))
     }
 
-    /// These events of the Messages API, and nothing else.
+    /// These events of the Messages or Responses API, and nothing else.
     pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
         Self::raw(events.into_iter().map(|one| event(&one)))
     }
@@ -78,12 +78,12 @@ impl Reply {
         Self { status, headers, ..Self::raw([body.to_string()]) }
     }
 
-    /// An error in the shape that both APIs share.
+    /// An error in the shape that all the APIs share.
     pub fn error(status: u16, message: &str) -> Self {
         Self::status(status, json!({"error": {"message": message}}))
     }
 
-    /// Puts reasoning before the rest of the answer. Only the Messages API has the signature.
+    /// Puts reasoning before the rest of the answer. Chat Completions has no signature.
     pub fn thinking(mut self, text: &str, signature: &str) -> Self {
         let Content::Answer(answer) = &mut self.content else { panic!("not an answer") };
         answer.blocks.insert(0, Block::Thinking { text: text.into(), signature: signature.into() });

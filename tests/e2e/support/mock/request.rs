@@ -1,4 +1,4 @@
-//! A recorded request, with accessors that work for both APIs.
+//! A recorded request, with accessors that work for all the APIs.
 
 use axum::{body::Bytes, http::HeaderMap};
 use serde_json::{Value, json};
@@ -58,7 +58,7 @@ impl RecordedRequest {
     }
 
     /// The role and text of each message after the system prompt. Each tool result is a message
-    /// with the role `tool`.
+    /// with the role `tool`. A reminder has the role `user`, whatever role it was sent in.
     pub fn messages(&self) -> Vec<(String, String)> {
         let items = self.parsed_messages().into_iter().skip_while(|item| item.role == "system");
         items.map(|item| (item.role, item.parts.join("\n"))).collect()
@@ -69,10 +69,22 @@ impl RecordedRequest {
         self.messages().into_iter().map(|(_, text)| text).collect()
     }
 
-    /// The names of the tools on offer.
+    /// The names of the tools on offer, after any changes in mid-conversation.
     pub fn tools(&self) -> Vec<String> {
         let name = |tool: &Value| string(&tool.get("function").unwrap_or(tool)["name"]);
-        list(&self.json()["tools"]).iter().map(name).collect()
+        let json = self.json();
+        if let Some(allowed) = json["tool_choice"]["tools"].as_array() {
+            return allowed.iter().map(name).collect();
+        }
+        let added = list(&json["input"]).iter().flat_map(|item| list(&item["tools"]));
+        let mut names = Vec::from_iter(list(&json["tools"]).iter().chain(added).map(name));
+        let blocks = list(&json["messages"]).iter().flat_map(|message| list(&message["content"]));
+        for tool in blocks.filter_map(|block| block.get("tool")) {
+            let changed = name(tool.get("definition").unwrap_or(tool));
+            names.retain(|known| *known != changed);
+            names.extend(tool.get("definition").map(name));
+        }
+        names
     }
 
     pub fn calls(&self) -> Vec<ToolCall> {
@@ -93,7 +105,8 @@ impl RecordedRequest {
     }
 
     pub fn images(&self) -> usize {
-        self.text().matches(r#"{"type":"image"#).count()
+        let kind = if self.api == Api::Responses { "input_image" } else { "image" };
+        self.text().matches(&format!(r#"{{"type":"{kind}"#)).count()
     }
 
     /// Whether `earlier` has the same system prompt, and its messages are a byte-for-byte prefix of
@@ -104,14 +117,59 @@ impl RecordedRequest {
     }
 
     fn message_bytes(&self) -> String {
-        let (_, messages) = self.text().split_once(r#""messages":["#).unwrap();
+        let start = if self.api == Api::Responses { r#""input":["# } else { r#""messages":["# };
+        let (_, messages) = self.text().split_once(start).unwrap();
         messages.strip_suffix("]}").expect("`messages` comes last").replace(CACHE_MARKER, "")
     }
 
     pub(super) fn parsed_messages(&self) -> Vec<Message> {
         let json = self.json();
-        let system = json.get("system").map(|system| json!({"role": "system", "content": system}));
-        system.iter().chain(list(&json["messages"])).flat_map(parse_message).collect()
+        let system = json.get("system").or(json.get("instructions"));
+        let system = system.map(|system| json!({"role": "system", "content": system}));
+        let mut messages =
+            Vec::from_iter(system.iter().chain(list(&json["messages"])).flat_map(parse_message));
+        for item in list(&json["input"]) {
+            add_item(&mut messages, item);
+        }
+        for message in messages.iter_mut().skip_while(|message| message.role == "system") {
+            if ["system", "developer"].contains(&&*message.role) {
+                message.role = "user".into();
+            }
+        }
+        messages
+    }
+}
+
+/// Adds an item of the Responses API. The items of one answer make one message.
+fn add_item(messages: &mut Vec<Message>, item: &Value) {
+    match (item["type"].as_str(), item["role"].as_str()) {
+        (Some("additional_tools"), _) => return,
+        (Some("function_call_output"), _) => {
+            return messages.push(Message {
+                role: "tool".into(),
+                parts: parts(&item["output"]),
+                result_of: Some(string(&item["call_id"])),
+                ..Message::default()
+            });
+        }
+        (_, Some("assistant") | None) => {}
+        _ => return messages.extend(parse_message(item)),
+    }
+    if messages.last().is_none_or(|last| last.role != "assistant") {
+        messages.push(Message { role: "assistant".into(), ..Message::default() });
+    }
+    let answer = messages.last_mut().unwrap();
+    match item["type"].as_str() {
+        Some("reasoning") => {
+            let texts = list(&item["summary"]).iter().chain(list(&item["content"]));
+            answer.reasoning.push(texts.map(|part| string(&part["text"])).collect());
+        }
+        Some("function_call") => answer.calls.push(ToolCall {
+            id: string(&item["call_id"]),
+            name: string(&item["name"]),
+            arguments: serde_json::from_str(&string(&item["arguments"])).unwrap_or_default(),
+        }),
+        _ => answer.parts.extend(parts(&item["content"])),
     }
 }
 
@@ -143,7 +201,8 @@ fn parse_message(message: &Value) -> Vec<Message> {
         reasoning: thinking.chain(message.get("reasoning_content")).map(string).collect(),
     };
     let mut items: Vec<_> = of_type("tool_result").map(result).collect();
-    if items.is_empty() || !own.parts.is_empty() {
+    let changes_tools = list(content).iter().any(|block| block.get("tool").is_some());
+    if (items.is_empty() && !changes_tools) || !own.parts.is_empty() {
         items.push(own);
     }
     items
@@ -151,10 +210,10 @@ fn parse_message(message: &Value) -> Vec<Message> {
 
 fn parts(content: &Value) -> Vec<String> {
     let blocks = list(content).iter().filter_map(|block| match block["type"].as_str()? {
-        "text" => block["text"].as_str(),
-        "image" | "image_url" => Some("[image]"),
+        "text" | "input_text" => block["text"].as_str(),
+        "image" | "image_url" | "input_image" => Some("[image]"),
         "input_audio" => Some("[audio]"),
-        "file" | "document" => Some("[file]"),
+        "file" | "document" | "input_file" => Some("[file]"),
         _ => None,
     });
     content.as_str().into_iter().chain(blocks).map(String::from).collect()

@@ -31,16 +31,57 @@ pub fn check(sent: &RecordedRequest) -> Result<(), String> {
         }
     }
     require(open.is_empty(), "the last calls have no result")?;
-    let messages = list(&json["messages"]);
-    let ends_with_input = messages.last().is_some_and(|last| last["role"] != "assistant");
+    let ends_with_input = sent.messages().last().is_some_and(|(role, _)| role != "assistant");
     require(ends_with_input, "there is nothing to answer")?;
     let mut names = HashSet::new();
     let are_valid = sent.tools().into_iter().all(|name| is_valid_name(&name) && names.insert(name));
     require(are_valid, "a tool's name is illegal or repeated")?;
-    if sent.api == Api::OpenAi {
-        return Ok(());
+    match sent.api {
+        Api::OpenAi => Ok(()),
+        Api::Responses => check_responses(&json),
+        Api::Anthropic => check_messages(sent, &json),
     }
+}
 
+fn check_responses(json: &Value) -> Result<(), String> {
+    require(json["store"] == false, "the response would be stored")?;
+    let input = list(&json["input"]);
+    let added = input.iter().flat_map(|item| list(&item["tools"]));
+    let mut declared = HashSet::new();
+    for tool in list(&json["tools"]).iter().chain(added) {
+        require(tool["strict"] == false, "a tool's schema would be taken as strict")?;
+        require(declared.insert(&tool["name"]), "a tool is defined twice")?;
+    }
+    let mut allowed = list(&json["tool_choice"]["tools"]).iter();
+    require(
+        allowed.all(|tool| declared.contains(&tool["name"])),
+        "an allowed tool is not defined",
+    )?;
+    for (index, item) in input.iter().enumerate().filter(|(_, item)| item["type"] == "reasoning") {
+        let is_whole = item["encrypted_content"].is_string() || item["content"].is_array();
+        require(is_whole, "reasoning refers to an item that was not stored")?;
+        let next = input[index..].iter().find(|item| item["type"] != "reasoning");
+        let is_followed =
+            next.is_some_and(|it| it["role"] == "assistant" || it["type"] == "function_call");
+        require(is_followed, "reasoning lacks the item that followed it")?;
+    }
+    Ok(())
+}
+
+fn check_messages(sent: &RecordedRequest, json: &Value) -> Result<(), String> {
+    let messages = list(&json["messages"]);
+    for pair in messages.windows(2) {
+        let [before, after] = [&pair[0]["role"], &pair[1]["role"]];
+        require(after != "system" || before == "user", "a system message follows no user message")?;
+        require(before != "system" || after == "assistant", "no answer follows a system message")?;
+    }
+    let betas = sent.header("anthropic-beta").unwrap_or_default();
+    for (block, beta) in
+        [("tool_removal", "mid-conversation-tool-changes-"), ("tool_definition", "inline-tools-")]
+    {
+        let is_used = sent.text().contains(&format!(r#"{{"type":"{block}""#));
+        require(!is_used || betas.contains(beta), "a beta header is missing")?;
+    }
     require(sent.header("anthropic-version").is_some(), "the version is missing")?;
     require(messages[0]["role"] == "user", "the first message is not the user's")?;
     let budget = json["thinking"]["budget_tokens"].as_u64();

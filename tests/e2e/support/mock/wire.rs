@@ -1,8 +1,8 @@
-//! Encodes an answer as the frames of either API.
+//! Encodes an answer as the frames of any API.
 
 use serde_json::{Value, json};
 
-use super::Api;
+use super::{Api, responses_wire};
 
 #[derive(Clone, Default)]
 pub struct Answer {
@@ -23,11 +23,8 @@ impl Answer {
     pub fn chunks(&self, api: Api) -> Vec<String> {
         match api {
             Api::OpenAi => self.completion().iter().map(|frame| data(frame)).collect(),
-            Api::Anthropic => {
-                let mut events: Vec<_> = self.message().iter().map(event).collect();
-                let rest = events.split_off(3.min(events.len()));
-                [events.concat()].into_iter().chain(rest).collect()
-            }
+            Api::Responses => event_chunks(&responses_wire::events(self)),
+            Api::Anthropic => event_chunks(&self.message()),
         }
     }
 
@@ -43,7 +40,8 @@ impl Answer {
                 Block::Call { id, name, arguments } => {
                     let id = id.clone().unwrap_or_else(|| format!("call_{calls}"));
                     let function = json!({"name": name, "arguments": ""});
-                    let start = json!({"index": calls, "id": id, "function": function});
+                    let start =
+                        json!({"index": calls, "id": id, "type": "function", "function": function});
                     let more = |piece| json!({"index": calls, "function": {"arguments": piece}});
                     let fragments = [start].into_iter().chain(halves(arguments).map(more));
                     frames.extend(fragments.map(|call| delta_frame(json!({"tool_calls": [call]}))));
@@ -59,9 +57,15 @@ impl Answer {
 
     fn message(&self) -> Vec<Value> {
         let usage = self.usage.map(|[input, cached, _]| {
-            json!({"input_tokens": input - cached, "cache_read_input_tokens": cached})
+            json!({
+                "input_tokens": input - cached, "cache_read_input_tokens": cached, "output_tokens": 0,
+            })
         });
-        let mut events = vec![json!({"type": "message_start", "message": {"usage": usage}})];
+        let message = json!({
+            "id": "msg_mock", "type": "message", "role": "assistant", "model": "mock",
+            "content": [], "usage": usage,
+        });
+        let mut events = vec![json!({"type": "message_start", "message": message})];
         let mut reason = "end_turn";
         for (index, block) in self.blocks.iter().enumerate() {
             let (start, deltas) = match block {
@@ -95,7 +99,13 @@ impl Answer {
     }
 }
 
-fn halves(text: &str) -> [&str; 2] {
+fn event_chunks(events: &[Value]) -> Vec<String> {
+    let is_delta = |event: &Value| event["type"].as_str().is_some_and(|it| it.ends_with("delta"));
+    let (first, rest) = events.split_at(events.iter().position(is_delta).map_or(1, |at| at + 1));
+    [first.iter().map(event).collect()].into_iter().chain(rest.iter().map(event)).collect()
+}
+
+pub(super) fn halves(text: &str) -> [&str; 2] {
     text.split_at(text.floor_char_boundary(text.len() / 2)).into()
 }
 
@@ -103,7 +113,7 @@ pub fn data(frame: &str) -> String {
     format!("data: {frame}\n\n")
 }
 
-/// An event of the Messages API.
+/// An event of the Messages or Responses API.
 pub fn event(event: &Value) -> String {
     format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or("message"))
 }
@@ -120,8 +130,15 @@ pub fn block_events(
     [start].into_iter().chain(deltas.into_iter().map(more)).chain([stop]).collect()
 }
 
+fn chunk(choices: Value) -> Value {
+    json!({
+        "id": "chatcmpl-mock", "object": "chat.completion.chunk", "created": 0, "model": "mock",
+        "choices": choices,
+    })
+}
+
 pub fn delta_frame(delta: Value) -> String {
-    json!({"choices": [{"index": 0, "delta": delta}]}).to_string()
+    chunk(json!([{"index": 0, "delta": delta}])).to_string()
 }
 
 pub fn text_frame(text: &str) -> String {
@@ -129,14 +146,16 @@ pub fn text_frame(text: &str) -> String {
 }
 
 pub fn finish_frame(reason: &str) -> String {
-    json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}).to_string()
+    chunk(json!([{"index": 0, "delta": {}, "finish_reason": reason}])).to_string()
 }
 
 pub fn usage_frame([input, cached, output]: [u64; 3]) -> String {
-    let usage = json!({
+    let mut frame = chunk(json!([]));
+    frame["usage"] = json!({
         "prompt_tokens": input,
         "prompt_tokens_details": {"cached_tokens": cached},
         "completion_tokens": output,
+        "total_tokens": input.saturating_add(output),
     });
-    json!({"choices": [], "usage": usage}).to_string()
+    frame.to_string()
 }
