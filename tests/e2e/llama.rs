@@ -58,6 +58,11 @@ async fn a_plugin_change_invalidates_the_prompt_cache_with_live() {
 #[ignore = "needs llama-server at ONBOOK_TEST_LLAMA_URL"]
 async fn a_plan_that_overflows_the_window_compacts_and_keeps_its_reminder() {
     let (env, _server) = start().await;
+    // The tiny model seldom ends a summary by itself, and one that is cut off is not used.
+    let schema = json!({"schema": {"const": "The ship sailed north."}});
+    let format = json!({"response_format": {"type": "json_schema", "json_schema": schema}});
+    let brief = model().max_output_tokens(64).extra_body(format.as_object().unwrap().clone());
+    env.runtime.tenant("default").model(brief.unwrap()).open().await.unwrap();
     let session = env.create(env.options().mode("plan")).await;
     let plan = env.tenant.modes().into_iter().find(|mode| mode.id == "plan").unwrap();
 

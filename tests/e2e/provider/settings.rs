@@ -45,18 +45,20 @@ async fn an_output_schema_is_sent_only_where_the_api_can_take_it(api: Api) {
         json!({"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]});
     let mut closed = open.clone();
     closed["additionalProperties"] = false.into();
-    let (path, format): (_, &dyn Fn(&Value, bool) -> Value) = match api {
-        Api::OpenAi => ("/response_format", &|schema, strict| {
+    let path = match api {
+        Api::OpenAi => "/response_format",
+        Api::Responses => "/text/format",
+        Api::Anthropic => "/output_config/format",
+    };
+    let format = |schema: &Value, strict: bool| match api {
+        Api::OpenAi => {
             let named = json!({"name": "output", "strict": strict, "schema": schema});
             json!({"type": "json_schema", "json_schema": named})
-        }),
-        Api::Responses => (
-            "/text/format",
-            &|schema, strict| json!({"type": "json_schema", "name": "output", "strict": strict, "schema": schema}),
-        ),
-        Api::Anthropic => {
-            ("/output_config/format", &|_, _| json!({"type": "json_schema", "schema": closed}))
         }
+        Api::Responses => {
+            json!({"type": "json_schema", "name": "output", "strict": strict, "schema": schema})
+        }
+        Api::Anthropic => json!({"type": "json_schema", "schema": closed}),
     };
     for (schema, answer, expected) in [
         (closed.clone(), r#"{"a":1}"#, Some(format(&closed, true))),
