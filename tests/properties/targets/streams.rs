@@ -56,6 +56,7 @@ const RESPONSES: [&str; 3] = [
     {"type":"response.output_item.done","output_index":1,"item":{"type":"function_call","name":"glob","arguments":"{}"}}
     {"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_output_tokens"}}}"#,
     r#"{"type":"response.output_item.done","item":{"type":"message","content":[{"refusal":"No"}]}}
+    {"type":"response.completed"}
     {"type":"response.failed","response":{"error":{"code":"server_error","message":"not with\nsk-dummy-key"}}}"#,
 ];
 
