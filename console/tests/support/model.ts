@@ -15,9 +15,9 @@ export class MockModel {
   defaultReply?: ReplyPart[];
   #replies: ReplyPart[][] = [];
   #server = createServer(async (request, response) => {
-    // Onbook also asks for the context window, which this server does not state.
+    // Onbook asks for the context window, which this server does not state.
     if (request.method !== "POST") return void response.writeHead(404).end();
-    await this.#respond(await text(request), response);
+    this.#respond(await text(request), response);
   });
 
   async start(): Promise<string> {

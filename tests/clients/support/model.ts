@@ -13,7 +13,7 @@ export class MockModel {
   messages: Message[] = [];
   #replies: Reply[] = [];
   readonly #server = createServer(async (request, response) => {
-    // Onbook also asks for the context window, which this server does not state.
+    // Onbook asks for the context window, which this server does not state.
     if (request.method !== "POST") return void response.writeHead(404).end();
     const body = (await json(request)) as { messages: Message[] };
     this.messages = body.messages;
