@@ -1,15 +1,17 @@
 //! A host with a tool of its own, and a policy that refuses every other.
 //!
-//! It needs a model that can call tools:
-//!
 //! ```sh
+//! cargo run --example host_tool    # offline, with a scripted model
 //! cargo run --example host_tool -- http://127.0.0.1:8080/v1 MODEL
 //! ```
 
 use onbook::{
     Caller, Effect, Event, HookError, OpenAi, Policy, Runtime, SessionOptions, Tool, ToolContext,
     ToolOutput, ToolUse, Verdict, async_trait,
+    model::Model,
+    testing::{Answer, ScriptedModel},
 };
+use serde_json::json;
 
 struct LookUpOrder;
 
@@ -56,12 +58,24 @@ impl Policy for OnlyOrders {
     }
 }
 
+/// Stands in for a model. The runtime, the policy and the tool treat its calls like any other's.
+fn scripted_model() -> ScriptedModel {
+    ScriptedModel::new([
+        Answer::call("read", json!({ "path": "orders.csv" })),
+        Answer::call("look_up_order", json!({ "number": 1843 })),
+        Answer::text("Your order left the warehouse on Tuesday."),
+    ])
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let [url, model] = <[String; 2]>::try_from(Vec::from_iter(std::env::args().skip(1)))
-        .map_err(|_| "give a server's base URL and a model's name")?;
+    let model: Box<dyn Model> = match &Vec::from_iter(std::env::args().skip(1))[..] {
+        [] => Box::new(scripted_model()),
+        [url, name] => Box::new(OpenAi::new(name).base_url(url)?),
+        _ => return Err("give a server's base URL and a model's name, or nothing".into()),
+    };
     let runtime = Runtime::builder().tool(LookUpOrder).policy(OnlyOrders).start().await?;
-    let shop = runtime.tenant("shop").model(OpenAi::new(model).base_url(&url)?).open().await?;
+    let shop = runtime.tenant("shop").model(model).open().await?;
     let session = shop.sessions().create(SessionOptions::new(".").user("ada")).await?;
 
     let mut turn = session.prompt("Where is order 1843?").await?;

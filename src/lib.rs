@@ -49,7 +49,7 @@ pub use api::{
     Agent, Caller, Changes, ConfiguredModel, ContextHook, Expired, Expiry, HookContext, HookError,
     Participant, Plugin, Plugins, Policy, Prompt, Remind, Resolver, Runtime, RuntimeBuilder,
     Session, SessionOptions, Sessions, Steered, Tenant, TenantBuilder, Tokens, ToolContext,
-    ToolOutput, Turn, Updates, Verdict, check_plugin, model,
+    ToolOutput, Turn, Updates, Verdict, check_plugin, model, testing,
 };
 /// The attribute that implementations of [`Tool`] and the other async traits need.
 pub use async_trait::async_trait;

@@ -30,7 +30,8 @@ pub struct Metrics {
     turn_micros: AtomicU64,
     refused_turns: AtomicU64,
     model_requests: AtomicU64,
-    tokens: [AtomicU64; 3],
+    estimated_requests: AtomicU64,
+    tokens: [AtomicU64; 5],
     convergences: AtomicU64,
 }
 
@@ -48,6 +49,8 @@ pub struct MetricsSnapshot {
     pub turn_seconds: f64,
     pub refused_turns: u64,
     pub model_requests: u64,
+    /// The requests whose tokens Onbook has estimated.
+    pub estimated_requests: u64,
     pub tokens: Usage,
     pub convergences: u64,
 }
@@ -71,7 +74,10 @@ impl Metrics {
     }
 
     pub fn read(&self) -> MetricsSnapshot {
-        let [input, cached, output] = self.tokens.each_ref().map(|it| it.load(Relaxed));
+        let [input, cached, cache_write, output, reasoning] = self.tokens.each_ref().map(|it| it.load(Relaxed));
+        let estimated_requests = self.estimated_requests.load(Relaxed);
+        let mut tokens = Usage::new(input, cached, output).with_cache_write(cache_write).with_reasoning(reasoning);
+        tokens.estimated = estimated_requests > 0;
         MetricsSnapshot {
             live_sessions: self.live_sessions.load(Relaxed),
             running_turns: self.running_turns.load(Relaxed),
@@ -80,7 +86,8 @@ impl Metrics {
             turn_seconds: Duration::from_micros(self.turn_micros.load(Relaxed)).as_secs_f64(),
             refused_turns: self.refused_turns.load(Relaxed),
             model_requests: self.model_requests.load(Relaxed),
-            tokens: Usage::new(input, cached, output),
+            estimated_requests,
+ tokens,
             convergences: self.convergences.load(Relaxed),
         }
     }
@@ -108,7 +115,9 @@ impl Metrics {
 
     pub(crate) fn request_finished(&self, usage: Usage) {
         self.add(|metrics| &metrics.model_requests, 1);
-        for (kind, tokens) in [usage.input, usage.cached, usage.output].into_iter().enumerate() {
+        self.add(|metrics| &metrics.estimated_requests, usage.estimated.into());
+        let counts = [usage.input, usage.cached, usage.cache_write, usage.output, usage.reasoning];
+        for (kind, tokens) in counts.into_iter().enumerate() {
             self.add(|metrics| &metrics.tokens[kind], tokens);
         }
     }

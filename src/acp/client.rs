@@ -72,6 +72,12 @@ impl Client {
         (client, updates)
     }
 
+    /// Whether the client has the `user` role, whose settings can only lower the output cap and the
+    /// step limit.
+    pub fn is_user(&self) -> bool {
+        self.identity.confined_to().is_some()
+    }
+
     /// Returns a handle to a session. This does not [`authorize`](Self::authorize) the client.
     pub fn session(&self, id: &str) -> Result<Session> {
         Ok(self.tenant.sessions().get(id)?.on_behalf_of(&self.subscriber))

@@ -105,6 +105,7 @@ methods! {
     GetRequest = "_onbook/session/request", Admin, Session, GetRequestParams => RebuiltRequest;
     Compact = "_onbook/session/compact", User, Session, SessionParams => EmptyObject;
     Reload = "_onbook/session/reload", User, Session, SessionParams => EmptyObject;
+    SetSettings = "_onbook/session/set_settings", User, Session, SetSettingsParams => EmptyObject;
     Revert = "_onbook/session/revert", User, Session, RevertParams => Reverted;
     ClearRevert = "_onbook/session/revert_clear", User, Session, SessionParams => EmptyObject;
     CommitRevert = "_onbook/session/revert_commit", User, Session, SessionParams => EmptyObject;
@@ -126,6 +127,7 @@ impl Method {
                 | Self::Compact
                 | Self::SetMode
                 | Self::SetOption
+                | Self::SetSettings
                 | Self::Reload
         )
     }

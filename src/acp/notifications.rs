@@ -19,6 +19,7 @@ use super::{
     rpc::Outbox,
     wire::{CursorMeta, EventNotification, SessionEvent, WarningNotification},
 };
+use crate::api::ErrorFields;
 
 /// How much of the end of a running tool call's output is shown.
 const MAX_TOOL_OUTPUT_BYTES: usize = 8 * 1024;
@@ -58,7 +59,7 @@ impl UpdateEncoder {
                 notifier.send_event(match outcome {
                     Ok(stop_reason) => SessionEvent::Ended { stop_reason },
                     Err(error) => {
-                        SessionEvent::Failed { code: error.code(), message: error.to_string() }
+                        SessionEvent::Failed { error: ErrorFields::of(&error), message: error.to_string() }
                     }
                 });
             }

@@ -6,12 +6,14 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use onbook_protocol::{
-    ErrorCode, Generation, MessageId, Metadata, ModeId, PastChange, RequestSummary, Seq, SessionId,
+    Generation, MessageId, Metadata, ModeId, ModelSettings, PastChange, RequestSummary, Seq, SessionId,
     StopReason, TranscriptMessage, Usage, UsageTotal, WarningCode,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::api::ErrorFields;
 
 /// The `_meta` field of one of ACP's own requests, with Onbook's extensions under `onbook`.
 #[derive(Deserialize)]
@@ -97,6 +99,18 @@ pub struct DescribeResult {
     pub modes: Vec<NamedMode>,
     /// The first message that goes if the staged revert is committed.
     pub staged_revert: Option<MessageId>,
+    /// The settings chosen for the session, without those of its profile and its model.
+    pub settings: ModelSettings,
+}
+
+/// Replaces a session's settings. The `user` role can only lower the cap and the step limit.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "SetSettings")]
+pub struct SetSettingsParams {
+    #[expect(dead_code, reason = "the dispatcher reads it as `SessionParams`")]
+    pub session_id: String,
+    pub settings: ModelSettings,
 }
 
 /// A mode, with its name for people.
@@ -292,7 +306,9 @@ pub enum SessionEvent {
     /// It is over.
     Ended { stop_reason: StopReason },
     /// It has failed.
-    Failed { code: ErrorCode, message: String },
+    Failed {
+ #[serde(flatten)]
+ error: ErrorFields, message: String },
     /// Older history has become a checkpoint.
     Compacted,
     /// The history has changed other than by growing. Drop what you have, and subscribe from 0.

@@ -5,8 +5,9 @@
 
 use std::path::PathBuf;
 
+pub use onbook_actors::Window;
 use onbook_actors::{
-    Document,
+    Document, OutputSchema,
     ports::{BundleFiles, Files},
 };
 #[cfg(feature = "postgres")]
@@ -18,6 +19,7 @@ use onbook_protocol::{Diagnostic, PluginId, Result, SessionId, TenantId, Via};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use super::error_fields::ErrorFields;
 use super::{plugins::Plugins, runtime::Runtime, tenant::Tenant};
 
 /// Whether a tenant is open, or is being opened or deleted.
@@ -39,6 +41,17 @@ pub fn statement_count(runtime: &Runtime) -> Option<u64> {
 pub fn check_mode(tenant: &Tenant, mode: &str) -> Result<()> {
     tenant.handle.runtime().config.mode(mode)?;
     Ok(())
+}
+
+/// Fails with the error that a prompt would give for an invalid output schema.
+pub fn check_output_schema(schema: &Value) -> Result<()> {
+    OutputSchema::new(schema.clone()).map(drop)
+}
+
+/// The context window of a tenant's default model. This may ask the model's server.
+pub async fn context_window(tenant: &Tenant) -> Window {
+    let snapshot = tenant.handle.snapshot();
+    Window::of(&*snapshot.config.model, &tenant.handle.runtime().config.settings).await
 }
 
 /// The tenant's plugins, with changes attributed to the command line in the history.

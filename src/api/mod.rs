@@ -10,6 +10,8 @@ mod check;
 #[cfg(feature = "server")]
 mod cluster_node;
 mod configured_model;
+#[cfg(feature = "server")]
+mod error_fields;
 mod expiry;
 #[cfg(feature = "cli")]
 pub mod internal;
@@ -22,6 +24,7 @@ mod session;
 mod sessions;
 mod tenant;
 mod tenant_builder;
+pub mod testing;
 mod tokens;
 mod turn;
 mod updates;
@@ -55,7 +58,7 @@ pub use self::{
     updates::Updates,
 };
 #[cfg(feature = "server")]
-pub(crate) use self::{cluster_node::ClusterNode, sessions::SessionQuery, updates::Subscriber};
+pub(crate) use self::{cluster_node::ClusterNode, error_fields::ErrorFields, sessions::SessionQuery, updates::Subscriber};
 
 /// The types for writing your own model provider: implement [`Model`](model::Model).
 pub mod model {
@@ -92,5 +95,10 @@ opaque_debug!(
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/embedding.md")]
 struct EmbeddingGuide;
+
+/// Runs the examples of the testing guide as doc tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+struct TestingGuide;
 #[cfg(feature = "server")]
 pub(crate) use onbook_actors::escape_reminder_tags;

@@ -308,6 +308,11 @@ impl Session {
         self.handle.set_user_settings(settings).await
     }
 
+    /// Changes only the effort in those settings.
+    pub(crate) async fn set_user_effort(&self, effort: Option<onbook_protocol::Effort>) -> Result<()> {
+        self.handle.set_user_effort(effort).await
+    }
+
     /// Fails if [`set_folders`](Self::set_folders) would refuse these folders.
     pub(crate) async fn check_folders(&self, folders: &[PathBuf]) -> Result<()> {
         self.handle.check_folders(folders).await

@@ -131,6 +131,21 @@ impl Remind {
     pub fn untrusted(self) -> Self {
         Self { is_trusted: false, ..self }
     }
+
+    /// The state that it stands for.
+    pub fn state(&self) -> &str {
+        &self.state
+    }
+
+    /// What the model is told.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// False if it was marked [`untrusted`](Self::untrusted).
+    pub fn is_trusted(&self) -> bool {
+        self.is_trusted
+    }
 }
 
 /// Work of the host's that a plugin mutation waits for, beside the live sessions.

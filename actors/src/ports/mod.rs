@@ -10,9 +10,10 @@ mod mcp;
 mod model;
 mod source;
 mod store;
+mod testing;
 mod tool;
 
 pub use self::{
     access::*, bundle::*, clock::*, command_hooks::*, files::*, host::*, mcp::*, model::*,
-    source::*, store::*, tool::*,
+    source::*, store::*, testing::*, tool::*,
 };

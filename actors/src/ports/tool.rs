@@ -75,6 +75,34 @@ impl ToolOutput {
     pub fn diff(self, diff: Diff) -> Self {
         Self { diff: Some(diff), ..self }
     }
+
+    /// Whether it is a failure.
+    pub fn is_error(&self) -> bool {
+        self.is_error
+    }
+
+    /// Its pieces of text, with a line break between them.
+    pub fn to_text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            Part::Media(_) => None,
+        });
+        Vec::from_iter(texts).join("\n")
+    }
+
+    /// The media type and the base64 of each of its images.
+    pub fn images(&self) -> Vec<(&str, &str)> {
+        let images = self.parts.iter().filter_map(|part| match part {
+            Part::Media(media) => Some((&*media.media_type, &*media.base64)),
+            Part::Text(_) => None,
+        });
+        images.collect()
+    }
+
+    /// The change that it shows to people.
+    pub fn shown_diff(&self) -> Option<&Diff> {
+        self.diff.as_ref()
+    }
 }
 
 impl From<String> for ToolOutput {

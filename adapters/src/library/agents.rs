@@ -5,6 +5,7 @@ use std::path::Path;
 use onbook_protocol::{Error, PluginFormat, Profile, Severity};
 
 use super::{
+    agent_settings,
     entry::LibraryEntry,
     front_matter::MarkdownFile,
     reader::{ComponentKind, LibraryReader, MAX_DEPTH},
@@ -12,20 +13,17 @@ use super::{
 use crate::{fs::FileError, tool_aliases};
 
 /// Keys that other hosts support in an agent file, and Onbook does not.
-const UNSUPPORTED_KEYS: [&str; 14] = [
+const UNSUPPORTED_KEYS: [&str; 11] = [
     "background",
-    "effort",
     "hooks",
     "initialPrompt",
     "isolation",
-    "maxTurns",
     "mcpServers",
     "memory",
     "override",
     "permissionMode",
     "skills",
     "subagents",
-    "temperature",
     "timeout_mins",
 ];
 
@@ -87,6 +85,7 @@ fn parse_profile(
         let message = "its host's `${…}` variables reach the model as written";
         reader.warn("unsupported", file, message.into());
     }
+    let settings = agent_settings::read(reader, &document, model.as_deref(), file);
     // A file that only picks tools or a model still needs a prompt.
     let template = if document.body.is_empty() { "${base_prompt}" } else { document.body };
     Ok(Profile {
@@ -94,6 +93,7 @@ fn parse_profile(
         tools: allowed.map(|tools| map_tools(reader, &tools, true, file)),
         disallowed_tools: map_tools(reader, &denied, false, file),
         model: model.map(Into::into),
+        settings: (!settings.is_empty()).then(|| settings.into()),
         plugins: document.flag("plugins")?.unwrap_or(true),
         file: reader.format.is_none().then(|| file.to_owned()),
         ..Profile::new(&name, template)

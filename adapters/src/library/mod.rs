@@ -1,6 +1,7 @@
 //! Reads a library: the skills and agent files that plugins, tenants and projects all have.
 
-pub mod agents;
+pub mod agent_settings;
+mod agents;
 pub mod arguments;
 mod entry;
 mod front_matter;

@@ -93,7 +93,10 @@ export interface Message {
 export interface TokenUsage {
   input: number;
   cached: number;
+  cacheWrite: number;
   output: number;
+  reasoning: number;
+  estimated: boolean;
 }
 
 export interface RequestSummary {

@@ -10,6 +10,8 @@ import type {
 import { cachedSignal } from "./cache";
 import { SessionHistory } from "./history";
 
+/** The warnings after which the model is asked again, so its next text starts a new answer. */
+const REPEATED_REQUEST_CODES = ["model-retry", "model-fallback", "unusable-answer"];
 const MAX_NOTICES = 3;
 /**
  * How many requests `findRequestId` searches. Other agents' requests may come between the main
@@ -257,7 +259,7 @@ export class Session {
     } else if (params.code === "lagged") {
       this.reload();
     } else {
-      if (params.code === "model-retry") this.#discardFailedText();
+      if (REPEATED_REQUEST_CODES.includes(params.code)) this.#discardFailedText();
       this.#showNotice("warning", params.message);
     }
   }

@@ -96,8 +96,17 @@ pub struct UsageTotal {
     pub input: u64,
     /// The share of `input` that came from the provider's prompt cache.
     pub cached: u64,
+    /// The share of `input` that was written to the provider's prompt cache.
+    #[serde(default)]
+    pub cache_write: u64,
     /// Tokens generated.
     pub output: u64,
+    /// The share of `output` that was reasoning.
+    #[serde(default)]
+    pub reasoning: u64,
+    /// Whether the tokens of any of them are Onbook's estimate.
+    #[serde(default)]
+    pub estimated: bool,
 }
 
 impl UsageTotal {
@@ -106,9 +115,9 @@ impl UsageTotal {
     pub fn new(
         (day, user, session_id, model): UsageKey,
         requests: u64,
-        Usage { input, cached, output, .. }: Usage,
+        Usage { input, cached, cache_write, output, reasoning, estimated }: Usage,
     ) -> Self {
-        Self { day, user, session_id, model, requests, input, cached, output }
+        Self { day, user, session_id, model, requests, input, cached, cache_write, output, reasoning, estimated }
     }
 }
 

@@ -4,9 +4,12 @@ use agent_client_protocol_schema::v1::{
     SessionConfigOption, SessionConfigOptionCategory, SessionConfigSelectOption, SessionMode,
     SessionModeState,
 };
-use onbook_protocol::{Error, Mode, PluginUpdates, Profile, Result, SessionSummary};
+use onbook_protocol::{Effort, Error, Mode, PluginUpdates, Profile, Result, SessionSummary};
 
 use crate::api::{Session, Tenant};
+
+/// The choice that leaves the effort to the host, the profile and the model.
+const DEFAULT_EFFORT: &str = "default";
 
 pub fn modes(tenant: &Tenant, session: &SessionSummary) -> SessionModeState {
     let to_acp = |mode: &Mode| SessionMode::new(mode.id.to_string(), &mode.name);
@@ -20,6 +23,7 @@ pub fn config(tenant: &Tenant, session: &SessionSummary) -> Vec<SessionConfigOpt
         model_option(tenant, session),
         plugin_updates_option(tenant, session),
         profile_option(tenant, session),
+        effort_option(session),
     ]
 }
 
@@ -29,10 +33,12 @@ pub async fn set(session: &Session, option: &str, value: &str) -> Result<()> {
         "model" => session.set_model(value).await,
         "plugin_updates" => session.set_plugin_updates(value.parse()?).await,
         "profile" => session.set_profile(value).await,
+        "effort" if value == DEFAULT_EFFORT => session.set_user_effort(None).await,
+        "effort" => session.set_user_effort(Some(value.parse()?)).await,
         _ => {
             let option = Error::quote(option);
             Err(Error::invalid(format!(
-                "no option {option}: use mode, model, plugin_updates or profile"
+                "no option {option}: use mode, model, plugin_updates, profile or effort"
             )))
         }
     }
@@ -73,6 +79,14 @@ fn profile_option(tenant: &Tenant, session: &SessionSummary) -> SessionConfigOpt
     }
     let choices: Vec<_> = names.iter().map(|name| choice(name, name)).collect();
     SessionConfigOption::select("profile", "Profile", current, choices)
+}
+
+fn effort_option(session: &SessionSummary) -> SessionConfigOption {
+    let current = session.settings.effort.map_or(DEFAULT_EFFORT, Effort::as_str);
+    let levels = Effort::ALL.iter().map(|effort| effort.as_str());
+    let choices: Vec<_> = [DEFAULT_EFFORT].into_iter().chain(levels).map(|id| choice(id, id)).collect();
+    SessionConfigOption::select("effort", "Reasoning effort", current, choices)
+        .category(SessionConfigOptionCategory::ThoughtLevel)
 }
 
 fn choice(id: &str, name: &str) -> SessionConfigSelectOption {

@@ -115,6 +115,7 @@ async fn handle_session_method(
             Reply::empty()
         }
         Method::SetOption => set_option(client, session, params.parse()?).await,
+        Method::SetSettings => sessions::set_settings(client, session, params.parse()?).await,
         Method::Reload => {
             client.subscribe_and(session, session.reload()).await?;
             Reply::empty()

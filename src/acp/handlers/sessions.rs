@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::atomic::Ordering::Relaxed};
 
 use agent_client_protocol_schema::v1 as acp;
 use futures_util::future::try_join;
-use onbook_protocol::{ErrorCode, Metadata, PluginUpdates, Seq};
+use onbook_protocol::{ErrorCode, Metadata, ModelSettings, PluginUpdates, Seq};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -16,7 +16,7 @@ use crate::{
         notifications,
         rpc::{Params, Reply, RpcResult},
         wire::{
-            DescribeResult, NamedMode, RequestMeta, SubscribeParams, SubscribeResult, response_meta,
+            DescribeResult, NamedMode, RequestMeta, SetSettingsParams, SubscribeParams, SubscribeResult, response_meta,
         },
     },
     api::{Session, SessionOptions},
@@ -36,6 +36,7 @@ struct NewSessionMeta {
     mode: Option<String>,
     plugin_updates: Option<PluginUpdates>,
     metadata: Option<Metadata>,
+    settings: Option<ModelSettings>,
 }
 
 pub async fn create(client: &Client, params: &Params) -> RpcResult {
@@ -59,6 +60,11 @@ pub async fn create(client: &Client, params: &Params) -> RpcResult {
     if let Some(choice) = meta.plugin_updates {
         options = options.plugin_updates(choice);
     }
+    options = match meta.settings {
+        Some(settings) if client.is_user() => options.user_settings(settings),
+        Some(settings) => options.settings(settings),
+        None => options,
+    };
     if let Some(user) = client.identity.name() {
         options = options.user(user);
     }
@@ -150,7 +156,17 @@ pub async fn describe(client: &Client, session: &Session) -> RpcResult {
         mode: summary.mode,
         modes: modes.map(|mode| NamedMode { id: mode.id, name: mode.name }).collect(),
         staged_revert,
+        settings: summary.settings,
     })
+}
+
+pub async fn set_settings(client: &Client, session: &Session, params: SetSettingsParams) -> RpcResult {
+    if client.is_user() {
+        client.subscribe_and(session, session.set_user_settings(params.settings)).await?;
+    } else {
+        client.subscribe_and(session, session.set_settings(params.settings)).await?;
+    }
+    Reply::empty()
 }
 
 pub async fn close(client: &Client, session: &Session) -> RpcResult {

@@ -4,9 +4,9 @@ use std::future::pending;
 
 use agent_client_protocol_schema::v1::ContentBlock;
 use futures_util::FutureExt;
-use onbook_protocol::StopReason;
+use onbook_protocol::{ModelSettings, Result, StopReason};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     acp::{
@@ -14,21 +14,50 @@ use crate::{
         convert::content,
         request::AcpRequest,
         rpc::{Reply, RpcError, RpcResult},
-        wire::{SyntheticParams, SyntheticResult},
+        wire::{RequestMeta, SyntheticParams, SyntheticResult, response_meta},
     },
-    api::{Session, Steered, escape_reminder_tags},
+    api::{Prompt, Session, Steered, escape_reminder_tags},
 };
 
 #[derive(Deserialize)]
 pub struct PromptParams {
     prompt: Vec<ContentBlock>,
+    #[serde(rename = "_meta")]
+    meta: Option<RequestMeta<PromptMeta>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PromptMeta {
+    /// A JSON Schema for the answer.
+    output: Option<Value>,
+    settings: Option<ModelSettings>,
+}
+
+impl PromptParams {
+    fn into_prompt(self, client: &Client) -> Result<Prompt> {
+        let meta = self.meta.and_then(|meta| meta.onbook).unwrap_or_default();
+        let mut prompt = content::to_prompt(self.prompt)?;
+        if let Some(schema) = meta.output {
+            prompt = prompt.output_schema(schema);
+        }
+        Ok(match meta.settings {
+            Some(settings) if client.is_user() => prompt.user_settings(settings),
+            Some(settings) => prompt.settings(settings),
+            None => prompt,
+        })
+    }
 }
 
 pub async fn prompt(client: &Client, session: &Session, request: &AcpRequest) -> RpcResult {
-    let prompt = content::to_prompt(request.params.parse::<PromptParams>()?.prompt)?;
+    let prompt = request.params.parse::<PromptParams>()?.into_prompt(client)?;
     let turn = client.subscribe_and(session, session.queue_command(prompt)).boxed().await?;
     let outcome = turn.finish_or_cancel(cancelled(request)).await?;
-    Reply::json(json!({ "stopReason": outcome.stop }))
+    let mut response = json!({ "stopReason": outcome.stop });
+    if let Some(output) = outcome.output {
+        response["_meta"] = json!(response_meta(json!({ "output": output })));
+    }
+    Reply::json(response)
 }
 
 pub async fn compact(client: &Client, session: &Session, request: &AcpRequest) -> RpcResult {
@@ -40,7 +69,7 @@ pub async fn compact(client: &Client, session: &Session, request: &AcpRequest) -
 }
 
 pub async fn steer(client: &Client, session: &Session, params: PromptParams) -> RpcResult {
-    let prompt = content::to_prompt(params.prompt)?;
+    let prompt = params.into_prompt(client)?;
     let outcome = match client.subscribe_and(session, session.steer(prompt)).await? {
         Steered::Joined => "injected",
         _ => "startedNewTurn",

@@ -5,6 +5,8 @@ use onbook_protocol::{Error, ErrorCode, ErrorDetail};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::api::ErrorFields;
+
 pub const PARSE_ERROR: i32 = -32700;
 pub const INVALID_REQUEST: i32 = -32600;
 const METHOD_NOT_FOUND: i32 = -32601;
@@ -16,7 +18,7 @@ const RESOURCE_NOT_FOUND: i32 = -32002;
 /// The key in an error's `data` under which nodes send each other its [`ErrorDetail`].
 const DETAIL_KEY: &str = "detail";
 
-/// A JSON-RPC error, with Onbook's own code in `data.code`.
+/// A JSON-RPC error, with [`ErrorFields`] as its `data`.
 #[derive(Clone)]
 pub struct RpcError {
     wire: Box<WireError>,
@@ -26,7 +28,7 @@ pub struct RpcError {
 
 impl RpcError {
     pub(super) fn new(rpc_code: i32, code: ErrorCode, message: String) -> Self {
-        let wire = WireError::new(rpc_code, message).data(json!({ "code": code }));
+        let wire = WireError::new(rpc_code, message).data(json!(ErrorFields::new(code)));
         Self { wire: wire.into(), detail: None }
     }
 
@@ -91,12 +93,17 @@ impl From<Error> for RpcError {
             | ErrorCode::PluginInvalid => INVALID_PARAMS,
             _ => INTERNAL_ERROR,
         };
-        Self { detail: error.detail(), ..Self::new(rpc_code, error.code(), error.to_string()) }
+        let wire = WireError::new(rpc_code, error.to_string()).data(json!(ErrorFields::of(&error)));
+ Self { wire: wire.into(), detail: error.detail() }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use onbook_protocol::{FailureKind, ModelFailure};
+
     use super::*;
 
     fn send(error: &RpcError) -> WireError {
@@ -112,6 +119,16 @@ mod tests {
             assert!(error.is_misrouted());
             assert_eq!(send(&error).data, Some(json!({ "code": "session-owned" })));
         }
+    }
+
+    #[test]
+    fn a_models_failure_reaches_the_client_of_another_node() {
+        let wait = Some(Duration::from_secs(7));
+        let failure = ModelFailure::new(FailureKind::RateLimit, Some(429), wait);
+        let error = Error::new(ErrorCode::ModelError, "slow down").with_model_failure(failure);
+        let at_forwarder = RpcError::from_peer(send(&RpcError::from(error).for_peer()));
+        let expected = json!({ "code": "model-error", "kind": "rate-limit", "status": 429, "retryAfterMs": 7000 });
+        assert_eq!(send(&at_forwarder).data, Some(expected));
     }
 
     #[test]

@@ -9,7 +9,8 @@ pub const EXAMPLES: &[&str] = &[
     "onbook run --model openai/smol --base-url http://127.0.0.1:8080/v1",
     r#"onbook run --mode plan --plugin ./house-style "Plan the migration""#,
     r#"onbook run --session SESSION --yes --json "Go ahead""#,
-    "onbook acp --model openai/gpt-5",
+    "onbook run --output-schema ticket.json --effort low < email.txt",
+    "onbook acp --model openai/gpt-6.2-sol",
     "onbook serve",
     "onbook serve --listen 0.0.0.0:7420 --store postgres://onbook@db/onbook",
     "onbook plugin install ./house-style",
@@ -40,7 +41,7 @@ pub const EXAMPLES: &[&str] = &[
     "onbook store vacuum",
     #[cfg(feature = "postgres")]
     "onbook store copy --to postgres://onbook@db/onbook",
-    "onbook tenant set acme model=openai/gpt-5 api_key_env=ACME_KEY",
+    "onbook tenant set acme model=vendor/large api_key_file=/run/secrets/acme",
     r#"onbook tenant set acme 'allowed_hosts=["example.com"]'"#,
     "onbook tenant unset acme model",
     "onbook tenant unset acme --all",

@@ -26,7 +26,7 @@ pub struct GlobalOptions {
         default_value = "default"
     )]
     pub tenant: TenantId,
-    /// The model, such as openai/gpt-5 [default: echo, an offline stand-in]
+    /// The model, of openai, anthropic or a configured provider [default: echo, an offline stand-in]
     #[arg(long, global = true, env = "ONBOOK_MODEL", value_name = "PROVIDER/NAME")]
     pub model: Option<String>,
     /// The model server, with its /v1 [default: the provider's own]

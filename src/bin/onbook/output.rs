@@ -7,7 +7,7 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
-use onbook::ErrorCode;
+use onbook::{ErrorCode, Usage, internal::ErrorFields};
 use serde::Serialize;
 use serde_json::json;
 
@@ -68,14 +68,30 @@ impl Output {
         if !self.json {
             return self.note(format_args!("error: {error}"));
         }
-        let code = match error {
-            CliError::Usage(_) => ErrorCode::InvalidInput.as_str(),
-            CliError::Failed(error) => error.code().as_str(),
-            CliError::Cancelled => "cancelled",
-            CliError::Io(_) => ErrorCode::FileUnavailable.as_str(),
-        };
-        self.note(json!({ "error": { "code": code, "message": error.to_string() } }));
+        let mut fields = json!(match error {
+            CliError::Usage(_) => ErrorFields::new(ErrorCode::InvalidInput),
+            CliError::Failed(error) => ErrorFields::of(error),
+            CliError::Cancelled => ErrorFields::new(ErrorCode::Cancelled),
+            CliError::Io(_) => ErrorFields::new(ErrorCode::FileUnavailable),
+        });
+        fields["message"] = error.to_string().into();
+        self.note(json!({ "error": fields }));
     }
+}
+
+/// Token counts on one line, such as `9 in (4 cached), 2 out`.
+pub fn token_counts(usage: Usage) -> String {
+    let Usage { input, cached, cache_write, output, reasoning, estimated, .. } = usage;
+    let written = match cache_write {
+        0 => String::new(),
+        _ => format!(", {cache_write} written to the cache"),
+    };
+    let reasoned = match reasoning {
+        0 => String::new(),
+        _ => format!(" ({reasoning} reasoning)"),
+    };
+    let estimate = if estimated { ", estimated" } else { "" };
+    format!("{input} in ({cached} cached{written}), {output} out{reasoned}{estimate}")
 }
 
 /// Lays rows out in columns.

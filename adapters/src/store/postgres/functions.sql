@@ -64,6 +64,7 @@ CREATE OR REPLACE FUNCTION commit_group(
     use_jobs integer[], use_texts integer[],
     charge_jobs integer[], charge_days integer[], charge_people bytea[], charge_models bytea[],
     charge_inputs bigint[], charge_cached bigint[], charge_outputs bigint[],
+    charge_cache_writes bigint[], charge_reasoning bigint[], charge_estimated integer[],
     OUT verdicts bigint[], OUT epochs bigint[]
 ) LANGUAGE plpgsql
 -- A plan that was made while the tables were small must stay good when they are large.
@@ -191,11 +192,15 @@ BEGIN
     IF charge_jobs <> '{}' THEN
         INSERT INTO usage AS u
         SELECT 1, charge_inputs[i], charge_cached[i], charge_outputs[i], charge_days[i],
-            tenants[job], ids[job], charge_people[i], charge_models[i]
+            tenants[job], ids[job], charge_people[i], charge_models[i],
+            charge_cache_writes[i], charge_reasoning[i], charge_estimated[i]
         FROM unnest(charge_jobs) WITH ORDINALITY AS c (job, i) WHERE verdicts[job] > 0
         ON CONFLICT (tenant, session, day, sha256(model), coalesce(sha256(person), ''))
         DO UPDATE SET requests = u.requests + 1, input = u.input + excluded.input,
-            cached = u.cached + excluded.cached, output = u.output + excluded.output;
+            cached = u.cached + excluded.cached, output = u.output + excluded.output,
+            cache_write = u.cache_write + excluded.cache_write,
+            reasoning = u.reasoning + excluded.reasoning,
+            estimated = greatest(u.estimated, excluded.estimated);
         INSERT INTO spending AS s
         SELECT tenants[job], charge_days[i], me & 15, sum(charge_inputs[i] + charge_outputs[i])
         FROM unnest(charge_jobs) WITH ORDINALITY AS c (job, i) WHERE verdicts[job] > 0

@@ -107,7 +107,11 @@ CREATE TABLE usage (
     tenant text COLLATE "C" NOT NULL,
     session text COLLATE "C" NOT NULL,
     person bytea,
-    model bytea NOT NULL
+    model bytea NOT NULL,
+    cache_write bigint NOT NULL DEFAULT 0,
+    reasoning bigint NOT NULL DEFAULT 0,
+    -- 1 if any of the requests was estimated.
+    estimated integer NOT NULL DEFAULT 0
 );
 CREATE UNIQUE INDEX usage_by_session
     ON usage (tenant, session, day, sha256(model), coalesce(sha256(person), ''));

@@ -30,7 +30,8 @@ impl UsageStore for Postgres {
         let sql = format!(
             "SELECT CASE WHEN $7 THEN day END, CASE WHEN $8 THEN person END,
                  CASE WHEN $9 THEN session END, CASE WHEN $10 THEN model END,
-                 sum(requests)::bigint, sum(input)::bigint, sum(cached)::bigint, sum(output)::bigint
+                 sum(requests)::bigint, sum(input)::bigint, sum(cached)::bigint, sum(output)::bigint,
+                 sum(cache_write)::bigint, sum(reasoning)::bigint, max(estimated) > 0
              FROM usage WHERE tenant = $1 AND {session_filter} AND {user_filter}
                  AND ($4::bytea IS NULL OR model = $4) AND day BETWEEN $5 AND $6
              GROUP BY 1, 2, 3, 4 LIMIT $11"
@@ -66,6 +67,7 @@ impl UsageStore for Postgres {
 fn total(row: &Row) -> StoreResult<UsageTotal> {
     let day = row.get::<_, Option<i32>>(0).map(Day::numbered);
     let session = row.get::<_, Option<&str>>(2).map(id).transpose()?;
-    let usage = Usage::new(count(row, 5), count(row, 6), count(row, 7));
+    let mut usage = Usage::new(count(row, 5), count(row, 6), count(row, 7)).with_cache_write(count(row, 8)).with_reasoning(count(row, 9));
+ usage.estimated = row.get(10);
     Ok(UsageTotal::new((day, text(row, 1), session, text(row, 3)), count(row, 4), usage))
 }

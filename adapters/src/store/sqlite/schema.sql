@@ -86,7 +86,11 @@ CREATE TABLE usage (
     requests INTEGER NOT NULL,
     input INTEGER NOT NULL,
     cached INTEGER NOT NULL,
-    output INTEGER NOT NULL
+    output INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL DEFAULT 0,
+    reasoning INTEGER NOT NULL DEFAULT 0,
+    -- 1 if any of the requests was estimated.
+    estimated INTEGER NOT NULL DEFAULT 0
 );
 -- To a unique index, no two nulls are equal.
 CREATE UNIQUE INDEX usage_by_session ON usage (tenant, session, day, model, ifnull(user, 0));

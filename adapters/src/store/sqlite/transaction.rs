@@ -188,16 +188,20 @@ impl<'a> WriteTransaction<'a> {
     }
 
     fn charge(&self, key: &SessionKey, charge: &UsageCharge) -> rusqlite::Result<()> {
-        let UsageCharge { day, user, model, usage: Usage { input, cached, output, .. } } = charge;
+        let UsageCharge { day, user, model, usage } = charge;
+ let Usage { input, cached, cache_write, output, reasoning, estimated, .. } = usage;
         let tenant = key.tenant.as_str();
         let session = key.session.as_str();
         let day = day.number();
         self.execute(
-            "INSERT INTO usage (tenant, day, user, session, model, requests, input, cached, output)
-             VALUES (?1, ?2, ?3, ?4, ?5, 1, ?6, ?7, ?8)
+            "INSERT INTO usage (tenant, day, user, session, model, requests, input, cached, output,
+                 cache_write, reasoning, estimated)
+             VALUES (?1, ?2, ?3, ?4, ?5, 1, ?6, ?7, ?8, ?9, ?10, ?11)
              ON CONFLICT DO UPDATE SET requests = requests + 1,
-                 input = input + ?6, cached = cached + ?7, output = output + ?8",
-            (tenant, day, user, session, model, input, cached, output),
+                 input = input + ?6, cached = cached + ?7, output = output + ?8,
+                 cache_write = cache_write + ?9, reasoning = reasoning + ?10,
+                 estimated = max(estimated, ?11)",
+            (tenant, day, user, session, model, input, cached, output, cache_write, reasoning, estimated),
         )?;
         self.execute(
             "INSERT INTO spending (tenant, day, tokens) VALUES (?1, ?2, ?3)

@@ -13,3 +13,7 @@ CREATE TABLE catalogs (
 -- A hash is only ever compared, so any value that is unlikely to repeat will do.
 INSERT INTO catalogs SELECT tenant, generation, random(), body FROM old_catalogs;
 DROP TABLE old_catalogs;
+
+ALTER TABLE usage ADD COLUMN cache_write INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE usage ADD COLUMN reasoning INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE usage ADD COLUMN estimated INTEGER NOT NULL DEFAULT 0;

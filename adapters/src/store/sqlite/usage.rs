@@ -54,7 +54,8 @@ fn totals(
     let by_model = column(UsageGroup::Model);
     let mut select = db.prepare(&format!(
         "SELECT {by_day}, {by_user}, {by_session}, {by_model},
-             sum(requests), sum(input), sum(cached), sum(output)
+             sum(requests), sum(input), sum(cached), sum(output),
+             sum(cache_write), sum(reasoning), max(estimated)
          FROM usage INDEXED BY {index_clause} tenant = ?1 AND (?3 IS NULL OR user = ?3)
              AND (?4 IS NULL OR model = ?4) AND day BETWEEN ?5 AND ?6
          GROUP BY 1, 2, 3, 4"
@@ -69,6 +70,7 @@ fn totals(
 fn total(row: &Row) -> rusqlite::Result<UsageTotal> {
     let day = row.get::<_, Option<i32>>(0)?.map(Day::numbered);
     let session = row.get::<_, Option<String>>(2)?.map(parse).transpose()?;
-    let usage = Usage::new(row.get(5)?, row.get(6)?, row.get(7)?);
+    let mut usage = Usage::new(row.get(5)?, row.get(6)?, row.get(7)?).with_cache_write(row.get(8)?).with_reasoning(row.get(9)?);
+ usage.estimated = row.get(10)?;
     Ok(UsageTotal::new((day, row.get(1)?, session, row.get(3)?), row.get(4)?, usage))
 }

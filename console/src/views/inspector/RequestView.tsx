@@ -53,7 +53,10 @@ function summaryEntries({ id, model, agent, generation, usage }: ModelRequest) {
     Generation: generation,
     "Tokens in": formatTokens(usage?.input),
     Cached: formatTokens(usage?.cached),
+    "Cache writes": formatTokens(usage?.cacheWrite),
     "Tokens out": formatTokens(usage?.output),
+    Reasoning: formatTokens(usage?.reasoning),
+    ...(usage?.estimated && { Counts: "estimated" }),
   };
 }
 

@@ -52,7 +52,7 @@ function StatsPlots() {
               format={formatDuration}
             />
             <Plot
-              title="Tokens"
+              title={stats.tokens.estimated ? "Tokens, partly estimated" : "Tokens"}
               headline={formatCompact(stats.tokens.input + stats.tokens.output)}
               points={points}
               series={{ inputPerSecond: "in per second", outputPerSecond: "out per second" }}

@@ -54,14 +54,14 @@ pub async fn run(tenant: &Tenant, args: UsageArgs, output: Output) -> CliResult 
     query.from = args.from;
     query.to = args.to;
     let totals = tenant.usage(query).await?;
-    let heading = ["DAY", "USER", "SESSION", "MODEL", "REQUESTS", "INPUT", "CACHED", "OUTPUT"];
+    let heading = ["DAY", "USER", "SESSION", "MODEL", "REQUESTS", "INPUT", "CACHED", "CACHE WRITE", "OUTPUT", "REASONING", "ESTIMATED"];
     output.result(&json!({ "totals": totals }), || match &totals[..] {
         [] => vec!["There are no model requests to count.".to_owned()],
         all => table(heading, all.iter().map(row).collect()),
     })
 }
 
-fn row(total: &UsageTotal) -> [String; 8] {
+fn row(total: &UsageTotal) -> [String; 11] {
     fn cell(group: Option<impl ToString>) -> String {
         group.map_or_else(|| "-".to_owned(), |group| group.to_string())
     }
@@ -74,6 +74,9 @@ fn row(total: &UsageTotal) -> [String; 8] {
         total.requests.to_string(),
         total.input.to_string(),
         total.cached.to_string(),
-        total.output.to_string(),
+        total.cache_write.to_string(),
+ total.output.to_string(),
+ total.reasoning.to_string(),
+ if total.estimated { "yes" } else { "no" }.to_owned(),
     ]
 }

@@ -55,8 +55,10 @@ pub static TABLES: [TableMapping; 12] = [
         columns: &[
             ("requests", INT), ("input", INT), ("cached", INT), ("output", INT), ("day", DAY),
             TENANT, ("session", Type::TEXT), ("person", BYTES), ("model", BYTES),
+            ("cache_write", INT), ("reasoning", INT), ("estimated", Type::INT4),
         ],
-        select: "requests, input, cached, output, day, tenant, session, user, model",
+        select: "requests, input, cached, output, day, tenant, session, user, model,
+                 cache_write, reasoning, estimated",
     },
     TableMapping {
         name: "spending",

@@ -7,8 +7,8 @@ use tokio::signal::ctrl_c;
 
 use super::{
     editor::{EditorInput, LineEditor},
-    permission::PermissionMode,
     turn,
+    turn_options::TurnOptions,
 };
 use crate::{
     commands::{plugin, session},
@@ -34,7 +34,7 @@ To send a line that starts with /, put a space before it.";
 struct Chat<'a> {
     tenant: &'a Tenant,
     session: &'a mut Session,
-    permissions: PermissionMode,
+    options: &'a TurnOptions,
     output: Output,
     /// The text that the next input line is prefilled with.
     draft: String,
@@ -46,7 +46,7 @@ pub async fn run(
     tenant: &Tenant,
     session: &mut Session,
     history: PathBuf,
-    permissions: PermissionMode,
+    options: &TurnOptions,
     output: Output,
 ) -> CliResult {
     let commands = HELP.lines().filter(|line| line.starts_with('/'));
@@ -56,7 +56,7 @@ pub async fn run(
         tenant.plugins().commands().await?.into_iter().map(|command| format!("/{}", command.name));
     let editor =
         LineEditor::new(history, commands.chain(mode_commands).chain(plugin_commands).collect())?;
-    let mut chat = Chat { tenant, session, permissions, output, draft: String::new() };
+    let mut chat = Chat { tenant, session, options, output, draft: String::new() };
     chat.print_banner().await?;
 
     let mut interrupted = false;
@@ -151,7 +151,7 @@ impl Chat<'_> {
     }
 
     async fn send(&self, prompt: &str) -> CliResult {
-        let (outcome, _) = turn::run(self.session, prompt, self.permissions, self.output).await?;
+        let (outcome, _) = turn::run(self.session, prompt, self.options, self.output).await?;
         if outcome.stop == StopReason::Cancelled {
             self.output.note("Stopped.");
         }

@@ -4,6 +4,7 @@ mod chat;
 mod editor;
 mod permission;
 mod turn;
+mod turn_options;
 
 use std::{
     io::{self, IsTerminal},
@@ -16,7 +17,7 @@ use onbook::{
 };
 use serde_json::json;
 
-use self::permission::PermissionMode;
+use self::{permission::PermissionMode, turn_options::{TurnArgs, TurnOptions}};
 use super::plugin::{self, install};
 use crate::{
     builder_ext::BuilderExt,
@@ -48,12 +49,16 @@ pub struct RunArgs {
     /// Allow every tool call, and approve a plan, without asking
     #[arg(long, short)]
     pub yes: bool,
+    #[command(flatten)]
+    pub turn: TurnArgs,
 }
 
 pub async fn run(opened: &OpenedTenant, args: RunArgs, output: Output) -> CliResult {
     let OpenedTenant { tenant, home, limits, .. } = opened;
+    let options = TurnOptions::new(&args.turn, PermissionMode::new(args.yes))?;
+    let prints_json = output.json || options.output_schema.is_some();
     let prompt = match &args.prompt {
-        None if io::stdin().is_terminal() && !output.json => None,
+        None if io::stdin().is_terminal() && !prints_json => None,
         None => Some(piped_prompt(limits.message_bytes).await?),
         Some(prompt) => Some(prompt.clone()),
     };
@@ -62,11 +67,10 @@ pub async fn run(opened: &OpenedTenant, args: RunArgs, output: Output) -> CliRes
     }
     let mut session = prepare_session(tenant, &args, output).await?;
     let history = folders::tenant(home, tenant.id()).join("history.txt");
-    let permissions = PermissionMode::new(args.yes);
     let conversation = async {
         match &prompt {
-            Some(prompt) => run_one_turn(&session, prompt, permissions, output).await,
-            None => chat::run(tenant, &mut session, history, permissions, output).await,
+            Some(prompt) => run_one_turn(&session, prompt, &options, output).await,
+            None => chat::run(tenant, &mut session, history, &options, output).await,
         }
     };
     let result = tokio::select! {
@@ -130,20 +134,23 @@ async fn is_unanswered(session: &Session) -> bool {
 async fn run_one_turn(
     session: &Session,
     prompt: &str,
-    permissions: PermissionMode,
+    options: &TurnOptions,
     output: Output,
 ) -> CliResult {
-    let (outcome, warnings) = turn::run(session, prompt, permissions, output).await?;
+    let (outcome, warnings) = turn::run(session, prompt, options, output).await?;
     let warning =
         |Warning { code, message, .. }: &Warning| json!({ "code": code, "message": message });
-    let result = json!({
+    let mut result = json!({
         "sessionId": session.id(),
         "stopReason": outcome.stop,
         "text": outcome.text,
         "usage": outcome.usage,
         "warnings": warnings.iter().map(warning).collect::<Vec<_>>(),
     });
-    output.result(&result, || None)?;
+    if let Some(answer) = &outcome.output {
+        result["output"] = answer.clone();
+    }
+    output.result(&result, || outcome.output.as_ref().map(ToString::to_string))?;
     if outcome.stop == StopReason::Cancelled { Err(CliError::Cancelled) } else { Ok(()) }
 }
 

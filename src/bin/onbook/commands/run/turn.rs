@@ -4,20 +4,20 @@ use std::io::{self, IsTerminal};
 
 use onbook::{Event, Outcome, Session, StopReason, Warning, WarningCode};
 
-use super::permission::{PermissionMode, PermissionReply};
+use super::{permission::PermissionReply, turn_options::TurnOptions};
 use crate::{error::CliResult, output::Output};
 
-/// Runs a turn and streams its answer, unless the output is JSON. Ctrl-C cancels the turn.
+/// Runs a turn and streams its answer, unless the output or the answer is JSON. Ctrl-C cancels the turn.
 pub async fn run(
     session: &Session,
     prompt: &str,
-    permissions: PermissionMode,
+    options: &TurnOptions,
     output: Output,
 ) -> CliResult<(Outcome, Vec<Warning>)> {
     let stop = tokio::signal::ctrl_c();
     let mut turn = match prompt.strip_prefix(' ').filter(|rest| rest.starts_with('/')) {
-        Some(literal) => session.prompt(literal).await?,
-        None => session.command(prompt).await?,
+        Some(literal) => session.prompt(options.prompt(literal)).await?,
+        None => session.command(options.prompt(prompt)).await?,
     };
     let show_next_retry = io::stderr().is_terminal();
     let mut printer = EventPrinter { output, mid_line: false, show_next_retry };
@@ -41,7 +41,7 @@ pub async fn run(
             None => break,
             Some(Event::Permission(_)) if cancelled => {}
             Some(Event::Permission(permission)) => {
-                match permissions.reply_to(&permission, output).await? {
+                match options.permissions.reply_to(&permission, output).await? {
                     PermissionReply::Answer(approval) => permission.answer(approval),
                     PermissionReply::Unanswered => {}
                     PermissionReply::CancelTurn => {
@@ -52,6 +52,8 @@ pub async fn run(
             }
             Some(Event::Warning(warning)) if output.json => warnings.push(warning),
             Some(_) if output.json => {}
+            // It has not been checked against the schema yet.
+            Some(Event::Text(_)) if options.output_schema.is_some() => {}
             Some(event) => printer.show(event)?,
         }
     }

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::{
     error::CliResult,
     input::read_stdin,
-    output::{Output, table},
+    output::{Output, table, token_counts},
     setup::{Launcher, ModelSetup},
 };
 
@@ -137,7 +137,7 @@ async fn show(session: &onbook::Session, output: Output) -> CliResult {
             format!("Title    {}", summary.title.as_deref().unwrap_or_default()),
             format!("Folder   {}", summary.cwd.display()),
             format!("Mode     {}", summary.mode),
-            format!("Tokens   {} in ({} cached), {} out", usage.input, usage.cached, usage.output),
+            format!("Tokens   {}", token_counts(usage)),
         ];
         // Text is indented, so that it cannot look like another message's heading.
         let message = |TranscriptMessage { id, origin, text, .. }: &TranscriptMessage| {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::{
     error::CliResult,
-    output::{Output, table},
+    output::{Output, table, token_counts},
 };
 
 pub async fn list(session: &Session, output: Output) -> CliResult {
@@ -73,10 +73,7 @@ fn purpose(request: &RequestSummary) -> &'static str {
 }
 
 fn tokens(usage: Option<Usage>) -> String {
-    let counted = |usage: Usage| {
-        format!("{} in ({} cached), {} out", usage.input, usage.cached, usage.output)
-    };
-    usage.map_or_else(|| "not counted".to_owned(), counted)
+    usage.map_or_else(|| "not counted".to_owned(), token_counts)
 }
 
 fn prefix(SharedPrefix { shared_bytes, total_bytes, broken_by, .. }: &SharedPrefix) -> String {
