@@ -74,9 +74,12 @@ impl Metrics {
     }
 
     pub fn read(&self) -> MetricsSnapshot {
-        let [input, cached, cache_write, output, reasoning] = self.tokens.each_ref().map(|it| it.load(Relaxed));
+        let [input, cached, cache_write, output, reasoning] =
+            self.tokens.each_ref().map(|it| it.load(Relaxed));
         let estimated_requests = self.estimated_requests.load(Relaxed);
-        let mut tokens = Usage::new(input, cached, output).with_cache_write(cache_write).with_reasoning(reasoning);
+        let mut tokens = Usage::new(input, cached, output)
+            .with_cache_write(cache_write)
+            .with_reasoning(reasoning);
         tokens.estimated = estimated_requests > 0;
         MetricsSnapshot {
             live_sessions: self.live_sessions.load(Relaxed),
@@ -87,7 +90,7 @@ impl Metrics {
             refused_turns: self.refused_turns.load(Relaxed),
             model_requests: self.model_requests.load(Relaxed),
             estimated_requests,
- tokens,
+            tokens,
             convergences: self.convergences.load(Relaxed),
         }
     }

@@ -33,6 +33,7 @@ mod tools;
 mod workspace;
 
 pub use disk::Disk;
+pub use fs::KeyFiles;
 pub use fs::decode_text;
 pub use hooks::CommandHooks;
 pub use http::share_connections;

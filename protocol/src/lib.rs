@@ -64,6 +64,7 @@ pub use record::{
 pub use text::{Hash, HoldsText, Text, TextValue};
 pub use time::{Day, Moment};
 pub use views::{
+    error_fields::ErrorFields,
     event::{Event, Outcome, StopReason, Stored, Update, UsageUpdate, Warning, WarningCode},
     requests::{
         Difference, PieceChange, PrefixBreak, PromptPiece, PromptSource, RebuiltRequest,

@@ -7,8 +7,8 @@ use agent_client_protocol_schema::v1::{
     NoticeSeverity, SessionInfoUpdate, SessionUpdate,
 };
 use onbook_protocol::{
-    AgentId, CallId, CommandSummary, Event, MessageId, Origin, PartView, Seq, SessionId, Stored,
-    ToolEnd, Update, Warning, WarningCode,
+    AgentId, CallId, CommandSummary, ErrorFields, Event, MessageId, Origin, PartView, Seq,
+    SessionId, Stored, ToolEnd, Update, Warning, WarningCode,
 };
 use serde::Serialize;
 
@@ -19,7 +19,6 @@ use super::{
     rpc::Outbox,
     wire::{CursorMeta, EventNotification, SessionEvent, WarningNotification},
 };
-use crate::api::ErrorFields;
 
 /// How much of the end of a running tool call's output is shown.
 const MAX_TOOL_OUTPUT_BYTES: usize = 8 * 1024;
@@ -58,9 +57,10 @@ impl UpdateEncoder {
                 requests.cancel_permission_requests(&session, None, notifier.outbox);
                 notifier.send_event(match outcome {
                     Ok(stop_reason) => SessionEvent::Ended { stop_reason },
-                    Err(error) => {
-                        SessionEvent::Failed { error: ErrorFields::of(&error), message: error.to_string() }
-                    }
+                    Err(error) => SessionEvent::Failed {
+                        error: ErrorFields::of(&error),
+                        message: error.to_string(),
+                    },
                 });
             }
             Event::Stored(stored) => notifier.send_stored_message(&stored),

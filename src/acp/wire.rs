@@ -6,14 +6,12 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use onbook_protocol::{
-    Generation, MessageId, Metadata, ModeId, ModelSettings, PastChange, RequestSummary, Seq, SessionId,
-    StopReason, TranscriptMessage, Usage, UsageTotal, WarningCode,
+    ErrorFields, Generation, MessageId, Metadata, ModeId, ModelSettings, PastChange,
+    RequestSummary, Seq, SessionId, StopReason, TranscriptMessage, Usage, UsageTotal, WarningCode,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::api::ErrorFields;
 
 /// The `_meta` field of one of ACP's own requests, with Onbook's extensions under `onbook`.
 #[derive(Deserialize)]
@@ -307,8 +305,10 @@ pub enum SessionEvent {
     Ended { stop_reason: StopReason },
     /// It has failed.
     Failed {
- #[serde(flatten)]
- error: ErrorFields, message: String },
+        #[serde(flatten)]
+        error: ErrorFields,
+        message: String,
+    },
     /// Older history has become a checkpoint.
     Compacted,
     /// The history has changed other than by growing. Drop what you have, and subscribe from 0.

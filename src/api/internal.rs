@@ -3,7 +3,7 @@
 //! The functions that take a [`TenantId`] do not open the tenant, because opening can write to the
 //! store, and because they must also work on a tenant that fails to open.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use onbook_actors::Window;
 use onbook_actors::{
@@ -15,11 +15,11 @@ pub use onbook_adapters::{CopyProgress, copy_to_postgres};
 pub use onbook_adapters::{
     Disk, SqliteFile, backup, decode_text, folders, shell_name, try_sandbox,
 };
-use onbook_protocol::{Diagnostic, PluginId, Result, SessionId, TenantId, Via};
+pub use onbook_protocol::ErrorFields;
+use onbook_protocol::{Diagnostic, Error, PluginId, Result, SessionId, TenantId, Via};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use super::error_fields::ErrorFields;
 use super::{plugins::Plugins, runtime::Runtime, tenant::Tenant};
 
 /// Whether a tenant is open, or is being opened or deleted.
@@ -50,8 +50,7 @@ pub fn check_output_schema(schema: &Value) -> Result<()> {
 
 /// The context window of a tenant's default model. This may ask the model's server.
 pub async fn context_window(tenant: &Tenant) -> Window {
-    let snapshot = tenant.handle.snapshot();
-    Window::of(&*snapshot.config.model, &tenant.handle.runtime().config.settings).await
+    Window::of(&*tenant.handle.config().model, &tenant.handle.runtime().config.settings).await
 }
 
 /// The tenant's plugins, with changes attributed to the command line in the history.
@@ -99,6 +98,54 @@ pub async fn read_settings_version(runtime: &Runtime) -> Result<Option<SettingsV
 /// Makes every process read its tenants' settings again.
 pub async fn change_settings_version(runtime: &Runtime) -> Result<()> {
     write_document(runtime, &TenantId::default(), &SettingsVersion(fastrand::u64(..))).await
+}
+
+/// The key file that a tenant's stored settings name. All tenants' are kept under the default
+/// tenant, so that a process can learn of them without reading each tenant's settings.
+#[derive(Serialize, Deserialize)]
+struct KeyFileDocument {
+    path: PathBuf,
+}
+
+impl Document for KeyFileDocument {
+    const COLLECTION: &'static str = "key-files";
+}
+
+/// Notes which key file a tenant's stored settings name, if any.
+pub async fn write_key_file(
+    runtime: &Runtime,
+    tenant: &TenantId,
+    path: Option<PathBuf>,
+) -> Result<()> {
+    let store = runtime.engine.store(&TenantId::default());
+    match path {
+        Some(path) => store.put_document(tenant.to_string(), &KeyFileDocument { path }).await,
+        None => store.delete_document::<KeyFileDocument>(tenant.to_string()).await,
+    }
+}
+
+/// The key files of all tenants' stored settings, as they were written.
+pub async fn read_key_files(runtime: &Runtime) -> Result<Vec<PathBuf>> {
+    const PAGE_SIZE: usize = 1000;
+    let store = runtime.engine.store(&TenantId::default());
+    let mut paths = Vec::new();
+    let mut before = None;
+    loop {
+        let page = store.documents::<KeyFileDocument>(before, PAGE_SIZE).await?;
+        before = page.get(PAGE_SIZE - 1).map(|(key, _)| key.clone());
+        paths.extend(page.into_iter().map(|(_, entry)| entry.data.path));
+        if before.is_none() {
+            return Ok(paths);
+        }
+    }
+}
+
+/// Keeps a key file from every tenant's tools and plugins, until the runtime stops.
+pub fn protect_key_file(runtime: &Runtime, path: &Path) -> Result<()> {
+    let path = std::path::absolute(path)
+        .map_err(|error| Error::invalid(format!("api_key_file is no path: {error}")))?;
+    runtime.key_files.add(path);
+    Ok(())
 }
 
 /// Reads the only document of a collection.

@@ -10,8 +10,6 @@ mod check;
 #[cfg(feature = "server")]
 mod cluster_node;
 mod configured_model;
-#[cfg(feature = "server")]
-mod error_fields;
 mod expiry;
 #[cfg(feature = "cli")]
 pub mod internal;
@@ -58,7 +56,7 @@ pub use self::{
     updates::Updates,
 };
 #[cfg(feature = "server")]
-pub(crate) use self::{cluster_node::ClusterNode, error_fields::ErrorFields, sessions::SessionQuery, updates::Subscriber};
+pub(crate) use self::{cluster_node::ClusterNode, sessions::SessionQuery, updates::Subscriber};
 
 /// The types for writing your own model provider: implement [`Model`](model::Model).
 pub mod model {

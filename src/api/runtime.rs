@@ -17,8 +17,8 @@ use onbook_actors::{
     },
 };
 use onbook_adapters::{
-    CommandHooks, Disk, Echo, Memory, ProtectedPaths, RandomIds, Sandbox, SystemClock, Tool, Typed,
-    file_tools, is_tool_alias, share_connections, shell_name, shell_tool,
+    CommandHooks, Disk, Echo, KeyFiles, Memory, ProtectedPaths, RandomIds, Sandbox, SystemClock,
+    Tool, Typed, file_tools, is_tool_alias, share_connections, shell_name, shell_tool,
 };
 use onbook_protocol::{
     Error, Limits, Mode, OnStale, Profile, ProfileUpdates, Result, TenantId, Token,
@@ -30,8 +30,7 @@ use super::{
     configured_model::check_model,
     expiry::Expiry,
     resolver::{Resolver, TenantConfigLoader},
-    tenant_builder::check_profile,
-    tenant_builder::{TenantBuilder, check_tool},
+    tenant_builder::{TenantBuilder, check_profile, check_tool},
 };
 
 /// Longer timeouts are cut to this, so that adding one to an instant cannot overflow.
@@ -45,6 +44,8 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 #[derive(Clone)]
 pub struct Runtime {
     pub(super) engine: Arc<Engine>,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub(super) key_files: KeyFiles,
 }
 
 impl Runtime {
@@ -410,13 +411,14 @@ impl RuntimeBuilder {
             private_paths.push(absolute(&path)?);
         }
         let protected_paths = Arc::new(ProtectedPaths::new(home.clone(), private_paths.clone()));
+        let key_files = protected_paths.key_files.clone();
 
         let mut tools = file_tools(protected_paths.clone());
         tools.push(shell_tool(protected_paths.clone(), self.sandbox.clone()));
         tools.extend(self.tools);
         let files = self.files.unwrap_or_else(|| {
             let disk = Disk::for_store(home.clone(), self.settings.limits.clone(), &*self.store);
-            Arc::new(disk.avoiding(&private_paths))
+            Arc::new(disk.avoiding(&private_paths).avoiding_keys(key_files.clone()))
         });
         let command_hooks =
             CommandHooks::new(home.clone(), protected_paths.clone(), self.sandbox.clone());
@@ -456,7 +458,10 @@ impl RuntimeBuilder {
         if let Threads::Own(count) = threads {
             share_connections(count);
         }
-        Ok(Runtime { engine: Engine::start(deps, Arc::new(config_loader), threads)?.into() })
+        Ok(Runtime {
+            engine: Engine::start(deps, Arc::new(config_loader), threads)?.into(),
+            key_files,
+        })
     }
 
     fn validate(&self) -> Result<()> {

@@ -4,6 +4,8 @@ use std::{path::PathBuf, sync::Arc};
 use onbook_actors::SessionStatus;
 use onbook_actors::{SessionHandle, Steered, ports::Editor};
 use onbook_adapters::encode_by_recipe;
+#[cfg(feature = "server")]
+use onbook_protocol::Effort;
 use onbook_protocol::{
     AgentId, Inspection, McpServer, MessageId, ModelSettings, PluginUpdates, RebuiltRequest,
     RequestSummary, Result, Reverted, SessionId, SessionSummary, TranscriptMessage, Usage,
@@ -309,7 +311,7 @@ impl Session {
     }
 
     /// Changes only the effort in those settings.
-    pub(crate) async fn set_user_effort(&self, effort: Option<onbook_protocol::Effort>) -> Result<()> {
+    pub(crate) async fn set_user_effort(&self, effort: Option<Effort>) -> Result<()> {
         self.handle.set_user_effort(effort).await
     }
 

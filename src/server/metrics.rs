@@ -66,7 +66,8 @@ impl Collector for ServerMetrics {
 
         let help = "Requests to models, failed ones included.";
         counter(out, "model_requests", help, runtime.model_requests)?;
-        let help = "Requests whose tokens were estimated, because the provider did not report them.";
+        let help =
+            "Requests whose tokens were estimated, because the provider did not report them.";
         counter(out, "estimated_requests", help, runtime.estimated_requests)?;
         let help = "Turns that a quota or a drain kept from starting.";
         counter(out, "refused_turns", help, runtime.refused_turns)?;
@@ -78,8 +79,14 @@ impl Collector for ServerMetrics {
 
         counter_family(out, "turns", "Turns that have ended.", "outcome", &runtime.turns)?;
         let usage = runtime.tokens;
-        let tokens = [("input", usage.input), ("cached", usage.cached), ("cache_write", usage.cache_write), ("output", usage.output), ("reasoning", usage.reasoning)];
- let help = "Model tokens. Input includes cached and cache_write, and output reasoning.";
+        let tokens = [
+            ("input", usage.input),
+            ("cached", usage.cached),
+            ("cache_write", usage.cache_write),
+            ("output", usage.output),
+            ("reasoning", usage.reasoning),
+        ];
+        let help = "Model tokens. Input includes cached and cache_write, and output reasoning.";
         counter_family(out, "tokens", help, "kind", &tokens)?;
         let help = "Requests that the transport refused.";
         counter_family(out, "refused_requests", help, "code", &self.refused_requests)?;

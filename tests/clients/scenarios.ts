@@ -82,7 +82,22 @@ export const commonScenarios: Scenarios = {
       model: "openai/mock",
       plugin_updates: "frozen",
       profile: "default",
+      effort: "default",
     });
+  },
+
+  async "a prompt with a schema answers with its output"({ env, editor, sessionId }) {
+    const settings = { temperature: 0.5 };
+    await editor.agent.request("_onbook/session/set_settings", { sessionId, settings });
+    const output = { type: "object", properties: { n: { type: "integer" } }, required: ["n"] };
+    env.model.setReplies(textReply("Three."), textReply('{"n": 3}'));
+    const result = await editor.agent.request("session/prompt", {
+      sessionId,
+      prompt: [{ type: "text", text: "How many?" }],
+      _meta: { onbook: { output, settings: { effort: "low" } } },
+    });
+    assert.deepEqual(result, { stopReason: "end_turn", _meta: { onbook: { output: { n: 3 } } } });
+    assert.equal(editor.onbookNotifications[0]?.code, "unusable-answer");
   },
 
   async "steering input still runs after its prompt is cancelled by request id"({
@@ -114,11 +129,11 @@ export const commonScenarios: Scenarios = {
   },
 
   async "errors carry a JSON-RPC code and an Onbook code"({ env, editor, sessionId }) {
-    const assertFails = (method: string, params: object, code: number, onbookCode: string) =>
-      assert.rejects(editor.agent.request(method, params), { code, data: { code: onbookCode } });
+    const assertFails = (method: string, params: object, code: number, onbookCode: string, more = {}) =>
+      assert.rejects(editor.agent.request(method, params), { code, data: { code: onbookCode, ...more } });
     const prompt = [{ type: "text", text: "Go" }];
     env.model.setReplies(errorReply("no"));
-    await assertFails("session/prompt", { sessionId, prompt }, -32603, "model-error");
+    await assertFails("session/prompt", { sessionId, prompt }, -32603, "model-error", {kind: "bad-request", status: 400});
     await assertFails("session/prompt", { sessionId: "none", prompt }, -32002, "session-not-found");
     await assertFails("session/set_mode", { sessionId, modeId: "none" }, -32602, "mode-not-found");
     await assertFails("session/new", {}, -32602, "invalid-input");
@@ -239,6 +254,8 @@ export const commonScenarios: Scenarios = {
     for (const { id } of requests) await callOnbook("session/request", { sessionId, id });
 
     await assert.rejects(callOnbook("plugin/repair"), /not damaged/);
+
+    await callOnbook("session/set_settings", { sessionId, settings: { maxSteps: 9 } });
 
     // The remaining methods need at most a session id.
     for (const method of onbookMethods.filter((name) => !calledMethods.has(name))) {

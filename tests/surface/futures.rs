@@ -90,6 +90,7 @@ fn all_are_send(
         updates.next().await;
 
         agent.prompt("").await;
+        agent.prompt("").await?.output::<String>().await;
         agent.transcript().await;
         agent.compact().await;
         agent.fork().await;

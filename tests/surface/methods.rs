@@ -7,7 +7,8 @@ use std::{
 };
 
 use axum::Router;
-use onbook::{model::*, server::*, *};
+use onbook::{model::*, server::*, testing::*, *};
+use serde_json::{Map, Value};
 use tokio::net::TcpListener;
 
 /// Defines, for each signature, a function that passes its arguments to the method of that name.
@@ -47,11 +48,28 @@ methods! { Agent:
     fn id(this: &Agent) -> AgentId;
 }
 
+methods! { Answer:
+    fn and_call(this: Answer, tool: impl Into<String>, arguments: Value) -> Answer;
+    fn and_failure(this: Answer, error: ModelError) -> Answer;
+    fn and_text(this: Answer, text: impl Into<String>) -> Answer;
+    fn call(tool: impl Into<String>, arguments: Value) -> Answer;
+    fn empty() -> Answer;
+    fn failure(error: ModelError) -> Answer;
+    fn json(value: Value) -> Answer;
+    fn reasoning(text: impl Into<String>) -> Answer;
+    fn stop(this: Answer, reason: StopReason) -> Answer;
+    fn text(text: impl Into<String>) -> Answer;
+    fn usage(this: Answer, usage: Usage) -> Answer;
+}
+
 methods! { Anthropic:
     fn api_key(this: Anthropic, key: impl Into<String>) -> Anthropic;
     fn base_url(this: Anthropic, url: &str) -> Result<Anthropic>;
+    fn extra_body(this: Anthropic, fields: Map<String, Value>) -> Result<Anthropic>;
+    fn header(this: Anthropic, name: &str, value: &str) -> Result<Anthropic>;
     fn max_output_tokens(this: Anthropic, tokens: u64) -> Anthropic;
     fn named(this: Anthropic, name: impl Into<String>) -> Anthropic;
+    fn native_updates(this: Anthropic, enabled: bool) -> Anthropic;
     fn new(model: impl Into<String>) -> Anthropic;
     fn overflow_wording(this: Anthropic, text: impl Into<String>) -> Anthropic;
     fn thinking(this: Anthropic, thinking: Thinking) -> Anthropic;
@@ -81,6 +99,13 @@ methods! { Changes:
     async fn next(this: &mut Changes) -> Option<Change>;
 }
 
+methods! { ConfiguredModel:
+    fn context_window(this: ConfiguredModel, tokens: u64) -> ConfiguredModel;
+    fn fallback(this: ConfiguredModel, model: impl Model) -> ConfiguredModel;
+    fn new(model: impl Model) -> ConfiguredModel;
+    fn settings(this: ConfiguredModel, settings: ModelSettings) -> ConfiguredModel;
+}
+
 methods! { Diff:
     fn new(path: impl Into<PathBuf>, old: Option<String>, new: String) -> Diff;
 }
@@ -97,9 +122,14 @@ methods! { Effect:
     fn as_str(this: Effect) -> &'static str;
 }
 
+methods! { Effort:
+    fn as_str(this: Effort) -> &'static str;
+}
+
 methods! { Error:
     fn code(this: &Error) -> ErrorCode;
     fn invalid(message: impl Into<String>) -> Error;
+    fn model_failure(this: &Error) -> Option<&ModelFailure>;
     fn new(code: ErrorCode, message: impl Into<String>) -> Error;
 }
 
@@ -114,6 +144,10 @@ methods! { Expiry<'static>:
         this: Expiry<'static>,
         on_progress: impl FnMut(Expired) + Send + 'static,
     ) -> Expiry<'static>;
+}
+
+methods! { FailureKind:
+    fn as_str(this: FailureKind) -> &'static str;
 }
 
 methods! { HookContext:
@@ -167,6 +201,13 @@ methods! { ModeId:
     fn plan() -> ModeId;
 }
 
+methods! { ModelSettings:
+    fn effort(this: ModelSettings, effort: Effort) -> ModelSettings;
+    fn max_output_tokens(this: ModelSettings, tokens: u64) -> ModelSettings;
+    fn max_steps(this: ModelSettings, steps: usize) -> ModelSettings;
+    fn temperature(this: ModelSettings, temperature: f64) -> ModelSettings;
+}
+
 methods! { Moment:
     fn date(this: Moment) -> String;
     fn new(unix_ms: i64, offset_seconds: i32) -> Moment;
@@ -178,12 +219,18 @@ methods! { OnStale:
 }
 
 methods! { OpenAi:
+    fn api(this: OpenAi, api: OpenAiApi) -> OpenAi;
     fn api_key(this: OpenAi, key: impl Into<String>) -> OpenAi;
     fn base_url(this: OpenAi, url: &str) -> Result<OpenAi>;
+    fn cache_markers(this: OpenAi, enabled: bool) -> OpenAi;
+    fn extra_body(this: OpenAi, fields: Map<String, Value>) -> Result<OpenAi>;
+    fn header(this: OpenAi, name: &str, value: &str) -> Result<OpenAi>;
     fn max_output_tokens(this: OpenAi, tokens: u64) -> OpenAi;
     fn named(this: OpenAi, name: impl Into<String>) -> OpenAi;
+    fn native_updates(this: OpenAi, enabled: bool) -> OpenAi;
     fn new(model: impl Into<String>) -> OpenAi;
     fn overflow_wording(this: OpenAi, text: impl Into<String>) -> OpenAi;
+    fn vendor(this: OpenAi, name: &str) -> Result<OpenAi>;
 }
 
 methods! { Origin:
@@ -236,10 +283,10 @@ methods! { Plugins:
     async fn instructions(this: &Plugins) -> Result<Vec<(PluginId, String)>>;
     async fn list(this: &Plugins) -> Result<PluginList>;
     async fn reload(this: &Plugins) -> Result<Report>;
-    async fn reload_replacing_files(this: &Plugins) -> Result<Report>;
-    async fn repair(this: &Plugins) -> Result<Report>;
     async fn reload_one(this: &Plugins, id: impl AsRef<str>) -> Result<Report>;
+    async fn reload_replacing_files(this: &Plugins) -> Result<Report>;
     async fn remove(this: &Plugins, id: impl AsRef<str>) -> Result<Report>;
+    async fn repair(this: &Plugins) -> Result<Report>;
     async fn set_mcp(
         this: &Plugins,
         id: impl AsRef<str>,
@@ -268,7 +315,6 @@ methods! { Preview:
 }
 
 methods! { Profile:
-    fn plugins(this: Profile, plugins: bool) -> Profile;
     fn description(this: Profile, description: impl Into<String>) -> Profile;
     fn disallowed_tools(
         this: Profile,
@@ -276,6 +322,8 @@ methods! { Profile:
     ) -> Profile;
     fn model(this: Profile, name: &str) -> Profile;
     fn new(name: &str, template: &str) -> Profile;
+    fn plugins(this: Profile, plugins: bool) -> Profile;
+    fn settings(this: Profile, settings: ModelSettings) -> Profile;
     fn tools(this: Profile, names: impl IntoIterator<Item = impl Into<String>>) -> Profile;
 }
 
@@ -283,6 +331,9 @@ methods! { Prompt:
     fn audio(this: Prompt, media_type: &str, base64: impl Into<String>) -> Prompt;
     fn file(this: Prompt, name: &str, media_type: &str, base64: impl Into<String>) -> Prompt;
     fn image(this: Prompt, media_type: &str, base64: impl Into<String>) -> Prompt;
+    fn new(text: impl Into<String>) -> Prompt;
+    fn output_schema(this: Prompt, schema: Value) -> Prompt;
+    fn settings(this: Prompt, settings: ModelSettings) -> Prompt;
     fn text(this: Prompt, text: impl Into<String>) -> Prompt;
 }
 
@@ -290,8 +341,17 @@ methods! { PromptSource:
     fn as_str(this: PromptSource) -> &'static str;
 }
 
+methods! { RecordedRequest:
+    fn texts(this: &RecordedRequest, origin: Origin) -> Vec<&str>;
+    fn tool_names(this: &RecordedRequest) -> Vec<&str>;
+}
+
 methods! { Remind:
+    fn is_trusted(this: &Remind) -> bool;
     fn new(state: impl Into<String>, text: impl Into<String>) -> Remind;
+    fn state(this: &Remind) -> &str;
+    fn text(this: &Remind) -> &str;
+    fn untrusted(this: Remind) -> Remind;
 }
 
 methods! { ReminderReason:
@@ -327,13 +387,14 @@ methods! { RuntimeBuilder:
     fn home(this: RuntimeBuilder, folder: impl Into<PathBuf>) -> RuntimeBuilder;
     fn hook_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
     fn idle_unload(this: RuntimeBuilder, after: Duration) -> RuntimeBuilder;
+    fn instructions(this: RuntimeBuilder, text: impl Into<String>) -> RuntimeBuilder;
     fn io_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
     fn limits(this: RuntimeBuilder, limits: Limits) -> RuntimeBuilder;
     fn mode(this: RuntimeBuilder, mode: Mode) -> RuntimeBuilder;
     fn model(this: RuntimeBuilder, model: impl Model) -> RuntimeBuilder;
     fn model_retries(this: RuntimeBuilder, retries: u32) -> RuntimeBuilder;
+    fn model_retry_time(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
     fn model_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
-    fn instructions(this: RuntimeBuilder, text: impl Into<String>) -> RuntimeBuilder;
     fn on_stale(this: RuntimeBuilder, choice: OnStale) -> RuntimeBuilder;
     fn permission_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
     fn policy(this: RuntimeBuilder, policy: impl Policy) -> RuntimeBuilder;
@@ -355,6 +416,14 @@ methods! { Sandbox:
     fn writable(this: Sandbox, path: impl Into<PathBuf>) -> Sandbox;
 }
 
+methods! { ScriptedModel:
+    fn named(this: ScriptedModel, name: impl Into<String>) -> ScriptedModel;
+    fn new(answers: impl IntoIterator<Item = Answer>) -> ScriptedModel;
+    fn push(this: &ScriptedModel, answer: Answer);
+    fn remaining(this: &ScriptedModel) -> usize;
+    fn requests(this: &ScriptedModel) -> Vec<RecordedRequest>;
+}
+
 methods! { Session:
     async fn cancel(this: &Session);
     async fn clear_revert(this: &Session) -> Result<Reverted>;
@@ -368,7 +437,6 @@ methods! { Session:
     async fn inspect(this: &Session) -> Result<Inspection>;
     async fn prompt(this: &Session, prompt: impl Into<Prompt>) -> Result<Turn>;
     async fn reload(this: &Session) -> Result<()>;
-    async fn set_profile(this: &Session, name: &str) -> Result<()>;
     async fn request(this: &Session, id: u64) -> Result<RebuiltRequest>;
     async fn requests(
         this: &Session,
@@ -381,6 +449,8 @@ methods! { Session:
     async fn set_mode(this: &Session, id: impl AsRef<str>) -> Result<()>;
     async fn set_model(this: &Session, name: &str) -> Result<()>;
     async fn set_plugin_updates(this: &Session, choice: PluginUpdates) -> Result<()>;
+    async fn set_profile(this: &Session, name: &str) -> Result<()>;
+    async fn set_settings(this: &Session, settings: ModelSettings) -> Result<()>;
     async fn start_agent(this: &Session, profile: &str) -> Result<Agent>;
     async fn steer(this: &Session, prompt: impl Into<Prompt>) -> Result<Steered>;
     async fn subscribe(this: &Session) -> Result<Updates>;
@@ -408,6 +478,7 @@ methods! { SessionOptions:
     fn new(cwd: impl Into<PathBuf>) -> SessionOptions;
     fn plugin_updates(this: SessionOptions, choice: PluginUpdates) -> SessionOptions;
     fn profile(this: SessionOptions, name: impl Into<String>) -> SessionOptions;
+    fn settings(this: SessionOptions, settings: ModelSettings) -> SessionOptions;
     fn user(this: SessionOptions, name: impl Into<String>) -> SessionOptions;
 }
 
@@ -433,6 +504,10 @@ methods! { Severity:
     fn as_str(this: Severity) -> &'static str;
 }
 
+methods! { ShownOutput:
+    fn take(this: &mut ShownOutput) -> String;
+}
+
 methods! { Sqlite:
     fn open(path: impl AsRef<Path>) -> Result<Sqlite>;
 }
@@ -451,8 +526,8 @@ methods! { Tenant:
     fn id(this: &Tenant) -> &TenantId;
     fn models(this: &Tenant) -> Vec<String>;
     fn modes(this: &Tenant) -> Vec<Mode>;
-    fn profiles(this: &Tenant) -> Vec<String>;
     fn plugins(this: &Tenant) -> Plugins;
+    fn profiles(this: &Tenant) -> Vec<String>;
     fn sessions(this: &Tenant) -> Sessions;
     fn tokens(this: &Tenant) -> Tokens;
     fn workspace(this: &Tenant) -> Option<PathBuf>;
@@ -491,6 +566,22 @@ methods! { TenantId:
     fn is_default(this: &TenantId) -> bool;
 }
 
+methods! { TestCaller:
+    fn agent(this: TestCaller, agent: AgentId) -> TestCaller;
+    fn caller(this: &TestCaller) -> Caller;
+    fn cwd(this: TestCaller, folder: impl Into<PathBuf>) -> TestCaller;
+    fn folder(this: TestCaller, folder: impl Into<PathBuf>) -> TestCaller;
+    fn hook_context(this: &TestCaller, told: Option<&str>) -> HookContext;
+    fn metadata(this: TestCaller, metadata: Metadata) -> TestCaller;
+    fn mode(this: TestCaller, mode: ModeId) -> TestCaller;
+    fn new() -> TestCaller;
+    fn session(this: TestCaller, session: SessionId) -> TestCaller;
+    fn tenant(this: TestCaller, tenant: TenantId) -> TestCaller;
+    fn tool_context(this: &TestCaller) -> (ToolContext, ShownOutput);
+    fn user(this: TestCaller, name: impl Into<String>) -> TestCaller;
+    fn workspace(this: TestCaller, folder: impl Into<PathBuf>) -> TestCaller;
+}
+
 methods! { Tokens:
     async fn create(this: &Tokens, role: UserRole, user: Option<&str>) -> Result<(String, Token)>;
     async fn list(this: &Tokens) -> Result<Vec<Token>>;
@@ -511,12 +602,17 @@ methods! { ToolOutput:
     fn diff(this: ToolOutput, diff: Diff) -> ToolOutput;
     fn error(text: impl Into<String>) -> ToolOutput;
     fn image(this: ToolOutput, media_type: &str, base64: impl Into<String>) -> ToolOutput;
+    fn images(this: &ToolOutput) -> Vec<(&str, &str)>;
+    fn is_error(this: &ToolOutput) -> bool;
+    fn shown_diff(this: &ToolOutput) -> Option<&Diff>;
     fn text(this: ToolOutput, text: impl Into<String>) -> ToolOutput;
+    fn to_text(this: &ToolOutput) -> String;
 }
 
 methods! { Turn:
     async fn finish(this: Turn) -> Result<Outcome>;
     async fn next(this: &mut Turn) -> Option<Event>;
+    async fn output(this: Turn) -> Result<Vec<u8>>;
     fn cancel(this: &Turn);
 }
 
@@ -526,6 +622,8 @@ methods! { Updates:
 
 methods! { Usage:
     fn new(input: u64, cached: u64, output: u64) -> Usage;
+    fn with_cache_write(this: Usage, tokens: u64) -> Usage;
+    fn with_reasoning(this: Usage, tokens: u64) -> Usage;
 }
 
 methods! { UsageGroup:
@@ -566,6 +664,8 @@ methods! { MessageView<'static>:
 methods! { ModelError:
     fn new(failure: Failure, message: impl Into<String>) -> ModelError;
     fn transient(message: impl Into<String>) -> ModelError;
+    fn with_kind(this: ModelError, kind: FailureKind) -> ModelError;
+    fn with_status(this: ModelError, status: u16) -> ModelError;
 }
 
 methods! { Server:
@@ -615,4 +715,17 @@ fn messages<'a>(
 
 fn parts<'a>(message: MessageView<'a>) -> impl Iterator<Item = PartView<'a>> {
     message.parts()
+}
+
+fn output<T: schemars::JsonSchema>(prompt: Prompt) -> Prompt {
+    prompt.output::<T>()
+}
+
+const _: fn(&str, Value, Effect) -> ToolUse = tool_use;
+
+fn provided_methods(model: &dyn Model, settings: &ModelSettings) {
+    let _: &ModelOptions = model.options();
+    let _: std::result::Result<(), String> = model.check_settings(settings);
+    let _window: futures_util::future::BoxFuture<'_, Option<u64>> = model.stated_window();
+    let _: Option<u64> = model.endpoint_id();
 }

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use futures_util::stream::BoxStream;
-use onbook::{model::*, *};
+use onbook::{model::*, testing::*, *};
 use serde_json::{Map, Value};
 
 /// Checks that a struct has public fields of these types.
@@ -49,6 +49,7 @@ fields!(Diagnostic: code: String, file: String, message: String, severity: Sever
 fields!(Diff: new: String, old: Option<String>, path: PathBuf);
 variants!(Difference: Added, Changed, Removed);
 variants!(Effect: Execute, Read, Unknown, Write);
+variants!(Effort: High, Low, Max, Medium, Minimal, None, Xhigh);
 variants! { ErrorCode:
     AgentNotFound, Busy, Cancelled, Damaged, ExportInvalid, FileUnavailable, Forbidden,
     FormatTooNew, Internal, InvalidInput, LimitExceeded, MessageNotFound, ModeNotFound, ModelError,
@@ -65,6 +66,10 @@ variants! { Event:
     Warning { 0: Warning },
 }
 fields!(Expired: in_use: u64, sessions: u64);
+variants! { FailureKind:
+    Auth, BadRequest, Billing, EmptyAnswer, InvalidOutput, NotFound, Other, RateLimit, Refusal,
+    RepeatedCall, TooLarge, Unavailable, Unreachable,
+}
 fields!(Inspection: agents: Vec<AgentInspection>, last_seq: u64, mode: ModeId);
 fields! { Limits:
     file_bytes: usize, idle_tenants: usize, live_sessions: usize, message_bytes: usize,
@@ -74,6 +79,11 @@ fields! { Limits:
     unsent_bytes: usize,
 }
 fields!(Mode: effects: Vec<Effect>, enter: String, id: ModeId, leave: String, name: String);
+fields!(ModelFailure: kind: FailureKind, retry_after: Option<Duration>, status: Option<u16>);
+fields! { ModelSettings:
+    effort: Option<Effort>, max_output_tokens: Option<u64>, max_steps: Option<usize>,
+    temperature: Option<f64>,
+}
 variants!(CatalogItem: File, Plugin);
 fields!(Exempt: count: usize, sessions: Vec<ExemptSession>);
 variants!(ExemptReason: Frozen, Pinned, Template);
@@ -88,8 +98,9 @@ variants! { Mutation:
     Remove { 0: PluginId }, Repair, SetMcp { plugin: PluginId, server: String, enabled: bool },
 }
 variants!(OnStale: Fail, Proceed);
+variants!(OpenAiApi: ChatCompletions, Responses);
 variants!(Origin: Checkpoint, Model, Reminder, Synthetic, Tool, User);
-fields!(Outcome: stop: StopReason, text: String, usage: Usage);
+fields!(Outcome: output: Option<Value>, stop: StopReason, text: String, usage: Usage);
 fields! { PastChange:
     action: Action, at: Moment, by: Author, key: u64, plugin: Option<PluginId>, report: PastReport,
 }
@@ -153,7 +164,7 @@ variants!(Role: Assistant, Tool, User);
 fields! { SessionSummary:
     created: Moment, cwd: PathBuf, folders: Vec<PathBuf>, id: SessionId, metadata: Metadata,
     mode: ModeId, model: Option<String>, plugin_updates: PluginUpdates, title: Option<String>,
-    updated: Moment, user: Option<String>,
+    settings: ModelSettings, updated: Moment, user: Option<String>,
 }
 variants!(Severity: Error, Info, Warning);
 fields! { SharedPrefix:
@@ -171,7 +182,9 @@ fields! { TranscriptMessage:
     id: MessageId, origin: Origin, reminder: Option<ReminderNote>, role: Role, text: String,
 }
 fields!(Update: agent: AgentId, cursor: u64, event: Event, session: SessionId);
-fields!(Usage: cached: u64, input: u64, output: u64);
+fields! { Usage:
+    cache_write: u64, cached: u64, estimated: bool, input: u64, output: u64, reasoning: u64,
+}
 variants!(UsageGroup: Day, Model, Session, User);
 fields! { UsageQuery:
     from: Option<Day>, group_by: Vec<UsageGroup>, model: Option<String>,
@@ -179,7 +192,8 @@ fields! { UsageQuery:
 }
 fields! { UsageTotal:
     cached: u64, day: Option<Day>, input: u64, model: Option<String>, output: u64, requests: u64,
-    session_id: Option<SessionId>, user: Option<String>,
+    session_id: Option<SessionId>, user: Option<String>, cache_write: u64, estimated: bool,
+    reasoning: u64,
 }
 fields!(UsageUpdate: context_used: u64, context_window: u64, request: Usage);
 variants!(UserRole: Admin, User);
@@ -190,16 +204,21 @@ variants! { WarningCode:
     CompactionFailed, ContextHookFailed, ConvergenceTimeout, HookFailed, HookNotice, ImagesDropped,
     Lagged, McpServerFailed, ModelRetry, ModelUnavailable, PermissionUnanswered,
     PluginSectionsOversized, PluginStateUnavailable, PolicyFailed, ProfileMissing,
-    ProjectConflict, ProjectFileSkipped, RefreshFailed,
+    ProjectConflict, ProjectFileSkipped, RefreshFailed, ContentOmitted, ContextShortened,
+    InputTruncated, ModelFallback, RefusedAfterCalls, UnusableAnswer,
 }
 variants! { Delta:
     Call { index: usize, name: String, arguments: String }, Reasoning { 0: String },
-    Seal { 0: String }, Stop { 0: StopReason }, Text { 0: String }, Usage { 0: Usage },
+    Seal { 0: String }, Stop { 0: StopReason }, Text { 0: String }, Thinking, Usage { 0: Usage },
 }
 variants! { Failure:
     BadMedia, BadSeal, Overflow, Permanent, TooLarge, Transient { retry_after: Option<Duration> },
+    BadRequest, BadTool, Unreachable,
 }
-fields!(ModelError: failure: Failure, message: String);
+fields!(ModelError: failure: Failure, kind: FailureKind, message: String, status: Option<u16>);
+fields! { ModelOptions:
+    context_window: Option<u64>, fallbacks: Vec<Arc<dyn Model>>, settings: ModelSettings,
+}
 variants! { PartView<'static>:
     Call { id: &'static CallId, name: &'static str, arguments: &'static str },
     Media { media_type: &'static str, base64: &'static str, name: Option<&'static str> },
@@ -208,9 +227,22 @@ variants! { PartView<'static>:
 variants!(Purpose: Step, Summary);
 fields! { Request<'static>:
     agent: AgentId, max_output_tokens: Option<u64>, purpose: Purpose, session: &'static SessionId,
+    effort: Option<Effort>, forbids_calls: bool, output_schema: Option<&'static str>,
+    temperature: Option<f64>,
 }
 fields!(ToolSpec<'static>: description: &'static str, name: &'static str, schema: &'static str);
+fields!(RecordedCall: arguments: Value, name: String);
+fields! { RecordedMessage:
+    calls: Vec<RecordedCall>, is_error: bool, media_types: Vec<String>, origin: Origin, role: Role,
+    text: String,
+}
+fields! { RecordedRequest:
+    agent: AgentId, messages: Vec<RecordedMessage>, output_schema: Option<Value>, purpose: Purpose,
+    session: SessionId, settings: ModelSettings, system: String, tools: Vec<RecordedTool>,
+}
+fields!(RecordedTool: description: String, name: String, schema: Value);
 
+const _: &[Effort] = Effort::ALL;
 const _: AgentId = AgentId::MAIN;
 const _: &[PluginUpdates] = PluginUpdates::ALL;
 const _: &str = Profile::DEFAULT;

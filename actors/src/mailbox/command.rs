@@ -4,8 +4,9 @@ use std::{path::PathBuf, sync::Arc};
 
 use actix::{Message, Recipient};
 use onbook_protocol::{
-    AgentId, Approval, Body, CallId, ChosenSettings, Entry, Error, Event, LoadedText, MessageId,
-    ModelSettings, Outcome, Result, Reverted, Seq, SessionId, Setting, StopReason, ToolUse,
+    AgentId, Approval, Body, CallId, ChosenSettings, Effort, Entry, Error, Event, LoadedText,
+    MessageId, ModelSettings, Outcome, Result, Reverted, Seq, SessionId, Setting, StopReason,
+    ToolUse,
 };
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -89,6 +90,7 @@ pub enum ClientCommand {
     SendMessage(NewMessage, Reply<(MessageId, Steered)>),
     Configure(Setting, Reply<()>),
     SetUserSettings(ModelSettings, Reply<()>),
+    SetUserEffort(Option<Effort>, Reply<()>),
     Reload(Reply<()>),
     Revert(RevertAction, Reply<Reverted>),
     AddAgent(NewAgent, Reply<AgentId>),
@@ -120,6 +122,7 @@ impl ClientCommand {
             Self::QueueTurn(_, reply)
             | Self::Configure(_, reply)
             | Self::SetUserSettings(_, reply)
+            | Self::SetUserEffort(_, reply)
             | Self::Reload(reply)
             | Self::EndAgent(_, reply)
             | Self::Cancel(reply)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use onbook_protocol::{
-    AgentId, Answer, Binding, Body, Diff, Error, FileChange, Grant, LoadedText, MessageId,
+    AgentId, Answer, Binding, Body, Diff, Effort, Error, FileChange, Grant, LoadedText, MessageId,
     ModelSettings, Omission, Prune, Reminder, Seq, SessionStartOutput, Setting, StagedRevert,
     SummaryRequest, Text, ToolCall, ToolResult, Usage,
 };
@@ -28,6 +28,8 @@ pub enum Write {
     Configure(Setting),
     /// Replaces the settings that the session's user has chosen, and keeps the host's.
     SetUserSettings(ModelSettings),
+    /// Changes only the effort in those settings.
+    SetUserEffort(Option<Effort>),
     /// Switches to `frozen`, once the system prompts are up to date.
     Freeze,
     /// Lets a frozen session's agents take the MCP tools of their next request.

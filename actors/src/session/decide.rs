@@ -39,6 +39,11 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
         Write::SetUserSettings(by_user) => {
             set_settings(view, ChosenSettings { by_user, ..state.info.chosen_settings() })?
         }
+        Write::SetUserEffort(effort) => {
+            let mut chosen = state.info.chosen_settings();
+            chosen.by_user.effort = effort;
+            set_settings(view, chosen)?
+        }
         Write::Freeze => {
             Decision::store(configure(view, Setting::PluginUpdates(PluginUpdates::Frozen)))
         }

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, pin::pin, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, AgentInspection, Body, ChosenSettings, Entry, Error, ErrorCode, Generation,
+    AgentId, AgentInspection, Body, ChosenSettings, Effort, Entry, Error, ErrorCode, Generation,
     Inspection, McpServer, Message, MessageId, ModelSettings, Outcome, Part, PluginUpdates,
     RebuiltRequest, RequestSummary, Result, Reverted, Seq, SessionHeader, SessionId,
     SessionSummary, Setting, Usage,
@@ -343,6 +343,10 @@ impl SessionHandle {
 
     pub async fn set_user_settings(&self, settings: ModelSettings) -> Result<()> {
         self.ask(|reply| ClientCommand::SetUserSettings(settings, reply)).await
+    }
+
+    pub async fn set_user_effort(&self, effort: Option<Effort>) -> Result<()> {
+        self.ask(|reply| ClientCommand::SetUserEffort(effort, reply)).await
     }
 
     pub async fn set_plugin_updates(&self, choice: PluginUpdates) -> Result<()> {

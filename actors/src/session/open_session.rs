@@ -295,6 +295,10 @@ impl OpenSession {
                 let written = self.queue_write(Write::SetUserSettings(settings));
                 self.spawn_task(reply, |_| TaskEnd::Plain, written.map(|result| result.map(drop)));
             }
+            ClientCommand::SetUserEffort(effort, reply) => {
+                let written = self.queue_write(Write::SetUserEffort(effort));
+                self.spawn_task(reply, |_| TaskEnd::Plain, written.map(|result| result.map(drop)));
+            }
             ClientCommand::Reload(reply) => {
                 self.spawn_task(reply, |_| TaskEnd::Plain, settings::reload(link))
             }

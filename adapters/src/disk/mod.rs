@@ -24,7 +24,7 @@ use onbook_protocol::{
 
 use self::invocation::PromptInvocation;
 use crate::{
-    fs::{PathBoundary, ReadPolicy, real_path},
+    fs::{KeyFiles, PathBoundary, ReadPolicy, real_path},
     home::{Home, bundle, sweep},
     library,
     plugins::{
@@ -55,13 +55,25 @@ impl Disk {
 
     fn with_home(home: Option<Home>, limits: Limits) -> Self {
         let home_path = home.as_ref().map(|home| home.path().to_owned());
-        Self { home, policy: Arc::new(ReadPolicy { limits, home: home_path, private: Vec::new() }) }
+        let policy = ReadPolicy {
+            limits,
+            home: home_path,
+            private: Vec::new(),
+            key_files: KeyFiles::default(),
+        };
+        Self { home, policy: Arc::new(policy) }
     }
 
     /// Never opens these files, nor any in these folders.
     pub fn avoiding(mut self, private: &[PathBuf]) -> Self {
         let private = private.iter().filter_map(|path| real_path(path).ok()).collect();
         Arc::make_mut(&mut self.policy).private = private;
+        self
+    }
+
+    /// Never opens these files either, including those that are added later.
+    pub fn avoiding_keys(mut self, key_files: KeyFiles) -> Self {
+        Arc::make_mut(&mut self.policy).key_files = key_files;
         self
     }
 

@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use onbook_protocol::{Error, ErrorCode, Limits, Result};
 
-use super::boundary::{PathBoundary, real_path};
+use super::{
+    boundary::{PathBoundary, real_path},
+    key_files::KeyFiles,
+};
 use crate::folders;
 
 #[derive(Clone, Debug)]
@@ -15,20 +18,25 @@ pub struct ReadPolicy {
     /// Real paths that are never opened. Besides exposing secrets, opening and closing one of a
     /// store's files would release this process's locks on it.
     pub private: Vec<PathBuf>,
+    pub key_files: KeyFiles,
 }
 
 impl ReadPolicy {
     /// The boundary around a plugin's source folder.
     pub fn plugin_boundary(&self, root: &Path) -> PathBoundary {
-        let private = self.private_paths(root).map(Path::to_owned);
-        let excluded = private.chain(self.home_inside(root)).collect();
+        let excluded = self.private_paths(root).chain(self.home_inside(root)).collect();
         PathBoundary::Plugin { root: root.to_owned(), excluded }
     }
 
     /// The paths that are private when reading from `root`. A private folder that contains `root`
     /// does not count, since someone has named `root` on purpose.
-    pub fn private_paths(&self, root: &Path) -> impl Iterator<Item = &Path> {
-        self.private.iter().map(PathBuf::as_path).filter(move |private| !root.starts_with(private))
+    pub fn private_paths(&self, root: &Path) -> impl Iterator<Item = PathBuf> {
+        let key_files = self.key_files.list().into_iter().filter_map(|path| real_path(&path).ok());
+        self.private
+            .iter()
+            .cloned()
+            .chain(key_files)
+            .filter(move |private| !root.starts_with(private))
     }
 
     /// Whether `path`, as found from `root`, leads to something private.

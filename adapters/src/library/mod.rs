@@ -1,7 +1,7 @@
 //! Reads a library: the skills and agent files that plugins, tenants and projects all have.
 
-pub mod agent_settings;
-mod agents;
+mod agent_settings;
+pub mod agents;
 pub mod arguments;
 mod entry;
 mod front_matter;

@@ -25,7 +25,7 @@ pub struct LibraryReader<'a> {
     /// Whose rules apply. A tenant and a project have Onbook's own.
     pub format: Option<PluginFormat>,
     /// The paths that no link may lead into.
-    private: Vec<&'a Path>,
+    private: Vec<PathBuf>,
     /// What has been read already. Links can lead to one place twice, or in a circle.
     visited: HashSet<(ComponentKind, PathBuf)>,
     names: HashMap<(ComponentKind, String), PathBuf>,

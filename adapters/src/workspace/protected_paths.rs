@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use onbook_protocol::TenantId;
 
-use crate::folders;
+use crate::{folders, fs::KeyFiles};
 
 /// The paths that the built-in tools must not access, even inside a working directory.
 ///
@@ -13,18 +13,19 @@ use crate::folders;
 pub struct ProtectedPaths {
     home: Option<PathBuf>,
     private: Vec<PathBuf>,
+    pub key_files: KeyFiles,
 }
 
 impl ProtectedPaths {
     /// `private` names the store, the configuration and whatever else holds keys.
     pub fn new(home: Option<PathBuf>, mut private: Vec<PathBuf>) -> Self {
         private.extend(home.as_deref().map(folders::tenants));
-        Self { home, private }
+        Self { home, private, key_files: KeyFiles::default() }
     }
 
     /// The paths that are neither read nor written, apart from the two exceptions below.
-    pub fn private(&self) -> &[PathBuf] {
-        &self.private
+    pub fn private(&self) -> Vec<PathBuf> {
+        self.private.iter().cloned().chain(self.key_files.list()).collect()
     }
 
     /// The folders of the tenant's skills and plugins, which any of its sessions may read.

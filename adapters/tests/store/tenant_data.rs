@@ -48,6 +48,24 @@ fn at_most(sessions: usize) -> Batch {
 }
 
 on_every_store! {
+    async fn cache_writes_and_reasoning_add_up_and_one_estimate_marks_its_group(store, _other) {
+        let lease = store.create(&key("a"), batch(0, &["1"])).await?;
+        for (after, (model, estimated)) in (1..).zip([("m", false), ("m", true), ("m", false), ("n", false)]) {
+            let mut usage = Usage::new(10, 1, 5).with_cache_write(2).with_reasoning(3);
+            usage.estimated = estimated;
+            let charge = UsageCharge { day: january(1), user: None, model: model.into(), usage };
+            store.append(&key("a"), lease, Batch { charge: Some(charge), ..batch(after, &["x"]) }).await?;
+        }
+        for (query, expected) in [
+            (UsageQuery::default(), (8, 12, true)),
+            (UsageQuery::default().model("m"), (6, 9, true)),
+            (UsageQuery::default().model("n"), (2, 3, false)),
+        ] {
+            let total = store.usage(&key("a").tenant, query, 1).await?.remove(0);
+            assert_eq!((total.cache_write, total.reasoning, total.estimated), expected);
+        }
+    }
+
     async fn listings_are_filtered_by_exact_bytes(store, other) {
         for (updated_ms, (id, user, cwd, title)) in (0..).zip([
             ("a", Some("ann"), "/x", "100% done"),

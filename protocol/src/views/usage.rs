@@ -117,7 +117,19 @@ impl UsageTotal {
         requests: u64,
         Usage { input, cached, cache_write, output, reasoning, estimated }: Usage,
     ) -> Self {
-        Self { day, user, session_id, model, requests, input, cached, cache_write, output, reasoning, estimated }
+        Self {
+            day,
+            user,
+            session_id,
+            model,
+            requests,
+            input,
+            cached,
+            cache_write,
+            output,
+            reasoning,
+            estimated,
+        }
     }
 }
 

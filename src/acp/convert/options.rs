@@ -84,7 +84,8 @@ fn profile_option(tenant: &Tenant, session: &SessionSummary) -> SessionConfigOpt
 fn effort_option(session: &SessionSummary) -> SessionConfigOption {
     let current = session.settings.effort.map_or(DEFAULT_EFFORT, Effort::as_str);
     let levels = Effort::ALL.iter().map(|effort| effort.as_str());
-    let choices: Vec<_> = [DEFAULT_EFFORT].into_iter().chain(levels).map(|id| choice(id, id)).collect();
+    let choices: Vec<_> =
+        [DEFAULT_EFFORT].into_iter().chain(levels).map(|id| choice(id, id)).collect();
     SessionConfigOption::select("effort", "Reasoning effort", current, choices)
         .category(SessionConfigOptionCategory::ThoughtLevel)
 }

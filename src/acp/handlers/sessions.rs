@@ -16,7 +16,8 @@ use crate::{
         notifications,
         rpc::{Params, Reply, RpcResult},
         wire::{
-            DescribeResult, NamedMode, RequestMeta, SetSettingsParams, SubscribeParams, SubscribeResult, response_meta,
+            DescribeResult, NamedMode, RequestMeta, SetSettingsParams, SubscribeParams,
+            SubscribeResult, response_meta,
         },
     },
     api::{Session, SessionOptions},
@@ -160,7 +161,11 @@ pub async fn describe(client: &Client, session: &Session) -> RpcResult {
     })
 }
 
-pub async fn set_settings(client: &Client, session: &Session, params: SetSettingsParams) -> RpcResult {
+pub async fn set_settings(
+    client: &Client,
+    session: &Session,
+    params: SetSettingsParams,
+) -> RpcResult {
     if client.is_user() {
         client.subscribe_and(session, session.set_user_settings(params.settings)).await?;
     } else {

@@ -1,11 +1,9 @@
 //! JSON-RPC errors.
 
 use agent_client_protocol_schema::v1::Error as WireError;
-use onbook_protocol::{Error, ErrorCode, ErrorDetail};
+use onbook_protocol::{Error, ErrorCode, ErrorDetail, ErrorFields};
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use crate::api::ErrorFields;
 
 pub const PARSE_ERROR: i32 = -32700;
 pub const INVALID_REQUEST: i32 = -32600;
@@ -94,7 +92,7 @@ impl From<Error> for RpcError {
             _ => INTERNAL_ERROR,
         };
         let wire = WireError::new(rpc_code, error.to_string()).data(json!(ErrorFields::of(&error)));
- Self { wire: wire.into(), detail: error.detail() }
+        Self { wire: wire.into(), detail: error.detail() }
     }
 }
 

@@ -44,7 +44,10 @@ pub use self::{
 /// assert_eq!(call.arguments, r#"{"number":7}"#);
 /// ```
 pub fn tool_use(name: &str, arguments: Value, effect: Effect) -> ToolUse {
-    let call =
-        ToolCall { id: CallId::at(1, 0), name: name.into(), arguments: arguments.to_string().into() };
+    let call = ToolCall {
+        id: CallId::at(1, 0),
+        name: name.into(),
+        arguments: arguments.to_string().into(),
+    };
     ToolUse::new(&call, effect, Preview::new(ToolKind::Other, name))
 }

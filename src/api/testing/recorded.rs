@@ -103,7 +103,10 @@ fn record_message(message: MessageView<'_>) -> RecordedMessage {
         match part {
             PartView::Media { media_type, .. } => media_types.push(media_type.to_owned()),
             PartView::Call { name, arguments, .. } => {
-                calls.push(RecordedCall { name: name.to_owned(), arguments: json_or_string(arguments) });
+                calls.push(RecordedCall {
+                    name: name.to_owned(),
+                    arguments: json_or_string(arguments),
+                });
             }
             _ => {}
         }

@@ -12,7 +12,8 @@ use onbook::internal::decode_text;
 /// Reads a text file of at most `limit` bytes. The error is written to follow the file's name.
 pub fn read_text_file(path: &Path, limit: usize) -> Result<String, String> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+    let read =
+        File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
     if read.map_err(|error| format!("cannot be read: {error}"))? > limit {
         return Err(format!("may have {limit} bytes"));
     }

@@ -11,6 +11,7 @@ mod plugins;
 mod processes;
 mod schema;
 mod sessions;
+mod settings;
 mod turns;
 
 use crate::support::{acp_client::AcpClient, program::Program};

@@ -20,7 +20,10 @@ async fn a_new_session_takes_its_options_from_meta() {
     let metadata = json!({"ticket": [7]});
     let choices = json!({"profile": "terse", "mode": "plan", "pluginUpdates": "append", "metadata": metadata});
     let id = client.session_with(choices).await;
-    assert_eq!(values(&client.load(&id).await), ["plan", "openai/mock", "append", "terse"]);
+    assert_eq!(
+        values(&client.load(&id).await),
+        ["plan", "openai/mock", "append", "terse", "default"]
+    );
     client.prompt(&id, "hi").await;
     assert!(onbook.mock.last().system().starts_with("Be terse."));
     assert_eq!(onbook.run("session show --json").arg(&id).await.json()["metadata"], metadata);
@@ -50,7 +53,7 @@ async fn a_session_can_choose_another_of_its_tenants_models() {
                   providers.local = { api = 'openai', base_url = 'MOCK' }";
     let (onbook, mut client, id) = start(config).await;
     let set = client.ok("session/set_config_option", option(&id, "model", "local/small")).await;
-    assert_eq!(values(&set), ["default", "local/small", "live", "default"]);
+    assert_eq!(values(&set), ["default", "local/small", "live", "default", "default"]);
     let choices = column(&set["configOptions"][1]["options"], "value");
     assert_eq!(choices, ["openai/mock", "local/small", "echo"]);
     client.prompt(&id, "hi").await;

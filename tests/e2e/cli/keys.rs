@@ -1,3 +1,5 @@
+use serde_json::json;
+
 use crate::support::program::Program;
 
 const FILE: &str = "
@@ -86,4 +88,60 @@ async fn a_key_is_neither_printed_nor_stored() {
     let output = invocation.env("OPENAI_API_KEY", "sk-SECRET-123456").await;
     assert!(output.stderr.contains("bad key"));
     assert!(!format!("{output:?} {:?}", onbook.dump_state().await).contains("SECRET"));
+}
+
+#[tokio::test]
+async fn a_key_file_is_found_from_the_configuration_and_read_as_people_save_it() {
+    let config = "model = 'a/m'
+        providers.a = { api = 'openai', base_url = 'MOCK', api_key_file = 'keys/a' }
+        tenants.acme.api_key_file = 'keys/acme'
+        tenants.beta.api_key_env = 'UNSET'";
+    let onbook = Program::configured(config).await;
+    let sent_key = async |tenant: &str| {
+        onbook.run("run hi --tenant").arg(tenant).await.ok();
+        onbook.mock.last().header("authorization").unwrap().to_owned()
+    };
+    for bytes in super::encodings("provider-key\n") {
+        onbook.files.write("home/keys/a", bytes);
+        assert_eq!(sent_key("default").await, "Bearer provider-key");
+    }
+    onbook.files.write("home/keys/acme", "acme-key");
+    assert_eq!(sent_key("acme").await, "Bearer acme-key");
+
+    onbook.files.write("home/keys/beta", "beta-key");
+    let shown = onbook.run("tenant set beta api_key_file=keys/beta").await.ok();
+    assert!(!shown.contains("beta-key"));
+    assert_eq!(sent_key("beta").await, "Bearer beta-key");
+    onbook.run("tenant set beta api_key_env=OTHER").await.expect_error("not both");
+
+    for text in ["", "two\nlines"] {
+        onbook.files.write("home/keys/a", text);
+        onbook
+            .run("run hi")
+            .await
+            .expect_error("api_key_file names must hold the key and nothing else");
+    }
+}
+
+#[tokio::test]
+async fn no_tool_reads_a_key_file_even_of_a_tenant_that_is_not_open() {
+    let config =
+        "providers.a = { api = 'openai', base_url = 'MOCK', api_key_file = '../project/a.key' }
+        tenants.acme.api_key_file = '../project/acme.key'";
+    let onbook = Program::configured(config).await;
+    let names = ["a.key", "acme.key", "stored.key"];
+    for name in names {
+        onbook.files.write(format!("project/{name}"), "sk-SECRET");
+    }
+    onbook.files.write("project/notes.txt", "sk-PUBLIC");
+    onbook.run("tenant set beta api_key_file=../project/stored.key").await.ok();
+
+    let mut client = onbook.acp().await;
+    let session = client.session().await;
+    for name in names {
+        let result = client.run_tool(&onbook.mock, &session, "read", json!({"path": name})).await;
+        assert!(!result.contains("SECRET"), "{result}");
+    }
+    let found = client.run_tool(&onbook.mock, &session, "grep", json!({"pattern": "sk-"})).await;
+    assert!(found.contains("notes.txt") && !found.contains(".key"), "{found}");
 }

@@ -7,7 +7,9 @@ mod config;
 mod keys;
 #[cfg(target_os = "linux")]
 mod limits;
+mod models;
 mod options;
+mod output_schema;
 mod plugins;
 mod run;
 mod sessions;

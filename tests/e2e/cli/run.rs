@@ -40,7 +40,7 @@ async fn json_is_one_object_with_the_last_answer_and_the_warnings() {
     let result = onbook.run_with_mock("run hi --json").await.json();
     let expected = json!({
         "sessionId": result["sessionId"], "stopReason": "end_turn", "text": "a b",
-        "usage": {"input": 9, "cached": 4, "output": 2},
+        "usage": {"input": 9, "cached": 4, "cacheWrite": 0, "output": 2, "reasoning": 0, "estimated": false},
         "warnings": [{"code": "model-retry", "message": result["warnings"][0]["message"]}],
     });
     assert_eq!(result, expected);

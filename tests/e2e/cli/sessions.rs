@@ -31,7 +31,7 @@ async fn sessions_are_listed_shown_and_deleted() {
         "id": old, "title": "old", "cwd": onbook.files.project(), "mode": "default",
         "pluginUpdates": "live", "model": null, "user": null, "metadata": {},
         "created": shown["created"].as_str().unwrap(), "updated": updated,
-        "usage": {"input": 9, "cached": 4, "output": 2},
+        "usage": {"input": 9, "cached": 4, "cacheWrite": 0, "output": 2, "reasoning": 0, "estimated": false},
         "messages": [
             {"id": prompt, "role": "user", "origin": "user", "text": "old"},
             {"id": answer, "role": "assistant", "origin": "model", "text": "Two\nlines"},

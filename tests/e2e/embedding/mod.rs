@@ -9,6 +9,7 @@ mod live_sessions;
 mod memory;
 mod paused;
 mod resolver;
+mod testing;
 
 use onbook::{ErrorCode, Plugin, Result, Session, Tenant, TenantBuilder};
 

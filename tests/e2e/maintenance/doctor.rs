@@ -89,7 +89,7 @@ async fn doctor_does_not_modify_a_healthy_home_and_calls_only_its_model() {
     assert!(tree(&onbook.files.path("")) == before);
     let sent = onbook.mock.last();
     assert_eq!(sent.header("authorization"), Some(&*format!("Bearer {KEY}")));
-    assert!(sent.tools().is_empty() && !sent.text().contains("PRIVATE"), "{}", sent.text());
+    assert!(sent.tools() == ["ping"] && !sent.text().contains("PRIVATE"), "{}", sent.text());
 
     DoctorReport::of(run("doctor --offline"))
         .await
@@ -260,4 +260,59 @@ async fn model_problems_are_reported_without_the_key() {
     let _silence = onbook.mock.hold();
     onbook.configure(&format!("model_timeout_ms = 200\n{KEYED}"));
     DoctorReport::of(doctor()).await.assert_check("model", [lacks_key, ("failure", "local/m: ")]);
+}
+
+#[tokio::test]
+async fn a_server_that_refuses_tools_fails_the_check_with_its_reason() {
+    for reason in ["this model does not support tools", "Invalid schema for function 'ping'"] {
+        let onbook = Program::new().await;
+        onbook
+            .mock
+            .intercept(move |sent| (!sent.tools().is_empty()).then(|| Reply::error(400, reason)));
+        DoctorReport::of(onbook.run_with_mock("doctor"))
+            .await
+            .assert_check("model", [("failure", reason)]);
+    }
+}
+
+#[tokio::test]
+async fn the_probe_sends_a_calls_result_back() {
+    let onbook = Program::new().await;
+    onbook.mock.script([Reply::call("ping", r#"{"word":"pong"}"#)]);
+    DoctorReport::of(onbook.run_with_mock("doctor"))
+        .await
+        .assert_check("model", [("ok", "calls tools")]);
+    assert_eq!(onbook.mock.last().results(), ["pong"]);
+}
+
+#[tokio::test]
+async fn the_window_is_reported_with_its_source() {
+    for (config, words) in [
+        ("", "128000 tokens, by default"),
+        ("context_window = 9000", "9000 tokens, as configured"),
+        (
+            "context_window = 9000\nmodels.'openai/mock'.context_window = 7000",
+            "7000 tokens, as configured",
+        ),
+    ] {
+        let onbook = Program::configured(config).await;
+        DoctorReport::of(onbook.run_with_mock("doctor"))
+            .await
+            .assert_check("model", [("ok", words)]);
+    }
+}
+
+#[tokio::test]
+async fn a_fallback_hides_no_failure_and_is_checked_too() {
+    let config = "models.'openai/mock'.fallback = ['openai/spare', 'openai/gone']";
+    let onbook = Program::configured(config).await;
+    onbook.mock.intercept(|sent| {
+        (sent.json()["model"] != "spare").then(|| Reply::error(404, "no such model"))
+    });
+    let expected = [
+        ("failure", "openai/mock: "),
+        ("ok", "fallback openai/spare answers"),
+        ("warning", "fallback openai/gone: "),
+    ];
+    DoctorReport::of(onbook.run_with_mock("doctor")).await.assert_check("model", expected);
 }

@@ -1,12 +1,12 @@
 //! Quotas on stored sessions and on tokens.
 
-use onbook::{ErrorCode, Moment, Period, Result, Runtime};
+use onbook::{ErrorCode, Event, Moment, Period, Result, Runtime, StopReason, UsageQuery};
 use serde_json::json;
 
 use crate::support::{
     chat::{Chat, assert_error, error_code},
     faults::Op,
-    mock::Reply,
+    mock::{Reply, text_frame, wire::data},
 };
 
 /// Noon in UTC on Wednesday, 28 February 2024.
@@ -143,4 +143,35 @@ async fn the_configuration_sets_both_quotas() {
     program.configure("[tenants.default]\ntoken_quota = { tokens = 5, period = 'year' }");
     program.run("usage").await.expect_error("line 2: unknown variant `year`");
     assert_eq!(program.mock.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn the_quota_holds_when_each_answer_is_cancelled_near_its_end() -> Result<()> {
+    let chat = Chat::start("default").await;
+    set_quota(&chat.env.runtime, 50_000, Period::Month).await;
+    // About 20,000 tokens, with no usage, since that would come at the end.
+    let almost_all = data(&text_frame(&"word ".repeat(16_000)).to_string());
+    let mut answers = 0;
+    let refusal = loop {
+        chat.script([Reply::raw([almost_all.clone()]).then_forever(": wait\n\n".to_owned())]);
+        let session = chat.env.session().await;
+        let mut turn = session.prompt("Write a lot").await?;
+        while let Some(event) = turn.next().await {
+            if matches!(event, Event::Text(_)) {
+                turn.cancel();
+            }
+        }
+        match turn.finish().await {
+            Ok(outcome) => {
+                assert!(outcome.stop == StopReason::Cancelled && outcome.usage.estimated)
+            }
+            Err(error) => break error,
+        }
+        answers += 1;
+        assert!(answers <= 3, "the quota did not hold");
+    };
+    assert!(refusal.to_string().contains("token_quota"), "{refusal}");
+    let totals = chat.env.tenant.usage(UsageQuery::default()).await?;
+    assert!(totals[0].estimated && totals[0].output >= 40_000, "{totals:?}");
+    Ok(())
 }

@@ -72,7 +72,8 @@ async fn usage_is_attributed_to_the_user_and_the_utc_day() -> Result<()> {
     let totals = chat.env.tenant.usage(serde_json::from_value(query).unwrap()).await?;
     let total = |day: &str, user: Value, input: u64| {
         json!({"day": day, "user": user, "sessionId": null, "model": "openai/mock",
-            "requests": 1, "input": input, "cached": 1, "output": 2})
+            "requests": 1, "input": input, "cached": 1, "output": 2,
+            "cacheWrite": 0, "reasoning": 0, "estimated": false})
     };
     let expected = [
         total("1970-01-01", "ann".into(), 10),
@@ -139,12 +140,13 @@ async fn the_program_prints_totals() {
 
     assert_eq!(
         program.run("usage --by model").await.ok(),
-        "DAY  USER  SESSION  MODEL        REQUESTS  INPUT  CACHED  OUTPUT\n\
-         -    -     -        openai/mock  2         30     2       4\n"
+        "DAY  USER  SESSION  MODEL        REQUESTS  INPUT  CACHED  CACHE WRITE  OUTPUT  REASONING  ESTIMATED\n\
+         -    -     -        openai/mock  2         30     2       0            4       0          no\n"
     );
     let one = program.run("usage --json --by tenant --session").arg(id).await.json();
     let total = json!({"day": null, "user": null, "sessionId": null, "model": null,
-        "requests": 1, "input": 10, "cached": 1, "output": 2});
+        "requests": 1, "input": 10, "cached": 1, "output": 2,
+        "cacheWrite": 0, "reasoning": 0, "estimated": false});
     assert_eq!(one, json!({"totals": [total]}));
     let default_totals =
         &program.run("usage --json --of-model openai/mock").await.json()["totals"][0];

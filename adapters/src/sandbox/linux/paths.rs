@@ -53,7 +53,7 @@ impl<'a> ResolvedPolicy<'a> {
             return Err(io::Error::other("a folder of the session leads out of the workspace"));
         }
         let mut private = Vec::new();
-        for path in policy.protected.private() {
+        for path in &policy.protected.private() {
             let mut links = Vec::new();
             private.push(resolve(path, &mut links));
             private.append(&mut links);

@@ -67,7 +67,9 @@ impl UsageStore for Postgres {
 fn total(row: &Row) -> StoreResult<UsageTotal> {
     let day = row.get::<_, Option<i32>>(0).map(Day::numbered);
     let session = row.get::<_, Option<&str>>(2).map(id).transpose()?;
-    let mut usage = Usage::new(count(row, 5), count(row, 6), count(row, 7)).with_cache_write(count(row, 8)).with_reasoning(count(row, 9));
- usage.estimated = row.get(10);
+    let mut usage = Usage::new(count(row, 5), count(row, 6), count(row, 7))
+        .with_cache_write(count(row, 8))
+        .with_reasoning(count(row, 9));
+    usage.estimated = row.get(10);
     Ok(UsageTotal::new((day, text(row, 1), session, text(row, 3)), count(row, 4), usage))
 }

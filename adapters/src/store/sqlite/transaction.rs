@@ -189,7 +189,7 @@ impl<'a> WriteTransaction<'a> {
 
     fn charge(&self, key: &SessionKey, charge: &UsageCharge) -> rusqlite::Result<()> {
         let UsageCharge { day, user, model, usage } = charge;
- let Usage { input, cached, cache_write, output, reasoning, estimated, .. } = usage;
+        let Usage { input, cached, cache_write, output, reasoning, estimated, .. } = usage;
         let tenant = key.tenant.as_str();
         let session = key.session.as_str();
         let day = day.number();
@@ -201,7 +201,19 @@ impl<'a> WriteTransaction<'a> {
                  input = input + ?6, cached = cached + ?7, output = output + ?8,
                  cache_write = cache_write + ?9, reasoning = reasoning + ?10,
                  estimated = max(estimated, ?11)",
-            (tenant, day, user, session, model, input, cached, output, cache_write, reasoning, estimated),
+            (
+                tenant,
+                day,
+                user,
+                session,
+                model,
+                input,
+                cached,
+                output,
+                cache_write,
+                reasoning,
+                estimated,
+            ),
         )?;
         self.execute(
             "INSERT INTO spending (tenant, day, tokens) VALUES (?1, ?2, ?3)

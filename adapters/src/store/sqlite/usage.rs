@@ -70,7 +70,9 @@ fn totals(
 fn total(row: &Row) -> rusqlite::Result<UsageTotal> {
     let day = row.get::<_, Option<i32>>(0)?.map(Day::numbered);
     let session = row.get::<_, Option<String>>(2)?.map(parse).transpose()?;
-    let mut usage = Usage::new(row.get(5)?, row.get(6)?, row.get(7)?).with_cache_write(row.get(8)?).with_reasoning(row.get(9)?);
- usage.estimated = row.get(10)?;
+    let mut usage = Usage::new(row.get(5)?, row.get(6)?, row.get(7)?)
+        .with_cache_write(row.get(8)?)
+        .with_reasoning(row.get(9)?);
+    usage.estimated = row.get(10)?;
     Ok(UsageTotal::new((day, row.get(1)?, session, row.get(3)?), row.get(4)?, usage))
 }

@@ -67,7 +67,7 @@ impl PathGuard {
         let real = |paths: &[PathBuf]| paths.iter().filter_map(|path| resolve(path)).collect();
         let workspace = protected.workspace(caller.tenant()).and_then(|path| resolve(&path));
         let workspace = workspace.filter(|top| roots.iter().any(|root| root.real.starts_with(top)));
-        let private = real(protected.private());
+        let private = real(&protected.private());
         let readable_assets = real(&protected.readable_assets(caller.tenant()));
         Ok(Self { cwd, roots, boundary, private, workspace, readable_assets })
     }

@@ -1,6 +1,6 @@
 //! `onbook tenant`.
 
-use onbook::TenantId;
+use onbook::{TenantId, internal};
 
 use crate::{
     error::CliResult,
@@ -54,6 +54,7 @@ pub async fn run(
             // Otherwise a running server would apply the old settings to the next tenant with this
             // id.
             if !had_no_settings {
+                internal::write_key_file(runtime, id, None).await?;
                 store.bump_version().await?;
             }
             let json = serde_json::json!({ "tenant": id });

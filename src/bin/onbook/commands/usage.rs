@@ -54,7 +54,19 @@ pub async fn run(tenant: &Tenant, args: UsageArgs, output: Output) -> CliResult 
     query.from = args.from;
     query.to = args.to;
     let totals = tenant.usage(query).await?;
-    let heading = ["DAY", "USER", "SESSION", "MODEL", "REQUESTS", "INPUT", "CACHED", "CACHE WRITE", "OUTPUT", "REASONING", "ESTIMATED"];
+    let heading = [
+        "DAY",
+        "USER",
+        "SESSION",
+        "MODEL",
+        "REQUESTS",
+        "INPUT",
+        "CACHED",
+        "CACHE WRITE",
+        "OUTPUT",
+        "REASONING",
+        "ESTIMATED",
+    ];
     output.result(&json!({ "totals": totals }), || match &totals[..] {
         [] => vec!["There are no model requests to count.".to_owned()],
         all => table(heading, all.iter().map(row).collect()),
@@ -75,8 +87,8 @@ fn row(total: &UsageTotal) -> [String; 11] {
         total.input.to_string(),
         total.cached.to_string(),
         total.cache_write.to_string(),
- total.output.to_string(),
- total.reasoning.to_string(),
- if total.estimated { "yes" } else { "no" }.to_owned(),
+        total.output.to_string(),
+        total.reasoning.to_string(),
+        if total.estimated { "yes" } else { "no" }.to_owned(),
     ]
 }

@@ -1,6 +1,7 @@
 //! The configuration file.
 
 mod mcp;
+mod models;
 mod server;
 
 use std::{
@@ -13,10 +14,11 @@ use std::{
 
 use onbook::{
     Effect, Error, Limits, ModeId, OnStale, Period, PluginUpdates, ProfileUpdates, Result, Sandbox,
-    TenantId, Thinking, internal::decode_text,
+    TenantId, internal::decode_text,
 };
 use serde::Deserialize;
 
+pub use self::models::{ModelConfig, ProviderApi, ProviderConfig, check_one_key_source};
 use self::{mcp::McpServerConfig, server::ServerConfig};
 
 pub const FILE_NAME: &str = "onbook.toml";
@@ -42,6 +44,7 @@ pub struct Config {
     pub tool_timeout_ms: Option<NonZeroU64>,
     pub hook_timeout_ms: Option<NonZeroU64>,
     pub permission_timeout_ms: Option<NonZeroU64>,
+    pub model_retry_ms: Option<u64>,
     pub model_retries: Option<u32>,
     pub context_window: Option<NonZeroU64>,
     pub compaction_tail: Option<u64>,
@@ -49,6 +52,8 @@ pub struct Config {
     pub sandbox: Sandbox,
     pub server: ServerConfig,
     pub providers: BTreeMap<String, ProviderConfig>,
+    /// By `PROVIDER/NAME`.
+    pub models: BTreeMap<String, ModelConfig>,
     pub tenants: BTreeMap<TenantId, TenantConfig>,
     /// The MCP servers of the `default` tenant.
     pub mcp_servers: BTreeMap<String, McpServerConfig>,
@@ -58,26 +63,6 @@ pub struct Config {
     pub folder: PathBuf,
 }
 
-/// A `[providers.ID]` table.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ProviderConfig {
-    pub api: Option<ProviderApi>,
-    pub base_url: Option<String>,
-    pub api_key_env: Option<String>,
-    pub max_output_tokens: Option<NonZeroU64>,
-    pub overflow_wordings: Vec<String>,
-    pub thinking: Option<Thinking>,
-}
-
-/// The wire protocol that a provider speaks.
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ProviderApi {
-    OpenAi,
-    Anthropic,
-}
-
 /// A `[tenants.ID]` table.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -85,6 +70,7 @@ pub struct TenantConfig {
     pub model: Option<String>,
     pub other_models: Vec<String>,
     pub api_key_env: Option<String>,
+    pub api_key_file: Option<PathBuf>,
     pub workspace: Option<PathBuf>,
     pub plugin_updates: Option<PluginUpdates>,
     pub max_concurrent_turns: Option<usize>,
@@ -137,9 +123,25 @@ impl Config {
         }
         let text = decode_text(&bytes)
             .map_err(|why| Error::invalid(format!("{} {why}", path.display())))?;
-        let config =
-            toml::from_str(&text).map_err(|error| invalid(redacted_error(&error, &text)))?;
+        let config = Self::parse(&text).map_err(invalid)?;
         Ok(Self { folder: path.parent().unwrap_or(home).to_owned(), ..config })
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let document =
+            toml::Deserializer::parse(text).map_err(|error| redacted_error(&error, text))?;
+        serde_path_to_error::deserialize(document).map_err(|error| {
+            format!("{} (at {})", redacted_error(error.inner(), text), error.path())
+        })
+    }
+
+    /// The files that this one names, and that tools and plugins must not read.
+    pub fn private_files(&self) -> impl Iterator<Item = PathBuf> {
+        let of_providers = self.providers.values().map(|provider| &provider.api_key_file);
+        let of_tenants = self.tenants.values().map(|tenant| &tenant.api_key_file);
+        let files = of_providers.chain(of_tenants).chain([&self.instructions_file]).flatten();
+        // An empty name would make the whole folder private.
+        files.filter(|file| file.file_name().is_some()).map(|file| self.folder.join(file))
     }
 
     /// The host's instructions, from whichever key gives them.
@@ -187,9 +189,9 @@ mod tests {
             ("\nmodle = 'SECRET'", "line 2: unknown field `modle`, expected one of `model`,"),
             ("workers = 'SECRET'", "line 1: invalid type: string, expected "),
             ("\n\nmodel = 'SECRET", "line 3: "),
+            ("providers.a.headers.X = ['SECRET']", "line 1: give each header's value as a string"),
         ] {
-            let error = toml::from_str::<Config>(text).err().unwrap();
-            let message = redacted_error(&error, text);
+            let message = Config::parse(text).err().unwrap();
             assert!(message.starts_with(start) && !message.contains("SECRET"), "{message}");
         }
     }

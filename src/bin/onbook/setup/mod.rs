@@ -1,10 +1,12 @@
 //! Starts the runtime that the options and the configuration describe.
 
+mod api_keys;
 mod launcher;
 pub mod logging;
 pub mod mcp;
 pub mod models;
 mod paths;
+mod providers;
 mod resolver;
 mod runtime;
 mod stored_settings;

@@ -1,157 +1,163 @@
-//! Turns `PROVIDER/NAME` into a model, with the right server and only its own key.
+//! Turns `PROVIDER/NAME` into a model, with its settings, the right server and only its own key.
 
-use onbook::{Anthropic, Echo, Error, OpenAi, Result, TenantBuilder, TenantId, model::Model};
+use std::num::NonZeroU64;
 
+use onbook::{ConfiguredModel, Echo, Error, Result, TenantBuilder, TenantId, model::Model};
+
+use super::{api_keys, providers::Provider};
 use crate::{
     builder_ext::BuilderExt,
-    config::{Config, ProviderApi, ProviderConfig, TenantConfig},
+    config::{Config, TenantConfig, check_one_key_source},
     global::GlobalOptions,
 };
 
 pub const ECHO: &str = "echo";
 
-/// The API of a built-in provider, and the environment variable that usually holds its key.
-fn builtin(id: &str) -> Option<(ProviderApi, &'static str)> {
-    match id {
-        "openai" => Some((ProviderApi::OpenAi, "OPENAI_API_KEY")),
-        "anthropic" => Some((ProviderApi::Anthropic, "ANTHROPIC_API_KEY")),
-        _ => None,
+/// Checks what can be checked without a key or a URL, in every table whether or not it is used.
+pub fn check_tables(config: &Config) -> Result<()> {
+    for (id, provider) in &config.providers {
+        check_one_key_source(
+            &format!("providers.{id}"),
+            &provider.api_key_env,
+            &provider.api_key_file,
+        )?;
     }
+    for (id, tenant) in &config.tenants {
+        check_one_key_source(&format!("tenants.{id}"), &tenant.api_key_env, &tenant.api_key_file)?;
+    }
+    let check_name = |name: &str| match name {
+        ECHO => Ok(()),
+        _ => Provider::of_model(name, config).map(drop),
+    };
+    for (name, table) in &config.models {
+        check_name(name)
+            .and(table.settings().validate())
+            .map_err(|error| error.context(table_of(name)))?;
+        for fallback in &table.fallback {
+            let checked = match check_name(fallback) {
+                Ok(()) if fallback == name => Err(Error::invalid("it names the model itself")),
+                checked => checked,
+            };
+            checked.map_err(|error| error.context(table_of(name) + ".fallback"))?;
+        }
+    }
+    Ok(())
 }
 
-/// Adds a tenant's models. Flags and environment variables override the file, but they override a
-/// tenant's own model only for the tenant that `--tenant` names.
-pub fn add_models(
-    mut builder: TenantBuilder,
-    id: &TenantId,
-    global: &GlobalOptions,
-    config: &Config,
-    tenant: &TenantConfig,
-) -> Result<TenantBuilder> {
-    let flag_model = global.model.as_deref();
-    let file_model = config.model.as_deref();
-    let is_selected = *id == global.tenant;
-    let default_model = flag_model.or(file_model);
-    let main = flag_model.filter(|_| is_selected).or(tenant.model.as_deref()).or(default_model);
-    let main = main.unwrap_or(ECHO);
-    let base_url_provider = provider_of(default_model.filter(|_| !is_selected).unwrap_or(main));
-    let factory = ModelFactory { id, global, config, tenant, base_url_provider };
-    let others = tenant.other_models.iter().map(String::as_str).filter(|name| *name != main);
-    for name in others {
-        builder = match name {
-            ECHO => builder.other_model(Echo::new()),
-            _ => builder.other_model(factory.build(name, provider_of(main))?),
-        };
-    }
-    match main {
-        ECHO => Ok(builder),
-        _ => Ok(builder.model(factory.build(main, provider_of(main))?)),
-    }
-}
-
-/// Builds the models of one tenant.
-struct ModelFactory<'a> {
+/// Builds the models of one tenant. Flags and environment variables override the file, but they
+/// override a tenant's own model only for the tenant that `--tenant` names.
+pub struct ModelFactory<'a> {
     id: &'a TenantId,
     global: &'a GlobalOptions,
     config: &'a Config,
     tenant: &'a TenantConfig,
+    /// The name of the tenant's default model.
+    pub main: &'a str,
     /// The provider that `--base-url` applies to.
     base_url_provider: &'a str,
 }
 
-impl ModelFactory<'_> {
-    /// Builds the model `PROVIDER/NAME`. `main_provider` is the provider of the tenant's main
-    /// model.
-    ///
-    /// A base URL applies only to the provider of the model that it was given with, so that no
-    /// other provider's key is sent to it. The file's `base_url` goes with the file's `model`.
-    fn build(&self, full_name: &str, main_provider: &str) -> Result<Box<dyn Model>> {
-        let Some((id, name)) = full_name.split_once('/').filter(|(_, name)| !name.is_empty())
-        else {
-            let name = Error::quote(full_name);
-            return Err(Error::invalid(format!("{name} is no model: use PROVIDER/NAME or {ECHO}")));
-        };
-        let (api, provider) = self.provider(id)?;
-        let flag_url = self.global.base_url.as_ref().filter(|_| id == self.base_url_provider);
-        let file_provider =
-            self.config.model.as_deref().map_or(self.base_url_provider, provider_of);
-        let file_url = self.config.base_url.as_ref().filter(|_| id == file_provider);
-
-        let url = flag_url.or(provider.base_url.as_ref()).or(file_url);
-        // A key must never fall through to another vendor's server.
-        if url.is_none() && builtin(id).is_none_or(|(builtin_api, _)| builtin_api != api) {
-            return Err(Error::invalid(format!("providers.{id} needs a base_url")));
-        }
-        // The two builders have these methods in common, but no trait.
-        macro_rules! configured {
-            ($api:ident) => {{
-                let mut model = $api::new(name).named(full_name);
-                if let Some(url) = url {
-                    model = model.base_url(url)?;
-                }
-                if let Some(key) = self.api_key(id, &provider, main_provider)? {
-                    model = model.api_key(key);
-                }
-                if let Some(tokens) = provider.max_output_tokens {
-                    model = model.max_output_tokens(tokens.get());
-                }
-                for wording in &provider.overflow_wordings {
-                    model = model.overflow_wording(wording);
-                }
-                model
-            }};
-        }
-        match (api, provider.thinking) {
-            (ProviderApi::OpenAi, None) => Ok(Box::new(configured!(OpenAi))),
-            (ProviderApi::OpenAi, Some(_)) => Err(Error::invalid(format!(
-                "remove providers.{id}.thinking: only the anthropic API has it"
-            ))),
-            (ProviderApi::Anthropic, thinking) => {
-                Ok(Box::new(configured!(Anthropic).set_if_some(thinking, Anthropic::thinking)))
-            }
-        }
+impl<'a> ModelFactory<'a> {
+    pub fn new(
+        id: &'a TenantId,
+        global: &'a GlobalOptions,
+        config: &'a Config,
+        tenant: &'a TenantConfig,
+    ) -> Self {
+        let flag_model = global.model.as_deref();
+        let is_selected = *id == global.tenant;
+        let default_model = flag_model.or(config.model.as_deref());
+        let main = flag_model.filter(|_| is_selected).or(tenant.model.as_deref()).or(default_model);
+        let main = main.unwrap_or(ECHO);
+        let base_url_provider = provider_of(default_model.filter(|_| !is_selected).unwrap_or(main));
+        Self { id, global, config, tenant, main, base_url_provider }
     }
 
-    fn provider(&self, id: &str) -> Result<(ProviderApi, ProviderConfig)> {
-        let defined = self.config.providers.get(id);
-        match defined.and_then(|provider| provider.api).or(builtin(id).map(|(api, _)| api)) {
-            Some(api) => Ok((api, defined.cloned().unwrap_or_default())),
-            None => Err(Error::invalid(format!(
-                "no provider {}: use openai or anthropic, or define it with an `api` under [providers]",
-                Error::quote(id)
-            ))),
+    /// Adds the tenant's default model, and the others that its sessions can choose.
+    pub fn add_to(&self, mut builder: TenantBuilder) -> Result<TenantBuilder> {
+        for name in self.tenant.other_models.iter().filter(|name| *name != self.main) {
+            builder = builder.other_model(self.with_fallbacks(name)?);
+        }
+        Ok(builder.model(self.with_fallbacks(self.main)?))
+    }
+
+    /// The names of the models that take over from this one.
+    pub fn fallbacks(&self, name: &str) -> &'a [String] {
+        self.config.models.get(name).map_or(&[], |table| &table.fallback)
+    }
+
+    fn with_fallbacks(&self, name: &str) -> Result<ConfiguredModel> {
+        let mut model = self.alone(name)?;
+        for fallback in self.fallbacks(name) {
+            model = model.fallback(self.alone(fallback)?);
+        }
+        Ok(model)
+    }
+
+    /// A model with the window and the settings of its table, but no fallback.
+    pub fn alone(&self, name: &str) -> Result<ConfiguredModel> {
+        let table = self.config.models.get(name).cloned().unwrap_or_default();
+        let mut settings = table.settings();
+        let model = if name == ECHO {
+            ConfiguredModel::new(Echo::new())
+        } else {
+            let provider = Provider::of_model(name, self.config)?;
+            // As a setting, the provider's cap is one that a `user` client can only lower.
+            let provider_cap = provider.table.max_output_tokens.map(NonZeroU64::get);
+            settings.max_output_tokens = settings.max_output_tokens.or(provider_cap);
+            let url = self.base_url(&provider)?;
+            ConfiguredModel::new(provider.model(name, url, self.api_key(&provider)?)?)
+        };
+        model
+            .check_settings(&settings)
+            .map_err(|problem| Error::invalid(problem).context(table_of(name)))?;
+        let window = table.context_window.map(NonZeroU64::get);
+        Ok(model.settings(settings).set_if_some(window, ConfiguredModel::context_window))
+    }
+
+    /// A base URL applies only to the provider of the model that it was given with, so that no
+    /// other provider's key is sent to it. The file's `base_url` goes with the file's `model`.
+    fn base_url<'p>(&'p self, provider: &'p Provider<'_>) -> Result<Option<&'p str>> {
+        let flag_url =
+            self.global.base_url.as_ref().filter(|_| provider.id == self.base_url_provider);
+        let file_provider =
+            self.config.model.as_deref().map_or(self.base_url_provider, provider_of);
+        let file_url = self.config.base_url.as_ref().filter(|_| provider.id == file_provider);
+        match flag_url.or(provider.table.base_url.as_ref()).or(file_url) {
+            Some(url) => Ok(Some(url)),
+            None => provider.check_default_url().map(|()| None),
         }
     }
 
     /// Reads the API key for a provider. A tenant's key is used only for the provider of the
     /// tenant's own model, and a built-in provider's usual variable only for the `default` tenant.
-    fn api_key(
-        &self,
-        id: &str,
-        provider: &ProviderConfig,
-        main_provider: &str,
-    ) -> Result<Option<String>> {
-        let read = |name: &str| std::env::var(name).ok().filter(|key| !key.trim().is_empty());
-        let tenant_model = self.tenant.model.as_ref().or(self.config.model.as_ref());
-        let tenant_provider = tenant_model.map_or(main_provider, |model| provider_of(model));
-        let tenant_key_env = self.tenant.api_key_env.as_ref().filter(|_| id == tenant_provider);
-        match tenant_key_env.or(provider.api_key_env.as_ref()) {
-            // The error leaves out the variable's name, in case someone wrote the key itself there.
-            Some(name) => read(name).map(Some).ok_or_else(|| {
-                let table = match tenant_key_env {
-                    Some(_) => format!("tenants.{}", self.id),
-                    None => format!("providers.{id}"),
-                };
-                Error::invalid(format!(
-                    "set the variable that {table}.api_key_env names to the key"
-                ))
-            }),
-            None if self.id.is_default() => Ok(builtin(id).and_then(|(_, name)| read(name))),
-            None => Ok(None),
+    fn api_key(&self, provider: &Provider<'_>) -> Result<Option<String>> {
+        let Self { id, config, tenant, main, .. } = self;
+        let tenant_model = tenant.model.as_deref().or(config.model.as_deref()).unwrap_or(main);
+        if provider.id == provider_of(tenant_model) {
+            let table = format!("tenants.{id}");
+            let key =
+                api_keys::read(&table, &tenant.api_key_env, &tenant.api_key_file, &config.folder)?;
+            if key.is_some() {
+                return Ok(key);
+            }
         }
+        let table = format!("providers.{}", provider.id);
+        let key = api_keys::read(
+            &table,
+            &provider.table.api_key_env,
+            &provider.table.api_key_file,
+            &config.folder,
+        )?;
+        let usual_variable = provider.usual_key_variable().filter(|_| id.is_default());
+        Ok(key.or_else(|| api_keys::from_variable(usual_variable?)))
     }
 }
 
 fn provider_of(model: &str) -> &str {
     model.split_once('/').map_or(model, |(provider, _)| provider)
+}
+
+fn table_of(model: &str) -> String {
+    format!("models.{model:?}")
 }

@@ -29,16 +29,25 @@ pub enum StoreLocation {
 
 /// Access to the home's files, for a command that reads them without a runtime.
 pub fn disk(global: &GlobalOptions, config: &Config, home: &Path) -> Disk {
-    let mut private: Vec<_> = config_files(global, home).collect();
+    let mut private: Vec<_> = private_files(global, config, home).collect();
     if let Ok(StoreLocation::Sqlite(store)) = store_location(global, config, home) {
         private.extend(SqliteFile::paths(&store.canonicalize().unwrap_or(store)));
     }
     Disk::new(Some(home.to_owned()), config.limits.clone()).avoiding(&private)
 }
 
-/// The configuration files, which tools and plugins must not read.
-pub fn config_files(global: &GlobalOptions, home: &Path) -> impl Iterator<Item = PathBuf> {
-    global.config.clone().into_iter().chain([home.join(config::FILE_NAME)])
+/// The configuration files and those that they name, which tools and plugins must not read.
+pub fn private_files(
+    global: &GlobalOptions,
+    config: &Config,
+    home: &Path,
+) -> impl Iterator<Item = PathBuf> {
+    global
+        .config
+        .clone()
+        .into_iter()
+        .chain([home.join(config::FILE_NAME)])
+        .chain(config.private_files())
 }
 
 /// Finds the home, and reads its configuration.

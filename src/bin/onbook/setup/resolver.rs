@@ -7,11 +7,14 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
-use onbook::{Error, ErrorCode, Resolver, Result, Runtime, TenantBuilder, TenantId, async_trait};
+use onbook::{
+    Error, ErrorCode, Resolver, Result, Runtime, TenantBuilder, TenantId, async_trait, internal,
+};
 use parking_lot::Mutex;
 
 use super::{
-    mcp, models,
+    mcp,
+    models::ModelFactory,
     stored_settings::{SettingsStore, StoredSettings},
 };
 use crate::{
@@ -51,7 +54,11 @@ impl Resolver for ConfigResolver {
         let store = self.store.get().ok_or_else(|| Error::invalid("the store is not open yet"))?;
         self.applied.lock().insert(id.clone(), None);
         let stored = store.read(id).await?;
-        let builder = self.build(id, self.effective_settings(id, &stored)?, tenant)?;
+        let settings = self.effective_settings(id, &stored)?;
+        if let Some(file) = stored.key_file() {
+            internal::protect_key_file(&store.0, &self.config.folder.join(file))?;
+        }
+        let builder = self.build(id, settings, tenant)?;
         self.applied.lock().insert(id.clone(), Some(stored));
         Ok(builder)
     }
@@ -71,8 +78,10 @@ impl ConfigResolver {
     /// Connects the resolver to the runtime's store and, if the runtime runs sessions, starts
     /// polling for changes. The runtime then holds itself through its resolver, so only a shutdown
     /// stops it.
-    pub fn attach(self, runtime: &Runtime) {
+    pub async fn attach(self, runtime: &Runtime) {
         let store = self.store.get_or_init(|| SettingsStore(runtime.clone())).clone();
+        // The first poll tries again.
+        let _ = self.protect_key_files(runtime).await;
         if self.models == ModelSetup::Load {
             tokio::spawn(self.poll_for_changes(runtime.clone(), store));
         }
@@ -83,10 +92,28 @@ impl ConfigResolver {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             let Ok(version) = store.version().await else { continue };
-            if version != applied_version && self.update_tenants(&runtime, &store).await {
+            if version == applied_version {
+                continue;
+            }
+            let protected = self.protect_key_files(&runtime).await;
+            let is_unavailable =
+                protected.is_err_and(|error| error.code() == ErrorCode::StoreUnavailable);
+            if self.update_tenants(&runtime, &store).await && !is_unavailable {
                 applied_version = version;
             }
         }
+    }
+
+    /// Makes the key files in all tenants' stored settings private, whether or not they are open.
+    async fn protect_key_files(&self, runtime: &Runtime) -> Result<()> {
+        let files = internal::read_key_files(runtime).await;
+        if let Err(error) = &files {
+            tracing::error!(%error, "the list of tenants' key files cannot be read");
+        }
+        for file in files? {
+            internal::protect_key_file(runtime, &self.config.folder.join(file))?;
+        }
+        Ok(())
     }
 
     /// Resolves again each open tenant whose stored settings have changed. Returns `false` if the
@@ -94,7 +121,7 @@ impl ConfigResolver {
     async fn update_tenants(&self, runtime: &Runtime, store: &SettingsStore) -> bool {
         let tenants: Vec<_> = {
             let mut applied = self.applied.lock();
-            applied.retain(|id, _| onbook::internal::is_tenant_open(runtime, id));
+            applied.retain(|id, _| internal::is_tenant_open(runtime, id));
             applied.keys().cloned().collect()
         };
         let updates = tenants.iter().map(|id| self.update_tenant(id, runtime, store));
@@ -164,7 +191,7 @@ impl ConfigResolver {
             });
         }
         if self.models == ModelSetup::Load {
-            builder = models::add_models(builder, id, global, config, &settings)?;
+            builder = ModelFactory::new(id, global, config, &settings).add_to(builder)?;
             builder = mcp::add_servers(builder, id, config, &settings)?;
         }
         Ok(builder)

@@ -5,7 +5,8 @@ use std::{num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
 use onbook::{Memory, Mode, Result, Runtime, RuntimeBuilder, Sqlite};
 
 use super::{
-    paths::{StoreLocation, config_files, load_config, store_location},
+    models::check_tables,
+    paths::{StoreLocation, load_config, private_files, store_location},
     resolver::{ConfigResolver, ModelSetup},
 };
 use crate::{builder_ext::BuilderExt, config::Config, global::GlobalOptions};
@@ -35,11 +36,8 @@ pub async fn start_runtime(
     let config = Arc::new(config);
     let resolver = ConfigResolver::new(global, &config, models);
     let mut builder = Runtime::builder().home(&home).resolver(resolver.clone());
-    for file in config_files(global, &home) {
+    for file in private_files(global, &config, &home) {
         builder = builder.private(file);
-    }
-    if let Some(file) = &config.instructions_file {
-        builder = builder.private(config.folder.join(file));
     }
     if edits == FileEdits::Ignore {
         builder = builder.without_publishing();
@@ -47,12 +45,13 @@ pub async fn start_runtime(
     let builder = apply_config(builder, &config)?;
     let builder = open_store(builder, store_location(global, &config, &home)?).await?;
     let runtime = builder.start().await?;
-    resolver.attach(&runtime);
+    resolver.attach(&runtime).await;
     Ok(StartedRuntime { runtime, home, config })
 }
 
 /// Applies the configuration's runtime-wide settings and modes.
 pub fn apply_config(builder: RuntimeBuilder, config: &Config) -> Result<RuntimeBuilder> {
+    check_tables(config)?;
     let ms = |value: Option<u64>| value.map(Duration::from_millis);
     let nonzero_ms = |value: Option<NonZeroU64>| ms(value.map(NonZeroU64::get));
     let mut builder = builder
@@ -70,6 +69,7 @@ pub fn apply_config(builder: RuntimeBuilder, config: &Config) -> Result<RuntimeB
         .set_if_some(nonzero_ms(config.tool_timeout_ms), RuntimeBuilder::tool_timeout)
         .set_if_some(nonzero_ms(config.hook_timeout_ms), RuntimeBuilder::hook_timeout)
         .set_if_some(nonzero_ms(config.permission_timeout_ms), RuntimeBuilder::permission_timeout)
+        .set_if_some(ms(config.model_retry_ms), RuntimeBuilder::model_retry_time)
         .set_if_some(config.model_retries, RuntimeBuilder::model_retries)
         .set_if_some(config.context_window.map(NonZeroU64::get), RuntimeBuilder::context_window)
         .set_if_some(config.compaction_tail, RuntimeBuilder::compaction_tail);

@@ -1,5 +1,7 @@
 //! The tenant settings that `onbook tenant set` keeps in the store, for every process that uses it.
 
+use std::path::PathBuf;
+
 use onbook::{
     Error, ErrorCode, Result, Runtime, TenantId,
     internal::{self, SettingsVersion},
@@ -7,7 +9,7 @@ use onbook::{
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::config::TenantConfig;
+use crate::config::{TenantConfig, check_one_key_source};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -36,6 +38,7 @@ impl SettingsStore {
             let message = format!("a tenant's settings may have {MAX_BYTES} bytes");
             return Err(Error::new(ErrorCode::LimitExceeded, message));
         }
+        internal::write_key_file(&self.0, id, settings.key_file()).await?;
         internal::write_settings(&self.0, id, settings.0.clone()).await?;
         self.bump_version().await
     }
@@ -83,6 +86,11 @@ impl StoredSettings {
         })
     }
 
+    /// The `api_key_file`, as it was written.
+    pub fn key_file(&self) -> Option<PathBuf> {
+        self.0.get("api_key_file")?.as_str().map(PathBuf::from)
+    }
+
     /// The table that holds a dotted key, and the key's last segment. Missing tables are created.
     fn parent_table<'a>(&mut self, key: &'a str) -> Option<(&mut Map<String, Value>, &'a str)> {
         let mut names = key.split('.').map(str::trim);
@@ -94,10 +102,11 @@ impl StoredSettings {
     }
 
     /// Merges these settings over the file's. Each stored key, and each stored MCP server, replaces
-    /// the file's.
+    /// the file's. So does either way of naming the API key.
     pub fn merge_over(&self, file: TenantConfig) -> Result<TenantConfig> {
         let mut stored = TenantConfig::deserialize(&self.0)
             .map_err(|error| Error::invalid(format!("stored settings: {error}")))?;
+        check_one_key_source("stored settings", &stored.api_key_env, &stored.api_key_file)?;
         let lacks = |key| !self.0.contains_key(key);
         if lacks("other_models") {
             stored.other_models = file.other_models;
@@ -105,10 +114,15 @@ impl StoredSettings {
         if lacks("plugin_env") {
             stored.plugin_env = file.plugin_env;
         }
+        if lacks("api_key_env") && lacks("api_key_file") {
+            stored.api_key_env = file.api_key_env;
+            stored.api_key_file = file.api_key_file;
+        }
         Ok(TenantConfig {
             model: stored.model.or(file.model),
             other_models: stored.other_models,
-            api_key_env: stored.api_key_env.or(file.api_key_env),
+            api_key_env: stored.api_key_env,
+            api_key_file: stored.api_key_file,
             workspace: stored.workspace.or(file.workspace),
             plugin_updates: stored.plugin_updates.or(file.plugin_updates),
             max_concurrent_turns: stored.max_concurrent_turns.or(file.max_concurrent_turns),

@@ -3,13 +3,14 @@
 mod context;
 mod findings;
 mod model;
+mod probe;
 mod store;
 mod tenants;
 
-use std::{fs, path::Path};
+use std::{fs, num::NonZeroU64, path::Path};
 
 use onbook::{
-    Error, ErrorCode, Runtime,
+    Error, ErrorCode, Runtime, RuntimeBuilder,
     internal::{decode_text, shell_name, try_sandbox},
 };
 use serde::Deserialize;
@@ -19,6 +20,7 @@ use self::{
     findings::{Check, Findings},
 };
 use crate::{
+    builder_ext::BuilderExt,
     config::{self, Config},
     error::CliResult,
     global::GlobalOptions,
@@ -48,7 +50,10 @@ pub async fn run(global: &GlobalOptions, args: &DoctorArgs, output: Output) -> C
     let context = DoctorContext { global, home: &home, config };
 
     // Tenant and server builders need a runtime. This one has no home, and a store in memory.
-    let scratch = Runtime::builder().model_retries(0).start().await?;
+    let window = config.context_window.map(NonZeroU64::get);
+    let scratch =
+        Runtime::builder().model_retries(0).set_if_some(window, RuntimeBuilder::context_window);
+    let scratch = scratch.start().await?;
     match loaded.as_ref().map_err(Clone::clone).and_then(|config| validate_config(config, &scratch))
     {
         Ok(()) if file.exists() => {

@@ -17,7 +17,10 @@ use onbook::{
 };
 use serde_json::json;
 
-use self::{permission::PermissionMode, turn_options::{TurnArgs, TurnOptions}};
+use self::{
+    permission::PermissionMode,
+    turn_options::{TurnArgs, TurnOptions},
+};
 use super::plugin::{self, install};
 use crate::{
     builder_ext::BuilderExt,

@@ -1,6 +1,9 @@
-use onbook_protocol::{Error, ErrorCode, FailureKind};
+//! An error as ACP and the command line send it.
+
 use schemars::JsonSchema;
 use serde::Serialize;
+
+use crate::error::{Error, ErrorCode, FailureKind};
 
 /// What a program can act on in an error.
 #[derive(Serialize, JsonSchema)]
