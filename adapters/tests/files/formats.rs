@@ -155,7 +155,7 @@ async fn unsupported_features_are_reported() {
         (CLAUDE, "", (".lsp.json", "{}"), ".lsp.json"),
         (CLAUDE, "", ("commands/c.md", "Status: !`git status`"), "commands/c.md: !`"),
         (CLAUDE, "", ("SKILL.md", "---\ncontext: fork\n---\nGo"), "`context`"),
-        (CLAUDE, "", ("agents/a.md", "---\nmaxTurns: 3\n---"), "`maxTurns`"),
+        (CLAUDE, "", ("agents/a.md", "---\neffort: max\n---"), "`effort`"),
         (CLAUDE, "", ("agents/a.md", "See ${CLAUDE_PLUGIN_ROOT}"), "variables"),
         (CODEX, "", ("hooks.json", HOOKS), "hooks.json"),
         (CODEX, "", ("commands/c.md", "No description"), "commands/c.md"),

@@ -9,7 +9,7 @@ pub const EXAMPLES: &[&str] = &[
     "onbook run --model openai/smol --base-url http://127.0.0.1:8080/v1",
     r#"onbook run --mode plan --plugin ./house-style "Plan the migration""#,
     r#"onbook run --session SESSION --yes --json "Go ahead""#,
-    "onbook run --output-schema ticket.json --effort low < email.txt",
+    r#"onbook run --output-schema ticket.json --effort low "File a ticket for the outage""#,
     "onbook acp --model openai/gpt-6.2-sol",
     "onbook serve",
     "onbook serve --listen 0.0.0.0:7420 --store postgres://onbook@db/onbook",

@@ -74,7 +74,10 @@ async fn a_subagent_requests_permission_under_its_session_and_can_be_answered_or
     let task = || Reply::call("task", json!({"prompt": "Write it"}));
     onbook.mock.script([task(), write("one"), Reply::say("Wrote."), Reply::say("Done.")]);
     assert_eq!(turn(&mut client, &id, selected("allow_once")).await["sessionId"], id);
-    assert_eq!(client.updates().last().unwrap(), "agent_message_chunk: Done.");
+    assert_eq!(
+        client.updates().last_chunk().unwrap(),
+        &["agent_message_chunk: Done.", "usage_update"]
+    );
 
     onbook.mock.script([task(), write("two")]);
     let prompt = client.send("session/prompt", prompt_params(&id, "Again")).await;

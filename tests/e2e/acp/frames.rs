@@ -156,7 +156,7 @@ async fn every_session_method_rejects_an_unknown_session() {
     let standard = "load resume fork prompt set_mode set_config_option close".split(' ');
     let params = json!({
         "sessionId": "nope", "prompt": [{"type": "text", "text": "hi"}], "text": "hi",
-        "modeId": "plan", "configId": "mode", "value": "plan", "messageId": "m1",
+        "modeId": "plan", "configId": "mode", "value": "plan", "messageId": "m1", "settings": {},
     });
     for method in standard.map(|name| format!("session/{name}")).chain(ours) {
         let mut params = params.clone();

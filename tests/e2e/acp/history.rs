@@ -59,7 +59,7 @@ async fn compaction_keeps_the_mode_and_a_failed_summary_keeps_the_history() {
     let id = client.session_with(json!({"mode": "plan"})).await;
     client.prompt(&id, &"long ".repeat(200)).await;
     let before = client.transcript(&id).await;
-    for summary in [Reply::error(400, "no"), Reply::say(" ")] {
+    for summary in [Reply::error(403, "no"), Reply::say(" ")] {
         onbook.mock.script([summary]);
         assert_eq!(
             client.expect_error("_onbook/session/compact", session_params(&id)).await,
@@ -69,7 +69,8 @@ async fn compaction_keeps_the_mode_and_a_failed_summary_keeps_the_history() {
     }
     client.updates();
     assert_eq!(client.ok("_onbook/session/compact", session_params(&id)).await, json!({}));
-    assert_eq!(client.updates(), ["usage_update"]);
+    // One for the summary request, and one for the shorter history.
+    assert_eq!(client.updates(), ["usage_update"; 2]);
     client.prompt(&id, "next").await;
     assert_eq!(client.transcript(&id).await, ["checkpoint", "reminder", "user: next", ANSWER]);
 }

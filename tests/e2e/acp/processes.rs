@@ -54,7 +54,7 @@ async fn an_idle_session_is_released_and_its_updates_resume_after_reloading() {
     crate::support::program::with_timeout(taken).await;
     client.prompt(&id, "two").await;
     assert_eq!(onbook.mock.last().texts(), ["one", "Hello from the mock.", "two"]);
-    assert_eq!(client.updates(), ["agent_message_chunk: Hello from the mock."]);
+    assert_eq!(client.updates(), ["agent_message_chunk: Hello from the mock.", "usage_update"]);
 }
 
 #[cfg(unix)]

@@ -38,9 +38,15 @@ async fn json_is_one_object_with_the_last_answer_and_the_warnings() {
         .mock
         .script([Reply::frames([text_frame("void")]).cut(), Reply::say("a b").usage(9, 4, 2)]);
     let result = onbook.run_with_mock("run hi --json").await.json();
+    // The broken attempt reported no usage, so an estimate is added for it.
+    let input = result["usage"]["input"].as_u64().unwrap();
+    assert!(input > 500, "{result}");
     let expected = json!({
         "sessionId": result["sessionId"], "stopReason": "end_turn", "text": "a b",
-        "usage": {"input": 9, "cached": 4, "cacheWrite": 0, "output": 2, "reasoning": 0, "estimated": false},
+        "usage": {
+            "input": input, "cached": 4, "cacheWrite": 0, "output": 3, "reasoning": 0,
+            "estimated": true,
+        },
         "warnings": [{"code": "model-retry", "message": result["warnings"][0]["message"]}],
     });
     assert_eq!(result, expected);
@@ -128,7 +134,7 @@ async fn a_failure_in_json_has_a_code() {
         ("session show nope", "session-not-found"),
         ("plugin remove nope", "plugin-not-found"),
     ] {
-        let start = format!(r#"{{"error":{{"code":"{code}","message":"#);
+        let start = format!(r#"{{"error":{{"code":"{code}","#);
         onbook.run_with_mock(line).arg("--json").await.expect_error(&start);
     }
 }

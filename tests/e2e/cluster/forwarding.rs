@@ -32,6 +32,23 @@ fn allow() -> Value {
     json!({"outcome": {"outcome": "selected", "optionId": "allow_once"}})
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_output_and_a_failures_fields_cross_nodes() {
+    let (cluster, id, _owner_client, mut client) = start().await;
+    let mut params = prompt_params(&id, "How many?");
+    params["_meta"] = json!({"onbook": {"output": {"type": "object"}}});
+    let refusal = Reply::error(429, "slow down").header("retry-after", 600);
+    cluster.mock.script([Reply::say(r#"{"n":1}"#), refusal]);
+    let result = client.ok("session/prompt", params.clone()).await;
+    assert_eq!(result["_meta"]["onbook"]["output"], json!({"n": 1}));
+
+    let request = client.send("session/prompt", params).await;
+    let data = client.response(request).await.unwrap_err()["data"].take();
+    let expected = json!({"code": "model-error", "kind": "rate-limit", "status": 429, "retryAfterMs": 600_000});
+    assert_eq!(data, expected);
+}
+
 /// Calls every session method, and returns a summary of each response and its updates.
 async fn call_every_session_method(
     cluster: &TestCluster,
@@ -41,7 +58,7 @@ async fn call_every_session_method(
     let mut params = prompt_params(id, "Hello");
     let more = json!({
         "cwd": client.cwd, "mcpServers": [], "modeId": "plan", "configId": "mode",
-        "value": "default", "messageId": "m2", "text": "Note",
+        "value": "default", "messageId": "m2", "text": "Note", "settings": {"effort": "low"},
     });
     params.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     let mut methods = Method::ALL.to_vec();

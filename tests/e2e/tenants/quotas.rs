@@ -39,8 +39,8 @@ async fn a_spent_quota_refuses_prompts_until_it_renews() {
         (Period::Month, 1, "2024-03-01"),
     ] {
         let chat = chat_with_quota(period).await;
-        spend(&chat, "a", 99).await;
-        spend(&chat, "b", 1).await;
+        spend(&chat, "a", 98).await;
+        spend(&chat, "b", 2).await;
         chat.clock.add_minutes(days_left * DAY_MINUTES + DAY_MINUTES / 2 - 1);
         let before = chat.export().await.unwrap();
         let words =
@@ -150,7 +150,7 @@ async fn the_quota_holds_when_each_answer_is_cancelled_near_its_end() -> Result<
     let chat = Chat::start("default").await;
     set_quota(&chat.env.runtime, 50_000, Period::Month).await;
     // About 20,000 tokens, with no usage, since that would come at the end.
-    let almost_all = data(&text_frame(&"word ".repeat(16_000)).to_string());
+    let almost_all = data(&text_frame(&"word ".repeat(16_000)));
     let mut answers = 0;
     let refusal = loop {
         chat.script([Reply::raw([almost_all.clone()]).then_forever(": wait\n\n".to_owned())]);

@@ -7,7 +7,7 @@ use crate::support::{
     chat::{Chat, SUMMARY, assert_error, retryable_error},
     env::TestEnv,
     faults::Op,
-    mock::Reply,
+    mock::{Reply, finish_frame, text_frame},
 };
 
 /// The requests, input, cached and output of each total.
@@ -161,4 +161,37 @@ async fn the_program_prints_totals() {
         assert_eq!(found, json!({"totals": []}), "{filter}");
     }
     assert_eq!(program.run("usage --from monday").await.status, Some(2));
+}
+
+#[tokio::test]
+async fn reasoning_and_estimates_reach_the_command_line() {
+    let program = crate::support::program::Program::new().await;
+    let usage = json!({"choices": [], "usage": {
+        "prompt_tokens": 50, "completion_tokens": 9,
+        "prompt_tokens_details": {"cached_tokens": 10, "cache_write_tokens": 30},
+        "completion_tokens_details": {"reasoning_tokens": 7},
+    }});
+    program.mock.script([Reply::frames([
+        text_frame("Hi"),
+        finish_frame("stop"),
+        usage.to_string(),
+        "[DONE]".into(),
+    ])]);
+    let counted = program.session("a").await;
+    let shown = program.run("session show").arg(&counted).await.ok();
+    assert!(
+        shown.contains("50 in (10 cached, 30 written to the cache), 9 out (7 reasoning)\n"),
+        "{shown}"
+    );
+
+    let unreported = program.session("b").await;
+    assert!(program.run("session show").arg(&unreported).await.ok().contains("out, estimated\n"));
+    for (session, expected) in [(counted, json!([30, 7, false])), (unreported, json!([0, 0, true]))]
+    {
+        let totals = program.run("usage --json --session").arg(session).await.json();
+        assert_eq!(
+            json!(["cacheWrite", "reasoning", "estimated"].map(|name| &totals["totals"][0][name])),
+            expected
+        );
+    }
 }

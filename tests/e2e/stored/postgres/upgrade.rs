@@ -37,12 +37,14 @@ async fn an_upgraded_store_has_the_schema_of_a_new_one_and_the_same_rows() {
         let fixture = format.on_postgres().await;
         let database = fixture.database.as_ref().unwrap();
         let rows = async || {
-            let changed = ["onbook", "nodes", "groups", "catalogs"];
+            let changed = ["onbook", "nodes", "groups", "catalogs", "usage"];
             let skipped = changed.map(|name| format!("--exclude-table={}.{name}", database.schema));
             let mut options = vec!["--data-only"];
             options.extend(skipped.iter().map(String::as_str));
             let kept = "(SELECT secret FROM onbook),
-                        ARRAY(SELECT (tenant, generation, body) FROM catalogs ORDER BY tenant)";
+                        ARRAY(SELECT (tenant, generation, body) FROM catalogs ORDER BY tenant),
+                        ARRAY(SELECT (tenant, session, day, person, model, requests, input, cached,
+                                      output) FROM usage ORDER BY 1)";
             (dump(database, &options), database.value(kept).await)
         };
         let before = rows().await;

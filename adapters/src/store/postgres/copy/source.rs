@@ -36,7 +36,8 @@ impl CopySource {
 
     pub fn read(&self, table: &TableMapping, sink: RowSink) -> Result<()> {
         if !table.select.is_empty() {
-            self.for_each_row(&format!("SELECT {} FROM {}", table.select, table.name), |row| {
+            let sql = format!("SELECT {} FROM {}", table.select, self.source_of(table)?);
+            self.for_each_row(&sql, |row| {
                 let cells = table.columns.iter().enumerate().map(|(at, it)| cell(row, at, &it.1));
                 sink(cells.collect::<Result<_>>()?)
             })?;
@@ -47,6 +48,20 @@ impl CopySource {
             "documents" => self.bundles(sink),
             _ => Ok(()),
         }
+    }
+
+    /// The table as format 2 has it. The source is never upgraded, and may be of format 1.
+    fn source_of(&self, table: &TableMapping) -> Result<&'static str> {
+        let version: u32 = self
+            .db
+            .pragma_query_value(None, "user_version", |row| row.get(0))
+            .map_err(unreadable)?;
+        Ok(match (table.name, version) {
+            ("usage", 1) => {
+                "(SELECT *, 0 AS cache_write, 0 AS reasoning, 0 AS estimated FROM usage)"
+            }
+            (name, _) => name,
+        })
     }
 
     /// SQLite counts a text's uses, and PostgreSQL lists them. Slot 0 stands for the catalogs.
