@@ -129,11 +129,23 @@ export const commonScenarios: Scenarios = {
   },
 
   async "errors carry a JSON-RPC code and an Onbook code"({ env, editor, sessionId }) {
-    const assertFails = (method: string, params: object, code: number, onbookCode: string, more = {}) =>
-      assert.rejects(editor.agent.request(method, params), { code, data: { code: onbookCode, ...more } });
+    const assertFails = (
+      method: string,
+      params: object,
+      code: number,
+      onbookCode: string,
+      more = {},
+    ) =>
+      assert.rejects(editor.agent.request(method, params), {
+        code,
+        data: { code: onbookCode, ...more },
+      });
     const prompt = [{ type: "text", text: "Go" }];
     env.model.setReplies(errorReply("no"));
-    await assertFails("session/prompt", { sessionId, prompt }, -32603, "model-error", {kind: "bad-request", status: 400});
+    await assertFails("session/prompt", { sessionId, prompt }, -32603, "model-error", {
+      kind: "bad-request",
+      status: 400,
+    });
     await assertFails("session/prompt", { sessionId: "none", prompt }, -32002, "session-not-found");
     await assertFails("session/set_mode", { sessionId, modeId: "none" }, -32602, "mode-not-found");
     await assertFails("session/new", {}, -32602, "invalid-input");

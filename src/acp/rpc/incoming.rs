@@ -46,8 +46,16 @@ impl Params {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, RpcError> {
-        serde_json::from_str(self.0.as_deref().map_or("{}", RawValue::get))
-            .map_err(|error| Error::invalid(format!("invalid params: {error}")).into())
+        let json = self.0.as_deref().map_or("{}", RawValue::get);
+        serde_json::from_str(json).map_err(|error| {
+            // Tracking the path allocates for each key, so only a failure pays for it.
+            let mut parser = serde_json::Deserializer::from_str(json);
+            let place = match serde_path_to_error::deserialize::<_, T>(&mut parser) {
+                Err(error) if error.path().iter().len() > 0 => format!(" in {}", error.path()),
+                _ => String::new(),
+            };
+            Error::invalid(format!("invalid params{place}: {error}")).into()
+        })
     }
 }
 

@@ -300,6 +300,14 @@ async fn the_window_is_reported_with_its_source() {
             .await
             .assert_check("model", [("ok", words)]);
     }
+    let onbook = Program::new().await;
+    let listing = r#"{"data": [{"id": "mock", "max_model_len": 8192}]}"#;
+    onbook.mock.serve("/v1/models", Reply::status(200, listing));
+    DoctorReport::of(onbook.run_with_mock("doctor --offline")).await;
+    assert!(onbook.mock.lookups().is_empty());
+    DoctorReport::of(onbook.run_with_mock("doctor"))
+        .await
+        .assert_check("model", [("ok", "8192 tokens, as its server states")]);
 }
 
 #[tokio::test]

@@ -97,22 +97,19 @@ impl<'a> ModelFactory<'a> {
     /// A model with the window and the settings of its table, but no fallback.
     pub fn alone(&self, name: &str) -> Result<ConfiguredModel> {
         let table = self.config.models.get(name).cloned().unwrap_or_default();
-        let mut settings = table.settings();
         let model = if name == ECHO {
             ConfiguredModel::new(Echo::new())
         } else {
             let provider = Provider::of_model(name, self.config)?;
-            // As a setting, the provider's cap is one that a `user` client can only lower.
-            let provider_cap = provider.table.max_output_tokens.map(NonZeroU64::get);
-            settings.max_output_tokens = settings.max_output_tokens.or(provider_cap);
             let url = self.base_url(&provider)?;
             ConfiguredModel::new(provider.model(name, url, self.api_key(&provider)?)?)
         };
+        let model = model.settings(table.settings());
         model
-            .check_settings(&settings)
+            .check_settings(&model.options().settings)
             .map_err(|problem| Error::invalid(problem).context(table_of(name)))?;
         let window = table.context_window.map(NonZeroU64::get);
-        Ok(model.settings(settings).set_if_some(window, ConfiguredModel::context_window))
+        Ok(model.set_if_some(window, ConfiguredModel::context_window))
     }
 
     /// A base URL applies only to the provider of the model that it was given with, so that no
