@@ -14,7 +14,11 @@ export class MockModel {
   /** The reply to use when the queue is empty. While it is set, request bodies are not recorded. */
   defaultReply?: ReplyPart[];
   #replies: ReplyPart[][] = [];
-  #server = createServer(async (request, response) => this.#respond(await text(request), response));
+  #server = createServer(async (request, response) => {
+    // Onbook asks for the context window, which this server does not state.
+    if (request.method !== "POST") return void response.writeHead(404).end();
+    this.#respond(await text(request), response);
+  });
 
   async start(): Promise<string> {
     await once(this.#server.listen(0, "127.0.0.1"), "listening");

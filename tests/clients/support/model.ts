@@ -13,6 +13,8 @@ export class MockModel {
   messages: Message[] = [];
   #replies: Reply[] = [];
   readonly #server = createServer(async (request, response) => {
+    // Onbook asks for the context window, which this server does not state.
+    if (request.method !== "POST") return void response.writeHead(404).end();
     const body = (await json(request)) as { messages: Message[] };
     this.messages = body.messages;
     const reply = this.#replies.shift() ?? errorReply("the script has ended");
