@@ -22,6 +22,7 @@ mod session;
 mod sessions;
 mod tenant;
 mod tenant_builder;
+pub mod testing;
 mod tokens;
 mod turn;
 mod updates;
@@ -92,5 +93,10 @@ opaque_debug!(
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/embedding.md")]
 struct EmbeddingGuide;
+
+/// Runs the examples of the testing guide as doc tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+struct TestingGuide;
 #[cfg(feature = "server")]
 pub(crate) use onbook_actors::escape_reminder_tags;

@@ -1,5 +1,6 @@
 //! Reads a library: the skills and agent files that plugins, tenants and projects all have.
 
+mod agent_settings;
 pub mod agents;
 pub mod arguments;
 mod entry;
