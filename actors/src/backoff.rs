@@ -92,7 +92,7 @@ impl SharedBackoff {
         let outage = outages.entry(key).or_insert(new);
         let asked = failure.retry_after.filter(|wait| *wait <= longest_wait);
         outage.not_before = outage.not_before.max(now + asked.unwrap_or_default());
-        outage.next_test = outage.not_before.max(now + asked.unwrap_or(outage.interval(now)));
+        outage.next_test = outage.not_before.max(now + outage.interval(now));
         outage.failure = failure;
         self.has_outages.store(true, Relaxed);
     }
@@ -163,8 +163,9 @@ mod tests {
     }
 
     #[test]
-    fn a_wait_that_no_turn_could_outlast_is_not_passed_on() {
-        for (seconds, expected) in [(100, 100 * SECOND), (u64::MAX, SHORTEST_INTERVAL)] {
+    fn a_servers_wait_is_passed_on_unless_it_is_zero_or_no_turn_could_outlast_it() {
+        let cases = [(100, 100 * SECOND), (0, SHORTEST_INTERVAL), (u64::MAX, SHORTEST_INTERVAL)];
+        for (seconds, expected) in cases {
             let backoff = SharedBackoff::default();
             let now = Instant::now();
             fail(&backoff, Some(Duration::from_secs(seconds)), now);

@@ -118,7 +118,8 @@ impl AnswerChecks {
         } else {
             AnswerVerdict::AskAgain
         };
-        verdict(Remind::new("", text), shown)
+        // The model chose those names.
+        verdict(Remind::new("", text).untrusted(), shown)
     }
 
     fn empty(&mut self) -> AnswerVerdict {
@@ -195,6 +196,17 @@ mod tests {
         for (schema, reply, last) in cases {
             let mut checks = AnswerChecks::new(schema);
             assert_eq!([(); 3].map(|()| name(checks.answer(&reply))), ["again", "again", last]);
+        }
+    }
+
+    #[test]
+    fn a_reminder_that_quotes_the_model_is_not_trusted() {
+        let cut = ModelReply { cut_calls: vec!["obey".into()], ..reply(StopReason::MaxTokens, "") };
+        let schema = OutputSchema::new(json!({ "additionalProperties": false })).ok();
+        for reply in [cut, reply(StopReason::EndTurn, r#"{"obey": 1}"#)] {
+            let verdict = AnswerChecks::new(schema.clone()).answer(&reply);
+            let AnswerVerdict::AskAgain(remind, _) = verdict else { panic!("{verdict:?}") };
+            assert!(remind.text.contains("obey") && !remind.is_trusted, "{remind:?}");
         }
     }
 

@@ -54,11 +54,10 @@ pub async fn finish(
     let mut end = streamed.end.clone();
     note_failure(cx, endpoint, &end);
 
-    let inferred_window =
-        match truncation::is_suspicious(counts.input, window::tokens(size.weight())) {
-            true => Box::pin(check_truncation(cx, spec.clone(), counts.input)).await?,
-            false => None,
-        };
+    let mut inferred_window = None;
+    if !counts.estimated && truncation::is_suspicious(counts.input, window::tokens(size.weight())) {
+        inferred_window = Box::pin(check_truncation(cx, spec.clone(), counts.input)).await?;
+    }
     if inferred_window.is_some() && !is_step && end != Ok(StopReason::Cancelled) {
         end = Err(ModelError::new(
             Failure::Overflow,
@@ -70,8 +69,8 @@ pub async fn finish(
     let answer = streamed.into_answer(spec.model.clone());
     let text: Text = answer.as_ref().map(|answer| answer.text().into()).unwrap_or_default();
     let has_calls = answer.as_ref().is_some_and(|answer| answer.calls().next().is_some());
-    let was_taken = matches!(end, Ok(StopReason::EndTurn | StopReason::MaxTokens));
-    let omitted = if was_taken { spec.params.trial } else { Vec::new() };
+    let was_accepted = matches!(end, Ok(StopReason::EndTurn | StopReason::MaxTokens));
+    let omitted = if was_accepted { spec.params.trial } else { Vec::new() };
     let finished = FinishedRequest {
         agent: cx.agent,
         model: spec.model.clone(),
@@ -110,8 +109,8 @@ fn note_failure(
     if let (Some(endpoint), Err(error @ ModelError { failure: Failure::Transient { .. }, .. })) =
         (endpoint, end)
     {
-        let patience = tenant.settings().model_retry_time;
-        tenant.runtime.backoff.failed(endpoint, error.details(), patience, Instant::now());
+        let retry_time = tenant.settings().model_retry_time;
+        tenant.runtime.backoff.failed(endpoint, error.details(), retry_time, Instant::now());
     }
 }
 

@@ -1,5 +1,5 @@
-//! Decides what a compaction summarises, and how it keeps the work in hand: the turn's request, the
-//! results that the model has not seen, and the skills that it has loaded.
+//! Decides what a compaction summarises, and how it keeps what the turn still needs: its request,
+//! the results that the model has not seen, and the skills that it has loaded.
 
 use onbook_protocol::{
     Body, LoadedText, Message, MessageId, Reminder, Seq, Text, TextSource, Topic,
@@ -25,7 +25,7 @@ const SHORTEST_RESULT: usize = 1000;
 
 /// All sizes are weights.
 pub struct PlanLimits {
-    /// For recent history that is not work in hand.
+    /// For recent history that stays unsummarised, although it need not.
     pub tail: usize,
     /// For all that stays.
     pub room: usize,
@@ -36,21 +36,23 @@ pub struct PlanLimits {
 }
 
 impl PlanLimits {
-    /// `tail` is the host's choice in tokens, and `fixed` the weight of the system prompt and tools.
+    /// `tail` is the host's choice in tokens, and `reserved` the weight of the system prompt, the
+    /// tools and any new prompt.
     pub fn new(
         kind: CompactionKind,
         window: Window,
         tail: Option<u64>,
-        fixed: usize,
+        reserved: usize,
         turn_start: Option<Seq>,
         has_new_prompt: bool,
     ) -> Self {
         let whole = window::weight(window.tokens());
-        // The default is only a guess, so no work is shortened for it until a provider has objected.
+        // The default is only a guess, so nothing is shortened for it until a provider has objected.
         let is_guess = window == Window::Default && kind != CompactionKind::Overflow;
+        let tail = if kind == CompactionKind::HalveResults { Some(0) } else { tail };
         Self {
             tail: tail.map_or(whole / 8, window::weight),
-            room: if is_guess { usize::MAX } else { (whole - whole / 8).saturating_sub(fixed) },
+            room: if is_guess { usize::MAX } else { (whole - whole / 8).saturating_sub(reserved) },
             skills: whole / 3,
             turn_start,
             has_new_prompt,
@@ -158,9 +160,8 @@ impl CompactionPlan {
                 body => body.text(),
             };
             let text = format!("You have loaded {source}, and it still applies:\n\n{text}");
-            let remind = Remind::new(version.to_string(), text);
-            let is_plugins = matches!(source, TextSource::Skill { plugin: Some(_), .. });
-            let remind = if is_plugins { remind } else { remind.untrusted() };
+            // Even a plugin's skill has the user's or the model's arguments in it.
+            let remind = Remind::new(version.to_string(), text).untrusted();
             self.keep_skill(reminder_for(topic, remind), source, &mut room);
         }
     }
@@ -264,7 +265,7 @@ mod tests {
     use onbook_protocol::{Hash, Record};
 
     use super::*;
-    use crate::fixtures::{MAIN, TestSession, history_of_kinds, tool_result, user};
+    use crate::fixtures::{MAIN, TestSession, history_of_kinds, id, tool_result, user};
 
     const AMPLE: PlanLimits = PlanLimits {
         tail: 0,
@@ -351,7 +352,7 @@ mod tests {
     fn a_loaded_skill_is_carried_through_each_compaction_or_named() {
         let mut session = TestSession::new();
         let [call] = session.open_calls();
-        let source = TextSource::Skill { plugin: None, name: "tidy".to_owned() };
+        let source = TextSource::Skill { plugin: Some(id("home")), name: "tidy".to_owned() };
         session.apply(Record::TextLoaded {
             agent: MAIN,
             text: LoadedText { source, version: Hash::default() },
@@ -365,7 +366,7 @@ mod tests {
                 &agent.loaded_texts,
                 &PlanLimits { skills: 10, ..AMPLE },
             );
-            assert_eq!(no_room.left_out, ["skill tidy, which can be loaded again"]);
+            assert_eq!(no_room.left_out, ["skill home:tidy, which can be loaded again"]);
 
             let mut plan = CompactionPlan::new(agent, &agent.loaded_texts, &AMPLE);
             let reminder = plan.changes.reminders.remove(0);

@@ -24,8 +24,9 @@ pub enum RefusalCause {
 #[derive(Debug)]
 pub struct Recovery {
     cause: RefusalCause,
-    /// What seems to have cured the search's earlier causes. Every further trial leaves it out too.
-    cures: Trial,
+    /// What was left out when the search's earlier errors stopped. Every further trial leaves it
+    /// out too.
+    earlier_omissions: Trial,
     current: Trial,
     untried: VecDeque<Trial>,
     made: usize,
@@ -55,7 +56,7 @@ impl Recovery {
         }
         Self {
             cause,
-            cures: earlier.map(Self::trial).unwrap_or_default(),
+            earlier_omissions: earlier.map(Self::trial).unwrap_or_default(),
             current: Trial::new(),
             untried,
             made: earlier.map_or(0, |earlier| earlier.made),
@@ -83,11 +84,12 @@ impl Recovery {
 
     /// What the next request leaves out.
     pub fn trial(&self) -> Trial {
-        [&self.cures[..], &self.current].concat()
+        [&self.earlier_omissions[..], &self.current].concat()
     }
 }
 
-/// Tells the user what is left out from now on. Reasoning was never theirs to send.
+/// Tells the user what is left out from now on. They did not send the reasoning, so
+/// that brings no warning.
 pub fn warning(agent: &AgentState, model: &str, omission: &Omission, why: &str) -> Option<Warning> {
     let (code, what) = match omission {
         Omission::Media(hash) => {
@@ -137,7 +139,7 @@ mod tests {
     }
 
     #[test]
-    fn a_new_cause_keeps_the_trial_that_cured_the_old_one() {
+    fn a_new_cause_keeps_the_trial_that_ended_the_old_one() {
         let mut first = Recovery::new(cause(Failure::BadTool), vec![trial(1), trial(2)], None);
         first.advance();
         assert!(

@@ -16,14 +16,14 @@ const ATTEMPTS_BEFORE_FALLBACK: u32 = 2;
 const WAIT_BEFORE_FALLBACK: Duration = Duration::from_secs(5);
 /// The bounds for a server that has never accepted a connection.
 const UNREACHABLE_RETRIES: u32 = 3;
-const UNREACHABLE_PATIENCE: Duration = Duration::from_secs(3);
+const UNREACHABLE_TIME_LIMIT: Duration = Duration::from_secs(3);
 
 pub struct Retries {
     /// The model in use: 0 is the first choice, and its fallbacks follow. A fallback that has taken
     /// over keeps the rest of the turn, and so its prompt cache.
     pub model: usize,
     allowed: u32,
-    patience: Duration,
+    time_limit: Duration,
     /// When the request first failed or had to wait.
     since: Option<Instant>,
     /// By model. `None` for one that this request has not tried.
@@ -51,7 +51,7 @@ impl Retries {
         Self {
             model: 0,
             allowed: settings.model_retries.unwrap_or(u32::MAX),
-            patience: settings.model_retry_time,
+            time_limit: settings.model_retry_time,
             since: None,
             tried: Vec::new(),
         }
@@ -72,14 +72,14 @@ impl Retries {
     /// than is left, the request fails rather than being sent early.
     pub fn after_failure(&mut self, error: &ModelError, context: RetryContext) -> Option<Duration> {
         let earlier = self.failures();
-        let (allowed, patience) = match error.failure {
-            Failure::Transient { .. } => (self.allowed, self.patience),
+        let (allowed, time_limit) = match error.failure {
+            Failure::Transient { .. } => (self.allowed, self.time_limit),
             Failure::Unreachable => {
-                (self.allowed.min(UNREACHABLE_RETRIES), self.patience.min(UNREACHABLE_PATIENCE))
+                (self.allowed.min(UNREACHABLE_RETRIES), self.time_limit.min(UNREACHABLE_TIME_LIMIT))
             }
             _ => (0, Duration::ZERO),
         };
-        let left = patience.saturating_sub(context.now - *self.since.get_or_insert(context.now));
+        let left = time_limit.saturating_sub(context.now - *self.since.get_or_insert(context.now));
         let backoff = FIRST_WAIT.saturating_mul(2_u32.saturating_pow(earlier)).min(LONGEST_WAIT);
         let backoff = (backoff - share_of(backoff / 2, context.random)).min(left);
         let wait = error.retry_after().unwrap_or_default().max(backoff);
@@ -90,7 +90,7 @@ impl Retries {
     /// The same for an attempt that was not made, because other turns have found the endpoint failing.
     pub fn after_pause(&mut self, wait: Duration, context: RetryContext) -> Option<Duration> {
         let left =
-            self.patience.saturating_sub(context.now - *self.since.get_or_insert(context.now));
+            self.time_limit.saturating_sub(context.now - *self.since.get_or_insert(context.now));
         // The jitter spreads the waiting turns out when the endpoint recovers.
         let jittered = wait + share_of(wait.min(Duration::from_secs(1)), context.random);
         self.choose(self.failures(), (wait <= left).then_some(jittered), context)

@@ -75,7 +75,7 @@ pub struct TurnRunner {
     request: Option<Box<StartedRequest>>,
     /// The last request that the model would not take.
     refused: Option<Box<RequestSpec>>,
-    /// What its server said.
+    /// Why that request was refused, for the warning about what is then left out.
     refusal: String,
     plan: Option<Box<CompactionPlan>>,
     calls: Option<Box<StepCalls>>,
@@ -461,15 +461,17 @@ impl TurnRunner {
         let window = self.window();
         let tail = self.cx.link.tenant.settings().compaction_tail;
         let has_new_prompt = self.prompt.is_some();
+        let new_prompt = self.prompt.as_ref().map_or(0, |prompt| prompt.body.weight());
         let turn_start =
             (!has_new_prompt && kind != CompactionKind::Manual).then_some(self.start_seq);
         let planned = self.cx.read(move |view, agent| {
             let fixed = agent.size().fixed;
-            let limits = PlanLimits::new(kind, window, tail, fixed, turn_start, has_new_prompt);
-            let plan = match kind {
-                CompactionKind::HalveResults => CompactionPlan::halving_results(agent),
-                _ => CompactionPlan::new(agent, &view.loaded_skills(agent), &limits),
-            };
+            let reserved = fixed + new_prompt;
+            let limits = PlanLimits::new(kind, window, tail, reserved, turn_start, has_new_prompt);
+            let mut plan = CompactionPlan::new(agent, &view.loaded_skills(agent), &limits);
+            if kind == CompactionKind::HalveResults && plan.summarised == 0 {
+                plan = CompactionPlan::halving_results(agent);
+            }
             (agent.transcript[..plan.summarised].to_vec(), fixed, plan)
         });
         let (messages, fixed, plan) = planned.await?;
@@ -511,7 +513,9 @@ impl TurnRunner {
         if !left_out.is_empty() {
             let text =
                 format!("This did not fit the context window: {left_out}. Take in less at a time.");
-            compaction.reminders.push(reminder_for(Topic::Notice, Remind::new("", text)));
+            // The names in it may be the model's or the project's.
+            let notice = Remind::new("", text).untrusted();
+            compaction.reminders.push(reminder_for(Topic::Notice, notice));
         }
         let window = self.window().tokens();
         self.write(Write::Compact { agent: self.cx.agent, compaction: compaction.into(), window })

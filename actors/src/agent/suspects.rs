@@ -10,7 +10,7 @@ use crate::{
     state::{AgentState, OutgoingRequest, RequestSpec, TurnMessages, tool_omission},
 };
 
-/// How many media or tools are each left out alone, before several are.
+/// How many media are each left out alone, before several are.
 const MAX_SINGLES: usize = 8;
 
 /// What one request leaves out.
@@ -47,7 +47,7 @@ pub fn trials(
         // The tools of MCP servers come last, and are the likeliest to have an unusual schema.
         (None, Failure::BadTool) => {
             let all = Vec::from_iter(tools.map(|tool| vec![tool_omission(tool)]));
-            all.into_iter().rev().take(MAX_SINGLES).collect()
+            all.into_iter().rev().collect()
         }
         (None, Failure::TooLarge) => by_size(&media),
         // A file may cost far more tokens than its size suggests.

@@ -22,7 +22,7 @@ use crate::{
     ports::{Failure, ModelError},
 };
 
-/// How often one step may make room after an overflow: by a summary, and then by halving results.
+/// How often one step may make room after an overflow: by summaries, and then by halving results.
 const MAX_OVERFLOWS: usize = 4;
 
 pub struct Turn {
@@ -39,6 +39,8 @@ pub struct Turn {
     compaction: Option<Box<RunningCompaction>>,
     recovery: Option<Box<Recovery>>,
     retries: Retries,
+    /// The context of the last failed attempt, for when a search for a lighter request ends.
+    retry_context: Option<RetryContext>,
     freshness: Freshness,
     may_update_tools: bool,
     on_stale: OnStale,
@@ -80,6 +82,7 @@ impl Turn {
             compaction: (*kind == TurnKind::Compact).then(|| manual.into()),
             recovery: None,
             retries: Retries::new(settings),
+            retry_context: None,
             freshness: Freshness::Unchecked,
             may_update_tools: true,
             on_stale: settings.on_stale,
@@ -301,6 +304,7 @@ impl Turn {
     }
 
     fn after_model_error(&mut self, error: ModelError, context: RetryContext) -> TurnState {
+        self.retry_context = Some(context);
         let is_named = error.culprit.is_some();
         if self.summariser().is_some_and(|it| !is_named && it.recover_from(error.failure)) {
             return self.new_request();
@@ -312,31 +316,35 @@ impl Turn {
             Failure::Overflow | Failure::TooLarge if !is_step => self.fail(overflow_error(&error)),
             Failure::Overflow if !is_searching => self.after_overflow(error),
             Failure::Transient { .. } | Failure::Unreachable | Failure::Permanent => {
-                let model = self.retries.model;
-                let wait = self.retries.after_failure(&error, context);
-                self.retry(wait, model, true, error.into())
+                self.retry_or_fall_back(error, context)
             }
             _ => self.recover_from(cause),
         }
     }
 
+    fn retry_or_fall_back(&mut self, error: ModelError, context: RetryContext) -> TurnState {
+        let model = self.retries.model;
+        let wait = self.retries.after_failure(&error, context);
+        self.retry(wait, model, true, error.into())
+    }
+
     fn after_pause(&mut self, pause: EndpointPause, context: RetryContext) -> TurnState {
-        let is_news = self.retries.is_first();
+        let should_warn = self.retries.is_first();
         let model = self.retries.model;
         let wait = self.retries.after_pause(pause.wait, context);
         let status = pause.failure.status.map(|it| format!(", HTTP {it}")).unwrap_or_default();
         let message =
             format!("the model server is failing other requests ({}{status})", pause.failure.kind);
         let error = Error::new(ErrorCode::ModelError, message).with_model_failure(pause.failure);
-        self.retry(wait, model, is_news, error)
+        self.retry(wait, model, should_warn, error)
     }
 
-    /// `failed` is the model that `error` is about.
+    /// `failed` is the model that `error` is about. A wait is announced only if `should_warn`.
     fn retry(
         &mut self,
         wait: Option<Duration>,
         failed: usize,
-        is_news: bool,
+        should_warn: bool,
         error: Error,
     ) -> TurnState {
         let Some(wait) = wait else { return self.fail(error) };
@@ -345,7 +353,7 @@ impl Turn {
             self.recovery = None;
             let message = format!("trying another model: {error}");
             self.warning = Some(Warning::new(WarningCode::ModelFallback, message));
-        } else if is_news {
+        } else if should_warn {
             let message = format!("trying again in {wait:.1?}: {error}");
             self.warning = Some(Warning::new(WarningCode::ModelRetry, message));
         }
@@ -371,10 +379,12 @@ impl Turn {
         }
         match recovery.cause().clone() {
             RefusalCause::Declined => TurnState::Retracting,
-            RefusalCause::Error(error) => match error.failure {
-                Failure::TooLarge => self.after_overflow(error),
-                Failure::Overflow => self.fail(overflow_error(&error)),
-                _ => self.fail(error.into()),
+            RefusalCause::Error(error) => match (error.failure, self.retry_context) {
+                (Failure::TooLarge, _) => self.after_overflow(error),
+                (Failure::Overflow, _) => self.fail(overflow_error(&error)),
+                // Another model may take what this one refuses.
+                (_, Some(context)) => self.retry_or_fall_back(error, context),
+                (_, None) => self.fail(error.into()),
             },
         }
     }

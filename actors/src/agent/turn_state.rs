@@ -98,7 +98,8 @@ pub enum CompactionKind {
     Manual,
     NearWindow,
     Overflow,
-    /// After a further overflow, only the results that the model has not seen are left to shorten.
+    /// After a further overflow. Summarises the recent history that the first compaction kept, or
+    /// else halves the results that the model has not seen.
     HalveResults,
 }
 

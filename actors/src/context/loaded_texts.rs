@@ -64,7 +64,9 @@ pub fn withdrawal(
         Some(_) => None,
     };
     let remind = remind.filter(|remind| told != Some(&remind.state));
-    (topic, remind)
+    // A skill without a plugin may be the project's, and so may its name.
+    let may_name_project_text = matches!(source, TextSource::Skill { plugin: None, .. });
+    (topic, remind.map(|remind| Remind { is_trusted: !may_name_project_text, ..remind }))
 }
 
 #[cfg(test)]

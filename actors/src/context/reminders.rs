@@ -148,7 +148,8 @@ fn folders(facts: &ReminderFacts) -> Option<Remind> {
              Name their files by absolute paths.{list}"
         ),
     };
-    Some(Remind::new(list, text))
+    // A client names the folders.
+    Some(Remind::new(list, text).untrusted())
 }
 
 fn plugins(facts: &ReminderFacts) -> Option<Remind> {

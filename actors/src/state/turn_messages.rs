@@ -21,8 +21,12 @@ impl<'a> TurnMessages<'a> {
         let own = history.iter().position(|it| it.id > MessageId::at(start) && is_conversation(it));
         // A message that came during the last request has not been sent, so it is no prompt.
         let is_sent = |index: &usize| agent.sent == 0 || *index < agent.sent;
-        let prompt =
-            own.filter(is_sent).filter(|index| matches!(history[*index].body, Body::User(_)));
+        // The host's messages can be stored while the prompt waits for its first request.
+        let before_answer = (own.unwrap_or(history.len())..history.len())
+            .take_while(|index| !matches!(history[*index].body, Body::Model(_)));
+        let prompt = before_answer
+            .filter(is_sent)
+            .find(|index| matches!(history[*index].body, Body::User(_)));
         let waking = history[..own.unwrap_or(history.len())].iter().rposition(is_conversation);
         let waking = waking.filter(|index| is_request(&history[*index]));
         Self { history, first: prompt.or(waking) }
@@ -70,6 +74,18 @@ fn is_request(message: &Message) -> bool {
 mod tests {
     use super::*;
     use crate::fixtures::{TestSession, synthetic, user};
+
+    #[test]
+    fn a_message_between_the_start_of_a_turn_and_its_prompt_does_not_hide_the_prompt() {
+        let mut session = TestSession::new();
+        session.turn("one", "1");
+        let start = session.state.last_seq;
+        session.say(synthetic("note"));
+        session.say(user("prompt"));
+        session.request();
+        let turn = TurnMessages::new(&session.state.main, start);
+        assert_eq!(Vec::from_iter(turn.requests().map(|it| it.body.text())), ["prompt"]);
+    }
 
     #[test]
     fn a_turn_starts_at_its_prompt_or_else_at_the_message_that_woke_it() {

@@ -187,7 +187,8 @@ codes! {
         ImagesDropped = "images-dropped",
         /// A tool, earlier text or the output schema is left out for a model that refuses it.
         ContentOmitted = "content-omitted",
-        /// Work in hand did not fit the context window, so it was shortened or summarised.
+        /// A request, a result or a skill did not fit the context window, so it was shortened or
+        /// summarised.
         ContextShortened = "context-shortened",
         /// The server dropped part of a request, because its context window is smaller than was known.
         InputTruncated = "input-truncated",
