@@ -100,6 +100,7 @@ const REQUIRED_CASES: &[&str] = &[
     "session forked",
     "snapshot",
     "stale request, announced",
+    "step with a prompt that a compaction kept",
     "store went back",
     "subagent ran a tool",
     "subagent read in plan mode",

@@ -4,7 +4,7 @@ use onbook::SessionId;
 use onbook_actors::ports::Lease;
 use tokio::time::Instant;
 
-use super::rounds;
+use super::{observed::MustKeep, rounds};
 use crate::{
     process::ProcessId,
     reference::{Reference, Revision},
@@ -110,7 +110,12 @@ fn load<'a>(
     lease: Lease,
 ) -> &'a mut LoadedSession {
     trace!("{id} is in process {process}");
-    let observed = &mut reference.session(id).observed;
+    let session = reference.session(id);
+    // No turn outlives its session's time in memory.
+    for agent in session.agents.values_mut() {
+        agent.observed.must_keep = MustKeep::default();
+    }
+    let observed = &mut session.observed;
     if observed.last_process.replace(process).is_some_and(|last| last != process) {
         cover("session changed process");
     }

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use onbook::{ProfileUpdates, Updates, WarningCode};
+use onbook::{MessageId, ProfileUpdates, Updates, WarningCode};
 use onbook_protocol::Generation;
 use tokio::time::Instant;
 
@@ -95,6 +95,15 @@ pub struct AgentObservations {
     pub committed_request: Option<RequestCommit>,
     /// The messages of the last request, for as long as the next must begin with them.
     pub sent_messages: Vec<String>,
+    pub must_keep: MustKeep,
+}
+
+/// What no compaction may take from a running turn without a warning.
+#[derive(Clone, Default)]
+pub struct MustKeep {
+    pub prompt: Option<MessageId>,
+    /// The results that no stored answer has followed.
+    pub results: Vec<MessageId>,
 }
 
 impl RunObservations {

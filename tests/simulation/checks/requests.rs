@@ -9,7 +9,9 @@ use onbook_protocol::Purpose;
 use tokio::{task::unconstrained, time::Instant};
 
 use super::{
-    isolation, mcp, profiles,
+    isolation, mcp,
+    observed::MustKeep,
+    profiles,
     reminders::{self, ContextHookCall},
     reports,
     writes::LogWrite,
@@ -147,6 +149,7 @@ pub fn request_sent(reference: &mut Reference, request: &SentRequest) {
     if *purpose == Purpose::Step {
         reminders::check_step(reference, request, &commit, &belief);
         mcp::check_step(reference, request, &commit);
+        check_kept(reference, request);
         check_history(reference, request);
     } else {
         reminders::check_summary(request, &commit, &belief);
@@ -173,10 +176,17 @@ pub fn check_revision(reference: &mut Reference, id: &SessionId, agent: AgentId,
     reference.agent(id, agent).observed.revision = revision;
 }
 
-/// Reads the warnings that the session's subscribers have been sent.
+/// Reads the warnings and the ends of turns that the session's subscribers have been sent.
 pub fn receive_warnings(session: &mut SessionModel) {
     for updates in session.observed.subscriptions.values_mut() {
         while let Some(Some(update)) = unconstrained(updates.next()).now_or_never() {
+            let may_lose_messages = match &update.event {
+                Event::Warning(warning) => warning.code == WarningCode::ContextShortened,
+                event => matches!(event, Event::Ended(_)),
+            };
+            if may_lose_messages && let Some(agent) = session.agents.get_mut(&update.agent) {
+                agent.observed.must_keep = MustKeep::default();
+            }
             let Event::Warning(warning) = update.event else { continue };
             trace!("{} {} had warned: {}", update.session, update.agent, warning.code);
             cover(warning.code.as_str());
@@ -211,6 +221,23 @@ fn check_freshness(
     );
     if !is_fresh {
         cover("stale request, announced");
+    }
+}
+
+/// Looks at the stored history, which [`check_history`] compares with the request.
+fn check_kept(reference: &mut Reference, request: &SentRequest) {
+    let SentRequest { session: id, agent, .. } = request;
+    let model = reference.agent(id, *agent);
+    let MustKeep { prompt, results } = &model.observed.must_keep;
+    for message in prompt.iter().chain(results) {
+        ensure!(
+            model.is_visible(*message),
+            "a step has its turn's prompt and the unseen results",
+            "{id} {agent} lacks {message}"
+        );
+    }
+    if !results.is_empty() && prompt.is_some_and(|prompt| model.is_summarised(prompt)) {
+        cover("step with a prompt that a compaction kept");
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::fmt::{self, Display};
 
-use onbook::{AgentId, OnStale, PluginUpdates, SessionId};
+use onbook::{AgentId, MessageId, OnStale, PluginUpdates, SessionId};
 use onbook_actors::ports::{Batch, CatalogId, Lease, SessionKey};
 use onbook_protocol::{Body, Purpose, Rebinding, Record, Setting};
 use tokio::time::Instant;
 
-use super::{calls, command_hooks, isolation, mcp, profiles, reminders, requests};
+use super::{
+    calls, command_hooks, isolation, mcp, observed::MustKeep, profiles, reminders, requests,
+};
 use crate::{
     belief::{Belief, Reminder},
     markers::markers,
@@ -125,16 +127,24 @@ pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
     let id = &write.session;
     // A switch of mode whose reminder has yet to follow.
     let mut new_mode = None;
+    // A turn's prompt is stored just before its first step starts.
+    let mut prompt = None;
     for record in &write.records {
         let session = reference.session(id);
         trace!("{id} stores m{}: {}", session.last_seq + 1, describe(record));
         calls::check_record(session, id, record);
+        let message = MessageId::at(session.last_seq + 1);
+        if let Record::MessageAppended { body: Body::User(_), .. } = record {
+            prompt = Some(message);
+        }
         match record {
             Record::Configured(Setting::Mode(mode)) => {
                 ensure!(*mode != session.mode(), "no reminder is redundant", "{id} is in {mode}");
                 new_mode = Some(mode.as_str());
             }
-            Record::MessageAppended { body: Body::Tool(_), .. } => {}
+            Record::MessageAppended { agent, body: Body::Tool(_), .. } => {
+                session.agent(*agent).observed.must_keep.results.push(message);
+            }
             Record::MessageAppended { agent, body, .. } => match new_mode.take() {
                 Some(mode) => check_mode_reminder(id, mode, &body.text()),
                 None => check_message(reference, write, *agent, &body.text()),
@@ -147,8 +157,12 @@ pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
             }
             Record::RequestStarted { agent, .. } => {
                 requests::request_committed(reference, write, *agent);
+                if prompt.is_some() {
+                    reference.agent(id, *agent).observed.must_keep.prompt = prompt;
+                }
             }
-            Record::RequestFinished { answer: Some(answer), .. } => {
+            Record::RequestFinished { agent, answer: Some(answer), .. } => {
+                session.agent(*agent).observed.must_keep.results.clear();
                 // A cancelled answer is stored as far as it got.
                 let succeeded = reference.observed.answer_succeeded.get(answer.text().trim());
                 ensure!(succeeded != Some(&false), "a failed answer is not stored", "{id}");
@@ -166,7 +180,9 @@ pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
             }
             Record::RevertCommitted => {
                 cover("revert");
-                session.agent(AgentId::MAIN).observed.sent_messages.clear();
+                let observed = &mut session.agent(AgentId::MAIN).observed;
+                observed.sent_messages.clear();
+                observed.must_keep = MustKeep::default();
             }
             Record::AgentStarted { .. } | Record::AgentForked { .. } => {
                 session.observed.reconfigured_at = Some(Instant::now());

@@ -94,6 +94,16 @@ impl AgentModel {
         })
     }
 
+    pub fn is_visible(&self, message: MessageId) -> bool {
+        self.position(message).is_some()
+    }
+
+    /// Whether the checkpoint covers a message. A prompt that it covers may be visible too.
+    pub fn is_summarised(&self, message: MessageId) -> bool {
+        let covered = self.history.first().and_then(|first| self.summarised.get(&first.id));
+        covered.is_some_and(|all| all.iter().any(|it| it.id == message))
+    }
+
     pub fn profile(&self) -> &str {
         &self.binding.profile
     }
@@ -175,10 +185,7 @@ impl AgentModel {
     pub fn revert(&mut self, to: MessageId) {
         self.held = None;
         loop {
-            // A prompt that a compaction has kept is covered by the summary too.
-            let covered = self.history.first().and_then(|first| self.summarised.get(&first.id));
-            let is_covered = covered.is_some_and(|all| all.iter().any(|it| it.id == to));
-            if let Some(at) = self.position(to).filter(|_| !is_covered) {
+            if let Some(at) = self.position(to).filter(|_| !self.is_summarised(to)) {
                 return self.history.truncate(at);
             }
             cover("revert past a checkpoint");
