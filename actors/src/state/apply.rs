@@ -39,8 +39,20 @@ pub fn apply(state: &mut SessionState, entry: Entry) -> Result<(), ReplayError> 
 /// The last record that a revert to `at` leaves in force. A message that arrived during a step has
 /// a lower id than the step before it, so the boundary may be one of the `kept` messages.
 pub fn revert_boundary(kept: &[Message], at: MessageId) -> MessageId {
-    let kept = kept.iter().filter(|message| !matches!(message.body, Body::Checkpoint(_)));
-    kept.map(|message| message.id).fold(at, MessageId::max)
+    let is_from_compaction =
+        |it: &&Message| matches!(it.body, Body::Checkpoint(_)) || is_kept_skill(it);
+    kept.iter().filter(|it| !is_from_compaction(it)).map(|it| it.id).fold(at, MessageId::max)
+}
+
+/// What stays of `history` when the message at `index` and all later ones are removed. The skills
+/// that a compaction has kept stay too: they come late in the history, but were loaded before it.
+pub fn history_before(history: &[Message], index: usize) -> Vec<Message> {
+    let (before, after) = history.split_at(index);
+    before.iter().chain(after.iter().filter(|it| is_kept_skill(it))).cloned().collect()
+}
+
+fn is_kept_skill(message: &Message) -> bool {
+    matches!(message.body, Body::Reminder(Reminder { topic: Topic::Skill(_), .. }))
 }
 
 fn apply_record(state: &mut SessionState, seq: Seq, record: Record) -> Applied {
@@ -245,7 +257,7 @@ fn truncate_history(
     let agent = find(state, id)?;
     let kept = match (earlier, agent.transcript.position(at)) {
         (Some(earlier), _) => earlier,
-        (None, Some(index)) => agent.transcript[..index].to_vec(),
+        (None, Some(index)) => history_before(&agent.transcript, index),
         (None, None) => return Err("reverts to no visible message"),
     };
     let boundary = revert_boundary(&kept, at);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use onbook_protocol::{AgentId, Body, Entry, Message, MessageId, Record, Seq};
 
 use super::{
-    apply::{ReplayError, apply},
+    apply::{ReplayError, apply, history_before},
     session::SessionState,
 };
 
@@ -42,19 +42,18 @@ pub fn hidden_history(
         if let Record::Compacted { agent: AgentId::MAIN, through, .. } = record
             && let Some(last) = state.main.transcript.position(*through)
         {
-            summarised.insert(MessageId::at(seq), state.main.transcript[..=last].to_vec());
+            summarised.insert(MessageId::at(seq), (state.main.transcript.to_vec(), last));
         }
     })?;
     // Follow the chain of checkpoints, so that messages which were reverted are not found.
     let mut first = state.main.transcript.first().map(|message| message.id);
     let mut found = None;
-    while let Some(mut messages) = first.and_then(|checkpoint| summarised.remove(&checkpoint)) {
+    while let Some((messages, last)) = first.and_then(|checkpoint| summarised.remove(&checkpoint)) {
         first = messages.first().map(|message| message.id);
         // A prompt that compactions have kept is in several. Only the oldest has nothing of its turn.
-        if let Some(index) = messages.iter().position(|message| message.id == target) {
+        if let Some(index) = messages[..=last].iter().position(|message| message.id == target) {
             let is_prompt = matches!(messages[index].body, Body::User(_));
-            messages.truncate(index);
-            found = is_prompt.then_some(messages);
+            found = is_prompt.then(|| history_before(&messages, index));
         }
     }
     Ok(found)
