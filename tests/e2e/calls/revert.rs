@@ -59,7 +59,7 @@ async fn edits_that_a_revert_has_undone_cause_no_later_conflict() {
 
 #[tokio::test]
 async fn a_prompt_that_is_refused_leaves_a_revert_staged() {
-    let fixture = Fixture::start(Api::OpenAi).await;
+    let fixture = Fixture::with(Api::OpenAi, |builder| builder.context_window(128_000)).await;
     fixture.run_turn([write("ours")], AllowOnce).await;
     fixture.revert(last_prompt(&fixture).await).await.unwrap();
     let too_long = fixture.prompt("word ".repeat(200_000)).await.unwrap();

@@ -4,12 +4,13 @@ use onbook::{ErrorCode, Origin, Result, Usage};
 
 use crate::support::{
     chat::{Chat, SUMMARY, error_code},
-    mock::{Reply, finish_frame, text_frame},
+    mock::{DEFAULT_ANSWER, Reply, finish_frame, text_frame},
 };
 
 #[tokio::test]
 async fn a_checkpoint_replaces_the_summarised_messages() -> Result<()> {
     let mut chat = Chat::start("default").await;
+    chat.script(vec![Reply::say(DEFAULT_ANSWER).usage(10, 0, 1); 2]);
     chat.ask("a").await;
     chat.ask("b").await;
     chat.script([Reply::say(SUMMARY).usage(70, 0, 7)]);
@@ -20,7 +21,7 @@ async fn a_checkpoint_replaces_the_summarised_messages() -> Result<()> {
     chat.restart().await;
     let origins: Vec<_> = chat.transcript().await?.iter().map(|message| message.origin).collect();
     assert_eq!(origins, [Origin::Checkpoint]);
-    assert_eq!(chat.usage().await?, Usage::new(70, 0, 7));
+    assert_eq!(chat.usage().await?, Usage::new(90, 0, 9));
     assert_eq!(chat.ask("c").await, "[checkpoint], c");
     Ok(())
 }

@@ -95,7 +95,7 @@ async fn a_system_prompt_larger_than_the_window_is_reported_and_never_sent() {
 
 #[tokio::test]
 async fn an_oversized_prompt_is_refused_without_compacting() {
-    let chat = Chat::start("default").await;
+    let chat = Chat::with("default", |builder| builder.context_window(WINDOW)).await;
     chat.ask("a").await;
     assert_error(chat.turn(&filler("b", 101)).await, ErrorCode::LimitExceeded, "new prompt");
     chat.ask("c").await;
@@ -123,7 +123,7 @@ async fn an_unanswered_message_before_a_reminder_is_not_summarised() -> Result<(
     chat.set_mode("plan").await?;
     gate.release();
     turn.finish().await?;
-    assert_eq!(chat.last(), "[checkpoint], b, [default>plan]");
+    assert_eq!(chat.last(), "[checkpoint], a, b, [default>plan]");
     Ok(())
 }
 

@@ -89,7 +89,10 @@ async fn list_and_stats_report_session_state_without_loading_it() {
         assert_eq!(status(&mut client).await, json!(["dormant", null, 0, 1]));
     }
     let stats = client.ok("_onbook/stats", json!({})).await;
-    assert_eq!(stats["tokens"], json!({"input": 9, "cached": 4, "output": 2}));
+    let tokens = json!({
+        "input": 9, "cached": 4, "cacheWrite": 0, "output": 2, "reasoning": 0, "estimated": false,
+    });
+    assert_eq!(stats["tokens"], tokens);
     let buckets = stats["turnTimes"].as_array().unwrap();
     assert_eq!(buckets.iter().map(|it| it["turns"].as_u64().unwrap()).sum::<u64>(), 1);
     assert_eq!(buckets.last(), Some(&json!({"upToSeconds": null, "turns": 0})));

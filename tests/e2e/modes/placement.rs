@@ -19,7 +19,8 @@ async fn chat_without_reminder(mode: &str) -> Chat {
 async fn retries_and_failed_turns_do_not_duplicate_a_reminder() {
     for mode in ["plan", "review"] {
         let chat = chat_without_reminder(mode).await;
-        chat.script([retryable_error(), retryable_error(), retryable_error(), retryable_error()]);
+        chat.script(vec![retryable_error(); 3]);
+        chat.script([Reply::error(401, "Incorrect API key provided")]);
         assert_eq!(error_code(chat.turn("b").await), ErrorCode::ModelError);
         let sent = format!("[checkpoint], [default>{mode}], b");
         assert_eq!(chat.requests()[2..], [sent.as_str(); 4]);

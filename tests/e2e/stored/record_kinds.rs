@@ -34,14 +34,14 @@ const ADDED_KINDS: &[(u32, &str)] = &[
     (2, "TextSource::Hooks(_)"),
 ];
 
+/// The kinds that are still read but no longer written, each with the first format that lacks it.
+const RETIRED_KINDS: &[(u32, &str)] = &[(2, "Prune::Files"), (2, "Prune::Seals")];
+
 #[tokio::test]
 async fn a_sqlite_home_and_an_export_hold_every_kind_of_record_of_their_format() {
     for format in StoredFormat::all() {
         assert_home_is_complete(&format).await;
-        // Shared rebindings exist only in a store.
-        let mut expected = added_after(&format);
-        expected.insert("Rebinding::Shared(_)");
-        assert_eq!(missing(format.text("export.jsonl").lines().skip(1)), expected);
+        assert_export_is_complete(&format);
     }
 }
 
@@ -50,8 +50,14 @@ async fn the_scenario_writes_every_kind_of_record() {
     let draft = DraftFormat::unique();
     draft.run_scenario(None).await;
     assert_home_is_complete(&draft.format).await;
-    let export = draft.format.text("export.jsonl");
-    assert_eq!(missing(export.lines().skip(1)), ["Rebinding::Shared(_)"].into());
+    assert_export_is_complete(&draft.format);
+}
+
+fn assert_export_is_complete(format: &StoredFormat) {
+    let mut expected = kinds_not_in(format);
+    // Shared rebindings exist only in a store.
+    expected.insert("Rebinding::Shared(_)");
+    assert_eq!(missing(format.text("export.jsonl").lines().skip(1)), expected);
 }
 
 async fn assert_home_is_complete(format: &StoredFormat) {
@@ -64,9 +70,10 @@ async fn assert_home_is_complete(format: &StoredFormat) {
     assert_complete(&fixture, format, rows).await;
 }
 
-fn added_after(format: &StoredFormat) -> BTreeSet<&'static str> {
+fn kinds_not_in(format: &StoredFormat) -> BTreeSet<&'static str> {
     let later = ADDED_KINDS.iter().filter(|(version, _)| *version > format.version);
-    later.map(|(_, kind)| *kind).collect()
+    let retired = RETIRED_KINDS.iter().filter(|(version, _)| *version <= format.version);
+    later.chain(retired).map(|(_, kind)| *kind).collect()
 }
 
 /// Asserts that the stored `rows` and the exports together contain every kind of the format. Rows
@@ -85,7 +92,7 @@ pub async fn assert_complete(fixture: &StoreFixture, format: &StoredFormat, mut 
         }
     }
     runtime.shutdown().await.unwrap();
-    assert_eq!(missing(rows.iter().map(String::as_str)), added_after(format));
+    assert_eq!(missing(rows.iter().map(String::as_str)), kinds_not_in(format));
 }
 
 /// Parses a record and checks that no field is lost, as a renamed field with a default would be.

@@ -3,19 +3,28 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use onbook::{
-    Approval, ContextHook, Event, HookContext, HookError, Identity, MessageId, Moment, Origin,
-    Plugin, PluginUpdates, Plugins, Profile, Prompt, Remind, Runtime, Session, SessionId,
-    SessionOptions, UserRole, async_trait,
+    Approval, ContextHook, Event, HookContext, HookError, Identity, Limits, MessageId,
+    ModelSettings, Moment, Origin, Plugin, PluginUpdates, Plugins, Profile, Prompt, Remind,
+    Runtime, Session, SessionId, SessionOptions, UserRole, async_trait,
 };
 use onbook_actors::ports::Ids;
 use serde_json::{Value, json};
 
 use super::{LAST_DAY_MS, StoreFixture, reading::tenant_with_mcp_server, write};
-use crate::{mcp::mock::MockMcpServer, support::mock::Reply};
+use crate::{
+    mcp::mock::MockMcpServer,
+    support::{
+        chat::context_overflow,
+        mock::{Reply, finish_frame},
+    },
+};
 
 const PNG: &str =
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
 const PDF: &str = "JVBERi0xLjQKJeLjz9MKJSVFT0YK";
+
+/// Small, so that a short prompt leaves no room for an image.
+const REQUEST_BYTES: usize = 32 * 1024;
 
 const HOME_FILES: &[(&str, &str)] = &[
     (
@@ -73,7 +82,9 @@ pub async fn run_scenario(fixture: &StoreFixture) -> ScenarioOutput {
     }
     write(&fixture.work_dir.join("project/logo.bin"), [0, 0x80]);
     let builder = fixture.builder().await.ids(SequentialIds::default());
-    let runtime = builder.compaction_tail(0).start().await.unwrap();
+    let mut limits = Limits::default();
+    limits.request_bytes = REQUEST_BYTES;
+    let runtime = builder.limits(limits).compaction_tail(0).start().await.unwrap();
     let mcp_server = MockMcpServer::start().await;
     let tenant = tenant_with_mcp_server(fixture, &runtime, &mcp_server).await;
     let scenario = Scenario { fixture, plugins: tenant.plugins() };
@@ -89,6 +100,7 @@ pub async fn run_scenario(fixture: &StoreFixture) -> ScenarioOutput {
     scenario.switch_profile(&long).await;
     scenario.set_days_ago(1);
     scenario.follow_plugins(&long).await;
+    scenario.reach_model_limits(&long).await;
     scenario.trigger_provider_refusals(&long).await;
     scenario.set_days_ago(0);
     scenario.rewrite_history(&long).await;
@@ -203,6 +215,29 @@ impl Scenario<'_> {
         while !matches!(updates.next().await.unwrap().event, Event::Ended(_)) {}
     }
 
+    /// Settings, and an agent whose result is shortened and whose answer has a schema. Its last
+    /// prompt displaces an image, and is truncated and refused.
+    async fn reach_model_limits(&self, session: &Session) {
+        session.set_settings(ModelSettings::default().temperature(0.5).max_steps(9)).await.unwrap();
+        let clerk = session.start_agent("clerk").await.unwrap();
+        let skill = call("skill", json!({ "name": "glossary", "arguments": "latte ".repeat(300) }));
+        let refusal = Reply::frames([finish_frame("content_filter"), "[DONE]".to_owned()]);
+        let replies =
+            [skill, context_overflow(), say("Foam."), say("{}"), refusal.usage(300, 0, 1)];
+        self.fixture.program.mock.script(replies);
+        let prompts = [
+            Prompt::from("Define crema."),
+            Prompt::from("List it.")
+                .image("image/png", PNG)
+                .output_schema(json!({ "type": "object" })),
+            Prompt::from("tea ".repeat(REQUEST_BYTES / 4)),
+        ];
+        for prompt in prompts {
+            clerk.prompt(prompt).await.unwrap().finish().await.unwrap();
+        }
+        clerk.end().await.unwrap();
+    }
+
     /// The provider rejects a file, an image and a thinking signature.
     async fn trigger_provider_refusals(&self, session: &Session) {
         let prompt = Prompt::from("Read these.").image("image/png", PNG);
@@ -231,7 +266,9 @@ impl Scenario<'_> {
         self.change_files(session).await;
         // This prompt is older than the checkpoint.
         session.revert(history[0]).await.unwrap();
-        while session.export().await.unwrap().matches(r#"{"snapshot":"#).count() < 2 {
+        let snapshots = async || session.export().await.unwrap().matches(r#"{"snapshot":"#).count();
+        let earlier = snapshots().await;
+        while snapshots().await == earlier {
             session.set_model("openai/mock").await.unwrap();
             session.set_model("anthropic/mock").await.unwrap();
         }
