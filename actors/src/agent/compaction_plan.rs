@@ -30,6 +30,8 @@ pub struct PlanLimits {
     /// For all that stays.
     pub room: usize,
     pub skills: usize,
+    /// For the turn's requests other than its first and its newest.
+    pub requests_between: usize,
     /// The last record before the running turn. `None` if the turn has stored no request yet.
     pub turn_start: Option<Seq>,
     pub has_new_prompt: bool,
@@ -54,6 +56,7 @@ impl PlanLimits {
             tail: tail.map_or(whole / 8, window::weight),
             room: if is_guess { usize::MAX } else { (whole - whole / 8).saturating_sub(reserved) },
             skills: whole / 3,
+            requests_between: whole / 4,
             turn_start,
             has_new_prompt,
         }
@@ -81,21 +84,14 @@ impl CompactionPlan {
         let mut room = limits.room;
 
         let turn = limits.turn_start.map(|start| TurnMessages::new(agent, start));
-        let mut requests = Vec::new();
-        let mut too_long = Vec::new();
-        for message in turn.iter().flat_map(TurnMessages::requests) {
-            match room.checked_sub(message.body.weight()) {
-                Some(left) => {
-                    room = left;
-                    requests.push(message.id);
-                }
-                None => too_long.push(message.id),
-            }
-        }
+        let all_requests = Vec::from_iter(turn.iter().flat_map(TurnMessages::requests));
+        let unseen = unseen_step(messages);
+        let for_results = unseen.map_or(0, |(_, step)| least_weight(step));
+        let requests = fit_requests(&all_requests, for_results, limits.requests_between, &mut room);
 
         let mut most =
             last_waiting(messages).filter(|_| !limits.has_new_prompt).unwrap_or(messages.len());
-        if let Some((at, step)) = unseen_step(messages) {
+        if let Some((at, step)) = unseen {
             match room.checked_sub(step[0].body.weight()).and_then(|room| fit_results(step, room)) {
                 Some(shortened) => {
                     most = most.min(at);
@@ -109,10 +105,13 @@ impl CompactionPlan {
 
         plan.summarised = cut(messages, limits.tail.min(room), most, &requests).unwrap_or(0);
         let (summarised, tail) = messages.split_at(plan.summarised);
-        let ids = summarised.iter().map(|message| message.id);
-        plan.changes.kept = ids.clone().filter(|id| requests.contains(id)).collect();
-        if ids.clone().any(|id| too_long.contains(&id)) {
-            plan.left_out.push("the current request, now summarised".to_owned());
+        let covered = summarised.iter().map(|message| message.id);
+        let covered = covered.filter(|id| all_requests.iter().any(|request| request.id == *id));
+        let (kept, lost): (Vec<_>, Vec<_>) = covered.partition(|id| requests.contains(id));
+        plan.changes.kept = kept;
+        if !lost.is_empty() {
+            let part = if requests.is_empty() { "" } else { "part of " };
+            plan.left_out.push(format!("{part}the current request, now summarised"));
         }
         plan.keep_skills(summarised, skills, room.saturating_sub(weigh(tail)).min(limits.skills));
         plan
@@ -209,6 +208,39 @@ fn tool_names(step: &[Message]) -> String {
     names.join(", ")
 }
 
+/// The weight of a step whose results are shortened as far as they can be.
+fn least_weight(step: &[Message]) -> usize {
+    let results = step[1..].iter().map(|result| result.body.weight().min(SHORTEST_RESULT));
+    weigh(&step[..1]) + results.sum::<usize>()
+}
+
+/// Takes from `room` for the turn's requests, and returns those that fit: its first, and then the
+/// newest. Only the first may use what is reserved `for_results`. Those between have a limit of their
+/// own, or else the messages of a long turn would fill the window and every step would compact.
+fn fit_requests(
+    requests: &[&Message],
+    for_results: usize,
+    mut for_between: usize,
+    room: &mut usize,
+) -> Vec<MessageId> {
+    let by_priority = requests.iter().take(1).chain(requests.iter().skip(1).rev());
+    let mut fitting = Vec::new();
+    for (rank, request) in by_priority.enumerate() {
+        let weight = request.body.weight();
+        let is_between = rank > 1;
+        let available = if rank == 0 { *room } else { room.saturating_sub(for_results) };
+        if weight > available || (is_between && weight > for_between) {
+            continue;
+        }
+        if is_between {
+            for_between -= weight;
+        }
+        *room -= weight;
+        fitting.push(request.id);
+    }
+    fitting
+}
+
 /// New texts for the results that must be shortened to fit `room` together. The longest give up the
 /// most. `None` if too little would be left of them.
 fn fit_results(step: &[Message], mut room: usize) -> Option<Vec<(MessageId, Text)>> {
@@ -271,6 +303,7 @@ mod tests {
         tail: 0,
         room: usize::MAX,
         skills: usize::MAX,
+        requests_between: usize::MAX,
         turn_start: None,
         has_new_prompt: false,
     };
@@ -338,6 +371,32 @@ mod tests {
         let none = plan(1000);
         assert_eq!((none.summarised, none.changes.kept.len()), (6, 1));
         assert_eq!(none.left_out, ["the results of `read`, now summarised"]);
+    }
+
+    #[test]
+    fn steering_stays_newest_first_and_never_displaces_short_results() {
+        let mut session = TestSession::new();
+        let turn_start = Some(session.state.last_seq);
+        let [first, old, new, newest] = [(); 4].map(|()| {
+            let request = session.say(user(&"x".repeat(1000)));
+            let [call] = session.open_calls();
+            session.say(Body::Tool(tool_result(&call, &"x".repeat(500))));
+            request
+        });
+        // The room, the limit for the requests between, and what is kept.
+        let cases: [(_, _, &[_]); 3] = [
+            (9000, 9000, &[first, old, new, newest]),
+            (9000, 1500, &[first, new, newest]),
+            (3300, 9000, &[first, newest]),
+        ];
+        for (room, requests_between, kept) in cases {
+            let limits = PlanLimits { room, requests_between, turn_start, ..AMPLE };
+            let plan = CompactionPlan::new(&session.state.main, &[], &limits);
+            assert_eq!((plan.summarised, &plan.changes.kept[..]), (10, kept));
+            let left_out =
+                (kept.len() < 4).then_some("part of the current request, now summarised");
+            assert_eq!(plan.left_out, Vec::from_iter(left_out));
+        }
     }
 
     #[test]

@@ -181,7 +181,13 @@ pub fn receive_warnings(session: &mut SessionModel) {
     for updates in session.observed.subscriptions.values_mut() {
         while let Some(Some(update)) = unconstrained(updates.next()).now_or_never() {
             let may_lose_messages = match &update.event {
-                Event::Warning(warning) => warning.code == WarningCode::ContextShortened,
+                // If only a part of the request is lost, that is steering and not the prompt.
+                Event::Warning(warning) => {
+                    warning.code == WarningCode::ContextShortened
+                        && !warning
+                            .message
+                            .ends_with(": part of the current request, now summarised")
+                }
                 event => matches!(event, Event::Ended(_)),
             };
             if may_lose_messages && let Some(agent) = session.agents.get_mut(&update.agent) {

@@ -213,6 +213,12 @@ fn check_message(reference: &Reference, write: &LogWrite, agent: AgentId, text: 
     let id = &write.session;
     let session = &reference.sessions[id];
     isolation::check_text(write.tenant, "a stored message", text);
+    if text.starts_with("<system-reminder>\nThis did not fit the context window") {
+        cover("compaction named what did not fit");
+        let compacts = write.records.iter().any(|it| matches!(it, Record::Compacted { .. }));
+        ensure!(compacts, "what did not fit is named with its compaction", "{id} {text:?}");
+        return;
+    }
     if let Some(reminder) = Reminder::parse(text) {
         let is_step = write.step_agent() == Some(agent);
         ensure!(is_step, "reminders are reconciled only for a step", "{id} {text:?}");
