@@ -22,6 +22,7 @@ mod llama;
 mod maintenance;
 #[cfg(all(feature = "mcp", unix))]
 mod mcp;
+mod models;
 mod modes;
 #[cfg(all(feature = "cli", feature = "mcp", unix))]
 mod promise;
