@@ -1,5 +1,5 @@
-//! Decides what a compaction summarises, and how it keeps the work in hand: the turn's request, the
-//! results that the model has not seen, and the skills that it has loaded.
+//! Decides what a compaction summarises, and how it keeps what the turn still needs: its request,
+//! the results that the model has not seen, and the skills that it has loaded.
 
 use onbook_protocol::{
     Body, LoadedText, Message, MessageId, Reminder, Seq, Text, TextSource, Topic,
@@ -25,33 +25,38 @@ const SHORTEST_RESULT: usize = 1000;
 
 /// All sizes are weights.
 pub struct PlanLimits {
-    /// For recent history that is not work in hand.
+    /// For recent history that stays unsummarised, although it need not.
     pub tail: usize,
     /// For all that stays.
     pub room: usize,
     pub skills: usize,
+    /// For the turn's requests other than its first and its newest.
+    pub requests_between: usize,
     /// The last record before the running turn. `None` if the turn has stored no request yet.
     pub turn_start: Option<Seq>,
     pub has_new_prompt: bool,
 }
 
 impl PlanLimits {
-    /// `tail` is the host's choice in tokens, and `fixed` the weight of the system prompt and tools.
+    /// `tail` is the host's choice in tokens, and `reserved` the weight of the system prompt, the
+    /// tools and any new prompt.
     pub fn new(
         kind: CompactionKind,
         window: Window,
         tail: Option<u64>,
-        fixed: usize,
+        reserved: usize,
         turn_start: Option<Seq>,
         has_new_prompt: bool,
     ) -> Self {
         let whole = window::weight(window.tokens());
-        // The default is only a guess, so no work is shortened for it until a provider has objected.
+        // The default is only a guess, so nothing is shortened for it until a provider has objected.
         let is_guess = window == Window::Default && kind != CompactionKind::Overflow;
+        let tail = if kind == CompactionKind::HalveResults { Some(0) } else { tail };
         Self {
             tail: tail.map_or(whole / 8, window::weight),
-            room: if is_guess { usize::MAX } else { (whole - whole / 8).saturating_sub(fixed) },
+            room: if is_guess { usize::MAX } else { (whole - whole / 8).saturating_sub(reserved) },
             skills: whole / 3,
+            requests_between: whole / 4,
             turn_start,
             has_new_prompt,
         }
@@ -79,21 +84,14 @@ impl CompactionPlan {
         let mut room = limits.room;
 
         let turn = limits.turn_start.map(|start| TurnMessages::new(agent, start));
-        let mut requests = Vec::new();
-        let mut too_long = Vec::new();
-        for message in turn.iter().flat_map(TurnMessages::requests) {
-            match room.checked_sub(message.body.weight()) {
-                Some(left) => {
-                    room = left;
-                    requests.push(message.id);
-                }
-                None => too_long.push(message.id),
-            }
-        }
+        let all_requests = Vec::from_iter(turn.iter().flat_map(TurnMessages::requests));
+        let unseen = unseen_step(messages);
+        let for_results = unseen.map_or(0, |(_, step)| least_weight(step));
+        let requests = fit_requests(&all_requests, for_results, limits.requests_between, &mut room);
 
         let mut most =
             last_waiting(messages).filter(|_| !limits.has_new_prompt).unwrap_or(messages.len());
-        if let Some((at, step)) = unseen_step(messages) {
+        if let Some((at, step)) = unseen {
             match room.checked_sub(step[0].body.weight()).and_then(|room| fit_results(step, room)) {
                 Some(shortened) => {
                     most = most.min(at);
@@ -107,10 +105,13 @@ impl CompactionPlan {
 
         plan.summarised = cut(messages, limits.tail.min(room), most, &requests).unwrap_or(0);
         let (summarised, tail) = messages.split_at(plan.summarised);
-        let ids = summarised.iter().map(|message| message.id);
-        plan.changes.kept = ids.clone().filter(|id| requests.contains(id)).collect();
-        if ids.clone().any(|id| too_long.contains(&id)) {
-            plan.left_out.push("the current request, now summarised".to_owned());
+        let covered = summarised.iter().map(|message| message.id);
+        let covered = covered.filter(|id| all_requests.iter().any(|request| request.id == *id));
+        let (kept, lost): (Vec<_>, Vec<_>) = covered.partition(|id| requests.contains(id));
+        plan.changes.kept = kept;
+        if !lost.is_empty() {
+            let part = if requests.is_empty() { "" } else { "part of " };
+            plan.left_out.push(format!("{part}the current request, now summarised"));
         }
         plan.keep_skills(summarised, skills, room.saturating_sub(weigh(tail)).min(limits.skills));
         plan
@@ -158,9 +159,8 @@ impl CompactionPlan {
                 body => body.text(),
             };
             let text = format!("You have loaded {source}, and it still applies:\n\n{text}");
-            let remind = Remind::new(version.to_string(), text);
-            let is_plugins = matches!(source, TextSource::Skill { plugin: Some(_), .. });
-            let remind = if is_plugins { remind } else { remind.untrusted() };
+            // Even a plugin's skill has the user's or the model's arguments in it.
+            let remind = Remind::new(version.to_string(), text).untrusted();
             self.keep_skill(reminder_for(topic, remind), source, &mut room);
         }
     }
@@ -206,6 +206,39 @@ fn tool_names(step: &[Message]) -> String {
     let mut names = Vec::from_iter(answer.calls().map(|call| format!("`{}`", call.name)));
     names.dedup();
     names.join(", ")
+}
+
+/// The weight of a step whose results are shortened as far as they can be.
+fn least_weight(step: &[Message]) -> usize {
+    let results = step[1..].iter().map(|result| result.body.weight().min(SHORTEST_RESULT));
+    weigh(&step[..1]) + results.sum::<usize>()
+}
+
+/// Takes from `room` for the turn's requests, and returns those that fit: its first, and then the
+/// newest. Only the first may use what is reserved `for_results`. Those between have a limit of their
+/// own, or else the messages of a long turn would fill the window and every step would compact.
+fn fit_requests(
+    requests: &[&Message],
+    for_results: usize,
+    mut for_between: usize,
+    room: &mut usize,
+) -> Vec<MessageId> {
+    let by_priority = requests.iter().take(1).chain(requests.iter().skip(1).rev());
+    let mut fitting = Vec::new();
+    for (rank, request) in by_priority.enumerate() {
+        let weight = request.body.weight();
+        let is_between = rank > 1;
+        let available = if rank == 0 { *room } else { room.saturating_sub(for_results) };
+        if weight > available || (is_between && weight > for_between) {
+            continue;
+        }
+        if is_between {
+            for_between -= weight;
+        }
+        *room -= weight;
+        fitting.push(request.id);
+    }
+    fitting
 }
 
 /// New texts for the results that must be shortened to fit `room` together. The longest give up the
@@ -264,12 +297,13 @@ mod tests {
     use onbook_protocol::{Hash, Record};
 
     use super::*;
-    use crate::fixtures::{MAIN, TestSession, history_of_kinds, tool_result, user};
+    use crate::fixtures::{MAIN, TestSession, history_of_kinds, id, tool_result, user};
 
     const AMPLE: PlanLimits = PlanLimits {
         tail: 0,
         room: usize::MAX,
         skills: usize::MAX,
+        requests_between: usize::MAX,
         turn_start: None,
         has_new_prompt: false,
     };
@@ -340,6 +374,32 @@ mod tests {
     }
 
     #[test]
+    fn steering_stays_newest_first_and_never_displaces_short_results() {
+        let mut session = TestSession::new();
+        let turn_start = Some(session.state.last_seq);
+        let [first, old, new, newest] = [(); 4].map(|()| {
+            let request = session.say(user(&"x".repeat(1000)));
+            let [call] = session.open_calls();
+            session.say(Body::Tool(tool_result(&call, &"x".repeat(500))));
+            request
+        });
+        // The room, the limit for the requests between, and what is kept.
+        let cases: [(_, _, &[_]); 3] = [
+            (9000, 9000, &[first, old, new, newest]),
+            (9000, 1500, &[first, new, newest]),
+            (3300, 9000, &[first, newest]),
+        ];
+        for (room, requests_between, kept) in cases {
+            let limits = PlanLimits { room, requests_between, turn_start, ..AMPLE };
+            let plan = CompactionPlan::new(&session.state.main, &[], &limits);
+            assert_eq!((plan.summarised, &plan.changes.kept[..]), (10, kept));
+            let left_out =
+                (kept.len() < 4).then_some("part of the current request, now summarised");
+            assert_eq!(plan.left_out, Vec::from_iter(left_out));
+        }
+    }
+
+    #[test]
     fn results_are_halved_only_while_enough_is_left_of_them() {
         for (size, expected) in [(9000, 2), (1500, 0)] {
             let plan = CompactionPlan::halving_results(&with_results([size; 2]).0.state.main);
@@ -351,7 +411,7 @@ mod tests {
     fn a_loaded_skill_is_carried_through_each_compaction_or_named() {
         let mut session = TestSession::new();
         let [call] = session.open_calls();
-        let source = TextSource::Skill { plugin: None, name: "tidy".to_owned() };
+        let source = TextSource::Skill { plugin: Some(id("home")), name: "tidy".to_owned() };
         session.apply(Record::TextLoaded {
             agent: MAIN,
             text: LoadedText { source, version: Hash::default() },
@@ -365,7 +425,7 @@ mod tests {
                 &agent.loaded_texts,
                 &PlanLimits { skills: 10, ..AMPLE },
             );
-            assert_eq!(no_room.left_out, ["skill tidy, which can be loaded again"]);
+            assert_eq!(no_room.left_out, ["skill home:tidy, which can be loaded again"]);
 
             let mut plan = CompactionPlan::new(agent, &agent.loaded_texts, &AMPLE);
             let reminder = plan.changes.reminders.remove(0);
