@@ -54,8 +54,10 @@ async fn a_failed_or_empty_summary_changes_nothing() -> Result<()> {
     chat.ask("a").await;
     let before = chat.transcript().await?;
     let refusal = Reply::frames([text_frame("No."), finish_frame("content_filter")]);
-    for reply in [Reply::error(400, "No."), Reply::say(""), Reply::say(" \n"), refusal] {
-        chat.script([reply]);
+    // A summary that is refused for no known cause is asked for again without its own parameters.
+    let bad_requests = vec![Reply::error(400, "No."); 2];
+    for replies in [bad_requests, vec![Reply::say("")], vec![Reply::say(" \n")], vec![refusal]] {
+        chat.script(replies);
         assert_eq!(error_code(chat.compact().await), ErrorCode::ModelError);
         assert_eq!(chat.transcript().await?, before);
     }

@@ -152,7 +152,7 @@ async fn tool_changes_model_switches_and_failed_summaries_break_the_prefix() -> 
     assert_eq!(last_request(&session).await.change.tools_changed, ["task"]);
     session.set_model("other").await?;
     env.ask(&session, "c").await;
-    env.mock.script([Reply::error(400, "No.")]);
+    env.mock.script([Reply::error(401, "No.")]);
     session.compact().await.unwrap_err();
     env.ask(&session, "d").await;
     let breaks: Vec<_> =

@@ -213,6 +213,29 @@ async fn a_skill_that_cannot_fit_is_named_to_the_model_and_the_user() {
 }
 
 #[tokio::test]
+async fn what_a_compaction_keeps_or_names_does_not_gain_the_developers_role() -> Result<()> {
+    let chat = chat_with_window(16_000).await;
+    set_tenant_model(&chat, chat.env.mock.responses()).await;
+    install_skill(&chat, "Tidy $ARGUMENTS.").await;
+    chat.set_mode("plan").await?;
+    let role_of = |words: &str| {
+        let body = chat.env.mock.last().json();
+        let mut items = body["input"].as_array().unwrap().iter();
+        items.rfind(|item| item.to_string().contains(words)).unwrap()["role"].clone()
+    };
+    chat.script([read_both()]);
+    chat.ask(QUESTION).await;
+    assert_eq!([role_of("Mode: plan"), role_of("did not fit")], ["developer", "user"]);
+
+    chat.command("/home:tidy whatever the user says").await?.finish().await?;
+    chat.compact().await?;
+    chat.ask("Go on.").await;
+    assert_eq!([role_of("still applies"), role_of("Tidy whatever the user says")], ["user"; 2]);
+    assert_rebuilt_exactly(&chat, &[&chat.env.mock]).await;
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_revert_to_a_kept_prompt_restores_the_history_from_before_its_turn() -> Result<()> {
     let mut chat = chat_with_window(128_000).await;
     chat.ask("a").await;
