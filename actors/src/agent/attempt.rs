@@ -1,6 +1,6 @@
 //! Reads the answer to a request that has been sent, and stores how it ended.
 
-use onbook_protocol::{Error, StopReason, Text, ToolCall, Usage, WarningCode};
+use onbook_protocol::{Error, FailureKind, StopReason, Text, ToolCall, Usage, WarningCode};
 use tokio::time::Instant;
 use tracing::field::Empty;
 
@@ -100,6 +100,7 @@ pub async fn finish(
     Ok(AttemptEnd { reply, calls, usage: counts, inferred_window })
 }
 
+/// Other turns back off too, unless the fault may be this request's own.
 fn note_failure(
     cx: &TurnContext,
     endpoint: Option<EndpointKey>,
@@ -108,6 +109,10 @@ fn note_failure(
     let tenant = &cx.link.tenant;
     if let (Some(endpoint), Err(error @ ModelError { failure: Failure::Transient { .. }, .. })) =
         (endpoint, end)
+        && matches!(
+            error.kind,
+            FailureKind::RateLimit | FailureKind::Unavailable | FailureKind::Unreachable
+        )
     {
         let retry_time = tenant.settings().model_retry_time;
         tenant.runtime.backoff.failed(endpoint, error.details(), retry_time, Instant::now());

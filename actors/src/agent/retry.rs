@@ -35,6 +35,8 @@ struct TriedModel {
     failures: u32,
     /// `None` once it is not worth another attempt.
     ready_at: Option<Instant>,
+    /// Whether the history would have to be compacted for it, so that it comes last.
+    is_too_small: bool,
 }
 
 /// What a decision to try again depends on.
@@ -96,6 +98,23 @@ impl Retries {
         self.choose(self.failures(), (wait <= left).then_some(jittered), context)
     }
 
+    /// The same for an attempt that was not made, because the history does not fit the fallback.
+    pub fn after_misfit(&mut self, context: RetryContext) -> Option<Duration> {
+        self.note(
+            TriedModel { failures: 0, ready_at: Some(context.now), is_too_small: true },
+            context.models,
+        );
+        self.switch(context.now)
+    }
+
+    /// Whether the model in use is a fallback, and another that the history may fit is worth an attempt.
+    pub fn has_alternative(&self) -> bool {
+        let is_usable =
+            |it: &Option<TriedModel>| it.is_none_or(|it| it.ready_at.is_some() && !it.is_too_small);
+        self.model > 0
+            && self.tried.iter().enumerate().any(|(index, it)| index != self.model && is_usable(it))
+    }
+
     fn failures(&self) -> u32 {
         self.tried.get(self.model).copied().flatten().map_or(0, |tried| tried.failures)
     }
@@ -109,20 +128,29 @@ impl Retries {
     ) -> Option<Duration> {
         let RetryContext { models, now, .. } = context;
         let ready_at = wait.map(|wait| now + wait);
-        self.tried.resize(models.max(self.model + 1), None);
-        self.tried[self.model] = Some(TriedModel { failures, ready_at });
+        self.note(TriedModel { failures, ready_at, is_too_small: false }, models);
 
         let latest = self.since.unwrap_or(now) + WAIT_BEFORE_FALLBACK;
         if failures < ATTEMPTS_BEFORE_FALLBACK && ready_at.is_some_and(|at| at <= latest) {
             return wait;
         }
+        self.switch(now)
+    }
+
+    fn note(&mut self, tried: TriedModel, models: usize) {
+        self.tried.resize(models.max(self.model + 1), None);
+        self.tried[self.model] = Some(tried);
+    }
+
+    fn switch(&mut self, now: Instant) -> Option<Duration> {
         if let Some(untried) = self.tried.iter().position(Option::is_none) {
             self.model = untried;
             return Some(Duration::ZERO);
         }
         let usable = self.tried.iter().enumerate();
-        let (ready_at, model) =
-            usable.filter_map(|(index, it)| Some(((*it)?.ready_at?, index))).min()?;
+        let (_, ready_at, model) = usable
+            .filter_map(|(index, it)| Some(((*it)?.is_too_small, (*it)?.ready_at?, index)))
+            .min()?;
         self.model = model;
         Some(ready_at - now)
     }

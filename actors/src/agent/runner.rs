@@ -190,13 +190,17 @@ impl TurnRunner {
             .map(drop)
     }
 
-    async fn prepare(&mut self, AttemptOptions { step, model }: AttemptOptions) -> Work {
+    async fn prepare(&mut self, options: AttemptOptions) -> Work {
+        let AttemptOptions { step, model, has_alternative } = options;
         self.model = model;
         // Bad settings may be those of a profile that a refresh is about to replace. If they are
         // not, the request itself fails.
         if let Ok(choice) = self.choose_model().await? {
             if step.zip(choice.settings.max_steps).is_some_and(|(step, limit)| step > limit) {
                 return Ok(TurnEvent::StepLimit);
+            }
+            if has_alternative && step.is_some() && self.needs_compaction().await? {
+                return Ok(TurnEvent::ModelTooSmall(self.retry_context(choice.candidates)));
             }
             let tenant = &self.cx.link.tenant;
             if tenant.settings().model_retries != Some(0)
@@ -238,6 +242,14 @@ impl TurnRunner {
             self.window = Some((model.name().into(), window));
         }
         Ok(choice)
+    }
+
+    async fn needs_compaction(&self) -> Result<bool> {
+        let prompt = self.prompt.as_ref().map_or(0, |prompt| prompt.body.weight());
+        let window = self.window();
+        let size = self.cx.read(|_, agent| agent.size()).await?;
+        Ok(size.needs_compaction(prompt, window.tokens())
+            || size.check_fits(prompt, window).is_err())
     }
 
     fn window(&self) -> Window {

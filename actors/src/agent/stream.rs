@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use onbook_protocol::{Answer, Block, CallId, Event, StopReason, Text, Usage};
+use onbook_protocol::{Answer, Block, CallId, Event, FailureKind, StopReason, Text, Usage};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -50,7 +50,8 @@ impl StreamedAnswer {
         }
         let mut on_begin = Some(on_begin);
         let mut last_piece = Instant::now();
-        let stall = sleep(settings.model_timeout);
+        let mut allowed_silence = settings.model_timeout;
+        let stall = sleep(allowed_silence);
         let cancelled = cancel.cancelled();
         tokio::pin!(stall, cancelled);
         let end = loop {
@@ -62,12 +63,16 @@ impl StreamedAnswer {
                 }
                 delta = stream.next() => delta,
                 () = &mut stall => {
-                    let waited = settings.model_timeout;
-                    break Err(ModelError::transient(format!("the model said nothing for {waited:?}")));
+                    answer.is_billable = true;
+                    break Err(ModelError::transient(format!("the model said nothing for {allowed_silence:?}")));
                 }
             };
             let delta = match delta {
                 None => return answer,
+                Some(Err(error)) if error.kind == FailureKind::Refusal => {
+                    answer.add_refusal(&error.message, &show);
+                    break Ok(StopReason::Refusal);
+                }
                 Some(Err(error)) => break Err(error),
                 Some(Ok(delta)) => delta,
             };
@@ -75,9 +80,11 @@ impl StreamedAnswer {
             if let Some(on_begin) = on_begin.take_if(|_| !matches!(delta, Delta::Usage(_))) {
                 on_begin();
             }
-            let now = Instant::now();
-            if delta != Delta::Thinking {
-                last_piece = now;
+            if delta == Delta::Thinking {
+                allowed_silence = settings.model_timeout.max(LONGEST_THINKING);
+            } else {
+                allowed_silence = settings.model_timeout;
+                last_piece = Instant::now();
             }
             answer.add(delta, &show);
             if answer.bytes > settings.limits.message_bytes {
@@ -88,9 +95,7 @@ impl StreamedAnswer {
                 let message = format!("the answer made more than {} calls", CallId::PER_ANSWER);
                 break Err(ModelError::new(Failure::Permanent, message));
             }
-            if let Some(later) = now.checked_add(settings.model_timeout)
-                && now - last_piece < LONGEST_THINKING
-            {
+            if let Some(later) = last_piece.checked_add(allowed_silence) {
                 stall.as_mut().reset(later);
             }
             // A model that is always ready must not starve the worker's other tasks.
@@ -195,6 +200,15 @@ impl StreamedAnswer {
             Delta::Usage(usage) => self.reported = Some(usage),
             Delta::Stop(reason) => self.end = Ok(reason),
         }
+    }
+
+    /// An error by which the provider declines for its policy is an answer like any other refusal. If
+    /// it is all that came, the request was rejected, and costs nothing.
+    fn add_refusal(&mut self, why: &str, show: impl Fn(Event)) {
+        let is_billable = self.is_billable;
+        let has_text = self.blocks.iter().any(|block| matches!(block, PartialBlock::Text(_)));
+        self.add(Delta::Text(format!("{}{why}", if has_text { "\n\n" } else { "" })), show);
+        self.is_billable = is_billable;
     }
 
     fn add_to_call(&mut self, index: usize, name: String, arguments: String) {

@@ -114,6 +114,10 @@ impl Turn {
             (Starting, Done) => self.next_step(),
             (Preparing(_), StepLimit) => end(Ok(StopReason::MaxSteps)),
             (Preparing(_), Paused(pause, context)) => self.after_pause(pause, context),
+            (Preparing(_), ModelTooSmall(context)) => self
+                .retries
+                .after_misfit(context)
+                .map_or_else(|| end(Err(unexpected_state())), BackingOff),
             (Preparing(_) | UpdatingTools, Done) => self.request(),
             (Requesting(options), Done) => Streaming { is_step: options.summary.is_none() },
             (Requesting(_), Rejected { why, is_late }) => {
@@ -184,7 +188,11 @@ impl Turn {
         self.freshness = Freshness::Unchecked;
         self.may_update_tools = true;
         let step = self.summariser().is_none().then_some(self.step);
-        TurnState::Preparing(AttemptOptions { step, model: self.retries.model })
+        TurnState::Preparing(AttemptOptions {
+            step,
+            model: self.retries.model,
+            has_alternative: self.retries.has_alternative(),
+        })
     }
 
     fn request(&mut self) -> TurnState {
@@ -494,10 +502,11 @@ mod tests {
     use crate::fixtures::{catalog_id, history, user};
 
     const STEP: TurnState = step(1);
-    const SUMMARY: TurnState = Preparing(AttemptOptions { step: None, model: 0 });
+    const SUMMARY: TurnState =
+        Preparing(AttemptOptions { step: None, model: 0, has_alternative: false });
 
     const fn step(number: usize) -> TurnState {
-        Preparing(AttemptOptions { step: Some(number), model: 0 })
+        Preparing(AttemptOptions { step: Some(number), model: 0, has_alternative: false })
     }
 
     fn begin(kind: CompactionKind) -> TurnState {
@@ -772,7 +781,9 @@ mod tests {
         let paused = |seconds| {
             Paused(EndpointPause { wait: Duration::from_secs(seconds), failure }, context(2))
         };
-        let on_fallback = |step| Preparing(AttemptOptions { step: Some(step), model: 1 });
+        let on_fallback = |step| {
+            Preparing(AttemptOptions { step: Some(step), model: 1, has_alternative: step == 1 })
+        };
         let mut turn = Turn::new(&TurnKind::Wake, None, &Settings::default());
         let steps = [
             (Done, STEP),

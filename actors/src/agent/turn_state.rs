@@ -64,6 +64,8 @@ pub struct AttemptOptions {
     pub step: Option<usize>,
     /// Which of the first choice and its fallbacks to use.
     pub model: usize,
+    /// Whether another model can be tried if the history does not fit this one.
+    pub has_alternative: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -121,6 +123,8 @@ pub enum TurnEvent {
     ModelFailed(ModelError, RetryContext),
     /// Other turns have found the model's endpoint failing, so nothing was sent.
     Paused(EndpointPause, RetryContext),
+    /// The history would have to be compacted for this fallback, so nothing was sent.
+    ModelTooSmall(RetryContext),
     /// The settings allow no further step.
     StepLimit,
     Suspects(Vec<Trial>),

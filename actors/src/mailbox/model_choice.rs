@@ -77,8 +77,12 @@ fn chosen_settings(
     of_turn: ChosenSettings,
 ) -> ChosenSettings {
     let of_session = session.info.chosen_settings();
-    let of_profile =
-        ChosenSettings::by_host(agent.binding.settings.as_deref().copied().unwrap_or_default());
+    let of_profile = agent.binding.settings.as_deref().copied().unwrap_or_default();
+    // The session's user may be able to write a project's files.
+    let of_profile = match agent.binding.project_profile {
+        Some(_) => ChosenSettings::by_user(of_profile),
+        None => ChosenSettings::by_host(of_profile),
+    };
     match agent.parent {
         Some(_) => of_profile.over(of_turn.over(of_session)),
         None => of_turn.over(of_session).over(of_profile),
@@ -122,6 +126,20 @@ mod tests {
                 "{chosen:?} {of_profile:?}"
             );
         }
+    }
+
+    #[test]
+    fn a_projects_profile_can_only_lower_the_hosts_limits() {
+        let none = ModelSettings::default();
+        let mut session = TestSession::new();
+        session.state.info.settings =
+            Some(ChosenSettings::by_host(none.max_output_tokens(50).max_steps(5)).into());
+        let mut agent = AgentState { parent: Some(MAIN), ..session.state.main.clone() };
+        let binding = Arc::make_mut(&mut agent.binding);
+        binding.project_profile = Some(onbook_protocol::Profile::new("own", "").into());
+        binding.settings = Some(none.max_output_tokens(9000).max_steps(2).into());
+        let chosen = chosen_settings(&session.state, &agent, ChosenSettings::default());
+        assert_eq!(chosen.resolve(none), none.max_output_tokens(50).max_steps(2));
     }
 
     #[test]

@@ -197,8 +197,8 @@ pub enum Delta {
         /// More of the arguments' JSON.
         arguments: String,
     },
-    /// The server shows that the model is thinking, but not what. This keeps the attempt from
-    /// stalling, for up to an hour.
+    /// The server shows that the model is thinking, but not what. The attempt may then be silent
+    /// until an hour after its last other piece.
     Thinking,
     /// The request's usage so far. The last one counts.
     Usage(Usage),

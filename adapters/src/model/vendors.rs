@@ -42,7 +42,12 @@ const GENERIC: Vendor = Vendor {
     efforts: None,
     takes_temperature: true,
     min_responses_cap: 1,
-    window_routes: &[WindowRoute::ModelList, WindowRoute::LlamaProps, WindowRoute::OllamaLoaded],
+    window_routes: &[
+        WindowRoute::ModelList,
+        WindowRoute::LlamaProps,
+        WindowRoute::OllamaLoaded,
+        WindowRoute::LmStudioLoaded,
+    ],
 };
 
 const OPENAI: Vendor = Vendor {

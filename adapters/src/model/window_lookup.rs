@@ -24,6 +24,8 @@ pub enum WindowRoute {
     LlamaProps,
     /// Ollama's `/api/ps`. Its other routes give the trained maximum, which it seldom allocates.
     OllamaLoaded,
+    /// LM Studio's `/api/v1/models`, where each loaded instance has its own size.
+    LmStudioLoaded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,6 +82,7 @@ impl WindowRoute {
             Self::OneModel => (false, &["models", model]),
             Self::LlamaProps => (true, &["props"]),
             Self::OllamaLoaded => (true, &["api", "ps"]),
+            Self::LmStudioLoaded => (true, &["api", "v1", "models"]),
         };
         let mut url = base.clone();
         let path = base.path().trim_end_matches('/');
@@ -115,6 +118,19 @@ impl WindowRoute {
                 match loaded.iter().find(|it| names.iter().any(|name| it["name"] == **name)) {
                     Some(entry) => entry["context_length"].as_u64(),
                     None => return WindowAnswer::NotLoaded,
+                }
+            }
+            Self::LmStudioLoaded => {
+                let json: Value = serde_json::from_slice(body).unwrap_or_default();
+                let listed = json["models"].as_array().into_iter().flatten();
+                let instances = |entry: &Value| entry["loaded_instances"].as_array().cloned();
+                let mut loaded = listed.clone().filter_map(instances).flatten();
+                let entry = listed.clone().find(|entry| entry["key"] == model);
+                let by_key = || instances(entry?)?.into_iter().next();
+                match loaded.find(|instance| instance["id"] == model).or_else(by_key) {
+                    Some(instance) => instance["config"]["context_length"].as_u64(),
+                    None if entry.is_some() => return WindowAnswer::NotLoaded,
+                    None => None,
                 }
             }
         };

@@ -182,7 +182,7 @@ async fn a_broken_fallback_does_not_end_the_wait_for_the_first_choice() {
     }
 }
 
-/// Shows only that it is thinking, for three times the timeout of its test, and then answers.
+/// Shows that it is thinking, is silent for three times the timeout of its test, and then answers.
 struct SlowThinker;
 
 impl Model for SlowThinker {
@@ -191,12 +191,11 @@ impl Model for SlowThinker {
     }
 
     fn stream(&self, _: Request<'_>) -> DeltaStream {
-        let thinking = stream::iter(0..30).then(|_| async {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            Delta::Thinking
+        let answer = stream::once(async {
+            tokio::time::sleep(Duration::from_millis(1500)).await;
+            stream::iter([Delta::Text("Done.".into()), Delta::Stop(StopReason::EndTurn)])
         });
-        let answer = [Delta::Text("Done.".into()), Delta::Stop(StopReason::EndTurn)];
-        thinking.chain(stream::iter(answer)).map(Ok).boxed()
+        stream::iter([Delta::Thinking]).chain(answer.flatten()).map(Ok).boxed()
     }
 }
 

@@ -91,6 +91,26 @@ async fn a_fallback_is_judged_by_its_own_window() {
 }
 
 #[tokio::test]
+async fn a_fallback_that_the_history_does_not_fit_is_used_only_when_no_other_model_is_left()
+-> Result<()> {
+    let chat = Chat::start("default").await;
+    let backup = add_fallback(&chat).await;
+    let fallback = ConfiguredModel::new(backup.model().named("backup")).context_window(9_000);
+    set_tenant_model(&chat, configured(&chat).context_window(500_000).fallback(fallback)).await;
+    for _ in 0..8 {
+        chat.synthetic(&prose(8_000), false).await?;
+    }
+    chat.script([Reply::error(503, "Overloaded"), Reply::error(503, "Overloaded")]);
+    run_turn(&chat, "a").await;
+    assert_eq!((request_count(&chat), backup.requests().len()), (3, 0));
+
+    chat.script([Reply::error(401, "Incorrect API key provided")]);
+    run_turn(&chat, "b").await;
+    assert!(is_summary(&backup.requests()[0]));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_server_that_drops_part_of_a_request_brings_a_warning_and_a_compaction() -> Result<()> {
     const SERVER_WINDOW: usize = 8192;
     let chat = Chat::start("default").await;

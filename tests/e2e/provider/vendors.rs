@@ -191,6 +191,7 @@ async fn a_prompt_that_azure_filters_is_a_refusal_and_the_session_goes_on() {
     let outcome = ask(&session, "bad").await.unwrap();
     let expected = (StopReason::Refusal, "The model's provider declined: Filtered");
     assert_eq!((outcome.stop, &*outcome.text), expected);
+    assert_eq!((outcome.usage.input, outcome.usage.output), (0, 0));
     assert_eq!(ask(&session, "good").await.unwrap().text, DEFAULT_ANSWER);
 }
 

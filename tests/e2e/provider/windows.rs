@@ -19,6 +19,7 @@ fn list(mut entry: Value) -> Value {
 #[tokio::test]
 async fn each_servers_real_window_is_read_and_never_the_trained_maximum() {
     let loaded = |name| json!({"models": [{"name": name, "context_length": 4096}]});
+    let studio = |instances: Value| json!({"models": [{"key": "mock", "max_context_length": 9000, "loaded_instances": instances}]});
     let routed = json!({"context_length": 9000, "top_provider": {"context_length": 4096}});
     for (path, body, expected) in [
         ("/v1/models", list(json!({"meta": {"n_ctx": 4096, "n_ctx_train": 9000}})), Some(4096)),
@@ -31,6 +32,8 @@ async fn each_servers_real_window_is_read_and_never_the_trained_maximum() {
         ("/props", json!({"default_generation_settings": {"n_ctx": 4096}}), Some(4096)),
         ("/api/ps", loaded("mock:latest"), Some(4096)),
         ("/api/ps", loaded("mock:70b"), None),
+        ("/api/v1/models", studio(json!([{"config": {"context_length": 4096}}])), Some(4096)),
+        ("/api/v1/models", studio(json!([])), None),
     ] {
         let mock = Mock::start().await;
         mock.serve(path, page(body.clone()));

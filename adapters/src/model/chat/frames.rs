@@ -74,7 +74,7 @@ impl FrameDecoder for ChatDecoder {
             // With no output the answer is empty, and the runtime asks again. With some, it would
             // pass for a whole answer.
             reason if self.has_output && reason.contains("MALFORMED_FUNCTION_CALL") => {
-                return Err(ProviderError::Reported(b"the model's call was malformed".into()));
+                return Err(ProviderError::MalformedCall);
             }
             reason if reason.starts_with("content_filter") => self.stop(StopReason::Refusal, emit),
             _ => self.stop(StopReason::EndTurn, emit),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use onbook_actors::ports::{Failure, ModelError};
+use onbook_protocol::FailureKind;
 use parking_lot::Mutex;
 
 use super::error_body::ErrorBody;
@@ -39,6 +40,7 @@ impl Adaptation {
         };
         self.learned.0.lock().set(*option, true);
         error.failure = Failure::Transient { retry_after: None };
+        error.kind = FailureKind::BadRequest;
         error.message += "; later requests will have the form that it asks for";
         true
     }

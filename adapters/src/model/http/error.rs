@@ -27,6 +27,8 @@ pub enum ProviderError {
     /// A successful response with this body in place of events.
     NotAStream(Vec<u8>),
     Unreadable(serde_json::Error),
+    /// The model made a call that its own server could not read.
+    MalformedCall,
     FrameTooLarge(usize),
 }
 
@@ -48,10 +50,15 @@ impl ProviderError {
                     format!("did not answer with an event stream{quote}; {CHECK_URL}"),
                 )
             }
-            Self::Unreadable(error) => (
-                TRANSIENT,
-                format!("sent an unreadable frame{}", quote(&error.to_string(), endpoint)),
-            ),
+            Self::Unreadable(error) => {
+                let what =
+                    format!("sent an unreadable frame{}", quote(&error.to_string(), endpoint));
+                return server_error(TRANSIENT, &what, endpoint).with_kind(FailureKind::Other);
+            }
+            Self::MalformedCall => {
+                let what = "reported that the model's call was malformed";
+                return server_error(TRANSIENT, what, endpoint).with_kind(FailureKind::Other);
+            }
             Self::FrameTooLarge(limit) => {
                 (Failure::Permanent, format!("sent a frame of more than {limit} bytes"))
             }

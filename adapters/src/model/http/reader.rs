@@ -3,7 +3,6 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use onbook_actors::ports::{Delta, ModelError};
-use onbook_protocol::{FailureKind, StopReason};
 use reqwest::Response;
 
 use super::{
@@ -22,7 +21,6 @@ pub struct ResponseReader<D> {
     decoder: D,
     /// The deltas of the latest chunk that have not been returned yet.
     ready: VecDeque<Result<Delta, ModelError>>,
-    has_text: bool,
     stopped: bool,
 }
 
@@ -38,7 +36,6 @@ impl<D: FrameDecoder> ResponseReader<D> {
             frames: SseParser::default(),
             decoder,
             ready: VecDeque::new(),
-            has_text: false,
             stopped: false,
         };
         match response {
@@ -69,22 +66,14 @@ impl<D: FrameDecoder> ResponseReader<D> {
         self.ready.pop_front()
     }
 
-    /// An error by which the provider declines for its policy is an answer like any other refusal.
     fn fail(&mut self, error: ModelError) {
         self.response = None;
-        if error.kind == FailureKind::Refusal {
-            let gap = if self.has_text { "\n\n" } else { "" };
-            let why = Delta::Text(format!("{gap}{}", error.message));
-            self.ready.extend([Ok(why), Ok(Delta::Stop(StopReason::Refusal))]);
-        } else {
-            self.ready.push_back(Err(error));
-        }
+        self.ready.push_back(Err(error));
     }
 
     fn decode(&mut self, chunk: &[u8]) -> Result<StreamProgress, ProviderError> {
         self.frames.feed(chunk, |data| {
             self.decoder.decode(data, |delta| {
-                self.has_text |= matches!(delta, Delta::Text(_));
                 self.stopped |= matches!(delta, Delta::Stop(_));
                 self.ready.push_back(Ok(delta));
             })

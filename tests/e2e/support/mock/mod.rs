@@ -117,6 +117,7 @@ impl Mock {
             .route("/v1/models", get(lookup.clone()))
             .route("/v1/models/{model}", get(lookup.clone()))
             .route("/props", get(lookup.clone()))
+            .route("/api/v1/models", get(lookup.clone()))
             .route("/api/ps", get(lookup))
             .route("/v1/responses", route(Api::Responses))
             .route("/v1/chat/completions", route(Api::OpenAi))
