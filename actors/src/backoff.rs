@@ -63,8 +63,9 @@ impl Outage {
 }
 
 impl SharedBackoff {
-    /// Lets a request go now, or says how long it must wait before it asks again.
-    pub fn admit(&self, key: EndpointKey, now: Instant) -> Result<(), EndpointPause> {
+    /// Lets a request go now, or says how long it must wait before it asks again. `true` means that
+    /// it is the one that tests a failing endpoint.
+    pub fn admit(&self, key: EndpointKey, now: Instant) -> Result<bool, EndpointPause> {
         self.with_outage(key, now, |outage| {
             if now < outage.next_test {
                 return Err(EndpointPause {
@@ -73,9 +74,14 @@ impl SharedBackoff {
                 });
             }
             outage.next_test = now + outage.interval(now);
-            Ok(())
+            Ok(true)
         })
-        .unwrap_or(Ok(()))
+        .unwrap_or(Ok(false))
+    }
+
+    /// Lets another request test the endpoint, because the one that was admitted has not been sent.
+    pub fn cancel_test(&self, key: EndpointKey, now: Instant) {
+        self.with_outage(key, now, |outage| outage.next_test = outage.not_before.max(now));
     }
 
     /// Notes a transient failure. A wait of more than `longest_wait` is not passed on to others, since
@@ -148,6 +154,19 @@ mod tests {
         }
         assert!((10..20).contains(&sent), "{sent}");
         assert!(backoff.admit(EndpointKey(1, 2), start).is_ok());
+    }
+
+    #[test]
+    fn a_test_that_is_not_sent_delays_nobody() {
+        let backoff = SharedBackoff::default();
+        let start = Instant::now();
+        assert_eq!(backoff.admit(KEY, start), Ok(false));
+        fail(&backoff, None, start);
+        let now = start + SECOND;
+        assert_eq!(backoff.admit(KEY, now), Ok(true));
+        assert!(backoff.admit(KEY, now).is_err());
+        backoff.cancel_test(KEY, now);
+        assert_eq!(backoff.admit(KEY, now), Ok(true));
     }
 
     #[test]

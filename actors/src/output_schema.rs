@@ -52,10 +52,9 @@ impl OutputSchema {
         // The default loader would read this machine's files.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
         let mut schemas = Schemas::new();
-        let index = compiler
-            .add_resource(LOCATION, schema.clone())
-            .and_then(|()| compiler.compile(LOCATION, &mut schemas))
-            .map_err(|error| invalid(format!("is not valid: {}", brief(&format!("{error:#}")))))?;
+        let not_valid = |error| invalid(format!("is not valid: {}", brief(&format!("{error:#}"))));
+        compiler.add_resource(LOCATION, schema.clone()).map_err(not_valid)?;
+        let index = compiler.compile(LOCATION, &mut schemas).map_err(not_valid)?;
         Ok(Self { text, compiled: (schema, schemas, index).into() })
     }
 

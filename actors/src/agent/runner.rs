@@ -1,6 +1,6 @@
 //! Does the I/O of each state of a turn. What comes next is for `Turn` to decide.
 
-use std::sync::Arc;
+use std::{rc::Rc, sync::Arc};
 
 use onbook_protocol::{
     Body, Hash, MessageId, OnStale, Outcome, Prune, Result, Seq, StepState, StopReason, Text,
@@ -29,8 +29,8 @@ use crate::{
     hooks,
     mailbox::{
         FinishedRequest, ModelChoice, NewRequest, NewStep, NewSummary, Reply, RequestContent,
-        SessionView, StartedRequest, StepError, TurnContext, TurnKind, Write, WriteResult,
-        unexpected_result,
+        SessionLink, SessionView, StartedRequest, StepError, TurnContext, TurnKind, Write,
+        WriteResult, unexpected_result,
     },
     plugins::mcp::StepTools,
     ports::{HookDecision, HookOutput, HookPayload, Remind},
@@ -53,6 +53,22 @@ pub struct AgentMemory {
     truncated_at: Option<(Text, u64)>,
 }
 
+/// A turn's permission to test a failing endpoint. If it is dropped before the request is sent,
+/// another turn may test at once.
+struct EndpointTest {
+    link: Rc<SessionLink>,
+    endpoint: EndpointKey,
+    is_sent: bool,
+}
+
+impl Drop for EndpointTest {
+    fn drop(&mut self) {
+        if !self.is_sent {
+            self.link.tenant.runtime.backoff.cancel_test(self.endpoint, Instant::now());
+        }
+    }
+}
+
 /// The resources that one state of a turn hands to the next.
 pub struct TurnRunner {
     pub reply: Reply<Outcome>,
@@ -72,6 +88,7 @@ pub struct TurnRunner {
     model: usize,
     /// That model's name and window.
     window: Option<(Text, Window)>,
+    endpoint_test: Option<Box<EndpointTest>>,
     request: Option<Box<StartedRequest>>,
     /// The last request that the model would not take.
     refused: Option<Box<RequestSpec>>,
@@ -115,6 +132,7 @@ impl TurnRunner {
             reminders: None,
             model: 0,
             window: None,
+            endpoint_test: None,
             request: None,
             refused: None,
             refusal: String::new(),
@@ -193,6 +211,7 @@ impl TurnRunner {
     async fn prepare(&mut self, options: AttemptOptions) -> Work {
         let AttemptOptions { step, model, has_alternative } = options;
         self.model = model;
+        self.endpoint_test = None;
         // Bad settings may be those of a profile that a refresh is about to replace. If they are
         // not, the request itself fails.
         if let Ok(choice) = self.choose_model().await? {
@@ -205,9 +224,18 @@ impl TurnRunner {
             let tenant = &self.cx.link.tenant;
             if tenant.settings().model_retries != Some(0)
                 && let Some(endpoint) = EndpointKey::of(&*choice.model)
-                && let Err(pause) = tenant.runtime.backoff.admit(endpoint, Instant::now())
             {
-                return Ok(TurnEvent::Paused(pause, self.retry_context(choice.candidates)));
+                match tenant.runtime.backoff.admit(endpoint, Instant::now()) {
+                    Ok(false) => {}
+                    Ok(true) => {
+                        let link = self.cx.link.clone();
+                        self.endpoint_test =
+                            Some(EndpointTest { link, endpoint, is_sent: false }.into());
+                    }
+                    Err(pause) => {
+                        return Ok(TurnEvent::Paused(pause, self.retry_context(choice.candidates)));
+                    }
+                }
             }
         }
         self.cx.unless_cancelled(self.cx.link.tenant.check_quota()).await??;
@@ -361,6 +389,9 @@ impl TurnRunner {
         }
         if is_step {
             self.prompt = None;
+        }
+        if let Some(mut test) = self.endpoint_test.take() {
+            test.is_sent = true;
         }
         self.reminders = None;
         self.request = Some(started);
