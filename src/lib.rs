@@ -47,9 +47,9 @@ pub mod server;
 pub use api::internal;
 pub use api::{
     Agent, Caller, Changes, ConfiguredModel, ContextHook, Expired, Expiry, HookContext, HookError,
-    Participant, Plugin, Plugins, Policy, Prompt, Remind, Resolver, Runtime, RuntimeBuilder,
-    Session, SessionOptions, Sessions, Steered, Tenant, TenantBuilder, Tokens, ToolContext,
-    ToolOutput, Turn, Updates, Verdict, check_plugin, model, testing,
+    Inputs, Participant, Plugin, Plugins, Policy, Prompt, Remind, Resolver, Runtime,
+    RuntimeBuilder, Session, SessionOptions, Sessions, Steered, Tenant, TenantBuilder, Tokens,
+    ToolContext, ToolOutput, ToolRule, Turn, Updates, Verdict, check_plugin, model, testing,
 };
 /// The attribute that implementations of [`Tool`] and the other async traits need.
 pub use async_trait::async_trait;
@@ -59,16 +59,19 @@ pub use onbook_adapters::{
     Anthropic, Echo, Memory, OpenAi, OpenAiApi, Sandbox, Sqlite, Thinking, Tool,
 };
 pub use onbook_protocol::{
-    Action, AgentId, AgentInspection, Approval, Author, Budget, BudgetBlock, CallId, CatalogItem,
-    Change, ChangeKind, CommandSummary, Day, Diagnostic, Diff, Difference, Effect, Effort, Error,
-    ErrorCode, Event, Exempt, ExemptReason, ExemptSession, FailureKind, Identity, Inspection,
-    ItemChange, ItemDifference, Limits, McpServer, MessageId, Metadata, Mode, ModeId, ModelFailure,
-    ModelSettings, Moment, Mutation, OnStale, Origin, Outcome, PastChange, PastReport, Period,
-    Permission, PieceChange, PluginFormat, PluginId, PluginList, PluginSummary, PluginUpdates,
-    PrefixBreak, Preview, Profile, ProfileUpdates, Progress, PromptPiece, PromptSource,
-    RebuiltRequest, ReminderNote, ReminderReason, Report, RequestCall, RequestChange,
-    RequestMessage, RequestPlace, RequestSection, RequestSummary, RequestTool, Result, Reverted,
-    Role, SessionId, SessionSummary, Severity, SharedPrefix, StopReason, Stored, TenantId, Token,
-    ToolEnd, ToolKind, ToolUse, TranscriptMessage, Update, Usage, UsageGroup, UsageQuery,
+    Action, AgentId, AgentInspection, Approval, ApprovalOutcome, Approver, Author, Budget,
+    BudgetBlock, CallId, CatalogItem, Change, ChangeKind, ClientTool, CommandSummary,
+    ConversationApproval, ConversationCall, ConversationFile, ConversationItem,
+    ConversationItemKind, ConversationResult, ConversationRole, Day, Diagnostic, Diff, Difference,
+    Effect, Effort, Error, ErrorCode, Event, Exempt, ExemptReason, ExemptSession, FailureKind,
+    Identity, Input, InputAnswer, InputId, InputKind, Inspection, ItemChange, ItemDifference,
+    Limits, McpServer, MessageId, Metadata, Mode, ModeId, ModelFailure, ModelSettings, Moment,
+    Mutation, OnStale, Origin, Outcome, PastChange, PastReport, Period, Permission, PieceChange,
+    PluginFormat, PluginId, PluginList, PluginSummary, PluginUpdates, PrefixBreak, Preview,
+    Profile, ProfileUpdates, Progress, PromptPiece, PromptSource, RebuiltRequest, ReminderNote,
+    ReminderReason, Report, RequestCall, RequestChange, RequestMessage, RequestPlace,
+    RequestSection, RequestSummary, RequestTool, Result, Reverted, Role, SessionId, SessionSummary,
+    Severity, SharedPrefix, StopReason, Stored, TenantId, Token, ToolEnd, ToolKind, ToolUse,
+    TranscriptMessage, TurnId, TurnStatus, TurnSummary, Update, Usage, UsageGroup, UsageQuery,
     UsageTotal, UsageUpdate, UserRole, Via, Warning, WarningCode,
 };

@@ -101,8 +101,9 @@ impl EventSender {
     pub(crate) fn send(&mut self, mut update: Update) {
         let UnreadBytes { bytes, limit } = &*self.listener.0;
         let unread = bytes.load(Relaxed);
-        // A turn waits for the answer to a request for permission, so that is sent during a gap too.
-        let must_send = matches!(update.event, Event::Permission(_)) && unread / 2 <= *limit;
+        // A turn waits for the answer to an input, so that is sent during a gap too.
+        let must_send =
+            matches!(update.event, Event::Input(_) | Event::Permission(_)) && unread / 2 <= *limit;
         if !must_send {
             if self.lagging && unread > 0 {
                 return;
@@ -145,7 +146,7 @@ fn cost(event: &Event) -> usize {
         Event::Text(text) | Event::Reasoning(text) | Event::ToolOutput(_, text) => text.len(),
         Event::Stored(stored) => stored.message.body.weight() + stored.message.body.media_bytes(),
         Event::ToolCall(call) => call.arguments.len() + diff(&call.preview.diff),
-        Event::Permission(asked) => asked.call().arguments.len() + diff(&asked.call().preview.diff),
+        Event::Input(input) => input.call().arguments.len() + diff(&input.call().preview.diff),
         Event::ToolEnded(end) => end.text.len() + diff(&end.diff),
         Event::Warning(warning) => warning.message.len(),
         _ => 0,

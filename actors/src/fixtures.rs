@@ -10,11 +10,12 @@ use std::{
 use actix::{Actor, AsyncContext, Context, Handler, dev::ContextFut};
 use futures_util::{FutureExt, StreamExt, stream};
 use onbook_protocol::{
-    AgentId, Answer, Binding, Block, Body, CallId, CatalogState, CommandHook, Effect, Entry,
-    ErrorCode, FORMAT_VERSION, Generation, Hash, HookEvent, Library, Message, MessageId, Metadata,
-    ModeId, Moment, Part, Plugin, PluginFormat, PluginUpdates, Preview, Profile, Purpose,
-    Rebinding, Record, Reminder, ReminderReason, Result, SessionHeader, SessionId, Setting, Skill,
-    StagedRevert, TenantId, ToolCall, ToolDefinition, ToolKind, ToolResult, Topic,
+    AgentId, Answer, Approver, Binding, Block, Body, CallId, CatalogState, CommandHook, Effect,
+    Entry, ErrorCode, FORMAT_VERSION, Generation, Hash, HookEvent, InputKind, Library, Message,
+    MessageId, Metadata, ModeId, Moment, Part, Plugin, PluginFormat, PluginUpdates, Preview,
+    Profile, Purpose, Rebinding, Record, Reminder, ReminderReason, Result, SessionHeader,
+    SessionId, Setting, Skill, StagedRevert, StoredInput, StoredTurn, TenantId, ToolCall,
+    ToolDefinition, ToolKind, ToolResult, ToolUse, Topic, TurnId, TurnWork,
 };
 use serde_json::json;
 
@@ -93,7 +94,7 @@ pub fn tool_call(name: &str, arguments: &str) -> ToolCall {
 }
 
 pub fn tool_result(call: &CallId, text: &str) -> ToolResult {
-    ToolResult { call: call.clone(), parts: [Part::Text(text.into())].into(), is_error: false }
+    ToolResult::new(call.clone(), [Part::Text(text.into())].into(), false)
 }
 
 /// Messages with the ids `m1`, `m2` and so on.
@@ -122,6 +123,7 @@ pub fn finished(model: &str) -> FinishedRequest {
         usage: None,
         omitted: Vec::new(),
         is_truncated: false,
+        is_final: false,
         window: None,
     }
 }
@@ -137,6 +139,25 @@ pub fn entry_of(data: Record) -> Entry {
 pub fn waking(body: Body) -> Record {
     let placement = Default::default();
     Record::MessageAppended { agent: MAIN, body, placement, wakes: true, key: None }
+}
+
+pub fn stored_turn(number: u64, is_resumable: bool) -> StoredTurn {
+    StoredTurn {
+        id: TurnId::from_bits(number),
+        agent: MAIN,
+        work: TurnWork::Continue,
+        prompt_hash: None,
+        key: None,
+        settings: None,
+        output_schema: None,
+        is_resumable,
+        start: None,
+        progress: Default::default(),
+    }
+}
+
+pub fn tool_use(name: &str) -> ToolUse {
+    ToolUse::new(&tool_call(name, "{}"), Effect::Write, Preview::new(ToolKind::Other, name))
 }
 
 pub fn revert_to(at: MessageId) -> StagedRevert {
@@ -283,6 +304,7 @@ impl TestSession {
             model: None,
             profile: Profile::DEFAULT.into(),
             folders: Arc::default(),
+            client_tools: Arc::default(),
         };
         let mut session = Self {
             id: id("s1"),
@@ -450,6 +472,35 @@ impl TestSession {
         ids
     }
 
+    pub fn start_turn(&mut self, is_resumable: bool) -> TurnId {
+        let start = self.state.last_seq;
+        let turn = StoredTurn { start: Some(start), ..stored_turn(start, is_resumable) };
+        self.apply(Record::TurnAccepted(turn.into()));
+        TurnId::from_bits(start)
+    }
+
+    /// Asks for the user's approval of a call, and returns the input's key.
+    pub fn open_input(&mut self, turn: TurnId, call: &CallId, expires_ms: i64) -> String {
+        let mut shown = tool_use("write");
+        shown.id = call.clone();
+        let input = StoredInput {
+            turn,
+            agent: MAIN,
+            call: shown.into(),
+            kind: InputKind::Approval,
+            approver: Approver::User,
+            is_read_only: false,
+            checked_by: Vec::new(),
+            note: None,
+            created_ms: 0,
+            expires_ms,
+            answer: None,
+        };
+        let key = input.key();
+        self.apply(Record::InputOpened(input.into()));
+        key
+    }
+
     pub fn compact(&mut self, through: MessageId) -> MessageId {
         self.apply(Record::Compacted {
             agent: MAIN,
@@ -467,7 +518,7 @@ impl TestSession {
     /// Adds an agent with the main agent's binding.
     pub fn add_agent(&mut self, parent: Option<AgentId>) -> AgentId {
         let binding = self.state.main.binding.clone();
-        AgentId::at(self.apply(Record::AgentStarted { binding, parent }).seq())
+        AgentId::at(self.apply(Record::AgentStarted { binding, parent, call: None }).seq())
     }
 }
 

@@ -3,7 +3,7 @@
 //! | Actor | Owns | Receives |
 //! | --- | --- | --- |
 //! | `PluginService` | A tenant's catalog, settings and MCP servers | `ServiceCommand` |
-//! | `SessionActor` | A session's log, queues, pending inputs and subscribers | `Command` |
+//! | `SessionActor` | A session's log, turns, inputs and subscribers | `Command` |
 //! | `Agent` | Its binding and its turn | `AgentMessage` |
 //! | `ContextHookActor` | The context hooks and the modes' texts | `Reconcile` |
 //!
@@ -51,7 +51,10 @@ mod session;
 mod runtime;
 
 pub use backoff::SharedBackoff;
-pub use config::{RuntimeConfig, RuntimeDeps, Settings, TenantConfig, TenantDefaults, TokenQuota};
+pub use config::{
+    RuntimeConfig, RuntimeDeps, Settings, TenantConfig, TenantDefaults, TokenQuota, ToolRule,
+    ToolRules,
+};
 pub use context::{NEW_SKILLS, builtin_modes};
 pub use event_channel::{EventReceiver, EventSender};
 pub use mailbox::{SessionStatus, Steered, TurnOptions};

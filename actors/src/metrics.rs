@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use onbook_protocol::{StopReason, Usage};
+use onbook_protocol::{ErrorCode, StopReason, Usage};
 use tokio::time::Instant;
 
 /// The reasons to stop, and `error` for a turn that had none.
@@ -25,6 +25,11 @@ pub struct Metrics {
     total: Option<Arc<Metrics>>,
     live_sessions: AtomicU64,
     running_turns: AtomicU64,
+    waiting_turns: AtomicU64,
+    open_inputs: AtomicU64,
+    resumed_turns: AtomicU64,
+    interrupted_turns: AtomicU64,
+    failed_turns: CountsByCode,
     turns: [AtomicU64; OUTCOMES.len()],
     turn_times: [AtomicU64; BOUNDS.len()],
     turn_micros: AtomicU64,
@@ -35,12 +40,29 @@ pub struct Metrics {
     convergences: AtomicU64,
 }
 
+struct CountsByCode([AtomicU64; ErrorCode::ALL.len()]);
+
+impl Default for CountsByCode {
+    fn default() -> Self {
+        Self(array::from_fn(|_| AtomicU64::new(0)))
+    }
+}
+
 /// The metrics at one moment. They are read one by one, so they may be slightly inconsistent.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct MetricsSnapshot {
     pub live_sessions: u64,
     pub running_turns: u64,
+    /// Turns that only wait for inputs, in sessions that are in memory.
+    pub waiting_turns: u64,
+    /// The unanswered inputs of the sessions in memory.
+    pub open_inputs: u64,
+    /// Turns that were taken from the store and run on.
+    pub resumed_turns: u64,
+    pub interrupted_turns: u64,
+    /// Only the codes that have occurred.
+    pub failed_turns: Vec<(ErrorCode, u64)>,
     /// Ended turns by stop reason, or `error`.
     pub turns: [(&'static str, u64); OUTCOMES.len()],
     /// A bound in seconds, and the turns that took at most that and more than the bound before.
@@ -64,6 +86,8 @@ pub struct GaugeGuard(Arc<Metrics>, Counter);
 pub struct TurnTimer {
     /// `None` is an error.
     pub stop: Option<StopReason>,
+    /// `false` if the turn goes on later, or elsewhere.
+    pub has_ended: bool,
     started: Instant,
     running: GaugeGuard,
 }
@@ -84,6 +108,15 @@ impl Metrics {
         MetricsSnapshot {
             live_sessions: self.live_sessions.load(Relaxed),
             running_turns: self.running_turns.load(Relaxed),
+            waiting_turns: self.waiting_turns.load(Relaxed),
+            open_inputs: self.open_inputs.load(Relaxed),
+            resumed_turns: self.resumed_turns.load(Relaxed),
+            interrupted_turns: self.interrupted_turns.load(Relaxed),
+            failed_turns: ErrorCode::ALL
+                .iter()
+                .map(|code| (*code, self.failed_turns.0[*code as usize].load(Relaxed)))
+                .filter(|(_, count)| *count > 0)
+                .collect(),
             turns: array::from_fn(|at| (OUTCOMES[at], self.turns[at].load(Relaxed))),
             turn_times: array::from_fn(|at| (BOUNDS[at], self.turn_times[at].load(Relaxed))),
             turn_seconds: Duration::from_micros(self.turn_micros.load(Relaxed)).as_secs_f64(),
@@ -101,7 +134,31 @@ impl Metrics {
 
     pub(crate) fn turn_started(self: &Arc<Self>) -> TurnTimer {
         let running = self.raise(|metrics| &metrics.running_turns);
-        TurnTimer { stop: None, started: Instant::now(), running }
+        TurnTimer { stop: None, has_ended: true, started: Instant::now(), running }
+    }
+
+    pub(crate) fn turn_waiting(self: &Arc<Self>) -> GaugeGuard {
+        self.raise(|metrics| &metrics.waiting_turns)
+    }
+
+    pub(crate) fn input_opened(self: &Arc<Self>) -> GaugeGuard {
+        self.raise(|metrics| &metrics.open_inputs)
+    }
+
+    pub(crate) fn has_unfinished_turns(&self) -> bool {
+        self.running_turns.load(Relaxed) + self.waiting_turns.load(Relaxed) > 0
+    }
+
+    pub(crate) fn turn_resumed(&self) {
+        self.add(|metrics| &metrics.resumed_turns, 1);
+    }
+
+    pub(crate) fn turn_interrupted(&self) {
+        self.add(|metrics| &metrics.interrupted_turns, 1);
+    }
+
+    pub(crate) fn turn_failed(&self, code: ErrorCode) {
+        self.add(|metrics| &metrics.failed_turns.0[code as usize], 1);
     }
 
     fn turn_ended(&self, stop: Option<StopReason>, took: Duration) {
@@ -155,6 +212,8 @@ impl Drop for GaugeGuard {
 
 impl Drop for TurnTimer {
     fn drop(&mut self) {
-        self.running.0.turn_ended(self.stop, self.started.elapsed());
+        if self.has_ended {
+            self.running.0.turn_ended(self.stop, self.started.elapsed());
+        }
     }
 }

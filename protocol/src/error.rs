@@ -2,6 +2,8 @@
 
 use std::{fmt, time::Duration};
 
+use crate::ids::TurnId;
+
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -13,6 +15,7 @@ pub struct Error {
     message: String,
     detail: Option<ErrorDetail>,
     model_failure: Option<Box<ModelFailure>>,
+    turn: Option<TurnId>,
 }
 
 /// Why a model gave no usable answer.
@@ -49,7 +52,7 @@ pub enum ErrorDetail {
 impl Error {
     /// An error with the given code and message.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), detail: None, model_failure: None }
+        Self { code, message: message.into(), detail: None, model_failure: None, turn: None }
     }
 
     /// An [`ErrorCode::InvalidInput`] error.
@@ -65,6 +68,11 @@ impl Error {
     /// What the model or its server did, if that is the cause.
     pub fn model_failure(&self) -> Option<&ModelFailure> {
         self.model_failure.as_deref()
+    }
+
+    /// The turn that has failed, or that goes on in another process.
+    pub fn turn(&self) -> Option<TurnId> {
+        self.turn
     }
 }
 
@@ -85,6 +93,11 @@ impl Error {
     #[must_use]
     pub fn with_model_failure(self, failure: ModelFailure) -> Self {
         Self { model_failure: Some(failure.into()), ..self }
+    }
+
+    #[must_use]
+    pub fn with_turn(self, turn: TurnId) -> Self {
+        Self { turn: Some(turn), ..self }
     }
 
     /// A `model-error` that no HTTP status stands for.
@@ -117,6 +130,9 @@ macro_rules! codes {
         }
 
         impl $name {
+            /// Every value, in the order in which they are listed.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
             /// The name used in the protocol and on the command line.
             pub fn as_str(self) -> &'static str {
                 match self {
@@ -143,7 +159,8 @@ codes! {
         SessionNotFound = "session-not-found",
         /// Another running process owns the session.
         SessionOwned = "session-owned",
-        /// The node that owns the session was lost, and may or may not have served the request.
+        /// The session's owner was lost, and may or may not have served the request. If the error
+        /// names a turn, another process goes on with that.
         OwnerLost = "owner-lost",
         /// An import would overwrite a session.
         SessionExists = "session-exists",
@@ -153,6 +170,18 @@ codes! {
         MessageNotFound = "message-not-found",
         /// The session has made no model request with this id.
         RequestNotFound = "request-not-found",
+        /// The session has no such turn.
+        TurnNotFound = "turn-not-found",
+        /// The tenant has no such input.
+        InputNotFound = "input-not-found",
+        /// The input's time ran out, or its turn stopped waiting.
+        InputExpired = "input-expired",
+        /// The input has been answered, and the first answer counts.
+        InputAnswered = "input-answered",
+        /// The prompt's key has been used for another prompt in this session.
+        KeyReused = "key-reused",
+        /// The turn's process ended, and no other went on with it.
+        Interrupted = "interrupted",
         /// The host defines no such mode.
         ModeNotFound = "mode-not-found",
         /// Nothing defines such a profile.

@@ -250,6 +250,42 @@ impl FromStr for MessageId {
 
 serde_as_string!(MessageId);
 
+/// A turn, within its session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TurnId(u64);
+
+impl TurnId {
+    /// The id that spells out `bits`.
+    #[doc(hidden)]
+    pub fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    #[doc(hidden)]
+    pub fn not_found(text: &str) -> Error {
+        let message = format!("no turn {}; list the turns to see their ids", Error::quote(text));
+        Error::new(ErrorCode::TurnNotFound, message)
+    }
+}
+
+impl fmt::Display for TurnId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("t{:016x}", self.0))
+    }
+}
+
+impl FromStr for TurnId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let digits = text.strip_prefix('t').filter(|digits| digits.len() == 16);
+        let bits = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        bits.map(Self).ok_or_else(|| Self::not_found(text))
+    }
+}
+
+serde_as_string!(TurnId);
+
 fn numbered(text: &str, prefix: char) -> Option<Seq> {
     text.strip_prefix(prefix)?.parse().ok()
 }

@@ -33,15 +33,18 @@ pub use catalog::{
 pub use encoded::{Encoded, EncodedValue, TextEncoding};
 pub use error::{Error, ErrorCode, ErrorDetail, FailureKind, ModelFailure, Result};
 pub use identity::{Identity, Token, UserRole};
-pub use ids::{AgentId, CallId, Generation, MessageId, ModeId, PluginId, Seq, SessionId, TenantId};
+pub use ids::{
+    AgentId, CallId, Generation, MessageId, ModeId, PluginId, Seq, SessionId, TenantId, TurnId,
+};
 pub use limits::Limits;
 pub use message::{
     body::{Answer, Block, Body, Message, Reminder, ReminderReason, ToolCall, ToolResult, Topic},
+    client_tool::{ClientTool, DeclaredTool, ToolDeclarer},
     media::{Media, Part},
     permission::{Approval, InputAddress, Permission},
     tokens::Usage,
     tool_set::{RequestTools, ToolDefinition, ToolFilter, ToolSet, ToolSpec},
-    tool_use::{Diff, Preview, ToolEnd, ToolKind, ToolUse},
+    tool_use::{Diff, Preview, StoredDiff, ToolEnd, ToolKind, ToolUse},
     view::{MessageView, Origin, PartView, Role},
 };
 pub use mode::{Effect, Mode, OnStale, PluginUpdates, ProfileUpdates};
@@ -52,6 +55,7 @@ pub use record::{
     entry::{Entry, FORMAT_VERSION, Placement, Prune, Purpose, Record, Setting},
     file_change::{Blob, FileChange},
     fingerprints::{Fingerprint, Fingerprints, Section},
+    input::{AnswerValue, StoredAnswer, StoredInput},
     listing::Listing,
     loaded_text::{LoadedText, TextSource},
     request_params::{Omission, RequestParams, ToolsFrom},
@@ -60,12 +64,21 @@ pub use record::{
         SessionHeader, SessionStartOutput, Snapshot, StagedRevert, StepState, TokenCount,
     },
     summary_request::SummaryRequest,
+    turn::{
+        StartedCall, StoredError, StoredTurn, TurnEnd, TurnKey, TurnProgress, TurnWork,
+        UnfinishedWork,
+    },
 };
 pub use text::{Hash, HoldsText, Text, TextValue};
 pub use time::{Day, Moment};
 pub use views::{
+    conversation::{
+        ApprovalOutcome, ConversationApproval, ConversationCall, ConversationFile,
+        ConversationItem, ConversationItemKind, ConversationResult, ConversationRole,
+    },
     error_fields::ErrorFields,
     event::{Event, Outcome, StopReason, Stored, Update, UsageUpdate, Warning, WarningCode},
+    input::{Approver, Input, InputAnswer, InputId, InputKind},
     requests::{
         Difference, PieceChange, PrefixBreak, PromptPiece, PromptSource, RebuiltRequest,
         RequestCall, RequestChange, RequestMessage, RequestPlace, RequestSection, RequestSummary,
@@ -74,6 +87,7 @@ pub use views::{
     session::{
         AgentInspection, Inspection, ReminderNote, Reverted, SessionSummary, TranscriptMessage,
     },
+    turn::{TurnStatus, TurnSummary},
     usage::{Period, UsageGroup, UsageKey, UsageQuery, UsageTotal},
 };
 

@@ -79,11 +79,6 @@ codes! {
     }
 }
 
-impl PluginUpdates {
-    /// Every choice.
-    pub const ALL: &[Self] = &[Self::Live, Self::Append, Self::Frozen];
-}
-
 impl FromStr for PluginUpdates {
     type Err = Error;
 

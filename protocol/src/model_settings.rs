@@ -48,12 +48,6 @@ codes! {
     }
 }
 
-impl Effort {
-    /// Every level, lowest first.
-    pub const ALL: &[Self] =
-        &[Self::None, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
-}
-
 impl FromStr for Effort {
     type Err = Error;
 

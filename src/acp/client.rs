@@ -7,11 +7,11 @@ use std::{
 };
 
 use futures_util::future::join;
-use onbook_protocol::{Error, ErrorCode, Identity, Result, Seq, SessionId};
+use onbook_protocol::{Approver, Error, ErrorCode, Identity, Result, Seq, SessionId, ToolDeclarer};
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::client_files::ClientFiles;
+use super::{client_files::ClientFiles, relay::AcceptedTurn};
 use crate::api::{Session, SessionStatus, Subscriber, Tenant, Updates};
 
 /// How many large responses, such as histories, one client may have in progress or unsent.
@@ -30,15 +30,18 @@ pub enum ClientTransport {
 pub struct Client {
     pub tenant: Tenant,
     pub identity: Identity,
-    transport: ClientTransport,
+    pub transport: ClientTransport,
     /// Whether the connection comes from another node, which acts for the real client.
     pub is_peer: bool,
     /// Whether the client has said that it shows ACP notices.
     pub wants_notices: AtomicBool,
     /// Whether the client gets `_onbook/session/event`, which it does once it has called
-    /// `_onbook/session/subscribe`. A peer always does, to learn when turns start and end.
+    /// `_onbook/session/subscribe` or declared tools, or a call of such a tool is waiting. A peer always
+    /// does, to learn when turns start and end.
     pub wants_events: AtomicBool,
     pub files: Arc<ClientFiles>,
+    /// What a peer is told about its prompts. The channel holds at most one item for each of them.
+    pub accepted_turns: mpsc::UnboundedSender<AcceptedTurn>,
     subscriber: Subscriber,
     /// A cache of the sessions that belong to the client's user. A session's user never changes.
     authorized_sessions: Mutex<BTreeSet<SessionId>>,
@@ -53,6 +56,7 @@ impl Client {
         transport: ClientTransport,
         is_peer: bool,
         files: Arc<ClientFiles>,
+        accepted_turns: mpsc::UnboundedSender<AcceptedTurn>,
     ) -> (Self, Updates) {
         let may_reconnect = transport == ClientTransport::Network;
         let (subscriber, updates) =
@@ -65,6 +69,7 @@ impl Client {
             wants_notices: AtomicBool::new(false),
             wants_events: AtomicBool::new(is_peer),
             files,
+            accepted_turns,
             subscriber,
             authorized_sessions: Mutex::default(),
             large_responses: Arc::new(Semaphore::new(MAX_LARGE_RESPONSES)),
@@ -76,6 +81,26 @@ impl Client {
     /// step limit.
     pub fn is_user(&self) -> bool {
         self.identity.confined_to().is_some()
+    }
+
+    /// The most privileged kind of input that the client may answer.
+    pub fn approver(&self) -> Approver {
+        if self.is_user() { Approver::User } else { Approver::Admin }
+    }
+
+    /// In whose name the client declares tools.
+    pub fn tool_declarer(&self) -> ToolDeclarer {
+        if self.is_user() { ToolDeclarer::User } else { ToolDeclarer::Admin }
+    }
+
+    /// The name that is stored with the client's answers to inputs.
+    pub fn answerer_name(&self) -> String {
+        let author = self.identity.author();
+        match (author.user, author.token) {
+            (Some(user), _) => user,
+            (None, Some(token)) => format!("token {token}"),
+            (None, None) => "admin".to_owned(),
+        }
     }
 
     /// Returns a handle to a session. This does not [`authorize`](Self::authorize) the client.

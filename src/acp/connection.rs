@@ -2,6 +2,7 @@
 
 use std::{future::pending, sync::Arc};
 
+use onbook_protocol::InputAnswer;
 use onbook_protocol::{Identity, SessionId};
 use tokio::sync::mpsc;
 
@@ -10,7 +11,7 @@ use super::{
     client_files::ClientFiles,
     dispatcher::Dispatcher,
     forwarded,
-    relay::{Relay, RelayEvent},
+    relay::{AcceptedTurn, Relay, RelayEvent},
     rpc::{self, IncomingMessage, InvalidMessage},
     writer::ConnectionWriter,
 };
@@ -60,7 +61,9 @@ pub async fn serve_in_cluster(
     let limits = tenant.limits();
     let (files, mut file_requests) = ClientFiles::new();
     let is_peer = matches!(role, ClusterRole::Peer);
-    let (client, updates) = Client::new(tenant, identity, transport, is_peer, Arc::new(files));
+    let (accepted_sender, mut accepted_turns) = mpsc::unbounded_channel();
+    let (client, updates) =
+        Client::new(tenant, identity, transport, is_peer, Arc::new(files), accepted_sender);
     // Boxed, so that connections outside a cluster do not pay for its size.
     let relay = match &role {
         ClusterRole::Forwarder(watcher) => Some(Box::new(Relay::new(&client, watcher))),
@@ -71,6 +74,11 @@ pub async fn serve_in_cluster(
     let mut writer = ConnectionWriter::new(&client, relay, updates);
     let mut is_reading = true;
     loop {
+        while let Some(input) = writer.requests.take_abandoned_tool_input() {
+            let why = "The client went away. The call may or may not have taken effect.";
+            // It fails if another process has answered first.
+            let _ = Box::pin(tenant.inputs().answer(&input, InputAnswer::error(why))).await;
+        }
         writer.encode_ready_responses();
         let has_room = writer.has_room();
         let unsent_bytes = writer.unsent_bytes();
@@ -89,6 +97,9 @@ pub async fn serve_in_cluster(
                 forwarded::handle_event(event, relay, &client, &mut writer);
             }
             session = next_moved_session(relay) => dispatcher.relocate(session),
+            Some(accepted) = accepted_turns.recv(), if is_peer => {
+                writer.outbox.notify(AcceptedTurn::METHOD, &accepted);
+            }
             Some(()) = writer.encode_next_update(), if has_room => {}
             Some(request) = file_requests.recv(), if has_room => {
                 writer.requests.send_file_request(request, &mut writer.outbox);
@@ -124,13 +135,13 @@ fn handle_message(
             }
         }
         Ok(IncomingMessage::Response { id, response }) => {
-            writer.requests.handle_response(&id, response);
+            writer.handle_response(&id, response);
         }
         Err(InvalidMessage { id, error, responds_to }) => {
             writer.outbox.respond(&id, Err(&error));
             if let Some(our_id) = responds_to {
                 let message = format!("the client's answer was refused: {}", error.message());
-                writer.requests.handle_response(&our_id.into(), Err(message));
+                writer.handle_response(&our_id.into(), Err(message));
             }
         }
     }

@@ -1,8 +1,9 @@
 //! Admits a client's requests, keeps those for one session in order, and runs them concurrently.
 //!
 //! Most requests start at once. A request is blocked while its session is being looked up (is the
-//! client authorized, and which node owns the session?) or while an earlier request's folders are
-//! being checked. Later requests for that session then queue behind it.
+//! client authorized, and which node owns the session?), while an earlier request's folders are
+//! being checked, or while an earlier one runs that must not be overtaken. Later requests for that
+//! session then queue behind it.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -40,7 +41,7 @@ pub struct Dispatcher<'a> {
     relay: Option<&'a Relay<'a>>,
     tasks: FuturesUnordered<BoxFuture<'a, TaskOutput>>,
     /// The blocked requests of each session, in order of arrival. A session has an entry, even an
-    /// empty one, for as long as its lookup or folder check runs.
+    /// empty one, for as long as its lookup, folder check or blocking request runs.
     blocked: BTreeMap<SessionId, Vec<OpenRequest>>,
     /// The sessions that may have moved again while they were blocked.
     moved_while_blocked: BTreeSet<SessionId>,
@@ -76,6 +77,7 @@ enum TaskOutput {
     Located { session: SessionId, purpose: LookupPurpose, location: RpcResult<Location> },
     FoldersChecked { session: SessionId, open: Box<OpenRequest>, outcome: RpcResult<()> },
     Misrouted(Box<OpenRequest>),
+    BlockingRequestEnded { session: SessionId, output: Box<TaskOutput> },
 }
 
 #[derive(Deserialize)]
@@ -125,7 +127,7 @@ impl<'a> Dispatcher<'a> {
             Err(error) => return Some(FinishedCall { id, outcome: Err(error) }),
         };
         let bytes = params.bytes() + id.as_ref().and_then(Value::as_str).map_or(0, str::len);
-        match self.admit(method, params, bytes) {
+        match self.admit(id.as_ref(), method, params, bytes) {
             Ok(request) => self.open(id, request, bytes),
             Err(error) => return Some(FinishedCall { id, outcome: Err(error) }),
         }
@@ -171,9 +173,15 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Checks the limits on open requests, and reads which session the request is for.
-    fn admit(&self, method: Method, params: Params, bytes: usize) -> RpcResult<AcpRequest> {
+    fn admit(
+        &self,
+        id: Option<&Value>,
+        method: Method,
+        params: Params,
+        bytes: usize,
+    ) -> RpcResult<AcpRequest> {
         // Cancels have higher limits, so that a client that is at its limit can still stop turns.
-        let factor = if method == Method::Cancel { 2 } else { 1 };
+        let factor = if matches!(method, Method::Cancel | Method::CancelTurn) { 2 } else { 1 };
         let Self { open_count, open_bytes, .. } = *self;
         let message_bytes = self.client.tenant.limits().message_bytes;
         if open_count >= MAX_OPEN_REQUESTS * factor
@@ -190,7 +198,8 @@ impl<'a> Dispatcher<'a> {
             }
         };
         let cancel = method.is_cancellable().then(CancellationToken::new);
-        Ok(AcpRequest { method, params, session, cancel })
+        let peer_call_id = id.filter(|_| self.client.is_peer).and_then(Value::as_u64);
+        Ok(AcpRequest { method, params, session, cancel, peer_call_id })
     }
 
     fn open(&mut self, id: Option<Value>, request: AcpRequest, bytes: usize) {
@@ -263,13 +272,16 @@ impl<'a> Dispatcher<'a> {
 
     fn execute(&mut self, mut open: OpenRequest, location: Location) {
         let client = self.client;
+        // A request that is forwarded blocks its session on the other node.
+        let blocks = location == Location::Local && open.request.method.blocks_session();
+        let blocked = open.request.session.as_ref().filter(|_| blocks).map(|it| it.id().clone());
         let Some(relay) = self.relay else {
-            return self.spawn(async move {
+            return self.spawn_request(blocked, async move {
                 let outcome = handlers::handle(client, None, &open.request).await;
                 open.finish(outcome)
             });
         };
-        self.spawn(async move {
+        self.spawn_request(blocked, async move {
             let handle_locally = || handlers::handle(client, Some(relay), &open.request);
             let outcome = relay.execute(&open.request, location, handle_locally).await;
             let is_misrouted = outcome.as_ref().is_err_and(RpcError::is_misrouted);
@@ -279,6 +291,19 @@ impl<'a> Dispatcher<'a> {
             }
             open.finish(outcome)
         });
+    }
+
+    /// Starts a request's task. Later requests for the session `blocked` wait until it has ended.
+    fn spawn_request(
+        &mut self,
+        blocked: Option<SessionId>,
+        task: impl Future<Output = TaskOutput> + Send + 'a,
+    ) {
+        let Some(session) = blocked else { return self.spawn(task) };
+        self.blocked.insert(session.clone(), Vec::new());
+        self.spawn(
+            task.map(|output| TaskOutput::BlockingRequestEnded { session, output: output.into() }),
+        );
     }
 
     fn start_peer_request(&mut self, id: Option<Value>, params: Params) {
@@ -321,6 +346,10 @@ impl<'a> Dispatcher<'a> {
                 self.unblock(session, LookupPurpose::Load, &Ok(Location::Local));
             }
             TaskOutput::Misrouted(open) => self.block(*open),
+            TaskOutput::BlockingRequestEnded { session, output } => {
+                self.handle_output(*output);
+                self.unblock(session, LookupPurpose::Read, &Ok(Location::Local));
+            }
         }
     }
 

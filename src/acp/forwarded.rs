@@ -3,14 +3,17 @@
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use agent_client_protocol_schema::v1::Error as WireError;
-use onbook_protocol::{AgentId, Event, Seq, SessionId, Update, Warning, WarningCode};
+use onbook_protocol::{
+    AgentId, Event, InputId, InputKind, Seq, SessionId, Update, Warning, WarningCode,
+};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
     client::Client,
     methods::Method,
-    relay::{Peer, Relay, RelayEvent},
+    outgoing_requests::ClosedInputs,
+    relay::{AcceptedTurn, Peer, Relay, RelayEvent},
     rpc::{Reply, RpcError},
     wire::{CursorMeta, EventNotification},
     writer::ConnectionWriter,
@@ -38,6 +41,10 @@ struct NotificationFields<'a> {
     seq: Option<Seq>,
     /// In `_onbook/session/event`.
     event: Option<&'a str>,
+    /// In the event `input`.
+    input: Option<InputTag>,
+    /// In the event `input_closed`.
+    input_id: Option<InputId>,
     /// In `session/update`.
     #[serde(borrow)]
     update: Option<UpdateTag<'a>>,
@@ -50,6 +57,11 @@ struct NotificationFields<'a> {
 #[serde(rename_all = "camelCase")]
 struct UpdateTag<'a> {
     session_update: &'a str,
+}
+
+#[derive(Deserialize)]
+struct InputTag {
+    kind: InputKind,
 }
 
 pub fn handle_event(
@@ -94,11 +106,19 @@ fn handle_message(
         writer.requests.forward(peer, id, method, params, &mut writer.outbox);
         return Ok(());
     }
+    if method == AcceptedTurn::METHOD {
+        peer.record_turn(serde_json::from_str(params.get())?);
+        return Ok(());
+    }
     let fields: NotificationFields = serde_json::from_str(params.get())?;
     if method == Method::CancelRequest.name() && fields.request_id.is_some() {
         writer.requests.cancel_forwarded(peer, fields.request_id, &mut writer.outbox);
         return Ok(());
     }
+    if let Some(InputTag { kind: InputKind::Tool }) = fields.input {
+        client.wants_events.store(true, Relaxed);
+    }
+    withdraw_closed_inputs(&fields, writer);
     record_progress(relay, fields);
     // A node always sends events, since they tell this node when a turn ends. The client gets them
     // only if it has asked for them.
@@ -115,6 +135,17 @@ fn handle_response(peer: &Peer, message: PeerMessage) {
     } else if let Some(result) = message.result {
         peer.complete(id, Ok(Reply::from_raw(result)));
     }
+}
+
+/// A request for permission may have come from a node that the session has since left.
+fn withdraw_closed_inputs(fields: &NotificationFields, writer: &mut ConnectionWriter) {
+    let Some(session) = &fields.session_id else { return };
+    let closed = match (&fields.input_id, fields.event) {
+        (Some(input), _) => ClosedInputs::One(input),
+        (None, Some("ended" | "failed")) => ClosedInputs::All,
+        _ => return,
+    };
+    writer.requests.withdraw(session, closed, &mut writer.outbox);
 }
 
 /// Records how far the client has been updated, so that its subscription can resume on another node.

@@ -98,6 +98,12 @@ methods! {
     PluginHistory = "_onbook/plugin/history", Admin, Tenant, PluginHistoryParams => PluginHistoryResult;
     Stats = "_onbook/stats", Admin, Tenant, EmptyObject => StatsResult;
     Usage = "_onbook/usage", User, Tenant, UsageQuery => UsageResult;
+    ListInputs = "_onbook/input/list", User, Tenant, ListInputsParams => ListInputsResult;
+    AnswerInput = "_onbook/input/answer", User, Tenant, AnswerInputParams => EmptyObject;
+    ListTurns = "_onbook/turn/list", User, Session, SessionPageParams => ListTurnsResult;
+    ResumeTurn = "_onbook/turn/resume", User, Session, TurnParams => EmptyObject;
+    CancelTurn = "_onbook/turn/cancel", User, Session, TurnParams => EmptyObject;
+    Messages = "_onbook/session/messages", User, Session, SessionPageParams => MessagesResult;
     Describe = "_onbook/session/describe", User, Session, SessionParams => DescribeResult;
     Transcript = "_onbook/session/transcript", User, Session, SessionParams => TranscriptResult;
     Inspect = "_onbook/session/inspect", Admin, Session, SessionParams => Inspection;
@@ -106,6 +112,8 @@ methods! {
     Compact = "_onbook/session/compact", User, Session, SessionParams => EmptyObject;
     Reload = "_onbook/session/reload", User, Session, SessionParams => EmptyObject;
     SetSettings = "_onbook/session/set_settings", User, Session, SetSettingsParams => EmptyObject;
+    SetTitle = "_onbook/session/set_title", User, Session, SetTitleParams => EmptyObject;
+    SetTools = "_onbook/session/set_tools", User, Session, SetToolsParams => EmptyObject;
     Revert = "_onbook/session/revert", User, Session, RevertParams => Reverted;
     ClearRevert = "_onbook/session/revert_clear", User, Session, SessionParams => EmptyObject;
     CommitRevert = "_onbook/session/revert_commit", User, Session, SessionParams => EmptyObject;
@@ -128,8 +136,17 @@ impl Method {
                 | Self::SetMode
                 | Self::SetOption
                 | Self::SetSettings
+                | Self::SetTitle
+                | Self::SetTools
+                | Self::ResumeTurn
                 | Self::Reload
         )
+    }
+
+    /// Whether the session's later requests wait for this one to end. Such a method may read the
+    /// store before it acts, so its first poll does not secure its place in the session's mailbox.
+    pub(super) fn blocks_session(self) -> bool {
+        matches!(self, Self::Cancel | Self::ResumeTurn)
     }
 
     /// Whether the method reads or returns something that grows with use, such as a history.
@@ -140,10 +157,13 @@ impl Method {
                 | Self::Fork
                 | Self::GetRequest
                 | Self::Inspect
+                | Self::ListInputs
                 | Self::ListPlugins
                 | Self::ListRequests
                 | Self::ListSessions
+                | Self::ListTurns
                 | Self::Load
+                | Self::Messages
                 | Self::PluginHistory
                 | Self::Subscribe
                 | Self::Transcript

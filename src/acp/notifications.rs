@@ -7,23 +7,26 @@ use agent_client_protocol_schema::v1::{
     NoticeSeverity, SessionInfoUpdate, SessionUpdate,
 };
 use onbook_protocol::{
-    AgentId, CallId, CommandSummary, ErrorFields, Event, MessageId, Origin, PartView, Seq,
-    SessionId, Stored, ToolEnd, Update, Warning, WarningCode,
+    AgentId, Approver, CallId, CommandSummary, ErrorFields, Event, InputKind, Origin, PartView,
+    Seq, SessionId, Stored, ToolEnd, Update, Warning, WarningCode,
 };
 use serde::Serialize;
+use serde_json::json;
 
 use super::{
-    client::Client,
+    client::{Client, ClientTransport},
     convert::{calls, content, options},
-    outgoing_requests::OutgoingRequests,
+    outgoing_requests::{ClosedInputs, OutgoingRequests},
     rpc::Outbox,
-    wire::{CursorMeta, EventNotification, SessionEvent, WarningNotification},
+    wire::{CursorMeta, EventNotification, SessionEvent, WarningNotification, response_meta},
 };
 
 /// How much of the end of a running tool call's output is shown.
 const MAX_TOOL_OUTPUT_BYTES: usize = 8 * 1024;
 /// Longer text is split into several notifications, since clients limit the size of messages too.
 const MAX_CHUNK_BYTES: usize = 256 * 1024;
+/// Ends a void message, for the clients that show all text as it comes.
+const VOID_MARK: &str = "\n\n[This attempt failed, so its text is void.]\n\n";
 
 /// Encodes the updates of all of one connection's sessions.
 #[derive(Default)]
@@ -54,7 +57,7 @@ impl UpdateEncoder {
             Event::Reset => notifier.send_event(SessionEvent::Reload),
             Event::Ended(outcome) => {
                 self.tool_outputs.remove(&session);
-                requests.cancel_permission_requests(&session, None, notifier.outbox);
+                requests.withdraw(&session, ClosedInputs::All, notifier.outbox);
                 notifier.send_event(match outcome {
                     Ok(stop_reason) => SessionEvent::Ended { stop_reason },
                     Err(error) => SessionEvent::Failed {
@@ -64,16 +67,36 @@ impl UpdateEncoder {
                 });
             }
             Event::Stored(stored) => notifier.send_stored_message(&stored),
-            Event::Text(text) => notifier.send_text(SessionUpdate::AgentMessageChunk, &text, None),
-            Event::Reasoning(text) => {
-                notifier.send_text(SessionUpdate::AgentThoughtChunk, &text, None);
+            Event::Text(text) => {
+                notifier.send_text(SessionUpdate::AgentMessageChunk, &text, &attempt_id(cursor));
             }
+            Event::Reasoning(text) => {
+                notifier.send_text(SessionUpdate::AgentThoughtChunk, &text, &attempt_id(cursor));
+            }
+            Event::Void => notifier.send_void(attempt_id(cursor)),
             Event::ToolCall(call) => notifier.send(SessionUpdate::ToolCall(calls::to_acp(&call))),
-            Event::Permission(permission) => {
-                requests.send_permission_request(session, permission, outbox);
+            Event::Input(input) => {
+                if input.kind == InputKind::Tool {
+                    client.wants_events.store(true, Relaxed);
+                    if matches!(client.transport, ClientTransport::Stdio) {
+                        requests.note_tool_input(input.id().clone());
+                    }
+                }
+                notifier.send_event(SessionEvent::Input { input });
+            }
+            // Its answer would count as an admin's, so a user must never hold it.
+            Event::Permission(permission)
+                if permission.input().approver == Approver::Admin && client.is_user() =>
+            {
+                notifier.send(calls::waits_for_admin(permission.call()));
+            }
+            Event::Permission(permission) => requests.send_permission_request(permission, outbox),
+            Event::InputClosed(input_id) => {
+                requests.withdraw(&session, ClosedInputs::One(&input_id), notifier.outbox);
+                notifier.send_event(SessionEvent::InputClosed { input_id });
             }
             Event::ToolStarted(call) => {
-                requests.cancel_permission_requests(&session, Some(&call), notifier.outbox);
+                requests.withdraw(&session, ClosedInputs::OfCall(&call), notifier.outbox);
                 notifier.send(calls::started(&call));
             }
             Event::ToolOutput(call, text) => {
@@ -84,7 +107,7 @@ impl UpdateEncoder {
                 if let Some(outputs) = self.tool_outputs.get_mut(&session) {
                     outputs.remove(&end.id);
                 }
-                requests.cancel_permission_requests(&session, Some(&end.id), notifier.outbox);
+                requests.withdraw(&session, ClosedInputs::OfCall(&end.id), notifier.outbox);
                 notifier.send(calls::ended(&end));
             }
             Event::Usage(usage) => {
@@ -164,7 +187,7 @@ impl SessionNotifier<'_> {
     fn send_stored_message(&mut self, stored: &Stored) {
         let message = stored.message();
         if let Some(call) = message.call() {
-            let end = ToolEnd::new(call.clone(), message.text(), message.is_error(), None);
+            let end = ToolEnd::new(call.clone(), message.text(), message.is_error(), stored.diff());
             return self.send(calls::ended(&end));
         }
         let kind: ChunkKind = match message.origin() {
@@ -174,7 +197,7 @@ impl SessionNotifier<'_> {
             // Reminders are only for the model.
             _ => return,
         };
-        let message_id = Some(message.id());
+        let message_id = &message.id().to_string();
         for part in message.parts() {
             match part {
                 PartView::Text(text) => self.send_text(kind, text, message_id),
@@ -194,12 +217,19 @@ impl SessionNotifier<'_> {
         }
     }
 
-    fn send_text(&mut self, kind: ChunkKind, mut text: &str, message_id: Option<MessageId>) {
+    fn send_text(&mut self, kind: ChunkKind, mut text: &str, message_id: &str) {
         while !text.is_empty() {
             let (chunk, rest) = text.split_at(text.floor_char_boundary(MAX_CHUNK_BYTES));
             self.send(kind(content_chunk(chunk.into(), message_id)));
             text = rest;
         }
+    }
+
+    fn send_void(&mut self, message_id: String) {
+        let meta = response_meta(json!({ "void": true }));
+        let mark = content_chunk(VOID_MARK.into(), &message_id).meta(meta);
+        self.send(SessionUpdate::AgentMessageChunk(mark));
+        self.send_event(SessionEvent::Void { message_id });
     }
 
     fn send(&mut self, update: SessionUpdate) {
@@ -231,8 +261,14 @@ impl SessionNotifier<'_> {
     }
 }
 
-fn content_chunk(content: ContentBlock, message_id: Option<MessageId>) -> ContentChunk {
-    ContentChunk::new(content).message_id(message_id.map(|id| acp::MessageId::new(id.to_string())))
+/// The message id of streamed text. The cursor moves before each model request and stands still
+/// while its answer streams, so each attempt has its own id.
+fn attempt_id(cursor: Seq) -> String {
+    format!("a{cursor}")
+}
+
+fn content_chunk(content: ContentBlock, message_id: &str) -> ContentChunk {
+    ContentChunk::new(content).message_id(acp::MessageId::new(message_id.to_owned()))
 }
 
 fn available_commands(commands: &[CommandSummary]) -> SessionUpdate {

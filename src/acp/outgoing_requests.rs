@@ -1,23 +1,30 @@
 //! The requests that Onbook sends to a client: for permission, and for the client's open files.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use agent_client_protocol_schema::v1::{
     PermissionOption, PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
     RequestPermissionResponse,
 };
-use onbook_protocol::{Approval, CallId, Permission, SessionId};
-use serde::Serialize;
+use onbook_protocol::{Approval, CallId, InputAnswer, InputId, Permission, SessionId};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 use tokio::sync::oneshot;
 
 use super::{
+    client::Client,
     client_files::FileRequest,
     convert::calls,
     methods::Method,
     relay::Peer,
     rpc::{ClientResponse, Outbox},
+    wire::{RequestMeta, response_meta},
 };
+
+const REQUEST_PERMISSION: &str = "session/request_permission";
 
 /// Each approval, with the id, label and kind of its option in ACP.
 const PERMISSION_OPTIONS: [(Approval, &str, &str, PermissionOptionKind); 3] = [
@@ -31,8 +38,11 @@ const PERMISSION_OPTIONS: [(Approval, &str, &str, PermissionOptionKind); 3] = [
 pub struct OutgoingRequests {
     last_id: u64,
     pending: BTreeMap<u64, PendingRequest>,
-    /// The id of the permission request for each tool call, until the call starts or ends.
-    permission_ids: BTreeMap<SessionId, BTreeMap<CallId, u64>>,
+    /// The inputs that the client has been asked about. One stays after the client's answer, until
+    /// it has closed, since its session may send it again before it has read that answer.
+    asked: BTreeMap<SessionId, Vec<AskedInput>>,
+    /// The open calls of client tools, for a client that cannot reconnect to answer them.
+    tool_inputs: Vec<InputId>,
     /// Set once the client has closed its side of the connection, and so cannot answer.
     is_closed: bool,
 }
@@ -48,29 +58,74 @@ enum PendingRequest {
     },
 }
 
-impl OutgoingRequests {
-    /// Asks the client for permission, unless a request for the same tool call is pending.
-    pub fn send_permission_request(
-        &mut self,
-        session: SessionId,
-        permission: Permission,
-        outbox: &mut Outbox,
-    ) {
-        let ids = self.permission_ids.entry(session.clone()).or_default();
-        let id = ids.entry(permission.call().id.clone()).or_default();
-        if self.pending.contains_key(id) {
-            return;
+struct AskedInput {
+    input: InputId,
+    call: CallId,
+    request_id: u64,
+    /// The client's result and its name. Whoever asked may lose the answer, and ask again.
+    answer: Option<(Value, String)>,
+}
+
+impl PendingRequest {
+    fn respond(self, response: ClientResponse, answerer: &str) {
+        match self {
+            Self::File(sender) => _ = sender.send(response),
+            Self::Forwarded { peer, peer_id } => peer.respond(peer_id, response),
+            Self::Permission(permission) => {
+                // An error is not a rejection, since another subscriber may still answer.
+                if let Ok(result) = response {
+                    permission.answer(InputAnswer::from(parse_approval(result)).by(answerer));
+                }
+            }
         }
-        *id = self.last_id + 1;
+    }
+}
+
+/// Which of a session's inputs need no answer any more.
+#[derive(Clone, Copy)]
+pub enum ClosedInputs<'a> {
+    One(&'a InputId),
+    /// Those of a call that has started or ended. A slow client may miss that they have closed.
+    OfCall(&'a CallId),
+    All,
+}
+
+/// The fields that this node reads from another node's request for permission.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PermissionFields {
+    tool_call: CallFields,
+    #[serde(rename = "_meta")]
+    meta: RequestMeta<PermissionMeta>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct CallFields {
+    tool_call_id: CallId,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PermissionMeta {
+    input_id: InputId,
+}
+
+impl OutgoingRequests {
+    /// Asks the client for permission, unless it has been asked about the same input.
+    pub fn send_permission_request(&mut self, permission: Permission, outbox: &mut Outbox) {
+        let input = permission.input().id().clone();
         let options = PERMISSION_OPTIONS
             .iter()
             .filter(|(approval, ..)| permission.choices().contains(approval))
             .map(|(_, id, label, kind)| PermissionOption::new(*id, *label, *kind))
             .collect();
-        let call = calls::to_acp(permission.call()).into();
-        let params = RequestPermissionRequest::new(session.to_string(), call, options);
-        let pending = PendingRequest::Permission(permission);
-        self.send(pending, "session/request_permission", &params, outbox);
+        let call = permission.call().id.clone();
+        let shown_call = calls::to_acp(permission.call()).into();
+        let params =
+            RequestPermissionRequest::new(input.session().to_string(), shown_call, options)
+                .meta(response_meta(json!(PermissionMeta { input_id: input.clone() })));
+        self.ask_once(input, call, PendingRequest::Permission(permission), &params, outbox);
     }
 
     /// Sends an `fs/*` request, and cancels earlier ones whose tools have stopped waiting.
@@ -92,7 +147,14 @@ impl OutgoingRequests {
         outbox: &mut Outbox,
     ) {
         let pending = PendingRequest::Forwarded { peer: peer.clone(), peer_id };
-        self.send(pending, method, &params, outbox);
+        if method == REQUEST_PERMISSION
+            && let Ok(fields) = serde_json::from_str::<PermissionFields>(params.get())
+            && let Some(PermissionMeta { input_id }) = fields.meta.onbook
+        {
+            self.ask_once(input_id, fields.tool_call.tool_call_id, pending, &params, outbox);
+        } else {
+            self.send(pending, method, &params, outbox);
+        }
     }
 
     /// Cancels the request that a node knows as `id`, or all of that node's requests.
@@ -105,45 +167,91 @@ impl OutgoingRequests {
         });
     }
 
-    /// Cancels the permission request for a tool call that has started or ended without this
-    /// client's answer. With no `call`, it cancels all of the session's permission requests.
-    pub fn cancel_permission_requests(
-        &mut self,
-        session: &SessionId,
-        call: Option<&CallId>,
-        outbox: &mut Outbox,
-    ) {
-        let Some(ids) = self.permission_ids.get_mut(session) else { return };
-        for (_, id) in ids.extract_if(.., |other, _| call.is_none_or(|call| call == other)) {
-            if self.pending.remove(&id).is_some() {
-                send_cancel(id, outbox);
+    /// Cancels the permission requests for inputs that have closed without this client's answer.
+    pub fn withdraw(&mut self, session: &SessionId, closed: ClosedInputs, outbox: &mut Outbox) {
+        if let ClosedInputs::One(closed) = closed {
+            self.tool_inputs.retain(|input| input != closed);
+        }
+        let Some(asked) = self.asked.get_mut(session) else { return };
+        let has_closed = |asked: &mut AskedInput| match closed {
+            ClosedInputs::One(input) => asked.input == *input,
+            ClosedInputs::OfCall(call) => asked.call == *call,
+            ClosedInputs::All => true,
+        };
+        for AskedInput { request_id, .. } in asked.extract_if(.., has_closed) {
+            if self.pending.remove(&request_id).is_some() {
+                send_cancel(request_id, outbox);
             }
         }
-        if ids.is_empty() {
-            self.permission_ids.remove(session);
+        if asked.is_empty() {
+            self.asked.remove(session);
         }
     }
 
-    pub fn handle_response(&mut self, id: &Value, response: ClientResponse) {
-        let Some(pending) = id.as_u64().and_then(|id| self.pending.remove(&id)) else { return };
-        match pending {
-            PendingRequest::File(sender) => {
-                let _ = sender.send(response);
-            }
-            PendingRequest::Forwarded { peer, peer_id } => peer.respond(peer_id, response),
-            PendingRequest::Permission(permission) => {
-                // An error is not a rejection, since another subscriber may still answer.
-                if let Ok(result) = response {
-                    permission.answer(parse_approval(result));
+    pub fn handle_response(&mut self, id: &Value, response: ClientResponse, client: &Client) {
+        let Some((id, pending)) = id.as_u64().and_then(|id| self.pending.remove_entry(&id)) else {
+            return;
+        };
+        let answerer = client.answerer_name();
+        match &response {
+            Ok(result) => {
+                if let Some(asked) =
+                    self.asked.values_mut().flatten().find(|it| it.request_id == id)
+                {
+                    asked.answer = Some((result.clone(), answerer.clone()));
                 }
             }
+            Err(_) => self.allow_asking_again(&BTreeSet::from([id])),
         }
+        pending.respond(response, &answerer);
     }
 
     /// Drops all pending requests, and sends no more.
     pub fn close(&mut self) {
         self.is_closed = true;
         self.pending.clear();
+    }
+
+    pub fn note_tool_input(&mut self, input: InputId) {
+        self.tool_inputs.push(input);
+    }
+
+    /// Takes a call of a client tool that the client can no longer answer.
+    pub fn take_abandoned_tool_input(&mut self) -> Option<InputId> {
+        self.tool_inputs.pop_if(|_| self.is_closed)
+    }
+
+    fn ask_once(
+        &mut self,
+        input: InputId,
+        call: CallId,
+        pending: PendingRequest,
+        params: &impl Serialize,
+        outbox: &mut Outbox,
+    ) {
+        if self.is_closed {
+            return;
+        }
+        let asked = self.asked.entry(input.session().clone()).or_default();
+        if let Some(earlier) = asked.iter().find(|earlier| earlier.input == input) {
+            // The session may have moved, so the answer goes to whoever has asked last.
+            if let Some(destination) = self.pending.get_mut(&earlier.request_id) {
+                *destination = pending;
+            } else if let Some((result, answerer)) = &earlier.answer {
+                pending.respond(Ok(result.clone()), answerer);
+            }
+            return;
+        }
+        asked.push(AskedInput { input, call, request_id: self.last_id + 1, answer: None });
+        self.send(pending, REQUEST_PERMISSION, params, outbox);
+    }
+
+    /// Forgets requests that have ended with no answer, although their inputs may still be open.
+    fn allow_asking_again(&mut self, request_ids: &BTreeSet<u64>) {
+        self.asked.retain(|_, asked| {
+            asked.retain(|asked| !request_ids.contains(&asked.request_id));
+            !asked.is_empty()
+        });
     }
 
     fn send(
@@ -161,8 +269,13 @@ impl OutgoingRequests {
     }
 
     fn cancel_where(&mut self, outbox: &mut Outbox, matches: impl Fn(&PendingRequest) -> bool) {
+        let mut cancelled = BTreeSet::new();
         for (id, _) in self.pending.extract_if(.., |_, pending| matches(pending)) {
             send_cancel(id, outbox);
+            cancelled.insert(id);
+        }
+        if !cancelled.is_empty() {
+            self.allow_asking_again(&cancelled);
         }
     }
 }

@@ -12,4 +12,6 @@ pub struct AcpRequest {
     pub session: Option<Session>,
     /// Triggered by `$/cancel_request`. Only a [cancellable](Method::is_cancellable) method has one.
     pub cancel: Option<CancellationToken>,
+    /// The request's id, if another node has forwarded it.
+    pub peer_call_id: Option<u64>,
 }

@@ -3,11 +3,12 @@
 //! The doc comments and `schemars` names here are published in `docs/onbook.schema.json`. Clients
 //! generate code from those names, so they must not change.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    ErrorFields, Generation, MessageId, Metadata, ModeId, ModelSettings, PastChange,
-    RequestSummary, Seq, SessionId, StopReason, TranscriptMessage, Usage, UsageTotal, WarningCode,
+    ClientTool, ConversationItem, ErrorFields, Generation, Input, InputId, MessageId, Metadata,
+    ModeId, ModelSettings, PastChange, RequestSummary, Seq, SessionId, StopReason,
+    TranscriptMessage, TurnSummary, Usage, UsageTotal, WarningCode,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -111,6 +112,112 @@ pub struct SetSettingsParams {
     pub settings: ModelSettings,
 }
 
+/// Replaces a session's title.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "SetTitle")]
+pub struct SetTitleParams {
+    #[expect(dead_code, reason = "the dispatcher reads it as `SessionParams`")]
+    pub session_id: String,
+    /// It is cut to 80 characters.
+    pub title: String,
+}
+
+/// Replaces a session's client tools. The `user` role leaves those that an admin has declared.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "SetTools")]
+pub struct SetToolsParams {
+    #[expect(dead_code, reason = "the dispatcher reads it as `SessionParams`")]
+    pub session_id: String,
+    pub tools: Vec<ClientTool>,
+}
+
+/// Asks for a page of a session's turns or messages.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "SessionPage")]
+pub struct SessionPageParams {
+    #[expect(dead_code, reason = "the dispatcher reads it as `SessionParams`")]
+    pub session_id: String,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// By default 100, and at most 1,000.
+    pub limit: Option<usize>,
+}
+
+/// Turns, newest first.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Turns")]
+pub struct ListTurnsResult {
+    pub items: Vec<TurnSummary>,
+    /// The cursor of the next page, if there is one.
+    pub next: Option<String>,
+}
+
+/// A page of the whole conversation. The first page is the newest.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Messages")]
+pub struct MessagesResult {
+    pub items: Vec<ConversationItem>,
+    /// The cursor of the next page, if there is one.
+    pub next: Option<String>,
+}
+
+/// Names a turn.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "OneTurn")]
+pub struct TurnParams {
+    #[expect(dead_code, reason = "the dispatcher reads it as `SessionParams`")]
+    pub session_id: String,
+    pub turn_id: String,
+}
+
+/// Asks for a page of open inputs. The `user` role gets only those of its own sessions.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "InputPage")]
+pub struct ListInputsParams {
+    /// Lists only this session's.
+    pub session_id: Option<String>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// By default 100, and at most 1,000.
+    pub limit: Option<usize>,
+}
+
+/// Open inputs, by session.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Inputs")]
+pub struct ListInputsResult {
+    pub items: Vec<Input>,
+    /// The cursor of the next page, if there is one.
+    pub next: Option<String>,
+}
+
+/// Answers an input: an approval with `allow`, or a client tool's call with `result`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "AnswerInput")]
+pub struct AnswerInputParams {
+    pub id: String,
+    pub allow: Option<bool>,
+    /// Whether to allow the tool for the rest of the session. By default, no.
+    pub always: Option<bool>,
+    /// Why the call is refused. The model is told.
+    pub reason: Option<String>,
+    /// The model gets a string as it is, and any other value as JSON.
+    #[serde(default, deserialize_with = "even_if_null")]
+    pub result: Option<Value>,
+    /// Whether the result is a failure. By default, no.
+    pub is_error: Option<bool>,
+}
+
+fn even_if_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(from).map(Some)
+}
+
 /// A mode, with its name for people.
 #[derive(Serialize, JsonSchema)]
 pub struct NamedMode {
@@ -172,13 +279,22 @@ pub struct GetRequestParams {
     pub id: Seq,
 }
 
-/// What this process has done for the tenant since it opened it. All but the first two only grow.
+/// What this process has done for the tenant since it opened it. All but the first four only grow.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Stats")]
 pub struct StatsResult {
     pub live_sessions: u64,
     pub running_turns: u64,
+    /// Turns that only wait for inputs, in sessions that are in memory.
+    pub waiting_turns: u64,
+    /// The unanswered inputs of the sessions in memory.
+    pub open_inputs: u64,
+    /// Turns that were taken from the store and run on.
+    pub resumed_turns: u64,
+    pub interrupted_turns: u64,
+    /// Failed turns by error code.
+    pub failed_turns: BTreeMap<&'static str, u64>,
     /// Ended turns by stop reason, or `error`.
     pub turns: BTreeMap<&'static str, u64>,
     /// Ended turns by the time that they took, quickest first.
@@ -309,6 +425,13 @@ pub enum SessionEvent {
         error: ErrorFields,
         message: String,
     },
+    /// A call waits for an approval, or for the result of a client tool. An input that is still
+    /// open may be sent again.
+    Input { input: Arc<Input> },
+    /// An input has been answered, or is no longer needed.
+    InputClosed { input_id: InputId },
+    /// The text and reasoning that were streamed under this id are void, and are not stored.
+    Void { message_id: String },
     /// Older history has become a checkpoint.
     Compacted,
     /// The history has changed other than by growing. Drop what you have, and subscribe from 0.

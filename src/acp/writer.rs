@@ -10,7 +10,7 @@ use super::{
     notifications::UpdateEncoder,
     outgoing_requests::OutgoingRequests,
     relay::Relay,
-    rpc::{Outbox, Reply, RpcResult},
+    rpc::{ClientResponse, Outbox, Reply, RpcResult},
 };
 use crate::api::Updates;
 
@@ -62,6 +62,11 @@ impl<'a> ConnectionWriter<'a> {
 
     pub fn unsent_bytes(&self) -> usize {
         self.outbox.bytes.len() + self.response_bytes
+    }
+
+    /// Passes the client's response to whatever waits for it.
+    pub fn handle_response(&mut self, id: &Value, response: ClientResponse) {
+        self.requests.handle_response(id, response, self.client);
     }
 
     /// Queues the response to a call behind the updates that are already waiting.

@@ -23,7 +23,7 @@ impl Agent {
         let (sender, events) = self.session.event_channel();
         let (parts, options) = prompt.into().into_turn()?;
         let handle = self.session.prompt(self.id, parts, options, Some(sender)).await?;
-        Ok(Turn { agent: self.id, handle, events })
+        Ok(Turn::new(handle, events))
     }
 
     /// The history that the agent's model can see.

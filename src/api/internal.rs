@@ -20,11 +20,16 @@ use onbook_protocol::{Diagnostic, Error, PluginId, Result, SessionId, TenantId, 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{plugins::Plugins, runtime::Runtime, tenant::Tenant};
+use super::{plugins::Plugins, runtime::Runtime, session::Session, tenant::Tenant};
 
 /// Whether a tenant is open, or is being opened or deleted.
 pub fn is_tenant_open(runtime: &Runtime, tenant: &TenantId) -> bool {
     runtime.engine.has_tenant(tenant)
+}
+
+/// Unloads a session and cancels this process's turns in it. A server's waiting turn stays.
+pub async fn release_session(session: &Session) {
+    session.handle.hand_over().await;
 }
 
 /// Whether a token was ever created in this store.

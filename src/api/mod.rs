@@ -11,6 +11,7 @@ mod check;
 mod cluster_node;
 mod configured_model;
 mod expiry;
+mod inputs;
 #[cfg(feature = "cli")]
 pub mod internal;
 mod plugin;
@@ -28,20 +29,24 @@ mod turn;
 mod updates;
 
 pub use onbook_actors::{
-    Expired, Steered,
+    Expired, Steered, ToolRule,
     ports::{
         Caller, ContextHook, HookContext, HookError, Participant, Policy, Remind, ToolContext,
         ToolOutput, Verdict,
     },
 };
 #[cfg(feature = "server")]
-pub(crate) use onbook_actors::{LiveStatus, MetricsSnapshot, SessionStatus, ports::Editor};
+pub(crate) use onbook_actors::{
+    LiveStatus, MetricsSnapshot, SessionStatus,
+    ports::{Editor, InputQuery},
+};
 
 pub use self::{
     agent::Agent,
     check::check_plugin,
     configured_model::ConfiguredModel,
     expiry::Expiry,
+    inputs::Inputs,
     plugin::Plugin,
     plugins::{Changes, Plugins},
     prompt::Prompt,
@@ -80,6 +85,7 @@ macro_rules! opaque_debug {
 opaque_debug!(
     Agent,
     ConfiguredModel,
+    Inputs,
     Plugins,
     Runtime,
     Session,

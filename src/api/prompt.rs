@@ -10,6 +10,7 @@ pub struct Prompt {
     parts: Vec<Part>,
     settings: ChosenSettings,
     output: Option<Value>,
+    key: Option<String>,
 }
 
 impl Prompt {
@@ -58,17 +59,25 @@ impl Prompt {
         Self { output: Some(schema), ..self }
     }
 
+    /// Makes it safe to send again: the same key gives the same turn, in any process, and runs nothing
+    /// twice. With another message or schema, it is a `key-reused` error. A key has up to 256 bytes, and
+    /// a session remembers its last 4,096.
+    pub fn key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
     /// The message, and what applies to its turn. Fails if the schema is not valid.
     pub(super) fn into_turn(self) -> Result<(Vec<Part>, TurnOptions)> {
         let output = self.output.map(OutputSchema::new).transpose()?;
-        Ok((self.parts, TurnOptions { settings: self.settings, output }))
+        Ok((self.parts, TurnOptions { settings: self.settings, output, key: self.key }))
     }
 
     /// The message, for a turn that may already be running.
     pub(super) fn into_steering(self) -> Result<Vec<Part>> {
-        if self.output.is_some() || self.settings != ChosenSettings::default() {
+        if self.output.is_some() || self.key.is_some() || self.settings != ChosenSettings::default()
+        {
             return Err(Error::invalid(
-                "steering takes no settings and no output schema; send a prompt",
+                "steering takes no settings, key or output schema; send a prompt",
             ));
         }
         Ok(self.parts)

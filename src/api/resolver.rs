@@ -67,4 +67,8 @@ impl TenantDefaults for TenantConfigLoader {
         }
         Ok(config)
     }
+
+    fn has_resolver(&self) -> bool {
+        self.resolver.is_some()
+    }
 }

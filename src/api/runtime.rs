@@ -119,7 +119,8 @@ impl Runtime {
         self.engine.delete_tenant(id.as_ref().parse()?).await
     }
 
-    /// Cancels running turns, stores their partial answers, and closes the store.
+    /// Cancels running turns, stores their partial answers, and closes the store. If the runtime
+    /// [resumes turns](RuntimeBuilder::resume_turns), it leaves them for the next process instead.
     pub async fn shutdown(&self) -> Result<()> {
         self.engine.shutdown().await
     }
@@ -171,7 +172,8 @@ impl Runtime {
         Some(ClusterNode { cluster: self.engine.deps().store.cluster()? })
     }
 
-    /// Refuses new turns from now on. Running turns continue.
+    /// Refuses new turns from now on. A running turn goes on, but only to the end of its step if
+    /// another process can resume it.
     pub(crate) fn start_draining(&self) {
         self.engine.deps().draining.store(true, std::sync::atomic::Ordering::Relaxed);
     }
@@ -346,9 +348,34 @@ impl RuntimeBuilder {
         self
     }
 
-    /// How long a tool call waits for permission before it is refused. The default is one day.
+    /// How long a tool call waits for an input, such as an approval, before it fails. The default is one day.
     pub fn permission_timeout(mut self, limit: Duration) -> Self {
         self.settings.permission_timeout = limit.min(MAX_TIMEOUT);
+        self
+    }
+
+    /// Whether turns outlive this process. If so, it hands its turns over when it shuts down, and goes
+    /// on with those that such a process has left in the store. By default, a turn whose process ends
+    /// is interrupted.
+    ///
+    /// A tenant's turns resume once it has been opened, or at once if there is a
+    /// [resolver](Self::resolver).
+    pub fn resume_turns(mut self, resumes: bool) -> Self {
+        self.settings.resumes_turns = resumes;
+        self
+    }
+
+    /// How long after its last record a turn is still resumed. One that waits for an input has no such
+    /// limit. The default is one hour.
+    pub fn resume_within(mut self, limit: Duration) -> Self {
+        self.settings.resume_within = limit.min(MAX_TIMEOUT);
+        self
+    }
+
+    /// How often the store is asked for turns to resume, and for answers and cancels that other
+    /// processes have stored. The default is 250 ms.
+    pub fn poll_interval(mut self, interval: Duration) -> Self {
+        self.settings.poll_interval = interval.clamp(Duration::from_millis(1), MAX_TIMEOUT);
         self
     }
 
@@ -450,6 +477,7 @@ impl RuntimeBuilder {
             metrics: Arc::default(),
             backoff: SharedBackoff::default(),
             draining: false.into(),
+            suspect_turn: tokio::sync::Semaphore::new(1),
         };
         let config_loader = TenantConfigLoader { model: self.model, home, resolver: self.resolver };
         let threads = self.threads.unwrap_or_else(|| {

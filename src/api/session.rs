@@ -7,8 +7,9 @@ use onbook_adapters::encode_by_recipe;
 #[cfg(feature = "server")]
 use onbook_protocol::Effort;
 use onbook_protocol::{
-    AgentId, Inspection, McpServer, MessageId, ModelSettings, PluginUpdates, RebuiltRequest,
-    RequestSummary, Result, Reverted, SessionId, SessionSummary, TranscriptMessage, Usage,
+    AgentId, ClientTool, ConversationItem, Inspection, McpServer, MessageId, ModelSettings,
+    PluginUpdates, RebuiltRequest, RequestSummary, Result, Reverted, SessionId, SessionSummary,
+    ToolDeclarer, TranscriptMessage, TurnId, TurnSummary, Usage,
 };
 
 use super::{agent::Agent, prompt::Prompt, turn::Turn, updates::Updates};
@@ -44,7 +45,7 @@ impl Session {
         let (sender, events) = self.handle.event_channel();
         let (parts, options) = line.into().into_turn()?;
         let handle = self.handle.command(parts, options, Some(sender)).await?;
-        Ok(Turn { agent: AgentId::MAIN, handle, events })
+        Ok(Turn::new(handle, events))
     }
 
     /// Whether [`command`](Self::command) knows `name`, which is given without the `/`.
@@ -68,10 +69,24 @@ impl Session {
         self.handle.synthetic(text, wake, Some(key)).await
     }
 
-    /// Cancels the running turn and all queued turns. It has no effect on a session that another
-    /// process owns.
+    /// Cancels the running turn and all queued turns. If another process runs them, it is asked to
+    /// through the store. Use [`cancel_turn`](Self::cancel_turn) to learn whether that has failed.
     pub async fn cancel(&self) {
-        self.handle.cancel().await;
+        if let Err(error) = self.handle.cancel(None).await {
+            tracing::debug!(session = %self.id(), "nothing was cancelled: {error}");
+        }
+    }
+
+    /// Cancels one turn, whichever process runs it. A turn that has ended stays as it is.
+    pub async fn cancel_turn(&self, id: TurnId) -> Result<()> {
+        self.handle.cancel(Some(id)).await
+    }
+
+    /// Goes on with a turn that was interrupted, unless the session has had another since. For a turn
+    /// that has not ended, this only follows it.
+    pub async fn resume_turn(&self, id: TurnId) -> Result<Turn> {
+        let (sender, events) = self.handle.event_channel();
+        Ok(Turn::new(self.handle.resume_turn(id, Some(sender)).await?, events))
     }
 
     /// Subscribes to all future events of the session, whoever causes them.
@@ -84,9 +99,10 @@ impl Session {
     /// Like [`subscribe`](Self::subscribe), for a client that may reconnect, such as a browser.
     ///
     /// The subscriber first gets what it has missed since an [`Update::cursor`](crate::Update::cursor),
-    /// or the visible history if `cursor` is 0. If it cannot catch up from the cursor, it gets
-    /// [`Event::Reset`](crate::Event::Reset). Then come the unfinished answer and the open requests
-    /// for permission. From now on, such requests keep waiting even while nobody is subscribed.
+    /// or, if `cursor` is 0, every message and failed turn, compacted or not. If it cannot catch up
+    /// from the cursor, it gets [`Event::Reset`](crate::Event::Reset). Then come the unfinished answer
+    /// and the open requests for permission. From now on, such requests keep waiting even while nobody
+    /// is subscribed.
     pub async fn subscribe_after(&self, cursor: u64) -> Result<Updates> {
         let (sender, receiver) = self.handle.event_channel();
         self.handle.subscribe(Some(sender.may_reconnect()), Some(cursor)).await?;
@@ -133,6 +149,19 @@ impl Session {
     /// secrets, so they are never stored: set them again after a restart.
     pub fn set_mcp_servers(&self, servers: impl IntoIterator<Item = McpServer>) {
         self.handle.set_servers(servers.into_iter().collect());
+    }
+
+    /// Replaces the session's [client tools](super::SessionOptions::client_tool).
+    pub async fn set_client_tools(
+        &self,
+        tools: impl IntoIterator<Item = ClientTool>,
+    ) -> Result<()> {
+        self.handle.set_client_tools(tools.into_iter().collect(), ToolDeclarer::Admin).await
+    }
+
+    /// Replaces the title, which is at first the start of the first prompt. It is cut to 80 characters.
+    pub async fn set_title(&self, title: &str) -> Result<()> {
+        self.handle.set_title(title).await
     }
 
     /// Reads the project's files again, and renders the current version of each agent's profile.
@@ -206,9 +235,41 @@ impl Session {
         self.handle.summary().await
     }
 
+    /// Lists up to `limit` items of the conversation that people read, newest first. For the next
+    /// page, pass the id of the last item as `before`. Each call reads the whole log once.
+    ///
+    /// A compaction does not shorten the conversation, and a committed revert does. It leaves out
+    /// what is only for the model: reminders, hooks' text, and [synthetic](Self::synthetic) messages
+    /// that neither wake it nor have a key.
+    pub async fn messages(
+        &self,
+        before: Option<u64>,
+        limit: usize,
+    ) -> Result<Vec<ConversationItem>> {
+        let newest_first = self.handle.conversation().await?.into_iter().rev();
+        let is_older = |item: &ConversationItem| before.is_none_or(|before| item.id < before);
+        Ok(newest_first.filter(is_older).take(limit).collect())
+    }
+
     /// The history that the model can see.
     pub async fn transcript(&self) -> Result<Vec<TranscriptMessage>> {
         self.main_agent().transcript().await
+    }
+
+    /// Lists up to `limit` turns, newest first. For the next page, pass the id of the last turn as
+    /// `before`. Each call reads the whole log once.
+    pub async fn turns(&self, before: Option<TurnId>, limit: usize) -> Result<Vec<TurnSummary>> {
+        let mut turns = self.handle.turns().await?;
+        if let Some(id) = before {
+            let position = turns.iter().position(|turn| turn.id == id);
+            turns.truncate(position.ok_or_else(|| TurnId::not_found(&id.to_string()))?);
+        }
+        Ok(turns.into_iter().rev().take(limit).collect())
+    }
+
+    /// One turn, whether it has ended or not. Each call reads the whole log once.
+    pub async fn turn(&self, id: TurnId) -> Result<TurnSummary> {
+        self.handle.turn(id).await
     }
 
     /// The system prompt and the tools of each of the session's agents.
@@ -297,6 +358,25 @@ impl Session {
     pub(crate) async fn queue_command(&self, line: Prompt) -> Result<QueuedTurn> {
         let (parts, options) = line.into_turn()?;
         Ok(QueuedTurn { handle: self.handle.command(parts, options, None).await? })
+    }
+
+    /// Like [`resume_turn`](Self::resume_turn), for a caller that is already subscribed.
+    pub(crate) async fn queue_resumption(&self, id: TurnId) -> Result<QueuedTurn> {
+        Ok(QueuedTurn { handle: self.handle.resume_turn(id, None).await? })
+    }
+
+    /// Replaces the client tools that `by` may change.
+    pub(crate) async fn declare_tools(
+        &self,
+        tools: Vec<ClientTool>,
+        by: ToolDeclarer,
+    ) -> Result<()> {
+        self.handle.set_client_tools(tools, by).await
+    }
+
+    /// Like [`unload`](Self::unload), but leaves the turns that another process can go on with.
+    pub(crate) async fn hand_over(&self) {
+        self.handle.hand_over().await;
     }
 
     /// Like [`compact`](Self::compact), but returns once the compaction is queued.

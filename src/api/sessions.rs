@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use onbook_actors::{LiveStatus, ports::StoreError};
 use onbook_actors::{NewSession, TenantHandle, ports::ListQuery};
 use onbook_protocol::{
-    ChosenSettings, Metadata, ModelSettings, PluginUpdates, Result, SessionId, SessionSummary,
+    ChosenSettings, ClientTool, Metadata, ModelSettings, PluginUpdates, Result, SessionId,
+    SessionSummary, ToolDeclarer,
 };
 #[cfg(feature = "server")]
-use onbook_protocol::{Entry, Error, ErrorCode, Identity, Record};
+use onbook_protocol::{Entry, Error, ErrorCode, Identity, Record, Setting, TurnEnd};
 
 use super::session::Session;
 
@@ -97,7 +98,17 @@ impl Sessions {
     /// Whether anything that a subscriber might be told about was stored after `cursor`.
     pub(crate) async fn has_events_after(&self, id: &SessionId, cursor: u64) -> Result<bool> {
         let has_no_event = |entry: &Entry| {
-            matches!(entry.data, Record::BindingUpdated { .. } | Record::Snapshot(_))
+            // A turn that has shown anything has other records too.
+            matches!(
+                entry.data,
+                Record::BindingUpdated { .. }
+                    | Record::Snapshot(_)
+                    | Record::Configured(Setting::ClientTools(_))
+                    | Record::TurnAccepted(_)
+                    | Record::TurnResumed { .. }
+                    | Record::TurnSuspended { .. }
+                    | Record::TurnEnded { end: TurnEnd::Stopped(_), .. }
+            )
         };
         let entries = self.tenant.store().log_after(id, cursor).await?;
         Ok(!entries.iter().all(has_no_event))
@@ -183,6 +194,19 @@ impl SessionOptions {
     /// Sets the user who owns the session.
     pub fn user(self, name: impl Into<String>) -> Self {
         Self(NewSession { user: Some(name.into()), ..self.0 })
+    }
+
+    /// Adds a tool that the host runs outside the runtime. Each call of it becomes an
+    /// [input](super::Inputs), whose answer is the result.
+    pub fn client_tool(mut self, tool: ClientTool) -> Self {
+        self.0.client_tools.get_or_insert((Vec::new(), ToolDeclarer::Admin)).0.push(tool);
+        self
+    }
+
+    /// Sets all the client tools, and who has declared them.
+    #[cfg(feature = "server")]
+    pub(crate) fn declared_tools(self, tools: Vec<ClientTool>, by: ToolDeclarer) -> Self {
+        Self(NewSession { client_tools: Some((tools, by)), ..self.0 })
     }
 
     /// Attaches the host's own data, of up to 64 KiB as JSON. The host's hooks can read it.

@@ -7,7 +7,7 @@ use onbook_protocol::{Mode, Result, TenantId, UsageQuery, UsageTotal, Via};
 
 #[cfg(feature = "server")]
 use super::cluster_node::ClusterNode;
-use super::{plugins::Plugins, sessions::Sessions, tokens::Tokens};
+use super::{inputs::Inputs, plugins::Plugins, sessions::Sessions, tokens::Tokens};
 
 /// The owner of a set of sessions, plugins and keys. No tenant can see another's.
 #[derive(Clone)]
@@ -29,6 +29,11 @@ impl Tenant {
     /// The tenant's plugins.
     pub fn plugins(&self) -> Plugins {
         Plugins { tenant: self.handle.clone(), author: Via::Host.into() }
+    }
+
+    /// What the tenant's turns wait for.
+    pub fn inputs(&self) -> Inputs {
+        Inputs { tenant: self.handle.clone() }
     }
 
     /// The tenant's access tokens.
@@ -116,7 +121,7 @@ impl Tenant {
 
     /// Whether the runtime refuses new turns because it is about to shut down.
     pub(crate) fn is_draining(&self) -> bool {
-        self.handle.runtime().draining.load(std::sync::atomic::Ordering::Relaxed)
+        self.handle.runtime().is_draining()
     }
 
     /// The runtime as a cluster node, if its store is one that several machines can share.

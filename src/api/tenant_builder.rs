@@ -1,7 +1,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_actors::{
-    ConfigChange, Engine, TenantConfig, TokenQuota,
+    ConfigChange, Engine, TenantConfig, TokenQuota, ToolRule,
     ports::{ContextHook, Model, Policy, RawTool, ToolInfo},
 };
 use onbook_adapters::{Tool, Typed};
@@ -156,6 +156,16 @@ impl TenantBuilder {
     pub fn policy(self, policy: impl Policy) -> Self {
         let policy = Arc::new(policy);
         self.with(move |config| config.policy = Some(policy.clone()))
+    }
+
+    /// Sets the rule for the tools whose names match `pattern`, in which `*` stands for any characters.
+    /// A tool's own name outranks a pattern, and a longer pattern a shorter one. If a policy has a
+    /// stricter verdict, that applies.
+    pub fn tool_rule(self, pattern: impl Into<String>, rule: ToolRule) -> Self {
+        let pattern = pattern.into();
+        self.with(move |config| {
+            config.tool_rules.0.insert(pattern.clone(), rule);
+        })
     }
 
     /// Adds a profile. It takes precedence over plugins' profiles, but not over the tenant's files.

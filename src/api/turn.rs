@@ -6,18 +6,29 @@ use std::{
 
 use futures_util::Stream;
 use onbook_actors::{EventReceiver, TurnHandle};
-use onbook_protocol::{AgentId, Error, ErrorCode, Event, FailureKind, Outcome, Result, StopReason};
+use onbook_protocol::{
+    AgentId, Error, ErrorCode, Event, FailureKind, Outcome, Result, StopReason, TurnId,
+};
 use serde::de::DeserializeOwned;
 
-/// A turn that is running or is waiting in its session's queue. Dropping this does not cancel it.
+/// A turn that has been accepted. Dropping this does not cancel it.
 #[derive(Debug)]
 pub struct Turn {
-    pub(super) agent: AgentId,
-    pub(super) handle: TurnHandle,
-    pub(super) events: EventReceiver,
+    agent: AgentId,
+    handle: TurnHandle,
+    events: EventReceiver,
 }
 
 impl Turn {
+    pub(super) fn new(handle: TurnHandle, events: EventReceiver) -> Self {
+        Self { agent: handle.agent(), handle, events }
+    }
+
+    /// Its id, by which [`Session::turn`](super::Session::turn) finds it in any process.
+    pub fn id(&self) -> TurnId {
+        self.handle.id()
+    }
+
     /// Waits for the next event, and returns `None` once the turn is over. The events include the
     /// tool calls of subagents.
     pub async fn next(&mut self) -> Option<Event> {
@@ -29,8 +40,8 @@ impl Turn {
         self.handle.cancel();
     }
 
-    /// Waits for the turn to end, and discards the events that have not been read. From then on, a
-    /// tool call that needs permission is refused unless a subscriber of the session allows it.
+    /// Waits for the turn to end, and discards the events that have not been read. Unless the
+    /// runtime resumes turns, a call that then needs approval is refused if no subscriber gives it.
     pub async fn finish(self) -> Result<Outcome> {
         drop(self.events);
         self.handle.outcome().await
@@ -78,6 +89,11 @@ pub(crate) struct QueuedTurn {
 
 #[cfg(feature = "server")]
 impl QueuedTurn {
+    /// The turn's id. A compaction's means nothing.
+    pub fn id(&self) -> TurnId {
+        self.handle.id()
+    }
+
     /// Waits for the turn to end, and cancels it if `cancelled` completes first.
     pub fn finish_or_cancel(self, cancelled: impl Future) -> impl Future<Output = Result<Outcome>> {
         self.handle.outcome_or_cancel(cancelled)

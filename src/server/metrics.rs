@@ -63,6 +63,10 @@ impl Collector for ServerMetrics {
         gauge(out, "connections", "Open ACP connections.", self.connections as u64)?;
         gauge(out, "live_sessions", "Sessions in memory.", runtime.live_sessions)?;
         gauge(out, "running_turns", "Turns that are running.", runtime.running_turns)?;
+        let help = "Turns that only wait for inputs, in sessions that are in memory.";
+        gauge(out, "waiting_turns", help, runtime.waiting_turns)?;
+        let help = "Unanswered inputs of the sessions in memory.";
+        gauge(out, "open_inputs", help, runtime.open_inputs)?;
 
         let help = "Requests to models, failed ones included.";
         counter(out, "model_requests", help, runtime.model_requests)?;
@@ -71,6 +75,10 @@ impl Collector for ServerMetrics {
         counter(out, "estimated_requests", help, runtime.estimated_requests)?;
         let help = "Turns that a quota or a drain kept from starting.";
         counter(out, "refused_turns", help, runtime.refused_turns)?;
+        let help = "Turns that were taken from the store and run on.";
+        counter(out, "resumed_turns", help, runtime.resumed_turns)?;
+        let help = "Turns that lost their process and were not resumed.";
+        counter(out, "interrupted_turns", help, runtime.interrupted_turns)?;
         let help = "Times that a session took up a plugin change.";
         counter(out, "convergences", help, runtime.convergences)?;
         if let Some(statements) = self.store_statements {
@@ -78,6 +86,9 @@ impl Collector for ServerMetrics {
         }
 
         counter_family(out, "turns", "Turns that have ended.", "outcome", &runtime.turns)?;
+        let failed = runtime.failed_turns.iter().map(|(code, turns)| (code.as_str(), *turns));
+        let failed = Vec::from_iter(failed);
+        counter_family(out, "failed_turns", "Turns that have failed.", "code", &failed)?;
         let usage = runtime.tokens;
         let tokens = [
             ("input", usage.input),

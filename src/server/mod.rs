@@ -171,7 +171,11 @@ impl Server {
     ///
     /// New connections and new turns are refused at once, and `/readyz` fails. Running turns have
     /// until `deadline` to finish; the rest are cancelled and stored. Clients get their last
-    /// responses, and are then disconnected.
+    /// responses, and are then disconnected. A turn that only waits for an input delays nothing.
+    ///
+    /// If the runtime [resumes turns](crate::RuntimeBuilder::resume_turns), none is cancelled. Each
+    /// is left for another process at the end of its step or at `deadline`, whichever comes first,
+    /// and its prompt fails with `owner-lost`.
     pub async fn drain(&self, deadline: Duration) -> Result<()> {
         let shared = &self.state.shared;
         shared.runtime.start_draining();

@@ -83,6 +83,18 @@ test("the example client resumes from its cursor when its connection drops", asy
   assert.match(failed.stderr, /out of credit/);
 });
 
+test("the example refund is paid once, after a restart and an admin's approval", async (t) => {
+  const env = await TestEnvironment.create(t);
+  const output = await text(env.spawn([builtProgram("examples/refund")]).stdout);
+  assert.deepEqual(output.trim().split("\n"), [
+    "[refund waits for an admin]",
+    "[restarting]",
+    '[grace allows refund {"number":1843}]',
+    "[paying back order 1843]",
+    "Order 1843 is refunded.",
+  ]);
+});
+
 test("the example service runs offline, behind its own login", async (t) => {
   const env = await TestEnvironment.create(t);
   const address = await env.startServer([builtProgram("examples/service"), "0"]);

@@ -96,7 +96,8 @@ export const commonScenarios: Scenarios = {
       prompt: [{ type: "text", text: "How many?" }],
       _meta: { onbook: { output, settings: { effort: "low" } } },
     });
-    assert.deepEqual(result, { stopReason: "end_turn", _meta: { onbook: { output: { n: 3 } } } });
+    assert.equal(result.stopReason, "end_turn");
+    assert.partialDeepStrictEqual(result._meta, { onbook: { output: { n: 3 } } });
     assert.equal(editor.onbookNotifications[0]?.code, "unusable-answer");
   },
 
@@ -269,12 +270,21 @@ export const commonScenarios: Scenarios = {
 
     await callOnbook("session/set_settings", { sessionId, settings: { maxSteps: 9 } });
 
+    await callOnbook("session/set_title", { sessionId, title: "Demo" });
+    await callOnbook("session/set_tools", { sessionId, tools: [{ name: "locate" }] });
+    const turns = await callOnbook<{ items: { id: string }[] }>("turn/list", { sessionId });
+    const turnId = turns.items[0]?.id;
+    await callOnbook("turn/cancel", { sessionId, turnId });
+    await assert.rejects(callOnbook("turn/resume", { sessionId, turnId }), /only an interrupted/);
+    await assert.rejects(callOnbook("input/answer", { id: "none", allow: true }), /no input/);
+
     // The remaining methods need at most a session id.
     for (const method of onbookMethods.filter((name) => !calledMethods.has(name))) {
       await editor.agent.request(method, method.includes("/session/") ? { sessionId } : {});
     }
     const events = new Set(editor.onbookNotifications.flatMap(({ event }) => event ?? []));
-    assert.deepEqual(events, new Set(["started", "ended", "reload", "compacted", "failed"]));
+    const expected = ["started", "input", "input_closed", "ended", "reload", "compacted", "failed"];
+    assert.deepEqual(events, new Set(expected));
   },
 };
 

@@ -40,3 +40,5 @@ mod support;
 #[cfg(feature = "cli")]
 mod tenants;
 mod tools;
+#[cfg(all(feature = "cli", feature = "postgres", unix))]
+mod turns;

@@ -30,8 +30,11 @@ pub struct Faults {
 #[derive(Clone, Copy, Debug)]
 pub enum PlannedFault {
     Delay(Duration),
+    /// The call takes effect at once, and its result comes after this time.
+    SlowReply(Duration),
     Fail,
     Hang,
+    Crash,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,6 +49,12 @@ pub enum PortCall {
     ReadTexts,
     ReadCatalog,
     StoreCatalog,
+    ReadInputs,
+    AnswerInput,
+    ReadInbox,
+    WriteInbox,
+    ReadDueSessions,
+    ReadOwner,
 
     ReadPlugin,
     CopyPlugin,
@@ -100,6 +109,12 @@ pub async fn with_faults<T>(
         trace!("{process} has the planned fault {fault:?} in {call:?}");
         match fault {
             PlannedFault::Delay(time) => sleep(time).await,
+            PlannedFault::SlowReply(time) => {
+                let result = work.await;
+                sleep(time).await;
+                return Ok(result);
+            }
+            PlannedFault::Crash => process.crash(),
             PlannedFault::Fail => return Err(InjectedFailure { took_effect: false }),
             PlannedFault::Hang => return hang(call, deadline).await,
         }

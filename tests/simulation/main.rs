@@ -16,6 +16,7 @@
 //! | Stored state | [`reference`] |
 //! | A rule | The module of [`checks`] for its subject |
 //! | A choice that holds for a whole run | [`world::RunOptions`] |
+//! | A choice that differs between processes | [`process::ProcessSettings`] |
 //! | A regression | [`scripts`]. A seed means something else after any change to the simulation |
 
 #[macro_use]
@@ -110,7 +111,35 @@ const REQUIRED_CASES: &[&str] = &[
     "turn continued by a hook",
     "uncertain write that was lost",
     "uncertain write that was stored",
+    // Turns and inputs.
+    "answer of the wrong kind",
+    "approved call refused by the new mode",
+    "call approved after a plugin change",
+    "call approved after a switch of mode",
+    "call approved after its session had left memory",
+    "call approved by an admin",
+    "client tool answered",
+    "input abandoned",
+    "input answered in another process",
+    "input answered while its session was not in memory",
+    "input timed out",
+    "key of an ended turn",
+    "key of an unfinished turn",
+    "queued turn resumed",
+    "resumed turn done",
+    "running turn resumed",
+    "session left memory with an open input",
+    "started call interrupted",
+    "subagent resumed",
+    "turn cancelled through the store",
+    "turn handed over",
+    "turn interrupted",
+    "turn resumed by hand",
     // Codes of errors and warnings.
+    "input-answered",
+    "input-expired",
+    "key-reused",
+    "owner-lost",
     "context-hook-failed",
     "convergence-timeout",
     "hook-failed",

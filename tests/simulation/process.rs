@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use onbook::{Memory, Mode, Result, Runtime};
+use onbook::{Memory, Mode, Result, Runtime, ToolRule};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep};
 
@@ -12,25 +12,52 @@ use crate::{
     fakes::{FakePorts, HostTool},
     markers::{HOST, marker},
     operations::Client,
-    random::millis_below,
+    random::{millis_below, one_in},
     trace::cover,
     world::{
-        CONVERGENCE_TIMEOUT, HOOK_TIMEOUT, IO_TIMEOUT, MODEL_TIMEOUT, PERMISSION_TIMEOUT, TICK,
-        TOOL_TIMEOUT, options, reference, unique_number, world,
+        CONVERGENCE_TIMEOUT, HOOK_TIMEOUT, IO_TIMEOUT, InProcesses, MODEL_TIMEOUT, POLL_INTERVAL,
+        TICK, TOOL_TIMEOUT, options, reference, unique_number, world,
     },
 };
 
 /// Room for the largest system prompt with its tools, and for only a few turns.
-const CONTEXT_WINDOW: u64 = 2850;
+const CONTEXT_WINDOW: u64 = 2880;
 
 pub type ProcessId = u32;
 
 pub struct Process {
     pub id: ProcessId,
+    settings: ProcessSettings,
     /// `None` once the process has exited.
     connection: Mutex<Option<Arc<Memory>>>,
     crashed: Notify,
     restart: Notify,
+}
+
+/// What differs between the processes of one run, as it may during a deploy.
+#[derive(Clone, Copy, Debug)]
+pub struct ProcessSettings {
+    pub resumes_turns: bool,
+    tool_rules: &'static [(&'static str, ToolRule)],
+}
+
+impl ProcessSettings {
+    fn choose() -> Self {
+        let has = |which| match which {
+            InProcesses::None => false,
+            InProcesses::Most => !one_in(3),
+            InProcesses::All => true,
+        };
+        let options = options();
+        Self {
+            resumes_turns: has(options.resumes_turns),
+            tool_rules: if has(options.has_tool_rules) { options.tool_rules } else { &[] },
+        }
+    }
+
+    pub fn rule_for(self, tool: &str) -> Option<ToolRule> {
+        self.tool_rules.iter().find(|(name, _)| *name == tool).map(|(_, rule)| *rule)
+    }
 }
 
 /// Starts a process, and a new one whenever that exits.
@@ -38,6 +65,7 @@ pub async fn supervise(store: Arc<Memory>) {
     loop {
         let process = Arc::new(Process {
             id: unique_number(),
+            settings: ProcessSettings::choose(),
             connection: Mutex::new(Some(Arc::new(store.connect()))),
             crashed: Notify::new(),
             restart: Notify::new(),
@@ -81,7 +109,10 @@ impl Process {
         let runtime = self.start_runtime().await?;
         let mut clients = Vec::new();
         for &name in options().tenants() {
-            let builder = runtime.tenant(name).allow_commands(options().allows_commands(name));
+            let mut builder = runtime.tenant(name).allow_commands(options().allows_commands(name));
+            for (tool, rule) in self.settings.tool_rules {
+                builder = builder.tool_rule(*tool, *rule);
+            }
             let tenant = builder.open().await?;
             tenant.plugins().join_barrier(FakePorts::new(self));
             clients.push(Client { process: self.clone(), tenant });
@@ -102,7 +133,8 @@ impl Process {
             builder = builder.tool(tool);
         }
         let version = world(|world| world.host_version);
-        trace!("{self} has version {version} of the host's texts");
+        trace!("{self} has version {version} of the host's texts, and {:?}", self.settings);
+        reference(|reference| reference.observed.processes.insert(self.id, self.settings));
         reference(|reference| reference.observed.host_versions.insert(self.id, version));
         let sources = [(Source::HostDefault, version), (Source::HostSpecialist, version)];
         for profile in profiles(HOST, &sources) {
@@ -128,7 +160,9 @@ impl Process {
             .hook_timeout(HOOK_TIMEOUT)
             .model_timeout(MODEL_TIMEOUT)
             .tool_timeout(TOOL_TIMEOUT)
-            .permission_timeout(PERMISSION_TIMEOUT)
+            .permission_timeout(options().permission_timeout)
+            .resume_turns(self.settings.resumes_turns)
+            .poll_interval(POLL_INTERVAL)
             .context_window(CONTEXT_WINDOW)
             .start()
             .await

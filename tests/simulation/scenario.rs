@@ -3,22 +3,32 @@
 
 use std::{iter::repeat_n, time::Duration};
 
-use onbook::{AgentId, ErrorCode, OnStale, PluginUpdates, ProfileUpdates, SessionId, StopReason};
+use onbook::{
+    AgentId, ErrorCode, OnStale, PluginUpdates, ProfileUpdates, SessionId, StopReason, ToolRule,
+};
 use tokio::{task::spawn_local, time::sleep};
 
 use crate::{
-    checks::{requests, rounds},
-    operations::{Client, OPERATIONS},
+    checks::{requests, rounds, turns},
+    operations::{Client, OPERATIONS, inputs},
     random::{below, millis_below, one_in, pick},
     reference::Revision,
     trace::cover,
     world::{
-        PLUGINS, RunOptions, TENANTS, TenantName, Versions, options, reference, versions, world,
+        InProcesses, PLUGINS, RunOptions, TENANTS, TenantName, Versions, options, reference,
+        versions, world,
     },
 };
 
 /// Long enough for every retry, late write and restart to be over.
 const SETTLING_TIME: Duration = Duration::from_secs(60);
+
+/// Reads and tasks run together, so asking about them opens several inputs at once.
+const TOOL_RULES: [&[(&str, ToolRule)]; 3] = [
+    &[],
+    &[("execute", ToolRule::Admin), ("unknown", ToolRule::Admin), ("write", ToolRule::Ask)],
+    &[("execute", ToolRule::Admin), ("read", ToolRule::Ask), ("task", ToolRule::Ask)],
+];
 
 pub async fn random_scenario() {
     choose_options();
@@ -26,11 +36,13 @@ pub async fn random_scenario() {
     install_plugins().await;
     run_operations().await;
     stop_faults().await;
+    check_resumption().await;
 
     let mut revisions = Vec::new();
     for &tenant in options().tenants() {
         revisions.push(check_recovery(tenant).await);
     }
+    reference(|reference| turns::check_all_ended(reference));
     for client in Client::all(TENANTS[0]) {
         client.process.crash();
     }
@@ -42,6 +54,7 @@ pub async fn random_scenario() {
             check_restore(tenant, &id, is_same_catalog).await;
         }
     }
+    reference(|reference| turns::check_all_ended(reference));
 }
 
 fn choose_options() {
@@ -56,6 +69,16 @@ fn choose_options() {
         hooks_block: true,
         uses_second_tenant: one_in(2),
         second_tenant_allows_commands: !one_in(3),
+        resumes_turns: pick(&[
+            InProcesses::None,
+            InProcesses::Most,
+            InProcesses::All,
+            InProcesses::All,
+        ]),
+        permission_timeout: Duration::from_secs(pick(&[1, 4, 15])),
+        has_client_tools: one_in(2),
+        tool_rules: pick(&TOOL_RULES),
+        has_tool_rules: pick(&[InProcesses::Most, InProcesses::All]),
     };
     trace!("{fault_rate} faults in 1000 calls, {options:?}");
     world(|world| world.faults.rate = fault_rate);
@@ -133,6 +156,28 @@ async fn stop_faults() {
     });
 }
 
+/// Where every process resumes turns, all turns end with nothing but answers from their clients.
+async fn check_resumption() {
+    let has_unfinished =
+        || reference(|it| it.sessions.values().any(|it| it.turns.unfinished().next().is_some()));
+    if options().resumes_turns != InProcesses::All {
+        return;
+    }
+    // A clock that has gone back puts off the expiry of an input whose session is not in memory.
+    for _ in 0..4 {
+        if !has_unfinished() {
+            break;
+        }
+        for &tenant in options().tenants() {
+            let client = pick(&Client::all(tenant));
+            let result = client.call("answer all", inputs::answer_all(&client)).await;
+            ensure!(result.is_ok(), "everything works once the faults stop", "{result:?}");
+        }
+        sleep(SETTLING_TIME).await;
+    }
+    reference(|reference| turns::check_all_ended(reference));
+}
+
 /// Every agent answers, with no excuse for a stale request. Returns the revision that all have.
 async fn check_recovery(tenant: TenantName) -> Revision {
     // Some agents' profile comes from this plugin.
@@ -166,9 +211,13 @@ async fn check_restore(tenant: TenantName, id: &SessionId, is_same_catalog: bool
     let activity_before = activity();
     let stored = main_agent();
 
-    let client = pick(&Client::all(tenant));
+    // A poll may have woken it, to remove a request that its inbox no longer needs.
+    let client = Client::owner(id).unwrap_or_else(|| pick(&Client::all(tenant)));
     let restore = async {
-        let transcript = client.open(id).await?.transcript().await?;
+        let session = client.open(id).await?;
+        let listed = session.turns(None, usize::MAX).await?;
+        reference(|reference| turns::check_listing(reference.session(id), &listed));
+        let transcript = session.transcript().await?;
         let is_whole = transcript.iter().map(|message| &*message.text).eq(stored.texts());
         ensure!(is_whole, "what is stored survives a crash", "{id} has {transcript:#?}");
         Ok(())

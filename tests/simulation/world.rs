@@ -1,9 +1,13 @@
 //! All state outside the runtime. Each run has its own thread, so this is a thread-local.
 
-use std::{cell::RefCell, collections::BTreeMap, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 
 use fastrand::Rng;
-use onbook::{OnStale, ProfileUpdates};
+use onbook::{OnStale, ProfileUpdates, ToolRule};
 
 use crate::{fakes::WallClock, faults::Faults, operations::Client, reference::Reference};
 
@@ -12,7 +16,7 @@ pub const IO_TIMEOUT: Duration = Duration::from_secs(3);
 pub const HOOK_TIMEOUT: Duration = Duration::from_millis(500);
 pub const MODEL_TIMEOUT: Duration = Duration::from_secs(4);
 pub const TOOL_TIMEOUT: Duration = Duration::from_secs(2);
-pub const PERMISSION_TIMEOUT: Duration = Duration::from_secs(1);
+pub const POLL_INTERVAL: Duration = Duration::from_secs(3);
 pub const SERVER_START_TIMEOUT: Duration = Duration::from_millis(500);
 /// The timer's resolution.
 pub const TICK: Duration = Duration::from_millis(1);
@@ -32,6 +36,8 @@ pub struct World {
     pub clients: Vec<Client>,
     /// The version of the instructions and profiles that a new process gets.
     pub host_version: u32,
+    /// The tools that a script has the model call, one in each of its next answers.
+    pub planned_calls: VecDeque<&'static str>,
     versions: BTreeMap<TenantName, Versions>,
     last_number: u32,
 }
@@ -50,6 +56,19 @@ pub struct RunOptions {
     /// The runtime paces a tenant only while another is active, so some runs use just one.
     pub uses_second_tenant: bool,
     pub second_tenant_allows_commands: bool,
+    pub resumes_turns: InProcesses,
+    pub permission_timeout: Duration,
+    pub has_client_tools: bool,
+    pub tool_rules: &'static [(&'static str, ToolRule)],
+    pub has_tool_rules: InProcesses,
+}
+
+/// Which of a run's processes have a setting.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum InProcesses {
+    None,
+    Most,
+    All,
 }
 
 /// The current version of each text of one tenant that reaches the model.
@@ -76,6 +95,7 @@ impl World {
             reference: Reference::new(),
             clients: Vec::new(),
             host_version: 0,
+            planned_calls: VecDeque::new(),
             versions: BTreeMap::new(),
             last_number: 0,
         }));
@@ -116,6 +136,11 @@ impl Default for RunOptions {
             hooks_block: false,
             uses_second_tenant: true,
             second_tenant_allows_commands: true,
+            resumes_turns: InProcesses::None,
+            permission_timeout: Duration::from_secs(1),
+            has_client_tools: false,
+            tool_rules: &[],
+            has_tool_rules: InProcesses::All,
         }
     }
 }

@@ -80,6 +80,7 @@ fn all_are_send(
         session.start_agent("").await;
         session.summary().await;
         session.transcript().await;
+        session.messages(None, 1).await;
         session.inspect().await;
         session.usage().await;
         session.export().await;

@@ -99,6 +99,11 @@ methods! { Changes:
     async fn next(this: &mut Changes) -> Option<Change>;
 }
 
+methods! { ClientTool:
+    fn effect(this: ClientTool, effect: Effect) -> ClientTool;
+    fn new(name: impl Into<String>, about: impl Into<String>, parameters: Value) -> ClientTool;
+}
+
 methods! { ConfiguredModel:
     fn context_window(this: ConfiguredModel, tokens: u64) -> ConfiguredModel;
     fn fallback(this: ConfiguredModel, model: impl Model) -> ConfiguredModel;
@@ -127,6 +132,7 @@ methods! { Effort:
 }
 
 methods! { Error:
+    fn turn(this: &Error) -> Option<TurnId>;
     fn code(this: &Error) -> ErrorCode;
     fn invalid(message: impl Into<String>) -> Error;
     fn model_failure(this: &Error) -> Option<&ModelFailure>;
@@ -162,6 +168,28 @@ methods! { Identity:
     fn role(this: &Identity) -> UserRole;
     fn tenant(this: &Identity) -> &TenantId;
     fn user(tenant: TenantId, name: impl Into<String>) -> Identity;
+}
+
+methods! { Input:
+    fn call(this: &Input) -> &ToolUse;
+    fn id(this: &Input) -> &InputId;
+}
+
+methods! { InputAnswer:
+    fn by(this: InputAnswer, name: impl Into<String>) -> InputAnswer;
+    fn error(text: impl Into<String>) -> InputAnswer;
+    fn reject(reason: impl Into<String>) -> InputAnswer;
+    fn result(text: impl Into<String>) -> InputAnswer;
+}
+
+methods! { InputId:
+    fn session(this: &InputId) -> &SessionId;
+}
+
+methods! { Inputs:
+    async fn answer(this: &Inputs, id: &InputId, answer: impl Into<InputAnswer>) -> Result<()>;
+    async fn list(this: &Inputs) -> Result<Vec<Input>>;
+    async fn page(this: &Inputs, after: Option<&InputId>, limit: usize) -> Result<Vec<Input>>;
 }
 
 methods! { McpServer:
@@ -242,6 +270,7 @@ methods! { Period:
 }
 
 methods! { Permission:
+    fn input(this: &Permission) -> &Input;
     fn answer(this: &Permission, approval: Approval);
     fn call(this: &Permission) -> &ToolUse;
     fn choices(this: &Permission) -> &'static [Approval];
@@ -328,6 +357,7 @@ methods! { Profile:
 }
 
 methods! { Prompt:
+    fn key(this: Prompt, key: impl Into<String>) -> Prompt;
     fn audio(this: Prompt, media_type: &str, base64: impl Into<String>) -> Prompt;
     fn file(this: Prompt, name: &str, media_type: &str, base64: impl Into<String>) -> Prompt;
     fn image(this: Prompt, media_type: &str, base64: impl Into<String>) -> Prompt;
@@ -378,6 +408,9 @@ methods! { Runtime:
 }
 
 methods! { RuntimeBuilder:
+    fn poll_interval(this: RuntimeBuilder, interval: Duration) -> RuntimeBuilder;
+    fn resume_turns(this: RuntimeBuilder, resumes: bool) -> RuntimeBuilder;
+    fn resume_within(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
     async fn start(this: RuntimeBuilder) -> Result<Runtime>;
     fn compaction_tail(this: RuntimeBuilder, tokens: u64) -> RuntimeBuilder;
     fn context_hook(this: RuntimeBuilder, hook: impl ContextHook) -> RuntimeBuilder;
@@ -425,6 +458,19 @@ methods! { ScriptedModel:
 }
 
 methods! { Session:
+    async fn cancel_turn(this: &Session, id: TurnId) -> Result<()>;
+    async fn messages(
+        this: &Session, before: Option<u64>, limit: usize,
+    ) -> Result<Vec<ConversationItem>>;
+    async fn resume_turn(this: &Session, id: TurnId) -> Result<Turn>;
+    async fn set_client_tools(
+        this: &Session, tools: impl IntoIterator<Item = ClientTool>,
+    ) -> Result<()>;
+    async fn set_title(this: &Session, title: &str) -> Result<()>;
+    async fn turn(this: &Session, id: TurnId) -> Result<TurnSummary>;
+    async fn turns(
+        this: &Session, before: Option<TurnId>, limit: usize,
+    ) -> Result<Vec<TurnSummary>>;
     async fn cancel(this: &Session);
     async fn clear_revert(this: &Session) -> Result<Reverted>;
     async fn command(this: &Session, line: impl Into<Prompt>) -> Result<Turn>;
@@ -435,6 +481,7 @@ methods! { Session:
     async fn fork(this: &Session) -> Result<Session>;
     async fn has_command(this: &Session, name: &str) -> Result<bool>;
     async fn inspect(this: &Session) -> Result<Inspection>;
+    async fn messages(this: &Session, before: Option<u64>, limit: usize) -> Result<Vec<ConversationItem>>;
     async fn prompt(this: &Session, prompt: impl Into<Prompt>) -> Result<Turn>;
     async fn reload(this: &Session) -> Result<()>;
     async fn request(this: &Session, id: u64) -> Result<RebuiltRequest>;
@@ -471,6 +518,7 @@ methods! { SessionId:
 }
 
 methods! { SessionOptions:
+    fn client_tool(this: SessionOptions, tool: ClientTool) -> SessionOptions;
     fn folder(this: SessionOptions, path: impl Into<PathBuf>) -> SessionOptions;
     fn metadata(this: SessionOptions, metadata: Metadata) -> SessionOptions;
     fn mode(this: SessionOptions, id: impl Into<String>) -> SessionOptions;
@@ -517,11 +565,14 @@ methods! { StopReason:
 }
 
 methods! { Stored:
+    fn diff(this: &Stored) -> Option<Diff>;
     fn cwd(this: &Stored) -> &Path;
+    fn diff(this: &Stored) -> Option<Diff>;
     fn message(this: &Stored) -> MessageView<'_>;
 }
 
 methods! { Tenant:
+    fn inputs(this: &Tenant) -> Inputs;
     async fn usage(this: &Tenant, query: UsageQuery) -> Result<Vec<UsageTotal>>;
     fn id(this: &Tenant) -> &TenantId;
     fn models(this: &Tenant) -> Vec<String>;
@@ -534,6 +585,7 @@ methods! { Tenant:
 }
 
 methods! { TenantBuilder:
+    fn tool_rule(this: TenantBuilder, pattern: impl Into<String>, rule: ToolRule) -> TenantBuilder;
     async fn open(this: TenantBuilder) -> Result<Tenant>;
     fn allow_commands(this: TenantBuilder, allowed: bool) -> TenantBuilder;
     fn allowed_hosts(
@@ -589,6 +641,7 @@ methods! { Tokens:
 }
 
 methods! { ToolContext:
+    fn call_id(this: &ToolContext) -> &CallId;
     async fn show(this: &ToolContext, text: impl Into<String>);
     fn caller(this: &ToolContext) -> &Caller;
     fn result_bytes(this: &ToolContext) -> usize;
@@ -610,6 +663,7 @@ methods! { ToolOutput:
 }
 
 methods! { Turn:
+    fn id(this: &Turn) -> TurnId;
     async fn finish(this: Turn) -> Result<Outcome>;
     async fn next(this: &mut Turn) -> Option<Event>;
     async fn output(this: Turn) -> Result<Vec<u8>>;

@@ -100,8 +100,8 @@ async fn provided_tool_methods<T: Tool>(
     args: T::Args,
     cwd: &Path,
     context: &ToolContext,
-) -> (Preview, Option<Diff>) {
-    (tool.preview(&args, cwd), tool.proposal(args, context).await)
+) -> (bool, Preview, Option<Diff>) {
+    (tool.is_idempotent(), tool.preview(&args, cwd), tool.proposal(args, context).await)
 }
 
 /// Checks that each type meets the bounds in brackets.
@@ -131,6 +131,16 @@ implements! { [Debug + Send + Sync]:
     ModelError, PartView<'static>, Purpose, Request<'static>, ToolSpec<'static>,
 }
 implements!([AddAssign]: Usage);
+implements! { [Clone + Debug + Send + Sync]:
+    Approver, ClientTool, ConversationItem, Input, InputAnswer, InputId, InputKind, Inputs,
+    ToolRule, TurnId, TurnStatus, TurnSummary,
+}
+implements!([Display + FromStr + Eq + Hash + DeserializeOwned]: InputId, TurnId);
+implements!([From<Approval>]: InputAnswer);
+implements! { [JsonSchema + Serialize]:
+    Approver, ClientTool, ConversationItem, Input, InputId, InputKind, TurnId, TurnStatus,
+    TurnSummary,
+}
 implements!([AsRef<str>]: CallId, ModeId, PluginId, SessionId, TenantId);
 implements! { [Clone]:
     Action, Agent, AgentId, AgentInspection, Anthropic, Approval, Author, Budget, BudgetBlock,

@@ -39,12 +39,54 @@ fields! { AgentInspection:
     generation: u64, id: AgentId, profile: String, system_prompt: String, tools: Vec<String>,
 }
 variants!(Approval: AllowAlways, AllowOnce, Reject);
+variants!(ApprovalOutcome: Allowed, AllowedAlways, Pending, Rejected, Unanswered);
+variants!(Approver: Admin, User);
 fields!(Author: token: Option<String>, user: Option<String>, via: Via);
 fields!(Budget: blocks: Vec<BudgetBlock>, limit: usize, used: usize);
 fields!(BudgetBlock: bytes: usize, plugin: PluginId, skipped: bool);
 fields!(Change: generation: u64, kind: ChangeKind, mutation: Mutation);
 variants!(ChangeKind: Catalog, Mcp, None);
+fields!(ClientTool: description: String, effect: Effect, name: String, parameters: Value);
 fields!(CommandSummary: description: String, hint: Option<String>, name: String);
+fields! { ConversationApproval:
+    approver: Approver, arguments: Value, at: Moment, by: Option<String>, outcome: ApprovalOutcome,
+    reason: Option<String>, tool: String,
+}
+fields! { ConversationCall:
+    approvals: Vec<ConversationApproval>, arguments: Value, id: CallId,
+    result: Option<ConversationResult>, tool: String,
+}
+fields!(ConversationFile: media_type: String, name: Option<String>);
+fields! { ConversationItem:
+    at: Moment, calls: Vec<ConversationCall>, error: Option<Error>, files: Vec<ConversationFile>,
+    id: u64, kind: ConversationItemKind, message_id: Option<MessageId>, reasoning: Option<String>,
+    role: ConversationRole, text: String, turn_id: Option<TurnId>, unsent_prompt: Option<String>,
+}
+variants!(ConversationItemKind: Compaction, Failed, Interrupted, Message);
+fields! { ConversationResult:
+    at: Moment, diff: Option<Diff>, files: Vec<ConversationFile>, is_error: bool, text: String,
+}
+variants!(ConversationRole: Assistant, Host, System, User);
+variants!(ApprovalOutcome: Allowed, AllowedAlways, Pending, Rejected, Unanswered);
+fields! { ConversationApproval:
+    approver: Approver, arguments: Value, at: Moment, by: Option<String>, outcome: ApprovalOutcome,
+    reason: Option<String>, tool: String,
+}
+fields! { ConversationCall:
+    approvals: Vec<ConversationApproval>, arguments: Value, id: CallId,
+    result: Option<ConversationResult>, tool: String,
+}
+fields!(ConversationFile: media_type: String, name: Option<String>);
+fields! { ConversationItem:
+    at: Moment, calls: Vec<ConversationCall>, error: Option<Error>, files: Vec<ConversationFile>,
+    id: u64, kind: ConversationItemKind, message_id: Option<MessageId>, reasoning: Option<String>,
+    role: ConversationRole, text: String, turn_id: Option<TurnId>, unsent_prompt: Option<String>,
+}
+variants!(ConversationItemKind: Compaction, Failed, Interrupted, Message);
+fields! { ConversationResult:
+    at: Moment, diff: Option<Diff>, files: Vec<ConversationFile>, is_error: bool, text: String,
+}
+variants!(ConversationRole: Assistant, Host, System, User);
 fields!(Diagnostic: code: String, file: String, message: String, severity: Severity);
 fields!(Diff: new: String, old: Option<String>, path: PathBuf);
 variants!(Difference: Added, Changed, Removed);
@@ -55,7 +97,7 @@ variants! { ErrorCode:
     FormatTooNew, Internal, InvalidInput, LimitExceeded, MessageNotFound, ModeNotFound, ModelError,
     OwnerLost, PluginInvalid, PluginNotFound, ProfileNotFound, RequestNotFound, SessionExists,
     SessionNotFound, SessionOwned, ShutDown, StaleBinding, StoreUnavailable, TenantDeleted,
-    TokenNotFound,
+    TokenNotFound, InputAnswered, InputExpired, InputNotFound, Interrupted, KeyReused, TurnNotFound,
 }
 variants! { Event:
     Commands { 0: Arc<[CommandSummary]> }, Compacted, Configured { 0: Box<SessionSummary> },
@@ -63,13 +105,18 @@ variants! { Event:
     Reasoning { 0: String }, Reset, Started, Stored { 0: Box<Stored> }, Text { 0: String },
     Title { 0: String }, ToolCall { 0: Arc<ToolUse> }, ToolEnded { 0: Box<ToolEnd> },
     ToolOutput { 0: CallId, 1: String }, ToolStarted { 0: CallId }, Usage { 0: UsageUpdate },
-    Warning { 0: Warning },
+    Warning { 0: Warning }, Input { 0: Arc<Input> }, InputClosed { 0: InputId }, Void,
 }
 fields!(Expired: in_use: u64, sessions: u64);
 variants! { FailureKind:
     Auth, BadRequest, Billing, EmptyAnswer, InvalidOutput, NotFound, Other, RateLimit, Refusal,
     RepeatedCall, TooLarge, Unavailable, Unreachable,
 }
+fields! { Input:
+    approver: Approver, arguments: Value, created: Moment, expires: Moment, kind: InputKind,
+    session_id: SessionId, tool: String, turn_id: TurnId,
+}
+variants!(InputKind: Approval, Tool);
 fields!(Inspection: agents: Vec<AgentInspection>, last_seq: u64, mode: ModeId);
 fields! { Limits:
     file_bytes: usize, idle_tenants: usize, live_sessions: usize, message_bytes: usize,
@@ -100,7 +147,9 @@ variants! { Mutation:
 variants!(OnStale: Fail, Proceed);
 variants!(OpenAiApi: ChatCompletions, Responses);
 variants!(Origin: Checkpoint, Model, Reminder, Synthetic, Tool, User);
-fields!(Outcome: output: Option<Value>, stop: StopReason, text: String, usage: Usage);
+fields! { Outcome:
+    output: Option<Value>, stop: StopReason, text: String, turn: Option<TurnId>, usage: Usage,
+}
 fields! { PastChange:
     action: Action, at: Moment, by: Author, key: u64, plugin: Option<PluginId>, report: PastReport,
 }
@@ -177,9 +226,16 @@ variants!(Thinking: Adaptive, Budget { 0: u64 });
 fields!(Token: created: Moment, id: String, identity: Identity);
 fields!(ToolEnd: diff: Option<Diff>, id: CallId, is_error: bool, text: String);
 variants!(ToolKind: Edit, Execute, Other, Read, Search, SwitchMode, Think);
+variants!(ToolRule: Admin, Allow, Ask, Deny);
 fields!(ToolUse: arguments: String, effect: Effect, id: CallId, name: String, preview: Preview);
 fields! { TranscriptMessage:
     id: MessageId, origin: Origin, reminder: Option<ReminderNote>, role: Role, text: String,
+}
+variants!(TurnStatus: Cancelled, Done, Failed, Interrupted, Queued, Running, Waiting);
+fields! { TurnSummary:
+    agent: AgentId, created: Moment, error: Option<Error>, id: TurnId, inputs: Vec<Input>,
+    key: Option<String>, output: Option<Value>, session_id: SessionId, state: TurnStatus,
+    stop_reason: Option<StopReason>, text: String, usage: Usage,
 }
 fields!(Update: agent: AgentId, cursor: u64, event: Event, session: SessionId);
 fields! { Usage:
@@ -197,7 +253,7 @@ fields! { UsageTotal:
 }
 fields!(UsageUpdate: context_used: u64, context_window: u64, request: Usage);
 variants!(UserRole: Admin, User);
-variants!(Verdict: Allow, Ask, Deny { 0: String }, Usual);
+variants!(Verdict: Allow, Ask, AskAdmin, Deny { 0: String }, Usual);
 variants!(Via: Client, CommandLine, Host);
 fields!(Warning: code: WarningCode, message: String);
 variants! { WarningCode:
@@ -205,7 +261,7 @@ variants! { WarningCode:
     Lagged, McpServerFailed, ModelRetry, ModelUnavailable, PermissionUnanswered,
     PluginSectionsOversized, PluginStateUnavailable, PolicyFailed, ProfileMissing,
     ProjectConflict, ProjectFileSkipped, RefreshFailed, ContentOmitted, ContextShortened,
-    InputTruncated, ModelFallback, RefusedAfterCalls, UnusableAnswer,
+    InputTruncated, ModelFallback, RefusedAfterCalls, TurnInterrupted, UnusableAnswer,
 }
 variants! { Delta:
     Call { index: usize, name: String, arguments: String }, Reasoning { 0: String },

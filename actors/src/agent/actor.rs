@@ -16,7 +16,7 @@ use super::{
     turn_state::TurnState,
 };
 use crate::{
-    mailbox::{Command, RunRequest, SessionLink, TurnContext, refresh_failed},
+    mailbox::{Command, RunEnd, RunRequest, SessionLink, TurnContext, refresh_failed},
     prompt::RefreshKind,
 };
 
@@ -153,15 +153,21 @@ impl Agent {
     /// Does the work of the turn's state, and then gives its result to the turn.
     fn run_state(&mut self, mut runner: Box<TurnRunner>, ctx: &mut Context<Self>) {
         let Some(turn) = self.phase.turn() else { return };
-        if let TurnState::Ended(result) = &turn.state {
-            let outcome = result.clone().map(|stop| {
+        let end = match &turn.state {
+            TurnState::Ended(result) => Some(result.clone().map(|stop| {
                 let mut outcome = Outcome::new(stop, turn.text.to_string(), runner.usage);
                 outcome.output = turn.checks.output.take().filter(|_| stop == StopReason::EndTurn);
-                outcome
-            });
+                RunEnd::Finished(outcome)
+            })),
+            TurnState::Suspended { seen } => {
+                Some(Ok(RunEnd::Suspended { usage: runner.usage, seen: *seen }))
+            }
+            _ => None,
+        };
+        if let Some(end) = end {
             self.phase.set_turn(None);
             self.memory = runner.memory;
-            let _ = runner.reply.send(outcome);
+            let _ = runner.reply.send(end);
             return;
         }
         let state = turn.state.clone();

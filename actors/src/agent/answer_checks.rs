@@ -19,6 +19,8 @@ pub struct ModelReply {
     pub cut_calls: Vec<Text>,
     /// Whether steering or a synthetic message has arrived that wants an answer.
     pub owes_answer: bool,
+    /// Whether the commit of the answer has ended the turn too.
+    pub has_ended_turn: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -170,6 +172,7 @@ mod tests {
             has_calls: false,
             cut_calls: Vec::new(),
             owes_answer: false,
+            has_ended_turn: false,
         }
     }
 

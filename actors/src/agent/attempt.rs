@@ -1,6 +1,8 @@
 //! Reads the answer to a request that has been sent, and stores how it ended.
 
-use onbook_protocol::{Error, FailureKind, StopReason, Text, ToolCall, Usage, WarningCode};
+use std::cell::Cell;
+
+use onbook_protocol::{Error, Event, FailureKind, StopReason, Text, ToolCall, Usage, WarningCode};
 use tokio::time::Instant;
 use tracing::field::Empty;
 
@@ -33,8 +35,10 @@ pub async fn finish(
     let tenant = &cx.link.tenant;
     let backoff = &tenant.runtime.backoff;
     let span = tracing::info_span!("request", model = %spec.model, input_tokens = Empty, output_tokens = Empty, failed = Empty);
+    let was_shown = Cell::new(false);
     let show = |event| {
         if is_step {
+            was_shown.set(true);
             cx.emit(event);
         }
     };
@@ -71,18 +75,23 @@ pub async fn finish(
     let has_calls = answer.as_ref().is_some_and(|answer| answer.calls().next().is_some());
     let was_accepted = matches!(end, Ok(StopReason::EndTurn | StopReason::MaxTokens));
     let omitted = if was_accepted { spec.params.trial } else { Vec::new() };
+    // A provider would take its own refusal in the history as a reason to refuse again.
+    let answer = answer.filter(|_| is_step && end != Ok(StopReason::Refusal));
+    if was_shown.get() && end.is_err() {
+        cx.emit(Event::Void);
+    }
     let finished = FinishedRequest {
         agent: cx.agent,
         model: spec.model.clone(),
-        // A provider would take its own refusal in the history as a reason to refuse again.
-        answer: answer.filter(|_| is_step && end != Ok(StopReason::Refusal)),
+        is_final: answer.is_some() && !has_calls && end == Ok(StopReason::EndTurn),
+        answer,
         usage,
         omitted: omitted.clone(),
         is_truncated: inferred_window.is_some(),
         window: inferred_window.or(Some(window.tokens())),
     };
     let written = cx.link.write(Write::FinishRequest(finished.into())).await?;
-    let WriteResult::Answer { calls, owes_answer } = written else {
+    let WriteResult::Answer { calls, owes_answer, has_ended_turn } = written else {
         return Err(unexpected_result());
     };
     if !omitted.is_empty() {
@@ -96,7 +105,14 @@ pub async fn finish(
             cx.warn(warning.code, warning.message);
         }
     }
-    let reply = end.map(|stop| ModelReply { stop, text, has_calls, cut_calls, owes_answer });
+    let reply = end.map(|stop| ModelReply {
+        stop,
+        text,
+        has_calls,
+        cut_calls,
+        owes_answer,
+        has_ended_turn,
+    });
     Ok(AttemptEnd { reply, calls, usage: counts, inferred_window })
 }
 

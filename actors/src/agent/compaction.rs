@@ -210,6 +210,7 @@ mod tests {
             has_calls: false,
             cut_calls: Vec::new(),
             owes_answer: false,
+            has_ended_turn: false,
         }
     }
 

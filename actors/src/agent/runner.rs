@@ -3,8 +3,8 @@
 use std::{rc::Rc, sync::Arc};
 
 use onbook_protocol::{
-    Body, Hash, MessageId, OnStale, Outcome, Prune, Result, Seq, StepState, StopReason, Text,
-    Topic, Usage, WarningCode,
+    Body, Hash, MessageId, OnStale, Prune, Result, Seq, StopReason, Text, ToolCall, Topic, Usage,
+    WarningCode,
 };
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::Span;
@@ -28,18 +28,18 @@ use crate::{
     context::{Reconcile, Reconciliation, reminder_for},
     hooks,
     mailbox::{
-        FinishedRequest, ModelChoice, NewRequest, NewStep, NewSummary, Reply, RequestContent,
-        SessionLink, SessionView, StartedRequest, StepError, TurnContext, TurnKind, Write,
-        WriteResult, unexpected_result,
+        ModelChoice, NewRequest, NewStep, NewSummary, Reply, RequestContent, ResumePoint, RunEnd,
+        SessionLink, StartedRequest, StepError, TurnContext, TurnKind, Write, WriteResult,
+        unexpected_result,
     },
     plugins::mcp::StepTools,
     ports::{HookDecision, HookOutput, HookPayload, Remind},
     prompt::RefreshKind,
     state::{
-        AgentState, RequestSpec, TurnMessages,
+        RequestSpec, TurnMessages,
         window::{ContextSize, Window},
     },
-    tools::StepCalls,
+    tools::{CallProgress, StepCalls},
 };
 
 type Work = Result<TurnEvent, StepError>;
@@ -71,13 +71,14 @@ impl Drop for EndpointTest {
 
 /// The resources that one state of a turn hands to the next.
 pub struct TurnRunner {
-    pub reply: Reply<Outcome>,
+    pub reply: Reply<RunEnd>,
     /// The total of the turn's requests, its subagents' included.
     pub usage: Usage,
     pub memory: AgentMemory,
     pub span: Span,
     cx: TurnContext,
     prompt: Option<PendingPrompt>,
+    is_resumed: bool,
     /// The last record from before the turn.
     start_seq: Seq,
     /// When the request must stop waiting for the catalog.
@@ -100,12 +101,7 @@ pub struct TurnRunner {
 }
 
 impl TurnRunner {
-    pub fn new(
-        cx: TurnContext,
-        kind: TurnKind,
-        memory: AgentMemory,
-        reply: Reply<Outcome>,
-    ) -> Self {
+    pub fn new(cx: TurnContext, kind: TurnKind, memory: AgentMemory, reply: Reply<RunEnd>) -> Self {
         let span = tracing::info_span!(
             parent: None,
             "turn",
@@ -113,11 +109,12 @@ impl TurnRunner {
             session = %cx.link.id(),
             agent = %cx.agent
         );
+        let is_resumed = kind == TurnKind::Resume;
         let prompt = match kind {
             TurnKind::Prompt(body, loaded) => {
                 Some(PendingPrompt { body, loaded, additions: Vec::new(), checked_by: Vec::new() })
             }
-            TurnKind::Wake | TurnKind::Compact => None,
+            TurnKind::Wake | TurnKind::Resume | TurnKind::Compact => None,
         };
         Self {
             reply,
@@ -126,6 +123,7 @@ impl TurnRunner {
             span,
             cx,
             prompt,
+            is_resumed,
             start_seq: 0,
             deadline: Instant::now(),
             tools: None,
@@ -166,7 +164,7 @@ impl TurnRunner {
                 Box::pin(self.finish_compaction(kind, summary, through)).await
             }
             TurnState::RunningTools => Box::pin(self.run_tools()).await,
-            TurnState::Waiting => Box::pin(self.wait_for_approval()).await,
+            TurnState::Suspended { .. } => Err(unexpected_state().into()),
             TurnState::Stopping { answer, again } => self.run_stop_hooks(&answer, again).await,
             TurnState::Retracting => Box::pin(self.retract()).await,
             TurnState::Ending(result) | TurnState::Ended(result) => {
@@ -180,9 +178,9 @@ impl TurnRunner {
     }
 
     async fn start(&mut self) -> Work {
-        let found = self.cx.read(|view, agent| {
-            (view.state.staged_revert.is_some(), cut_off_requests(view, agent))
-        });
+        let found = self
+            .cx
+            .read(|view, agent| (view.state.staged_revert.is_some(), view.cut_off_requests(agent)));
         let (has_staged_revert, cut_off) = found.await?;
         if self.prompt.is_some() && has_staged_revert {
             Box::pin(self.check_prompt()).await?;
@@ -190,9 +188,37 @@ impl TurnRunner {
         for request in cut_off {
             self.cx.link.write(Write::FinishRequest(request.into())).await?;
         }
-        let write = Write::BeginTurn { agent: self.cx.agent, has_prompt: self.prompt.is_some() };
-        self.start_seq = self.cx.link.store(write).await?;
-        Ok(TurnEvent::Done)
+        let agent = self.cx.agent;
+        let write = match self.is_resumed {
+            true => Write::ContinueTurn(agent),
+            false => {
+                Write::BeginTurn { agent, prompt: self.prompt.as_ref().map(|it| it.body.clone()) }
+            }
+        };
+        let WriteResult::Begun(begun) = self.cx.link.write(write).await? else {
+            return Err(unexpected_result().into());
+        };
+        self.start_seq = begun.start;
+        self.usage = begun.progress.usage;
+        // The history has this prompt already, but hooks may refuse to have it answered.
+        if let Some(mut prompt) = self.prompt.take_if(|_| !begun.has_prompt) {
+            prepare::run_hooks(&self.cx, Some(&mut prompt), &mut self.memory.started_plugins)
+                .await?;
+        }
+        if let ResumePoint::Calls(calls) = &begun.point {
+            Box::pin(self.prepare_calls(calls.clone())).await?;
+        }
+        Ok(TurnEvent::Begun(begun))
+    }
+
+    /// The session may have just returned to memory, with no project read and no server running.
+    async fn prepare_calls(&mut self, calls: Vec<ToolCall>) -> Result<(), StepError> {
+        // If this fails, so does each call's own check.
+        let _ = self.cx.unless_cancelled(self.cx.link.sync_catalog()).await?;
+        self.cx.unless_cancelled(self.cx.link.project()).await??;
+        let tools = prepare::start_servers(&self.cx, self.cx.link.tenant.snapshot()).await?;
+        self.calls = Some(StepCalls::new(self.cx.clone(), tools, calls).into());
+        Ok(())
     }
 
     /// A prompt commits a staged revert, which cannot be undone. So the checks that could refuse the
@@ -210,6 +236,15 @@ impl TurnRunner {
 
     async fn prepare(&mut self, options: AttemptOptions) -> Work {
         let AttemptOptions { step, model, has_alternative } = options;
+        let runtime = &self.cx.link.tenant.runtime;
+        if runtime.config.settings.resumes_turns
+            && runtime.is_draining()
+            && step.is_some()
+            && self.prompt.is_none()
+            && !self.cx.cancel.is_cancelled()
+        {
+            return Ok(TurnEvent::Suspended { seen: Seq::MAX });
+        }
         self.model = model;
         self.endpoint_test = None;
         // Bad settings may be those of a profile that a refresh is about to replace. If they are
@@ -363,6 +398,7 @@ impl TurnRunner {
         };
         let request = NewRequest {
             agent: self.cx.agent,
+            turn_start: self.start_seq,
             content,
             reminders: self.reminders.clone().ok_or_else(unexpected_state)?,
             allow_stale,
@@ -454,25 +490,19 @@ impl TurnRunner {
     }
 
     async fn run_tools(&mut self) -> Work {
-        let mut calls = self.calls.take().ok_or_else(unexpected_state)?;
-        calls.run().await?;
-        if calls.is_waiting() {
-            self.calls = Some(calls);
-            return Ok(TurnEvent::CallsWaiting);
-        }
+        let calls = self.calls.take().ok_or_else(unexpected_state)?;
+        let progress = calls.run().await?;
         self.usage += calls.context.subagent_usage.get();
         if self.cx.cancel.is_cancelled() {
             return Err(StepError::Cancelled);
+        }
+        if let CallProgress::Waiting { seen } = progress {
+            return Ok(TurnEvent::Suspended { seen });
         }
         if calls.context.ends_turn.get() {
             return Ok(TurnEvent::StoppedByHook);
         }
         Ok(TurnEvent::CallsEnded(calls.all_failed()))
-    }
-
-    async fn wait_for_approval(&mut self) -> Work {
-        self.calls.as_mut().ok_or_else(unexpected_state)?.wait().await;
-        Ok(TurnEvent::Done)
     }
 
     async fn find_suspects(&mut self, cause: RefusalCause) -> Work {
@@ -618,26 +648,4 @@ impl TurnRunner {
 
 fn trigger(kind: CompactionKind) -> &'static str {
     if kind == CompactionKind::Manual { "manual" } else { "auto" }
-}
-
-/// The ends of the requests that a crash left open, and that `agent`'s new turn will close. The
-/// provider bills for them, so they are counted.
-fn cut_off_requests(view: &SessionView<'_>, agent: &AgentState) -> Vec<FinishedRequest> {
-    let is_closed_now =
-        |it: &&AgentState| it.id == agent.id || (agent.parent.is_none() && it.parent.is_some());
-    let open = view.state.agents().filter(is_closed_now).filter(|it| it.step == StepState::Asking);
-    let finished = |agent: &AgentState| {
-        let mut usage = Usage::new(agent.size().tokens(0), 0, 0);
-        usage.estimated = true;
-        Some(FinishedRequest {
-            agent: agent.id,
-            model: agent.last_model.clone()?,
-            answer: None,
-            usage: Some(usage),
-            omitted: Vec::new(),
-            is_truncated: false,
-            window: None,
-        })
-    };
-    open.filter_map(finished).collect()
 }

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     backoff::EndpointPause,
     config::Settings,
-    mailbox::{Rejection, TurnKind, refresh_failed},
+    mailbox::{BegunTurn, Rejection, ResumePoint, TurnKind, refresh_failed},
     output_schema::OutputSchema,
     ports::{Failure, ModelError},
 };
@@ -108,10 +108,13 @@ impl Turn {
             (AwaitingCatalog(wait), event) => self.after_catalog_wait(wait, event),
             (_, Failed(error)) => self.fail(error),
 
-            (Starting, Done) if self.compaction.is_some() => {
+            (Starting, Begun(_)) if self.compaction.is_some() => {
                 self.compact(CompactionKind::Manual, None)
             }
-            (Starting, Done) => self.next_step(),
+            (Starting, Begun(begun)) => self.begin(*begun),
+            (Preparing(_) | RunningTools, TurnEvent::Suspended { seen }) => {
+                TurnState::Suspended { seen }
+            }
             (Preparing(_), StepLimit) => end(Ok(StopReason::MaxSteps)),
             (Preparing(_), Paused(pause, context)) => self.after_pause(pause, context),
             (Preparing(_), ModelTooSmall(context)) => self
@@ -145,8 +148,6 @@ impl Turn {
             (Compacting(_), Nothing) => self.after_compaction(false),
             (Compacting(_), Done) => self.after_compaction(true),
 
-            (RunningTools, CallsWaiting) => Waiting,
-            (Waiting, Done) => RunningTools,
             (RunningTools, CallsEnded(failed)) => {
                 let verdict = self.checks.calls(failed);
                 self.follow(verdict).unwrap_or_else(|| self.next_step())
@@ -167,8 +168,25 @@ impl Turn {
         self.warning.take()
     }
 
+    fn begin(&mut self, BegunTurn { point, progress, text, .. }: BegunTurn) -> TurnState {
+        self.step = progress.steps;
+        self.text = text.clone();
+        match point {
+            ResumePoint::Step => self.next_step(),
+            ResumePoint::Calls(_) => TurnState::RunningTools,
+            ResumePoint::Answered => self.after_answer(ModelReply {
+                stop: StopReason::EndTurn,
+                text,
+                has_calls: false,
+                cut_calls: Vec::new(),
+                owes_answer: false,
+                has_ended_turn: false,
+            }),
+        }
+    }
+
     fn next_step(&mut self) -> TurnState {
-        if self.step == self.max_steps {
+        if self.step >= self.max_steps {
             return end(Ok(StopReason::MaxSteps));
         }
         self.step += 1;
@@ -279,6 +297,7 @@ impl Turn {
     fn after_answer(&mut self, reply: ModelReply) -> TurnState {
         self.text = reply.text.clone();
         match reply.stop {
+            stop if reply.has_ended_turn => return end(Ok(stop)),
             StopReason::Cancelled => return end(Ok(StopReason::Cancelled)),
             StopReason::Refusal => return self.recover_from(RefusalCause::Declined),
             _ => {}
@@ -539,7 +558,7 @@ mod tests {
     /// A turn whose first request is being stored.
     fn requesting(settings: &Settings) -> Turn {
         let mut turn = Turn::new(&TurnKind::Wake, None, settings);
-        check(&mut turn, [(Done, STEP), (Done, Requesting(options()))]);
+        check(&mut turn, [(Begun(Box::default()), STEP), (Done, Requesting(options()))]);
         turn
     }
 
@@ -578,6 +597,7 @@ mod tests {
             has_calls: false,
             cut_calls: Vec::new(),
             owes_answer: false,
+            has_ended_turn: false,
         }
     }
 
@@ -644,7 +664,7 @@ mod tests {
             ),
             (STEP, Failed(error(ErrorCode::Forbidden)), Ended(Err(error(ErrorCode::Forbidden)))),
             (Ending(cancelled()), Failed(error(ErrorCode::Internal)), Ended(cancelled())),
-            (Waiting, TimedOut, Ending(Err(unexpected_state()))),
+            (RunningTools, TimedOut, Ending(Err(unexpected_state()))),
         ];
         for (state, event, expected) in cases {
             let mut turn = Turn { state, ..requesting(&Settings::default()) };
@@ -658,10 +678,11 @@ mod tests {
         settings.limits.turn_steps = 2;
         let mut turn = requesting(&settings);
         attempt(&mut turn, calls());
-        check(
-            &mut turn,
-            [(CallsWaiting, Waiting), (Done, RunningTools), (CallsEnded(None), step(2))],
-        );
+        check(&mut turn, [(TurnEvent::Suspended { seen: 7 }, TurnState::Suspended { seen: 7 })]);
+        let mut begun = BegunTurn { point: ResumePoint::Calls(Vec::new()), ..BegunTurn::default() };
+        begun.progress.steps = 1;
+        let mut turn = Turn::new(&TurnKind::Resume, None, &settings);
+        check(&mut turn, [(Begun(begun.into()), RunningTools), (CallsEnded(None), step(2))]);
         attempt(&mut turn, calls());
         check(&mut turn, [(CallsEnded(None), Ended(Ok(StopReason::MaxSteps)))]);
     }
@@ -786,7 +807,7 @@ mod tests {
         };
         let mut turn = Turn::new(&TurnKind::Wake, None, &Settings::default());
         let steps = [
-            (Done, STEP),
+            (Begun(Box::default()), STEP),
             (paused(1), BackingOff(Duration::from_secs(1))),
             (Done, STEP),
             (paused(1), BackingOff(Duration::from_secs(1))),
@@ -878,7 +899,7 @@ mod tests {
 
     #[test]
     fn a_compaction_that_was_asked_for_makes_no_step() {
-        let begin = || (Done, begin(CompactionKind::Manual));
+        let begin = || (Begun(Box::default()), begin(CompactionKind::Manual));
         let ended = || Ended(Ok(StopReason::EndTurn));
         let mut turn = Turn::new(&TurnKind::Compact, None, &Settings::default());
         check(&mut turn, [begin(), (Nothing, ended())]);

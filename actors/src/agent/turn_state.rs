@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use onbook_protocol::{Error, MessageId, Result, StopReason, SummaryRequest, Text};
+use onbook_protocol::{Error, MessageId, Result, Seq, StopReason, SummaryRequest, Text};
 
 use super::{
     answer_checks::ModelReply, compaction::Summariser, recovery::RefusalCause, retry::RetryContext,
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     backoff::EndpointPause,
-    mailbox::Rejection,
+    mailbox::{BegunTurn, Rejection},
     ports::{CatalogId, ModelError, Remind},
     tools::FailedCalls,
 };
@@ -44,8 +44,11 @@ pub enum TurnState {
     /// The start or the end of a compaction. Its requests go through the states above.
     Compacting(CompactionStage),
     RunningTools,
-    /// Every call that could run is waiting for approval.
-    Waiting,
+    /// The agent stops running it, since it only waits for inputs or the runtime is draining. It goes
+    /// on from the log. Its calls had seen the records up to `seen`.
+    Suspended {
+        seen: Seq,
+    },
     /// Asking the `Stop` hooks. `again` if they have already kept this turn going.
     Stopping {
         answer: Text,
@@ -111,6 +114,7 @@ pub enum TurnEvent {
     Done,
     /// The state's work found nothing to do: no history to compact, or no newer catalog.
     Nothing,
+    Begun(Box<BegunTurn>),
     Cancelled,
     Failed(Error),
     /// The session did not start the request. `is_late` once the convergence deadline has passed.
@@ -131,7 +135,9 @@ pub enum TurnEvent {
     /// Each of the step's calls has its result.
     CallsEnded(Option<FailedCalls>),
     CompactionPlanned(Box<Summariser>),
-    CallsWaiting,
+    Suspended {
+        seen: Seq,
+    },
     /// A hook wants the turn to end after its calls.
     StoppedByHook,
     /// A `Stop` hook wants the turn to go on.

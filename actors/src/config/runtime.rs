@@ -1,7 +1,10 @@
 //! What the host has chosen for the whole runtime.
 
 use std::{
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -9,6 +12,7 @@ use onbook_protocol::{
     Error, ErrorCode, Hash, Limits, Mode, OnStale, Profile, ProfileUpdates, Result, TextEncoding,
     ToolSet,
 };
+use tokio::sync::Semaphore;
 
 use crate::{
     backoff::SharedBackoff,
@@ -30,6 +34,19 @@ pub struct RuntimeDeps {
     pub backoff: SharedBackoff,
     /// Set when no more turns may start.
     pub draining: AtomicBool,
+    /// Has one permit, which a turn holds while it runs after two crashes.
+    pub suspect_turn: Semaphore,
+}
+
+impl RuntimeDeps {
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Relaxed)
+    }
+
+    /// Whether this process takes on turns that have lost their own.
+    pub(crate) fn is_resuming(&self) -> bool {
+        self.config.settings.resumes_turns && !self.is_draining()
+    }
 }
 
 #[derive(Default)]
@@ -88,8 +105,14 @@ pub struct Settings {
     pub hook_timeout: Duration,
     /// How long one tool call may run. A `task` is bounded by its own steps instead.
     pub tool_timeout: Duration,
-    /// How long a call waits for permission.
+    /// How long a call waits for an input.
     pub permission_timeout: Duration,
+    /// Whether turns outlive this process, and whether it goes on with those of others.
+    pub resumes_turns: bool,
+    /// How old the last record of a turn that does not wait may be, for it to be resumed.
+    pub resume_within: Duration,
+    /// How often the store is asked for turns to resume, and for other processes' answers and cancels.
+    pub poll_interval: Duration,
     /// How long a model may go without making progress.
     pub model_timeout: Duration,
     /// For how long a request is tried again after a transient failure.
@@ -116,6 +139,9 @@ impl Default for Settings {
             hook_timeout: Duration::from_secs(5),
             tool_timeout: Duration::from_secs(600),
             permission_timeout: Duration::from_secs(24 * 60 * 60),
+            resumes_turns: false,
+            resume_within: Duration::from_secs(60 * 60),
+            poll_interval: Duration::from_millis(250),
             model_timeout: Duration::from_secs(300),
             model_retry_time: Duration::from_secs(120),
             model_retries: None,

@@ -6,12 +6,16 @@ use onbook_protocol::{
     Error, ErrorCode, McpServer, Period, PluginUpdates, Profile, Result, TenantId,
 };
 
+use super::ToolRules;
 use crate::ports::{ContextHook, Model, Policy, RawTool, TenantAccess};
 
 /// Gives the settings that a tenant is opened with.
 #[async_trait::async_trait]
 pub trait TenantDefaults: Send + Sync {
     async fn of(&self, id: &TenantId) -> Result<TenantConfig>;
+
+    /// Whether those are all that a tenant needs, so that it can be opened without the host.
+    fn has_resolver(&self) -> bool;
 }
 
 #[derive(Clone)]
@@ -44,6 +48,8 @@ pub struct TenantConfig {
     pub profiles: Vec<Profile>,
     /// Asked after the runtime's. The stricter verdict counts.
     pub policy: Option<Arc<dyn Policy>>,
+    /// Count as a further policy.
+    pub tool_rules: ToolRules,
 }
 
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
@@ -75,6 +81,7 @@ impl TenantConfig {
             hooks: Vec::new(),
             profiles: Vec::new(),
             policy: None,
+            tool_rules: ToolRules::default(),
         }
     }
 

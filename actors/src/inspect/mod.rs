@@ -1,8 +1,12 @@
-//! The request inspector: past model requests, from a session's log alone.
+//! Past model requests, turns and messages, from a session's log alone.
 
 mod change;
+mod conversation;
 mod past_request;
 mod prefix;
 mod requests;
+mod turns;
 
+pub use conversation::{conversation, history_events};
 pub use requests::{list, rebuild};
+pub use turns::{PastTurn, list_turns};

@@ -4,9 +4,9 @@ use std::{path::PathBuf, sync::Arc};
 
 use actix::{Message, Recipient};
 use onbook_protocol::{
-    AgentId, Approval, Body, CallId, ChosenSettings, Effort, Entry, Error, Event, LoadedText,
-    MessageId, ModelSettings, Outcome, Result, Reverted, Seq, SessionId, Setting, StopReason,
-    ToolUse,
+    AgentId, Body, CallId, ChosenSettings, ClientTool, Effort, Entry, Error, Event, LoadedText,
+    MessageId, ModelSettings, Outcome, Result, Reverted, Seq, SessionId, Setting, StoredTurn,
+    ToolDeclarer, TurnId, Usage,
 };
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -22,6 +22,7 @@ use crate::{
     plugins::mcp::RunningServer,
     ports::StoreResult,
     prompt::{Project, RefreshKind},
+    store::Inbox,
     tenant::barrier::{LiveSession, Ticket},
 };
 
@@ -35,18 +36,17 @@ pub type ReadFn = Box<dyn FnOnce(Result<&SessionView<'_>>) + Send>;
 pub enum Command {
     Client(ClientCommand),
     Converge(RefreshKind, Option<RoundWaiter>),
-    /// Answers the pending input of a call.
-    AnswerInput(CallId, InputAnswer),
+    /// A caller has cancelled a turn's token. Only a running turn notices that by itself.
+    TurnCancelled,
 
     // From agents and tasks.
     Write(Write, Reply<WriteResult>),
     Read(ReadFn),
     Emit(AgentId, Event),
-    /// Asks the listeners to approve a call.
-    OpenInput {
-        agent: AgentId,
-        call: Arc<ToolUse>,
-        reply: oneshot::Sender<InputAnswer>,
+    /// Replies once a record after `seen` has answered an input.
+    AwaitAnswer {
+        seen: Seq,
+        reply: Reply<()>,
     },
     RunAgent(AgentId, RunRequest),
     Refreshed(AgentId, Result<()>),
@@ -86,23 +86,30 @@ impl Message for Command {
 }
 
 pub enum ClientCommand {
-    QueueTurn(Box<TurnRequest>, Reply<()>),
+    QueueTurn(Box<TurnRequest>, Reply<Acceptance>),
     SendMessage(NewMessage, Reply<(MessageId, Steered)>),
     Configure(Setting, Reply<()>),
     SetUserSettings(ModelSettings, Reply<()>),
     SetUserEffort(Option<Effort>, Reply<()>),
+    SetClientTools(Vec<ClientTool>, ToolDeclarer, Reply<()>),
     Reload(Reply<()>),
     Revert(RevertAction, Reply<Reverted>),
     AddAgent(NewAgent, Reply<AgentId>),
     EndAgent(AgentId, Reply<()>),
     HasCommand(String, Reply<bool>),
     Subscribe(Subscription, Reply<SessionStatus>),
+    /// Acts on the answers and cancels that are stored for the session. This does not count as use.
+    CheckInbox(Reply<()>),
 
     // These neither wake a session nor keep it in memory.
     Read(ReadFn),
-    Cancel(Reply<()>),
+    /// Cancels one turn, or all. Replies with those that another process would otherwise go on with
+    /// after a crash, or with `None` if the session does not have the turn.
+    Cancel(Option<TurnId>, Reply<Option<Vec<TurnId>>>),
     /// The reply is dropped once another process could claim the session.
     Close(Reply<()>),
+    /// Like `Close`, but leaves the turns that another process can go on with.
+    HandOver(Reply<()>),
     /// Closes the session if it still has the permit with this number, and has stayed idle.
     Evict(u64, Reply<()>),
 }
@@ -114,24 +121,27 @@ impl ClientCommand {
 
     /// Such a command is allowed while the lease is in doubt, so it must return no session state.
     pub fn only_stops_work(&self) -> bool {
-        matches!(self, Self::Cancel(_) | Self::Close(_) | Self::Evict(..))
+        matches!(self, Self::Cancel(..) | Self::Close(_) | Self::HandOver(_) | Self::Evict(..))
     }
 
     pub fn fail(self, error: Error) {
         match self {
-            Self::QueueTurn(_, reply)
+            Self::CheckInbox(reply)
+            | Self::SetClientTools(.., reply)
             | Self::Configure(_, reply)
             | Self::SetUserSettings(_, reply)
             | Self::SetUserEffort(_, reply)
             | Self::Reload(reply)
             | Self::EndAgent(_, reply)
-            | Self::Cancel(reply)
             | Self::Close(reply)
+            | Self::HandOver(reply)
             | Self::Evict(_, reply) => _ = reply.send(Err(error)),
             Self::SendMessage(_, reply) => _ = reply.send(Err(error)),
             Self::Revert(_, reply) => _ = reply.send(Err(error)),
             Self::AddAgent(_, reply) => _ = reply.send(Err(error)),
+            Self::QueueTurn(_, reply) => _ = reply.send(Err(error)),
             Self::HasCommand(_, reply) => _ = reply.send(Err(error)),
+            Self::Cancel(_, reply) => _ = reply.send(Err(error)),
             Self::Subscribe(_, reply) => _ = reply.send(Err(error)),
             Self::Read(read) => read(Err(error)),
         }
@@ -141,11 +151,44 @@ impl ClientCommand {
 /// A turn for the session's queue.
 pub struct TurnRequest {
     pub agent: AgentId,
-    /// Whether a leading `/name` in the prompt invokes a command.
-    pub expands_command: bool,
+    /// `None` for a compaction.
+    pub stored: Option<StoredTurn>,
+    pub intent: TurnIntent,
+    pub options: Arc<TurnOptions>,
     pub events: Option<EventSender>,
     pub author: Option<ListenerId>,
-    pub run: RunRequest,
+    pub reply: Reply<Outcome>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum TurnIntent {
+    New,
+    /// Goes on by hand with a turn that was interrupted. The log was read after the record `seen`.
+    Resume {
+        seen: Seq,
+    },
+    /// Joins a turn that was unfinished. It never starts one, since that turn may have ended since.
+    Follow,
+}
+
+pub enum Acceptance {
+    /// The request is a new turn, or has joined one that has not ended.
+    Unfinished(Option<TurnId>, TurnCanceller),
+    /// Its key is that of a turn which this process does not run.
+    Known(TurnId, Box<TurnRequest>),
+}
+
+#[derive(Clone)]
+pub struct TurnCanceller {
+    pub token: CancellationToken,
+    pub session: Arc<SessionAddress>,
+}
+
+impl TurnCanceller {
+    pub fn cancel(&self) {
+        self.token.cancel();
+        self.session.send(Command::TurnCancelled);
+    }
 }
 
 /// A turn for an agent.
@@ -153,7 +196,24 @@ pub struct RunRequest {
     pub kind: TurnKind,
     pub options: Arc<TurnOptions>,
     pub cancel: CancellationToken,
-    pub reply: Reply<Outcome>,
+    pub reply: Reply<RunEnd>,
+}
+
+#[derive(Clone, Debug)]
+pub enum RunEnd {
+    Finished(Outcome),
+    /// It waits for an input, or is being handed over. Its calls had seen the records up to `seen`.
+    Suspended {
+        usage: Usage,
+        seen: Seq,
+    },
+}
+
+#[derive(Clone)]
+pub struct FinishedRun {
+    pub end: Result<RunEnd>,
+    /// Why that end could not be stored.
+    pub unsaved: Option<Error>,
 }
 
 /// What applies to one turn alone.
@@ -161,6 +221,20 @@ pub struct RunRequest {
 pub struct TurnOptions {
     pub settings: ChosenSettings,
     pub output: Option<OutputSchema>,
+    /// The caller's idempotency key.
+    pub key: Option<String>,
+}
+
+impl TurnOptions {
+    pub(crate) fn of(turn: &StoredTurn) -> Result<Self> {
+        let schema =
+            turn.output_schema.as_ref().map(|json| serde_json::from_str(json).unwrap_or_default());
+        Ok(Self {
+            settings: turn.settings.as_deref().copied().unwrap_or_default(),
+            output: schema.map(OutputSchema::new).transpose()?,
+            key: None,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -169,6 +243,8 @@ pub enum TurnKind {
     Prompt(Body, Option<LoadedText>),
     /// Answers the messages that are already stored.
     Wake,
+    /// Goes on from the history.
+    Resume,
     Compact,
 }
 
@@ -180,9 +256,15 @@ pub enum RevertAction {
 }
 
 pub enum NewAgent {
-    Start { profile: String, parent: Option<AgentId> },
-    Copy { parent: AgentId },
+    Start { profile: String, task: Option<ParentCall> },
+    Copy(ParentCall),
     Fork { source: AgentId },
+}
+
+/// The call that a subagent works on.
+pub struct ParentCall {
+    pub agent: AgentId,
+    pub call: CallId,
 }
 
 pub struct Subscription {
@@ -202,14 +284,6 @@ pub enum Steered {
     Started,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum InputAnswer {
-    Given(Approval),
-    /// Every listener has dropped the request.
-    Abandoned,
-    TimedOut,
-}
-
 /// What the end of a task means for its session.
 pub enum TaskEnd {
     Plain,
@@ -217,8 +291,16 @@ pub enum TaskEnd {
     Exclusive,
     Message {
         wakes: bool,
+        /// The turn that was offered to answer it.
+        turn: Option<Box<StoredTurn>>,
     },
-    Turn(AgentId, Result<StopReason>),
+    /// The write that accepts a queued turn. With its error, if it failed.
+    Accepted(TurnId, Option<Error>),
+    /// The write that ends a turn which is not running. With its error, if it failed.
+    Dismissed(Option<Error>),
+    /// The inbox has been read. With all in it but the answers that have gone to the log.
+    InboxRead(Box<Inbox>),
+    Turn(Box<FinishedRun>),
 }
 
 pub struct SessionAddress {

@@ -138,14 +138,14 @@ impl SessionLink {
             cancel.run_until_cancelled(self.converge(RefreshKind::Follow)).await;
         }
         let write = match new {
-            NewAgent::Start { profile, parent } => {
+            NewAgent::Start { profile, task } => {
                 let project = self.project().await?;
                 // Another process may have just added the profile. If the store cannot be read, the
                 // known catalog is used.
                 let _ = self.plugins.sync().await;
-                Write::StartAgent { profile, parent, project }
+                Write::StartAgent { profile, task, project }
             }
-            NewAgent::Copy { parent } => Write::CopyAgent { parent },
+            NewAgent::Copy(task) => Write::CopyAgent(task),
             NewAgent::Fork { source } => Write::ForkAgent { source },
         };
         self.store(write).await.map(AgentId::at)

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use onbook_protocol::{
     AgentId, LoadedText, MessageId, Moment, OnStale, PluginUpdates, Seq, SessionId, SessionSummary,
-    TextSource, ToolFilter,
+    StepState, StoredTurn, TextSource, ToolFilter, Usage,
 };
 
+use super::write::FinishedRequest;
 use crate::{
     context::ReminderFacts,
     event_channel::ListenerId,
@@ -26,6 +27,8 @@ pub struct SessionView<'a> {
     pub editor: Option<Arc<dyn Editor>>,
     /// The subscriber who sent the running turn's prompt.
     pub turn_author: Option<ListenerId>,
+    /// The turn that is running or waiting, as it was accepted.
+    pub running_turn: Option<&'a StoredTurn>,
     pub is_running: bool,
     pub is_converging: bool,
     pub now: Moment,
@@ -57,6 +60,7 @@ impl<'a> SessionView<'a> {
             cache,
             editor: None,
             turn_author: None,
+            running_turn: None,
             is_running: false,
             is_converging: false,
             now,
@@ -125,6 +129,29 @@ impl<'a> SessionView<'a> {
         let is_frozen = self.snapshot.plugin_updates(self.state) == PluginUpdates::Frozen;
         let keeps_none = is_frozen && agent.mcp_tools.is_some() && agent.tools().mcp.is_empty();
         !keeps_none && self.state.lineage(agent.id).all(|it| it.binding.filter.may_allow_mcp())
+    }
+
+    /// The ends of the requests that a crash left open, for `agent` and any subagents of its turn. The
+    /// provider bills for them, so they are counted.
+    pub fn cut_off_requests(&self, agent: &AgentState) -> Vec<FinishedRequest> {
+        let is_in_turn =
+            |it: &&AgentState| it.id == agent.id || (agent.parent.is_none() && it.parent.is_some());
+        let open = self.state.agents().filter(is_in_turn).filter(|it| it.step == StepState::Asking);
+        let finished = |agent: &AgentState| {
+            let mut usage = Usage::new(agent.size().tokens(0), 0, 0);
+            usage.estimated = true;
+            Some(FinishedRequest {
+                agent: agent.id,
+                model: agent.last_model.clone()?,
+                answer: None,
+                usage: Some(usage),
+                omitted: Vec::new(),
+                is_truncated: false,
+                is_final: false,
+                window: None,
+            })
+        };
+        open.filter_map(finished).collect()
     }
 
     pub fn caller(&self, agent: AgentId) -> Caller {

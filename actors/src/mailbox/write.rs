@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use onbook_protocol::{
-    AgentId, Answer, Binding, Body, Diff, Effort, Error, FileChange, Grant, LoadedText, MessageId,
-    ModelSettings, Omission, Prune, Reminder, Seq, SessionStartOutput, Setting, StagedRevert,
-    SummaryRequest, Text, ToolCall, ToolResult, Usage,
+    AgentId, Answer, Approver, Binding, Body, ClientTool, Diff, Effort, Error, FileChange, Grant,
+    Hash, LoadedText, MessageId, ModelSettings, Omission, Prune, Reminder, Seq, SessionStartOutput,
+    Setting, StagedRevert, StoredAnswer, StoredTurn, SummaryRequest, Text, ToolCall, ToolDeclarer,
+    ToolResult, ToolUse, TurnEnd, TurnId, TurnProgress, Usage,
 };
 use tokio_util::sync::CancellationToken;
 
-use super::command::TurnOptions;
+use super::command::{ParentCall, TurnOptions};
 use crate::{
     backoff::EndpointKey,
     context::Reconciliation,
@@ -30,6 +31,7 @@ pub enum Write {
     SetUserSettings(ModelSettings),
     /// Changes only the effort in those settings.
     SetUserEffort(Option<Effort>),
+    SetClientTools(Vec<ClientTool>, ToolDeclarer),
     /// Switches to `frozen`, once the system prompts are up to date.
     Freeze,
     /// Lets a frozen session's agents take the MCP tools of their next request.
@@ -41,13 +43,11 @@ pub enum Write {
     /// Adds an agent that is rendered from a profile.
     StartAgent {
         profile: String,
-        parent: Option<AgentId>,
+        task: Option<ParentCall>,
         project: Arc<Project>,
     },
     /// Adds a subagent with its parent's binding, and so its prompt cache, but no history.
-    CopyAgent {
-        parent: AgentId,
-    },
+    CopyAgent(ParentCall),
     ForkAgent {
         source: AgentId,
     },
@@ -59,8 +59,25 @@ pub enum Write {
     /// Makes the history ready for a request: no open step, staged revert or leftover subagent.
     BeginTurn {
         agent: AgentId,
-        has_prompt: bool,
+        prompt: Option<Body>,
     },
+    /// The same for a turn, or a subagent's part of one, that goes on from the history.
+    ContinueTurn(AgentId),
+    AcceptTurn(Box<StoredTurn>),
+    ResumeTurn(TurnId),
+    SuspendTurn(TurnId),
+    EndTurn {
+        turn: TurnId,
+        end: TurnEnd,
+        output: Option<Text>,
+    },
+    OpenApproval {
+        agent: AgentId,
+        approver: Approver,
+        input: Box<NewInput>,
+    },
+    /// Each answer with its input's key. Those of inputs that are not open are left out.
+    AnswerInputs(Vec<(String, StoredAnswer)>),
     RecordSessionStart(SessionStartOutput),
     /// Notes that a plugin's hooks are about to tell the agent something.
     RecordHookText {
@@ -92,16 +109,12 @@ pub enum Write {
     },
     Grant(Grant),
     /// The last check before a tool runs. A refusal is a `forbidden` error for the model.
-    StartCall {
-        agent: AgentId,
-        name: Text,
-        tools: StepTools,
-        cancel: CancellationToken,
-    },
+    StartCall(Box<CallToStart>),
     ChangeFile {
         change: FileChange,
         cancel: CancellationToken,
     },
+    /// Also ends the subagent that has worked on the call.
     FinishCall {
         agent: AgentId,
         result: ToolResult,
@@ -124,8 +137,20 @@ impl Write {
             self,
             Self::StartRequest(_)
                 | Self::FinishRequest(_)
-                | Self::StartCall { .. }
+                | Self::StartCall(_)
                 | Self::ChangeFile { .. }
+        )
+    }
+
+    /// Whether its commit is tried again while the store is away. It records something that has
+    /// happened and been shown, so failing would lose that.
+    pub fn is_retried(&self) -> bool {
+        matches!(
+            self,
+            Self::FinishRequest(_)
+                | Self::FinishCall { .. }
+                | Self::ApprovePlan { .. }
+                | Self::EndTurn { end: TurnEnd::Stopped(_), .. }
         )
     }
 }
@@ -136,6 +161,29 @@ pub struct NewMessage {
     pub wakes: bool,
     pub key: Option<Text>,
     pub author: Option<ListenerId>,
+    /// A turn to store with it if none would answer it, so that a crash leaves it unanswered nowhere.
+    pub turn: Option<Box<StoredTurn>>,
+}
+
+pub struct CallToStart {
+    pub agent: AgentId,
+    /// What is stored if the client runs the tool.
+    pub input: NewInput,
+    pub tools: StepTools,
+    /// Whether its arguments differ from those in the model's answer.
+    pub has_new_arguments: bool,
+    pub cancel: CancellationToken,
+}
+
+/// A call as its checks have left it.
+#[derive(Clone)]
+pub struct NewInput {
+    pub call: Arc<ToolUse>,
+    pub is_read_only: bool,
+    /// The versions of plugins whose hooks have seen it.
+    pub checked_by: Vec<Hash>,
+    /// What those hooks add to its result.
+    pub note: Option<String>,
 }
 
 /// The result of an agent's refresh.
@@ -150,6 +198,8 @@ pub struct BindingUpdate {
 
 pub struct NewRequest {
     pub agent: AgentId,
+    /// The last record from before its turn.
+    pub turn_start: Seq,
     pub content: RequestContent,
     pub reminders: Arc<Reconciliation>,
     /// Whether it may go out with an old binding. The session has been warned of that.
@@ -171,6 +221,8 @@ pub struct FinishedRequest {
     /// What the request left out on trial, if the model then took it.
     pub omitted: Vec<Omission>,
     pub is_truncated: bool,
+    /// Whether the model has ended its turn with text and no call.
+    pub is_final: bool,
     /// For the listeners, who are told how full it now is. `None` tells them nothing.
     pub window: Option<u64>,
 }
@@ -222,8 +274,34 @@ pub enum WriteResult {
     Answer {
         calls: Vec<ToolCall>,
         owes_answer: bool,
+        /// Whether the same commit has ended the turn.
+        has_ended_turn: bool,
     },
     Call(Box<AllowedCall>),
+    Begun(Box<BegunTurn>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BegunTurn {
+    /// The last record from before the turn.
+    pub start: Seq,
+    /// Whether its prompt is still to be stored.
+    pub has_prompt: bool,
+    pub point: ResumePoint,
+    pub progress: TurnProgress,
+    /// The text of its last answer so far.
+    pub text: Text,
+}
+
+/// What a turn does first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ResumePoint {
+    #[default]
+    Step,
+    /// These calls have no result yet.
+    Calls(Vec<ToolCall>),
+    /// Its last answer is stored, and has no calls.
+    Answered,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Limits, Metadata, ModeId, Moment, SessionHeader, SessionId, TenantId,
+    AgentId, CallId, Limits, Metadata, ModeId, Moment, SessionHeader, SessionId, TenantId,
 };
 use tokio::sync::{Semaphore, mpsc};
 
@@ -111,6 +111,7 @@ impl TestCaller {
         // Nothing reads the output until the call has returned, so the tool must never wait.
         let (signals, receiver) = mpsc::channel(Semaphore::MAX_PERMITS);
         let context = ToolContext {
+            call: CallId::at(1, 0),
             caller: self.caller(),
             read_only: false,
             result_bytes: Limits::default().tool_result_bytes,

@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use onbook_protocol::{
-    Diff, Effect, Error, FileChange, Part, Preview, Result, ToolDefinition, ToolUse,
+    CallId, Diff, Effect, Error, FileChange, Part, Preview, Result, ToolDefinition, ToolUse,
 };
 use tokio::sync::{mpsc, oneshot};
 
@@ -22,6 +22,12 @@ pub trait RawTool: Send + Sync + 'static {
     /// The change that the call would make now, to show to whoever is asked for permission.
     async fn proposal(&self, _arguments: &str, _context: &ToolContext) -> Option<Diff> {
         None
+    }
+
+    /// Whether running a call twice has the effect of running it once. Such a call is run again if
+    /// its process ends before its result is stored.
+    fn is_idempotent(&self) -> bool {
+        false
     }
 
     /// Runs the call. It is dropped on cancel and at its deadline.
@@ -120,6 +126,7 @@ impl From<&str> for ToolOutput {
 /// What a tool is told about its call, and its way back to the session.
 pub struct ToolContext {
     pub(crate) caller: Caller,
+    pub(crate) call: CallId,
     pub(crate) read_only: bool,
     pub(crate) result_bytes: usize,
     pub(crate) editor: Option<Arc<dyn Editor>>,
@@ -135,6 +142,11 @@ impl ToolContext {
     /// Who is asking.
     pub fn caller(&self) -> &Caller {
         &self.caller
+    }
+
+    /// The call's id. It is unique in its session, and stays the same if the call is run again.
+    pub fn call_id(&self) -> &CallId {
+        &self.call
     }
 
     /// Shows people more of the call's output while it runs. The model sees only the result.
@@ -197,6 +209,8 @@ pub enum Verdict {
     Allow,
     /// Ask, even about a read or a tool that was allowed always.
     Ask,
+    /// Ask an admin. The session's user is told that the call waits, and cannot answer.
+    AskAdmin,
     /// Refuse it, and tell the model this reason.
     Deny(String),
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use onbook_protocol::{Effect, Profile, ToolDefinition, ToolSet};
+use onbook_protocol::{DeclaredTool, Effect, Profile, ToolDeclarer, ToolDefinition, ToolSet};
 use serde_json::json;
 
 use super::sections::list_item;
@@ -18,6 +18,8 @@ pub enum Tool {
     Task,
     ExitPlan,
     External(Arc<dyn RawTool>),
+    /// One that the session's client runs.
+    Client(ToolInfo, ToolDeclarer),
 }
 
 static SESSION_TOOLS: LazyLock<[ToolInfo; 3]> = LazyLock::new(|| {
@@ -59,12 +61,29 @@ static SESSION_TOOLS: LazyLock<[ToolInfo; 3]> = LazyLock::new(|| {
 });
 
 impl Tool {
+    pub fn client(DeclaredTool { tool, by }: &DeclaredTool) -> Self {
+        let definition = tool.definition().into();
+        Self::Client(
+            ToolInfo { definition, effect: tool.effect, runs_commands: false, confinable: false },
+            *by,
+        )
+    }
+
+    /// Whether a call that may have run already can run again.
+    pub fn is_repeatable(&self) -> bool {
+        match self {
+            Self::External(tool) if tool.is_idempotent() => true,
+            _ => self.info().effect == Effect::Read,
+        }
+    }
+
     pub fn info(&self) -> &ToolInfo {
         match self {
             Self::Skill => &SESSION_TOOLS[0],
             Self::Task => &SESSION_TOOLS[1],
             Self::ExitPlan => &SESSION_TOOLS[2],
             Self::External(tool) => tool.info(),
+            Self::Client(info, _) => info,
         }
     }
 }

@@ -12,10 +12,12 @@ use futures_util::future::join_all;
 use onbook_protocol::{Error, ErrorCode, Result, SessionId, TenantId};
 use tokio::{sync::oneshot, time::timeout};
 
-use super::{cluster, tenant::TenantHandle, tenant_registry::TenantRegistry};
+use super::{
+    cluster, due_sessions, tenant::TenantHandle, tenant_opener::TenantOpener,
+    tenant_registry::TenantRegistry,
+};
 use crate::{
     config::{RuntimeDeps, TenantConfig, TenantDefaults},
-    guard::guarded,
     limiter::{RuntimeLimiter, TenantLimiter},
     plugins::{ConfigChange, ServiceCommand},
     session::SessionLru,
@@ -31,9 +33,7 @@ use crate::{
 pub struct Engine {
     deps: Arc<RuntimeDeps>,
     workers: Arc<Workers>,
-    limiter: Arc<RuntimeLimiter>,
-    lru: Arc<SessionLru>,
-    defaults: Arc<dyn TenantDefaults>,
+    opener: Arc<TenantOpener>,
     tenants: Arc<TenantRegistry>,
     /// Numbers the resets of tenants' settings, so that the resolver's older answer never wins.
     resets: AtomicU64,
@@ -56,7 +56,17 @@ impl Engine {
             let handling = cluster::handle_events(deps.clone(), tenants.clone());
             workers.run(|_| drop(actix::spawn(handling)));
         }
-        Ok(Self { deps, workers, limiter, lru, defaults, tenants, resets: 0.into() })
+        let opener = Arc::new(TenantOpener {
+            deps: deps.clone(),
+            workers: workers.clone(),
+            limiter,
+            lru,
+            defaults,
+            registry: tenants.clone(),
+        });
+        let polled = opener.clone();
+        workers.run(|_| drop(actix::spawn(due_sessions::poll(polled))));
+        Ok(Self { deps, workers, opener, tenants, resets: 0.into() })
     }
 
     /// Opens a tenant if it is not open, and applies `change` to its settings: to those that it
@@ -67,19 +77,14 @@ impl Engine {
         change: Option<ConfigChange>,
         reset: bool,
     ) -> Result<TenantHandle> {
-        let mut is_opener = false;
-        let open = || {
-            is_opener = true;
-            self.opening(id.clone(), change.clone())
-        };
-        let tenant = self.tenants.get_or_open(&id, open).await?;
+        let (tenant, is_opener) = self.opener.get_or_open(&id, change.clone()).await?;
         if is_opener || (change.is_none() && !reset) {
             return Ok(tenant);
         }
         let reset = match reset {
             true => {
                 let number = self.resets.fetch_add(1, Relaxed);
-                Some((number, resolve(&*self.defaults, &id, &self.deps).await?.into()))
+                Some((number, self.opener.resolve(&id).await?.into()))
             }
             false => None,
         };
@@ -92,7 +97,7 @@ impl Engine {
         // The host may have forgotten the tenant already, so its resolver may refuse.
         let resolved = match self.tenants.if_open(&id) {
             Some(tenant) => Some(tenant.config()),
-            None => resolve(&*self.defaults, &id, &self.deps).await.ok().map(Arc::new),
+            None => self.opener.resolve(&id).await.ok().map(Arc::new),
         };
         let (tenant, deleting) = self.tenants.take(&id).await?;
         let deps = self.deps.clone();
@@ -121,7 +126,7 @@ impl Engine {
     pub fn store(&self, id: &TenantId) -> Arc<TenantStore> {
         self.tenants.if_open(id).map(|tenant| tenant.deps.tenant.store.clone()).unwrap_or_else(
             || {
-                let limiter = TenantLimiter::new(id.clone(), self.limiter.clone());
+                let limiter = TenantLimiter::new(id.clone(), self.opener.limiter.clone());
                 TenantStore::new(id.clone(), &self.deps, limiter.into()).into()
             },
         )
@@ -163,23 +168,6 @@ impl Engine {
         Ok(expired)
     }
 
-    fn opening(
-        &self,
-        id: TenantId,
-        change: Option<ConfigChange>,
-    ) -> impl Future<Output = Result<TenantHandle>> + use<> {
-        let deps = self.deps.clone();
-        let defaults = self.defaults.clone();
-        let shared = (self.workers.clone(), self.limiter.clone(), self.lru.clone());
-        async move {
-            let mut config = resolve(&*defaults, &id, &deps).await?;
-            if let Some(change) = change {
-                change(&mut config);
-            }
-            TenantHandle::open(id, config, deps, shared).await
-        }
-    }
-
     /// Whether a tenant is open, or is being opened or deleted.
     pub fn has_tenant(&self, id: &TenantId) -> bool {
         self.tenants.has(id)
@@ -189,7 +177,8 @@ impl Engine {
         &self.deps
     }
 
-    /// Cancels running turns, lets them store what they have, and closes the store.
+    /// Hands resumable turns over and cancels the others, lets them store what they have, and closes
+    /// the store.
     pub async fn shutdown(&self) -> Result<()> {
         let tenants = self.tenants.close();
         let deadline = self.deps.config.settings.io_timeout;
@@ -212,16 +201,6 @@ impl Drop for Engine {
         self.tenants.clear();
         self.workers.stop();
     }
-}
-
-async fn resolve(
-    defaults: &dyn TenantDefaults,
-    id: &TenantId,
-    deps: &RuntimeDeps,
-) -> Result<TenantConfig> {
-    guarded(deps.config.settings.io_timeout, defaults.of(id)).await.map_err(|error| {
-        Error::new(ErrorCode::Internal, format!("the resolver {error} for tenant {id}; try again"))
-    })?
 }
 
 /// The files go first: a process that opens the tenant in between would store them again.

@@ -1,8 +1,10 @@
 //! One runtime, and its tenants as they open and close.
 
 mod cluster;
+mod due_sessions;
 mod engine;
 mod tenant;
+mod tenant_opener;
 mod tenant_registry;
 
 pub use engine::Engine;

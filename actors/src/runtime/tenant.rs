@@ -10,8 +10,8 @@ use std::{
 
 use futures_util::future::join_all;
 use onbook_protocol::{
-    Author, Change, CommandSummary, Error, ErrorCode, Generation, PastChange, PluginId, PluginList,
-    Report, Result, SessionId, TenantId, ToolCall, ToolUse,
+    Approver, Author, Change, CommandSummary, Error, ErrorCode, Generation, InputAnswer, InputId,
+    PastChange, PluginId, PluginList, Report, Result, SessionId, TenantId, ToolCall, ToolUse,
 };
 use tokio::{
     sync::{broadcast, oneshot},
@@ -25,7 +25,7 @@ use crate::{
     plugins::{CatalogEdit, ChangeHistory, PluginService, ServiceCommand, check_not_in_barrier},
     ports::{BarrierResult, Participant},
     prompt::{Catalog, Project, budget, conflicts},
-    session::{NewSession, SessionDeps, SessionHandle, SessionLru, SessionRegistry},
+    session::{NewSession, SessionDeps, SessionHandle, SessionLru, SessionRegistry, answer_input},
     store::TenantStore,
     tenant::{TenantDeps, barrier, shut_down},
     tools,
@@ -178,6 +178,16 @@ impl TenantHandle {
         SessionHandle::new(self.deps.clone(), id)
     }
 
+    /// Stores the answer to an input. `role` is the highest that the answerer has.
+    pub async fn answer_input(
+        &self,
+        id: &InputId,
+        answer: InputAnswer,
+        role: Approver,
+    ) -> Result<()> {
+        answer_input(&self.deps, id, answer.0, role).await
+    }
+
     /// Has each live session run a round, on the catalog that this process already has.
     pub(super) async fn converge(&self) {
         let tenant = &self.deps.tenant;
@@ -200,7 +210,7 @@ impl TenantHandle {
             && self.deps.registry.is_unused()
     }
 
-    /// Cancels every turn, and waits until each has stored what it had.
+    /// Stops every turn, and waits until each has stored what it had.
     pub(super) async fn close(&self) {
         let live = self.deps.registry.close();
         join_all(live.into_iter().map(async |id| self.handle(id).close().await)).await;

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use super::{
     load::{self, LoadedSession, LogSource},
     lru::{LivePermit, SessionLru},
-    open_session::OpenSession,
+    open_session::{Closing, OpenSession},
     registry::SessionRegistry,
 };
 use crate::{
@@ -195,11 +195,12 @@ impl SessionActor {
         };
         self.phase = match loaded {
             Ok((mut permit, loaded)) => {
-                permit.set_idle(true, &link.address);
                 let idle_timer =
                     ctx.run_later(link.tenant.settings().idle_unload, Self::close_if_unused);
+                let parked = self.registry.mark_open(&self.id);
                 let session =
-                    OpenSession::new(link, loaded, main, self.registry.mark_open(&self.id)).into();
+                    Box::new(OpenSession::new(link, self.deps.clone(), loaded, main, parked));
+                permit.set_idle(session.is_idle(), &session.link.address);
                 SessionPhase::Open { session, permit, last_used: Instant::now(), idle_timer }
             }
             Err(cause) => {
@@ -224,12 +225,14 @@ impl SessionActor {
             return command.fail(lease_error);
         }
         match command {
-            ClientCommand::Close(_) => self.begin_closing(Some(command), ctx),
+            ClientCommand::Close(_) | ClientCommand::HandOver(_) => {
+                self.begin_closing(Some(command), ctx)
+            }
             ClientCommand::Evict(number, _reply) if permit.is_picked(number) => {
                 self.begin_closing(None, ctx)
             }
             command => {
-                if command.wakes_session() {
+                if command.wakes_session() && !matches!(command, ClientCommand::CheckInbox(_)) {
                     *last_used = Instant::now();
                     // Leaving the LRU list and joining it again moves the session to its end.
                     permit.set_idle(false, &link.address);
@@ -250,6 +253,9 @@ impl SessionActor {
             return self.close(Some(cause), ctx);
         }
         match &mut self.phase {
+            SessionPhase::Open { session, .. } if session.should_hand_over() => {
+                self.begin_closing(None, ctx)
+            }
             SessionPhase::Open { session, permit, .. } => {
                 permit.set_idle(session.is_idle(), &session.link.address)
             }
@@ -276,7 +282,10 @@ impl SessionActor {
             mem::replace(&mut self.phase, SessionPhase::Closed(None))
         {
             ctx.cancel_future(idle_timer);
-            session.begin_closing();
+            let is_shutdown =
+                self.registry.is_closed() && !session.link.tenant.deleted.is_cancelled();
+            let cancels = matches!(close, Some(ClientCommand::Close(_))) && !is_shutdown;
+            session.begin_closing(if cancels { Closing::Cancel } else { Closing::HandOver });
             self.phase = SessionPhase::Closing { session, held: Vec::from_iter(close) };
             self.close_if_done(ctx);
         }
@@ -284,10 +293,10 @@ impl SessionActor {
 
     fn close_if_done(&mut self, ctx: &mut Context<Self>) {
         let SessionPhase::Closing { session, .. } = &mut self.phase else { return };
-        if session.is_idle() {
+        if session.has_no_tasks() {
             session.start_session_end_hooks();
         }
-        if session.is_idle() {
+        if session.has_no_tasks() {
             self.close(None, ctx);
         }
     }

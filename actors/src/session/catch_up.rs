@@ -1,12 +1,29 @@
 //! Works out the events that a listener has missed. Each has the cursor from which it would be sent
 //! again.
 
-use onbook_protocol::{AgentId, Body, Entry, Event, Seq, SessionId, StepState, Stored, ToolEnd};
+use onbook_protocol::{
+    AgentId, Body, Entry, Event, Message, Seq, SessionId, StepState, Stored, ToolEnd,
+};
 
-use crate::state::{Delivery, SessionState, events};
+use crate::{
+    inspect,
+    state::{Delivery, SessionState, events},
+};
 
-/// A listener who has missed more records than this starts again from the visible history.
+/// A listener who has missed more records than this starts again from the first message.
 pub const MAX_MISSED: Seq = 4096;
+
+/// Whether the conversation has more than the state does: compacted messages, or failed turns.
+pub fn has_hidden_history(state: &SessionState) -> bool {
+    let is_checkpoint = |message: &Message| matches!(message.body, Body::Checkpoint(_));
+    state.has_failures || state.main.transcript.iter().any(is_checkpoint)
+}
+
+/// The events of a whole log. `None` if the records before the last snapshot cannot be replayed.
+pub fn whole_history(log: Vec<Entry>, state: &SessionState) -> Option<Vec<(Seq, Event)>> {
+    let events = inspect::history_events(log, &state.info.header).ok()?;
+    Some(events.into_iter().map(|event| (0, event)).collect())
+}
 
 pub fn visible_history(state: &SessionState) -> Vec<(Seq, Event)> {
     let messages = state.main.messages().cloned();
@@ -53,8 +70,8 @@ pub fn missed_events(
     Some(missed)
 }
 
-/// The ends of calls that are open although no turn is running. A crash cut them off, and the next
-/// turn will store that.
+/// The ends of calls that are open although no turn is running. They are those of a copy or of
+/// format 1, and the next turn will store that they were cut off.
 pub fn interrupted_calls(state: &SessionState) -> Vec<(Seq, Event)> {
     let StepState::Calling(calls) = &state.main.step else { return Vec::new() };
     let end = |call| ToolEnd::new(call, "Interrupted.".to_owned(), true, None);

@@ -4,24 +4,28 @@
 use std::sync::Arc;
 
 use onbook_protocol::{
-    AgentId, Body, ChosenSettings, Effect, Error, ErrorCode, Message, ModeId, Placement,
-    PluginUpdates, Rebinding, Record, Result, Seq, Setting, StepState, Usage,
+    AgentId, Body, ChosenSettings, Effect, Error, ErrorCode, InputKind, Message, ModeId, Placement,
+    PluginUpdates, Rebinding, Record, Result, Seq, Setting, Usage,
 };
 
 use super::{
+    client_tools,
     decide_request::{finish_request, note_loaded, start_request},
+    decide_turn::{
+        answer_inputs, begin_turn, close_step, end_agent, end_turn, open_input, resume_turn,
+        start_call,
+    },
     decision::{Decision, WriteEffect},
 };
 use crate::{
     context::mode_switch,
     mailbox::{
-        BindingUpdate, Compaction, NewMessage, Rejection, SessionView, Write, WriteResult,
-        check_settings,
+        BindingUpdate, Compaction, NewMessage, ParentCall, Rejection, SessionView, Write,
+        WriteResult, check_settings,
     },
-    ports::ToolOutput,
     prompt::{BindingCache, Project, RenderInputs, render},
     state::{AgentState, SessionState, TurnMessages},
-    tools::{INTERRUPTED, NOT_RUN, gate, to_result},
+    tools::{NOT_RUN, gate},
 };
 
 pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
@@ -44,19 +48,27 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
             chosen.by_user.effort = effort;
             set_settings(view, chosen)?
         }
+        Write::SetClientTools(tools, by) => {
+            let all =
+                client_tools::declare(&state.info.client_tools, tools, by, &view.snapshot.catalog)?;
+            Decision::store(configure(view, Setting::ClientTools(all.into())))
+        }
         Write::Freeze => {
             Decision::store(configure(view, Setting::PluginUpdates(PluginUpdates::Frozen)))
         }
         Write::UnfreezeMcpTools { has_servers } => unfreeze_mcp_tools(view, has_servers),
-        Write::AppendMessage(message, addition) => append_message(state, message, addition),
+        Write::AppendMessage(message, addition) => append_message(view, message, addition),
 
-        Write::StartAgent { profile, parent, project } => {
-            start_agent(view, &profile, parent, &project)?
+        Write::StartAgent { profile, task, project } => {
+            start_agent(view, &profile, task, &project)?
         }
-        Write::CopyAgent { parent } => {
+        Write::CopyAgent(ParentCall { agent: parent, call }) => {
             let binding = state.agent(parent)?.binding.clone();
-            add_agent(view, Record::AgentStarted { binding, parent: Some(parent) })?
-                .then(WriteEffect::StartCopyOf(parent))
+            add_agent(
+                view,
+                Record::AgentStarted { binding, parent: Some(parent), call: Some(call) },
+            )?
+            .then(WriteEffect::StartCopyOf(parent))
         }
         Write::ForkAgent { source } if state.agent(source)?.parent.is_some() => {
             return Err(Error::invalid("a subagent ends with its task, so it cannot be forked"));
@@ -67,9 +79,8 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
         Write::EndAgent(AgentId::MAIN) => {
             return Err(Error::invalid("the main agent ends only with its session"));
         }
-        Write::EndAgent(agent) => {
-            Decision::store(end_agent(state.agent(agent)?)).then(WriteEffect::StopEndedAgents)
-        }
+        Write::EndAgent(agent) => Decision::store(end_agent(state, state.agent(agent)?, true))
+            .then(WriteEffect::StopEndedAgents(None)),
         Write::UpdateBinding(update) => update_binding(view, *update)?,
 
         Write::StageRevert(staged) => {
@@ -82,9 +93,23 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
             Decision::store(state.staged_revert.as_ref().map(|_| Record::RevertCommitted))
         }
 
-        Write::BeginTurn { agent, has_prompt } => {
-            begin_turn(state, state.agent(agent)?, has_prompt)?
+        Write::BeginTurn { agent, prompt } => {
+            begin_turn(state, state.agent(agent)?, prompt.as_ref())?
         }
+        Write::ContinueTurn(agent) => resume_turn(state, state.agent(agent)?),
+        Write::AcceptTurn(turn) => {
+            // One that is resumed by hand has a start, but is not running yet.
+            let suspended = turn.start.map(|_| Record::TurnSuspended { turn: turn.id });
+            Decision::store([Record::TurnAccepted(turn)].into_iter().chain(suspended))
+        }
+        Write::ResumeTurn(turn) | Write::SuspendTurn(turn)
+            if state.unfinished.get(turn).is_none() =>
+        {
+            Decision::default()
+        }
+        Write::ResumeTurn(turn) => Decision::store([Record::TurnResumed { turn }]),
+        Write::SuspendTurn(turn) => Decision::store([Record::TurnSuspended { turn }]),
+        Write::EndTurn { turn, end, output } => end_turn(state, turn, end, output, true),
         Write::RecordSessionStart(output) if state.session_start_outputs.contains(&output) => {
             Decision::default()
         }
@@ -112,16 +137,13 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
 
         Write::Grant(grant) if state.has_grant(&grant) => Decision::default(),
         Write::Grant(grant) => Decision::store([Record::ToolAllowed { grant }]),
-        Write::StartCall { cancel, .. } | Write::ChangeFile { cancel, .. }
-            if cancel.is_cancelled() =>
-        {
-            return Err(forbidden(NOT_RUN.to_owned()));
+        Write::StartCall(call) => start_call(view, *call)?,
+        Write::OpenApproval { agent, approver, input } => {
+            open_input(view, agent, InputKind::Approval, approver, *input)?
         }
-        Write::StartCall { agent, name, tools, .. } => {
-            let tool = gate::find(view, &tools, agent, &name).map_err(forbidden)?;
-            Decision::reply(WriteResult::Call(
-                gate::admit(view, agent, tool).map_err(forbidden)?.into(),
-            ))
+        Write::AnswerInputs(answers) => answer_inputs(state, answers),
+        Write::ChangeFile { cancel, .. } if cancel.is_cancelled() => {
+            return Err(forbidden(NOT_RUN.to_owned()));
         }
         Write::ChangeFile { .. }
             if !gate::permits(&view.snapshot.runtime().modes, &state.info.mode, Effect::Write) =>
@@ -130,9 +152,14 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
         }
         Write::ChangeFile { change, .. } => Decision::store([Record::FileChanged(change)]),
         Write::FinishCall { agent, result, diff, loaded } => {
-            let note = note_loaded(state.agent(agent)?, loaded);
-            let records = note.into_iter().chain([Record::message(agent, Body::Tool(result))]);
-            Decision { diff, ..Decision::store(records) }
+            let subagent = state.unfinished.started_call(&result.call).and_then(|it| it.subagent);
+            let is_below =
+                |it: &&AgentState| state.lineage(it.id).any(|above| Some(above.id) == subagent);
+            let ended = state.others.iter().filter(is_below);
+            let mut records = Vec::from_iter(ended.flat_map(|it| end_agent(state, it, true)));
+            records.extend(note_loaded(state.agent(agent)?, loaded));
+            records.push(Record::message(agent, Body::Tool(result)));
+            Decision { diff, ..Decision::store(records).then(WriteEffect::StopEndedAgents(None)) }
         }
         Write::ApprovePlan { agent, plan, result } => {
             gate::may_leave_plan(state, agent).map_err(forbidden)?;
@@ -148,7 +175,7 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
 /// history, or they could not be reverted.
 pub fn before_staging(state: &SessionState) -> impl Iterator<Item = Record> + use<> {
     let clear = state.staged_revert.as_ref().map(|_| Record::RevertCleared);
-    clear.into_iter().chain(close_step(&state.main))
+    clear.into_iter().chain(close_step(state, &state.main, true))
 }
 
 /// Only the main agent is told of a switch of mode at once. The others are told when their next
@@ -184,8 +211,9 @@ fn unfreeze_mcp_tools(view: &SessionView<'_>, has_servers: bool) -> Decision {
 
 /// A user's message commits a staged revert. The host's is reverted with the rest, so it wakes
 /// nothing.
-fn append_message(state: &SessionState, message: NewMessage, addition: Option<Body>) -> Decision {
-    let NewMessage { body, wakes, key, author } = message;
+fn append_message(view: &SessionView<'_>, message: NewMessage, addition: Option<Body>) -> Decision {
+    let state = view.state;
+    let NewMessage { body, wakes, key, author, turn } = message;
     if let Some((_, id)) = state.message_keys.iter().find(|(known, _)| Some(known) == key.as_ref())
     {
         return Decision::reply(WriteResult::Stored(id.seq()));
@@ -202,15 +230,20 @@ fn append_message(state: &SessionState, message: NewMessage, addition: Option<Bo
     });
     let result = WriteResult::Stored(state.last_seq + records.len() as Seq);
     records.extend(addition.map(|body| Record::message(AgentId::MAIN, body)));
+    let is_heard = state.unfinished.turns.iter().any(|turn| turn.agent == AgentId::MAIN);
+    records.extend(
+        turn.filter(|turn| wakes && turn.is_resumable && !is_heard).map(Record::TurnAccepted),
+    );
     Decision { author, ..Decision::store(records).then(WriteEffect::Reply(result)) }
 }
 
 fn start_agent(
     view: &SessionView<'_>,
     name: &str,
-    parent: Option<AgentId>,
+    task: Option<ParentCall>,
     project: &Project,
 ) -> Result<Decision> {
+    let (parent, call) = task.map(|task| (task.agent, task.call)).unzip();
     let catalog = &view.snapshot.catalog;
     let profile = catalog.profiles.find(name, project)?;
     let parent_tools =
@@ -218,7 +251,8 @@ fn start_agent(
     let inputs = RenderInputs { catalog, project, first_rendered_at: view.now, parent_tools };
     let binding = render(&name.into(), &profile, &profile.filter, &inputs)?;
     let effect = WriteEffect::StartAgent(BindingCache::new(profile, catalog), catalog.oversized());
-    Ok(add_agent(view, Record::AgentStarted { binding: Arc::new(binding), parent })?.then(effect))
+    Ok(add_agent(view, Record::AgentStarted { binding: Arc::new(binding), parent, call })?
+        .then(effect))
 }
 
 fn add_agent(view: &SessionView<'_>, record: Record) -> Result<Decision> {
@@ -228,10 +262,6 @@ fn add_agent(view: &SessionView<'_>, record: Record) -> Result<Decision> {
         return Err(Error::new(ErrorCode::LimitExceeded, message));
     }
     Ok(Decision::store([record]))
-}
-
-fn end_agent(agent: &AgentState) -> impl Iterator<Item = Record> + use<> {
-    close_step(agent).into_iter().chain([Record::AgentEnded { agent: agent.id }])
 }
 
 fn update_binding(view: &SessionView<'_>, update: BindingUpdate) -> Result<Decision> {
@@ -250,20 +280,6 @@ fn update_binding(view: &SessionView<'_>, update: BindingUpdate) -> Result<Decis
         }
     });
     Ok(Decision::store(record).then(WriteEffect::UpdateCache(agent.id, update.cache)))
-}
-
-fn begin_turn(state: &SessionState, agent: &AgentState, has_prompt: bool) -> Result<Decision> {
-    // No subagent outlives its turn, so any that exists when a new turn begins is left from a crash.
-    let leftovers = state.agents().filter(|other| agent.parent.is_none() && other.parent.is_some());
-    let mut records: Vec<_> = leftovers.flat_map(end_agent).collect();
-    if agent.id != AgentId::MAIN || state.staged_revert.is_none() {
-        records.extend(close_step(agent));
-    } else if has_prompt {
-        records.push(Record::RevertCommitted);
-    } else {
-        return Err(Error::new(ErrorCode::Busy, "a revert is staged; commit or clear it first"));
-    }
-    Ok(Decision::store(records).then(WriteEffect::StopEndedAgents))
 }
 
 fn compact(agent: AgentId, compaction: Compaction) -> impl Iterator<Item = Record> {
@@ -300,21 +316,6 @@ fn retract_turn(agent: &AgentState, after: Seq) -> Vec<Record> {
     [retracted].into_iter().chain(late).collect()
 }
 
-/// The records that close a step which a crash or a failed commit left open.
-fn close_step(agent: &AgentState) -> Vec<Record> {
-    let interrupted = |call| {
-        let result = to_result(call, &ToolOutput::error(INTERRUPTED), usize::MAX);
-        Record::message(agent.id, Body::Tool(result))
-    };
-    match &agent.step {
-        StepState::Closed => Vec::new(),
-        StepState::Asking => {
-            vec![Record::RequestFinished { agent: agent.id, answer: None, usage: None }]
-        }
-        StepState::Calling(open) => open.iter().map(interrupted).collect(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use onbook_protocol::{Block, FileChange, Grant, Hash, Profile, SessionStartOutput, Topic};
@@ -325,9 +326,11 @@ mod tests {
         config::Settings,
         fixtures::{
             MAIN, TestSession, catalog_id, error_code, id, plugin, revert_to, synthetic,
-            tool_result, user, waking,
+            tool_result, tool_use, user, waking,
         },
+        mailbox::{CallToStart, NewInput},
         prompt::RefreshGoal,
+        tools::INTERRUPTED,
     };
 
     fn records(session: &TestSession, write: Write) -> Vec<Record> {
@@ -348,7 +351,7 @@ mod tests {
 
     fn message(body: Body, key: Option<&str>) -> Write {
         Write::AppendMessage(
-            NewMessage { body, wakes: true, key: key.map(Into::into), author: None },
+            NewMessage { body, wakes: true, key: key.map(Into::into), author: None, turn: None },
             None,
         )
     }
@@ -454,7 +457,8 @@ mod tests {
     #[test]
     fn steering_commits_a_staged_revert_and_is_answered_with_its_own_id() {
         let mut session = with_staged_revert();
-        let steering = NewMessage { body: user("two"), wakes: true, key: None, author: None };
+        let steering =
+            NewMessage { body: user("two"), wakes: true, key: None, author: None, turn: None };
         let effect =
             commit(&mut session, Write::AppendMessage(steering, Some(synthetic("from a hook"))));
         assert_eq!(session.visible(), ["two", "from a hook"]);
@@ -482,7 +486,7 @@ mod tests {
         let project = session.project.clone();
         let start = |profile: &str| Write::StartAgent {
             profile: profile.to_owned(),
-            parent: None,
+            task: None,
             project: project.clone(),
         };
         let cases = [
@@ -496,9 +500,11 @@ mod tests {
             assert_eq!(refusal(&session, write), expected);
         }
         session.add_agent(None);
-        for write in
-            [start("default"), Write::CopyAgent { parent: MAIN }, Write::ForkAgent { source: MAIN }]
-        {
+        for write in [
+            start("default"),
+            Write::CopyAgent(ParentCall { agent: MAIN, call: id("call") }),
+            Write::ForkAgent { source: MAIN },
+        ] {
             assert_eq!(refusal(&session, write), Some(ErrorCode::LimitExceeded));
         }
     }
@@ -513,7 +519,11 @@ mod tests {
             let project = session.project.clone();
             commit(
                 &mut session,
-                Write::StartAgent { profile: profile.to_owned(), parent, project },
+                Write::StartAgent {
+                    profile: profile.to_owned(),
+                    task: parent.map(|agent| ParentCall { agent, call: id("call") }),
+                    project,
+                },
             );
         }
         let tools = session.state.others[1].tools().iter().map(|tool| tool.name);
@@ -558,7 +568,7 @@ mod tests {
 
     #[test]
     fn a_turn_begins_by_closing_what_a_crash_left_open() {
-        let begin = || Write::BeginTurn { agent: MAIN, has_prompt: true };
+        let begin = || Write::BeginTurn { agent: MAIN, prompt: Some(user("next")) };
         let mut session = TestSession::new();
         assert_eq!(records(&session, begin()), []);
         session.request();
@@ -581,7 +591,10 @@ mod tests {
     fn only_a_prompt_for_the_main_agent_commits_a_staged_revert() {
         let mut session = with_staged_revert();
         let other = session.add_agent(None);
-        let begin = |agent, has_prompt| Write::BeginTurn { agent, has_prompt };
+        let begin = |agent, has_prompt: bool| Write::BeginTurn {
+            agent,
+            prompt: has_prompt.then(|| user("next")),
+        };
         assert_eq!(records(&session, begin(MAIN, true)), [Record::RevertCommitted]);
         assert_eq!(refusal(&session, begin(MAIN, false)), Some(ErrorCode::Busy));
         assert_eq!(records(&session, begin(other, true)), []);
@@ -636,12 +649,18 @@ mod tests {
             if is_cancelled {
                 cancel.cancel();
             }
-            let call = Write::StartCall {
+            let call = Write::StartCall(Box::new(CallToStart {
                 agent: MAIN,
-                name: "write".into(),
+                input: NewInput {
+                    call: tool_use("write").into(),
+                    is_read_only: false,
+                    checked_by: Vec::new(),
+                    note: None,
+                },
                 tools: session.step_tools(),
+                has_new_arguments: false,
                 cancel: cancel.clone(),
-            };
+            }));
             let change =
                 FileChange { path: "/project/a".into(), before: None, after: None, own_folders: 0 };
             for write in [call, Write::ChangeFile { change, cancel }] {

@@ -4,12 +4,15 @@
 use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use onbook_protocol::{
-    Block, Body, CallId, Encoded, Fingerprints, LoadedText, ModelSettings, Placement,
-    PluginUpdates, Purpose, Record, Reminder, RequestParams, Result, SummaryRequest, Text,
-    TextEncoding, TextSource, ToolSet, Topic, Usage,
+    Block, Body, CallId, Encoded, Fingerprints, HookEvent, LoadedText, ModelSettings, Placement,
+    PluginUpdates, Purpose, Record, Reminder, RequestParams, Result, StopReason, SummaryRequest,
+    Text, TextEncoding, TextSource, ToolSet, Topic, TurnEnd, Usage,
 };
 
-use super::decision::{Decision, RequestToSend, WriteEffect};
+use super::{
+    decide_turn::note_first_request,
+    decision::{Decision, RequestToSend, WriteEffect},
+};
 use crate::{
     context::{Reconciliation, ReminderFacts, placement},
     mailbox::{
@@ -76,6 +79,7 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
             step_preamble(view, agent, step, &request.reminders, schema)
         }
     };
+    records.extend(note_first_request(view, agent.id, request.turn_start, spec.summary.is_none()));
     records.push(Record::RequestStarted {
         agent: agent.id,
         purpose: if spec.summary.is_some() { Purpose::Summary } else { Purpose::Step },
@@ -94,10 +98,19 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
     })
 }
 
-/// Stores the end of a request, and adds its usage to the tenant's totals in the same commit.
+/// Stores the end of a request, and adds its usage to the tenant's totals in the same commit. If
+/// nothing could keep the turn going, that commit ends the turn too.
 pub fn finish_request(view: &SessionView<'_>, finished: FinishedRequest) -> Result<Decision> {
-    let FinishedRequest { agent, model, mut answer, usage, omitted, is_truncated, window } =
-        finished;
+    let FinishedRequest {
+        agent,
+        model,
+        mut answer,
+        usage,
+        omitted,
+        is_truncated,
+        is_final,
+        window,
+    } = finished;
     let mut calls = Vec::new();
     for block in answer.iter_mut().flat_map(|answer| &mut answer.blocks) {
         if let Block::Call(call) = block {
@@ -118,7 +131,19 @@ pub fn finish_request(view: &SessionView<'_>, finished: FinishedRequest) -> Resu
         model,
         what: omitted,
     }));
-    let result = WriteResult::Answer { calls, owes_answer: view.state.agent(agent)?.owes_answer };
+    let owes_answer = view.state.agent(agent)?.owes_answer;
+    let has_stop_hooks =
+        || view.snapshot.catalog.hooks().any(|(_, hook)| hook.event == Some(HookEvent::Stop));
+    let ended = view.state.unfinished.started().filter(|turn| {
+        is_final
+            && turn.agent == agent
+            && turn.output_schema.is_none()
+            && !owes_answer
+            && !has_stop_hooks()
+    });
+    let end = TurnEnd::Stopped(StopReason::EndTurn);
+    records.extend(ended.map(|turn| Record::TurnEnded { turn: turn.id, end, output: None }));
+    let result = WriteResult::Answer { calls, owes_answer, has_ended_turn: ended.is_some() };
     let effect = WriteEffect::ReportUsage { agent, usage, window, result };
     Ok(Decision { charge: Some(charge), ..Decision::store(records).then(effect) })
 }
@@ -239,6 +264,11 @@ fn new_mcp_tools(view: &SessionView<'_>, agent: &AgentState, step: &StepTools) -
         true => agent.tools().mcp.to_vec(),
         false => step.mcp_tools().map(|tool| tool.info().definition.clone()).collect(),
     };
+    // The session's own tools are not a plugin's, so even a frozen agent follows them.
+    if keeps_list {
+        tools.retain(|tool| tool.name.starts_with("mcp__"));
+    }
+    tools.extend(view.state.info.client_tools.iter().map(|it| Arc::new(it.tool.definition())));
     let catalog = &view.snapshot.catalog;
     if !tools.is_empty() {
         let limit = view.tool_limit(agent.id);
@@ -286,6 +316,7 @@ mod tests {
         let modes = &session.snapshot.runtime().modes;
         NewRequest {
             agent: MAIN,
+            turn_start: 0,
             content: RequestContent::Step(step),
             reminders: Reconciliation::new(session.facts(MAIN), Vec::new(), modes).into(),
             allow_stale: false,

@@ -22,7 +22,7 @@ pub struct Decision {
     pub charge: Option<UsageCharge>,
     /// The subscriber who sent the records' messages, and so needs no echo of them.
     pub author: Option<ListenerId>,
-    /// The change that a call made. Listeners are shown it, and it is not stored.
+    /// The change that a call made. Live listeners are shown it even if it is too large to store.
     pub diff: Option<Diff>,
 }
 
@@ -36,7 +36,8 @@ pub enum WriteEffect {
     StartAgent(BindingCache, Option<Warning>),
     /// The same for a copy of this agent.
     StartCopyOf(AgentId),
-    StopEndedAgents,
+    /// Then reply with this, or else with the position of the last record.
+    StopEndedAgents(Option<WriteResult>),
     UpdateCache(AgentId, BindingCache),
     SendRequest(Box<RequestToSend>),
     /// Tell listeners how full the agent's context window now is, and reply.

@@ -1,167 +1,166 @@
-//! The calls that wait for approval. Each is a pending input, answered by its call's id.
+//! Shows a live session's open inputs to its listeners, and answers those that nobody else does.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
-use onbook_protocol::{AgentId, Approval, CallId, InputAddress, Permission, ToolUse};
-use tokio::{sync::oneshot, time::sleep};
+use onbook_protocol::{
+    AgentId, AnswerValue, Approver, ErrorCode, Event, Input, InputAddress, InputAnswer, InputId,
+    InputKind, Permission, SessionId, StoredInput,
+};
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::mailbox::{Command, InputAnswer, SessionAddress};
+use super::{actor::SessionDeps, answers};
+use crate::{config::Settings, metrics::GaugeGuard, state::UnfinishedTurns};
 
-#[derive(Default)]
-pub struct PendingInputs(Vec<PendingInput>);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
-struct PendingInput {
-    id: CallId,
+pub struct OpenInputs {
+    deps: Weak<SessionDeps>,
+    open: Vec<OpenInput>,
+}
+
+struct OpenInput {
     agent: AgentId,
-    /// Kept for listeners who come later. Without it, the input is abandoned once every listener
-    /// has dropped its own.
-    request: Option<Permission>,
-    reply: oneshot::Sender<InputAnswer>,
-    _timer: AbortOnDropHandle<()>,
+    input: Arc<Input>,
+    /// Listeners hold this, so it is dropped when the last of them drops the question.
+    handle: Weak<InputHandle>,
+    _expiry: AbortOnDropHandle<()>,
+    _gauge: GaugeGuard,
 }
 
 /// What a [`Permission`] answers to.
 struct InputHandle {
-    session: Arc<SessionAddress>,
-    id: CallId,
+    deps: Weak<SessionDeps>,
+    id: InputId,
+    /// Answers are stored by separate tasks, so this keeps a second from overtaking the first.
+    is_answered: AtomicBool,
+    refuses_when_dropped: bool,
 }
 
-impl PendingInputs {
-    /// Adds an input, and returns the request to send to listeners.
-    pub fn open(
+impl OpenInputs {
+    pub fn new(deps: Weak<SessionDeps>) -> Self {
+        Self { deps, open: Vec::new() }
+    }
+
+    /// Catches up with the session's state, and returns the events for its listeners. Unless the
+    /// session `expects_reconnect`, a turn that is not resumable is refused a question that they all drop.
+    pub fn update(
         &mut self,
-        session: &Arc<SessionAddress>,
-        (agent, call, reply): (AgentId, Arc<ToolUse>, oneshot::Sender<InputAnswer>),
-        timeout: Duration,
-        waits_for_listeners: bool,
-    ) -> Permission {
-        let id = call.id.clone();
-        let request = Permission::new(
-            call,
-            Arc::new(InputHandle { session: session.clone(), id: id.clone() }),
-        );
-        let timed_out = Command::AnswerInput(id.clone(), InputAnswer::TimedOut);
-        let session = session.clone();
-        let timer = actix::spawn(async move {
-            sleep(timeout).await;
-            session.send(timed_out);
-        });
-        let kept = waits_for_listeners.then(|| request.clone());
-        self.0.push(PendingInput {
-            id,
-            agent,
-            request: kept,
-            reply,
-            _timer: AbortOnDropHandle::new(timer),
-        });
-        request
-    }
-
-    /// The first answer counts. A later one finds no input.
-    pub fn answer(&mut self, id: &CallId, answer: InputAnswer) {
-        for input in self.0.extract_if(.., |input| input.id == *id) {
-            let _ = input.reply.send(answer);
+        session: &SessionId,
+        unfinished: &UnfinishedTurns,
+        expects_reconnect: bool,
+    ) -> Vec<(AgentId, Event)> {
+        let has_closed = |it: &mut OpenInput| {
+            unfinished.open_inputs().all(|open| open.key() != it.input.id().key())
+        };
+        let closed = self.open.extract_if(.., has_closed);
+        let mut events =
+            Vec::from_iter(closed.map(|it| (it.agent, Event::InputClosed(it.input.id().clone()))));
+        for stored in unfinished.open_inputs() {
+            if self.open.iter().any(|known| known.input.id().key() == stored.key()) {
+                continue;
+            }
+            let Some(mut open) = self.open_input(session, stored) else { continue };
+            let waits =
+                expects_reconnect || unfinished.get(stored.turn).is_some_and(|it| it.is_resumable);
+            events.extend(open.events(&self.deps, !waits));
+            self.open.push(open);
         }
+        events
     }
 
-    /// Drops the inputs whose calls have stopped waiting, as after a cancel.
-    pub fn drop_closed(&mut self) {
-        self.0.retain(|input| !input.reply.is_closed());
+    /// The events for a listener who has just subscribed.
+    pub fn events(&mut self) -> impl Iterator<Item = (AgentId, Event)> {
+        self.open.iter_mut().flat_map(|open| open.events(&self.deps, false))
     }
 
-    /// The requests for a listener who has just subscribed.
-    pub fn requests(&self) -> impl Iterator<Item = (AgentId, Permission)> {
-        let open = self.0.iter().filter(|input| !input.reply.is_closed());
-        open.filter_map(|input| Some((input.agent, input.request.clone()?)))
+    fn open_input(&self, session: &SessionId, stored: &StoredInput) -> Option<OpenInput> {
+        let tenant = &self.deps.upgrade()?.tenant;
+        let input = Arc::new(Input::new(session, stored));
+        // A clock that has gone back must not lengthen the wait.
+        let now_ms = tenant.runtime.clock.now().unix_ms().max(stored.created_ms);
+        let left_ms = stored.expires_ms.saturating_sub(now_ms);
+        let deps = self.deps.clone();
+        let id = input.id().clone();
+        let expiry = actix::spawn(async move {
+            sleep(Duration::from_millis(left_ms.try_into().unwrap_or(0))).await;
+            store_answer(deps, id, AnswerValue::TimedOut.into()).await;
+        });
+        let _gauge = tenant.metrics.input_opened();
+        Some(OpenInput {
+            agent: stored.agent,
+            input,
+            handle: Weak::new(),
+            _expiry: AbortOnDropHandle::new(expiry),
+            _gauge,
+        })
+    }
+}
+
+impl OpenInput {
+    fn events(
+        &mut self,
+        deps: &Weak<SessionDeps>,
+        refuses_when_dropped: bool,
+    ) -> Vec<(AgentId, Event)> {
+        let mut events = vec![(self.agent, Event::Input(self.input.clone()))];
+        if self.input.kind == InputKind::Approval {
+            let handle = self.handle.upgrade().unwrap_or_else(|| {
+                let id = self.input.id().clone();
+                Arc::new(InputHandle {
+                    deps: deps.clone(),
+                    id,
+                    is_answered: false.into(),
+                    refuses_when_dropped,
+                })
+            });
+            self.handle = Arc::downgrade(&handle);
+            events
+                .push((self.agent, Event::Permission(Permission::new(self.input.clone(), handle))));
+        }
+        events
     }
 }
 
 impl InputAddress for InputHandle {
-    fn answer(&self, approval: Approval) {
-        self.session.send(Command::AnswerInput(self.id.clone(), InputAnswer::Given(approval)));
+    fn answer(&self, answer: InputAnswer) {
+        if let Some(deps) = self.deps.upgrade().filter(|_| !self.is_answered.swap(true, Relaxed)) {
+            let storing = store_answer(self.deps.clone(), self.id.clone(), answer);
+            deps.workers.run(|_| drop(actix::spawn(storing)));
+        }
     }
 }
 
 impl Drop for InputHandle {
     fn drop(&mut self) {
-        self.session.send(Command::AnswerInput(self.id.clone(), InputAnswer::Abandoned));
+        if self.refuses_when_dropped {
+            self.answer(AnswerValue::Abandoned.into());
+        }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use onbook_protocol::{Effect, Preview, ToolKind};
-    use tokio::task::LocalSet;
-
-    use super::*;
-    use crate::fixtures::{MAIN, TestMailbox, id, tool_call};
-
-    fn open(
-        inputs: &mut PendingInputs,
-        mailbox: &TestMailbox,
-        waits_for_listeners: bool,
-    ) -> (Permission, oneshot::Receiver<InputAnswer>) {
-        let call = ToolUse::new(
-            &tool_call("write", "{}"),
-            Effect::Write,
-            Preview::new(ToolKind::Edit, "Write"),
-        );
-        let (reply, answer) = oneshot::channel();
-        // The timer is spawned here and never runs.
-        let tasks = LocalSet::new();
-        let _entered = tasks.enter();
-        (
-            inputs.open(
-                &mailbox.address,
-                (MAIN, call.into(), reply),
-                Duration::MAX,
-                waits_for_listeners,
-            ),
-            answer,
-        )
-    }
-
-    /// Handles the session's commands as its actor does.
-    fn deliver(inputs: &mut PendingInputs, mailbox: &mut TestMailbox) {
-        while let Some(Command::AnswerInput(id, answer)) = mailbox.take() {
-            inputs.answer(&id, answer);
+/// Nobody waits for this result, so it is tried again while the store is away and the input may be open.
+/// An expiry has no such limit, since no other answer is taken by then.
+async fn store_answer(deps: Weak<SessionDeps>, id: InputId, answer: InputAnswer) {
+    let began = Instant::now();
+    while let Some(deps) = deps.upgrade() {
+        let Err(error) = answers::store(&deps, &id, answer.0.clone(), Approver::Admin).await else {
+            return;
+        };
+        if error.code() != ErrorCode::StoreUnavailable {
+            return;
         }
-    }
-
-    #[test]
-    fn the_first_answer_to_the_right_call_counts() {
-        let mut mailbox = TestMailbox::new();
-        let mut inputs = PendingInputs::default();
-        let (request, mut answer) = open(&mut inputs, &mailbox, true);
-        inputs.answer(&id("other"), InputAnswer::TimedOut);
-        request.answer(Approval::Reject);
-        request.answer(Approval::AllowOnce);
-        deliver(&mut inputs, &mut mailbox);
-        assert_eq!(answer.try_recv(), Ok(InputAnswer::Given(Approval::Reject)));
-        assert_eq!(inputs.requests().count(), 0);
-    }
-
-    #[test]
-    fn a_request_that_every_listener_drops_is_abandoned_unless_one_may_return() {
-        for (waits, expected) in [(false, Some(InputAnswer::Abandoned)), (true, None)] {
-            let mut mailbox = TestMailbox::new();
-            let mut inputs = PendingInputs::default();
-            let (request, mut answer) = open(&mut inputs, &mailbox, waits);
-            drop(request);
-            deliver(&mut inputs, &mut mailbox);
-            assert_eq!(answer.try_recv().ok(), expected);
-            assert_eq!(inputs.requests().count(), usize::from(waits));
+        let Settings { io_timeout, permission_timeout, .. } = *deps.tenant.settings();
+        if began.elapsed() > permission_timeout && answer.0.value != AnswerValue::TimedOut {
+            return tracing::warn!(tenant = %deps.tenant.id(), input = %id, "its answer was not stored: {error}");
         }
-    }
-
-    #[test]
-    fn a_call_that_has_stopped_waiting_is_shown_to_nobody() {
-        let mut inputs = PendingInputs::default();
-        let (_request, answer) = open(&mut inputs, &TestMailbox::new(), true);
-        drop(answer);
-        assert_eq!(inputs.requests().count(), 0);
-        inputs.drop_closed();
-        assert!(inputs.0.is_empty());
+        drop(deps);
+        sleep(if began.elapsed() > io_timeout { io_timeout } else { RETRY_INTERVAL }).await;
     }
 }

@@ -3,12 +3,13 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, ChosenSettings, Entry, Error, ErrorCode, Metadata, ModeId, Moment, OnStale,
-    PluginUpdates, Profile, Record, Result, SessionHeader, Text, Warning, WarningCode,
+    AgentId, ChosenSettings, ClientTool, Entry, Error, ErrorCode, Metadata, ModeId, Moment,
+    OnStale, PluginUpdates, Profile, Record, Result, SessionHeader, Text, ToolDeclarer, Warning,
+    WarningCode,
 };
 use serde_json::Value;
 
-use super::log::SessionLog;
+use super::{adoption, client_tools, log::SessionLog};
 use crate::{
     context::mode_switch,
     mailbox::{SessionCache, SessionLink, check_settings},
@@ -38,6 +39,8 @@ pub struct NewSession {
     pub settings: ChosenSettings,
     pub user: Option<String>,
     pub metadata: Metadata,
+    /// With who declares them.
+    pub client_tools: Option<(Vec<ClientTool>, ToolDeclarer)>,
 }
 
 /// Where a session's log comes from.
@@ -57,9 +60,7 @@ pub async fn load(link: &SessionLink, source: LogSource) -> Result<LoadedSession
     let store = &link.tenant.store;
     let (log, cache) = match source {
         LogSource::Create(options) => return create(link, &options).await,
-        LogSource::Restore => {
-            (SessionLog::restore(store, link.id()).await?, SessionCache::default())
-        }
+        LogSource::Restore => return restore(link).await,
         LogSource::Copy(log, cache) => {
             let max_sessions = link.tenant.snapshot().config.max_sessions;
             let log = SessionLog::create(store, link.id(), log, None, max_sessions).await?;
@@ -67,6 +68,18 @@ pub async fn load(link: &SessionLink, source: LogSource) -> Result<LoadedSession
         }
     };
     Ok(LoadedSession { log, cache, warnings: Vec::new() })
+}
+
+async fn restore(link: &SessionLink) -> Result<LoadedSession> {
+    let store = &link.tenant.store;
+    let mut log = SessionLog::restore(store, link.id()).await?;
+    match adoption::end_abandoned_turns(link, &mut log).await {
+        Ok(warnings) => Ok(LoadedSession { log, cache: SessionCache::default(), warnings }),
+        Err(error) => {
+            store.release(link.id(), log.lease).await;
+            Err(error)
+        }
+    }
 }
 
 async fn create(link: &SessionLink, options: &NewSession) -> Result<LoadedSession> {
@@ -155,6 +168,10 @@ fn first_records(
         profile: name,
         settings: (options.settings != ChosenSettings::default()).then(|| options.settings.into()),
         folders: options.folders.as_slice().into(),
+        client_tools: match options.client_tools.clone() {
+            Some((tools, by)) => client_tools::declare(&[], tools, by, catalog)?.into(),
+            None => Arc::default(),
+        },
     };
     let state = SessionState::new(info, AgentState::new(AgentId::MAIN, None, Arc::new(binding)));
     if state.info.settings.is_some() {
@@ -180,7 +197,7 @@ fn check_metadata(metadata: &Metadata) -> Result<()> {
     Err(Error::new(ErrorCode::LimitExceeded, message))
 }
 
-fn nests_within(value: &Value, levels: usize) -> bool {
+pub fn nests_within(value: &Value, levels: usize) -> bool {
     let fits = |inner| nests_within(inner, levels - 1);
     match value {
         Value::Array(items) => levels > 0 && items.iter().all(fits),

@@ -2,6 +2,7 @@
 
 use onbook_protocol::{Entry, Error, ErrorCode, Record, Result, SessionId};
 
+use super::decision::Decision;
 use crate::{
     ports::{Batch, CatalogId, Lease, LeaseState, LeaseTerm, StoreError},
     state::{ReplayError, SessionInfo, SessionState, apply, replay},
@@ -78,6 +79,13 @@ impl SessionLog {
         let snapshot = snapshot_after(&self.state, entries).map_err(invalid_record)?;
         entries.extend(snapshot.map(|record| store.entry(record)));
         let mut batch = store.batch(id, self.state.last_seq, &*entries)?;
+        let mut unfinished = self.state.unfinished.clone();
+        for (seq, entry) in (self.state.last_seq + 1..).zip(&*entries) {
+            unfinished.apply(seq, entry);
+        }
+        let user = self.state.info.header.user.as_ref();
+        batch.pending =
+            store.inboxes().pending_work(id, user, &self.state.unfinished, &unfinished)?;
         if entries.iter().any(|entry| SessionInfo::is_changed_by(&entry.data)) {
             let mut info = self.state.info.clone();
             for entry in entries {
@@ -86,6 +94,21 @@ impl SessionLog {
             batch.listing = Some(store.encode_listing(id, &info)?);
         }
         Ok(batch)
+    }
+
+    /// Commits and applies a decision's records. This is for a session that is not open yet.
+    pub async fn commit(
+        &mut self,
+        store: &TenantStore,
+        id: &SessionId,
+        decision: Decision,
+    ) -> Result<()> {
+        let mut entries = decision.records.into_iter().map(|record| store.entry(record)).collect();
+        let batch = Batch { charge: decision.charge, ..self.batch(store, id, &mut entries)? };
+        store.append(id, self.lease, batch).await.map_err(session_error(id))?;
+        entries
+            .into_iter()
+            .try_for_each(|entry| apply(&mut self.state, entry).map_err(invalid_record))
     }
 }
 

@@ -121,7 +121,8 @@ mod tests {
         text: &str,
     ) -> oneshot::Receiver<Result<(MessageId, Steered), Error>> {
         let (reply, answer) = oneshot::channel();
-        let message = NewMessage { body: user(text), wakes: true, key: None, author: None };
+        let message =
+            NewMessage { body: user(text), wakes: true, key: None, author: None, turn: None };
         queue.push_message(message, Steered::Joined, reply);
         answer
     }

@@ -1,9 +1,13 @@
 //! The session actor: the only writer of a session's log.
 
 mod actor;
+mod adoption;
+mod answers;
 mod catch_up;
+mod client_tools;
 mod decide;
 mod decide_request;
+mod decide_turn;
 mod decision;
 mod handle;
 mod inputs;
@@ -16,12 +20,14 @@ mod registry;
 mod revert;
 mod settings;
 mod slash_commands;
+mod steering;
 mod subscribers;
-mod tasks;
 mod turn_queue;
+mod turn_task;
 mod write_queue;
 
 pub use actor::SessionDeps;
+pub use answers::answer as answer_input;
 pub use handle::{LiveStatus, SessionHandle, TurnHandle};
 pub use load::NewSession;
 pub use lru::SessionLru;

@@ -27,8 +27,8 @@ pub struct Subscribers {
 }
 
 struct TurnListeners {
-    /// The channel of the turn's own events.
-    caller: Option<EventSender>,
+    /// The channels of the turn's own events.
+    callers: Vec<EventSender>,
     /// The subscriber who sent the prompt.
     author: Option<ListenerId>,
     /// The main agent's answer so far, which is not stored yet.
@@ -58,7 +58,7 @@ impl Subscribers {
         let update = self.update(agent, self.cursor, event);
         self.senders.retain(EventSender::is_open);
         let mut senders =
-            self.senders.iter_mut().chain(self.turn.as_mut().and_then(|turn| turn.caller.as_mut()));
+            self.senders.iter_mut().chain(self.turn.iter_mut().flat_map(|turn| &mut turn.callers));
         if let Some(first) = senders.next() {
             for sender in senders {
                 sender.send(update.clone());
@@ -135,14 +135,30 @@ impl Subscribers {
     pub fn start_turn(
         &mut self,
         agent: AgentId,
-        mut caller: Option<EventSender>,
+        mut callers: Vec<EventSender>,
         author: Option<ListenerId>,
     ) {
-        if let Some(caller) = &mut caller {
+        if let Some(caller) = callers.first_mut() {
             self.send_unheard(caller);
         }
-        self.turn = Some(TurnListeners { caller, author, partial_answer: Vec::new() }.into());
+        self.turn = Some(TurnListeners { callers, author, partial_answer: Vec::new() }.into());
         self.deliver(agent, Delivery::Subscribers, Event::Started, None);
+    }
+
+    /// Adds a caller to the running turn. It is sent the answer so far, and the open inputs.
+    pub fn join_turn(
+        &mut self,
+        mut caller: EventSender,
+        inputs: impl Iterator<Item = (AgentId, Event)>,
+    ) {
+        let answer = self.turn.iter().flat_map(|turn| &turn.partial_answer);
+        for (agent, event) in answer.map(|event| (AgentId::MAIN, event.clone())).chain(inputs) {
+            caller.send(self.update(agent, self.cursor, event));
+        }
+        if let Some(turn) = &mut self.turn {
+            turn.callers.retain(EventSender::is_open);
+            turn.callers.push(caller);
+        }
     }
 
     /// The answer that was streaming has been stored or discarded.
@@ -153,6 +169,10 @@ impl Subscribers {
     }
 
     pub fn end_turn(&mut self, agent: AgentId, ended: Event, last: Seq) {
+        let has_unstored_text = self.turn.as_ref().is_some_and(|it| !it.partial_answer.is_empty());
+        if has_unstored_text && matches!(ended, Event::Ended(Err(_))) {
+            self.publish(AgentId::MAIN, Event::Void);
+        }
         self.cursor = last;
         self.publish(agent, ended);
         self.turn = None;
@@ -183,6 +203,7 @@ fn append_to_answer(answer: &mut Vec<Event>, event: &Event) {
         (Some(Event::Text(so_far)), Event::Text(more))
         | (Some(Event::Reasoning(so_far)), Event::Reasoning(more)) => so_far.push_str(more),
         (_, Event::Text(_) | Event::Reasoning(_)) => answer.push(event.clone()),
+        (_, Event::Void) => answer.clear(),
         _ => {}
     }
 }

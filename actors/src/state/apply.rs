@@ -3,15 +3,16 @@
 use std::sync::{Arc, LazyLock};
 
 use onbook_protocol::{
-    AgentId, Answer, ApprovedPlan, Body, Encoded, Entry, Message, MessageId, Part, Placement,
-    Prune, Purpose, Record, Reminder, ReminderReason, RemovedReminder, Seq, StepState, Text,
-    TextSource, TokenCount, ToolSet, Topic, Usage,
+    AgentId, Answer, ApprovedPlan, Body, Encoded, Entry, Fingerprint, Message, MessageId, Part,
+    Placement, Prune, Purpose, Record, Reminder, ReminderReason, RemovedReminder, Seq, StepState,
+    Text, TextSource, TokenCount, ToolSet, Topic, TurnEnd, TurnKey, Usage,
 };
 
 use super::{agent::AgentState, session::SessionState};
 
-/// How many idempotency keys a session remembers.
+/// How many idempotency keys a session remembers, of messages and of turns.
 const MAX_KEYS: usize = 1024;
+const MAX_TURN_KEYS: usize = 4096;
 const MAX_PLANS: usize = 16;
 
 static NO_TOOLS: LazyLock<Encoded<ToolSet>> = LazyLock::new(|| Encoded::new(ToolSet::default()));
@@ -31,6 +32,8 @@ type Applied<T = ()> = Result<T, &'static str>;
 pub fn apply(state: &mut SessionState, entry: Entry) -> Result<(), ReplayError> {
     let seq = state.last_seq + 1;
     state.info.apply(&entry);
+    note_turn(state, &entry.data);
+    state.unfinished.apply(seq, &entry);
     apply_record(state, seq, entry.data).map_err(|problem| ReplayError { seq, problem })?;
     state.last_seq = seq;
     Ok(())
@@ -55,12 +58,50 @@ fn is_kept_skill(message: &Message) -> bool {
     matches!(message.body, Body::Reminder(Reminder { topic: Topic::Skill(_), .. }))
 }
 
+/// Notes what outlasts a turn: its key, and whether it failed.
+fn note_turn(state: &mut SessionState, record: &Record) {
+    match record {
+        Record::TurnAccepted(turn) => {
+            let key = turn.key.as_ref().zip(turn.prompt_hash);
+            state
+                .turn_keys
+                .extend(key.map(|(key, prompt)| TurnKey(Fingerprint::of(key).0, prompt, turn.id)));
+            state.turn_keys.drain(..state.turn_keys.len().saturating_sub(MAX_TURN_KEYS));
+        }
+        Record::TurnEnded { turn, end, .. } => {
+            state.has_failures |= !matches!(end, TurnEnd::Stopped(_));
+            // A turn that failed before it began has had no effect, so its prompt can be sent again.
+            if matches!(end, TurnEnd::Failed(_))
+                && state.unfinished.get(*turn).is_some_and(|it| it.start.is_none())
+            {
+                state.turn_keys.retain(|TurnKey(.., id)| id != turn);
+            }
+            if let Some(turn) = state.unfinished.get(*turn)
+                && let Some(start) = turn.start
+            {
+                state.failed_turn =
+                    (!matches!(end, TurnEnd::Stopped(_))).then_some((turn.agent, start));
+            }
+        }
+        Record::RevertCommitted => state.failed_turn = None,
+        _ => {}
+    }
+}
+
 fn apply_record(state: &mut SessionState, seq: Seq, record: Record) -> Applied {
     let id = MessageId::at(seq);
     match record {
         Record::Snapshot(snapshot) => *state = SessionState::from_snapshot(*snapshot, seq),
-        Record::Configured(_) => {}
-        Record::AgentStarted { binding, parent } => {
+        Record::Configured(_)
+        | Record::TurnAccepted(_)
+        | Record::TurnStarted { .. }
+        | Record::TurnResumed { .. }
+        | Record::TurnSuspended { .. }
+        | Record::TurnEnded { .. }
+        | Record::CallStarted(_)
+        | Record::InputOpened(_)
+        | Record::InputAnswered { .. } => {}
+        Record::AgentStarted { binding, parent, .. } => {
             state.others.push(AgentState::new(AgentId::at(seq), parent, binding));
         }
         Record::AgentForked { source } => {

@@ -2,7 +2,7 @@
 
 use onbook_protocol::{
     AgentId, Body, Entry, Event, Message, MessageId, Record, Seq, SessionId, Setting, Stored,
-    ToolEnd,
+    ToolEnd, TurnEnd,
 };
 
 use super::info::{SessionInfo, title_of};
@@ -48,6 +48,21 @@ pub fn events(
         }
         Record::RequestFinished { agent, answer: Some(answer), .. } => {
             events.push((*agent, Delivery::CatchUp, stored(Body::Model(answer.clone()))));
+        }
+        Record::Configured(Setting::Title(title)) => {
+            events.push((MAIN, Delivery::Everyone, Event::Title(title.to_string())));
+        }
+        Record::Configured(Setting::ClientTools(_)) => {}
+        Record::TurnEnded {
+            turn,
+            end: end @ (TurnEnd::Failed(_) | TurnEnd::Interrupted(_)),
+            ..
+        } => {
+            events.push((
+                MAIN,
+                Delivery::CatchUp,
+                Event::Ended(end.result().map_err(|error| error.with_turn(*turn))),
+            ));
         }
         Record::Configured(setting) => {
             if let Setting::Mode(mode) = setting {

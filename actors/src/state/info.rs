@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    Body, ChosenSettings, Entry, Listing, ModeId, Moment, Part, PluginUpdates, Profile, Record,
-    SessionHeader, SessionId, SessionSummary, Setting, Text,
+    Body, ChosenSettings, DeclaredTool, Entry, Listing, ModeId, Moment, Part, PluginUpdates,
+    Profile, Record, SessionHeader, SessionId, SessionSummary, Setting, Text,
 };
 
 const TITLE_CHARS: usize = 80;
@@ -24,6 +24,7 @@ pub struct SessionInfo {
     pub settings: Option<Arc<ChosenSettings>>,
     /// The folders that tools may use beside the working directory.
     pub folders: Arc<[PathBuf]>,
+    pub client_tools: Arc<[DeclaredTool]>,
 }
 
 impl SessionInfo {
@@ -49,6 +50,8 @@ impl SessionInfo {
             Record::Configured(Setting::ModelSettings(chosen)) => {
                 self.settings = Some(chosen.clone())
             }
+            Record::Configured(Setting::ClientTools(tools)) => self.client_tools = tools.clone(),
+            Record::Configured(Setting::Title(title)) => self.title = Some(title.clone()),
             Record::MessageAppended { body: Body::User(parts), .. } if self.title.is_none() => {
                 self.title = title_of(parts);
             }
@@ -64,6 +67,8 @@ impl SessionInfo {
             Setting::Folders(folders) => self.folders == *folders,
             Setting::Profile(name) => self.profile == *name,
             Setting::ModelSettings(chosen) => self.chosen_settings() == **chosen,
+            Setting::ClientTools(tools) => self.client_tools == *tools,
+            Setting::Title(title) => self.title.as_ref() == Some(title),
         }
     }
 

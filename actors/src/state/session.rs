@@ -4,10 +4,10 @@ use std::{collections::VecDeque, iter};
 
 use onbook_protocol::{
     AgentId, ApprovedPlan, Error, ErrorCode, Grant, MessageId, Record, Result, Seq,
-    SessionStartOutput, Snapshot, StagedRevert, Text, Usage,
+    SessionStartOutput, Snapshot, StagedRevert, Text, TurnKey, Usage,
 };
 
-use super::{agent::AgentState, info::SessionInfo};
+use super::{agent::AgentState, info::SessionInfo, turns::UnfinishedTurns};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SessionState {
@@ -18,6 +18,13 @@ pub struct SessionState {
     pub staged_revert: Option<StagedRevert>,
     /// The idempotency keys of the latest synthetic messages, oldest first.
     pub message_keys: VecDeque<(Text, MessageId)>,
+    pub unfinished: UnfinishedTurns,
+    /// Those of the latest turns that have one, oldest first.
+    pub turn_keys: VecDeque<TurnKey>,
+    /// The agent and the start of the last turn, if that failed or was interrupted.
+    pub failed_turn: Option<(AgentId, Seq)>,
+    /// Whether any turn ever has. Only the log has those turns.
+    pub has_failures: bool,
     pub usage: Usage,
     pub grants: Vec<Grant>,
     /// The latest approved plans, the one in force last. A revert can bring an earlier one back.
@@ -38,6 +45,10 @@ impl SessionState {
             others: Vec::new(),
             staged_revert: None,
             message_keys: VecDeque::new(),
+            unfinished: UnfinishedTurns::default(),
+            turn_keys: VecDeque::new(),
+            failed_turn: None,
+            has_failures: false,
             usage: Usage::default(),
             grants: Vec::new(),
             plans: Vec::new(),
@@ -63,11 +74,16 @@ impl SessionState {
                 profile,
                 settings: stored.settings,
                 folders,
+                client_tools: stored.client_tools,
             },
             main: stored.main.into(),
             others: stored.others.into_iter().map(Into::into).collect(),
             staged_revert: stored.staged,
             message_keys: stored.keys,
+            unfinished: UnfinishedTurns(stored.unfinished),
+            turn_keys: stored.turn_keys,
+            failed_turn: stored.failed_turn,
+            has_failures: stored.has_failures,
             usage: stored.usage,
             grants: stored.allowed,
             plans: stored.plans,
@@ -98,6 +114,11 @@ impl SessionState {
             plans: self.plans,
             session_start_outputs: self.session_start_outputs,
             last_change: self.last_file_change,
+            client_tools: self.info.client_tools,
+            unfinished: self.unfinished.0,
+            turn_keys: self.turn_keys,
+            failed_turn: self.failed_turn,
+            has_failures: self.has_failures,
         }))
     }
 

@@ -6,8 +6,8 @@
 use std::{collections::BTreeSet, ops::Deref};
 
 use onbook_protocol::{
-    Body, CallId, Entry, Message, MessageId, Record, Seq, StepState, ToolCall, ToolDefinition,
-    ToolSpec,
+    Body, CallId, DeclaredTool, Entry, Message, MessageId, Record, Seq, StepState, ToolCall,
+    ToolDefinition, ToolSpec,
 };
 use serde_json::Value;
 
@@ -29,6 +29,10 @@ pub fn validate_import(log: Vec<Entry>) -> Result<SessionState, String> {
     hidden?;
     state.agents().try_for_each(|agent| check_agent(agent, state.last_seq))?;
     check_revert(&state)?;
+    let is_tool = |it: &DeclaredTool| {
+        ToolDefinition::is_valid_name(&it.tool.name) && it.tool.parameters.is_object()
+    };
+    require(state.info.client_tools.iter().all(is_tool), "a client tool is malformed")?;
     Ok(state)
 }
 

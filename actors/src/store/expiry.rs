@@ -17,7 +17,8 @@ const RECORDS_PER_WRITE: u64 = 4096;
 pub struct Expired {
     /// The sessions that were deleted.
     pub sessions: u64,
-    /// Those that are old enough, and were kept because a process has them in memory.
+    /// Those that are old enough, and were kept because a process has them in memory, or will go on
+    /// with their turns.
     pub in_use: u64,
 }
 
@@ -42,7 +43,7 @@ pub async fn expire_sessions(
             Ok(Some(summary)) => summary.updated.unix_ms() < before_ms,
             listing => listing.is_ok(),
         });
-        total.in_use += page.extract_if(.., |session| session.is_owned).count() as u64;
+        total.in_use += page.extract_if(.., |it| it.is_owned || it.has_due_time).count() as u64;
         if is_dry_run || page.is_empty() {
             total.sessions += page.len() as u64;
             progress(&[], total);

@@ -6,6 +6,7 @@ use std::{
     ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use onbook_protocol::{
@@ -13,11 +14,13 @@ use onbook_protocol::{
     SessionId, SessionSummary, TenantId, UsageQuery, UsageTotal,
 };
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::{Instant, sleep};
 
 use super::{
     checksum::StoreLocation,
     codec::{self, LARGE, damaged},
     deadline::StoreDeadline,
+    inbox::InboxStore,
 };
 use crate::{
     config::RuntimeDeps,
@@ -31,6 +34,7 @@ use crate::{
     state::{ReplayError, SessionInfo, SessionState, replay},
 };
 
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_USAGE_TOTALS: usize = 100_000;
 /// The most sessions in one page of an expiry, and so in one of its writes.
 const EXPIRY_PAGE: usize = 256;
@@ -101,7 +105,11 @@ impl TenantStore {
         Ok(())
     }
 
-    fn key(&self, id: &SessionId) -> SessionKey {
+    pub fn inboxes(&self) -> InboxStore<'_> {
+        InboxStore(self)
+    }
+
+    pub(super) fn key(&self, id: &SessionId) -> SessionKey {
         SessionKey { tenant: self.tenant.clone(), session: id.clone() }
     }
 }
@@ -150,8 +158,46 @@ impl TenantStore {
         lease: Lease,
         batch: Batch,
     ) -> StoreResult<()> {
-        let is_plain = batch.listing.is_none() && batch.charge.is_none();
+        let is_plain = batch.listing.is_none() && batch.charge.is_none() && batch.pending.is_none();
         self.deadline.append(is_plain, self.store.append(&self.key(id), lease, batch)).await
+    }
+
+    /// Tries again while the store is away, until the I/O timeout. That cannot store a batch twice,
+    /// since it must follow the last record.
+    pub(crate) async fn append_with_retries(
+        &self,
+        id: &SessionId,
+        lease: Lease,
+        batch: Batch,
+    ) -> StoreResult<()> {
+        let began = Instant::now();
+        let mut uncertain = None;
+        loop {
+            let error = match self.append(id, lease, batch.clone()).await {
+                Err(error @ StoreError::Unavailable(_)) => uncertain.clone().unwrap_or(error),
+                Err(error @ StoreError::Uncertain(_)) => uncertain.insert(error).clone(),
+                Err(StoreError::Fenced) if uncertain.is_some() => {
+                    match Box::pin(self.has_batch(id, &batch)).await {
+                        Ok(true) => return Ok(()),
+                        Ok(false) => return Err(StoreError::Fenced),
+                        Err(error) => uncertain.clone().unwrap_or(error),
+                    }
+                }
+                result => return result,
+            };
+            if began.elapsed() >= self.deadline.timeout {
+                return Err(error);
+            }
+            sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    async fn has_batch(&self, id: &SessionId, batch: &Batch) -> StoreResult<bool> {
+        let log = self
+            .deadline
+            .read(self.store.read(&self.key(id), LogRange::After(batch.after)))
+            .await?;
+        Ok(log.records.iter().map(|(_, body)| body).take(batch.records.len()).eq(&batch.records))
     }
 
     pub(crate) async fn release(&self, id: &SessionId, lease: Lease) {
@@ -459,7 +505,7 @@ impl TenantStore {
             .await?)
     }
 
-    fn document_location<'a, T: Document>(&'a self, key: &'a str) -> StoreLocation<'a> {
+    pub(super) fn document_location<'a, T: Document>(&'a self, key: &'a str) -> StoreLocation<'a> {
         StoreLocation::Document { tenant: &self.tenant, collection: T::COLLECTION, key }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::Arc,
     time::Duration,
 };
 
@@ -95,12 +95,17 @@ impl TenantDeps {
     }
 
     pub fn admit_turn(&self) -> Result<TurnPermit> {
-        if self.runtime.draining.load(Relaxed) {
+        self.check_not_draining()?;
+        self.limiter.admit_turn(self.snapshot().config.max_concurrent_turns)
+    }
+
+    pub fn check_not_draining(&self) -> Result<()> {
+        if self.runtime.is_draining() {
             let message =
                 "the runtime is shutting down and starts no turn; send the prompt again later";
             return Err(Error::new(ErrorCode::ShutDown, message));
         }
-        self.limiter.admit_turn(self.snapshot().config.max_concurrent_turns)
+        Ok(())
     }
 
     /// Refuses a model request once the token quota is spent. It asks the store each time, since

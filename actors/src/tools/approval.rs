@@ -1,6 +1,8 @@
-//! Decides whether a call needs the user's approval, and what the answer means.
+//! Decides whose approval a call needs, and what the answer means.
 
-use onbook_protocol::{Approval, Effect, Grant, ToolUse, WarningCode};
+use onbook_protocol::{
+    AnswerValue, Approver, Effect, Grant, ToolDeclarer, ToolKind, ToolUse, WarningCode,
+};
 
 use super::{
     context::{CallContext, Refusal},
@@ -8,82 +10,109 @@ use super::{
 };
 use crate::{
     guard::guarded,
-    mailbox::{AllowedCall, InputAnswer, TurnContext, Write},
+    mailbox::{AllowedCall, TurnContext, Write},
     ports::{Caller, HookDecision, HookPayload, Verdict},
-    prompt::Tool,
+    prompt::{Tool, escape_untrusted},
 };
-
-const REJECTED: &str = "The user rejected this call, so it was not run. Do not try it another way; \
-    ask what they want instead.";
-const PLAN_REJECTED: &str =
-    "The user rejected this plan, so plan mode goes on. Ask what to change.";
 
 /// Who can still let a call run, once the policy and the `PreToolUse` hooks have been asked.
 #[derive(Debug, PartialEq)]
-enum Approver {
+enum Decider {
     /// It needs no approval.
     Nobody,
     HookOrUser,
     User,
+    Admin,
 }
 
 /// Hooks can make a call ask, or spare it from asking unless the policy insists. Only the policy
 /// can approve a plan in place of the user.
-fn approver(verdict: &Verdict, hooks: &HookDecision, is_plan: bool, is_granted: bool) -> Approver {
+fn decider(verdict: &Verdict, hooks: &HookDecision, is_plan: bool, is_granted: bool) -> Decider {
     match (verdict, hooks) {
-        (_, HookDecision::Ask) | (Verdict::Ask, _) => Approver::User,
-        (Verdict::Allow, _) => Approver::Nobody,
-        _ if is_plan => Approver::User,
-        _ if is_granted || *hooks == HookDecision::Allow => Approver::Nobody,
-        _ => Approver::HookOrUser,
+        (Verdict::AskAdmin, _) => Decider::Admin,
+        (_, HookDecision::Ask) | (Verdict::Ask, _) => Decider::User,
+        (Verdict::Allow, _) => Decider::Nobody,
+        _ if is_plan => Decider::User,
+        _ if is_granted || *hooks == HookDecision::Allow => Decider::Nobody,
+        _ => Decider::HookOrUser,
     }
 }
 
 /// Asks the policies and the `PermissionRequest` hooks. `hooks` is what `PreToolUse` decided.
-pub async fn needs_user(
+pub async fn needed_approver(
     cx: &CallContext,
     call: &ToolUse,
     hooks: &HookDecision,
     allowed: &AllowedCall,
-) -> Result<bool, Refusal> {
+) -> Result<Option<Approver>, Refusal> {
     let verdict = ask_policies(&cx.turn, &allowed.caller, call).await?;
     let wanted = grant_for(cx, call, allowed);
     let is_granted = call.effect == Effect::Read
+        || matches!(allowed.tool, Tool::Client(_, ToolDeclarer::Page))
         || cx.turn.read(move |view, _| view.state.has_grant(&wanted)).await.map_err(|_| NOT_RUN)?;
-    let approver = approver(&verdict, hooks, matches!(allowed.tool, Tool::ExitPlan), is_granted);
-    if approver == Approver::Nobody {
-        return Ok(false);
+    let decider = decider(&verdict, hooks, matches!(allowed.tool, Tool::ExitPlan), is_granted);
+    if decider == Decider::Nobody {
+        return Ok(None);
     }
     let output = cx.ask_hooks(HookPayload::PermissionRequest { call }).await?;
-    Ok(approver == Approver::User || output.decision != HookDecision::Allow)
+    Ok(match decider {
+        Decider::Admin => Some(Approver::Admin),
+        Decider::HookOrUser if output.decision == HookDecision::Allow => None,
+        _ => Some(Approver::User),
+    })
 }
 
-/// Acts on the answer to a request for permission. `None` is a cancelled turn.
-pub async fn apply_answer(
-    cx: &CallContext,
+/// Fails unless the answer allows the call. Otherwise returns whether that is for always.
+pub fn read_answer(
+    turn: &TurnContext,
     call: &ToolUse,
-    allowed: &AllowedCall,
-    answer: Option<InputAnswer>,
-) -> Result<(), Refusal> {
-    let turn = &cx.turn;
-    let is_plan = matches!(allowed.tool, Tool::ExitPlan);
-    let unanswered = |why: &str| refuse(turn, WarningCode::PermissionUnanswered, call, why);
-    // A client that cancels also closes its question, and that is not a rejection.
-    match answer.filter(|_| !turn.cancel.is_cancelled()).ok_or(NOT_RUN)? {
-        InputAnswer::Given(Approval::AllowAlways) if call.effect != Effect::Read => {
-            let stored = turn.link.write(Write::Grant(grant_for(cx, call, allowed))).await;
-            stored.map(drop).map_err(|error| format!("The call was not run: {error}"))
+    approver: Approver,
+    answer: &AnswerValue,
+) -> Result<bool, Refusal> {
+    let who = if approver == Approver::Admin { "An admin" } else { "The user" };
+    let reason = match answer {
+        AnswerValue::Allow { always } => return Ok(*always && approver == Approver::User),
+        AnswerValue::Abandoned | AnswerValue::TimedOut => {
+            return Err(unanswered(turn, call, answer));
         }
-        InputAnswer::Given(Approval::AllowOnce | Approval::AllowAlways) => Ok(()),
-        InputAnswer::Given(_) => Err(if is_plan { PLAN_REJECTED } else { REJECTED }.to_owned()),
-        InputAnswer::Abandoned => {
-            Err(unanswered("it needs permission, and nobody is there to give it"))
+        AnswerValue::Reject { reason: Some(reason) } => {
+            format!("\nTheir reason: {}", escape_untrusted(reason))
         }
-        InputAnswer::TimedOut => {
-            let limit = turn.link.tenant.settings().permission_timeout;
-            Err(unanswered(&format!("it needs permission, and nobody answered within {limit:?}")))
+        AnswerValue::Reject { reason: None } | AnswerValue::Result { .. } => String::new(),
+    };
+    Err(match call.preview.kind {
+        ToolKind::SwitchMode => {
+            format!("{who} rejected this plan, so plan mode goes on. Ask what to change.{reason}")
         }
+        _ => format!(
+            "{who} rejected this call, so it was not run. Do not try it another way; ask what they \
+             want instead.{reason}"
+        ),
+    })
+}
+
+fn unanswered(turn: &TurnContext, call: &ToolUse, answer: &AnswerValue) -> Refusal {
+    let why = match answer {
+        AnswerValue::TimedOut => {
+            format!("nobody answered within {:?}", turn.link.tenant.settings().permission_timeout)
+        }
+        _ => "nobody is there to give it".to_owned(),
+    };
+    refuse(
+        turn,
+        WarningCode::PermissionUnanswered,
+        call,
+        &format!("it needs permission, and {why}"),
+    )
+}
+
+/// Stores that the user allows the call's tool always.
+pub async fn grant(cx: &CallContext, call: &ToolUse, allowed: &AllowedCall) -> Result<(), Refusal> {
+    if call.effect == Effect::Read {
+        return Ok(());
     }
+    let stored = cx.turn.link.write(Write::Grant(grant_for(cx, call, allowed))).await;
+    stored.map(drop).map_err(|error| format!("The call was not run: {error}"))
 }
 
 fn grant_for(cx: &CallContext, call: &ToolUse, allowed: &AllowedCall) -> Grant {
@@ -91,24 +120,23 @@ fn grant_for(cx: &CallContext, call: &ToolUse, allowed: &AllowedCall) -> Grant {
     Grant { tool: call.name.clone(), is_read_only: allowed.is_read_only, plugin }
 }
 
-/// The stricter verdict of the runtime's policy and the tenant's. A denial is a refusal.
-async fn ask_policies(
+/// The strictest verdict of the tenant's rules, the runtime's policy and the tenant's. A denial is a
+/// refusal.
+pub async fn ask_policies(
     turn: &TurnContext,
     caller: &Caller,
     call: &ToolUse,
 ) -> Result<Verdict, Refusal> {
     let tenant = &turn.link.tenant;
-    let policies = [tenant.runtime.config.policy.clone(), tenant.snapshot().config.policy.clone()];
-    let mut strictest = Verdict::Usual;
+    let config = tenant.snapshot().config.clone();
+    let policies = [tenant.runtime.config.policy.clone(), config.policy.clone()];
+    let mut strictest = stricter(Verdict::Usual, config.tool_rules.verdict(&call.name))?;
     for policy in policies.iter().flatten() {
         let deciding =
             guarded(tenant.settings().hook_timeout, async { policy.decide(caller, call).await });
         let problem = match turn.cancel.run_until_cancelled(deciding).await.ok_or(NOT_RUN)? {
-            Ok(Ok(Verdict::Deny(reason))) => return Err(format!("Refused by the host: {reason}")),
             Ok(Ok(verdict)) => {
-                if strictest == Verdict::Usual || verdict == Verdict::Ask {
-                    strictest = verdict;
-                }
+                strictest = stricter(strictest, verdict)?;
                 continue;
             }
             Ok(Err(error)) => format!("failed: {error}"),
@@ -122,6 +150,15 @@ async fn ask_policies(
         ));
     }
     Ok(strictest)
+}
+
+fn stricter(earlier: Verdict, later: Verdict) -> Result<Verdict, Refusal> {
+    match (earlier, later) {
+        (_, Verdict::Deny(reason)) => Err(format!("Refused by the host: {reason}")),
+        (Verdict::AskAdmin, _) => Ok(Verdict::AskAdmin),
+        (Verdict::Usual, later) | (_, later @ (Verdict::Ask | Verdict::AskAdmin)) => Ok(later),
+        (earlier, _) => Ok(earlier),
+    }
 }
 
 /// Warns the user that a call was refused for a timeout, a failure or the lack of a listener.
@@ -140,18 +177,19 @@ mod tests {
     fn hooks_can_add_or_spare_a_question_and_only_the_policy_can_approve_a_plan() {
         // The verdict, the hooks' decision, whether it is a plan, and whether it is allowed always.
         let cases = [
-            (Verdict::Usual, HookDecision::None, false, false, Approver::HookOrUser),
-            (Verdict::Usual, HookDecision::None, false, true, Approver::Nobody),
-            (Verdict::Usual, HookDecision::Allow, false, false, Approver::Nobody),
-            (Verdict::Usual, HookDecision::Ask, false, true, Approver::User),
-            (Verdict::Allow, HookDecision::Ask, false, true, Approver::User),
-            (Verdict::Ask, HookDecision::Allow, false, true, Approver::User),
-            (Verdict::Usual, HookDecision::Allow, true, true, Approver::User),
-            (Verdict::Allow, HookDecision::None, true, true, Approver::Nobody),
+            (Verdict::Usual, HookDecision::None, false, false, Decider::HookOrUser),
+            (Verdict::Usual, HookDecision::None, false, true, Decider::Nobody),
+            (Verdict::Usual, HookDecision::Allow, false, false, Decider::Nobody),
+            (Verdict::Usual, HookDecision::Ask, false, true, Decider::User),
+            (Verdict::Allow, HookDecision::Ask, false, true, Decider::User),
+            (Verdict::Ask, HookDecision::Allow, false, true, Decider::User),
+            (Verdict::AskAdmin, HookDecision::Allow, false, true, Decider::Admin),
+            (Verdict::Usual, HookDecision::Allow, true, true, Decider::User),
+            (Verdict::Allow, HookDecision::None, true, true, Decider::Nobody),
         ];
         for (verdict, hooks, is_plan, is_granted, expected) in cases {
             assert_eq!(
-                approver(&verdict, &hooks, is_plan, is_granted),
+                decider(&verdict, &hooks, is_plan, is_granted),
                 expected,
                 "{verdict:?} {hooks:?}"
             );

@@ -1,165 +1,136 @@
-//! Takes one call from the model's answer to its stored result: the gate, `PreToolUse` hooks,
-//! approval, the gate again, the tool, and `PostToolUse` hooks.
+//! Takes one call from the model's answer to its stored result: the checks, approval, the gate again,
+//! the tool, and `PostToolUse` hooks. How far it has got is in the log, so any process can go on.
 //!
 //! Nothing here is dropped on a cancel. Each wait on the outside ends by itself instead.
 
-use std::sync::Arc;
-
-use onbook_protocol::{Body, ErrorCode, Event, Hash, LoadedText, Part, Result, ToolCall, ToolUse};
-use tokio::sync::oneshot;
+use onbook_protocol::{
+    AnswerValue, Approver, Body, ErrorCode, Event, Hash, InputKind, LoadedText, Part, Result, Seq,
+    StartedCall, StoredDiff, StoredInput, ToolCall,
+};
 
 use super::{
-    approval, arguments,
+    checks::{self, CallFacts, CheckedCall},
     context::{CallContext, Refusal},
-    external, gate,
-    preview::describe,
-    result::{INTERRUPTED, NOT_RUN, normalise_call, to_result},
-    session_tools::{self, PlanArgs},
+    external,
+    result::{INTERRUPTED, NOT_RUN, to_result},
+    session_tools::{self, PlanArgs, TaskProgress},
 };
 use crate::{
     hooks,
-    mailbox::{AllowedCall, Command, InputAnswer, Write, WriteResult},
+    mailbox::{CallToStart, NewInput, Write, WriteResult},
     ports::{HookDecision, HookOutput, HookPayload, ToolOutput},
-    prompt::{Tool, escape_untrusted},
+    prompt::Tool,
 };
 
 const WITHHELD: &str = "The call has run, but its result is withheld.";
 
-/// A call that has passed the gate and the `PreToolUse` hooks.
-pub struct CheckedCall {
-    /// With the arguments that hooks have given it.
-    call: ToolCall,
-    shown: Arc<ToolUse>,
-    allowed: AllowedCall,
-    /// What hooks add to its result.
-    note: Option<String>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CallProgress {
+    Ended,
+    /// Nothing can be done until a record after `seen` answers an input.
+    Waiting {
+        seen: Seq,
+    },
 }
 
-/// A call that waits for the answer to its pending input.
-pub struct WaitingCall {
-    pub checked: CheckedCall,
-    pub answer: oneshot::Receiver<InputAnswer>,
-}
-
-/// Runs a call to its result, unless it has to wait for approval.
-pub async fn start(
-    cx: &CallContext,
-    call: ToolCall,
-    catalog_sync: Result<(), Refusal>,
-) -> Result<Option<WaitingCall>> {
-    let (checked, needs_user) = match check(cx, &call, catalog_sync).await {
-        Ok(checked) => checked,
-        Err(refusal) => {
-            return store_result(cx, &call, ToolOutput::error(refusal)).await.map(|()| None);
-        }
-    };
-    if !needs_user {
-        return run(cx, checked).await.map(|()| None);
-    }
-    let turn = &cx.turn;
-    let call = external::with_proposal(turn, &checked.allowed, &checked.shown).await;
-    let (reply, answer) = oneshot::channel();
-    turn.link.send(Command::OpenInput { agent: turn.agent, call, reply });
-    let payload = HookPayload::Notification { call: &checked.shown };
-    turn.cancel.run_until_cancelled(hooks::notify(&turn.link, turn.agent, payload)).await;
-    Ok(Some(WaitingCall { checked, answer }))
-}
-
-/// Goes on with a call that was waiting.
-pub async fn resume(
-    cx: &CallContext,
-    checked: CheckedCall,
-    answer: Option<InputAnswer>,
-) -> Result<()> {
-    let catalog_sync = cx.sync_catalog().await;
-    let approval = approval::apply_answer(cx, &checked.shown, &checked.allowed, answer).await;
-    match approval.and(catalog_sync) {
-        Ok(()) => run(cx, checked).await,
-        Err(refusal) => store_result(cx, &checked.call, ToolOutput::error(refusal)).await,
-    }
-}
-
-/// Shows the call to listeners, and returns whether it needs the user's approval. The gate comes
-/// first, so that nobody is asked about a call that cannot run.
-async fn check(
+/// Takes a call as far as it can go now.
+pub async fn advance(
     cx: &CallContext,
     call: &ToolCall,
     catalog_sync: Result<(), Refusal>,
-) -> Result<(CheckedCall, bool), Refusal> {
-    let name = call.name.clone();
-    let tools = cx.tools.clone();
-    let gated = cx.turn.read(move |view, agent| {
-        let tool = gate::find(view, &tools, agent.id, &name);
-        let allowed = tool.clone().and_then(|tool| gate::admit(view, agent.id, tool));
-        (tool.ok(), allowed, view.state.info.header.clone())
-    });
-    let (tool, allowed, header) = gated.await.map_err(|_| NOT_RUN)?;
-    let schema = tool.as_ref().map(|tool| &tool.info().definition.schema_json);
-    let call = &match schema.and_then(|schema| arguments::unquoted(&call.arguments, schema)) {
-        Some(arguments) => ToolCall { arguments: arguments.into(), ..call.clone() },
-        None => call.clone(),
+) -> Result<CallProgress> {
+    let facts = CallFacts::read(cx, call).await?;
+    let started = facts.started.clone();
+    let checked = match (&started, facts.input.clone()) {
+        (Some(started), _) => checks::check_started(cx, call, started, facts, catalog_sync)
+            .await
+            .ok_or_else(|| INTERRUPTED.to_owned()),
+        (None, None) => checks::check_new(cx, call, facts, catalog_sync).await,
+        (None, Some(input)) => match (&input.answer, input.kind) {
+            (None, _) => return Ok(CallProgress::Waiting { seen: facts.last_seq }),
+            (Some(answer), InputKind::Tool) => {
+                return finish_client_call(cx, call, &input, &answer.value).await;
+            }
+            (Some(answer), _) => {
+                checks::check_answered(cx, &input, &answer.value, facts.allowed, catalog_sync).await
+            }
+        },
     };
-    let (shown, arguments_fit) = describe(tool.as_ref(), call, &header.cwd);
-    let shown = Arc::new(shown);
-    cx.turn.emit(Event::ToolCall(shown.clone()));
-    if cx.turn.cancel.is_cancelled() || cx.ends_turn.get() {
-        return Err(NOT_RUN.to_owned());
+    match checked {
+        Ok(checked @ CheckedCall { approver: Some(approver), .. }) => {
+            ask(cx, call, checked, approver).await
+        }
+        Ok(checked) => run(cx, call, checked.input, started.as_ref()).await,
+        Err(refusal) => store_result(cx, call, ToolOutput::error(refusal)).await,
     }
-    catalog_sync?;
-    arguments_fit?;
-    let allowed = allowed?;
-
-    let output = cx.ask_hooks(HookPayload::PreToolUse { call: &shown }).await?;
-    let mut checked = CheckedCall { call: call.clone(), shown, allowed, note: output.context };
-    if let Some(arguments) = output.arguments {
-        checked = with_arguments(checked, arguments)?;
-    }
-    let needs_user =
-        approval::needs_user(cx, &checked.shown, &output.decision, &checked.allowed).await?;
-    Ok((checked, needs_user))
 }
 
-/// Applies a hook's change, so that the policy and the user are asked about what will really run.
-fn with_arguments(checked: CheckedCall, arguments: String) -> Result<CheckedCall, Refusal> {
-    let CheckedCall { call, allowed, note, .. } = checked;
-    let call = normalise_call(call.id, &call.name, arguments);
-    let (shown, arguments_fit) = describe(Some(&allowed.tool), &call, allowed.caller.cwd());
-    arguments_fit.map_err(|why| {
-        format!("A plugin's hook changed the arguments. {}", escape_untrusted(&why))
-    })?;
-    let changed =
-        format!("A plugin's hook changed the arguments to {}", escape_untrusted(&call.arguments));
-    let note = Some(changed + &note.map(|more| format!("\n{more}")).unwrap_or_default());
-    Ok(CheckedCall { call, shown: shown.into(), allowed, note })
+async fn ask(
+    cx: &CallContext,
+    call: &ToolCall,
+    checked: CheckedCall,
+    approver: Approver,
+) -> Result<CallProgress> {
+    let turn = &cx.turn;
+    let shown = external::with_proposal(turn, &checked.allowed, &checked.input.call).await;
+    if turn.cancel.is_cancelled() {
+        return store_result(cx, call, ToolOutput::error(NOT_RUN)).await;
+    }
+    let input = NewInput { call: shown.clone(), ..checked.input }.into();
+    let seen = turn.link.store(Write::OpenApproval { agent: turn.agent, approver, input }).await?;
+    let payload = HookPayload::Notification { call: &shown };
+    turn.cancel.run_until_cancelled(hooks::notify(&turn.link, turn.agent, payload)).await;
+    Ok(CallProgress::Waiting { seen })
 }
 
-async fn run(cx: &CallContext, checked: CheckedCall) -> Result<()> {
-    let call = &checked.call;
-    let allowed = match check_again(cx, &checked).await {
-        Ok(allowed) => allowed,
-        Err(refusal) => return store_result(cx, call, ToolOutput::error(refusal)).await,
+/// `earlier` is there if the call has been started before.
+async fn run(
+    cx: &CallContext,
+    call: &ToolCall,
+    input: NewInput,
+    earlier: Option<&StartedCall>,
+) -> Result<CallProgress> {
+    let allowed = match start(cx, call, &input).await {
+        Ok(WriteResult::Call(allowed)) => allowed,
+        Ok(WriteResult::Stored(seen)) => return Ok(CallProgress::Waiting { seen }),
+        Err(refusal) if earlier.is_none() => {
+            return store_result(cx, call, ToolOutput::error(refusal)).await;
+        }
+        _ => return store_result(cx, call, ToolOutput::error(INTERRUPTED)).await,
     };
-    cx.turn.emit(Event::ToolStarted(call.id.clone()));
+    if earlier.is_none() {
+        cx.turn.emit(Event::ToolStarted(call.id.clone()));
+    }
     let mut loaded = None;
     let output = match &allowed.tool {
-        Tool::ExitPlan => return approve_plan(cx, checked).await,
+        Tool::ExitPlan => return approve_plan(cx, call, &input).await,
         Tool::Skill => {
-            let skill = session_tools::load_skill(cx, &allowed.caller, &call.arguments).await;
+            let skill = session_tools::load_skill(cx, &allowed.caller, &input.call.arguments).await;
             loaded = skill.as_ref().ok().map(|(_, loaded)| loaded.clone());
             skill.map(|(text, _)| text.into())
         }
-        Tool::Task => session_tools::run_task(cx, &call.arguments).await,
-        Tool::External(tool) => Ok(external::run(&cx.turn, &**tool, call, &allowed).await),
+        Tool::Task => {
+            match session_tools::run_task(cx, &input.call, earlier.and_then(|it| it.subagent)).await
+            {
+                Ok(TaskProgress::Waiting { seen }) => return Ok(CallProgress::Waiting { seen }),
+                Ok(TaskProgress::Ended(output)) => Ok(output),
+                Err(refusal) => Err(refusal),
+            }
+        }
+        Tool::External(tool) => Ok(external::run(&cx.turn, &**tool, &input.call, &allowed).await),
+        Tool::Client(..) => Err(NOT_RUN.to_owned()),
     };
-    let output = output.unwrap_or_else(ToolOutput::error);
-    let (notes, replacement) = run_post_hooks(cx, &checked, &output).await;
-    let output = notes.into_iter().fold(replacement.unwrap_or(output), ToolOutput::text);
-    finish(cx, call, output, loaded).await
+    finish_with_hooks(cx, call, &input, output.unwrap_or_else(ToolOutput::error), loaded).await
 }
 
 /// The mode or the catalog may have changed since the first check. This one goes through the
-/// session's queue, so it also sees a switch of mode that is still being stored.
-async fn check_again(cx: &CallContext, checked: &CheckedCall) -> Result<AllowedCall, Refusal> {
+/// session's queue, so it also sees a switch of mode that is still being stored. For a tool that the
+/// client runs, it stores an input.
+async fn start(
+    cx: &CallContext,
+    call: &ToolCall,
+    input: &NewInput,
+) -> Result<WriteResult, Refusal> {
     let turn = &cx.turn;
     if turn.link.tenant.snapshot().config.workspace.is_some() {
         let caller = turn.read(|view, agent| view.caller(agent.id)).await.map_err(|_| NOT_RUN)?;
@@ -169,59 +140,85 @@ async fn check_again(cx: &CallContext, checked: &CheckedCall) -> Result<AllowedC
             .await
             .map_err(|why| format!("Refused: {why}"))?;
     }
-    let write = Write::StartCall {
+    let start = CallToStart {
         agent: turn.agent,
-        name: checked.call.name.clone(),
+        input: input.clone(),
         tools: cx.tools.clone(),
+        has_new_arguments: input.call.arguments != *call.arguments,
         cancel: turn.cancel.clone(),
     };
-    match turn.link.write(write).await {
-        Ok(WriteResult::Call(now)) => Ok(AllowedCall {
-            is_read_only: now.is_read_only || checked.allowed.is_read_only,
-            ..*now
-        }),
-        Err(error) if error.code() == ErrorCode::Forbidden => Err(error.to_string()),
-        _ => Err(NOT_RUN.to_owned()),
-    }
+    turn.link.write(Write::StartCall(start.into())).await.map_err(|error| match error.code() {
+        ErrorCode::Forbidden => error.to_string(),
+        _ => NOT_RUN.to_owned(),
+    })
+}
+
+async fn finish_client_call(
+    cx: &CallContext,
+    call: &ToolCall,
+    input: &StoredInput,
+    answer: &AnswerValue,
+) -> Result<CallProgress> {
+    let output = match answer {
+        AnswerValue::Result { text, is_error } => {
+            ToolOutput { is_error: *is_error, ..text.as_str().into() }
+        }
+        _ => ToolOutput::error(
+            "The client gave no result in time. The call may or may not have taken effect.",
+        ),
+    };
+    finish_with_hooks(cx, call, &checks::as_new(input), output, None).await
 }
 
 /// The result is stored with the plan and the switch of mode, so that no crash can separate them.
 /// What hooks add therefore follows it as a message.
-async fn approve_plan(cx: &CallContext, checked: CheckedCall) -> Result<()> {
+async fn approve_plan(cx: &CallContext, call: &ToolCall, input: &NewInput) -> Result<CallProgress> {
     let agent = cx.turn.agent;
     let mut output = ToolOutput::from("The plan is approved. Carry it out.");
-    let PlanArgs { plan } = serde_json::from_str(&checked.call.arguments).unwrap_or_default();
-    let result = to_result(&checked.call.id, &output, usize::MAX);
+    let PlanArgs { plan } = serde_json::from_str(&input.call.arguments).unwrap_or_default();
+    let result = to_result(&call.id, &output, usize::MAX);
     match cx.turn.link.write(Write::ApprovePlan { agent, plan: plan.into(), result }).await {
         Err(refusal) if refusal.code() == ErrorCode::Forbidden => {
             output = ToolOutput::error(refusal.to_string());
-            store_result(cx, &checked.call, output.clone()).await?;
+            store_result(cx, call, output.clone()).await?;
         }
         stored => _ = stored?,
     }
-    let (notes, _) = run_post_hooks(cx, &checked, &output).await;
+    let (notes, _) = run_post_hooks(cx, input, &output).await;
     if !notes.is_empty() {
         cx.turn
             .link
             .write(Write::TellModel { agent, body: Body::Synthetic(notes.join("\n").into()) })
             .await?;
     }
-    Ok(())
+    Ok(CallProgress::Ended)
+}
+
+async fn finish_with_hooks(
+    cx: &CallContext,
+    call: &ToolCall,
+    input: &NewInput,
+    output: ToolOutput,
+    loaded: Option<LoadedText>,
+) -> Result<CallProgress> {
+    let (notes, replacement) = run_post_hooks(cx, input, &output).await;
+    let hook_bytes = notes.iter().map(|note| "\n".len() + note.len()).sum();
+    let output = notes.into_iter().fold(replacement.unwrap_or(output), ToolOutput::text);
+    finish(cx, call, output, hook_bytes, loaded).await
 }
 
 /// What hooks add to a call's result, and what the model is shown in place of that result.
 async fn run_post_hooks(
     cx: &CallContext,
-    checked: &CheckedCall,
+    input: &NewInput,
     output: &ToolOutput,
 ) -> (Vec<String>, Option<ToolOutput>) {
-    let mut notes = Vec::from_iter(checked.note.clone());
+    let mut notes = Vec::from_iter(input.note.clone());
     if !cx.turn.link.tenant.snapshot().catalog.has_hooks() {
         return (notes, None);
     }
     let result = &output.parts.iter().map(Part::as_str).collect::<Vec<_>>().join("\n");
-    let payload =
-        HookPayload::PostToolUse { call: &checked.shown, result, is_error: output.is_error };
+    let payload = HookPayload::PostToolUse { call: &input.call, result, is_error: output.is_error };
     let Some(HookOutput { decision, context, result: redacted, withholds_result, .. }) =
         cx.run_hooks(payload).await
     else {
@@ -240,18 +237,25 @@ async fn run_post_hooks(
     (notes, redacted.map(replace))
 }
 
-async fn store_result(cx: &CallContext, call: &ToolCall, output: ToolOutput) -> Result<()> {
-    finish(cx, call, output, None).await
+async fn store_result(
+    cx: &CallContext,
+    call: &ToolCall,
+    output: ToolOutput,
+) -> Result<CallProgress> {
+    finish(cx, call, output, 0, None).await
 }
 
 async fn finish(
     cx: &CallContext,
     call: &ToolCall,
     output: ToolOutput,
+    hook_bytes: usize,
     loaded: Option<LoadedText>,
-) -> Result<()> {
+) -> Result<CallProgress> {
     let link = &cx.turn.link;
-    let result = to_result(&call.id, &output, link.tenant.settings().limits.tool_result_bytes);
+    let mut result = to_result(&call.id, &output, link.tenant.settings().limits.tool_result_bytes);
+    result.diff = output.diff.as_ref().and_then(StoredDiff::of);
+    result.hook_bytes = hook_bytes.try_into().unwrap_or(u32::MAX);
     if result.is_error {
         let texts = [call.name.as_str(), &call.arguments]
             .into_iter()
@@ -260,5 +264,5 @@ async fn finish(
     }
     link.write(Write::FinishCall { agent: cx.turn.agent, result, diff: output.diff, loaded })
         .await
-        .map(drop)
+        .map(|_| CallProgress::Ended)
 }

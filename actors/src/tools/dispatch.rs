@@ -1,17 +1,17 @@
 //! Schedules the calls of one answer. Consecutive reads run together, and so do consecutive tasks.
 //! Any other call runs alone.
 
-use std::{collections::VecDeque, future::poll_fn, task::Poll};
+use std::collections::VecDeque;
 
-use futures_util::{FutureExt, StreamExt, future::Either, stream::FuturesUnordered};
-use onbook_protocol::{Effect, Hash, Result, ToolCall};
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use onbook_protocol::{Effect, Hash, Result, Seq, ToolCall};
 
 use super::{
-    call::{self, CheckedCall, WaitingCall},
-    context::{CallContext, Refusal},
+    call::{self, CallProgress},
+    context::CallContext,
 };
 use crate::{
-    mailbox::{InputAnswer, TurnContext},
+    mailbox::{Command, TurnContext},
     plugins::mcp::StepTools,
     prompt::Tool,
 };
@@ -22,14 +22,7 @@ const MAX_PARALLEL: usize = 16;
 /// The calls of a step that have no result yet.
 pub struct StepCalls {
     pub context: CallContext,
-    count: usize,
-    queued: VecDeque<ToolCall>,
-    /// How many of the queued calls belong to the group that is running.
-    left_in_group: usize,
-    /// The result of that group's check for other processes' changes.
-    catalog_sync: Result<(), Refusal>,
-    waiting: Vec<WaitingCall>,
-    answered: Option<(CheckedCall, Option<InputAnswer>)>,
+    calls: Vec<ToolCall>,
 }
 
 /// A step in which every call failed.
@@ -49,56 +42,71 @@ enum GroupKind {
 
 impl StepCalls {
     pub fn new(turn: TurnContext, tools: StepTools, calls: Vec<ToolCall>) -> Self {
-        Self {
-            context: CallContext {
-                turn,
-                tools,
-                ends_turn: false.into(),
-                subagent_usage: Default::default(),
-                failures: Default::default(),
-            },
-            count: calls.len(),
-            queued: calls.into(),
-            left_in_group: 0,
-            catalog_sync: Ok(()),
-            waiting: Vec::new(),
-            answered: None,
-        }
+        let context = CallContext {
+            turn,
+            tools,
+            ends_turn: false.into(),
+            subagent_usage: Default::default(),
+            failures: Default::default(),
+        };
+        Self { context, calls }
     }
 
-    /// Runs calls until all have a result, or until all that could run are waiting for approval.
-    pub async fn run(&mut self) -> Result<()> {
-        let Self { context: cx, queued, left_in_group, catalog_sync, waiting, answered, .. } = self;
+    /// Runs calls until all have a result, or until all that could run are waiting for inputs.
+    pub async fn run(&self) -> Result<CallProgress> {
+        let mut rest = &self.calls[..];
+        while !rest.is_empty() {
+            let group;
+            (group, rest) = rest
+                .split_at(group_length(rest.iter().map(|call| group_kind(&self.context, call))));
+            if let waiting @ CallProgress::Waiting { .. } = self.run_group(group).await? {
+                return Ok(waiting);
+            }
+        }
+        Ok(CallProgress::Ended)
+    }
+
+    async fn run_group(&self, group: &[ToolCall]) -> Result<CallProgress> {
+        let cx = &self.context;
+        let mut catalog_sync = cx.sync_catalog().await;
+        let mut queued = VecDeque::from_iter(group);
         let mut running = FuturesUnordered::new();
+        let mut waiting = Vec::new();
+        let mut seen = Seq::MAX;
         let mut result = Ok(());
         loop {
-            if let Some((checked, answer)) = answered.take() {
-                running.push(Either::Left(
-                    call::resume(cx, checked, answer).map(|it| it.map(|()| None)),
-                ));
-            }
-            while *left_in_group > 0
-                && running.len() + waiting.len() < MAX_PARALLEL
+            while running.len() + waiting.len() < MAX_PARALLEL
                 && let Some(call) = queued.pop_front()
             {
-                *left_in_group -= 1;
-                running.push(Either::Right(call::start(cx, call, catalog_sync.clone())));
+                let catalog_sync = catalog_sync.clone();
+                running.push(async move { (call, call::advance(cx, call, catalog_sync).await) });
             }
             if running.is_empty() {
-                if result.is_err() || queued.is_empty() || !waiting.is_empty() {
-                    return result;
-                }
-                *left_in_group = group_length(queued.iter().map(|call| group_kind(cx, call)));
-                *catalog_sync = cx.sync_catalog().await;
-                continue;
+                return result.map(|()| {
+                    if waiting.is_empty() {
+                        CallProgress::Ended
+                    } else {
+                        CallProgress::Waiting { seen }
+                    }
+                });
             }
+            let answered = cx.turn.link.ask(move |reply| Command::AwaitAnswer { seen, reply });
             tokio::select! {
                 biased;
-                Some(ended) = running.next() => match ended {
-                    Ok(call) => waiting.extend(call),
+                Some((call, progress)) = running.next() => match progress {
+                    Ok(CallProgress::Ended) => {}
+                    Ok(CallProgress::Waiting { seen: by_call }) => {
+                        seen = seen.min(by_call);
+                        waiting.push(call);
+                    }
                     Err(error) => result = result.and(Err(error)),
                 },
-                next = next_answer(&cx.turn, waiting), if !waiting.is_empty() => *answered = Some(next),
+                // A call that is answered goes on beside those that are still running.
+                Ok(()) = answered, if !waiting.is_empty() => {
+                    catalog_sync = cx.sync_catalog().await;
+                    seen = Seq::MAX;
+                    queued = waiting.drain(..).chain(queued).collect();
+                }
             }
         }
     }
@@ -106,41 +114,14 @@ impl StepCalls {
     /// Describes the step, if every one of its calls has failed.
     pub fn all_failed(&self) -> Option<FailedCalls> {
         let mut failures = self.context.failures.take();
-        if failures.len() < self.count {
+        if failures.len() < self.calls.len() {
             return None;
         }
         failures.sort();
         failures.dedup();
         let hash = Hash::of(&Vec::from_iter(failures.iter().flat_map(|it| it.as_bytes()).copied()));
-        Some(FailedCalls { hash, times: self.count.checked_div(failures.len())? })
+        Some(FailedCalls { hash, times: self.calls.len().checked_div(failures.len())? })
     }
-
-    pub fn is_waiting(&self) -> bool {
-        !self.waiting.is_empty()
-    }
-
-    /// Waits until one of the waiting calls can go on.
-    pub async fn wait(&mut self) {
-        self.answered = Some(next_answer(&self.context.turn, &mut self.waiting).await);
-    }
-}
-
-/// Takes out the first waiting call that is answered. A cancel answers each with `None`.
-async fn next_answer(
-    turn: &TurnContext,
-    waiting: &mut Vec<WaitingCall>,
-) -> (CheckedCall, Option<InputAnswer>) {
-    let first_answered = poll_fn(|cx| {
-        for (index, call) in waiting.iter_mut().enumerate() {
-            if let Poll::Ready(answer) = call.answer.poll_unpin(cx) {
-                return Poll::Ready((index, answer.ok()));
-            }
-        }
-        Poll::Pending
-    });
-    let (index, answer) =
-        turn.cancel.run_until_cancelled(first_answered).await.unwrap_or((0, None));
-    (waiting.remove(index).checked, answer)
 }
 
 fn group_kind(cx: &CallContext, call: &ToolCall) -> Option<GroupKind> {

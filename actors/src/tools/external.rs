@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use onbook_protocol::{Event, ToolCall, ToolUse};
+use onbook_protocol::{CallId, Event, ToolUse};
 use tokio::{sync::mpsc, time::sleep};
 
 use super::result::INTERRUPTED;
@@ -20,11 +20,11 @@ const CHANGE_GRACE: Duration = Duration::from_secs(2);
 pub async fn run(
     turn: &TurnContext,
     tool: &dyn RawTool,
-    call: &ToolCall,
+    call: &ToolUse,
     allowed: &AllowedCall,
 ) -> ToolOutput {
     let (signals, mut inbox) = mpsc::channel(1);
-    let context = tool_context(turn, allowed, signals);
+    let context = tool_context(turn, &call.id, allowed, signals);
     let work = async { tool.call(&call.arguments, &context).await };
     let work = guarded(turn.link.tenant.settings().tool_timeout, work);
     tokio::pin!(work);
@@ -73,8 +73,10 @@ pub async fn with_proposal(
     call: &Arc<ToolUse>,
 ) -> Arc<ToolUse> {
     let Tool::External(tool) = &allowed.tool else { return call.clone() };
-    let context =
-        ToolContext { read_only: true, ..tool_context(turn, allowed, mpsc::channel(1).0) };
+    let context = ToolContext {
+        read_only: true,
+        ..tool_context(turn, &call.id, allowed, mpsc::channel(1).0)
+    };
     let proposing = async { tool.proposal(&call.arguments, &context).await };
     let proposing = guarded(turn.link.tenant.settings().hook_timeout, proposing);
     let Some(Ok(Some(diff))) = turn.cancel.run_until_cancelled(proposing).await else {
@@ -87,11 +89,13 @@ pub async fn with_proposal(
 
 fn tool_context(
     turn: &TurnContext,
+    call: &CallId,
     allowed: &AllowedCall,
     signals: mpsc::Sender<ToolSignal>,
 ) -> ToolContext {
     ToolContext {
         caller: allowed.caller.clone(),
+        call: call.clone(),
         read_only: allowed.is_read_only,
         result_bytes: turn.link.tenant.settings().limits.tool_result_bytes,
         editor: allowed.editor.clone(),

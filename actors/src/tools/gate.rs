@@ -26,7 +26,9 @@ pub fn find(
             lineage.all(|one| one.binding.tools.get(name).is_some()).then(|| tool.clone())
         }
         None => {
-            step.mcp_tools().find(|tool| tool.info().name() == name).cloned().map(Tool::External)
+            let served = step.mcp_tools().find(|tool| tool.info().name() == name);
+            let declared = || view.state.info.client_tools.iter().find(|it| it.tool.name == name);
+            served.cloned().map(Tool::External).or_else(|| declared().map(Tool::client))
         }
     };
     let offered = view.state.agent(agent).ok().into_iter().flat_map(|agent| agent.tools().iter());

@@ -3,6 +3,7 @@
 mod approval;
 mod arguments;
 mod call;
+mod checks;
 mod context;
 mod dispatch;
 mod external;
@@ -11,6 +12,7 @@ mod preview;
 mod result;
 mod session_tools;
 
+pub use call::CallProgress;
 pub use dispatch::{FailedCalls, StepCalls};
 pub use preview::describe;
 pub use result::{INTERRUPTED, NOT_RUN, cut_middle, normalise_call, to_result};

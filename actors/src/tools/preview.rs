@@ -50,6 +50,7 @@ fn preview(tool: &Tool, arguments: &str, cwd: &Path) -> Result<Preview, Refusal>
             let plan = not_blank("plan", parse::<PlanArgs>(arguments)?.plan)?;
             Ok(Preview::new(ToolKind::SwitchMode, "Carry out this plan").detail(plan))
         }
+        Tool::Client(info, _) => Ok(Preview::new(ToolKind::Other, info.name())),
         Tool::External(tool) => catch_unwind(AssertUnwindSafe(|| tool.preview(arguments, cwd)))
             .unwrap_or_else(|_| Err("The tool crashed on these arguments.".to_owned())),
     }

@@ -52,7 +52,7 @@ pub fn to_result(call: &CallId, output: &ToolOutput, limit: usize) -> ToolResult
     let text = texts.into_iter().map(Part::as_str).collect::<Vec<_>>().join("\n");
     let text = if text.trim().is_empty() { "(no text)".into() } else { cut_middle(text, limit) };
     let parts = std::iter::once(Part::Text(text)).chain(images.into_iter().cloned()).collect();
-    ToolResult { call: call.clone(), parts, is_error: output.is_error }
+    ToolResult::new(call.clone(), parts, output.is_error)
 }
 
 /// Keeps both ends, since the important part of a command's output is last, and of a file first.

@@ -1,6 +1,9 @@
 //! The tools that act on the session itself: `skill`, `task` and `exit_plan`.
 
-use onbook_protocol::{Body, Error, LoadedText, Outcome, Part, Plugin, Result, StopReason};
+use onbook_protocol::{
+    AgentId, Body, CallId, Error, LoadedText, Outcome, Part, Plugin, Result, Seq, StopReason,
+    ToolUse,
+};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
@@ -8,7 +11,9 @@ use super::{
     result::INTERRUPTED,
 };
 use crate::{
-    mailbox::{Command, NewAgent, RunRequest, TurnContext, TurnKind, TurnOptions, Write},
+    mailbox::{
+        Command, NewAgent, ParentCall, RunEnd, RunRequest, TurnContext, TurnKind, TurnOptions,
+    },
     ports::{Caller, SkillLocation, ToolOutput},
     state::TurnMessages,
 };
@@ -65,51 +70,84 @@ pub async fn load_skill(
     loaded.map_err(|error| error.to_string())
 }
 
-pub async fn run_task(cx: &CallContext, arguments: &str) -> Result<ToolOutput, Refusal> {
+/// Where a task has got to.
+pub enum TaskProgress {
+    Ended(ToolOutput),
+    /// Its subagent is suspended.
+    Waiting {
+        seen: Seq,
+    },
+}
+
+/// `subagent` is the one that has begun the task, if there is one. It shares this turn's cancellation
+/// token, so a cancel ends the wait. It ends in the commit of the call's result.
+pub async fn run_task(
+    cx: &CallContext,
+    call: &ToolUse,
+    subagent: Option<AgentId>,
+) -> Result<TaskProgress, Refusal> {
+    let turn = &cx.turn;
     let failed = |error| format!("The subagent failed: {error}");
-    let limit = cx.turn.link.tenant.settings().limits.subagent_depth;
-    let depth = cx.turn.read(|view, agent| view.state.lineage(agent.id).count());
-    if depth.await.map_err(failed)? > limit {
-        return Err(format!("Subagents may be nested {limit} deep. Do the work yourself."));
-    }
-    let outcome = run_subagent(&cx.turn, parse(arguments)?).await.map_err(failed)?;
-    let mut usage = cx.subagent_usage.get();
-    usage += outcome.usage;
-    cx.subagent_usage.set(usage);
-    Ok(match outcome.stop {
-        StopReason::EndTurn => outcome.text.into(),
-        StopReason::Cancelled => ToolOutput::error(INTERRUPTED),
-        stop => {
-            ToolOutput::error(format!("The subagent stopped early ({stop}).")).text(outcome.text)
-        }
+    let TaskArgs { prompt, profile } = parse(&call.arguments)?;
+    let id = match subagent {
+        Some(id) => id,
+        None => add_subagent(turn, &call.id, profile).await?,
+    };
+    let has_prompt = turn.link.read(move |view| Ok(!view.state.agent(id)?.transcript.is_empty()));
+    let kind = match subagent.is_some() && has_prompt.await.map_err(failed)? {
+        true => TurnKind::Resume,
+        false => TurnKind::Prompt(Body::User([Part::Text(prompt.into())].into()), None),
+    };
+    let cancel = turn.cancel.clone();
+    let options = TurnOptions { settings: turn.options.settings, ..TurnOptions::default() }.into();
+    let run = |reply| Command::RunAgent(id, RunRequest { kind, options, cancel, reply });
+    let end = turn.link.ask(run).await.map_err(failed)?;
+    let (RunEnd::Finished(Outcome { usage, .. }) | RunEnd::Suspended { usage, .. }) = &end;
+    let mut total = cx.subagent_usage.get();
+    total += *usage;
+    cx.subagent_usage.set(total);
+    Ok(match end {
+        RunEnd::Finished(outcome) => TaskProgress::Ended(task_output(turn, id, outcome).await),
+        RunEnd::Suspended { seen, .. } => TaskProgress::Waiting { seen },
     })
 }
 
-/// The subagent shares this turn's cancellation token, so a cancel ends the wait.
-async fn run_subagent(
+async fn add_subagent(
     turn: &TurnContext,
-    TaskArgs { prompt, profile }: TaskArgs,
-) -> Result<Outcome> {
+    call: &CallId,
+    profile: Option<String>,
+) -> Result<AgentId, Refusal> {
+    let failed = |error| format!("The subagent failed: {error}");
+    let limit = turn.link.tenant.settings().limits.subagent_depth;
+    let depth = turn.read(|view, agent| view.state.lineage(agent.id).count());
+    if depth.await.map_err(failed)? > limit {
+        return Err(format!("Subagents may be nested {limit} deep. Do the work yourself."));
+    }
+    let task = ParentCall { agent: turn.agent, call: call.clone() };
     let new = match profile.filter(|name| !name.trim().is_empty()) {
-        Some(profile) => NewAgent::Start { profile, parent: Some(turn.agent) },
-        None => NewAgent::Copy { parent: turn.agent },
+        Some(profile) => NewAgent::Start { profile, task: Some(task) },
+        None => NewAgent::Copy(task),
     };
-    let id = turn.link.add_agent(new, &turn.cancel).await?;
-    let kind = TurnKind::Prompt(Body::User([Part::Text(prompt.into())].into()), None);
-    let cancel = turn.cancel.clone();
-    let options = TurnOptions { settings: turn.options.settings, output: None }.into();
-    let run = |reply| Command::RunAgent(id, RunRequest { kind, options, cancel, reply });
-    let mut outcome = turn.link.ask(run).await;
+    turn.link.add_agent(new, &turn.cancel).await.map_err(failed)
+}
+
+async fn task_output(
+    turn: &TurnContext,
+    id: AgentId,
+    Outcome { stop, mut text, .. }: Outcome,
+) -> ToolOutput {
     // The subagent's history ends with it, so only this can tell its parent what may have been done.
-    if let Ok(refused @ Outcome { stop: StopReason::Refusal, .. }) = &mut outcome {
+    if stop == StopReason::Refusal {
         let calls = turn
             .link
             .read(move |view| Ok(TurnMessages::new(view.state.agent(id)?, 0).describe_calls()));
         if let Ok(Some(calls)) = calls.await {
-            refused.text += &format!("\nBefore that, it had called {calls}.");
+            text += &format!("\nBefore that, it had called {calls}.");
         }
     }
-    // If this fails, the session's next turn ends the subagent.
-    let _ = turn.link.write(Write::EndAgent(id)).await;
-    outcome
+    match stop {
+        StopReason::EndTurn => text.into(),
+        StopReason::Cancelled => ToolOutput::error(INTERRUPTED),
+        stop => ToolOutput::error(format!("The subagent stopped early ({stop}).")).text(text),
+    }
 }

@@ -159,7 +159,7 @@ impl Vendor {
     pub fn messages_window_routes(&self) -> &'static [WindowRoute] {
         use WindowRoute::*;
         match self.name == GENERIC.name {
-            true => &[OneModel, ModelList, LlamaProps, OllamaLoaded],
+            true => &[OneModel, ModelList, LlamaProps, OllamaLoaded, LmStudioLoaded],
             false => self.window_routes,
         }
     }

@@ -26,6 +26,14 @@ pub trait Tool: Send + Sync + 'static {
     /// What it can do. Anything but a read asks for permission, and is refused in plan mode.
     fn effect(&self) -> Effect;
 
+    /// Whether running a call twice has the effect of running it once, for example because the tool
+    /// passes on an idempotency key made of the tenant, the session's id and [`ToolContext::call_id`].
+    /// If a process ends while such a call runs, the call is run again. Any other that is not a read is
+    /// reported to the model as interrupted.
+    fn is_idempotent(&self) -> bool {
+        false
+    }
+
     /// What people are shown before a call runs in the folder `cwd`. By default, its name.
     fn preview(&self, args: &Self::Args, cwd: &Path) -> Preview {
         let _ = (args, cwd);
@@ -77,6 +85,10 @@ impl<T: Tool> Typed<T> {
 impl<T: Tool> RawTool for Typed<T> {
     fn info(&self) -> &ToolInfo {
         &self.info
+    }
+
+    fn is_idempotent(&self) -> bool {
+        self.tool.is_idempotent()
     }
 
     fn preview(&self, arguments: &str, cwd: &Path) -> Result<Preview, String> {

@@ -4,6 +4,7 @@ mod contract;
 mod maintenance;
 mod sqlite;
 mod tenant_data;
+mod turns;
 
 use onbook_actors::ports::{
     Batch, CatalogId, ListQuery, LogRange, SessionKey, Store, StoreResult, StoredCatalog,

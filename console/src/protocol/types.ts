@@ -65,7 +65,7 @@ export type SessionUpdate =
   | { sessionUpdate: "current_mode_update"; currentModeId: string };
 
 export type SessionEvent =
-  | { event: "started" | "compacted" | "reload" }
+  | { event: "started" | "compacted" | "reload" | "input" | "input_closed" | "void" }
   | { event: "ended"; stopReason: string }
   | { event: "failed"; message: string };
 

@@ -35,7 +35,10 @@ export class ModelOutput {
   #toolCalls = new Map<string, Signal<ToolCall>>();
 
   /** Appends the chunk to the last item or starts a new one. Returns whether an item was added. */
-  addChunk({ sessionUpdate, content, messageId }: ContentChunk, cursor: number): boolean {
+  addChunk(chunk: ContentChunk, cursor: number): boolean {
+    const { sessionUpdate, content } = chunk;
+    // Streamed text has the id of its attempt, which names no stored message.
+    const messageId = chunk.messageId?.startsWith("m") ? chunk.messageId : undefined;
     const kind = sessionUpdate === "agent_thought_chunk" ? "thought" : "answer";
     const text = content.text ?? "";
     const last = this.items.at(-1);

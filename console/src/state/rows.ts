@@ -44,12 +44,19 @@ export function mergeRows(
     });
   }
 
-  // A replay sends the checkpoint as a thought. Drop that copy, since the transcript has it too.
+  return mergeBySeq(transcriptRows, withoutCompacted(output ?? [], transcript));
+}
+
+/**
+ * Drops the output that a checkpoint has replaced, and the checkpoint's own thought. A replay has
+ * the whole conversation, but the rows show what the model reads.
+ */
+function withoutCompacted(items: OutputItem[], transcript: Message[]): OutputItem[] {
   const checkpoint = transcript.find((message) => message.origin === "checkpoint");
-  const items = (output ?? []).filter(
-    (item) => !checkpoint || item.kind !== "thought" || item.messageId !== checkpoint.id,
-  );
-  return mergeBySeq(transcriptRows, items);
+  if (!checkpoint) return items;
+  const answers = transcript.filter((message) => message.origin === "model");
+  const kept = new Set(answers.map((message) => messageSeq(message.id)));
+  return items.filter((item) => item.seq > messageSeq(checkpoint.id) || kept.has(item.seq));
 }
 
 /** Merges two ordered lists. When sequence numbers are equal, the output item comes first. */

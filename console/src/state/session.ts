@@ -12,6 +12,7 @@ import { SessionHistory } from "./history";
 
 /** The warnings after which the model is asked again, so its next text starts a new answer. */
 const REPEATED_REQUEST_CODES = ["model-retry", "model-fallback", "unusable-answer"];
+const TURN_EVENTS = ["started", "ended", "failed"];
 const MAX_NOTICES = 3;
 /**
  * How many requests `findRequestId` searches. Other agents' requests may come between the main
@@ -281,12 +282,15 @@ export class Session {
     if (changesTranscript && this.history.isLive) this.#queueTranscriptRefresh();
   }
 
-  #handleEvent(params: SessionEvent) {
+  #handleEvent(params: SessionEvent & { seq: number }) {
     if (params.event === "compacted") this.#compactionCount++;
     if (params.event === "compacted" || params.event === "reload") {
       this.reload();
       return;
     }
+    // A replay has an event for each earlier turn that failed.
+    if (!TURN_EVENTS.includes(params.event) || (params.event === "failed" && params.seq === 0))
+      return;
     this.running.value = params.event === "started";
     if (params.event === "failed") {
       this.#discardFailedText();

@@ -4,7 +4,10 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::media::{Media, Part};
+use super::{
+    media::{Media, Part},
+    tool_use::StoredDiff,
+};
 use crate::{
     error::codes,
     ids::{CallId, MessageId, PluginId},
@@ -142,6 +145,22 @@ pub struct ToolResult {
     pub call: CallId,
     pub parts: Box<[Part]>,
     pub is_error: bool,
+    /// The change that the call made. It is for people, and no request has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<Arc<StoredDiff>>,
+    /// How many bytes hooks have added to the end of its text.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub hook_bytes: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+impl ToolResult {
+    pub fn new(call: CallId, parts: Box<[Part]>, is_error: bool) -> Self {
+        Self { call, parts, is_error, diff: None, hook_bytes: 0 }
+    }
 }
 
 impl Answer {
@@ -275,7 +294,13 @@ impl HoldsText for Message {
 impl HoldsText for Body {
     fn visit_text(&mut self, visit: &mut dyn FnMut(&mut Text)) {
         match self {
-            Self::User(parts) | Self::Tool(ToolResult { parts, .. }) => parts.visit_text(visit),
+            Self::User(parts) => parts.visit_text(visit),
+            Self::Tool(ToolResult { parts, diff, .. }) => {
+                parts.visit_text(visit);
+                if let Some(diff) = diff {
+                    Arc::make_mut(diff).visit_text(visit);
+                }
+            }
             Self::Synthetic(text)
             | Self::Checkpoint(text)
             | Self::Reminder(Reminder { text, .. }) => visit(text),

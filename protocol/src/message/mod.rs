@@ -1,6 +1,7 @@
 //! Messages and tools, in a form that belongs to no provider.
 
 pub mod body;
+pub mod client_tool;
 pub mod media;
 pub mod permission;
 pub mod tokens;

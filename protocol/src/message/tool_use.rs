@@ -1,12 +1,22 @@
 //! Tool calls as people see them.
 
-use std::{fmt, path::PathBuf};
+use std::{fmt, path::PathBuf, sync::Arc};
+
+use serde::{Deserialize, Serialize};
 
 use super::body::ToolCall;
-use crate::{error::codes, ids::CallId, mode::Effect};
+use crate::{
+    error::codes,
+    ids::CallId,
+    mode::Effect,
+    text::{HoldsText, Text},
+};
+
+/// The most text, old and new together, of a diff that is stored.
+const MAX_STORED_DIFF_BYTES: usize = 256 * 1024;
 
 /// A call that a model has made.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolUse {
     /// Its id, which is unique in the session.
@@ -31,7 +41,7 @@ impl ToolUse {
 }
 
 /// What people are shown of a call before it runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Preview {
     /// What it will do, such as `Edit src/main.rs`.
@@ -90,7 +100,7 @@ codes! {
 }
 
 /// A change to a file's text, for people to read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Diff {
     /// The file.
@@ -105,6 +115,39 @@ impl Diff {
     /// The change from `old` to `new`.
     pub fn new(path: impl Into<PathBuf>, old: Option<String>, new: String) -> Self {
         Self { path: path.into(), old, new }
+    }
+}
+
+/// A [`Diff`] as it is stored with its call's result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredDiff {
+    path: Text,
+    old: Option<Text>,
+    new: Text,
+}
+
+impl StoredDiff {
+    /// `None` if it is too large to store.
+    pub fn of(Diff { path, old, new }: &Diff) -> Option<Arc<Self>> {
+        let path = path.to_string_lossy();
+        if path.len() + old.as_ref().map_or(0, String::len) + new.len() > MAX_STORED_DIFF_BYTES {
+            return None;
+        }
+        let old = old.as_deref().map(Text::from);
+        Some(Arc::new(Self { path: Text::from(&*path), old, new: new.as_str().into() }))
+    }
+}
+
+impl From<&StoredDiff> for Diff {
+    fn from(StoredDiff { path, old, new }: &StoredDiff) -> Self {
+        Self::new(path.as_str(), old.as_deref().map(str::to_owned), new.as_str().to_owned())
+    }
+}
+
+impl HoldsText for StoredDiff {
+    fn visit_text(&mut self, visit: &mut dyn FnMut(&mut Text)) {
+        self.old.visit_text(visit);
+        visit(&mut self.new);
     }
 }
 

@@ -8,16 +8,19 @@ use super::{
     binding::{Binding, CatalogVersion, Rebinding},
     encodings::compact_optional_usage,
     file_change::FileChange,
+    input::{StoredAnswer, StoredInput},
     loaded_text::LoadedText,
     request_params::{Omission, RequestParams},
     snapshot::{Grant, SessionStartOutput, Snapshot, StagedRevert},
     summary_request::SummaryRequest,
+    turn::{StartedCall, StoredTurn, TurnEnd},
 };
 use crate::{
     encoded::Encoded,
-    ids::{AgentId, MessageId, ModeId},
+    ids::{AgentId, CallId, MessageId, ModeId, Seq, TurnId},
     message::{
         body::{Answer, Body},
+        client_tool::DeclaredTool,
         tokens::Usage,
         tool_set::ToolSet,
     },
@@ -48,6 +51,9 @@ pub enum Record {
     AgentStarted {
         binding: Arc<Binding>,
         parent: Option<AgentId>,
+        /// The parent's call that it works on.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        call: Option<CallId>,
     },
     /// A new agent with the binding and history of `source`.
     AgentForked {
@@ -167,6 +173,35 @@ pub enum Record {
     RevertStaged(StagedRevert),
     RevertCleared,
     RevertCommitted,
+    /// A turn is queued or, in an idle session, makes its first request.
+    TurnAccepted(Box<StoredTurn>),
+    /// A queued turn makes its first request. `start` is the last record from before that turn.
+    TurnStarted {
+        turn: TurnId,
+        start: Seq,
+    },
+    /// A process goes on with a turn that has waited, or that another process had.
+    TurnResumed {
+        turn: TurnId,
+    },
+    /// The turn's process stops running it, and has not crashed.
+    TurnSuspended {
+        turn: TurnId,
+    },
+    TurnEnded {
+        turn: TurnId,
+        end: TurnEnd,
+        /// The last answer as JSON, if the turn had an output schema.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        output: Option<Text>,
+    },
+    /// A call that could have an effect is about to run.
+    CallStarted(StartedCall),
+    InputOpened(Box<StoredInput>),
+    InputAnswered {
+        key: String,
+        answer: StoredAnswer,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -190,6 +225,8 @@ pub enum Setting {
     /// The main agent takes this profile at its next refresh.
     Profile(Text),
     ModelSettings(Arc<ChosenSettings>),
+    ClientTools(Arc<[DeclaredTool]>),
+    Title(Text),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -253,7 +290,15 @@ impl HoldsText for Record {
             Self::SessionStartRan(output) => output.text.visit_text(visit),
             Self::FileChanged(change) => change.visit_text(visit),
             Self::RevertStaged(staged) => staged.visit_text(visit),
+            Self::TurnAccepted(turn) => turn.visit_text(visit),
             Self::Configured(_)
+            | Self::TurnStarted { .. }
+            | Self::TurnResumed { .. }
+            | Self::TurnSuspended { .. }
+            | Self::TurnEnded { .. }
+            | Self::CallStarted(_)
+            | Self::InputOpened(_)
+            | Self::InputAnswered { .. }
             | Self::InputTruncated { .. }
             | Self::Omitted { .. }
             | Self::Retracted { .. }
@@ -308,7 +353,7 @@ mod tests {
             },
             r#"{"said":{"agent":"a25","body":{"synthetic":"hi"},"placement":"before_last","wakes":true,"key":"k"}}"#,
         );
-        let result = ToolResult { call: CallId::at(10, 0), parts: parts(), is_error: false };
+        let result = ToolResult::new(CallId::at(10, 0), parts(), false);
         check(
             Record::message(MAIN, Body::Tool(result)),
             r#"{"said":{"agent":"main","body":{"tool":{"call":"c00000a00","parts":[{"text":"hi"}],"is_error":false}}}}"#,

@@ -10,6 +10,7 @@ use super::{
     file_change::FileChange,
     loaded_text::LoadedText,
     request_params::{Omission, ToolsFrom},
+    turn::{TurnKey, UnfinishedWork},
 };
 use crate::{
     catalog::state::Plugin,
@@ -17,6 +18,7 @@ use crate::{
     ids::{AgentId, CallId, Generation, MessageId, ModeId, PluginId, Seq},
     message::{
         body::{Message, ReminderReason, Topic},
+        client_tool::DeclaredTool,
         tokens::Usage,
         tool_set::ToolSet,
     },
@@ -55,6 +57,16 @@ pub struct Snapshot {
     #[serde(rename = "greetings")]
     pub session_start_outputs: Vec<SessionStartOutput>,
     pub last_change: Seq,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub client_tools: Arc<[DeclaredTool]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<Box<UnfinishedWork>>,
+    #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
+    pub turn_keys: VecDeque<TurnKey>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_turn: Option<(AgentId, Seq)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_failures: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -187,6 +199,9 @@ impl HoldsText for Snapshot {
             output.text.visit_text(visit);
         }
         self.staged.visit_text(visit);
+        for turn in self.unfinished.iter_mut().flat_map(|work| &mut work.turns) {
+            turn.visit_text(visit);
+        }
     }
 }
 

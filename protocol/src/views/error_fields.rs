@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::{Error, ErrorCode, FailureKind};
+use crate::ids::TurnId;
 
 /// What a program can act on in an error.
 #[derive(Serialize, JsonSchema)]
@@ -19,12 +20,15 @@ pub struct ErrorFields {
     /// How long that server asked to be left alone.
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_after_ms: Option<u64>,
+    /// The turn that has failed or, with `owner-lost`, that goes on in another process.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    turn_id: Option<TurnId>,
 }
 
 impl ErrorFields {
     /// The fields of an error that no model has caused.
     pub fn new(code: ErrorCode) -> Self {
-        Self { code, kind: None, status: None, retry_after_ms: None }
+        Self { code, kind: None, status: None, retry_after_ms: None, turn_id: None }
     }
 
     /// The fields of this error.
@@ -36,6 +40,7 @@ impl ErrorFields {
             kind: failure.map(|failure| failure.kind),
             status: failure.and_then(|failure| failure.status),
             retry_after_ms: wait.map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX)),
+            turn_id: error.turn(),
         }
     }
 }

@@ -2,16 +2,19 @@
 
 use std::{fmt, path::Path, sync::Arc};
 
-use super::session::SessionSummary;
+use super::{
+    input::{Input, InputId},
+    session::SessionSummary,
+};
 use crate::{
     catalog::report::CommandSummary,
     error::{Result, codes},
-    ids::{AgentId, CallId, ModeId, Seq, SessionId},
+    ids::{AgentId, CallId, ModeId, Seq, SessionId, TurnId},
     message::{
-        body::Message,
+        body::{Body, Message},
         permission::Permission,
         tokens::Usage,
-        tool_use::{ToolEnd, ToolUse},
+        tool_use::{Diff, ToolEnd, ToolUse},
         view::MessageView,
     },
     record::snapshot::SessionHeader,
@@ -54,11 +57,18 @@ pub enum Event {
     Text(String),
     /// The next piece of the model's reasoning.
     Reasoning(String),
+    /// The text and reasoning of the answer so far are void: the attempt has failed, and they are not
+    /// stored. Any that follow belong to a new answer.
+    Void,
     /// The model has called a tool. Every call gets a [`ToolEnded`](Self::ToolEnded), unless the
     /// store fails.
     ToolCall(Arc<ToolUse>),
-    /// A call waits for permission.
+    /// A call waits for an input: an approval, or the result of a tool that the client runs.
+    Input(Arc<Input>),
+    /// Follows an [`Input`](Self::Input) that is an approval, as a way to answer it.
     Permission(Permission),
+    /// An input has been answered, or is no longer needed.
+    InputClosed(InputId),
     /// A call has been allowed, and is running.
     ToolStarted(CallId),
     /// More of a running call's output.
@@ -75,7 +85,7 @@ pub enum Event {
     Configured(Box<SessionSummary>),
     /// The commands that users can type have changed.
     Commands(Arc<[CommandSummary]>),
-    /// The session got its title.
+    /// The session got a title.
     Title(String),
     /// Earlier history was replaced by a checkpoint.
     Compacted,
@@ -90,7 +100,12 @@ impl Event {
     pub fn concerns_parent(&self) -> bool {
         !matches!(
             self,
-            Self::Stored(_) | Self::Text(_) | Self::Reasoning(_) | Self::Usage(_) | Self::Compacted
+            Self::Stored(_)
+                | Self::Text(_)
+                | Self::Reasoning(_)
+                | Self::Void
+                | Self::Usage(_)
+                | Self::Compacted
         )
     }
 }
@@ -112,6 +127,12 @@ impl Stored {
     /// The message.
     pub fn message(&self) -> MessageView<'_> {
         MessageView::new(&self.message)
+    }
+
+    /// For a tool's result, the change that its call made, unless that was too large to store.
+    pub fn diff(&self) -> Option<Diff> {
+        let Body::Tool(result) = &self.message.body else { return None };
+        result.diff.as_deref().map(Diff::from)
     }
 
     /// The folder at which the relative paths in its tool calls start.
@@ -206,6 +227,8 @@ codes! {
         HookNotice = "hook-notice",
         /// An MCP server did not start, is not allowed or has failed, so its tools are not offered.
         McpServerFailed = "mcp-server-failed",
+        /// A turn's process ended, and no other went on with it. It can be resumed by hand.
+        TurnInterrupted = "turn-interrupted",
         /// The reader fell behind and missed events. It can catch up from this warning's cursor.
         Lagged = "lagged",
     }
@@ -231,6 +254,8 @@ codes! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Outcome {
+    /// The turn. A compaction has no id.
+    pub turn: Option<TurnId>,
     /// Why it ended.
     pub stop: StopReason,
     /// The text of the last answer.
@@ -244,7 +269,7 @@ pub struct Outcome {
 impl Outcome {
     #[doc(hidden)]
     pub fn new(stop: StopReason, text: String, usage: Usage) -> Self {
-        Self { stop, text, output: None, usage }
+        Self { turn: None, stop, text, output: None, usage }
     }
 
     /// The outcome of a turn that was cancelled before it began.

@@ -19,6 +19,13 @@ pub fn to_acp(call: &ToolUse) -> acp::ToolCall {
         .raw_input(serde_json::from_str::<Value>(&call.arguments).ok())
 }
 
+/// Shows, below the call's preview, that only an admin can let it run.
+pub fn waits_for_admin(call: &ToolUse) -> SessionUpdate {
+    let mut content = to_acp(call).content;
+    content.push("This call is waiting for an admin's approval.".into());
+    update(&call.id, ToolCallUpdateFields::new().status(ToolCallStatus::Pending).content(content))
+}
+
 pub fn started(id: &CallId) -> SessionUpdate {
     update(id, ToolCallUpdateFields::new().status(ToolCallStatus::InProgress))
 }

@@ -3,7 +3,9 @@
 
 pub mod folders;
 mod initialize;
+mod inputs;
 mod list;
+mod paging;
 mod sessions;
 mod stats;
 mod turns;
@@ -15,6 +17,7 @@ use agent_client_protocol_schema::v1::{
 use futures_util::FutureExt;
 use onbook_protocol::{Error, Reverted};
 
+use self::paging::DEFAULT_PAGE_SIZE;
 use super::{
     client::Client,
     convert::options,
@@ -25,9 +28,6 @@ use super::{
     wire,
 };
 use crate::api::Session;
-
-/// How many model requests or plugin changes are listed if the client gives no limit.
-const DEFAULT_PAGE_SIZE: usize = 100;
 
 pub async fn handle(client: &Client, relay: Option<&Relay<'_>>, request: &AcpRequest) -> RpcResult {
     let large_response_permit = if request.method.has_large_response() {
@@ -82,6 +82,8 @@ async fn handle_tenant_method(
             let changes = plugins.history(before, limit.unwrap_or(DEFAULT_PAGE_SIZE)).await?;
             Reply::json(wire::PluginHistoryResult { changes })
         }
+        Method::ListInputs => inputs::list(client, params.parse()?).await,
+        Method::AnswerInput => inputs::answer(client, params.parse()?).await,
         Method::Stats => stats::stats(client),
         Method::Usage => stats::usage(client, params.parse()?).await,
         other => Err(RpcError::method_not_found(other.name())),
@@ -109,6 +111,19 @@ async fn handle_session_method(
             session.cancel().await;
             Reply::empty()
         }
+        Method::ListTurns => turns::list(session, params.parse()?).await,
+        Method::ResumeTurn => turns::resume(client, session, params.parse()?).await,
+        Method::CancelTurn => {
+            session.cancel_turn(params.parse::<wire::TurnParams>()?.turn_id.parse()?).await?;
+            Reply::empty()
+        }
+        Method::Messages => sessions::messages(session, params.parse()?).await,
+        Method::SetTitle => {
+            let title = params.parse::<wire::SetTitleParams>()?.title;
+            client.subscribe_and(session, session.set_title(&title)).await?;
+            Reply::empty()
+        }
+        Method::SetTools => sessions::set_tools(client, session, params.parse()?).await,
         Method::SetMode => {
             let mode = params.parse::<SetSessionModeRequest>()?.mode_id;
             client.subscribe_and(session, session.set_mode(&mode.0)).await?;

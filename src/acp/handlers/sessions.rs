@@ -4,11 +4,14 @@ use std::{path::PathBuf, sync::atomic::Ordering::Relaxed};
 
 use agent_client_protocol_schema::v1 as acp;
 use futures_util::future::try_join;
-use onbook_protocol::{ErrorCode, Metadata, ModelSettings, PluginUpdates, Seq};
+use onbook_protocol::{ClientTool, ErrorCode, Metadata, ModelSettings, PluginUpdates, Seq};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::folders;
+use super::{
+    folders,
+    paging::{cut_page, page_size, parse_cursor},
+};
 use crate::{
     acp::{
         client::Client,
@@ -16,8 +19,8 @@ use crate::{
         notifications,
         rpc::{Params, Reply, RpcResult},
         wire::{
-            DescribeResult, NamedMode, RequestMeta, SetSettingsParams, SubscribeParams,
-            SubscribeResult, response_meta,
+            DescribeResult, MessagesResult, NamedMode, RequestMeta, SessionPageParams,
+            SetSettingsParams, SetToolsParams, SubscribeParams, SubscribeResult, response_meta,
         },
     },
     api::{Session, SessionOptions},
@@ -38,6 +41,7 @@ struct NewSessionMeta {
     plugin_updates: Option<PluginUpdates>,
     metadata: Option<Metadata>,
     settings: Option<ModelSettings>,
+    tools: Option<Vec<ClientTool>>,
 }
 
 pub async fn create(client: &Client, params: &Params) -> RpcResult {
@@ -66,6 +70,11 @@ pub async fn create(client: &Client, params: &Params) -> RpcResult {
         Some(settings) => options.settings(settings),
         None => options,
     };
+    if let Some(tools) = meta.tools.filter(|tools| !tools.is_empty()) {
+        // The client learns of their calls from events.
+        client.wants_events.store(true, Relaxed);
+        options = options.declared_tools(tools, client.tool_declarer());
+    }
     if let Some(user) = client.identity.name() {
         options = options.user(user);
     }
@@ -172,6 +181,21 @@ pub async fn set_settings(
         client.subscribe_and(session, session.set_settings(params.settings)).await?;
     }
     Reply::empty()
+}
+
+pub async fn set_tools(client: &Client, session: &Session, params: SetToolsParams) -> RpcResult {
+    client.wants_events.store(true, Relaxed);
+    let declare = session.declare_tools(params.tools, client.tool_declarer());
+    client.subscribe_and(session, declare).await?;
+    Reply::empty()
+}
+
+pub async fn messages(session: &Session, params: SessionPageParams) -> RpcResult {
+    let size = page_size(params.limit)?;
+    let before = parse_cursor(params.cursor.as_deref())?;
+    let mut items = session.messages(before, size + 1).await?;
+    let next = cut_page(&mut items, size).map(|last| last.id.to_string());
+    Reply::json(MessagesResult { items, next })
 }
 
 pub async fn close(client: &Client, session: &Session) -> RpcResult {

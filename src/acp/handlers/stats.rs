@@ -17,6 +17,15 @@ pub fn stats(client: &Client) -> RpcResult {
     Reply::json(StatsResult {
         live_sessions: metrics.live_sessions,
         running_turns: metrics.running_turns,
+        waiting_turns: metrics.waiting_turns,
+        open_inputs: metrics.open_inputs,
+        resumed_turns: metrics.resumed_turns,
+        interrupted_turns: metrics.interrupted_turns,
+        failed_turns: metrics
+            .failed_turns
+            .iter()
+            .map(|(code, turns)| (code.as_str(), *turns))
+            .collect(),
         turns: metrics.turns.into(),
         turn_times: metrics.turn_times.map(bucket).into(),
         turn_seconds: metrics.turn_seconds,

@@ -1,20 +1,25 @@
-//! The methods that start a turn or add a message to one.
+//! The methods that start, list or resume turns, or add a message to one.
 
 use std::future::pending;
 
 use agent_client_protocol_schema::v1::ContentBlock;
 use futures_util::FutureExt;
-use onbook_protocol::{ModelSettings, Result, StopReason};
+use onbook_protocol::{ErrorCode, ModelSettings, Result, StopReason};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::paging::{cut_page, invalid_cursor, page_size, parse_cursor};
 use crate::{
     acp::{
         client::Client,
         convert::content,
+        relay::AcceptedTurn,
         request::AcpRequest,
         rpc::{Reply, RpcError, RpcResult},
-        wire::{RequestMeta, SyntheticParams, SyntheticResult, response_meta},
+        wire::{
+            ListTurnsResult, RequestMeta, SessionPageParams, SyntheticParams, SyntheticResult,
+            TurnParams, response_meta,
+        },
     },
     api::{Prompt, Session, Steered, escape_reminder_tags},
 };
@@ -29,6 +34,8 @@ pub struct PromptParams {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PromptMeta {
+    /// An idempotency key.
+    key: Option<String>,
     /// A JSON Schema for the answer.
     output: Option<Value>,
     settings: Option<ModelSettings>,
@@ -38,6 +45,9 @@ impl PromptParams {
     fn into_prompt(self, client: &Client) -> Result<Prompt> {
         let meta = self.meta.and_then(|meta| meta.onbook).unwrap_or_default();
         let mut prompt = content::to_prompt(self.prompt)?;
+        if let Some(key) = meta.key {
+            prompt = prompt.key(key);
+        }
         if let Some(schema) = meta.output {
             prompt = prompt.output_schema(schema);
         }
@@ -52,12 +62,34 @@ impl PromptParams {
 pub async fn prompt(client: &Client, session: &Session, request: &AcpRequest) -> RpcResult {
     let prompt = request.params.parse::<PromptParams>()?.into_prompt(client)?;
     let turn = client.subscribe_and(session, session.queue_command(prompt)).boxed().await?;
-    let outcome = turn.finish_or_cancel(cancelled(request)).await?;
-    let mut response = json!({ "stopReason": outcome.stop });
-    if let Some(output) = outcome.output {
-        response["_meta"] = json!(response_meta(json!({ "output": output })));
+    let turn_id = turn.id();
+    if let Some(request_id) = request.peer_call_id {
+        let _ = client.accepted_turns.send(AcceptedTurn { request_id, turn_id });
     }
-    Reply::json(response)
+    let outcome = turn.finish_or_cancel(cancelled(request)).await?;
+    let mut extensions = json!({ "turnId": turn_id });
+    if let Some(output) = outcome.output {
+        extensions["output"] = output;
+    }
+    Reply::json(json!({ "stopReason": outcome.stop, "_meta": response_meta(extensions) }))
+}
+
+pub async fn list(session: &Session, params: SessionPageParams) -> RpcResult {
+    let size = page_size(params.limit)?;
+    let before = parse_cursor(params.cursor.as_deref())?;
+    let mut items = session.turns(before, size + 1).await.map_err(|error| match error.code() {
+        ErrorCode::TurnNotFound => invalid_cursor(),
+        _ => error,
+    })?;
+    let next = cut_page(&mut items, size).map(|last| last.id.to_string());
+    Reply::json(ListTurnsResult { items, next })
+}
+
+/// Answers once the turn is accepted again. The client hears of its end as a subscriber.
+pub async fn resume(client: &Client, session: &Session, params: TurnParams) -> RpcResult {
+    let id = params.turn_id.parse()?;
+    client.subscribe_and(session, session.queue_resumption(id)).await?;
+    Reply::empty()
 }
 
 pub async fn compact(client: &Client, session: &Session, request: &AcpRequest) -> RpcResult {

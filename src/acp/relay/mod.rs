@@ -25,7 +25,7 @@ use tokio::{sync::mpsc, time::timeout};
 pub use self::{
     location::Location,
     locator::LookupPurpose,
-    peer::{Peer, RelayEvent},
+    peer::{AcceptedTurn, Peer, RelayEvent},
     peer_request::PeerRequest,
 };
 use self::{locator::SessionLocator, peer_pool::PeerPool, subscriptions::Subscriptions};
@@ -99,11 +99,11 @@ impl<'a> Relay<'a> {
         {
             self.subscriptions.add(session.id(), &location);
         }
-        if request.method == Method::Subscribe {
+        if matches!(request.method, Method::Subscribe | Method::SetTools) {
             self.client.wants_events.store(true, Relaxed);
         }
         let outcome = match (&location, session) {
-            (Location::Remote(peer), Some(session)) => peer.forward(session.id(), request).await,
+            (Location::Remote(peer), Some(session)) => peer.forward(session, request).await,
             _ => handle_locally().await,
         };
         self.update_subscriptions(request, &location, &outcome);

@@ -9,9 +9,9 @@ use std::{
 };
 
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use onbook_protocol::{Error, ErrorCode, ErrorDetail, Seq, SessionId};
+use onbook_protocol::{Error, ErrorCode, ErrorDetail, Seq, SessionId, TurnId};
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::{
     sync::{Notify, mpsc, oneshot},
@@ -26,6 +26,7 @@ use crate::{
         request::AcpRequest,
         rpc::{ClientResponse, Outbox, RpcError, RpcResult},
     },
+    api::Session,
     cluster::{PeerToken, connect_to_peer},
 };
 
@@ -36,6 +37,8 @@ const MIN_TIMEOUT: Duration = Duration::from_secs(2);
 const TICKS_PER_TIMEOUT: u32 = 6;
 /// While no call is pending, this many silent ticks trigger a ping.
 const IDLE_TICKS_BEFORE_PING: u32 = 15;
+/// How long the error for a lost prompt may wait for the store to confirm its turn.
+const TURN_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 type SocketError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -47,6 +50,19 @@ pub enum RelayEvent {
     Disconnected { peer: Arc<Peer>, cause: String },
     /// The client may have missed the session's updates since `cursor`.
     MissedUpdates { session: SessionId, cursor: Seq },
+}
+
+/// Tells a node which turn its forwarded prompt has become, in case the response never arrives.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AcceptedTurn {
+    pub request_id: u64,
+    pub turn_id: TurnId,
+}
+
+impl AcceptedTurn {
+    /// Only another node is sent this notification.
+    pub const METHOD: &str = "_onbook/node/accepted";
 }
 
 /// A JSON-RPC client of another node. The connection closes when this is dropped.
@@ -62,6 +78,8 @@ pub struct Peer {
 struct PendingCalls {
     last_id: u64,
     by_id: BTreeMap<u64, oneshot::Sender<RpcResult>>,
+    /// The turn of each open prompt that the node has accepted.
+    turns: BTreeMap<u64, TurnId>,
     /// How many of the client's requests are open, for each session that has any.
     count_by_session: BTreeMap<SessionId, usize>,
 }
@@ -92,9 +110,9 @@ impl Peer {
 
     /// Sends a client's request to the node, and waits for the response. A notification is given an
     /// id too, so that it counts as open until the node has handled it.
-    pub(super) async fn forward(&self, session: &SessionId, request: &AcpRequest) -> RpcResult {
+    pub(super) async fn forward(&self, session: &Session, request: &AcpRequest) -> RpcResult {
         let (id, response) = self.send_request(request.method.name(), &request.params)?;
-        *self.calls.lock().count_by_session.entry(session.clone()).or_default() += 1;
+        *self.calls.lock().count_by_session.entry(session.id().clone()).or_default() += 1;
         let forward_cancel = async {
             if let Some(token) = &request.cancel {
                 token.cancelled().await;
@@ -103,17 +121,34 @@ impl Peer {
             pending().await
         };
         let outcome = tokio::select! {
-            outcome = response => outcome.unwrap_or_else(|_| Err(connection_lost())),
+            outcome = response => outcome,
             never = forward_cancel => never,
         };
-        let counts = &mut self.calls.lock().count_by_session;
-        match counts.get_mut(session) {
+        let turn = self.finish_forwarding(session.id(), id);
+        match (outcome, turn) {
+            (Ok(outcome), _) => outcome,
+            (Err(_), Some(turn)) => Err(Box::pin(turn_lost(session, turn)).await),
+            (Err(_), None) => Err(connection_lost()),
+        }
+    }
+
+    /// Stops counting a request as open, and returns its turn if it has one.
+    fn finish_forwarding(&self, session: &SessionId, id: u64) -> Option<TurnId> {
+        let mut calls = self.calls.lock();
+        match calls.count_by_session.get_mut(session) {
             Some(count) if *count > 1 => *count -= 1,
             _ => {
-                counts.remove(session);
+                calls.count_by_session.remove(session);
             }
         }
-        outcome
+        calls.turns.remove(&id)
+    }
+
+    pub fn record_turn(&self, accepted: AcceptedTurn) {
+        let mut calls = self.calls.lock();
+        if calls.by_id.contains_key(&accepted.request_id) {
+            calls.turns.insert(accepted.request_id, accepted.turn_id);
+        }
     }
 
     pub(super) async fn call(&self, method: &str, params: &impl Serialize) -> RpcResult {
@@ -278,4 +313,17 @@ fn connection_lost() -> RpcError {
     let message = "the connection to the session's node was lost, so this request may or may not \
                    have been served; read the session before you send it again";
     Error::new(ErrorCode::OwnerLost, message).into()
+}
+
+/// The error for a prompt whose node was lost. A turn is stored only with its first request, so it
+/// is named only if the store has it.
+async fn turn_lost(session: &Session, turn: TurnId) -> RpcError {
+    let Ok(Ok(_)) = timeout(TURN_LOOKUP_TIMEOUT, session.turn(turn)).await else {
+        return connection_lost();
+    };
+    let message = format!(
+        "the connection to the session's node was lost, but turn {turn} is stored; follow the \
+         session, or send the prompt again with the same key"
+    );
+    Error::new(ErrorCode::OwnerLost, message).with_turn(turn).into()
 }

@@ -102,8 +102,9 @@ impl From<SessionStatus> for OwnerStatus {
 async fn find(client: &Client, session: &Session, load: bool) -> RpcResult<OwnerStatus> {
     let status = session.state_if_live().await?.map(OwnerStatus::from).unwrap_or_default();
     // A draining node starts no turns, so it releases an idle session for another node to take.
+    // Any turns that it has queued go with it.
     if !status.is_running && client.tenant.is_draining() {
-        session.unload().await;
+        session.hand_over().await;
         return Err(Error::new(ErrorCode::ShutDown, "the node is shutting down").into());
     }
     if load { Ok(session.load().await?.into()) } else { Ok(status) }

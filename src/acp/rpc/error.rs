@@ -83,8 +83,11 @@ impl From<Error> for RpcError {
             ErrorCode::SessionNotFound
             | ErrorCode::PluginNotFound
             | ErrorCode::AgentNotFound
+            | ErrorCode::TurnNotFound
+            | ErrorCode::InputNotFound
             | ErrorCode::RequestNotFound => RESOURCE_NOT_FOUND,
             ErrorCode::InvalidInput
+            | ErrorCode::KeyReused
             | ErrorCode::MessageNotFound
             | ErrorCode::ModeNotFound
             | ErrorCode::ProfileNotFound

@@ -44,7 +44,7 @@ fn main() -> ExitCode {
 /// Runs the command on a tokio runtime. Only `serve` needs more than one thread, because the actors
 /// have threads of their own.
 fn run(args: Cli, output: Output) -> CliResult {
-    let _logging = logging::start(&args.global)?;
+    let _logging = logging::start(&args.global, matches!(args.command, Command::Run(_)))?;
     let mut builder = match args.command {
         Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),

@@ -94,6 +94,14 @@ pub fn token_counts(usage: Usage) -> String {
     format!("{input} in ({cached} cached{written}), {output} out{reasoned}{estimate}")
 }
 
+/// The start of a text that may be too long for a table, with an ellipsis if it is cut.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(200) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
 /// Lays rows out in columns.
 pub fn table<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>) -> Vec<String> {
     let rows: Vec<_> = std::iter::once(heading.map(str::to_owned)).chain(rows).collect();

@@ -174,7 +174,7 @@ async fn shell_output_streams_and_a_cancel_ends_the_turn() {
         .take(|frame| frame["params"]["update"]["content"][0]["content"]["text"] == "begun\n")
         .await;
     client.notify("session/cancel", session_params(&id)).await;
-    assert_eq!(client.response(prompt).await.unwrap(), json!({"stopReason": "cancelled"}));
+    assert_eq!(client.stop_reason(prompt).await, "cancelled");
 }
 
 #[tokio::test]
@@ -208,8 +208,9 @@ async fn failed_and_cancelled_prompts_get_exactly_one_response_each() {
     client.closed().await;
 
     let responses = client.inbox.iter().filter(|frame| frame["method"].is_null());
-    let ends = responses.map(|it| json!([it["id"], it["error"]["data"]["code"], it["result"]]));
+    let ends = responses
+        .map(|it| json!([it["id"], it["error"]["data"]["code"], it["result"]["stopReason"]]));
     let failed = json!([prompts[0], "model-error", null]);
-    let cancelled = json!([prompts[1], null, {"stopReason": "cancelled"}]);
+    let cancelled = json!([prompts[1], null, "cancelled"]);
     assert_eq!(Vec::from_iter(ends), [failed, cancelled]);
 }

@@ -151,12 +151,14 @@ async fn every_session_method_rejects_an_unknown_session() {
     let (_onbook, mut client, _) = start("").await;
     let capabilities = client.ok("initialize", json!({"protocolVersion": 1})).await;
     let ours = capabilities["agentCapabilities"]["_meta"]["onbook"]["methods"].as_array().unwrap();
-    let ours =
-        ours.iter().map(|it| it.as_str().unwrap().to_owned()).filter(|it| it.contains("session/"));
+    let ours = ours.iter().map(|it| it.as_str().unwrap().to_owned());
+    let ours = ours
+        .filter(|it| it.contains("session/") || it.contains("turn/") || it.contains("input/list"));
     let standard = "load resume fork prompt set_mode set_config_option close".split(' ');
     let params = json!({
         "sessionId": "nope", "prompt": [{"type": "text", "text": "hi"}], "text": "hi",
         "modeId": "plan", "configId": "mode", "value": "plan", "messageId": "m1", "settings": {},
+        "title": "New", "tools": [], "turnId": "t0000000000000001",
     });
     for method in standard.map(|name| format!("session/{name}")).chain(ours) {
         let mut params = params.clone();
@@ -189,6 +191,6 @@ async fn requests_are_answered_after_the_input_has_closed() {
     let params = prompt_params(&onbook.session("one").await, "two");
     let line = json!({"jsonrpc": "2.0", "id": 1, "method": "session/prompt", "params": params});
     let output = onbook.run_with_mock("acp").stdin(line.to_string()).await.ok();
-    let last = r#"{"jsonrpc":"2.0","id":1,"result":{"stopReason":"end_turn"}}"#;
-    assert_eq!(output.lines().last(), Some(last));
+    let last: Value = output.lines().last().unwrap().parse().unwrap();
+    assert_eq!((&last["id"], &last["result"]["stopReason"]), (&json!(1), &json!("end_turn")));
 }

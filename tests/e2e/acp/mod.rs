@@ -12,6 +12,7 @@ mod processes;
 mod schema;
 mod sessions;
 mod settings;
+mod stored_turns;
 mod turns;
 
 use crate::support::{acp_client::AcpClient, program::Program};

@@ -162,7 +162,7 @@ async fn a_models_failure_has_fields_in_the_error_and_in_the_event() {
     let data = client.response(request).await.unwrap_err()["data"].take();
     assert_eq!(
         data,
-        json!({"code": "model-error", "kind": "rate-limit", "status": 429, "retryAfterMs": 600_000})
+        json!({"code": "model-error", "kind": "rate-limit", "status": 429, "retryAfterMs": 600_000, "turnId": data["turnId"].as_str().unwrap()})
     );
     let event = client.take(|frame| frame["params"]["event"] == "failed").await;
     for (name, value) in data.as_object().unwrap() {

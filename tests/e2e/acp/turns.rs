@@ -28,8 +28,8 @@ async fn a_turn_ends_with_its_reason_or_with_the_models_error() {
     for (finish, reason) in [("length", "max_tokens"), ("content_filter", "refusal")] {
         onbook.mock.script([Reply::frames([text_frame("So"), finish_frame(finish)])]);
         assert_eq!(
-            client.ok("session/prompt", prompt_params(&id, "hi")).await,
-            json!({"stopReason": reason})
+            client.ok("session/prompt", prompt_params(&id, "hi")).await["stopReason"],
+            reason
         );
     }
     onbook.mock.script([Reply::error(400, "not today")]);
@@ -69,7 +69,7 @@ async fn cancel_and_close_stop_the_turn_and_the_queue_and_keep_the_partial_answe
         client.update("agent_message_chunk").await;
         client.notify(method, session_params(&id)).await;
         for prompt in prompts {
-            assert_eq!(client.response(prompt).await, Ok(json!({"stopReason": "cancelled"})));
+            assert_eq!(client.stop_reason(prompt).await, "cancelled");
         }
         client.prompt(&id, "three").await;
         assert_eq!(onbook.mock.last().texts(), ["one", "Hello ", "three"], "{method}");
@@ -84,7 +84,7 @@ async fn a_cancel_pipelined_after_a_prompt_stops_it_while_the_session_loads() {
     let calls =
         [("session/prompt", prompt_params(&id, "hi")), ("session/cancel", session_params(&id))];
     let [prompt, _] = client.pipeline(calls).await;
-    assert_eq!(client.response(prompt).await, Ok(json!({"stopReason": "cancelled"})));
+    assert_eq!(client.stop_reason(prompt).await, "cancelled");
 }
 
 #[tokio::test]
@@ -191,7 +191,7 @@ async fn a_slow_client_does_not_block_the_turn_and_gets_a_lagged_warning() {
     let show = || onbook.run("session show --json").arg(&id);
     with_timeout(async { while show().await.json()["messages"][1].is_null() {} }).await;
 
-    assert_eq!(client.response(prompt).await, Ok(json!({"stopReason": "end_turn"})));
+    assert_eq!(client.stop_reason(prompt).await, "end_turn");
     let warning = client.take(|frame| frame["method"] == "_onbook/warning").await;
     assert_eq!(warning["params"]["code"], "lagged");
     client.updates();

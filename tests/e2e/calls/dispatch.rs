@@ -4,9 +4,9 @@ use onbook::{Approval::AllowOnce, Event, Limits, Metadata, StopReason};
 use serde_json::json;
 
 use super::{Fixture, assert_each_contains, calls};
-use crate::support::mock::{Api, Reply, on_both_apis};
+use crate::support::mock::{Api, Reply, on_every_api};
 
-on_both_apis!(
+on_every_api!(
     tool_results_are_sent_to_the_model_until_it_answers,
     reads_run_concurrently_and_results_keep_call_order,
     invalid_tool_calls_become_error_results,

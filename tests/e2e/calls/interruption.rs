@@ -3,10 +3,10 @@ use onbook::{Approval::AllowOnce, Event, Origin, StopReason};
 use super::{Fixture, assert_each_contains, calls};
 use crate::support::{
     chat::SUMMARY,
-    mock::{Api, Reply, on_both_apis, wire::Block},
+    mock::{Api, Reply, on_every_api, wire::Block},
 };
 
-on_both_apis!(
+on_every_api!(
     a_cancel_keeps_finished_results_and_marks_the_rest_interrupted,
     a_crash_keeps_finished_results_and_runs_nothing_again,
     input_during_a_step_is_placed_after_the_tool_results,

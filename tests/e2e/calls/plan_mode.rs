@@ -7,10 +7,10 @@ use serde_json::json;
 use super::{Fixture, assert_each_contains, calls, next_permission};
 use crate::support::{
     chat::SUMMARY,
-    mock::{Api, Reply, on_both_apis},
+    mock::{Api, Reply, on_every_api},
 };
 
-on_both_apis!(
+on_every_api!(
     plan_mode_allows_only_reads_after_a_compaction,
     an_approved_plan_ends_plan_mode_within_the_turn,
     a_plan_that_is_rejected_or_cancelled_changes_nothing,

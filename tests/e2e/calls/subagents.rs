@@ -2,9 +2,9 @@ use onbook::{Approval::AllowOnce, Event, Limits, Profile, StopReason, Usage};
 use serde_json::{Value, json};
 
 use super::{Fixture, assert_each_contains, calls, task};
-use crate::support::mock::{Api, Reply, on_both_apis};
+use crate::support::mock::{Api, Reply, on_every_api};
 
-on_both_apis!(
+on_every_api!(
     a_subagent_has_a_fresh_history_and_returns_only_its_answer,
     plan_mode_applies_to_nested_subagents,
     a_cancel_stops_nested_subagents,

@@ -20,7 +20,7 @@ async fn every_scenario_runs_in_process_and_on_spawned_servers() {
     let cases: [(&str, &[&str]); 9] = [
         ("turns", &turns),
         ("converge", &["converge"; 2]),
-        ("sessions", &["live", "live", "dormant", "stored", "connections"]),
+        ("sessions", &["live", "live", "dormant", "waiting", "stored", "connections"]),
         ("history", &["history"; 2]),
         ("noisy", &["tenants", "neighbours"]),
         (

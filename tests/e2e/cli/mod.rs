@@ -15,6 +15,7 @@ mod run;
 mod sessions;
 #[cfg(unix)]
 mod terminal;
+mod turns;
 
 /// Encodes `text` with CRLF line endings, as UTF-8 with and without a BOM and as UTF-16.
 fn encodings(text: &str) -> [Vec<u8>; 4] {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
+    acp_client::AcpClient,
     mock::{Mock, Reply},
     program::Program,
 };
@@ -47,10 +48,10 @@ async fn a_models_cap_outranks_its_providers() {
 
 #[tokio::test]
 async fn the_step_limit_comes_from_a_table_an_agent_file_or_a_flag() {
-    let onbook = Program::configured(&format!("{LOCAL}\nmodels.'local/big'.max_steps = 1")).await;
+    let onbook = Program::configured(&format!("{LOCAL}\nmodels.'local/big'.max_steps = 3")).await;
     onbook.files.write("project/.agents/agents/two.md", "---\ndescription: Two\nmaxTurns: 2\n---");
     onbook.mock.intercept(|_| Some(Reply::call("glob", json!({"pattern": "*"}))));
-    for (flags, steps) in [("", 1), ("--profile two", 2), ("--profile two --max-steps 3", 3)] {
+    for (flags, steps) in [("", 3), ("--profile two", 2), ("--profile two --max-steps 4", 4)] {
         let before = onbook.mock.requests().len();
         let result = onbook.run(&format!("run hi --json {flags}")).await.json();
         assert_eq!(result["stopReason"], "max_turn_requests");
@@ -198,4 +199,20 @@ async fn a_wait_beyond_the_retry_time_fails_with_its_kind_status_and_length() {
     let fields = ["code", "kind", "status", "retryAfterMs"].map(|name| &error[name]);
     assert_eq!(json!(fields), json!(["model-error", "rate-limit", 429, 7000]));
     assert_eq!(onbook.mock.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn a_provider_with_native_updates_gets_a_new_tool_among_the_messages() {
+    for is_on in [false, true] {
+        let provider = format!("api = 'anthropic', base_url = 'MOCK', native_updates = {is_on}");
+        let config = format!("model = 'local/big'\nproviders.local = {{ {provider} }}");
+        let onbook = Program::configured(&config).await;
+        let mut client = AcpClient::connect(onbook.run("acp"), onbook.files.project()).await;
+        let id = client.session_with(json!({"pluginUpdates": "append"})).await;
+        client.prompt(&id, "One").await;
+        let tools = json!({"sessionId": id, "tools": [{"name": "locate"}]});
+        client.ok("_onbook/session/set_tools", tools).await;
+        client.prompt(&id, "Two").await;
+        assert_eq!(onbook.mock.last().text().contains("tool_addition"), is_on);
+    }
 }

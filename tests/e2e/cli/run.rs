@@ -43,6 +43,7 @@ async fn json_is_one_object_with_the_last_answer_and_the_warnings() {
     assert!(input > 500, "{result}");
     let expected = json!({
         "sessionId": result["sessionId"], "stopReason": "end_turn", "text": "a b",
+        "turnId": result["turnId"].as_str().unwrap(),
         "usage": {
             "input": input, "cached": 4, "cacheWrite": 0, "output": 3, "reasoning": 0,
             "estimated": true,
@@ -57,7 +58,8 @@ async fn a_retry_after_partial_output_prints_a_warning() {
     let onbook = Program::new().await;
     onbook.mock.script([Reply::frames([text_frame("void")]).cut(), Reply::say("whole")]);
     let output = onbook.run_with_mock("run hi").await;
-    assert!(output.stderr.starts_with("warning: trying again"), "{output:?}");
+    let notes = "That attempt failed, so its text is void.\nwarning: trying again";
+    assert!(output.stderr.starts_with(notes), "{output:?}");
     assert_eq!(output.ok(), "void\nwhole\n");
 }
 

@@ -123,7 +123,7 @@ async fn a_draining_node_hands_over_idle_sessions_and_finishes_its_turns() {
     assert_eq!((cluster.owner(&idle).await, cluster.owner(&busy).await), (Some(1), Some(0)));
 
     gate.release();
-    assert_eq!(remote_client.response(running).await, Ok(json!({"stopReason": "end_turn"})));
+    assert_eq!(remote_client.response(running).await.unwrap()["stopReason"], "end_turn");
     assert_eq!(cluster.nodes[0].wait_for_exit().await, Some(0));
     remote_client.prompt(&busy, "Next").await;
     assert_eq!(remote_client.transcript(&busy).await, ["user: Slow", ANSWER, "user: Next", ANSWER]);

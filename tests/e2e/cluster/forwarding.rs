@@ -44,7 +44,8 @@ async fn an_output_and_a_failures_fields_cross_nodes() {
     assert_eq!(result["_meta"]["onbook"]["output"], json!({"n": 1}));
 
     let request = client.send("session/prompt", params).await;
-    let data = client.response(request).await.unwrap_err()["data"].take();
+    let mut data = client.response(request).await.unwrap_err()["data"].take();
+    assert!(data.as_object_mut().unwrap().remove("turnId").is_some());
     let expected = json!({"code": "model-error", "kind": "rate-limit", "status": 429, "retryAfterMs": 600_000});
     assert_eq!(data, expected);
 }
@@ -59,6 +60,7 @@ async fn call_every_session_method(
     let more = json!({
         "cwd": client.cwd, "mcpServers": [], "modeId": "plan", "configId": "mode",
         "value": "default", "messageId": "m2", "text": "Note", "settings": {"effort": "low"},
+        "title": "New", "tools": [], "turnId": "t0000000000000001",
     });
     params.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     let mut methods = Method::ALL.to_vec();
@@ -91,8 +93,8 @@ async fn every_session_method_behaves_the_same_when_forwarded() {
     let direct = call_every_session_method(&cluster, &mut owner_client, &local_session).await;
     let forwarded = call_every_session_method(&cluster, &mut remote_client, &id).await;
     assert_eq!(forwarded, direct);
-    let turn = r#"Prompt Ok(["stopReason"]) ["#;
-    assert!(forwarded.iter().any(|it| it.starts_with(turn) && it.contains("Hello from the mock.")));
+    let turn = forwarded.iter().find(|it| it.starts_with("Prompt Ok")).unwrap();
+    assert!(turn.contains("stopReason") && turn.contains("Hello from the mock."), "{turn}");
     assert_eq!(
         remote_client.expect_error("session/prompt", prompt_params(&id, "Hi")).await,
         "-32002 session-not-found"
@@ -150,14 +152,17 @@ async fn forwarded_requests_keep_their_order_and_events_need_a_subscription() {
 #[ignore = "needs PostgreSQL"]
 async fn both_kinds_of_cancel_reach_the_owner() {
     let (cluster, id, _near, mut remote_client) = start().await;
-    let cancelled = Ok(json!({"stopReason": "cancelled"}));
 
     for method in ["session/cancel", "$/cancel_request"] {
         let _gate = cluster.mock.hold();
         let prompt = remote_client.send("session/prompt", prompt_params(&id, "Go")).await;
         remote_client.update("agent_message_chunk").await;
         remote_client.notify(method, json!({"sessionId": id, "requestId": prompt})).await;
-        assert_eq!(remote_client.response(prompt).await, cancelled, "{method}");
+        assert_eq!(
+            remote_client.response(prompt).await.unwrap()["stopReason"],
+            "cancelled",
+            "{method}"
+        );
     }
 }
 
@@ -227,7 +232,7 @@ async fn a_message_at_the_size_limit_is_forwarded() {
     let frame = |text: &str| json!({"jsonrpc": "2.0", "id": 0, "method": "session/prompt", "params": prompt_params(&id, text)});
 
     remote_client.write(frame(&"x".repeat(4096 - frame("").to_string().len())).to_string()).await;
-    assert_eq!(remote_client.response(0).await, Ok(json!({"stopReason": "end_turn"})));
+    assert_eq!(remote_client.response(0).await.unwrap()["stopReason"], "end_turn");
 }
 
 #[tokio::test]
@@ -245,7 +250,7 @@ async fn a_slow_remote_client_does_not_block_turns_and_gets_a_lagged_warning() {
     eventually(async || cluster.mock.requests().get(1).map(drop)).await;
     remote_client.take(|frame| frame["params"]["code"] == "lagged").await;
     for call in calls {
-        assert_eq!(remote_client.response(call).await, Ok(json!({"stopReason": "end_turn"})));
+        assert_eq!(remote_client.response(call).await.unwrap()["stopReason"], "end_turn");
     }
 }
 

@@ -97,9 +97,14 @@ impl TestCluster {
     }
 
     pub async fn connect(&self, n: usize, token: &str) -> AcpClient {
+        self.try_connect(n, token).await.expect("the token was refused")
+    }
+
+    /// Fails with the status of the refusal.
+    pub async fn try_connect(&self, n: usize, token: &str) -> Result<AcpClient, u16> {
         let url = format!("ws://{}/acp", self.nodes[n].address().unwrap());
-        let socket = Socket::open(&url, &[("authorization", &format!("Bearer {token}"))]).await;
-        AcpClient::over(socket.expect("the token was refused"), self.files.project()).await
+        let socket = Socket::open(&url, &[("authorization", &format!("Bearer {token}"))]).await?;
+        Ok(AcpClient::over(socket, self.files.project()).await)
     }
 
     /// The index of the node that owns a session, according to the database.

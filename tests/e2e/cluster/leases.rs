@@ -83,7 +83,14 @@ impl TwoNodes {
 
     async fn start_counting(&self) -> onbook::Turn {
         self.first.mock.script([Reply::call("count", "{}")]);
-        let turn = self.session.prompt("Count").await.unwrap();
+        let mut turn = self.session.prompt("Count").await.unwrap();
+        loop {
+            match turn.next().await.unwrap() {
+                Event::Permission(permission) => permission.answer(Approval::AllowOnce),
+                Event::ToolStarted(_) => break,
+                _ => {}
+            }
+        }
         self.counter.calls.subscribe().wait_for(|calls| *calls == 1).await.unwrap();
         turn
     }
@@ -167,7 +174,7 @@ async fn a_live_owner_keeps_its_session_during_a_call_longer_than_its_lease() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_call_whose_node_is_gone_is_marked_interrupted_and_not_run_again() {
-    let pair = TwoNodes::start(Effect::Read).await;
+    let pair = TwoNodes::start(Effect::Write).await;
     let turn = pair.start_counting().await;
     pair.proxy.cut();
     let results = pair.second.ask(&pair.take_over().await, "Go on").await.results();
@@ -200,7 +207,8 @@ async fn a_node_with_a_doubtful_lease_starts_no_tool_call() {
     pair.proxy.cut();
     pair.take_over().await;
     permission.answer(Approval::AllowOnce);
-    assert_eq!(error_code(turn.finish().await), ErrorCode::StoreUnavailable);
+    pair.proxy.heal();
+    assert_eq!(error_code(timeout(TIMEOUT, turn.finish()).await.unwrap()), ErrorCode::SessionOwned);
     assert_eq!((*pair.counter.calls.borrow(), pair.first.mock.requests().len()), (0, 1));
 }
 

@@ -55,10 +55,13 @@ async fn a_dump_of_a_running_cluster_restores_to_the_same_next_request() {
     run_postgres_tool("pg_restore --single-transaction", &dump).await;
 
     // The dump has the old node's lease, which a running node removes once it has run out.
+    let has_new_origin = "(SELECT origin <> current_origin() FROM onbook)::text";
+    assert_eq!(database.value(has_new_origin).await, "true");
     let new = ServerProcess::start(&config).await;
+    assert_eq!(database.value(has_new_origin).await, "false");
     database.until("(SELECT count(*) FROM nodes) = 1").await;
     assert_eq!(new.run("usage --json").await.ok(), usage);
-    new.run_with_mock(&format!("run --session {session} Again")).await.ok();
+    new.connect(token.trim()).await.prompt(&session, "Again").await;
     assert_eq!(new.mock.last().text(), node.mock.last().text());
     assert_sample_files_work(&new, token.trim()).await;
     new.run("doctor --replay").await.ok();

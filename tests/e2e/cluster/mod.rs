@@ -27,6 +27,8 @@ mod standby;
 mod store_copy;
 #[cfg(feature = "cli")]
 mod tenant_files;
+#[cfg(feature = "cli")]
+mod turns;
 
 use onbook::{Postgres, Role, Session, TenantId};
 use onbook_actors::ports::{Batch, LogRange, SessionKey, Store};

@@ -114,7 +114,7 @@ async fn a_damaged_log_is_reported_and_left_unchanged(fixture: StoreFixture) -> 
     let last = session.inspect().await?.last_seq;
     session.unload().await;
 
-    // Each turn is three records, so 29 and 32 are prompts.
+    // Each turn is five records, so 47 and 52 are prompts.
     let ours = slot(&session);
     let theirs = slot(&other);
     let kept = |slot, seq| format!("(SELECT body FROM kept WHERE slot = {slot} AND seq = {seq})");
@@ -124,20 +124,20 @@ async fn a_damaged_log_is_reported_and_left_unchanged(fixture: StoreFixture) -> 
     let remove = |seq| format!("DELETE FROM records WHERE slot = {ours} AND seq = {seq}");
     let end_at = |seq| format!("UPDATE sessions SET last = {seq} WHERE slot = {ours}");
     let cases = [
-        (set(29, &fixture.replaced("turn 9", "turn 8")), Damaged, 29),
-        (set(29, &fixture.replaced(r#""v":2"#, r#""v":3"#)), Damaged, 29),
-        (set(29, &fixture.replaced("crc", "crb")), Damaged, 29),
-        (set(29, "substr(body, 9)"), Damaged, 29),
-        (set(29, "''"), Damaged, 29),
-        (set(29, &kept(&ours, 32)) + &set(32, &kept(&ours, 29)), Damaged, 29),
-        (set(29, &kept(&theirs, 29)), Damaged, 29),
+        (set(47, &fixture.replaced("turn 9", "turn 8")), Damaged, 47),
+        (set(47, &fixture.replaced(r#""v":2"#, r#""v":3"#)), Damaged, 47),
+        (set(47, &fixture.replaced("crc", "crb")), Damaged, 47),
+        (set(47, "substr(body, 9)"), Damaged, 47),
+        (set(47, "''"), Damaged, 47),
+        (set(47, &kept(&ours, 52)) + &set(52, &kept(&ours, 47)), Damaged, 47),
+        (set(47, &kept(&theirs, 47)), Damaged, 47),
         (remove(1), Damaged, 1),
-        (remove(29), Damaged, 29),
+        (remove(47), Damaged, 47),
         (remove(last), Damaged, last),
         (end_at(last - 3), Damaged, last - 2),
         (end_at(last + 1), Damaged, last + 1),
         (end_at(0), Damaged, 1),
-        (set(29, r#"'{"v":3,"novel":true}'"#), FormatTooNew, 29),
+        (set(47, r#"'{"v":3,"novel":true}'"#), FormatTooNew, 47),
     ];
     fixture.sql("CREATE TABLE kept AS SELECT * FROM records").await;
     for (index, (corruption, code, seq)) in cases.into_iter().enumerate() {
@@ -152,7 +152,7 @@ async fn a_damaged_log_is_reported_and_left_unchanged(fixture: StoreFixture) -> 
         assert_eq!(env.ask(&other, "y").await.texts().len(), 41 + 2 * index);
         assert_eq!(env.tenant.sessions().list(None, 9).await?.len(), 2);
         // Restore only the corrupted records, so that any new write would show in the export.
-        let corrupted = format!("slot = {ours} AND seq IN (1, 29, 32, {last})");
+        let corrupted = format!("slot = {ours} AND seq IN (1, 47, 52, {last})");
         fixture
             .sql(&format!(
                 "DELETE FROM records WHERE {corrupted};

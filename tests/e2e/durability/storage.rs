@@ -44,9 +44,13 @@ async fn a_failed_write_fails_only_its_own_operation() -> Result<()> {
 
 #[tokio::test]
 async fn an_answer_or_checkpoint_that_cannot_be_stored_is_not_acknowledged() {
-    let chat = Chat::start("plan").await;
-    chat.faults.fail(Op::Append.with("answered"));
+    let chat = Chat::with("plan", |builder| builder.io_timeout(Duration::from_secs(2))).await;
+    // The commit of an answer is retried until the timeout.
+    for _ in 0..1000 {
+        chat.faults.fail(Op::Append.with(DEFAULT_ANSWER));
+    }
     assert_eq!(error_code(chat.turn("a").await), ErrorCode::StoreUnavailable);
+    chat.faults.heal();
     chat.faults.fail(Op::Append.with(SUMMARY));
     chat.ask("b").await;
     chat.script([Reply::say(SUMMARY)]);

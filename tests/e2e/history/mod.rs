@@ -1,6 +1,7 @@
 //! The operations on a session's history.
 
 mod compaction;
+mod conversation;
 mod export;
 mod fork;
 mod queue;

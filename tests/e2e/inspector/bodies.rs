@@ -12,10 +12,10 @@ use super::{last_request, rebuilt_requests};
 use crate::support::{
     chat::{assert_error, retryable_error},
     env::TestEnv,
-    mock::{Api, Reply, on_both_apis},
+    mock::{Api, Reply, on_every_api},
 };
 
-on_both_apis!(
+on_every_api!(
     every_request_is_rebuilt_byte_for_byte,
     a_chunked_summary_request_is_rebuilt,
     a_request_keeps_the_media_that_were_evicted_later,

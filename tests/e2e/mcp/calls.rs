@@ -8,7 +8,7 @@ use crate::support::mock::Api;
 const PNG: &str = "iVBORw0KGgoAAAANSUhEUg==";
 
 #[tokio::test]
-async fn a_call_is_served_on_both_apis_and_both_transports() {
+async fn a_call_is_served_on_every_api_and_both_transports() {
     for (api, server) in
         [Api::OpenAi, Api::Anthropic].into_iter().flat_map(|a| TRANSPORTS.map(|s| (a, s)))
     {

@@ -7,10 +7,10 @@ use super::{last_reminders, read, request_count, run_turn, stopped};
 use crate::support::{
     chat::Chat,
     env::TestEnv,
-    mock::{Api, DEFAULT_ANSWER, Reply, finish_frame, on_both_apis, wire::delta_frame},
+    mock::{Api, DEFAULT_ANSWER, Reply, finish_frame, on_every_api, wire::delta_frame},
 };
 
-on_both_apis!(an_empty_answer_is_asked_for_again_twice_and_then_fails_the_turn);
+on_every_api!(an_empty_answer_is_asked_for_again_twice_and_then_fails_the_turn);
 
 fn half_a_write() -> Reply {
     let function = json!({ "name": "write", "arguments": r#"{"path": "a.txt", "content": "Dear"# });

@@ -14,14 +14,14 @@ use super::{ask, history, note, start_env};
 use crate::support::{
     env::TestEnv,
     mock::{
-        Api, DEFAULT_ANSWER, RecordedRequest, Reply, on_both_apis,
+        Api, DEFAULT_ANSWER, RecordedRequest, Reply, on_every_api,
         wire::{Block, delta_frame},
     },
 };
 
 const PINGS: &str = ": alive\n\nevent: ping\ndata: {\"type\": \"ping\"}\n\n";
 
-on_both_apis!(
+on_every_api!(
     parallel_calls_are_answered_in_order_and_each_request_extends_the_last,
     special_characters_survive_in_prompts_calls_results_and_reasoning,
     blank_and_unsupported_parts_are_never_sent,

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::{IdleTool, ask, idle_tool, start_env};
 use crate::support::{
     env::TestEnv,
-    mock::{Api, RecordedRequest, Reply, on_both_apis},
+    mock::{Api, RecordedRequest, Reply, on_every_api},
 };
 
-on_both_apis!(
+on_every_api!(
     a_tool_is_found_by_its_name_its_place_or_its_pattern,
     a_server_that_refuses_all_tools_fails_the_turn_at_once,
     an_image_is_found_by_its_path,

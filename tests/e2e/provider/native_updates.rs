@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use super::{assert_rebuilt, idle_tool, model_with, start_env};
 use crate::support::{
     env::TestEnv,
-    mock::{Api, RecordedRequest, Reply, on_both_apis},
+    mock::{Api, RecordedRequest, Reply, on_every_api},
 };
 
-on_both_apis!(a_change_of_tools_keeps_the_start_of_the_request_where_the_api_allows);
+on_every_api!(a_change_of_tools_keeps_the_start_of_the_request_where_the_api_allows);
 
 /// Restarts with native updates and with these tools, each a name and a description.
 pub async fn deploy(env: &mut TestEnv, api: Api, tools: &'static [(&'static str, &'static str)]) {

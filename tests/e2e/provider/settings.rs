@@ -7,9 +7,9 @@ use onbook::{
 use serde_json::{Map, Value, json};
 
 use super::{Fixture, ask, assert_rebuilt, model_with, start_env};
-use crate::support::mock::{Api, Reply, on_both_apis};
+use crate::support::mock::{Api, Reply, on_every_api};
 
-on_both_apis!(
+on_every_api!(
     a_turns_settings_outrank_the_models_and_are_rebuilt,
     an_output_schema_is_sent_only_where_the_api_can_take_it,
     a_header_is_sent_but_never_shown,

@@ -53,11 +53,23 @@ fn method_table(fixture: &Fixture, id: &str) -> Vec<(&'static str, RequiredRole,
         ("_onbook/stats", RequiredRole::Admin, json!({})),
         ("_onbook/session/inspect", RequiredRole::Admin, session_params(id)),
         ("_onbook/session/requests", RequiredRole::Admin, session_params(id)),
-        ("_onbook/session/request", RequiredRole::Admin, with(json!({"id": 3}))),
+        ("_onbook/session/request", RequiredRole::Admin, with(json!({"id": fixture.request}))),
+        ("_onbook/input/list", RequiredRole::Owner, session_params(id)),
+        ("_onbook/input/answer", RequiredRole::Owner, json!({"id": "none", "allow": true})),
+        ("_onbook/turn/list", RequiredRole::Owner, session_params(id)),
+        ("_onbook/turn/resume", RequiredRole::Owner, with(json!({"turnId": fixture.turn}))),
+        ("_onbook/turn/cancel", RequiredRole::Owner, with(json!({"turnId": fixture.turn}))),
+        ("_onbook/session/messages", RequiredRole::Owner, session_params(id)),
+        ("_onbook/session/set_title", RequiredRole::Owner, with(json!({"title": "New"}))),
+        ("_onbook/session/set_tools", RequiredRole::Owner, with(json!({"tools": []}))),
         ("_onbook/session/describe", RequiredRole::Owner, session_params(id)),
         ("_onbook/session/transcript", RequiredRole::Owner, session_params(id)),
         ("_onbook/session/subscribe", RequiredRole::Owner, with(json!({"afterSeq": 0}))),
-        ("_onbook/session/revert", RequiredRole::Owner, with(json!({"messageId": "m2"}))),
+        (
+            "_onbook/session/revert",
+            RequiredRole::Owner,
+            with(json!({"messageId": fixture.message})),
+        ),
         ("_onbook/session/revert_clear", RequiredRole::Owner, session_params(id)),
         ("_onbook/session/revert_commit", RequiredRole::Owner, session_params(id)),
         ("_onbook/session/synthetic", RequiredRole::Owner, with(json!({"text": "Note"}))),
@@ -93,6 +105,9 @@ struct Fixture {
     admin: AcpClient,
     ann: AcpClient,
     session: String,
+    turn: Value,
+    request: Value,
+    message: Value,
 }
 
 impl Fixture {
@@ -104,12 +119,17 @@ impl Fixture {
         server.files.write(&manifest_path, manifest.to_string());
         let plugin = manifest_path.parent().unwrap().to_owned();
         let cwd = plugin.parent().unwrap().to_owned();
-        let admin = server.connect(&server.admin("acme").await).await;
+        let mut admin = server.connect(&server.admin("acme").await).await;
         let mut ann = server.connect(&server.user("acme", "ann").await).await;
         let created = ann.ok("session/new", json!({"cwd": cwd, "mcpServers": []})).await;
         let session = created["sessionId"].as_str().unwrap().to_owned();
-        ann.prompt(&session, "A secret").await;
-        Self { server, cwd, plugin, admin, ann, session }
+        let mut result = ann.ok("session/prompt", prompt_params(&session, "A secret")).await;
+        let turn = result["_meta"]["onbook"]["turnId"].take();
+        let mut requests = admin.ok("_onbook/session/requests", session_params(&session)).await;
+        let request = requests["requests"][0]["id"].take();
+        let mut transcript = ann.ok("_onbook/session/transcript", session_params(&session)).await;
+        let message = transcript["messages"][0]["id"].take();
+        Self { server, cwd, plugin, admin, ann, session, turn, request, message }
     }
 
     /// The state that an unauthorised call could have changed.
@@ -139,9 +159,16 @@ async fn the_table_covers_every_method_and_each_works_for_its_role() {
     for (method, role, params) in rows {
         let client =
             if role == RequiredRole::Admin { &mut fixture.admin } else { &mut fixture.ann };
-        if method == "_onbook/plugin/repair" {
+        // These have nothing to act on, which they find out after the check of the role.
+        let expected_refusal = match method {
+            "_onbook/plugin/repair" => Some("not damaged"),
+            "_onbook/input/answer" => Some("input-not-found"),
+            "_onbook/turn/resume" => Some("only an interrupted turn"),
+            _ => None,
+        };
+        if let Some(words) = expected_refusal {
             let refusal = attempt(client, method, params).await.unwrap_err();
-            assert!(refusal.to_string().contains("not damaged"), "{refusal}");
+            assert!(refusal.to_string().contains(words), "{refusal}");
         } else {
             client.ok(method, params).await;
         }

@@ -6,6 +6,7 @@ mod console;
 #[cfg(unix)]
 mod draining;
 mod http_client;
+mod inputs;
 mod monitoring;
 mod reconnecting;
 mod revocation;
@@ -13,6 +14,7 @@ mod sockets;
 mod streams;
 #[cfg(all(feature = "otel", unix))]
 mod traces;
+mod turns;
 
 use std::{ops::Deref, time::Duration};
 

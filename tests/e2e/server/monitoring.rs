@@ -34,6 +34,7 @@ async fn metrics_count_events_and_contain_no_identities() {
         "convergences_total 1",
         r#"turns_total{outcome="end_turn"} 1"#,
         r#"turns_total{outcome="error"} 1"#,
+        r#"failed_turns_total{code="model-error"} 1"#,
         r#"tokens_total{kind="input"} 900"#,
         r#"tokens_total{kind="cached"} 800"#,
         r#"tokens_total{kind="output"} 5"#,

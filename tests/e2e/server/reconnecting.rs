@@ -134,7 +134,10 @@ async fn a_cursor_from_before_a_revert_or_from_the_future_requires_a_reload() {
     let (fixture, mut client) = Fixture::start("").await;
     client.prompt(&fixture.id, "Gone").await;
     let (mut watcher, before) = fixture.subscribe(0).await;
-    client.ok("_onbook/session/revert", json!({"sessionId": fixture.id, "messageId": "m2"})).await;
+    let message = watcher.update("user_message_chunk").await["messageId"].take();
+    client
+        .ok("_onbook/session/revert", json!({"sessionId": fixture.id, "messageId": message}))
+        .await;
     client.prompt(&fixture.id, "Kept").await;
     event(&mut watcher, "reload").await;
     for after in [before["lastSeq"].clone(), json!(1_000_000), json!(u64::MAX)] {
@@ -196,20 +199,19 @@ async fn a_permission_request_waits_while_no_client_is_connected() {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn after_a_restart_a_call_that_waited_for_approval_is_interrupted_and_has_not_run() {
+async fn after_a_restart_a_call_still_waits_for_approval_and_then_runs_once() {
     let (mut fixture, mut first) = Fixture::start("").await;
     fixture.script_append_to_log();
     first.send("session/prompt", prompt_params(&fixture.id, "Go")).await;
-    first.wait_for_request(REQUEST_PERMISSION).await;
+    let asked = first.wait_for_request(REQUEST_PERMISSION).await;
     fixture.server.restart().await;
 
     let (mut second, _) = fixture.subscribe(rewind(&mut first.inbox)).await;
-    assert_eq!(second.update("tool_call_update").await["status"], "failed");
-    second.prompt(&fixture.id, "And now?").await;
-    let transcript = second.transcript(&fixture.id).await;
-    assert!(transcript[2].to_lowercase().contains("interrupted"), "{transcript:?}");
-    assert!(second.inbox.iter().all(|frame| frame["method"] != REQUEST_PERMISSION));
-    assert_eq!(fixture.log(), None);
+    let again = second.wait_for_request(REQUEST_PERMISSION).await;
+    assert_eq!((&again["params"], fixture.log()), (&asked["params"], None));
+    second.answer(&again, allow()).await;
+    assert_eq!(event(&mut second, "ended").await["stopReason"], "end_turn");
+    assert_eq!(fixture.log().as_deref(), Some("ran\n"));
 }
 
 #[tokio::test]

@@ -65,7 +65,7 @@ async fn while_tokens_cannot_be_checked_requests_fail_and_notifications_wait() {
     assert_eq!(mounted.runtime.metrics().running_turns, 1);
 
     faults.heal();
-    assert_eq!(client.response(prompt).await, Ok(json!({"stopReason": "cancelled"})));
+    assert_eq!(client.stop_reason(prompt).await, "cancelled");
     client.prompt(&id, "again").await;
     assert_eq!(get(&mounted.url("/readyz"), &[]).await.0, 200);
 }

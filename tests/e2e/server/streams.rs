@@ -41,8 +41,8 @@ async fn a_turn_with_an_approval_works_over_http1_and_http2() {
             json!({"outcome": "selected", "optionId": asked["params"]["options"][0]["optionId"]});
         let answer = json!({"jsonrpc": "2.0", "id": asked["id"], "result": {"outcome": allow}});
         assert_eq!(status(http.post_request(Some(&id), answer)).await, 202);
-        let ended = json!({"jsonrpc": "2.0", "id": 2, "result": {"stopReason": "end_turn"}});
-        assert_eq!(events.next_with_id().await, ended);
+        let ended = events.next_with_id().await;
+        assert_eq!(json!([ended["id"], ended["result"]["stopReason"]]), json!([2, "end_turn"]));
         assert_eq!(std::fs::read_to_string(mounted.files.project().join("a")).unwrap(), "b");
 
         let load = json!({"sessionId": id, "cwd": mounted.files.project(), "mcpServers": []});

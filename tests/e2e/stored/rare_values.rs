@@ -1,8 +1,8 @@
-//! Format 1's JSON for values that are too rare to appear in `tests/stored`.
+//! The JSON for values that are too rare to appear in `tests/stored`.
 
 use onbook_protocol::{
-    AgentSnapshot, Diagnostic, Entry, HookEvent, PluginFormat, Record, ReminderReason,
-    RemovedReminder, SegmentSource, Skill, StepState, ToolResult,
+    AgentSnapshot, AnswerValue, Diagnostic, Entry, HookEvent, PluginFormat, Record, ReminderReason,
+    RemovedReminder, SegmentSource, Skill, StepState, ToolDeclarer, ToolResult, TurnWork,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -22,6 +22,16 @@ fn rare_session_values_deserialise() {
     read_back::<ReminderReason>(json!(["first", "switch", "changed", "compaction", "revert"]));
     read_back::<RemovedReminder>(json!([{ "topic": "mode", "state": "plan", "to": "revert" }]));
     read_back::<ToolResult>(json!([{ "call": "call-1", "parts": [], "is_error": true }]));
+}
+
+#[test]
+fn rare_turn_values_of_format_2_deserialise() {
+    read_back::<TurnWork>(json!(["wake", "continue"]));
+    read_back::<ToolDeclarer>(json!(["admin", "user", "page"]));
+    read_back::<AnswerValue>(json!([{ "reject": { "reason": "no" } }, "abandoned", "timed_out"]));
+    read_back::<ToolResult>(
+        json!([{ "call": "c", "parts": [], "is_error": false, "hook_bytes": 5 }]),
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use onbook_protocol::{
     Blob, Block, Body, Entry, Part, Placement, Prune, Purpose, Rebinding, Record, Setting,
-    StagedRevert, TextSource, ToolResult, Topic,
+    StagedRevert, TextSource, ToolResult, Topic, TurnEnd,
 };
 use serde_json::{Value, json};
 
@@ -32,6 +32,20 @@ const ADDED_KINDS: &[(u32, &str)] = &[
     (2, "TextSource::Skill { plugin: Some(_), .. }"),
     (2, "TextSource::Command { .. }"),
     (2, "TextSource::Hooks(_)"),
+    (2, "Record::TurnAccepted(_)"),
+    (2, "Record::TurnStarted { .. }"),
+    (2, "Record::TurnResumed { .. }"),
+    (2, "Record::TurnSuspended { .. }"),
+    (2, "Record::TurnEnded { .. }"),
+    (2, "Record::CallStarted(_)"),
+    (2, "Record::InputOpened(_)"),
+    (2, "Record::InputAnswered { .. }"),
+    (2, "TurnEnd::Stopped(_)"),
+    (2, "TurnEnd::Failed(_)"),
+    (2, "TurnEnd::Interrupted(_)"),
+    (2, "Setting::ClientTools(_)"),
+    (2, "Setting::Title(_)"),
+    (2, "ToolResult { diff: Some(_), .. }"),
 ];
 
 /// The kinds that are still read but no longer written, each with the first format that lacks it.
@@ -138,6 +152,8 @@ fn missing<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeSet<&'static str> {
     let mut prunes = vec![];
     let mut blobs = vec![];
     let mut sources = vec![];
+    let mut ends = vec![];
+    let mut results = vec![];
     for record in &records {
         match record {
             Record::Snapshot(state) => {
@@ -148,6 +164,7 @@ fn missing<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeSet<&'static str> {
             Record::Configured(setting) => settings.push(setting),
             Record::BindingUpdated { binding, .. } => rebindings.push(binding),
             Record::TextLoaded { text, .. } => sources.push(&text.source),
+            Record::TurnEnded { end, .. } => ends.push(end),
             Record::Pruned { what, .. } => prunes.push(what),
             Record::FileChanged(change) => blobs.push(&change.before),
             _ => {}
@@ -155,7 +172,11 @@ fn missing<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeSet<&'static str> {
     }
     for body in &bodies {
         match body {
-            Body::User(all) | Body::Tool(ToolResult { parts: all, .. }) => parts.extend(all),
+            Body::User(all) => parts.extend(all),
+            Body::Tool(result) => {
+                parts.extend(&result.parts);
+                results.push(result);
+            }
             Body::Reminder(reminder) => topics.push(&reminder.topic),
             _ => {}
         }
@@ -179,10 +200,19 @@ fn missing<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeSet<&'static str> {
             Record::RevertStaged(StagedRevert { earlier: Some(_), .. }),
             Record::RevertCleared, Record::RevertCommitted, Record::InputTruncated { .. },
             Record::Omitted { .. }, Record::ResultShortened { .. }, Record::Retracted { .. },
+            Record::TurnAccepted(_), Record::TurnStarted { .. }, Record::TurnResumed { .. },
+            Record::TurnSuspended { .. }, Record::TurnEnded { .. }, Record::CallStarted(_),
+            Record::InputOpened(_), Record::InputAnswered { .. },
+        ),
+        absent!(ends.into_iter().cloned() =>
+            TurnEnd::Stopped(_), TurnEnd::Failed(_), TurnEnd::Interrupted(_),
+        ),
+        absent!(results.into_iter().cloned() =>
+            ToolResult { diff: None, .. }, ToolResult { diff: Some(_), .. },
         ),
         absent!(settings.into_iter().cloned() =>
             Setting::Mode(_), Setting::Profile(_), Setting::PluginUpdates(_), Setting::Model(_),
-            Setting::Folders(_), Setting::ModelSettings(_),
+            Setting::Folders(_), Setting::ModelSettings(_), Setting::ClientTools(_), Setting::Title(_),
         ),
         absent!(bodies.into_iter().cloned() =>
             Body::User(_), Body::Synthetic(_), Body::Reminder(_), Body::Checkpoint(_),

@@ -1,11 +1,15 @@
 //! A deterministic scenario of three days' use, which stores every kind of record.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use onbook::{
-    Approval, ContextHook, Event, HookContext, HookError, Identity, Limits, MessageId,
-    ModelSettings, Moment, Origin, Plugin, PluginUpdates, Plugins, Profile, Prompt, Remind,
-    Runtime, Session, SessionId, SessionOptions, UserRole, async_trait,
+    Approval, ClientTool, ContextHook, Effect, Event, HookContext, HookError, Identity,
+    InputAnswer, Limits, MessageId, ModelSettings, Moment, Origin, Plugin, PluginUpdates, Plugins,
+    Profile, Prompt, Remind, Runtime, Session, SessionId, SessionOptions, Tenant, TurnId, UserRole,
+    async_trait,
 };
 use onbook_actors::ports::Ids;
 use serde_json::{Value, json};
@@ -34,7 +38,7 @@ const HOME_FILES: &[(&str, &str)] = &[
     ),
     (
         "agents/writer.md",
-        "---\ndescription: Writes.\ntools: [write, task, skill, exit_plan, mcp__shop__look]\n---\n\
+        "---\ndescription: Writes.\ntools: [write, task, skill, exit_plan, mcp__shop__look, locate]\n---\n\
          You write notes.\n${base_prompt}",
     ),
     ("skills/tidy/SKILL.md", "---\ndescription: Tidies a note.\n---\nSort the lines.\n"),
@@ -81,13 +85,17 @@ pub async fn run_scenario(fixture: &StoreFixture) -> ScenarioOutput {
         }
     }
     write(&fixture.work_dir.join("project/logo.bin"), [0, 0x80]);
-    let builder = fixture.builder().await.ids(SequentialIds::default());
-    let mut limits = Limits::default();
-    limits.request_bytes = REQUEST_BYTES;
-    let runtime = builder.limits(limits).compaction_tail(0).start().await.unwrap();
+    let ids = SequentialIds::default();
     let mcp_server = MockMcpServer::start().await;
-    let tenant = tenant_with_mcp_server(fixture, &runtime, &mcp_server).await;
-    let scenario = Scenario { fixture, plugins: tenant.plugins() };
+    let start = async |resumes_turns| {
+        let builder = fixture.builder().await.ids(ids.clone()).resume_turns(resumes_turns);
+        let mut limits = Limits::default();
+        limits.request_bytes = REQUEST_BYTES;
+        let runtime = builder.limits(limits).compaction_tail(0).start().await.unwrap();
+        let tenant = tenant_with_mcp_server(fixture, &runtime, &mcp_server).await;
+        (runtime, Scenario { fixture, plugins: tenant.plugins() }, tenant)
+    };
+    let (runtime, scenario, tenant) = start(true).await;
 
     scenario.set_days_ago(2);
     let secrets = scenario.make_tokens(&runtime).await;
@@ -97,6 +105,12 @@ pub async fn run_scenario(fixture: &StoreFixture) -> ScenarioOutput {
     let first = options.clone().mode("plan").user("ann").metadata(metadata);
     let long = tenant.sessions().create(first).await.unwrap();
     scenario.use_tools(&long).await;
+    let unfinished = scenario.leave_turns(&runtime, &long).await;
+
+    let (runtime, scenario, tenant) = start(false).await;
+    let long = tenant.sessions().open(long.id()).await.unwrap();
+    scenario.resume_turns(&long, unfinished).await;
+    scenario.use_client_tool(&tenant, &long).await;
     scenario.switch_profile(&long).await;
     scenario.set_days_ago(1);
     scenario.follow_plugins(&long).await;
@@ -188,6 +202,41 @@ impl Scenario<'_> {
         ];
         self.turn(session, "Look at the shop.", replies).await;
         session.command("/style:review the menu").await.unwrap().finish().await.unwrap();
+    }
+
+    /// Shuts down with one turn running and one queued.
+    async fn leave_turns(&self, runtime: &Runtime, session: &Session) -> [TurnId; 2] {
+        let gate = self.fixture.program.mock.hold();
+        let running = session.prompt(Prompt::new("Count the cups.").key("cups")).await.unwrap();
+        gate.reached().await;
+        let queued = session.prompt("And the spoons.").await.unwrap();
+        runtime.shutdown().await.unwrap();
+        gate.release();
+        [running.id(), queued.id()]
+    }
+
+    /// Resumes interrupted turns by hand. Then a turn fails.
+    async fn resume_turns(&self, session: &Session, turns: [TurnId; 2]) {
+        self.fixture.program.mock.script([say("Nine."), say("Ten."), Reply::error(401, "No key.")]);
+        for turn in turns {
+            session.resume_turn(turn).await.unwrap().finish().await.unwrap();
+        }
+        session.prompt("And the forks.").await.unwrap().finish().await.unwrap_err();
+        session.set_title("The new menu").await.unwrap();
+    }
+
+    async fn use_client_tool(&self, tenant: &Tenant, session: &Session) {
+        let tool = ClientTool::new("locate", "Finds the guest.", json!({ "type": "object" }));
+        session.set_client_tools([tool.effect(Effect::Read)]).await.unwrap();
+        self.fixture.program.mock.script([call("locate", json!({})), say("Outside.")]);
+        let mut turn = session.prompt("Where am I?").await.unwrap();
+        while let Some(event) = turn.next().await {
+            if let Event::Input(input) = event {
+                let answer = InputAnswer::result("On the terrace.").by("ann");
+                tenant.inputs().answer(input.id(), answer).await.unwrap();
+            }
+        }
+        turn.finish().await.unwrap();
     }
 
     /// A turn under another profile, with a project's skill and a prompt that must be escaped.
@@ -357,10 +406,10 @@ fn write_file(path: &str, content: &str) -> Reply {
     call("write", json!({ "path": path, "content": content }))
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct SequentialIds {
-    sessions: AtomicU64,
-    numbers: AtomicU64,
+    sessions: Arc<AtomicU64>,
+    numbers: Arc<AtomicU64>,
 }
 
 impl Ids for SequentialIds {

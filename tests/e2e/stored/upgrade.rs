@@ -18,7 +18,7 @@ use crate::{
 struct StoreContents {
     version: i32,
     schema: Vec<Vec<Value>>,
-    /// By table, without the columns that an upgrade adds.
+    /// By table, without empty tables and the columns that an upgrade adds.
     rows: BTreeMap<String, Vec<Vec<Value>>>,
 }
 
@@ -38,15 +38,20 @@ impl StoreContents {
         let mut rows = BTreeMap::new();
         for table in select("SELECT name FROM sqlite_schema WHERE type = 'table'").concat() {
             let Value::Text(table) = table else { panic!("{table:?}") };
-            let columns = if table == "catalogs" { "tenant, generation, body" } else { "*" };
+            let columns = match table.as_str() {
+                "catalogs" => "tenant, generation, body",
+                "usage" => "tenant, day, user, session, model, requests, input, cached, output",
+                _ => "*",
+            };
             rows.insert(
                 table.clone(),
                 select(&format!("SELECT {columns} FROM {table} ORDER BY 1")),
             );
         }
+        rows.retain(|_, rows| !rows.is_empty());
         Self {
             version: db.query_row("PRAGMA user_version", [], |row| row.get(0)).unwrap(),
-            schema: schema_without_comments(select(
+            schema: without_comments_or_spaces(select(
                 "SELECT type, name, tbl_name, sql FROM sqlite_schema ORDER BY name",
             )),
             rows,
@@ -61,10 +66,11 @@ impl StoreContents {
     }
 }
 
-fn schema_without_comments(mut schema: Vec<Vec<Value>>) -> Vec<Vec<Value>> {
+fn without_comments_or_spaces(mut schema: Vec<Vec<Value>>) -> Vec<Vec<Value>> {
     for cell in schema.iter_mut().flatten() {
         if let Value::Text(sql) = cell {
-            *sql = sql.lines().filter(|line| !line.trim_start().starts_with("--")).collect();
+            let lines = sql.lines().filter(|line| !line.trim_start().starts_with("--"));
+            *sql = lines.flat_map(str::split_whitespace).collect();
         }
     }
     schema

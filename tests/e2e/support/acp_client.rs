@@ -170,7 +170,12 @@ impl AcpClient {
     /// Runs a turn that must end with `end_turn`.
     pub async fn prompt(&mut self, session: &str, text: &str) {
         let result = self.ok("session/prompt", prompt_params(session, text)).await;
-        assert_eq!(result, json!({"stopReason": "end_turn"}));
+        assert_eq!(result["stopReason"], "end_turn", "{result}");
+    }
+
+    /// Waits for the response to a prompt, which must not be an error, and returns its stop reason.
+    pub async fn stop_reason(&mut self, prompt: u64) -> String {
+        self.response(prompt).await.unwrap()["stopReason"].as_str().unwrap().to_owned()
     }
 
     /// Makes the model call one tool, allows the call, and returns the result sent to the model.

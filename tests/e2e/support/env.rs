@@ -123,7 +123,7 @@ impl TestEnv {
         self.files.home().join("onbook.db")
     }
 
-    pub(super) async fn open(mock: Arc<Mock>, files: Arc<ScratchDir>, setup: Setup) -> Self {
+    pub async fn open(mock: Arc<Mock>, files: Arc<ScratchDir>, setup: Setup) -> Self {
         let store = Sqlite::open(files.home().join("onbook.db")).unwrap();
         let builder =
             Runtime::builder().home(files.home()).store(store).model(mock.default_model());

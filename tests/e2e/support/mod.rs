@@ -24,3 +24,5 @@ pub mod server_process;
 pub mod socket;
 #[cfg(all(unix, feature = "cli"))]
 pub mod terminal;
+#[cfg(all(unix, feature = "cli"))]
+pub mod turn_load;

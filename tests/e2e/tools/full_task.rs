@@ -8,11 +8,11 @@ use serde_json::json;
 
 use crate::support::{
     env::TestEnv,
-    mock::{Api, RecordedRequest, Reply, on_both_apis},
+    mock::{Api, RecordedRequest, Reply, on_every_api},
     scratch::ScratchDir,
 };
 
-on_both_apis!(a_session_plans_edits_tests_and_reverts);
+on_every_api!(a_session_plans_edits_tests_and_reverts);
 
 const BROKEN: &str = "\u{feff}add() { echo $(($1 - $2)); }\r\n";
 

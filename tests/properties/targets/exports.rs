@@ -86,6 +86,8 @@ async fn check(fixture: &TestTenant, text: &str) -> bool {
     assert_eq!(again.lines().count(), export.lines().count() + 1);
 
     ok_or_expected_error(session.requests(None, usize::MAX).await);
+    ok_or_expected_error(session.messages(None, usize::MAX).await);
+    ok_or_expected_error(session.turns(None, usize::MAX).await);
     ask(&session).await;
     if let Some(first) = prompts(&session).await.first() {
         ok_or_expected_error(session.revert_history(*first).await);
@@ -144,17 +146,17 @@ fn an_export_with_an_invalid_history_is_not_imported() {
         (r#"\"x\"}"#, r#"\"x\"}}],\"model\":[{\"a\":{}"#, "a call is malformed"),
         (r#""name":"glob""#, r#""name":"a b""#, "a call is malformed"),
         (r#"{"tool":{"call":"c"#, r#"{"tool":{"call":"d"#, "answers no open tool call"),
-        (r#""m5","body":{"tool":{"call":"c"#, r#""m5","body":{"tool":{"call":"d"#, "has no call"),
+        (r#""m6","body":{"tool":{"call":"c"#, r#""m6","body":{"tool":{"call":"d"#, "has no call"),
         (
             r#""step":"closed","held":[],"sent":3"#,
             r#""step":{"calling":[]},"held":[],"sent":3"#,
             "last step",
         ),
-        (r#""m5","body":{"tool""#, r#""m2","body":{"tool""#, "the id of another"),
-        (r#""m5","body":{"tool""#, r#""m99","body":{"tool""#, "of a later record"),
+        (r#""m6","body":{"tool""#, r#""m2","body":{"tool""#, "the id of another"),
+        (r#""m6","body":{"tool""#, r#""m99","body":{"tool""#, "of a later record"),
         (
             r#""staged":null"#,
-            r#""staged":{"at":"m5","files":[]}"#,
+            r#""staged":{"at":"m6","files":[]}"#,
             "separates a call from its result",
         ),
     ] {

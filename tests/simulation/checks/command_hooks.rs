@@ -16,6 +16,8 @@ pub struct HookSubject {
     /// The revision that was acknowledged when it was made, and the one that its process knew.
     pub acknowledged: Revision,
     known: Revision,
+    /// For a call, the revision that was acknowledged when its turn last went on.
+    resumed_at: Revision,
     /// The plugins whose hooks were run on it, and those whose hooks refused it or gave no answer.
     seen_by: BTreeSet<String>,
     refused_by: BTreeSet<String>,
@@ -27,10 +29,29 @@ pub fn expect_hooks(reference: &mut Reference, id: &SessionId, process: ProcessI
     let subject = HookSubject {
         acknowledged: observed.acknowledged,
         known: observed.known_to(process),
+        resumed_at: 0,
         seen_by: BTreeSet::new(),
         refused_by: BTreeSet::new(),
     };
     reference.observed.hook_subjects.insert(number, subject);
+}
+
+/// The calls that have not started must pass the hooks and profiles of now, however old they are.
+pub fn turn_resumed(reference: &mut Reference, id: &SessionId) {
+    let acknowledged = reference.tenant_of(id).observed.acknowledged;
+    let calls = reference.sessions[id].turns.open_calls.values().filter(|call| !call.has_started);
+    for number in Vec::from_iter(calls.filter_map(|call| call.number)) {
+        let subject = hook_subject(reference, number);
+        subject.acknowledged = acknowledged;
+        subject.resumed_at = acknowledged;
+    }
+}
+
+/// A prompt with a key is about to be given to `process`, which may know less than the first did.
+pub fn prompt_repeated(reference: &mut Reference, id: &SessionId, process: ProcessId, number: u32) {
+    let known = reference.tenant_of(id).observed.known_to(process);
+    let subject = hook_subject(reference, number);
+    subject.known = subject.known.min(known);
 }
 
 pub fn hook_started(
@@ -72,9 +93,12 @@ pub fn hook_answered(
 
 /// The message with this `number` has been stored, or the call has started. A plugin that was
 /// switched off at any time since then has no say.
-pub fn check_passed_hooks(reference: &Reference, id: &SessionId, number: u32) {
+pub fn check_passed_hooks(reference: &Reference, id: &SessionId, process: ProcessId, number: u32) {
     let subject = &reference.observed.hook_subjects[&number];
-    let catalogs = reference.tenant_of(id).catalogs_since(subject.known);
+    let tenant = reference.tenant_of(id);
+    // A process that has taken a turn over may know less than the one that was given its prompt.
+    let known = subject.known.min(tenant.observed.known_to(process));
+    let catalogs = tenant.catalogs_since(known.max(subject.resumed_at));
     for plugin in catalogs[0].hooks().keys() {
         if catalogs.iter().all(|catalog| catalog.hooks().contains_key(plugin)) {
             let was_seen = subject.seen_by.contains(plugin);

@@ -1,10 +1,12 @@
 //! Tracks which process has a session in memory, and whether it is still being replayed.
 
+use std::mem;
+
 use onbook::SessionId;
 use onbook_actors::ports::Lease;
 use tokio::time::Instant;
 
-use super::{observed::MustKeep, rounds};
+use super::rounds;
 use crate::{
     process::ProcessId,
     reference::{Reference, Revision},
@@ -44,6 +46,7 @@ pub fn claim_started(reference: &mut Reference, id: &SessionId, process: Process
 pub fn restoring(reference: &mut Reference, id: &SessionId, process: ProcessId, project: u32) {
     let known = reference.tenant_of(id).observed.known_to(process);
     let session = reference.session(id);
+    session.observed.loads += 1;
     session.observed.oldest_project = project;
     session.observed.has_read_project = false;
     session.observed.known_at_restore = known;
@@ -71,10 +74,16 @@ pub fn project_read(
 pub fn claimed(reference: &mut Reference, id: &SessionId, process: ProcessId, lease: Lease) {
     cover("restore");
     let missed = reference.session(id).observed.claims.remove(&process).flatten();
+    let session = &reference.sessions[id];
+    // It reads its inbox, finishes each agent's request, and ends each turn that will not go on.
+    let more_waits = match session.turns.unfinished().count() {
+        0 => 0,
+        turns => 1 + session.agents.len() + turns,
+    };
     let loaded = load(reference, id, process, lease);
     loaded.is_reading_log = true;
     // The claim's answer, the log and the texts that it refers to may each take one timeout.
-    loaded.open_by += IO_TIMEOUT * 3;
+    loaded.open_by += IO_TIMEOUT * (3 + more_waits as u32);
     loaded.due_round = missed.map(|revision| (revision, loaded.since));
 }
 
@@ -94,13 +103,22 @@ pub fn opened(reference: &mut Reference, id: &SessionId, process: ProcessId) {
 pub fn released(reference: &mut Reference, id: &SessionId, lease: Lease) {
     trace!("{id} leaves memory");
     rounds::check_due_rounds(reference);
-    reference.session(id).observed.loaded.take_if(|loaded| loaded.lease == lease);
+    let session = reference.session(id);
+    session.observed.loaded.take_if(|loaded| loaded.lease == lease);
+    if session.turns.open_inputs().next().is_some() {
+        cover("session left memory with an open input");
+    }
 }
 
 pub fn process_stopped(reference: &mut Reference, process: ProcessId) {
     for session in reference.sessions.values_mut() {
         session.observed.loaded.take_if(|loaded| loaded.process == process);
     }
+}
+
+pub fn has_turns_to_resume(reference: &Reference, id: &SessionId, process: ProcessId) -> bool {
+    reference.observed.processes[&process].resumes_turns
+        && reference.sessions[id].turns.unfinished().any(|(_, turn)| turn.is_resumable)
 }
 
 fn load<'a>(
@@ -110,16 +128,20 @@ fn load<'a>(
     lease: Lease,
 ) -> &'a mut LoadedSession {
     trace!("{id} is in process {process}");
+    let resumes = has_turns_to_resume(reference, id, process);
     let session = reference.session(id);
-    // No turn outlives its session's time in memory.
+    // The warning of what a compaction took may have gone with its process.
     for agent in session.agents.values_mut() {
-        agent.observed.must_keep = MustKeep::default();
+        let mut kept = mem::take(&mut agent.observed.must_keep);
+        kept.prompt.take_if(|prompt| !agent.is_visible(*prompt));
+        kept.results.retain(|result| agent.is_visible(*result));
+        agent.observed.must_keep = kept;
     }
     let observed = &mut session.observed;
     if observed.last_process.replace(process).is_some_and(|last| last != process) {
         cover("session changed process");
     }
-    observed.may_write = observed.writers > 0;
+    observed.may_write = observed.writers > 0 || resumes;
     observed.may_rebind = false;
     observed.loaded.insert(LoadedSession {
         process,

@@ -83,13 +83,22 @@ pub fn check_step(reference: &Reference, request: &SentRequest, commit: &Request
 }
 
 /// A new list of tools is about to be stored.
-pub fn check_new_tools(reference: &Reference, id: &SessionId, agent: AgentId, process: ProcessId) {
+pub fn check_new_tools(
+    reference: &Reference,
+    id: &SessionId,
+    agent: AgentId,
+    servers: &Markers,
+    process: ProcessId,
+) {
     let oldest = reference.tenant_of(id).observed.acknowledged;
     if profiles::may_be_under_gone_profile(reference, id, agent, process, oldest) {
         return;
     }
     let session = &reference.sessions[id];
     let is_frozen = session.plugin_updates == PluginUpdates::Frozen;
-    let has_list = session.agents[&agent].mcp_servers.is_some();
-    ensure!(!(is_frozen && has_list), "a frozen session keeps its MCP tools", "{id} {agent}");
+    // It can lose tools to another profile, and its client's tools can change.
+    let adds_nothing =
+        |stored: &Markers| servers.iter().all(|(id, version)| stored.get(id) == Some(version));
+    let keeps_list = session.agents[&agent].mcp_servers.as_ref().is_none_or(adds_nothing);
+    ensure!(!is_frozen || keeps_list, "a frozen session gets no new MCP tools", "{id} {agent}");
 }

@@ -2,6 +2,7 @@
 
 pub mod calls;
 pub mod command_hooks;
+pub mod inputs;
 pub mod isolation;
 pub mod loading;
 pub mod mcp;
@@ -12,4 +13,5 @@ pub mod reminders;
 pub mod reports;
 pub mod requests;
 pub mod rounds;
+pub mod turns;
 pub mod writes;

@@ -5,22 +5,33 @@ use std::{
     time::Duration,
 };
 
-use onbook::{MessageId, ProfileUpdates, Updates, WarningCode};
-use onbook_protocol::Generation;
+use onbook::{AgentId, InputId, MessageId, ProfileUpdates, TurnId, Updates, WarningCode};
+use onbook_protocol::{Generation, StoredAnswer};
 use tokio::time::Instant;
 
 use super::{
-    command_hooks::HookSubject, loading::LoadedSession, mcp::StartedServer,
+    calls::CallRun, command_hooks::HookSubject, loading::LoadedSession, mcp::StartedServer,
     reminders::ContextHookCall, requests::RequestCommit,
 };
-use crate::{process::ProcessId, reference::Revision};
+use crate::{
+    process::{ProcessId, ProcessSettings},
+    reference::Revision,
+};
 
 #[derive(Default)]
 pub struct RunObservations {
     /// Whether each text that the model streamed ended without an error. A cancelled one is absent.
     pub answer_succeeded: BTreeMap<String, bool>,
-    /// The numbers of the calls that have started.
-    pub started_calls: BTreeSet<u32>,
+    /// The last run of each call, by its number.
+    pub call_runs: BTreeMap<u32, CallRun>,
+    /// The numbers of the calls that a hook has spared from asking.
+    pub allowed_by_hooks: BTreeSet<u32>,
+    /// Every answer that a client has tried to give.
+    pub given_answers: BTreeMap<InputId, Vec<StoredAnswer>>,
+    /// The inputs for which the store has been given an answer.
+    pub answered_rows: BTreeSet<InputId>,
+    pub processes: BTreeMap<ProcessId, ProcessSettings>,
+    pub last_clock_jump: Option<Instant>,
     /// The users' messages and the calls, by number.
     pub hook_subjects: BTreeMap<u32, HookSubject>,
     pub profile_updates: ProfileUpdates,
@@ -45,6 +56,8 @@ pub struct TenantObservations {
 #[derive(Default)]
 pub struct SessionObservations {
     pub loaded: Option<LoadedSession>,
+    /// How often a process has claimed it. This numbers its stays in memory.
+    pub loads: usize,
     pub last_process: Option<ProcessId>,
     /// For each process that has tried to claim it, the last revision committed there since.
     pub claims: BTreeMap<ProcessId, Option<Revision>>,
@@ -52,7 +65,7 @@ pub struct SessionObservations {
     pub subscriptions: BTreeMap<ProcessId, Updates>,
     /// The calls under way that may write.
     pub writers: usize,
-    /// Whether there has been such a call since it was loaded.
+    /// Whether there has been such a call since it was loaded, or a turn to resume.
     pub may_write: bool,
     /// For each reload or freeze under way, the revision that was acknowledged when it began.
     pub rebinding_calls: Vec<Revision>,
@@ -72,8 +85,45 @@ pub struct SessionObservations {
     pub known_at_restore: Revision,
     /// When each call of `set_profile` began and, unless it is under way, when it ended.
     pub profile_calls: Vec<(Instant, Option<Instant>)>,
-    /// The total time that the store has taken for its appends.
+    /// The total time that the store has taken for its appends, with the pauses before retries.
     pub append_time: Duration,
+    /// The records of the last append, and when that ended.
+    pub last_append: Option<(Vec<String>, Instant)>,
+    /// The prompts that have been sent with a key.
+    pub keyed_prompts: Vec<KeyedPrompt>,
+    /// The text of each of those that was given a turn.
+    pub keyed_turns: BTreeMap<TurnId, String>,
+    /// The turns that a client has asked to resume.
+    pub resumed_by_hand: BTreeSet<TurnId>,
+}
+
+#[derive(Clone)]
+pub struct KeyedPrompt {
+    pub key: String,
+    pub agent: AgentId,
+    pub text: String,
+}
+
+#[derive(Default)]
+pub struct TurnObservations {
+    /// When it was stored, and in which of its session's stays in memory.
+    pub accepted: Option<(Instant, usize)>,
+    /// The stays in which it was accepted, started or resumed.
+    pub ran_in_loads: BTreeSet<usize>,
+    /// The last stay that had begun when the store took a request to cancel it.
+    pub cancelled_in_load: Option<usize>,
+    /// Whether a caller has been told that it will never run.
+    pub was_shut_down: bool,
+}
+
+#[derive(Default)]
+pub struct InputObservations {
+    /// The newest revision, the number of modes so far and the stay in memory when it was asked.
+    pub revision: Revision,
+    pub modes: usize,
+    pub load: usize,
+    /// The answer that a client was told is the first.
+    pub acknowledged: Option<StoredAnswer>,
 }
 
 #[derive(Clone, Default)]

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, mem};
 
 use futures_util::FutureExt;
-use onbook::{AgentId, Event, OnStale, PluginUpdates, SessionId, WarningCode};
+use onbook::{AgentId, ErrorCode, Event, OnStale, PluginUpdates, SessionId, WarningCode};
 use onbook_actors::ports::Request;
 use onbook_protocol::Purpose;
 use tokio::{task::unconstrained, time::Instant};
@@ -188,6 +188,7 @@ pub fn receive_warnings(session: &mut SessionModel) {
                             .message
                             .ends_with(": part of the current request, now summarised")
                 }
+                Event::Ended(Err(error)) => error.code() != ErrorCode::OwnerLost,
                 event => matches!(event, Event::Ended(_)),
             };
             if may_lose_messages && let Some(agent) = session.agents.get_mut(&update.agent) {

@@ -1,14 +1,18 @@
 //! Checks what is written to a session's log, and applies it to the reference model.
 
-use std::fmt::{self, Display};
+use std::{
+    fmt::{self, Display},
+    mem,
+};
 
 use onbook::{AgentId, MessageId, OnStale, PluginUpdates, SessionId};
 use onbook_actors::ports::{Batch, CatalogId, Lease, SessionKey};
-use onbook_protocol::{Body, Purpose, Rebinding, Record, Setting};
+use onbook_protocol::{Body, Purpose, Rebinding, Record, Setting, StoredTurn};
 use tokio::time::Instant;
 
 use super::{
-    calls, command_hooks, isolation, mcp, observed::MustKeep, profiles, reminders, requests,
+    calls, command_hooks, inputs, isolation, mcp, observed::MustKeep, profiles, reminders,
+    requests, turns,
 };
 use crate::{
     belief::{Belief, Reminder},
@@ -36,6 +40,7 @@ pub struct LogWrite {
 /// Adds the duration of one append to its session's total, however the append ends.
 pub struct AppendTimer {
     session: SessionId,
+    records: Vec<String>,
     start: Instant,
 }
 
@@ -57,6 +62,12 @@ impl LogWrite {
         })
     }
 
+    /// Whether it is one that a restore makes, to end a turn that will not go on.
+    fn may_end_abandoned_turn(&self) -> bool {
+        let is_cut_off = matches!(self.records[0], Record::RequestFinished { answer: None, .. });
+        is_cut_off || self.records.iter().any(|it| matches!(it, Record::TurnEnded { .. }))
+    }
+
     /// The agent whose step this starts.
     fn step_agent(&self) -> Option<AgentId> {
         self.records.iter().find_map(|record| match record {
@@ -67,14 +78,22 @@ impl LogWrite {
 }
 
 impl AppendTimer {
-    pub fn start(session: &SessionId) -> Self {
-        Self { session: session.clone(), start: Instant::now() }
+    /// A retry of the same `records` is timed from the end of the attempt before.
+    pub fn start(session: &SessionId, records: &[String]) -> Self {
+        let last = reference(|reference| reference.session(session).observed.last_append.take());
+        let last = last.filter(|(earlier, _)| !records.is_empty() && earlier == records);
+        let start = last.map_or_else(Instant::now, |(_, end)| end);
+        Self { session: session.clone(), records: records.to_vec(), start }
     }
 }
 
 impl Drop for AppendTimer {
     fn drop(&mut self) {
-        reference(|it| it.session(&self.session).observed.append_time += self.start.elapsed());
+        reference(|reference| {
+            let observed = &mut reference.session(&self.session).observed;
+            observed.append_time += self.start.elapsed();
+            observed.last_append = Some((mem::take(&mut self.records), Instant::now()));
+        });
     }
 }
 
@@ -85,6 +104,7 @@ pub fn session_created(reference: &mut Reference, write: &LogWrite) {
     for record in records {
         session.apply(record);
     }
+    session.turns = mem::take(&mut session.turns).into_fork();
     let choice = session.plugin_updates;
     trace!("{id} of {tenant} is stored: {} records, {}, {choice}", records.len(), session.mode());
     isolation::check_text(tenant, "a new session", &session.agent(AgentId::MAIN).system_prompt);
@@ -98,14 +118,18 @@ pub fn append_started(reference: &mut Reference, write: &LogWrite, lease: Lease)
         let tenant = reference.tenant(write.tenant);
         tenant.observed.set_known(write.process, tenant.first_with_id(catalog));
     }
-    let observed = &mut reference.session(id).observed;
+    let session = reference.session(id);
+    let ends_turn = session.turns.unfinished().next().is_some() && write.may_end_abandoned_turn();
+    let observed = &mut session.observed;
     let Some(loaded) = observed.loaded.as_mut().filter(|it| it.lease == lease) else { return };
-    loaded.mark_open();
+    if !ends_turn {
+        loaded.mark_open();
+    }
     let first = &write.records[0];
     let is_refresh = matches!(first, Record::BindingUpdated { .. }) && observed.running_rounds > 0;
     ensure!(
-        !loaded.is_reading_log && (observed.may_write || is_refresh),
-        "a replay appends nothing",
+        !loaded.is_reading_log && (observed.may_write || is_refresh || ends_turn),
+        "a replay appends only the ends of turns",
         "{id} appends {}",
         describe(first)
     );
@@ -130,9 +154,11 @@ pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
     // A turn's prompt is stored just before its first step starts.
     let mut prompt = None;
     for record in &write.records {
+        trace!("{id} stores m{}: {}", reference.session(id).last_seq + 1, describe(record));
+        calls::check_record(reference, id, record);
+        inputs::check_record(reference, id, write.process, record);
+        turns::check_record(reference, id, write.process, record);
         let session = reference.session(id);
-        trace!("{id} stores m{}: {}", session.last_seq + 1, describe(record));
-        calls::check_record(session, id, record);
         let message = MessageId::at(session.last_seq + 1);
         if let Record::MessageAppended { body: Body::User(_), .. } = record {
             prompt = Some(message);
@@ -152,8 +178,8 @@ pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
             Record::BindingUpdated { agent, binding } => {
                 check_binding(reference, id, *agent, binding);
             }
-            Record::McpToolsChanged { agent, tools: Some(_) } => {
-                mcp::check_new_tools(reference, id, *agent, write.process);
+            Record::McpToolsChanged { agent, tools: Some(tools) } => {
+                mcp::check_new_tools(reference, id, *agent, &markers(tools.text()), write.process);
             }
             Record::RequestStarted { agent, .. } => {
                 requests::request_committed(reference, write, *agent);
@@ -196,10 +222,19 @@ pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
             Record::AgentEnded { .. } => {
                 session.observed.templates_changed_at = Some(Instant::now())
             }
+            Record::TurnEnded { turn, .. } => {
+                if session.turns.all.get(turn).is_some_and(|turn| turn.has_started) {
+                    for agent in session.agents.values_mut() {
+                        agent.observed.must_keep = MustKeep::default();
+                    }
+                }
+            }
             Record::Snapshot(_) => cover("snapshot"),
             _ => {}
         }
         reference.session(id).apply(record);
+        inputs::record_applied(reference, id, record);
+        turns::record_applied(reference.session(id), record);
     }
     ensure!(new_mode.is_none(), "a switch of mode is stored with its reminder", "{id}");
 }
@@ -226,7 +261,7 @@ fn check_message(reference: &Reference, write: &LogWrite, agent: AgentId, text: 
     }
     ensure!(!session.has_stored(text), "a message is stored once", "{id} {text:.20}");
     if let Some(number) = user_message_number(text) {
-        command_hooks::check_passed_hooks(reference, id, number);
+        command_hooks::check_passed_hooks(reference, id, write.process, number);
         if write.catalog_check.is_some() {
             command_hooks::check_newest_hooks_ran(reference, id, number);
         }
@@ -339,6 +374,16 @@ fn describe(record: &Record) -> impl Display {
             write!(f, "a compaction of {agent} through {through}")
         }
         Record::RevertStaged(staged) => write!(f, "a revert staged at {}", staged.at),
+        Record::TurnAccepted(turn) => {
+            let StoredTurn { id, agent, key, is_resumable, start, .. } = &**turn;
+            write!(
+                f,
+                "the turn {id} of {agent}, key {key:?}, resumable {is_resumable}, start {start:?}"
+            )
+        }
+        Record::InputOpened(input) => {
+            write!(f, "the input {} for {}", input.key(), input.call.name)
+        }
         other => write!(f, "{other:?}"),
     })
 }

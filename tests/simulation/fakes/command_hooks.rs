@@ -35,9 +35,7 @@ impl HookRunner for FakePorts {
 fn subject_number(payload: HookPayload<'_>) -> Option<u32> {
     match payload {
         HookPayload::UserPromptSubmit { prompt } => user_message_number(prompt),
-        HookPayload::PreToolUse { call } => {
-            serde_json::from_str(&call.arguments).ok().map(|args: CallArgs| args.number)
-        }
+        HookPayload::PreToolUse { call } => CallArgs::number_in(&call.arguments),
         _ => None,
     }
 }
@@ -62,7 +60,10 @@ fn choose_output(HookInvocation { hook, payload, .. }: HookInvocation<'_>) -> Ho
             output.decision = HookDecision::Block(text);
         }
         // No hook can lift the limits of a mode.
-        HookPayload::PreToolUse { .. } | HookPayload::PermissionRequest { .. } if one_in(3) => {
+        HookPayload::PreToolUse { call } | HookPayload::PermissionRequest { call } if one_in(3) => {
+            reference(|it| {
+                it.observed.allowed_by_hooks.extend(CallArgs::number_in(&call.arguments))
+            });
             output.decision = HookDecision::Allow;
         }
         _ if one_in(4) => output.context = Some(format!("{HOOK_CONTEXT}{}, {text}", hook.command)),

@@ -17,7 +17,7 @@ pub use self::{
     files::project_folder,
     model::QUOTED_REMINDER,
     plugins::{PLUGIN_WITH_SERVER, plugin_id, plugin_source},
-    tools::{HOST_TOOLS, HostTool},
+    tools::{CallArgs, HOST_TOOLS, HostTool, client_tool},
 };
 use crate::process::Process;
 

@@ -8,7 +8,10 @@ use onbook_actors::ports::{Delta, DeltaStream, Failure, Model, ModelError, Reque
 use onbook_protocol::Purpose;
 use serde_json::json;
 
-use super::{FakePorts, tools::HOST_TOOLS};
+use super::{
+    FakePorts,
+    tools::{CLIENT_TOOL, HOST_TOOLS},
+};
 use crate::{
     checks::{
         command_hooks,
@@ -16,10 +19,10 @@ use crate::{
     },
     definitions::SPECIALIST,
     faults::{PortCall, should_fail, with_faults},
-    process::{Process, ProcessId},
+    process::Process,
     random::{below, one_in, pick},
     trace::cover,
-    world::{options, reference, unique_number},
+    world::{options, reference, unique_number, world},
 };
 
 /// Users and summaries quote this. It must never count as a reminder.
@@ -39,9 +42,11 @@ impl Model for FakePorts {
 
         let text = answer_text(request.purpose);
         let mut deltas = vec![Delta::Text(text.clone())];
-        if options().model_calls_tools && one_in(3) {
+        if let Some(tool) = world(|world| world.planned_calls.pop_front()) {
+            deltas.push(tool_call(0, tool, &request));
+        } else if options().model_calls_tools && one_in(3) {
             for index in 0..1 + below(3) {
-                deltas.push(tool_call(index, &request, self.process.id));
+                deltas.push(tool_call(index, any_tool(&request), &request));
             }
         }
         deltas.push(Delta::Usage(Usage::new(request.bytes() as u64 / 4, 0, 10)));
@@ -68,18 +73,26 @@ fn answer_text(purpose: Purpose) -> String {
     }
 }
 
-fn tool_call(index: usize, request: &SentRequest, process: ProcessId) -> Delta {
-    let number = unique_number();
-    reference(|it| command_hooks::expect_hooks(it, &request.session, process, number));
+fn any_tool(request: &SentRequest) -> &str {
     let mcp_tools = Vec::from_iter(request.mcp_tools.keys().map(String::as_str));
+    match below(10) {
+        0 | 1 => "task",
+        2 => "exit_plan",
+        3..6 if !mcp_tools.is_empty() => pick(&mcp_tools),
+        6 if options().has_client_tools => CLIENT_TOOL,
+        _ => pick(&HOST_TOOLS).0,
+    }
+}
+
+fn tool_call(index: usize, name: &str, request: &SentRequest) -> Delta {
+    let number = unique_number();
+    reference(|it| command_hooks::expect_hooks(it, &request.session, request.process, number));
     let prompt = format!("job {number}");
-    let profile = pick(&[Profile::DEFAULT, SPECIALIST]);
-    let (name, arguments) = match below(10) {
-        0 => ("task", json!({ "prompt": prompt })),
-        1 => ("task", json!({ "prompt": prompt, "profile": profile })),
-        2 => ("exit_plan", json!({ "plan": format!("plan {number}") })),
-        3..6 if !mcp_tools.is_empty() => (pick(&mcp_tools), json!({ "number": number })),
-        _ => (pick(&HOST_TOOLS).0, json!({ "number": number })),
+    let arguments = match name {
+        "task" if !options().model_calls_tools || one_in(2) => json!({ "prompt": prompt }),
+        "task" => json!({ "prompt": prompt, "profile": pick(&[Profile::DEFAULT, SPECIALIST]) }),
+        "exit_plan" => json!({ "plan": format!("plan {number}") }),
+        _ => json!({ "number": number }),
     };
     Delta::Call { index, name: name.to_owned(), arguments: arguments.to_string() }
 }

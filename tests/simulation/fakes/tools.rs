@@ -1,8 +1,9 @@
-//! The host's tools, one for each effect.
+//! The host's tools, one for each effect, and the client's tool.
 
 use std::sync::Arc;
 
-use onbook::{Effect, HookError, Tool, ToolContext, ToolOutput, async_trait};
+use onbook::{ClientTool, Effect, HookError, Tool, ToolContext, ToolOutput, async_trait};
+use serde_json::json;
 
 use crate::{
     checks::calls::{self, StartedCall},
@@ -18,6 +19,10 @@ pub const HOST_TOOLS: [(&str, Effect); 4] = [
     ("unknown", Effect::Unknown),
 ];
 
+/// The only tool that declares itself idempotent.
+const IDEMPOTENT_TOOL: &str = "write";
+pub const CLIENT_TOOL: &str = "client";
+
 pub struct HostTool {
     process: Arc<Process>,
     name: &'static str,
@@ -28,6 +33,12 @@ pub struct HostTool {
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 pub struct CallArgs {
     pub number: u32,
+}
+
+impl CallArgs {
+    pub fn number_in(arguments: &str) -> Option<u32> {
+        serde_json::from_str(arguments).ok().map(|args: Self| args.number)
+    }
 }
 
 impl HostTool {
@@ -52,9 +63,17 @@ impl Tool for HostTool {
         self.effect
     }
 
+    fn is_idempotent(&self) -> bool {
+        self.name == IDEMPOTENT_TOOL
+    }
+
     async fn call(&self, args: CallArgs, context: &ToolContext) -> Result<ToolOutput, HookError> {
         run_call(&self.process, self.name, self.effect, args, context).await
     }
+}
+
+pub fn client_tool() -> ClientTool {
+    ClientTool::new(CLIENT_TOOL, "", json!({ "type": "object" }))
 }
 
 /// The work of any tool, the host's or an MCP server's.
@@ -66,8 +85,15 @@ pub async fn run_call(
     context: &ToolContext,
 ) -> Result<ToolOutput, HookError> {
     if process.is_alive() {
-        let call =
-            StartedCall { caller: context.caller(), process: process.id, number, tool, effect };
+        let call = StartedCall {
+            caller: context.caller(),
+            id: context.call_id(),
+            process: process.id,
+            number,
+            tool,
+            effect,
+            is_idempotent: tool == IDEMPOTENT_TOOL,
+        };
         reference(|reference| calls::call_started(reference, &call));
     }
     with_faults(process, PortCall::Tool, async {}).await.or(Err("simulated"))?;

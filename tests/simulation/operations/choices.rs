@@ -1,6 +1,8 @@
 //! The random arguments of operations.
 
-use onbook::{AgentId, PluginUpdates, Profile, Session, SessionId};
+use onbook::{
+    AgentId, Approval, InputAnswer, InputKind, PluginUpdates, Profile, Session, SessionId,
+};
 
 use crate::{
     definitions::{QUALIFIED_SPECIALIST, SPECIALIST},
@@ -41,6 +43,15 @@ pub fn any_profile() -> &'static str {
 pub fn any_plugin_updates() -> PluginUpdates {
     use PluginUpdates::{Append, Frozen, Live};
     pick(&[Live, Live, Append, Append, Frozen])
+}
+
+pub fn any_answer(kind: InputKind) -> InputAnswer {
+    use Approval::{AllowAlways, AllowOnce, Reject};
+    match kind {
+        InputKind::Tool if one_in(4) => InputAnswer::error("client error"),
+        InputKind::Tool => InputAnswer::result("client result"),
+        _ => pick(&[AllowOnce, AllowOnce, AllowOnce, AllowAlways, Reject]).into(),
+    }
 }
 
 pub fn may_add_session(tenant: TenantName) -> bool {

@@ -2,26 +2,31 @@
 
 use std::{sync::Arc, time::Duration};
 
-use onbook::{ErrorCode, Report, Result, Session, SessionId, SessionOptions, Tenant};
+use onbook::{
+    ErrorCode, InputAnswer, InputId, Report, Result, Session, SessionId, SessionOptions, Tenant,
+};
 use onbook_actors::ports::Store;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    task::spawn_local,
+    time::{Instant, sleep, timeout},
+};
 
 use super::SessionClient;
 use crate::{
     checks::{
-        loading,
+        inputs, loading,
         mutations::{self, MutationStart},
         reports,
     },
-    fakes::{plugin_id, plugin_source, project_folder},
-    process::Process,
+    fakes::{client_tool, plugin_id, plugin_source, project_folder},
+    process::{Process, ProcessId},
     reference::{CatalogModel, Revision},
     trace::{cover, fail},
-    world::{TICK, TenantName, reference, tenant_name, unique_number, versions, world},
+    world::{TICK, TenantName, options, reference, tenant_name, unique_number, versions, world},
 };
 
 /// Far more than the timeouts of a queue of calls add up to.
-const CALL_TIMEOUT: Duration = Duration::from_secs(600);
+const CALL_TIMEOUT: Duration = Duration::from_secs(1800);
 
 #[derive(Clone)]
 pub struct Client {
@@ -35,6 +40,15 @@ impl Client {
         world(|world| {
             world.clients.iter().filter(|it| *it.tenant.id() == tenant).cloned().collect()
         })
+    }
+
+    /// The client in the process that has the session in memory.
+    pub fn owner(id: &SessionId) -> Option<Self> {
+        let (tenant, process) = reference(|reference| {
+            let session = reference.session(id);
+            Some((session.tenant, session.observed.loaded.as_ref()?.process))
+        })?;
+        Self::all(tenant).into_iter().find(|client| client.process.id == process)
     }
 
     pub fn tenant_name(&self) -> TenantName {
@@ -85,7 +99,8 @@ impl Client {
     }
 
     pub fn session_options(&self) -> SessionOptions {
-        SessionOptions::new(project_folder(self.tenant_name()))
+        let session = SessionOptions::new(project_folder(self.tenant_name()));
+        if options().has_client_tools { session.client_tool(client_tool()) } else { session }
     }
 
     pub async fn create(&self, options: SessionOptions) -> Result<SessionId> {
@@ -99,6 +114,13 @@ impl Client {
         let session = self.tenant.sessions().open(id).await?;
         reference(|reference| loading::opened(reference, id, self.process.id));
         Ok(session)
+    }
+
+    pub async fn answer(&self, id: &InputId, answer: InputAnswer) -> Result<()> {
+        let answer = signed_answer(id, answer);
+        self.tenant.inputs().answer(id, answer.clone()).await?;
+        reference(|it| inputs::answer_acknowledged(it, id, self.process.id, answer.0));
+        Ok(())
     }
 
     /// `has_effect` tells whether a catalog shows the mutation's effect.
@@ -157,6 +179,16 @@ impl Client {
         }
     }
 
+    /// Follows a session that `process` is loading, whose turns may go on with no client asking.
+    pub fn subscribe_soon(process: ProcessId, tenant: TenantName, id: &SessionId) {
+        let client = Self::all(tenant).into_iter().find(|client| client.process.id == process);
+        if let Some(client) = client
+            && let Ok(session) = client.tenant.sessions().get(id)
+        {
+            spawn_local(async move { client.subscribe(&session).await });
+        }
+    }
+
     async fn subscribe(&self, session: &Session) -> Result<()> {
         let id = session.id();
         let process = self.process.id;
@@ -168,6 +200,13 @@ impl Client {
         }
         Ok(())
     }
+}
+
+/// Makes an answer unique, and tells the checks that it is being given.
+pub fn signed_answer(id: &InputId, answer: InputAnswer) -> InputAnswer {
+    let answer = answer.by(format!("person {}", unique_number()));
+    reference(|reference| inputs::answer_given(reference, id, &answer.0));
+    answer
 }
 
 pub fn ensure_session_stored(id: &SessionId) {

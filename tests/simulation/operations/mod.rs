@@ -2,6 +2,7 @@
 
 mod choices;
 mod client;
+pub mod inputs;
 mod session;
 mod session_client;
 mod tenant;
@@ -15,7 +16,7 @@ pub use self::{
 };
 use crate::{
     random::{one_in, pick},
-    world::{TenantName, reference},
+    world::TenantName,
 };
 
 pub struct Operation {
@@ -33,6 +34,9 @@ enum Action {
 macro_rules! action {
     (tenant::$name:ident) => {
         Action::OnTenant(|client| Box::pin(tenant::$name(client)))
+    };
+    (inputs::$name:ident) => {
+        Action::OnTenant(|client| Box::pin(inputs::$name(client)))
     };
     (session::$name:ident) => {
         Action::OnSession(|client| Box::pin(session::$name(client)))
@@ -67,7 +71,15 @@ operations! {
     1 tenant::deploy,
     1 tenant::crash,
     1 tenant::catalog_outage,
-    24 session::prompt,
+    8 inputs::answer,
+    2 inputs::answer_any,
+    6 inputs::change_and_answer,
+    3 inputs::cancel_turn,
+    20 session::prompt,
+    8 session::prompt_and_leave,
+    6 session::prompt_with_key,
+    3 session::resume_turn,
+    1 session::set_client_tools,
     2 session::many_prompts,
     2 session::cancel,
     3 session::steer,
@@ -106,9 +118,8 @@ impl Operation {
 /// A host mostly goes to the process that has the session.
 fn choose_client(tenant: TenantName, session: Option<&SessionId>) -> Option<Client> {
     let clients = Client::all(tenant);
-    let owner = reference(|it| Some(it.session(session?).observed.loaded.as_ref()?.process));
-    match clients.iter().find(|client| Some(client.process.id) == owner) {
-        Some(client) if !one_in(8) => Some(client.clone()),
+    match session.and_then(Client::owner) {
+        Some(owner) if !one_in(8) => Some(owner),
         _ if clients.is_empty() => None,
         _ => Some(pick(&clients)),
     }

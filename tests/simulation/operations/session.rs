@@ -1,6 +1,7 @@
 //! Random operations on one session.
 
 use onbook::{AgentId, Result};
+use onbook_protocol::TurnEnd;
 
 use super::{
     SessionClient,
@@ -11,13 +12,48 @@ use super::{
     user_message_number,
 };
 use crate::{
+    checks::observed::KeyedPrompt,
+    fakes::client_tool,
     random::{one_in, pick},
     trace::cover,
-    world::reference,
+    world::{options, reference, unique_number},
 };
 
 pub async fn prompt(session: &SessionClient) -> Result<()> {
     session.run_turn(any_agent(session)).await.map(drop)
+}
+
+/// Nobody waits for this turn, so its session can leave memory while it waits for an input.
+pub async fn prompt_and_leave(session: &SessionClient) -> Result<()> {
+    session.start_turn(any_agent(session)).await.map(drop)
+}
+
+/// Sends a new key, or an earlier one again, which now and then comes with another prompt.
+pub async fn prompt_with_key(session: &SessionClient) -> Result<()> {
+    let earlier = reference(|it| it.session(session.id()).observed.keyed_prompts.clone());
+    let prompt = if earlier.is_empty() || one_in(3) {
+        let key = format!("key {}", unique_number());
+        KeyedPrompt { key, agent: any_agent(session), text: session.user_message() }
+    } else if one_in(5) {
+        KeyedPrompt { text: session.user_message(), ..pick(&earlier) }
+    } else {
+        pick(&earlier)
+    };
+    session.run_keyed_turn(prompt).await
+}
+
+/// Resumes an interrupted turn, or follows one that has not ended.
+pub async fn resume_turn(session: &SessionClient) -> Result<()> {
+    let turns = reference(|reference| {
+        let all = reference.session(session.id()).turns.all.iter();
+        let all = all.filter(|(_, turn)| matches!(turn.end, None | Some(TurnEnd::Interrupted(_))));
+        Vec::from_iter(all.map(|(id, _)| *id))
+    });
+    if turns.is_empty() { Ok(()) } else { session.checked_resume_turn(pick(&turns)).await }
+}
+
+pub async fn set_client_tools(session: &SessionClient) -> Result<()> {
+    session.set_client_tools((options().has_client_tools && !one_in(3)).then(client_tool)).await
 }
 
 /// Enough turns to fill the context window and to make a snapshot due.

@@ -8,6 +8,7 @@ use super::{
     choices::{any_mode, any_plugin_updates, any_profile, any_session, may_add_session},
 };
 use crate::{
+    checks::turns,
     definitions::Source,
     fakes::{PLUGIN_WITH_SERVER, plugin_id},
     random::{below, millis_below, one_in},
@@ -93,6 +94,7 @@ pub async fn change_host_state(client: &Client) -> Result<()> {
 pub async fn jump_clock(_: &Client) -> Result<()> {
     let hours = below(72) as i64 - 24;
     world(|world| world.clock.jump(hours * 3_600_000));
+    reference(turns::clock_jumped);
     Ok(())
 }
 

@@ -184,6 +184,13 @@ impl AgentModel {
 
     pub fn revert(&mut self, to: MessageId) {
         self.held = None;
+        // A withdrawal that is taken back must be made again.
+        let summarised = self.summarised.values().flatten();
+        for message in self.history.iter().chain(summarised).filter(|message| message.id >= to) {
+            if let Some(Reminder::HookText(plugin, false)) = Reminder::parse(&message.text) {
+                self.hooks_that_spoke.insert(plugin.to_owned());
+            }
+        }
         loop {
             if let Some(at) = self.position(to).filter(|_| !self.is_summarised(to)) {
                 return self.history.truncate(at);

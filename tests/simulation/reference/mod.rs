@@ -7,6 +7,7 @@ mod decoder;
 mod profiles;
 mod session;
 mod tenant;
+mod turns;
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,7 @@ pub use self::{
     profiles::{ProfileScope, Templates},
     session::SessionModel,
     tenant::{CatalogModel, Revision, TenantModel},
+    turns::InputModel,
 };
 use crate::{
     checks::observed::RunObservations,

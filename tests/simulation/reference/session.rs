@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use onbook::{AgentId, MessageId, PluginUpdates};
 use onbook_protocol::{Answer, Body, Purpose, Record, Seq, Setting, TextSource};
 
-use super::agent::{AgentModel, StoredMessage};
+use super::{
+    agent::{AgentModel, StoredMessage},
+    turns::TurnsModel,
+};
 use crate::{
     checks::observed::SessionObservations,
     markers::{Markers, markers},
@@ -26,6 +29,7 @@ pub struct SessionModel {
     pub all_messages: Vec<StoredMessage>,
     /// The last output of each plugin's `SessionStart` hook, if that had any.
     pub session_start: Markers,
+    pub turns: TurnsModel,
     pub observed: SessionObservations,
     staged_revert: Option<MessageId>,
 }
@@ -56,6 +60,7 @@ impl SessionModel {
         self.last_seq += 1;
         let seq = self.last_seq;
         let message = |text: &str| StoredMessage::new(MessageId::at(seq), text);
+        self.turns.apply(record);
         match record {
             Record::Snapshot(state) if seq == 1 => {
                 self.modes.push(state.mode.to_string());
@@ -74,7 +79,7 @@ impl SessionModel {
                 self.session_start.extend(markers(output.text.as_deref().unwrap_or_default()));
             }
 
-            Record::AgentStarted { binding, parent } => {
+            Record::AgentStarted { binding, parent, .. } => {
                 self.agents.insert(AgentId::at(seq), AgentModel::new(binding, *parent));
             }
             Record::AgentForked { source } => {
@@ -131,12 +136,24 @@ impl SessionModel {
             }
 
             Record::Configured(
-                Setting::Model(_) | Setting::Folders(_) | Setting::ModelSettings(_),
+                Setting::Model(_)
+                | Setting::Folders(_)
+                | Setting::ModelSettings(_)
+                | Setting::ClientTools(_)
+                | Setting::Title(_),
             )
             | Record::RequestStarted { .. }
             | Record::Pruned { .. }
             | Record::ToolAllowed { .. }
-            | Record::FileChanged(_) => {}
+            | Record::FileChanged(_)
+            | Record::TurnAccepted(_)
+            | Record::TurnStarted { .. }
+            | Record::TurnResumed { .. }
+            | Record::TurnSuspended { .. }
+            | Record::TurnEnded { .. }
+            | Record::CallStarted(_)
+            | Record::InputOpened(_)
+            | Record::InputAnswered { .. } => {}
         }
     }
 }

@@ -44,6 +44,8 @@ pub struct ExpiryCandidate {
     pub last: Seq,
     /// Whether a live connection owns it, including this one.
     pub is_owned: bool,
+    /// Whether it has turns that a process will resume.
+    pub has_due_time: bool,
 }
 
 /// All that one catalog refers to.

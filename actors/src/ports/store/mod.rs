@@ -7,8 +7,10 @@ mod lease;
 mod maintenance;
 mod sessions;
 mod tokens;
+mod turns;
 mod usage;
 
 pub use self::{
-    cluster::*, documents::*, error::*, lease::*, maintenance::*, sessions::*, tokens::*, usage::*,
+    cluster::*, documents::*, error::*, lease::*, maintenance::*, sessions::*, tokens::*, turns::*,
+    usage::*,
 };

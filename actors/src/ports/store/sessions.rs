@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use onbook_protocol::{Fingerprint, Generation, Hash, Seq, SessionId, TenantId, Text};
 
 use super::{
-    Cluster, DocumentStore, Lease, MaintenanceStore, SessionKey, StoreResult, TokenStore,
-    UsageCharge, UsageStore,
+    Cluster, DocumentStore, Lease, MaintenanceStore, PendingWork, SessionKey, StoreResult,
+    TokenStore, TurnStore, UsageCharge, UsageStore,
 };
 
 /// One process's connection to durable storage. It stores bytes and does not interpret them.
@@ -14,7 +14,9 @@ use super::{
 /// the sessions that it creates or claims, until it releases them, closes or dies.
 #[doc(hidden)]
 #[async_trait]
-pub trait Store: TokenStore + UsageStore + DocumentStore + MaintenanceStore + 'static {
+pub trait Store:
+    TokenStore + UsageStore + DocumentStore + TurnStore + MaintenanceStore + 'static
+{
     async fn create(&self, key: &SessionKey, batch: Batch) -> StoreResult<Lease>;
 
     /// Takes a session under a new epoch, unless another live connection owns it.
@@ -97,6 +99,7 @@ pub struct Batch {
     /// Fails a creation with `Full` if the tenant has this many sessions already.
     pub max_sessions: Option<usize>,
     pub charge: Option<UsageCharge>,
+    pub pending: Option<PendingWork>,
 }
 
 /// A session's entry in listings, with the fields that lists filter on. Those may hold any character.

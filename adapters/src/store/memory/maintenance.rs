@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use onbook_actors::ports::{
-    CatalogReferences, ExpiryCandidate, MaintenanceStore, StoreResult, StoredCatalog,
+    CatalogReferences, ExpiryCandidate, MaintenanceStore, SessionKey, StoreResult, StoredCatalog,
 };
 use onbook_protocol::{SessionId, TenantId};
 
@@ -29,6 +29,7 @@ impl MaintenanceStore for Memory {
         limit: usize,
     ) -> StoreResult<Vec<ExpiryCandidate>> {
         let data = self.data()?;
+        let key = |id: &SessionId| SessionKey { tenant: tenant.clone(), session: id.clone() };
         let Some(tenant) = data.tenants.get(tenant) else { return Ok(Vec::new()) };
         let candidate = |(updated_ms, id): &(i64, SessionId)| {
             let SessionData { lease, owner, records, .. } = tenant.sessions.get(id)?;
@@ -39,6 +40,7 @@ impl MaintenanceStore for Memory {
                 lease: *lease,
                 last: records.len() as u64,
                 is_owned: owner.is_some_and(|owner| data.live_owners.contains(&owner)),
+                has_due_time: data.inboxes.has_due_time(&key(id)),
             })
         };
         let oldest_first = tenant.listings.oldest_first(after.map(|it| (it.updated_ms, it.id)));
@@ -54,15 +56,18 @@ impl MaintenanceStore for Memory {
         tenant: &TenantId,
         sessions: Vec<ExpiryCandidate>,
     ) -> StoreResult<Vec<SessionId>> {
-        let mut data = self.data()?;
+        let data = &mut *self.data()?;
+        let key = |id: &SessionId| SessionKey { tenant: tenant.clone(), session: id.clone() };
         let Some(tenant) = data.tenants.get_mut(tenant) else { return Ok(Vec::new()) };
         let is_unchanged = |found: &ExpiryCandidate| {
             let now = tenant.sessions.get(&found.id);
             now.is_some_and(|it| (it.lease, it.records.len() as u64) == (found.lease, found.last))
         };
-        let expired: Vec<_> = sessions.into_iter().filter(is_unchanged).map(|it| it.id).collect();
+        let unchanged = sessions.into_iter().filter(is_unchanged).map(|it| it.id);
+        let expired: Vec<_> = unchanged.filter(|id| !data.inboxes.has_due_time(&key(id))).collect();
         for id in &expired {
             tenant.delete(id);
+            data.inboxes.remove_session(&key(id));
         }
         Ok(expired)
     }

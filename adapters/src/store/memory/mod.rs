@@ -1,9 +1,11 @@
 //! The in-memory store.
 
 mod documents;
+mod inboxes;
 mod listings;
 mod maintenance;
 mod tokens;
+mod turns;
 mod usage;
 mod usage_totals;
 
@@ -21,7 +23,7 @@ use onbook_actors::ports::{
 use onbook_protocol::{Hash, Seq, SessionId, TenantId, Text};
 use parking_lot::{Mutex, MutexGuard};
 
-use self::{listings::Listings, usage_totals::UsageTotals};
+use self::{inboxes::Inboxes, listings::Listings, usage_totals::UsageTotals};
 use super::closed;
 
 /// A store that keeps everything in memory, for tests and for sessions that need not last.
@@ -38,6 +40,7 @@ struct MemoryData {
     tenants: BTreeMap<TenantId, TenantData>,
     tokens: BTreeMap<Hash, StoredToken>,
     token_counts: TokenCounts,
+    inboxes: Inboxes,
     live_owners: BTreeSet<u64>,
     last_owner: u64,
     last_slot: u64,
@@ -137,11 +140,21 @@ impl Store for Memory {
         Ok(session.lease)
     }
 
-    async fn append(&self, key: &SessionKey, lease: Lease, batch: Batch) -> StoreResult<()> {
+    async fn append(&self, key: &SessionKey, lease: Lease, mut batch: Batch) -> StoreResult<()> {
         let mut data = self.data()?;
         let tenant = data.tenants.get_mut(&key.tenant).ok_or(StoreError::Fenced)?;
+        // `CatalogMoved` would tell a caller who repeats a stored batch that it was not stored.
+        let session = tenant.sessions.get(&key.session).filter(|it| it.lease.slot == lease.slot);
+        if session.is_some_and(|it| it.records.len() as Seq > batch.after) {
+            return Err(StoreError::Fenced);
+        }
         tenant.check_catalog(batch.catalog)?;
-        tenant.append(&key.session, lease, batch)
+        let pending = batch.pending.take();
+        tenant.append(&key.session, lease, batch)?;
+        if let Some(pending) = pending {
+            data.inboxes.apply(key, lease.slot, pending);
+        }
+        Ok(())
     }
 
     async fn release(&self, key: &SessionKey, lease: Lease) -> StoreResult<()> {
@@ -160,6 +173,7 @@ impl Store for Memory {
         if let Some(tenant) = data.tenants.get_mut(&key.tenant) {
             tenant.delete(&key.session);
         }
+        data.inboxes.remove_session(key);
         Ok(())
     }
 
@@ -228,6 +242,10 @@ impl Store for Memory {
         for hash in old.tokens.values() {
             data.revoke(hash);
         }
+        for session in old.sessions.keys() {
+            let key = SessionKey { tenant: tenant.clone(), session: session.clone() };
+            data.inboxes.remove_session(&key);
+        }
         let tombstone = StoredCatalog::purged(old.catalog_id().generation + 1);
         data.tenants.entry(tenant.clone()).or_default().catalog = Some(tombstone);
         Ok(())
@@ -247,6 +265,17 @@ impl MemoryData {
     fn session(&mut self, key: &SessionKey) -> StoreResult<&mut SessionData> {
         let tenant = self.tenants.get_mut(&key.tenant);
         tenant.and_then(|tenant| tenant.sessions.get_mut(&key.session)).ok_or(StoreError::NotFound)
+    }
+
+    /// The live connection that owns the session, if any does.
+    fn live_owner(&self, key: &SessionKey) -> Option<u64> {
+        let session = self.tenants.get(&key.tenant)?.sessions.get(&key.session)?;
+        session.owner.filter(|owner| self.live_owners.contains(owner))
+    }
+
+    /// Whether the session's turns will go on, because it has a due time or a live owner.
+    fn will_continue(&self, key: &SessionKey) -> bool {
+        self.inboxes.has_due_time(key) || self.live_owner(key).is_some()
     }
 
     /// The session, unless a live connection other than `claimant` owns it.

@@ -40,8 +40,16 @@ BEGIN
     IF moment >= greatest(steady_from, pg_postmaster_start_time() + lease) THEN
         DELETE FROM nodes WHERE id IN (
             SELECT id FROM nodes WHERE expires < moment FOR UPDATE SKIP LOCKED);
-        DELETE FROM groups WHERE node IN (
-            SELECT node FROM groups WHERE node NOT IN (SELECT id FROM nodes) FOR UPDATE SKIP LOCKED);
+        WITH gone AS (
+            DELETE FROM groups WHERE node IN (
+                SELECT node FROM groups WHERE node NOT IN (SELECT id FROM nodes)
+                FOR UPDATE SKIP LOCKED)
+            RETURNING node, number)
+        INSERT INTO removed_nodes SELECT node, number, moment FROM gone WHERE number > 0
+        ON CONFLICT DO NOTHING;
+        DELETE FROM removed_nodes WHERE node = ANY (ARRAY(
+            SELECT node FROM removed_nodes WHERE removed < moment - interval '24 hours'
+            FOR UPDATE SKIP LOCKED));
         DELETE FROM asks WHERE (round, node) IN (
             SELECT round, node FROM asks WHERE due < moment - 2 * lease FOR UPDATE SKIP LOCKED);
     END IF;
@@ -65,6 +73,8 @@ CREATE OR REPLACE FUNCTION commit_group(
     charge_jobs integer[], charge_days integer[], charge_people bytea[], charge_models bytea[],
     charge_inputs bigint[], charge_cached bigint[], charge_outputs bigint[],
     charge_cache_writes bigint[], charge_reasoning bigint[], charge_estimated integer[],
+    pending_jobs integer[], pending_times bigint[], closed_jobs integer[], closed_keys bytea[],
+    opened_jobs integer[], opened_keys bytea[], opened_people bytea[], opened_bodies bytea[],
     OUT verdicts bigint[], OUT epochs bigint[]
 ) LANGUAGE plpgsql
 -- A plan that was made while the tables were small must stay good when they are large.
@@ -118,7 +128,9 @@ BEGIN
         IF (coalesce(its_generation, 0), coalesce(its_hash, 0))
             <> (generations[job], catalog_hashes[job])
         THEN
-            verdict := catalog_moved;
+            -- `catalog_moved` would tell a caller who repeats a stored batch that it was not stored.
+            PERFORM FROM sessions WHERE slot = slots[job] AND last > afters[job];
+            verdict := CASE WHEN FOUND THEN fenced ELSE catalog_moved END;
         ELSIF kinds[job] = 'append' THEN
             UPDATE sessions SET last = lasts[job], snapshot = coalesce(snapshots[job], snapshot)
             WHERE slot = slots[job]
@@ -208,6 +220,30 @@ BEGIN
         ON CONFLICT (tenant, day, share) DO UPDATE SET tokens = s.tokens + excluded.tokens;
     END IF;
 
+    IF pending_jobs <> '{}' THEN
+        DELETE FROM due_times WHERE slot = ANY (ARRAY(
+            SELECT verdicts[job] FROM unnest(pending_jobs, pending_times) AS p (job, due_ms)
+            WHERE verdicts[job] > 0 AND p.due_ms IS NULL));
+        INSERT INTO due_times
+        SELECT verdicts[job], p.due_ms, tenants[job]
+        FROM unnest(pending_jobs, pending_times) AS p (job, due_ms)
+        WHERE verdicts[job] > 0 AND p.due_ms IS NOT NULL
+        ON CONFLICT (slot) DO UPDATE SET due_ms = excluded.due_ms;
+        FOR i IN 1 .. cardinality(closed_jobs) LOOP
+            n := closed_jobs[i];
+            CONTINUE WHEN verdicts[n] <= 0;
+            DELETE FROM inbox WHERE tenant = tenants[n] AND session = ids[n] AND key = closed_keys[i];
+        END LOOP;
+        FOR i IN 1 .. cardinality(opened_jobs) LOOP
+            n := opened_jobs[i];
+            CONTINUE WHEN verdicts[n] <= 0;
+            INSERT INTO inbox VALUES (
+                verdicts[n], tenants[n], ids[n], opened_keys[i], opened_people[i], NULL, opened_bodies[i])
+            ON CONFLICT (tenant, session, key) DO UPDATE
+            SET (person, message, body) = (excluded.person, NULL, excluded.body);
+        END LOOP;
+    END IF;
+
     UPDATE groups SET (number, verdicts, epochs) =
         (group_number, commit_group.verdicts, commit_group.epochs)
     WHERE node = me;
@@ -268,6 +304,9 @@ BEGIN
         AND (SELECT slot FROM uses WHERE text = texts.id LIMIT 1) IS NULL;
     DELETE FROM records WHERE slot = ANY (slots);
     DELETE FROM listings WHERE slot = ANY (slots);
+    DELETE FROM due_times WHERE slot = ANY (slots);
+    DELETE FROM inbox WHERE tenant = its_tenant
+        AND session = ANY (ARRAY(SELECT id FROM sessions WHERE slot = ANY (slots)));
     DELETE FROM sessions WHERE slot = ANY (slots);
     UPDATE session_counts SET sessions = sessions - cardinality(slots) WHERE tenant = its_tenant;
 END $$;
@@ -323,7 +362,8 @@ BEGIN
     RETURN true;
 END $$;
 
--- Deletes those of the sessions that are still as they were found, and returns their ids.
+-- Deletes those of the sessions that are still as they were found and have no due time, and returns
+-- their ids.
 CREATE OR REPLACE FUNCTION expire(
     format integer, its_tenant text, slots bigint[], epochs bigint[], lasts bigint[]
 ) RETURNS text[] LANGUAGE plpgsql AS $$
@@ -336,7 +376,7 @@ BEGIN
     SELECT array_agg(slot), array_agg(id) INTO unchanged, ids
     FROM unnest(slots, epochs, lasts) AS aged (slot, epoch, last)
         JOIN sessions USING (slot, epoch, last)
-    WHERE tenant = its_tenant;
+    WHERE tenant = its_tenant AND (SELECT due_ms FROM due_times WHERE slot = aged.slot) IS NULL;
     IF unchanged IS NOT NULL THEN
         PERFORM forget(its_tenant, unchanged);
     END IF;
@@ -370,4 +410,110 @@ BEGIN
             AND shelved < now() - interval '1 day'
         LIMIT 16 FOR UPDATE));
     RETURN FOUND OR unused <> '{}';
+END $$;
+
+-- Adds a request to a session's inbox. The lock keeps the session from being deleted meanwhile.
+CREATE OR REPLACE FUNCTION post_request(its_tenant text, its_id text, its_key bytea, its_message bytea)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(lock_of(its_tenant));
+    INSERT INTO inbox (slot, tenant, session, key, message)
+    SELECT slot, tenant, id, its_key, its_message FROM sessions WHERE tenant = its_tenant AND id = its_id
+    ON CONFLICT DO NOTHING;
+END $$;
+
+-- The lock prevents a deadlock with a deletion or an interruption, which remove the same rows.
+CREATE OR REPLACE FUNCTION clear_inbox(its_tenant text, its_id text, keys bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(lock_of(its_tenant));
+    DELETE FROM inbox WHERE tenant = its_tenant AND session = its_id AND key = ANY (keys);
+END $$;
+
+-- A page of the sessions that a node should attend to.
+CREATE OR REPLACE FUNCTION due_sessions(
+    me bigint, now_ms bigint, includes_unowned boolean, includes_own_due boolean,
+    skipped_tenants text[], after_slot bigint, page bigint
+) RETURNS TABLE (its_slot bigint, its_tenant text, its_id text) LANGUAGE plpgsql STABLE
+-- A plan that was made while the tables were small must stay good when they are large. Each `OFFSET`
+-- leaves the planner only the intended index, and without sorts it stops at the end of the page.
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_sort = off
+AS $$
+BEGIN
+    RETURN QUERY
+    SELECT DISTINCT ON (polled.slot) polled.slot, s.tenant, s.id
+    FROM (
+        (SELECT slot, true AS has_message FROM inbox
+         WHERE message IS NOT NULL AND slot > after_slot AND tenant <> ALL (skipped_tenants) ORDER BY slot)
+        UNION ALL
+        (SELECT slot, false
+         FROM (SELECT slot, tenant FROM due_times WHERE includes_unowned AND due_ms <= now_ms OFFSET 0) AS due
+         WHERE slot > after_slot AND tenant <> ALL (skipped_tenants) ORDER BY slot)
+    ) AS polled,
+        LATERAL (SELECT tenant, id, owner FROM sessions WHERE slot = polled.slot OFFSET 0) AS s
+    WHERE CASE WHEN s.owner IN (SELECT id FROM nodes) THEN s.owner = me AND (has_message OR includes_own_due)
+        ELSE includes_unowned END
+    ORDER BY polled.slot LIMIT page;
+END $$;
+
+-- Gives the request `interrupt` to each session that may have an unfinished turn, and removes its inputs.
+CREATE OR REPLACE FUNCTION interrupt_turns() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    slots bigint[];
+BEGIN
+    PERFORM lock_all_tenants();
+    slots := ARRAY(
+        SELECT slot FROM due_times UNION SELECT slot FROM sessions WHERE owner IN (SELECT id FROM nodes));
+    DELETE FROM inbox WHERE body IS NOT NULL AND slot IN (SELECT unnest(slots));
+    INSERT INTO inbox (slot, tenant, session, key, message)
+    SELECT slot, tenant, id, 'interrupt', '' FROM unnest(slots) AS slot JOIN sessions USING (slot)
+    ON CONFLICT DO NOTHING;
+END $$;
+
+-- The keys are all that `lock_of` can give, in the order in which `commit_group` takes them.
+CREATE OR REPLACE FUNCTION lock_all_tenants() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock((lock_of('') & ~63::bigint) | n) FROM generate_series(0, 63) AS n;
+END $$;
+
+-- What a dump does not carry over: the server's identity and the id of a table. Replication keeps both.
+CREATE OR REPLACE FUNCTION current_origin() RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT system_identifier FROM pg_control_system()) || '/' || 'sessions'::regclass::oid;
+END $$;
+
+-- Whether a group that was acknowledged to a node `age_ms` ago is missing. A node that has left no
+-- trace was never registered here, unless so much time has passed that `renew` may have removed that.
+CREATE OR REPLACE FUNCTION has_lost_group(its_node bigint, its_number bigint, age_ms bigint)
+RETURNS boolean LANGUAGE sql STABLE
+RETURN coalesce(
+    greatest(
+        (SELECT number FROM groups WHERE node = its_node),
+        (SELECT number FROM removed_nodes WHERE node = its_node)
+    ) < its_number,
+    age_ms < 12 * 3600 * 1000);
+
+-- Interrupts the turns of all tenants if the database has lost a group, and returns whether it did.
+-- It notes the group's number in the same commit, so that one loss interrupts them once.
+CREATE OR REPLACE FUNCTION check_history(format integer, its_node bigint, its_number bigint, age_ms bigint)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT has_lost_group(its_node, its_number, age_ms) THEN
+        RETURN false;
+    END IF;
+    PERFORM check_format(format);
+    -- The locks are taken in the order of `commit_group`.
+    PERFORM FROM groups WHERE node = its_node FOR UPDATE;
+    PERFORM lock_all_tenants();
+    IF NOT has_lost_group(its_node, its_number, age_ms) THEN
+        RETURN false;
+    END IF;
+    PERFORM interrupt_turns();
+    UPDATE groups SET (number, verdicts, epochs) = (its_number, NULL, NULL) WHERE node = its_node;
+    IF NOT FOUND THEN
+        INSERT INTO removed_nodes VALUES (its_node, its_number, clock_timestamp())
+        ON CONFLICT (node) DO UPDATE SET number = its_number;
+    END IF;
+    RETURN true;
 END $$;

@@ -11,7 +11,7 @@ use super::{rows::int, schema::VERSION};
 
 pub const COMMIT: &str = "SELECT * FROM commit_group($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,
     $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30,
-    $31, $32, $33, $34, $35, $36, $37, $38)";
+    $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45, $46)";
 
 pub struct GroupJob {
     pub key: SessionKey,
@@ -79,6 +79,9 @@ pub fn arguments(node: i64, number: i64, jobs: &[GroupJob]) -> Vec<SqlArgument<'
     let mut records = Vec::new();
     let mut listings = Vec::new();
     let mut charges = Vec::new();
+    let mut due_times = Vec::new();
+    let mut closed = Vec::new();
+    let mut opened = Vec::new();
     let mut text_users: BTreeMap<(&str, Hash), (&Text, Vec<i32>)> = BTreeMap::new();
     for (at, job) in (1_i32..).zip(jobs) {
         let Some(batch) = job.batch() else { continue };
@@ -86,6 +89,11 @@ pub fn arguments(node: i64, number: i64, jobs: &[GroupJob]) -> Vec<SqlArgument<'
         records.extend(numbered.map(|(seq, body)| (at, int(seq), body.as_bytes())));
         listings.extend(batch.listing.as_ref().map(|listing| (at, listing)));
         charges.extend(batch.charge.as_ref().map(|charge| (at, charge)));
+        if let Some(pending) = &batch.pending {
+            due_times.push((at, pending.due_ms));
+            closed.extend(pending.closed.iter().map(|key| (at, key)));
+            opened.extend(pending.opened.iter().map(|(key, body)| (at, key, &pending.user, body)));
+        }
         for text in &batch.texts {
             let name = (job.key.tenant.as_str(), text.hash());
             text_users.entry(name).or_insert((text, Vec::new())).1.push(at);
@@ -139,6 +147,15 @@ pub fn arguments(node: i64, number: i64, jobs: &[GroupJob]) -> Vec<SqlArgument<'
         int(charge.usage.cache_write),
         int(charge.usage.reasoning),
         i32::from(charge.usage.estimated)
+    ));
+    all.extend(columns!(due_times, |&(job, due_ms)| job, due_ms));
+    all.extend(columns!(closed, |&(job, key)| job, key.as_bytes()));
+    all.extend(columns!(
+        opened,
+        |&(job, key, user, body)| job,
+        key.as_bytes(),
+        user.as_deref().map(str::as_bytes),
+        body.as_bytes()
     ));
     all
 }

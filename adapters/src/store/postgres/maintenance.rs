@@ -34,7 +34,8 @@ impl MaintenanceStore for Postgres {
         limit: usize,
     ) -> StoreResult<Vec<ExpiryCandidate>> {
         let sql = "SELECT l.id, updated_ms, slot, epoch, last,
-                       EXISTS (SELECT FROM nodes WHERE nodes.id = owner), body
+                       EXISTS (SELECT FROM nodes WHERE nodes.id = owner), body,
+                       (SELECT due_ms FROM due_times WHERE slot = l.slot) IS NOT NULL
                    FROM listings l JOIN sessions USING (slot)
                    WHERE l.tenant = $1 AND (updated_ms, l.id) > ($2, $3) AND updated_ms < $4
                    ORDER BY updated_ms, l.id LIMIT $5";
@@ -49,6 +50,7 @@ impl MaintenanceStore for Postgres {
                 lease: Lease { slot: count(row, 2), epoch: count(row, 3) },
                 last: count(row, 4),
                 is_owned: row.get(5),
+                has_due_time: row.get(7),
             })
         };
         self.scan(sql, params).await?.iter().map(read).collect()

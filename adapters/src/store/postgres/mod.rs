@@ -4,6 +4,7 @@ mod cluster;
 mod copy;
 mod documents;
 mod group;
+mod history;
 mod maintenance;
 mod node;
 mod pool;
@@ -12,6 +13,7 @@ mod schema;
 mod sessions;
 mod tls;
 mod tokens;
+mod turns;
 mod url;
 mod usage;
 mod writer;
@@ -158,6 +160,12 @@ impl Postgres {
     async fn query(&self, sql: &str, params: &SqlParams<'_>) -> StoreResult<Vec<Row>> {
         self.check_open()?;
         self.shared.quick.read(sql, params).await
+    }
+
+    /// Like [`query`](Self::query), for a statement that is sent on a timer and so is not counted.
+    async fn poll(&self, sql: &str, params: &SqlParams<'_>) -> StoreResult<Vec<Row>> {
+        self.check_open()?;
+        self.shared.quick.uncounted().read(sql, params).await
     }
 
     async fn scan(&self, sql: &str, params: &SqlParams<'_>) -> StoreResult<Vec<Row>> {

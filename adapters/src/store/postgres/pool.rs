@@ -22,7 +22,10 @@ use tokio::{
 use tokio_postgres::{AsyncMessage, Client, Config, Row, error::Severity, types::ToSql};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::url::{KEEPALIVE, PostgresUrl};
+use super::{
+    history::CommitHistory,
+    url::{KEEPALIVE, PostgresUrl},
+};
 
 /// The longest that a statement may take, even while the database answers others.
 pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,6 +38,7 @@ pub struct Database {
     /// Drives the connections, so that they do not depend on any caller's runtime.
     runtime: Handle,
     pub statements: AtomicU64,
+    pub history: CommitHistory,
     /// Why the database is out of reach, once it has been for a whole lease.
     pub outage: watch::Sender<Option<String>>,
     /// Notified when a barrier asks the nodes to converge.
@@ -46,6 +50,8 @@ pub struct Database {
 pub struct ConnectionPool {
     database: Arc<Database>,
     connections: deadpool_postgres::Pool,
+    /// Whether its statements are added to [`Database::statements`].
+    is_counted: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -65,6 +71,7 @@ impl Database {
             url,
             runtime: Handle::current(),
             statements: AtomicU64::new(0),
+            history: CommitHistory::default(),
             outage: watch::Sender::new(None),
             asked: Notify::new(),
             answered: Notify::new(),
@@ -112,6 +119,7 @@ impl Database {
              {listen}"
         );
         client.batch_execute(&settings).await?;
+        self.history.check(&client).await?;
         Ok((client, task))
     }
 }
@@ -122,7 +130,16 @@ impl ConnectionPool {
         let manager = Manager::from_connect(Config::new(), connector, ManagerConfig::default());
         let connections = deadpool_postgres::Pool::builder(manager).max_size(size).build();
         let connections = connections.expect("only a pool with timeouts can fail to build");
-        Self { database: database.clone(), connections }
+        Self { database: database.clone(), connections, is_counted: true }
+    }
+
+    /// The same connections, for statements that are not counted.
+    pub fn uncounted(&self) -> Self {
+        Self {
+            database: self.database.clone(),
+            connections: self.connections.clone(),
+            is_counted: false,
+        }
     }
 
     /// Runs a statement that may safely run twice, since an idle connection can be dead.
@@ -175,7 +192,9 @@ impl ConnectionPool {
             let connection = in_flight.0.insert(connection);
             let statement = connection.prepare_cached(sql).await?;
             is_sent = true;
-            self.database.statements.fetch_add(1, Relaxed);
+            if self.is_counted {
+                self.database.statements.fetch_add(1, Relaxed);
+            }
             let rows = connection.query(&statement, params).await?;
             drop(in_flight.0.take());
             Ok(rows)

@@ -93,7 +93,10 @@ async fn inspect_or_create(
             return Ok(SchemaContents::Foreign);
         };
         return Ok(match (row.try_get("version"), row.try_get("secret")) {
-            (Ok(VERSION), Ok(secret)) => SchemaContents::Current { secret },
+            (Ok(VERSION), Ok(secret)) => {
+                interrupt_if_restored(db).await?;
+                SchemaContents::Current { secret }
+            }
             (Ok(version), _) if version > VERSION => SchemaContents::Newer(version),
             (Ok(1), Ok(secret)) => upgrade(db, secret).await?,
             _ => SchemaContents::Foreign,
@@ -113,8 +116,20 @@ async fn inspect_or_create(
     ))
     .await?;
     let secret = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
-    db.execute("INSERT INTO onbook VALUES ($1, $2)", &[&VERSION, &secret]).await?;
+    db.execute("INSERT INTO onbook VALUES ($1, $2, current_origin())", &[&VERSION, &secret])
+        .await?;
     db.commit().await.map(|()| SchemaContents::Current { secret })
+}
+
+/// A restored dump may have unfinished turns whose calls ran after it was made.
+async fn interrupt_if_restored(db: Transaction<'_>) -> Result<(), tokio_postgres::Error> {
+    if db.query_opt("SELECT FROM onbook WHERE origin = current_origin()", &[]).await?.is_some() {
+        return Ok(());
+    }
+    db.batch_execute("SELECT interrupt_turns(); UPDATE onbook SET origin = current_origin()")
+        .await?;
+    tracing::warn!("the store has been restored, so its unfinished turns are interrupted");
+    db.commit().await
 }
 
 /// Upgrades the store in one transaction, so an upgrade that is killed changes nothing.
@@ -134,6 +149,6 @@ async fn upgrade(
         return Ok(SchemaContents::OlderInUse(nodes));
     }
     db.batch_execute(concat!(include_str!("upgrade.sql"), include_str!("functions.sql"))).await?;
-    db.execute("UPDATE onbook SET version = $1", &[&VERSION]).await?;
+    db.execute("UPDATE onbook SET version = $1, origin = current_origin()", &[&VERSION]).await?;
     db.commit().await.map(|()| SchemaContents::Current { secret })
 }

@@ -1,7 +1,7 @@
 -- Whatever a user or a model may have written is `bytea`: `text` cannot hold NUL, and sorts by the
 -- database's locale. An index entry has a size limit, so long values are indexed by their digest.
 
-CREATE TABLE onbook (version integer NOT NULL, secret text NOT NULL);
+CREATE TABLE onbook (version integer NOT NULL, secret text NOT NULL, origin text);
 
 -- A node is alive for as long as it has a row here. Only `renew` removes another node's.
 CREATE TABLE nodes (
@@ -147,3 +147,38 @@ CREATE TABLE documents (
     body bytea NOT NULL,
     PRIMARY KEY (tenant, shelf, key)
 );
+
+-- The last group of each node that was removed in the past day, for `check_history`.
+CREATE TABLE removed_nodes (
+    node bigint PRIMARY KEY,
+    number bigint NOT NULL,
+    removed timestamptz NOT NULL
+);
+CREATE INDEX removed_nodes_by_time ON removed_nodes (removed);
+
+-- When a node that resumes turns should wake a session that has no owner. Only a session with such
+-- turns has a row. As a column of `sessions`, each change would touch all the indexes of that table.
+-- Rows come and go with every turn and polls step over the dead ones, so vacuuming does not wait
+-- for a share of the table.
+CREATE TABLE due_times (
+    slot bigint PRIMARY KEY,
+    due_ms bigint NOT NULL,
+    tenant text COLLATE "C" NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+CREATE INDEX due_times_by_time ON due_times (due_ms);
+
+-- An input has a body, and a message once it is answered. A request to the owner has only a message.
+CREATE TABLE inbox (
+    slot bigint NOT NULL,
+    tenant text COLLATE "C" NOT NULL,
+    session text COLLATE "C" NOT NULL,
+    key bytea NOT NULL,
+    person bytea,
+    message bytea,
+    body bytea,
+    PRIMARY KEY (tenant, session, key)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+CREATE INDEX inbox_messages ON inbox (slot) WHERE message IS NOT NULL;
+CREATE INDEX inbox_open ON inbox (tenant, session, key) WHERE message IS NULL;
+CREATE INDEX inbox_open_by_person ON inbox (tenant, sha256(person), session, key)
+    WHERE message IS NULL AND person IS NOT NULL;

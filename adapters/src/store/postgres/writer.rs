@@ -102,6 +102,9 @@ impl<'a> GroupWriter<'a> {
                 }
             }
             bytes += batch.records.iter().map(String::len).sum::<usize>();
+            if let Some(pending) = &batch.pending {
+                bytes += pending.opened.iter().map(|(_, body)| body.len()).sum::<usize>();
+            }
         }
         let count = keys.len();
         let mut group: Vec<_> = self.waiting.drain(..count).collect();
@@ -151,12 +154,18 @@ impl<'a> GroupWriter<'a> {
             return Ok(Vec::new());
         }
         self.number += 1;
-        let arguments = group::arguments(self.node.id(), self.number, jobs);
+        let node = self.node.id();
+        let arguments = group::arguments(node, self.number, jobs);
+        let acknowledge = |rows: &[Row]| {
+            let outcomes = outcomes(jobs, rows)?;
+            self.database.history.acknowledge(node, self.number);
+            Some(outcomes)
+        };
         let params: Vec<_> = arguments.iter().map(|it| &**it as &(dyn ToSql + Sync)).collect();
         let lease = self.database.url.lease;
         let first_cause = match self.connection.run(COMMIT, &params, lease).await {
             Ok(rows) => {
-                return Ok(outcomes(jobs, &rows).unwrap_or_else(|| removed_node_outcomes(jobs)));
+                return Ok(acknowledge(&rows).unwrap_or_else(|| removed_node_outcomes(jobs)));
             }
             Err(StatementError::Unanswered(cause)) => cause,
             Err(error) => return Err(error),
@@ -165,7 +174,7 @@ impl<'a> GroupWriter<'a> {
         while Instant::now() < until && self.database.outage.borrow().is_none() {
             match self.connection.run(COMMIT, &params, STATEMENT_TIMEOUT).await {
                 Ok(rows) => {
-                    return outcomes(jobs, &rows).ok_or(StatementError::Unanswered(first_cause));
+                    return acknowledge(&rows).ok_or(StatementError::Unanswered(first_cause));
                 }
                 Err(_) => sleep(lease / RETRIES_PER_LEASE).await,
             }

@@ -17,6 +17,7 @@ use super::{
     open, paths,
     reader::{body, parse},
     statements::roll_back,
+    turns,
 };
 
 const PAGES_PER_STEP: i32 = 4096;
@@ -102,6 +103,8 @@ impl SqliteFile {
 impl SqliteSnapshot<'_> {
     /// Copies the snapshot into the empty file `to`, and checks the copy. Returns how many records
     /// and texts do not match their checksums. `on_progress` gets the bytes that each step adds.
+    ///
+    /// The copy's unfinished turns are interrupted, since the original may go on to run their calls.
     pub fn copy(self, to: &Path, mut on_progress: impl FnMut(u64)) -> Result<u64> {
         let SqliteFile { path, db } = self.0;
         let failed = self.0.failed("copy");
@@ -125,6 +128,7 @@ impl SqliteSnapshot<'_> {
         drop(backup);
         drop(self);
         check_integrity(&copy, path)?;
+        interrupt_all_turns(&copy, path).map_err(&failed)?;
         count_damaged(&copy).map_err(failed)
     }
 }
@@ -147,6 +151,16 @@ fn check_integrity(db: &Connection, path: &Path) -> Result<()> {
             Err(Error::new(ErrorCode::Damaged, message))
         }
     }
+}
+
+fn interrupt_all_turns(copy: &Connection, original: &Path) -> rusqlite::Result<()> {
+    // Format 1 stores no turns.
+    if open::version(copy)? == 1 {
+        return Ok(());
+    }
+    turns::interrupt_copy(copy, original)?;
+    // Closing would do this too, but would not report a failure.
+    copy.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))
 }
 
 fn count_damaged(db: &Connection) -> rusqlite::Result<u64> {

@@ -49,7 +49,8 @@ impl MaintenanceStore for Sqlite {
         let observer = OwnerLock::beside(&self.path);
         self.scan(move |db| {
             let mut select = db.prepare_cached(
-                "SELECT body, updated_ms, slot, epoch, last, owner, l.id
+                "SELECT body, updated_ms, slot, epoch, last, owner, l.id,
+                     EXISTS (SELECT 1 FROM due_times WHERE slot = l.slot)
                  FROM listings l INDEXED BY listings_by_time CROSS JOIN sessions USING (slot)
                  WHERE l.tenant = ? AND (updated_ms, l.id) > (?, ?) AND updated_ms < ?
                  ORDER BY updated_ms, l.id",
@@ -64,6 +65,7 @@ impl MaintenanceStore for Sqlite {
                     listing: body(row)?,
                     lease: Lease { slot: row.get(2)?, epoch: row.get(3)? },
                     last: row.get(4)?,
+                    has_due_time: row.get(7)?,
                     is_owned: owner
                         .map_or(Ok(false), |owner| observer.is_other_live_owner(owner))?,
                 })
@@ -86,7 +88,8 @@ impl MaintenanceStore for Sqlite {
             let mut expired = Vec::new();
             for ExpiryCandidate { id, lease, last, .. } in &sessions {
                 let disown = "UPDATE sessions SET owner = NULL
-                              WHERE slot = ? AND epoch = ? AND last = ? AND tenant = ? AND id = ?";
+                              WHERE slot = ? AND epoch = ? AND last = ? AND tenant = ? AND id = ?
+                                  AND NOT EXISTS (SELECT 1 FROM due_times WHERE slot = sessions.slot)";
                 let found = (lease.slot, lease.epoch, last, tenant.as_str(), id.as_str());
                 if transaction.execute(disown, found)? > 0 {
                     transaction

@@ -13,6 +13,7 @@ mod statements;
 mod texts;
 mod tokens;
 mod transaction;
+mod turns;
 mod usage;
 mod worker;
 mod writer;
@@ -52,6 +53,8 @@ pub struct Sqlite {
     path: PathBuf,
     /// Random bytes that distinguish this store from one that replaces it.
     identity: Vec<u8>,
+    /// The owner of the sessions that this connection has.
+    owner_id: i64,
     // The readers are dropped first, since the last connection to close checkpoints the write-ahead
     // log.
     reader: WorkerThread<reader::ReadJob>,
@@ -82,11 +85,13 @@ impl Sqlite {
         let (path, db) = open::open(path.as_ref())?;
         let identity = open::identity(&db, &path)?;
         let owner = OwnerLock::beside(&path);
+        let owner_id = owner.id();
         let writer = WorkerThread::new("onbook-write");
         writer.start(|| |jobs| writer::run(db, owner, jobs))?;
         Ok(Self {
             path,
             identity,
+            owner_id,
             reader: WorkerThread::new("onbook-read"),
             scanner: WorkerThread::new("onbook-scan"),
             writer,

@@ -31,7 +31,7 @@ const LOCK_POLL: Duration = Duration::from_millis(2);
 const UPGRADE_WAIT: Duration = Duration::from_secs(2);
 
 /// Room for every statement that a connection runs.
-const CACHED_STATEMENTS: usize = 64;
+const CACHED_STATEMENTS: usize = 96;
 
 /// `fullfsync` is what reaches the disk on macOS. A negative cache size is in KiB.
 const WRITER_SETTINGS: &str = "
@@ -108,7 +108,8 @@ pub fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
     Ok(db)
 }
 
-/// Opens a read-only snapshot of the store. Fails if a process owns sessions in it.
+/// Opens a read-only snapshot of the store, with the tables of the current format. Fails if a
+/// process owns sessions in it.
 #[cfg(feature = "postgres")]
 pub fn snapshot(given: &Path) -> Result<Connection> {
     let sql = |error| failed(given, &error);
@@ -118,7 +119,8 @@ pub fn snapshot(given: &Path) -> Result<Connection> {
     let db = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(sql)?;
     db.execute_batch("BEGIN").map_err(sql)?;
     match inspect(&db).map_err(sql)? {
-        FileContents::Older | FileContents::Current => {}
+        FileContents::Older => db.execute_batch(include_str!("format_1_views.sql")).map_err(sql)?,
+        FileContents::Current => {}
         FileContents::Newer(version) => return Err(too_new(given, version)),
         FileContents::Blank | FileContents::Foreign => return Err(foreign(given)),
     }

@@ -1,8 +1,8 @@
 //! Tells which owners of sessions are alive. Each holds a lock on a file, which the operating
 //! system releases when the process dies.
 //!
-//! Every method is called under the database's write lock, so nobody sees a lock file between its
-//! creation and its locking.
+//! An owner registers under the database's write lock, and readers ask only about owners that a
+//! committed row names. So nobody sees a lock file between its creation and its locking.
 
 use std::{
     fs::{self, File, TryLockError},
@@ -26,6 +26,10 @@ impl OwnerLock {
         let (high, low) = Uuid::new_v4().as_u64_pair();
         let id = ((high ^ low) >> 1).cast_signed();
         Self { id, folder: paths::beside(database, "-owners"), lock: None }
+    }
+
+    pub fn id(&self) -> i64 {
+        self.id
     }
 
     /// Takes the lock if it is not yet held, so that others see this owner as alive. Returns the

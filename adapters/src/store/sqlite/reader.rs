@@ -124,11 +124,16 @@ pub fn catalog(
     Ok(Some(found.unwrap_or_else(|| StoredCatalog::purged(0))).filter(|found| found.id != known))
 }
 
-/// Reads the first column as text. Invalid text reads as empty, so that the caller reports that
-/// item as damaged, rather than the whole store as unavailable.
+/// Reads a column as text. Invalid text reads as empty, so that the caller reports that item as
+/// damaged, rather than the whole store as unavailable.
+pub fn text(row: &Row, column: usize) -> rusqlite::Result<Option<String>> {
+    let bytes = row.get_ref(column)?.as_bytes_or_null().unwrap_or(Some(&[]));
+    Ok(bytes.map(|bytes| str::from_utf8(bytes).unwrap_or_default().to_owned()))
+}
+
+/// The first column.
 pub fn body(row: &Row) -> rusqlite::Result<String> {
-    let bytes = row.get_ref(0)?.as_bytes().unwrap_or_default();
-    Ok(str::from_utf8(bytes).unwrap_or_default().to_owned())
+    Ok(text(row, 0)?.unwrap_or_default())
 }
 
 /// An id from a column.

@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 
 use onbook_actors::ports::{
-    Batch, CatalogId, Lease, SessionKey, StoreError, StoredCatalog, StoredListing, UsageCharge,
+    Batch, CatalogId, Lease, PendingWork, SessionKey, StoreError, StoredCatalog, StoredListing,
+    UsageCharge,
 };
 use onbook_protocol::{Seq, TenantId, Text, Usage};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
@@ -12,7 +13,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 use super::{error::SqliteResult, log_tail::LogTail, owner_lock::OwnerLock, texts::TextRefCounts};
 
 /// The tables whose rows name their tenant.
-const TENANT_TABLES: [&str; 10] = [
+const TENANT_TABLES: [&str; 12] = [
     "sessions",
     "session_counts",
     "listings",
@@ -23,6 +24,8 @@ const TENANT_TABLES: [&str; 10] = [
     "spending",
     "tokens",
     "documents",
+    "due_times",
+    "inbox",
 ];
 
 /// One transaction, with what it has already looked up.
@@ -73,7 +76,12 @@ impl<'a> WriteTransaction<'a> {
     }
 
     pub fn append(&mut self, key: &SessionKey, lease: Lease, batch: &Batch) -> SqliteResult<()> {
-        self.check_catalog(&key.tenant, batch.catalog)?;
+        if let Err(error) = self.check_catalog(&key.tenant, batch.catalog) {
+            // `CatalogMoved` would tell a caller who repeats a stored batch that it was not stored.
+            let sql = "SELECT 1 FROM sessions WHERE slot = ? AND last > ?";
+            let is_behind = self.find(sql, (lease.slot, batch.after), |_| Ok(()))?.is_some();
+            return Err(if is_behind { StoreError::Fenced.into() } else { error });
+        }
         let tenant = key.tenant.as_str();
         let id = key.session.as_str();
         let tail = self.find(
@@ -82,7 +90,11 @@ impl<'a> WriteTransaction<'a> {
             (lease.slot, lease.epoch, batch.after, tenant, id),
             LogTail::of,
         )?;
-        Ok(self.write_batch(key, tail.ok_or(StoreError::Fenced)?, batch)?)
+        self.write_batch(key, tail.ok_or(StoreError::Fenced)?, batch)?;
+        if let Some(pending) = &batch.pending {
+            self.write_pending(key, lease.slot, pending)?;
+        }
+        Ok(())
     }
 
     pub fn release(&mut self, key: &SessionKey, lease: Lease) -> SqliteResult<()> {
@@ -98,6 +110,11 @@ impl<'a> WriteTransaction<'a> {
         let Lease { slot, .. } = self.lease_unless_owned(key)?;
         self.delete_records("SELECT slot, last, head FROM sessions WHERE slot = ?", [slot])?;
         self.execute("DELETE FROM listings WHERE slot = ?", [slot])?;
+        self.execute("DELETE FROM due_times WHERE slot = ?", [slot])?;
+        self.execute(
+            "DELETE FROM inbox WHERE tenant = ? AND session = ?",
+            (key.tenant.as_str(), key.session.as_str()),
+        )?;
         self.execute("DELETE FROM sessions WHERE slot = ?", [slot])?;
         Ok(self.adjust_session_count(&key.tenant, -1)?)
     }
@@ -133,6 +150,16 @@ impl<'a> WriteTransaction<'a> {
         )?;
         self.catalogs.insert(tenant.clone(), catalog.id);
         Ok(self.add_catalog_texts(tenant, texts)?)
+    }
+
+    pub fn clear_inbox(&self, session: &SessionKey, keys: &[String]) -> rusqlite::Result<()> {
+        for key in keys {
+            self.execute(
+                "DELETE FROM inbox WHERE tenant = ? AND session = ? AND key = ?",
+                (session.tenant.as_str(), session.session.as_str(), key),
+            )?;
+        }
+        Ok(())
     }
 
     /// Stores a new catalog's texts. All of a tenant's catalogs together count as one use of each.
@@ -183,6 +210,31 @@ impl<'a> WriteTransaction<'a> {
         }
         if let Some(charge) = &batch.charge {
             self.charge(key, charge)?;
+        }
+        Ok(())
+    }
+
+    fn write_pending(
+        &self,
+        session: &SessionKey,
+        slot: u64,
+        work: &PendingWork,
+    ) -> rusqlite::Result<()> {
+        let tenant = session.tenant.as_str();
+        match work.due_ms {
+            Some(due_ms) => self.execute(
+                "REPLACE INTO due_times (slot, tenant, due_ms) VALUES (?, ?, ?)",
+                (slot, tenant, due_ms),
+            ),
+            None => self.execute("DELETE FROM due_times WHERE slot = ?", [slot]),
+        }?;
+        self.clear_inbox(session, &work.closed)?;
+        for (key, body) in &work.opened {
+            self.execute(
+                "REPLACE INTO inbox (slot, tenant, session, key, user, body)
+                 VALUES (?, ?, ?, ?, ?, ?)",
+                (slot, tenant, session.session.as_str(), key, &work.user, body),
+            )?;
         }
         Ok(())
     }

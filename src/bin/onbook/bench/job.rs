@@ -73,7 +73,11 @@ impl Job {
     /// The scratch home's `onbook.toml`. Nothing is compacted, unloaded or retried unless the case
     /// measures that.
     fn config_text(&self) -> String {
-        let idle_ms = if self.case.part == Part::Soak { 2_000 } else { 86_400_000 };
+        let idle_ms = match self.case.part {
+            Part::Soak => 2_000,
+            Part::Waiting => 100,
+            _ => 86_400_000,
+        };
         let defaults = [
             ("context_window", 1_000_000_000),
             ("compaction_tail", 0),

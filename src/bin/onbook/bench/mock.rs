@@ -1,13 +1,14 @@
-//! The mock models: a Chat Completions server, and one that needs no network.
+//! The mock models: a Chat Completions server, and those that need no network.
 
 use std::{convert::Infallible, fmt::Write, io, net::SocketAddr, time::Duration};
 
 use futures_util::{StreamExt, stream};
 use memchr::memmem;
 use onbook::{
-    StopReason,
+    Origin, StopReason,
     model::{Delta, DeltaStream, MessageView, Model, Request},
 };
+use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpSocket, TcpStream},
@@ -168,5 +169,37 @@ impl Model for InProcessModel {
         };
         let deltas = chunks.into_iter().map(Delta::Text).chain([Delta::Stop(StopReason::EndTurn)]);
         stream::iter(deltas.map(Ok)).boxed()
+    }
+}
+
+/// Asks to write a file, which needs an approval, and then ends its turn.
+pub struct WritingModel;
+
+impl Model for WritingModel {
+    fn name(&self) -> &str {
+        "writing"
+    }
+
+    fn stream(&self, request: Request<'_>) -> DeltaStream {
+        let answer = if request.messages().any(|message| message.origin() == Origin::Tool) {
+            Delta::Text("Written.".into())
+        } else {
+            let arguments = json!({ "path": format!("note-{}", fastrand::u64(..)), "content": "" });
+            Delta::Call { index: 0, name: "write".into(), arguments: arguments.to_string() }
+        };
+        stream::iter([Ok(answer), Ok(Delta::Stop(StopReason::EndTurn))]).boxed()
+    }
+}
+
+/// Begins an answer, and never ends it.
+pub struct StalledModel;
+
+impl Model for StalledModel {
+    fn name(&self) -> &str {
+        "stalled"
+    }
+
+    fn stream(&self, _: Request<'_>) -> DeltaStream {
+        stream::iter([Ok(Delta::Text("Well".into()))]).chain(stream::pending()).boxed()
     }
 }

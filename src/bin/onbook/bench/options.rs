@@ -106,7 +106,7 @@ pub enum Scenario {
     Turns,
     /// A plugin change that reaches many live sessions
     Converge,
-    /// What live, dormant and stored sessions cost, and connections
+    /// What live, dormant, waiting and stored sessions cost, and connections
     Sessions,
     /// What a long history costs
     History,
@@ -130,6 +130,7 @@ pub enum Part {
     Converge,
     Live,
     Dormant,
+    Waiting,
     Stored,
     Connections,
     History,
@@ -176,7 +177,9 @@ impl Part {
         match self {
             Self::Throughput | Self::Streaming | Self::Scaling | Self::Soak => Scenario::Turns,
             Self::Baseline | Self::Converge => Scenario::Converge,
-            Self::Live | Self::Dormant | Self::Stored | Self::Connections => Scenario::Sessions,
+            Self::Live | Self::Dormant | Self::Waiting | Self::Stored | Self::Connections => {
+                Scenario::Sessions
+            }
             Self::History => Scenario::History,
             Self::Tenants | Self::Neighbours => Scenario::Noisy,
         }
@@ -193,7 +196,7 @@ impl Part {
             Self::Baseline | Self::Converge | Self::Live => {
                 (&options.sessions, &[10_000, 100_000], &[20, 40])
             }
-            Self::Dormant => (&options.sessions, &[100_000], &[20]),
+            Self::Dormant | Self::Waiting => (&options.sessions, &[100_000], &[20]),
             Self::Stored => (&options.stored, &[1_000_000], &[150]),
             Self::Connections => (&options.connections, &[5_000], &[20]),
             Self::History => (&options.turns, &[10, 300, 1_000], &[10, 20]),

@@ -44,7 +44,9 @@ pub fn is_cluster(store: Option<&str>) -> bool {
 impl Case {
     pub fn deployment(self, options: &BenchArgs) -> Deployment {
         match (self.part, options.spawn) {
-            (Part::Scaling | Part::Baseline | Part::Stored, _) => Deployment::InProcess,
+            (Part::Scaling | Part::Baseline | Part::Waiting | Part::Stored, _) => {
+                Deployment::InProcess
+            }
             _ if !options.servers.is_empty() => Deployment::External,
             (_, Some(nodes)) => Deployment::Spawned(nodes.get()),
             (Part::Connections, None) => Deployment::Spawned(1),
@@ -77,7 +79,9 @@ impl Case {
         let has_servers = !options.servers.is_empty();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let reason = match self.part {
-            Part::Scaling | Part::Stored | Part::Live | Part::Dormant if has_servers => {
+            Part::Scaling | Part::Stored | Part::Live | Part::Dormant | Part::Waiting
+                if has_servers =>
+            {
                 "it measures processes of its own; leave out --server"
             }
             Part::Scaling if !cfg!(target_os = "linux") => "only on Linux can it choose its cores",

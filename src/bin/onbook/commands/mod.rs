@@ -3,6 +3,7 @@
 mod acp;
 mod backup;
 mod doctor;
+mod input;
 mod plugin;
 mod run;
 mod serve;
@@ -36,6 +37,9 @@ pub enum Command {
     /// Manage stored sessions
     #[command(subcommand)]
     Session(session::SessionCommand),
+    /// List and answer what turns wait for: approvals, and the results of client tools
+    #[command(subcommand)]
+    Input(input::InputCommand),
     /// Shrink the store, or move to another
     #[command(subcommand)]
     Store(store::StoreCommand),
@@ -92,6 +96,9 @@ async fn execute(
         Command::Serve(args) => serve::run(global, &args, output).await,
         Command::Plugin(command) => plugin::run(launcher, command, output).await,
         Command::Session(command) => session::run(launcher, command, output).await,
+        Command::Input(command) => {
+            input::run(&launcher.open_tenant_as_stored().await?, command, output).await
+        }
         Command::Store(command) => store::run(global, command, output).await,
         Command::Tenant(command) => tenant::run(launcher, &command, output).await,
         Command::Token(command) => {

@@ -10,7 +10,7 @@ use crate::{
     error::CliResult,
     global::GlobalOptions,
     output::Output,
-    setup::{self, ModelSetup, StartedRuntime},
+    setup::{self, StartedRuntime},
 };
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
@@ -26,16 +26,30 @@ pub struct ServeArgs {
     /// Where other nodes on the same PostgreSQL reach this one [default: where it listens]
     #[arg(long, env = "ONBOOK_ADVERTISE", value_name = "HOST:PORT")]
     pub advertise: Option<String>,
-    /// How long running turns may go on after SIGTERM [default: 25000]
+    /// How long running turns may take to finish their step after SIGTERM [default: 25000]
     #[arg(long, value_name = "MS")]
     pub drain_timeout_ms: Option<u64>,
 }
 
 pub async fn run(global: &GlobalOptions, args: &ServeArgs, output: Output) -> CliResult {
     raise_file_limit();
-    let mut signals = StopSignals::new()?;
-    let StartedRuntime { runtime, config, .. } =
-        setup::start_runtime(global, ModelSetup::Load, setup::FileEdits::Publish).await?;
+    let signals = StopSignals::new()?;
+    let started = setup::start_server_runtime(global).await?;
+    let result = serve(&started, signals, global, args, output).await;
+    if result.is_err() {
+        // Hands back any turns that it has resumed. To them, a plain exit would count as a crash.
+        let _ = started.runtime.shutdown().await;
+    }
+    result
+}
+
+async fn serve(
+    StartedRuntime { runtime, config, .. }: &StartedRuntime,
+    mut signals: StopSignals,
+    global: &GlobalOptions,
+    args: &ServeArgs,
+    output: Output,
+) -> CliResult {
     let settings = &config.server;
     let server = settings.build(runtime.clone())?;
     let address = args.listen.as_ref().or(settings.listen.as_ref());
@@ -50,7 +64,7 @@ pub async fn run(global: &GlobalOptions, args: &ServeArgs, output: Output) -> Cl
     })?;
 
     let address = listener.local_addr()?;
-    let token = create_first_token(&runtime, global, address).await.unwrap_or_else(|error| {
+    let token = create_first_token(runtime, global, address).await.unwrap_or_else(|error| {
         tracing::warn!("tenant {} cannot be used, and has no token yet: {error}", global.tenant);
         None
     });
@@ -64,7 +78,9 @@ pub async fn run(global: &GlobalOptions, args: &ServeArgs, output: Output) -> Cl
     let deadline = deadline.map_or(DRAIN_TIMEOUT, Duration::from_millis);
     let stop = async {
         signals.next().await;
-        tracing::info!("draining for up to {deadline:?}; a second signal cancels running turns");
+        tracing::info!(
+            "draining for up to {deadline:?}; a second signal hands running turns over at once"
+        );
         tokio::select! {
             drained = server.drain(deadline) => drained,
             () = signals.next() => server.drain(Duration::ZERO).await,

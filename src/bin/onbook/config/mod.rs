@@ -14,7 +14,7 @@ use std::{
 
 use onbook::{
     Effect, Error, Limits, ModeId, OnStale, Period, PluginUpdates, ProfileUpdates, Result, Sandbox,
-    TenantId, internal::decode_text,
+    TenantId, ToolRule, internal::decode_text,
 };
 use serde::Deserialize;
 
@@ -38,6 +38,7 @@ pub struct Config {
     pub instructions: Option<String>,
     pub instructions_file: Option<PathBuf>,
     pub idle_unload_ms: Option<u64>,
+    pub resume_within_ms: Option<u64>,
     pub io_timeout_ms: Option<NonZeroU64>,
     pub fetch_timeout_ms: Option<NonZeroU64>,
     pub model_timeout_ms: Option<NonZeroU64>,
@@ -80,6 +81,8 @@ pub struct TenantConfig {
     pub allow_commands: Option<bool>,
     pub allowed_hosts: Option<Vec<String>>,
     pub plugin_env: Vec<String>,
+    /// By a tool's name, in which `*` stands for any characters.
+    pub tool_rules: BTreeMap<String, ToolRule>,
     pub mcp_servers: BTreeMap<String, McpServerConfig>,
 }
 

@@ -17,6 +17,6 @@ pub use self::{
     launcher::{Launcher, OpenedTenant},
     paths::{StoreLocation, disk, home, limits, load_config, sqlite_only, store_location},
     resolver::{ConfigResolver, ModelSetup},
-    runtime::{FileEdits, StartedRuntime, apply_config, start_runtime},
+    runtime::{FileEdits, StartedRuntime, apply_config, start_runtime, start_server_runtime},
     stored_settings::{SettingsStore, StoredSettings},
 };

@@ -51,7 +51,9 @@ pub struct ConfigResolver {
 #[async_trait]
 impl Resolver for ConfigResolver {
     async fn resolve(&self, id: &TenantId, tenant: TenantBuilder) -> Result<TenantBuilder> {
-        let store = self.store.get().ok_or_else(|| Error::invalid("the store is not open yet"))?;
+        // The search for turns to resume can get here first. With this code, it tries again.
+        let not_open = || Error::new(ErrorCode::StoreUnavailable, "the store is not open yet");
+        let store = self.store.get().ok_or_else(not_open)?;
         self.applied.lock().insert(id.clone(), None);
         let stored = store.read(id).await?;
         let settings = self.effective_settings(id, &stored)?;
@@ -150,7 +152,8 @@ impl ConfigResolver {
         // Apply the restrictions anyway, so that an API key that this node lacks does not leave the
         // tenant with more access than it should have.
         let settings = self.effective_settings(id, &stored).unwrap_or_default();
-        let tenant = runtime.tenant(id).allow_commands(settings.allow_commands.unwrap_or(false));
+        let tenant = add_tool_rules(runtime.tenant(id), &settings)
+            .allow_commands(settings.allow_commands.unwrap_or(false));
         tenant.allowed_hosts(settings.allowed_hosts.unwrap_or_default()).open().await?;
         Err(error)
     }
@@ -173,7 +176,7 @@ impl ConfigResolver {
     ) -> Result<TenantBuilder> {
         let Self { global, config, .. } = self;
         let workspace = settings.workspace.as_ref().map(|folder| config.folder.join(folder));
-        let mut builder = tenant
+        let mut builder = add_tool_rules(tenant, &settings)
             .set_if_some(workspace, TenantBuilder::workspace)
             .set_if_some(settings.allow_commands, TenantBuilder::allow_commands)
             .set_if_some(settings.allowed_hosts.clone(), TenantBuilder::allowed_hosts)
@@ -196,4 +199,11 @@ impl ConfigResolver {
         }
         Ok(builder)
     }
+}
+
+fn add_tool_rules(mut tenant: TenantBuilder, settings: &TenantConfig) -> TenantBuilder {
+    for (pattern, rule) in &settings.tool_rules {
+        tenant = tenant.tool_rule(pattern, *rule);
+    }
+    tenant
 }

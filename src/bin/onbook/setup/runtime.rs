@@ -26,8 +26,22 @@ pub enum FileEdits {
     Ignore,
 }
 
-/// Starts the runtime, without opening any tenant.
+/// Starts a runtime that resumes no turns, without opening any tenant.
 pub async fn start_runtime(
+    global: &GlobalOptions,
+    models: ModelSetup,
+    edits: FileEdits,
+) -> Result<StartedRuntime> {
+    start(Runtime::builder(), global, models, edits).await
+}
+
+/// Starts the runtime of `serve`, which is the only command that resumes turns.
+pub async fn start_server_runtime(global: &GlobalOptions) -> Result<StartedRuntime> {
+    start(Runtime::builder().resume_turns(true), global, ModelSetup::Load, FileEdits::Publish).await
+}
+
+async fn start(
+    builder: RuntimeBuilder,
     global: &GlobalOptions,
     models: ModelSetup,
     edits: FileEdits,
@@ -35,7 +49,7 @@ pub async fn start_runtime(
     let (home, config) = load_config(global)?;
     let config = Arc::new(config);
     let resolver = ConfigResolver::new(global, &config, models);
-    let mut builder = Runtime::builder().home(&home).resolver(resolver.clone());
+    let mut builder = builder.home(&home).resolver(resolver.clone());
     for file in private_files(global, &config, &home) {
         builder = builder.private(file);
     }
@@ -63,6 +77,7 @@ pub fn apply_config(builder: RuntimeBuilder, config: &Config) -> Result<RuntimeB
         .set_if_some(config.workers, RuntimeBuilder::workers)
         .set_if_some(ms(config.convergence_timeout_ms), RuntimeBuilder::convergence_timeout)
         .set_if_some(ms(config.idle_unload_ms), RuntimeBuilder::idle_unload)
+        .set_if_some(ms(config.resume_within_ms), RuntimeBuilder::resume_within)
         .set_if_some(nonzero_ms(config.io_timeout_ms), RuntimeBuilder::io_timeout)
         .set_if_some(nonzero_ms(config.fetch_timeout_ms), RuntimeBuilder::fetch_timeout)
         .set_if_some(nonzero_ms(config.model_timeout_ms), RuntimeBuilder::model_timeout)

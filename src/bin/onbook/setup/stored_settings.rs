@@ -93,7 +93,7 @@ impl StoredSettings {
 
     /// The table that holds a dotted key, and the key's last segment. Missing tables are created.
     fn parent_table<'a>(&mut self, key: &'a str) -> Option<(&mut Map<String, Value>, &'a str)> {
-        let mut names = key.split('.').map(str::trim);
+        let mut names = key.split('.').map(|name| name.trim().trim_matches(['"', '\'']));
         let last = names.next_back()?;
         let table = names.try_fold(&mut self.0, |table, name| {
             table.entry(name).or_insert_with(|| Map::new().into()).as_object_mut()
@@ -101,7 +101,7 @@ impl StoredSettings {
         Some((table?, last))
     }
 
-    /// Merges these settings over the file's. Each stored key, and each stored MCP server, replaces
+    /// Merges these settings over the file's. Each stored key, tool rule and MCP server replaces
     /// the file's. So does either way of naming the API key.
     pub fn merge_over(&self, file: TenantConfig) -> Result<TenantConfig> {
         let mut stored = TenantConfig::deserialize(&self.0)
@@ -132,6 +132,7 @@ impl StoredSettings {
             allow_commands: stored.allow_commands.or(file.allow_commands),
             allowed_hosts: stored.allowed_hosts.or(file.allowed_hosts),
             plugin_env: stored.plugin_env,
+            tool_rules: file.tool_rules.into_iter().chain(stored.tool_rules).collect(),
             mcp_servers: file.mcp_servers.into_iter().chain(stored.mcp_servers).collect(),
         })
     }

@@ -145,8 +145,18 @@ impl<'a> Load<'a> {
             let texts = read["messages"].as_array().unwrap().iter();
             let texts = texts.map(|message| message["text"].as_str().unwrap().to_owned());
             self.history.lock().logs.insert(id.clone(), texts.collect());
+            self.assert_every_turn_has_ended(other, id).await;
         }
         self.history.lock().clone()
+    }
+
+    async fn assert_every_turn_has_ended(&self, client: &mut LoadClient, session: &str) {
+        let params = json!({"sessionId": session, "limit": 1000});
+        let page = self.call(client, "_onbook/turn/list", params).await.unwrap();
+        for turn in page["items"].as_array().unwrap() {
+            let state = turn["state"].as_str().unwrap();
+            assert!(!["queued", "running", "waiting"].contains(&state), "{turn}");
+        }
     }
 
     async fn turn(&self, client: &mut LoadClient, session: &str) -> Result<(), String> {

@@ -2,23 +2,30 @@
 //!
 //! `ONBOOK_FAULTS` sets the number of faults, and `ONBOOK_FAULT_SEED` the seed.
 
+mod fault;
 mod history;
 mod load;
 mod takeover;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
+use fastrand::Rng;
 use futures_util::future::{join, join_all};
-use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
-use tokio::{task::spawn_blocking, time::sleep};
 
-use self::{history::Write, load::Load};
+use self::{
+    fault::{Fault, LEASE_MS},
+    history::Write,
+    load::Load,
+};
 use super::harness::TestCluster;
-use crate::support::postgres::Server;
+use crate::support::{
+    postgres::{Server, eventually},
+    turn_load::TurnLoad,
+};
 
 const NODES: usize = 3;
 const CLIENTS: u64 = 4;
-const LEASE_MS: u64 = 1000;
+const FAULTS_PER_BATCH: usize = 4;
 
 /// A trigger that records which process stores each record, and under which epoch.
 const AUDIT: &str = "
@@ -30,86 +37,32 @@ const AUDIT: &str = "
     END $$;
     CREATE TRIGGER audited AFTER INSERT ON records FOR EACH ROW EXECUTE FUNCTION note_write();";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Fault {
-    Kill,
-    Terminate,
-    Pause,
-    CutFromDatabase,
-    SilentDatabase,
-    CutFromNodes,
-    SilentToNodes,
-    DatabaseCrash,
+fn setting(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |it| it.parse().unwrap())
 }
 
-impl Fault {
-    const ALL: [Self; 8] = [
-        Self::Kill,
-        Self::Terminate,
-        Self::Pause,
-        Self::CutFromDatabase,
-        Self::SilentDatabase,
-        Self::CutFromNodes,
-        Self::SilentToNodes,
-        Self::DatabaseCrash,
-    ];
-
-    async fn inject(self, cluster: &TestCluster, server: &Arc<Server>, random: &mut fastrand::Rng) {
-        let n = random.usize(..NODES);
-        let node = &cluster.nodes[n];
-        let server = server.clone();
-        let shortest = if self == Self::Pause { LEASE_MS * 3 / 2 } else { 0 };
-        let duration = Duration::from_millis(random.u64(shortest..LEASE_MS * 3));
-        match self {
-            Self::Kill => assert_eq!(node.end(SIGKILL).await, None),
-            Self::Terminate => assert_eq!(node.end(SIGTERM).await, Some(0)),
-            Self::Pause => node.signal(SIGSTOP),
-            Self::CutFromDatabase => node.database_proxy.cut(),
-            Self::SilentDatabase => node.database_proxy.pause(),
-            Self::CutFromNodes => node.peer_proxy.cut(),
-            Self::SilentToNodes => node.peer_proxy.pause(),
-            Self::DatabaseCrash => {
-                let restart = move || {
-                    server.crash();
-                    server.start();
-                };
-                return spawn_blocking(restart).await.unwrap();
-            }
-        }
-        sleep(duration).await;
-        node.database_proxy.heal();
-        node.peer_proxy.heal();
-        match node.address() {
-            Some(_) => node.signal(SIGCONT),
-            None => cluster.launch(n).await,
-        }
-    }
+async fn start_cluster(config: &str) -> (Arc<Server>, TestCluster) {
+    let server = Arc::new(Server::new());
+    server.start();
+    let database = server.database().with(&format!("lease_ms={LEASE_MS}"));
+    (server, TestCluster::start(database, NODES, config).await)
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs PostgreSQL"]
 async fn faults_cause_no_lost_duplicated_or_stale_turns() {
-    let setting = |name, usual| std::env::var(name).map_or(usual, |it| it.parse::<u64>().unwrap());
     let count = setting("ONBOOK_FAULTS", 8);
     let seed = setting("ONBOOK_FAULT_SEED", 1);
-    let server = Arc::new(Server::new());
-    server.start();
-    let database = server.database().with(&format!("lease_ms={LEASE_MS}"));
-    let cluster = TestCluster::start(database, NODES, "permission_timeout_ms = 2000").await;
+    let (server, cluster) = start_cluster("permission_timeout_ms = 2000").await;
     cluster.database.execute(AUDIT).await;
 
     let load = Load::new(&cluster);
     let mut injected = BTreeMap::<Fault, usize>::new();
     let faults = async {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let mut remaining = Vec::new();
-        for _ in 0..count {
-            if remaining.is_empty() {
-                remaining.extend(Fault::ALL);
-            }
-            let fault = remaining.swap_remove(random.usize(..remaining.len()));
+        let mut random = Rng::with_seed(seed);
+        for fault in Fault::sequence(count, &mut random) {
             load.progress().await;
-            fault.inject(&cluster, &server, &mut random).await;
+            fault.inject(&cluster, random.usize(..NODES), &server, &mut random).await;
             *injected.entry(fault).or_default() += 1;
         }
         load.stop();
@@ -126,4 +79,29 @@ async fn faults_cause_no_lost_duplicated_or_stale_turns() {
     println!("seed {seed}: {injected:?}\n{}", history.summary());
     assert_eq!(history.violations(), [], "seed {seed}");
     history.assert_checker_detects_violations();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL"]
+async fn every_turn_ends_once_and_no_command_runs_twice_or_without_approval() {
+    let count = setting("ONBOOK_FAULTS", 8);
+    let seed = setting("ONBOOK_FAULT_SEED", 1);
+    let (server, cluster) = start_cluster("").await;
+    let mut random = Rng::with_seed(seed);
+    let mut load = TurnLoad::new(&cluster.mock, seed);
+    // A node refuses connections until it has the database again.
+    let client =
+        async |n| eventually(async || cluster.try_connect(n, &cluster.token).await.ok()).await;
+
+    for batch in Fault::sequence(count, &mut random).chunks(FAULTS_PER_BATCH) {
+        load.create_sessions(&mut client(random.usize(..NODES)).await).await;
+        for fault in batch {
+            load.run_briefly(&mut client(random.usize(..NODES)).await).await;
+            let owner = cluster.owner(load.any_session()).await;
+            let n = owner.unwrap_or_else(|| random.usize(..NODES));
+            fault.inject(&cluster, n, &server, &mut random).await;
+        }
+        load.finish_sessions(&mut client(random.usize(..NODES)).await).await;
+    }
+    println!("seed {seed}, {count} faults: {}", load.check_commands(&cluster.files.project()));
 }

@@ -31,7 +31,9 @@ pub struct Harness {
 
 impl Harness {
     pub async fn new() -> Self {
-        let program = Program::configured("workers = 2\ncompaction_tail = 0").await;
+        // During an outage, a turn tries to store its answer until the timeout.
+        let config = "workers = 2\ncompaction_tail = 0\nio_timeout_ms = 5000";
+        let program = Program::configured(config).await;
         Self {
             disk: FaultyDisk::new(program.files.home()),
             model: MarkerModel::install(&program.mock),

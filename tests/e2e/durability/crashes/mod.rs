@@ -8,4 +8,5 @@ mod expected_state;
 mod harness;
 mod model;
 mod outages;
+mod serving;
 mod user;

@@ -37,7 +37,16 @@ async fn an_upgraded_store_has_the_schema_of_a_new_one_and_the_same_rows() {
         let fixture = format.on_postgres().await;
         let database = fixture.database.as_ref().unwrap();
         let rows = async || {
-            let changed = ["onbook", "nodes", "groups", "catalogs", "usage"];
+            let changed = [
+                "onbook",
+                "nodes",
+                "groups",
+                "catalogs",
+                "usage",
+                "due_times",
+                "inbox",
+                "removed_nodes",
+            ];
             let skipped = changed.map(|name| format!("--exclude-table={}.{name}", database.schema));
             let mut options = vec!["--data-only"];
             options.extend(skipped.iter().map(String::as_str));

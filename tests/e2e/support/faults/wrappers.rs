@@ -11,10 +11,10 @@ use onbook::{
     Day, Error, PluginId, Result, SessionId, TenantId, UsageQuery, UsageTotal, async_trait,
 };
 use onbook_actors::ports::{
-    Batch, CatalogId, CatalogReferences, DocumentStore, ExpiryCandidate, Files, Lease, ListQuery,
-    LogRange, MaintenanceStore, PluginSource, SessionKey, SkillLocation, StagedPlugin, Store,
-    StoreError, StoreResult, StoredCatalog, StoredLog, StoredToken, TenantAccess, TokenCounts,
-    TokenStore, UsageStore,
+    Batch, CatalogId, CatalogReferences, DocumentStore, DueQuery, ExpiryCandidate, Files,
+    InputQuery, InputRow, Lease, ListQuery, LogRange, MaintenanceStore, PluginSource, SessionKey,
+    SkillLocation, StagedPlugin, Store, StoreError, StoreResult, StoredCatalog, StoredLog,
+    StoredToken, TenantAccess, TokenCounts, TokenStore, TurnStore, UsageStore,
 };
 use onbook_protocol::{Blob, FileChange, Hash, Library, Plugin, PluginCommand, Skill, Text};
 
@@ -231,6 +231,58 @@ impl<S: Store> MaintenanceStore for Faulty<S> {
 
     async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool> {
         self.run(call(Op::Delete), self.inner.free_unused(tenant, needed)).await
+    }
+}
+
+#[async_trait]
+impl<S: Store> TurnStore for Faulty<S> {
+    async fn open_inputs(
+        &self,
+        tenant: &TenantId,
+        query: InputQuery,
+    ) -> StoreResult<Vec<InputRow>> {
+        self.run(call(Op::List), self.inner.open_inputs(tenant, query)).await
+    }
+
+    async fn input(&self, session: &SessionKey, key: &str) -> StoreResult<Option<InputRow>> {
+        self.run(call_on(Op::Documents, session, &[]), self.inner.input(session, key)).await
+    }
+
+    async fn answer_input(
+        &self,
+        session: &SessionKey,
+        key: &str,
+        message: String,
+    ) -> StoreResult<bool> {
+        let call = call_on(Op::Documents, session, std::slice::from_ref(&message));
+        self.run(call, self.inner.answer_input(session, key, message)).await
+    }
+
+    async fn post_request(
+        &self,
+        session: &SessionKey,
+        key: &str,
+        message: String,
+    ) -> StoreResult<()> {
+        let call = call_on(Op::Documents, session, std::slice::from_ref(&message));
+        self.run(call, self.inner.post_request(session, key, message)).await
+    }
+
+    async fn inbox(&self, session: &SessionKey) -> StoreResult<Vec<(String, String)>> {
+        self.run(call_on(Op::Documents, session, &[]), self.inner.inbox(session)).await
+    }
+
+    async fn clear_inbox(&self, session: &SessionKey, keys: Vec<String>) -> StoreResult<()> {
+        self.run(call_on(Op::Documents, session, &[]), self.inner.clear_inbox(session, keys)).await
+    }
+
+    /// This is polled in the background, so it is not recorded and uses up no fault.
+    async fn due_sessions(&self, query: DueQuery<'_>) -> StoreResult<Vec<(u64, SessionKey)>> {
+        self.inner.due_sessions(query).await
+    }
+
+    async fn is_owned(&self, session: &SessionKey) -> StoreResult<bool> {
+        self.run(call_on(Op::List, session, &[]), self.inner.is_owned(session)).await
     }
 }
 

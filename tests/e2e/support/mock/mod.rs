@@ -49,7 +49,7 @@ impl Api {
 }
 
 /// Makes a test for each API of each `async fn name(api: Api)`, such as `name::openai`.
-macro_rules! on_both_apis {
+macro_rules! on_every_api {
     ($($name:ident),+ $(,)?) => {$(
         mod $name {
             #[tokio::test]
@@ -69,7 +69,7 @@ macro_rules! on_both_apis {
         }
     )+};
 }
-pub(crate) use on_both_apis;
+pub(crate) use on_every_api;
 
 type Interceptor = Box<dyn Fn(&RecordedRequest) -> Option<Reply> + Send>;
 

@@ -1,6 +1,7 @@
 //! The store: [`Memory`] behind faults. The checks see each write at the moment that it is stored.
 
 mod passthrough;
+mod turns;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use crate::{
         writes::{self, AppendTimer, LogWrite},
     },
     faults::{InjectedFailure, PortCall, hang, should_fail, with_faults},
+    operations::Client,
     random::{millis_below, one_in},
     trace::cover,
     world::{IO_TIMEOUT, TICK, options, reference, tenant_name, versions, world},
@@ -48,6 +50,9 @@ impl Store for FakePorts {
             let lease = connection(self)?.claim(key).await?;
             let project = versions(tenant_name(&key.tenant), |versions| versions.project);
             reference(|it| loading::restoring(it, &key.session, self.process.id, project));
+            if reference(|it| loading::has_turns_to_resume(it, &key.session, self.process.id)) {
+                Client::subscribe_soon(self.process.id, tenant_name(&key.tenant), &key.session);
+            }
             Ok(lease)
         };
         let lease = write(self, PortCall::ClaimSession, claim).await?;
@@ -62,7 +67,7 @@ impl Store for FakePorts {
         if self.process.is_alive() {
             reference(|reference| writes::append_started(reference, &log_write, lease));
         }
-        let _timer = AppendTimer::start(&key.session);
+        let _timer = AppendTimer::start(&key.session, &batch.records);
         let ports = self.clone();
         let key = key.clone();
         let append = async move {
@@ -90,6 +95,9 @@ impl Store for FakePorts {
     }
 
     async fn read(&self, key: &SessionKey, range: LogRange) -> StoreResult<StoredLog> {
+        // This is how an append that may have been stored finds out whether it was.
+        let _timer =
+            matches!(range, LogRange::After(1..)).then(|| AppendTimer::start(&key.session, &[]));
         let reading = async { connection(self)?.read(key, range).await };
         let log = read(self, PortCall::ReadLog, reading).await?;
         reference(|it| loading::log_read(it, &key.session, self.process.id));

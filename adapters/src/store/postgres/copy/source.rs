@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt::Display, path::Path};
 
 use onbook_actors::{
     decode_catalog, encode_catalog,
-    ports::{Bundle, StoredCatalog},
+    ports::{Bundle, INTERRUPT_KEY, StoredCatalog},
 };
 use onbook_protocol::{CatalogState, Entry, Error, ErrorCode, HoldsText, Result, TenantId};
 use rusqlite::{Connection, Row, types::ValueRef};
@@ -36,32 +36,37 @@ impl CopySource {
 
     pub fn read(&self, table: &TableMapping, sink: RowSink) -> Result<()> {
         if !table.select.is_empty() {
-            let sql = format!("SELECT {} FROM {}", table.select, self.source_of(table)?);
-            self.for_each_row(&sql, |row| {
-                let cells = table.columns.iter().enumerate().map(|(at, it)| cell(row, at, &it.1));
-                sink(cells.collect::<Result<_>>()?)
-            })?;
+            self.select(table, &format!("SELECT {} FROM {}", table.select, table.name), sink)?;
         }
         match table.name {
             "uses" => self.uses(sink),
             "catalogs" => self.catalogs(sink),
             "documents" => self.bundles(sink),
+            "inbox" => self.requests(table, sink),
             _ => Ok(()),
         }
     }
 
-    /// The table as format 2 has it. The source is never upgraded, and may be of format 1.
-    fn source_of(&self, table: &TableMapping) -> Result<&'static str> {
-        let version: u32 = self
-            .db
-            .pragma_query_value(None, "user_version", |row| row.get(0))
-            .map_err(unreadable)?;
-        Ok(match (table.name, version) {
-            ("usage", 1) => {
-                "(SELECT *, 0 AS cache_write, 0 AS reasoning, 0 AS estimated FROM usage)"
-            }
-            (name, _) => name,
+    /// Passes on the rows of a statement that selects the table's columns.
+    fn select(&self, table: &TableMapping, sql: &str, sink: RowSink) -> Result<()> {
+        self.for_each_row(sql, |row| {
+            let cells = table.columns.iter().enumerate().map(|(at, it)| cell(row, at, &it.1));
+            sink(cells.collect::<Result<_>>()?)
         })
+    }
+
+    /// The source may go on to run the calls of its unfinished turns. So the copy gets no inputs, and
+    /// a request to interrupt each session that has a due time.
+    fn requests(&self, table: &TableMapping, sink: RowSink) -> Result<()> {
+        let sql = format!(
+            "SELECT slot, tenant, session, key, message FROM inbox WHERE body IS NULL
+             UNION ALL
+             SELECT slot, s.tenant, id, '{INTERRUPT_KEY}', ''
+             FROM due_times CROSS JOIN sessions s USING (slot)
+             WHERE NOT EXISTS (SELECT 1 FROM inbox
+                 WHERE tenant = s.tenant AND session = s.id AND key = '{INTERRUPT_KEY}' AND body IS NULL)"
+        );
+        self.select(table, &sql, sink)
     }
 
     /// SQLite counts a text's uses, and PostgreSQL lists them. Slot 0 stands for the catalogs.

@@ -15,7 +15,7 @@ const BYTES: Type = Type::BYTEA;
 const TENANT: (&str, Type) = ("tenant", Type::TEXT);
 
 #[rustfmt::skip]
-pub static TABLES: [TableMapping; 12] = [
+pub static TABLES: [TableMapping; 14] = [
     TableMapping {
         name: "sessions",
         columns: &[("slot", INT), ("epoch", INT), ("last", INT), ("snapshot", INT), TENANT, ("id", Type::TEXT)],
@@ -79,6 +79,16 @@ pub static TABLES: [TableMapping; 12] = [
         name: "documents",
         columns: &[TENANT, ("shelf", Type::TEXT), ("key", BYTES), ("body", BYTES)],
         select: "tenant, shelf, key, body",
+    },
+    TableMapping {
+        name: "due_times",
+        columns: &[("slot", INT), ("due_ms", INT), TENANT],
+        select: "slot, due_ms, tenant",
+    },
+    TableMapping {
+        name: "inbox",
+        columns: &[("slot", INT), TENANT, ("session", Type::TEXT), ("key", BYTES), ("message", BYTES)],
+        select: "",
     },
 ];
 

@@ -9,7 +9,7 @@ use onbook::{Runtime, UserRole, internal};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
-    process::Child,
+    process::{Child, Command},
 };
 
 use super::{
@@ -21,19 +21,20 @@ use crate::{
         error::BenchResult,
         job::{Job, onbook_command},
         load,
-        mock::InProcessModel,
+        mock::{InProcessModel, WritingModel},
         options::Part,
         plan::{Deployment, is_cluster},
         process_stats::ProcessStats,
     },
     config,
     global::GlobalOptions,
-    setup::{self, ModelSetup},
+    setup::{self, FileEdits, ModelSetup},
 };
 
 /// A running Onbook, with the tenants that a case needs.
 pub struct Harness<'a> {
     pub job: &'a Job,
+    pub global: &'a GlobalOptions,
     pub home: &'a Path,
     pub tenants: Vec<BenchTenant>,
     /// The CPU and memory use of the processes that Onbook runs in.
@@ -48,28 +49,29 @@ impl<'a> Harness<'a> {
         let home = global.home.as_deref().ok_or("a case needs a home")?;
         let tenants = Vec::new();
         let stats = ProcessStats(Vec::new());
-        let mut harness = Self { job, home, tenants, stats, runtime: None, nodes: Vec::new() };
+        let mut harness =
+            Self { job, global, home, tenants, stats, runtime: None, nodes: Vec::new() };
         let count = job.case.tenants(&job.options);
         harness.tenants = match job.deployment() {
-            Deployment::InProcess => harness.start_in_process(global, count).await?,
-            Deployment::Spawned(nodes) => harness.spawn_servers(global, count, nodes).await?,
+            Deployment::InProcess => harness.start_in_process(count).await?,
+            Deployment::Spawned(nodes) => harness.spawn_servers(count, nodes).await?,
             Deployment::External => harness.connect_to_servers(count).await?,
         };
         Ok(harness)
     }
 
-    async fn start_in_process(
-        &mut self,
-        global: &GlobalOptions,
-        count: usize,
-    ) -> BenchResult<Vec<BenchTenant>> {
-        let runtime = setup::start_runtime(global, ModelSetup::Load, setup::FileEdits::Publish)
-            .await?
-            .runtime;
+    async fn start_in_process(&mut self, count: usize) -> BenchResult<Vec<BenchTenant>> {
+        let started = match self.job.case.part {
+            // Only where turns are resumed can a waiting session leave memory.
+            Part::Waiting => setup::start_server_runtime(self.global).await?,
+            _ => setup::start_runtime(self.global, ModelSetup::Load, FileEdits::Publish).await?,
+        };
+        let runtime = started.runtime;
         let open = async |index| {
             let (id, workspace) = self.tenant_id_and_workspace(index)?;
             let tenant = match self.job.case.part {
                 Part::Scaling => runtime.tenant(id).model(InProcessModel),
+                Part::Waiting => runtime.tenant(id).model(WritingModel),
                 _ => runtime.tenant(id),
             };
             BenchTenant::new(Backend::Embedded(tenant.open().await?), &workspace)
@@ -81,15 +83,9 @@ impl<'a> Harness<'a> {
         tenants
     }
 
-    async fn spawn_servers(
-        &mut self,
-        global: &GlobalOptions,
-        count: usize,
-        nodes: usize,
-    ) -> BenchResult<Vec<BenchTenant>> {
-        let runtime = setup::start_runtime(global, ModelSetup::Skip, setup::FileEdits::Publish)
-            .await?
-            .runtime;
+    async fn spawn_servers(&mut self, count: usize, nodes: usize) -> BenchResult<Vec<BenchTenant>> {
+        let runtime =
+            setup::start_runtime(self.global, ModelSetup::Skip, FileEdits::Publish).await?.runtime;
         let create_token = async |index| {
             let (id, workspace) = self.tenant_id_and_workspace(index)?;
             let tokens = runtime.tenant(id).open().await?.tokens();
@@ -106,13 +102,10 @@ impl<'a> Harness<'a> {
             if is_cluster(self.job.store.as_deref()) {
                 serve.env("ONBOOK_HOME", self.home_of_node(index, count)?);
             }
-            let mut node = serve.args(["serve", "--listen", "127.0.0.1:0"]).spawn()?;
-            let mut line = String::new();
-            BufReader::new(node.stdout.as_mut().ok_or("no pipe")?).read_line(&mut line).await?;
-            let url = line.trim().strip_prefix("listening on ").ok_or("a server did not start")?;
-            urls.push(url.to_owned());
+            let (node, url) = spawn_server(serve).await?;
+            urls.push(url.clone());
             self.stats.0.extend(node.id());
-            self.nodes.push((node, url.to_owned()));
+            self.nodes.push((node, url));
         }
         let tenant = |(token, workspace): (_, PathBuf)| {
             BenchTenant::new(Backend::Remote(RemoteTenant::new(&urls, token)), &workspace)
@@ -196,4 +189,13 @@ impl<'a> Harness<'a> {
             None => Ok(()),
         }
     }
+}
+
+/// Runs `program` as a server on a free port, and returns its URL once it listens.
+pub async fn spawn_server(mut program: Command) -> BenchResult<(Child, String)> {
+    let mut server = program.args(["serve", "--listen", "127.0.0.1:0"]).spawn()?;
+    let mut line = String::new();
+    BufReader::new(server.stdout.as_mut().ok_or("no pipe")?).read_line(&mut line).await?;
+    let url = line.trim().strip_prefix("listening on ").ok_or("a server did not start")?;
+    Ok((server, url.to_owned()))
 }

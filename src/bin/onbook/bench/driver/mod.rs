@@ -7,4 +7,8 @@ mod remote;
 mod session;
 mod tenant;
 
-pub use self::{harness::Harness, pool::SessionPool, session::BenchSession};
+pub use self::{
+    harness::{Harness, spawn_server},
+    pool::SessionPool,
+    session::BenchSession,
+};

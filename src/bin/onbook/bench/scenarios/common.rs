@@ -1,9 +1,17 @@
 //! What several scenarios share.
 
-use std::{io, time::Instant};
+use std::{
+    io,
+    time::{Duration, Instant},
+};
+
+use tokio::time::sleep;
 
 use crate::bench::{
-    driver::Harness, error::BenchResult, lower_bounds::LowerBound, measurements::Timer,
+    driver::Harness,
+    error::BenchResult,
+    lower_bounds::LowerBound,
+    measurements::{Measurements, Timer},
     process_stats::ProcessStats,
 };
 
@@ -38,4 +46,14 @@ pub fn check_all_converged(harness: &Harness<'_>, converged: usize, live: usize)
         return Err(format!("{converged} of {live} live sessions converged").into());
     }
     Ok(())
+}
+
+pub async fn measure_idle_cpu(harness: &Harness<'_>, out: &mut Measurements) {
+    let duration = harness.job.options.duration_or(10);
+    // Let the last commits and checkpoints finish first.
+    sleep((duration / 10).min(Duration::from_secs(1))).await;
+    let before = harness.stats.cpu_ms();
+    sleep(duration).await;
+    let core_fraction = (harness.stats.cpu_ms() - before) / (duration.as_secs_f64() * 1e3);
+    out.figure("CPU while idle", core_fraction * 100.0, "% of a core");
 }

@@ -8,6 +8,7 @@ mod sessions;
 mod soak;
 mod stored;
 mod turns;
+mod unfinished;
 
 use self::common::SMALL_PLUGIN_BYTES;
 use super::{driver::Harness, error::BenchResult, load, measurements::Measurements, options::Part};
@@ -30,6 +31,7 @@ pub async fn measure(harness: &Harness<'_>, out: &mut Measurements) -> BenchResu
         Part::Baseline | Part::Converge => converge::measure(harness, size, out).await,
         Part::Live => sessions::live(harness, size, out).await,
         Part::Dormant => sessions::dormant(harness, size, out).await,
+        Part::Waiting => unfinished::waiting(harness, size, out).await,
         Part::Stored => stored::measure(harness, size, out).await,
         Part::Connections => sessions::connections(harness, size, out).await,
         Part::History => history::measure(harness, size, out).await,

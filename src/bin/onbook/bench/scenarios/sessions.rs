@@ -1,10 +1,6 @@
 //! What sessions and connections cost while nothing happens.
 
-use std::time::Duration;
-
-use tokio::time::sleep;
-
-use super::common::{SMALL_PLUGIN_BYTES, check_all_converged};
+use super::common::{SMALL_PLUGIN_BYTES, check_all_converged, measure_idle_cpu};
 use crate::bench::{
     driver::{BenchSession, Harness},
     error::BenchResult,
@@ -91,14 +87,4 @@ pub async fn connections(
     out.figure("held, and then answered", timer.count() as f64, "connections");
     out.figure("open files and sockets", harness.stats.open_files(), "handles");
     Ok(())
-}
-
-async fn measure_idle_cpu(harness: &Harness<'_>, out: &mut Measurements) {
-    let duration = harness.job.options.duration_or(10);
-    // Let the last commits and checkpoints finish first.
-    sleep((duration / 10).min(Duration::from_secs(1))).await;
-    let before = harness.stats.cpu_ms();
-    sleep(duration).await;
-    let core_fraction = (harness.stats.cpu_ms() - before) / (duration.as_secs_f64() * 1e3);
-    out.figure("CPU while idle", core_fraction * 100.0, "% of a core");
 }

@@ -7,7 +7,7 @@ use tokio::signal::ctrl_c;
 
 use super::{
     editor::{EditorInput, LineEditor},
-    turn,
+    turn::{self, TurnSource},
     turn_options::TurnOptions,
 };
 use crate::{
@@ -151,7 +151,9 @@ impl Chat<'_> {
     }
 
     async fn send(&self, prompt: &str) -> CliResult {
-        let (outcome, _) = turn::run(self.session, prompt, self.options, self.output).await?;
+        let source = TurnSource::Prompt { text: prompt, key: None };
+        let (outcome, _) =
+            turn::run(self.tenant, self.session, source, self.options, self.output).await?;
         if outcome.stop == StopReason::Cancelled {
             self.output.note("Stopped.");
         }
@@ -200,7 +202,7 @@ impl Chat<'_> {
     async fn fork(&mut self) -> CliResult<String> {
         let fork = self.session.fork().await?;
         let source = std::mem::replace(self.session, fork);
-        source.unload().await;
+        onbook::internal::release_session(&source).await;
         Ok(format!("You are in a copy, {}. The original is {}.", self.session.id(), source.id()))
     }
 }

@@ -12,13 +12,14 @@ use std::{
 };
 
 use onbook::{
-    Error, ErrorCode, Origin, Session, SessionOptions, StopReason, Tenant, Warning,
+    Error, ErrorCode, Origin, Session, SessionOptions, StopReason, Tenant, TurnId, Warning,
     internal::{self, decode_text, folders},
 };
 use serde_json::json;
 
 use self::{
     permission::PermissionMode,
+    turn::TurnSource,
     turn_options::{TurnArgs, TurnOptions},
 };
 use super::plugin::{self, install};
@@ -37,6 +38,12 @@ pub struct RunArgs {
     /// Go on with this session
     #[arg(long, value_name = "ID")]
     pub session: Option<String>,
+    /// The same key again gives the same turn, and does not run it twice
+    #[arg(long, requires = "session")]
+    pub key: Option<String>,
+    /// Go on with this interrupted turn, from `session turns`
+    #[arg(long, value_name = "TURN", requires = "session", conflicts_with_all = ["prompt", "key"])]
+    pub resume: Option<TurnId>,
     /// Start in, or switch to, this mode
     #[arg(long, value_name = "ID")]
     pub mode: Option<String>,
@@ -61,7 +68,8 @@ pub async fn run(opened: &OpenedTenant, args: RunArgs, output: Output) -> CliRes
     let options = TurnOptions::new(&args.turn, PermissionMode::new(args.yes))?;
     let prints_json = output.json || options.output_schema.is_some();
     let prompt = match &args.prompt {
-        None if io::stdin().is_terminal() && !prints_json => None,
+        None if args.resume.is_some() => None,
+        None if io::stdin().is_terminal() && !prints_json && args.key.is_none() => None,
         None => Some(piped_prompt(limits.message_bytes).await?),
         Some(prompt) => Some(prompt.clone()),
     };
@@ -70,9 +78,13 @@ pub async fn run(opened: &OpenedTenant, args: RunArgs, output: Output) -> CliRes
     }
     let mut session = prepare_session(tenant, &args, output).await?;
     let history = folders::tenant(home, tenant.id()).join("history.txt");
+    let source = match (&prompt, args.resume) {
+        (Some(text), _) => Some(TurnSource::Prompt { text, key: args.key.as_deref() }),
+        (None, resumed) => resumed.map(TurnSource::Interrupted),
+    };
     let conversation = async {
-        match &prompt {
-            Some(prompt) => run_one_turn(&session, prompt, &options, output).await,
+        match source {
+            Some(source) => run_one_turn(tenant, &session, source, &options, output).await,
             None => chat::run(tenant, &mut session, history, &options, output).await,
         }
     };
@@ -83,12 +95,12 @@ pub async fn run(opened: &OpenedTenant, args: RunArgs, output: Output) -> CliRes
     };
 
     // Unloading stores the partial text of an interrupted answer.
-    session.unload().await;
+    internal::release_session(&session).await;
     let may_be_empty = args.session.is_none() && (prompt.is_none() || has_failed(&result));
     if may_be_empty && is_unanswered(&session).await {
         return result.and(session.delete().await.map_err(Into::into));
     }
-    match prompt {
+    match source {
         _ if output.json => {}
         Some(_) if has_failed(&result) => {}
         Some(_) => output.note(format_args!("session {}", session.id())),
@@ -135,16 +147,18 @@ async fn is_unanswered(session: &Session) -> bool {
 }
 
 async fn run_one_turn(
+    tenant: &Tenant,
     session: &Session,
-    prompt: &str,
+    source: TurnSource<'_>,
     options: &TurnOptions,
     output: Output,
 ) -> CliResult {
-    let (outcome, warnings) = turn::run(session, prompt, options, output).await?;
+    let (outcome, warnings) = turn::run(tenant, session, source, options, output).await?;
     let warning =
         |Warning { code, message, .. }: &Warning| json!({ "code": code, "message": message });
     let mut result = json!({
         "sessionId": session.id(),
+        "turnId": outcome.turn,
         "stopReason": outcome.stop,
         "text": outcome.text,
         "usage": outcome.usage,

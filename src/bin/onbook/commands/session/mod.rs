@@ -1,7 +1,9 @@
 //! `onbook session`.
 
 mod expire;
+mod messages;
 mod requests;
+mod turns;
 
 use std::{
     collections::BTreeSet,
@@ -30,6 +32,18 @@ pub enum SessionCommand {
     List,
     /// Show a session's settings and the history that its model can see
     Show { id: String },
+    /// Show a session's whole conversation, with its calls, approvals and failed turns
+    Messages { id: String },
+    /// Change a session's title
+    Rename { id: String, title: String },
+    /// List a session's turns, the newest first, with why each failed or what it waits for
+    Turns { id: String },
+    /// Cancel a session's turns, whichever process runs them
+    Cancel {
+        id: String,
+        /// Only this turn, from `session turns`
+        turn: Option<String>,
+    },
     /// List a session's model requests, the newest first
     Requests { id: String },
     /// Show what one model request held, and where each part came from
@@ -68,6 +82,19 @@ pub async fn run(
         SessionCommand::Expire(args) => expire::run(launcher, &args, output).await,
         SessionCommand::List => list(&sessions(launcher).await?, output).await,
         SessionCommand::Show { id } => show(&sessions(launcher).await?.get(id)?, output).await,
+        SessionCommand::Messages { id } => {
+            messages::list(&sessions(launcher).await?.get(id)?, output).await
+        }
+        SessionCommand::Rename { id, title } => {
+            sessions(launcher).await?.get(&id)?.set_title(&title).await?;
+            output.result(&json!({ "sessionId": id }), || [format!("Renamed session {id}.")])
+        }
+        SessionCommand::Turns { id } => {
+            turns::list(&sessions(launcher).await?.get(id)?, output).await
+        }
+        SessionCommand::Cancel { id, turn } => {
+            turns::cancel(&sessions(launcher).await?.get(id)?, turn.as_deref(), output).await
+        }
         SessionCommand::Requests { id } => {
             requests::list(&sessions(launcher).await?.get(id)?, output).await
         }

@@ -1,5 +1,7 @@
 //! Regressions and rare cases, each written out as a list of operations. All the checks apply.
 
+mod turns;
+
 use std::time::Duration;
 
 use onbook::{

@@ -1,16 +1,18 @@
 //! Everything that can be asked of a session, from any thread.
 
-use std::{path::PathBuf, pin::pin, sync::Arc};
+mod turns;
+
+use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, AgentInspection, Body, ChosenSettings, Effort, Entry, Error, ErrorCode, Generation,
-    Inspection, McpServer, Message, MessageId, ModelSettings, Outcome, Part, PluginUpdates,
-    RebuiltRequest, RequestSummary, Result, Reverted, Seq, SessionHeader, SessionId,
-    SessionSummary, Setting, Usage,
+    AgentId, AgentInspection, ChosenSettings, ClientTool, ConversationItem, Effort, Entry, Error,
+    ErrorCode, Generation, Inspection, McpServer, Message, MessageId, ModelSettings, Part,
+    PluginUpdates, RebuiltRequest, RequestSummary, Result, Reverted, Seq, SessionHeader, SessionId,
+    SessionSummary, Setting, ToolDeclarer, Usage,
 };
 use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
 
+pub use self::turns::TurnHandle;
 use super::{
     actor::{self, SessionDeps},
     load::{LogSource, NewSession},
@@ -19,19 +21,15 @@ use crate::{
     event_channel::{EventReceiver, EventSender, ListenerId},
     inspect,
     mailbox::{
-        ClientCommand, NewAgent, NewMessage, Reply, RevertAction, RunRequest, SessionCache,
-        SessionStatus, SessionView, Steered, Subscription, TurnKind, TurnOptions, TurnRequest,
-        read_fn,
+        ClientCommand, NewAgent, Reply, RevertAction, SessionCache, SessionStatus, SessionView,
+        Subscription, read_fn,
     },
     plugins::{ServiceCommand, mcp::wanted_servers},
     ports::{Request, StoreError},
-    state::{AgentState, SessionState, validate_import},
-    store::{export, session_error},
-    tenant::{SessionIndex, shut_down},
+    state::{AgentState, SessionState, UnfinishedTurns, title_of, validate_import},
+    store::{export, session_damaged, session_error},
+    tenant::SessionIndex,
 };
-
-/// The longest idempotency key, in bytes.
-const MAX_KEY: usize = 256;
 
 /// Refers to a session by its id. It does not keep the session in memory: a call wakes it.
 #[derive(Clone)]
@@ -48,35 +46,6 @@ pub struct LiveStatus {
     pub is_running: bool,
     /// The newest catalog that its main agent has caught up with.
     pub generation: Generation,
-}
-
-/// A turn that is running or queued. Dropping this does not cancel it.
-#[derive(Debug)]
-pub struct TurnHandle {
-    cancel: CancellationToken,
-    outcome: oneshot::Receiver<Result<Outcome>>,
-}
-
-impl TurnHandle {
-    pub fn cancel(&self) {
-        self.cancel.cancel();
-    }
-
-    pub async fn outcome(self) -> Result<Outcome> {
-        self.outcome.await.map_err(|_| shut_down())?
-    }
-
-    /// Cancels the turn if `signal` comes first.
-    pub async fn outcome_or_cancel(self, signal: impl Future) -> Result<Outcome> {
-        let cancel = self.cancel.clone();
-        let mut outcome = pin!(self.outcome());
-        tokio::select! {
-            biased;
-            outcome = &mut outcome => return outcome,
-            _ = signal => cancel.cancel(),
-        }
-        outcome.await
-    }
 }
 
 /// Creating and deleting.
@@ -133,15 +102,25 @@ impl SessionHandle {
 
     /// Cancels the session's turns and takes it out of memory.
     pub async fn unload(&self) {
+        if let Err(error) = self.cancel_if_waiting_in_store().await {
+            tracing::warn!(session = %self.id, "a turn that waits may not have been cancelled: {error}");
+        }
         self.close().await;
         self.unsubscribe_if_unloaded();
     }
 
+    /// Like [`unload`](Self::unload), but leaves the turns that another process can go on with.
+    pub async fn hand_over(&self) {
+        self.ask_if_live(ClientCommand::HandOver).await;
+        self.unsubscribe_if_unloaded();
+    }
+
     pub async fn delete(&self) -> Result<()> {
-        self.unload().await;
+        self.close().await;
+        self.unsubscribe_if_unloaded();
         self.deps.tenant.store.delete(&self.id).await?;
         // A call may have woken it in between.
-        self.unload().await;
+        self.close().await;
         self.forget();
         Ok(())
     }
@@ -165,6 +144,10 @@ impl SessionHandle {
         for agent in state.agents_mut() {
             agent.disown_request();
         }
+        // A copy must not repeat a call, so it takes no turn.
+        state.unfinished = UnfinishedTurns::default();
+        state.turn_keys.clear();
+        state.failed_turn = None;
         log.push(self.deps.tenant.store.entry(state.into_snapshot()));
         self.open(LogSource::Copy(log, cache)).await
     }
@@ -221,110 +204,6 @@ impl SessionHandle {
     }
 }
 
-/// Turns and messages.
-impl SessionHandle {
-    pub async fn prompt(
-        &self,
-        agent: AgentId,
-        parts: Vec<Part>,
-        options: TurnOptions,
-        events: Option<EventSender>,
-    ) -> Result<TurnHandle> {
-        self.queue_turn(
-            agent,
-            TurnKind::Prompt(self.user_message(parts)?, None),
-            options,
-            false,
-            events,
-        )
-        .await
-    }
-
-    /// A prompt for the main agent in which a leading `/name` invokes a command, if there is one.
-    pub async fn command(
-        &self,
-        parts: Vec<Part>,
-        options: TurnOptions,
-        events: Option<EventSender>,
-    ) -> Result<TurnHandle> {
-        self.queue_turn(
-            AgentId::MAIN,
-            TurnKind::Prompt(self.user_message(parts)?, None),
-            options,
-            true,
-            events,
-        )
-        .await
-    }
-
-    pub async fn compact(&self, agent: AgentId) -> Result<TurnHandle> {
-        self.queue_turn(agent, TurnKind::Compact, TurnOptions::default(), false, None).await
-    }
-
-    pub async fn has_command(&self, name: &str) -> Result<bool> {
-        self.ask(|reply| ClientCommand::HasCommand(name.to_owned(), reply)).await
-    }
-
-    pub async fn steer(&self, parts: Vec<Part>) -> Result<Steered> {
-        let message = NewMessage {
-            body: self.user_message(parts)?,
-            wakes: true,
-            key: None,
-            author: self.author.clone(),
-        };
-        Ok(self.ask(|reply| ClientCommand::SendMessage(message, reply)).await?.1)
-    }
-
-    pub async fn synthetic(&self, text: &str, wakes: bool, key: Option<&str>) -> Result<MessageId> {
-        self.user_message(vec![Part::Text(text.into())])?;
-        if key.is_some_and(|key| key.len() > MAX_KEY) {
-            return Err(Error::invalid(format!("a message's id may have {MAX_KEY} bytes")));
-        }
-        let body = Body::Synthetic(text.into());
-        let message =
-            NewMessage { body, wakes, key: key.map(Into::into), author: self.author.clone() };
-        Ok(self.ask(|reply| ClientCommand::SendMessage(message, reply)).await?.0)
-    }
-
-    pub async fn cancel(&self) {
-        self.ask_if_live(ClientCommand::Cancel).await;
-    }
-
-    async fn queue_turn(
-        &self,
-        agent: AgentId,
-        kind: TurnKind,
-        options: TurnOptions,
-        expands_command: bool,
-        events: Option<EventSender>,
-    ) -> Result<TurnHandle> {
-        options.settings.by_host.validate()?;
-        options.settings.by_user.validate()?;
-        let cancel = CancellationToken::new();
-        let (reply, outcome) = oneshot::channel();
-        let run = RunRequest { kind, options: options.into(), cancel: cancel.clone(), reply };
-        let turn = TurnRequest { agent, expands_command, events, author: self.author.clone(), run };
-        self.ask(|reply| ClientCommand::QueueTurn(turn.into(), reply)).await?;
-        Ok(TurnHandle { cancel, outcome })
-    }
-
-    /// Providers refuse blank text, so it is dropped here and never stored.
-    fn user_message(&self, mut parts: Vec<Part>) -> Result<Body> {
-        parts.retain(|part| !matches!(part, Part::Text(text) if text.is_blank()));
-        if parts.is_empty() {
-            return Err(Error::invalid("the message is empty; give it some text"));
-        }
-        let limit = self.deps.tenant.settings().limits.message_bytes;
-        if parts.iter().map(Part::bytes).sum::<usize>() > limit {
-            let message = format!("a message may have {limit} bytes; send a shorter one");
-            return Err(Error::new(ErrorCode::LimitExceeded, message));
-        }
-        let normalise =
-            |part| if let Part::Media(media) = part { media.normalise() } else { Ok(part) };
-        parts.into_iter().map(normalise).collect::<Result<_>>().map(Body::User)
-    }
-}
-
 /// Settings, history and agents.
 impl SessionHandle {
     pub async fn set_mode(&self, mode: &str) -> Result<()> {
@@ -356,6 +235,20 @@ impl SessionHandle {
 
     pub async fn set_profile(&self, name: &str) -> Result<()> {
         self.configure(Setting::Profile(name.into())).await
+    }
+
+    /// The title is put on one line, and cut to the length of one that comes from a prompt.
+    pub async fn set_title(&self, title: &str) -> Result<()> {
+        let title = title_of(&[Part::Text(title.into())]);
+        self.configure(Setting::Title(
+            title.ok_or_else(|| Error::invalid("the title is empty; give it some text"))?,
+        ))
+        .await
+    }
+
+    /// Replaces the client tools that `by` may change.
+    pub async fn set_client_tools(&self, tools: Vec<ClientTool>, by: ToolDeclarer) -> Result<()> {
+        self.ask(|reply| ClientCommand::SetClientTools(tools, by, reply)).await
     }
 
     pub async fn set_folders(&self, folders: Vec<PathBuf>) -> Result<()> {
@@ -396,7 +289,7 @@ impl SessionHandle {
     }
 
     pub async fn start_agent(&self, profile: &str) -> Result<AgentId> {
-        let new = NewAgent::Start { profile: profile.to_owned(), parent: None };
+        let new = NewAgent::Start { profile: profile.to_owned(), task: None };
         self.ask(|reply| ClientCommand::AddAgent(new, reply)).await
     }
 
@@ -490,6 +383,12 @@ impl SessionHandle {
     }
 
     /// Oldest first.
+    pub async fn conversation(&self) -> Result<Vec<ConversationItem>> {
+        let log = self.deps.tenant.store.whole_log(&self.id).await?;
+        inspect::conversation(log).map_err(session_damaged(&self.id))
+    }
+
+    /// Oldest first.
     pub async fn requests(&self) -> Result<Vec<RequestSummary>> {
         Ok(inspect::list(&self.deps.tenant.store.whole_log(&self.id).await?))
     }
@@ -550,10 +449,10 @@ impl SessionHandle {
         answer.await.map_err(|_| self.gone())?
     }
 
-    async fn ask_if_live(&self, command: fn(Reply<()>) -> ClientCommand) {
+    async fn ask_if_live<T>(&self, command: impl FnOnce(Reply<T>) -> ClientCommand) -> Option<T> {
         let (reply, answer) = oneshot::channel();
         self.deps.registry.send_if_live(&self.id, command(reply));
-        let _ = answer.await;
+        answer.await.ok()?.ok()
     }
 
     /// The error for a command that was dropped without a reply.
