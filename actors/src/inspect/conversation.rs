@@ -186,10 +186,10 @@ impl History {
                     self.start_turn(accepted.id, start);
                 }
             }
-            Record::TurnStarted { turn, start } => {
-                if state.unfinished.get(*turn).is_some_and(|it| it.agent == MAIN) {
-                    self.start_turn(*turn, *start);
-                }
+            Record::TurnStarted { turn, start }
+                if state.unfinished.get(*turn).is_some_and(|it| it.agent == MAIN) =>
+            {
+                self.start_turn(*turn, *start);
             }
             Record::TurnEnded { turn, end, .. } => self.end_turn(state, *turn, end, seq, at),
             Record::AgentStarted { parent: Some(parent), call: Some(call), .. } => {

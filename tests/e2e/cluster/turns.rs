@@ -74,11 +74,11 @@ async fn a_rolling_restart_finishes_turns_that_outlast_the_drain_with_no_client_
     // No answer ends until every node has been replaced.
     let gates = Vec::from_iter((0..SESSIONS * 4).map(|_| cluster.mock.hold()));
     let mut sessions = Vec::new();
-    for n in 0..SESSIONS {
+    for (n, gate) in gates.iter().enumerate().take(SESSIONS) {
         let mut client = cluster.client(n % 3).await;
         let id = client.session().await;
         client.send("session/prompt", prompt_params(&id, &format!("Long {n}"))).await;
-        with_timeout(gates[n].reached()).await;
+        with_timeout(gate.reached()).await;
         client.send("session/prompt", prompt_params(&id, "Queued")).await;
         let session = tenant.sessions().get(id).unwrap();
         wait_for_states(&session, [TurnStatus::Running, TurnStatus::Queued]).await;

@@ -116,8 +116,10 @@ impl TurnLoad {
         let mut total = 0;
         for (id, numbers) in &mut self.sessions {
             let turns = turns(client, id).await;
-            let has_ended =
-                |n: &usize| turns.iter().any(|turn| turn["key"] == n.to_string() && is_over(turn));
+            let has_ended = |n: &usize| {
+                let key = n.to_string();
+                turns.iter().any(|turn| turn["key"] == key && is_over(turn))
+            };
             let mut unfinished = Vec::from_iter(numbers.iter().copied().filter(|n| !has_ended(n)));
             while unfinished.len() < queue {
                 self.last_number += 1;

@@ -88,10 +88,10 @@ pub fn check_record(reference: &Reference, id: &SessionId, process: ProcessId, r
             let is_allowed = turns.always_allowed.contains(&*grant.tool);
             ensure!(is_allowed, "only a user allows a tool always", "{id}: {grant:?}");
         }
-        Record::MessageAppended { body: body @ Body::Tool(result), .. } => {
-            if turns.inputs_of(&result.call).any(InputModel::is_allowed) {
-                cover_result_after_approval(&body.text());
-            }
+        Record::MessageAppended { body: body @ Body::Tool(result), .. }
+            if turns.inputs_of(&result.call).any(InputModel::is_allowed) =>
+        {
+            cover_result_after_approval(&body.text());
         }
         _ => {}
     }

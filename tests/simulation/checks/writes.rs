@@ -222,11 +222,11 @@ pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
             Record::AgentEnded { .. } => {
                 session.observed.templates_changed_at = Some(Instant::now())
             }
-            Record::TurnEnded { turn, .. } => {
-                if session.turns.all.get(turn).is_some_and(|turn| turn.has_started) {
-                    for agent in session.agents.values_mut() {
-                        agent.observed.must_keep = MustKeep::default();
-                    }
+            Record::TurnEnded { turn, .. }
+                if session.turns.all.get(turn).is_some_and(|turn| turn.has_started) =>
+            {
+                for agent in session.agents.values_mut() {
+                    agent.observed.must_keep = MustKeep::default();
                 }
             }
             Record::Snapshot(_) => cover("snapshot"),
