@@ -5,6 +5,7 @@ test("a conversation continues after the server restarts", async ({ app, page, s
   model
     .reply("Before.")
     .reply("Cut sh", new Promise(() => {}))
+    .reply("Resumed.")
     .reply("After.");
   await app.newSession();
   await app.runTurn("One");
@@ -15,7 +16,7 @@ test("a conversation continues after the server restarts", async ({ app, page, s
   await expect(page.getByText("Reconnecting…")).toBeVisible();
   await server.start();
   await app.button("Send").click();
-  await expect(app.rows).toHaveText(["One", "Before.", "Two", "Three", "After."]);
+  await expect(app.rows).toHaveText(["One", "Before.", "Two", "Resumed.", "Three", "After."]);
 });
 
 test("a disconnect in the middle of an answer neither loses nor duplicates text", async ({

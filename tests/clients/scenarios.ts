@@ -130,27 +130,40 @@ export const commonScenarios: Scenarios = {
   },
 
   async "errors carry a JSON-RPC code and an Onbook code"({ env, editor, sessionId }) {
-    const assertFails = (
-      method: string,
-      params: object,
-      code: number,
-      onbookCode: string,
-      more = {},
-    ) =>
-      assert.rejects(editor.agent.request(method, params), {
-        code,
-        data: { code: onbookCode, ...more },
-      });
+    const assertFails = (method: string, params: object, code: number, onbookCode: string) =>
+      assert.rejects(editor.agent.request(method, params), { code, data: { code: onbookCode } });
     const prompt = [{ type: "text", text: "Go" }];
     env.model.setReplies(errorReply("no"));
-    await assertFails("session/prompt", { sessionId, prompt }, -32603, "model-error", {
-      kind: "bad-request",
-      status: 400,
+    const failed = editor.agent.request("session/prompt", { sessionId, prompt });
+    await assert.rejects(failed, (error: { code: number; data: Record<string, unknown> }) => {
+      const { turnId, ...cause } = error.data;
+      assert.equal(error.code, -32603);
+      assert.equal(typeof turnId, "string");
+      assert.deepEqual(cause, { code: "model-error", kind: "bad-request", status: 400 });
+      return true;
     });
     await assertFails("session/prompt", { sessionId: "none", prompt }, -32002, "session-not-found");
     await assertFails("session/set_mode", { sessionId, modeId: "none" }, -32602, "mode-not-found");
     await assertFails("session/new", {}, -32602, "invalid-input");
     await assertFails("logout", {}, -32601, "invalid-input");
+  },
+
+  async "a client's tool is called, and answered by id"({ env, editor, sessionId }) {
+    const tools = [{ name: "locate", effect: "read" }];
+    await editor.agent.request("_onbook/session/set_tools", { sessionId, tools });
+    env.model.setReplies(toolCallReply({ locate: {} }), textReply("In Oslo."));
+    const prompt = [{ type: "text", text: "Where?" }];
+    const turn = editor.agent.request("session/prompt", { sessionId, prompt });
+    const { id, turnId } = await editor.waitFor(
+      () => editor.onbookNotifications.find((it) => it.input)?.input,
+    );
+
+    // A turn that has not ended is only followed.
+    await editor.agent.request("_onbook/turn/resume", { sessionId, turnId });
+    const answer = () => editor.agent.request("_onbook/input/answer", { id, result: "Oslo" });
+    await answer();
+    assert.equal(((await turn) as acp.PromptResponse).stopReason, "end_turn");
+    await assert.rejects(answer(), /has been answered/);
   },
 
   async "an unsupported MCP server produces a notice"({ env, editor }) {

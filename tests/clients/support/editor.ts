@@ -5,7 +5,12 @@ import * as acp from "@agentclientprotocol/sdk";
 import type { Transport } from "./transports.ts";
 
 type UpdateOfKind<Kind> = acp.SessionUpdate & { sessionUpdate: Kind };
-type OnbookNotification = { sessionId: string; event?: string; code?: string };
+type OnbookNotification = {
+  sessionId: string;
+  event?: string;
+  code?: string;
+  input?: { id: string; turnId: string };
+};
 
 export class TestEditor {
   readonly updates: acp.SessionNotification[] = [];
