@@ -24,7 +24,7 @@ const FORGET_AFTER: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct SharedBackoff {
     /// Locked because the turns of all tenants, on all workers, may share an endpoint.
-    outages: Mutex<BTreeMap<EndpointKey, Outage>>,
+    outages: Mutex<BTreeMap<EndpointKey, EndpointOutage>>,
     /// Spares requests the lock while no endpoint is failing.
     has_outages: AtomicBool,
 }
@@ -34,7 +34,7 @@ pub struct SharedBackoff {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EndpointKey(u64, u64);
 
-struct Outage {
+struct EndpointOutage {
     since: Instant,
     /// The end of the wait that the server has asked for.
     not_before: Instant,
@@ -56,7 +56,7 @@ impl EndpointKey {
     }
 }
 
-impl Outage {
+impl EndpointOutage {
     fn interval(&self, now: Instant) -> Duration {
         ((now - self.since) / 2).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
     }
@@ -94,7 +94,7 @@ impl SharedBackoff {
         now: Instant,
     ) {
         let mut outages = self.outages.lock();
-        let new = Outage { since: now, not_before: now, next_test: now, failure };
+        let new = EndpointOutage { since: now, not_before: now, next_test: now, failure };
         let outage = outages.entry(key).or_insert(new);
         let asked = failure.retry_after.filter(|wait| *wait <= longest_wait);
         outage.not_before = outage.not_before.max(now + asked.unwrap_or_default());
@@ -114,7 +114,7 @@ impl SharedBackoff {
         &self,
         key: EndpointKey,
         now: Instant,
-        work: impl FnOnce(&mut Outage) -> T,
+        work: impl FnOnce(&mut EndpointOutage) -> T,
     ) -> Option<T> {
         if !self.has_outages.load(Relaxed) {
             return None;

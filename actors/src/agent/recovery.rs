@@ -22,7 +22,7 @@ pub enum RefusalCause {
 }
 
 #[derive(Debug)]
-pub struct Recovery {
+pub struct LighterRequestSearch {
     cause: RefusalCause,
     /// What was left out when the search's earlier errors stopped. Every further trial leaves it
     /// out too.
@@ -44,7 +44,7 @@ impl RefusalCause {
     }
 }
 
-impl Recovery {
+impl LighterRequestSearch {
     /// Starts a search, or goes on from an `earlier` one whose last trial met this new cause.
     pub fn new(cause: RefusalCause, trials: Vec<Trial>, earlier: Option<&Self>) -> Self {
         let mut untried = VecDeque::from(trials);
@@ -126,13 +126,13 @@ mod tests {
         vec![Omission::Content(MessageId::at(number))]
     }
 
-    fn all(mut recovery: Recovery) -> Vec<Trial> {
+    fn all(mut recovery: LighterRequestSearch) -> Vec<Trial> {
         std::iter::from_fn(|| recovery.advance().then(|| recovery.trial())).collect()
     }
 
     #[test]
     fn an_unexplained_refusal_must_happen_twice_before_anything_is_left_out() {
-        let search = |failure, trials| all(Recovery::new(cause(failure), trials, None));
+        let search = |failure, trials| all(LighterRequestSearch::new(cause(failure), trials, None));
         assert_eq!(search(Failure::BadRequest, vec![trial(1)]), [vec![], trial(1)]);
         assert_eq!(search(Failure::BadMedia, vec![trial(1)]), [trial(1)]);
         assert!(search(Failure::BadRequest, vec![]).is_empty());
@@ -140,18 +140,23 @@ mod tests {
 
     #[test]
     fn a_new_cause_keeps_the_trial_that_ended_the_old_one() {
-        let mut first = Recovery::new(cause(Failure::BadTool), vec![trial(1), trial(2)], None);
+        let mut first =
+            LighterRequestSearch::new(cause(Failure::BadTool), vec![trial(1), trial(2)], None);
         first.advance();
         assert!(
             first.persists(&cause(Failure::BadTool)) && !first.persists(&cause(Failure::BadMedia))
         );
-        let second = Recovery::new(cause(Failure::BadMedia), vec![trial(3)], Some(&first));
+        let second =
+            LighterRequestSearch::new(cause(Failure::BadMedia), vec![trial(3)], Some(&first));
         assert_eq!(all(second), [[trial(1), trial(3)].concat()]);
     }
 
     #[test]
     fn a_search_is_bounded() {
         let trials = (0..1000).map(trial).collect();
-        assert_eq!(all(Recovery::new(RefusalCause::Declined, trials, None)).len(), MAX_TRIALS);
+        assert_eq!(
+            all(LighterRequestSearch::new(RefusalCause::Declined, trials, None)).len(),
+            MAX_TRIALS
+        );
     }
 }

@@ -6,7 +6,7 @@ use onbook_protocol::{Body, Media, Message, Omission, Seq};
 
 use super::recovery::RefusalCause;
 use crate::{
-    ports::{Culprit, Failure},
+    ports::{Failure, RefusedPart},
     state::{AgentState, OutgoingRequest, RequestSpec, TurnMessages, tool_omission},
 };
 
@@ -31,13 +31,13 @@ pub fn trials(
     let tools = request.tools().definitions();
 
     let named = match &error.culprit {
-        Some(Culprit::Tool(name)) => {
+        Some(RefusedPart::Tool(name)) => {
             tools.clone().find(|tool| tool.name == *name).map(|tool| vec![tool_omission(tool)])
         }
-        Some(Culprit::Media(hash)) => {
+        Some(RefusedPart::Media(hash)) => {
             media.iter().find(|it| it.base64.hash() == *hash).map(|it| without(&[it]))
         }
-        Some(Culprit::OutputSchema) => schema.clone(),
+        Some(RefusedPart::OutputSchema) => schema.clone(),
         None => None,
     };
     let mut trials = match (named, error.failure) {
@@ -216,7 +216,7 @@ mod tests {
             trials_for(&session, ModelError::new(Failure::BadSeal, "no")),
             [[Omission::Reasoning(new..=new)], [Omission::Reasoning(old..=new)]]
         );
-        let culprit = Some(Culprit::Tool("read".to_owned()));
+        let culprit = Some(RefusedPart::Tool("read".to_owned()));
         let named = ModelError { culprit, ..ModelError::new(Failure::BadTool, "no") };
         let read = session.state.main.binding.tools.get("read").unwrap();
         assert_eq!(trials_for(&session, named), [[tool_omission(read)]]);

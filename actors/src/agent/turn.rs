@@ -7,7 +7,7 @@ use onbook_protocol::{Error, ErrorCode, OnStale, Result, StopReason, Text, Warni
 use super::{
     answer_checks::{AnswerChecks, AnswerVerdict, ModelReply},
     compaction::{Summariser, SummaryProgress},
-    recovery::{Recovery, RefusalCause},
+    recovery::{LighterRequestSearch, RefusalCause},
     retry::{Retries, RetryContext},
     turn_state::{
         AttemptOptions, CatalogWait, CompactionKind, CompactionStage, RequestOptions, TurnEvent,
@@ -37,7 +37,7 @@ pub struct Turn {
     may_compact_early: bool,
     overflows: usize,
     compaction: Option<Box<RunningCompaction>>,
-    recovery: Option<Box<Recovery>>,
+    recovery: Option<Box<LighterRequestSearch>>,
     retries: Retries,
     /// The context of the last failed attempt, for when a search for a lighter request ends.
     retry_context: Option<RetryContext>,
@@ -133,7 +133,8 @@ impl Turn {
             }
             (BackingOff(_), Done) => self.attempt(),
             (FindingSuspects(cause), Suspects(trials)) => {
-                self.recovery = Some(Recovery::new(cause, trials, self.recovery.as_deref()).into());
+                self.recovery =
+                    Some(LighterRequestSearch::new(cause, trials, self.recovery.as_deref()).into());
                 self.next_trial()
             }
             (Correcting { is_last: true, .. }, Done) => end(Ok(StopReason::MaxTokens)),
@@ -219,7 +220,7 @@ impl Turn {
             allow_stale: self.freshness == Freshness::Stale,
             may_compact: self.may_compact_early,
             may_update_tools: self.may_update_tools,
-            trial: self.recovery.as_deref().map(Recovery::trial).unwrap_or_default(),
+            trial: self.recovery.as_deref().map(LighterRequestSearch::trial).unwrap_or_default(),
         })
     }
 

@@ -16,20 +16,20 @@ const MAIN: AgentId = AgentId::MAIN;
 
 /// What people read, oldest first.
 pub fn conversation(log: Vec<Entry>) -> Result<Vec<ConversationItem>, ReplayError> {
-    let History { entries, mut approvals, .. } = History::read(log)?;
+    let ConversationLog { entries, mut approvals, .. } = ConversationLog::read(log)?;
     let mut results = HashMap::new();
     let mut items = Vec::new();
     for HistoryEntry { content, at, turn } in entries {
         let item = match content {
-            Content::Message(Message { body: Body::Tool(result), .. }) => {
+            EntryContent::Message(Message { body: Body::Tool(result), .. }) => {
                 results.insert(result.call.clone(), ConversationResult::of(&result, at));
                 None
             }
-            Content::Message(message) | Content::Request(message) => {
+            EntryContent::Message(message) | EntryContent::Request(message) => {
                 ConversationItem::of(&message, at)
             }
-            Content::Note(_) => None,
-            Content::Failure(item) => Some(*item),
+            EntryContent::Note(_) => None,
+            EntryContent::Failure(item) => Some(*item),
         };
         if let Some(mut item) = item {
             item.turn_id = turn;
@@ -52,16 +52,16 @@ pub fn history_events(
     header: &Arc<SessionHeader>,
 ) -> Result<Vec<Event>, ReplayError> {
     let event = |entry: HistoryEntry| match entry.content {
-        Content::Message(message) | Content::Request(message) | Content::Note(message) => {
-            Some(Stored::event(message, header))
-        }
-        Content::Failure(item) => item.error.map(|error| Event::Ended(Err(error))),
+        EntryContent::Message(message)
+        | EntryContent::Request(message)
+        | EntryContent::Note(message) => Some(Stored::event(message, header)),
+        EntryContent::Failure(item) => item.error.map(|error| Event::Ended(Err(error))),
     };
-    Ok(History::read(log)?.entries.into_iter().filter_map(event).collect())
+    Ok(ConversationLog::read(log)?.entries.into_iter().filter_map(event).collect())
 }
 
 #[derive(Default)]
-struct History {
+struct ConversationLog {
     /// In the model's order, since that decides what a revert removes.
     entries: Vec<HistoryEntry>,
     /// The messages that wait for the open step.
@@ -79,12 +79,12 @@ struct History {
 }
 
 struct HistoryEntry {
-    content: Content,
+    content: EntryContent,
     at: Moment,
     turn: Option<TurnId>,
 }
 
-enum Content {
+enum EntryContent {
     Message(Message),
     /// A message that asks for an answer, and may come before the turn that gives it.
     Request(Message),
@@ -96,10 +96,10 @@ enum Content {
 impl HistoryEntry {
     fn message(&self) -> Option<&Message> {
         match &self.content {
-            Content::Message(message) | Content::Request(message) | Content::Note(message) => {
-                Some(message)
-            }
-            Content::Failure(_) => None,
+            EntryContent::Message(message)
+            | EntryContent::Request(message)
+            | EntryContent::Note(message) => Some(message),
+            EntryContent::Failure(_) => None,
         }
     }
 
@@ -108,7 +108,7 @@ impl HistoryEntry {
     }
 }
 
-impl History {
+impl ConversationLog {
     fn read(log: Vec<Entry>) -> Result<Self, ReplayError> {
         let times = Vec::from_iter(log.iter().map(|entry| Moment::new(entry.at, 0)));
         let mut history = Self::default();
@@ -118,7 +118,9 @@ impl History {
         history.entries.append(&mut history.held);
         // A turn that has been resumed by hand is no longer interrupted.
         history.entries.retain(|entry| match (&entry.content, &entry.turn) {
-            (Content::Failure(item), Some(turn)) => history.accepted_at.get(turn) < Some(&item.id),
+            (EntryContent::Failure(item), Some(turn)) => {
+                history.accepted_at.get(turn) < Some(&item.id)
+            }
             _ => true,
         });
         for input in state.unfinished.open_inputs() {
@@ -145,9 +147,9 @@ impl History {
                     && key.is_none()
                     && (!wakes || self.retracted_notes.contains(body));
                 let entry = entry(match message(body.clone()) {
-                    message if is_note => Content::Note(message),
-                    message if *wakes => Content::Request(message),
-                    message => Content::Message(message),
+                    message if is_note => EntryContent::Note(message),
+                    message if *wakes => EntryContent::Request(message),
+                    message => EntryContent::Message(message),
                 });
                 if is_step_open && !matches!(body, Body::Tool(_)) {
                     self.held.push(entry);
@@ -161,16 +163,17 @@ impl History {
                 if state.main.step == StepState::Asking =>
             {
                 self.retracted_notes.clear();
-                self.entries.push(entry(Content::Message(message(Body::Model(answer.clone())))));
+                self.entries
+                    .push(entry(EntryContent::Message(message(Body::Model(answer.clone())))));
             }
             Record::Compacted { agent: MAIN, summary, .. } => {
                 let checkpoint = message(Body::Checkpoint(summary.clone()));
-                self.entries.push(entry(Content::Message(checkpoint)));
+                self.entries.push(entry(EntryContent::Message(checkpoint)));
             }
             Record::Retracted { agent: MAIN, at: first } => {
                 let removed = self.remove_from(*first, None).into_iter();
                 let notes = removed.filter_map(|entry| match entry.content {
-                    Content::Note(note) => Some(note.body),
+                    EntryContent::Note(note) => Some(note.body),
                     _ => None,
                 });
                 self.retracted_notes = notes.collect();
@@ -223,7 +226,7 @@ impl History {
             if matches!(message.body, Body::Model(_) | Body::Tool(_)) {
                 break;
             }
-            if message.id.seq() > start || matches!(entry.content, Content::Request(_)) {
+            if message.id.seq() > start || matches!(entry.content, EntryContent::Request(_)) {
                 entry.turn = Some(turn);
             }
         }
@@ -246,7 +249,7 @@ impl History {
         }
         item.error = Some(error);
         self.entries.push(HistoryEntry {
-            content: Content::Failure(item.into()),
+            content: EntryContent::Failure(item.into()),
             at,
             turn: Some(id),
         });

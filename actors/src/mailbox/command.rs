@@ -86,7 +86,7 @@ impl Message for Command {
 }
 
 pub enum ClientCommand {
-    QueueTurn(Box<TurnRequest>, Reply<Acceptance>),
+    QueueTurn(Box<TurnRequest>, Reply<TurnReceipt>),
     SendMessage(NewMessage, Reply<(MessageId, Steered)>),
     Configure(Setting, Reply<()>),
     SetUserSettings(ModelSettings, Reply<()>),
@@ -171,7 +171,8 @@ pub enum TurnIntent {
     Follow,
 }
 
-pub enum Acceptance {
+/// What a session replies to a request for a turn.
+pub enum TurnReceipt {
     /// The request is a new turn, or has joined one that has not ended.
     Unfinished(Option<TurnId>, TurnCanceller),
     /// Its key is that of a turn which this process does not run.

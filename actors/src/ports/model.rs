@@ -221,12 +221,12 @@ pub struct ModelError {
     pub status: Option<u16>,
     /// The part of the request that the server named.
     #[doc(hidden)]
-    pub culprit: Option<Culprit>,
+    pub culprit: Option<RefusedPart>,
 }
 
 /// A part of a request that a server has refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Culprit {
+pub enum RefusedPart {
     /// The tool with this name.
     Tool(String),
     /// The image, audio or file whose base64 has this hash.

@@ -24,7 +24,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 /// poll in this many looks for those. It is rare, because it lists every turn that is running here.
 const POLLS_PER_SWEEP: u32 = 20;
 
-struct Poller {
+struct DueSessionPoller {
     tenants: Arc<TenantOpener>,
     /// By slot, with the end of each pause.
     paused_sessions: BTreeMap<u64, Instant>,
@@ -36,7 +36,7 @@ struct Poller {
 /// Runs on a worker until that stops.
 pub async fn poll(tenants: Arc<TenantOpener>) {
     let deps = tenants.deps.clone();
-    let mut poller = Poller {
+    let mut poller = DueSessionPoller {
         tenants,
         paused_sessions: BTreeMap::new(),
         closed_tenants: BTreeMap::new(),
@@ -50,7 +50,7 @@ pub async fn poll(tenants: Arc<TenantOpener>) {
     }
 }
 
-impl Poller {
+impl DueSessionPoller {
     async fn poll_once(&mut self, is_sweep: bool) {
         let deps = self.tenants.deps.clone();
         self.paused_sessions.retain(|_, until| Instant::now() < *until);

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use super::{
     load::{self, LoadedSession, LogSource},
     lru::{LivePermit, SessionLru},
-    open_session::{Closing, OpenSession},
+    open_session::{CloseMode, OpenSession},
     registry::SessionRegistry,
 };
 use crate::{
@@ -285,7 +285,7 @@ impl SessionActor {
             let is_shutdown =
                 self.registry.is_closed() && !session.link.tenant.deleted.is_cancelled();
             let cancels = matches!(close, Some(ClientCommand::Close(_))) && !is_shutdown;
-            session.begin_closing(if cancels { Closing::Cancel } else { Closing::HandOver });
+            session.begin_closing(if cancels { CloseMode::Cancel } else { CloseMode::HandOver });
             self.phase = SessionPhase::Closing { session, held: Vec::from_iter(close) };
             self.close_if_done(ctx);
         }

@@ -17,7 +17,7 @@ use crate::{
 
 /// Who can still let a call run, once the policy and the `PreToolUse` hooks have been asked.
 #[derive(Debug, PartialEq)]
-enum Decider {
+enum ApprovalAuthority {
     /// It needs no approval.
     Nobody,
     HookOrUser,
@@ -27,14 +27,19 @@ enum Decider {
 
 /// Hooks can make a call ask, or spare it from asking unless the policy insists. Only the policy
 /// can approve a plan in place of the user.
-fn decider(verdict: &Verdict, hooks: &HookDecision, is_plan: bool, is_granted: bool) -> Decider {
+fn authority(
+    verdict: &Verdict,
+    hooks: &HookDecision,
+    is_plan: bool,
+    is_granted: bool,
+) -> ApprovalAuthority {
     match (verdict, hooks) {
-        (Verdict::AskAdmin, _) => Decider::Admin,
-        (_, HookDecision::Ask) | (Verdict::Ask, _) => Decider::User,
-        (Verdict::Allow, _) => Decider::Nobody,
-        _ if is_plan => Decider::User,
-        _ if is_granted || *hooks == HookDecision::Allow => Decider::Nobody,
-        _ => Decider::HookOrUser,
+        (Verdict::AskAdmin, _) => ApprovalAuthority::Admin,
+        (_, HookDecision::Ask) | (Verdict::Ask, _) => ApprovalAuthority::User,
+        (Verdict::Allow, _) => ApprovalAuthority::Nobody,
+        _ if is_plan => ApprovalAuthority::User,
+        _ if is_granted || *hooks == HookDecision::Allow => ApprovalAuthority::Nobody,
+        _ => ApprovalAuthority::HookOrUser,
     }
 }
 
@@ -50,14 +55,14 @@ pub async fn needed_approver(
     let is_granted = call.effect == Effect::Read
         || matches!(allowed.tool, Tool::Client(_, ToolDeclarer::Page))
         || cx.turn.read(move |view, _| view.state.has_grant(&wanted)).await.map_err(|_| NOT_RUN)?;
-    let decider = decider(&verdict, hooks, matches!(allowed.tool, Tool::ExitPlan), is_granted);
-    if decider == Decider::Nobody {
+    let authority = authority(&verdict, hooks, matches!(allowed.tool, Tool::ExitPlan), is_granted);
+    if authority == ApprovalAuthority::Nobody {
         return Ok(None);
     }
     let output = cx.ask_hooks(HookPayload::PermissionRequest { call }).await?;
-    Ok(match decider {
-        Decider::Admin => Some(Approver::Admin),
-        Decider::HookOrUser if output.decision == HookDecision::Allow => None,
+    Ok(match authority {
+        ApprovalAuthority::Admin => Some(Approver::Admin),
+        ApprovalAuthority::HookOrUser if output.decision == HookDecision::Allow => None,
         _ => Some(Approver::User),
     })
 }
@@ -177,19 +182,19 @@ mod tests {
     fn hooks_can_add_or_spare_a_question_and_only_the_policy_can_approve_a_plan() {
         // The verdict, the hooks' decision, whether it is a plan, and whether it is allowed always.
         let cases = [
-            (Verdict::Usual, HookDecision::None, false, false, Decider::HookOrUser),
-            (Verdict::Usual, HookDecision::None, false, true, Decider::Nobody),
-            (Verdict::Usual, HookDecision::Allow, false, false, Decider::Nobody),
-            (Verdict::Usual, HookDecision::Ask, false, true, Decider::User),
-            (Verdict::Allow, HookDecision::Ask, false, true, Decider::User),
-            (Verdict::Ask, HookDecision::Allow, false, true, Decider::User),
-            (Verdict::AskAdmin, HookDecision::Allow, false, true, Decider::Admin),
-            (Verdict::Usual, HookDecision::Allow, true, true, Decider::User),
-            (Verdict::Allow, HookDecision::None, true, true, Decider::Nobody),
+            (Verdict::Usual, HookDecision::None, false, false, ApprovalAuthority::HookOrUser),
+            (Verdict::Usual, HookDecision::None, false, true, ApprovalAuthority::Nobody),
+            (Verdict::Usual, HookDecision::Allow, false, false, ApprovalAuthority::Nobody),
+            (Verdict::Usual, HookDecision::Ask, false, true, ApprovalAuthority::User),
+            (Verdict::Allow, HookDecision::Ask, false, true, ApprovalAuthority::User),
+            (Verdict::Ask, HookDecision::Allow, false, true, ApprovalAuthority::User),
+            (Verdict::AskAdmin, HookDecision::Allow, false, true, ApprovalAuthority::Admin),
+            (Verdict::Usual, HookDecision::Allow, true, true, ApprovalAuthority::User),
+            (Verdict::Allow, HookDecision::None, true, true, ApprovalAuthority::Nobody),
         ];
         for (verdict, hooks, is_plan, is_granted, expected) in cases {
             assert_eq!(
-                decider(&verdict, &hooks, is_plan, is_granted),
+                authority(&verdict, &hooks, is_plan, is_granted),
                 expected,
                 "{verdict:?} {hooks:?}"
             );

@@ -7,9 +7,9 @@ use reqwest::header::{AUTHORIZATION, HeaderMap};
 
 use super::{
     chat::frames::ChatDecoder,
-    http::{Adaptation, Endpoint, LearnedOptions, ModelPost},
+    http::{Endpoint, LearnedOptions, ModelPost, OptionLearner},
     provider::{ProviderCore, shared_builder_methods},
-    recipe::{Encoder, Recipe},
+    recipe::{Encoder, EncodingSettings},
     responses::frames::ResponsesDecoder,
     vendors::{CHAT_ADAPTATIONS, RESPONSES_ADAPTATIONS, Vendor},
     wire_options::{WireOption, WireOptions},
@@ -99,7 +99,7 @@ impl OpenAi {
         self
     }
 
-    fn current_recipe(&self) -> Recipe {
+    fn current_recipe(&self) -> EncodingSettings {
         let (encoder, mut options) = match self.api {
             OpenAiApi::Responses => (Encoder::Responses1, WireOptions::default()),
             OpenAiApi::ChatCompletions => (Encoder::Chat2, self.core.vendor.chat_options),
@@ -112,10 +112,10 @@ impl OpenAi {
 
     /// Another turn may have learned an option since this request was recorded. The recorded options
     /// count, so that the request can be rebuilt exactly.
-    fn recipe_for(&self, request: &Request<'_>) -> Recipe {
+    fn recipe_for(&self, request: &Request<'_>) -> EncodingSettings {
         let current = self.current_recipe();
-        let recorded = Recipe::stored_options(current.encoder, request.recipe);
-        Recipe { options: recorded.unwrap_or(current.options), ..current }
+        let recorded = EncodingSettings::stored_options(current.encoder, request.recipe);
+        EncodingSettings { options: recorded.unwrap_or(current.options), ..current }
     }
 
     fn headers(&self) -> Result<HeaderMap, ModelError> {
@@ -139,7 +139,7 @@ impl Model for OpenAi {
             endpoint: self.core.endpoint.clone(),
             headers: self.headers(),
             body: recipe.encode(&self.core.name, &request),
-            adaptation: Some(Adaptation { wordings, used: recipe.options, learned }),
+            adaptation: Some(OptionLearner { wordings, used: recipe.options, learned }),
         };
         match self.api {
             OpenAiApi::Responses => post.stream(ResponsesDecoder::default()),

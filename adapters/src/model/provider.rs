@@ -9,7 +9,7 @@ use reqwest::header::HeaderMap;
 use super::{
     extra_body::ExtraBody,
     http::Endpoint,
-    recipe::{Encoder, Recipe},
+    recipe::{Encoder, EncodingSettings},
     vendors::Vendor,
     window_cache::WindowCache,
     window_lookup::{WindowLookup, WindowRoute},
@@ -49,8 +49,8 @@ impl ProviderCore {
         Arc::make_mut(&mut self.endpoint)
     }
 
-    pub fn recipe(&self, encoder: Encoder, options: WireOptions) -> Recipe {
-        Recipe {
+    pub fn recipe(&self, encoder: Encoder, options: WireOptions) -> EncodingSettings {
+        EncodingSettings {
             encoder,
             model: self.model.clone(),
             max_output_tokens: self.options.settings.max_output_tokens,

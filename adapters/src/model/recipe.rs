@@ -38,8 +38,9 @@ const ENCODER_NAMES: [(Encoder, &str); 5] = [
     (Encoder::Responses1, "responses1"),
 ];
 
+/// A model's recipe, parsed.
 #[derive(Debug, PartialEq)]
-pub struct Recipe {
+pub struct EncodingSettings {
     pub encoder: Encoder,
     /// The server's name for the model.
     pub model: Text,
@@ -50,7 +51,7 @@ pub struct Recipe {
     pub extra_body: ExtraBody,
 }
 
-impl Recipe {
+impl EncodingSettings {
     /// The body of `request`, for the model that sessions call `name`.
     pub fn encode(&self, name: &str, request: &Request<'_>) -> String {
         match self.encoder {
@@ -137,8 +138,13 @@ fn implied_model(name: &str) -> &str {
 mod tests {
     use super::{Encoder::*, WireOption::*, *};
 
-    fn recipe(encoder: Encoder, model: &str, cap: Option<u64>, options: &[WireOption]) -> Recipe {
-        Recipe {
+    fn recipe(
+        encoder: Encoder,
+        model: &str,
+        cap: Option<u64>,
+        options: &[WireOption],
+    ) -> EncodingSettings {
+        EncodingSettings {
             encoder,
             model: model.into(),
             max_output_tokens: cap,
@@ -148,8 +154,8 @@ mod tests {
         }
     }
 
-    fn thinking(encoder: Encoder, thinking: Thinking, options: &[WireOption]) -> Recipe {
-        Recipe { thinking: Some(thinking), ..recipe(encoder, "m", Some(900), options) }
+    fn thinking(encoder: Encoder, thinking: Thinking, options: &[WireOption]) -> EncodingSettings {
+        EncodingSettings { thinking: Some(thinking), ..recipe(encoder, "m", Some(900), options) }
     }
 
     #[test]
@@ -167,8 +173,11 @@ mod tests {
         ];
         for (name, recipe, stored) in cases {
             assert_eq!(recipe.to_stored(name), stored);
-            assert_eq!(Recipe::stored_options(recipe.encoder, stored), Some(recipe.options));
-            assert_eq!(Recipe::from_stored(name, stored), Some(recipe));
+            assert_eq!(
+                EncodingSettings::stored_options(recipe.encoder, stored),
+                Some(recipe.options)
+            );
+            assert_eq!(EncodingSettings::from_stored(name, stored), Some(recipe));
         }
     }
 
@@ -183,7 +192,7 @@ mod tests {
             ("messages1 900 2048", thinking(Messages1, Thinking::Budget(2048), &[])),
         ];
         for (stored, recipe) in cases {
-            assert_eq!(Recipe::from_stored("x/m", stored), Some(recipe));
+            assert_eq!(EncodingSettings::from_stored("x/m", stored), Some(recipe));
         }
     }
 
@@ -195,7 +204,7 @@ mod tests {
     #[test]
     fn other_text_is_not_a_recipe() {
         for stored in ["", "v2", "chat3 50", "messages1 many", "chat2  m#0123456789ab"] {
-            assert_eq!(Recipe::from_stored("m", stored), None, "{stored:?}");
+            assert_eq!(EncodingSettings::from_stored("m", stored), None, "{stored:?}");
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     event_channel::EventSender,
     inspect::{PastTurn, list_turns},
     mailbox::{
-        Acceptance, ClientCommand, NewMessage, Steered, TurnCanceller, TurnIntent, TurnOptions,
+        ClientCommand, NewMessage, Steered, TurnCanceller, TurnIntent, TurnOptions, TurnReceipt,
         TurnRequest,
     },
     ports::InputQuery,
@@ -278,20 +278,19 @@ impl SessionHandle {
         let is_resumable = stored.as_ref().is_some_and(|turn| turn.is_resumable);
         let turn =
             TurnRequest { agent, stored, intent, options: options.into(), events, author, reply };
-        let acceptance = match self.ask(|reply| ClientCommand::QueueTurn(turn.into(), reply)).await
-        {
+        let receipt = match self.ask(|reply| ClientCommand::QueueTurn(turn.into(), reply)).await {
             // A session that stopped while it was storing the turn knows better what became of that.
             Err(error) if error.code() == ErrorCode::ShutDown => {
                 return Err(outcome.await.ok().and_then(Result::err).unwrap_or(error));
             }
-            acceptance => acceptance?,
+            receipt => receipt?,
         };
-        match acceptance {
-            Acceptance::Unfinished(id, canceller) => {
+        match receipt {
+            TurnReceipt::Unfinished(id, canceller) => {
                 let id = id.unwrap_or(TurnId::from_bits(0));
                 Ok(TurnHandle { id, agent, canceller: Some(canceller), is_resumable, outcome })
             }
-            Acceptance::Known(id, request) => {
+            TurnReceipt::Known(id, request) => {
                 self.repeat_outcome(Box::pin(self.turn(id)).await?, *request);
                 Ok(TurnHandle { id, agent, canceller: None, is_resumable, outcome })
             }

@@ -79,13 +79,13 @@ pub struct OpenSession {
     commands: Arc<[CommandSummary]>,
     /// The tasks that it has spawned and that have not ended. A turn is one.
     tasks: usize,
-    closing: Option<Closing>,
+    closing: Option<CloseMode>,
     _live: GaugeGuard,
 }
 
 /// What becomes of a session's turns when it leaves memory.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Closing {
+pub enum CloseMode {
     Cancel,
     /// Those that are resumable stay in the log, and go on when the session returns, here or elsewhere.
     HandOver,
@@ -239,7 +239,7 @@ impl OpenSession {
     }
 
     /// Stops the turns, and starts no more.
-    pub fn begin_closing(&mut self, how: Closing) {
+    pub fn begin_closing(&mut self, how: CloseMode) {
         self.closing = Some(how);
         self.stop_turns(how);
         // The command starts whatever this has queued.

@@ -9,11 +9,11 @@ use onbook_protocol::{
 };
 use tokio::sync::oneshot;
 
-use super::{Closing, OpenSession, UnresumedTurns};
+use super::{CloseMode, OpenSession, UnresumedTurns};
 use crate::{
     mailbox::{
-        Acceptance, FinishedRun, NewMessage, Reply, RunEnd, Steered, TaskEnd, TurnCanceller,
-        TurnContext, TurnIntent, TurnKind, TurnOptions, TurnRequest, Write, WriteResult,
+        FinishedRun, NewMessage, Reply, RunEnd, Steered, TaskEnd, TurnCanceller, TurnContext,
+        TurnIntent, TurnKind, TurnOptions, TurnReceipt, TurnRequest, Write, WriteResult,
         unexpected_result,
     },
     session::{
@@ -60,7 +60,7 @@ impl OpenSession {
         self.update_inputs();
     }
 
-    pub(super) fn accept_turn(&mut self, request: Box<TurnRequest>, reply: Reply<Acceptance>) {
+    pub(super) fn accept_turn(&mut self, request: Box<TurnRequest>, reply: Reply<TurnReceipt>) {
         match self.same_turn(&request) {
             Ok(Some(id)) => _ = reply.send(Ok(self.join_turn(id, request))),
             Ok(None) => match self.check_new_turn(&request) {
@@ -109,9 +109,9 @@ impl OpenSession {
         }
     }
 
-    fn join_turn(&mut self, id: TurnId, request: Box<TurnRequest>) -> Acceptance {
+    fn join_turn(&mut self, id: TurnId, request: Box<TurnRequest>) -> TurnReceipt {
         let Some(turn) = self.turns.all().find(|turn| turn.id() == Some(id)) else {
-            return Acceptance::Known(id, request);
+            return TurnReceipt::Known(id, request);
         };
         turn.callers.retain(|caller| !caller.is_closed());
         let TurnRequest { reply, events, .. } = *request;
@@ -124,7 +124,7 @@ impl OpenSession {
         }
         let canceller =
             TurnCanceller { token: turn.cancel.clone(), session: self.link.address.clone() };
-        Acceptance::Unfinished(Some(id), canceller)
+        TurnReceipt::Unfinished(Some(id), canceller)
     }
 
     fn check_new_turn(&self, request: &TurnRequest) -> Result<()> {
@@ -147,7 +147,7 @@ impl OpenSession {
     }
 
     /// A turn that can start at once is stored with its first request. Any other is stored now.
-    fn queue_turn(&mut self, request: TurnRequest, reply: Reply<Acceptance>) {
+    fn queue_turn(&mut self, request: TurnRequest, reply: Reply<TurnReceipt>) {
         self.end_unresumed_turns(None, &TurnEnd::Interrupted(NOT_RESUMED.into()));
         let TurnRequest { agent, stored, intent, options, events, author, reply: caller } = request;
         let is_resumed = intent != TurnIntent::New;
@@ -160,17 +160,17 @@ impl OpenSession {
         turn.is_being_stored = to_store.is_some();
         let canceller =
             TurnCanceller { token: turn.cancel.clone(), session: self.link.address.clone() };
-        let acceptance = Acceptance::Unfinished(turn.id(), canceller);
+        let receipt = TurnReceipt::Unfinished(turn.id(), canceller);
         self.turns.push(turn);
         let Some(stored) = to_store else {
-            let _ = reply.send(Ok(acceptance));
+            let _ = reply.send(Ok(receipt));
             return;
         };
         let id = stored.id;
         self.accepting += 1;
         let written = self.queue_write(Write::AcceptTurn(stored.into()));
         let end = move |result: &Result<_>| TaskEnd::Accepted(id, result.as_ref().err().cloned());
-        self.spawn_task(reply, end, written.map(|result| result.map(|_| acceptance)));
+        self.spawn_task(reply, end, written.map(|result| result.map(|_| receipt)));
     }
 
     pub(super) fn finish_accepting(&mut self, id: TurnId, failure: Option<Error>) {
@@ -217,7 +217,7 @@ impl OpenSession {
     fn is_held_back(&self) -> bool {
         self.turns.next().is_some_and(|turn| {
             let is_leaving = self.link.tenant.runtime.is_draining() && !turn.cancel.is_cancelled();
-            self.outlives_process(turn) && (is_leaving || self.closing == Some(Closing::HandOver))
+            self.outlives_process(turn) && (is_leaving || self.closing == Some(CloseMode::HandOver))
         })
     }
 
@@ -403,8 +403,8 @@ impl OpenSession {
         !ids.is_empty()
     }
 
-    pub(super) fn stop_turns(&mut self, how: Closing) {
-        if how == Closing::Cancel {
+    pub(super) fn stop_turns(&mut self, how: CloseMode) {
+        if how == CloseMode::Cancel {
             self.cancel_turns(None);
             return;
         }
@@ -503,7 +503,7 @@ impl OpenSession {
         let Some(stored) = turn else { return };
         let turn = QueuedTurn::new(AgentId::MAIN, Some(*stored), Arc::default());
         if self.outlives_process(&turn) {
-            if !wakes && self.closing != Some(Closing::HandOver) {
+            if !wakes && self.closing != Some(CloseMode::HandOver) {
                 turn.cancel.cancel();
             }
             self.turns.push(turn);

@@ -13,7 +13,7 @@ use crate::model::{
     json::{CACHE_MARKER, CacheEnds, JsonWriter, groups, results},
     output_format,
     part::WirePart,
-    recipe::Recipe,
+    recipe::EncodingSettings,
     thinking::Thinking,
     tool_changes::{ToolChange, ToolPlan},
     wire_options::WireOption,
@@ -61,10 +61,10 @@ struct OutputFormat {
 
 /// Encodes the body. It ignores `forbids_calls`, since a `tool_choice` would invalidate the prompt
 /// cache for all messages.
-pub fn encode(recipe: &Recipe, model_name: &str, request: &Request<'_>) -> String {
+pub fn encode(recipe: &EncodingSettings, model_name: &str, request: &Request<'_>) -> String {
     let head = recipe.extra_body.open_object(&head(recipe, request));
     let tools = ToolPlan::with_removals(request);
-    let history = History {
+    let history = HistoryWriter {
         model_name,
         ends: CacheEnds::of(request.messages),
         has_native_reminders: recipe.options.has(WireOption::NativeUpdates),
@@ -84,7 +84,7 @@ pub fn encode(recipe: &Recipe, model_name: &str, request: &Request<'_>) -> Strin
     })
 }
 
-fn head<'a>(recipe: &'a Recipe, request: &Request<'_>) -> MessagesHead<'a> {
+fn head<'a>(recipe: &'a EncodingSettings, request: &Request<'_>) -> MessagesHead<'a> {
     let mut max_tokens = recipe.cap(request).unwrap_or(DEFAULT_OUTPUT_TOKENS);
     let thinking = match recipe.thinking {
         None => None,
@@ -113,13 +113,13 @@ fn write_tool(json: &mut JsonWriter, tool: ToolSpec<'_>) {
     json.raw(tool.description).raw(r#","input_schema":"#).raw(tool.schema);
 }
 
-struct History<'a> {
+struct HistoryWriter<'a> {
     model_name: &'a str,
     ends: CacheEnds<'a>,
     has_native_reminders: bool,
 }
 
-impl History<'_> {
+impl HistoryWriter<'_> {
     /// A system message must follow a user's message, and come last or just before an answer. So all
     /// the updates between two answers go into one, after the other messages there.
     fn write(&self, json: &mut JsonWriter, messages: &[Message], mut changes: &[ToolChange<'_>]) {
@@ -134,13 +134,18 @@ impl History<'_> {
             let (inputs, answer) = step.split_at(step.len() - usize::from(has_answer));
             let has_user_message = inputs.iter().any(|it| self.native_reminder(it).is_none());
             let moved = |message| self.native_reminder(message).filter(|_| has_user_message);
-            let mut updates = Vec::from_iter(inputs.iter().filter_map(moved).map(Update::Reminder));
+            let mut updates =
+                Vec::from_iter(inputs.iter().filter_map(moved).map(SystemUpdateBlock::Reminder));
             while let [change, later @ ..] = changes
                 && change.messages <= start + inputs.len()
                 && !inputs.is_empty()
             {
-                updates.extend(change.removed.iter().map(|tool| Update::Removal(&tool.name)));
-                updates.extend(change.added.iter().map(|tool| Update::Addition(tool.spec())));
+                updates.extend(
+                    change.removed.iter().map(|tool| SystemUpdateBlock::Removal(&tool.name)),
+                );
+                updates.extend(
+                    change.added.iter().map(|tool| SystemUpdateBlock::Addition(tool.spec())),
+                );
                 changes = later;
             }
 
@@ -151,7 +156,7 @@ impl History<'_> {
             }
             if !updates.is_empty() {
                 json.raw(r#",{"role":"system","content":"#);
-                blocks(json, updates, self.ends.marker(inputs), Update::write);
+                blocks(json, updates, self.ends.marker(inputs), SystemUpdateBlock::write);
                 json.raw("}");
             }
             for group in groups(answer) {
@@ -175,13 +180,13 @@ fn is_answer(message: &Message) -> bool {
 }
 
 /// A block of a system message in mid-conversation.
-enum Update<'a> {
+enum SystemUpdateBlock<'a> {
     Reminder(&'a Text),
     Removal(&'a str),
     Addition(ToolSpec<'a>),
 }
 
-impl Update<'_> {
+impl SystemUpdateBlock<'_> {
     fn write(json: &mut JsonWriter, update: Self) {
         match update {
             Self::Reminder(text) => write_part(json, WirePart::text(text)),

@@ -12,7 +12,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use super::{
     http::{Endpoint, ModelPost},
     provider::{ProviderCore, shared_builder_methods},
-    recipe::{Encoder, Recipe},
+    recipe::{Encoder, EncodingSettings},
     thinking::Thinking,
     vendors::Vendor,
     wire_options::{WireOption, WireOptions},
@@ -59,10 +59,13 @@ impl Anthropic {
         self
     }
 
-    fn current_recipe(&self) -> Recipe {
+    fn current_recipe(&self) -> EncodingSettings {
         let mut options = WireOptions::default();
         options.set(WireOption::NativeUpdates, self.core.options.native_updates);
-        Recipe { thinking: self.thinking, ..self.core.recipe(Encoder::Messages2, options) }
+        EncodingSettings {
+            thinking: self.thinking,
+            ..self.core.recipe(Encoder::Messages2, options)
+        }
     }
 
     fn headers(&self) -> Result<HeaderMap, ModelError> {

@@ -12,7 +12,7 @@ use crate::model::{
     json::{CACHE_MARKER, CacheEnds, JsonWriter, groups, results},
     output_format::NamedSchema,
     part::{WirePart, lines},
-    recipe::Recipe,
+    recipe::EncodingSettings,
     wire_options::{WireOption, WireOptions},
 };
 
@@ -49,7 +49,7 @@ struct ResponseFormat {
     json_schema: NamedSchema,
 }
 
-pub fn encode(recipe: &Recipe, model_name: &str, request: &Request<'_>) -> String {
+pub fn encode(recipe: &EncodingSettings, model_name: &str, request: &Request<'_>) -> String {
     let head = recipe.extra_body.open_object(&head(recipe, request));
     JsonWriter::build(|json| {
         json.raw(&head);
@@ -70,7 +70,7 @@ pub fn encode(recipe: &Recipe, model_name: &str, request: &Request<'_>) -> Strin
     })
 }
 
-fn head<'a>(recipe: &'a Recipe, request: &Request<'_>) -> ChatHead<'a> {
+fn head<'a>(recipe: &'a EncodingSettings, request: &Request<'_>) -> ChatHead<'a> {
     let cap = recipe.cap(request);
     let has_new_name = recipe.options.has(WireOption::MaxCompletionTokens);
     let has_stream_options = !recipe.options.has(WireOption::NoStreamOptions);

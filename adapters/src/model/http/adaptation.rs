@@ -19,7 +19,7 @@ impl LearnedOptions {
     }
 }
 
-pub struct Adaptation {
+pub struct OptionLearner {
     /// Words in a refusal, and the option that avoids it.
     pub wordings: &'static [(&'static str, WireOption)],
     /// The options of this request.
@@ -27,7 +27,7 @@ pub struct Adaptation {
     pub learned: LearnedOptions,
 }
 
-impl Adaptation {
+impl OptionLearner {
     /// If the refusal calls for an option that the request lacked, learns that option and makes the
     /// error worth another attempt. Says whether it did.
     pub(super) fn apply(&self, body: &ErrorBody, error: &mut ModelError) -> bool {

@@ -1,6 +1,6 @@
 //! Finds the part of a request that a server's refusal names.
 
-use onbook_actors::ports::{Culprit, Failure, ModelError};
+use onbook_actors::ports::{Failure, ModelError, RefusedPart};
 use onbook_protocol::Hash;
 use serde_json::Value;
 
@@ -24,14 +24,14 @@ pub fn identify(body: &ErrorBody, sent: &[u8], error: &mut ModelError) {
     let on_paths = values_on_paths(text, &sent);
 
     let (failure, culprit) = if has_format && body.mentions(wordings::BAD_OUTPUT_FORMAT) {
-        (Failure::BadRequest, Culprit::OutputSchema)
+        (Failure::BadRequest, RefusedPart::OutputSchema)
     } else if let Some(base64) = on_paths.iter().find_map(|value| base64_of(value)) {
-        (Failure::BadMedia, Culprit::Media(Hash::of(base64.as_bytes())))
+        (Failure::BadMedia, RefusedPart::Media(Hash::of(base64.as_bytes())))
     } else if let Some(name) = named_tool(text, &sent, &on_paths, is_about_a_schema) {
-        (Failure::BadTool, Culprit::Tool(name.to_owned()))
+        (Failure::BadTool, RefusedPart::Tool(name.to_owned()))
     } else if has_format && is_about_a_schema {
         // Local servers word the two kinds of schema alike, and this one costs nothing to leave out.
-        (Failure::BadRequest, Culprit::OutputSchema)
+        (Failure::BadRequest, RefusedPart::OutputSchema)
     } else {
         return;
     };

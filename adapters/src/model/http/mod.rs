@@ -23,7 +23,7 @@ use reqwest::{
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue},
 };
 
-pub use adaptation::{Adaptation, LearnedOptions};
+pub use adaptation::{LearnedOptions, OptionLearner};
 pub use client::{execute, read_up_to};
 pub use decoder::{FrameDecoder, Keyword, StreamProgress, non_empty};
 pub use endpoint::Endpoint;
@@ -40,7 +40,7 @@ pub struct ModelPost {
     pub headers: Result<HeaderMap, ModelError>,
     /// JSON.
     pub body: String,
-    pub adaptation: Option<Adaptation>,
+    pub adaptation: Option<OptionLearner>,
 }
 
 impl ModelPost {

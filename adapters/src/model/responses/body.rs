@@ -9,7 +9,7 @@ use crate::model::{
     json::JsonWriter,
     output_format::NamedSchema,
     part::{WirePart, lines},
-    recipe::Recipe,
+    recipe::EncodingSettings,
     tool_changes::{ToolChange, ToolPlan},
     wire_options::WireOption,
 };
@@ -62,7 +62,7 @@ struct FunctionName<'a> {
     name: &'a str,
 }
 
-pub fn encode(recipe: &Recipe, model_name: &str, request: &Request<'_>) -> String {
+pub fn encode(recipe: &EncodingSettings, model_name: &str, request: &Request<'_>) -> String {
     let tools = ToolPlan::additions_only(request);
     let asks_for_reasoning = !recipe.options.has(WireOption::NoEncryptedReasoning);
     let schema = request.output_schema.and_then(NamedSchema::new);

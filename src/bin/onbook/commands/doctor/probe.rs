@@ -17,7 +17,7 @@ pub enum ToolSupport {
     Accepted,
 }
 
-struct Ping;
+struct ProbeTool;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct PingArgs {
@@ -26,7 +26,7 @@ struct PingArgs {
 }
 
 #[async_trait]
-impl Tool for Ping {
+impl Tool for ProbeTool {
     type Args = PingArgs;
 
     fn name(&self) -> &str {
@@ -49,7 +49,7 @@ impl Tool for Ping {
 /// Opens a tenant whose requests hold none of the user's tools, plugins and files.
 pub async fn open(tenant: TenantBuilder) -> Result<Tenant> {
     let profile = Profile::new(Profile::DEFAULT, "Answer in one word.").tools([TOOL_NAME]);
-    tenant.tool(Ping).profile(profile).open().await
+    tenant.tool(ProbeTool).profile(profile).open().await
 }
 
 pub async fn run(tenant: &Tenant) -> Result<ToolSupport> {
