@@ -123,9 +123,7 @@ fn fates<'a>(
         };
         TurnFate::End(TurnEnd::Interrupted(why.into()))
     };
-    let mut turns = Vec::from_iter(&unfinished.turns);
-    turns.sort_by_key(|turn| turn.start.is_none());
-    turns.into_iter().map(|turn| (turn, fate(turn))).collect()
+    unfinished.in_run_order().map(|turn| (turn, fate(turn))).collect()
 }
 
 #[cfg(test)]

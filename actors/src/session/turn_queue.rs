@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     event_channel::{EventSender, ListenerId},
-    mailbox::{Reply, TurnOptions},
+    mailbox::{Reply, SessionLink, TurnCanceller, TurnOptions},
     metrics::GaugeGuard,
 };
 
@@ -81,6 +81,10 @@ impl QueuedTurn {
 
     pub fn id(&self) -> Option<TurnId> {
         Some(self.stored.as_ref()?.id)
+    }
+
+    pub fn canceller(&self, link: &SessionLink) -> TurnCanceller {
+        TurnCanceller { token: self.cancel.clone(), session: link.address.clone() }
     }
 
     pub fn is_resumable(&self) -> bool {

@@ -30,6 +30,13 @@ impl UnfinishedTurns {
         self.turns.iter().find(|turn| turn.start.is_some())
     }
 
+    /// The turn that has started, and then the queue.
+    pub fn in_run_order(&self) -> impl Iterator<Item = &StoredTurn> {
+        let (started, queued): (Vec<_>, Vec<_>) =
+            self.turns.iter().partition(|turn| turn.start.is_some());
+        started.into_iter().chain(queued)
+    }
+
     pub fn open_inputs(&self) -> impl Iterator<Item = &StoredInput> {
         self.inputs.iter().filter(|input| input.answer.is_none())
     }

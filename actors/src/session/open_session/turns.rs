@@ -12,9 +12,8 @@ use tokio::sync::oneshot;
 use super::{CloseMode, OpenSession, UnresumedTurns};
 use crate::{
     mailbox::{
-        FinishedRun, NewMessage, Reply, RunEnd, Steered, TaskEnd, TurnCanceller, TurnContext,
-        TurnIntent, TurnKind, TurnOptions, TurnReceipt, TurnRequest, Write, WriteResult,
-        unexpected_result,
+        FinishedRun, NewMessage, Reply, RunEnd, Steered, TaskEnd, TurnContext, TurnIntent,
+        TurnKind, TurnOptions, TurnReceipt, TurnRequest, Write, WriteResult, unexpected_result,
     },
     session::{
         adoption::{NOT_RESUMED, report_interruption},
@@ -29,7 +28,7 @@ use crate::{
 impl OpenSession {
     /// Takes on the turns that the log has, if this process resumes turns.
     pub(super) fn adopt_turns(&mut self) {
-        let mut turns = self.log.state.unfinished.turns.clone();
+        let turns = Vec::from_iter(self.log.state.unfinished.in_run_order().cloned());
         if !self.link.tenant.settings().resumes_turns {
             self.unresumed_turns = turns.first().map(|_| UnresumedTurns {
                 has_answer: false,
@@ -37,7 +36,6 @@ impl OpenSession {
             });
             return;
         }
-        turns.sort_by_key(|turn| turn.start.is_none());
         for stored in turns {
             let is_waiting = stored.start.is_some() && self.log.state.unfinished.is_waiting();
             let options = TurnOptions::of(&stored);
@@ -122,8 +120,7 @@ impl OpenSession {
             }
             events => turn.events.extend(events),
         }
-        let canceller =
-            TurnCanceller { token: turn.cancel.clone(), session: self.link.address.clone() };
+        let canceller = turn.canceller(&self.link);
         TurnReceipt::Unfinished(Some(id), canceller)
     }
 
@@ -148,7 +145,7 @@ impl OpenSession {
 
     /// A turn that can start at once is stored with its first request. Any other is stored now.
     fn queue_turn(&mut self, request: TurnRequest, reply: Reply<TurnReceipt>) {
-        self.end_unresumed_turns(None, &TurnEnd::Interrupted(NOT_RESUMED.into()));
+        self.interrupt_unresumed_turns();
         let TurnRequest { agent, stored, intent, options, events, author, reply: caller } = request;
         let is_resumed = intent != TurnIntent::New;
         let to_store = stored.clone().filter(|_| is_resumed || !self.turns.is_idle());
@@ -158,8 +155,7 @@ impl OpenSession {
         turn.author = author;
         turn.is_adopted = is_resumed;
         turn.is_being_stored = to_store.is_some();
-        let canceller =
-            TurnCanceller { token: turn.cancel.clone(), session: self.link.address.clone() };
+        let canceller = turn.canceller(&self.link);
         let receipt = TurnReceipt::Unfinished(turn.id(), canceller);
         self.turns.push(turn);
         let Some(stored) = to_store else {
@@ -188,7 +184,7 @@ impl OpenSession {
 
     pub(super) fn start_exclusive(&mut self) -> Result<()> {
         self.turns.start_exclusive()?;
-        self.end_unresumed_turns(None, &TurnEnd::Interrupted(NOT_RESUMED.into()));
+        self.interrupt_unresumed_turns();
         Ok(())
     }
 }
@@ -228,12 +224,15 @@ impl OpenSession {
     }
 
     fn outlives_process(&self, turn: &QueuedTurn) -> bool {
-        turn.is_resumable()
-            && turn.id().is_some_and(|id| self.log.state.unfinished.get(id).is_some())
+        turn.is_resumable() && self.is_in_log(turn)
+    }
+
+    fn is_in_log(&self, turn: &QueuedTurn) -> bool {
+        turn.id().is_some_and(|id| self.log.state.unfinished.get(id).is_some())
     }
 
     fn run_turn(&mut self, mut turn: Box<QueuedTurn>) {
-        self.end_unresumed_turns(None, &TurnEnd::Interrupted(NOT_RESUMED.into()));
+        self.interrupt_unresumed_turns();
         let unfinished = &self.log.state.unfinished;
         let stored =
             turn.stored.as_ref().map(|accepted| unfinished.get(accepted.id).unwrap_or(accepted));
@@ -288,10 +287,8 @@ impl OpenSession {
     /// An error means that the log still has the turn as unfinished.
     pub(super) fn finish_run(&mut self, FinishedRun { end, unsaved }: FinishedRun) -> Result<()> {
         self.messages.finish_prompt();
-        let is_in_log = |turn: &QueuedTurn| {
-            turn.id().is_some_and(|id| self.log.state.unfinished.get(id).is_some())
-        };
-        let unsaved = unsaved.filter(|_| self.turns.current().is_some_and(is_in_log));
+        let unsaved =
+            unsaved.filter(|_| self.turns.current().is_some_and(|turn| self.is_in_log(turn)));
         if let Some(cause) =
             unsaved.clone().filter(|_| self.turns.current().is_some_and(QueuedTurn::is_resumable))
         {
@@ -299,7 +296,7 @@ impl OpenSession {
         }
         let Some(turn) = self.turns.take_current() else { return Ok(()) };
         match end {
-            Ok(RunEnd::Suspended { seen, .. }) if is_in_log(&turn) => self.wait(turn, seen),
+            Ok(RunEnd::Suspended { seen, .. }) if self.is_in_log(&turn) => self.wait(turn, seen),
             Ok(RunEnd::Suspended { .. }) => {
                 let result = self.stored_outcome(&turn).ok_or_else(never_runs);
                 self.end_current(turn, result);
@@ -378,6 +375,11 @@ impl OpenSession {
             turn.finish(if goes_on { Err(handed_over()) } else { result });
             stored
         });
+    }
+
+    /// Call this before the history changes, since those turns could not go on from it.
+    fn interrupt_unresumed_turns(&mut self) {
+        self.end_unresumed_turns(None, &TurnEnd::Interrupted(NOT_RESUMED.into()));
     }
 
     /// Ends one of the turns that were left for another process, or all. Returns whether there was any.
