@@ -4,7 +4,7 @@
 //! `ONBOOK_KILLS` sets the number of kills. `ONBOOK_KILL_SEED` seeds the faults and the clients'
 //! actions, but not how they interleave.
 
-use std::{collections::BTreeMap, fs, time::Duration};
+use std::{cell::Cell, collections::BTreeMap, fs, time::Duration};
 
 use fastrand::Rng;
 use futures_util::future::{join, join_all, try_join_all};
@@ -21,6 +21,8 @@ use crate::support::program::with_timeout;
 const USERS: usize = 3;
 /// About the number of disk operations in fifty commits.
 const MAX_FAULT_DELAY: i32 = 800;
+/// Longer than the program tries to store an answer.
+const MAX_OUTAGE: Duration = Duration::from_secs(8);
 
 struct Campaign<'a> {
     harness: &'a Harness,
@@ -42,7 +44,8 @@ impl<'a> Campaign<'a> {
             self.count_fault("kill while starting");
             self.harness.disk.fail(Fault::Kill, self.random.i32(0..60));
             let connection = self.harness.start();
-            assert_process_died(&run_until_failure(async || self.verify(&connection).await).await);
+            let failure = run_until_failure(&|| true, async || self.verify(&connection).await);
+            assert_process_died(&failure.await.unwrap());
             return self.wait_for_kill(connection).await;
         }
 
@@ -52,7 +55,7 @@ impl<'a> Campaign<'a> {
             let fault = Fault::OUTAGES[(number / 3) as usize % Fault::OUTAGES.len()];
             self.count_fault(&format!("{fault:?}"));
             self.harness.disk.fail(fault, self.random.i32(0..MAX_FAULT_DELAY));
-            for failure in self.run_load(&connection).await {
+            for failure in self.run_load_in_outage(&connection).await {
                 assert_outage(&failure);
             }
             if self.random.u8(..4) == 0 {
@@ -67,7 +70,7 @@ impl<'a> Campaign<'a> {
         let failures = if self.random.bool() {
             self.count_fault("kill at a write or sync");
             self.harness.disk.fail(Fault::Kill, self.random.i32(0..MAX_FAULT_DELAY));
-            self.run_load(&connection).await
+            self.run_load(&connection, &|| true).await
         } else {
             self.count_fault("kill at any moment");
             let mut progress = self.harness.progress.subscribe();
@@ -78,7 +81,7 @@ impl<'a> Campaign<'a> {
                 tokio::time::sleep(pause).await;
                 connection.kill();
             };
-            join(self.run_load(&connection), with_timeout(kill)).await.0
+            join(self.run_load(&connection, &|| true), with_timeout(kill)).await.0
         };
         for failure in &failures {
             assert_process_died(failure);
@@ -86,18 +89,39 @@ impl<'a> Campaign<'a> {
         self.wait_for_kill(connection).await;
     }
 
-    /// Runs every client until one of its requests fails.
-    async fn run_load(&mut self, connection: &Connection) -> Vec<RequestFailure> {
+    /// A turn whose approval cannot be stored does not fail: it waits for the disk. So the outage ends
+    /// after a while even if a client is still waiting, and that client's turn must then finish.
+    async fn run_load_in_outage(&mut self, connection: &Connection) -> Vec<RequestFailure> {
+        let disk = &self.harness.disk;
+        let is_over = Cell::new(false);
+        let goes_on = || !is_over.get();
+        let mut load = Box::pin(self.run_load(connection, &goes_on));
+        if let Ok(failures) = tokio::time::timeout(MAX_OUTAGE, &mut load).await {
+            return failures;
+        }
+        disk.heal();
+        is_over.set(true);
+        load.await
+    }
+
+    /// Runs every client until one of its requests fails, or until `goes_on` is false.
+    async fn run_load(
+        &mut self,
+        connection: &Connection,
+        goes_on: &impl Fn() -> bool,
+    ) -> Vec<RequestFailure> {
         let admin = Admin(self.harness);
         let mut random = self.random.fork();
         let users = self.users.iter_mut().map(|user| {
             let mut random = self.random.fork();
-            run_until_failure(async move || user.random_action(connection, &mut random).await)
+            run_until_failure(goes_on, async move || {
+                user.random_action(connection, &mut random).await
+            })
         });
-        let admin = run_until_failure(async || admin.random_action(connection, &mut random).await);
-        let (mut failures, failure) = join(join_all(users), admin).await;
-        failures.push(failure);
-        failures
+        let admin =
+            run_until_failure(goes_on, async || admin.random_action(connection, &mut random).await);
+        let (failures, failure) = join(join_all(users), admin).await;
+        failures.into_iter().chain([failure]).flatten().collect()
     }
 
     async fn verify(&mut self, connection: &Connection) -> RequestResult {
@@ -115,24 +139,30 @@ impl<'a> Campaign<'a> {
     }
 }
 
-async fn run_until_failure(mut act: impl AsyncFnMut() -> RequestResult) -> RequestFailure {
-    loop {
+async fn run_until_failure(
+    goes_on: &impl Fn() -> bool,
+    mut act: impl AsyncFnMut() -> RequestResult,
+) -> Option<RequestFailure> {
+    while goes_on() {
         if let Err(failure) = act().await {
-            return failure;
+            return Some(failure);
         }
     }
+    None
 }
 
 fn assert_process_died(failure: &RequestFailure) {
     assert_eq!(*failure, RequestFailure::ProcessDied);
 }
 
+/// A request is also refused as stale if the refresh that it needs could not be stored.
 fn assert_outage(failure: &RequestFailure) {
-    let is_clear = |code: &str| ["store-unavailable", "file-unavailable"].contains(&code);
-    assert!(
-        matches!(failure, RequestFailure::Refused { code, .. } if is_clear(code)),
-        "{failure:?}"
-    );
+    let RequestFailure::Refused { code, message } = failure else { panic!("{failure:?}") };
+    let is_clear = match code.as_str() {
+        "stale-binding" => message.contains("the store"),
+        code => ["store-unavailable", "file-unavailable"].contains(&code),
+    };
+    assert!(is_clear, "{failure:?}");
 }
 
 #[tokio::test]
