@@ -70,7 +70,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let store = folder.path().join("shop.db");
 
     let (runtime, shop) = start(&store, Answer::call("refund", json!({ "number": 1843 }))).await?;
-    let session = shop.sessions().create(SessionOptions::new(".").user("ada")).await?;
+    let session = shop.sessions().create(SessionOptions::default().user("ada")).await?;
     let mut turn = session.prompt(request()).await?;
     while let Some(event) = turn.next().await {
         if let Event::Input(input) = event {

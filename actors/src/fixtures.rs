@@ -10,17 +10,17 @@ use std::{
 use actix::{Actor, AsyncContext, Context, Handler, dev::ContextFut};
 use futures_util::{FutureExt, StreamExt, stream};
 use onbook_protocol::{
-    AgentId, Answer, Approver, Binding, Block, Body, CallId, CatalogState, CommandHook, Effect,
-    Entry, ErrorCode, FORMAT_VERSION, Generation, Hash, HookEvent, InputKind, Library, Message,
-    MessageId, Metadata, ModeId, Moment, Part, Plugin, PluginFormat, PluginUpdates, Preview,
-    Profile, Purpose, Rebinding, Record, Reminder, ReminderReason, Result, SessionHeader,
-    SessionId, Setting, Skill, StagedRevert, StoredInput, StoredTurn, TenantId, ToolCall,
-    ToolDefinition, ToolKind, ToolResult, ToolUse, Topic, TurnId, TurnWork,
+    AgentId, Answer, Approver, Binding, Block, Body, CallId, CatalogState, CommandHook,
+    Confinement, Effect, Entry, ErrorCode, FORMAT_VERSION, Generation, Hash, HookEvent, InputKind,
+    Library, Message, MessageId, Metadata, ModeId, Moment, Part, Plugin, PluginFormat,
+    PluginUpdates, Preview, Profile, Purpose, Rebinding, Record, Reminder, ReminderReason, Result,
+    SessionHeader, SessionId, Setting, Skill, StagedRevert, StoredInput, StoredTurn, TenantId,
+    ToolCall, ToolDefinition, ToolKind, ToolResult, ToolUse, Topic, TurnId, TurnWork,
 };
 use serde_json::json;
 
 use crate::{
-    config::{RuntimeConfig, Settings, TenantConfig},
+    config::{HostRules, RuntimeConfig, Settings, TenantConfig},
     context::{ReminderFacts, builtin_modes},
     mailbox::{Command, FinishedRequest, SessionAddress, SessionCache, SessionView},
     plugins::mcp::StepTools,
@@ -28,7 +28,7 @@ use crate::{
         CatalogId, DeltaStream, HookError, Model, RawTool, Request, ToolContext, ToolInfo,
         ToolOutput,
     },
-    prompt::{BindingCache, Project, RefreshKind, RenderInputs, render},
+    prompt::{BindingCache, Project, ProjectSource, RefreshKind, RenderInputs, render},
     state::{AgentState, SessionInfo, SessionState, apply},
     tenant::TenantSnapshot,
 };
@@ -199,6 +199,7 @@ pub fn fake_tool(name: &str, effect: Effect) -> Arc<dyn RawTool> {
     Arc::new(FakeTool(ToolInfo {
         definition,
         effect,
+        uses_folder: ["read", "write", "shell"].contains(&name),
         runs_commands: is_shell,
         confinable: is_shell,
     }))
@@ -234,11 +235,14 @@ impl Model for FakeModel {
     }
 }
 
+fn host_rules() -> HostRules {
+    HostRules { modes: builtin_modes(), ..HostRules::default() }
+}
+
 fn runtime_config(settings: Settings) -> RuntimeConfig {
     let tools = [("read", Effect::Read), ("write", Effect::Write), ("shell", Effect::Execute)];
     RuntimeConfig {
         settings,
-        modes: builtin_modes(),
         tools: tools.map(|(name, effect)| fake_tool(name, effect)).into(),
         os: "linux".to_owned(),
         shell: "bash".to_owned(),
@@ -271,12 +275,26 @@ impl TestSession {
             other_models: vec![Arc::new(FakeModel("fast")), Arc::new(FakeModel("smart"))],
             ..TenantConfig::new(Arc::new(FakeModel("usual")))
         };
-        let snapshot =
-            TenantSnapshot::unloaded(TenantId::default(), runtime.into(), config, Arc::default())
-                .with_catalog(Some(catalog_id(1)), CatalogState::default());
+        let snapshot = TenantSnapshot::unloaded(
+            TenantId::default(),
+            runtime.into(),
+            host_rules().into(),
+            config,
+            Arc::default(),
+        )
+        .with_catalog(Some(catalog_id(1)), CatalogState::default());
 
         let catalog = &snapshot.catalog;
-        let project = Arc::new(Project { cwd: "/project".into(), ..Project::default() });
+        let header = SessionHeader {
+            cwd: Some("/project".into()),
+            user: Some("ann".to_owned()),
+            confinement: Confinement::Never,
+            earlier_users: Vec::new(),
+            metadata: Metadata::new(),
+            created: noon(),
+        };
+        let source = ProjectSource::new(&header, Default::default());
+        let project = Arc::new(Project { source, ..Project::default() });
         let profile = catalog.profiles.find(Profile::DEFAULT, &project).unwrap();
         let inputs = RenderInputs {
             catalog,
@@ -288,14 +306,9 @@ impl TestSession {
         let main = AgentState::new(MAIN, None, binding.unwrap().into());
         let bindings = vec![(MAIN, BindingCache::new(profile, catalog))];
 
-        let header = SessionHeader {
-            cwd: project.cwd.clone(),
-            user: Some("ann".to_owned()),
-            metadata: Metadata::new(),
-            created: noon(),
-        };
         let info = SessionInfo {
             settings: None,
+            context: None,
             header: header.into(),
             title: None,
             updated: noon(),
@@ -367,8 +380,16 @@ impl TestSession {
     }
 
     pub fn set_project(&mut self, library: Library) {
-        self.project = Project { cwd: self.project.cwd.clone(), library }.into();
+        self.project = Project { source: self.project.source.clone(), library }.into();
         self.cache.project = Some(self.project.clone());
+    }
+
+    /// Gives the tenant the host's usual rules with this change.
+    pub fn change_rules(&mut self, change: impl FnOnce(&mut HostRules)) {
+        let mut rules = host_rules();
+        change(&mut rules);
+        let config = TenantConfig::clone(&self.snapshot.config);
+        self.snapshot = self.snapshot.with_config(config, rules.into()).into();
     }
 
     /// Restores the session in a process whose host has made this change to the usual configuration.
@@ -377,10 +398,15 @@ impl TestSession {
         let mut runtime = runtime_config(self.snapshot.settings().clone());
         change(&mut runtime);
         let config = TenantConfig::clone(config);
-        self.snapshot =
-            TenantSnapshot::unloaded(id.clone(), runtime.into(), config, Arc::default())
-                .with_catalog(Some(catalog.id), catalog.state.clone())
-                .into();
+        self.snapshot = TenantSnapshot::unloaded(
+            id.clone(),
+            runtime.into(),
+            catalog.rules.clone(),
+            config,
+            Arc::default(),
+        )
+        .with_catalog(Some(catalog.id), catalog.state.clone())
+        .into();
         self.cache.bindings.clear();
     }
 
@@ -391,7 +417,8 @@ impl TestSession {
     pub fn configure_tenant(&mut self, change: impl FnOnce(&mut TenantConfig)) {
         let mut config = TenantConfig::clone(&self.snapshot.config);
         change(&mut config);
-        self.snapshot = self.snapshot.with_config(config).into();
+        self.snapshot =
+            self.snapshot.with_config(config, self.snapshot.catalog.rules.clone()).into();
     }
 
     /// Refreshes the main agent, in the way that the session has chosen.

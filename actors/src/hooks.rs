@@ -15,6 +15,7 @@ use crate::{
     ports::{Caller, HookDecision, HookInvocation, HookOutput, HookPayload},
     prompt::{Catalog, escape_untrusted, plugin_block},
     state::escape_reminder_tags,
+    tenant::folders,
 };
 
 /// The hooks of one event that may run at once.
@@ -104,7 +105,7 @@ async fn run_one(
     // The plugin may be disabled while earlier hooks run, or while this one does.
     let is_enabled = || tenant.snapshot().catalog.hooks().any(|(now, _)| now.id == plugin.id);
     let running = async {
-        tenant.check_confinement(caller).await.map_err(|error| error.to_string())?;
+        folders::check_confinement(tenant, caller).await.map_err(|error| error.to_string())?;
         if !is_enabled() {
             return Ok(HookOutput::default());
         }
@@ -122,7 +123,8 @@ async fn run_one(
         Ok(output) => output,
         Err(problem) if is_guard(payload, plugin) => {
             warn(WarningCode::HookFailed, format!("gave no answer, so it refuses: {problem}"));
-            let decision = HookDecision::Block(format!("it gave no answer: {problem}"));
+            // Only the warning has the problem, since a user may read why a prompt was refused.
+            let decision = HookDecision::Block("it gave no answer".to_owned());
             HookOutput { decision, ..HookOutput::default() }
         }
         Err(problem) => HookOutput { failure: Some(problem), ..HookOutput::default() },
@@ -136,11 +138,13 @@ async fn run_one(
         // Text that is not noted could never be withdrawn, so the model must not get it.
         if let Err(cause) = link.write(Write::RecordHookText { agent: caller.agent(), text }).await
         {
-            let problem = format!("its text could not be stored: {cause}");
-            warn(WarningCode::HookFailed, format!("ran, but {problem}"));
+            warn(
+                WarningCode::HookFailed,
+                format!("ran, but its text could not be stored: {cause}"),
+            );
             output.context = None;
             if is_guard(payload, plugin) || matches!(output.decision, HookDecision::Block(_)) {
-                output.decision = HookDecision::Block(problem);
+                output.decision = HookDecision::Block("its text could not be stored".to_owned());
             }
         }
     }

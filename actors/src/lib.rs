@@ -5,7 +5,7 @@
 //! | `PluginService` | A tenant's catalog, settings and MCP servers | `ServiceCommand` |
 //! | `SessionActor` | A session's log, turns, inputs and subscribers | `Command` |
 //! | `Agent` | Its binding and its turn | `AgentMessage` |
-//! | `ContextHookActor` | The context hooks and the modes' texts | `Reconcile` |
+//! | `ContextHookActor` | The context hooks | `Reconcile` |
 //!
 //! Actors share immutable values, metrics, permits and the registries of addresses, and nothing
 //! else. No handler waits, and every wait on the outside has a timeout. Nothing is random or depends
@@ -22,6 +22,7 @@ mod interner;
 mod limiter;
 mod metrics;
 mod output_schema;
+mod spans;
 
 mod config;
 mod event_channel;
@@ -52,8 +53,8 @@ mod runtime;
 
 pub use backoff::SharedBackoff;
 pub use config::{
-    RuntimeConfig, RuntimeDeps, Settings, TenantConfig, TenantDefaults, TokenQuota, ToolRule,
-    ToolRules,
+    BuiltinToolName, BuiltinTools, HostRules, Quota, QuotaHolder, QuotaLimit, RuntimeConfig,
+    RuntimeDeps, Settings, TenantConfig, TenantDefaults, ToolRule, ToolRules,
 };
 pub use context::{NEW_SKILLS, builtin_modes};
 pub use event_channel::{EventReceiver, EventSender};
@@ -63,8 +64,8 @@ pub use output_schema::OutputSchema;
 pub use plugins::{CatalogEdit, ConfigChange, InMemoryPlugin};
 pub use prompt::{PLUGINS_BUDGET, SOURCE_BUDGET, plugin_block};
 pub use runtime::{Engine, TenantHandle};
-pub use session::{LiveStatus, NewSession, SessionHandle, TurnHandle};
-pub use state::{escape_reminder_tags, window::Window};
+pub use session::{ForkOptions, LiveStatus, NewSession, SessionHandle, TurnHandle};
+pub use state::window::Window;
 pub use store::{
     AccessTokens, Document, StoreLocation, TenantStore, decode_catalog, encode_catalog,
     expiry::Expired,

@@ -1,8 +1,13 @@
-//! Where tenants keep their files in a home.
+//! Where things are in a home.
 
 use std::path::{Path, PathBuf};
 
 use onbook_protocol::TenantId;
+
+/// The SQLite store that is used unless the host names another.
+pub fn store(home: &Path) -> PathBuf {
+    home.join("onbook.db")
+}
 
 pub fn tenants(home: &Path) -> PathBuf {
     home.join("tenants")

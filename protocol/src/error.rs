@@ -86,6 +86,11 @@ impl Error {
     }
 
     #[must_use]
+    pub fn with_message(self, message: String) -> Self {
+        Self { message, ..self }
+    }
+
+    #[must_use]
     pub fn with_detail(self, detail: ErrorDetail) -> Self {
         Self { detail: Some(detail), ..self }
     }

@@ -4,18 +4,33 @@ use std::fmt;
 
 use crate::{
     catalog::history::{Author, Via},
-    error::codes,
+    error::{Error, ErrorCode, Result, codes},
     ids::TenantId,
     time::Moment,
 };
 
+const MAX_NAME_BYTES: usize = 256;
+
 codes! {
-    /// What a client may do within its tenant.
+    /// What a client may do.
     UserRole {
         /// Sees all of the tenant's sessions, and changes its plugins.
         Admin = "admin",
-        /// Sees only its own sessions.
+        /// Sees only its own sessions, and is confined to its own folder.
         User = "user",
+        /// Acts as an admin in any tenant.
+        Operator = "operator",
+    }
+}
+
+impl UserRole {
+    /// Whether this role may do all that `other` may.
+    pub fn includes(self, other: Self) -> bool {
+        match self {
+            Self::Operator => true,
+            Self::Admin => other != Self::Operator,
+            Self::User => other == Self::User,
+        }
     }
 }
 
@@ -37,6 +52,35 @@ impl Identity {
     /// A user of `tenant`, who sees only the sessions that belong to this name.
     pub fn user(tenant: TenantId, name: impl Into<String>) -> Self {
         Self { tenant, role: UserRole::User, user: Some(name.into()), token: None }
+    }
+
+    /// An operator. It acts in the `default` tenant unless its request names another.
+    pub fn operator(user: Option<String>) -> Self {
+        Self { tenant: TenantId::default(), role: UserRole::Operator, user, token: None }
+    }
+
+    /// The same client, acting in `tenant`. Only an operator can act outside its own.
+    pub fn acting_in(self, tenant: TenantId) -> Result<Self> {
+        if tenant != self.tenant && self.role != UserRole::Operator {
+            return Err(Error::new(
+                ErrorCode::Forbidden,
+                "only an operator can act in another tenant",
+            ));
+        }
+        Ok(Self { tenant, ..self })
+    }
+
+    /// Fails unless `name` can be a user's.
+    #[doc(hidden)]
+    pub fn check_name(name: &str) -> Result<()> {
+        if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control)
+        {
+            return Err(Error::invalid(format!(
+                "{} is not a user's name: give one line of at most {MAX_NAME_BYTES} bytes",
+                Error::quote(name)
+            )));
+        }
+        Ok(())
     }
 
     /// The same client, known by the token with this id.
@@ -61,12 +105,12 @@ impl Identity {
         self.role
     }
 
-    /// Its user's name. Only an admin can be without one.
+    /// Its user's name. Only an admin or an operator can be without one.
     pub fn name(&self) -> Option<&str> {
         self.user.as_deref()
     }
 
-    /// The user whose sessions are all that it may see, or `None` for an admin.
+    /// The user whose sessions are all that it may see, or `None` for any other role.
     pub fn confined_to(&self) -> Option<&str> {
         self.name().filter(|_| self.role == UserRole::User)
     }
@@ -82,11 +126,13 @@ pub struct Token {
     pub identity: Identity,
     /// When it was made.
     pub created: Moment,
+    /// When it stops working, if ever.
+    pub expires: Option<Moment>,
 }
 
 impl Token {
     #[doc(hidden)]
-    pub fn new(id: String, identity: Identity, created: Moment) -> Self {
-        Self { id, identity, created }
+    pub fn new(id: String, identity: Identity, created: Moment, expires: Option<Moment>) -> Self {
+        Self { id, identity, created, expires }
     }
 }

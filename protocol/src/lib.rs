@@ -40,6 +40,7 @@ pub use limits::Limits;
 pub use message::{
     body::{Answer, Block, Body, Message, Reminder, ReminderReason, ToolCall, ToolResult, Topic},
     client_tool::{ClientTool, DeclaredTool, ToolDeclarer},
+    cost::{Cost, Price},
     media::{Media, Part},
     permission::{Approval, InputAddress, Permission},
     tokens::Usage,
@@ -60,8 +61,9 @@ pub use record::{
     loaded_text::{LoadedText, TextSource},
     request_params::{Omission, RequestParams, ToolsFrom},
     snapshot::{
-        AgentSnapshot, ApprovedPlan, Grant, Metadata, PluginInstance, RemovedReminder,
-        SessionHeader, SessionStartOutput, Snapshot, StagedRevert, StepState, TokenCount,
+        AgentSnapshot, ApprovedPlan, Confinement, Grant, Metadata, PluginInstance, RemovedReminder,
+        SessionContext, SessionHeader, SessionStartOutput, Snapshot, StagedRevert, StepState,
+        TokenCount,
     },
     summary_request::SummaryRequest,
     turn::{
@@ -76,6 +78,7 @@ pub use views::{
         ApprovalOutcome, ConversationApproval, ConversationCall, ConversationFile,
         ConversationItem, ConversationItemKind, ConversationResult, ConversationRole,
     },
+    erasure::ErasedUser,
     error_fields::ErrorFields,
     event::{Event, Outcome, StopReason, Stored, Update, UsageUpdate, Warning, WarningCode},
     input::{Approver, Input, InputAnswer, InputId, InputKind},

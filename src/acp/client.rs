@@ -1,13 +1,16 @@
 //! The state that all requests of one connection share.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     path::PathBuf,
     sync::{Arc, atomic::AtomicBool},
 };
 
 use futures_util::future::join;
-use onbook_protocol::{Approver, Error, ErrorCode, Identity, Result, Seq, SessionId, ToolDeclarer};
+use onbook_protocol::{
+    Approver, Confinement, Error, ErrorCode, Identity, PluginUpdates, Result, Seq, SessionId,
+    ToolDeclarer,
+};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
@@ -44,7 +47,7 @@ pub struct Client {
     pub accepted_turns: mpsc::UnboundedSender<AcceptedTurn>,
     subscriber: Subscriber,
     /// A cache of the sessions that belong to the client's user. A session's user never changes.
-    authorized_sessions: Mutex<BTreeSet<SessionId>>,
+    authorized_sessions: Mutex<BTreeMap<SessionId, Confinement>>,
     large_responses: Arc<Semaphore>,
 }
 
@@ -77,8 +80,7 @@ impl Client {
         (client, updates)
     }
 
-    /// Whether the client has the `user` role, whose settings can only lower the output cap and the
-    /// step limit.
+    /// Whether the client has the `user` role, and so is not trusted.
     pub fn is_user(&self) -> bool {
         self.identity.confined_to().is_some()
     }
@@ -110,16 +112,72 @@ impl Client {
 
     /// Whether the client may use the session, as far as is known without reading the store.
     pub fn is_authorized(&self, id: &SessionId) -> bool {
-        self.identity.confined_to().is_none() || self.authorized_sessions.lock().contains(id)
+        self.identity.confined_to().is_none() || self.authorized_sessions.lock().contains_key(id)
     }
 
     /// Fails with `session-not-found` unless the client may use the session.
     pub async fn authorize(&self, id: &SessionId) -> Result<()> {
         if !self.is_authorized(id) {
-            self.tenant.sessions().check_user(id, &self.identity).await?;
-            self.authorized_sessions.lock().insert(id.clone());
+            let confinement = self.tenant.sessions().check_user(id, &self.identity).await?;
+            self.authorized_sessions.lock().insert(id.clone(), confinement);
         }
         Ok(())
+    }
+
+    /// Whether an authorized session must be [confined](Self::confine) before the client changes it.
+    pub fn must_confine(&self, id: &SessionId) -> bool {
+        self.is_user() && self.authorized_sessions.lock().get(id) == Some(&Confinement::OnFirstUse)
+    }
+
+    pub async fn confine(&self, session: &Session) -> Result<()> {
+        session.confine().await?;
+        self.authorized_sessions.lock().insert(session.id().clone(), Confinement::Always);
+        Ok(())
+    }
+
+    /// Whether the client may change an authorized session's folders. A user may only where its own bounds
+    /// apply to them.
+    pub fn may_choose_folders(&self, id: &SessionId) -> bool {
+        !self.is_user() || self.authorized_sessions.lock().get(id) == Some(&Confinement::Always)
+    }
+
+    /// The user and the confinement of a session that the client makes, for itself or for the user `named`.
+    pub fn new_owner(&self, named: Option<String>) -> Result<(Option<String>, Confinement)> {
+        let own_name = self.identity.name();
+        if let Some(name) = &named {
+            Identity::check_name(name)?;
+            if Some(name.as_str()) != own_name {
+                self.check_admin("making a session for another user")?;
+            }
+        }
+        let confinement = match self.transport {
+            _ if self.is_user() => Confinement::Always,
+            ClientTransport::Stdio => Confinement::Never,
+            ClientTransport::Network if named.is_some() => Confinement::Always,
+            // A user may have the same name as this admin.
+            ClientTransport::Network => Confinement::OnFirstUse,
+        };
+        Ok((named.or(own_name.map(str::to_owned)), confinement))
+    }
+
+    /// Fails if the client has the `user` role. `action` says what it has tried.
+    pub fn check_admin(&self, action: &str) -> Result<()> {
+        if self.is_user() {
+            return Err(Error::new(ErrorCode::Forbidden, format!("{action} needs the admin role")));
+        }
+        Ok(())
+    }
+
+    pub fn check_profile(&self, name: &str) -> Result<()> {
+        if self.tenant.is_profile_for_users(name) {
+            return Ok(());
+        }
+        self.check_admin("a profile that the host or the tenant has not defined")
+    }
+
+    /// A frozen session would not follow the host's changes.
+    pub fn check_plugin_updates(&self, choice: PluginUpdates) -> Result<()> {
+        if choice == PluginUpdates::Frozen { self.check_admin("`frozen`") } else { Ok(()) }
     }
 
     /// Removes a session from the cache of authorized sessions.
@@ -142,7 +200,10 @@ impl Client {
     }
 
     /// A working directory to suggest to a client that does not know the server's folders.
-    pub fn default_cwd(&self) -> Option<PathBuf> {
+    pub async fn default_cwd(&self) -> Option<PathBuf> {
+        if let Some(user) = self.identity.confined_to() {
+            return self.tenant.user_folder(user).await.ok();
+        }
         self.check_paths_allowed().ok()?;
         self.tenant.workspace().or_else(|| std::env::current_dir().ok())
     }

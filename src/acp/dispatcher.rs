@@ -1,8 +1,8 @@
 //! Admits a client's requests, keeps those for one session in order, and runs them concurrently.
 //!
 //! Most requests start at once. A request is blocked while its session is being looked up (is the
-//! client authorized, and which node owns the session?), while an earlier request's folders are
-//! being checked, or while an earlier one runs that must not be overtaken. Later requests for that
+//! client authorized, and which node owns the session?), while it is being confined to its
+//! user's folder, or while an earlier one runs that must not be overtaken. Later requests for that
 //! session then queue behind it.
 
 use std::{
@@ -12,14 +12,14 @@ use std::{
 };
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use onbook_protocol::{Error, ErrorCode, SessionId, UserRole};
+use onbook_protocol::{Error, ErrorCode, SessionId};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     client::Client,
-    handlers::{self, folders},
+    handlers,
     methods::{Method, MethodScope},
     relay::{Location, LookupPurpose, PeerRequest, Relay},
     request::AcpRequest,
@@ -41,7 +41,7 @@ pub struct Dispatcher<'a> {
     relay: Option<&'a Relay<'a>>,
     tasks: FuturesUnordered<BoxFuture<'a, TaskOutput>>,
     /// The blocked requests of each session, in order of arrival. A session has an entry, even an
-    /// empty one, for as long as its lookup, folder check or blocking request runs.
+    /// empty one, for as long as its lookup, confinement or blocking request runs.
     blocked: BTreeMap<SessionId, Vec<OpenRequest>>,
     /// The sessions that may have moved again while they were blocked.
     moved_while_blocked: BTreeSet<SessionId>,
@@ -75,7 +75,7 @@ struct OpenRequest {
 enum TaskOutput {
     Finished { call: FinishedCall, bytes: usize },
     Located { session: SessionId, purpose: LookupPurpose, location: RpcResult<Location> },
-    FoldersChecked { session: SessionId, open: Box<OpenRequest>, outcome: RpcResult<()> },
+    Confined { session: SessionId, open: Box<OpenRequest>, outcome: RpcResult<()> },
     Misrouted(Box<OpenRequest>),
     BlockingRequestEnded { session: SessionId, output: Box<TaskOutput> },
 }
@@ -157,8 +157,8 @@ impl<'a> Dispatcher<'a> {
 
     fn allowed_method(&self, name: &str) -> RpcResult<Method> {
         let method = Method::from_name(name).ok_or_else(|| RpcError::method_not_found(name))?;
-        if method.role() == UserRole::Admin && self.client.identity.role() != UserRole::Admin {
-            let message = format!("{name} needs the admin role");
+        if !self.client.identity.role().includes(method.role()) {
+            let message = format!("{name} needs the {} role", method.role());
             return Err(Error::new(ErrorCode::Forbidden, message).into());
         }
         Ok(method)
@@ -249,21 +249,25 @@ impl<'a> Dispatcher<'a> {
         }));
     }
 
-    /// Runs a request, after checking its folders if it has any.
-    ///
-    /// A request whose folders are refused must have no other effect, so the check comes first. The
-    /// session is blocked meanwhile, so that later requests do not overtake this one.
+    /// Runs a request, after confining its session if this is a user's first use of it. The session is
+    /// blocked meanwhile, so that later requests do not overtake this one.
     fn start(&mut self, open: OpenRequest, location: Location) {
         let client = self.client;
-        if location == Location::Local
-            && folders::needs_check(client, &open.request)
-            && let Some(session) = open.request.session.clone()
+        // A request that ended meanwhile may have closed the session, so that it must be looked up again.
+        if open.request.session.as_ref().is_some_and(|session| !client.is_authorized(session.id()))
         {
+            self.block(open);
+        } else if location == Location::Local
+            && LookupPurpose::for_method(open.request.method).loads()
+            && let Some(session) = &open.request.session
+            && client.must_confine(session.id())
+        {
+            let session = session.clone();
             self.blocked.insert(session.id().clone(), Vec::new());
             self.tasks.push(Box::pin(async move {
-                let outcome = folders::check(client, &session, &open.request.params).await;
+                let outcome = client.confine(&session).await.map_err(RpcError::from);
                 let session = session.id().clone();
-                TaskOutput::FoldersChecked { session, open: Box::new(open), outcome }
+                TaskOutput::Confined { session, open: Box::new(open), outcome }
             }));
         } else {
             self.execute(open, location);
@@ -338,9 +342,9 @@ impl<'a> Dispatcher<'a> {
             TaskOutput::Located { session, purpose, location } => {
                 self.unblock(session, purpose, &location);
             }
-            TaskOutput::FoldersChecked { session, open, outcome } => {
+            TaskOutput::Confined { session, open, outcome } => {
                 match outcome {
-                    Ok(()) => self.execute(*open, Location::Local),
+                    Ok(()) => self.block(*open),
                     Err(error) => self.handle_output(open.finish(Err(error))),
                 }
                 self.unblock(session, LookupPurpose::Load, &Ok(Location::Local));

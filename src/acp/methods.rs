@@ -3,7 +3,7 @@
 //! A method that is not in the table cannot be reached.
 
 use onbook_protocol::{
-    Inspection, PluginList, RebuiltRequest, Report, Reverted, UsageQuery, UserRole,
+    ErasedUser, Inspection, PluginList, RebuiltRequest, Report, Reverted, UsageQuery, UserRole,
 };
 use schemars::{SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
@@ -98,6 +98,7 @@ methods! {
     PluginHistory = "_onbook/plugin/history", Admin, Tenant, PluginHistoryParams => PluginHistoryResult;
     Stats = "_onbook/stats", Admin, Tenant, EmptyObject => StatsResult;
     Usage = "_onbook/usage", User, Tenant, UsageQuery => UsageResult;
+    EraseUser = "_onbook/user/erase", Admin, Tenant, EraseUserParams => ErasedUser;
     ListInputs = "_onbook/input/list", User, Tenant, ListInputsParams => ListInputsResult;
     AnswerInput = "_onbook/input/answer", User, Tenant, AnswerInputParams => EmptyObject;
     ListTurns = "_onbook/turn/list", User, Session, SessionPageParams => ListTurnsResult;
@@ -112,12 +113,13 @@ methods! {
     Compact = "_onbook/session/compact", User, Session, SessionParams => EmptyObject;
     Reload = "_onbook/session/reload", User, Session, SessionParams => EmptyObject;
     SetSettings = "_onbook/session/set_settings", User, Session, SetSettingsParams => EmptyObject;
+    SetContext = "_onbook/session/set_context", Admin, Session, SetContextParams => EmptyObject;
     SetTitle = "_onbook/session/set_title", User, Session, SetTitleParams => EmptyObject;
     SetTools = "_onbook/session/set_tools", User, Session, SetToolsParams => EmptyObject;
     Revert = "_onbook/session/revert", User, Session, RevertParams => Reverted;
     ClearRevert = "_onbook/session/revert_clear", User, Session, SessionParams => EmptyObject;
     CommitRevert = "_onbook/session/revert_commit", User, Session, SessionParams => EmptyObject;
-    Synthetic = "_onbook/session/synthetic", User, Session, SyntheticParams => SyntheticResult;
+    Synthetic = "_onbook/session/synthetic", Admin, Session, SyntheticParams => SyntheticResult;
     Subscribe = "_onbook/session/subscribe", User, Session, SubscribeParams => SubscribeResult;
 }
 
@@ -136,6 +138,7 @@ impl Method {
                 | Self::SetMode
                 | Self::SetOption
                 | Self::SetSettings
+                | Self::SetContext
                 | Self::SetTitle
                 | Self::SetTools
                 | Self::ResumeTurn
@@ -146,7 +149,7 @@ impl Method {
     /// Whether the session's later requests wait for this one to end. Such a method may read the
     /// store before it acts, so its first poll does not secure its place in the session's mailbox.
     pub(super) fn blocks_session(self) -> bool {
-        matches!(self, Self::Cancel | Self::ResumeTurn)
+        matches!(self, Self::Cancel | Self::Load | Self::Resume | Self::ResumeTurn)
     }
 
     /// Whether the method reads or returns something that grows with use, such as a history.

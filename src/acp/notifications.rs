@@ -8,7 +8,7 @@ use agent_client_protocol_schema::v1::{
 };
 use onbook_protocol::{
     AgentId, Approver, CallId, CommandSummary, ErrorFields, Event, InputKind, Origin, PartView,
-    Seq, SessionId, Stored, ToolEnd, Update, Warning, WarningCode,
+    Seq, SessionId, Stored, Update, Warning, WarningCode,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -50,6 +50,20 @@ impl UpdateEncoder {
             return;
         }
         let mut notifier = SessionNotifier { client, session: &session, cursor, outbox };
+        if let Event::Permission(permission) = &event
+            && permission.input().approver == Approver::Admin
+            && client.is_user()
+        {
+            notifier.send(calls::waits_for_admin(permission.call()));
+        }
+        if let Event::Warning(warning) = &event
+            && client.is_user()
+            && warning.clone().for_user().message != warning.message
+        {
+            tracing::warn!(%session, code = %warning.code, "a user is not told the cause: {}", warning.message);
+        }
+        let shown = if client.is_user() { event.for_user() } else { Some(event) };
+        let Some(event) = shown else { return };
         match event {
             Event::Warning(warning) => notifier.send_warning(warning),
             Event::Started => notifier.send_event(SessionEvent::Started),
@@ -84,12 +98,6 @@ impl UpdateEncoder {
                 }
                 notifier.send_event(SessionEvent::Input { input });
             }
-            // Its answer would count as an admin's, so a user must never hold it.
-            Event::Permission(permission)
-                if permission.input().approver == Approver::Admin && client.is_user() =>
-            {
-                notifier.send(calls::waits_for_admin(permission.call()));
-            }
             Event::Permission(permission) => requests.send_permission_request(permission, outbox),
             Event::InputClosed(input_id) => {
                 requests.withdraw(&session, ClosedInputs::One(&input_id), notifier.outbox);
@@ -119,7 +127,7 @@ impl UpdateEncoder {
                 notifier.send(SessionUpdate::CurrentModeUpdate(update));
             }
             Event::Configured(summary) => {
-                let update = ConfigOptionUpdate::new(options::config(&client.tenant, &summary));
+                let update = ConfigOptionUpdate::new(options::config(client, &summary));
                 notifier.send(SessionUpdate::ConfigOptionUpdate(update));
             }
             Event::Commands(commands) => notifier.send(available_commands(&commands)),
@@ -185,11 +193,10 @@ type ChunkKind = fn(ContentChunk) -> SessionUpdate;
 
 impl SessionNotifier<'_> {
     fn send_stored_message(&mut self, stored: &Stored) {
-        let message = stored.message();
-        if let Some(call) = message.call() {
-            let end = ToolEnd::new(call.clone(), message.text(), message.is_error(), stored.diff());
+        if let Some(end) = stored.tool_end() {
             return self.send(calls::ended(&end));
         }
+        let message = stored.message();
         let kind: ChunkKind = match message.origin() {
             Origin::User | Origin::Synthetic => SessionUpdate::UserMessageChunk,
             Origin::Model => SessionUpdate::AgentMessageChunk,

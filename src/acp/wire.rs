@@ -91,6 +91,7 @@ pub struct UsageResult {
 #[schemars(rename = "Description")]
 pub struct DescribeResult {
     pub title: Option<String>,
+    /// Empty if it has no folder.
     pub cwd: PathBuf,
     pub additional_directories: Vec<PathBuf>,
     pub mode: ModeId,
@@ -100,6 +101,27 @@ pub struct DescribeResult {
     pub staged_revert: Option<MessageId>,
     /// The settings chosen for the session, without those of its profile and its model.
     pub settings: ModelSettings,
+    /// The host's named texts. The `user` role does not get them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<BTreeMap<String, String>>,
+}
+
+/// Changes the named texts that the model is reminded of. Other names stay as they are.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "SetContext")]
+pub struct SetContextParams {
+    #[expect(dead_code, reason = "the dispatcher reads it as `SessionParams`")]
+    pub session_id: String,
+    /// Null removes a name.
+    pub context: BTreeMap<String, Option<String>>,
+}
+
+/// Names the user whose sessions, tokens and folder are deleted.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "EraseUser")]
+pub struct EraseUserParams {
+    pub user: String,
 }
 
 /// Replaces a session's settings. The `user` role can only lower the cap and the step limit.

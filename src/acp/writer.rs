@@ -10,7 +10,7 @@ use super::{
     notifications::UpdateEncoder,
     outgoing_requests::OutgoingRequests,
     relay::Relay,
-    rpc::{ClientResponse, Outbox, Reply, RpcResult},
+    rpc::{ClientResponse, Outbox, Reply, RpcError, RpcResult},
 };
 use crate::api::Updates;
 
@@ -71,6 +71,8 @@ impl<'a> ConnectionWriter<'a> {
 
     /// Queues the response to a call behind the updates that are already waiting.
     pub fn queue_response(&mut self, id: Option<Value>, outcome: RpcResult) {
+        let outcome =
+            if self.client.is_user() { outcome.map_err(RpcError::for_user) } else { outcome };
         let outcome = match (&id, outcome) {
             (None, Err(error)) => {
                 tracing::info!("a notification failed: {}", error.message());

@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use onbook_actors::ports::{DeltaStream, Model, ModelOptions, Request};
-use onbook_protocol::{Error, ModelSettings, Result};
+use onbook_protocol::{Error, ModelSettings, Price, Result};
 
-/// Any model, with a context window, settings and fallbacks of its own.
+/// Any model, with a context window, settings, a price and fallbacks of its own.
 ///
 /// ```
 /// use onbook::{ConfiguredModel, Effort, ModelSettings, OpenAi};
@@ -36,6 +36,12 @@ impl ConfiguredModel {
     /// Sets how it answers, unless a profile, a session or a turn says otherwise.
     pub fn settings(mut self, settings: ModelSettings) -> Self {
         self.options.settings = settings.over(self.options.settings);
+        self
+    }
+
+    /// Sets what its tokens cost, so that the usage of its requests has a cost.
+    pub fn price(mut self, price: Price) -> Self {
+        self.options.price = Some(price);
         self
     }
 

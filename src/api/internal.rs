@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-pub use onbook_actors::Window;
+pub use onbook_actors::{BuiltinToolName, Window};
 use onbook_actors::{
     Document, OutputSchema,
     ports::{BundleFiles, Files},
@@ -16,15 +16,38 @@ pub use onbook_adapters::{
     Disk, SqliteFile, backup, decode_text, folders, shell_name, try_sandbox,
 };
 pub use onbook_protocol::ErrorFields;
-use onbook_protocol::{Diagnostic, Error, PluginId, Result, SessionId, TenantId, Via};
+use onbook_protocol::{
+    Diagnostic, Error, PluginId, Result, SessionId, TenantId, UsageQuery, UsageTotal, Via,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{plugins::Plugins, runtime::Runtime, session::Session, tenant::Tenant};
+use super::{
+    plugins::Plugins,
+    runtime::{Runtime, RuntimeBuilder},
+    session::Session,
+    tenant::Tenant,
+};
 
 /// Whether a tenant is open, or is being opened or deleted.
 pub fn is_tenant_open(runtime: &Runtime, tenant: &TenantId) -> bool {
     runtime.engine.has_tenant(tenant)
+}
+
+/// Gives a running runtime the instructions, modes, built-in tools and tool rules of `builder`. An open
+/// tenant takes them when it is next reset, in one step with its own new settings.
+pub fn replace_rules(runtime: &Runtime, builder: RuntimeBuilder) -> Result<()> {
+    runtime.engine.replace_rules(builder.into_rules()?);
+    Ok(())
+}
+
+/// See [`Tenant::usage`].
+pub async fn usage(
+    runtime: &Runtime,
+    tenant: &TenantId,
+    query: UsageQuery,
+) -> Result<Vec<UsageTotal>> {
+    runtime.engine.store(tenant).usage(query).await
 }
 
 /// Unloads a session and cancels this process's turns in it. A server's waiting turn stays.
@@ -44,7 +67,7 @@ pub fn statement_count(runtime: &Runtime) -> Option<u64> {
 
 /// Fails with the error that a session would give if it were asked to enter an unknown mode.
 pub fn check_mode(tenant: &Tenant, mode: &str) -> Result<()> {
-    tenant.handle.runtime().config.mode(mode)?;
+    tenant.handle.runtime().rules().mode(mode)?;
     Ok(())
 }
 

@@ -37,7 +37,7 @@ pub use onbook_actors::{
 };
 #[cfg(feature = "server")]
 pub(crate) use onbook_actors::{
-    LiveStatus, MetricsSnapshot, SessionStatus,
+    ForkOptions, LiveStatus, MetricsSnapshot, SessionStatus,
     ports::{Editor, InputQuery},
 };
 
@@ -104,5 +104,3 @@ struct EmbeddingGuide;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]
 struct TestingGuide;
-#[cfg(feature = "server")]
-pub(crate) use onbook_actors::escape_reminder_tags;

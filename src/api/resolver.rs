@@ -55,11 +55,9 @@ pub(super) struct TenantConfigLoader {
 impl TenantDefaults for TenantConfigLoader {
     async fn of(&self, id: &TenantId) -> Result<TenantConfig> {
         let mut config = TenantConfig::new(self.model.clone());
-        if let Some(home) = &self.home
-            && !id.is_default()
-        {
-            config.workspace = Some(folders::tenant(home, id).join("workspace"));
-        }
+        config.workspace.folder =
+            self.home.as_ref().map(|home| folders::tenant(home, id).join("workspace"));
+        config.workspace.confines_tenant = !id.is_default();
         if let Some(resolver) = &self.resolver {
             let tenant = resolver.resolve(id, TenantBuilder::new(None, id.as_str())).await?;
             tenant.validate()?;

@@ -10,15 +10,16 @@ use std::{
 };
 
 use onbook_actors::{
-    AccessTokens, Engine, MetricsSnapshot, RuntimeConfig, RuntimeDeps, Settings, SharedBackoff,
-    Threads, builtin_modes,
+    AccessTokens, BuiltinTools, Engine, HostRules, MetricsSnapshot, RuntimeConfig, RuntimeDeps,
+    Settings, SharedBackoff, Threads, ToolRule, builtin_modes,
     ports::{
         Clock, ContextHook, Files, HookRunner, Ids, McpLauncher, Model, Policy, RawTool, Store,
     },
 };
 use onbook_adapters::{
-    CommandHooks, Disk, Echo, KeyFiles, Memory, ProtectedPaths, RandomIds, Sandbox, SystemClock,
-    Tool, Typed, file_tools, is_tool_alias, share_connections, shell_name, shell_tool,
+    CommandHooks, Disk, Echo, KeyFiles, Memory, ProtectedPaths, RandomIds, Sandbox, Sqlite,
+    SystemClock, Tool, Typed, file_tools, folders, is_tool_alias, share_connections, shell_name,
+    shell_tool,
 };
 use onbook_protocol::{
     Error, Limits, Mode, OnStale, Profile, ProfileUpdates, Result, TenantId, Token,
@@ -59,14 +60,21 @@ impl Runtime {
         TenantBuilder::new(Some(self.engine.clone()), id.as_ref())
     }
 
-    /// The tenants that have sessions, plugins or files in the store, sorted by id.
+    /// The tenants that have anything in the store, sorted by id.
     pub async fn stored_tenants(&self) -> Result<Vec<TenantId>> {
         self.engine.stored_tenants().await
     }
 
-    /// Returns the token that has this secret, or `None` if it is unknown or has been revoked.
+    /// Returns the token that has this secret, or `None` if it is unknown, has expired or has been revoked.
     pub async fn authenticate(&self, secret: &str) -> Result<Option<Token>> {
         self.token_store().authenticate(secret).await
+    }
+
+    /// Replaces the [instructions](RuntimeBuilder::instructions), and waits until the live sessions of
+    /// every tenant have them.
+    pub async fn set_instructions(&self, text: impl Into<String>) -> Result<()> {
+        let rules = HostRules::clone(&self.engine.deps().rules());
+        self.engine.set_rules(HostRules { instructions: text.into(), ..rules }).await
     }
 
     /// Deletes a tenant's sessions that have had no prompt or change of settings for `age`, except
@@ -179,17 +187,18 @@ impl Runtime {
     }
 }
 
-/// Configures and starts a [`Runtime`]. By default, the runtime keeps sessions in memory and uses
-/// the [`Echo`] model.
+/// Configures and starts a [`Runtime`]. By default, the runtime uses the [`Echo`] model and, unless
+/// it has a [home](Self::home) or a [store](Self::store), keeps sessions in memory.
 #[must_use]
 pub struct RuntimeBuilder {
-    store: Arc<dyn Store>,
+    store: Option<Arc<dyn Store>>,
     model: Arc<dyn Model>,
     home: Option<PathBuf>,
     resolver: Option<Box<dyn Resolver>>,
     settings: Settings,
-    instructions: String,
-    modes: Vec<Mode>,
+    rules: HostRules,
+    /// The first error in the builder's arguments.
+    error: Option<Error>,
     hooks: Vec<Arc<dyn ContextHook>>,
     profiles: Vec<Profile>,
     tools: Vec<Arc<dyn RawTool>>,
@@ -207,13 +216,13 @@ pub struct RuntimeBuilder {
 impl RuntimeBuilder {
     fn new() -> Self {
         Self {
-            store: Arc::new(Memory::new()),
+            store: None,
             model: Arc::new(Echo::new()),
             home: None,
             resolver: None,
             settings: Settings::default(),
-            instructions: String::new(),
-            modes: builtin_modes(),
+            rules: HostRules { modes: builtin_modes(), ..HostRules::default() },
+            error: None,
             hooks: Vec::new(),
             profiles: Vec::new(),
             tools: Vec::new(),
@@ -231,7 +240,7 @@ impl RuntimeBuilder {
 
     /// Sets the store for sessions and catalogs, such as [`Sqlite`](crate::Sqlite) or [`Memory`].
     pub fn store(self, store: impl Store) -> Self {
-        Self { store: Arc::new(store), ..self }
+        Self { store: Some(Arc::new(store)), ..self }
     }
 
     /// Sets the model of every tenant that has none of its own. Those tenants share its API key.
@@ -241,6 +250,8 @@ impl RuntimeBuilder {
 
     /// Sets the home folder. Its `tenants/ID/` holds each tenant's `SYSTEM.md`, `agents/`,
     /// `skills/`, `workspace/` and copies of its plugins. Without a home, tenants have no files.
+    ///
+    /// Unless a [store](Self::store) is set, sessions are kept in `onbook.db` there.
     pub fn home(self, folder: impl Into<PathBuf>) -> Self {
         Self { home: Some(folder.into()), ..self }
     }
@@ -252,9 +263,9 @@ impl RuntimeBuilder {
 
     /// Adds a mode, or replaces the mode that has the same id.
     pub fn mode(mut self, mode: Mode) -> Self {
-        match self.modes.iter_mut().find(|existing| existing.id == mode.id) {
+        match self.rules.modes.iter_mut().find(|existing| existing.id == mode.id) {
             Some(existing) => *existing = mode,
-            None => self.modes.push(mode),
+            None => self.rules.modes.push(mode),
         }
         self
     }
@@ -268,6 +279,22 @@ impl RuntimeBuilder {
     /// Adds a tool for the agents of every tenant, unless their profiles exclude it.
     pub fn tool(mut self, tool: impl Tool) -> Self {
         self.tools.push(Arc::new(Typed::new(tool)));
+        self
+    }
+
+    /// Offers only these of the built-in tools, whatever a tenant, a profile, a plugin or a client asks for.
+    /// They are `read`, `write`, `edit`, `glob`, `grep`, `shell`, `skill`, `task` and `exit_plan`.
+    pub fn builtin_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        match BuiltinTools::only(names) {
+            Ok(tools) => self.rules.builtin_tools = tools,
+            Err(error) => self.error = self.error.or(Some(error)),
+        }
+        self
+    }
+
+    /// Sets a [rule for tools](TenantBuilder::tool_rule) in every tenant. A tenant can only be stricter.
+    pub fn tool_rule(mut self, pattern: impl Into<String>, rule: ToolRule) -> Self {
+        self.rules.tool_rules.0.insert(pattern.into(), rule);
         self
     }
 
@@ -293,8 +320,9 @@ impl RuntimeBuilder {
 
     /// Sets the text that opens every system prompt of every tenant. No profile removes it, and it
     /// has no variables.
-    pub fn instructions(self, text: impl Into<String>) -> Self {
-        Self { instructions: text.into(), ..self }
+    pub fn instructions(mut self, text: impl Into<String>) -> Self {
+        self.rules.instructions = text.into();
+        self
     }
 
     /// Adds a profile, which outranks a project's or a plugin's of the same name. One named `default`
@@ -433,8 +461,13 @@ impl RuntimeBuilder {
     pub async fn start(self) -> Result<Runtime> {
         self.validate()?;
         let home = self.home.as_deref().map(absolute).transpose()?;
+        let store: Arc<dyn Store> = match (self.store, &home) {
+            (Some(store), _) => store,
+            (None, Some(home)) => Arc::new(Sqlite::open(folders::store(home))?),
+            (None, None) => Arc::new(Memory::new()),
+        };
         let mut private_paths = Vec::new();
-        for path in self.private_paths.into_iter().chain(self.store.paths()) {
+        for path in self.private_paths.into_iter().chain(store.paths()) {
             private_paths.push(absolute(&path)?);
         }
         let protected_paths = Arc::new(ProtectedPaths::new(home.clone(), private_paths.clone()));
@@ -444,7 +477,7 @@ impl RuntimeBuilder {
         tools.push(shell_tool(protected_paths.clone(), self.sandbox.clone()));
         tools.extend(self.tools);
         let files = self.files.unwrap_or_else(|| {
-            let disk = Disk::for_store(home.clone(), self.settings.limits.clone(), &*self.store);
+            let disk = Disk::for_store(home.clone(), self.settings.limits.clone(), &*store);
             Arc::new(disk.avoiding(&private_paths).avoiding_keys(key_files.clone()))
         });
         let command_hooks =
@@ -456,9 +489,7 @@ impl RuntimeBuilder {
 
         let config = RuntimeConfig {
             settings: self.settings,
-            instructions: self.instructions,
             is_tool_alias: Some(is_tool_alias),
-            modes: self.modes,
             context_hooks: self.hooks,
             tools,
             policy: self.policy,
@@ -468,7 +499,8 @@ impl RuntimeBuilder {
         };
         let deps = RuntimeDeps {
             config: Arc::new(config),
-            store: self.store,
+            rules: tokio::sync::watch::Sender::new(self.rules.into()),
+            store,
             files,
             clock: self.clock,
             ids: self.ids,
@@ -492,7 +524,17 @@ impl RuntimeBuilder {
         })
     }
 
+    /// What can be replaced in a running runtime.
+    #[cfg(feature = "cli")]
+    pub(super) fn into_rules(self) -> Result<HostRules> {
+        self.validate()?;
+        Ok(self.rules)
+    }
+
     fn validate(&self) -> Result<()> {
+        if let Some(error) = &self.error {
+            return Err(error.clone());
+        }
         if self.settings.context_window == Some(0) {
             return Err(Error::invalid("context_window is 0; give the model's size in tokens"));
         }

@@ -1,16 +1,16 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 #[cfg(feature = "server")]
 use onbook_actors::SessionStatus;
-use onbook_actors::{SessionHandle, Steered, ports::Editor};
+use onbook_actors::{ForkOptions, SessionHandle, Steered, ports::Editor};
 use onbook_adapters::encode_by_recipe;
-#[cfg(feature = "server")]
-use onbook_protocol::Effort;
 use onbook_protocol::{
     AgentId, ClientTool, ConversationItem, Inspection, McpServer, MessageId, ModelSettings,
     PluginUpdates, RebuiltRequest, RequestSummary, Result, Reverted, SessionId, SessionSummary,
     ToolDeclarer, TranscriptMessage, TurnId, TurnSummary, Usage,
 };
+#[cfg(feature = "server")]
+use onbook_protocol::{Effort, Message};
 
 use super::{agent::Agent, prompt::Prompt, turn::Turn, updates::Updates};
 #[cfg(feature = "server")]
@@ -140,6 +140,29 @@ impl Session {
         self.handle.set_folders(folders.into_iter().collect()).await
     }
 
+    /// Moves the session to another working directory, which must be absolute. No file is moved. Fails if
+    /// the session has no folder.
+    pub async fn move_to(&self, cwd: impl Into<PathBuf>) -> Result<()> {
+        self.handle.move_to(cwd.into()).await
+    }
+
+    /// Sets a named text, such as the customer's plan. The model gets it as a reminder before its next
+    /// request, and again after a compaction or a revert. No client with the `user` role is shown it.
+    ///
+    /// A session may have 64 texts, with 64 KiB in all.
+    pub async fn set_context(
+        &self,
+        name: impl Into<String>,
+        text: impl Into<String>,
+    ) -> Result<()> {
+        self.handle.set_context(vec![(name.into(), Some(text.into()))]).await
+    }
+
+    /// Removes a named text. The model is told that it no longer holds.
+    pub async fn remove_context(&self, name: impl Into<String>) -> Result<()> {
+        self.handle.set_context(vec![(name.into(), None)]).await
+    }
+
     /// Sets how plugin changes reach the session.
     pub async fn set_plugin_updates(&self, choice: PluginUpdates) -> Result<()> {
         self.handle.set_plugin_updates(choice).await
@@ -206,7 +229,17 @@ impl Session {
 
     /// Stores a copy of the session. The copy's next request has the same context as this one's.
     pub async fn fork(&self) -> Result<Self> {
-        Ok(Self { handle: self.handle.fork().await? })
+        self.fork_with(ForkOptions::default()).await
+    }
+
+    /// Like [`fork`](Self::fork), for a copy that works in the absolute path `cwd`. If this session has no
+    /// folder, neither has the copy.
+    pub async fn fork_in(&self, cwd: impl Into<PathBuf>) -> Result<Self> {
+        self.fork_with(ForkOptions { cwd: Some(cwd.into()), ..ForkOptions::default() }).await
+    }
+
+    pub(crate) async fn fork_with(&self, options: ForkOptions) -> Result<Self> {
+        Ok(Self { handle: self.handle.fork(options).await? })
     }
 }
 
@@ -233,6 +266,12 @@ impl Session {
     /// The session's title and settings.
     pub async fn summary(&self) -> Result<SessionSummary> {
         self.handle.summary().await
+    }
+
+    /// The session's [named texts](Self::set_context).
+    pub async fn context(&self) -> Result<BTreeMap<String, String>> {
+        let context = self.handle.context().await?;
+        Ok(context.iter().map(|(name, text)| (name.clone(), text.as_str().to_owned())).collect())
     }
 
     /// Lists up to `limit` items of the conversation that people read, newest first. For the next
@@ -398,6 +437,31 @@ impl Session {
     /// Fails if [`set_folders`](Self::set_folders) would refuse these folders.
     pub(crate) async fn check_folders(&self, folders: &[PathBuf]) -> Result<()> {
         self.handle.check_folders(folders).await
+    }
+
+    /// Like [`move_to`](Self::move_to), but only if the session's folder no longer exists or is out of bounds.
+    pub(crate) async fn move_if_gone(&self, cwd: PathBuf) -> Result<()> {
+        self.handle.move_if_gone(cwd).await
+    }
+
+    /// Confines the session to its user's folder from now on.
+    pub(crate) async fn confine(&self) -> Result<()> {
+        self.handle.confine().await
+    }
+
+    /// Changes several named texts at once. `None` removes one.
+    pub(crate) async fn change_context(
+        &self,
+        changes: BTreeMap<String, Option<String>>,
+    ) -> Result<()> {
+        self.handle.set_context(changes.into_iter().collect()).await
+    }
+
+    /// What a client with the `user` role may see of the [`transcript`](Self::transcript).
+    pub(crate) async fn transcript_for_user(&self) -> Result<Vec<TranscriptMessage>> {
+        let messages = self.handle.messages(AgentId::MAIN).await?;
+        let shown = messages.iter().cloned().filter_map(Message::for_user);
+        Ok(shown.map(|message| TranscriptMessage::of(&message)).collect())
     }
 
     /// Whether [`set_mcp_servers`](Self::set_mcp_servers) has given it servers in this process.

@@ -8,7 +8,7 @@ use onbook_protocol::{
     SessionSummary, ToolDeclarer,
 };
 #[cfg(feature = "server")]
-use onbook_protocol::{Entry, Error, ErrorCode, Identity, Record, Setting, TurnEnd};
+use onbook_protocol::{Confinement, Entry, Error, ErrorCode, Identity, Record, Setting, TurnEnd};
 
 use super::session::Session;
 
@@ -82,9 +82,13 @@ impl Sessions {
 
     /// Fails unless the session belongs to `client`'s user. Another user's session gives exactly
     /// the same error as one that does not exist.
-    pub(crate) async fn check_user(&self, id: &SessionId, client: &Identity) -> Result<()> {
+    pub(crate) async fn check_user(
+        &self,
+        id: &SessionId,
+        client: &Identity,
+    ) -> Result<Confinement> {
         match self.tenant.store().find(id).await {
-            Ok(summary) if summary.user.as_deref() == client.name() => Ok(()),
+            Ok(summary) if summary.user.as_deref() == client.name() => Ok(summary.confinement),
             Err(error) if error.code() != ErrorCode::SessionNotFound => Err(error),
             _ => Err(Error::from(StoreError::NotFound).context(format_args!("session {id}"))),
         }
@@ -103,7 +107,9 @@ impl Sessions {
                 entry.data,
                 Record::BindingUpdated { .. }
                     | Record::Snapshot(_)
-                    | Record::Configured(Setting::ClientTools(_))
+                    | Record::Configured(
+                        Setting::ClientTools(_) | Setting::Confined | Setting::Context(_)
+                    )
                     | Record::TurnAccepted(_)
                     | Record::TurnResumed { .. }
                     | Record::TurnSuspended { .. }
@@ -135,7 +141,10 @@ impl SessionQuery {
 }
 
 /// The options for a new session.
-#[derive(Clone, Debug)]
+///
+/// The [default](Self::default) is a session with no folder. It has no file or shell tools, reads no project
+/// files, and is not told that it is a coding agent. [`new`](Self::new) gives one that works in a folder.
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SessionOptions(NewSession);
 
@@ -150,7 +159,7 @@ impl SessionOptions {
     /// Like [`new`](Self::new), but creating the session fails if `cwd` is relative. This is for
     /// paths from clients, to whom the process's current directory means nothing.
     pub(crate) fn with_absolute_cwd(cwd: PathBuf) -> Self {
-        Self(NewSession { cwd, ..NewSession::default() })
+        Self(NewSession { cwd: Some(cwd), ..NewSession::default() })
     }
 
     /// Adds a folder that the session's tools may use besides the working directory. The path must
@@ -194,6 +203,18 @@ impl SessionOptions {
     /// Sets the user who owns the session.
     pub fn user(self, name: impl Into<String>) -> Self {
         Self(NewSession { user: Some(name.into()), ..self.0 })
+    }
+
+    /// Sets whether the session is confined to its user's folder.
+    #[cfg(feature = "server")]
+    pub(crate) fn confinement(self, confinement: Confinement) -> Self {
+        Self(NewSession { confinement: Some(confinement), ..self.0 })
+    }
+
+    /// Gives the session a named text, such as the customer's plan. See [`Session::set_context`].
+    pub fn context(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        self.0.context.push((name.into(), Some(text.into())));
+        self
     }
 
     /// Adds a tool that the host runs outside the runtime. Each call of it becomes an

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use onbook_actors::{MetricsSnapshot, TenantHandle};
 #[cfg(feature = "server")]
-use onbook_protocol::{CallId, Limits, PluginUpdates, ToolCall, ToolUse};
-use onbook_protocol::{Mode, Result, TenantId, UsageQuery, UsageTotal, Via};
+use onbook_protocol::{CallId, Limits, McpServer, PluginUpdates, Profile, ToolCall, ToolUse};
+use onbook_protocol::{ErasedUser, Identity, Mode, Result, TenantId, UsageQuery, UsageTotal, Via};
 
 #[cfg(feature = "server")]
 use super::cluster_node::ClusterNode;
@@ -68,7 +68,7 @@ impl Tenant {
 
     /// The modes that the tenant's sessions can be in.
     pub fn modes(&self) -> Vec<Mode> {
-        self.handle.runtime().config.modes.to_vec()
+        self.handle.runtime().rules().modes.to_vec()
     }
 
     /// The names of the profiles of the host, the tenant and its plugins. A project can add more.
@@ -83,7 +83,22 @@ impl Tenant {
 
     /// The folder that the tenant is confined to, if any.
     pub fn workspace(&self) -> Option<PathBuf> {
-        self.handle.config().workspace.clone()
+        self.handle.config().workspace.tenant_boundary().map(PathBuf::from)
+    }
+
+    /// The folder that a client of this user is confined to. This creates it if it is missing.
+    ///
+    /// It is under `users/` in the workspace or, for the `default` tenant, in `tenants/default/workspace/`
+    /// in the home. With neither, this fails with `forbidden`.
+    pub async fn user_folder(&self, user: &str) -> Result<PathBuf> {
+        Identity::check_name(user)?;
+        self.handle.user_folder(user).await
+    }
+
+    /// Deletes a user's sessions, tokens and folder, and takes the name off the usage and the plugins'
+    /// history. The tenant's totals stay. If this fails, it can be run again.
+    pub async fn erase_user(&self, user: &str) -> Result<ErasedUser> {
+        self.handle.erase_user(user).await
     }
 }
 
@@ -117,6 +132,21 @@ impl Tenant {
     /// See [`TenantBuilder::plugin_updates`](super::TenantBuilder::plugin_updates).
     pub(crate) fn fixed_plugin_updates(&self) -> Option<PluginUpdates> {
         self.handle.config().plugin_updates
+    }
+
+    /// Whether a client with the `user` role may choose this profile.
+    pub(crate) fn is_profile_for_users(&self, name: &str) -> bool {
+        name == Profile::DEFAULT || self.handle.is_own_profile(name)
+    }
+
+    /// Whether the host has listed the hosts that the tenant may reach.
+    pub(crate) fn has_allowed_hosts(&self) -> bool {
+        self.handle.config().allowed_hosts.is_some()
+    }
+
+    /// Whether the host or a plugin has an MCP server whose tools are named like those of `server`.
+    pub(crate) fn has_server_like(&self, server: &McpServer) -> bool {
+        self.handle.has_server_like(server)
     }
 
     /// Whether the runtime refuses new turns because it is about to shut down.

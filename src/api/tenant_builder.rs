@@ -1,12 +1,12 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_actors::{
-    ConfigChange, Engine, TenantConfig, TokenQuota, ToolRule,
+    BuiltinTools, ConfigChange, Engine, Quota, QuotaHolder, QuotaLimit, TenantConfig, ToolRule,
     ports::{ContextHook, Model, Policy, RawTool, ToolInfo},
 };
 use onbook_adapters::{Tool, Typed};
 use onbook_protocol::{
-    Error, McpServer, Period, PluginUpdates, Profile, Result, TenantId, ToolDefinition,
+    Cost, Error, McpServer, Period, PluginUpdates, Profile, Result, TenantId, ToolDefinition,
 };
 
 use super::{configured_model::check_model, tenant::Tenant};
@@ -71,9 +71,31 @@ impl TenantBuilder {
     pub fn workspace(self, folder: impl Into<PathBuf>) -> Self {
         let folder = folder.into();
         self.with(move |config| {
-            config.workspace = Some(folder.clone());
-            config.is_workspace_named = true;
+            config.workspace.folder = Some(folder.clone());
+            config.workspace.is_named = true;
+            config.workspace.confines_tenant = true;
         })
+    }
+
+    /// With `true`, clients with the `user` role share the whole workspace. By default, each has only its
+    /// [own folder](Tenant::user_folder).
+    pub fn shared_workspace(self, is_shared: bool) -> Self {
+        self.with(move |config| config.workspace.user_rules.is_shared = is_shared)
+    }
+
+    /// With `true`, AGENTS.md files and skills are read from the folders of confined users, who can then
+    /// write a part of their own system prompts. Profiles never are.
+    pub fn user_project_files(self, are_read: bool) -> Self {
+        self.with(move |config| config.workspace.user_rules.has_project_files = are_read)
+    }
+
+    /// Offers only these of the built-in tools, whatever a profile, a plugin or a client asks for. The
+    /// [runtime's list](super::RuntimeBuilder::builtin_tools) applies too.
+    pub fn builtin_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let tools = BuiltinTools::only(names);
+        self.id = self.id.and_then(|id| tools.clone().map(|_| id));
+        let tools = tools.unwrap_or_default();
+        self.with(move |config| config.builtin_tools = tools.clone())
     }
 
     /// Sets how plugin changes reach all of the tenant's sessions. Sessions cannot override it.
@@ -102,7 +124,23 @@ impl TenantBuilder {
     ///
     /// Requests that are already running still finish, so usage can exceed the quota by their cost.
     pub fn token_quota(self, tokens: u64, period: Period) -> Self {
-        self.with(move |config| config.token_quota = Some(TokenQuota { tokens, period }))
+        self.quota(QuotaHolder::Tenant, QuotaLimit::Tokens(tokens), period)
+    }
+
+    /// Like [`token_quota`](Self::token_quota), for what the requests cost. A model that has no
+    /// [price](super::ConfiguredModel::price) is then refused.
+    pub fn cost_quota(self, cost: Cost, period: Period) -> Self {
+        self.quota(QuotaHolder::Tenant, QuotaLimit::Cost(cost), period)
+    }
+
+    /// Like [`token_quota`](Self::token_quota), for each [user's](super::SessionOptions::user) sessions.
+    pub fn user_token_quota(self, tokens: u64, period: Period) -> Self {
+        self.quota(QuotaHolder::EachUser, QuotaLimit::Tokens(tokens), period)
+    }
+
+    /// Like [`cost_quota`](Self::cost_quota), for each [user's](super::SessionOptions::user) sessions.
+    pub fn user_cost_quota(self, cost: Cost, period: Period) -> Self {
+        self.quota(QuotaHolder::EachUser, QuotaLimit::Cost(cost), period)
     }
 
     /// Whether the tenant may run programs: the shell, plugins' hooks and stdio MCP servers. By
@@ -211,6 +249,14 @@ impl TenantBuilder {
         for change in &self.changes {
             change(config);
         }
+    }
+
+    fn quota(self, holder: QuotaHolder, limit: QuotaLimit, period: Period) -> Self {
+        let quota = Quota { holder, limit, period };
+        self.with(move |config| {
+            config.quotas.retain(|existing| !existing.is_same_kind(&quota));
+            config.quotas.push(quota);
+        })
     }
 
     fn with(mut self, change: impl Fn(&mut TenantConfig) + Send + Sync + 'static) -> Self {

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use onbook_actors::{AccessTokens, TenantHandle};
 use onbook_protocol::{Result, Token, UserRole};
 
@@ -26,9 +28,21 @@ impl Tokens {
     /// Creates a token and returns its secret. Only a hash is stored, so the secret cannot be
     /// retrieved later.
     ///
-    /// If the role is `user` and no name is given, the token's id is used as the name.
+    /// If the role is `user` and no name is given, the token's id is used as the name. Only the
+    /// `default` tenant has tokens for an operator.
     pub async fn create(&self, role: UserRole, user: Option<&str>) -> Result<(String, Token)> {
-        self.store().create(self.tenant.id(), role, user).await
+        self.store().create(self.tenant.id(), role, user, None).await
+    }
+
+    /// Like [`create`](Self::create), for a token that stops working after `lifetime`. The connections
+    /// that use it end then too.
+    pub async fn create_expiring(
+        &self,
+        role: UserRole,
+        user: Option<&str>,
+        lifetime: Duration,
+    ) -> Result<(String, Token)> {
+        self.store().create(self.tenant.id(), role, user, Some(lifetime)).await
     }
 
     /// Lists the tokens that have not been revoked, oldest first.

@@ -83,6 +83,9 @@ impl PeerToken {
         }
         let identity = match claims.role {
             UserRole::Admin => Identity::admin(claims.tenant, claims.user),
+            UserRole::Operator => {
+                Identity::operator(claims.user).acting_in(claims.tenant).map_err(|_| FORGED)?
+            }
             _ => Identity::user(claims.tenant, claims.user.ok_or(FORGED)?),
         };
         Ok((identity, expected.proof.to_string()))

@@ -5,7 +5,7 @@ use std::future::pending;
 
 use axum::http::request::Parts;
 use futures_util::future::join;
-use onbook_protocol::{Error, Identity};
+use onbook_protocol::{Error, ErrorCode, Identity};
 use parking_lot::Mutex;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
@@ -61,7 +61,7 @@ pub enum CloseReason {
     ClientClosed,
     /// The client is gone or has stopped reading.
     Lost,
-    /// The client's token was revoked or its tenant was deleted.
+    /// The client's token has expired or was revoked, or its tenant was deleted.
     Revoked,
     MessageTooLarge,
     /// The server has sent everything and is shutting down.
@@ -76,7 +76,7 @@ impl Connection {
     ) -> Result<NewConnection, HttpError> {
         state.check_accepting()?;
         let credentials = Credentials::authenticate(state, request).await?;
-        let tenant = state.shared.runtime.tenant(credentials.identity.tenant()).open().await?;
+        let tenant = open_tenant(state, &credentials.identity).await?;
         let permit = state.shared.quotas.acquire(&tenant, state.options.max_connections)?;
         let watcher = state.shared.cluster_watcher.clone();
         let role = watcher.map_or(ClusterRole::Standalone, ClusterRole::Forwarder);
@@ -89,7 +89,7 @@ impl Connection {
         state: &ServerState,
         identity: Identity,
     ) -> Result<NewConnection, HttpError> {
-        let tenant = state.shared.runtime.tenant(identity.tenant()).open().await?;
+        let tenant = open_tenant(state, &identity).await?;
         Ok(Self::open(state, Credentials::from_peer(identity), tenant, ClusterRole::Peer, None))
     }
 
@@ -151,6 +151,7 @@ impl Connection {
         let reason = tokio::select! {
             biased;
             () = self.wait_for_revocation() => CloseReason::Revoked,
+            () = self.wait_for_expiry() => CloseReason::Revoked,
             () = self.tenant.deleted() => CloseReason::Revoked,
             () = shared.stop_writing.cancelled() => CloseReason::Lost,
             reason = protocol => reason,
@@ -209,6 +210,13 @@ impl Connection {
         true
     }
 
+    async fn wait_for_expiry(&self) {
+        match self.credentials.time_left() {
+            Some(time_left) => Box::pin(sleep(time_left)).await,
+            None => pending().await,
+        }
+    }
+
     /// Completes when the token is revoked. Meanwhile, it delivers the deferred messages whenever
     /// the store is available again.
     async fn wait_for_revocation(&self) {
@@ -233,6 +241,20 @@ impl Connection {
             let _ = watch.count.changed().await;
         }
     }
+}
+
+/// A user is told why only if the resolver has refused it. Any other cause may be about the host's settings.
+async fn open_tenant(state: &ServerState, identity: &Identity) -> Result<Tenant, Error> {
+    state.shared.runtime.tenant(identity.tenant()).open().await.map_err(|error| {
+        let code = error.code();
+        if identity.confined_to().is_none()
+            || matches!(code, ErrorCode::Forbidden | ErrorCode::LimitExceeded)
+        {
+            return error;
+        }
+        tracing::warn!(tenant = %identity.tenant(), "a user's tenant cannot be opened: {error}");
+        error.with_message(format!("the server cannot serve this tenant now (error {code})"))
+    })
 }
 
 /// The id of a request, or `None` for any other message.

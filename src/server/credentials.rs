@@ -1,15 +1,20 @@
-//! Authenticates a request, and checks later that its token has not been revoked.
+//! Authenticates a request, and checks later that its token has not expired or been revoked.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::{
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::{Duration, SystemTime},
+};
 
 use axum::http::{HeaderMap, header, request::Parts};
-use onbook_protocol::{Identity, Result};
+use onbook_protocol::{Error, Identity, Result, Token, UserRole};
 
 use super::{
     error::{HttpError, store_unavailable},
     state::ServerState,
 };
 
+/// Names the tenant in which an operator acts.
+const TENANT_HEADER: &str = "onbook-tenant";
 /// How many WebSocket subprotocols are tried as tokens. Each may cost a read of the store.
 const MAX_SUBPROTOCOLS: usize = 8;
 
@@ -18,6 +23,7 @@ pub struct Credentials {
     pub identity: Identity,
     /// The client's access token, or `None` if the host or another node has authenticated it.
     token: Option<String>,
+    expires: Option<SystemTime>,
     /// The store's revocation count when the token was last found valid.
     valid_at_count: AtomicU64,
 }
@@ -28,11 +34,21 @@ impl Credentials {
         let valid_at_count = AtomicU64::new(state.shared.revocations.last_seen());
         if let Some(host) = &state.options.authenticate {
             let identity = host.authenticate(request).await?.ok_or_else(HttpError::unauthorized)?;
-            return Ok(Self { identity, token: None, valid_at_count });
+            let identity = in_named_tenant(identity, request)?;
+            return Ok(Self { identity, token: None, expires: None, valid_at_count });
         }
-        for token in candidate_tokens(&request.headers) {
-            if let Some(identity) = look_up_token(state, token).await? {
-                return Ok(Self { identity, token: Some(token.to_owned()), valid_at_count });
+        for secret in candidate_tokens(&request.headers) {
+            if let Some(Token { id, identity, expires, .. }) = look_up_token(state, secret).await? {
+                let identity = in_named_tenant(identity.with_token(id), request)?;
+                let expires = expires.map(|at| {
+                    SystemTime::UNIX_EPOCH + Duration::from_millis(at.unix_ms().unsigned_abs())
+                });
+                return Ok(Self {
+                    identity,
+                    token: Some(secret.to_owned()),
+                    expires,
+                    valid_at_count,
+                });
             }
         }
         Err(HttpError::unauthorized())
@@ -41,11 +57,16 @@ impl Credentials {
     /// For a client that another node has authenticated. That node disconnects the client if its
     /// token is revoked.
     pub fn from_peer(identity: Identity) -> Self {
-        Self { identity, token: None, valid_at_count: AtomicU64::new(0) }
+        Self { identity, token: None, expires: None, valid_at_count: AtomicU64::new(0) }
     }
 
     pub fn is_revocable(&self) -> bool {
         self.token.is_some()
+    }
+
+    /// How long the token is still valid, or `None` if it never expires.
+    pub fn time_left(&self) -> Option<Duration> {
+        Some(self.expires?.duration_since(SystemTime::now()).unwrap_or_default())
     }
 
     /// Whether `request` comes from the same client. This does not check for revocation.
@@ -68,6 +89,9 @@ impl Credentials {
     /// only if the count has changed.
     pub async fn is_valid_at(&self, state: &ServerState, revocation_count: u64) -> Result<bool> {
         let Some(token) = &self.token else { return Ok(true) };
+        if self.time_left() == Some(Duration::ZERO) {
+            return Ok(false);
+        }
         if self.valid_at_count.load(Relaxed) != revocation_count {
             if look_up_token(state, token).await?.is_none() {
                 return Ok(false);
@@ -78,10 +102,25 @@ impl Credentials {
     }
 }
 
-async fn look_up_token(state: &ServerState, secret: &str) -> Result<Option<Identity>> {
+/// The client in the tenant that its request names. A browser can set no header on a WebSocket, so an
+/// operator may also use `?tenant=`.
+fn in_named_tenant(identity: Identity, request: &Parts) -> Result<Identity> {
+    let in_header = request.headers.get(TENANT_HEADER).map(|value| value.to_str());
+    let in_header =
+        in_header.transpose().map_err(|_| Error::invalid("Onbook-Tenant is not a tenant's id"))?;
+    let query = request.uri.query().filter(|_| identity.role() == UserRole::Operator);
+    let in_query =
+        query.and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("tenant=")));
+    match in_header.or(in_query) {
+        Some(tenant) => identity.acting_in(tenant.parse()?),
+        None => Ok(identity),
+    }
+}
+
+async fn look_up_token(state: &ServerState, secret: &str) -> Result<Option<Token>> {
     // Boxed, since the lookup is rare and would add to the size of every connection's future.
     match Box::pin(state.shared.runtime.authenticate(secret)).await {
-        Ok(token) => Ok(token.map(|token| token.identity.with_token(token.id))),
+        Ok(token) => Ok(token),
         Err(error) => {
             tracing::warn!("a token could not be checked: {error}");
             Err(store_unavailable())

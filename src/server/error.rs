@@ -31,7 +31,8 @@ impl HttpError {
     }
 
     pub fn unauthorized() -> Self {
-        let message = "the token is missing, wrong or revoked; send `Authorization: Bearer TOKEN`";
+        let message =
+            "the token is missing, wrong, expired or revoked; send `Authorization: Bearer TOKEN`";
         Self { status: StatusCode::UNAUTHORIZED, error: Error::new(ErrorCode::Forbidden, message) }
     }
 

@@ -3,8 +3,10 @@ import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { text } from "node:stream/consumers";
 import { type TestContext, test } from "node:test";
+import { TestEditor } from "./support/editor.ts";
 import { builtProgram, repositoryPath, TestEnvironment } from "./support/environment.ts";
 import { errorReply, textReply, toolCallReply } from "./support/model.ts";
+import { webSocket } from "./support/transports.ts";
 
 /** Runs the example client. `answer` returns the text to type at each permission prompt. */
 async function runExampleClient(
@@ -111,7 +113,7 @@ test("the example service runs offline, behind its own login", async (t) => {
   assert.match(invalidKey.stderr, /401/);
 });
 
-test("the example service's tool acts for the tenant and user who logged in", async (t) => {
+test("the example service's tools act for the customer, and staff approve refunds", async (t) => {
   const env = await TestEnvironment.create(t);
   const address = await env.startServer([
     builtProgram("examples/service"),
@@ -119,17 +121,36 @@ test("the example service's tool acts for the tenant and user who logged in", as
     env.modelUrl,
     "mock",
   ]);
+  const url = `ws://${address}/agents/acp`;
 
-  for (const [key, tenant, result] of [
-    ["key-1", "acme", "acme has refunded order 1843 to ada."],
-    ["key-2", "acme", "bob has no such order at acme."],
-    ["key-3", "globex", "ada has no such order at globex."],
+  for (const [key, tenant, orders] of [
+    ["key-1", "acme", "[1843]"],
+    ["key-2", "acme", "[]"],
+    ["key-3", "globex", "[7]"],
+  ] as const) {
+    env.model.setReplies(toolCallReply({ orders: {} }), textReply("So it is."));
+    assert.equal((await runExampleClient(env, url, key)).status, 0);
+    assert.match(String(env.model.messages[0]?.content), new RegExp(`support desk of ${tenant}`));
+    assert.deepEqual(env.model.toolResults(), [orders]);
+  }
+
+  const staff = await TestEditor.connect(webSocket(`${address}/agents`, "key-4"));
+  t.after(() => staff.close());
+  for (const [key, result] of [
+    ["key-1", "Order 1843 is refunded."],
+    ["key-2", "The customer has no such order."],
   ] as const) {
     env.model.setReplies(toolCallReply({ refund: { number: 1843 } }), textReply("So it is."));
-    const { status, output } = await runExampleClient(env, `ws://${address}/agents/acp`, key);
+    const customer = runExampleClient(env, url, key);
+    let id: string | undefined;
+    while (!id) {
+      const listed = await staff.agent.request("_onbook/input/list", {});
+      id = (listed as { items: { id: string }[] }).items[0]?.id;
+    }
+    await staff.agent.request("_onbook/input/answer", { id, allow: true });
+    const { status, output } = await customer;
     assert.equal(status, 0);
-    assert.match(output, /Allow .*So it is\./s);
-    assert.equal(env.model.messages[0]?.content, `You are the support desk of ${tenant}.`);
+    assert.doesNotMatch(output, /Allow/);
     assert.deepEqual(env.model.toolResults(), [result]);
   }
 });

@@ -284,6 +284,8 @@ export const commonScenarios: Scenarios = {
     await callOnbook("session/set_settings", { sessionId, settings: { maxSteps: 9 } });
 
     await callOnbook("session/set_title", { sessionId, title: "Demo" });
+    await callOnbook("session/set_context", { sessionId, context: { plan: "Pro", region: null } });
+    await callOnbook("user/erase", { user: "nobody" });
     await callOnbook("session/set_tools", { sessionId, tools: [{ name: "locate" }] });
     const turns = await callOnbook<{ items: { id: string }[] }>("turn/list", { sessionId });
     const turnId = turns.items[0]?.id;

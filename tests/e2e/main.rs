@@ -24,6 +24,8 @@ mod maintenance;
 mod mcp;
 mod models;
 mod modes;
+#[cfg(all(feature = "cli", unix))]
+mod operators;
 #[cfg(all(feature = "cli", feature = "mcp", unix))]
 mod promise;
 mod prompt;
@@ -42,3 +44,5 @@ mod tenants;
 mod tools;
 #[cfg(all(feature = "cli", feature = "postgres", unix))]
 mod turns;
+#[cfg(all(feature = "cli", feature = "mcp", unix))]
+mod users;

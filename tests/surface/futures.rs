@@ -77,6 +77,10 @@ fn all_are_send(
         session.clear_revert().await;
         session.commit_revert().await;
         session.fork().await;
+        session.fork_in("").await;
+        session.move_to("").await;
+        session.set_context("", "").await;
+        session.context().await;
         session.start_agent("").await;
         session.summary().await;
         session.transcript().await;

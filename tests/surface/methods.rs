@@ -1,6 +1,7 @@
 //! The signature of every public function and method. `this` stands for `self`.
 
 use std::{
+    collections::BTreeMap,
     num::NonZeroUsize,
     path::{Path, PathBuf},
     time::Duration,
@@ -83,11 +84,13 @@ methods! { Caller:
     fn agent(this: &Caller) -> AgentId;
     fn cwd(this: &Caller) -> &Path;
     fn folders(this: &Caller) -> &[PathBuf];
+    fn has_folder(this: &Caller) -> bool;
     fn metadata(this: &Caller) -> &Metadata;
     fn mode(this: &Caller) -> &ModeId;
     fn session(this: &Caller) -> &SessionId;
     fn tenant(this: &Caller) -> &TenantId;
     fn user(this: &Caller) -> Option<&str>;
+    fn user_folder(this: &Caller) -> Option<&Path>;
     fn workspace(this: &Caller) -> Option<&Path>;
 }
 
@@ -108,7 +111,19 @@ methods! { ConfiguredModel:
     fn context_window(this: ConfiguredModel, tokens: u64) -> ConfiguredModel;
     fn fallback(this: ConfiguredModel, model: impl Model) -> ConfiguredModel;
     fn new(model: impl Model) -> ConfiguredModel;
+    fn price(this: ConfiguredModel, price: Price) -> ConfiguredModel;
     fn settings(this: ConfiguredModel, settings: ModelSettings) -> ConfiguredModel;
+}
+
+methods! { ConversationItem:
+    fn for_user(this: ConversationItem) -> Option<ConversationItem>;
+}
+
+methods! { Cost:
+    fn amount(this: Cost) -> f64;
+    fn billionths(this: Cost) -> u64;
+    fn from_billionths(count: u64) -> Cost;
+    fn new(amount: f64) -> Result<Cost>;
 }
 
 methods! { Diff:
@@ -132,11 +147,12 @@ methods! { Effort:
 }
 
 methods! { Error:
-    fn turn(this: &Error) -> Option<TurnId>;
     fn code(this: &Error) -> ErrorCode;
+    fn for_user(this: Error) -> Error;
     fn invalid(message: impl Into<String>) -> Error;
     fn model_failure(this: &Error) -> Option<&ModelFailure>;
     fn new(code: ErrorCode, message: impl Into<String>) -> Error;
+    fn turn(this: &Error) -> Option<TurnId>;
 }
 
 methods! { ErrorCode:
@@ -152,6 +168,10 @@ methods! { Expiry<'static>:
     ) -> Expiry<'static>;
 }
 
+methods! { Event:
+    fn for_user(this: Event) -> Option<Event>;
+}
+
 methods! { FailureKind:
     fn as_str(this: FailureKind) -> &'static str;
 }
@@ -162,9 +182,11 @@ methods! { HookContext:
 }
 
 methods! { Identity:
+    fn acting_in(this: Identity, tenant: TenantId) -> Result<Identity>;
     fn admin(tenant: TenantId, user: Option<String>) -> Identity;
     fn confined_to(this: &Identity) -> Option<&str>;
     fn name(this: &Identity) -> Option<&str>;
+    fn operator(user: Option<String>) -> Identity;
     fn role(this: &Identity) -> UserRole;
     fn tenant(this: &Identity) -> &TenantId;
     fn user(tenant: TenantId, name: impl Into<String>) -> Identity;
@@ -293,6 +315,10 @@ methods! { PluginId:
     fn as_str(this: &PluginId) -> &str;
 }
 
+methods! { PluginList:
+    fn for_user(this: PluginList) -> PluginList;
+}
+
 methods! { PluginUpdates:
     fn as_str(this: PluginUpdates) -> &'static str;
 }
@@ -341,6 +367,12 @@ methods! { Preview:
     fn detail(this: Preview, text: impl Into<String>) -> Preview;
     fn diff(this: Preview, diff: Diff) -> Preview;
     fn new(kind: ToolKind, title: impl Into<String>) -> Preview;
+}
+
+methods! { Price:
+    fn cache_write(this: Price, price: f64) -> Result<Price>;
+    fn cached(this: Price, price: f64) -> Result<Price>;
+    fn new(input: f64, output: f64) -> Result<Price>;
 }
 
 methods! { Profile:
@@ -400,6 +432,7 @@ methods! { Runtime:
     async fn authenticate(this: &Runtime, secret: &str) -> Result<Option<Token>>;
     async fn delete_tenant(this: &Runtime, id: impl AsRef<str>) -> Result<()>;
     async fn nodes_with_other_config(this: &Runtime) -> Result<Vec<String>>;
+    async fn set_instructions(this: &Runtime, text: impl Into<String>) -> Result<()>;
     async fn shutdown(this: &Runtime) -> Result<()>;
     async fn stored_tenants(this: &Runtime) -> Result<Vec<TenantId>>;
     fn builder() -> RuntimeBuilder;
@@ -408,10 +441,8 @@ methods! { Runtime:
 }
 
 methods! { RuntimeBuilder:
-    fn poll_interval(this: RuntimeBuilder, interval: Duration) -> RuntimeBuilder;
-    fn resume_turns(this: RuntimeBuilder, resumes: bool) -> RuntimeBuilder;
-    fn resume_within(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
     async fn start(this: RuntimeBuilder) -> Result<Runtime>;
+    fn builtin_tools(this: RuntimeBuilder, names: impl IntoIterator<Item = impl Into<String>>) -> RuntimeBuilder;
     fn compaction_tail(this: RuntimeBuilder, tokens: u64) -> RuntimeBuilder;
     fn context_hook(this: RuntimeBuilder, hook: impl ContextHook) -> RuntimeBuilder;
     fn context_window(this: RuntimeBuilder, tokens: u64) -> RuntimeBuilder;
@@ -431,12 +462,16 @@ methods! { RuntimeBuilder:
     fn on_stale(this: RuntimeBuilder, choice: OnStale) -> RuntimeBuilder;
     fn permission_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
     fn policy(this: RuntimeBuilder, policy: impl Policy) -> RuntimeBuilder;
+    fn poll_interval(this: RuntimeBuilder, interval: Duration) -> RuntimeBuilder;
     fn private(this: RuntimeBuilder, path: impl Into<PathBuf>) -> RuntimeBuilder;
     fn profile(this: RuntimeBuilder, profile: Profile) -> RuntimeBuilder;
     fn profile_updates(this: RuntimeBuilder, choice: ProfileUpdates) -> RuntimeBuilder;
     fn resolver(this: RuntimeBuilder, resolver: impl Resolver) -> RuntimeBuilder;
+    fn resume_turns(this: RuntimeBuilder, resumes: bool) -> RuntimeBuilder;
+    fn resume_within(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
     fn sandbox(this: RuntimeBuilder, sandbox: Sandbox) -> RuntimeBuilder;
     fn tool(this: RuntimeBuilder, tool: impl Tool) -> RuntimeBuilder;
+    fn tool_rule(this: RuntimeBuilder, pattern: impl Into<String>, rule: ToolRule) -> RuntimeBuilder;
     fn tool_timeout(this: RuntimeBuilder, limit: Duration) -> RuntimeBuilder;
     fn workers(this: RuntimeBuilder, count: NonZeroUsize) -> RuntimeBuilder;
 }
@@ -446,6 +481,7 @@ methods! { Sandbox:
     fn new() -> Sandbox;
     fn pass_env(this: Sandbox, name: impl Into<String>) -> Sandbox;
     fn readable(this: Sandbox, path: impl Into<PathBuf>) -> Sandbox;
+    fn user_network(this: Sandbox, user_network: bool) -> Sandbox;
     fn writable(this: Sandbox, path: impl Into<PathBuf>) -> Sandbox;
 }
 
@@ -458,46 +494,47 @@ methods! { ScriptedModel:
 }
 
 methods! { Session:
-    async fn cancel_turn(this: &Session, id: TurnId) -> Result<()>;
-    async fn messages(
-        this: &Session, before: Option<u64>, limit: usize,
-    ) -> Result<Vec<ConversationItem>>;
-    async fn resume_turn(this: &Session, id: TurnId) -> Result<Turn>;
-    async fn set_client_tools(
-        this: &Session, tools: impl IntoIterator<Item = ClientTool>,
-    ) -> Result<()>;
-    async fn set_title(this: &Session, title: &str) -> Result<()>;
-    async fn turn(this: &Session, id: TurnId) -> Result<TurnSummary>;
-    async fn turns(
-        this: &Session, before: Option<TurnId>, limit: usize,
-    ) -> Result<Vec<TurnSummary>>;
     async fn cancel(this: &Session);
+    async fn cancel_turn(this: &Session, id: TurnId) -> Result<()>;
     async fn clear_revert(this: &Session) -> Result<Reverted>;
     async fn command(this: &Session, line: impl Into<Prompt>) -> Result<Turn>;
     async fn commit_revert(this: &Session) -> Result<()>;
     async fn compact(this: &Session) -> Result<()>;
+    async fn context(this: &Session) -> Result<BTreeMap<String, String>>;
     async fn delete(this: &Session) -> Result<()>;
     async fn export(this: &Session) -> Result<String>;
     async fn fork(this: &Session) -> Result<Session>;
+    async fn fork_in(this: &Session, cwd: impl Into<PathBuf>) -> Result<Session>;
     async fn has_command(this: &Session, name: &str) -> Result<bool>;
     async fn inspect(this: &Session) -> Result<Inspection>;
+    async fn messages(
+        this: &Session, before: Option<u64>, limit: usize,
+    ) -> Result<Vec<ConversationItem>>;
     async fn messages(this: &Session, before: Option<u64>, limit: usize) -> Result<Vec<ConversationItem>>;
+    async fn move_to(this: &Session, cwd: impl Into<PathBuf>) -> Result<()>;
     async fn prompt(this: &Session, prompt: impl Into<Prompt>) -> Result<Turn>;
     async fn reload(this: &Session) -> Result<()>;
+    async fn remove_context(this: &Session, name: impl Into<String>) -> Result<()>;
     async fn request(this: &Session, id: u64) -> Result<RebuiltRequest>;
     async fn requests(
         this: &Session,
         before: Option<u64>,
         limit: usize,
     ) -> Result<Vec<RequestSummary>>;
+    async fn resume_turn(this: &Session, id: TurnId) -> Result<Turn>;
     async fn revert(this: &Session, message: MessageId) -> Result<Reverted>;
     async fn revert_history(this: &Session, message: MessageId) -> Result<()>;
+    async fn set_client_tools(
+        this: &Session, tools: impl IntoIterator<Item = ClientTool>,
+    ) -> Result<()>;
+    async fn set_context(this: &Session, name: impl Into<String>, text: impl Into<String>) -> Result<()>;
     async fn set_folders(this: &Session, folders: impl IntoIterator<Item = PathBuf>) -> Result<()>;
     async fn set_mode(this: &Session, id: impl AsRef<str>) -> Result<()>;
     async fn set_model(this: &Session, name: &str) -> Result<()>;
     async fn set_plugin_updates(this: &Session, choice: PluginUpdates) -> Result<()>;
     async fn set_profile(this: &Session, name: &str) -> Result<()>;
     async fn set_settings(this: &Session, settings: ModelSettings) -> Result<()>;
+    async fn set_title(this: &Session, title: &str) -> Result<()>;
     async fn start_agent(this: &Session, profile: &str) -> Result<Agent>;
     async fn steer(this: &Session, prompt: impl Into<Prompt>) -> Result<Steered>;
     async fn subscribe(this: &Session) -> Result<Updates>;
@@ -506,6 +543,10 @@ methods! { Session:
     async fn synthetic(this: &Session, text: &str, wake: bool) -> Result<MessageId>;
     async fn synthetic_once(this: &Session, key: &str, text: &str, wake: bool) -> Result<MessageId>;
     async fn transcript(this: &Session) -> Result<Vec<TranscriptMessage>>;
+    async fn turn(this: &Session, id: TurnId) -> Result<TurnSummary>;
+    async fn turns(
+        this: &Session, before: Option<TurnId>, limit: usize,
+    ) -> Result<Vec<TurnSummary>>;
     async fn unload(this: &Session);
     async fn usage(this: &Session) -> Result<Usage>;
     fn agent(this: &Session, id: AgentId) -> Agent;
@@ -519,6 +560,8 @@ methods! { SessionId:
 
 methods! { SessionOptions:
     fn client_tool(this: SessionOptions, tool: ClientTool) -> SessionOptions;
+    fn context(this: SessionOptions, name: impl Into<String>, text: impl Into<String>) -> SessionOptions;
+    fn default() -> SessionOptions;
     fn folder(this: SessionOptions, path: impl Into<PathBuf>) -> SessionOptions;
     fn metadata(this: SessionOptions, metadata: Metadata) -> SessionOptions;
     fn mode(this: SessionOptions, id: impl Into<String>) -> SessionOptions;
@@ -572,9 +615,11 @@ methods! { Stored:
 }
 
 methods! { Tenant:
-    fn inputs(this: &Tenant) -> Inputs;
+    async fn erase_user(this: &Tenant, user: &str) -> Result<ErasedUser>;
     async fn usage(this: &Tenant, query: UsageQuery) -> Result<Vec<UsageTotal>>;
+    async fn user_folder(this: &Tenant, user: &str) -> Result<PathBuf>;
     fn id(this: &Tenant) -> &TenantId;
+    fn inputs(this: &Tenant) -> Inputs;
     fn models(this: &Tenant) -> Vec<String>;
     fn modes(this: &Tenant) -> Vec<Mode>;
     fn plugins(this: &Tenant) -> Plugins;
@@ -585,14 +630,15 @@ methods! { Tenant:
 }
 
 methods! { TenantBuilder:
-    fn tool_rule(this: TenantBuilder, pattern: impl Into<String>, rule: ToolRule) -> TenantBuilder;
     async fn open(this: TenantBuilder) -> Result<Tenant>;
     fn allow_commands(this: TenantBuilder, allowed: bool) -> TenantBuilder;
     fn allowed_hosts(
         this: TenantBuilder,
         hosts: impl IntoIterator<Item = impl Into<String>>,
     ) -> TenantBuilder;
+    fn builtin_tools(this: TenantBuilder, names: impl IntoIterator<Item = impl Into<String>>) -> TenantBuilder;
     fn context_hook(this: TenantBuilder, hook: impl ContextHook) -> TenantBuilder;
+    fn cost_quota(this: TenantBuilder, cost: Cost, period: Period) -> TenantBuilder;
     fn max_concurrent_turns(this: TenantBuilder, limit: usize) -> TenantBuilder;
     fn max_connections(this: TenantBuilder, limit: usize) -> TenantBuilder;
     fn max_sessions(this: TenantBuilder, limit: usize) -> TenantBuilder;
@@ -608,8 +654,13 @@ methods! { TenantBuilder:
     fn policy(this: TenantBuilder, policy: impl Policy) -> TenantBuilder;
     fn profile(this: TenantBuilder, profile: Profile) -> TenantBuilder;
     fn reset(this: TenantBuilder) -> TenantBuilder;
+    fn shared_workspace(this: TenantBuilder, is_shared: bool) -> TenantBuilder;
     fn token_quota(this: TenantBuilder, tokens: u64, period: Period) -> TenantBuilder;
     fn tool(this: TenantBuilder, tool: impl Tool) -> TenantBuilder;
+    fn tool_rule(this: TenantBuilder, pattern: impl Into<String>, rule: ToolRule) -> TenantBuilder;
+    fn user_cost_quota(this: TenantBuilder, cost: Cost, period: Period) -> TenantBuilder;
+    fn user_project_files(this: TenantBuilder, are_read: bool) -> TenantBuilder;
+    fn user_token_quota(this: TenantBuilder, tokens: u64, period: Period) -> TenantBuilder;
     fn workspace(this: TenantBuilder, folder: impl Into<PathBuf>) -> TenantBuilder;
 }
 
@@ -631,11 +682,19 @@ methods! { TestCaller:
     fn tenant(this: TestCaller, tenant: TenantId) -> TestCaller;
     fn tool_context(this: &TestCaller) -> (ToolContext, ShownOutput);
     fn user(this: TestCaller, name: impl Into<String>) -> TestCaller;
+    fn user_folder(this: TestCaller, folder: impl Into<PathBuf>) -> TestCaller;
+    fn without_folder(this: TestCaller) -> TestCaller;
     fn workspace(this: TestCaller, folder: impl Into<PathBuf>) -> TestCaller;
 }
 
 methods! { Tokens:
     async fn create(this: &Tokens, role: UserRole, user: Option<&str>) -> Result<(String, Token)>;
+    async fn create_expiring(
+        this: &Tokens,
+        role: UserRole,
+        user: Option<&str>,
+        lifetime: Duration,
+    ) -> Result<(String, Token)>;
     async fn list(this: &Tokens) -> Result<Vec<Token>>;
     async fn revoke(this: &Tokens, id: impl AsRef<str>) -> Result<()>;
 }
@@ -670,6 +729,10 @@ methods! { Turn:
     fn cancel(this: &Turn);
 }
 
+methods! { TurnSummary:
+    fn for_user(this: TurnSummary) -> TurnSummary;
+}
+
 methods! { Updates:
     async fn next(this: &mut Updates) -> Option<Update>;
 }
@@ -695,10 +758,15 @@ methods! { UsageQuery:
 
 methods! { UserRole:
     fn as_str(this: UserRole) -> &'static str;
+    fn includes(this: UserRole, other: UserRole) -> bool;
 }
 
 methods! { Via:
     fn as_str(this: Via) -> &'static str;
+}
+
+methods! { Warning:
+    fn for_user(this: Warning) -> Warning;
 }
 
 methods! { WarningCode:

@@ -3,7 +3,7 @@
 use std::{
     fmt::{Debug, Display},
     hash::Hash,
-    ops::AddAssign,
+    ops::{Add, AddAssign},
     path::Path,
     str::FromStr,
 };
@@ -131,6 +131,8 @@ implements! { [Debug + Send + Sync]:
     ModelError, PartView<'static>, Purpose, Request<'static>, ToolSpec<'static>,
 }
 implements!([AddAssign]: Usage);
+implements!([Copy + Debug + Eq + Send + Sync]: Cost, ErasedUser, Price);
+implements!([Add + Default + Display + Ord + Serialize + DeserializeOwned]: Cost);
 implements! { [Clone + Debug + Send + Sync]:
     Approver, ClientTool, ConversationItem, Input, InputAnswer, InputId, InputKind, Inputs,
     ToolRule, TurnId, TurnStatus, TurnSummary,

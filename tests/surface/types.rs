@@ -223,7 +223,7 @@ fields! { SharedPrefix:
 variants!(Steered: Joined, Started);
 variants!(StopReason: Cancelled, EndTurn, MaxSteps, MaxTokens, Refusal);
 variants!(Thinking: Adaptive, Budget { 0: u64 });
-fields!(Token: created: Moment, id: String, identity: Identity);
+fields!(Token: created: Moment, expires: Option<Moment>, id: String, identity: Identity);
 fields!(ToolEnd: diff: Option<Diff>, id: CallId, is_error: bool, text: String);
 variants!(ToolKind: Edit, Execute, Other, Read, Search, SwitchMode, Think);
 variants!(ToolRule: Admin, Allow, Ask, Deny);
@@ -240,6 +240,7 @@ fields! { TurnSummary:
 fields!(Update: agent: AgentId, cursor: u64, event: Event, session: SessionId);
 fields! { Usage:
     cache_write: u64, cached: u64, estimated: bool, input: u64, output: u64, reasoning: u64,
+    cost: Option<Cost>,
 }
 variants!(UsageGroup: Day, Model, Session, User);
 fields! { UsageQuery:
@@ -249,10 +250,11 @@ fields! { UsageQuery:
 fields! { UsageTotal:
     cached: u64, day: Option<Day>, input: u64, model: Option<String>, output: u64, requests: u64,
     session_id: Option<SessionId>, user: Option<String>, cache_write: u64, estimated: bool,
-    reasoning: u64,
+    reasoning: u64, cost: Option<Cost>,
 }
+fields!(ErasedUser: needs_vacuum: bool, sessions: u64, tokens: u64);
 fields!(UsageUpdate: context_used: u64, context_window: u64, request: Usage);
-variants!(UserRole: Admin, User);
+variants!(UserRole: Admin, Operator, User);
 variants!(Verdict: Allow, Ask, AskAdmin, Deny { 0: String }, Usual);
 variants!(Via: Client, CommandLine, Host);
 fields!(Warning: code: WarningCode, message: String);
@@ -274,6 +276,7 @@ variants! { Failure:
 fields!(ModelError: failure: Failure, kind: FailureKind, message: String, status: Option<u16>);
 fields! { ModelOptions:
     context_window: Option<u64>, fallbacks: Vec<Arc<dyn Model>>, settings: ModelSettings,
+    price: Option<Price>,
 }
 variants! { PartView<'static>:
     Call { id: &'static CallId, name: &'static str, arguments: &'static str },

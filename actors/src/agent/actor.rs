@@ -15,6 +15,7 @@ use super::{
     turn::Turn,
     turn_state::TurnState,
 };
+use crate::spans;
 use crate::{
     mailbox::{Command, RunEnd, RunRequest, SessionLink, TurnContext, refresh_failed},
     prompt::RefreshKind,
@@ -137,7 +138,7 @@ impl Agent {
 
     fn start_turn(
         &mut self,
-        RunRequest { kind, options, cancel, reply }: RunRequest,
+        RunRequest { kind, options, cancel, caller_span, reply }: RunRequest,
         ctx: &mut Context<Self>,
     ) {
         self.phase.set_turn(Some(Turn::new(
@@ -146,7 +147,10 @@ impl Agent {
             self.link.tenant.settings(),
         )));
         let context = TurnContext { link: self.link.clone(), agent: self.id, cancel, options };
-        let runner = TurnRunner::new(context, kind, std::mem::take(&mut self.memory), reply);
+        let profile = self.phase.binding().map_or("", |binding| &binding.stored.profile);
+        let span =
+            spans::turn(&caller_span, self.link.tenant.id(), self.link.id(), self.id, profile);
+        let runner = TurnRunner::new(context, kind, std::mem::take(&mut self.memory), span, reply);
         self.run_state(runner.into(), ctx);
     }
 
@@ -165,6 +169,10 @@ impl Agent {
             _ => None,
         };
         if let Some(end) = end {
+            spans::record_usage(&runner.span, runner.usage);
+            if let Err(error) = &end {
+                spans::record_failure(&runner.span, error.code().as_str());
+            }
             self.phase.set_turn(None);
             self.memory = runner.memory;
             let _ = runner.reply.send(end);

@@ -4,7 +4,6 @@ use std::cell::Cell;
 
 use onbook_protocol::{Error, Event, FailureKind, StopReason, Text, ToolCall, Usage, WarningCode};
 use tokio::time::Instant;
-use tracing::field::Empty;
 
 use super::{answer_checks::ModelReply, recovery, stream::StreamedAnswer};
 use crate::{
@@ -13,6 +12,7 @@ use crate::{
         FinishedRequest, StartedRequest, TurnContext, Write, WriteResult, unexpected_result,
     },
     ports::{Failure, ModelError},
+    spans,
     state::{OutgoingRequest, RequestSpec, truncation, window},
 };
 
@@ -30,11 +30,11 @@ pub async fn finish(
     request: StartedRequest,
     refusal: &str,
 ) -> Result<AttemptEnd, Error> {
-    let StartedRequest { spec, stream, endpoint, size, window, .. } = request;
+    let StartedRequest { spec, stream, endpoint, price, size, window, .. } = request;
     let is_step = spec.summary.is_none();
     let tenant = &cx.link.tenant;
     let backoff = &tenant.runtime.backoff;
-    let span = tracing::info_span!("request", model = %spec.model, input_tokens = Empty, output_tokens = Empty, failed = Empty);
+    let span = spans::request(cx.link.id(), &spec.model, &spec.params.settings);
     let was_shown = Cell::new(false);
     let show = |event| {
         if is_step {
@@ -49,10 +49,12 @@ pub async fn finish(
     };
     let streamed =
         StreamedAnswer::read(stream, tenant.settings(), &cx.cancel, show, on_begin).await;
-    let usage = streamed.usage(size.tokens(0));
+    let usage = streamed.usage(size.tokens(0)).map(|usage| usage.priced(price));
     let counts = usage.unwrap_or_default();
-    span.record("input_tokens", counts.input).record("output_tokens", counts.output);
-    span.record("failed", streamed.end.is_err());
+    spans::record_usage(&span, counts);
+    if let Err(error) = &streamed.end {
+        spans::record_failure(&span, error.kind.as_str());
+    }
     drop(span);
     tenant.metrics.request_finished(counts);
     let mut end = streamed.end.clone();

@@ -13,7 +13,7 @@ use crate::{
     plugins::{ServiceCommand, mcp::StepTools},
     ports::HookPayload,
     prompt::Catalog,
-    tenant::TenantSnapshot,
+    tenant::{TenantSnapshot, folders},
 };
 
 /// A prompt that is not stored yet. It is stored in the same commit as its first request.
@@ -78,7 +78,9 @@ async fn add_servers(cx: &TurnContext, tools: &mut StepTools) -> Result<(), Step
         return Ok(());
     };
     // A server may run in the working directory, so that must still lie in the workspace.
-    if let Err(why) = cx.unless_cancelled(cx.link.tenant.check_confinement(&caller)).await? {
+    if let Err(why) =
+        cx.unless_cancelled(folders::check_confinement(&cx.link.tenant, &caller)).await?
+    {
         cx.warn(WarningCode::McpServerFailed, format!("no MCP server is used: {why}"));
         return Ok(());
     }

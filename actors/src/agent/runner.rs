@@ -33,7 +33,7 @@ use crate::{
         unexpected_result,
     },
     plugins::mcp::StepTools,
-    ports::{HookDecision, HookOutput, HookPayload, Remind},
+    ports::{HookDecision, HookOutput, HookPayload, Model, Remind},
     prompt::RefreshKind,
     state::{
         RequestSpec, TurnMessages,
@@ -101,14 +101,13 @@ pub struct TurnRunner {
 }
 
 impl TurnRunner {
-    pub fn new(cx: TurnContext, kind: TurnKind, memory: AgentMemory, reply: Reply<RunEnd>) -> Self {
-        let span = tracing::info_span!(
-            parent: None,
-            "turn",
-            tenant = %cx.link.tenant.id(),
-            session = %cx.link.id(),
-            agent = %cx.agent
-        );
+    pub fn new(
+        cx: TurnContext,
+        kind: TurnKind,
+        memory: AgentMemory,
+        span: Span,
+        reply: Reply<RunEnd>,
+    ) -> Self {
         let is_resumed = kind == TurnKind::Resume;
         let prompt = match kind {
             TurnKind::Prompt(body, loaded) => {
@@ -224,8 +223,8 @@ impl TurnRunner {
     /// A prompt commits a staged revert, which cannot be undone. So the checks that could refuse the
     /// prompt come first.
     async fn check_prompt(&mut self) -> Result<(), StepError> {
-        self.cx.link.tenant.check_quota().await?;
-        self.choose_model().await??;
+        let choice = self.choose_model().await??;
+        self.check_quotas(&*choice.model).await?;
         let prompt = self.prompt.as_ref().map_or(0, |prompt| prompt.body.weight());
         let size = self.cx.read(|_, agent| agent.size()).await?;
         ContextSize { history: 0, counted: None, ..size }.check_fits(prompt, self.window())?;
@@ -249,7 +248,10 @@ impl TurnRunner {
         self.endpoint_test = None;
         // Bad settings may be those of a profile that a refresh is about to replace. If they are
         // not, the request itself fails.
-        if let Ok(choice) = self.choose_model().await? {
+        let choice = self.choose_model().await?;
+        let usual = self.cx.link.tenant.snapshot().config.model.clone();
+        let model = choice.as_ref().map_or(usual, |choice| choice.model.clone());
+        if let Ok(choice) = choice {
             if step.zip(choice.settings.max_steps).is_some_and(|(step, limit)| step > limit) {
                 return Ok(TurnEvent::StepLimit);
             }
@@ -273,7 +275,7 @@ impl TurnRunner {
                 }
             }
         }
-        self.cx.unless_cancelled(self.cx.link.tenant.check_quota()).await??;
+        self.cx.unless_cancelled(self.check_quotas(&*model)).await??;
         if step.is_some() {
             self.fit_media().await?;
         }
@@ -305,6 +307,19 @@ impl TurnRunner {
             self.window = Some((model.name().into(), window));
         }
         Ok(choice)
+    }
+
+    async fn check_quotas(&self, model: &dyn Model) -> Result<()> {
+        let tenant = &self.cx.link.tenant;
+        if tenant.snapshot().config.quotas.is_empty() {
+            return Ok(());
+        }
+        // Boxed, so that turns without a quota need no memory for this.
+        Box::pin(async {
+            let user = self.cx.read(|view, _| view.state.info.header.user.clone()).await?;
+            tenant.check_quotas(user.as_deref(), model).await
+        })
+        .await
     }
 
     async fn needs_compaction(&self) -> Result<bool> {

@@ -8,12 +8,10 @@ use std::{
     time::Duration,
 };
 
-use onbook_protocol::{
-    Error, ErrorCode, Hash, Limits, Mode, OnStale, Profile, ProfileUpdates, Result, TextEncoding,
-    ToolSet,
-};
-use tokio::sync::Semaphore;
+use onbook_protocol::{Hash, Limits, OnStale, Profile, ProfileUpdates, TextEncoding, ToolSet};
+use tokio::sync::{Semaphore, watch};
 
+use super::HostRules;
 use crate::{
     backoff::SharedBackoff,
     metrics::Metrics,
@@ -23,6 +21,8 @@ use crate::{
 /// The ports, configuration and metrics that all tenants share.
 pub struct RuntimeDeps {
     pub config: Arc<RuntimeConfig>,
+    /// Each tenant's plugin service takes them from here into its snapshots.
+    pub rules: watch::Sender<Arc<HostRules>>,
     pub store: Arc<dyn Store>,
     pub files: Arc<dyn Files>,
     pub clock: Arc<dyn Clock>,
@@ -39,6 +39,22 @@ pub struct RuntimeDeps {
 }
 
 impl RuntimeDeps {
+    pub fn rules(&self) -> Arc<HostRules> {
+        self.rules.borrow().clone()
+    }
+
+    /// A hash of the texts and tools that this process gives every tenant. Nodes should agree on it.
+    pub(crate) fn config_hash(&self) -> Hash {
+        let rules = self.rules();
+        let modes = Vec::from_iter(rules.modes.iter().map(|it| (&it.id, &it.enter, &it.leave)));
+        let tools =
+            ToolSet(self.config.tools.iter().map(|it| it.info().definition.clone()).collect());
+        let ceilings = format!("{:?} {:?}", rules.builtin_tools, rules.tool_rules);
+        let content =
+            (rules.instructions.trim(), &self.config.profiles, modes, tools.encode(), ceilings);
+        Hash::of(&serde_json::to_vec(&content).unwrap_or_default())
+    }
+
     pub fn is_draining(&self) -> bool {
         self.draining.load(Relaxed)
     }
@@ -52,9 +68,6 @@ impl RuntimeDeps {
 #[derive(Default)]
 pub struct RuntimeConfig {
     pub settings: Settings,
-    /// The text that opens every system prompt.
-    pub instructions: String,
-    pub modes: Vec<Mode>,
     /// In the order in which they run.
     pub context_hooks: Vec<Arc<dyn ContextHook>>,
     /// Of two tools with one name, the later is used.
@@ -67,24 +80,6 @@ pub struct RuntimeConfig {
     pub shell: String,
     /// Whether a name is another agent program's for one of the built-in tools.
     pub is_tool_alias: Option<fn(&str) -> bool>,
-}
-
-impl RuntimeConfig {
-    /// A hash of the texts and tools that this process gives every tenant. Nodes should agree on it.
-    pub fn hash(&self) -> Hash {
-        let modes = Vec::from_iter(self.modes.iter().map(|it| (&it.id, &it.enter, &it.leave)));
-        let tools = ToolSet(self.tools.iter().map(|it| it.info().definition.clone()).collect());
-        let content = (self.instructions.trim(), &self.profiles, modes, tools.encode());
-        Hash::of(&serde_json::to_vec(&content).unwrap_or_default())
-    }
-
-    pub fn mode(&self, id: &str) -> Result<&Mode> {
-        self.modes.iter().find(|mode| mode.id == id).ok_or_else(|| {
-            let known: Vec<_> = self.modes.iter().map(|mode| mode.id.as_str()).collect();
-            let message = format!("no mode {}: use {}", Error::quote(id), known.join(", "));
-            Error::new(ErrorCode::ModeNotFound, message)
-        })
-    }
 }
 
 #[derive(Clone, Debug)]

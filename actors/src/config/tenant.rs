@@ -1,12 +1,10 @@
 //! What the host has chosen for one tenant.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
-use onbook_protocol::{
-    Error, ErrorCode, McpServer, Period, PluginUpdates, Profile, Result, TenantId,
-};
+use onbook_protocol::{Error, ErrorCode, McpServer, PluginUpdates, Profile, Result, TenantId};
 
-use super::ToolRules;
+use super::{BuiltinTools, Quota, ToolRules, Workspace};
 use crate::ports::{ContextHook, Model, Policy, RawTool, TenantAccess};
 
 /// Gives the settings that a tenant is opened with.
@@ -23,14 +21,13 @@ pub struct TenantConfig {
     pub model: Arc<dyn Model>,
     /// Further models that sessions and profiles may choose by name.
     pub other_models: Vec<Arc<dyn Model>>,
-    /// The folder that working directories and plugin sources must lie inside.
-    pub workspace: Option<PathBuf>,
+    pub workspace: Workspace,
     /// Fixes how all its sessions follow plugins.
     pub plugin_updates: Option<PluginUpdates>,
     pub max_concurrent_turns: Option<usize>,
     pub max_connections: Option<usize>,
     pub max_sessions: Option<usize>,
-    pub token_quota: Option<TokenQuota>,
+    pub quotas: Vec<Quota>,
     /// Whether its sessions may run commands. Unless this is set, only `default` may.
     pub allow_commands: Option<bool>,
     /// Where remote servers and git sources may be. Unless this is set, anywhere for `default` and
@@ -38,8 +35,6 @@ pub struct TenantConfig {
     pub allowed_hosts: Option<Vec<String>>,
     pub plugin_env: BTreeMap<String, String>,
     pub servers: Vec<McpServer>,
-    /// Whether the host chose `workspace`, which is then not Onbook's to delete.
-    pub is_workspace_named: bool,
     /// Whether any of this was set on the open tenant, so that resolving it again would lose that.
     pub is_changed_by_host: bool,
     /// These are added to the runtime's, and replace any of the same name.
@@ -50,14 +45,8 @@ pub struct TenantConfig {
     pub policy: Option<Arc<dyn Policy>>,
     /// Count as a further policy.
     pub tool_rules: ToolRules,
-}
-
-#[derive(Clone, Copy, Debug, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TokenQuota {
-    /// Input and output together.
-    pub tokens: u64,
-    pub period: Period,
+    /// The runtime's list applies too.
+    pub builtin_tools: BuiltinTools,
 }
 
 impl TenantConfig {
@@ -65,23 +54,23 @@ impl TenantConfig {
         Self {
             model,
             other_models: Vec::new(),
-            workspace: None,
+            workspace: Workspace::default(),
             plugin_updates: None,
             max_concurrent_turns: None,
             max_connections: None,
             max_sessions: None,
-            token_quota: None,
+            quotas: Vec::new(),
             allow_commands: None,
             allowed_hosts: None,
             plugin_env: BTreeMap::new(),
             servers: Vec::new(),
-            is_workspace_named: false,
             is_changed_by_host: false,
             tools: Vec::new(),
             hooks: Vec::new(),
             profiles: Vec::new(),
             policy: None,
             tool_rules: ToolRules::default(),
+            builtin_tools: BuiltinTools::default(),
         }
     }
 
@@ -94,7 +83,7 @@ impl TenantConfig {
         let commands = self.allows_commands(tenant);
         TenantAccess {
             tenant,
-            workspace: self.workspace.as_deref(),
+            workspace: self.workspace.tenant_boundary(),
             commands,
             hosts,
             env: &self.plugin_env,
@@ -107,10 +96,17 @@ impl TenantConfig {
         self.tools.iter().map(address).eq(other.tools.iter().map(address))
             && (&self.profiles, &self.servers, self.allow_commands)
                 == (&other.profiles, &other.servers, other.allow_commands)
+            && (&self.builtin_tools, self.workspace.user_rules)
+                == (&other.builtin_tools, other.workspace.user_rules)
     }
 
     pub fn models(&self) -> impl Iterator<Item = &Arc<dyn Model>> {
         std::iter::once(&self.model).chain(&self.other_models)
+    }
+
+    /// The models that can answer: those that sessions choose, and their fallbacks.
+    pub(crate) fn models_and_fallbacks(&self) -> impl Iterator<Item = &Arc<dyn Model>> {
+        self.models().flat_map(|model| std::iter::once(model).chain(&model.options().fallbacks))
     }
 
     pub(crate) fn model_named(&self, name: &str) -> Result<&Arc<dyn Model>> {

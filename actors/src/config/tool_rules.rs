@@ -1,4 +1,4 @@
-//! A tenant's rules for tool calls, by the tool's name.
+//! The runtime's or a tenant's rules for tool calls, by the tool's name.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ pub enum ToolRule {
 }
 
 /// Each key is a tool's name, in which `*` stands for any characters.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ToolRules(pub BTreeMap<String, ToolRule>);
 
 impl ToolRules {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use actix::{Actor, Context, Handler, Message, ResponseFuture};
-use onbook_protocol::{Mode, Reminder, Topic};
+use onbook_protocol::{Reminder, Topic};
 
 use super::{
     facts::ReminderFacts,
@@ -19,7 +19,7 @@ use crate::{
 };
 
 pub struct ContextHookActor {
-    /// Has the modes' texts and the runtime's hooks.
+    /// Has the runtime's hooks.
     pub config: Arc<RuntimeConfig>,
 }
 
@@ -65,28 +65,24 @@ impl Handler<Reconcile> for ContextHookActor {
                 failures.extend(answer.as_ref().err().cloned());
                 answers.push((topic, answer.ok().flatten()));
             }
-            (Reconciliation::new(request.facts, answers, &config.modes), failures)
+            (Reconciliation::new(request.facts, answers), failures)
         })
     }
 }
 
 impl Reconciliation {
-    pub fn new(
-        facts: ReminderFacts,
-        hook_answers: Vec<(Topic, Option<Remind>)>,
-        modes: &[Mode],
-    ) -> Self {
-        Self { reminders: reconcile(&facts, &hook_answers, modes), facts, hook_answers }
+    pub fn new(facts: ReminderFacts, hook_answers: Vec<(Topic, Option<Remind>)>) -> Self {
+        Self { reminders: reconcile(&facts, &hook_answers), facts, hook_answers }
     }
 
     /// The reminders to store with the request. The mode or the catalog may have changed while the
     /// hooks ran. The reminders are then worked out again from the same answers, so that they are
     /// never stale and no stream of changes can keep a request from starting.
-    pub fn reminders_for(&self, now: &ReminderFacts, modes: &[Mode]) -> Vec<Reminder> {
+    pub fn reminders_for(&self, now: &ReminderFacts) -> Vec<Reminder> {
         if *now == self.facts {
             return self.reminders.clone();
         }
-        reconcile(now, &self.hook_answers, modes)
+        reconcile(now, &self.hook_answers)
     }
 }
 
@@ -114,7 +110,6 @@ mod tests {
 
     use super::*;
     use crate::{
-        context::builtin_modes,
         fixtures::{MAIN, TestSession, noon, plugin, plugin_with_hook},
         ports::HookError,
     };
@@ -124,10 +119,8 @@ mod tests {
         session: &mut TestSession,
         hook_answers: &[(Topic, Option<Remind>)],
     ) -> Vec<Reminder> {
-        let modes = builtin_modes();
-        let reconciliation =
-            Reconciliation::new(session.facts(MAIN), hook_answers.to_vec(), &modes);
-        let reminders = reconciliation.reminders_for(&session.facts(MAIN), &modes);
+        let reconciliation = Reconciliation::new(session.facts(MAIN), hook_answers.to_vec());
+        let reminders = reconciliation.reminders_for(&session.facts(MAIN));
         for reminder in &reminders {
             session.say(Body::Reminder(reminder.clone()));
         }
@@ -225,10 +218,9 @@ mod tests {
     #[test]
     fn a_change_while_the_hooks_ran_is_reconciled_with_the_same_answers() {
         let mut session = TestSession::new();
-        let modes = builtin_modes();
-        let reconciliation = Reconciliation::new(session.facts(MAIN), vec![branch("main")], &modes);
+        let reconciliation = Reconciliation::new(session.facts(MAIN), vec![branch("main")]);
         session.set_mode("plan");
-        let reminders = reconciliation.reminders_for(&session.facts(MAIN), &modes);
+        let reminders = reconciliation.reminders_for(&session.facts(MAIN));
         assert_eq!(reasons(&reminders), ["mode first", "host:branch first"]);
     }
 

@@ -4,11 +4,12 @@ use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
     AgentId, Body, Encoded, Fingerprints, Hash, LoadedText, Message, ModeId, Moment, PluginId,
-    PluginUpdates, RemovedReminder, SessionStartOutput, Text, Topic,
+    PluginUpdates, RemovedReminder, SessionContext, SessionStartOutput, Text, Topic,
 };
 
 use super::loaded_texts::with_current_versions;
 use crate::{
+    config::HostRules,
     prompt::{BindingCache, Project, Rendered},
     state::{AgentState, LatestReminders, SessionState},
     tenant::TenantSnapshot,
@@ -21,6 +22,9 @@ pub struct ReminderFacts {
     pub told: LatestReminders,
     pub removed: Arc<[RemovedReminder]>,
     pub mode: ModeId,
+    /// They have the modes' texts.
+    pub rules: Arc<HostRules>,
+    pub context: Option<Arc<SessionContext>>,
     pub today: String,
     pub folders: Arc<[PathBuf]>,
     /// The time and the fingerprints in the system prompt.
@@ -74,6 +78,8 @@ impl ReminderFacts {
             told: told.clone(),
             removed: agent.removed_reminders.clone(),
             mode: state.info.mode.clone(),
+            rules: catalog.rules.clone(),
+            context: state.info.context.clone(),
             today: now.date(),
             folders: state.info.folders.clone(),
             first_rendered_at: agent.binding.first_rendered_at,

@@ -11,4 +11,4 @@ pub use actor::{ContextHookActor, Reconcile, Reconciliation};
 pub use facts::ReminderFacts;
 pub use modes::builtin_modes;
 pub use plugin_delta::NEW_SKILLS;
-pub use reminders::{mode_switch, placement, reminder_for};
+pub use reminders::{mode_switch, move_notice, placement, reminder_for};

@@ -3,7 +3,7 @@
 //! Every topic works alike: compare the state in its last visible reminder with the host's state,
 //! and add a reminder only if they differ.
 
-use std::{fmt::Display, iter};
+use std::{collections::BTreeSet, fmt::Display, iter, path::Path};
 
 use onbook_protocol::{Body, Mode, ModeId, Placement, Reminder, ReminderReason, Text, Topic};
 
@@ -21,13 +21,9 @@ const REWORDED: &str = "This replaces what you were told about this mode.";
 
 /// The reminders that bring the model up to date, in a fixed order. `hook_answers` has an entry for
 /// each context hook, whether it had anything to say or not.
-pub fn reconcile(
-    facts: &ReminderFacts,
-    hook_answers: &[(Topic, Option<Remind>)],
-    modes: &[Mode],
-) -> Vec<Reminder> {
+pub fn reconcile(facts: &ReminderFacts, hook_answers: &[(Topic, Option<Remind>)]) -> Vec<Reminder> {
     let builtin = [
-        (Topic::Mode, mode(facts, modes)),
+        (Topic::Mode, mode(facts, &facts.rules.modes)),
         (Topic::Date, date(facts)),
         (Topic::Folders, folders(facts)),
         (Topic::Plugins, plugins(facts)),
@@ -60,6 +56,7 @@ pub fn reconcile(
     let loaded = facts.loaded.iter().map(|(text, now)| withdrawal(text, *now, &facts.told));
     let needed = builtin
         .into_iter()
+        .chain(context(facts))
         .chain(session_start)
         .chain(loaded)
         .chain(removed_hooks)
@@ -79,6 +76,18 @@ pub fn mode_switch(modes: &[Mode], agent: Option<&AgentState>, from: &ModeId, to
     let remind = Remind::new(to.as_str(), switch_text(modes, &left, to));
     let reason = if agent.is_some() { ReminderReason::Switch } else { ReminderReason::First };
     Body::Reminder(reminder(Topic::Mode, remind, reason))
+}
+
+/// The reminder for a session that has moved. Its history has paths in the old folder.
+pub fn move_notice(cwd: Option<&Path>) -> Body {
+    let text = match cwd {
+        Some(cwd) => {
+            format!("The working directory is now {cwd:?}. Earlier paths may no longer be right.")
+        }
+        None => "You no longer have a working directory.".to_owned(),
+    };
+    // A client names the folder.
+    Body::Reminder(reminder_for(Topic::Notice, Remind::new("", text).untrusted()))
 }
 
 /// A reminder goes ahead of a trailing user message, so that the model answers the user. It does
@@ -152,6 +161,25 @@ fn folders(facts: &ReminderFacts) -> Option<Remind> {
     Some(Remind::new(list, text).untrusted())
 }
 
+/// One for each text of the session's context, and for each that the model was told and is gone.
+fn context(facts: &ReminderFacts) -> impl Iterator<Item = (Topic, Option<Remind>)> {
+    let told = facts.told.all.iter().filter_map(|reminder| match &reminder.topic {
+        Topic::Context(name) => Some(&**name),
+        _ => None,
+    });
+    let wanted = facts.context.iter().flat_map(|context| context.keys()).map(String::as_str);
+    BTreeSet::from_iter(wanted.chain(told)).into_iter().map(|name| {
+        let topic = Topic::Context(name.into());
+        let text = facts.context.as_ref().and_then(|context| context.get(name));
+        let text = text.map(|text| {
+            Text::from(format!("The host's context {name:?} for this session:\n{text}"))
+        });
+        let what = format_args!("the host's earlier context {name:?}");
+        let remind = replaceable_text(text.as_ref(), facts.told.state(&topic), what);
+        (topic, remind)
+    })
+}
+
 fn plugins(facts: &ReminderFacts) -> Option<Remind> {
     let overrides = facts.told.overrides.as_deref();
     if !facts.knows_plugins || (overrides.is_none() && facts.deferred.is_none()) {
@@ -187,7 +215,7 @@ fn output(facts: &ReminderFacts) -> Option<Remind> {
     replaceable_text(text.as_ref(), facts.told.state(&Topic::Output), what).map(Remind::untrusted)
 }
 
-/// A plugin's text that applies until it is replaced or withdrawn.
+/// A text that applies until it is replaced or withdrawn.
 fn replaceable_text(
     wanted: Option<&Text>,
     told: Option<&str>,
@@ -238,9 +266,7 @@ mod tests {
     /// Stores the reminders that the main agent needs, and returns their texts as one.
     fn tell(session: &mut TestSession, hook_answers: &[(Topic, Option<Remind>)]) -> String {
         let mut all = String::new();
-        for reminder in
-            reconcile(&session.facts(MAIN), hook_answers, &session.snapshot.runtime().modes)
-        {
+        for reminder in reconcile(&session.facts(MAIN), hook_answers) {
             all += &reminder.text;
             session.say(Body::Reminder(reminder));
         }
@@ -263,7 +289,7 @@ mod tests {
         session.set_mode("plan");
         tell(&mut session, &[]);
         for text in ["Only read.", "Only look."] {
-            session.restart(|runtime| runtime.modes[1] = runtime.modes[1].clone().on_enter(text));
+            session.change_rules(|rules| rules.modes[1] = rules.modes[1].clone().on_enter(text));
             let expected = format!("Mode: plan\n{text}\n{REWORDED}");
             assert_eq!(tell(&mut session, &[]), tagged(&expected));
             assert_eq!(tell(&mut session, &[]), "");
@@ -274,9 +300,9 @@ mod tests {
     fn a_switch_that_ended_two_modes_is_not_taken_for_a_rewording() {
         let mut session = TestSession::new();
         let review = Mode::new("review", "Review").unwrap().on_leave("Stop reviewing.");
-        session.restart(|runtime| runtime.modes.push(review));
+        session.change_rules(|rules| rules.modes.push(review));
         session.say(reminder_on(Topic::Mode, "plan"));
-        let modes = &session.snapshot.runtime().modes;
+        let modes = &session.snapshot.rules().modes;
         let switch = mode_switch(modes, Some(&session.state.main), &id("review"), &id("default"));
         session.say(switch);
         assert_eq!(tell(&mut session, &[]), "");
@@ -372,7 +398,7 @@ mod tests {
                 .set_plugins([Plugin { opening: opening.map(Into::into), ..plugin("shop", "") }]);
             session.refresh();
             let subagent = session.add_agent(Some(MAIN));
-            assert_eq!(reconcile(&session.facts(subagent), &[], &[]), []);
+            assert_eq!(reconcile(&session.facts(subagent), &[]), []);
             assert!(tell(&mut session, &[]).contains(expected), "{expected}");
             assert_eq!(tell(&mut session, &[]), "");
         }

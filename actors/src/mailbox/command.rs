@@ -5,11 +5,12 @@ use std::{path::PathBuf, sync::Arc};
 use actix::{Message, Recipient};
 use onbook_protocol::{
     AgentId, Body, CallId, ChosenSettings, ClientTool, Effort, Entry, Error, Event, LoadedText,
-    MessageId, ModelSettings, Outcome, Result, Reverted, Seq, SessionId, Setting, StoredTurn,
-    ToolDeclarer, TurnId, Usage,
+    MessageId, ModelSettings, Outcome, Result, Reverted, Seq, SessionHeader, SessionId, Setting,
+    StoredTurn, ToolDeclarer, TurnId, Usage,
 };
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
+use tracing::Span;
 
 use super::{
     view::{SessionStatus, SessionView},
@@ -52,9 +53,9 @@ pub enum Command {
     Refreshed(AgentId, Result<()>),
     /// The agent stored nothing, because the session's policy changed during its refresh.
     RefreshAgain(AgentId),
-    /// Asks for the folder to read the project from, and for that read's number.
-    BeginProjectRead(Reply<(PathBuf, u32)>),
-    /// A slow read never replaces one that started later. Without `replace`, it replaces none.
+    /// Asks where to read the project from, and for that read's number.
+    BeginProjectRead(Reply<(Arc<SessionHeader>, u32)>),
+    /// A slow read never replaces one that started later. Without `replace`, it replaces only one that is out of date.
     SetProject {
         project: Arc<Project>,
         read: u32,
@@ -92,6 +93,9 @@ pub enum ClientCommand {
     SetUserSettings(ModelSettings, Reply<()>),
     SetUserEffort(Option<Effort>, Reply<()>),
     SetClientTools(Vec<ClientTool>, ToolDeclarer, Reply<()>),
+    /// Each name with its new text, or with `None` to remove it.
+    SetContext(Vec<(String, Option<String>)>, Reply<()>),
+    ChangeFolder(FolderChange, Reply<()>),
     Reload(Reply<()>),
     Revert(RevertAction, Reply<Reverted>),
     AddAgent(NewAgent, Reply<AgentId>),
@@ -131,6 +135,8 @@ impl ClientCommand {
             | Self::Configure(_, reply)
             | Self::SetUserSettings(_, reply)
             | Self::SetUserEffort(_, reply)
+            | Self::SetContext(_, reply)
+            | Self::ChangeFolder(_, reply)
             | Self::Reload(reply)
             | Self::EndAgent(_, reply)
             | Self::Close(reply)
@@ -146,6 +152,14 @@ impl ClientCommand {
             Self::Read(read) => read(Err(error)),
         }
     }
+}
+
+pub enum FolderChange {
+    /// Confines the session to its user's folder.
+    Confine,
+    MoveTo(PathBuf),
+    /// Moves it only if its working directory no longer exists, or is out of its bounds.
+    MoveIfGone(PathBuf),
 }
 
 /// A turn for the session's queue.
@@ -197,6 +211,8 @@ pub struct RunRequest {
     pub kind: TurnKind,
     pub options: Arc<TurnOptions>,
     pub cancel: CancellationToken,
+    /// For a subagent, the span of the call that it works on.
+    pub caller_span: Span,
     pub reply: Reply<RunEnd>,
 }
 

@@ -22,7 +22,7 @@ use crate::{
     convergence::RoundWaiter,
     plugins::PluginServiceHandle,
     prompt::{Project, RefreshKind},
-    tenant::TenantDeps,
+    tenant::{TenantDeps, folders},
 };
 
 /// Addresses and immutable values only. A session's state is in its actor.
@@ -116,7 +116,12 @@ impl SessionLink {
     /// The session's project, which is read from its files if this is the first use.
     pub async fn project(&self) -> Result<Arc<Project>> {
         loop {
-            if let Some(project) = self.read(|view| Ok(view.cache.project.clone())).await? {
+            if let Some(project) = self
+                .read(|view| {
+                    Ok(view.cache.current_project(&view.state.info.header, &view.snapshot))
+                })
+                .await?
+            {
                 return Ok(project);
             }
             self.read_project(false).await?;
@@ -125,8 +130,8 @@ impl SessionLink {
 
     /// Reads the project's files.
     pub async fn read_project(&self, replace: bool) -> Result<()> {
-        let (cwd, read) = self.ask(Command::BeginProjectRead).await?;
-        let project = self.tenant.read_project(&cwd).await;
+        let (header, read) = self.ask(Command::BeginProjectRead).await?;
+        let project = folders::read_project(&self.tenant, &header).await;
         self.send(Command::SetProject { project, read, replace });
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! What a pure function can see of a session.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, LoadedText, MessageId, Moment, OnStale, PluginUpdates, Seq, SessionId, SessionSummary,
-    StepState, StoredTurn, TextSource, ToolFilter, Usage,
+    AgentId, LoadedText, MessageId, Moment, OnStale, PluginUpdates, Seq, SessionHeader, SessionId,
+    SessionSummary, StepState, StoredTurn, TextSource, ToolFilter, Usage,
 };
 
 use super::write::FinishedRequest;
@@ -140,11 +140,13 @@ impl<'a> SessionView<'a> {
         let finished = |agent: &AgentState| {
             let mut usage = Usage::new(agent.size().tokens(0), 0, 0);
             usage.estimated = true;
+            let model = agent.last_model.clone()?;
+            let known = self.snapshot.config.models_and_fallbacks().find(|it| *it.name() == *model);
             Some(FinishedRequest {
                 agent: agent.id,
-                model: agent.last_model.clone()?,
+                model,
                 answer: None,
-                usage: Some(usage),
+                usage: Some(usage.priced(known.and_then(|it| it.options().price))),
                 omitted: Vec::new(),
                 is_truncated: false,
                 is_final: false,
@@ -155,14 +157,17 @@ impl<'a> SessionView<'a> {
     }
 
     pub fn caller(&self, agent: AgentId) -> Caller {
+        let header = &self.state.info.header;
+        let workspace = &self.snapshot.config.workspace;
         Caller {
             tenant: self.snapshot.id.clone(),
             session: self.id.clone(),
             agent,
             mode: self.state.info.mode.clone(),
-            header: self.state.info.header.clone(),
+            header: header.clone(),
             folders: self.state.info.folders.clone(),
-            workspace: self.snapshot.config.workspace.clone(),
+            workspace: workspace.tenant_boundary().map(Path::to_owned),
+            user_folder: header.confined_user().and_then(|user| workspace.user_boundary(user)),
         }
     }
 }
@@ -177,6 +182,17 @@ pub struct SessionCache {
 }
 
 impl SessionCache {
+    /// The project, unless the session has moved or its tenant's rules have changed since it was read.
+    pub fn current_project(
+        &self,
+        header: &SessionHeader,
+        snapshot: &TenantSnapshot,
+    ) -> Option<Arc<Project>> {
+        self.project
+            .clone()
+            .filter(|it| it.source.is_current(header, snapshot.config.workspace.user_rules))
+    }
+
     pub fn binding(&self, agent: AgentId) -> &BindingCache {
         static EMPTY: BindingCache = BindingCache::EMPTY;
         self.bindings.iter().find(|(id, _)| *id == agent).map_or(&EMPTY, |(_, cache)| cache)

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use onbook_protocol::{
     AgentId, Answer, Approver, Binding, Body, ClientTool, Diff, Effort, Error, FileChange, Grant,
-    Hash, LoadedText, MessageId, ModelSettings, Omission, Prune, Reminder, Seq, SessionStartOutput,
-    Setting, StagedRevert, StoredAnswer, StoredTurn, SummaryRequest, Text, ToolCall, ToolDeclarer,
-    ToolResult, ToolUse, TurnEnd, TurnId, TurnProgress, Usage,
+    Hash, LoadedText, MessageId, ModelSettings, Omission, Price, Prune, Reminder, Seq,
+    SessionStartOutput, Setting, StagedRevert, StoredAnswer, StoredTurn, SummaryRequest, Text,
+    ToolCall, ToolDeclarer, ToolResult, ToolUse, TurnEnd, TurnId, TurnProgress, Usage,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -32,6 +32,9 @@ pub enum Write {
     /// Changes only the effort in those settings.
     SetUserEffort(Option<Effort>),
     SetClientTools(Vec<ClientTool>, ToolDeclarer),
+    SetContext(Vec<(String, Option<String>)>),
+    /// Stores settings together, without the checks that a client's would get.
+    ConfigureAll(Vec<Setting>),
     /// Switches to `frozen`, once the system prompts are up to date.
     Freeze,
     /// Lets a frozen session's agents take the MCP tools of their next request.
@@ -322,6 +325,7 @@ pub struct StartedRequest {
     pub spec: RequestSpec,
     pub stream: DeltaStream,
     pub endpoint: Option<EndpointKey>,
+    pub price: Option<Price>,
     pub size: ContextSize,
     pub window: Window,
     /// How many models could have been asked.

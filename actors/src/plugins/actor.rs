@@ -89,7 +89,7 @@ impl Handler<ServiceCommand> for PluginService {
             }
             ServiceCommand::AddParticipant(participant) => self.participants.push(participant),
             ServiceCommand::StartServers { session, header, reply } => {
-                let _ = reply.send(Ok(self.servers.start(&self.tenant, &session, &header.cwd)));
+                let _ = reply.send(Ok(self.servers.start(&self.tenant, &session, &header)));
             }
             ServiceCommand::ClientServersChanged(session) => {
                 self.servers.keep_clients(&session, &self.tenant.sessions.client_servers(&session));
@@ -156,8 +156,8 @@ impl PluginService {
         if let Some(change) = change {
             change(&mut config);
         }
-        let next = before.with_config(config);
-        if next.access() != before.access() {
+        let next = before.with_config(config, self.tenant.runtime.rules());
+        if next.access() != before.access() || next.config.workspace != before.config.workspace {
             self.servers.stop_all();
         }
         let needs_barrier = next.catalog.version != before.catalog.version;

@@ -43,7 +43,7 @@ pub enum ServiceCommand {
     },
     /// One mutation's commit, once its files are read.
     Commit(CommitRequest),
-    /// Changes the settings, and waits for the live sessions to follow.
+    /// Changes the settings, takes the host's newest rules, and waits for the live sessions to follow.
     Configure {
         /// Settings to start again from, numbered in the order in which they were asked for.
         reset: Option<(u64, Box<TenantConfig>)>,

@@ -66,6 +66,17 @@ impl ChangeHistory {
         let _ = timeout(WRITE_TIMEOUT, self.writing.closed()).await;
     }
 
+    /// Takes a user's name out of the entries.
+    pub async fn erase_author(&self, user: &str) -> Result<()> {
+        self.written().await;
+        for (key, mut entry) in self.store.documents::<StoredChange>(None, usize::MAX).await? {
+            if entry.data.by.user.take_if(|name| name == user).is_some() {
+                self.store.put_entry(key, &entry).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Changes from just below generation `before`, newest first.
     pub async fn read(&self, before: Option<Generation>, limit: usize) -> Result<Vec<PastChange>> {
         self.written().await;

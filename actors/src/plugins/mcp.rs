@@ -7,7 +7,9 @@ use std::{
     time::Duration,
 };
 
-use onbook_protocol::{Hash, McpServer, Plugin, PluginId, PluginInstance, SessionId};
+use onbook_protocol::{
+    Hash, McpServer, Plugin, PluginId, PluginInstance, SessionHeader, SessionId, Transport,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -83,10 +85,12 @@ impl ServerPool {
         &mut self,
         tenant: &TenantDeps,
         session: &SessionId,
-        cwd: &Path,
+        header: &SessionHeader,
     ) -> Vec<Arc<RunningServer>> {
         let snapshot = tenant.snapshot();
         let client = tenant.sessions.client_servers(session);
+        let user_folder =
+            header.confined_user().and_then(|user| snapshot.config.workspace.user_boundary(user));
         let start = |(server, source): (&McpServer, ServerSource<'_>)| {
             let (owner, plugin) = match source {
                 ServerSource::Client => (ServerOwner::Client(session.clone()), None),
@@ -95,10 +99,21 @@ impl ServerPool {
                     (ServerOwner::Plugin(it.id.clone(), it.content), Some(it))
                 }
             };
+            let is_hosts = matches!(source, ServerSource::Host);
+            // A program that all users shared could pass files from one to another. Only the host may run one.
+            let is_program = matches!(server.transport, Transport::Stdio { .. });
+            let user_folder =
+                user_folder.as_deref().filter(|_| is_program && (server.per_project || !is_hosts));
+            // A confined user could put code where a program looks for it. A plugin's has a folder of its own.
+            let is_told_cwd =
+                header.confined_user().is_none() || (plugin.is_some() && server.per_project);
+            let cwd = header.cwd.as_deref().filter(|_| is_told_cwd);
             let key = (
                 server,
+                is_hosts,
+                user_folder.map(Path::to_string_lossy),
                 plugin.map(|plugin| (&plugin.id, plugin.content, &plugin.copy)),
-                server.per_project.then(|| cwd.to_string_lossy()),
+                cwd.filter(|_| server.per_project).map(Path::to_string_lossy),
                 matches!(source, ServerSource::Client).then_some(session),
             );
             let key = serde_json::to_vec(&key).unwrap_or_else(|_| server.name.clone().into());
@@ -106,7 +121,8 @@ impl ServerPool {
             if let Some(running) = self.0.get(&key).and_then(Weak::upgrade) {
                 return running;
             }
-            let launch = McpLaunch { server, plugin, cwd, access: snapshot.access() };
+            let launch =
+                McpLaunch { server, plugin, is_hosts, cwd, user_folder, access: snapshot.access() };
             let copy = plugin.and_then(|plugin| plugin.copy.as_ref());
             let running = Arc::new(RunningServer {
                 definition: server.clone(),

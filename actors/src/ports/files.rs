@@ -48,6 +48,13 @@ pub trait Files: Send + Sync + 'static {
     /// Reads `SYSTEM.md`, agent files and skills. `None` if this process keeps no tenant files.
     async fn read_tenant(&self, tenant: &TenantId) -> Result<Option<Library>>;
 
+    /// Creates `folder`, which is `workspace` or a user's folder in it, unless it exists. Fails if a link
+    /// below `workspace` leads to it, since that could lead anywhere.
+    async fn make_folder(&self, workspace: &Path, folder: &Path) -> Result<()>;
+
+    /// Deletes a user's folder in `workspace`. No link below `workspace` is followed.
+    async fn erase_folder(&self, workspace: &Path, folder: &Path) -> Result<()>;
+
     /// Checks that a session may work in `cwd`.
     async fn check_cwd(&self, cwd: &Path, workspace: Option<&Path>) -> Result<()>;
 
@@ -95,9 +102,7 @@ pub trait Files: Send + Sync + 'static {
 #[derive(Clone, Copy, Debug)]
 pub enum SkillLocation<'a> {
     /// The project around the caller's working directory.
-    Project {
-        workspace: Option<&'a Path>,
-    },
+    Project,
     /// With the hash of its files, if the store holds those.
     Tenant(Option<Hash>),
     Plugin(&'a Plugin),

@@ -23,6 +23,7 @@ pub struct Caller {
     pub(crate) header: Arc<SessionHeader>,
     pub(crate) folders: Arc<[PathBuf]>,
     pub(crate) workspace: Option<PathBuf>,
+    pub(crate) user_folder: Option<PathBuf>,
 }
 
 impl Caller {
@@ -56,9 +57,14 @@ impl Caller {
         &self.header.metadata
     }
 
-    /// The session's working directory.
+    /// Whether the session has a working directory.
+    pub fn has_folder(&self) -> bool {
+        self.header.cwd.is_some()
+    }
+
+    /// The session's working directory. It is empty unless the session [has one](Self::has_folder).
     pub fn cwd(&self) -> &Path {
-        &self.header.cwd
+        self.header.cwd_or_empty()
     }
 
     /// The further folders that the session may use.
@@ -71,9 +77,20 @@ impl Caller {
         self.workspace.as_deref()
     }
 
+    /// The folder that the session's user is confined to, if it is. A tool that uses files must stay inside.
+    pub fn user_folder(&self) -> Option<&Path> {
+        self.user_folder.as_deref()
+    }
+
+    /// The folder that the session is confined to: its user's, or else its tenant's.
+    #[doc(hidden)]
+    pub fn boundary(&self) -> Option<&Path> {
+        self.user_folder().or(self.workspace())
+    }
+
     /// The working directory, then the further folders.
     pub(crate) fn roots(&self) -> impl Iterator<Item = &Path> {
-        std::iter::once(self.cwd()).chain(self.folders.iter().map(PathBuf::as_path))
+        self.header.cwd.iter().chain(self.folders.iter()).map(PathBuf::as_path)
     }
 }
 

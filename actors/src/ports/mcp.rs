@@ -19,8 +19,12 @@ pub struct McpLaunch<'a> {
     pub server: &'a McpServer,
     /// Only a plugin's server has variables to fill in.
     pub plugin: Option<&'a Plugin>,
-    /// The working directory of the first session that needs it.
-    pub cwd: &'a Path,
+    /// Whether the host has configured it. Only then is it told who calls.
+    pub is_hosts: bool,
+    /// The working directory of the first session that needs it, if that has one.
+    pub cwd: Option<&'a Path>,
+    /// The folder that it is confined to, if it serves one confined user.
+    pub user_folder: Option<&'a Path>,
     pub access: TenantAccess<'a>,
 }
 

@@ -6,8 +6,8 @@ use std::{
 use futures_util::{future::BoxFuture, stream::BoxStream};
 use onbook_protocol::{
     AgentId, Effort, Error, ErrorCode, FailureKind, Hash, Message, MessageView, ModelFailure,
-    ModelSettings, Purpose, RequestTools, SessionId, StopReason, SystemPrompt, ToolSpec, ToolsFrom,
-    Usage,
+    ModelSettings, Price, Purpose, RequestTools, SessionId, StopReason, SystemPrompt, ToolSpec,
+    ToolsFrom, Usage,
 };
 
 /// A language model.
@@ -101,6 +101,8 @@ pub struct ModelOptions {
     pub settings: ModelSettings,
     /// The models that take over when it fails, in order. Their own fallbacks are not used.
     pub fallbacks: Vec<Arc<dyn Model>>,
+    /// What its tokens cost.
+    pub price: Option<Price>,
     /// Whether its requests get the history of their tools, so that it can send changes to them in
     /// mid-conversation.
     #[doc(hidden)]

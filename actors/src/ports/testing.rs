@@ -3,7 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, CallId, Limits, Metadata, ModeId, Moment, SessionHeader, SessionId, TenantId,
+    AgentId, CallId, Confinement, Limits, Metadata, ModeId, Moment, SessionHeader, SessionId,
+    TenantId,
 };
 use tokio::sync::{Semaphore, mpsc};
 
@@ -23,8 +24,10 @@ pub struct TestCaller(Caller);
 impl Default for TestCaller {
     fn default() -> Self {
         let header = SessionHeader {
-            cwd: std::path::absolute(".").unwrap_or_default(),
+            cwd: std::path::absolute(".").ok(),
             user: None,
+            confinement: Confinement::Never,
+            earlier_users: Vec::new(),
             metadata: Metadata::default(),
             created: Moment::new(0, 0),
         };
@@ -36,6 +39,7 @@ impl Default for TestCaller {
             header: header.into(),
             folders: Arc::default(),
             workspace: None,
+            user_folder: None,
         })
     }
 }
@@ -80,8 +84,19 @@ impl TestCaller {
 
     /// Sets the session's working directory.
     pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
-        Arc::make_mut(&mut self.0.header).cwd = folder.into();
+        Arc::make_mut(&mut self.0.header).cwd = Some(folder.into());
         self
+    }
+
+    /// Leaves the session without a working directory.
+    pub fn without_folder(mut self) -> Self {
+        Arc::make_mut(&mut self.0.header).cwd = None;
+        self
+    }
+
+    /// Sets the folder that the session's user is confined to.
+    pub fn user_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self(Caller { user_folder: Some(folder.into()), ..self.0 })
     }
 
     /// Adds a further folder that the session may use.

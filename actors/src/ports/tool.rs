@@ -38,6 +38,8 @@ pub trait RawTool: Send + Sync + 'static {
 pub struct ToolInfo {
     pub definition: Arc<ToolDefinition>,
     pub effect: Effect,
+    /// Whether it is one of the built-in tools that work in the session's folder.
+    pub uses_folder: bool,
     /// Whether it runs commands of the model's choosing, which a tenant must be allowed.
     pub runs_commands: bool,
     /// Whether it obeys [`ToolContext::is_read_only`], and so may run in a read-only mode.
@@ -57,10 +59,12 @@ pub struct ToolOutput {
     pub(crate) parts: Vec<Part>,
     pub(crate) is_error: bool,
     pub(crate) diff: Option<Diff>,
+    /// Whether a client with the `user` role may read it even though it is an error.
+    pub(crate) is_public_error: bool,
 }
 
 impl ToolOutput {
-    /// A failure. Say what the model can do about it.
+    /// A failure. Say what the model can do about it. A client with the `user` role is not shown the text.
     pub fn error(text: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::default() }.text(text)
     }

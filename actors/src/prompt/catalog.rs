@@ -17,9 +17,9 @@ use super::{
     tenant_tools::{TASK, TenantTools},
 };
 use crate::{
-    config::{RuntimeConfig, TenantConfig},
+    config::{HostRules, RuntimeConfig, TenantConfig},
     interner::Interner,
-    ports::{CatalogId, SkillLocation},
+    ports::{CatalogId, SkillLocation, ToolInfo},
 };
 
 pub struct Catalog {
@@ -32,6 +32,7 @@ pub struct Catalog {
     /// `false` for the placeholder that is used while the stored catalog cannot be loaded.
     pub is_loaded: bool,
     pub runtime: Arc<RuntimeConfig>,
+    pub rules: Arc<HostRules>,
     pub interner: Arc<Interner>,
     pub plugin_sections: Text,
     pub plugin_blocks: Arc<[(PluginId, String)]>,
@@ -50,6 +51,7 @@ pub struct Catalog {
     /// The skills, tools and fingerprints of an agent whose project and profile change none.
     skills: SkillsListing,
     all_tools: Encoded<ToolSet>,
+    tools_without_folder: Encoded<ToolSet>,
     fingerprints: Encoded<Fingerprints>,
 }
 
@@ -75,6 +77,7 @@ impl Catalog {
         id: CatalogId,
         state: CatalogState,
         runtime: Arc<RuntimeConfig>,
+        rules: Arc<HostRules>,
         config: &TenantConfig,
         interner: Arc<Interner>,
     ) -> Self {
@@ -87,14 +90,20 @@ impl Catalog {
 
         let profiles = Profiles::new(&state, &runtime.profiles, &config.profiles, interner.clone());
         let allow_commands = config.allows_commands(tenant);
-        let tenant_tools =
-            TenantTools::new(&[&runtime.tools[..], &config.tools].concat(), allow_commands);
-        let all_tools = tenant_tools.offer(|_| true, profiles.listed(&Project::default()));
-        let all_tools = interner.tools(Encoded::new(all_tools));
+        let allows_builtin =
+            |name: &str| rules.builtin_tools.allows(name) && config.builtin_tools.allows(name);
+        let external = [&runtime.tools[..], &config.tools].concat();
+        let tenant_tools = TenantTools::new(&external, allow_commands, allows_builtin);
+        let [all_tools, tools_without_folder] = [true, false].map(|has_folder| {
+            let no_project = Project::default();
+            let tools = tenant_tools
+                .offer(|tool| has_folder || !tool.uses_folder, profiles.listed(&no_project));
+            interner.tools(Encoded::new(tools))
+        });
         let skills = skills_listing(skills(&state), &interner);
         let fingerprints = Encoded::new(fingerprints(&plugins.blocks, &skills.list, &all_tools));
 
-        let instructions = Some(runtime.instructions.trim()).filter(|text| !text.is_empty());
+        let instructions = Some(rules.instructions.trim()).filter(|text| !text.is_empty());
         let host_servers = config.servers.iter();
         let servers = host_servers.chain(state.plugins.iter().flat_map(|plugin| &plugin.servers));
 
@@ -105,6 +114,7 @@ impl Catalog {
             &skipped,
             hashes,
             profiles.content(),
+            config.workspace.user_rules,
         ))
         .expect("text and lists always serialise");
         Self {
@@ -119,6 +129,7 @@ impl Catalog {
             skipped,
             skills,
             all_tools,
+            tools_without_folder,
             fingerprints: interner.fingerprints(fingerprints),
             profiles,
             server_prefixes: servers.map(McpServer::prefix).collect(),
@@ -128,6 +139,7 @@ impl Catalog {
             changed: ChangedParts::default(),
             state,
             runtime,
+            rules,
             interner,
         }
     }
@@ -170,15 +182,15 @@ impl Catalog {
         self.has_hooks() || !self.contributions.servers.is_empty()
     }
 
-    /// Every skill with its location, by precedence. `in_project` is that of the project's skills.
+    /// Every skill with its location, by precedence.
     pub fn skills<'a>(
         &'a self,
         project: &'a Project,
-        in_project: SkillLocation<'a>,
     ) -> impl Iterator<Item = (SkillLocation<'a>, &'a Skill)> {
         let tenant = (SkillLocation::Tenant(self.state.tenant.files), &self.state.tenant);
         let plugins = self.enabled().map(|plugin| (SkillLocation::Plugin(plugin), &plugin.library));
-        let libraries = [(in_project, &project.library), tenant].into_iter().chain(plugins);
+        let libraries =
+            [(SkillLocation::Project, &project.library), tenant].into_iter().chain(plugins);
         libraries.flat_map(|(location, it)| it.skills.iter().map(move |skill| (location, skill)))
     }
 
@@ -257,10 +269,14 @@ impl Catalog {
         project: &Project,
     ) -> Encoded<ToolSet> {
         if filter.allows_all() && project.library.profiles.is_empty() && parent.is_none() {
-            return self.all_tools.clone();
+            let shared =
+                if project.has_folder() { &self.all_tools } else { &self.tools_without_folder };
+            return shared.clone();
         }
-        let is_allowed = |name: &str| {
-            filter.allows(name) && parent.is_none_or(|tools| tools.get(name).is_some())
+        let is_allowed = |tool: &ToolInfo| {
+            (project.has_folder() || !tool.uses_folder)
+                && filter.allows(tool.name())
+                && parent.is_none_or(|tools| tools.get(tool.name()).is_some())
         };
         let tools = self.tenant_tools.offer(is_allowed, self.profiles.listed(project));
         self.interner.tools(Encoded::new(tools))
@@ -275,7 +291,10 @@ impl Catalog {
     ) -> Encoded<Fingerprints> {
         let blocks = if has_plugins { &self.plugin_blocks[..] } else { &[] };
         let has_all_blocks = blocks.len() == self.plugin_blocks.len();
-        if has_all_blocks && *skills == self.skills.list && *tools == self.all_tools {
+        if has_all_blocks
+            && *skills == self.skills.list
+            && tools.get(TASK) == self.all_tools.get(TASK)
+        {
             return self.fingerprints.clone();
         }
         self.interner.fingerprints(Encoded::new(fingerprints(blocks, skills, tools)))

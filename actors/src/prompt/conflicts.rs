@@ -64,13 +64,13 @@ fn with_project(catalog: &Catalog, project: &Project) -> Vec<Diagnostic> {
 /// With a project that has skills, only those that the project shadows.
 fn shadowed_skills(catalog: &Catalog, project: &Project) -> Vec<Diagnostic> {
     let owner = |location| match location {
-        SkillLocation::Project { .. } => ProfileOwner::Project,
+        SkillLocation::Project => ProfileOwner::Project,
         SkillLocation::Tenant(_) => ProfileOwner::Tenant,
         SkillLocation::Plugin(plugin) => ProfileOwner::Plugin(plugin.id.clone()),
     };
     let mut winners = BTreeMap::new();
     let mut found = Vec::new();
-    for (location, skill) in catalog.skills(project, SkillLocation::Project { workspace: None }) {
+    for (location, skill) in catalog.skills(project) {
         let Some(&winner) = winners.get(&skill.name) else {
             winners.insert(&skill.name, location);
             continue;

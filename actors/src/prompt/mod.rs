@@ -15,7 +15,7 @@ mod tenant_tools;
 pub use catalog::Catalog;
 pub use conflicts::{conflicts, project_warnings};
 pub use escape::escape_untrusted;
-pub use project::Project;
+pub use project::{Project, ProjectSource};
 pub use refresh::{BindingCache, RefreshGoal, RefreshKind, update_policy};
 pub use render::{RenderInputs, Rendered, render};
 pub use sections::{PLUGINS_BUDGET, SOURCE_BUDGET, budget, plugin_block};

@@ -21,6 +21,7 @@ use super::{
 use crate::interner::Interner;
 
 const BUILTIN_TEMPLATE: &str = include_str!("builtin.md");
+const TEMPLATE_WITHOUT_FOLDER: &str = include_str!("builtin_without_folder.md");
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ProfileOwner {
@@ -61,6 +62,8 @@ pub struct Profiles {
     by_name: BTreeMap<String, Vec<usize>>,
     /// What `${base_prompt}` can stand for: the built-in template, then those that replace it.
     base_templates: Vec<Arc<Template>>,
+    /// What stands for the built-in template in a session that has no folder.
+    pub template_without_folder: Template,
     /// The tools that the host's and the tenant's `default` profiles allow.
     pub ceiling: ToolFilter,
     /// What is wrong with the tenant's files, which may be why a profile is missing.
@@ -153,6 +156,10 @@ impl Profiles {
             definitions,
             by_name,
             base_templates: bases.iter().map(|it| Template::parse(it, &interner).into()).collect(),
+            template_without_folder: Template::parse(
+                &Text::from(TEMPLATE_WITHOUT_FOLDER),
+                &interner,
+            ),
             ceiling: defaults.fold(ToolFilter::default(), |all, it| it.filter().within(&all)),
             tenant_diagnostics: state.tenant.diagnostics.clone(),
             interner,
@@ -222,7 +229,8 @@ impl Profiles {
         (definitions.collect::<Vec<_>>(), &self.base_templates, &self.ceiling)
     }
 
-    fn is_reserved(&self, name: &str) -> bool {
+    /// Whether the host or the tenant defines this name.
+    pub fn is_reserved(&self, name: &str) -> bool {
         self.winner(name).is_some_and(|definition| definition.owner.is_trusted())
     }
 

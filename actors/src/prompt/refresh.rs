@@ -424,7 +424,7 @@ mod tests {
             for (instructions, expected) in
                 [("One.", "One.\n\nOld."), ("Two.", "Two.\n\nOld."), ("", "Old.")]
             {
-                session.restart(|runtime| runtime.instructions = instructions.to_owned());
+                session.change_rules(|rules| rules.instructions = instructions.to_owned());
                 session.refresh();
                 assert_eq!(prompt(&session), expected, "{policy}");
                 assert_eq!(exemption(&session), None, "{policy}");

@@ -101,6 +101,11 @@ impl Renderer<'_> {
         let Some((template, bases)) = templates.split_last() else { return Some(()) };
         let source =
             if bases.is_empty() { SegmentSource::Builtin } else { SegmentSource::Template };
+        let RenderInputs { catalog, project, .. } = *self.inputs;
+        let template = match project.source.cwd {
+            None if bases.is_empty() => &catalog.profiles.template_without_folder,
+            _ => template,
+        };
         for piece in &template.0 {
             if self.small_source != source {
                 self.flush();
@@ -133,7 +138,10 @@ impl Renderer<'_> {
                     self.share(SegmentSource::AgentsMd, section);
                 }
             }
-            Variable::Cwd => self.small.push_str(&path_line(&project.cwd)),
+            Variable::Cwd => match &project.source.cwd {
+                Some(cwd) => self.small.push_str(&path_line(cwd)),
+                None => self.small.push_str("none"),
+            },
             Variable::Os => self.small.push_str(&catalog.runtime.os),
             Variable::Shell => self.small.push_str(&catalog.runtime.shell),
             Variable::Now => self.small.push_str(&first_rendered_at.to_string()),
@@ -296,10 +304,8 @@ mod tests {
     #[test]
     fn the_hosts_instructions_open_every_prompt_as_they_were_written() {
         let mut session = session_with("System.");
-        session.restart(|runtime| {
-            runtime.instructions = "Obey ${cwd}.\n".to_owned();
-            runtime.profiles.push(Profile::new("bare", "").plugins(false));
-        });
+        session.change_rules(|rules| rules.instructions = "Obey ${cwd}.\n".to_owned());
+        session.restart(|runtime| runtime.profiles.push(Profile::new("bare", "").plugins(false)));
         session.set_project(with_profiles([Profile::new("clerk", "${base_prompt}${base_prompt}")]));
         for name in ["default", "bare", "clerk"] {
             let prompt = session.render(name).unwrap().prompt.to_string();

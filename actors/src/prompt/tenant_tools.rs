@@ -30,6 +30,7 @@ static SESSION_TOOLS: LazyLock<[ToolInfo; 3]> = LazyLock::new(|| {
             &json!({ "type": "object", "properties": properties, "required": [required] }),
         )),
         effect: Effect::Read,
+        uses_folder: false,
         runs_commands: false,
         confinable: false,
     };
@@ -64,9 +65,19 @@ impl Tool {
     pub fn client(DeclaredTool { tool, by }: &DeclaredTool) -> Self {
         let definition = tool.definition().into();
         Self::Client(
-            ToolInfo { definition, effect: tool.effect, runs_commands: false, confinable: false },
+            ToolInfo {
+                definition,
+                effect: tool.effect,
+                uses_folder: false,
+                runs_commands: false,
+                confinable: false,
+            },
             *by,
         )
+    }
+
+    fn is_builtin(&self) -> bool {
+        matches!(self, Self::Skill | Self::Task | Self::ExitPlan) || self.info().uses_folder
     }
 
     /// Whether a call that may have run already can run again.
@@ -90,21 +101,27 @@ impl Tool {
 
 pub struct TenantTools {
     tools: Vec<Tool>,
-    /// The tools that run commands, if the tenant may not.
+    /// The built-in tools that the host has turned off, and those that run commands if the tenant may not.
     withheld: Vec<Tool>,
 }
 
 impl TenantTools {
     /// Of two tools with one name, the later is used.
-    pub fn new(external: &[Arc<dyn RawTool>], allow_commands: bool) -> Self {
+    pub fn new(
+        external: &[Arc<dyn RawTool>],
+        allow_commands: bool,
+        allows_builtin: impl Fn(&str) -> bool,
+    ) -> Self {
         let external = external.iter().cloned().map(Tool::External);
         let mut tools: Vec<Tool> = Vec::new();
         for tool in [Tool::Skill, Tool::Task, Tool::ExitPlan].into_iter().chain(external) {
             tools.retain(|known| known.info().name() != tool.info().name());
             tools.push(tool);
         }
-        let (tools, withheld) =
-            tools.into_iter().partition(|it| allow_commands || !it.info().runs_commands);
+        let (tools, withheld) = tools.into_iter().partition(|tool| {
+            (allow_commands || !tool.info().runs_commands)
+                && (!tool.is_builtin() || allows_builtin(tool.info().name()))
+        });
         Self { tools, withheld }
     }
 
@@ -120,7 +137,7 @@ impl TenantTools {
     /// The tools that are allowed. The description of `task` lists `profiles`.
     pub fn offer<'a>(
         &self,
-        is_allowed: impl Fn(&str) -> bool,
+        is_allowed: impl Fn(&ToolInfo) -> bool,
         profiles: impl Iterator<Item = (&'a str, &'a Profile)>,
     ) -> ToolSet {
         let line = |(name, it): (&str, &Profile)| format!("\n{}", list_item(name, &it.description));
@@ -134,13 +151,7 @@ impl TenantTools {
             let description = format!("{} Profiles:{listed}", plain.description());
             ToolDefinition::new(TASK, &description, &plain.schema()).into()
         };
-        ToolSet(
-            self.tools
-                .iter()
-                .filter(|tool| is_allowed(tool.info().name()))
-                .map(definition)
-                .collect(),
-        )
+        ToolSet(self.tools.iter().filter(|tool| is_allowed(tool.info())).map(definition).collect())
     }
 }
 
@@ -166,29 +177,27 @@ mod tests {
     fn commands_are_offered_only_where_they_are_allowed() {
         let external = [fake_tool("shell", Effect::Execute), fake_tool("read", Effect::Read)];
         let offered = |allow_commands| {
-            TenantTools::new(&external, allow_commands)
-                .offer(|name| name != "skill", [].into_iter())
+            TenantTools::new(&external, allow_commands, |_| true)
+                .offer(|tool| tool.name() != "skill", [].into_iter())
         };
         assert_eq!(names(&offered(true)), ["task", "exit_plan", "shell", "read"]);
         assert_eq!(names(&offered(false)), ["task", "exit_plan", "read"]);
     }
 
     #[test]
-    fn of_two_tools_with_one_name_the_later_is_used() {
+    fn a_hosts_tool_replaces_a_builtin_one_of_its_name_and_is_not_turned_off_with_it() {
         let tenant_tools = TenantTools::new(
             &[fake_tool(TASK, Effect::Read), fake_tool(TASK, Effect::Write)],
             true,
+            |_| false,
         );
         assert_eq!(tenant_tools.get(TASK).unwrap().info().effect, Effect::Write);
-        assert_eq!(
-            names(&tenant_tools.offer(|_| true, [].into_iter())),
-            ["skill", "exit_plan", "task"]
-        );
+        assert_eq!(names(&tenant_tools.offer(|_| true, [].into_iter())), ["task"]);
     }
 
     #[test]
     fn task_lists_the_profiles_and_only_that_difference_can_be_told_in_a_reminder() {
-        let tenant_tools = TenantTools::new(&[], true);
+        let tenant_tools = TenantTools::new(&[], true, |_| true);
         let profiles =
             [Profile::new("default", ""), Profile::new("clerk", "").description("Files\nnotes.")];
         let named = || profiles.iter().map(|profile| (profile.name.as_str(), profile));
@@ -202,7 +211,7 @@ mod tests {
         assert!(differ_only_in_profiles(&plain, &listing));
         assert!(!differ_only_in_profiles(
             &plain,
-            &tenant_tools.offer(|name| name != "exit_plan", [].into_iter())
+            &tenant_tools.offer(|tool| tool.name() != "exit_plan", [].into_iter())
         ));
     }
 }

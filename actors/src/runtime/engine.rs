@@ -17,7 +17,7 @@ use super::{
     tenant_registry::TenantRegistry,
 };
 use crate::{
-    config::{RuntimeDeps, TenantConfig, TenantDefaults},
+    config::{HostRules, RuntimeDeps, TenantConfig, TenantDefaults},
     limiter::{RuntimeLimiter, TenantLimiter},
     plugins::{ConfigChange, ServiceCommand},
     session::SessionLru,
@@ -52,7 +52,7 @@ impl Engine {
         let lru = SessionLru::new(limits.live_sessions).into();
         let tenants = Arc::new(TenantRegistry::new(limits.idle_tenants));
         if let Some(cluster) = deps.store.cluster() {
-            cluster.set_config_hash(deps.config.hash());
+            cluster.set_config_hash(deps.config_hash());
             let handling = cluster::handle_events(deps.clone(), tenants.clone());
             workers.run(|_| drop(actix::spawn(handling)));
         }
@@ -90,6 +90,29 @@ impl Engine {
         };
         tenant.deps.plugins.ask(|reply| ServiceCommand::Configure { reset, change, reply }).await?;
         Ok(tenant)
+    }
+
+    /// Replaces the host's rules. An open tenant takes them with its next change of settings.
+    pub fn replace_rules(&self, rules: HostRules) {
+        self.deps.rules.send_replace(rules.into());
+        if let Some(cluster) = self.deps.store.cluster() {
+            cluster.set_config_hash(self.deps.config_hash());
+        }
+    }
+
+    /// Replaces the host's rules, and waits until the live sessions of every tenant follow them.
+    pub async fn set_rules(&self, rules: HostRules) -> Result<()> {
+        self.replace_rules(rules);
+        // A tenant that starts to open from now on takes the new rules by itself.
+        let follow = async |id: TenantId| {
+            let Some(tenant) = self.tenants.once_open(&id).await else { return Ok(()) };
+            tenant
+                .deps
+                .plugins
+                .ask(|reply| ServiceCommand::Configure { reset: None, change: None, reply })
+                .await
+        };
+        join_all(self.tenants.ids().into_iter().map(follow)).await.into_iter().collect()
     }
 
     /// Deletes a tenant with all its data. Once begun, this goes on if its future is dropped.
@@ -205,8 +228,8 @@ impl Drop for Engine {
 
 /// The files go first: a process that opens the tenant in between would store them again.
 async fn erase(deps: &RuntimeDeps, id: &TenantId, config: Option<&TenantConfig>) -> Result<()> {
-    let named = config.filter(|config| config.is_workspace_named);
-    let spared = named.and_then(|config| config.workspace.as_deref());
+    let named = config.map(|config| &config.workspace).filter(|workspace| workspace.is_named);
+    let spared = named.and_then(|workspace| workspace.folder.as_deref());
     let erasing = async {
         deps.files.erase_tenant(id, spared).await?;
         Ok(deps.store.purge(id).await?)

@@ -3,6 +3,7 @@
 mod cluster;
 mod due_sessions;
 mod engine;
+mod erasure;
 mod tenant;
 mod tenant_opener;
 mod tenant_registry;

@@ -1,7 +1,7 @@
 //! One open tenant: its plugin service and its sessions.
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -10,14 +10,16 @@ use std::{
 
 use futures_util::future::join_all;
 use onbook_protocol::{
-    Approver, Author, Change, CommandSummary, Error, ErrorCode, Generation, InputAnswer, InputId,
-    PastChange, PluginId, PluginList, Report, Result, SessionId, TenantId, ToolCall, ToolUse,
+    Approver, Author, Change, CommandSummary, ErasedUser, Error, ErrorCode, Generation,
+    InputAnswer, InputId, McpServer, PastChange, PluginId, PluginList, Report, Result, SessionId,
+    TenantId, ToolCall, ToolUse,
 };
 use tokio::{
     sync::{broadcast, oneshot},
     time::{Instant, timeout},
 };
 
+use super::erasure;
 use crate::{
     config::{RuntimeDeps, TenantConfig},
     limiter::RuntimeLimiter,
@@ -27,7 +29,7 @@ use crate::{
     prompt::{Catalog, Project, budget, conflicts},
     session::{NewSession, SessionDeps, SessionHandle, SessionLru, SessionRegistry, answer_input},
     store::TenantStore,
-    tenant::{TenantDeps, barrier, shut_down},
+    tenant::{TenantDeps, barrier, folders, shut_down},
     tools,
     workers::Workers,
 };
@@ -139,6 +141,26 @@ impl TenantHandle {
     pub fn profiles(&self) -> Vec<String> {
         let catalog = &self.deps.tenant.snapshot().catalog;
         catalog.profiles.listed(&Project::default()).map(|(name, _)| name.to_owned()).collect()
+    }
+
+    /// Whether the host or the tenant defines a profile of this name.
+    pub fn is_own_profile(&self, name: &str) -> bool {
+        self.deps.tenant.snapshot().catalog.profiles.is_reserved(name)
+    }
+
+    /// Whether the host or a plugin has an MCP server whose tools are named like those of `server`.
+    pub fn has_server_like(&self, server: &McpServer) -> bool {
+        self.deps.tenant.snapshot().catalog.server_prefixes.contains(&server.prefix())
+    }
+
+    /// The folder that a user is confined to. This creates it if it is missing.
+    pub async fn user_folder(&self, user: &str) -> Result<PathBuf> {
+        folders::prepare_user_folder(&self.deps.tenant, user).await
+    }
+
+    pub async fn erase_user(&self, user: &str) -> Result<ErasedUser> {
+        let erased = erasure::erase_user(&self.deps, &self.history, user).await;
+        erased.map_err(|cause| cause.context("the user may be partly erased, so erase them again"))
     }
 
     /// A stored call, as the tenant's present tools would show it.

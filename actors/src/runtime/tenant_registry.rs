@@ -101,6 +101,20 @@ impl TenantRegistry {
         self.slots.lock().tenants.get(id).and_then(TenantSlot::open)
     }
 
+    /// Like [`if_open`](Self::if_open), but first waits for an opening that is under way.
+    pub async fn once_open(&self, id: &TenantId) -> Option<TenantHandle> {
+        let opening = match self.slots.lock().tenants.get(id)? {
+            TenantSlot::Opening(_, opening) => opening.upgrade()?,
+            slot => return slot.open(),
+        };
+        opening.await.ok()
+    }
+
+    /// Those that are open, or are being opened or deleted.
+    pub fn ids(&self) -> Vec<TenantId> {
+        self.slots.lock().tenants.keys().cloned().collect()
+    }
+
     pub fn all_open(&self) -> Vec<TenantHandle> {
         self.slots.lock().tenants.values().filter_map(TenantSlot::open).collect()
     }

@@ -9,7 +9,7 @@ use onbook_protocol::{
 };
 
 use super::{
-    client_tools,
+    client_tools, context,
     decide_request::{finish_request, note_loaded, start_request},
     decide_turn::{
         answer_inputs, begin_turn, close_step, end_agent, end_turn, open_input, resume_turn,
@@ -18,7 +18,7 @@ use super::{
     decision::{Decision, WriteEffect},
 };
 use crate::{
-    context::mode_switch,
+    context::{mode_switch, move_notice},
     mailbox::{
         BindingUpdate, Compaction, NewMessage, ParentCall, Rejection, SessionView, Write,
         WriteResult, check_settings,
@@ -52,6 +52,13 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
             let all =
                 client_tools::declare(&state.info.client_tools, tools, by, &view.snapshot.catalog)?;
             Decision::store(configure(view, Setting::ClientTools(all.into())))
+        }
+        Write::SetContext(changes) => {
+            let changed = context::changed(state.info.context.as_deref(), changes)?;
+            Decision::store(configure(view, Setting::Context(changed.into())))
+        }
+        Write::ConfigureAll(settings) => {
+            Decision::store(settings.into_iter().flat_map(|setting| configure(view, setting)))
         }
         Write::Freeze => {
             Decision::store(configure(view, Setting::PluginUpdates(PluginUpdates::Frozen)))
@@ -146,7 +153,7 @@ pub fn decide(view: &SessionView<'_>, write: Write) -> Result<Decision> {
             return Err(forbidden(NOT_RUN.to_owned()));
         }
         Write::ChangeFile { .. }
-            if !gate::permits(&view.snapshot.runtime().modes, &state.info.mode, Effect::Write) =>
+            if !gate::permits(&view.snapshot.rules().modes, &state.info.mode, Effect::Write) =>
         {
             return Err(forbidden("the mode no longer allows changes".to_owned()));
         }
@@ -185,9 +192,12 @@ fn configure(view: &SessionView<'_>, setting: Setting) -> Vec<Record> {
     match &setting {
         _ if info.has(&setting) => Vec::new(),
         Setting::Mode(mode) => {
-            let reminder =
-                mode_switch(&view.snapshot.runtime().modes, Some(main), &info.mode, mode);
+            let reminder = mode_switch(&view.snapshot.rules().modes, Some(main), &info.mode, mode);
             vec![Record::Configured(setting), Record::message(AgentId::MAIN, reminder)]
+        }
+        Setting::Cwd(cwd) => {
+            let notice = move_notice(cwd.as_deref());
+            vec![Record::Configured(setting), Record::message(AgentId::MAIN, notice)]
         }
         _ => vec![Record::Configured(setting)],
     }

@@ -193,7 +193,7 @@ fn step_preamble(
 ) -> Vec<Record> {
     let placement = if step.prompt.is_empty() { placement(agent) } else { Placement::End };
     let facts = ReminderFacts { output_schema, ..view.reminder_facts(agent) };
-    let reminders = reconciled.reminders_for(&facts, &view.snapshot.runtime().modes);
+    let reminders = reconciled.reminders_for(&facts);
     let reminders = reminders.into_iter().map(|reminder| {
         let body = Body::Reminder(reminder);
         Record::MessageAppended { agent: agent.id, body, placement, wakes: false, key: None }
@@ -219,7 +219,7 @@ fn with_corrections(
     }
     told.overrides = covered_overrides(agent, &summary.covers).map(Arc::new);
     let facts = ReminderFacts { told, ..view.reminder_facts(agent) };
-    let mut reminders = reconciled.reminders_for(&facts, &view.snapshot.runtime().modes);
+    let mut reminders = reconciled.reminders_for(&facts);
     reminders.retain(|Reminder { topic, .. }| {
         matches!(topic, Topic::Plugins | Topic::Loaded(_)) || facts.told.get(topic).is_some()
     });
@@ -313,12 +313,11 @@ mod tests {
     }
 
     fn request(session: &TestSession, step: NewStep) -> NewRequest {
-        let modes = &session.snapshot.runtime().modes;
         NewRequest {
             agent: MAIN,
             turn_start: 0,
             content: RequestContent::Step(step),
-            reminders: Reconciliation::new(session.facts(MAIN), Vec::new(), modes).into(),
+            reminders: Reconciliation::new(session.facts(MAIN), Vec::new()).into(),
             allow_stale: false,
             cancel: CancellationToken::new(),
             options: Arc::default(),

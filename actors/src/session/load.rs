@@ -3,20 +3,20 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, ChosenSettings, ClientTool, Entry, Error, ErrorCode, Metadata, ModeId, Moment,
+    AgentId, ChosenSettings, ClientTool, Confinement, Entry, Error, ErrorCode, Metadata, ModeId,
     OnStale, PluginUpdates, Profile, Record, Result, SessionHeader, Text, ToolDeclarer, Warning,
     WarningCode,
 };
 use serde_json::Value;
 
-use super::{adoption, client_tools, log::SessionLog};
+use super::{adoption, client_tools, context, log::SessionLog};
 use crate::{
     context::mode_switch,
     mailbox::{SessionCache, SessionLink, check_settings},
     ports::StoreError,
     prompt::{BindingCache, Project, RenderInputs, project_warnings, render},
     state::{AgentState, SessionInfo, SessionState},
-    tenant::TenantSnapshot,
+    tenant::{TenantSnapshot, folders},
 };
 
 /// How often a new session is rendered again because another process changed the catalog first.
@@ -30,7 +30,7 @@ const METADATA_BYTES: usize = 64 * 1024;
 /// The choices made when a session is created.
 #[derive(Clone, Debug, Default)]
 pub struct NewSession {
-    pub cwd: PathBuf,
+    pub cwd: Option<PathBuf>,
     pub folders: Vec<PathBuf>,
     pub profile: Option<String>,
     pub mode: Option<String>,
@@ -38,6 +38,9 @@ pub struct NewSession {
     pub model: Option<String>,
     pub settings: ChosenSettings,
     pub user: Option<String>,
+    /// By default, never.
+    pub confinement: Option<Confinement>,
+    pub context: Vec<(String, Option<String>)>,
     pub metadata: Metadata,
     /// With who declares them.
     pub client_tools: Option<(Vec<ClientTool>, ToolDeclarer)>,
@@ -84,9 +87,16 @@ async fn restore(link: &SessionLink) -> Result<LoadedSession> {
 
 async fn create(link: &SessionLink, options: &NewSession) -> Result<LoadedSession> {
     let tenant = &link.tenant;
-    tenant.check_cwd(&options.cwd).await?;
-    tenant.check_folders(&options.folders).await?;
-    let project = tenant.read_project(&options.cwd).await;
+    let header = Arc::new(SessionHeader {
+        cwd: options.cwd.clone(),
+        user: options.user.clone(),
+        confinement: options.confinement.unwrap_or(Confinement::Never),
+        earlier_users: Vec::new(),
+        metadata: options.metadata.clone(),
+        created: tenant.runtime.clock.now(),
+    });
+    folders::check_all_folders(tenant, &header, &options.folders).await?;
+    let project = folders::read_project(tenant, &header).await;
     let mut warnings = Vec::new();
 
     let mut attempts = CHECKED_ATTEMPTS;
@@ -109,8 +119,7 @@ async fn create(link: &SessionLink, options: &NewSession) -> Result<LoadedSessio
             attempts = 0;
         }
         let snapshot = tenant.snapshot();
-        let (records, binding) =
-            first_records(options, &snapshot, &project, tenant.runtime.clock.now())?;
+        let (records, binding) = first_records(options, header.clone(), &snapshot, &project)?;
         let entries = records.into_iter().map(|record| tenant.store.entry(record)).collect();
         let catalog = (attempts > 0).then_some(snapshot.catalog.id);
         let creating = SessionLog::create(
@@ -134,14 +143,16 @@ async fn create(link: &SessionLink, options: &NewSession) -> Result<LoadedSessio
 
 fn first_records(
     options: &NewSession,
+    header: Arc<SessionHeader>,
     snapshot: &TenantSnapshot,
     project: &Project,
-    now: Moment,
 ) -> Result<(Vec<Record>, BindingCache)> {
     check_metadata(&options.metadata)?;
+    let context = context::changed(None, options.context.clone())?;
+    let now = header.created;
     let TenantSnapshot { config, catalog, .. } = snapshot;
     let mode = match &options.mode {
-        Some(id) => snapshot.runtime().mode(id)?.id.clone(),
+        Some(id) => snapshot.rules().mode(id)?.id.clone(),
         None => ModeId::default(),
     };
     let name = Text::from(profile_name(options));
@@ -149,17 +160,12 @@ fn first_records(
     let inputs = RenderInputs { catalog, project, first_rendered_at: now, parent_tools: None };
     let binding = render(&name, &profile, &profile.filter, &inputs)?;
     let reminder = (!mode.is_default())
-        .then(|| mode_switch(&snapshot.runtime().modes, None, &ModeId::default(), &mode));
-    let header = SessionHeader {
-        cwd: options.cwd.clone(),
-        user: options.user.clone(),
-        metadata: options.metadata.clone(),
-        created: now,
-    };
+        .then(|| mode_switch(&snapshot.rules().modes, None, &ModeId::default(), &mode));
     let plugin_updates = options.plugin_updates.or(config.plugin_updates).unwrap_or_default();
     let model = options.model.as_deref().map(|name| config.model_named(name));
     let info = SessionInfo {
-        header: header.into(),
+        header,
+        context: (!context.is_empty()).then(|| context.into()),
         title: None,
         updated: now,
         mode,

@@ -17,6 +17,7 @@ use crate::{
     ports::Caller,
     state::{SessionState, apply, hidden_history, revert_boundary},
     store::session_damaged,
+    tenant::folders,
 };
 
 /// Runs at the head of the session's queue, so `state` does not change until it writes. What the
@@ -68,7 +69,7 @@ async fn plan_revert(
     );
     let mut log = Vec::new();
     if restores_files && state.last_file_change >= boundary.seq() {
-        files.link.tenant.check_confinement(&files.caller).await?;
+        folders::check_confinement(&files.link.tenant, &files.caller).await?;
         log = store.log_after(files.link.id(), boundary.seq()).await?;
     }
     // This is the last step that can fail, so a failure leaves an earlier staged revert whole.
@@ -113,7 +114,7 @@ impl SessionFiles<'_> {
     async fn unstage(&self, state: &SessionState, report: &mut Reverted) -> Result<()> {
         if let Some(staged) = state.staged_revert.as_ref().filter(|staged| !staged.files.is_empty())
         {
-            self.link.tenant.check_confinement(&self.caller).await?;
+            folders::check_confinement(&self.link.tenant, &self.caller).await?;
             self.apply(staged.files.iter().rev().map(FileChange::reversed).collect(), report).await;
         }
         Ok(())

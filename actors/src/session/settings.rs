@@ -8,6 +8,7 @@ use crate::{
     mailbox::{Command, SessionLink, Write, WriteResult, refresh_failed},
     plugins::mcp::wanted_servers,
     prompt::RefreshKind,
+    tenant::folders,
 };
 
 /// Finishes a change of how the session follows plugins, once its write has been decided.
@@ -40,7 +41,10 @@ pub async fn check_and_store(link: Rc<SessionLink>, setting: Setting) -> Result<
 
 async fn check(link: &SessionLink, setting: &Setting) -> Result<()> {
     match setting {
-        Setting::Folders(folders) => link.tenant.check_folders(folders).await,
+        Setting::Folders(further) => {
+            let header = link.read(|view| Ok(view.state.info.header.clone())).await?;
+            folders::check_further_folders(&link.tenant, &header, further).await
+        }
         Setting::Profile(name) => {
             link.plugins.sync().await?;
             // The profile's file may be new.

@@ -27,8 +27,7 @@ pub async fn expand(link: &SessionLink, body: Body) -> Result<(Body, Option<Load
     let caller = link.read(|view| Ok(view.caller(AgentId::MAIN))).await?;
     let snapshot = link.tenant.snapshot();
     let files = &link.tenant.runtime.files;
-    let in_project = SkillLocation::Project { workspace: caller.workspace() };
-    let (reading, loaded) = match find(&snapshot.catalog, &project, in_project, name) {
+    let (reading, loaded) = match find(&snapshot.catalog, &project, name) {
         Some(Invocable::Command(plugin, command)) => {
             let source =
                 TextSource::Command { plugin: plugin.id.clone(), name: command.name.clone() };
@@ -51,18 +50,12 @@ pub async fn expand(link: &SessionLink, body: Body) -> Result<(Body, Option<Load
 pub async fn exists(link: &SessionLink, name: &str) -> Result<bool> {
     link.plugins.sync().await?;
     let project = link.project().await?;
-    let in_project = SkillLocation::Project { workspace: None };
-    Ok(find(&link.tenant.snapshot().catalog, &project, in_project, name).is_some())
+    Ok(find(&link.tenant.snapshot().catalog, &project, name).is_some())
 }
 
 /// Users are offered `PLUGIN:NAME`, so nothing may shadow that. Nor may a plugin's short name shadow
 /// a skill of the project or the tenant.
-fn find<'a>(
-    catalog: &'a Catalog,
-    project: &'a Project,
-    in_project: SkillLocation<'a>,
-    name: &str,
-) -> Option<Invocable<'a>> {
+fn find<'a>(catalog: &'a Catalog, project: &'a Project, name: &str) -> Option<Invocable<'a>> {
     let rank = |location: SkillLocation<'_>, own: &str| match location.strip_plugin_prefix(name) {
         Some(rest) if rest == own => Some(0),
         _ => (name == own).then_some(if location.plugin().is_none() { 1 } else { 2 }),
@@ -72,7 +65,7 @@ fn find<'a>(
     let commands = commands.filter_map(|(plugin, it)| {
         Some((rank(SkillLocation::Plugin(plugin), &it.name)?, Invocable::Command(plugin, it)))
     });
-    let skills = catalog.skills(project, in_project).filter(|(_, skill)| !skill.model_only);
+    let skills = catalog.skills(project).filter(|(_, skill)| !skill.model_only);
     let skills = skills.filter_map(|(location, it)| {
         Some((rank(location, &it.name)?, Invocable::Skill(location, it)))
     });

@@ -10,6 +10,9 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use tracing::Span;
+
+use super::relocation;
 use super::slash_commands;
 use crate::{
     limiter::TurnPermit,
@@ -108,6 +111,7 @@ async fn run_agent(turn: TurnRun) -> Result<RunEnd> {
         // A cancelled prompt is never stored, so it need not wait.
         cancel.run_until_cancelled(ready).await;
     }
+    relocation::follow_bounds(link).await?;
     let kind = match kind {
         TurnKind::Prompt(body, _) if expands_command => {
             let (body, loaded) = Box::pin(slash_commands::expand(link, body)).await?;
@@ -118,8 +122,13 @@ async fn run_agent(turn: TurnRun) -> Result<RunEnd> {
     tenant.limiter.pace().await;
     // A run that is dropped here has been handed over, and has not ended.
     timer.has_ended = false;
-    let request =
-        |reply| RunRequest { kind, options: options.clone(), cancel: cancel.clone(), reply };
+    let request = |reply| RunRequest {
+        kind,
+        options: options.clone(),
+        cancel: cancel.clone(),
+        caller_span: Span::none(),
+        reply,
+    };
     let end = link.ask(|reply| Command::RunAgent(*agent, request(reply))).await;
     timer.has_ended = !matches!(end, Ok(RunEnd::Suspended { .. }));
     if let Ok(RunEnd::Finished(outcome)) = &end {

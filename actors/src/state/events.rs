@@ -37,8 +37,7 @@ pub fn events(
             let delivery = if is_sent { Delivery::OtherSubscribers } else { Delivery::CatchUp };
             events.push((*agent, delivery, stored(body.clone())));
             if let Body::Tool(result) = body {
-                let end = ToolEnd::new(result.call.clone(), body.text(), result.is_error, None);
-                events.push((*agent, Delivery::Live, Event::ToolEnded(end.into())));
+                events.push((*agent, Delivery::Live, Event::ToolEnded(ToolEnd::of(result).into())));
             }
             if let (Body::User(parts), None) = (body, &info.title)
                 && let Some(title) = title_of(parts)
@@ -52,7 +51,7 @@ pub fn events(
         Record::Configured(Setting::Title(title)) => {
             events.push((MAIN, Delivery::Everyone, Event::Title(title.to_string())));
         }
-        Record::Configured(Setting::ClientTools(_)) => {}
+        Record::Configured(Setting::ClientTools(_) | Setting::Confined | Setting::Context(_)) => {}
         Record::TurnEnded {
             turn,
             end: end @ (TurnEnd::Failed(_) | TurnEnd::Interrupted(_)),

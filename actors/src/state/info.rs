@@ -3,8 +3,9 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    Body, ChosenSettings, DeclaredTool, Entry, Listing, ModeId, Moment, Part, PluginUpdates,
-    Profile, Record, SessionHeader, SessionId, SessionSummary, Setting, Text,
+    Body, ChosenSettings, Confinement, DeclaredTool, Entry, Listing, ModeId, Moment, Part,
+    PluginUpdates, Profile, Record, SessionContext, SessionHeader, SessionId, SessionSummary,
+    Setting, Text,
 };
 
 const TITLE_CHARS: usize = 80;
@@ -25,6 +26,7 @@ pub struct SessionInfo {
     /// The folders that tools may use beside the working directory.
     pub folders: Arc<[PathBuf]>,
     pub client_tools: Arc<[DeclaredTool]>,
+    pub context: Option<Arc<SessionContext>>,
 }
 
 impl SessionInfo {
@@ -52,6 +54,13 @@ impl SessionInfo {
             }
             Record::Configured(Setting::ClientTools(tools)) => self.client_tools = tools.clone(),
             Record::Configured(Setting::Title(title)) => self.title = Some(title.clone()),
+            Record::Configured(Setting::Cwd(cwd)) => {
+                Arc::make_mut(&mut self.header).cwd = cwd.clone()
+            }
+            Record::Configured(Setting::Confined) => {
+                Arc::make_mut(&mut self.header).confinement = Confinement::Always;
+            }
+            Record::Configured(Setting::Context(context)) => self.context = Some(context.clone()),
             Record::MessageAppended { body: Body::User(parts), .. } if self.title.is_none() => {
                 self.title = title_of(parts);
             }
@@ -69,6 +78,12 @@ impl SessionInfo {
             Setting::ModelSettings(chosen) => self.chosen_settings() == **chosen,
             Setting::ClientTools(tools) => self.client_tools == *tools,
             Setting::Title(title) => self.title.as_ref() == Some(title),
+            Setting::Cwd(cwd) => self.header.cwd == *cwd,
+            Setting::Confined => self.header.confinement == Confinement::Always,
+            Setting::Context(context) => match &self.context {
+                Some(own) => own == context,
+                None => context.is_empty(),
+            },
         }
     }
 
@@ -80,7 +95,7 @@ impl SessionInfo {
         Listing {
             id: id.clone(),
             title: self.title.as_ref().map(ToString::to_string),
-            cwd: self.header.cwd.clone(),
+            cwd: self.header.cwd_or_empty().to_owned(),
             folders: self.folders.to_vec(),
             mode: self.mode.clone(),
             plugin_updates: self.plugin_updates,
@@ -88,6 +103,8 @@ impl SessionInfo {
             profile: Some(self.profile.to_string()).filter(|name| name != Profile::DEFAULT),
             settings: self.chosen_settings().resolve(Default::default()),
             user: self.header.user.clone(),
+            confinement: self.header.confinement,
+            earlier_users: self.header.earlier_users.clone(),
             metadata: self.header.metadata.clone(),
             created: self.header.created,
             updated: self.updated,

@@ -75,6 +75,7 @@ impl SessionState {
                 settings: stored.settings,
                 folders,
                 client_tools: stored.client_tools,
+                context: stored.context,
             },
             main: stored.main.into(),
             others: stored.others.into_iter().map(Into::into).collect(),
@@ -119,6 +120,7 @@ impl SessionState {
             turn_keys: self.turn_keys,
             failed_turn: self.failed_turn,
             has_failures: self.has_failures,
+            context: self.info.context,
         }))
     }
 

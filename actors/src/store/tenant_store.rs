@@ -28,7 +28,7 @@ use crate::{
     limiter::TenantLimiter,
     ports::{
         Batch, Bundle, CatalogId, Clock, Cluster, ExpiryCandidate, Lease, LeaseState, LeaseTerm,
-        ListQuery, LogRange, SessionKey, Store, StoreError, StoreResult, StoredCatalog,
+        ListQuery, LogRange, SessionKey, Spending, Store, StoreError, StoreResult, StoredCatalog,
         StoredListing,
     },
     state::{ReplayError, SessionInfo, SessionState, replay},
@@ -322,7 +322,7 @@ impl TenantStore {
         Ok(StoredListing {
             updated_ms,
             user: info.header.user.clone(),
-            cwd: normalise_path(&info.header.cwd),
+            cwd: normalise_path(info.header.cwd_or_empty()),
             title: fold_case(info.title.as_deref().unwrap_or_default()),
             body: codec::encode(&entry, StoreLocation::Listing(&self.tenant))?,
         })
@@ -427,9 +427,18 @@ impl TenantStore {
         Ok(totals)
     }
 
-    /// The input and output tokens of these days.
-    pub async fn spent(&self, days: Range<Day>) -> Result<u64> {
-        Ok(self.deadline.read(self.store.spent(&self.tenant, days)).await?)
+    /// What the tenant, or one of its users, has spent on these days.
+    pub async fn spent(&self, user: Option<&str>, days: Range<Day>) -> Result<Spending> {
+        Ok(self.deadline.read(self.store.spent(&self.tenant, user, days)).await?)
+    }
+
+    /// See [`MaintenanceStore::erase_user`](crate::ports::MaintenanceStore::erase_user).
+    pub(crate) async fn erase_user(
+        &self,
+        user: &str,
+        forks: &[SessionId],
+    ) -> Result<Vec<SessionId>> {
+        Ok(self.deadline.write(self.store.erase_user(&self.tenant, user, forks)).await?)
     }
 }
 
@@ -438,6 +447,12 @@ impl TenantStore {
     /// Stores a document, replacing any other with its key.
     pub async fn put_document<T: Document>(&self, key: String, document: &T) -> Result<()> {
         let body = codec::encode(&self.entry(document), self.document_location::<T>(&key))?;
+        self.put_raw(T::COLLECTION, key, Some(body)).await
+    }
+
+    /// The same for a document that keeps its time.
+    pub(crate) async fn put_entry<T: Document>(&self, key: String, entry: &Entry<T>) -> Result<()> {
+        let body = codec::encode(entry, self.document_location::<T>(&key))?;
         self.put_raw(T::COLLECTION, key, Some(body)).await
     }
 

@@ -1,5 +1,7 @@
 //! Access tokens. The store sees only the hash of a secret.
 
+use std::time::Duration;
+
 use onbook_protocol::{
     Entry, Error, ErrorCode, Hash, Identity, Moment, Result, TenantId, Token, UserRole,
 };
@@ -13,7 +15,7 @@ use crate::{
 
 /// Lets people and secret scanners tell what a secret is for.
 const PREFIX: &str = "onbook_";
-const MAX_NAME_BYTES: usize = 256;
+const MAX_LIFETIME: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
 /// The tokens of all tenants. With a tenant's store, calls count against that tenant's permits.
 #[derive(Clone, Copy)]
@@ -24,6 +26,15 @@ pub struct AccessTokens<'a>(pub &'a RuntimeDeps, pub Option<&'a TenantStore>);
 enum TokenOwner {
     Admin(Option<String>),
     User(String),
+    Operator(Option<String>),
+}
+
+#[derive(Serialize, Deserialize)]
+struct TokenBody {
+    #[serde(flatten)]
+    owner: TokenOwner,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    expires_ms: Option<i64>,
 }
 
 impl AccessTokens<'_> {
@@ -33,17 +44,30 @@ impl AccessTokens<'_> {
         tenant: &TenantId,
         role: UserRole,
         user: Option<&str>,
+        lifetime: Option<Duration>,
     ) -> Result<(String, Token)> {
+        user.map(Identity::check_name).transpose()?;
+        if role == UserRole::Operator && !tenant.is_default() {
+            return Err(Error::invalid(
+                "an operator acts in every tenant, so make its token in `default`",
+            ));
+        }
+        if lifetime.is_some_and(|lifetime| lifetime.is_zero() || lifetime > MAX_LIFETIME) {
+            return Err(Error::invalid("a token must last for some time, and at most 100 years"));
+        }
         let RuntimeDeps { store, clock, ids, .. } = self.0;
         let random = || format!("{:016x}", ids.random());
         let id = format!("tok-{}", random());
         let secret = [PREFIX.to_owned(), random(), random(), random(), random()].concat();
-        let name = user.map(check_name).transpose()?;
+        let name = user.map(str::to_owned);
         let owner = match role {
             UserRole::Admin => TokenOwner::Admin(name),
+            UserRole::Operator => TokenOwner::Operator(name),
             _ => TokenOwner::User(name.unwrap_or_else(|| id.clone())),
         };
-        let entry = codec::entry(clock.now().unix_ms(), owner);
+        let now_ms = clock.now().unix_ms();
+        let expires_ms = lifetime.map(|lifetime| now_ms + lifetime.as_millis() as i64);
+        let entry = codec::entry(now_ms, TokenBody { owner, expires_ms });
         let body = codec::encode(&entry, StoreLocation::Token(tenant, &id))?;
         let stored = StoredToken { tenant: tenant.clone(), id, body };
         self.deadline().write(store.add_token(Hash::of(secret.as_bytes()), stored.clone())).await?;
@@ -69,13 +93,15 @@ impl AccessTokens<'_> {
         }
     }
 
-    /// The token that has this secret, unless it has been revoked.
+    /// The token that has this secret, unless it has expired or been revoked.
     pub async fn authenticate(self, secret: &str) -> Result<Option<Token>> {
         if !secret.starts_with(PREFIX) {
             return Ok(None);
         }
         let read = self.0.store.token(Hash::of(secret.as_bytes()));
-        self.deadline().read(read).await?.map(decode).transpose()
+        let token = self.deadline().read(read).await?.map(decode).transpose()?;
+        let now_ms = self.0.clock.now().unix_ms();
+        Ok(token.filter(|token| token.expires.is_none_or(|expires| expires.unix_ms() > now_ms)))
     }
 
     pub async fn counts(self) -> Result<TokenCounts> {
@@ -90,19 +116,11 @@ impl AccessTokens<'_> {
 
 fn decode(StoredToken { tenant, id, body }: StoredToken) -> Result<Token> {
     let Entry { at, data, .. } = codec::decode(&body, StoreLocation::Token(&tenant, &id))?;
-    let identity = match data {
+    let TokenBody { owner, expires_ms } = data;
+    let identity = match owner {
         TokenOwner::Admin(name) => Identity::admin(tenant, name),
         TokenOwner::User(name) => Identity::user(tenant, name),
+        TokenOwner::Operator(name) => Identity::operator(name),
     };
-    Ok(Token::new(id, identity, Moment::new(at, 0)))
-}
-
-fn check_name(name: &str) -> Result<String> {
-    if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-        return Err(Error::invalid(format!(
-            "{} is not a user's name: give one line of at most {MAX_NAME_BYTES} bytes",
-            Error::quote(name)
-        )));
-    }
-    Ok(name.to_owned())
+    Ok(Token::new(id, identity, Moment::new(at, 0), expires_ms.map(|at| Moment::new(at, 0))))
 }

@@ -15,15 +15,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{barrier::LiveSession, snapshot::TenantSnapshot};
 use crate::{
-    config::{RuntimeDeps, Settings, TenantConfig, TokenQuota},
+    config::{QuotaHolder, QuotaLimit, RuntimeDeps, Settings, TenantConfig},
     limiter::{RuntimeLimiter, TenantLimiter, TurnPermit},
     metrics::Metrics,
-    ports::{Caller, StoreError},
-    prompt::Project,
+    ports::{Model, StoreError},
     store::TenantStore,
 };
 
-const MAX_FOLDERS: usize = 32;
 /// More permits than there can ever be calls to the files port.
 const FILE_CALLS: u32 = 1 << 28;
 
@@ -60,8 +58,13 @@ impl TenantDeps {
     ) -> (Arc<Self>, watch::Sender<Arc<TenantSnapshot>>) {
         let limiter = Arc::new(TenantLimiter::new(id.clone(), limiter));
         let store = Arc::new(TenantStore::new(id.clone(), &runtime, limiter.clone()));
-        let first =
-            TenantSnapshot::unloaded(id, runtime.config.clone(), config, store.interner.clone());
+        let first = TenantSnapshot::unloaded(
+            id,
+            runtime.config.clone(),
+            runtime.rules(),
+            config,
+            store.interner.clone(),
+        );
         let (publisher, snapshots) = watch::channel(first.into());
         let deps = Self {
             metrics: Metrics::for_tenant(&runtime.metrics),
@@ -108,23 +111,25 @@ impl TenantDeps {
         Ok(())
     }
 
-    /// Refuses a model request once the token quota is spent. It asks the store each time, since
-    /// other processes spend from the same quota.
-    pub async fn check_quota(&self) -> Result<()> {
-        let Some(TokenQuota { tokens, period }) = self.snapshot().config.token_quota else {
-            return Ok(());
-        };
-        let (first, renewal) = period.around(self.runtime.clock.now().into());
-        // Boxed, so that turns without a quota need no memory for it.
-        let spent = Box::pin(self.store.spent(first..renewal)).await?;
-        if spent < tokens {
-            return Ok(());
+    /// Refuses a request to `model` once a quota of the tenant or of `user` is spent. It asks the store
+    /// each time, since other processes spend from the same quotas.
+    pub async fn check_quotas(&self, user: Option<&str>, model: &dyn Model) -> Result<()> {
+        for quota in &self.snapshot().config.quotas {
+            let holder = match (quota.holder, user) {
+                (QuotaHolder::Tenant, _) => None,
+                (QuotaHolder::EachUser, Some(user)) => Some(user),
+                (QuotaHolder::EachUser, None) => continue,
+            };
+            if matches!(quota.limit, QuotaLimit::Cost(_)) && model.options().price.is_none() {
+                return Err(Error::invalid(format!(
+                    "{quota} cannot count the model {}, which has no price; the host must give it one",
+                    model.name()
+                )));
+            }
+            let (first, renewal) = quota.period.around(self.runtime.clock.now().into());
+            quota.check(self.store.spent(holder, first..renewal).await?, renewal)?;
         }
-        let message = format!(
-            "token_quota is {tokens} a {period}, and {spent} are spent; it renews on {renewal} at \
-             00:00 UTC"
-        );
-        Err(Error::new(ErrorCode::LimitExceeded, message))
+        Ok(())
     }
 
     /// The error for a call that comes after the tenant was deleted or the runtime stopped.
@@ -141,52 +146,9 @@ impl TenantDeps {
         tokio::join!(files, self.limiter.close_store());
     }
 
-    /// Whatever cannot be read is left out, with a diagnostic.
-    pub async fn read_project(&self, cwd: &Path) -> Arc<Project> {
-        let workspace = self.workspace();
-        let read = self.runtime.files.read_project(cwd, workspace.as_deref());
-        Arc::new(match self.file_io(read).await {
-            Ok((library, agents_md)) => {
-                Project::new(cwd, library, &agents_md, &self.store.interner)
-            }
-            Err(cause) => Project::unreadable(cwd, &cause),
-        })
-    }
-
-    pub async fn check_cwd(&self, cwd: &Path) -> Result<()> {
-        self.file_io(self.runtime.files.check_cwd(cwd, self.workspace().as_deref())).await
-    }
-
-    /// Checks that a session may have these folders beside its working directory.
-    pub async fn check_folders(&self, folders: &[PathBuf]) -> Result<()> {
-        if folders.len() > MAX_FOLDERS {
-            let message = format!("a session may have {MAX_FOLDERS} extra folders; give fewer");
-            return Err(Error::new(ErrorCode::LimitExceeded, message));
-        }
-        for folder in folders {
-            self.check_cwd(folder).await?;
-        }
-        Ok(())
-    }
-
-    /// Fails if one of the caller's folders now leads out of the tenant's workspace, because a link
-    /// has replaced it or the host has moved the workspace.
-    pub async fn check_confinement(&self, caller: &Caller) -> Result<()> {
-        if self.snapshot().config.workspace.is_none() {
-            return Ok(());
-        }
-        for folder in caller.roots() {
-            match self.check_cwd(folder).await {
-                // The folder no longer exists, which matters only to the tools that use it.
-                Err(error) if error.code() == ErrorCode::InvalidInput => {}
-                checked => checked?,
-            }
-        }
-        Ok(())
-    }
-
+    /// The folder that the tenant is confined to.
     pub fn workspace(&self) -> Option<PathBuf> {
-        self.snapshot().config.workspace.clone()
+        self.snapshot().config.workspace.tenant_boundary().map(Path::to_owned)
     }
 
     /// Puts the timeout on a call to the files port.

@@ -3,6 +3,7 @@
 pub mod barrier;
 mod copies;
 mod deps;
+pub mod folders;
 mod snapshot;
 
 pub use copies::CopyGuard;

@@ -6,7 +6,7 @@ use onbook_protocol::{AgentId, CatalogState, Generation, PluginUpdates, TenantId
 
 use super::copies::PluginCopies;
 use crate::{
-    config::{RuntimeConfig, Settings, TenantConfig},
+    config::{HostRules, RuntimeConfig, Settings, TenantConfig},
     interner::Interner,
     ports::{CatalogId, TenantAccess},
     prompt::{Catalog, RefreshGoal, RefreshKind, update_policy},
@@ -27,6 +27,7 @@ impl TenantSnapshot {
     pub fn unloaded(
         id: TenantId,
         runtime: Arc<RuntimeConfig>,
+        rules: Arc<HostRules>,
         config: TenantConfig,
         interner: Arc<Interner>,
     ) -> Self {
@@ -35,6 +36,7 @@ impl TenantSnapshot {
             CatalogId::default(),
             CatalogState::default(),
             runtime,
+            rules,
             &config,
             interner,
         );
@@ -44,12 +46,23 @@ impl TenantSnapshot {
 
     /// The same settings with another catalog. Without an id, it is a placeholder.
     pub fn with_catalog(&self, id: Option<CatalogId>, state: CatalogState) -> Self {
+        self.rebuilt(id, state, self.catalog.rules.clone())
+    }
+
+    fn rebuilt(&self, id: Option<CatalogId>, state: CatalogState, rules: Arc<HostRules>) -> Self {
         let Catalog { runtime, interner, contributions, .. } = &*self.catalog;
         let copies = self.copies.next(state.plugins.iter().flat_map(|plugin| &plugin.copy));
         let runtime = runtime.clone();
         let interner = interner.clone();
-        let mut catalog =
-            Catalog::new(&self.id, id.unwrap_or_default(), state, runtime, &self.config, interner);
+        let mut catalog = Catalog::new(
+            &self.id,
+            id.unwrap_or_default(),
+            state,
+            runtime,
+            rules,
+            &self.config,
+            interner,
+        );
         catalog.is_loaded = id.is_some();
         if self.catalog.is_loaded {
             catalog.changed = catalog.changes_since(&self.catalog);
@@ -62,17 +75,24 @@ impl TenantSnapshot {
     }
 
     /// The same plugins under other settings.
-    pub fn with_config(&self, config: TenantConfig) -> Self {
+    pub fn with_config(&self, config: TenantConfig, rules: Arc<HostRules>) -> Self {
         let next = Self { config: config.into(), ..self.clone() };
-        if next.access() == self.access() && next.config.has_same_catalog_inputs(&self.config) {
+        if next.access() == self.access()
+            && next.config.has_same_catalog_inputs(&self.config)
+            && rules == self.catalog.rules
+        {
             return next;
         }
         let Catalog { id, state, is_loaded, .. } = &*self.catalog;
-        next.with_catalog(is_loaded.then_some(*id), state.clone())
+        next.rebuilt(is_loaded.then_some(*id), state.clone(), rules)
     }
 
     pub fn runtime(&self) -> &RuntimeConfig {
         &self.catalog.runtime
+    }
+
+    pub fn rules(&self) -> &HostRules {
+        &self.catalog.rules
     }
 
     pub fn settings(&self) -> &Settings {

@@ -125,7 +125,7 @@ fn grant_for(cx: &CallContext, call: &ToolUse, allowed: &AllowedCall) -> Grant {
     Grant { tool: call.name.clone(), is_read_only: allowed.is_read_only, plugin }
 }
 
-/// The strictest verdict of the tenant's rules, the runtime's policy and the tenant's. A denial is a
+/// The strictest verdict of the runtime's and the tenant's rules and policies. A denial is a
 /// refusal.
 pub async fn ask_policies(
     turn: &TurnContext,
@@ -133,9 +133,13 @@ pub async fn ask_policies(
     call: &ToolUse,
 ) -> Result<Verdict, Refusal> {
     let tenant = &turn.link.tenant;
-    let config = tenant.snapshot().config.clone();
+    let snapshot = tenant.snapshot();
+    let config = &snapshot.config;
     let policies = [tenant.runtime.config.policy.clone(), config.policy.clone()];
-    let mut strictest = stricter(Verdict::Usual, config.tool_rules.verdict(&call.name))?;
+    let mut strictest = Verdict::Usual;
+    for rules in [&snapshot.rules().tool_rules, &config.tool_rules] {
+        strictest = stricter(strictest, rules.verdict(&call.name))?;
+    }
     for policy in policies.iter().flatten() {
         let deciding =
             guarded(tenant.settings().hook_timeout, async { policy.decide(caller, call).await });

@@ -7,6 +7,7 @@ use onbook_protocol::{
     AnswerValue, Approver, Body, ErrorCode, Event, Hash, InputKind, LoadedText, Part, Result, Seq,
     StartedCall, StoredDiff, StoredInput, ToolCall,
 };
+use tracing::Instrument;
 
 use super::{
     checks::{self, CallFacts, CheckedCall},
@@ -18,8 +19,10 @@ use super::{
 use crate::{
     hooks,
     mailbox::{CallToStart, NewInput, Write, WriteResult},
-    ports::{HookDecision, HookOutput, HookPayload, ToolOutput},
+    ports::{Caller, HookDecision, HookOutput, HookPayload, ToolOutput},
     prompt::Tool,
+    spans,
+    tenant::folders,
 };
 
 const WITHHELD: &str = "The call has run, but its result is withheld.";
@@ -60,8 +63,14 @@ pub async fn advance(
         Ok(checked @ CheckedCall { approver: Some(approver), .. }) => {
             ask(cx, call, checked, approver).await
         }
-        Ok(checked) => run(cx, call, checked.input, started.as_ref()).await,
-        Err(refusal) => store_result(cx, call, ToolOutput::error(refusal)).await,
+        Ok(checked) => run(cx, call, checked, started.as_ref()).await,
+        Err(refusal) => {
+            // The name of an unknown tool is the model's own text.
+            let is_known = cx.tools.snapshot.catalog.tenant_tools.get(&call.name).is_some();
+            let name = if is_known { &call.name } else { "unknown" };
+            spans::record_failure(&spans::call(cx.turn.link.id(), name, &call.id), "refused");
+            store_result(cx, call, ToolOutput::error(refusal)).await
+        }
     }
 }
 
@@ -87,10 +96,10 @@ async fn ask(
 async fn run(
     cx: &CallContext,
     call: &ToolCall,
-    input: NewInput,
+    CheckedCall { input, allowed, .. }: CheckedCall,
     earlier: Option<&StartedCall>,
 ) -> Result<CallProgress> {
-    let allowed = match start(cx, call, &input).await {
+    let allowed = match start(cx, call, &input, &allowed.caller).await {
         Ok(WriteResult::Call(allowed)) => allowed,
         Ok(WriteResult::Stored(seen)) => return Ok(CallProgress::Waiting { seen }),
         Err(refusal) if earlier.is_none() => {
@@ -101,6 +110,7 @@ async fn run(
     if earlier.is_none() {
         cx.turn.emit(Event::ToolStarted(call.id.clone()));
     }
+    let span = spans::call(cx.turn.link.id(), &input.call.name, &call.id);
     let mut loaded = None;
     let output = match &allowed.tool {
         Tool::ExitPlan => return approve_plan(cx, call, &input).await,
@@ -110,17 +120,28 @@ async fn run(
             skill.map(|(text, _)| text.into())
         }
         Tool::Task => {
-            match session_tools::run_task(cx, &input.call, earlier.and_then(|it| it.subagent)).await
-            {
+            let task = session_tools::run_task(cx, &input.call, earlier.and_then(|it| it.subagent));
+            match task.instrument(span.clone()).await {
                 Ok(TaskProgress::Waiting { seen }) => return Ok(CallProgress::Waiting { seen }),
                 Ok(TaskProgress::Ended(output)) => Ok(output),
                 Err(refusal) => Err(refusal),
             }
         }
-        Tool::External(tool) => Ok(external::run(&cx.turn, &**tool, &input.call, &allowed).await),
+        Tool::External(tool) => {
+            let output = external::run(&cx.turn, &**tool, &input.call, &allowed)
+                .instrument(span.clone())
+                .await;
+            // What a built-in tool says is about the session's own files.
+            Ok(ToolOutput { is_public_error: output.is_error && tool.info().uses_folder, ..output })
+        }
         Tool::Client(..) => Err(NOT_RUN.to_owned()),
     };
-    finish_with_hooks(cx, call, &input, output.unwrap_or_else(ToolOutput::error), loaded).await
+    let output = output.unwrap_or_else(ToolOutput::error);
+    if output.is_error {
+        spans::record_failure(&span, "tool_error");
+    }
+    drop(span);
+    finish_with_hooks(cx, call, &input, output, loaded).await
 }
 
 /// The mode or the catalog may have changed since the first check. This one goes through the
@@ -130,15 +151,12 @@ async fn start(
     cx: &CallContext,
     call: &ToolCall,
     input: &NewInput,
+    caller: &Caller,
 ) -> Result<WriteResult, Refusal> {
     let turn = &cx.turn;
-    if turn.link.tenant.snapshot().config.workspace.is_some() {
-        let caller = turn.read(|view, agent| view.caller(agent.id)).await.map_err(|_| NOT_RUN)?;
-        turn.link
-            .tenant
-            .check_confinement(&caller)
-            .await
-            .map_err(|why| format!("Refused: {why}"))?;
+    if caller.has_folder() {
+        let checked = folders::check_confinement(&turn.link.tenant, caller).await;
+        checked.map_err(|why| format!("Refused: {why}"))?;
     }
     let start = CallToStart {
         agent: turn.agent,
@@ -167,6 +185,12 @@ async fn finish_client_call(
             "The client gave no result in time. The call may or may not have taken effect.",
         ),
     };
+    // The client has run it, so the span only marks the arrival of its result.
+    let span = spans::call(cx.turn.link.id(), &call.name, &call.id);
+    if output.is_error {
+        spans::record_failure(&span, "tool_error");
+    }
+    drop(span);
     finish_with_hooks(cx, call, &checks::as_new(input), output, None).await
 }
 
@@ -254,6 +278,7 @@ async fn finish(
 ) -> Result<CallProgress> {
     let link = &cx.turn.link;
     let mut result = to_result(&call.id, &output, link.tenant.settings().limits.tool_result_bytes);
+    result.is_public_error = output.is_public_error;
     result.diff = output.diff.as_ref().and_then(StoredDiff::of);
     result.hook_bytes = hook_bytes.try_into().unwrap_or(u32::MAX);
     if result.is_error {

@@ -72,7 +72,7 @@ pub async fn check_new(
         Some(arguments) => ToolCall { arguments: arguments.into(), ..call.clone() },
         None => call.clone(),
     };
-    let (shown, arguments_fit) = describe(tool.as_ref(), call, &header.cwd);
+    let (shown, arguments_fit) = describe(tool.as_ref(), call, header.cwd_or_empty());
     let shown = Arc::new(shown);
     cx.turn.emit(Event::ToolCall(shown.clone()));
     if cx.turn.cancel.is_cancelled() || cx.ends_turn.get() {

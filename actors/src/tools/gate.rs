@@ -47,7 +47,7 @@ pub fn find(
 pub fn admit(view: &SessionView<'_>, agent: AgentId, tool: Tool) -> Result<AllowedCall, Refusal> {
     let is_read_only = match &tool {
         Tool::ExitPlan => may_leave_plan(view.state, agent).map(|()| true)?,
-        _ => check_mode(&view.snapshot.runtime().modes, &view.state.info.mode, &tool)?,
+        _ => check_mode(&view.snapshot.rules().modes, &view.state.info.mode, &tool)?,
     };
     Ok(AllowedCall { tool, is_read_only, caller: view.caller(agent), editor: view.editor.clone() })
 }

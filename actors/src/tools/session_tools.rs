@@ -5,6 +5,7 @@ use onbook_protocol::{
     ToolUse,
 };
 use serde::{Deserialize, de::DeserializeOwned};
+use tracing::Span;
 
 use super::{
     context::{CallContext, Refusal},
@@ -14,7 +15,7 @@ use crate::{
     mailbox::{
         Command, NewAgent, ParentCall, RunEnd, RunRequest, TurnContext, TurnKind, TurnOptions,
     },
-    ports::{Caller, SkillLocation, ToolOutput},
+    ports::{Caller, ToolOutput},
     state::TurnMessages,
 };
 
@@ -52,13 +53,11 @@ pub async fn load_skill(
         // The skill comes from the step's own catalog, unless its plugin has been disabled since.
         let now = tenant.snapshot().catalog.clone();
         let is_enabled = |plugin: &Plugin| now.enabled().any(|enabled| enabled.id == plugin.id);
-        let in_project = SkillLocation::Project { workspace: caller.workspace() };
-        let found =
-            cx.tools.snapshot.catalog.skills(&project, in_project).find(|(location, skill)| {
-                skill.name == location.strip_plugin_prefix(&name).unwrap_or(&name)
-                    && !skill.user_only
-                    && location.plugin().is_none_or(is_enabled)
-            });
+        let found = cx.tools.snapshot.catalog.skills(&project).find(|(location, skill)| {
+            skill.name == location.strip_plugin_prefix(&name).unwrap_or(&name)
+                && !skill.user_only
+                && location.plugin().is_none_or(is_enabled)
+        });
         let (location, skill) = found.ok_or_else(|| {
             Error::invalid(format!("There is no skill {}. Use a listed name.", Error::quote(&name)))
         })?;
@@ -100,7 +99,9 @@ pub async fn run_task(
     };
     let cancel = turn.cancel.clone();
     let options = TurnOptions { settings: turn.options.settings, ..TurnOptions::default() }.into();
-    let run = |reply| Command::RunAgent(id, RunRequest { kind, options, cancel, reply });
+    let caller_span = Span::current();
+    let run =
+        |reply| Command::RunAgent(id, RunRequest { kind, options, cancel, caller_span, reply });
     let end = turn.link.ask(run).await.map_err(failed)?;
     let (RunEnd::Finished(Outcome { usage, .. }) | RunEnd::Suspended { usage, .. }) = &end;
     let mut total = cx.subagent_usage.get();

@@ -92,23 +92,8 @@ pub fn restore(backup: &Path, home: &Path, progress: &dyn Fn(u64)) -> Result<Bac
     // A store in a newer format is refused here, and not by the first command on the new home.
     drop(SqliteFile::open(&staging.path().join(&manifest.store))?);
 
-    let tenants = fs::read_dir(folders::tenants(staging.path())).into_iter().flatten().flatten();
-    let has_workspaces = tenants.into_iter().any(|it| it.path().join("workspace").exists());
-    let warning = (has_workspaces && resolve_or_keep(home).to_string_lossy() != manifest.home)
-        .then(|| {
-            format!(
-                "sessions in tenants' workspaces still name folders in {}; to go on with them, \
-             move this home there",
-                manifest.home
-            )
-        });
     let (files, bytes) = staging.publish()?;
-    Ok(BackupReport {
-        files,
-        bytes,
-        store: manifest.store.into(),
-        warnings: Vec::from_iter(warning),
-    })
+    Ok(BackupReport { files, bytes, store: manifest.store.into(), warnings: Vec::new() })
 }
 
 /// Copies plugins until it has every copy that a snapshot names, and returns that snapshot.

@@ -31,7 +31,7 @@ pub struct PromptInvocation {
 
 /// An owned [`SkillLocation`].
 enum OwnedLocation {
-    Project { workspace: Option<PathBuf> },
+    Project,
     Tenant(Option<Hash>),
     Plugin(OwningPlugin),
 }
@@ -61,9 +61,7 @@ impl PromptInvocation {
         policy: Arc<ReadPolicy>,
     ) -> Self {
         let location = match location {
-            SkillLocation::Project { workspace } => {
-                OwnedLocation::Project { workspace: workspace.map(Path::to_owned) }
-            }
+            SkillLocation::Project => OwnedLocation::Project,
             SkillLocation::Tenant(stored) => OwnedLocation::Tenant(stored),
             SkillLocation::Plugin(plugin) => OwnedLocation::Plugin(OwningPlugin {
                 id: plugin.id.clone(),
@@ -94,7 +92,9 @@ impl PromptInvocation {
         let body = self.fill(&document, syntax, &loaded)?;
         let folder_note = format!("The files of this skill are in {:?}.", loaded.folder);
         let instructions = self.owner().and_then(|owner| owner.skill_instructions.as_deref());
-        let parts = [Some(&*folder_note), instructions, Some(&body)];
+        // Without a folder, the session has no tool to read them with.
+        let folder_note = self.caller.has_folder().then_some(folder_note.as_str());
+        let parts = [folder_note, instructions, Some(&body)];
         Ok(parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"))
     }
 
@@ -135,8 +135,8 @@ impl PromptInvocation {
         let home = &self.home;
         let tenant = self.caller.tenant();
         let (root, boundary) = match &self.location {
-            OwnedLocation::Project { workspace } => {
-                let boundary = PathBoundary::around(workspace.as_deref())?;
+            OwnedLocation::Project => {
+                let boundary = PathBoundary::around(self.caller.boundary())?;
                 (project::root(&boundary.check(self.caller.cwd())?, &boundary).to_owned(), boundary)
             }
             OwnedLocation::Tenant(stored) => {

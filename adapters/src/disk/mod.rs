@@ -31,7 +31,7 @@ use crate::{
         self,
         sources::{self, PackedSource},
     },
-    workspace::{project, revert},
+    workspace::{project, revert, user_folders},
 };
 
 /// The [`Files`] of this machine.
@@ -246,6 +246,19 @@ impl Files for Disk {
             library::read_tenant(&policy, &home.tenant(tenant))
         })
         .await
+    }
+
+    async fn make_folder(&self, workspace: &Path, folder: &Path) -> Result<()> {
+        let top = workspace.to_owned();
+        let make =
+            move |_: &ReadPolicy, folder: &Path, _: &PathBoundary| user_folders::make(&top, folder);
+        self.run_within(folder, Some(workspace), make).await
+    }
+
+    async fn erase_folder(&self, workspace: &Path, folder: &Path) -> Result<()> {
+        let workspace = workspace.to_owned();
+        let folder = folder.to_owned();
+        self.run(move |_| user_folders::erase(&workspace, &folder)).await
     }
 
     async fn check_cwd(&self, cwd: &Path, workspace: Option<&Path>) -> Result<()> {

@@ -57,7 +57,8 @@ impl HookRunner for CommandHooks {
             }
             Err(MatcherError::Unsupported(why)) => return Err(why),
         }
-        let variables = PluginVariables::new(self.home.as_deref(), plugin, caller.cwd(), access);
+        let project = caller.has_folder().then(|| caller.cwd());
+        let variables = PluginVariables::new(self.home.as_deref(), plugin, project, access);
         let mut finished = self.runner.run(invocation, variables, input::write(invocation)).await?;
         finished.stderr = secrets::redact(&finished.stderr, access.env.values());
         // A short value, such as `true`, may be part of the answer's own JSON.

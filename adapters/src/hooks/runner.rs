@@ -63,6 +63,8 @@ impl HookCommandRunner {
         let mut command = shell(&script::prepare(&invocation.hook.command, &path_variables), true);
         let folder = match invocation.plugin.format {
             PluginFormat::Kimi => variables.root.clone(),
+            // The user could put code where the hook's programs look for it.
+            _ if invocation.caller.user_folder().is_some() => variables.root.clone(),
             _ => variables.project.clone(),
         };
         command.current_dir(&folder).envs(variables.environment());

@@ -13,6 +13,8 @@ use crate::{plugins::PluginVariables, secrets};
 
 pub struct LaunchPlan {
     pub server: McpServer,
+    /// Whether the host has configured it. Only then is it told who calls.
+    pub is_hosts: bool,
     pub transport: ServerTransport,
     pub redactor: Redactor,
 }
@@ -28,8 +30,8 @@ impl LaunchPlan {
         sandboxes: &ServerSandboxFactory,
         launch: McpLaunch<'_>,
     ) -> Result<Self, String> {
-        let McpLaunch { server, plugin, cwd: project, access } = launch;
-        let variables = plugin.map(|plugin| PluginVariables::new(home, plugin, project, access));
+        let McpLaunch { server, plugin, is_hosts, cwd, user_folder, access } = launch;
+        let variables = plugin.map(|plugin| PluginVariables::new(home, plugin, cwd, access));
         let expand = |text: &str| variables.as_ref().map_or(Ok(text.into()), |it| it.expand(text));
         let expand_values = |map: &BTreeMap<String, String>| {
             let filled = map.iter().map(|(name, value)| Ok((name.clone(), expand(value)?)));
@@ -43,8 +45,11 @@ impl LaunchPlan {
             Transport::Stdio { .. } if !access.commands => {
                 return Err("it is a program, and the tenant's allow_commands is off".to_owned());
             }
-            Transport::Stdio { command, args, env, cwd } => {
-                let base = variables.as_ref().map_or(project, |variables| &variables.root);
+            Transport::Stdio { command, args, env, cwd: named_cwd } => {
+                let own_folder =
+                    variables.as_ref().map(|variables| variables.root.as_path()).or(cwd);
+                let base = own_folder
+                    .map_or_else(|| std::env::current_dir().unwrap_or_default(), Path::to_owned);
                 let command = expand(command)?;
                 let env = expand_values(env)?;
                 let is_path = command.contains(std::path::is_separator);
@@ -53,16 +58,18 @@ impl LaunchPlan {
                 ServerTransport::Stdio(StdioServer {
                     command: if is_path { base.join(command) } else { command.into() },
                     args,
-                    cwd: match cwd {
-                        Some(cwd) if plugin.is_none() => base.join(cwd),
-                        Some(cwd) => base.join(expand(&cwd.to_string_lossy())?),
-                        None if server.per_project => project.to_owned(),
-                        None => base.to_owned(),
+                    cwd: match named_cwd {
+                        Some(named) if plugin.is_none() => Some(base.join(named)),
+                        Some(named) => Some(base.join(expand(&named.to_string_lossy())?)),
+                        None if server.per_project && user_folder.is_none() => {
+                            cwd.or(own_folder).map(Path::to_owned)
+                        }
+                        None => own_folder.map(Path::to_owned),
                     },
                     env,
                     variables,
                     per_project: server.per_project,
-                    sandbox: sandboxes.for_tenant(access),
+                    sandbox: sandboxes.for_server(access, user_folder),
                 })
             }
             Transport::Http { url, headers } => {
@@ -75,6 +82,6 @@ impl LaunchPlan {
                 ServerTransport::Http(remote)
             }
         };
-        Ok(Self { server: server.clone(), transport, redactor: Redactor(secrets.into()) })
+        Ok(Self { server: server.clone(), is_hosts, transport, redactor: Redactor(secrets.into()) })
     }
 }

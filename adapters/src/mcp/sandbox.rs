@@ -1,4 +1,5 @@
-//! Sandboxes the MCP servers of a tenant with a workspace, under the same rules as its shell.
+//! Sandboxes the MCP servers of a tenant with a workspace, or of a confined user, to the files that its
+//! shell may use.
 //!
 //! A client can name any program as a server, so an unconfined server would bypass the shell's
 //! sandbox.
@@ -36,18 +37,24 @@ impl ServerSandboxFactory {
         Self { protected, sandbox: sandbox.into(), kernel: KernelSandbox::probe() }
     }
 
-    /// `None` if the tenant has no workspace, or the machine no sandbox.
-    pub fn for_tenant(&self, tenant: ports::TenantAccess<'_>) -> Option<Arc<ServerSandbox>> {
-        let (kernel, workspace) = self.kernel.zip(tenant.workspace)?;
+    /// `None` if nothing confines the server, or the machine has no sandbox.
+    pub fn for_server(
+        &self,
+        tenant: ports::TenantAccess<'_>,
+        user_folder: Option<&Path>,
+    ) -> Option<Arc<ServerSandbox>> {
+        let (kernel, boundary) = self.kernel.zip(user_folder.or(tenant.workspace))?;
         let policy = SandboxPolicy {
             protected: self.protected.clone(),
             sandbox: self.sandbox.clone(),
             tenant: tenant.tenant.clone(),
-            workspace: Some(workspace.to_owned()),
-            // One server may serve sessions anywhere in the workspace.
-            cwd: workspace.to_owned(),
+            workspace: tenant.workspace.map(Path::to_owned),
+            user_folder: user_folder.map(Path::to_owned),
+            // One server may serve sessions anywhere within the boundary.
+            cwd: Some(boundary.to_owned()),
             folders: Vec::new(),
             read_only: false,
+            is_untrusted: false,
         };
         Some(Arc::new(ServerSandbox { kernel, policy }))
     }
@@ -58,9 +65,10 @@ impl ServerSandbox {
     pub fn spawn(&self, program: &Command, data: Option<&Path>) -> io::Result<Process> {
         let program = program.as_std();
         let mut wrapper = Process::command("/bin/sh");
-        wrapper
-            .args(["-c", WAIT_THEN_EXEC, "sh"])
-            .current_dir(program.get_current_dir().unwrap_or(&self.policy.cwd));
+        wrapper.args(["-c", WAIT_THEN_EXEC, "sh"]);
+        if let Some(folder) = program.get_current_dir() {
+            wrapper.current_dir(folder);
+        }
         for (name, value) in program.get_envs().filter_map(|(name, value)| Some((name, value?))) {
             // `LD_*` variables would load code before the script has waited, so only the program
             // gets them.

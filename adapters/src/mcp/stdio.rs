@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf, process::Stdio, sync::Arc, time:
 
 use parking_lot::Mutex;
 use rmcp::{RoleClient, transport::async_rw::AsyncRwTransport};
+use tempfile::TempDir;
 use tokio::{
     io::AsyncReadExt,
     process::{ChildStderr, ChildStdin, ChildStdout},
@@ -33,7 +34,8 @@ pub struct StdioServer {
     pub command: PathBuf,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
-    pub cwd: PathBuf,
+    /// Without one, each process gets an empty folder.
+    pub cwd: Option<PathBuf>,
     pub variables: Option<PluginVariables>,
     pub per_project: bool,
     pub sandbox: Option<Arc<ServerSandbox>>,
@@ -47,6 +49,7 @@ pub struct ServerProcess {
     /// The task that reads standard error. It outlives a drop, so that the process can still write
     /// while it shuts down.
     reader: JoinHandle<()>,
+    _empty_folder: Option<TempDir>,
 }
 
 impl StdioServer {
@@ -61,16 +64,26 @@ impl StdioServer {
             let environment = variables.environment();
             command.envs(environment.filter(|(name, _)| self.per_project || !names_project(name)));
         }
-        command.args(&self.args).envs(&self.env).current_dir(&self.cwd);
+        let (cwd, empty_folder) = match &self.cwd {
+            Some(cwd) => (cwd.clone(), None),
+            None => {
+                let folder = TempDir::with_prefix("onbook-")
+                    .map_err(|cause| format!("cannot make a folder for it: {cause}"))?;
+                (folder.path().to_owned(), Some(folder))
+            }
+        };
+        command.args(&self.args).envs(&self.env).current_dir(&cwd);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let data = self.variables.as_ref().and_then(|variables| variables.data.as_deref());
         let started = match &self.sandbox {
-            Some(sandbox) => sandbox.spawn(&command, data),
+            Some(sandbox) => {
+                sandbox.spawn(&command, data.or(empty_folder.as_ref().map(TempDir::path)))
+            }
             None => Process::spawn(command),
         };
-        let mut process = started.map_err(|cause| match self.cwd.is_dir() {
+        let mut process = started.map_err(|cause| match cwd.is_dir() {
             true => format!("cannot run {}: {cause}", self.command.display()),
-            false => format!("its folder {} does not exist", self.cwd.display()),
+            false => format!("its folder {} does not exist", cwd.display()),
         })?;
         process.enable_graceful_shutdown();
         let child = &mut process.child;
@@ -82,7 +95,7 @@ impl StdioServer {
         let stderr_tail = Arc::default();
         let reader = tokio::spawn(keep_tail(stderr, Arc::clone(&stderr_tail)));
         let pipes = StdioTransport::new(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
-        Ok((ServerProcess { process, stderr_tail, reader }, pipes))
+        Ok((ServerProcess { process, stderr_tail, reader, _empty_folder: empty_folder }, pipes))
     }
 }
 

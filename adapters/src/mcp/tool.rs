@@ -5,8 +5,10 @@ use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use onbook_actors::ports::{HookError, RawTool, ToolContext, ToolInfo, ToolOutput};
 use onbook_protocol::{Effect, Error, Preview, ToolDefinition, ToolKind};
-use rmcp::model::{CallToolRequest, CallToolRequestParams, JsonObject};
-use serde_json::Value;
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, JsonObject, MetaObject, RequestMetaObject,
+};
+use serde_json::{Value, json};
 
 use super::{
     handle::{STOPPED, SupervisorHandle, ToolList},
@@ -37,6 +39,7 @@ pub fn all(
         let info = ToolInfo {
             definition: ToolDefinition::new(&name, &tool.description, &tool.schema).into(),
             effect: if tool.is_read_only { Effect::Read } else { Effect::Unknown },
+            uses_folder: false,
             runs_commands: false,
             confinable: false,
         };
@@ -94,6 +97,7 @@ impl McpTool {
         }
         let connection = self.supervisor.connection().await?;
         let mut params = CallToolRequestParams::new(self.name.clone()).with_arguments(arguments);
+        params.meta = self.plan.is_hosts.then(|| caller_meta(context));
         for _ in 0..MAX_ROUNDS {
             let answer =
                 connection.ask(CallToolRequest::new(params.clone()).into(), Some(context)).await;
@@ -115,4 +119,16 @@ impl McpTool {
         }
         Err(format!("it deferred its answer {MAX_ROUNDS} times"))
     }
+}
+
+/// Who calls. The model has no say in this, so a server can check access by it.
+fn caller_meta(context: &ToolContext) -> RequestMetaObject {
+    let caller = context.caller();
+    let onbook = json!({
+        "tenant": caller.tenant(),
+        "user": caller.user(),
+        "sessionId": caller.session(),
+        "callId": context.call_id().as_str(),
+    });
+    RequestMetaObject(MetaObject(JsonObject::from_iter([("onbook".to_owned(), onbook)])))
 }

@@ -24,21 +24,20 @@ pub struct PluginVariables {
 }
 
 impl PluginVariables {
+    /// Without a `project`, the plugin's data folder stands in for one, or else its own.
     pub fn new(
         home: Option<&Path>,
         plugin: &Plugin,
-        project: &Path,
+        project: Option<&Path>,
         access: TenantAccess<'_>,
     ) -> Self {
         let tenant = home.map(|home| crate::folders::tenant(home, access.tenant));
         let copy = tenant.as_ref().zip(plugin.copy.as_ref());
         let copy = copy.map(|(tenant, copy)| tenant.join("plugins").join(copy));
-        Self {
-            root: copy.unwrap_or_else(|| plugin.source.clone()),
-            data: tenant.map(|tenant| tenant.join("plugin-data").join(plugin.id.as_str())),
-            project: project.to_owned(),
-            granted: access.env.clone(),
-        }
+        let root = copy.unwrap_or_else(|| plugin.source.clone());
+        let data = tenant.map(|tenant| tenant.join("plugin-data").join(plugin.id.as_str()));
+        let project = project.or(data.as_deref()).unwrap_or(&root).to_owned();
+        Self { root, data, project, granted: access.env.clone() }
     }
 
     /// Creates the data folder. This blocks.

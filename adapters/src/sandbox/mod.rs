@@ -38,6 +38,7 @@ pub struct Sandbox {
     readable: Vec<PathBuf>,
     pass_env: Vec<String>,
     confine_writes: bool,
+    user_network: bool,
 }
 
 impl Default for Sandbox {
@@ -47,6 +48,7 @@ impl Default for Sandbox {
             readable: Vec::new(),
             pass_env: Vec::new(),
             confine_writes: true,
+            user_network: false,
         }
     }
 }
@@ -81,6 +83,12 @@ impl Sandbox {
         Self { confine_writes, ..self }
     }
 
+    /// With `true`, the commands of confined users may use the network, and so reach whatever this
+    /// machine can.
+    pub fn user_network(self, user_network: bool) -> Self {
+        Self { user_network, ..self }
+    }
+
     /// Resolves the paths as those of a configuration file in `folder`.
     #[doc(hidden)]
     pub fn written_in(mut self, folder: &Path) -> Self {
@@ -105,9 +113,13 @@ pub struct SandboxPolicy {
     pub sandbox: Arc<Sandbox>,
     pub tenant: TenantId,
     pub workspace: Option<PathBuf>,
-    pub cwd: PathBuf,
+    /// The folder that the session's user is confined to.
+    pub user_folder: Option<PathBuf>,
+    pub cwd: Option<PathBuf>,
     pub folders: Vec<PathBuf>,
     pub read_only: bool,
+    /// Whether a confined user can have chosen the command.
+    pub is_untrusted: bool,
 }
 
 impl SandboxPolicy {
@@ -117,9 +129,11 @@ impl SandboxPolicy {
             sandbox: sandbox.clone(),
             tenant: caller.tenant().clone(),
             workspace: caller.workspace().map(Path::to_owned),
-            cwd: caller.cwd().to_owned(),
+            user_folder: caller.user_folder().map(Path::to_owned),
+            cwd: caller.has_folder().then(|| caller.cwd().to_owned()),
             folders: caller.folders().to_vec(),
             read_only: false,
+            is_untrusted: false,
         }
     }
 }

@@ -27,9 +27,11 @@ pub async fn try_sandbox(sandbox: Sandbox) -> io::Result<bool> {
         sandbox: sandbox.into(),
         tenant: TenantId::default(),
         workspace: None,
-        cwd: cwd.path().to_owned(),
+        user_folder: None,
+        cwd: Some(cwd.path().to_owned()),
         folders: Vec::new(),
         read_only: true,
+        is_untrusted: false,
     };
     let mut command = shell(if kernel.is_some() { "(: >written); true" } else { "exit 0" }, false);
     command.current_dir(&cwd);

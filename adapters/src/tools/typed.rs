@@ -67,6 +67,7 @@ impl<T: Tool> Typed<T> {
             )
             .into(),
             effect: tool.effect(),
+            uses_folder: false,
             runs_commands: false,
             confinable: false,
         };

@@ -4,5 +4,6 @@
 pub mod project;
 mod protected_paths;
 pub mod revert;
+pub mod user_folders;
 
 pub use protected_paths::ProtectedPaths;

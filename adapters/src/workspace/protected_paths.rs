@@ -1,6 +1,6 @@
 //! Onbook's own paths on this machine, and the parts of them that tools may use.
 
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
 use onbook_protocol::TenantId;
 
@@ -29,8 +29,18 @@ impl ProtectedPaths {
     }
 
     /// The folders of the tenant's skills and plugins, which any of its sessions may read.
-    pub fn readable_assets(&self, tenant: &TenantId) -> Vec<PathBuf> {
-        ["skills", "plugins"].iter().filter_map(|name| self.tenant_folder(tenant, name)).collect()
+    ///
+    /// A plugin has instructions, scripts and addresses too, so an untrusted user gets only its `skills/`.
+    pub fn readable_assets(&self, tenant: &TenantId, is_untrusted: bool) -> Vec<PathBuf> {
+        let mut folders = Vec::from_iter(self.tenant_folder(tenant, "skills"));
+        let Some(plugins) = self.tenant_folder(tenant, "plugins") else { return folders };
+        if is_untrusted {
+            let copies = fs::read_dir(plugins).into_iter().flatten().flatten();
+            folders.extend(copies.map(|copy| copy.path().join("skills")));
+        } else {
+            folders.push(plugins);
+        }
+        folders
     }
 
     /// The tenant's default workspace, which is not private to its sessions that work there.

@@ -1,12 +1,14 @@
 //! The store contract for tenant data: listing filters, quotas, usage, tokens and documents.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::join_all;
 use onbook_actors::ports::{
     Batch, ListQuery, SessionKey, Store,
     StoreError::{Exists, Fenced, Full, NotFound},
     StoredCatalog, StoredListing, StoredToken, TokenCounts, UsageCharge,
 };
-use onbook_protocol::{Day, Hash, TenantId, Usage, UsageGroup, UsageQuery, UsageTotal};
+use onbook_protocol::{Cost, Day, Hash, TenantId, Usage, UsageGroup, UsageQuery, UsageTotal};
 
 use crate::{
     NO_CATALOG, batch, catalog, contract::on_every_store, full_batch, key, listed, records,
@@ -155,10 +157,41 @@ on_every_store! {
             assert_eq!(totals(&other, &tenant(), query).await, expected);
         }
         assert_eq!(other.usage(&tenant(), UsageQuery::by([Day]), 2).await?.len(), 2);
-        assert_eq!(other.spent(&tenant(), january(1)..january(3)).await?, 76);
-        assert_eq!(other.spent(&tenant(), january(3)..january(9)).await?, 244);
-        assert_eq!(other.spent(&"acme".parse()?, january(1)..january(9)).await?, 0);
+        assert_eq!(other.spent(&tenant(), None, january(1)..january(3)).await?.tokens, 76);
+        assert_eq!(other.spent(&tenant(), None, january(3)..january(9)).await?.tokens, 244);
+        assert_eq!(other.spent(&"acme".parse()?, None, january(1)..january(9)).await?.tokens, 0);
         assert_eq!(totals(&other, &"acme".parse()?, all()).await, "");
+    }
+
+    async fn erasing_a_user_deletes_the_sessions_of_any_owner_and_keeps_the_totals(store, other) {
+        let of = |user: &str, after, cost: Option<u64>| {
+            let mut batch = charged(after, 1, Some(user), "big", 10);
+            batch.charge.as_mut().expect("a charge").usage.cost = cost.map(Cost::from_billionths);
+            let listing = StoredListing { user: Some(user.into()), body: user.into(), ..StoredListing::default() };
+            Batch { listing: Some(listing), ..batch }
+        };
+        let lease = store.create(&key("a"), of("ann", 0, None)).await?;
+        store.append(&key("a"), lease, of("ann", 1, Some(5))).await?;
+        store.append(&key("a"), lease, of("ann", 2, None)).await?;
+        store.create(&key("b"), of("bob", 0, Some(7))).await?;
+        store.create(&key("fork"), full_batch(0, 1, "fork")).await?;
+        let forks = [key("fork").session];
+        let spent = async |user| {
+            let spent = other.spent(&tenant(), user, january(1)..january(2)).await.expect("it is read");
+            (spent.tokens, spent.cost.billionths())
+        };
+        assert_eq!([spent(Some("ann")).await, spent(None).await], [(36, 5), (48, 12)]);
+
+        assert!(other.erase_user(&"acme".parse()?, "ann", &forks).await?.is_empty());
+        assert_eq!(other.erase_user(&tenant(), "ann", &forks).await?, [key("a").session, key("fork").session]);
+        assert!(other.erase_user(&tenant(), "ann", &forks).await?.is_empty());
+        other.remove_remains().await?;
+        assert_eq!(store.append(&key("a"), lease, of("ann", 3, None)).await, Err(Fenced));
+        assert_eq!(listed(&store, &tenant()).await, ["bob"]);
+        assert_eq!([spent(Some("ann")).await, spent(None).await], [(0, 0), (48, 12)]);
+        let by_user = store.usage(&tenant(), UsageQuery::by([UsageGroup::User]), 9).await?;
+        let by_user = by_user.into_iter().map(|it| (it.user, it.requests, it.cost.map(Cost::billionths)));
+        assert_eq!(BTreeSet::from_iter(by_user), [(None, 3, Some(5)), (Some("bob".into()), 1, Some(7))].into());
     }
 
     async fn only_the_owning_tenant_can_revoke_a_token(store, other) {
@@ -218,7 +251,7 @@ on_every_store! {
                 store.token(hash(tenant)).await?.is_some(),
                 !store.documents(tenant, "notes", None, 9).await?.is_empty(),
                 !totals(&store, tenant, UsageQuery::default()).await.is_empty(),
-                store.spent(tenant, january(1)..january(2)).await? > 0,
+                store.spent(tenant, None, january(1)..january(2)).await?.tokens > 0,
             ];
             assert_eq!(found, [is_kept; 9]);
         }

@@ -2,7 +2,7 @@
 
 export interface Identity {
   tenant: string;
-  role: "admin" | "user";
+  role: "admin" | "operator" | "user";
   user: string | null;
   /** A working directory that this client may use for a new session. */
   cwd: string | null;

@@ -12,7 +12,10 @@ export function useClient(): Client {
   return client;
 }
 
-export const useIsAdmin = () => useClient().identity.value?.role === "admin";
+export function useIsAdmin() {
+  const role = useClient().identity.value?.role;
+  return role === "admin" || role === "operator";
+}
 
 export interface Query<T> {
   data?: T;

@@ -11,7 +11,7 @@ const PROGRAM =
 /** An `onbook serve` process with a temporary home and project directory. */
 export class TestServer {
   url = "";
-  /** The sign-in link that the first start printed. */
+  /** A link that signs in as an admin. */
   signInLink = "";
   readonly root = realpathSync(mkdtempSync(join(tmpdir(), "onbook-")));
   readonly projectDir = join(this.root, "shop");
@@ -40,8 +40,8 @@ export class TestServer {
     this.#child = child;
     for await (const line of createInterface(child.stdout)) {
       this.url ||= line.replace("listening on ", "");
-      if (line.startsWith("sign in at ")) this.signInLink = line.replace("sign in at ", "");
-      if (this.signInLink) return;
+      this.signInLink ||= `${this.url}/#token=${this.runCommand("token", "create", "--role", "admin")}`;
+      return;
     }
     throw new Error(`${PROGRAM} did not start`);
   }

@@ -66,6 +66,8 @@ pub enum Topic {
     SessionStart(PluginId),
     /// The context hook of the host with this name.
     Host(Arc<str>),
+    /// The text with this name in the session's context.
+    Context(Arc<str>),
     /// The text in the history from the skill, command or hooks with this description.
     Loaded(Arc<str>),
     /// The text of the loaded skill with this description, once a compaction has taken it out of view.
@@ -87,6 +89,7 @@ impl fmt::Display for Topic {
             Self::Opening => f.write_str("opening"),
             Self::SessionStart(plugin) => write!(f, "greeting:{plugin}"),
             Self::Host(hook) => write!(f, "host:{hook}"),
+            Self::Context(name) => write!(f, "context:{name}"),
             Self::Loaded(source) => write!(f, "loaded:{source}"),
             Self::Skill(source) => write!(f, "kept:{source}"),
             Self::Output => f.write_str("output"),
@@ -151,6 +154,9 @@ pub struct ToolResult {
     /// How many bytes hooks have added to the end of its text.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub hook_bytes: u32,
+    /// Whether a client with the `user` role may read it even though it is an error.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_public_error: bool,
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -159,7 +165,21 @@ fn is_zero(count: &u32) -> bool {
 
 impl ToolResult {
     pub fn new(call: CallId, parts: Box<[Part]>, is_error: bool) -> Self {
-        Self { call, parts, is_error, diff: None, hook_bytes: 0 }
+        Self { call, parts, is_error, diff: None, hook_bytes: 0, is_public_error: false }
+    }
+
+    /// Its text, without what hooks have added.
+    pub fn own_text(&self) -> String {
+        let texts = self.parts.iter().filter(|part| matches!(part, Part::Text(_)));
+        let mut text = Vec::from_iter(texts.map(Part::as_str)).join("\n");
+        let own_bytes = text.len().saturating_sub(self.hook_bytes as usize);
+        text.truncate(text.floor_char_boundary(own_bytes));
+        text
+    }
+
+    /// Whether a client with the `user` role may read its own text.
+    pub fn is_public(&self) -> bool {
+        !self.is_error || self.is_public_error
     }
 }
 

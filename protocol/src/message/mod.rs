@@ -2,6 +2,7 @@
 
 pub mod body;
 pub mod client_tool;
+pub mod cost;
 pub mod media;
 pub mod permission;
 pub mod tokens;

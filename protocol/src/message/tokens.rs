@@ -1,9 +1,11 @@
 //! Counts of tokens.
 
-use std::ops::AddAssign;
+use std::ops::{Add, AddAssign};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::cost::{Cost, Price};
 
 /// The tokens of one or more model requests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +27,9 @@ pub struct Usage {
     /// Whether any of it is Onbook's estimate, because the provider did not report it.
     #[serde(default)]
     pub estimated: bool,
+    /// What they cost, by the prices at the time of each request. Absent if no request had a price.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
 }
 
 impl Usage {
@@ -44,6 +49,15 @@ impl Usage {
     pub fn with_reasoning(self, tokens: u64) -> Self {
         Self { reasoning: tokens, ..self }
     }
+
+    /// The usage of one request, with its cost at this price.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn priced(self, price: Option<Price>) -> Self {
+        let cost =
+            price.map(|price| price.of(self.input, self.cached, self.cache_write, self.output));
+        Self { cost, ..self }
+    }
 }
 
 impl AddAssign for Usage {
@@ -54,5 +68,6 @@ impl AddAssign for Usage {
         self.output = self.output.saturating_add(other.output);
         self.reasoning = self.reasoning.saturating_add(other.reasoning);
         self.estimated = self.estimated || other.estimated;
+        self.cost = self.cost.into_iter().chain(other.cost).reduce(Cost::add);
     }
 }

@@ -163,11 +163,14 @@ pub struct ToolEnd {
     pub is_error: bool,
     /// The change that it made.
     pub diff: Option<Diff>,
+    /// How much of the text a client with the `user` role may read.
+    pub(crate) public_bytes: Option<usize>,
 }
 
 impl ToolEnd {
+    /// The end of a call that has no stored result.
     #[doc(hidden)]
     pub fn new(id: CallId, text: String, is_error: bool, diff: Option<Diff>) -> Self {
-        Self { id, text, is_error, diff }
+        Self { id, public_bytes: Some(text.len()), text, is_error, diff }
     }
 }

@@ -91,6 +91,9 @@ pub(super) fn compact_usage<S: Serializer>(
     if usage.estimated {
         map.serialize_entry("estimated", &true)?;
     }
+    if let Some(cost) = usage.cost {
+        map.serialize_entry("cost", &cost)?;
+    }
     map.end()
 }
 

@@ -11,7 +11,7 @@ use super::{
     input::{StoredAnswer, StoredInput},
     loaded_text::LoadedText,
     request_params::{Omission, RequestParams},
-    snapshot::{Grant, SessionStartOutput, Snapshot, StagedRevert},
+    snapshot::{Grant, SessionContext, SessionStartOutput, Snapshot, StagedRevert},
     summary_request::SummaryRequest,
     turn::{StartedCall, StoredTurn, TurnEnd},
 };
@@ -227,6 +227,11 @@ pub enum Setting {
     ModelSettings(Arc<ChosenSettings>),
     ClientTools(Arc<[DeclaredTool]>),
     Title(Text),
+    /// `None` takes the folder away.
+    Cwd(Option<PathBuf>),
+    /// From now on, the session is confined to its user's folder.
+    Confined,
+    Context(Arc<SessionContext>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

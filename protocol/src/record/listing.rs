@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::snapshot::Metadata;
+use super::snapshot::{Confinement, Metadata};
 use crate::{
     ids::{ModeId, SessionId},
     mode::PluginUpdates,
@@ -17,6 +17,7 @@ use crate::{
 pub struct Listing {
     pub id: SessionId,
     pub title: Option<String>,
+    /// Empty if it has no folder.
     pub cwd: PathBuf,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folders: Vec<PathBuf>,
@@ -28,6 +29,10 @@ pub struct Listing {
     #[serde(default, skip_serializing_if = "ModelSettings::is_empty")]
     pub settings: ModelSettings,
     pub user: Option<String>,
+    #[serde(default, skip_serializing_if = "Confinement::is_default")]
+    pub confinement: Confinement,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_users: Vec<String>,
     pub metadata: Metadata,
     pub created: Moment,
     pub updated: Moment,

@@ -1,6 +1,10 @@
 //! The record that holds a session's whole state. The live state documents each field.
 
-use std::{collections::VecDeque, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +71,8 @@ pub struct Snapshot {
     pub failed_turn: Option<(AgentId, Seq)>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_failures: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<Arc<SessionContext>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -94,14 +100,54 @@ pub struct AgentSnapshot {
     pub tool_history: Arc<[ToolsFrom]>,
 }
 
-/// What never changes about a session.
+/// Whose a session is, and where it works.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SessionHeader {
-    pub cwd: PathBuf,
+    /// `None` if it has no folder.
+    pub cwd: Option<PathBuf>,
     pub user: Option<String>,
+    #[serde(default, skip_serializing_if = "Confinement::is_default")]
+    pub confinement: Confinement,
+    /// The other users whose sessions it was forked from. Their text is in its log.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_users: Vec<String>,
     pub metadata: Metadata,
     pub created: Moment,
 }
+
+/// Whether a session is confined to its user's folder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Confinement {
+    /// From when a client with the `user` role first uses it. Format 1 did not record who made a
+    /// session, so all of its sessions have this.
+    #[default]
+    OnFirstUse,
+    Always,
+    /// The host has chosen its folders.
+    Never,
+}
+
+impl Confinement {
+    pub(super) fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl SessionHeader {
+    /// The user to whose folder the session is confined.
+    pub fn confined_user(&self) -> Option<&str> {
+        self.user.as_deref().filter(|_| self.confinement == Confinement::Always)
+    }
+
+    /// The working directory, or an empty path.
+    pub fn cwd_or_empty(&self) -> &Path {
+        self.cwd.as_deref().unwrap_or(Path::new(""))
+    }
+}
+
+/// The texts that the host has given a session, by name.
+pub type SessionContext = BTreeMap<String, Text>;
 
 /// An answer of "always allow".
 #[derive(Clone, Debug, PartialEq, Serialize)]

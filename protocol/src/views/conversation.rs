@@ -145,6 +145,9 @@ pub struct ConversationResult {
     #[serde(serialize_with = "as_text")]
     #[schemars(with = "String")]
     pub at: Moment,
+    /// Whether a client with the `user` role may read the text.
+    #[serde(skip)]
+    pub(super) is_public: bool,
 }
 
 /// A request for approval in a conversation.
@@ -239,11 +242,14 @@ impl ConversationCall {
 #[doc(hidden)]
 impl ConversationResult {
     pub fn of(result: &ToolResult, at: Moment) -> Self {
-        let mut text = text_of(&result.parts);
-        let own_bytes = text.len().saturating_sub(result.hook_bytes as usize);
-        text.truncate(text.floor_char_boundary(own_bytes));
-        let diff = result.diff.as_deref().map(Diff::from);
-        Self { text, is_error: result.is_error, files: files_of(&result.parts), diff, at }
+        Self {
+            text: result.own_text(),
+            is_error: result.is_error,
+            files: files_of(&result.parts),
+            diff: result.diff.as_deref().map(Diff::from),
+            at,
+            is_public: result.is_public(),
+        }
     }
 }
 

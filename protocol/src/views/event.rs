@@ -135,9 +135,16 @@ impl Stored {
         result.diff.as_deref().map(Diff::from)
     }
 
-    /// The folder at which the relative paths in its tool calls start.
+    /// For a tool's result, how its call ended.
+    #[doc(hidden)]
+    pub fn tool_end(&self) -> Option<ToolEnd> {
+        let Body::Tool(result) = &self.message.body else { return None };
+        Some(ToolEnd { diff: self.diff(), ..ToolEnd::of(result) })
+    }
+
+    /// The folder at which the relative paths in its tool calls start. It is empty if the session has none.
     pub fn cwd(&self) -> &Path {
-        &self.header.cwd
+        self.header.cwd_or_empty()
     }
 }
 

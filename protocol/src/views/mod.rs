@@ -1,8 +1,10 @@
 //! What callers are shown of sessions, as they run and afterwards.
 
 pub mod conversation;
+pub mod erasure;
 pub mod error_fields;
 pub mod event;
+mod for_user;
 pub mod input;
 pub mod requests;
 pub mod session;

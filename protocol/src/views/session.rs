@@ -13,7 +13,10 @@ use crate::{
     },
     mode::PluginUpdates,
     model_settings::ModelSettings,
-    record::{listing::Listing, snapshot::Metadata},
+    record::{
+        listing::Listing,
+        snapshot::{Confinement, Metadata},
+    },
     time::Moment,
 };
 
@@ -26,7 +29,7 @@ pub struct SessionSummary {
     pub id: SessionId,
     /// The start of its first prompt.
     pub title: Option<String>,
-    /// Its working directory.
+    /// Its working directory. This is empty if it has no folder.
     pub cwd: PathBuf,
     /// The further folders that its tools may use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -46,6 +49,12 @@ pub struct SessionSummary {
     pub settings: ModelSettings,
     /// The user who owns it.
     pub user: Option<String>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub confinement: Confinement,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub earlier_users: Vec<String>,
     /// The host's own notes.
     pub metadata: Metadata,
     /// When it was created.
@@ -68,6 +77,8 @@ impl From<Listing> for SessionSummary {
             profile: listing.profile,
             settings: listing.settings,
             user: listing.user,
+            confinement: listing.confinement,
+            earlier_users: listing.earlier_users,
             metadata: listing.metadata,
             created: listing.created,
             updated: listing.updated,
@@ -97,7 +108,7 @@ pub struct TranscriptMessage {
 #[non_exhaustive]
 pub struct ReminderNote {
     /// `mode`, `date`, `plugins`, `folders`, `plan`, `opening`, `greeting:PLUGIN`, `host:HOOK`,
-    /// `loaded:SOURCE`, `kept:SKILL`, `output` or `notice`.
+    /// `context:NAME`, `loaded:SOURCE`, `kept:SKILL`, `output` or `notice`.
     pub topic: String,
     /// Why it was added.
     pub reason: ReminderReason,

@@ -5,7 +5,12 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{error::codes, ids::SessionId, message::tokens::Usage, time::Day};
+use crate::{
+    error::codes,
+    ids::SessionId,
+    message::{cost::Cost, tokens::Usage},
+    time::Day,
+};
 
 /// Which model requests to add up, and how to group them.
 ///
@@ -84,7 +89,7 @@ codes! {
 pub struct UsageTotal {
     /// The day, in UTC, on which they ended.
     pub day: Option<Day>,
-    /// The user who owns their sessions. It is also `None` for sessions that have no user.
+    /// The user who owns their sessions. It is also `None` for sessions that have no user, or an erased one.
     pub user: Option<String>,
     /// Their session.
     pub session_id: Option<SessionId>,
@@ -107,6 +112,9 @@ pub struct UsageTotal {
     /// Whether the tokens of any of them are Onbook's estimate.
     #[serde(default)]
     pub estimated: bool,
+    /// What they cost, by the prices at the time of each. Absent if none had a price.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
 }
 
 impl UsageTotal {
@@ -115,7 +123,7 @@ impl UsageTotal {
     pub fn new(
         (day, user, session_id, model): UsageKey,
         requests: u64,
-        Usage { input, cached, cache_write, output, reasoning, estimated }: Usage,
+        Usage { input, cached, cache_write, output, reasoning, estimated, cost }: Usage,
     ) -> Self {
         Self {
             day,
@@ -129,6 +137,7 @@ impl UsageTotal {
             output,
             reasoning,
             estimated,
+            cost,
         }
     }
 }

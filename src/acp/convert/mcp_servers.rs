@@ -1,10 +1,13 @@
 //! The MCP servers that a client gives a session when it opens it.
 
-use onbook_protocol::{Error, ErrorCode, McpServer, UserRole, Warning, WarningCode};
+use onbook_protocol::{Error, ErrorCode, McpServer, Warning, WarningCode};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    acp::rpc::{Params, RpcResult},
+    acp::{
+        client::Client,
+        rpc::{Params, RpcResult},
+    },
     api::Session,
 };
 
@@ -60,7 +63,7 @@ impl McpServersParam {
 
     /// Replaces the session's servers if the client sent a list. Returns a warning for each server
     /// that is left out.
-    pub fn apply(self, session: &Session, role: UserRole) -> Vec<Warning> {
+    pub fn apply(self, session: &Session, client: &Client) -> Vec<Warning> {
         let Some(entries) = self.mcp_servers else { return Vec::new() };
         let mut warnings = Vec::new();
         let mut warn = |message| warnings.push(Warning::new(WarningCode::McpServerFailed, message));
@@ -70,7 +73,7 @@ impl McpServersParam {
         let mut servers = Vec::new();
         for entry in entries.into_iter().take(MAX_SERVERS) {
             let name = Error::quote(&entry.name);
-            match entry.into_server(role) {
+            match entry.into_server(client) {
                 Ok(server) => servers.push(server),
                 Err(reason) => warn(format!("MCP server {name} has no tools: {reason}")),
             }
@@ -81,14 +84,14 @@ impl McpServersParam {
 }
 
 impl McpServerEntry {
-    fn into_server(self, role: UserRole) -> Result<McpServer, &'static str> {
+    fn into_server(self, client: &Client) -> Result<McpServer, &'static str> {
         if self.name.is_empty() {
             return Err("it needs a name");
         }
         match (self.r#type.as_deref(), self.command, self.url) {
             // A stdio server starts without asking for permission, whatever the mode and the policy
             // say, and may run outside the sandbox.
-            (None | Some("stdio"), Some(_), _) if role != UserRole::Admin => {
+            (None | Some("stdio"), Some(_), _) if client.is_user() => {
                 Err("only an admin may bring a program; give a `url`")
             }
             (None | Some("stdio"), Some(command), _) => {
@@ -99,8 +102,17 @@ impl McpServerEntry {
                 }
                 Ok(server)
             }
+            // The `default` tenant may otherwise reach any host, even one on the server's own network.
+            (None | Some("http"), _, Some(_))
+                if client.is_user() && !client.tenant.has_allowed_hosts() =>
+            {
+                Err("a user may bring a server only at a host in the tenant's allowed_hosts")
+            }
             (None | Some("http"), _, Some(url)) => {
                 let mut server = McpServer::http(self.name, url);
+                if client.is_user() && client.tenant.has_server_like(&server) {
+                    return Err("the host has a server of this name; give it another");
+                }
                 for header in self.headers.unwrap_or_default() {
                     server = server.header(header.name, header.value);
                 }

@@ -6,7 +6,10 @@ use agent_client_protocol_schema::v1::{
 };
 use onbook_protocol::{Effort, Error, Mode, PluginUpdates, Profile, Result, SessionSummary};
 
-use crate::api::{Session, Tenant};
+use crate::{
+    acp::client::Client,
+    api::{Session, Tenant},
+};
 
 /// The choice that leaves the effort to the host, the profile and the model.
 const DEFAULT_EFFORT: &str = "default";
@@ -17,22 +20,30 @@ pub fn modes(tenant: &Tenant, session: &SessionSummary) -> SessionModeState {
 }
 
 /// The session's config options, with their current values.
-pub fn config(tenant: &Tenant, session: &SessionSummary) -> Vec<SessionConfigOption> {
+pub fn config(client: &Client, session: &SessionSummary) -> Vec<SessionConfigOption> {
+    let tenant = &client.tenant;
     vec![
         mode_option(tenant, session),
         model_option(tenant, session),
-        plugin_updates_option(tenant, session),
-        profile_option(tenant, session),
+        plugin_updates_option(client, session),
+        profile_option(client, session),
         effort_option(session),
     ]
 }
 
-pub async fn set(session: &Session, option: &str, value: &str) -> Result<()> {
+pub async fn set(client: &Client, session: &Session, option: &str, value: &str) -> Result<()> {
     match option {
         "mode" => session.set_mode(value).await,
         "model" => session.set_model(value).await,
-        "plugin_updates" => session.set_plugin_updates(value.parse()?).await,
-        "profile" => session.set_profile(value).await,
+        "plugin_updates" => {
+            let choice = value.parse()?;
+            client.check_plugin_updates(choice)?;
+            session.set_plugin_updates(choice).await
+        }
+        "profile" => {
+            client.check_profile(value)?;
+            session.set_profile(value).await
+        }
         "effort" if value == DEFAULT_EFFORT => session.set_user_effort(None).await,
         "effort" => session.set_user_effort(Some(value.parse()?)).await,
         _ => {
@@ -61,18 +72,24 @@ fn model_option(tenant: &Tenant, session: &SessionSummary) -> SessionConfigOptio
         .category(SessionConfigOptionCategory::Model)
 }
 
-fn plugin_updates_option(tenant: &Tenant, session: &SessionSummary) -> SessionConfigOption {
-    let fixed = tenant.fixed_plugin_updates();
+fn plugin_updates_option(client: &Client, session: &SessionSummary) -> SessionConfigOption {
+    let fixed = client.tenant.fixed_plugin_updates();
     let current = fixed.unwrap_or(session.plugin_updates);
     let allowed = if fixed.is_some() { fixed.as_slice() } else { PluginUpdates::ALL };
-    let choices: Vec<_> =
-        allowed.iter().map(|value| choice(value.as_str(), value.as_str())).collect();
+    let is_offered =
+        |value: &&PluginUpdates| **value == current || client.check_plugin_updates(**value).is_ok();
+    let choices: Vec<_> = allowed
+        .iter()
+        .filter(is_offered)
+        .map(|value| choice(value.as_str(), value.as_str()))
+        .collect();
     SessionConfigOption::select("plugin_updates", "Plugin updates", current.as_str(), choices)
 }
 
-fn profile_option(tenant: &Tenant, session: &SessionSummary) -> SessionConfigOption {
+fn profile_option(client: &Client, session: &SessionSummary) -> SessionConfigOption {
     let current = session.profile.clone().unwrap_or_else(|| Profile::DEFAULT.to_owned());
-    let mut names = tenant.profiles();
+    let mut names = client.tenant.profiles();
+    names.retain(|name| client.check_profile(name).is_ok());
     // It may be the project's, or have gone.
     if !names.contains(&current) {
         names.push(current.clone());

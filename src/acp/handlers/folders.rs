@@ -1,4 +1,4 @@
-//! The `additionalDirectories` parameter: folders for a session besides its working directory.
+//! The parameters `cwd` and `additionalDirectories`: where a session works.
 
 use std::path::PathBuf;
 
@@ -7,35 +7,58 @@ use serde::Deserialize;
 use crate::{
     acp::{
         client::Client,
-        methods::Method,
-        request::AcpRequest,
         rpc::{Params, RpcResult},
     },
     api::Session,
 };
 
+/// The folders that a request names.
+pub struct NamedFolders {
+    /// `None` if it is missing or empty.
+    pub cwd: Option<PathBuf>,
+    /// The whole list that the session should have.
+    pub further: Vec<PathBuf>,
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct FoldersParam {
+struct FolderParams {
+    cwd: Option<PathBuf>,
     additional_directories: Option<Vec<PathBuf>>,
 }
 
-/// The whole list of folders that the session should have. A missing parameter means none.
-pub fn parse(client: &Client, params: &Params) -> RpcResult<Vec<PathBuf>> {
-    let folders = params.parse::<FoldersParam>()?.additional_directories.unwrap_or_default();
-    if !folders.is_empty() {
-        client.check_paths_allowed()?;
+impl NamedFolders {
+    pub fn parse(client: &Client, params: &Params) -> RpcResult<Self> {
+        let FolderParams { cwd, additional_directories } = params.parse()?;
+        let further = additional_directories.unwrap_or_default();
+        if !further.is_empty() {
+            client.check_paths_allowed()?;
+        }
+        Ok(Self { cwd: cwd.filter(|cwd| !cwd.as_os_str().is_empty()), further })
     }
-    Ok(folders)
-}
 
-/// Whether a request gives folders to an existing session, and so must pass [`check`] first.
-pub fn needs_check(client: &Client, request: &AcpRequest) -> bool {
-    matches!(request.method, Method::Load | Method::Resume)
-        && parse(client, &request.params).is_ok_and(|folders| !folders.is_empty())
-}
-
-/// Fails if the session would refuse the folders in `params`.
-pub async fn check(client: &Client, session: &Session, params: &Params) -> RpcResult<()> {
-    Ok(session.check_folders(&parse(client, params)?).await?)
+    /// Checks the folders for an existing session, and moves that to `cwd` if its own folder is gone. Returns
+    /// the further folders to give it, or `None` if it keeps those that the host has chosen.
+    pub async fn prepare(
+        self,
+        client: &Client,
+        session: &Session,
+    ) -> RpcResult<Option<Vec<PathBuf>>> {
+        if !client.may_choose_folders(session.id()) {
+            if !self.further.is_empty() && self.further != session.summary().await?.folders {
+                client.check_admin("changing the folders that the host has chosen")?;
+            }
+            return Ok(None);
+        }
+        if !self.further.is_empty() {
+            session.check_folders(&self.further).await?;
+        }
+        if let Some(cwd) = self.cwd.filter(|_| client.check_paths_allowed().is_ok())
+            // If the summary cannot be read, opening the session says why.
+            && session.summary().await.is_ok_and(|summary| summary.cwd != cwd)
+        {
+            session.move_if_gone(cwd).await?;
+        }
+        Ok(Some(self.further))
+    }
 }

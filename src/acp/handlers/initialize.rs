@@ -15,7 +15,11 @@ use crate::acp::{
     rpc::{Reply, RpcResult},
 };
 
-pub fn initialize(client: &Client, relay: Option<&Relay>, request: InitializeRequest) -> RpcResult {
+pub async fn initialize(
+    client: &Client,
+    relay: Option<&Relay<'_>>,
+    request: InitializeRequest,
+) -> RpcResult {
     if let Some(relay) = relay {
         relay.forward_initialize(&request);
     }
@@ -27,7 +31,7 @@ pub fn initialize(client: &Client, relay: Option<&Relay>, request: InitializeReq
     let names = Method::ALL.iter().map(|method| method.name());
     let extension_methods: Vec<_> = names.filter(|name| name.starts_with('_')).collect();
     let identity = &client.identity;
-    let cwd = client.default_cwd();
+    let cwd = client.default_cwd().await;
     Reply::json(json!({
         "protocolVersion": ProtocolVersion::V1,
         "agentInfo": Implementation::new("onbook", env!("CARGO_PKG_VERSION")).title("Onbook"),

@@ -1,7 +1,7 @@
 //! Runs each method on this node, through the embedding API. By now, the dispatcher has checked
 //! that the client may call the method and use its session.
 
-pub mod folders;
+mod folders;
 mod initialize;
 mod inputs;
 mod list;
@@ -56,7 +56,7 @@ async fn handle_tenant_method(
     let plugins = client.tenant.plugins().on_behalf_of(&client.identity);
     let plugin_id = || params.parse::<wire::PluginParams>().map(|params| params.id);
     match request.method {
-        Method::Initialize => initialize::initialize(client, relay, params.parse()?),
+        Method::Initialize => initialize::initialize(client, relay, params.parse()?).await,
         Method::Authenticate => Reply::empty(),
         Method::NewSession => sessions::create(client, params).await,
         Method::ListSessions => list::list_sessions(client, relay, params.parse()?).await,
@@ -76,6 +76,7 @@ async fn handle_tenant_method(
             let wire::SetMcpParams { id, server, enabled } = params.parse()?;
             Reply::json(plugins.set_mcp(id, &server, enabled).await?)
         }
+        Method::ListPlugins if client.is_user() => Reply::json(plugins.list().await?.for_user()),
         Method::ListPlugins => Reply::json(plugins.list().await?),
         Method::PluginHistory => {
             let wire::PluginHistoryParams { before, limit } = params.parse()?;
@@ -84,6 +85,9 @@ async fn handle_tenant_method(
         }
         Method::ListInputs => inputs::list(client, params.parse()?).await,
         Method::AnswerInput => inputs::answer(client, params.parse()?).await,
+        Method::EraseUser => Reply::json(
+            client.tenant.erase_user(&params.parse::<wire::EraseUserParams>()?.user).await?,
+        ),
         Method::Stats => stats::stats(client),
         Method::Usage => stats::usage(client, params.parse()?).await,
         other => Err(RpcError::method_not_found(other.name())),
@@ -111,13 +115,18 @@ async fn handle_session_method(
             session.cancel().await;
             Reply::empty()
         }
-        Method::ListTurns => turns::list(session, params.parse()?).await,
+        Method::ListTurns => turns::list(client, session, params.parse()?).await,
         Method::ResumeTurn => turns::resume(client, session, params.parse()?).await,
         Method::CancelTurn => {
             session.cancel_turn(params.parse::<wire::TurnParams>()?.turn_id.parse()?).await?;
             Reply::empty()
         }
-        Method::Messages => sessions::messages(session, params.parse()?).await,
+        Method::Messages => sessions::messages(client, session, params.parse()?).await,
+        Method::SetContext => {
+            let changes = params.parse::<wire::SetContextParams>()?.context;
+            client.subscribe_and(session, session.change_context(changes)).await?;
+            Reply::empty()
+        }
         Method::SetTitle => {
             let title = params.parse::<wire::SetTitleParams>()?.title;
             client.subscribe_and(session, session.set_title(&title)).await?;
@@ -134,6 +143,9 @@ async fn handle_session_method(
         Method::Reload => {
             client.subscribe_and(session, session.reload()).await?;
             Reply::empty()
+        }
+        Method::Transcript if client.is_user() => {
+            Reply::json(wire::TranscriptResult { messages: session.transcript_for_user().await? })
         }
         Method::Transcript => {
             Reply::json(wire::TranscriptResult { messages: session.transcript().await? })
@@ -168,9 +180,11 @@ async fn set_option(
     let SessionConfigOptionValue::ValueId { value } = &request.value else {
         return Err(Error::invalid("the value must be one of the option's choices").into());
     };
-    client.subscribe_and(session, options::set(session, &request.config_id.0, &value.0)).await?;
+    client
+        .subscribe_and(session, options::set(client, session, &request.config_id.0, &value.0))
+        .await?;
     let summary = session.summary().await?;
-    Reply::json(SetSessionConfigOptionResponse::new(options::config(&client.tenant, &summary)))
+    Reply::json(SetSessionConfigOptionResponse::new(options::config(client, &summary)))
 }
 
 async fn revert(session: &Session, params: wire::RevertParams) -> RpcResult {

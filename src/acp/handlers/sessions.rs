@@ -1,15 +1,17 @@
 //! The methods that create, open, describe and close sessions.
 
-use std::{path::PathBuf, sync::atomic::Ordering::Relaxed};
+use std::{collections::BTreeMap, path::PathBuf, sync::atomic::Ordering::Relaxed};
 
 use agent_client_protocol_schema::v1 as acp;
 use futures_util::future::try_join;
-use onbook_protocol::{ClientTool, ErrorCode, Metadata, ModelSettings, PluginUpdates, Seq};
+use onbook_protocol::{
+    ClientTool, ConversationItem, ErrorCode, Metadata, ModelSettings, PluginUpdates, Seq,
+};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    folders,
+    folders::NamedFolders,
     paging::{cut_page, page_size, parse_cursor},
 };
 use crate::{
@@ -23,12 +25,11 @@ use crate::{
             SetSettingsParams, SetToolsParams, SubscribeParams, SubscribeResult, response_meta,
         },
     },
-    api::{Session, SessionOptions},
+    api::{ForkOptions, Session, SessionOptions},
 };
 
 #[derive(Deserialize)]
 struct NewSessionParams {
-    cwd: PathBuf,
     #[serde(rename = "_meta")]
     meta: Option<RequestMeta<NewSessionMeta>>,
 }
@@ -42,28 +43,44 @@ struct NewSessionMeta {
     metadata: Option<Metadata>,
     settings: Option<ModelSettings>,
     tools: Option<Vec<ClientTool>>,
+    user: Option<String>,
+    context: Option<BTreeMap<String, Option<String>>>,
 }
 
 pub async fn create(client: &Client, params: &Params) -> RpcResult {
-    let NewSessionParams { cwd, meta } = params.parse()?;
+    let NewSessionParams { meta } = params.parse()?;
+    let NamedFolders { cwd, further } = NamedFolders::parse(client, params)?;
     // Checked first, so that a refused request leaves no session behind.
     McpServersParam::parse(params)?;
-    client.check_paths_allowed()?;
+    if cwd.is_some() {
+        client.check_paths_allowed()?;
+    }
 
     let meta = meta.and_then(|meta| meta.onbook).unwrap_or_default();
-    let mut options =
-        SessionOptions::with_absolute_cwd(cwd).metadata(meta.metadata.unwrap_or_default());
-    for folder in folders::parse(client, params)? {
+    let (user, confinement) = client.new_owner(meta.user)?;
+    let mut options = cwd
+        .map_or_else(SessionOptions::default, SessionOptions::with_absolute_cwd)
+        .confinement(confinement)
+        .metadata(meta.metadata.unwrap_or_default());
+    for folder in further {
         options = options.folder(folder);
     }
     if let Some(profile) = meta.profile {
+        client.check_profile(&profile)?;
         options = options.profile(profile);
     }
     if let Some(mode) = meta.mode {
         options = options.mode(mode);
     }
     if let Some(choice) = meta.plugin_updates {
+        client.check_plugin_updates(choice)?;
         options = options.plugin_updates(choice);
+    }
+    for (name, text) in meta.context.unwrap_or_default() {
+        client.check_admin("setting context")?;
+        if let Some(text) = text {
+            options = options.context(name, text);
+        }
     }
     options = match meta.settings {
         Some(settings) if client.is_user() => options.user_settings(settings),
@@ -75,18 +92,21 @@ pub async fn create(client: &Client, params: &Params) -> RpcResult {
         client.wants_events.store(true, Relaxed);
         options = options.declared_tools(tools, client.tool_declarer());
     }
-    if let Some(user) = client.identity.name() {
+    if let Some(user) = user {
         options = options.user(user);
     }
     let session = client.tenant.sessions().create(options).await?;
-    open(client, &session, params, OpenKind::New).await
+    open(client, &session, params, None, OpenKind::New).await
 }
 
 pub async fn fork(client: &Client, session: &Session, params: &Params) -> RpcResult {
     // Checked first, so that a refused request leaves no fork behind.
     McpServersParam::parse(params)?;
-    folders::check(client, session, params).await?;
-    open(client, &session.fork().await?, params, OpenKind::New).await
+    let NamedFolders { cwd, further } = NamedFolders::parse(client, params)?;
+    // A client that may name no path can still fork a session where it is.
+    let cwd = cwd.filter(|_| client.check_paths_allowed().is_ok());
+    let options = ForkOptions { cwd, folders: Some(further), owner: Some(client.new_owner(None)?) };
+    open(client, &session.fork_with(options).await?, params, None, OpenKind::New).await
 }
 
 /// Opens an existing session, and replays its events since the cursor `replay_after`.
@@ -96,7 +116,10 @@ pub async fn reopen(
     params: &Params,
     replay_after: Option<Seq>,
 ) -> RpcResult {
-    open(client, session, params, OpenKind::Existing { replay_after }).await
+    // Checked first, so that a refused request has no other effect.
+    McpServersParam::parse(params)?;
+    let folders = NamedFolders::parse(client, params)?.prepare(client, session).await?;
+    open(client, session, params, folders, OpenKind::Existing { replay_after }).await
 }
 
 #[derive(Clone, Copy)]
@@ -105,19 +128,29 @@ enum OpenKind {
     Existing { replay_after: Option<Seq> },
 }
 
-/// Gives a session the client's folders and MCP servers, subscribes the client, and builds the
-/// response. The session keeps its original working directory, whatever the client sends.
-async fn open(client: &Client, session: &Session, params: &Params, kind: OpenKind) -> RpcResult {
-    let folders = folders::parse(client, params)?;
+/// Gives a session the client's MCP servers and any further `folders`, subscribes the client, and builds
+/// the response.
+async fn open(
+    client: &Client,
+    session: &Session,
+    params: &Params,
+    folders: Option<Vec<PathBuf>>,
+    kind: OpenKind,
+) -> RpcResult {
     let servers = McpServersParam::parse(params)?;
     let has_servers = !servers.is_empty();
-    // The servers are set before the first await, so that a prompt on the next line has them.
-    let warnings = servers.apply(session, client.identity.role());
+    let warnings = servers.apply(session, client);
     let replay_after = match kind {
         OpenKind::New => None,
         OpenKind::Existing { replay_after } => replay_after,
     };
-    let opened = try_join(session.set_folders(folders), client.subscribe(session, replay_after));
+    let set_folders = async {
+        match folders {
+            Some(folders) => session.set_folders(folders).await,
+            None => Ok(()),
+        }
+    };
+    let opened = try_join(set_folders, client.subscribe(session, replay_after));
     let state = match opened.await {
         Ok(((), state)) => state,
         Err(error) => {
@@ -129,7 +162,7 @@ async fn open(client: &Client, session: &Session, params: &Params, kind: OpenKin
     };
 
     let modes = options::modes(&client.tenant, &state.summary);
-    let config = options::config(&client.tenant, &state.summary);
+    let config = options::config(client, &state.summary);
     let meta = response_meta(json!({ "lastSeq": state.last_seq }));
     // ACP allows no extra fields, and only the response for a new session has an id.
     let mut reply = match kind {
@@ -158,6 +191,7 @@ pub async fn subscribe(client: &Client, session: &Session, params: SubscribePara
 
 pub async fn describe(client: &Client, session: &Session) -> RpcResult {
     let (summary, staged_revert) = session.summary_and_staged_revert().await?;
+    let context = if client.is_user() { None } else { Some(session.context().await?) };
     let modes = client.tenant.modes().into_iter();
     Reply::json(DescribeResult {
         title: summary.title,
@@ -167,6 +201,7 @@ pub async fn describe(client: &Client, session: &Session) -> RpcResult {
         modes: modes.map(|mode| NamedMode { id: mode.id, name: mode.name }).collect(),
         staged_revert,
         settings: summary.settings,
+        context,
     })
 }
 
@@ -190,11 +225,14 @@ pub async fn set_tools(client: &Client, session: &Session, params: SetToolsParam
     Reply::empty()
 }
 
-pub async fn messages(session: &Session, params: SessionPageParams) -> RpcResult {
+pub async fn messages(client: &Client, session: &Session, params: SessionPageParams) -> RpcResult {
     let size = page_size(params.limit)?;
     let before = parse_cursor(params.cursor.as_deref())?;
     let mut items = session.messages(before, size + 1).await?;
     let next = cut_page(&mut items, size).map(|last| last.id.to_string());
+    if client.is_user() {
+        items = items.into_iter().filter_map(ConversationItem::for_user).collect();
+    }
     Reply::json(MessagesResult { items, next })
 }
 

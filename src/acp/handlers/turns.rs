@@ -4,7 +4,7 @@ use std::future::pending;
 
 use agent_client_protocol_schema::v1::ContentBlock;
 use futures_util::FutureExt;
-use onbook_protocol::{ErrorCode, ModelSettings, Result, StopReason};
+use onbook_protocol::{ErrorCode, ModelSettings, Result, StopReason, TurnSummary};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ use crate::{
             TurnParams, response_meta,
         },
     },
-    api::{Prompt, Session, Steered, escape_reminder_tags},
+    api::{Prompt, Session, Steered},
 };
 
 #[derive(Deserialize)]
@@ -74,7 +74,7 @@ pub async fn prompt(client: &Client, session: &Session, request: &AcpRequest) ->
     Reply::json(json!({ "stopReason": outcome.stop, "_meta": response_meta(extensions) }))
 }
 
-pub async fn list(session: &Session, params: SessionPageParams) -> RpcResult {
+pub async fn list(client: &Client, session: &Session, params: SessionPageParams) -> RpcResult {
     let size = page_size(params.limit)?;
     let before = parse_cursor(params.cursor.as_deref())?;
     let mut items = session.turns(before, size + 1).await.map_err(|error| match error.code() {
@@ -82,6 +82,9 @@ pub async fn list(session: &Session, params: SessionPageParams) -> RpcResult {
         _ => error,
     })?;
     let next = cut_page(&mut items, size).map(|last| last.id.to_string());
+    if client.is_user() {
+        items = items.into_iter().map(TurnSummary::for_user).collect();
+    }
     Reply::json(ListTurnsResult { items, next })
 }
 
@@ -110,16 +113,11 @@ pub async fn steer(client: &Client, session: &Session, params: PromptParams) -> 
 }
 
 pub async fn synthetic(client: &Client, session: &Session, params: SyntheticParams) -> RpcResult {
-    // Only an admin speaks for the host.
-    let text = match client.identity.confined_to() {
-        Some(_) => escape_reminder_tags(&params.text),
-        None => params.text.clone(),
-    };
     let wake = params.wake.unwrap_or(false);
     let store_message = async {
         match &params.id {
-            Some(key) => session.synthetic_once(key, &text, wake).await,
-            None => session.synthetic(&text, wake).await,
+            Some(key) => session.synthetic_once(key, &params.text, wake).await,
+            None => session.synthetic(&params.text, wake).await,
         }
     };
     Reply::json(SyntheticResult { message_id: client.subscribe_and(session, store_message).await? })

@@ -78,7 +78,7 @@ impl PeerRequest {
                 if let Some(servers) = servers
                     && !session.has_mcp_servers()
                 {
-                    servers.apply(session, client.identity.role());
+                    servers.apply(session, client);
                 }
                 if !subscribe {
                     return Ok(OwnerStatus::default());

@@ -22,12 +22,14 @@ pub struct RpcError {
     wire: Box<WireError>,
     /// Kept outside `wire`, so that clients never see it.
     detail: Option<ErrorDetail>,
+    /// What a client with the `user` role is told instead, if that differs.
+    user_message: Option<Box<str>>,
 }
 
 impl RpcError {
     pub(super) fn new(rpc_code: i32, code: ErrorCode, message: String) -> Self {
         let wire = WireError::new(rpc_code, message).data(json!(ErrorFields::new(code)));
-        Self { wire: wire.into(), detail: None }
+        Self { wire: wire.into(), detail: None, user_message: None }
     }
 
     pub fn method_not_found(method: &str) -> Self {
@@ -44,13 +46,22 @@ impl RpcError {
         let data = wire.data.as_mut().and_then(Value::as_object_mut);
         let detail = data.and_then(|data| data.remove(DETAIL_KEY));
         let detail = detail.and_then(|detail| serde_json::from_value(detail).ok());
-        Self { wire: wire.into(), detail }
+        Self { wire: wire.into(), detail, user_message: None }
     }
 
     /// Copies the detail into `data`, for sending to another node.
     pub fn for_peer(mut self) -> Self {
         if let (Some(detail), Some(Value::Object(data))) = (self.detail, &mut self.wire.data) {
             data.insert(DETAIL_KEY.to_owned(), json!(detail));
+        }
+        self
+    }
+
+    /// See [`Error::for_user`]. The message that is replaced goes to the log.
+    pub fn for_user(mut self) -> Self {
+        if let Some(message) = self.user_message.take() {
+            tracing::warn!(told = &*message, "a user's request failed: {}", self.wire.message);
+            self.wire.message = message.into();
         }
         self
     }
@@ -95,7 +106,10 @@ impl From<Error> for RpcError {
             _ => INTERNAL_ERROR,
         };
         let wire = WireError::new(rpc_code, error.to_string()).data(json!(ErrorFields::of(&error)));
-        Self { wire: wire.into(), detail: error.detail() }
+        let detail = error.detail();
+        let user_message =
+            Some(error.for_user().to_string()).filter(|shown| *shown != wire.message);
+        Self { wire: wire.into(), detail, user_message: user_message.map(String::into_boxed_str) }
     }
 }
 

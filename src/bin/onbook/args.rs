@@ -2,7 +2,7 @@
 
 use std::env;
 
-use clap::{Arg, CommandFactory, FromArgMatches, Parser};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, parser::ValueSource};
 
 use crate::{commands::Command, global::GlobalOptions};
 
@@ -23,7 +23,11 @@ impl Cli {
             |arg: &Arg| arg.get_env().and_then(env::var_os).is_some_and(|value| value.is_empty());
         let command =
             Self::definition().mut_args(|arg| if is_blank(&arg) { arg.env(None) } else { arg });
-        Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+        let matches = command.get_matches();
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        cli.global.is_tenant_named =
+            matches.value_source("tenant") != Some(ValueSource::DefaultValue);
+        cli
     }
 
     /// The definition of the whole command line, with examples in each command's help.

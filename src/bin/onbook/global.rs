@@ -26,6 +26,9 @@ pub struct GlobalOptions {
         default_value = "default"
     )]
     pub tenant: TenantId,
+    /// Whether `tenant` was given, and is not just the default.
+    #[arg(skip)]
+    pub is_tenant_named: bool,
     /// The model, of openai, anthropic or a configured provider [default: echo, an offline stand-in]
     #[arg(long, global = true, env = "ONBOOK_MODEL", value_name = "PROVIDER/NAME")]
     pub model: Option<String>,

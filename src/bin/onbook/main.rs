@@ -5,12 +5,14 @@ mod bench;
 mod builder_ext;
 mod commands;
 mod config;
+mod durations;
 mod error;
 mod examples;
 mod global;
 mod input;
 mod output;
 mod setup;
+mod signals;
 #[cfg(test)]
 mod surface;
 

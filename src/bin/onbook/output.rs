@@ -17,7 +17,7 @@ use crate::error::{CliError, CliResult};
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
-    to_terminal: bool,
+    pub to_terminal: bool,
 }
 
 impl Output {

@@ -115,7 +115,7 @@ async fn invalid_requests_get_the_right_error_codes_and_change_nothing() {
     for (method, params, expected) in [
         ("nope", json!({}), "-32601 invalid-input"),
         ("_onbook/session/nope", session_params(&id), "-32601 invalid-input"),
-        ("session/new", json!({}), invalid),
+        ("session/new", json!({"cwd": 1}), invalid),
         ("session/new", json!({"cwd": "relative"}), invalid),
         ("session/new", new(json!({"mode": "nope"})), no_mode),
         ("session/new", new(json!({"profile": "nope"})), "-32602 profile-not-found"),
@@ -158,7 +158,7 @@ async fn every_session_method_rejects_an_unknown_session() {
     let params = json!({
         "sessionId": "nope", "prompt": [{"type": "text", "text": "hi"}], "text": "hi",
         "modeId": "plan", "configId": "mode", "value": "plan", "messageId": "m1", "settings": {},
-        "title": "New", "tools": [], "turnId": "t0000000000000001",
+        "title": "New", "tools": [], "turnId": "t0000000000000001", "context": {},
     });
     for method in standard.map(|name| format!("session/{name}")).chain(ours) {
         let mut params = params.clone();

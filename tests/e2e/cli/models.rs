@@ -130,7 +130,11 @@ async fn a_providers_api_and_extra_fields_reach_its_server() {
         assert_eq!(sent.json()["service_tier"], "flex");
         assert_eq!(sent.header("authorization"), Some("Bearer usual-key"));
         // It needs no base_url. Nothing is sent with `--offline`.
-        onbook.run("doctor --offline --model openai/m").await.ok();
+        onbook
+            .run("doctor --offline --model openai/m")
+            .env("OPENAI_API_KEY", "usual-key")
+            .await
+            .ok();
     }
 }
 

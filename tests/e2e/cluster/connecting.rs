@@ -178,3 +178,21 @@ async fn tls_and_password_options_in_the_url_are_enforced() {
     let refused = Postgres::connect(&server.database().with("sslmode=require").url()).await;
     assert_error(refused, ErrorCode::StoreUnavailable, "does not support TLS");
 }
+
+#[cfg(feature = "cli")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+async fn pgbouncer_works_in_session_mode_and_is_refused_by_name_in_transaction_mode() {
+    let program = crate::support::program::Program::new().await;
+    let (pooled, _pooler) = Database::scratch().pooled("session").await;
+    pooled.connect().await.create(&key("a"), batch(0, "1")).await.unwrap();
+
+    let (pooled, _pooler) = Database::scratch().pooled("transaction").await;
+    assert_error(Postgres::connect(&pooled.url()).await, ErrorCode::InvalidInput, "PgBouncer");
+    let report = program.run(&format!("doctor --offline --store {}", pooled.url())).await;
+    assert_eq!(report.status, Some(1));
+    assert!(
+        report.stdout.contains("pool_mode = session") && !report.stdout.contains("disk"),
+        "{report:?}"
+    );
+}

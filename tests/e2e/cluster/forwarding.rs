@@ -60,7 +60,7 @@ async fn call_every_session_method(
     let more = json!({
         "cwd": client.cwd, "mcpServers": [], "modeId": "plan", "configId": "mode",
         "value": "default", "messageId": "m2", "text": "Note", "settings": {"effort": "low"},
-        "title": "New", "tools": [], "turnId": "t0000000000000001",
+        "title": "New", "tools": [], "context": {}, "turnId": "t0000000000000001",
     });
     params.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     let mut methods = Method::ALL.to_vec();

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::support::{
+    acp_client::prompt_params,
     postgres::{Database, eventually},
     program::Program,
     server_process::ServerProcess,
@@ -55,7 +56,6 @@ async fn assert_live_session_follows_settings(server: &ServerProcess, operator: 
         ("show default", true),
         ("set default allow_commands=false", false),
         ("unset default --all", true),
-        ("set default allow_commands=false mcp_servers.broken.args=[]", false),
     ] {
         operator.run(&format!("tenant {line}")).await.ok();
         eventually(async || {
@@ -64,6 +64,14 @@ async fn assert_live_session_follows_settings(server: &ServerProcess, operator: 
         })
         .await;
     }
+
+    operator.run("tenant set default mcp_servers.broken.args=[]").await.ok();
+    let error = eventually(async || {
+        let prompt = client.send("session/prompt", prompt_params(&session, "Hello")).await;
+        client.response(prompt).await.err()
+    })
+    .await;
+    assert!(error.to_string().contains("mcp_servers.broken"), "{error}");
 }
 
 #[tokio::test]

@@ -36,8 +36,9 @@ async fn a_guard_that_gives_no_answer_refuses_the_call() {
         ("PreToolUse ^(?!Read)", "true", "uses look-around"),
     ] {
         let fixture = HookFixture::new("claude", &[(when, command)]).await;
-        let results = fixture.run_turn([write("a")]).await.results;
-        assert!(results[0].contains(why) && results[0].contains("plugin p"), "{results:?}");
+        let turn = fixture.run_turn([write("a")]).await;
+        assert_eq!(turn.results, ["Refused by a plugin's hook: it gave no answer (plugin p)"]);
+        assert!(turn.warnings[0].contains(why), "{:?}", turn.warnings);
         assert!(fixture.file("a").is_none());
     }
 }

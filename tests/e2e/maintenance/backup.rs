@@ -190,7 +190,7 @@ async fn a_workspace_is_restored_exactly_and_symlinks_are_not_followed() {
     onbook.run("backup ../small --without-workspaces").await.ok();
     assert_eq!(names(files.path("small/tenants/acme")), ["SYSTEM.md"]);
     let moved = onbook.run("restore ../backup --home ../moved").await;
-    assert!(moved.stderr.contains("still name folders in"), "{moved:?}");
+    assert!(!moved.stderr.contains("folders"), "{moved:?}");
 
     let again = format!("run --tenant acme --session {id} Again");
     onbook.run(&again).await.ok();

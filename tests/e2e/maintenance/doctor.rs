@@ -254,7 +254,7 @@ async fn model_problems_are_reported_without_the_key() {
 
     onbook.run("tenant set acme model=other/m").await.ok();
     onbook.run("run Hello --tenant acme --model echo").await.ok();
-    let lacks_key = ("warning", "tenant acme: set the variable");
+    let lacks_key = ("failure", "tenant acme: set the variable");
     DoctorReport::of(doctor()).await.assert_check("model", [lacks_key, ("ok", "answers")]);
 
     let _silence = onbook.mock.hold();

@@ -107,12 +107,9 @@ async fn a_tools_result_and_the_hosts_own_message_stay_verbatim() {
 #[tokio::test]
 async fn over_the_network_only_an_admins_synthetic_message_stays_verbatim() {
     let server = ServerProcess::start("").await;
-    let tokens = [server.admin("default").await, server.user("default", "ada").await];
-    for (token, expected) in tokens.iter().zip([TYPED, ESCAPED]) {
-        let mut client = server.connect(token).await;
-        let id = client.session().await;
-        client.ok("_onbook/session/synthetic", json!({"sessionId": id, "text": TYPED})).await;
-        client.ok("session/prompt", prompt_params(&id, TYPED)).await;
-        assert_eq!(server.mock.last().texts(), [expected, ESCAPED]);
-    }
+    let mut client = server.connect(&server.admin("default").await).await;
+    let id = client.session().await;
+    client.ok("_onbook/session/synthetic", json!({"sessionId": id, "text": TYPED})).await;
+    client.ok("session/prompt", prompt_params(&id, TYPED)).await;
+    assert_eq!(server.mock.last().texts(), [TYPED, ESCAPED]);
 }

@@ -15,7 +15,7 @@ enum RequiredRole {
     Member,
     /// The session's user, or an admin.
     Owner,
-    /// Only an admin.
+    /// Only an admin or an operator.
     Admin,
 }
 
@@ -72,7 +72,13 @@ fn method_table(fixture: &Fixture, id: &str) -> Vec<(&'static str, RequiredRole,
         ),
         ("_onbook/session/revert_clear", RequiredRole::Owner, session_params(id)),
         ("_onbook/session/revert_commit", RequiredRole::Owner, session_params(id)),
-        ("_onbook/session/synthetic", RequiredRole::Owner, with(json!({"text": "Note"}))),
+        ("_onbook/session/synthetic", RequiredRole::Admin, with(json!({"text": "Note"}))),
+        (
+            "_onbook/session/set_context",
+            RequiredRole::Admin,
+            with(json!({"context": {"plan": "Pro"}})),
+        ),
+        ("_onbook/user/erase", RequiredRole::Admin, json!({"user": "nobody"})),
         (
             "_onbook/session/set_settings",
             RequiredRole::Owner,
@@ -118,9 +124,9 @@ impl Fixture {
             server.files.home().join("tenants/acme/workspace/style/kimi.plugin.json");
         server.files.write(&manifest_path, manifest.to_string());
         let plugin = manifest_path.parent().unwrap().to_owned();
-        let cwd = plugin.parent().unwrap().to_owned();
         let mut admin = server.connect(&server.admin("acme").await).await;
         let mut ann = server.connect(&server.user("acme", "ann").await).await;
+        let cwd = ann.cwd.clone();
         let created = ann.ok("session/new", json!({"cwd": cwd, "mcpServers": []})).await;
         let session = created["sessionId"].as_str().unwrap().to_owned();
         let mut result = ann.ok("session/prompt", prompt_params(&session, "A secret")).await;
@@ -148,17 +154,39 @@ async fn attempt(client: &mut AcpClient, method: &str, params: Value) -> Result<
 }
 
 #[tokio::test]
-async fn the_table_covers_every_method_and_each_works_for_its_role() {
-    let mut fixture = Fixture::start().await;
+async fn the_table_covers_every_method() {
+    let fixture = Fixture::start().await;
     let rows = method_table(&fixture, &fixture.session);
     let mut tried: Vec<_> = rows.iter().map(|row| row.0).collect();
     let mut server: Vec<_> = Method::ALL.iter().map(|method| method.name()).collect();
     tried.sort_unstable();
     server.sort_unstable();
     assert_eq!(tried, server);
-    for (method, role, params) in rows {
-        let client =
-            if role == RequiredRole::Admin { &mut fixture.admin } else { &mut fixture.ann };
+}
+
+#[tokio::test]
+async fn each_method_works_for_its_lowest_role() {
+    call_every_method(Fixture::start().await, |role| role == RequiredRole::Admin).await;
+}
+
+#[tokio::test]
+async fn every_method_works_for_an_admin() {
+    call_every_method(Fixture::start().await, |_| true).await;
+}
+
+#[tokio::test]
+async fn every_method_works_for_an_operator_in_the_tenant_that_it_names() {
+    let mut fixture = Fixture::start().await;
+    let bearer = format!("Bearer {}", fixture.server.operator().await);
+    let socket =
+        fixture.server.socket(&[("authorization", &bearer), ("onbook-tenant", "acme")]).await;
+    fixture.admin = AcpClient::over(socket.unwrap(), fixture.cwd.clone()).await;
+    call_every_method(fixture, |_| true).await;
+}
+
+async fn call_every_method(mut fixture: Fixture, is_for_admin: fn(RequiredRole) -> bool) {
+    for (method, role, params) in method_table(&fixture, &fixture.session) {
+        let client = if is_for_admin(role) { &mut fixture.admin } else { &mut fixture.ann };
         // These have nothing to act on, which they find out after the check of the role.
         let expected_refusal = match method {
             "_onbook/plugin/repair" => Some("not damaged"),
@@ -185,6 +213,8 @@ async fn a_session_of_another_tenant_or_user_looks_like_a_missing_one() {
         server.admin("other").await,
         server.user("other", "ann").await,
         server.user("acme", "bob").await,
+        // It has named no tenant.
+        server.operator().await,
     ];
     for token in other_tokens {
         let mut other_client = server.connect(&token).await;
@@ -266,8 +296,8 @@ async fn no_method_is_served_with_a_missing_wrong_or_revoked_token() {
 async fn a_user_lists_and_is_billed_for_its_own_sessions_and_an_admin_sees_all() {
     let mut fixture = Fixture::start().await;
     let mut bob = fixture.server.connect(&fixture.server.user("acme", "bob").await).await;
-    let created = bob.ok("session/new", json!({"cwd": fixture.cwd, "mcpServers": []})).await;
-    bob.prompt(created["sessionId"].as_str().unwrap(), "Hello").await;
+    let session = bob.session().await;
+    bob.prompt(&session, "Hello").await;
     let cases = [(&mut bob, json!(["bob"])), (&mut fixture.admin, json!(["ann", "bob"]))];
     for (client, users) in cases {
         let listed = client.ok("session/list", json!({})).await["sessions"].take();
@@ -308,7 +338,7 @@ async fn a_plugin_change_is_attributed_to_the_clients_token_id() {
 #[cfg(all(feature = "mcp", unix))]
 #[tokio::test]
 async fn users_may_add_http_mcp_servers_but_only_admins_stdio_ones() {
-    let server = ServerProcess::start("").await;
+    let server = ServerProcess::start("tenants.default.allowed_hosts = ['127.0.0.1']").await;
     let mcp_server = crate::mcp::mock::MockMcpServer::start().await;
     let servers = json!([
         {"name": "program", "command": "bash", "args": mcp_server.args()},

@@ -43,12 +43,12 @@ impl Fixture {
     }
 
     fn has_written(&self) -> bool {
-        self.server.files.project().join("a").exists()
+        self.ann.cwd.join("a").exists()
     }
 
-    /// The stored approval of the call in the last turn.
+    /// The stored approval of the call in the last turn, as an admin sees it.
     async fn approval(&mut self) -> Value {
-        let mut page = self.ann.ok("_onbook/session/messages", session_params(&self.id)).await;
+        let mut page = self.admin.ok("_onbook/session/messages", session_params(&self.id)).await;
         page["items"][1]["calls"][0]["approvals"][0].take()
     }
 }

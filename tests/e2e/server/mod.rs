@@ -27,18 +27,18 @@ use self::http_client::HttpClient;
 use crate::support::{acp_client::AcpClient, env::TestEnv, program::with_timeout, socket::Socket};
 
 /// A server in this process, under the prefix `/agents`.
-struct MountedServer {
+pub struct MountedServer {
     env: TestEnv,
     server: Server,
     address: String,
 }
 
 impl MountedServer {
-    async fn start(adjust: impl FnOnce(Server) -> Server) -> Self {
+    pub async fn start(adjust: impl FnOnce(Server) -> Server) -> Self {
         Self::on(TestEnv::start().await, adjust).await
     }
 
-    async fn on(env: TestEnv, adjust: impl FnOnce(Server) -> Server) -> Self {
+    pub async fn on(env: TestEnv, adjust: impl FnOnce(Server) -> Server) -> Self {
         let server = adjust(Server::new(env.runtime.clone()));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
@@ -72,6 +72,15 @@ impl MountedServer {
 
     async fn connect(&self, token: &str) -> AcpClient {
         AcpClient::over(self.socket_with_token(token).await.unwrap(), self.files.project()).await
+    }
+
+    pub async fn admin(&self) -> AcpClient {
+        self.connect(&self.token().await).await
+    }
+
+    pub async fn user(&self, name: &str) -> AcpClient {
+        self.connect(&self.tenant.tokens().create(UserRole::User, Some(name)).await.unwrap().0)
+            .await
     }
 
     async fn http(&self) -> HttpClient {
@@ -109,7 +118,7 @@ async fn get(url: &str, headers: &[(&str, &str)]) -> (u16, String) {
 }
 
 /// Polls until `condition` is true.
-async fn wait_until(condition: impl AsyncFn() -> bool) {
+pub async fn wait_until(condition: impl AsyncFn() -> bool) {
     let mut ticks = tokio::time::interval(Duration::from_millis(10));
     with_timeout(async {
         while !condition().await {

@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 
 use super::{MountedServer, get};
 use crate::support::{
-    acp_client::prompt_params, mock::Reply, program::Program, server_process::ServerProcess,
+    acp_client::prompt_params,
+    mock::Reply,
+    program::{Program, with_timeout},
+    server_process::ServerProcess,
 };
 
 #[tokio::test]
@@ -50,8 +53,7 @@ async fn metrics_count_events_and_contain_no_identities() {
 #[tokio::test]
 async fn metrics_need_loopback_the_secret_or_the_dedicated_listener() {
     let mut open = ServerProcess::start("server.metrics_listen = '127.0.0.1:0'").await;
-    let _sign_in = open.stdout.next_line().await.unwrap();
-    let line = open.stdout.next_line().await.unwrap().unwrap();
+    let line = with_timeout(open.stdout.next_line()).await.unwrap().unwrap();
     let program = Program::configured("server.metrics_secret_env = 'SECRET'").await;
     let secret = ServerProcess::with(program, |call| call.env("SECRET", "s3")).await;
     let plain = &open.url("/metrics");

@@ -9,6 +9,7 @@ mod reading;
 mod record_kinds;
 mod scenario;
 mod upgrade;
+mod users;
 mod writing;
 
 use std::{

@@ -45,6 +45,10 @@ const ADDED_KINDS: &[(u32, &str)] = &[
     (2, "TurnEnd::Interrupted(_)"),
     (2, "Setting::ClientTools(_)"),
     (2, "Setting::Title(_)"),
+    (2, "Setting::Cwd(_)"),
+    (2, "Setting::Confined"),
+    (2, "Setting::Context(_)"),
+    (2, "Topic::Context(_)"),
     (2, "ToolResult { diff: Some(_), .. }"),
 ];
 
@@ -71,6 +75,8 @@ fn assert_export_is_complete(format: &StoredFormat) {
     let mut expected = kinds_not_in(format);
     // Shared rebindings exist only in a store.
     expected.insert("Rebinding::Shared(_)");
+    // The host has made the exported session, so no client confines it.
+    expected.insert("Setting::Confined");
     assert_eq!(missing(format.text("export.jsonl").lines().skip(1)), expected);
 }
 
@@ -213,6 +219,7 @@ fn missing<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeSet<&'static str> {
         absent!(settings.into_iter().cloned() =>
             Setting::Mode(_), Setting::Profile(_), Setting::PluginUpdates(_), Setting::Model(_),
             Setting::Folders(_), Setting::ModelSettings(_), Setting::ClientTools(_), Setting::Title(_),
+            Setting::Cwd(_), Setting::Confined, Setting::Context(_),
         ),
         absent!(bodies.into_iter().cloned() =>
             Body::User(_), Body::Synthetic(_), Body::Reminder(_), Body::Checkpoint(_),
@@ -226,7 +233,7 @@ fn missing<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeSet<&'static str> {
         absent!(topics.into_iter().cloned() =>
             Topic::Mode, Topic::Date, Topic::Plugins, Topic::Folders, Topic::Plan, Topic::Opening,
             Topic::SessionStart(_), Topic::Host(_), Topic::Loaded(_), Topic::Skill(_),
-            Topic::Output, Topic::Notice,
+            Topic::Output, Topic::Context(_), Topic::Notice,
         ),
         absent!(sources.into_iter().cloned() =>
             TextSource::Skill { plugin: None, .. }, TextSource::Skill { plugin: Some(_), .. },

@@ -9,10 +9,11 @@ use onbook::{
     Approval, ClientTool, ContextHook, Effect, Event, HookContext, HookError, Identity,
     InputAnswer, Limits, MessageId, ModelSettings, Moment, Origin, Plugin, PluginUpdates, Plugins,
     Profile, Prompt, Remind, Runtime, Session, SessionId, SessionOptions, Tenant, TurnId, UserRole,
-    async_trait,
+    acp, async_trait,
 };
 use onbook_actors::ports::Ids;
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 
 use super::{LAST_DAY_MS, StoreFixture, reading::tenant_with_mcp_server, write};
 use crate::{
@@ -111,6 +112,7 @@ pub async fn run_scenario(fixture: &StoreFixture) -> ScenarioOutput {
     let long = tenant.sessions().open(long.id()).await.unwrap();
     scenario.resume_turns(&long, unfinished).await;
     scenario.use_client_tool(&tenant, &long).await;
+    scenario.move_and_set_context(&long).await;
     scenario.switch_profile(&long).await;
     scenario.set_days_ago(1);
     scenario.follow_plugins(&long).await;
@@ -128,6 +130,7 @@ pub async fn run_scenario(fixture: &StoreFixture) -> ScenarioOutput {
     let deleted = tenant.sessions().create(options).await.unwrap();
     deleted.delete().await.unwrap();
     scenario.second_tenant(&runtime).await;
+    scenario.confine_on_first_use(&tenant).await;
 
     let export = long.export().await.unwrap();
     runtime.shutdown().await.unwrap();
@@ -237,6 +240,35 @@ impl Scenario<'_> {
             }
         }
         turn.finish().await.unwrap();
+    }
+
+    async fn move_and_set_context(&self, session: &Session) {
+        for folder in ["archive", "project"] {
+            session.move_to(self.fixture.work_dir.join(folder)).await.unwrap();
+        }
+        session.set_context("table", "By the window.").await.unwrap();
+    }
+
+    /// An admin's session, which a user of the same name then uses.
+    async fn confine_on_first_use(&self, tenant: &Tenant) {
+        let call = async |identity, method: &str, params: Value| {
+            let (requests, incoming) = mpsc::channel(1);
+            let (outgoing, mut responses) = mpsc::channel(16);
+            let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+            requests.send(request.to_string().into_bytes()).await.unwrap();
+            drop(requests);
+            acp::serve(tenant, identity, acp::ClientTransport::Network, incoming, outgoing).await;
+            let lines = responses.recv().await.unwrap();
+            serde_json::Deserializer::from_slice(&lines)
+                .into_iter::<Value>()
+                .next()
+                .unwrap()
+                .unwrap()
+        };
+        let admin = Identity::admin(tenant.id().clone(), Some("cy".into()));
+        let created = call(admin, "session/new", json!({})).await;
+        let params = json!({ "sessionId": created["result"]["sessionId"], "title": "Cy's" });
+        call(Identity::user(tenant.id().clone(), "cy"), "_onbook/session/set_title", params).await;
     }
 
     /// A turn under another profile, with a project's skill and a prompt that must be escaped.

@@ -41,6 +41,7 @@ impl StoreContents {
             let columns = match table.as_str() {
                 "catalogs" => "tenant, generation, body",
                 "usage" => "tenant, day, user, session, model, requests, input, cached, output",
+                "spending" => "tenant, day, tokens",
                 _ => "*",
             };
             rows.insert(

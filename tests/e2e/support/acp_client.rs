@@ -22,7 +22,7 @@ pub struct AcpClient {
     pub child: Process,
     /// The frames that have been read and not yet taken, in order.
     pub inbox: Vec<Value>,
-    /// The working directory of new sessions.
+    /// The working directory of new sessions. For a user, it is at first the one that the server suggests.
     pub cwd: PathBuf,
     transport: Transport,
     last_id: u64,
@@ -52,7 +52,11 @@ impl AcpClient {
     async fn initialize(child: Option<Child>, transport: Transport, cwd: PathBuf) -> Self {
         let mut client =
             Self { child: Process(child), inbox: Vec::new(), cwd, transport, last_id: 0 };
-        client.ok("initialize", json!({"protocolVersion": 1})).await;
+        let initialized = client.ok("initialize", json!({"protocolVersion": 1})).await;
+        let identity = &initialized["_meta"]["onbook"];
+        if let Some(own_folder) = identity["cwd"].as_str().filter(|_| identity["role"] == "user") {
+            client.cwd = own_folder.into();
+        }
         client
     }
 

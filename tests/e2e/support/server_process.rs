@@ -51,6 +51,19 @@ impl ServerProcess {
         super::program::signal(&self.child, nix::sys::signal::Signal::SIGTERM);
     }
 
+    #[cfg(unix)]
+    pub fn hang_up(&self) {
+        super::program::signal(&self.child, nix::sys::signal::Signal::SIGHUP);
+    }
+
+    /// Sends SIGHUP, and waits until the server has reloaded.
+    #[cfg(unix)]
+    pub async fn reload(&mut self) {
+        self.hang_up();
+        let line = with_timeout(self.stdout.next_line()).await.unwrap();
+        assert_eq!(line.as_deref(), Some("reloaded the configuration"), "{}", self.log());
+    }
+
     /// Waits for the server to exit, and returns its exit code.
     pub async fn wait_for_exit(&mut self) -> Option<i32> {
         with_timeout(self.child.wait()).await.unwrap().code()
@@ -69,6 +82,10 @@ impl ServerProcess {
     /// A new token for a user of `tenant`.
     pub async fn user(&self, tenant: &str, name: &str) -> String {
         self.token(tenant, UserRole::User, Some(name)).await
+    }
+
+    pub async fn operator(&self) -> String {
+        self.token("default", UserRole::Operator, None).await
     }
 
     async fn token(&self, tenant: &str, role: UserRole, user: Option<&str>) -> String {

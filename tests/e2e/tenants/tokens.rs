@@ -106,7 +106,10 @@ async fn the_cli_creates_lists_and_revokes_tokens() {
     let table = program.run("token list --tenant acme").await.ok();
     let words: Vec<_> = table.split_whitespace().collect();
     let created = listed["tokens"][0]["created"].as_str().unwrap();
-    assert_eq!(words, ["ID", "ROLE", "USER", "CREATED", id, "user", "ann", created]);
+    assert_eq!(
+        words,
+        ["ID", "ROLE", "USER", "CREATED", "EXPIRES", id, "user", "ann", created, "-"]
+    );
 
     program.run("token revoke").arg(id).await.expect_error("tenant default has no token");
     program.run("token revoke --tenant acme").arg(id).await.ok();

@@ -140,11 +140,11 @@ async fn the_program_prints_totals() {
 
     assert_eq!(
         program.run("usage --by model").await.ok(),
-        "DAY  USER  SESSION  MODEL        REQUESTS  INPUT  CACHED  CACHE WRITE  OUTPUT  REASONING  ESTIMATED\n\
-         -    -     -        openai/mock  2         30     2       0            4       0          no\n"
+        "TENANT   DAY  USER  SESSION  MODEL        REQUESTS  INPUT  CACHED  CACHE WRITE  OUTPUT  REASONING  ESTIMATED  COST\n\
+         default  -    -     -        openai/mock  2         30     2       0            4       0          no         -\n"
     );
     let one = program.run("usage --json --by tenant --session").arg(id).await.json();
-    let total = json!({"day": null, "user": null, "sessionId": null, "model": null,
+    let total = json!({"tenant": "default", "day": null, "user": null, "sessionId": null, "model": null,
         "requests": 1, "input": 10, "cached": 1, "output": 2,
         "cacheWrite": 0, "reasoning": 0, "estimated": false});
     assert_eq!(one, json!({"totals": [total]}));

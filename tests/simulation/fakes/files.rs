@@ -76,6 +76,14 @@ impl Files for FakePorts {
         }))
     }
 
+    async fn make_folder(&self, _: &Path, _: &Path) -> Result<()> {
+        Ok(())
+    }
+
+    async fn erase_folder(&self, _: &Path, _: &Path) -> Result<()> {
+        Ok(())
+    }
+
     async fn check_cwd(&self, _: &Path, _: Option<&Path>) -> Result<()> {
         file_io(self, PortCall::CheckFolder, || ()).await
     }

@@ -56,7 +56,13 @@ impl McpLauncher for FakePorts {
             let definition = Arc::new(definition);
             Arc::new(ServerTool {
                 process: self.process.clone(),
-                info: ToolInfo { definition, effect, runs_commands: false, confinable: false },
+                info: ToolInfo {
+                    definition,
+                    effect,
+                    uses_folder: false,
+                    runs_commands: false,
+                    confinable: false,
+                },
                 is_server_running: is_running.clone(),
             }) as Arc<dyn RawTool>
         });

@@ -140,7 +140,10 @@ impl SessionModel {
                 | Setting::Folders(_)
                 | Setting::ModelSettings(_)
                 | Setting::ClientTools(_)
-                | Setting::Title(_),
+                | Setting::Title(_)
+                | Setting::Cwd(_)
+                | Setting::Confined
+                | Setting::Context(_),
             )
             | Record::RequestStarted { .. }
             | Record::Pruned { .. }

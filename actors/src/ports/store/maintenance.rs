@@ -7,7 +7,7 @@ use super::{CatalogId, Lease, StoreResult};
 #[doc(hidden)]
 #[async_trait]
 pub trait MaintenanceStore: Send + Sync {
-    /// The tenants that have sessions or a catalog, in order.
+    /// The tenants that have sessions, a catalog, tokens, documents or usage, in order.
     async fn tenants(&self) -> StoreResult<Vec<TenantId>>;
 
     /// Up to `limit` sessions whose listings are older than `before_ms`, by rising time and then
@@ -31,6 +31,19 @@ pub trait MaintenanceStore: Send + Sync {
     /// Frees some of what only earlier catalogs needed, and returns whether there may be more.
     /// It does nothing if the catalog has moved on.
     async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool>;
+
+    /// Deletes some of a user's sessions and of `forks`, whoever owns them, and names them. Once there are
+    /// none left, it takes the user's name off the usage instead, and names none.
+    async fn erase_user(
+        &self,
+        tenant: &TenantId,
+        user: &str,
+        forks: &[SessionId],
+    ) -> StoreResult<Vec<SessionId>>;
+
+    /// Removes the remains of deleted data from the store's own files, as far as the store can.
+    /// Returns whether none can be left.
+    async fn remove_remains(&self) -> StoreResult<bool>;
 }
 
 /// A session as it was found.

@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use async_trait::async_trait;
-use onbook_protocol::{Day, TenantId, Usage, UsageQuery, UsageTotal};
+use onbook_protocol::{Cost, Day, TenantId, Usage, UsageQuery, UsageTotal};
 
 use super::StoreResult;
 
@@ -17,10 +17,23 @@ pub trait UsageStore: Send + Sync {
         limit: usize,
     ) -> StoreResult<Vec<UsageTotal>>;
 
-    /// The tenant's input and output tokens on these days, the last not included.
+    /// What the tenant, or one of its users, has spent on these days, the last not included.
     ///
-    /// This runs before model requests, so its cost may grow only with the number of days.
-    async fn spent(&self, tenant: &TenantId, days: Range<Day>) -> StoreResult<u64>;
+    /// This runs before model requests. Its time may grow only with the number of days or, for a user,
+    /// with that user's sessions on them.
+    async fn spent(
+        &self,
+        tenant: &TenantId,
+        user: Option<&str>,
+        days: Range<Day>,
+    ) -> StoreResult<Spending>;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Spending {
+    /// Input and output together.
+    pub tokens: u64,
+    pub cost: Cost,
 }
 
 /// One model request of the session whose batch carries it.

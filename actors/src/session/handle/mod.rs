@@ -1,34 +1,37 @@
 //! Everything that can be asked of a session, from any thread.
 
+mod fork;
 mod turns;
 
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, AgentInspection, ChosenSettings, ClientTool, ConversationItem, Effort, Entry, Error,
-    ErrorCode, Generation, Inspection, McpServer, Message, MessageId, ModelSettings, Part,
-    PluginUpdates, RebuiltRequest, RequestSummary, Result, Reverted, Seq, SessionHeader, SessionId,
-    SessionSummary, Setting, ToolDeclarer, Usage,
+    AgentId, AgentInspection, Body, ChosenSettings, ClientTool, ConversationItem, Effort, Entry,
+    Error, ErrorCode, Generation, Inspection, McpServer, Message, MessageId, ModelSettings, Part,
+    PluginUpdates, RebuiltRequest, Record, RequestSummary, Result, Reverted, Seq, SessionContext,
+    SessionId, SessionSummary, Setting, ToolDeclarer, Usage,
 };
 use tokio::sync::oneshot;
 
-pub use self::turns::TurnHandle;
+pub use self::{fork::ForkOptions, turns::TurnHandle};
 use super::{
     actor::{self, SessionDeps},
     load::{LogSource, NewSession},
+    relocation,
 };
 use crate::{
+    context::move_notice,
     event_channel::{EventReceiver, EventSender, ListenerId},
     inspect,
     mailbox::{
-        ClientCommand, NewAgent, Reply, RevertAction, SessionCache, SessionStatus, SessionView,
-        Subscription, read_fn,
+        ClientCommand, FolderChange, NewAgent, Reply, RevertAction, SessionCache, SessionStatus,
+        SessionView, Subscription, read_fn,
     },
     plugins::{ServiceCommand, mcp::wanted_servers},
     ports::{Request, StoreError},
     state::{AgentState, SessionState, UnfinishedTurns, title_of, validate_import},
     store::{export, session_damaged, session_error},
-    tenant::SessionIndex,
+    tenant::{SessionIndex, folders},
 };
 
 /// Refers to a session by its id. It does not keep the session in memory: a call wakes it.
@@ -64,10 +67,10 @@ impl SessionHandle {
         let (id, log) = export::read(text)?;
         let mut state = validate_import(log.clone()).map_err(export::invalid)?;
         let tenant = &deps.tenant;
-        tenant.runtime.config.mode(state.info.mode.as_str())?;
-        if tenant.workspace().is_some() {
-            tenant.check_cwd(&state.info.header.cwd).await?;
-            tenant.check_folders(&state.info.folders).await?;
+        tenant.snapshot().rules().mode(state.info.mode.as_str())?;
+        // A confined session moves to its user's folder before its next turn.
+        if tenant.workspace().is_some() && state.info.header.confined_user().is_none() {
+            folders::check_all_folders(tenant, &state.info.header, &state.info.folders).await?;
         }
         // Another store's generations mean nothing here. The hash says whether a refresh is due.
         for agent in state.agents_mut() {
@@ -75,28 +78,43 @@ impl SessionHandle {
         }
         // Permission is given here, not by whoever wrote the file.
         state.grants.clear();
-        let handle = Self::new(deps, id).copy(log, state, SessionCache::default()).await?;
+        let handle = Self::new(deps, id).copy(log, state, None, SessionCache::default()).await?;
         handle.unload().await;
         Ok(handle)
     }
 
     /// A new session with this one's whole log, so that it too can revert past a checkpoint.
-    pub async fn fork(&self) -> Result<Self> {
+    pub async fn fork(&self, options: ForkOptions) -> Result<Self> {
         let tenant = &self.deps.tenant;
-        let (mut state, cache) =
+        let (mut state, mut cache) =
             self.read(|view| Ok((view.state.clone(), view.cache.clone()))).await?;
+        let source = state.info.header.clone();
+        let is_placed =
+            options.cwd.is_some() || options.owner.is_some() || options.folders.is_some();
+        options.apply(&mut state, tenant.runtime.clock.now());
+        if is_placed && state.info.header.cwd == source.cwd {
+            // As for its source, a folder that has gone matters only to the tools.
+            let cwd = relocation::cwd_within_bounds(tenant, &state.info.header).await;
+            Arc::make_mut(&mut state.info.header).cwd = cwd;
+            folders::check_further_folders(tenant, &state.info.header, &state.info.folders).await?;
+        } else if is_placed {
+            folders::check_all_folders(tenant, &state.info.header, &state.info.folders).await?;
+        }
+        let header = state.info.header.clone();
+        if (&header.cwd, header.confined_user()) != (&source.cwd, source.confined_user()) {
+            cache = SessionCache::default();
+        }
+        let notice = (header.cwd != source.cwd).then(|| move_notice(header.cwd.as_deref()));
+
         let mut log = tenant.store.whole_log(&self.id).await?;
         log.truncate(usize::try_from(state.last_seq).unwrap_or(usize::MAX));
-
-        let created = tenant.runtime.clock.now();
-        state.info.header =
-            SessionHeader { created, ..SessionHeader::clone(&state.info.header) }.into();
-        state.info.updated = created;
-        state.usage = Usage::default();
         let fork = Self::new(self.deps.clone(), tenant.runtime.ids.session())
-            .copy(log, state, cache)
+            .copy(log, state, notice, cache)
             .await?;
-        fork.set_servers(self.deps.registry.client_servers(&self.id).to_vec());
+        // They may hold their owner's secrets.
+        if header.user == source.user {
+            fork.set_servers(self.deps.registry.client_servers(&self.id).to_vec());
+        }
         Ok(fork)
     }
 
@@ -139,6 +157,7 @@ impl SessionHandle {
         self,
         mut log: Vec<Entry>,
         mut state: SessionState,
+        notice: Option<Body>,
         cache: SessionCache,
     ) -> Result<Self> {
         for agent in state.agents_mut() {
@@ -148,7 +167,9 @@ impl SessionHandle {
         state.unfinished = UnfinishedTurns::default();
         state.turn_keys.clear();
         state.failed_turn = None;
-        log.push(self.deps.tenant.store.entry(state.into_snapshot()));
+        let notice = notice.map(|body| Record::message(AgentId::MAIN, body));
+        let records = [state.into_snapshot()].into_iter().chain(notice);
+        log.extend(records.map(|record| self.deps.tenant.store.entry(record)));
         self.open(LogSource::Copy(log, cache)).await
     }
 
@@ -207,7 +228,8 @@ impl SessionHandle {
 /// Settings, history and agents.
 impl SessionHandle {
     pub async fn set_mode(&self, mode: &str) -> Result<()> {
-        self.configure(Setting::Mode(self.deps.tenant.runtime.config.mode(mode)?.id.clone())).await
+        let mode = self.deps.tenant.snapshot().rules().mode(mode)?.id.clone();
+        self.configure(Setting::Mode(mode)).await
     }
 
     pub async fn set_model(&self, name: &str) -> Result<()> {
@@ -256,8 +278,26 @@ impl SessionHandle {
     }
 
     /// Fails where [`set_folders`](Self::set_folders) would refuse them.
-    pub async fn check_folders(&self, folders: &[PathBuf]) -> Result<()> {
-        self.deps.tenant.check_folders(folders).await
+    pub async fn check_folders(&self, further: &[PathBuf]) -> Result<()> {
+        let header = self.read(|view| Ok(view.state.info.header.clone())).await?;
+        folders::check_further_folders(&self.deps.tenant, &header, further).await
+    }
+
+    pub async fn move_to(&self, cwd: PathBuf) -> Result<()> {
+        self.ask(|reply| ClientCommand::ChangeFolder(FolderChange::MoveTo(cwd), reply)).await
+    }
+
+    pub async fn move_if_gone(&self, cwd: PathBuf) -> Result<()> {
+        self.ask(|reply| ClientCommand::ChangeFolder(FolderChange::MoveIfGone(cwd), reply)).await
+    }
+
+    pub async fn confine(&self) -> Result<()> {
+        self.ask(|reply| ClientCommand::ChangeFolder(FolderChange::Confine, reply)).await
+    }
+
+    /// Each name has its new text, or `None` to remove it.
+    pub async fn set_context(&self, changes: Vec<(String, Option<String>)>) -> Result<()> {
+        self.ask(|reply| ClientCommand::SetContext(changes, reply)).await
     }
 
     /// Replaces the MCP servers that are this session's alone.
@@ -343,6 +383,10 @@ impl SessionHandle {
         .await
     }
 
+    pub async fn context(&self) -> Result<Arc<SessionContext>> {
+        self.read(|view| Ok(view.state.info.context.clone().unwrap_or_default())).await
+    }
+
     pub async fn usage(&self) -> Result<Usage> {
         self.read(|view| Ok(view.state.usage)).await
     }
@@ -402,9 +446,8 @@ impl SessionHandle {
         let log = self.deps.tenant.store.whole_log(&self.id).await?;
         let config = self.deps.tenant.snapshot().config.clone();
         inspect::rebuild(&self.id, log, id, &|name, recipe, request| {
-            let mut models =
-                config.models().flat_map(|it| [it].into_iter().chain(&it.options().fallbacks));
-            let same = models.find(|it| it.name() == name && it.recipe() == recipe);
+            let same =
+                config.models_and_fallbacks().find(|it| it.name() == name && it.recipe() == recipe);
             same.and_then(|model| model.body(request)).or_else(|| builtin(name, recipe, request))
         })
     }

@@ -95,7 +95,7 @@ impl OpenSession {
         address.do_send(AgentMessage::Refresh(RefreshRequest {
             goal: self.link.tenant.snapshot().refresh_goal(state, agent, round.kind),
             parent_tools: state.lineage(id).nth(1).map(|parent| parent.binding.tools.clone()),
-            project: self.cache.project.clone(),
+            project: self.current_project(),
         }));
     }
 

@@ -31,7 +31,7 @@ use super::{
     load::LoadedSession,
     log::SessionLog,
     message_queue::MessageQueue,
-    settings, slash_commands,
+    relocation, settings, slash_commands,
     subscribers::Subscribers,
     turn_queue::TurnQueue,
     write_queue::{Preparation, QueuedWrite, WriteQueue},
@@ -47,7 +47,7 @@ use crate::{
     metrics::GaugeGuard,
     plugins::mcp::RunningServer,
     ports::HookPayload,
-    prompt::project_warnings,
+    prompt::{Project, project_warnings},
     state::SessionState,
 };
 
@@ -204,11 +204,11 @@ impl OpenSession {
             },
             Command::BeginProjectRead(reply) => {
                 self.started_project_reads += 1;
-                let cwd = self.log.state.info.header.cwd.clone();
-                let _ = reply.send(Ok((cwd, self.started_project_reads)));
+                let header = self.log.state.info.header.clone();
+                let _ = reply.send(Ok((header, self.started_project_reads)));
             }
             Command::SetProject { project, read, replace }
-                if self.cache.project.is_none() || (replace && read > self.project_read) =>
+                if self.current_project().is_none() || (replace && read > self.project_read) =>
             {
                 self.project_read = read;
                 for warning in project_warnings(&self.link.tenant.snapshot().catalog, &project) {
@@ -327,6 +327,13 @@ impl OpenSession {
                 let written = self.queue_write(Write::SetUserEffort(effort));
                 self.spawn_task(reply, |_| TaskEnd::Plain, written.map(|result| result.map(drop)));
             }
+            ClientCommand::SetContext(changes, reply) => {
+                let written = self.queue_write(Write::SetContext(changes));
+                self.spawn_task(reply, |_| TaskEnd::Plain, written.map(|result| result.map(drop)));
+            }
+            ClientCommand::ChangeFolder(change, reply) => {
+                self.spawn_task(reply, |_| TaskEnd::Plain, relocation::change(link, change))
+            }
             ClientCommand::Reload(reply) => {
                 self.spawn_task(reply, |_| TaskEnd::Plain, settings::reload(link))
             }
@@ -376,6 +383,10 @@ impl OpenSession {
             is_converging: self.is_converging(),
             now: self.link.tenant.runtime.clock.now(),
         }
+    }
+
+    fn current_project(&self) -> Option<Arc<Project>> {
+        self.cache.current_project(&self.log.state.info.header, &self.link.tenant.snapshot())
     }
 
     fn warn(&mut self, agent: AgentId, warning: Warning) {

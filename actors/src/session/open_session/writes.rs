@@ -1,6 +1,6 @@
 //! How an open session writes its log.
 
-use std::panic::AssertUnwindSafe;
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::FutureExt;
 use onbook_protocol::{
@@ -13,7 +13,7 @@ use super::OpenSession;
 use crate::{
     backoff::EndpointKey,
     mailbox::{Command, Rejection, Reply, StartedRequest, TaskEnd, Write, WriteResult},
-    ports::{Batch, StoreError, StoreResult},
+    ports::{Batch, Model, StoreError, StoreResult},
     session::{
         catch_up::MAX_MISSED,
         decide::decide,
@@ -209,10 +209,19 @@ impl OpenSession {
         self.log.check_lease(&self.link.tenant.store, self.link.id())?;
         let agent = self.log.state.agent(agent)?;
         let request = OutgoingRequest::new(agent, &spec);
+        // The host may have replaced the model's key during the commit.
+        let newest = self.link.tenant.snapshot();
+        let is_same = |model: &&Arc<dyn Model>| {
+            model.name() == choice.model.name() && model.recipe() == choice.model.recipe()
+        };
+        let has_changed = !Arc::ptr_eq(&newest.config, &snapshot.config);
+        let replacement =
+            newest.config.models_and_fallbacks().filter(|_| has_changed).find(is_same);
         Ok(StartedRequest {
-            stream: choice.model.stream(request.for_model(self.link.id())),
+            stream: replacement.unwrap_or(&choice.model).stream(request.for_model(self.link.id())),
             size: request.size(),
             endpoint: EndpointKey::of(&*choice.model),
+            price: choice.model.options().price,
             candidates: choice.candidates,
             model_error: choice.unavailable,
             spec,

@@ -30,6 +30,9 @@ const READ_ONLY_RULES: &str =
 const DEFAULT_RULES: &str = "The sandbox keeps commands from Onbook's own files and others' \
     workspaces, and from writing outside the session's folders, $TMPDIR and those that the user \
     has configured.";
+const USER_RULES: &str = "Commands can use only the user's own folder, $TMPDIR and the system's \
+    programs. They cannot change the mode or owner of a file, and have no network unless the host \
+    allows it.";
 const SPLIT_CWD_RULES: &str = "The working directory holds Onbook's own files, so commands \
     cannot add or remove entries in the folders that lead to them. Work in another subfolder, or \
     use `write`.";
@@ -66,23 +69,29 @@ impl KernelSandbox {
         let process = Process::spawn_by(command, |command| {
             on_temporary_thread(|| {
                 let _runtime = runtime.enter();
-                self.confine_thread(ruleset, policy.read_only)?;
+                self.confine_thread(ruleset, policy)?;
                 command.spawn()
             })
         })?;
-        let usual = if paths.splits_cwd() { SPLIT_CWD_RULES } else { DEFAULT_RULES };
-        Ok((process, if policy.read_only { READ_ONLY_RULES } else { usual }))
+        let rules = match policy {
+            SandboxPolicy { read_only: true, .. } => READ_ONLY_RULES,
+            SandboxPolicy { is_untrusted: true, .. } => USER_RULES,
+            _ if paths.splits_cwd() => SPLIT_CWD_RULES,
+            _ => DEFAULT_RULES,
+        };
+        Ok((process, rules))
     }
 
-    fn confine_thread(self, ruleset: RulesetCreated, read_only: bool) -> io::Result<()> {
+    fn confine_thread(self, ruleset: RulesetCreated, policy: &SandboxPolicy) -> io::Result<()> {
         // This also sets `no_new_privs`, so that no `exec` gives a capability back.
         let status = ruleset.restrict_self().map_err(io::Error::other)?;
         if status.ruleset == RulesetStatus::NotEnforced || !status.no_new_privs {
             return Err(io::Error::other("the kernel did not enforce the sandbox"));
         }
-        drop_capabilities(read_only)?;
-        if read_only {
-            syscalls::forbid_changes(self.scopes_signals).map_err(io::Error::other)?;
+        let is_restricted = policy.read_only || policy.is_untrusted;
+        drop_capabilities(is_restricted)?;
+        if is_restricted {
+            syscalls::restrict(policy, self.scopes_signals).map_err(io::Error::other)?;
         }
         Ok(())
     }
@@ -94,10 +103,10 @@ fn ruleset() -> Result<RulesetCreated, RulesetError> {
 
 /// Drops capabilities. Root keeps those over files, which Landlock limits. The others can bypass
 /// Landlock: `CAP_PERFMON` alone would let a command read our environment.
-fn drop_capabilities(read_only: bool) -> io::Result<()> {
+fn drop_capabilities(is_restricted: bool) -> io::Result<()> {
     use CapabilitySet as Set;
     let mut kept = Set::DAC_OVERRIDE;
-    if !read_only {
+    if !is_restricted {
         kept |= Set::CHOWN | Set::FOWNER | Set::SETUID | Set::SETGID | Set::NET_BIND_SERVICE;
     }
     let mut sets = capabilities(None)?;

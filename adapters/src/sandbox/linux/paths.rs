@@ -24,7 +24,8 @@ const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random"
 /// The only paths outside its workspace that a confined tenant may read. Any other may be another
 /// tenant's.
 const SYSTEM_PATHS: &str =
-    "/bin /etc /etc/resolv.conf /lib /lib32 /lib64 /nix/store /opt /proc /sbin /sys /usr";
+    "/bin /etc /etc/resolv.conf /lib /lib32 /lib64 /nix/store /opt /sbin /sys /usr";
+const PROCESSES: &str = "/proc";
 const SHARED_MEMORY: &str = "/dev/shm";
 /// As many as the kernel follows in one path.
 const MAX_LINKS: usize = 40;
@@ -36,19 +37,20 @@ pub struct ResolvedPolicy<'a> {
     policy: &'a SandboxPolicy,
     /// The working directory, then the further folders.
     roots: Vec<PathBuf>,
-    /// The workspace that the tenant is confined to.
+    /// The folder that the user, or else the tenant, is confined to.
     confined_to: Option<PathBuf>,
     /// The private paths, and the links that lead to them, which must not be replaced either.
     private: Vec<PathBuf>,
-    /// The tenant's default workspace, if the session works there.
+    /// The part of the tenant's default workspace that the session may use, if it works there.
     workspace: Option<PathBuf>,
 }
 
 impl<'a> ResolvedPolicy<'a> {
     pub fn of(policy: &'a SandboxPolicy) -> io::Result<Self> {
-        let confined_to = policy.workspace.as_deref().map(Path::canonicalize).transpose()?;
-        let further = policy.folders.iter().filter_map(real);
-        let roots: Vec<_> = [policy.cwd.canonicalize()?].into_iter().chain(further).collect();
+        let confined_to = policy.user_folder.as_deref().or(policy.workspace.as_deref());
+        let confined_to = confined_to.map(Path::canonicalize).transpose()?;
+        let cwd = policy.cwd.as_deref().map(Path::canonicalize).transpose()?;
+        let roots: Vec<_> = cwd.into_iter().chain(policy.folders.iter().filter_map(real)).collect();
         if confined_to.as_ref().is_some_and(|top| !roots.iter().all(|root| root.starts_with(top))) {
             return Err(io::Error::other("a folder of the session leads out of the workspace"));
         }
@@ -61,20 +63,27 @@ impl<'a> ResolvedPolicy<'a> {
         let workspace = policy.protected.workspace(&policy.tenant);
         let workspace =
             workspace.and_then(real).filter(|top| roots.iter().any(|root| root.starts_with(top)));
+        let workspace = match &confined_to {
+            Some(folder) if policy.user_folder.is_some() => workspace.map(|_| folder.clone()),
+            _ => workspace,
+        };
         Ok(Self { policy, roots, confined_to, private, workspace })
     }
 
     pub fn splits_cwd(&self) -> bool {
-        self.private.iter().any(|path| path.starts_with(&self.roots[0]))
+        self.roots.first().is_some_and(|cwd| self.private.iter().any(|path| path.starts_with(cwd)))
     }
 
     pub fn grant(&self, rules: &mut RulesetCreated, temp: &Path) -> Result<(), RulesetError> {
-        let SandboxPolicy { protected, sandbox, tenant, read_only, .. } = self.policy;
+        let SandboxPolicy { protected, sandbox, tenant, read_only, is_untrusted, .. } = self.policy;
         let read = AccessFs::from_read(NEWEST_ABI);
         // A new device node would be a way to the disk.
         let write = AccessFs::from_all(NEWEST_ABI) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
         let own = if *read_only { read } else { write };
-        let private: Vec<_> = self.private.iter().map(PathBuf::as_path).collect();
+        let is_users = self.policy.user_folder.is_some();
+        // The workspace has other users' folders, and may lie in a folder that all commands can read.
+        let of_others = self.policy.workspace.as_ref().filter(|_| is_users).and_then(real);
+        let private: Vec<_> = self.private.iter().chain(&of_others).map(PathBuf::as_path).collect();
 
         let anywhere = if sandbox.confine_writes { read } else { own };
         let top = self.confined_to.as_deref().unwrap_or(Path::new("/"));
@@ -84,18 +93,23 @@ impl<'a> ResolvedPolicy<'a> {
             for path in SYSTEM_PATHS.split(' ').map(Path::new).chain(further).filter_map(real) {
                 allow_except(rules, &path, read, &private)?;
             }
+            for path in readable_in_proc(is_users) {
+                allow(rules, &path, read)?;
+            }
         }
         for device in DEVICES {
             allow(rules, Path::new(device), AccessFs::ReadFile | AccessFs::WriteFile)?;
         }
         allow(rules, temp, write)?;
 
-        let readable_assets = protected.readable_assets(tenant).into_iter().filter_map(real);
+        let readable_assets =
+            protected.readable_assets(tenant, *is_untrusted).into_iter().filter_map(real);
         for folder in readable_assets.chain(self.workspace.clone()) {
             allow_except(rules, &folder, read, &self.private_within(&folder))?;
         }
         let further = sandbox.writable.iter().map(PathBuf::as_path);
-        for path in further.chain([Path::new(SHARED_MEMORY)]).filter_map(real) {
+        let shared_memory = (!is_users).then_some(Path::new(SHARED_MEMORY));
+        for path in further.chain(shared_memory).filter_map(real) {
             allow_except(rules, &path, own, &private)?;
         }
 
@@ -121,6 +135,17 @@ impl<'a> ResolvedPolicy<'a> {
     fn private_within(&self, folder: &Path) -> Vec<&Path> {
         self.private.iter().map(PathBuf::as_path).filter(|path| path.starts_with(folder)).collect()
     }
+}
+
+/// A confined user gets no process's folder, since those show the commands of other users.
+fn readable_in_proc(is_users: bool) -> Vec<PathBuf> {
+    if !is_users {
+        return vec![PROCESSES.into()];
+    }
+    let entries = fs::read_dir(PROCESSES).into_iter().flatten().flatten();
+    let is_process =
+        |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit);
+    entries.filter(|entry| !is_process(entry)).map(|entry| entry.path()).collect()
 }
 
 /// Allows all of a tree except the `excluded`. The root is always split, to leave the devices out.

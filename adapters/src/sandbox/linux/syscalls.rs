@@ -1,5 +1,5 @@
-//! A seccomp filter for read-only commands. It forbids the ways to change something that Landlock
-//! does not cover.
+//! A seccomp filter for read-only commands and those of confined users. It forbids the ways to change
+//! something that Landlock does not cover.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,8 @@ use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
     SeccompFilter, SeccompRule, apply_filter, sock_filter,
 };
+
+use crate::sandbox::SandboxPolicy;
 
 /// From `fchmodat2` on, calls seem not to exist, and programs fall back on older ones. That closes
 /// the newer ways to set attributes, the x32 numbers, and whatever a later kernel adds.
@@ -65,12 +67,12 @@ const HARMLESS_IOCTLS: &[libc::Ioctl] = &[
 
 /// Applies the filters to the calling thread. Unless Landlock keeps signals inside the sandbox,
 /// none can be sent.
-pub fn forbid_changes(scopes_signals: bool) -> seccompiler::Result<()> {
-    apply_filter(&filter(scopes_signals)?)?;
+pub fn restrict(policy: &SandboxPolicy, scopes_signals: bool) -> seccompiler::Result<()> {
+    apply_filter(&filter(policy, scopes_signals)?)?;
     apply_filter(&only_known_calls())
 }
 
-fn filter(scopes_signals: bool) -> Result<BpfProgram, BackendError> {
+fn filter(policy: &SandboxPolicy, scopes_signals: bool) -> Result<BpfProgram, BackendError> {
     use SeccompCmpOp::{Eq, MaskedEq, Ne};
     let argument =
         |index, op, value| SeccompCondition::new(index, SeccompCmpArgLen::Dword, op, value);
@@ -84,6 +86,18 @@ fn filter(scopes_signals: bool) -> Result<BpfProgram, BackendError> {
     let is_other =
         HARMLESS_IOCTLS.iter().map(|request| argument(1, Ne, u64::from(*request as u32)));
     rules.insert(libc::SYS_ioctl, vec![SeccompRule::new(is_other.collect::<Result<_, _>>()?)?]);
+    if !policy.read_only {
+        // `touch` sets the times of a file that it has opened, and so gives no path.
+        let has_path = SeccompCondition::new(1, SeccompCmpArgLen::Qword, Ne, 0)?;
+        rules.insert(libc::SYS_utimensat, vec![SeccompRule::new(vec![has_path])?]);
+    }
+    if !policy.read_only && policy.sandbox.user_network {
+        let is_local = [libc::AF_INET, libc::AF_INET6].map(|family| argument(0, Ne, family as u64));
+        let is_local = SeccompRule::new(is_local.into_iter().collect::<Result<_, _>>()?)?;
+        rules.insert(libc::SYS_socket, vec![is_local]);
+        rules.remove(&libc::SYS_connect);
+        rules.remove(&libc::SYS_bind);
+    }
     // Runtimes talk to their children over pairs, but a pair for datagrams can send to any socket.
     // The bit of `SOCK_DGRAM` is also in `SOCK_RAW`, which means the same here.
     let datagrams = libc::SOCK_DGRAM as u64;

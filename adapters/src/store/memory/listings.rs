@@ -41,6 +41,11 @@ impl Listings {
         wanted.take(limit).map(|listing| listing.body.clone()).collect()
     }
 
+    pub fn ids_of(&self, user: &str) -> Vec<SessionId> {
+        let ids = self.by_time.get(&ListingIndex::User(user.to_owned()));
+        ids.into_iter().flatten().map(|(_, id)| id.clone()).collect()
+    }
+
     /// The times and ids after `after`, oldest first.
     pub fn oldest_first(
         &self,

@@ -1,4 +1,4 @@
-//! Expiry of sessions, and removal of unused texts, in memory.
+//! Expiry of sessions, erasure of users, and removal of unused texts, in memory.
 
 use std::collections::BTreeSet;
 
@@ -13,10 +13,12 @@ use super::{Memory, SessionData, TenantData};
 #[async_trait]
 impl MaintenanceStore for Memory {
     async fn tenants(&self) -> StoreResult<Vec<TenantId>> {
-        let has_data = |TenantData { sessions, catalog, .. }: &TenantData| {
-            !sessions.is_empty()
-                || catalog.as_ref().is_some_and(|it| it.body != StoredCatalog::PURGED)
-        };
+        let has_data =
+            |TenantData { sessions, catalog, tokens, collections, totals, .. }: &TenantData| {
+                !(sessions.is_empty() && tokens.is_empty() && totals.is_empty())
+                    || collections.values().any(|documents| !documents.is_empty())
+                    || catalog.as_ref().is_some_and(|it| it.body != StoredCatalog::PURGED)
+            };
         let data = self.data()?;
         Ok(data.tenants.iter().filter(|(_, it)| has_data(it)).map(|(id, _)| id.clone()).collect())
     }
@@ -84,5 +86,30 @@ impl MaintenanceStore for Memory {
             }
         }
         Ok(false)
+    }
+
+    async fn erase_user(
+        &self,
+        tenant: &TenantId,
+        user: &str,
+        forks: &[SessionId],
+    ) -> StoreResult<Vec<SessionId>> {
+        let data = &mut *self.data()?;
+        let Some(tenant_data) = data.tenants.get_mut(tenant) else { return Ok(Vec::new()) };
+        let mut ids = tenant_data.listings.ids_of(user);
+        ids.extend(forks.iter().filter(|id| tenant_data.sessions.contains_key(id)).cloned());
+        for id in &ids {
+            tenant_data.delete(id);
+            data.inboxes
+                .remove_session(&SessionKey { tenant: tenant.clone(), session: id.clone() });
+        }
+        if ids.is_empty() {
+            tenant_data.totals.erase_user(user);
+        }
+        Ok(ids)
+    }
+
+    async fn remove_remains(&self) -> StoreResult<bool> {
+        Ok(true)
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use async_trait::async_trait;
-use onbook_actors::ports::{StoreResult, UsageStore};
+use onbook_actors::ports::{Spending, StoreResult, UsageStore};
 use onbook_protocol::{Day, TenantId, UsageQuery, UsageTotal};
 
 use super::Memory;
@@ -21,9 +21,14 @@ impl UsageStore for Memory {
         Ok(tenant.totals.query(&query, limit))
     }
 
-    async fn spent(&self, tenant: &TenantId, days: Range<Day>) -> StoreResult<u64> {
+    async fn spent(
+        &self,
+        tenant: &TenantId,
+        user: Option<&str>,
+        days: Range<Day>,
+    ) -> StoreResult<Spending> {
         let data = self.data()?;
-        let Some(tenant) = data.tenants.get(tenant) else { return Ok(0) };
-        Ok(tenant.totals.spent(days))
+        let Some(tenant) = data.tenants.get(tenant) else { return Ok(Spending::default()) };
+        Ok(tenant.totals.spent(user, days))
     }
 }

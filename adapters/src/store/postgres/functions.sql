@@ -73,6 +73,7 @@ CREATE OR REPLACE FUNCTION commit_group(
     charge_jobs integer[], charge_days integer[], charge_people bytea[], charge_models bytea[],
     charge_inputs bigint[], charge_cached bigint[], charge_outputs bigint[],
     charge_cache_writes bigint[], charge_reasoning bigint[], charge_estimated integer[],
+    charge_costs bigint[],
     pending_jobs integer[], pending_times bigint[], closed_jobs integer[], closed_keys bytea[],
     opened_jobs integer[], opened_keys bytea[], opened_people bytea[], opened_bodies bytea[],
     OUT verdicts bigint[], OUT epochs bigint[]
@@ -205,19 +206,22 @@ BEGIN
         INSERT INTO usage AS u
         SELECT 1, charge_inputs[i], charge_cached[i], charge_outputs[i], charge_days[i],
             tenants[job], ids[job], charge_people[i], charge_models[i],
-            charge_cache_writes[i], charge_reasoning[i], charge_estimated[i]
+            charge_cache_writes[i], charge_reasoning[i], charge_estimated[i], charge_costs[i]
         FROM unnest(charge_jobs) WITH ORDINALITY AS c (job, i) WHERE verdicts[job] > 0
         ON CONFLICT (tenant, session, day, sha256(model), coalesce(sha256(person), ''))
         DO UPDATE SET requests = u.requests + 1, input = u.input + excluded.input,
             cached = u.cached + excluded.cached, output = u.output + excluded.output,
             cache_write = u.cache_write + excluded.cache_write,
             reasoning = u.reasoning + excluded.reasoning,
-            estimated = greatest(u.estimated, excluded.estimated);
+            estimated = greatest(u.estimated, excluded.estimated),
+            cost = coalesce(u.cost + excluded.cost, u.cost, excluded.cost);
         INSERT INTO spending AS s
-        SELECT tenants[job], charge_days[i], me & 15, sum(charge_inputs[i] + charge_outputs[i])
+        SELECT tenants[job], charge_days[i], me & 15, sum(charge_inputs[i] + charge_outputs[i]),
+            coalesce(sum(charge_costs[i]), 0)
         FROM unnest(charge_jobs) WITH ORDINALITY AS c (job, i) WHERE verdicts[job] > 0
         GROUP BY 1, 2 ORDER BY 1, 2
-        ON CONFLICT (tenant, day, share) DO UPDATE SET tokens = s.tokens + excluded.tokens;
+        ON CONFLICT (tenant, day, share)
+        DO UPDATE SET tokens = s.tokens + excluded.tokens, cost = s.cost + excluded.cost;
     END IF;
 
     IF pending_jobs <> '{}' THEN
@@ -381,6 +385,43 @@ BEGIN
         PERFORM forget(its_tenant, unchanged);
     END IF;
     RETURN coalesce(ids, '{}');
+END $$;
+
+-- Deletes some of a user's sessions and of `forks`, and returns their ids. Once there are none, it
+-- takes the user's name off the usage.
+CREATE OR REPLACE FUNCTION erase_user(format integer, its_tenant text, its_person bytea, forks text[])
+RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    slots bigint[];
+    ids text[];
+BEGIN
+    PERFORM check_format(format);
+    PERFORM pg_advisory_xact_lock(lock_of(its_tenant));
+    SELECT array_agg(slot), array_agg(id) INTO slots, ids FROM (
+        SELECT slot, id FROM listings
+        WHERE tenant = its_tenant AND person IS NOT NULL AND sha256(person) = sha256(its_person)
+        UNION ALL SELECT slot, id FROM sessions WHERE tenant = its_tenant AND id = ANY (forks)
+        LIMIT 256) AS page;
+    IF slots IS NOT NULL THEN
+        PERFORM forget(its_tenant, slots);
+        RETURN ids;
+    END IF;
+    WITH named AS (
+        DELETE FROM usage
+        WHERE tenant = its_tenant AND person IS NOT NULL AND sha256(person) = sha256(its_person)
+        RETURNING *)
+    INSERT INTO usage AS u
+    SELECT requests, input, cached, output, day, tenant, session, NULL, model,
+        cache_write, reasoning, estimated, cost
+    FROM named
+    ON CONFLICT (tenant, session, day, sha256(model), coalesce(sha256(person), ''))
+    DO UPDATE SET requests = u.requests + excluded.requests, input = u.input + excluded.input,
+        cached = u.cached + excluded.cached, output = u.output + excluded.output,
+        cache_write = u.cache_write + excluded.cache_write,
+        reasoning = u.reasoning + excluded.reasoning,
+        estimated = greatest(u.estimated, excluded.estimated),
+        cost = coalesce(u.cost + excluded.cost, u.cost, excluded.cost);
+    RETURN '{}';
 END $$;
 
 -- Frees some of the texts and files that only earlier catalogs needed. Returns whether it did.

@@ -11,7 +11,7 @@ use super::{rows::int, schema::VERSION};
 
 pub const COMMIT: &str = "SELECT * FROM commit_group($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,
     $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30,
-    $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45, $46)";
+    $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45, $46, $47)";
 
 pub struct GroupJob {
     pub key: SessionKey,
@@ -146,7 +146,8 @@ pub fn arguments(node: i64, number: i64, jobs: &[GroupJob]) -> Vec<SqlArgument<'
         int(charge.usage.output),
         int(charge.usage.cache_write),
         int(charge.usage.reasoning),
-        i32::from(charge.usage.estimated)
+        i32::from(charge.usage.estimated),
+        charge.usage.cost.map(|cost| int(cost.billionths()))
     ));
     all.extend(columns!(due_times, |&(job, due_ms)| job, due_ms));
     all.extend(columns!(closed, |&(job, key)| job, key.as_bytes()));

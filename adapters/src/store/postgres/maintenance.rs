@@ -1,4 +1,4 @@
-//! Expiry of sessions, and removal of unused texts and bundles, in PostgreSQL.
+//! Expiry of sessions, erasure of users, and removal of unused texts and bundles, in PostgreSQL.
 
 use async_trait::async_trait;
 use onbook_actors::ports::{
@@ -18,7 +18,9 @@ use super::{
 impl MaintenanceStore for Postgres {
     async fn tenants(&self) -> StoreResult<Vec<TenantId>> {
         let sql = "SELECT tenant FROM session_counts WHERE sessions > 0
-                   UNION SELECT tenant FROM catalogs WHERE body <> $1 ORDER BY 1";
+                   UNION SELECT tenant FROM catalogs WHERE body <> $1
+                   UNION SELECT tenant FROM tokens UNION SELECT tenant FROM documents
+                   UNION SELECT tenant FROM spending ORDER BY 1";
         self.scan(sql, &[&StoredCatalog::PURGED.as_bytes()])
             .await?
             .iter()
@@ -86,5 +88,22 @@ impl MaintenanceStore for Postgres {
         ];
         Ok(only_row(self.write("SELECT tidy_some($1, $2, $3, $4, $5, $6, $7)", params).await?)?
             .get(0))
+    }
+
+    async fn erase_user(
+        &self,
+        tenant: &TenantId,
+        user: &str,
+        forks: &[SessionId],
+    ) -> StoreResult<Vec<SessionId>> {
+        let forks = Vec::from_iter(forks.iter().map(SessionId::as_str));
+        let params: &SqlParams = &[&VERSION, &tenant.as_str(), &user.as_bytes(), &forks];
+        let deleted = only_row(self.write("SELECT erase_user($1, $2, $3, $4)", params).await?)?;
+        deleted.get::<_, Vec<&str>>(0).into_iter().map(id).collect()
+    }
+
+    /// Deleted rows stay in the server's files until it reuses their space.
+    async fn remove_remains(&self) -> StoreResult<bool> {
+        Ok(false)
     }
 }

@@ -8,6 +8,7 @@ mod history;
 mod maintenance;
 mod node;
 mod pool;
+mod pooler;
 mod rows;
 mod schema;
 mod sessions;
@@ -52,7 +53,8 @@ const DROP_TIMEOUT: Duration = Duration::from_secs(2);
 ///
 /// Each `Postgres` is a node, with up to ten connections and a thread that drives them. Its
 /// sessions are its own until they are unloaded, the store is closed or dropped, or it has failed
-/// to renew its lease. Connect to the server itself, or through a pooler in session mode.
+/// to renew its lease. Connect to the server itself, or through a pooler in session mode. A
+/// pooler in transaction mode is refused.
 ///
 /// Dropping a store that has not been closed waits up to two seconds for its pending writes.
 pub struct Postgres {
@@ -142,6 +144,7 @@ impl Postgres {
     #[doc(hidden)]
     pub async fn connect_if_present(url: &str) -> Result<Option<Self>> {
         let database = Arc::new(Database::new(PostgresUrl::parse(url)?));
+        schema::check_pooler(&database).await?;
         let sql = "SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
                    WHERE nspname = $1 LIMIT 1";
         let pool = ConnectionPool::new(&database, 1, false);

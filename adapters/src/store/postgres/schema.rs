@@ -7,7 +7,10 @@ use tokio::time::timeout;
 use tokio_postgres::{Client, Transaction};
 use uuid::Uuid;
 
-use super::pool::{Database, STATEMENT_TIMEOUT, explain, timeout_message};
+use super::{
+    pool::{Database, STATEMENT_TIMEOUT, explain, timeout_message},
+    pooler,
+};
 
 pub const VERSION: i32 = 2;
 const OLDEST_SERVER: i32 = 14;
@@ -28,11 +31,9 @@ enum SchemaContents {
 /// share.
 pub async fn prepare(database: &Arc<Database>) -> Result<String> {
     let schema = &database.url.schema;
-    let lease = database.url.lease;
-    let connected = timeout(lease, database.clone().connect(false)).await;
-    let connected = connected.map_err(|_| unavailable(timeout_message(lease)))?;
+    check_pooler(database).await?;
     let (mut client, _task) =
-        connected.map_err(|error| unavailable(database.url.redact(&explain(&error))))?;
+        connect_within_lease(database, database.clone().connect(false)).await?;
     let found = timeout(STATEMENT_TIMEOUT, inspect_or_create(&mut client, schema)).await;
     let found = found.map_err(|_| unavailable(timeout_message(STATEMENT_TIMEOUT)))?;
     match found.map_err(|error| unavailable(explain(&error)))? {
@@ -59,6 +60,23 @@ pub async fn prepare(database: &Arc<Database>) -> Result<String> {
             "the server is PostgreSQL {version}; upgrade it to {OLDEST_SERVER} or newer"
         ))),
     }
+}
+
+pub async fn check_pooler(database: &Database) -> Result<()> {
+    if connect_within_lease(database, pooler::shares_processes(&database.url)).await? {
+        return Err(Error::invalid(format!("cannot open the store: {}", pooler::REFUSAL)));
+    }
+    Ok(())
+}
+
+async fn connect_within_lease<T>(
+    database: &Database,
+    connecting: impl Future<Output = Result<T, tokio_postgres::Error>>,
+) -> Result<T> {
+    let lease = database.url.lease;
+    let connected =
+        timeout(lease, connecting).await.map_err(|_| unavailable(timeout_message(lease)))?;
+    connected.map_err(|error| unavailable(database.url.redact(&explain(&error))))
 }
 
 pub fn unavailable(cause: String) -> Error {

@@ -111,20 +111,23 @@ CREATE TABLE usage (
     cache_write bigint NOT NULL DEFAULT 0,
     reasoning bigint NOT NULL DEFAULT 0,
     -- 1 if any of the requests was estimated.
-    estimated integer NOT NULL DEFAULT 0
+    estimated integer NOT NULL DEFAULT 0,
+    -- In billionths. Null if none of the requests had a price.
+    cost bigint
 );
 CREATE UNIQUE INDEX usage_by_session
     ON usage (tenant, session, day, sha256(model), coalesce(sha256(person), ''));
 CREATE INDEX usage_by_person ON usage (tenant, sha256(person), day) WHERE person IS NOT NULL;
 CREATE INDEX usage_by_day ON usage (tenant, day);
 
--- The input and output in `usage`, for quotas. Nodes add to different shares of a day, so that they
--- seldom wait for each other's commits.
+-- The input, output and cost in `usage`, for quotas. Nodes add to different shares of a day, so that
+-- they seldom wait for each other's commits.
 CREATE TABLE spending (
     tenant text COLLATE "C" NOT NULL,
     day integer NOT NULL,
     share integer NOT NULL,
     tokens bigint NOT NULL,
+    cost bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (tenant, day, share)
 );
 

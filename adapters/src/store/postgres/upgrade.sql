@@ -7,7 +7,9 @@ UPDATE catalogs SET hash = ('x' || encode(substring(sha256(body) FOR 8), 'hex'))
 ALTER TABLE onbook ADD COLUMN origin text;
 ALTER TABLE nodes ADD COLUMN config bytea;
 ALTER TABLE usage ADD COLUMN cache_write bigint NOT NULL DEFAULT 0,
-    ADD COLUMN reasoning bigint NOT NULL DEFAULT 0, ADD COLUMN estimated integer NOT NULL DEFAULT 0;
+    ADD COLUMN reasoning bigint NOT NULL DEFAULT 0, ADD COLUMN estimated integer NOT NULL DEFAULT 0,
+    ADD COLUMN cost bigint;
+ALTER TABLE spending ADD COLUMN cost bigint NOT NULL DEFAULT 0;
 
 -- The last group of each node that was removed in the past day, for `check_history`.
 CREATE TABLE removed_nodes (

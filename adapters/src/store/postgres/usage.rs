@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use async_trait::async_trait;
-use onbook_actors::ports::{StoreResult, UsageStore};
-use onbook_protocol::{Day, SessionId, TenantId, Usage, UsageGroup, UsageQuery, UsageTotal};
+use onbook_actors::ports::{Spending, StoreResult, UsageStore};
+use onbook_protocol::{Cost, Day, SessionId, TenantId, Usage, UsageGroup, UsageQuery, UsageTotal};
 use tokio_postgres::Row;
 
 use super::{
@@ -31,7 +31,7 @@ impl UsageStore for Postgres {
             "SELECT CASE WHEN $7 THEN day END, CASE WHEN $8 THEN person END,
                  CASE WHEN $9 THEN session END, CASE WHEN $10 THEN model END,
                  sum(requests)::bigint, sum(input)::bigint, sum(cached)::bigint, sum(output)::bigint,
-                 sum(cache_write)::bigint, sum(reasoning)::bigint, max(estimated) > 0
+                 sum(cache_write)::bigint, sum(reasoning)::bigint, max(estimated) > 0, sum(cost)::bigint
              FROM usage WHERE tenant = $1 AND {session_filter} AND {user_filter}
                  AND ($4::bytea IS NULL OR model = $4) AND day BETWEEN $5 AND $6
              GROUP BY 1, 2, 3, 4 LIMIT $11"
@@ -56,11 +56,27 @@ impl UsageStore for Postgres {
         self.scan(&sql, params).await?.iter().map(total).collect()
     }
 
-    async fn spent(&self, tenant: &TenantId, days: Range<Day>) -> StoreResult<u64> {
-        let sql = "SELECT coalesce(sum(tokens), 0)::bigint FROM spending
-                   WHERE tenant = $1 AND day >= $2 AND day < $3";
-        let params: &SqlParams = &[&tenant.as_str(), &days.start.number(), &days.end.number()];
-        Ok(count(&only_row(self.query(sql, params).await?)?, 0))
+    async fn spent(
+        &self,
+        tenant: &TenantId,
+        user: Option<&str>,
+        days: Range<Day>,
+    ) -> StoreResult<Spending> {
+        let sql = match user {
+            Some(_) => {
+                "SELECT coalesce(sum(input + output), 0)::bigint, coalesce(sum(cost), 0)::bigint FROM usage
+                 WHERE tenant = $1 AND person IS NOT NULL AND sha256(person) = sha256($2)
+                     AND day >= $3 AND day < $4"
+            }
+            None => {
+                "SELECT coalesce(sum(tokens), 0)::bigint, coalesce(sum(cost), 0)::bigint FROM spending
+                 WHERE tenant = $1 AND $2::bytea IS NULL AND day >= $3 AND day < $4"
+            }
+        };
+        let params: &SqlParams =
+            &[&tenant.as_str(), &user.map(str::as_bytes), &days.start.number(), &days.end.number()];
+        let row = only_row(self.query(sql, params).await?)?;
+        Ok(Spending { tokens: count(&row, 0), cost: Cost::from_billionths(count(&row, 1)) })
     }
 }
 
@@ -71,5 +87,7 @@ fn total(row: &Row) -> StoreResult<UsageTotal> {
         .with_cache_write(count(row, 8))
         .with_reasoning(count(row, 9));
     usage.estimated = row.get(10);
+    usage.cost =
+        row.get::<_, Option<i64>>(11).map(|cost| Cost::from_billionths(cost.cast_unsigned()));
     Ok(UsageTotal::new((day, text(row, 1), session, text(row, 3)), count(row, 4), usage))
 }

@@ -1,4 +1,4 @@
-//! Expiry of sessions, and removal of unused texts, in SQLite.
+//! Expiry of sessions, erasure of users, and removal of unused texts, in SQLite.
 //!
 //! Candidates are found on the thread for long reads. The write that removes one checks only that
 //! it has not changed since, and so holds the lock briefly.
@@ -18,6 +18,7 @@ use super::{
     error::SqliteResult,
     owner_lock::OwnerLock,
     reader::{body, parse},
+    remains,
 };
 
 const TEXTS_PER_WRITE: usize = 256;
@@ -28,7 +29,9 @@ impl MaintenanceStore for Sqlite {
         self.scan(|db| {
             let mut select = db.prepare(
                 "SELECT tenant FROM session_counts WHERE sessions > 0
-                 UNION SELECT tenant FROM catalogs WHERE body <> ? ORDER BY 1",
+                 UNION SELECT tenant FROM catalogs WHERE body <> ?
+                 UNION SELECT tenant FROM tokens UNION SELECT tenant FROM documents
+                 UNION SELECT tenant FROM spending ORDER BY 1",
             )?;
             Ok(select
                 .query_map([StoredCatalog::PURGED], |row| parse(row.get(0)?))?
@@ -131,6 +134,23 @@ impl MaintenanceStore for Sqlite {
             Ok(has_freed)
         })
         .await
+    }
+
+    async fn erase_user(
+        &self,
+        tenant: &TenantId,
+        user: &str,
+        forks: &[SessionId],
+    ) -> StoreResult<Vec<SessionId>> {
+        let tenant = tenant.clone();
+        let user = user.to_owned();
+        let forks = forks.to_vec();
+        self.write(move |transaction| transaction.erase_user(&tenant, &user, &forks)).await
+    }
+
+    async fn remove_remains(&self) -> StoreResult<bool> {
+        let path = self.path.clone();
+        self.scan(move |_| remains::remove(&path)).await
     }
 }
 

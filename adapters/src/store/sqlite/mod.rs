@@ -9,6 +9,7 @@ mod open;
 mod owner_lock;
 mod paths;
 mod reader;
+mod remains;
 mod statements;
 mod texts;
 mod tokens;

@@ -90,18 +90,21 @@ CREATE TABLE usage (
     cache_write INTEGER NOT NULL DEFAULT 0,
     reasoning INTEGER NOT NULL DEFAULT 0,
     -- 1 if any of the requests was estimated.
-    estimated INTEGER NOT NULL DEFAULT 0
+    estimated INTEGER NOT NULL DEFAULT 0,
+    -- In billionths. Null if none of the requests had a price.
+    cost INTEGER
 );
 -- To a unique index, no two nulls are equal.
 CREATE UNIQUE INDEX usage_by_session ON usage (tenant, session, day, model, ifnull(user, 0));
 CREATE INDEX usage_by_user ON usage (tenant, user, day) WHERE user IS NOT NULL;
 CREATE INDEX usage_by_day ON usage (tenant, day);
 
--- The input and output in `usage`, kept so that a quota reads one row for each day.
+-- The input, output and cost in `usage`, kept so that a quota reads one row for each day.
 CREATE TABLE spending (
     tenant TEXT NOT NULL,
     day INTEGER NOT NULL,
     tokens INTEGER NOT NULL,
+    cost INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (tenant, day)
 ) WITHOUT ROWID;
 

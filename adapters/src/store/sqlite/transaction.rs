@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 
 use onbook_actors::ports::{
     Batch, CatalogId, Lease, PendingWork, SessionKey, StoreError, StoredCatalog, StoredListing,
-    UsageCharge,
 };
-use onbook_protocol::{Seq, TenantId, Text, Usage};
+use onbook_protocol::{Seq, SessionId, TenantId, Text};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
-use super::{error::SqliteResult, log_tail::LogTail, owner_lock::OwnerLock, texts::TextRefCounts};
+use super::{
+    error::SqliteResult, log_tail::LogTail, owner_lock::OwnerLock, reader::parse,
+    texts::TextRefCounts, usage,
+};
 
 /// The tables whose rows name their tenant.
 const TENANT_TABLES: [&str; 12] = [
@@ -119,6 +121,31 @@ impl<'a> WriteTransaction<'a> {
         Ok(self.adjust_session_count(&key.tenant, -1)?)
     }
 
+    /// See [`MaintenanceStore::erase_user`](onbook_actors::ports::MaintenanceStore::erase_user).
+    pub fn erase_user(
+        &mut self,
+        tenant: &TenantId,
+        user: &str,
+        forks: &[SessionId],
+    ) -> SqliteResult<Vec<SessionId>> {
+        let sql = "SELECT id FROM listings INDEXED BY listings_by_user WHERE tenant = ? AND user = ? LIMIT 64";
+        let mut select = self.db.prepare(sql)?;
+        let ids = select.query_map((tenant.as_str(), user), |row| parse(row.get(0)?))?;
+        let own: Vec<SessionId> = ids.collect::<Result<_, _>>()?;
+        let mut ids = Vec::new();
+        for id in own.iter().chain(forks) {
+            let disown = "UPDATE sessions SET owner = NULL WHERE tenant = ? AND id = ?";
+            if self.execute(disown, (tenant.as_str(), id.as_str()))? > 0 {
+                self.delete(&SessionKey { tenant: tenant.clone(), session: id.clone() })?;
+                ids.push(id.clone());
+            }
+        }
+        if ids.is_empty() {
+            usage::erase_user(self.db, tenant, user)?;
+        }
+        Ok(ids)
+    }
+
     pub fn purge(&mut self, tenant: &TenantId) -> SqliteResult<()> {
         let previous = self.catalog_id(tenant)?;
         self.delete_records(
@@ -209,7 +236,7 @@ impl<'a> WriteTransaction<'a> {
             )?;
         }
         if let Some(charge) = &batch.charge {
-            self.charge(key, charge)?;
+            usage::charge(self.db, key, charge)?;
         }
         Ok(())
     }
@@ -236,42 +263,6 @@ impl<'a> WriteTransaction<'a> {
                 (slot, tenant, session.session.as_str(), key, &work.user, body),
             )?;
         }
-        Ok(())
-    }
-
-    fn charge(&self, key: &SessionKey, charge: &UsageCharge) -> rusqlite::Result<()> {
-        let UsageCharge { day, user, model, usage } = charge;
-        let Usage { input, cached, cache_write, output, reasoning, estimated, .. } = usage;
-        let tenant = key.tenant.as_str();
-        let session = key.session.as_str();
-        let day = day.number();
-        self.execute(
-            "INSERT INTO usage (tenant, day, user, session, model, requests, input, cached, output,
-                 cache_write, reasoning, estimated)
-             VALUES (?1, ?2, ?3, ?4, ?5, 1, ?6, ?7, ?8, ?9, ?10, ?11)
-             ON CONFLICT DO UPDATE SET requests = requests + 1,
-                 input = input + ?6, cached = cached + ?7, output = output + ?8,
-                 cache_write = cache_write + ?9, reasoning = reasoning + ?10,
-                 estimated = max(estimated, ?11)",
-            (
-                tenant,
-                day,
-                user,
-                session,
-                model,
-                input,
-                cached,
-                output,
-                cache_write,
-                reasoning,
-                estimated,
-            ),
-        )?;
-        self.execute(
-            "INSERT INTO spending (tenant, day, tokens) VALUES (?1, ?2, ?3)
-             ON CONFLICT DO UPDATE SET tokens = tokens + ?3",
-            (tenant, day, input + output),
-        )?;
         Ok(())
     }
 

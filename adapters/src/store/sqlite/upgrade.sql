@@ -17,6 +17,8 @@ DROP TABLE old_catalogs;
 ALTER TABLE usage ADD COLUMN cache_write INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE usage ADD COLUMN reasoning INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE usage ADD COLUMN estimated INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE usage ADD COLUMN cost INTEGER;
+ALTER TABLE spending ADD COLUMN cost INTEGER NOT NULL DEFAULT 0;
 
 -- When a process that resumes turns should wake a session that has no owner. Only a session with
 -- such turns has a row.

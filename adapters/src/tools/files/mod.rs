@@ -21,16 +21,22 @@ use std::sync::Arc;
 
 use onbook_actors::ports::RawTool;
 
-use super::Typed;
+use super::{Tool, Typed};
 use crate::workspace::ProtectedPaths;
 
 /// `read`, `write`, `edit`, `glob` and `grep`.
 pub fn file_tools(protected: Arc<ProtectedPaths>) -> Vec<Arc<dyn RawTool>> {
     vec![
-        Arc::new(Typed::new(read::ReadTool(protected.clone()))),
-        Arc::new(Typed::new(write::WriteTool(protected.clone()))),
-        Arc::new(Typed::new(edit::EditTool(protected.clone()))),
-        Arc::new(Typed::new(glob::GlobTool(protected.clone()))),
-        Arc::new(Typed::new(grep::GrepTool(protected))),
+        file_tool(read::ReadTool(protected.clone())),
+        file_tool(write::WriteTool(protected.clone())),
+        file_tool(edit::EditTool(protected.clone())),
+        file_tool(glob::GlobTool(protected.clone())),
+        file_tool(grep::GrepTool(protected)),
     ]
+}
+
+fn file_tool(tool: impl Tool) -> Arc<dyn RawTool> {
+    let mut tool = Typed::new(tool);
+    tool.info.uses_folder = true;
+    Arc::new(tool)
 }

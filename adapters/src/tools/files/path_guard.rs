@@ -18,7 +18,7 @@ pub struct PathGuard {
     pub cwd: PathBuf,
     /// The working directory, then the further folders.
     roots: Vec<SessionFolder>,
-    /// The tenant's workspace.
+    /// The user's folder, or else the tenant's workspace.
     boundary: PathBoundary,
     private: Vec<PathBuf>,
     /// The tenant's default workspace, if the session works in it.
@@ -52,7 +52,7 @@ impl PathGuard {
         // The boundary is checked on the very paths that are used, so no link can be swapped in
         // between.
         let boundary =
-            PathBoundary::around(caller.workspace()).map_err(|error| error.to_string())?;
+            PathBoundary::around(caller.boundary()).map_err(|error| error.to_string())?;
         let root = |named: &Path| {
             let real = boundary.check(named).ok().filter(|real| real.is_dir())?;
             Some(SessionFolder { real, named: named.to_owned() })
@@ -68,7 +68,8 @@ impl PathGuard {
         let workspace = protected.workspace(caller.tenant()).and_then(|path| resolve(&path));
         let workspace = workspace.filter(|top| roots.iter().any(|root| root.real.starts_with(top)));
         let private = real(&protected.private());
-        let readable_assets = real(&protected.readable_assets(caller.tenant()));
+        let readable_assets =
+            real(&protected.readable_assets(caller.tenant(), caller.user_folder().is_some()));
         Ok(Self { cwd, roots, boundary, private, workspace, readable_assets })
     }
 

@@ -106,8 +106,10 @@ impl RunningCommand {
         let temp = temp.prefix("onbook-").tempdir()?;
 
         let mut command = shell(script, false);
+        let cwd =
+            policy.cwd.as_ref().ok_or_else(|| io::Error::other("the session has no folder"))?;
         command
-            .current_dir(&policy.cwd)
+            .current_dir(cwd)
             .envs([("TERM", "dumb"), ("GIT_TERMINAL_PROMPT", "0")])
             .envs(policy.sandbox.variables())
             .envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, temp.path())));
@@ -117,7 +119,9 @@ impl RunningCommand {
                 let (process, rules) = kernel.spawn(command, policy, temp.path())?;
                 (process, Some(rules))
             }
-            None if policy.read_only => return Err(io::Error::other("there is no sandbox here")),
+            None if policy.read_only || policy.is_untrusted => {
+                return Err(io::Error::other("there is no sandbox here"));
+            }
             None => (Process::spawn(command)?, None),
         };
         Ok(Self { rules, process, pipe, temp: ScratchFolder(Some(temp)) })

@@ -29,6 +29,7 @@ const MAX_COMMAND_BYTES: usize = (128 << 10) - 1;
 pub fn shell_tool(protected: Arc<ProtectedPaths>, sandbox: Sandbox) -> Arc<dyn RawTool> {
     let kernel = KernelSandbox::probe();
     let mut tool = Typed::new(ShellTool { protected, sandbox: sandbox.into(), kernel });
+    tool.info.uses_folder = true;
     tool.info.runs_commands = true;
     tool.info.confinable = kernel.is_some();
     Arc::new(tool)
@@ -77,7 +78,8 @@ impl Tool for ShellTool {
         }
         let limit = args.timeout_ms.map_or(DEFAULT_TIMEOUT_MS, |ms| ms.get().min(MAX_TIMEOUT_MS));
         let policy = SandboxPolicy::of(context.caller(), &self.protected, &self.sandbox);
-        let policy = SandboxPolicy { read_only: context.is_read_only(), ..policy };
+        let is_untrusted = policy.user_folder.is_some();
+        let policy = SandboxPolicy { read_only: context.is_read_only(), is_untrusted, ..policy };
         let command =
             RunningCommand::start(args.command, policy, self.kernel).await.map_err(|error| {
                 format!(

@@ -12,6 +12,7 @@ mod store;
 mod tenant;
 mod token;
 mod usage;
+mod user;
 
 use std::path::PathBuf;
 
@@ -49,7 +50,10 @@ pub enum Command {
     /// Manage the tokens of network clients
     #[command(subcommand)]
     Token(token::TokenCommand),
-    /// Add up model requests and their tokens
+    /// Manage a tenant's users
+    #[command(subcommand)]
+    User(user::UserCommand),
+    /// Add up model requests, their tokens and their cost
     Usage(usage::UsageArgs),
     /// Check the configuration, store, plugins, sandbox and model, and say what to do
     Doctor(doctor::DoctorArgs),
@@ -101,12 +105,11 @@ async fn execute(
         }
         Command::Store(command) => store::run(global, command, output).await,
         Command::Tenant(command) => tenant::run(launcher, &command, output).await,
-        Command::Token(command) => {
-            token::run(&launcher.open_tenant_as_stored().await?.tokens(), command, output).await
+        Command::Token(command) => token::run(launcher, command, output).await,
+        Command::User(command) => {
+            user::run(&launcher.open_tenant_as_stored().await?, command, output).await
         }
-        Command::Usage(args) => {
-            usage::run(&launcher.open_tenant_as_stored().await?, args, output).await
-        }
+        Command::Usage(args) => usage::run(launcher, args, output).await,
         Command::Doctor(args) => Box::pin(doctor::run(global, &args, output)).await,
         Command::Backup(args) => backup::back_up(global, &args, output),
         Command::Restore { backup } => backup::restore(global, &backup, output),

@@ -1,6 +1,6 @@
 //! `onbook serve`: the network server.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, time::Duration};
 
 use futures_util::future::OptionFuture;
 use onbook::{Error, ErrorCode, Runtime, UserRole};
@@ -11,6 +11,7 @@ use crate::{
     global::GlobalOptions,
     output::Output,
     setup::{self, StartedRuntime},
+    signals::{ReloadSignal, StopSignals},
 };
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
@@ -34,8 +35,12 @@ pub struct ServeArgs {
 pub async fn run(global: &GlobalOptions, args: &ServeArgs, output: Output) -> CliResult {
     raise_file_limit();
     let signals = StopSignals::new()?;
+    let reloads = ReloadSignal::new()?;
     let started = setup::start_server_runtime(global).await?;
-    let result = serve(&started, signals, global, args, output).await;
+    let result = tokio::select! {
+        result = serve(&started, signals, global, args, output) => result,
+        never = reload_on_signal(&started, reloads, global, output) => match never {},
+    };
     if result.is_err() {
         // Hands back any turns that it has resumed. To them, a plain exit would count as a crash.
         let _ = started.runtime.shutdown().await;
@@ -64,10 +69,14 @@ async fn serve(
     })?;
 
     let address = listener.local_addr()?;
-    let token = create_first_token(runtime, global, address).await.unwrap_or_else(|error| {
-        tracing::warn!("tenant {} cannot be used, and has no token yet: {error}", global.tenant);
-        None
-    });
+    let token =
+        create_first_token(runtime, global, address, output).await.unwrap_or_else(|error| {
+            tracing::warn!(
+                "tenant {} cannot be used, and has no token yet: {error}",
+                global.tenant
+            );
+            None
+        });
     let link = token.map(|token| format!("sign in at http://{address}/#token={token}\n"));
     output.raw(&format!("listening on http://{address}\n{}", link.unwrap_or_default()))?;
     if let Some(metrics) = &metrics {
@@ -93,17 +102,42 @@ async fn serve(
     Ok(stopped?)
 }
 
-/// Creates an admin token if the store has never had a token, but only on loopback: the output of a
-/// server that others can reach tends to end up in shared logs.
+async fn reload_on_signal(
+    started: &StartedRuntime,
+    mut signal: ReloadSignal,
+    global: &GlobalOptions,
+    output: Output,
+) -> Infallible {
+    loop {
+        signal.next().await;
+        match started.reload(global).await {
+            Ok(need_restart) => {
+                if !need_restart.is_empty() {
+                    tracing::warn!(
+                        "these changed keys need a restart: {}",
+                        need_restart.join(", ")
+                    );
+                }
+                // The terminal or the pipe may have gone, and that must not stop the server.
+                let _ = output.raw("reloaded the configuration\n");
+            }
+            Err(error) => tracing::error!("the configuration cannot be reloaded: {error}"),
+        }
+    }
+}
+
+/// Creates an admin token if the store has never had a token, but only for a terminal and on loopback.
+/// Any other output tends to end up in shared logs.
 async fn create_first_token(
     runtime: &Runtime,
     global: &GlobalOptions,
     address: SocketAddr,
+    output: Output,
 ) -> onbook::Result<Option<String>> {
     if onbook::internal::has_tokens(runtime).await? {
         return Ok(None);
     }
-    if !address.ip().to_canonical().is_loopback() {
+    if !output.to_terminal || !address.ip().to_canonical().is_loopback() {
         tracing::warn!("clients need a token; make one with `onbook token create --role admin`");
         return Ok(None);
     }
@@ -142,36 +176,5 @@ fn raise_file_limit() {
                 break;
             }
         }
-    }
-}
-
-/// Receives SIGTERM and Ctrl-C. On Unix, none is missed from the moment that this is created.
-struct StopSignals(#[cfg(unix)] [tokio::signal::unix::Signal; 2]);
-
-#[cfg(unix)]
-impl StopSignals {
-    fn new() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
-    }
-
-    async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
-}
-
-#[cfg(not(unix))]
-impl StopSignals {
-    fn new() -> io::Result<Self> {
-        Ok(Self())
-    }
-
-    async fn next(&mut self) {
-        let _ = tokio::signal::ctrl_c().await;
     }
 }

@@ -4,12 +4,14 @@ use onbook::{TenantId, internal};
 
 use crate::{
     error::CliResult,
-    output::Output,
-    setup::{ConfigResolver, Launcher, ModelSetup, SettingsStore, StartedRuntime, StoredSettings},
+    output::{Output, table},
+    setup::{Launcher, SettingsStore, StartedRuntime, StoredSettings},
 };
 
 #[derive(clap::Subcommand)]
 pub enum TenantCommand {
+    /// List the tenants in the configuration and the store
+    List,
     /// Store settings for every process on the store; they beat the file's `tenants` table
     Set {
         id: TenantId,
@@ -45,12 +47,25 @@ pub async fn run(
     command: &TenantCommand,
     output: Output,
 ) -> CliResult {
-    let StartedRuntime { runtime, config, .. } = &launcher.start_runtime().await?;
+    let started = launcher.start_runtime().await?;
+    let StartedRuntime { runtime, config, resolver, .. } = &started;
     let store = SettingsStore(runtime.clone());
     let (id, stored) = match command {
+        TenantCommand::List => return list(&started, output).await,
         TenantCommand::Delete { id, .. } => {
             let had_no_settings = store.read(id).await.is_ok_and(|stored| stored.0.is_empty());
+            let settings = store.read(id).await.and_then(|stored| stored.effective(id, config));
             runtime.delete_tenant(id).await?;
+            let workspace = settings
+                .ok()
+                .and_then(|settings| settings.workspace)
+                .map(|it| config.folder.join(it));
+            if let Some(workspace) = workspace.filter(|workspace| workspace.exists()) {
+                output.note(format!(
+                    "Its workspace {} is kept, with its users' files.",
+                    workspace.display()
+                ));
+            }
             // Otherwise a running server would apply the old settings to the next tenant with this
             // id.
             if !had_no_settings {
@@ -78,14 +93,30 @@ pub async fn run(
         }
     };
     stored.check_variable_names()?;
-    let resolver = ConfigResolver::new(launcher.global, config, ModelSetup::Load);
-    let effective = resolver.effective_settings(id, &stored)?;
+    stored.effective(id, config)?;
     store.write(id, &stored).await?;
     // Only a note, since the servers may have variables and providers that this shell lacks.
-    if let Err(error) = resolver.build(id, effective, runtime.tenant(id)) {
-        output.note(format!("Stored, but on this machine the tenant could not run: {error}"));
+    if let Err(error) = resolver.check(runtime, id, &stored, config) {
+        output.note(format!(
+            "Stored, but on this machine the tenant could not run: {error}. On a server with the same fault, \
+             its turns fail from now on."
+        ));
     }
     show(id, &stored, output)
+}
+
+async fn list(started: &StartedRuntime, output: Output) -> CliResult {
+    let ids = started.known_tenants().await?;
+    let is_configured = |id: &TenantId| started.config.tenants.contains_key(id);
+    let listed = Vec::from_iter(
+        ids.iter().map(|id| serde_json::json!({ "id": id, "configured": is_configured(id) })),
+    );
+    output.result(&serde_json::json!({ "tenants": listed }), || {
+        let row = |id: &TenantId| {
+            [id.to_string(), if is_configured(id) { "yes" } else { "no" }.to_owned()]
+        };
+        table(["ID", "IN THE CONFIGURATION"], ids.iter().map(row).collect())
+    })
 }
 
 fn show(id: &TenantId, stored: &StoredSettings, output: Output) -> CliResult {

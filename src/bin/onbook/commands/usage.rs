@@ -1,11 +1,13 @@
 //! `onbook usage`.
 
-use onbook::{Day, SessionId, Tenant, UsageGroup, UsageQuery, UsageTotal};
+use onbook::{Day, SessionId, TenantId, UsageGroup, UsageQuery, UsageTotal, internal};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
     error::CliResult,
     output::{Output, table},
+    setup::Launcher,
 };
 
 #[derive(clap::Args)]
@@ -28,19 +30,37 @@ pub struct UsageArgs {
     /// What to keep totals apart by
     #[arg(long, value_name = "GROUPS", value_delimiter = ',', default_value = "day,user,model")]
     by: Vec<GroupArg>,
+    /// Count every tenant in the store, each apart
+    #[arg(long)]
+    all_tenants: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Serialize)]
+struct TenantTotal {
+    tenant: TenantId,
+    #[serde(flatten)]
+    total: UsageTotal,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum GroupArg {
     Day,
     User,
     Session,
     Model,
-    /// Alone, this gives one total
+    /// Every tenant, unless --tenant names one
     Tenant,
 }
 
-pub async fn run(tenant: &Tenant, args: UsageArgs, output: Output) -> CliResult {
+pub async fn run(launcher: &mut Launcher<'_>, args: UsageArgs, output: Output) -> CliResult {
+    let runtime = launcher.start_runtime().await?.runtime;
+    let global = launcher.global;
+    let tenants =
+        if args.all_tenants || (args.by.contains(&GroupArg::Tenant) && !global.is_tenant_named) {
+            runtime.stored_tenants().await?
+        } else {
+            vec![global.tenant.clone()]
+        };
     let mut query = UsageQuery::by(args.by.iter().filter_map(|group| match group {
         GroupArg::Day => Some(UsageGroup::Day),
         GroupArg::User => Some(UsageGroup::User),
@@ -53,8 +73,13 @@ pub async fn run(tenant: &Tenant, args: UsageArgs, output: Output) -> CliResult 
     query.model = args.of_model;
     query.from = args.from;
     query.to = args.to;
-    let totals = tenant.usage(query).await?;
+    let mut totals = Vec::new();
+    for tenant in tenants {
+        let found = internal::usage(&runtime, &tenant, query.clone()).await?;
+        totals.extend(found.into_iter().map(|total| TenantTotal { tenant: tenant.clone(), total }));
+    }
     let heading = [
+        "TENANT",
         "DAY",
         "USER",
         "SESSION",
@@ -66,6 +91,7 @@ pub async fn run(tenant: &Tenant, args: UsageArgs, output: Output) -> CliResult 
         "OUTPUT",
         "REASONING",
         "ESTIMATED",
+        "COST",
     ];
     output.result(&json!({ "totals": totals }), || match &totals[..] {
         [] => vec!["There are no model requests to count.".to_owned()],
@@ -73,12 +99,13 @@ pub async fn run(tenant: &Tenant, args: UsageArgs, output: Output) -> CliResult 
     })
 }
 
-fn row(total: &UsageTotal) -> [String; 11] {
+fn row(TenantTotal { tenant, total }: &TenantTotal) -> [String; 13] {
     fn cell(group: Option<impl ToString>) -> String {
         group.map_or_else(|| "-".to_owned(), |group| group.to_string())
     }
 
     [
+        tenant.to_string(),
         cell(total.day),
         cell(total.user.as_ref()),
         cell(total.session_id.as_ref()),
@@ -90,5 +117,6 @@ fn row(total: &UsageTotal) -> [String; 11] {
         total.output.to_string(),
         total.reasoning.to_string(),
         if total.estimated { "yes" } else { "no" }.to_owned(),
+        cell(total.cost),
     ]
 }

@@ -3,9 +3,10 @@
 mod mcp;
 mod models;
 mod server;
+mod tenant;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{ErrorKind, Read},
     num::{NonZeroU64, NonZeroUsize},
@@ -13,16 +14,25 @@ use std::{
 };
 
 use onbook::{
-    Effect, Error, Limits, ModeId, OnStale, Period, PluginUpdates, ProfileUpdates, Result, Sandbox,
-    TenantId, ToolRule, internal::decode_text,
+    Effect, Error, Limits, ModeId, OnStale, ProfileUpdates, Result, Sandbox, TenantId, ToolRule,
+    internal::{BuiltinToolName, decode_text},
 };
 use serde::Deserialize;
 
-pub use self::models::{ModelConfig, ProviderApi, ProviderConfig, check_one_key_source};
 use self::{mcp::McpServerConfig, server::ServerConfig};
+pub use self::{
+    models::{ModelConfig, ProviderApi, ProviderConfig, check_one_key_source, provider_of},
+    tenant::{TenantConfig, UserQuota},
+};
 
 pub const FILE_NAME: &str = "onbook.toml";
 pub const MAX_BYTES: usize = 16 << 20;
+/// The keys that a running server can follow.
+#[rustfmt::skip]
+const RELOADED_KEYS: &[&str] = &[
+    "base_url", "builtin_tools", "instructions", "instructions_file", "mcp_servers", "model", "models",
+    "modes", "providers", "tenant_defaults", "tenants", "tool_rules",
+];
 
 /// The contents of `onbook.toml`.
 #[derive(Default, Deserialize)]
@@ -37,6 +47,9 @@ pub struct Config {
     pub profile_updates: ProfileUpdates,
     pub instructions: Option<String>,
     pub instructions_file: Option<PathBuf>,
+    pub builtin_tools: Option<Vec<BuiltinToolName>>,
+    /// By a tool's name, in which `*` stands for any characters.
+    pub tool_rules: BTreeMap<String, ToolRule>,
     pub idle_unload_ms: Option<u64>,
     pub resume_within_ms: Option<u64>,
     pub io_timeout_ms: Option<NonZeroU64>,
@@ -55,6 +68,7 @@ pub struct Config {
     pub providers: BTreeMap<String, ProviderConfig>,
     /// By `PROVIDER/NAME`.
     pub models: BTreeMap<String, ModelConfig>,
+    pub tenant_defaults: TenantConfig,
     pub tenants: BTreeMap<TenantId, TenantConfig>,
     /// The MCP servers of the `default` tenant.
     pub mcp_servers: BTreeMap<String, McpServerConfig>,
@@ -62,37 +76,12 @@ pub struct Config {
     /// The file's folder, where its relative paths start.
     #[serde(skip)]
     pub folder: PathBuf,
-}
-
-/// A `[tenants.ID]` table.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct TenantConfig {
-    pub model: Option<String>,
-    pub other_models: Vec<String>,
-    pub api_key_env: Option<String>,
-    pub api_key_file: Option<PathBuf>,
-    pub workspace: Option<PathBuf>,
-    pub plugin_updates: Option<PluginUpdates>,
-    pub max_concurrent_turns: Option<usize>,
-    pub max_connections: Option<usize>,
-    pub max_sessions: Option<usize>,
-    pub token_quota: Option<TokenQuota>,
-    pub allow_commands: Option<bool>,
-    pub allowed_hosts: Option<Vec<String>>,
-    pub plugin_env: Vec<String>,
-    /// By a tool's name, in which `*` stands for any characters.
-    pub tool_rules: BTreeMap<String, ToolRule>,
-    pub mcp_servers: BTreeMap<String, McpServerConfig>,
-}
-
-/// A tenant's `token_quota`.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TokenQuota {
-    /// Input and output together.
-    pub tokens: u64,
-    pub period: Period,
+    /// The values that are read only at a start, by their dotted keys.
+    #[serde(skip)]
+    pub start_values: BTreeMap<String, toml::Value>,
+    /// Whether the file exists and sets anything.
+    #[serde(skip)]
+    pub has_keys: bool,
 }
 
 /// A `[modes.ID]` table.
@@ -133,15 +122,40 @@ impl Config {
     fn parse(text: &str) -> Result<Self, String> {
         let document =
             toml::Deserializer::parse(text).map_err(|error| redacted_error(&error, text))?;
-        serde_path_to_error::deserialize(document).map_err(|error| {
+        let config = serde_path_to_error::deserialize(document).map_err(|error| {
             format!("{} (at {})", redacted_error(error.inner(), text), error.path())
-        })
+        })?;
+        let values: toml::Table =
+            toml::from_str(text).map_err(|error| redacted_error(&error, text))?;
+        Ok(Self { has_keys: !values.is_empty(), start_values: start_values(values), ..config })
+    }
+
+    /// The keys that differ from those of `running`, and that only a restart applies.
+    pub fn keys_that_need_restart(&self, running: &Self) -> Vec<String> {
+        let keys = BTreeSet::from_iter(self.start_values.keys().chain(running.start_values.keys()));
+        let differs = |key: &&String| self.start_values.get(*key) != running.start_values.get(*key);
+        keys.into_iter().filter(differs).cloned().collect()
+    }
+
+    /// A tenant's settings: its `own` over the defaults.
+    pub fn with_tenant_defaults(&self, id: &TenantId, own: TenantConfig) -> TenantConfig {
+        let mut defaults = self.tenant_defaults.clone();
+        // No two tenants share a folder.
+        defaults.workspace = defaults.workspace.map(|folder| folder.join(id.as_str()));
+        // A key is sent only to the provider that it was given for.
+        let default_provider = defaults.model.as_deref().or(self.model.as_deref()).map(provider_of);
+        if own.model.as_deref().is_some_and(|own| Some(provider_of(own)) != default_provider) {
+            defaults.api_key_env = None;
+            defaults.api_key_file = None;
+        }
+        own.over(defaults)
     }
 
     /// The files that this one names, and that tools and plugins must not read.
     pub fn private_files(&self) -> impl Iterator<Item = PathBuf> {
         let of_providers = self.providers.values().map(|provider| &provider.api_key_file);
-        let of_tenants = self.tenants.values().map(|tenant| &tenant.api_key_file);
+        let of_tenants =
+            self.tenants.values().chain([&self.tenant_defaults]).map(|tenant| &tenant.api_key_file);
         let files = of_providers.chain(of_tenants).chain([&self.instructions_file]).flatten();
         // An empty name would make the whole folder private.
         files.filter(|file| file.file_name().is_some()).map(|file| self.folder.join(file))
@@ -169,6 +183,21 @@ impl Config {
     }
 }
 
+fn start_values(file: toml::Table) -> BTreeMap<String, toml::Value> {
+    let mut values = BTreeMap::new();
+    for (key, value) in file.into_iter().filter(|(key, _)| !RELOADED_KEYS.contains(&key.as_str())) {
+        match value {
+            toml::Value::Table(table) => {
+                values.extend(
+                    table.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)),
+                );
+            }
+            value => drop(values.insert(key, value)),
+        }
+    }
+    values
+}
+
 /// The parser's message with its line number. The line itself and any string value in the message
 /// are left out, because they may hold a secret.
 fn redacted_error(error: &toml::de::Error, text: &str) -> String {
@@ -193,9 +222,71 @@ mod tests {
             ("workers = 'SECRET'", "line 1: invalid type: string, expected "),
             ("\n\nmodel = 'SECRET", "line 3: "),
             ("providers.a.headers.X = ['SECRET']", "line 1: give each header's value as a string"),
+            (
+                "\n[models.echo]\nprice = { input = -1, output = 2 }",
+                "line 3: -1 is not an amount of money",
+            ),
+            ("[models.echo]\nprice = { input = 1 }", "line 2: missing field `output`"),
+            (
+                "[tenants.a.tool_rules]\nshell = 'deny'\nread = 'maybe'",
+                "line 3: unknown variant `maybe`",
+            ),
+            ("\nbuiltin_tools = ['bash']", "line 2: \"bash\" is not a built-in tool"),
+            (
+                "[tenant_defaults]\nuser_quota = { period = 'day' }",
+                "line 2: give `tokens` or `cost`",
+            ),
         ] {
             let message = Config::parse(text).err().unwrap();
             assert!(message.starts_with(start) && !message.contains("SECRET"), "{message}");
         }
+    }
+
+    #[test]
+    fn only_changed_keys_that_a_reload_cannot_apply_need_a_restart() {
+        let running = Config::parse(
+            "workers = 2\nmodel = 'a/b'\n[limits]\nturn_steps = 5\n[server]\nlisten = '1'",
+        )
+        .unwrap();
+        let edited = Config::parse(
+            "model = 'a/c'\nio_timeout_ms = 9\n[limits]\nturn_steps = 5\n[server]\nlisten = '2'",
+        )
+        .unwrap();
+        assert_eq!(
+            edited.keys_that_need_restart(&running),
+            ["io_timeout_ms", "server.listen", "workers"]
+        );
+    }
+
+    #[test]
+    fn a_tenant_gets_the_defaults_but_no_shared_folder_and_no_key_of_another_provider() {
+        let config = Config::parse(
+            "[tenant_defaults]
+             model = 'a/large'
+             api_key_env = 'A_KEY'
+             workspace = '/srv'
+             max_sessions = 5
+             tool_rules = { shell = 'deny', refund = 'ask' }
+             [tenants.same]
+             model = 'a/small'
+             max_sessions = 9
+             tool_rules = { refund = 'admin' }
+             [tenants.other]
+             model = 'b/large'",
+        )
+        .unwrap();
+        let settings = |id: &str| {
+            let id = id.parse().unwrap();
+            config.with_tenant_defaults(&id, config.tenants[&id].clone())
+        };
+        let same = settings("same");
+        assert_eq!((same.api_key_env.as_deref(), same.max_sessions), (Some("A_KEY"), Some(9)));
+        assert_eq!(same.workspace, Some("/srv/same".into()));
+        assert_eq!(
+            Vec::from_iter(same.tool_rules.into_values()),
+            [ToolRule::Admin, ToolRule::Deny]
+        );
+        let other = settings("other");
+        assert_eq!((other.api_key_env, other.max_sessions), (None, Some(5)));
     }
 }

@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use onbook::{Effort, Error, ModelSettings, Result, Thinking};
+use onbook::{Effort, Error, ModelSettings, Price, Result, Thinking};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
@@ -53,6 +53,7 @@ pub struct ModelConfig {
     pub max_output_tokens: Option<NonZeroU64>,
     pub max_steps: Option<NonZeroUsize>,
     pub fallback: Vec<String>,
+    pub price: Option<Price>,
 }
 
 impl ModelConfig {
@@ -64,6 +65,11 @@ impl ModelConfig {
         settings.max_steps = self.max_steps.map(NonZeroUsize::get);
         settings
     }
+}
+
+/// The provider of the model `PROVIDER/NAME`.
+pub fn provider_of(model: &str) -> &str {
+    model.split_once('/').map_or(model, |(provider, _)| provider)
 }
 
 /// Fails if `table` names both a variable and a file for its key.

@@ -46,7 +46,7 @@ impl<'a> Launcher<'a> {
     }
 
     async fn open(&mut self, models: ModelSetup, edits: FileEdits) -> Result<OpenedTenant> {
-        let StartedRuntime { runtime, home, config } =
+        let StartedRuntime { runtime, home, config, .. } =
             start_runtime(self.global, models, edits).await?;
         let tenant = self.runtime.insert(runtime).tenant(&self.global.tenant).open().await?;
         Ok(OpenedTenant { tenant, home, limits: config.limits.clone() })

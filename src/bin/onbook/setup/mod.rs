@@ -10,13 +10,14 @@ mod providers;
 mod resolver;
 mod runtime;
 mod stored_settings;
+mod tenants;
 #[cfg(feature = "otel")]
 mod traces;
 
 pub use self::{
     launcher::{Launcher, OpenedTenant},
     paths::{StoreLocation, disk, home, limits, load_config, sqlite_only, store_location},
-    resolver::{ConfigResolver, ModelSetup},
+    resolver::ModelSetup,
     runtime::{FileEdits, StartedRuntime, apply_config, start_runtime, start_server_runtime},
     stored_settings::{SettingsStore, StoredSettings},
 };

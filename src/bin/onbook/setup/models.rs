@@ -7,7 +7,7 @@ use onbook::{ConfiguredModel, Echo, Error, Result, TenantBuilder, TenantId, mode
 use super::{api_keys, providers::Provider};
 use crate::{
     builder_ext::BuilderExt,
-    config::{Config, TenantConfig, check_one_key_source},
+    config::{Config, TenantConfig, check_one_key_source, provider_of},
     global::GlobalOptions,
 };
 
@@ -25,6 +25,8 @@ pub fn check_tables(config: &Config) -> Result<()> {
     for (id, tenant) in &config.tenants {
         check_one_key_source(&format!("tenants.{id}"), &tenant.api_key_env, &tenant.api_key_file)?;
     }
+    let defaults = &config.tenant_defaults;
+    check_one_key_source("tenant_defaults", &defaults.api_key_env, &defaults.api_key_file)?;
     let check_name = |name: &str| match name {
         ECHO => Ok(()),
         _ => Provider::of_model(name, config).map(drop),
@@ -75,10 +77,37 @@ impl<'a> ModelFactory<'a> {
 
     /// Adds the tenant's default model, and the others that its sessions can choose.
     pub fn add_to(&self, mut builder: TenantBuilder) -> Result<TenantBuilder> {
-        for name in self.tenant.other_models.iter().filter(|name| *name != self.main) {
+        for name in self.tenant.other_models.iter().flatten().filter(|name| *name != self.main) {
             builder = builder.other_model(self.with_fallbacks(name)?);
         }
         Ok(builder.model(self.with_fallbacks(self.main)?))
+    }
+
+    /// Fails if every request to one of the tenant's models would be refused: by its vendor for lack of a
+    /// key, or by a cost quota for lack of a price.
+    pub fn check_usable(&self) -> Result<()> {
+        let chosen =
+            self.tenant.other_models.iter().flatten().map(String::as_str).chain([self.main]);
+        let with_fallbacks = |name| self.fallbacks(name).iter().map(String::as_str).chain([name]);
+        for name in chosen.flat_map(with_fallbacks) {
+            if self.tenant.has_cost_quota()
+                && self.config.models.get(name).is_none_or(|table| table.price.is_none())
+            {
+                return Err(Error::invalid(format!(
+                    "it has a cost quota, but {} has no price",
+                    table_of(name)
+                )));
+            }
+            if name == ECHO {
+                continue;
+            }
+            let provider = Provider::of_model(name, self.config)?;
+            let has_key = self.api_key(&provider)?.is_some() || !provider.table.headers.is_empty();
+            if self.base_url(&provider)?.is_none() && !has_key {
+                return Err(Error::invalid(format!("it has no API key for {name}")));
+            }
+        }
+        Ok(())
     }
 
     /// The names of the models that take over from this one.
@@ -109,7 +138,9 @@ impl<'a> ModelFactory<'a> {
             .check_settings(&model.options().settings)
             .map_err(|problem| Error::invalid(problem).context(table_of(name)))?;
         let window = table.context_window.map(NonZeroU64::get);
-        Ok(model.set_if_some(window, ConfiguredModel::context_window))
+        Ok(model
+            .set_if_some(window, ConfiguredModel::context_window)
+            .set_if_some(table.price, ConfiguredModel::price))
     }
 
     /// A base URL applies only to the provider of the model that it was given with, so that no
@@ -149,10 +180,6 @@ impl<'a> ModelFactory<'a> {
         let usual_variable = provider.usual_key_variable().filter(|_| id.is_default());
         Ok(key.or_else(|| api_keys::from_variable(usual_variable?)))
     }
-}
-
-fn provider_of(model: &str) -> &str {
-    model.split_once('/').map_or(model, |(provider, _)| provider)
 }
 
 fn table_of(model: &str) -> String {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 use onbook::{
     Error, Limits, Result,
-    internal::{Disk, SqliteFile},
+    internal::{Disk, SqliteFile, folders},
 };
 
 use crate::{
@@ -86,7 +86,7 @@ pub fn store_location(
     let (url, folder) = match (&global.store, &config.store) {
         (Some(url), _) => (url, Path::new("")),
         (None, Some(url)) => (url, config.folder.as_path()),
-        (None, None) => return Ok(StoreLocation::Sqlite(home.join("onbook.db"))),
+        (None, None) => return Ok(StoreLocation::Sqlite(folders::store(home))),
     };
     match url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:")) {
         None if url == "memory" => Ok(StoreLocation::Memory),

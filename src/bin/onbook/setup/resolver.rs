@@ -1,24 +1,25 @@
-//! Resolves each tenant's settings from the store and the configuration file.
+//! Resolves each tenant's settings from the store and the configuration file, and follows changes to both.
 
 use std::{
     collections::BTreeMap,
+    path::Path,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use futures_util::{StreamExt, stream};
 use onbook::{
-    Error, ErrorCode, Resolver, Result, Runtime, TenantBuilder, TenantId, async_trait, internal,
+    Error, ErrorCode, Resolver, Result, Runtime, RuntimeBuilder, TenantBuilder, TenantId,
+    async_trait, internal,
 };
 use parking_lot::Mutex;
 
 use super::{
-    mcp,
     models::ModelFactory,
     stored_settings::{SettingsStore, StoredSettings},
+    tenants,
 };
 use crate::{
-    builder_ext::BuilderExt,
     config::{Config, TenantConfig},
     global::GlobalOptions,
 };
@@ -26,7 +27,7 @@ use crate::{
 /// How often a process that runs sessions checks whether any stored settings have changed.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How many tenants are updated concurrently, so that one with a slow session delays no other.
-const CONCURRENT_UPDATES: usize = 16;
+const CONCURRENT_UPDATES: usize = 64;
 
 /// Whether tenants get their models and MCP servers.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,15 +38,23 @@ pub enum ModelSetup {
     Skip,
 }
 
-/// The program's [`Resolver`], which also applies later changes to stored settings.
+/// The program's [`Resolver`].
 #[derive(Clone)]
 pub struct ConfigResolver {
     global: GlobalOptions,
-    config: Arc<Config>,
+    config: Arc<Mutex<Arc<Config>>>,
     models: ModelSetup,
     store: Arc<OnceLock<SettingsStore>>,
-    /// The stored settings last applied to each tenant, or `None` while they are being read.
-    applied: Arc<Mutex<BTreeMap<TenantId, Option<StoredSettings>>>>,
+    tenants: Arc<Mutex<BTreeMap<TenantId, ResolvedTenant>>>,
+}
+
+/// A tenant that is open, or is being opened.
+#[derive(Clone, Default)]
+struct ResolvedTenant {
+    /// The stored settings that it has, or `None` while they are being read.
+    applied: Option<StoredSettings>,
+    /// Whether they cannot be followed, so that its turns must fail.
+    is_unusable: bool,
 }
 
 #[async_trait]
@@ -54,14 +63,38 @@ impl Resolver for ConfigResolver {
         // The search for turns to resume can get here first. With this code, it tries again.
         let not_open = || Error::new(ErrorCode::StoreUnavailable, "the store is not open yet");
         let store = self.store.get().ok_or_else(not_open)?;
-        self.applied.lock().insert(id.clone(), None);
+        // This comes first, so that an update either finds the tenant or has happened already.
+        self.update_entry(id, |entry| entry.applied = None);
         let stored = store.read(id).await?;
-        let settings = self.effective_settings(id, &stored)?;
+        let config = self.config();
         if let Some(file) = stored.key_file() {
-            internal::protect_key_file(&store.0, &self.config.folder.join(file))?;
+            internal::protect_key_file(&store.0, &config.folder.join(file))?;
         }
-        let builder = self.build(id, settings, tenant)?;
-        self.applied.lock().insert(id.clone(), Some(stored));
+        let settings = stored.effective(id, &config);
+        let is_unusable = self.tenants.lock().get(id).is_some_and(|entry| entry.is_unusable);
+        let builder = if is_unusable && let Err(error) = self.check(&store.0, id, &stored, &config)
+        {
+            let builder = match settings {
+                Ok(settings) => tenants::add_rules(tenant, &config, &settings),
+                // What cannot be read may have been a restriction.
+                Err(_) => tenants::add_rules(
+                    tenant,
+                    &config,
+                    &StoredSettings::default().effective(id, &config)?,
+                )
+                .allow_commands(false)
+                .allowed_hosts(Vec::<String>::new()),
+            };
+            builder.model(tenants::unusable_model(error)?)
+        } else if self.models == ModelSetup::Load {
+            let settings = settings?;
+            create_default_workspace(&config, id, settings.workspace.as_deref());
+            let builder = tenants::add_rules(tenant, &config, &settings);
+            tenants::add_services(builder, id, &self.global, &config, &settings)?
+        } else {
+            tenants::add_rules(tenant, &config, &settings?)
+        };
+        self.update_entry(id, |entry| entry.applied = Some(stored));
         Ok(builder)
     }
 }
@@ -70,10 +103,10 @@ impl ConfigResolver {
     pub fn new(global: &GlobalOptions, config: &Arc<Config>, models: ModelSetup) -> Self {
         Self {
             global: global.clone(),
-            config: config.clone(),
+            config: Arc::new(Mutex::new(config.clone())),
             models,
             store: Arc::default(),
-            applied: Arc::default(),
+            tenants: Arc::default(),
         }
     }
 
@@ -89,6 +122,81 @@ impl ConfigResolver {
         }
     }
 
+    /// Fails if a tenant with these settings could not run here.
+    pub fn check(
+        &self,
+        runtime: &Runtime,
+        id: &TenantId,
+        stored: &StoredSettings,
+        config: &Config,
+    ) -> Result<()> {
+        let settings = self.check_opens(runtime, id, stored, config)?;
+        ModelFactory::new(id, &self.global, config, &settings).check_usable()
+    }
+
+    /// Returns the tenant's effective settings, unless it could not even be opened with them.
+    fn check_opens(
+        &self,
+        runtime: &Runtime,
+        id: &TenantId,
+        stored: &StoredSettings,
+        config: &Config,
+    ) -> Result<TenantConfig> {
+        let settings = stored.effective(id, config)?;
+        drop(tenants::add_services(runtime.tenant(id), id, &self.global, config, &settings)?);
+        Ok(settings)
+    }
+
+    /// Fails if `config`, with the key files as they are now, would break a tenant that can run.
+    pub async fn check_config(&self, runtime: &Runtime, config: &Config) -> Result<()> {
+        let store = SettingsStore(runtime.clone());
+        let current = self.config();
+        if current.has_keys && !config.has_keys {
+            return Err(Error::invalid(
+                "the file is missing or empty; to run with no settings, restart",
+            ));
+        }
+        let mut tenants = self.open_tenants(runtime);
+        for id in config.tenants.keys().chain([&self.global.tenant]) {
+            tenants.entry(id.clone()).or_default();
+        }
+        for (id, ResolvedTenant { applied, is_unusable }) in tenants {
+            let is_running = applied.is_some() && !is_unusable;
+            let stored = match applied {
+                Some(stored) => stored,
+                None => match store.read(&id).await {
+                    Err(error) if error.code() == ErrorCode::Damaged => continue,
+                    stored => stored?,
+                },
+            };
+            let Err(error) = self.check(runtime, &id, &stored, config) else { continue };
+            // A key file that has gone bad fails with the current configuration too.
+            let has_lost_key =
+                is_running && self.check_opens(runtime, &id, &stored, config).is_err();
+            if has_lost_key || self.check(runtime, &id, &stored, &current).is_ok() {
+                return Err(error.context(format_args!("tenant {id}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Resolves every open tenant again with `config` and the runtime-wide `rules`, and waits until their sessions follow.
+    pub async fn set_config(
+        &self,
+        runtime: &Runtime,
+        config: Arc<Config>,
+        rules: RuntimeBuilder,
+    ) -> Result<()> {
+        *self.config.lock() = config;
+        internal::replace_rules(runtime, rules)?;
+        let ids = self.open_tenants(runtime).into_keys();
+        run_all(ids.map(|id| self.resolve_again(id, runtime)).collect()).await.into_iter().collect()
+    }
+
+    fn config(&self) -> Arc<Config> {
+        self.config.lock().clone()
+    }
+
     async fn poll_for_changes(self, runtime: Runtime, store: SettingsStore) {
         let mut applied_version = None;
         loop {
@@ -98,9 +206,15 @@ impl ConfigResolver {
                 continue;
             }
             let protected = self.protect_key_files(&runtime).await;
-            let is_unavailable =
-                protected.is_err_and(|error| error.code() == ErrorCode::StoreUnavailable);
-            if self.update_tenants(&runtime, &store).await && !is_unavailable {
+            let ids = self.open_tenants(&runtime).into_keys();
+            let updated =
+                run_all(ids.map(|id| self.follow_stored_settings(id, &store)).collect()).await;
+            // After an outage, the next poll tries again.
+            if !updated
+                .iter()
+                .chain([&protected])
+                .any(|result| result.as_ref().is_err_and(is_outage))
+            {
                 applied_version = version;
             }
         }
@@ -113,97 +227,55 @@ impl ConfigResolver {
             tracing::error!(%error, "the list of tenants' key files cannot be read");
         }
         for file in files? {
-            internal::protect_key_file(runtime, &self.config.folder.join(file))?;
+            internal::protect_key_file(runtime, &self.config().folder.join(file))?;
         }
         Ok(())
     }
 
-    /// Resolves again each open tenant whose stored settings have changed. Returns `false` if the
-    /// store was unavailable, so that the next poll tries again.
-    async fn update_tenants(&self, runtime: &Runtime, store: &SettingsStore) -> bool {
-        let tenants: Vec<_> = {
-            let mut applied = self.applied.lock();
-            applied.retain(|id, _| internal::is_tenant_open(runtime, id));
-            applied.keys().cloned().collect()
-        };
-        let updates = tenants.iter().map(|id| self.update_tenant(id, runtime, store));
-        let outcomes: Vec<_> = stream::iter(updates.collect::<Vec<_>>())
-            .buffer_unordered(CONCURRENT_UPDATES)
-            .collect()
-            .await;
-        !outcomes
-            .into_iter()
-            .filter_map(Result::err)
-            .any(|error| error.code() == ErrorCode::StoreUnavailable)
+    fn open_tenants(&self, runtime: &Runtime) -> BTreeMap<TenantId, ResolvedTenant> {
+        let mut tenants = self.tenants.lock();
+        tenants.retain(|id, _| internal::is_tenant_open(runtime, id));
+        tenants.clone()
     }
 
-    async fn update_tenant(
-        &self,
-        id: &TenantId,
-        runtime: &Runtime,
-        store: &SettingsStore,
-    ) -> Result<()> {
-        let stored = store.read(id).await?;
-        if self.applied.lock().get(id).and_then(Option::as_ref) == Some(&stored) {
+    fn update_entry(&self, id: &TenantId, update: impl FnOnce(&mut ResolvedTenant)) {
+        update(self.tenants.lock().entry(id.clone()).or_default());
+    }
+
+    async fn follow_stored_settings(&self, id: TenantId, store: &SettingsStore) -> Result<()> {
+        let stored = store.read(&id).await?;
+        if self.tenants.lock().get(&id).and_then(|entry| entry.applied.as_ref()) == Some(&stored) {
             return Ok(());
         }
-        let Err(error) = runtime.tenant(id).reset().open().await else { return Ok(()) };
-        tracing::error!(tenant = %id, %error, "its stored settings cannot all be followed");
-        // Apply the restrictions anyway, so that an API key that this node lacks does not leave the
-        // tenant with more access than it should have.
-        let settings = self.effective_settings(id, &stored).unwrap_or_default();
-        let tenant = add_tool_rules(runtime.tenant(id), &settings)
-            .allow_commands(settings.allow_commands.unwrap_or(false));
-        tenant.allowed_hosts(settings.allowed_hosts.unwrap_or_default()).open().await?;
-        Err(error)
+        self.resolve_again(id, &store.0).await
     }
 
-    /// A tenant's effective settings: the stored ones over the file's.
-    pub fn effective_settings(
-        &self,
-        id: &TenantId,
-        stored: &StoredSettings,
-    ) -> Result<TenantConfig> {
-        stored.merge_over(self.config.tenants.get(id).cloned().unwrap_or_default())
-    }
-
-    /// Applies a tenant's effective settings to its builder.
-    pub fn build(
-        &self,
-        id: &TenantId,
-        settings: TenantConfig,
-        tenant: TenantBuilder,
-    ) -> Result<TenantBuilder> {
-        let Self { global, config, .. } = self;
-        let workspace = settings.workspace.as_ref().map(|folder| config.folder.join(folder));
-        let mut builder = add_tool_rules(tenant, &settings)
-            .set_if_some(workspace, TenantBuilder::workspace)
-            .set_if_some(settings.allow_commands, TenantBuilder::allow_commands)
-            .set_if_some(settings.allowed_hosts.clone(), TenantBuilder::allowed_hosts)
-            .set_if_some(settings.max_connections, TenantBuilder::max_connections)
-            .set_if_some(settings.plugin_updates, TenantBuilder::plugin_updates)
-            .set_if_some(settings.max_concurrent_turns, TenantBuilder::max_concurrent_turns)
-            .set_if_some(settings.max_sessions, TenantBuilder::max_sessions)
-            .set_if_some(settings.token_quota, |builder, quota| {
-                builder.token_quota(quota.tokens, quota.period)
-            });
-        for name in &settings.plugin_env {
-            // An unset variable is skipped here, and reported by any plugin that needs it.
-            builder = builder.set_if_some(std::env::var(name).ok(), |builder, value| {
-                builder.plugin_env(name, value)
-            });
+    async fn resolve_again(&self, id: TenantId, runtime: &Runtime) -> Result<()> {
+        self.update_entry(&id, |entry| entry.is_unusable = false);
+        match runtime.tenant(&id).reset().open().await {
+            Err(error) if !is_outage(&error) => {
+                tracing::error!(tenant = %id, %error, "its settings cannot be followed, so its turns fail");
+                self.update_entry(&id, |entry| entry.is_unusable = true);
+                runtime.tenant(&id).reset().open().await.map(drop)
+            }
+            opened => opened.map(drop),
         }
-        if self.models == ModelSetup::Load {
-            builder = ModelFactory::new(id, global, config, &settings).add_to(builder)?;
-            builder = mcp::add_servers(builder, id, config, &settings)?;
-        }
-        Ok(builder)
     }
 }
 
-fn add_tool_rules(mut tenant: TenantBuilder, settings: &TenantConfig) -> TenantBuilder {
-    for (pattern, rule) in &settings.tool_rules {
-        tenant = tenant.tool_rule(pattern, *rule);
+async fn run_all(updates: Vec<impl Future<Output = Result<()>>>) -> Vec<Result<()>> {
+    stream::iter(updates).buffer_unordered(CONCURRENT_UPDATES).collect().await
+}
+
+fn is_outage(error: &Error) -> bool {
+    error.code() == ErrorCode::StoreUnavailable
+}
+
+/// Creates a tenant's folder in the `workspace` of `[tenant_defaults]`, if that is the one that it uses.
+fn create_default_workspace(config: &Config, id: &TenantId, workspace: Option<&Path>) {
+    let default = config.tenant_defaults.workspace.as_ref().map(|all| all.join(id.as_str()));
+    if let Some(folder) = default.filter(|folder| Some(folder.as_path()) == workspace) {
+        // If this fails, the first session that needs the folder says so.
+        let _ = std::fs::create_dir_all(config.folder.join(folder));
     }
-    tenant
 }

@@ -1,8 +1,8 @@
 //! Builds and starts the runtime.
 
-use std::{num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
 
-use onbook::{Memory, Mode, Result, Runtime, RuntimeBuilder, Sqlite};
+use onbook::{Error, Memory, Mode, Result, Runtime, RuntimeBuilder, Sqlite, TenantId, internal};
 
 use super::{
     models::check_tables,
@@ -16,6 +16,38 @@ pub struct StartedRuntime {
     pub runtime: Runtime,
     pub home: PathBuf,
     pub config: Arc<Config>,
+    pub resolver: ConfigResolver,
+}
+
+impl StartedRuntime {
+    /// `default`, and every tenant in the configuration or the store.
+    pub async fn known_tenants(&self) -> Result<BTreeSet<TenantId>> {
+        let configured = self.config.tenants.keys().cloned().chain([TenantId::default()]);
+        Ok(configured.chain(self.runtime.stored_tenants().await?).collect())
+    }
+
+    /// Reads the configuration and the key files again, and waits until every live session follows them.
+    /// If any of them is bad, nothing changes. Returns the changed keys that need a restart.
+    pub async fn reload(&self, global: &GlobalOptions) -> Result<Vec<String>> {
+        let Self { runtime, home, resolver, .. } = self;
+        let config = Config::load(global.config.as_deref(), home).map_err(unchanged)?;
+        let rules = apply_config(Runtime::builder(), &config).map_err(unchanged)?;
+        drop(config.server.build(runtime.clone()).map_err(unchanged)?);
+        resolver.check_config(runtime, &config).await.map_err(unchanged)?;
+
+        for file in config.private_files() {
+            internal::protect_key_file(runtime, &file)?;
+        }
+        let need_restart = config.keys_that_need_restart(&self.config);
+        let updated = resolver.set_config(runtime, config.into(), rules).await;
+        updated
+            .map_err(|error| error.context("some tenants may not follow it, so reload again"))?;
+        Ok(need_restart)
+    }
+}
+
+fn unchanged(error: Error) -> Error {
+    error.context("nothing has changed")
 }
 
 /// What opening a tenant does with edits to its files.
@@ -59,8 +91,8 @@ async fn start(
     let builder = apply_config(builder, &config)?;
     let builder = open_store(builder, store_location(global, &config, &home)?).await?;
     let runtime = builder.start().await?;
-    resolver.attach(&runtime).await;
-    Ok(StartedRuntime { runtime, home, config })
+    resolver.clone().attach(&runtime).await;
+    Ok(StartedRuntime { runtime, home, config, resolver })
 }
 
 /// Applies the configuration's runtime-wide settings and modes.
@@ -74,6 +106,7 @@ pub fn apply_config(builder: RuntimeBuilder, config: &Config) -> Result<RuntimeB
         .profile_updates(config.profile_updates)
         .limits(config.limits.clone())
         .sandbox(config.sandbox.clone().written_in(&config.folder))
+        .set_if_some(config.builtin_tools.clone(), RuntimeBuilder::builtin_tools)
         .set_if_some(config.workers, RuntimeBuilder::workers)
         .set_if_some(ms(config.convergence_timeout_ms), RuntimeBuilder::convergence_timeout)
         .set_if_some(ms(config.idle_unload_ms), RuntimeBuilder::idle_unload)
@@ -88,6 +121,9 @@ pub fn apply_config(builder: RuntimeBuilder, config: &Config) -> Result<RuntimeB
         .set_if_some(config.model_retries, RuntimeBuilder::model_retries)
         .set_if_some(config.context_window.map(NonZeroU64::get), RuntimeBuilder::context_window)
         .set_if_some(config.compaction_tail, RuntimeBuilder::compaction_tail);
+    for (pattern, rule) in &config.tool_rules {
+        builder = builder.tool_rule(pattern, *rule);
+    }
     for (id, mode) in &config.modes {
         let name = mode.name.as_deref().unwrap_or(id.as_str());
         let defined = Mode::new(id.as_str(), name)?.on_enter(&mode.enter).on_leave(&mode.leave);

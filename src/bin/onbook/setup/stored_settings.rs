@@ -9,7 +9,7 @@ use onbook::{
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::config::{TenantConfig, check_one_key_source};
+use crate::config::{Config, TenantConfig, check_one_key_source};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -101,40 +101,13 @@ impl StoredSettings {
         Some((table?, last))
     }
 
-    /// Merges these settings over the file's. Each stored key, tool rule and MCP server replaces
-    /// the file's. So does either way of naming the API key.
-    pub fn merge_over(&self, file: TenantConfig) -> Result<TenantConfig> {
-        let mut stored = TenantConfig::deserialize(&self.0)
+    /// A tenant's effective settings: these, over its table in the file, over the file's defaults.
+    pub fn effective(&self, id: &TenantId, config: &Config) -> Result<TenantConfig> {
+        let stored = TenantConfig::deserialize(&self.0)
             .map_err(|error| Error::invalid(format!("stored settings: {error}")))?;
         check_one_key_source("stored settings", &stored.api_key_env, &stored.api_key_file)?;
-        let lacks = |key| !self.0.contains_key(key);
-        if lacks("other_models") {
-            stored.other_models = file.other_models;
-        }
-        if lacks("plugin_env") {
-            stored.plugin_env = file.plugin_env;
-        }
-        if lacks("api_key_env") && lacks("api_key_file") {
-            stored.api_key_env = file.api_key_env;
-            stored.api_key_file = file.api_key_file;
-        }
-        Ok(TenantConfig {
-            model: stored.model.or(file.model),
-            other_models: stored.other_models,
-            api_key_env: stored.api_key_env,
-            api_key_file: stored.api_key_file,
-            workspace: stored.workspace.or(file.workspace),
-            plugin_updates: stored.plugin_updates.or(file.plugin_updates),
-            max_concurrent_turns: stored.max_concurrent_turns.or(file.max_concurrent_turns),
-            max_connections: stored.max_connections.or(file.max_connections),
-            max_sessions: stored.max_sessions.or(file.max_sessions),
-            token_quota: stored.token_quota.or(file.token_quota),
-            allow_commands: stored.allow_commands.or(file.allow_commands),
-            allowed_hosts: stored.allowed_hosts.or(file.allowed_hosts),
-            plugin_env: stored.plugin_env,
-            tool_rules: file.tool_rules.into_iter().chain(stored.tool_rules).collect(),
-            mcp_servers: file.mcp_servers.into_iter().chain(stored.mcp_servers).collect(),
-        })
+        let table = config.tenants.get(id).cloned().unwrap_or_default();
+        Ok(config.with_tenant_defaults(id, stored.over(table)))
     }
 
     /// Checks that each key that names environment variables holds only valid names. Anything else

@@ -1,4 +1,4 @@
-//! OpenTelemetry traces of turns and model requests, by OTLP over HTTP.
+//! OpenTelemetry traces of turns, model requests and tool calls, by OTLP over HTTP.
 
 use onbook::{Error, Result};
 use opentelemetry::trace::TracerProvider;
@@ -9,7 +9,7 @@ use tracing_subscriber::{Layer, filter::filter_fn, registry::LookupSpan};
 
 const ENDPOINTS: [&str; 2] = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
 /// The only spans that are exported. Other spans, and events, may hold what users wrote.
-const SPANS: [&str; 2] = ["turn", "request"];
+const SPANS: [&str; 3] = ["turn", "request", "call"];
 
 /// Exports spans in batches. Dropping it sends those that are still queued.
 pub struct TraceExporter(SdkTracerProvider);

@@ -43,6 +43,7 @@ async fn an_upgraded_store_has_the_schema_of_a_new_one_and_the_same_rows() {
                 "groups",
                 "catalogs",
                 "usage",
+                "spending",
                 "due_times",
                 "inbox",
                 "removed_nodes",
@@ -53,7 +54,8 @@ async fn an_upgraded_store_has_the_schema_of_a_new_one_and_the_same_rows() {
             let kept = "(SELECT secret FROM onbook),
                         ARRAY(SELECT (tenant, generation, body) FROM catalogs ORDER BY tenant),
                         ARRAY(SELECT (tenant, session, day, person, model, requests, input, cached,
-                                      output) FROM usage ORDER BY 1)";
+                                      output) FROM usage ORDER BY 1),
+                        ARRAY(SELECT (tenant, day, share, tokens) FROM spending ORDER BY 1)";
             (dump(database, &options), database.value(kept).await)
         };
         let before = rows().await;

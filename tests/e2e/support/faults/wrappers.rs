@@ -13,8 +13,8 @@ use onbook::{
 use onbook_actors::ports::{
     Batch, CatalogId, CatalogReferences, DocumentStore, DueQuery, ExpiryCandidate, Files,
     InputQuery, InputRow, Lease, ListQuery, LogRange, MaintenanceStore, PluginSource, SessionKey,
-    SkillLocation, StagedPlugin, Store, StoreError, StoreResult, StoredCatalog, StoredLog,
-    StoredToken, TenantAccess, TokenCounts, TokenStore, TurnStore, UsageStore,
+    SkillLocation, Spending, StagedPlugin, Store, StoreError, StoreResult, StoredCatalog,
+    StoredLog, StoredToken, TenantAccess, TokenCounts, TokenStore, TurnStore, UsageStore,
 };
 use onbook_protocol::{Blob, FileChange, Hash, Library, Plugin, PluginCommand, Skill, Text};
 
@@ -153,8 +153,13 @@ impl<S: Store> UsageStore for Faulty<S> {
         self.run(call(Op::Usage), self.inner.usage(tenant, query, limit)).await
     }
 
-    async fn spent(&self, tenant: &TenantId, days: Range<Day>) -> StoreResult<u64> {
-        self.run(call(Op::Usage), self.inner.spent(tenant, days)).await
+    async fn spent(
+        &self,
+        tenant: &TenantId,
+        user: Option<&str>,
+        days: Range<Day>,
+    ) -> StoreResult<Spending> {
+        self.run(call(Op::Usage), self.inner.spent(tenant, user, days)).await
     }
 }
 
@@ -231,6 +236,19 @@ impl<S: Store> MaintenanceStore for Faulty<S> {
 
     async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool> {
         self.run(call(Op::Delete), self.inner.free_unused(tenant, needed)).await
+    }
+
+    async fn erase_user(
+        &self,
+        tenant: &TenantId,
+        user: &str,
+        forks: &[SessionId],
+    ) -> StoreResult<Vec<SessionId>> {
+        self.run(call(Op::Delete), self.inner.erase_user(tenant, user, forks)).await
+    }
+
+    async fn remove_remains(&self) -> StoreResult<bool> {
+        self.inner.remove_remains().await
     }
 }
 
@@ -323,6 +341,14 @@ impl<F: Files> Files for Faulty<F> {
 
     async fn read_tenant(&self, tenant: &TenantId) -> Result<Option<Library>> {
         self.run(call(Op::ReadTenant), self.inner.read_tenant(tenant)).await
+    }
+
+    async fn make_folder(&self, workspace: &Path, folder: &Path) -> Result<()> {
+        self.inner.make_folder(workspace, folder).await
+    }
+
+    async fn erase_folder(&self, workspace: &Path, folder: &Path) -> Result<()> {
+        self.inner.erase_folder(workspace, folder).await
     }
 
     async fn check_cwd(&self, cwd: &Path, workspace: Option<&Path>) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Stores on the scratch PostgreSQL server in `ONBOOK_TEST_POSTGRES_URL`, which has the form
 //! `postgres://USER@127.0.0.1:PORT/DATABASE`. Its binaries are in `ONBOOK_TEST_POSTGRES_BIN`.
 
+mod pooler;
 mod proxy;
 mod server;
 
@@ -10,7 +11,7 @@ use onbook::{Postgres, RuntimeBuilder};
 use parking_lot::Mutex;
 use tokio_postgres::{Client, NoTls};
 
-pub use self::{proxy::Proxy, server::Server};
+pub use self::{pooler::Pooler, proxy::Proxy, server::Server};
 use super::{env::TestEnv, mock::Mock, scratch::ScratchDir};
 
 /// A schema that no other test uses.
@@ -52,6 +53,12 @@ impl Database {
     pub fn proxied(&self) -> (Self, Proxy) {
         let proxy = Proxy::to(self.port);
         (Self { port: proxy.port, ..self.with("sslmode=disable") }, proxy)
+    }
+
+    /// Returns the same database behind a new PgBouncer with this `pool_mode`, and the pooler.
+    pub async fn pooled(&self, mode: &str) -> (Self, Pooler) {
+        let pooler = Pooler::start(self.port, mode).await;
+        (Self { port: pooler.port, ..self.with("sslmode=disable") }, pooler)
     }
 
     /// The URL to pass to `--store`.

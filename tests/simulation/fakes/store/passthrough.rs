@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use onbook::{Day, SessionId, TenantId, UsageQuery, UsageTotal, async_trait};
 use onbook_actors::ports::{
-    CatalogReferences, DocumentStore, ExpiryCandidate, MaintenanceStore, StoreResult, StoredToken,
-    TokenCounts, TokenStore, UsageStore,
+    CatalogReferences, DocumentStore, ExpiryCandidate, MaintenanceStore, Spending, StoreResult,
+    StoredToken, TokenCounts, TokenStore, UsageStore,
 };
 use onbook_protocol::Hash;
 
@@ -23,8 +23,13 @@ impl UsageStore for FakePorts {
         connection(self)?.usage(tenant, query, limit).await
     }
 
-    async fn spent(&self, tenant: &TenantId, days: Range<Day>) -> StoreResult<u64> {
-        connection(self)?.spent(tenant, days).await
+    async fn spent(
+        &self,
+        tenant: &TenantId,
+        user: Option<&str>,
+        days: Range<Day>,
+    ) -> StoreResult<Spending> {
+        connection(self)?.spent(tenant, user, days).await
     }
 }
 
@@ -100,5 +105,18 @@ impl MaintenanceStore for FakePorts {
 
     async fn free_unused(&self, tenant: &TenantId, needed: CatalogReferences) -> StoreResult<bool> {
         connection(self)?.free_unused(tenant, needed).await
+    }
+
+    async fn erase_user(
+        &self,
+        tenant: &TenantId,
+        user: &str,
+        forks: &[SessionId],
+    ) -> StoreResult<Vec<SessionId>> {
+        connection(self)?.erase_user(tenant, user, forks).await
+    }
+
+    async fn remove_remains(&self) -> StoreResult<bool> {
+        connection(self)?.remove_remains().await
     }
 }

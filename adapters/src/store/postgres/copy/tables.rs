@@ -55,15 +55,15 @@ pub static TABLES: [TableMapping; 14] = [
         columns: &[
             ("requests", INT), ("input", INT), ("cached", INT), ("output", INT), ("day", DAY),
             TENANT, ("session", Type::TEXT), ("person", BYTES), ("model", BYTES),
-            ("cache_write", INT), ("reasoning", INT), ("estimated", Type::INT4),
+            ("cache_write", INT), ("reasoning", INT), ("estimated", Type::INT4), ("cost", INT),
         ],
         select: "requests, input, cached, output, day, tenant, session, user, model,
-                 cache_write, reasoning, estimated",
+                 cache_write, reasoning, estimated, cost",
     },
     TableMapping {
         name: "spending",
-        columns: &[TENANT, ("day", DAY), ("share", Type::INT4), ("tokens", INT)],
-        select: "tenant, day, 0, tokens",
+        columns: &[TENANT, ("day", DAY), ("share", Type::INT4), ("tokens", INT), ("cost", INT)],
+        select: "tenant, day, 0, tokens, cost",
     },
     TableMapping {
         name: "tokens",

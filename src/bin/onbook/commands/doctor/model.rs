@@ -38,8 +38,10 @@ pub async fn check(
     findings: &mut Findings,
 ) {
     for id in ids {
-        let advice =
-            format!("Provide the key, or correct the configuration or `onbook tenant show {id}`.");
+        let advice = format!(
+            "Provide the key, or correct the configuration or `onbook tenant show {id}`. Run this with the \
+             server's environment."
+        );
         match (
             build_models(context, store_runtime, scratch, id).await,
             *id == context.global.tenant,
@@ -54,13 +56,8 @@ pub async fn check(
             }
             (Ok(models), true) => check_answers(context, scratch, models, findings).await,
             (Ok(_), false) => {}
-            (Err(error), true) => {
+            (Err(error), _) => {
                 findings.fail(Check::Model, with_subject(format!("tenant {id}"), error), advice)
-            }
-            // Only a warning, since the servers may have environment variables that this shell
-            // lacks.
-            (Err(error), false) => {
-                findings.warn(Check::Model, format!("tenant {id}: {error}"), advice)
             }
         }
     }
@@ -77,10 +74,11 @@ async fn build_models(
         Some(runtime) => SettingsStore(runtime.clone()).read(id).await?,
         None => StoredSettings::default(),
     };
-    let settings = settings.merge_over(config.tenants.get(id).cloned().unwrap_or_default())?;
+    let settings = settings.effective(id, config)?;
     drop(mcp::add_servers(scratch.tenant(id), id, config, &settings)?);
     let factory = ModelFactory::new(id, global, config, &settings);
     drop(factory.add_to(scratch.tenant(id))?);
+    factory.check_usable()?;
     let fallbacks = factory.fallbacks(factory.main).iter().map(|name| factory.alone(name));
     Ok(TenantModels {
         main: factory.alone(factory.main)?,

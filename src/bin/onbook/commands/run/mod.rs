@@ -190,7 +190,11 @@ async fn create(tenant: &Tenant, args: &RunArgs) -> CliResult<Session> {
 async fn resume(tenant: &Tenant, id: &str, args: &RunArgs) -> CliResult<Session> {
     let session = tenant.sessions().open(id).await?;
     let cwd = session.summary().await?.cwd;
-    if args.cwd.as_ref().is_some_and(|asked| asked.canonicalize().ok() != cwd.canonicalize().ok()) {
+    let Some(asked) = &args.cwd else { return Ok(session) };
+    if !cwd.is_dir() {
+        // This refuses a session that was made without a folder.
+        session.move_to(std::path::absolute(asked)?).await?;
+    } else if asked.canonicalize().ok() != cwd.canonicalize().ok() {
         let message = format!("the session works in {}; leave --cwd out", cwd.display());
         return Err(CliError::Usage(message));
     }

@@ -6,14 +6,12 @@ use onbook::{Error, Expired, Runtime};
 use serde_json::json;
 
 use crate::{
+    durations::parse_age,
     error::CliResult,
     global::GlobalOptions,
     output::Output,
     setup::{self, Launcher, StartedRuntime, StoreLocation},
 };
-
-/// The units of an age, in hours. There is no `m`, which could mean minutes or months.
-const UNITS: [(char, u64); 3] = [('h', 1), ('d', 24), ('w', 7 * 24)];
 
 #[derive(clap::Args)]
 pub struct ExpireArgs {
@@ -29,7 +27,7 @@ pub struct ExpireArgs {
 }
 
 pub async fn run(launcher: &mut Launcher<'_>, args: &ExpireArgs, output: Output) -> CliResult {
-    let StartedRuntime { runtime, home, config } = launcher.start_runtime().await?;
+    let StartedRuntime { runtime, home, config, .. } = launcher.start_runtime().await?;
     let global = launcher.global;
     let is_sqlite =
         matches!(setup::store_location(global, &config, &home), Ok(StoreLocation::Sqlite(_)));
@@ -90,11 +88,4 @@ async fn expire(
         [format!("{verb} {sessions} session{plural}.")].into_iter().chain(kept)
     })?;
     failure.map_or(Ok(()), |error| Err(error.into()))
-}
-
-fn parse_age(text: &str) -> std::result::Result<Duration, &'static str> {
-    let seconds = UNITS.iter().find_map(|(unit, hours)| {
-        text.strip_suffix(*unit)?.parse::<u64>().ok()?.checked_mul(hours * 60 * 60)
-    });
-    seconds.map(Duration::from_secs).ok_or("write whole hours, days or weeks, like 12h, 90d or 4w")
 }

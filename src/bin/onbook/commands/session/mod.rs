@@ -162,7 +162,10 @@ async fn show(session: &onbook::Session, output: Output) -> CliResult {
         let heading = [
             format!("Session  {}", summary.id),
             format!("Title    {}", summary.title.as_deref().unwrap_or_default()),
-            format!("Folder   {}", summary.cwd.display()),
+            match summary.cwd.as_os_str().is_empty() {
+                true => "Folder   none".to_owned(),
+                false => format!("Folder   {}", summary.cwd.display()),
+            },
             format!("Mode     {}", summary.mode),
             format!("Tokens   {}", token_counts(usage)),
         ];
