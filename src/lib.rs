@@ -34,6 +34,8 @@
 #![warn(missing_docs)]
 
 #[cfg(feature = "server")]
+mod access;
+#[cfg(feature = "server")]
 #[doc(hidden)] // Public only for the `onbook` program and the tests.
 pub mod acp;
 mod api;

@@ -99,11 +99,15 @@ impl EventSender {
     /// Delivers `update`, or drops it if the listener is too far behind. The listener is warned once
     /// for each gap, which lasts until it has caught up.
     pub(crate) fn send(&mut self, mut update: Update) {
+        if update.event == Event::Waiting && !self.may_reconnect {
+            return;
+        }
         let UnreadBytes { bytes, limit } = &*self.listener.0;
         let unread = bytes.load(Relaxed);
         // A turn waits for the answer to an input, so that is sent during a gap too.
         let must_send =
-            matches!(update.event, Event::Input(_) | Event::Permission(_)) && unread / 2 <= *limit;
+            matches!(update.event, Event::Input(_) | Event::Permission(_) | Event::Waiting)
+                && unread / 2 <= *limit;
         if !must_send {
             if self.lagging && unread > 0 {
                 return;

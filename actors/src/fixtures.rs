@@ -290,6 +290,7 @@ impl TestSession {
             user: Some("ann".to_owned()),
             confinement: Confinement::Never,
             earlier_users: Vec::new(),
+            alias: None,
             metadata: Metadata::new(),
             created: noon(),
         };

@@ -30,6 +30,7 @@ mod store;
 mod system;
 mod tool_aliases;
 mod tools;
+mod trusted_url;
 mod workspace;
 
 pub use disk::Disk;
@@ -50,4 +51,5 @@ pub use store::{Memory, Sqlite, SqliteFile};
 pub use system::{RandomIds, SystemClock};
 pub use tool_aliases::is_tool_alias;
 pub use tools::{Tool, Typed, file_tools, shell_tool};
+pub use trusted_url::TrustedUrl;
 pub use workspace::ProtectedPaths;

@@ -47,6 +47,8 @@ pub enum ErrorDetail {
     /// The request did not reach the session's owner and had no effect, so it is safe to route it
     /// again. A turn that loses its session halfway has the same code, but not this detail.
     Misrouted,
+    /// The limit is one on the size of what was sent, so sending it again later cannot help.
+    TooLarge,
 }
 
 impl Error {
@@ -103,6 +105,11 @@ impl Error {
     #[must_use]
     pub fn with_turn(self, turn: TurnId) -> Self {
         Self { turn: Some(turn), ..self }
+    }
+
+    /// A `limit-exceeded` for the size of what was sent.
+    pub fn too_large(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::LimitExceeded, message).with_detail(ErrorDetail::TooLarge)
     }
 
     /// A `model-error` that no HTTP status stands for.
@@ -195,6 +202,8 @@ codes! {
         PluginNotFound = "plugin-not-found",
         /// The tenant has no such access token.
         TokenNotFound = "token-not-found",
+        /// There is no such tenant.
+        TenantNotFound = "tenant-not-found",
         /// The source is not a plugin that can be installed.
         PluginInvalid = "plugin-invalid",
         /// The file is not a whole Onbook export.

@@ -7,7 +7,7 @@ use onbook_protocol::{Identity, SessionId};
 use tokio::sync::mpsc;
 
 use super::{
-    client::{Client, ClientTransport},
+    client::Client,
     client_files::ClientFiles,
     dispatcher::Dispatcher,
     forwarded,
@@ -15,7 +15,7 @@ use super::{
     rpc::{self, IncomingMessage, InvalidMessage},
     writer::ConnectionWriter,
 };
-use crate::{api::Tenant, cluster::ClusterWatcher};
+use crate::{access::ClientTransport, api::Tenant, cluster::ClusterWatcher};
 
 /// The part that a connection plays in a cluster.
 pub enum ClusterRole {

@@ -157,7 +157,7 @@ impl<'a> Dispatcher<'a> {
 
     fn allowed_method(&self, name: &str) -> RpcResult<Method> {
         let method = Method::from_name(name).ok_or_else(|| RpcError::method_not_found(name))?;
-        if !self.client.identity.role().includes(method.role()) {
+        if !self.client.access.identity.role().includes(method.role()) {
             let message = format!("{name} needs the {} role", method.role());
             return Err(Error::new(ErrorCode::Forbidden, message).into());
         }
@@ -183,7 +183,7 @@ impl<'a> Dispatcher<'a> {
         // Cancels have higher limits, so that a client that is at its limit can still stop turns.
         let factor = if matches!(method, Method::Cancel | Method::CancelTurn) { 2 } else { 1 };
         let Self { open_count, open_bytes, .. } = *self;
-        let message_bytes = self.client.tenant.limits().message_bytes;
+        let message_bytes = self.client.access.tenant.limits().message_bytes;
         if open_count >= MAX_OPEN_REQUESTS * factor
             || (open_bytes + bytes) / (MAX_OPEN_FULL_MESSAGES * factor) > message_bytes
         {
@@ -219,7 +219,9 @@ impl<'a> Dispatcher<'a> {
     /// Where a request can run right now, or `None` if it must wait.
     fn known_location(&self, request: &AcpRequest) -> Option<Location> {
         let Some(session) = &request.session else { return Some(Location::Local) };
-        if self.blocked.contains_key(session.id()) || !self.client.is_authorized(session.id()) {
+        if self.blocked.contains_key(session.id())
+            || !self.client.access.is_authorized(session.id())
+        {
             return None;
         }
         match self.relay {
@@ -254,18 +256,22 @@ impl<'a> Dispatcher<'a> {
     fn start(&mut self, open: OpenRequest, location: Location) {
         let client = self.client;
         // A request that ended meanwhile may have closed the session, so that it must be looked up again.
-        if open.request.session.as_ref().is_some_and(|session| !client.is_authorized(session.id()))
+        if open
+            .request
+            .session
+            .as_ref()
+            .is_some_and(|session| !client.access.is_authorized(session.id()))
         {
             self.block(open);
         } else if location == Location::Local
             && LookupPurpose::for_method(open.request.method).loads()
             && let Some(session) = &open.request.session
-            && client.must_confine(session.id())
+            && client.access.must_confine(session.id())
         {
             let session = session.clone();
             self.blocked.insert(session.id().clone(), Vec::new());
             self.tasks.push(Box::pin(async move {
-                let outcome = client.confine(&session).await.map_err(RpcError::from);
+                let outcome = client.access.confine(&session).await.map_err(RpcError::from);
                 let session = session.id().clone();
                 TaskOutput::Confined { session, open: Box::new(open), outcome }
             }));
@@ -389,7 +395,7 @@ async fn look_up(
     session: &Session,
     purpose: LookupPurpose,
 ) -> RpcResult<Location> {
-    client.authorize(session.id()).await?;
+    client.access.authorize(session.id()).await?;
     match relay {
         Some(relay) => Box::pin(relay.locator().locate(session, purpose)).await,
         None => Ok(Location::Local),

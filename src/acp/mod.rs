@@ -24,10 +24,15 @@ mod stdio;
 mod wire;
 mod writer;
 
-pub(crate) use self::connection::{ClusterRole, serve_in_cluster};
 pub use self::{
-    client::ClientTransport,
     connection::serve,
     methods::{Method, MethodScope, schema},
     stdio::serve_stdio,
 };
+pub(crate) use self::{
+    connection::{ClusterRole, serve_in_cluster},
+    convert::content::to_prompt,
+    notifications::VOID_MARK,
+    rpc::check_limits,
+};
+pub use crate::access::ClientTransport;

@@ -14,19 +14,20 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    client::{Client, ClientTransport},
+    client::Client,
     convert::{calls, content, options},
     outgoing_requests::{ClosedInputs, OutgoingRequests},
     rpc::Outbox,
     wire::{CursorMeta, EventNotification, SessionEvent, WarningNotification, response_meta},
 };
+use crate::access::ClientTransport;
 
 /// How much of the end of a running tool call's output is shown.
 const MAX_TOOL_OUTPUT_BYTES: usize = 8 * 1024;
 /// Longer text is split into several notifications, since clients limit the size of messages too.
 const MAX_CHUNK_BYTES: usize = 256 * 1024;
 /// Ends a void message, for the clients that show all text as it comes.
-const VOID_MARK: &str = "\n\n[This attempt failed, so its text is void.]\n\n";
+pub const VOID_MARK: &str = "\n\n[This attempt failed, so its text is void.]\n\n";
 
 /// Encodes the updates of all of one connection's sessions.
 #[derive(Default)]
@@ -52,18 +53,11 @@ impl UpdateEncoder {
         let mut notifier = SessionNotifier { client, session: &session, cursor, outbox };
         if let Event::Permission(permission) = &event
             && permission.input().approver == Approver::Admin
-            && client.is_user()
+            && client.access.is_user()
         {
             notifier.send(calls::waits_for_admin(permission.call()));
         }
-        if let Event::Warning(warning) = &event
-            && client.is_user()
-            && warning.clone().for_user().message != warning.message
-        {
-            tracing::warn!(%session, code = %warning.code, "a user is not told the cause: {}", warning.message);
-        }
-        let shown = if client.is_user() { event.for_user() } else { Some(event) };
-        let Some(event) = shown else { return };
+        let Some(event) = client.access.shown_event(&session, event) else { return };
         match event {
             Event::Warning(warning) => notifier.send_warning(warning),
             Event::Started => notifier.send_event(SessionEvent::Started),
@@ -92,7 +86,7 @@ impl UpdateEncoder {
             Event::Input(input) => {
                 if input.kind == InputKind::Tool {
                     client.wants_events.store(true, Relaxed);
-                    if matches!(client.transport, ClientTransport::Stdio) {
+                    if matches!(client.access.transport, ClientTransport::Stdio) {
                         requests.note_tool_input(input.id().clone());
                     }
                 }
@@ -160,7 +154,7 @@ pub fn after_open(
 ) -> Outbox {
     let mut outbox = Outbox::default();
     let mut notifier = SessionNotifier { client, session, cursor, outbox: &mut outbox };
-    let commands = client.tenant.plugins().cached_commands();
+    let commands = client.access.tenant.plugins().cached_commands();
     if !commands.is_empty() {
         notifier.send(available_commands(&commands));
     }
@@ -216,7 +210,8 @@ impl SessionNotifier<'_> {
                     self.send(kind(content_chunk(block, message_id)));
                 }
                 PartView::Call { id, name, arguments, .. } => {
-                    let call = self.client.tenant.describe_call(id, name, arguments, stored.cwd());
+                    let call =
+                        self.client.access.tenant.describe_call(id, name, arguments, stored.cwd());
                     self.send(SessionUpdate::ToolCall(calls::to_acp(&call)));
                 }
                 _ => {}

@@ -192,7 +192,7 @@ impl OutgoingRequests {
         let Some((id, pending)) = id.as_u64().and_then(|id| self.pending.remove_entry(&id)) else {
             return;
         };
-        let answerer = client.answerer_name();
+        let answerer = client.access.answerer_name();
         match &response {
             Ok(result) => {
                 if let Some(asked) =

@@ -8,8 +8,8 @@ use std::{
 use onbook_protocol::Identity;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{client::ClientTransport, connection::serve, rpc::read_line};
-use crate::api::Tenant;
+use super::{connection::serve, rpc::read_line};
+use crate::{access::ClientTransport, api::Tenant};
 
 /// Serves one client as an admin of `tenant`, until it has closed its input and been answered.
 pub async fn serve_stdio(tenant: &Tenant) -> io::Result<()> {

@@ -14,6 +14,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::access::even_if_null;
+
 /// The `_meta` field of one of ACP's own requests, with Onbook's extensions under `onbook`.
 #[derive(Deserialize)]
 pub struct RequestMeta<T> {
@@ -234,10 +236,6 @@ pub struct AnswerInputParams {
     pub result: Option<Value>,
     /// Whether the result is a failure. By default, no.
     pub is_error: Option<bool>,
-}
-
-fn even_if_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(from).map(Some)
 }
 
 /// A mode, with its name for people.

@@ -71,8 +71,11 @@ impl<'a> ConnectionWriter<'a> {
 
     /// Queues the response to a call behind the updates that are already waiting.
     pub fn queue_response(&mut self, id: Option<Value>, outcome: RpcResult) {
-        let outcome =
-            if self.client.is_user() { outcome.map_err(RpcError::for_user) } else { outcome };
+        let outcome = if self.client.access.is_user() {
+            outcome.map_err(RpcError::for_user)
+        } else {
+            outcome
+        };
         let outcome = match (&id, outcome) {
             (None, Err(error)) => {
                 tracing::info!("a notification failed: {}", error.message());

@@ -1,7 +1,7 @@
 //! The embedding API: thin, cloneable handles that hide the actors.
 //!
-//! This is the only module of the crate that uses the actors. ACP, the cluster, the server and the
-//! `onbook` program are all built on it. What the first three need beyond the public API is
+//! This is the only module of the crate that uses the actors. The access rules, ACP, the cluster,
+//! the server and the `onbook` program are all built on it. What the first four need beyond the public API is
 //! `pub(crate)`, in an `impl` block at the end of each type's file. What the program needs is in
 //! [`internal`].
 
@@ -61,7 +61,9 @@ pub use self::{
     updates::Updates,
 };
 #[cfg(feature = "server")]
-pub(crate) use self::{cluster_node::ClusterNode, sessions::SessionQuery, updates::Subscriber};
+pub(crate) use self::{
+    cluster_node::ClusterNode, sessions::SessionQuery, turn::QueuedTurn, updates::Subscriber,
+};
 
 /// The types for writing your own model provider: implement [`Model`](model::Model).
 pub mod model {

@@ -69,7 +69,8 @@ impl Prompt {
     /// The message, and what applies to its turn. Fails if the schema is not valid.
     pub(super) fn into_turn(self) -> Result<(Vec<Part>, TurnOptions)> {
         let output = self.output.map(OutputSchema::new).transpose()?;
-        Ok((self.parts, TurnOptions { settings: self.settings, output, key: self.key }))
+        let Self { parts, settings, key, .. } = self;
+        Ok((parts, TurnOptions { settings, output, key, ..TurnOptions::default() }))
     }
 
     /// The message, for a turn that may already be running.
@@ -95,6 +96,18 @@ impl Prompt {
     /// Like [`settings`](Self::settings), for a client that may only lower the cap and the step limit.
     pub(crate) fn user_settings(self, settings: ModelSettings) -> Self {
         Self { settings: ChosenSettings::by_user(settings), ..self }
+    }
+
+    /// Adds the files of `stored`, if this has the same text and no file.
+    pub(super) fn with_files_of(mut self, stored: &[Part]) -> Self {
+        let is_text = |part: &&Part| matches!(part, Part::Text(_));
+        let text = |parts: &[Part]| {
+            Vec::from_iter(parts.iter().filter(is_text).map(Part::as_str)).join("\n")
+        };
+        if self.parts.iter().all(|part| is_text(&part)) && text(&self.parts) == text(stored) {
+            self.parts.extend(stored.iter().filter(|part| !is_text(part)).cloned());
+        }
+        self
     }
 
     /// Adds the contents of a text file, quoted under the file's name.

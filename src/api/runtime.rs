@@ -180,6 +180,10 @@ impl Runtime {
         Some(ClusterNode { cluster: self.engine.deps().store.cluster()? })
     }
 
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.engine.deps().config.settings.limits
+    }
+
     /// Refuses new turns from now on. A running turn goes on, but only to the end of its step if
     /// another process can resume it.
     pub(crate) fn start_draining(&self) {

@@ -10,7 +10,7 @@ use onbook_protocol::{
     ToolDeclarer, TranscriptMessage, TurnId, TurnSummary, Usage,
 };
 #[cfg(feature = "server")]
-use onbook_protocol::{Effort, Message};
+use onbook_protocol::{Body, Effort, Message};
 
 use super::{agent::Agent, prompt::Prompt, turn::Turn, updates::Updates};
 #[cfg(feature = "server")]
@@ -402,6 +402,62 @@ impl Session {
     /// Like [`resume_turn`](Self::resume_turn), for a caller that is already subscribed.
     pub(crate) async fn queue_resumption(&self, id: TurnId) -> Result<QueuedTurn> {
         Ok(QueuedTurn { handle: self.handle.resume_turn(id, None).await? })
+    }
+
+    /// The stored `message` if `prompt` is that without its files, and otherwise `prompt`.
+    pub(crate) async fn with_stored_files(
+        &self,
+        prompt: Prompt,
+        message: MessageId,
+    ) -> Result<Prompt> {
+        let messages = self.handle.messages(AgentId::MAIN).await?;
+        Ok(match messages.iter().find(|stored| stored.id == message).map(|stored| &stored.body) {
+            Some(Body::User(parts)) => prompt.with_files_of(parts),
+            _ => prompt,
+        })
+    }
+
+    /// Fails if the message itself would be refused, as for being empty or too large.
+    pub(crate) fn check_prompt(&self, prompt: &Prompt) -> Result<()> {
+        self.handle.check_prompt(prompt.clone().into_turn()?.0)
+    }
+
+    /// Like [`command`](Self::command), for a caller that may reconnect. With `is_stored_at_once`, the
+    /// turn is in the log when this returns.
+    pub(crate) async fn start_followed(
+        &self,
+        line: Prompt,
+        is_stored_at_once: bool,
+    ) -> Result<(QueuedTurn, Updates)> {
+        let (parts, mut options) = line.into_turn()?;
+        options.is_stored_at_once = is_stored_at_once;
+        let (sender, receiver) = self.handle.event_channel();
+        let handle = self.handle.command(parts, options, Some(sender.may_reconnect())).await?;
+        Ok((QueuedTurn { handle }, Updates { receiver }))
+    }
+
+    /// Like [`resume_turn`](Self::resume_turn), for a caller that may reconnect.
+    pub(crate) async fn resume_followed(&self, id: TurnId) -> Result<(QueuedTurn, Updates)> {
+        let (sender, receiver) = self.handle.event_channel();
+        let handle = self.handle.resume_turn(id, Some(sender.may_reconnect())).await?;
+        Ok((QueuedTurn { handle }, Updates { receiver }))
+    }
+
+    /// Joins a turn, or repeats how it has ended. This never makes one run again.
+    pub(crate) async fn follow_turn(&self, id: TurnId) -> Result<(QueuedTurn, Updates)> {
+        let (sender, receiver) = self.handle.event_channel();
+        let handle = self.handle.follow_turn(id, Some(sender.may_reconnect())).await?;
+        Ok((QueuedTurn { handle }, Updates { receiver }))
+    }
+
+    /// Like [`subscribe_after`](Self::subscribe_after). Without a cursor, nothing past is sent.
+    pub(crate) async fn subscribe_with_status(
+        &self,
+        after: Option<u64>,
+    ) -> Result<(Updates, SessionStatus)> {
+        let (sender, receiver) = self.handle.event_channel();
+        let status = self.handle.subscribe(Some(sender.may_reconnect()), after).await?;
+        Ok((Updates { receiver }, status))
     }
 
     /// Replaces the client tools that `by` may change.

@@ -205,6 +205,17 @@ impl SessionOptions {
         Self(NewSession { user: Some(name.into()), ..self.0 })
     }
 
+    /// Sets the title, which is otherwise the start of the first prompt. It is cut to 80 characters.
+    pub fn title(self, title: impl Into<String>) -> Self {
+        Self(NewSession { title: Some(title.into()), ..self.0 })
+    }
+
+    /// Gives the session the id `unique`, which stands for the `alias` that a client has chosen.
+    #[cfg(feature = "server")]
+    pub(crate) fn alias(self, alias: String, unique: SessionId) -> Self {
+        Self(NewSession { alias: Some((alias, unique)), ..self.0 })
+    }
+
     /// Sets whether the session is confined to its user's folder.
     #[cfg(feature = "server")]
     pub(crate) fn confinement(self, confinement: Confinement) -> Self {

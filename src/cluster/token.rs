@@ -91,11 +91,11 @@ impl PeerToken {
         Ok((identity, expected.proof.to_string()))
     }
 
-    pub(super) fn encode(&self) -> String {
+    pub fn encode(&self) -> String {
         format!("{}.{}", self.claims, self.signature)
     }
 
-    pub(super) fn is_valid_proof(&self, proof: &[u8]) -> bool {
+    pub fn is_valid_proof(&self, proof: &[u8]) -> bool {
         Hash::from_hex(proof).is_ok_and(|proof| proof == self.proof)
     }
 

@@ -5,15 +5,14 @@ use std::future::pending;
 
 use axum::http::request::Parts;
 use futures_util::future::join;
-use onbook_protocol::{Error, ErrorCode, Identity};
+use onbook_protocol::{Error, Identity};
 use parking_lot::Mutex;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
-use tokio::{sync::mpsc, time::sleep};
+use tokio::sync::mpsc;
 
 use super::{
-    credentials::Credentials, error::HttpError, quotas::ConnectionPermit, revocations,
-    state::ServerState,
+    credentials::Credentials, error::HttpError, quotas::ConnectionPermit, state::ServerState,
 };
 use crate::{
     acp::{self, ClientTransport, ClusterRole},
@@ -76,7 +75,7 @@ impl Connection {
     ) -> Result<NewConnection, HttpError> {
         state.check_accepting()?;
         let credentials = Credentials::authenticate(state, request).await?;
-        let tenant = open_tenant(state, &credentials.identity).await?;
+        let tenant = state.open_tenant(&credentials.identity).await?;
         let permit = state.shared.quotas.acquire(&tenant, state.options.max_connections)?;
         let watcher = state.shared.cluster_watcher.clone();
         let role = watcher.map_or(ClusterRole::Standalone, ClusterRole::Forwarder);
@@ -89,7 +88,7 @@ impl Connection {
         state: &ServerState,
         identity: Identity,
     ) -> Result<NewConnection, HttpError> {
-        let tenant = open_tenant(state, &identity).await?;
+        let tenant = state.open_tenant(&identity).await?;
         Ok(Self::open(state, Credentials::from_peer(identity), tenant, ClusterRole::Peer, None))
     }
 
@@ -150,8 +149,7 @@ impl Connection {
         tracing::info!(tenant, user, "a client connected");
         let reason = tokio::select! {
             biased;
-            () = self.wait_for_revocation() => CloseReason::Revoked,
-            () = self.wait_for_expiry() => CloseReason::Revoked,
+            () = self.credentials.ended(&self.state, || self.deliver_deferred()) => CloseReason::Revoked,
             () = self.tenant.deleted() => CloseReason::Revoked,
             () = shared.stop_writing.cancelled() => CloseReason::Lost,
             reason = protocol => reason,
@@ -210,51 +208,12 @@ impl Connection {
         true
     }
 
-    async fn wait_for_expiry(&self) {
-        match self.credentials.time_left() {
-            Some(time_left) => Box::pin(sleep(time_left)).await,
-            None => pending().await,
+    /// Delivers the messages that were deferred while the store was unavailable.
+    async fn deliver_deferred(&self) {
+        if !self.deferred.lock().is_empty() {
+            Box::pin(self.send_to_protocol(Vec::new())).await;
         }
     }
-
-    /// Completes when the token is revoked. Meanwhile, it delivers the deferred messages whenever
-    /// the store is available again.
-    async fn wait_for_revocation(&self) {
-        if !self.credentials.is_revocable() {
-            return pending().await;
-        }
-        let mut watch = self.state.shared.revocations.watch();
-        loop {
-            let count = *watch.count.borrow_and_update();
-            if let Some(count) = count {
-                match self.credentials.is_valid_at(&self.state, count).await {
-                    Ok(false) => return,
-                    Ok(true) if self.deferred.lock().is_empty() => {}
-                    Ok(true) => Box::pin(self.send_to_protocol(Vec::new())).await,
-                    Err(_) => {
-                        sleep(revocations::POLL_INTERVAL).await;
-                        continue;
-                    }
-                }
-            }
-            // This cannot fail: the sender is in the state that this connection holds.
-            let _ = watch.count.changed().await;
-        }
-    }
-}
-
-/// A user is told why only if the resolver has refused it. Any other cause may be about the host's settings.
-async fn open_tenant(state: &ServerState, identity: &Identity) -> Result<Tenant, Error> {
-    state.shared.runtime.tenant(identity.tenant()).open().await.map_err(|error| {
-        let code = error.code();
-        if identity.confined_to().is_none()
-            || matches!(code, ErrorCode::Forbidden | ErrorCode::LimitExceeded)
-        {
-            return error;
-        }
-        tracing::warn!(tenant = %identity.tenant(), "a user's tenant cannot be opened: {error}");
-        error.with_message(format!("the server cannot serve this tenant now (error {code})"))
-    })
 }
 
 /// The id of a request, or `None` for any other message.

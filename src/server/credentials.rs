@@ -1,15 +1,18 @@
 //! Authenticates a request, and checks later that its token has not expired or been revoked.
 
 use std::{
+    future::pending,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::{Duration, SystemTime},
 };
 
 use axum::http::{HeaderMap, header, request::Parts};
 use onbook_protocol::{Error, Identity, Result, Token, UserRole};
+use tokio::time::sleep;
 
 use super::{
     error::{HttpError, store_unavailable},
+    revocations,
     state::ServerState,
 };
 
@@ -21,7 +24,7 @@ const MAX_SUBPROTOCOLS: usize = 8;
 /// An authenticated client.
 pub struct Credentials {
     pub identity: Identity,
-    /// The client's access token, or `None` if the host or another node has authenticated it.
+    /// The client's access token, or `None` if it has a JWT or the host or another node has authenticated it.
     token: Option<String>,
     expires: Option<SystemTime>,
     /// The store's revocation count when the token was last found valid.
@@ -38,6 +41,18 @@ impl Credentials {
             return Ok(Self { identity, token: None, expires: None, valid_at_count });
         }
         for secret in candidate_tokens(&request.headers) {
+            #[cfg(feature = "jwt")]
+            if let Some(jwt) = &state.options.jwt
+                && let Some(verified) = Box::pin(jwt.verify(secret)).await?
+            {
+                let identity = in_named_tenant(verified.identity, request)?;
+                return Ok(Self {
+                    identity,
+                    token: None,
+                    expires: Some(verified.expires),
+                    valid_at_count,
+                });
+            }
             if let Some(Token { id, identity, expires, .. }) = look_up_token(state, secret).await? {
                 let identity = in_named_tenant(identity.with_token(id), request)?;
                 let expires = expires.map(|at| {
@@ -60,12 +75,12 @@ impl Credentials {
         Self { identity, token: None, expires: None, valid_at_count: AtomicU64::new(0) }
     }
 
-    pub fn is_revocable(&self) -> bool {
+    fn is_revocable(&self) -> bool {
         self.token.is_some()
     }
 
     /// How long the token is still valid, or `None` if it never expires.
-    pub fn time_left(&self) -> Option<Duration> {
+    fn time_left(&self) -> Option<Duration> {
         Some(self.expires?.duration_since(SystemTime::now()).unwrap_or_default())
     }
 
@@ -80,14 +95,59 @@ impl Credentials {
     /// Whether the token is valid now, according to a read of the store that starts after this call.
     pub async fn is_valid(&self, state: &ServerState) -> Result<bool> {
         if !self.is_revocable() {
-            return Ok(true);
+            return Ok(self.time_left() != Some(Duration::ZERO));
         }
         self.is_valid_at(state, state.shared.revocations.read().await?).await
     }
 
+    /// Completes when the token expires or is revoked. `when_valid` runs each time that the store shows that
+    /// it has not been revoked, such as after an outage.
+    pub async fn ended<F: Future<Output = ()>>(
+        &self,
+        state: &ServerState,
+        when_valid: impl Fn() -> F,
+    ) {
+        let expired = async {
+            match self.time_left() {
+                Some(time_left) => Box::pin(sleep(time_left)).await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            () = expired => {}
+            () = self.revoked(state, when_valid) => {}
+        }
+    }
+
+    async fn revoked<F: Future<Output = ()>>(
+        &self,
+        state: &ServerState,
+        when_valid: impl Fn() -> F,
+    ) {
+        if !self.is_revocable() {
+            return pending().await;
+        }
+        let mut watch = state.shared.revocations.watch();
+        loop {
+            let count = *watch.count.borrow_and_update();
+            if let Some(count) = count {
+                match self.is_valid_at(state, count).await {
+                    Ok(false) => return,
+                    Ok(true) => when_valid().await,
+                    Err(_) => {
+                        sleep(revocations::POLL_INTERVAL).await;
+                        continue;
+                    }
+                }
+            }
+            // This cannot fail: the sender is in `state`.
+            let _ = watch.count.changed().await;
+        }
+    }
+
     /// Whether the token is valid, given the store's revocation count. The token is looked up again
     /// only if the count has changed.
-    pub async fn is_valid_at(&self, state: &ServerState, revocation_count: u64) -> Result<bool> {
+    async fn is_valid_at(&self, state: &ServerState, revocation_count: u64) -> Result<bool> {
         let Some(token) = &self.token else { return Ok(true) };
         if self.time_left() == Some(Duration::ZERO) {
             return Ok(false);

@@ -1,4 +1,4 @@
-//! The errors with which the server refuses a request or a message before it reaches ACP.
+//! Errors with their HTTP statuses, and how ACP's transports send them.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use onbook_protocol::{Error, ErrorCode};
+use onbook_protocol::{Error, ErrorCode, ErrorDetail};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ const RPC_AUTH_REQUIRED: i32 = -32000;
 const RPC_INVALID_REQUEST: i32 = -32600;
 const RPC_INTERNAL_ERROR: i32 = -32603;
 
-/// An HTTP error response, with a JSON-RPC error as its body.
+/// An error with its status. As a response, it has a JSON-RPC error as its body, which the HTTP API does not use.
 #[derive(Debug)]
 pub struct HttpError {
     pub status: StatusCode,
@@ -61,11 +61,26 @@ impl HttpError {
 
 impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
+        use ErrorCode::*;
         let status = match error.code() {
-            ErrorCode::InvalidInput => StatusCode::BAD_REQUEST,
-            ErrorCode::Forbidden => StatusCode::FORBIDDEN,
-            ErrorCode::LimitExceeded => StatusCode::TOO_MANY_REQUESTS,
-            ErrorCode::StoreUnavailable | ErrorCode::ShutDown => StatusCode::SERVICE_UNAVAILABLE,
+            InvalidInput | ModeNotFound | ProfileNotFound | PluginInvalid | ExportInvalid => {
+                StatusCode::BAD_REQUEST
+            }
+            Forbidden => StatusCode::FORBIDDEN,
+            SessionNotFound | AgentNotFound | MessageNotFound | RequestNotFound | TurnNotFound
+            | InputNotFound | PluginNotFound | TokenNotFound | TenantNotFound | TenantDeleted => {
+                StatusCode::NOT_FOUND
+            }
+            SessionExists | InputExpired | InputAnswered | KeyReused | Interrupted | Busy
+            | Cancelled | FileUnavailable => StatusCode::CONFLICT,
+            LimitExceeded if error.detail() == Some(ErrorDetail::TooLarge) => {
+                StatusCode::PAYLOAD_TOO_LARGE
+            }
+            LimitExceeded => StatusCode::TOO_MANY_REQUESTS,
+            ModelError => StatusCode::BAD_GATEWAY,
+            StoreUnavailable | ShutDown | SessionOwned | OwnerLost | StaleBinding => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self { status, error }

@@ -1,4 +1,4 @@
-//! ACP over WebSocket and streamable HTTP, as an [`axum`] router.
+//! The HTTP API, and ACP over WebSocket and streamable HTTP, as an [`axum`] router.
 //!
 //! The types are those of axum 0.8. Support for a later axum will be added as new methods.
 
@@ -8,6 +8,8 @@ mod console;
 mod credentials;
 mod error;
 mod http;
+#[cfg(feature = "jwt")]
+mod jwt;
 mod listener;
 mod metrics;
 mod origin;
@@ -15,6 +17,8 @@ mod peers;
 mod quotas;
 mod revocations;
 mod state;
+mod tenants;
+mod v1;
 mod websocket;
 
 use std::{sync::Arc, time::Duration};
@@ -33,6 +37,10 @@ use tokio::{
 };
 
 pub use self::authenticate::Authenticate;
+#[cfg(feature = "jwt")]
+pub use self::jwt::Jwt;
+#[doc(hidden)] // Public only for the `onbook` program.
+pub use self::tenants::TenantDirectory;
 use self::{
     error::HttpError,
     http::HttpConnections,
@@ -81,6 +89,19 @@ impl Server {
         self
     }
 
+    /// Accepts these JSON Web Tokens beside the runtime's own tokens.
+    #[cfg(feature = "jwt")]
+    pub fn jwt(mut self, jwt: Jwt) -> Self {
+        self.options_mut().jwt = Some(jwt);
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn tenant_directory(mut self, tenants: impl TenantDirectory) -> Self {
+        self.options_mut().tenants = Arc::new(tenants);
+        self
+    }
+
     /// Sets the origins, such as `https://app.example.com`, whose web pages may connect. The
     /// server's own origin always may.
     pub fn allowed_origins(mut self, origins: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
@@ -109,14 +130,16 @@ impl Server {
         self
     }
 
-    /// A router with `/acp`, `/healthz`, `/readyz`, `/metrics` and `/node`. Serve it, merge it or
-    /// nest it under a prefix.
+    /// A router with `/v1`, `/acp`, `/healthz`, `/readyz`, `/metrics` and `/node`. Serve it, merge it
+    /// or nest it under a prefix.
     ///
     /// A peer counts as loopback only if you serve with
     /// [`ConnectInfo<SocketAddr>`](axum::extract::ConnectInfo).
     pub fn router<S>(&self) -> Router<S> {
         let check_origin = from_fn_with_state(self.state.clone(), origin::check);
         Router::new()
+            .merge(v1::router().route_layer(check_origin.clone()))
+            .merge(v1::peer_router())
             .route("/acp", any(acp).layer(check_origin).with_state(self.clone()))
             .route("/node", get(peers::accept))
             .route("/healthz", get("ok\n"))
@@ -149,7 +172,7 @@ impl Server {
     /// the requests for its sessions. It does nothing unless the store is one that nodes share.
     ///
     /// `address` is `HOST:PORT`, followed by the prefix under which the [router](Self::router) is
-    /// mounted, if it has one. Nodes speak plain HTTP to `/node` there, and authenticate each other.
+    /// mounted, if it has one. Nodes speak plain HTTP to `/node` and the paths under it, and authenticate each other.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")]

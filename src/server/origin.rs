@@ -10,7 +10,7 @@ use axum::{
 };
 use onbook_protocol::{Error, ErrorCode};
 
-use super::{error::HttpError, http::CONNECTION_ID_HEADER, state::ServerState};
+use super::{error::HttpError, http::CONNECTION_ID_HEADER, state::ServerState, v1};
 
 const FORWARDING_HEADERS: [&str; 6] =
     ["forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip"];
@@ -29,7 +29,8 @@ pub async fn check(State(state): State<ServerState>, request: Request, next: Nex
         let message = format!("the origin {} is not in allowed_origins", Error::quote(&origin));
         let error = HttpError::from(Error::new(ErrorCode::Forbidden, message));
         state.shared.refused_requests.record(&error);
-        return error.into_response();
+        let is_api = request.uri().path().starts_with(v1::PREFIX);
+        return if is_api { v1::error_response(&error) } else { error.into_response() };
     }
 
     let mut response = if request.method() == Method::OPTIONS {
@@ -70,7 +71,7 @@ fn is_same_origin(origin: &str, request: &Request) -> bool {
 
 fn preflight_response(request: &Request) -> Response {
     let fixed_headers = [
-        (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
+        (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, PUT, PATCH, DELETE"),
         (header::ACCESS_CONTROL_MAX_AGE, "600"),
     ];
     let mut response = (StatusCode::NO_CONTENT, fixed_headers).into_response();

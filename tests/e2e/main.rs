@@ -16,6 +16,8 @@ mod formats;
 mod history;
 #[cfg(unix)]
 mod hooks;
+#[cfg(feature = "cli")]
+mod http;
 mod inspector;
 mod llama;
 #[cfg(all(feature = "cli", unix))]

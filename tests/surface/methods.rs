@@ -559,6 +559,7 @@ methods! { SessionId:
 }
 
 methods! { SessionOptions:
+    fn title(this: SessionOptions, title: impl Into<String>) -> SessionOptions;
     fn client_tool(this: SessionOptions, tool: ClientTool) -> SessionOptions;
     fn context(this: SessionOptions, name: impl Into<String>, text: impl Into<String>) -> SessionOptions;
     fn default() -> SessionOptions;
@@ -790,7 +791,17 @@ methods! { ModelError:
     fn with_status(this: ModelError, status: u16) -> ModelError;
 }
 
+methods! { Jwt:
+    fn algorithms(this: Jwt, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Jwt>;
+    fn role_claim(this: Jwt, name: impl Into<String>) -> Jwt;
+    fn tenant_claim(this: Jwt, name: impl Into<String>) -> Jwt;
+    fn user_claim(this: Jwt, name: impl Into<String>) -> Jwt;
+    fn with_key_file(path: impl Into<PathBuf>, issuer: impl Into<String>, audience: impl Into<String>) -> Result<Jwt>;
+    fn with_key_url(url: &str, issuer: impl Into<String>, audience: impl Into<String>) -> Result<Jwt>;
+}
+
 methods! { Server:
+    fn jwt(this: Server, jwt: Jwt) -> Server;
     async fn advertise(this: &Server, address: &str) -> Result<()>;
     async fn drain(this: &Server, deadline: Duration) -> Result<()>;
     async fn serve(this: &Server, listener: TcpListener, app: Router);

@@ -98,6 +98,7 @@ variants! { ErrorCode:
     OwnerLost, PluginInvalid, PluginNotFound, ProfileNotFound, RequestNotFound, SessionExists,
     SessionNotFound, SessionOwned, ShutDown, StaleBinding, StoreUnavailable, TenantDeleted,
     TokenNotFound, InputAnswered, InputExpired, InputNotFound, Interrupted, KeyReused, TurnNotFound,
+    TenantNotFound,
 }
 variants! { Event:
     Commands { 0: Arc<[CommandSummary]> }, Compacted, Configured { 0: Box<SessionSummary> },
@@ -105,7 +106,7 @@ variants! { Event:
     Reasoning { 0: String }, Reset, Started, Stored { 0: Box<Stored> }, Text { 0: String },
     Title { 0: String }, ToolCall { 0: Arc<ToolUse> }, ToolEnded { 0: Box<ToolEnd> },
     ToolOutput { 0: CallId, 1: String }, ToolStarted { 0: CallId }, Usage { 0: UsageUpdate },
-    Warning { 0: Warning }, Input { 0: Arc<Input> }, InputClosed { 0: InputId }, Void,
+    Warning { 0: Warning }, Input { 0: Arc<Input> }, InputClosed { 0: InputId }, Void, Waiting,
 }
 fields!(Expired: in_use: u64, sessions: u64);
 variants! { FailureKind:
@@ -211,6 +212,7 @@ fields!(RequestTool: description: String, name: String, schema: Value);
 fields!(Reverted: conflicts: Vec<PathBuf>, restored: Vec<PathBuf>);
 variants!(Role: Assistant, Tool, User);
 fields! { SessionSummary:
+    alias: Option<String>,
     created: Moment, cwd: PathBuf, folders: Vec<PathBuf>, id: SessionId, metadata: Metadata,
     mode: ModeId, model: Option<String>, plugin_updates: PluginUpdates, title: Option<String>,
     settings: ModelSettings, updated: Moment, user: Option<String>,

@@ -240,6 +240,8 @@ pub struct TurnOptions {
     pub output: Option<OutputSchema>,
     /// The caller's idempotency key.
     pub key: Option<String>,
+    /// Whether it is in the log by the time that it is accepted, for a caller who does not wait for it.
+    pub is_stored_at_once: bool,
 }
 
 impl TurnOptions {
@@ -249,7 +251,7 @@ impl TurnOptions {
         Ok(Self {
             settings: turn.settings.as_deref().copied().unwrap_or_default(),
             output: schema.map(OutputSchema::new).transpose()?,
-            key: None,
+            ..Self::default()
         })
     }
 }

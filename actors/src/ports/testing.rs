@@ -28,6 +28,7 @@ impl Default for TestCaller {
             user: None,
             confinement: Confinement::Never,
             earlier_users: Vec::new(),
+            alias: None,
             metadata: Metadata::default(),
             created: Moment::new(0, 0),
         };

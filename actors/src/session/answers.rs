@@ -85,9 +85,7 @@ fn check(
             format!("only an admin can answer input {id}"),
         ));
     }
-    let too_long = |what, limit| {
-        Err(Error::new(ErrorCode::LimitExceeded, format!("{what} may have {limit} bytes")))
-    };
+    let too_long = |what, limit| Err(Error::too_large(format!("{what} may have {limit} bytes")));
     match (input.kind, value) {
         (InputKind::Approval, AnswerValue::Result { .. }) => {
             Err(Error::invalid(format!("input {id} asks for an approval; allow it or reject it")))

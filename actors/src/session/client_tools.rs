@@ -29,7 +29,7 @@ pub fn declare(
     {
         let message =
             format!("a session may have {MAX_TOOLS} client tools, of {MAX_BYTES} bytes together");
-        return Err(Error::new(ErrorCode::LimitExceeded, message));
+        return Err(Error::too_large(message));
     }
     let mut names = BTreeSet::new();
     for tool in &tools {

@@ -1,6 +1,6 @@
 //! Checks and changes the texts that the host gives a session.
 
-use onbook_protocol::{Error, ErrorCode, Result, SessionContext};
+use onbook_protocol::{Error, Result, SessionContext};
 
 const MAX_TEXTS: usize = 64;
 const MAX_NAME_CHARS: usize = 64;
@@ -33,13 +33,15 @@ pub fn changed(
         let message = format!(
             "a session's context may have {MAX_TEXTS} texts, with {MAX_BYTES} bytes in all"
         );
-        return Err(Error::new(ErrorCode::LimitExceeded, message));
+        return Err(Error::too_large(message));
     }
     Ok(context)
 }
 
 #[cfg(test)]
 mod tests {
+    use onbook_protocol::ErrorCode;
+
     use super::*;
     use crate::fixtures::error_code;
 

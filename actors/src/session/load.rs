@@ -3,8 +3,8 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, ChosenSettings, ClientTool, Confinement, Entry, Error, ErrorCode, Metadata, ModeId,
-    OnStale, PluginUpdates, Profile, Record, Result, SessionHeader, Text, ToolDeclarer, Warning,
+    AgentId, ChosenSettings, ClientTool, Confinement, Entry, Error, Metadata, ModeId, OnStale,
+    PluginUpdates, Profile, Record, Result, SessionHeader, SessionId, Text, ToolDeclarer, Warning,
     WarningCode,
 };
 use serde_json::Value;
@@ -15,7 +15,7 @@ use crate::{
     mailbox::{SessionCache, SessionLink, check_settings},
     ports::StoreError,
     prompt::{BindingCache, Project, RenderInputs, project_warnings, render},
-    state::{AgentState, SessionInfo, SessionState},
+    state::{AgentState, SessionInfo, SessionState, chosen_title},
     tenant::{TenantSnapshot, folders},
 };
 
@@ -30,6 +30,9 @@ const METADATA_BYTES: usize = 64 * 1024;
 /// The choices made when a session is created.
 #[derive(Clone, Debug, Default)]
 pub struct NewSession {
+    /// The id that a client has chosen, and the unique one that stands for it.
+    pub alias: Option<(String, SessionId)>,
+    pub title: Option<String>,
     pub cwd: Option<PathBuf>,
     pub folders: Vec<PathBuf>,
     pub profile: Option<String>,
@@ -92,6 +95,7 @@ async fn create(link: &SessionLink, options: &NewSession) -> Result<LoadedSessio
         user: options.user.clone(),
         confinement: options.confinement.unwrap_or(Confinement::Never),
         earlier_users: Vec::new(),
+        alias: options.alias.as_ref().map(|(alias, _)| alias.clone()),
         metadata: options.metadata.clone(),
         created: tenant.runtime.clock.now(),
     });
@@ -166,7 +170,7 @@ fn first_records(
     let info = SessionInfo {
         header,
         context: (!context.is_empty()).then(|| context.into()),
-        title: None,
+        title: options.title.as_deref().map(chosen_title).transpose()?,
         updated: now,
         mode,
         plugin_updates: config.check_plugin_updates(plugin_updates)?,
@@ -200,7 +204,7 @@ fn check_metadata(metadata: &Metadata) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::new(ErrorCode::LimitExceeded, message))
+    Err(Error::too_large(message))
 }
 
 pub fn nests_within(value: &Value, levels: usize) -> bool {

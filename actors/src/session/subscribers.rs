@@ -33,6 +33,7 @@ struct TurnListeners {
     author: Option<ListenerId>,
     /// The main agent's answer so far, which is not stored yet.
     partial_answer: Vec<Event>,
+    is_waiting: bool,
 }
 
 impl Subscribers {
@@ -112,6 +113,7 @@ impl Subscribers {
         for (agent, event) in answer.map(|event| (AgentId::MAIN, event.clone())).chain(inputs) {
             sender.replay(self.update(agent, last, event));
         }
+        self.send_waiting(&mut sender);
         self.unsubscribe(sender.listener());
         self.senders.reserve_exact(1);
         self.senders.push(sender);
@@ -141,7 +143,9 @@ impl Subscribers {
         if let Some(caller) = callers.first_mut() {
             self.send_unheard(caller);
         }
-        self.turn = Some(TurnListeners { callers, author, partial_answer: Vec::new() }.into());
+        self.expects_reconnect |= callers.iter().any(|caller| caller.may_reconnect);
+        let turn = TurnListeners { callers, author, partial_answer: Vec::new(), is_waiting: false };
+        self.turn = Some(turn.into());
         self.deliver(agent, Delivery::Subscribers, Event::Started, None);
     }
 
@@ -155,9 +159,21 @@ impl Subscribers {
         for (agent, event) in answer.map(|event| (AgentId::MAIN, event.clone())).chain(inputs) {
             caller.send(self.update(agent, self.cursor, event));
         }
+        self.send_waiting(&mut caller);
+        self.expects_reconnect |= caller.may_reconnect;
         if let Some(turn) = &mut self.turn {
             turn.callers.retain(EventSender::is_open);
             turn.callers.push(caller);
+        }
+    }
+
+    /// Notes whether the turn only waits for inputs, and tells the listeners if it does.
+    pub fn set_waiting(&mut self, is_waiting: bool) {
+        if let Some(turn) = &mut self.turn {
+            turn.is_waiting = is_waiting;
+        }
+        if is_waiting {
+            self.publish(AgentId::MAIN, Event::Waiting);
         }
     }
 
@@ -185,6 +201,12 @@ impl Subscribers {
             sender.min_cursor = last;
         }
         std::mem::take(&mut self.senders)
+    }
+
+    fn send_waiting(&self, sender: &mut EventSender) {
+        if self.turn.as_ref().is_some_and(|turn| turn.is_waiting) {
+            sender.send(self.update(AgentId::MAIN, self.cursor, Event::Waiting));
+        }
     }
 
     fn send_unheard(&mut self, sender: &mut EventSender) {

@@ -3,9 +3,9 @@
 use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
-    Body, ChosenSettings, Confinement, DeclaredTool, Entry, Listing, ModeId, Moment, Part,
-    PluginUpdates, Profile, Record, SessionContext, SessionHeader, SessionId, SessionSummary,
-    Setting, Text,
+    Body, ChosenSettings, Confinement, DeclaredTool, Entry, Error, Listing, ModeId, Moment, Part,
+    PluginUpdates, Profile, Record, Result, SessionContext, SessionHeader, SessionId,
+    SessionSummary, Setting, Text,
 };
 
 const TITLE_CHARS: usize = 80;
@@ -105,6 +105,7 @@ impl SessionInfo {
             user: self.header.user.clone(),
             confinement: self.header.confinement,
             earlier_users: self.header.earlier_users.clone(),
+            alias: self.header.alias.clone(),
             metadata: self.header.metadata.clone(),
             created: self.header.created,
             updated: self.updated,
@@ -114,6 +115,12 @@ impl SessionInfo {
     pub fn summary(&self, id: &SessionId) -> SessionSummary {
         self.listing(id).into()
     }
+}
+
+/// A title that the host or a client has chosen, cut to the length of one that comes from a prompt.
+pub fn chosen_title(title: &str) -> Result<Text> {
+    title_of(&[Part::Text(title.into())])
+        .ok_or_else(|| Error::invalid("the title is empty; give it some text"))
 }
 
 /// The start of a prompt, on one line.

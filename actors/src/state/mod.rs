@@ -18,7 +18,7 @@ pub mod window;
 pub use agent::AgentState;
 pub use apply::{ReplayError, apply, revert_boundary};
 pub use events::{Delivery, events};
-pub use info::{SessionInfo, title_of};
+pub use info::{SessionInfo, chosen_title};
 pub use reminder_tags::{REMINDER_TAG, escape_reminder_tags, escaped};
 pub use replay::{hidden_history, replay, replay_with};
 pub use request::{OutgoingRequest, RequestSpec, tool_omission};

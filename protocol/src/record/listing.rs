@@ -33,6 +33,8 @@ pub struct Listing {
     pub confinement: Confinement,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_users: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alias: Option<String>,
     pub metadata: Metadata,
     pub created: Moment,
     pub updated: Moment,

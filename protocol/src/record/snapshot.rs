@@ -111,6 +111,9 @@ pub struct SessionHeader {
     /// The other users whose sessions it was forked from. Their text is in its log.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_users: Vec<String>,
+    /// The id that a client has chosen for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alias: Option<String>,
     pub metadata: Metadata,
     pub created: Moment,
 }

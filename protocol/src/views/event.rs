@@ -69,6 +69,8 @@ pub enum Event {
     Permission(Permission),
     /// An input has been answered, or is no longer needed.
     InputClosed(InputId),
+    /// The turn can go on only when an input is answered. Only a listener who may reconnect is told.
+    Waiting,
     /// A call has been allowed, and is running.
     ToolStarted(CallId),
     /// More of a running call's output.

@@ -103,6 +103,7 @@ impl Event {
             | Self::Input(_)
             | Self::Permission(_)
             | Self::InputClosed(_)
+            | Self::Waiting
             | Self::ToolStarted(_)
             | Self::ToolOutput(..)
             | Self::Usage(_)

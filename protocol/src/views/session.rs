@@ -55,6 +55,9 @@ pub struct SessionSummary {
     #[doc(hidden)]
     #[serde(skip)]
     pub earlier_users: Vec<String>,
+    /// The id that a client of the HTTP API has chosen for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alias: Option<String>,
     /// The host's own notes.
     pub metadata: Metadata,
     /// When it was created.
@@ -79,6 +82,7 @@ impl From<Listing> for SessionSummary {
             user: listing.user,
             confinement: listing.confinement,
             earlier_users: listing.earlier_users,
+            alias: listing.alias,
             metadata: listing.metadata,
             created: listing.created,
             updated: listing.updated,

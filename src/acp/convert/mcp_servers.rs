@@ -91,7 +91,7 @@ impl McpServerEntry {
         match (self.r#type.as_deref(), self.command, self.url) {
             // A stdio server starts without asking for permission, whatever the mode and the policy
             // say, and may run outside the sandbox.
-            (None | Some("stdio"), Some(_), _) if client.is_user() => {
+            (None | Some("stdio"), Some(_), _) if client.access.is_user() => {
                 Err("only an admin may bring a program; give a `url`")
             }
             (None | Some("stdio"), Some(command), _) => {
@@ -104,13 +104,13 @@ impl McpServerEntry {
             }
             // The `default` tenant may otherwise reach any host, even one on the server's own network.
             (None | Some("http"), _, Some(_))
-                if client.is_user() && !client.tenant.has_allowed_hosts() =>
+                if client.access.is_user() && !client.access.tenant.has_allowed_hosts() =>
             {
                 Err("a user may bring a server only at a host in the tenant's allowed_hosts")
             }
             (None | Some("http"), _, Some(url)) => {
                 let mut server = McpServer::http(self.name, url);
-                if client.is_user() && client.tenant.has_server_like(&server) {
+                if client.access.is_user() && client.access.tenant.has_server_like(&server) {
                     return Err("the host has a server of this name; give it another");
                 }
                 for header in self.headers.unwrap_or_default() {

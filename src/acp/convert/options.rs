@@ -21,7 +21,7 @@ pub fn modes(tenant: &Tenant, session: &SessionSummary) -> SessionModeState {
 
 /// The session's config options, with their current values.
 pub fn config(client: &Client, session: &SessionSummary) -> Vec<SessionConfigOption> {
-    let tenant = &client.tenant;
+    let tenant = &client.access.tenant;
     vec![
         mode_option(tenant, session),
         model_option(tenant, session),
@@ -37,11 +37,11 @@ pub async fn set(client: &Client, session: &Session, option: &str, value: &str) 
         "model" => session.set_model(value).await,
         "plugin_updates" => {
             let choice = value.parse()?;
-            client.check_plugin_updates(choice)?;
+            client.access.check_plugin_updates(choice)?;
             session.set_plugin_updates(choice).await
         }
         "profile" => {
-            client.check_profile(value)?;
+            client.access.check_profile(value)?;
             session.set_profile(value).await
         }
         "effort" if value == DEFAULT_EFFORT => session.set_user_effort(None).await,
@@ -73,11 +73,12 @@ fn model_option(tenant: &Tenant, session: &SessionSummary) -> SessionConfigOptio
 }
 
 fn plugin_updates_option(client: &Client, session: &SessionSummary) -> SessionConfigOption {
-    let fixed = client.tenant.fixed_plugin_updates();
+    let fixed = client.access.tenant.fixed_plugin_updates();
     let current = fixed.unwrap_or(session.plugin_updates);
     let allowed = if fixed.is_some() { fixed.as_slice() } else { PluginUpdates::ALL };
-    let is_offered =
-        |value: &&PluginUpdates| **value == current || client.check_plugin_updates(**value).is_ok();
+    let is_offered = |value: &&PluginUpdates| {
+        **value == current || client.access.check_plugin_updates(**value).is_ok()
+    };
     let choices: Vec<_> = allowed
         .iter()
         .filter(is_offered)
@@ -88,8 +89,8 @@ fn plugin_updates_option(client: &Client, session: &SessionSummary) -> SessionCo
 
 fn profile_option(client: &Client, session: &SessionSummary) -> SessionConfigOption {
     let current = session.profile.clone().unwrap_or_else(|| Profile::DEFAULT.to_owned());
-    let mut names = client.tenant.profiles();
-    names.retain(|name| client.check_profile(name).is_ok());
+    let mut names = client.access.tenant.profiles();
+    names.retain(|name| client.access.check_profile(name).is_ok());
     // It may be the project's, or have gone.
     if !names.contains(&current) {
         names.push(current.clone());

@@ -32,7 +32,7 @@ impl NamedFolders {
         let FolderParams { cwd, additional_directories } = params.parse()?;
         let further = additional_directories.unwrap_or_default();
         if !further.is_empty() {
-            client.check_paths_allowed()?;
+            client.access.check_paths_allowed()?;
         }
         Ok(Self { cwd: cwd.filter(|cwd| !cwd.as_os_str().is_empty()), further })
     }
@@ -44,16 +44,16 @@ impl NamedFolders {
         client: &Client,
         session: &Session,
     ) -> RpcResult<Option<Vec<PathBuf>>> {
-        if !client.may_choose_folders(session.id()) {
+        if !client.access.may_choose_folders(session.id()) {
             if !self.further.is_empty() && self.further != session.summary().await?.folders {
-                client.check_admin("changing the folders that the host has chosen")?;
+                client.access.check_admin("changing the folders that the host has chosen")?;
             }
             return Ok(None);
         }
         if !self.further.is_empty() {
             session.check_folders(&self.further).await?;
         }
-        if let Some(cwd) = self.cwd.filter(|_| client.check_paths_allowed().is_ok())
+        if let Some(cwd) = self.cwd.filter(|_| client.access.check_paths_allowed().is_ok())
             // If the summary cannot be read, opening the session says why.
             && session.summary().await.is_ok_and(|summary| summary.cwd != cwd)
         {

@@ -30,8 +30,8 @@ pub async fn initialize(
 
     let names = Method::ALL.iter().map(|method| method.name());
     let extension_methods: Vec<_> = names.filter(|name| name.starts_with('_')).collect();
-    let identity = &client.identity;
-    let cwd = client.default_cwd().await;
+    let identity = &client.access.identity;
+    let cwd = client.access.default_cwd().await;
     Reply::json(json!({
         "protocolVersion": ProtocolVersion::V1,
         "agentInfo": Implementation::new("onbook", env!("CARGO_PKG_VERSION")).title("Onbook"),

@@ -4,21 +4,20 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use agent_client_protocol_schema::v1 as acp;
 use futures_util::future::join_all;
-use onbook_protocol::{Error, Result, SessionId, SessionSummary};
+use onbook_protocol::{Result, SessionId, SessionSummary};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
+    access::{Page, PageRequest, SessionFilter},
     acp::{
         client::Client,
         relay::Relay,
         rpc::{Reply, RpcResult},
         wire::{RequestMeta, response_meta},
     },
-    api::{LiveStatus, SessionQuery},
+    api::LiveStatus,
 };
-
-const PAGE_SIZE: usize = 100;
 
 #[derive(Deserialize)]
 pub struct ListSessionsParams {
@@ -49,39 +48,17 @@ pub async fn list_sessions(
     relay: Option<&Relay<'_>>,
     params: ListSessionsParams,
 ) -> RpcResult {
-    let query = SessionQuery {
-        after: params.cursor.as_deref().map(parse_cursor).transpose()?,
-        // The extra session shows whether there is another page.
-        limit: PAGE_SIZE + 1,
-        user: client.identity.confined_to().map(Into::into),
-        cwd: params.cwd,
-        search: params.meta.and_then(|meta| meta.onbook?.search),
-    };
-    let mut page = client.tenant.sessions().query(query).await?;
-    let mut next_cursor = None;
-    if page.len() > PAGE_SIZE {
-        page.truncate(PAGE_SIZE);
-        next_cursor = page.last().map(cursor_after);
-    }
+    let search = params.meta.and_then(|meta| meta.onbook?.search);
+    let filter = SessionFilter { user: None, cwd: params.cwd, search };
+    let Page { items: page, next: next_cursor } = client
+        .access
+        .list_sessions(filter, PageRequest { cursor: params.cursor, limit: None })
+        .await?;
     let ids: Vec<_> = page.iter().map(|session| session.id.clone()).collect();
     let states = session_states(client, relay, &ids).await?;
     let sessions =
         page.into_iter().zip(states).map(|(session, state)| session_info(session, state));
     Reply::json(acp::ListSessionsResponse::new(sessions.collect()).next_cursor(next_cursor))
-}
-
-fn cursor_after(session: &SessionSummary) -> String {
-    format!("{}.{}", session.updated.unix_ms(), session.id)
-}
-
-fn parse_cursor(cursor: &str) -> Result<(i64, SessionId)> {
-    if let Some((unix_ms, id)) = cursor.split_once('.')
-        && let Ok(unix_ms) = unix_ms.parse()
-        && let Ok(id) = id.parse()
-    {
-        return Ok((unix_ms, id));
-    }
-    Err(Error::invalid("the cursor is not one that session/list gave"))
 }
 
 /// The state of each of `ids`, in order. This loads no session.
@@ -91,8 +68,8 @@ async fn session_states(
     ids: &[SessionId],
 ) -> Result<Vec<ListedState>> {
     let mut other_owners = BTreeMap::new();
-    if let Some(cluster) = client.tenant.cluster() {
-        other_owners.extend(cluster.other_owners(client.tenant.id(), ids).await?);
+    if let Some(cluster) = client.access.tenant.cluster() {
+        other_owners.extend(cluster.other_owners(client.access.tenant.id(), ids).await?);
     }
     let states = ids.iter().map(|id| session_state(client, relay, id, other_owners.get(id)));
     Ok(join_all(states).await)
@@ -107,7 +84,7 @@ async fn session_state(
 ) -> ListedState {
     match (other_owner, relay) {
         (None, _) => {
-            let status = client.tenant.sessions().live_status(id).await;
+            let status = client.access.tenant.sessions().live_status(id).await;
             status.map_or(ListedState::Dormant, ListedState::Live)
         }
         (Some(Some(address)), Some(relay)) => {

@@ -5,7 +5,6 @@ mod folders;
 mod initialize;
 mod inputs;
 mod list;
-mod paging;
 mod sessions;
 mod stats;
 mod turns;
@@ -15,9 +14,8 @@ use agent_client_protocol_schema::v1::{
     SetSessionModeRequest,
 };
 use futures_util::FutureExt;
-use onbook_protocol::{Error, Reverted};
+use onbook_protocol::Error;
 
-use self::paging::DEFAULT_PAGE_SIZE;
 use super::{
     client::Client,
     convert::options,
@@ -27,7 +25,10 @@ use super::{
     rpc::{Reply, RpcError, RpcResult},
     wire,
 };
-use crate::api::Session;
+use crate::{
+    access::{DEFAULT_PAGE_SIZE, stage_revert},
+    api::Session,
+};
 
 pub async fn handle(client: &Client, relay: Option<&Relay<'_>>, request: &AcpRequest) -> RpcResult {
     let large_response_permit = if request.method.has_large_response() {
@@ -53,7 +54,7 @@ async fn handle_tenant_method(
     request: &AcpRequest,
 ) -> RpcResult {
     let params = &request.params;
-    let plugins = client.tenant.plugins().on_behalf_of(&client.identity);
+    let plugins = client.access.tenant.plugins().on_behalf_of(&client.access.identity);
     let plugin_id = || params.parse::<wire::PluginParams>().map(|params| params.id);
     match request.method {
         Method::Initialize => initialize::initialize(client, relay, params.parse()?).await,
@@ -61,7 +62,7 @@ async fn handle_tenant_method(
         Method::NewSession => sessions::create(client, params).await,
         Method::ListSessions => list::list_sessions(client, relay, params.parse()?).await,
         Method::InstallPlugin => {
-            client.check_paths_allowed()?;
+            client.access.check_paths_allowed()?;
             Reply::json(plugins.install(params.parse::<wire::InstallParams>()?.source).await?)
         }
         Method::EnablePlugin => Reply::json(plugins.enable(plugin_id()?).await?),
@@ -76,8 +77,7 @@ async fn handle_tenant_method(
             let wire::SetMcpParams { id, server, enabled } = params.parse()?;
             Reply::json(plugins.set_mcp(id, &server, enabled).await?)
         }
-        Method::ListPlugins if client.is_user() => Reply::json(plugins.list().await?.for_user()),
-        Method::ListPlugins => Reply::json(plugins.list().await?),
+        Method::ListPlugins => Reply::json(client.access.list_plugins().await?),
         Method::PluginHistory => {
             let wire::PluginHistoryParams { before, limit } = params.parse()?;
             let changes = plugins.history(before, limit.unwrap_or(DEFAULT_PAGE_SIZE)).await?;
@@ -86,10 +86,12 @@ async fn handle_tenant_method(
         Method::ListInputs => inputs::list(client, params.parse()?).await,
         Method::AnswerInput => inputs::answer(client, params.parse()?).await,
         Method::EraseUser => Reply::json(
-            client.tenant.erase_user(&params.parse::<wire::EraseUserParams>()?.user).await?,
+            client.access.tenant.erase_user(&params.parse::<wire::EraseUserParams>()?.user).await?,
         ),
         Method::Stats => stats::stats(client),
-        Method::Usage => stats::usage(client, params.parse()?).await,
+        Method::Usage => {
+            Reply::json(wire::UsageResult { totals: client.access.usage(params.parse()?).await? })
+        }
         other => Err(RpcError::method_not_found(other.name())),
     }
 }
@@ -144,7 +146,7 @@ async fn handle_session_method(
             client.subscribe_and(session, session.reload()).await?;
             Reply::empty()
         }
-        Method::Transcript if client.is_user() => {
+        Method::Transcript if client.access.is_user() => {
             Reply::json(wire::TranscriptResult { messages: session.transcript_for_user().await? })
         }
         Method::Transcript => {
@@ -159,7 +161,10 @@ async fn handle_session_method(
         Method::GetRequest => {
             Reply::json(session.request(params.parse::<wire::GetRequestParams>()?.id).await?)
         }
-        Method::Revert => revert(session, params.parse()?).await,
+        Method::Revert => {
+            let wire::RevertParams { message_id, files, .. } = params.parse()?;
+            Reply::json(stage_revert(session, &message_id, files).await?)
+        }
         Method::ClearRevert => {
             session.clear_revert().await?;
             Reply::empty()
@@ -185,14 +190,4 @@ async fn set_option(
         .await?;
     let summary = session.summary().await?;
     Reply::json(SetSessionConfigOptionResponse::new(options::config(client, &summary)))
-}
-
-async fn revert(session: &Session, params: wire::RevertParams) -> RpcResult {
-    let message = params.message_id.parse()?;
-    if params.files.unwrap_or(true) {
-        Reply::json(session.revert(message).await?)
-    } else {
-        session.revert_history(message).await?;
-        Reply::json(Reverted::default())
-    }
 }

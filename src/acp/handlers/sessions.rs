@@ -4,17 +4,13 @@ use std::{collections::BTreeMap, path::PathBuf, sync::atomic::Ordering::Relaxed}
 
 use agent_client_protocol_schema::v1 as acp;
 use futures_util::future::try_join;
-use onbook_protocol::{
-    ClientTool, ConversationItem, ErrorCode, Metadata, ModelSettings, PluginUpdates, Seq,
-};
+use onbook_protocol::{ClientTool, ErrorCode, Metadata, ModelSettings, PluginUpdates, Seq};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{
-    folders::NamedFolders,
-    paging::{cut_page, page_size, parse_cursor},
-};
+use super::folders::NamedFolders;
 use crate::{
+    access::{Page, PageRequest, SessionChoices},
     acp::{
         client::Client,
         convert::{McpServersParam, options},
@@ -52,50 +48,32 @@ pub async fn create(client: &Client, params: &Params) -> RpcResult {
     let NamedFolders { cwd, further } = NamedFolders::parse(client, params)?;
     // Checked first, so that a refused request leaves no session behind.
     McpServersParam::parse(params)?;
-    if cwd.is_some() {
-        client.check_paths_allowed()?;
-    }
 
     let meta = meta.and_then(|meta| meta.onbook).unwrap_or_default();
-    let (user, confinement) = client.new_owner(meta.user)?;
-    let mut options = cwd
-        .map_or_else(SessionOptions::default, SessionOptions::with_absolute_cwd)
-        .confinement(confinement)
-        .metadata(meta.metadata.unwrap_or_default());
-    for folder in further {
-        options = options.folder(folder);
-    }
-    if let Some(profile) = meta.profile {
-        client.check_profile(&profile)?;
-        options = options.profile(profile);
-    }
-    if let Some(mode) = meta.mode {
-        options = options.mode(mode);
-    }
-    if let Some(choice) = meta.plugin_updates {
-        client.check_plugin_updates(choice)?;
-        options = options.plugin_updates(choice);
-    }
-    for (name, text) in meta.context.unwrap_or_default() {
-        client.check_admin("setting context")?;
-        if let Some(text) = text {
-            options = options.context(name, text);
-        }
-    }
-    options = match meta.settings {
-        Some(settings) if client.is_user() => options.user_settings(settings),
-        Some(settings) => options.settings(settings),
-        None => options,
-    };
-    if let Some(tools) = meta.tools.filter(|tools| !tools.is_empty()) {
+    let NewSessionMeta { profile, mode, plugin_updates, metadata, settings, tools, user, context } =
+        meta;
+    if tools.as_ref().is_some_and(|tools| !tools.is_empty()) {
         // The client learns of their calls from events.
         client.wants_events.store(true, Relaxed);
-        options = options.declared_tools(tools, client.tool_declarer());
     }
-    if let Some(user) = user {
-        options = options.user(user);
+    let choices = SessionChoices {
+        cwd,
+        user,
+        profile,
+        mode,
+        metadata,
+        settings,
+        tools,
+        context,
+        ..Default::default()
+    };
+    let mut options =
+        further.into_iter().fold(client.access.session_options(choices)?, SessionOptions::folder);
+    if let Some(choice) = plugin_updates {
+        client.access.check_plugin_updates(choice)?;
+        options = options.plugin_updates(choice);
     }
-    let session = client.tenant.sessions().create(options).await?;
+    let session = client.access.tenant.sessions().create(options).await?;
     open(client, &session, params, None, OpenKind::New).await
 }
 
@@ -104,8 +82,9 @@ pub async fn fork(client: &Client, session: &Session, params: &Params) -> RpcRes
     McpServersParam::parse(params)?;
     let NamedFolders { cwd, further } = NamedFolders::parse(client, params)?;
     // A client that may name no path can still fork a session where it is.
-    let cwd = cwd.filter(|_| client.check_paths_allowed().is_ok());
-    let options = ForkOptions { cwd, folders: Some(further), owner: Some(client.new_owner(None)?) };
+    let cwd = cwd.filter(|_| client.access.check_paths_allowed().is_ok());
+    let options =
+        ForkOptions { cwd, folders: Some(further), owner: Some(client.access.new_owner(None)?) };
     open(client, &session.fork_with(options).await?, params, None, OpenKind::New).await
 }
 
@@ -161,7 +140,7 @@ async fn open(
         }
     };
 
-    let modes = options::modes(&client.tenant, &state.summary);
+    let modes = options::modes(&client.access.tenant, &state.summary);
     let config = options::config(client, &state.summary);
     let meta = response_meta(json!({ "lastSeq": state.last_seq }));
     // ACP allows no extra fields, and only the response for a new session has an id.
@@ -191,8 +170,8 @@ pub async fn subscribe(client: &Client, session: &Session, params: SubscribePara
 
 pub async fn describe(client: &Client, session: &Session) -> RpcResult {
     let (summary, staged_revert) = session.summary_and_staged_revert().await?;
-    let context = if client.is_user() { None } else { Some(session.context().await?) };
-    let modes = client.tenant.modes().into_iter();
+    let context = if client.access.is_user() { None } else { Some(session.context().await?) };
+    let modes = client.access.tenant.modes().into_iter();
     Reply::json(DescribeResult {
         title: summary.title,
         cwd: summary.cwd,
@@ -210,36 +189,27 @@ pub async fn set_settings(
     session: &Session,
     params: SetSettingsParams,
 ) -> RpcResult {
-    if client.is_user() {
-        client.subscribe_and(session, session.set_user_settings(params.settings)).await?;
-    } else {
-        client.subscribe_and(session, session.set_settings(params.settings)).await?;
-    }
+    client.subscribe_and(session, client.access.set_settings(session, params.settings)).await?;
     Reply::empty()
 }
 
 pub async fn set_tools(client: &Client, session: &Session, params: SetToolsParams) -> RpcResult {
     client.wants_events.store(true, Relaxed);
-    let declare = session.declare_tools(params.tools, client.tool_declarer());
+    let declare = session.declare_tools(params.tools, client.access.tool_declarer());
     client.subscribe_and(session, declare).await?;
     Reply::empty()
 }
 
 pub async fn messages(client: &Client, session: &Session, params: SessionPageParams) -> RpcResult {
-    let size = page_size(params.limit)?;
-    let before = parse_cursor(params.cursor.as_deref())?;
-    let mut items = session.messages(before, size + 1).await?;
-    let next = cut_page(&mut items, size).map(|last| last.id.to_string());
-    if client.is_user() {
-        items = items.into_iter().filter_map(ConversationItem::for_user).collect();
-    }
+    let page = PageRequest { cursor: params.cursor, limit: params.limit };
+    let Page { items, next } = client.access.list_messages(session, page).await?;
     Reply::json(MessagesResult { items, next })
 }
 
 pub async fn close(client: &Client, session: &Session) -> RpcResult {
     session.set_mcp_servers([]);
     session.unload().await;
-    client.tenant.sessions().check_exists(session.id()).await?;
+    client.access.tenant.sessions().check_exists(session.id()).await?;
     Reply::empty()
 }
 
@@ -250,6 +220,6 @@ pub async fn delete(client: &Client, session: &Session) -> RpcResult {
     {
         return Err(error.into());
     }
-    client.forget_authorization(session.id());
+    client.access.forget_authorization(session.id());
     Reply::empty()
 }

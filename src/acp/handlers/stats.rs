@@ -1,15 +1,13 @@
-//! The methods that report a tenant's counters and token usage.
-
-use onbook_protocol::{Error, ErrorCode, UsageQuery};
+//! The method that reports a tenant's counters.
 
 use crate::acp::{
     client::Client,
     rpc::{Reply, RpcResult},
-    wire::{StatsResult, TurnTimeBucket, UsageResult},
+    wire::{StatsResult, TurnTimeBucket},
 };
 
 pub fn stats(client: &Client) -> RpcResult {
-    let metrics = client.tenant.metrics();
+    let metrics = client.access.tenant.metrics();
     let bucket = |(bound, turns)| TurnTimeBucket {
         up_to_seconds: (bound < f64::MAX).then_some(bound),
         turns,
@@ -34,16 +32,4 @@ pub fn stats(client: &Client) -> RpcResult {
         tokens: metrics.tokens,
         convergences: metrics.convergences,
     })
-}
-
-/// A client with the `user` role gets only its own usage.
-pub async fn usage(client: &Client, mut query: UsageQuery) -> RpcResult {
-    if let Some(own_name) = client.identity.confined_to() {
-        if query.user.as_deref().is_some_and(|user| user != own_name) {
-            let message = "another user's usage needs the admin role";
-            return Err(Error::new(ErrorCode::Forbidden, message).into());
-        }
-        query.user = Some(own_name.to_owned());
-    }
-    Reply::json(UsageResult { totals: client.tenant.usage(query).await? })
 }

@@ -4,12 +4,12 @@ use std::future::pending;
 
 use agent_client_protocol_schema::v1::ContentBlock;
 use futures_util::FutureExt;
-use onbook_protocol::{ErrorCode, ModelSettings, Result, StopReason, TurnSummary};
+use onbook_protocol::{ModelSettings, Result, StopReason};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::paging::{cut_page, invalid_cursor, page_size, parse_cursor};
 use crate::{
+    access::{Page, PageRequest, TurnChoices},
     acp::{
         client::Client,
         convert::content,
@@ -44,18 +44,8 @@ struct PromptMeta {
 impl PromptParams {
     fn into_prompt(self, client: &Client) -> Result<Prompt> {
         let meta = self.meta.and_then(|meta| meta.onbook).unwrap_or_default();
-        let mut prompt = content::to_prompt(self.prompt)?;
-        if let Some(key) = meta.key {
-            prompt = prompt.key(key);
-        }
-        if let Some(schema) = meta.output {
-            prompt = prompt.output_schema(schema);
-        }
-        Ok(match meta.settings {
-            Some(settings) if client.is_user() => prompt.user_settings(settings),
-            Some(settings) => prompt.settings(settings),
-            None => prompt,
-        })
+        let choices = TurnChoices { key: meta.key, output: meta.output, settings: meta.settings };
+        Ok(client.access.with_choices(content::to_prompt(self.prompt)?, choices))
     }
 }
 
@@ -75,16 +65,8 @@ pub async fn prompt(client: &Client, session: &Session, request: &AcpRequest) ->
 }
 
 pub async fn list(client: &Client, session: &Session, params: SessionPageParams) -> RpcResult {
-    let size = page_size(params.limit)?;
-    let before = parse_cursor(params.cursor.as_deref())?;
-    let mut items = session.turns(before, size + 1).await.map_err(|error| match error.code() {
-        ErrorCode::TurnNotFound => invalid_cursor(),
-        _ => error,
-    })?;
-    let next = cut_page(&mut items, size).map(|last| last.id.to_string());
-    if client.is_user() {
-        items = items.into_iter().map(TurnSummary::for_user).collect();
-    }
+    let page = PageRequest { cursor: params.cursor, limit: params.limit };
+    let Page { items, next } = client.access.list_turns(session, page).await?;
     Reply::json(ListTurnsResult { items, next })
 }
 

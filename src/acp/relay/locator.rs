@@ -95,7 +95,7 @@ impl SessionLocator<'_> {
         {
             return Ok(location);
         }
-        let Some(cluster) = self.client.tenant.cluster() else { return Ok(Location::Local) };
+        let Some(cluster) = self.client.access.tenant.cluster() else { return Ok(Location::Local) };
         if let Some(location) = self.confirm_subscribed_node(session).await {
             return Ok(location);
         }
@@ -131,7 +131,7 @@ impl SessionLocator<'_> {
         loop {
             let nodes_changed = pin!(self.watcher.nodes_changed());
             let mut owners =
-                cluster.other_owners(self.client.tenant.id(), slice::from_ref(id)).await?;
+                cluster.other_owners(self.client.access.tenant.id(), slice::from_ref(id)).await?;
             let location = match owners.pop() {
                 Some((_, Some(address))) => Location::Remote(self.peers.get_or_connect(&address)),
                 // An owner with no address cannot be subscribed to, so its updates will be missed.
@@ -204,7 +204,7 @@ impl SessionLocator<'_> {
     /// Whether the client may have missed updates of a session that no node has in memory.
     async fn is_behind(self, id: &SessionId, subscription: &Subscription) -> bool {
         let Some(cursor) = subscription.resume_cursor() else { return true };
-        self.client.tenant.sessions().has_events_after(id, cursor).await.unwrap_or(true)
+        self.client.access.tenant.sessions().has_events_after(id, cursor).await.unwrap_or(true)
     }
 
     async fn report_missed_updates(self, id: &SessionId) {

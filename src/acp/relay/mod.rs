@@ -58,7 +58,10 @@ impl<'a> Relay<'a> {
             client,
             watcher: watcher.clone(),
             peers: PeerPool::new(client, event_sender.clone()),
-            subscriptions: Subscriptions::new(SessionWatch::new(watcher, client.tenant.id())),
+            subscriptions: Subscriptions::new(SessionWatch::new(
+                watcher,
+                client.access.tenant.id(),
+            )),
             event_sender,
             event_receiver: Mutex::new(event_receiver),
         }
@@ -144,7 +147,7 @@ impl<'a> Relay<'a> {
     }
 
     fn unsubscribe(&self, session: &Session) {
-        self.client.forget_authorization(session.id());
+        self.client.access.forget_authorization(session.id());
         if let Some(subscription) = self.subscriptions.remove(session.id()) {
             subscription.leave(session);
         }

@@ -95,8 +95,8 @@ impl Peer {
         let (outgoing, queue) = mpsc::unbounded_channel();
         let peer =
             Arc::new(Self { address: address.to_owned(), outgoing, calls: Mutex::default() });
-        if let Some(cluster) = client.tenant.cluster() {
-            let token = PeerToken::issue(cluster.secret(), &client.identity, address);
+        if let Some(cluster) = client.access.tenant.cluster() {
+            let token = PeerToken::issue(cluster.secret(), &client.access.identity, address);
             let timeout = cluster.lease().max(MIN_TIMEOUT);
             let task = PeerSocketTask { peer: Arc::downgrade(&peer), events, timeout };
             tokio::spawn(task.run(address.to_owned(), token, queue));

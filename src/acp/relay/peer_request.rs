@@ -65,7 +65,7 @@ impl PeerRequest {
         match self {
             Self::Find { load } => find(client, session, load).await,
             Self::Status => {
-                let status = client.tenant.sessions().live_status(session.id()).await;
+                let status = client.access.tenant.sessions().live_status(session.id()).await;
                 Ok(OwnerStatus {
                     is_live: status.is_some(),
                     is_running: status.is_some_and(|status| status.is_running),
@@ -103,7 +103,7 @@ async fn find(client: &Client, session: &Session, load: bool) -> RpcResult<Owner
     let status = session.state_if_live().await?.map(OwnerStatus::from).unwrap_or_default();
     // A draining node starts no turns, so it releases an idle session for another node to take.
     // Any turns that it has queued go with it.
-    if !status.is_running && client.tenant.is_draining() {
+    if !status.is_running && client.access.tenant.is_draining() {
         session.hand_over().await;
         return Err(Error::new(ErrorCode::ShutDown, "the node is shutting down").into());
     }

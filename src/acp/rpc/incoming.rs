@@ -117,7 +117,8 @@ pub fn parse(
         .map_err(|error| InvalidMessage::new(line, error))
 }
 
-fn check_limits(line: &[u8], limits: &Limits, extra_bytes: usize) -> Result<(), RpcError> {
+/// Fails if some JSON is too long, too deep or has too many values.
+pub fn check_limits(line: &[u8], limits: &Limits, extra_bytes: usize) -> Result<(), RpcError> {
     let exceeded = |message| Err(RpcError::new(INVALID_REQUEST, ErrorCode::LimitExceeded, message));
     let Limits { message_bytes, message_depth, .. } = *limits;
     if line.len() > message_bytes.saturating_add(extra_bytes) {

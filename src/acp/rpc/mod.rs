@@ -10,7 +10,8 @@ mod outgoing;
 pub use self::{
     error::RpcError,
     incoming::{
-        ClientResponse, IncomingCall, IncomingMessage, InvalidMessage, Params, parse, read_line,
+        ClientResponse, IncomingCall, IncomingMessage, InvalidMessage, Params, check_limits, parse,
+        read_line,
     },
     outgoing::{Outbox, Reply, RpcResult},
 };

@@ -16,11 +16,13 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-pub use self::headers::CONNECTION_ID_HEADER;
-use self::{
+pub use self::{
     body::BodyReader,
+    headers::{CONNECTION_ID_HEADER, EVENT_STREAM, JSON},
+};
+use self::{
     envelope::RoutingEnvelope,
-    headers::{EVENT_STREAM, JSON, header_text, session_id},
+    headers::{header_text, session_id},
     streams::{CONNECTION_STREAM, EventStreams},
 };
 use super::{

@@ -1,7 +1,12 @@
 // The fixture for one test: temporary directories, a mock model server and child processes.
 
 import assert from "node:assert/strict";
-import { type ChildProcess, execFile, spawn } from "node:child_process";
+import {
+  type ChildProcess,
+  type ChildProcessWithoutNullStreams,
+  execFile,
+  spawn,
+} from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
@@ -23,12 +28,13 @@ export const builtProgram = (name: string) =>
 export class TestEnvironment {
   readonly root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "onbook-")));
   readonly projectDir = join(this.root, "project");
+  readonly homeDir = join(this.root, "home");
   readonly model = new MockModel();
   modelUrl = "";
   readonly #children: ChildProcess[] = [];
   readonly #options = {
     cwd: this.projectDir,
-    env: { PATH: process.env.PATH, HOME: this.root, ONBOOK_HOME: join(this.root, "home") },
+    env: { PATH: process.env.PATH, HOME: this.root, ONBOOK_HOME: this.homeDir },
   };
   #logCount = 0;
 
@@ -86,10 +92,7 @@ export class TestEnvironment {
 
   /** Starts a server, and returns its host and port. */
   async startServer(command: Command): Promise<string> {
-    for await (const line of createInterface(this.spawn(command).stdout)) {
-      return line.replace("listening on http://", "");
-    }
-    assert.fail(`${command[0]} did not start`);
+    return listeningAddress(this.spawn(command));
   }
 
   /** Starts `onbook serve`, and creates an admin token for it. */
@@ -109,6 +112,14 @@ export class TestEnvironment {
     this.model.close();
     fs.rmSync(this.root, { recursive: true, maxRetries: 5 });
   }
+}
+
+/** Waits for a server's first line of output, and returns the host and port that it names. */
+export async function listeningAddress(server: ChildProcessWithoutNullStreams): Promise<string> {
+  for await (const line of createInterface(server.stdout)) {
+    return line.replace("listening on http://", "");
+  }
+  assert.fail(`${server.spawnfile} did not start`);
 }
 
 export function parseJsonLines<T>(text: string): T[] {

@@ -1,22 +1,30 @@
 // A scripted Chat Completions server on loopback.
 
+import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 
 export type Reply = (response: ServerResponse) => void;
-type Message = { role: string; content: unknown };
+type Message = { role: string; content: unknown; tool_calls?: NamedTool[] };
+type NamedTool = { function: { name: string } };
+type ModelRequest = { messages: Message[]; tools?: NamedTool[] };
 
 export class MockModel {
   /** The messages of the latest request. */
   messages: Message[] = [];
+  /** The names of the tools that the latest request offered. */
+  toolNames: string[] = [];
+  requestCount = 0;
   #replies: Reply[] = [];
   readonly #server = createServer(async (request, response) => {
     // Onbook asks for the context window, which this server does not state.
     if (request.method !== "POST") return void response.writeHead(404).end();
-    const body = (await json(request)) as { messages: Message[] };
+    const body = (await json(request)) as ModelRequest;
     this.messages = body.messages;
+    this.toolNames = body.tools?.map((tool) => tool.function.name) ?? [];
+    this.requestCount += 1;
     const reply = this.#replies.shift() ?? errorReply("the script has ended");
     reply(response);
   });
@@ -51,12 +59,16 @@ const sseEvent = (frame: object) => `data: ${JSON.stringify(frame)}\n\n`;
 function streamReply(deltas: object[], finish_reason?: string): Reply {
   return (response) => {
     response.writeHead(200, { "content-type": "text/event-stream" });
-    for (const delta of deltas) response.write(sseEvent({ choices: [{ index: 0, delta }] }));
-    if (!finish_reason) return;
-    response.write(sseEvent({ choices: [{ index: 0, delta: {}, finish_reason }] }));
-    response.write(sseEvent({ choices: [], usage: { prompt_tokens: 100, completion_tokens: 10 } }));
-    response.end("data: [DONE]\n\n");
+    writeDeltas(response, deltas, finish_reason);
   };
+}
+
+function writeDeltas(response: ServerResponse, deltas: object[], finish_reason?: string) {
+  for (const delta of deltas) response.write(sseEvent({ choices: [{ index: 0, delta }] }));
+  if (!finish_reason) return;
+  response.write(sseEvent({ choices: [{ index: 0, delta: {}, finish_reason }] }));
+  response.write(sseEvent({ choices: [], usage: { prompt_tokens: 100, completion_tokens: 10 } }));
+  response.end("data: [DONE]\n\n");
 }
 
 export function textReply(text: string, reasoning?: string): Reply {
@@ -66,6 +78,33 @@ export function textReply(text: string, reasoning?: string): Reply {
 
 export function stalledReply(content: string): Reply {
   return streamReply([{ content }]);
+}
+
+/** A reply that streams some text, and then waits for the test to finish it or break it off. */
+export class PausedReply {
+  readonly reply: Reply;
+  /** Resolves when the reply's connection has closed or the reply has ended. */
+  readonly closed: Promise<void>;
+  #response?: ServerResponse;
+
+  constructor(content: string) {
+    const { promise, resolve } = Promise.withResolvers<void>();
+    this.closed = promise;
+    this.reply = (response) => {
+      this.#response = response.on("close", resolve);
+      stalledReply(content)(response);
+    };
+  }
+
+  finish(content: string) {
+    assert.ok(this.#response, "the reply has not started");
+    writeDeltas(this.#response, [{ content }], "stop");
+  }
+
+  breakOff() {
+    assert.ok(this.#response, "the reply has not started");
+    this.#response.destroy();
+  }
 }
 
 /** A reply that calls each tool in `tools`, which maps a tool's name to its arguments. */

@@ -17,7 +17,7 @@ async fn every_scenario_runs_in_process_and_on_spawned_servers() {
     let cores = std::thread::available_parallelism().unwrap().get();
     let turns = ["throughput", "streaming", "scaling", "scaling", "soak"];
     let turns = [&turns[..2 + cores.min(2)], &turns[4..]].concat();
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 10] = [
         ("turns", &turns),
         ("converge", &["converge"; 2]),
         ("sessions", &["live", "live", "dormant", "waiting", "stored", "connections"]),
@@ -27,6 +27,7 @@ async fn every_scenario_runs_in_process_and_on_spawned_servers() {
             "turns --spawn 2 --rate 50 --only throughput,streaming,soak",
             &["throughput", "streaming", "soak"],
         ),
+        ("turns --spawn 1 --http --only throughput", &["throughput"]),
         ("converge --spawn 1 --sessions 30", &["baseline", "converge"]),
         ("sessions --spawn 1 --sessions 30 --only live,dormant", &["live", "dormant"]),
         (

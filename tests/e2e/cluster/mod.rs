@@ -13,6 +13,8 @@ mod file_replication;
 mod forwarding;
 #[cfg(feature = "cli")]
 mod harness;
+#[cfg(feature = "cli")]
+mod http;
 mod leases;
 #[cfg(all(unix, feature = "cli"))]
 mod maintenance;

@@ -244,7 +244,7 @@ impl Fixture {
     }
 
     async fn capture_remaining_output(&mut self, id: &str) {
-        let client = crate::server::client().build().unwrap();
+        let client = crate::support::http_api::client().build().unwrap();
         let metrics = client.get(self.onbook.url("/metrics")).bearer_auth("dummy-metrics");
         self.captured.add("metrics", metrics.send().await.unwrap().bytes().await.unwrap());
         assert_eq!(self.run("export", &format!("session export {id}")).await, Some(0));

@@ -20,11 +20,16 @@ use std::{ops::Deref, time::Duration};
 
 use axum::Router;
 use onbook::{UserRole, server::Server};
-use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpListener;
 
 use self::http_client::HttpClient;
-use crate::support::{acp_client::AcpClient, env::TestEnv, program::with_timeout, socket::Socket};
+use crate::support::{
+    acp_client::AcpClient,
+    env::TestEnv,
+    http_api::{ApiClient, client},
+    program::with_timeout,
+    socket::Socket,
+};
 
 /// A server in this process, under the prefix `/agents`.
 pub struct MountedServer {
@@ -83,6 +88,11 @@ impl MountedServer {
             .await
     }
 
+    /// An admin's client of the HTTP API.
+    pub async fn api(&self) -> ApiClient {
+        ApiClient::new(&format!("{}/agents", self.address), &self.token().await)
+    }
+
     async fn http(&self) -> HttpClient {
         HttpClient::connect(self.url("/acp"), self.token().await).await
     }
@@ -100,14 +110,6 @@ impl Deref for MountedServer {
     fn deref(&self) -> &TestEnv {
         &self.env
     }
-}
-
-pub fn client() -> reqwest::ClientBuilder {
-    #[allow(deprecated, reason = "no test here uses TLS")]
-    let provider = rustls::crypto::ring::default_provider().into();
-    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let tls = tls.unwrap().with_root_certificates(RootCertStore::empty()).with_no_client_auth();
-    reqwest::Client::builder().tls_backend_preconfigured(tls).no_proxy()
 }
 
 async fn get(url: &str, headers: &[(&str, &str)]) -> (u16, String) {

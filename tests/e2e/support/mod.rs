@@ -11,6 +11,8 @@ pub mod acp_client;
 pub mod chat;
 pub mod env;
 pub mod faults;
+#[cfg(feature = "cli")]
+pub mod http_api;
 pub mod markers;
 pub mod mock;
 #[cfg(all(feature = "postgres", unix))]

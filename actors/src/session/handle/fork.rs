@@ -40,6 +40,7 @@ impl ForkOptions {
         }
         let header = Arc::make_mut(&mut state.info.header);
         header.created = now;
+        header.alias = None;
         if header.cwd.is_some() && self.cwd.is_some() {
             header.cwd = self.cwd;
         }

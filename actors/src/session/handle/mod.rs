@@ -7,7 +7,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use onbook_protocol::{
     AgentId, AgentInspection, Body, ChosenSettings, ClientTool, ConversationItem, Effort, Entry,
-    Error, ErrorCode, Generation, Inspection, McpServer, Message, MessageId, ModelSettings, Part,
+    Error, ErrorCode, Generation, Inspection, McpServer, Message, MessageId, ModelSettings,
     PluginUpdates, RebuiltRequest, Record, RequestSummary, Result, Reverted, Seq, SessionContext,
     SessionId, SessionSummary, Setting, ToolDeclarer, Usage,
 };
@@ -29,7 +29,7 @@ use crate::{
     },
     plugins::{ServiceCommand, mcp::wanted_servers},
     ports::{Request, StoreError},
-    state::{AgentState, SessionState, UnfinishedTurns, title_of, validate_import},
+    state::{AgentState, SessionState, UnfinishedTurns, chosen_title, validate_import},
     store::{export, session_damaged, session_error},
     tenant::{SessionIndex, folders},
 };
@@ -58,7 +58,10 @@ impl SessionHandle {
     }
 
     pub(crate) async fn create(deps: Arc<SessionDeps>, options: NewSession) -> Result<Self> {
-        let id = deps.tenant.runtime.ids.session();
+        let id = match &options.alias {
+            Some((_, id)) => id.clone(),
+            None => deps.tenant.runtime.ids.session(),
+        };
         Self::new(deps, id).open(LogSource::Create(options.into())).await
     }
 
@@ -261,11 +264,7 @@ impl SessionHandle {
 
     /// The title is put on one line, and cut to the length of one that comes from a prompt.
     pub async fn set_title(&self, title: &str) -> Result<()> {
-        let title = title_of(&[Part::Text(title.into())]);
-        self.configure(Setting::Title(
-            title.ok_or_else(|| Error::invalid("the title is empty; give it some text"))?,
-        ))
-        .await
+        self.configure(Setting::Title(chosen_title(title)?)).await
     }
 
     /// Replaces the client tools that `by` may change.

@@ -136,6 +136,13 @@ impl SessionHandle {
         self.queue_turn(stored.agent, Some(stored), intent, options, events).await
     }
 
+    /// Joins a turn, or repeats how it has ended. This never makes one run again.
+    pub async fn follow_turn(&self, id: TurnId, events: Option<EventSender>) -> Result<TurnHandle> {
+        let stored = self.past_turn(id).await?.stored;
+        let options = TurnOptions::default();
+        self.queue_turn(stored.agent, Some(stored), TurnIntent::Follow, options, events).await
+    }
+
     pub async fn has_command(&self, name: &str) -> Result<bool> {
         self.ask(|reply| ClientCommand::HasCommand(name.to_owned(), reply)).await
     }
@@ -211,6 +218,9 @@ impl SessionHandle {
         let store = &self.deps.tenant.store;
         let was_owned = store.inboxes().is_owned(&self.id).await?;
         let mut turns = list_turns(&self.id, &store.whole_log(&self.id).await?);
+        for turn in turns.iter_mut().filter(|turn| !turn.summary.inputs.is_empty()) {
+            self.drop_answered_inputs(&mut turn.summary).await?;
+        }
         if was_owned
             || !turns.iter().any(PastTurn::is_unfinished)
             || store.inboxes().is_owned(&self.id).await?
@@ -228,6 +238,19 @@ impl SessionHandle {
             }
         }
         Ok(turns)
+    }
+
+    /// An answer is in the store a moment before it is in the log.
+    async fn drop_answered_inputs(&self, turn: &mut TurnSummary) -> Result<()> {
+        let asked = turn.inputs.len();
+        let session = Some(self.id.clone());
+        let query = InputQuery { session, user: None, after: None, limit: asked };
+        let open = self.deps.tenant.store.inboxes().open_inputs(query).await?;
+        turn.inputs.retain(|input| open.iter().any(|open| open.id() == input.id()));
+        if turn.inputs.len() < asked {
+            turn.state = TurnStatus::Running;
+        }
+        Ok(())
     }
 
     async fn past_turn(&self, id: TurnId) -> Result<PastTurn> {
@@ -334,6 +357,11 @@ impl SessionHandle {
         self.ask(|reply| ClientCommand::SendMessage(message, reply)).await
     }
 
+    /// Fails if [`prompt`](Self::prompt) would refuse this message.
+    pub fn check_prompt(&self, parts: Vec<Part>) -> Result<()> {
+        self.user_message(parts).map(drop)
+    }
+
     /// Providers refuse blank text, so it is dropped here and never stored.
     fn user_message(&self, mut parts: Vec<Part>) -> Result<Body> {
         parts.retain(|part| !matches!(part, Part::Text(text) if text.is_blank()));
@@ -343,7 +371,7 @@ impl SessionHandle {
         let limit = self.deps.tenant.settings().limits.message_bytes;
         if parts.iter().map(Part::bytes).sum::<usize>() > limit {
             let message = format!("a message may have {limit} bytes; send a shorter one");
-            return Err(Error::new(ErrorCode::LimitExceeded, message));
+            return Err(Error::too_large(message));
         }
         let normalise =
             |part| if let Part::Media(media) = part { media.normalise() } else { Ok(part) };

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use super::{CloseMode, OpenSession, UnresumedTurns};
 use crate::{
+    event_channel::EventSender,
     mailbox::{
         FinishedRun, NewMessage, Reply, RunEnd, Steered, TaskEnd, TurnContext, TurnIntent,
         TurnKind, TurnOptions, TurnReceipt, TurnRequest, Write, WriteResult, unexpected_result,
@@ -50,6 +51,8 @@ impl OpenSession {
             }
             if is_waiting {
                 self.announce(&mut turn);
+                // Listeners must have its inputs before they hear that it waits.
+                self.update_inputs();
                 self.wait(turn, self.log.state.last_seq);
             } else {
                 self.turns.push(turn);
@@ -112,6 +115,7 @@ impl OpenSession {
             return TurnReceipt::Known(id, request);
         };
         turn.callers.retain(|caller| !caller.is_closed());
+        turn.events.retain(EventSender::is_open);
         let TurnRequest { reply, events, .. } = *request;
         turn.callers.push(reply);
         match events {
@@ -148,7 +152,8 @@ impl OpenSession {
         self.interrupt_unresumed_turns();
         let TurnRequest { agent, stored, intent, options, events, author, reply: caller } = request;
         let is_resumed = intent != TurnIntent::New;
-        let to_store = stored.clone().filter(|_| is_resumed || !self.turns.is_idle());
+        let is_stored_now = is_resumed || options.is_stored_at_once || !self.turns.is_idle();
+        let to_store = stored.clone().filter(|_| is_stored_now);
         let mut turn = QueuedTurn::new(agent, stored, options);
         turn.callers.push(caller);
         turn.events.extend(events);
@@ -250,6 +255,7 @@ impl OpenSession {
             self.link.tenant.metrics.turn_resumed();
         }
         self.announce(&mut turn);
+        self.subscribers.set_waiting(false);
         let ready = matches!(kind, TurnKind::Prompt(..)).then(|| self.messages.push_prompt());
         let cx = TurnContext {
             link: self.link.clone(),
@@ -280,6 +286,8 @@ impl OpenSession {
     }
 
     fn wait(&mut self, turn: Box<QueuedTurn>, seen: Seq) {
+        let goes_on = self.log.state.unfinished.last_answer > seen || turn.cancel.is_cancelled();
+        self.subscribers.set_waiting(!goes_on);
         self.turns
             .set_waiting(turn, InputWait { seen, _gauge: self.link.tenant.metrics.turn_waiting() });
     }

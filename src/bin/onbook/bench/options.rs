@@ -77,6 +77,9 @@ pub struct BenchArgs {
     /// Start this many `onbook serve` processes, and send the load to them
     #[arg(long, value_name = "N", conflicts_with = "servers", help_heading = "Servers")]
     pub spawn: Option<NonZeroUsize>,
+    /// Create sessions and take turns through the HTTP API, and not over WebSocket
+    #[arg(long, requires = "spawn", help_heading = "Servers")]
+    pub http: bool,
     /// Send the load to a server started with `--model openai/onbook-bench --base-url
     /// http://ADDR/v1`, where ADDR is --mock-listen; repeat it for each node
     #[arg(long = "server", value_name = "URL", requires = "mock_listen", help_heading = "Servers")]

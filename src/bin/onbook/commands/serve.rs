@@ -49,14 +49,16 @@ pub async fn run(global: &GlobalOptions, args: &ServeArgs, output: Output) -> Cl
 }
 
 async fn serve(
-    StartedRuntime { runtime, config, .. }: &StartedRuntime,
+    started: &StartedRuntime,
     mut signals: StopSignals,
     global: &GlobalOptions,
     args: &ServeArgs,
     output: Output,
 ) -> CliResult {
+    let StartedRuntime { runtime, config, .. } = started;
     let settings = &config.server;
-    let server = settings.build(runtime.clone())?;
+    let server =
+        settings.build(runtime.clone(), &config.folder)?.tenant_directory(started.tenants());
     let address = args.listen.as_ref().or(settings.listen.as_ref());
     let listener = bind(address.map_or(DEFAULT_ADDRESS, String::as_str)).await?;
     let metrics = OptionFuture::from(settings.metrics_listen.as_deref().map(bind));

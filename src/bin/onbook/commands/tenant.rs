@@ -1,6 +1,6 @@
 //! `onbook tenant`.
 
-use onbook::{TenantId, internal};
+use onbook::{TenantId, server::TenantDirectory};
 
 use crate::{
     error::CliResult,
@@ -53,9 +53,8 @@ pub async fn run(
     let (id, stored) = match command {
         TenantCommand::List => return list(&started, output).await,
         TenantCommand::Delete { id, .. } => {
-            let had_no_settings = store.read(id).await.is_ok_and(|stored| stored.0.is_empty());
             let settings = store.read(id).await.and_then(|stored| stored.effective(id, config));
-            runtime.delete_tenant(id).await?;
+            started.tenants().delete(id).await?;
             let workspace = settings
                 .ok()
                 .and_then(|settings| settings.workspace)
@@ -65,12 +64,6 @@ pub async fn run(
                     "Its workspace {} is kept, with its users' files.",
                     workspace.display()
                 ));
-            }
-            // Otherwise a running server would apply the old settings to the next tenant with this
-            // id.
-            if !had_no_settings {
-                internal::write_key_file(runtime, id, None).await?;
-                store.bump_version().await?;
             }
             let json = serde_json::json!({ "tenant": id });
             return output.result(&json, || [format!("Deleted tenant {id}.")]);

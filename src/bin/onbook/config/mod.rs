@@ -1,5 +1,6 @@
 //! The configuration file.
 
+mod jwt;
 mod mcp;
 mod models;
 mod server;
@@ -156,7 +157,12 @@ impl Config {
         let of_providers = self.providers.values().map(|provider| &provider.api_key_file);
         let of_tenants =
             self.tenants.values().chain([&self.tenant_defaults]).map(|tenant| &tenant.api_key_file);
-        let files = of_providers.chain(of_tenants).chain([&self.instructions_file]).flatten();
+        let of_server = self.server.jwt.iter().map(|jwt| &jwt.jwks_file);
+        let files = of_providers
+            .chain(of_tenants)
+            .chain(of_server)
+            .chain([&self.instructions_file])
+            .flatten();
         // An empty name would make the whole folder private.
         files.filter(|file| file.file_name().is_some()).map(|file| self.folder.join(file))
     }

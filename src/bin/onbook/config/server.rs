@@ -1,11 +1,12 @@
 //! The `[server]` table of the configuration file.
 
-use std::{num::NonZeroU64, time::Duration};
+use std::{num::NonZeroU64, path::Path, time::Duration};
 
 use axum::http::Uri;
 use onbook::{Error, Result, Runtime, server::Server};
 use serde::Deserialize;
 
+use super::jwt::JwtConfig;
 use crate::builder_ext::BuilderExt;
 
 #[derive(Default, Deserialize)]
@@ -19,11 +20,12 @@ pub struct ServerConfig {
     pub drain_timeout_ms: Option<u64>,
     pub metrics_listen: Option<String>,
     metrics_secret_env: Option<String>,
+    pub jwt: Option<JwtConfig>,
 }
 
 impl ServerConfig {
-    /// Builds the server that these settings describe.
-    pub fn build(&self, runtime: Runtime) -> Result<Server> {
+    /// Builds the server that these settings describe. Relative paths start at `folder`.
+    pub fn build(&self, runtime: Runtime, folder: &Path) -> Result<Server> {
         let is_origin = |text: &&String| {
             text.parse::<Uri>().is_ok_and(|uri| uri.scheme().is_some() && uri.path() == "/")
                 && !text.contains(['*', '?', '#', '@'])
@@ -41,7 +43,9 @@ impl ServerConfig {
             })
         });
         let client_timeout = self.client_timeout_ms.map(|ms| Duration::from_millis(ms.get()));
+        let jwt = self.jwt.as_ref().map(|jwt| jwt.build(folder)).transpose();
         Ok(Server::new(runtime)
+            .set_if_some(jwt.map_err(|error| error.context("server.jwt"))?, Server::jwt)
             .allowed_origins(&self.allowed_origins)
             .set_if_some(self.max_connections, Server::max_connections)
             .set_if_some(client_timeout, Server::client_timeout)

@@ -1,6 +1,7 @@
 //! Starts the runtime that the options and the configuration describe.
 
 mod api_keys;
+mod directory;
 mod launcher;
 pub mod logging;
 pub mod mcp;

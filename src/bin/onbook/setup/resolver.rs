@@ -193,7 +193,16 @@ impl ConfigResolver {
         run_all(ids.map(|id| self.resolve_again(id, runtime)).collect()).await.into_iter().collect()
     }
 
-    fn config(&self) -> Arc<Config> {
+    /// Applies a tenant's stored settings without waiting for the next poll.
+    pub async fn follow_now(&self, id: &TenantId, store: &SettingsStore) -> Result<()> {
+        self.protect_key_files(&store.0).await?;
+        if internal::is_tenant_open(&store.0, id) {
+            self.follow_stored_settings(id.clone(), store).await?;
+        }
+        Ok(())
+    }
+
+    pub fn config(&self) -> Arc<Config> {
         self.config.lock().clone()
     }
 

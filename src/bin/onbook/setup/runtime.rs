@@ -2,9 +2,13 @@
 
 use std::{collections::BTreeSet, num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
 
-use onbook::{Error, Memory, Mode, Result, Runtime, RuntimeBuilder, Sqlite, TenantId, internal};
+use onbook::{
+    Error, Memory, Mode, Result, Runtime, RuntimeBuilder, Sqlite, TenantId, internal,
+    server::TenantDirectory,
+};
 
 use super::{
+    directory::ConfiguredTenants,
     models::check_tables,
     paths::{StoreLocation, load_config, private_files, store_location},
     resolver::{ConfigResolver, ModelSetup},
@@ -22,8 +26,11 @@ pub struct StartedRuntime {
 impl StartedRuntime {
     /// `default`, and every tenant in the configuration or the store.
     pub async fn known_tenants(&self) -> Result<BTreeSet<TenantId>> {
-        let configured = self.config.tenants.keys().cloned().chain([TenantId::default()]);
-        Ok(configured.chain(self.runtime.stored_tenants().await?).collect())
+        self.tenants().list().await
+    }
+
+    pub fn tenants(&self) -> ConfiguredTenants {
+        ConfiguredTenants { runtime: self.runtime.clone(), resolver: self.resolver.clone() }
     }
 
     /// Reads the configuration and the key files again, and waits until every live session follows them.
@@ -32,7 +39,7 @@ impl StartedRuntime {
         let Self { runtime, home, resolver, .. } = self;
         let config = Config::load(global.config.as_deref(), home).map_err(unchanged)?;
         let rules = apply_config(Runtime::builder(), &config).map_err(unchanged)?;
-        drop(config.server.build(runtime.clone()).map_err(unchanged)?);
+        drop(config.server.build(runtime.clone(), &config.folder).map_err(unchanged)?);
         resolver.check_config(runtime, &config).await.map_err(unchanged)?;
 
         for file in config.private_files() {

@@ -108,7 +108,10 @@ impl<'a> Harness<'a> {
             self.nodes.push((node, url));
         }
         let tenant = |(token, workspace): (_, PathBuf)| {
-            BenchTenant::new(Backend::Remote(RemoteTenant::new(&urls, token)), &workspace)
+            BenchTenant::new(
+                Backend::Remote(RemoteTenant::new(&urls, token, self.job.options.http)),
+                &workspace,
+            )
         };
         tokens.into_iter().map(tenant).collect()
     }
@@ -131,7 +134,7 @@ impl<'a> Harness<'a> {
     async fn connect_to_servers(&self, count: usize) -> BenchResult<Vec<BenchTenant>> {
         let options = &self.job.options;
         let connect = async |index: usize| {
-            let remote = RemoteTenant::new(&options.servers, options.tokens[index].clone());
+            let remote = RemoteTenant::new(&options.servers, options.tokens[index].clone(), false);
             let workspace = &options.workspaces[index % options.workspaces.len()];
             let tenant = BenchTenant::new(Backend::Remote(remote), workspace)?;
             tenant.claim_external().await?;

@@ -1,7 +1,8 @@
-//! Drives Onbook for the scenarios, through the embedding API or over ACP.
+//! Drives Onbook for the scenarios, through the embedding API, over ACP or over the HTTP API.
 
 mod acp_client;
 mod harness;
+mod http_client;
 mod pool;
 mod remote;
 mod session;

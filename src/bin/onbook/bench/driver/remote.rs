@@ -5,7 +5,7 @@ use std::{cell::Cell, rc::Rc};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::acp_client::AcpClient;
+use super::{acp_client::AcpClient, http_client::HttpClient};
 use crate::bench::error::BenchResult;
 
 const SESSIONS_PER_CONNECTION: usize = 200;
@@ -19,14 +19,20 @@ pub struct RemoteTenant {
 
 struct ServerNode {
     url: String,
+    /// Present if turns are taken through the HTTP API.
+    http: Option<Rc<HttpClient>>,
     /// The connection for new sessions, and how many sessions it has had.
     newest: Mutex<Option<(Rc<AcpClient>, usize)>>,
 }
 
 impl RemoteTenant {
-    pub fn new(urls: &[String], token: String) -> Self {
-        let node = |url: &String| ServerNode { url: url.clone(), newest: None.into() };
-        Self { token, nodes: urls.iter().map(node).collect(), next: fastrand::usize(..64).into() }
+    pub fn new(urls: &[String], token: String, uses_http: bool) -> Self {
+        let node = |url: &String| ServerNode {
+            url: url.clone(),
+            http: uses_http.then(|| HttpClient::new(url, &token).into()),
+            newest: None.into(),
+        };
+        Self { nodes: urls.iter().map(node).collect(), token, next: fastrand::usize(..64).into() }
     }
 
     pub fn node_count(&self) -> usize {
@@ -48,6 +54,11 @@ impl RemoteTenant {
         };
         *newest = Some((client.clone(), used + sessions));
         Ok(client)
+    }
+
+    /// The client of the next node's HTTP API, if turns are taken through that.
+    pub fn http_client(&self) -> Option<Rc<HttpClient>> {
+        self.nodes[self.next.get() % self.nodes.len()].http.clone()
     }
 
     /// Makes a call on the next node.

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     acp_client::AcpClient,
+    http_client::HttpClient,
     tenant::{Backend, BenchTenant},
 };
 use crate::bench::{
@@ -19,6 +20,8 @@ use crate::bench::{
 pub struct BenchSession<'a> {
     tenant: &'a BenchTenant,
     handle: SessionHandle,
+    /// Present if its turns are taken through the HTTP API.
+    http: Option<Rc<HttpClient>>,
 }
 
 enum SessionHandle {
@@ -33,10 +36,16 @@ impl<'a> BenchSession<'a> {
             Backend::Embedded(embedded) => {
                 let options = SessionOptions::new(tenant.cwd()).plugin_updates(PluginUpdates::Live);
                 let handle = SessionHandle::Embedded(embedded.sessions().create(options).await?);
-                Ok(Self { tenant, handle })
+                Ok(Self { tenant, handle, http: None })
             }
             Backend::Remote(remote) => {
-                Self::create_on(tenant, &remote.shared_client(1).await?).await
+                let http = remote.http_client();
+                let client = remote.shared_client(1).await?;
+                let Some(http) = http else { return Self::create_on(tenant, &client).await };
+                let mut created = http.post("/sessions", &json!({ "cwd": tenant.cwd() })).await?;
+                let handle =
+                    SessionHandle::Remote(client, serde_json::from_value(created["id"].take())?);
+                Ok(Self { tenant, handle, http: Some(http) })
             }
         }
     }
@@ -71,7 +80,7 @@ impl<'a> BenchSession<'a> {
     ) -> BenchResult<Self> {
         let id: String = serde_json::from_value(response["sessionId"].clone())?;
         tenant.track_session(&id);
-        Ok(Self { tenant, handle: SessionHandle::Remote(client.clone(), id) })
+        Ok(Self { tenant, handle: SessionHandle::Remote(client.clone(), id), http: None })
     }
 
     /// Takes a turn, and returns the size of its model request in bytes.
@@ -104,8 +113,15 @@ impl<'a> BenchSession<'a> {
             }
             SessionHandle::Remote(client, id) => {
                 let blocks = json!([{ "type": "text", "text": prompt.text() }]);
-                let params = json!({ "sessionId": id, "prompt": blocks });
-                let ended = client.call_streaming("session/prompt", params, on_text).await?;
+                let ended = match &self.http {
+                    Some(http) => {
+                        http.stream_turn(id, &json!({ "prompt": blocks }), on_text).await?
+                    }
+                    None => {
+                        let params = json!({ "sessionId": id, "prompt": blocks });
+                        client.call_streaming("session/prompt", params, on_text).await?
+                    }
+                };
                 ended["stopReason"] == StopReason::EndTurn.as_str()
             }
         };
@@ -140,6 +156,7 @@ impl<'a> BenchSession<'a> {
             SessionHandle::Embedded(session) => Ok(Self {
                 tenant: self.tenant,
                 handle: SessionHandle::Embedded(session.fork().await?),
+                http: None,
             }),
             SessionHandle::Remote(client, id) => Self::from_response(
                 self.tenant,

@@ -96,7 +96,7 @@ pub async fn run(global: &GlobalOptions, args: &DoctorArgs, output: Output) -> C
 /// Finds the errors that a configuration which parses would cause when a runtime or server starts.
 fn validate_config(config: &Config, scratch: &Runtime) -> onbook::Result<()> {
     drop(setup::apply_config(Runtime::builder(), config)?);
-    config.server.build(scratch.clone()).map(drop)
+    config.server.build(scratch.clone(), &config.folder).map(drop)
 }
 
 /// The configuration to use if the file is invalid: the defaults, and the file's `store` if that

@@ -1,0 +1,122 @@
+//! What a handler takes from a request. Each type both parses itself and describes itself.
+
+use onbook_protocol::{Error, Result};
+use schemars::JsonSchema;
+use serde::{Deserializer, de::DeserializeOwned};
+use serde_json::{Map, Value};
+
+use super::{call::Call, openapi::Operation};
+
+pub trait Input: Sized {
+    fn parse(call: &Call) -> Result<Self>;
+
+    fn describe(operation: &mut Operation<'_>);
+}
+
+/// The query string.
+pub struct Query<T>(pub T);
+
+/// The body. An empty one counts as `{}`.
+pub struct Body<T>(pub T);
+
+/// The body on a web stream, where a query string is ignored.
+pub struct WebBody<T>(pub T);
+
+/// Nothing, on a web stream.
+pub struct Ignored;
+
+impl Input for Ignored {
+    fn parse(_: &Call) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn describe(_: &mut Operation<'_>) {}
+}
+
+/// A request with no query string, and no field in its body.
+impl Input for () {
+    fn parse(call: &Call) -> Result<Self> {
+        let body: Map<String, Value> = parse_body(call)?;
+        refuse_any(&query_fields(call)?, "query")?;
+        refuse_any(&body, "body")
+    }
+
+    fn describe(_: &mut Operation<'_>) {}
+}
+
+impl<T: DeserializeOwned + JsonSchema> Input for Query<T> {
+    fn parse(call: &Call) -> Result<Self> {
+        deserialize(Value::Object(query_fields(call)?), "query").map(Self)
+    }
+
+    fn describe(operation: &mut Operation<'_>) {
+        operation.query::<T>();
+    }
+}
+
+impl<T: DeserializeOwned + JsonSchema> Input for Body<T> {
+    fn parse(call: &Call) -> Result<Self> {
+        refuse_any(&query_fields(call)?, "query")?;
+        parse_body(call).map(Self)
+    }
+
+    fn describe(operation: &mut Operation<'_>) {
+        operation.body::<T>();
+    }
+}
+
+impl<T: DeserializeOwned + JsonSchema> Input for WebBody<T> {
+    fn parse(call: &Call) -> Result<Self> {
+        parse_body(call).map(Self)
+    }
+
+    fn describe(operation: &mut Operation<'_>) {
+        operation.body::<T>();
+    }
+}
+
+fn parse_body<T: DeserializeOwned>(call: &Call) -> Result<T> {
+    let json = call.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&call.body).trim_ascii();
+    let json = if json.is_empty() { b"{}" } else { json };
+    // Serde would also accept an array of the fields.
+    if !json.starts_with(b"{") {
+        return Err(Error::invalid("the body must be a JSON object"));
+    }
+    let mut parser = serde_json::Deserializer::from_slice(json);
+    let parsed = deserialize(&mut parser, "body")?;
+    parser.end().map_err(|error| Error::invalid(format!("invalid body: {error}")))?;
+    Ok(parsed)
+}
+
+fn deserialize<'de, T: DeserializeOwned>(from: impl Deserializer<'de>, what: &str) -> Result<T> {
+    serde_path_to_error::deserialize(from)
+        .map_err(|error| Error::invalid(format!("invalid {what}: {error}")))
+}
+
+/// `limit` is the only number in any query, and `groupBy` the only list.
+fn query_fields(call: &Call) -> Result<Map<String, Value>> {
+    let mut fields = Map::new();
+    for (name, text) in form_urlencoded::parse(call.head.uri.query().unwrap_or_default().as_bytes())
+    {
+        if name == "groupBy" {
+            if let Value::Array(list) = fields.entry(name).or_insert(Value::Array(Vec::new())) {
+                list.extend(text.split(',').map(Value::from));
+            }
+            continue;
+        }
+        let number = text.parse::<u64>().ok().filter(|_| name == "limit");
+        if fields.insert(name.to_string(), number.map_or(text.into(), Value::from)).is_some() {
+            return Err(Error::invalid(format!("the query has {} twice", Error::quote(&name))));
+        }
+    }
+    Ok(fields)
+}
+
+fn refuse_any(fields: &Map<String, Value>, what: &str) -> Result<()> {
+    match fields.keys().next() {
+        Some(name) => {
+            Err(Error::invalid(format!("invalid {what}: unknown field {}", Error::quote(name))))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,227 @@
+//! Authorisation of every route, with tokens and with JWTs.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{
+    jwt::{self, Signer, now},
+    refund_then_say, with_refund_tool,
+};
+use crate::{
+    server::wait_until,
+    support::{http_api::ApiClient, server_process::ServerProcess},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Who {
+    /// Any client. What it reads or makes is its own.
+    Member,
+    /// The session's user, or an admin of its tenant.
+    Owner,
+    /// An admin. It acts in its own tenant.
+    Admin,
+    /// An admin of the tenant that has the object.
+    OwnAdmin,
+    Operator,
+}
+
+/// A session of `ann` in `acme`, with a turn that waits.
+struct Fixture {
+    server: ServerProcess,
+    admin: ApiClient,
+    session: String,
+    turn: Value,
+    message: Value,
+    token_id: String,
+}
+
+/// Every route with who may use it and a valid body, in an order in which all succeed.
+fn route_table(fixture: &Fixture) -> Vec<(&'static str, Who, Value)> {
+    let none = || Value::Null;
+    let said = json!([{"id": "u1", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}]);
+    vec![
+        ("POST /sessions", Who::Member, json!({})),
+        ("GET /sessions", Who::Member, none()),
+        ("GET /inputs", Who::Member, none()),
+        ("GET /plugins", Who::Member, none()),
+        ("GET /usage", Who::Member, none()),
+        ("GET /sessions/{id}", Who::Owner, none()),
+        ("PATCH /sessions/{id}", Who::Owner, json!({"title": "SECRET too"})),
+        ("GET /sessions/{id}/messages", Who::Owner, none()),
+        ("GET /sessions/{id}/events", Who::Owner, none()),
+        ("GET /sessions/{id}/turns", Who::Owner, none()),
+        ("GET /sessions/{id}/turns/{turn}", Who::Owner, none()),
+        ("POST /sessions/{id}/turns/{turn}/resume", Who::Owner, none()),
+        ("GET /ui/ai-sdk/{id}/stream", Who::Member, none()),
+        ("GET /ui/ai-sdk/{id}/messages", Who::Member, none()),
+        (
+            "POST /ui/ag-ui",
+            Who::Member,
+            json!({"threadId": fixture.session, "runId": "r", "messages": []}),
+        ),
+        ("POST /inputs/{id}", Who::Owner, json!({"allow": true})),
+        ("POST /sessions/{id}/turns/{turn}/cancel", Who::Owner, none()),
+        ("POST /sessions/{id}/turns", Who::Owner, json!({"prompt": "Hi"})),
+        ("POST /ui/ai-sdk", Who::Member, json!({"id": fixture.session, "messages": said})),
+        ("POST /sessions/{id}/compact", Who::Owner, none()),
+        ("POST /sessions/{id}/fork", Who::Owner, json!({})),
+        ("POST /sessions/{id}/revert", Who::Owner, json!({"messageId": fixture.message})),
+        ("DELETE /sessions/{id}", Who::Owner, none()),
+        ("GET /plugins/history", Who::Admin, none()),
+        ("GET /tokens", Who::Admin, none()),
+        ("POST /tokens", Who::Admin, json!({"role": "user"})),
+        ("DELETE /tokens/{id}", Who::OwnAdmin, none()),
+        ("DELETE /users/{name}", Who::Admin, none()),
+        ("GET /tenants", Who::Operator, none()),
+        ("GET /tenants/{id}", Who::Operator, none()),
+        ("PUT /tenants/{id}", Who::Operator, json!({})),
+        ("DELETE /tenants/{id}", Who::Operator, none()),
+    ]
+}
+
+impl Fixture {
+    async fn start() -> Self {
+        let server = jwt::start().await;
+        let admin = ApiClient::new(&server.address, &server.admin("acme").await);
+        let ann = ApiClient::new(&server.address, &server.user("acme", "ann").await);
+        let session = ann.session(with_refund_tool()).await;
+        server.mock.script(refund_then_say("Done"));
+        let turn = ann.turn(&session, "SECRET").await;
+        let message =
+            ann.get(&format!("/sessions/{session}/messages")).await["items"][1]["messageId"].take();
+        let token = admin.ok("POST /tokens", json!({"role": "user"})).await;
+        let token_id = token["id"].as_str().unwrap().to_owned();
+        Self { server, admin, session, turn, message, token_id }
+    }
+
+    fn fill(&self, route: &str) -> String {
+        let id = match route.split('/').nth(1).unwrap() {
+            "inputs" => self.turn["inputs"][0]["id"].as_str().unwrap(),
+            "tokens" => &self.token_id,
+            "tenants" => "acme",
+            _ => &self.session,
+        };
+        let turn = self.turn["id"].as_str().unwrap();
+        route.replace("{id}", id).replace("{turn}", turn).replace("{name}", "ann")
+    }
+
+    /// A client with a token and one with a JWT, for the same role, tenant and name.
+    async fn clients(&self, role: &str, tenant: &str, name: &str) -> [ApiClient; 2] {
+        let token = match role {
+            "user" => self.server.user(tenant, name).await,
+            "admin" => self.server.admin(tenant).await,
+            _ => self.server.operator().await,
+        };
+        let org = (role != "operator").then_some(tenant);
+        let jwt = Signer(1).sign(json!({"role": role, "org": org, "sub": name}));
+        [token, jwt].map(|token| ApiClient::new(&self.server.address, &token))
+    }
+
+    async fn state(&self) -> [Value; 2] {
+        let path = format!("/sessions/{}", self.session);
+        [self.admin.get(&path).await, self.admin.get(&format!("{path}/turns")).await]
+    }
+}
+
+#[tokio::test]
+async fn every_route_has_a_row() {
+    let fixture = Fixture::start().await;
+    let description = ApiClient::anonymous(&fixture.server.address).get("/openapi.json").await;
+    let mut routes = BTreeSet::new();
+    for (path, operations) in description["paths"].as_object().unwrap() {
+        let methods = operations.as_object().unwrap().keys();
+        routes.extend(
+            methods.map(|method| format!("{} {}", method.to_uppercase(), &path["/v1".len()..])),
+        );
+    }
+    assert_eq!(routes, route_table(&fixture).iter().map(|row| row.0.to_owned()).collect());
+}
+
+#[tokio::test]
+async fn a_missing_wrong_or_expired_token_is_refused_on_every_route() {
+    let fixture = Fixture::start().await;
+    let address = &fixture.server.address;
+    let expiring =
+        fixture.admin.ok("POST /tokens", json!({"role": "admin", "expiresInS": 1})).await;
+    let expired = ApiClient::new(address, expiring["token"].as_str().unwrap());
+    wait_until(async || expired.call("GET /sessions", Value::Null).await.0 != 200).await;
+    let clients = [
+        expired,
+        ApiClient::anonymous(address),
+        ApiClient::new(address, &format!("onbook_{}", "0".repeat(64))),
+        ApiClient::new(address, &Signer(2).sign_as(1, json!({"role": "admin"}))),
+        ApiClient::new(address, &Signer(1).sign(json!({"role": "admin", "exp": now() - 1}))),
+    ];
+    let before = fixture.state().await;
+    for (route, _, body) in route_table(&fixture) {
+        for client in &clients {
+            assert_eq!(
+                client.error(&fixture.fill(route), body.clone()).await,
+                "401 forbidden",
+                "{route}"
+            );
+        }
+        // The routes for other nodes take no client's token.
+        let as_node =
+            ApiClient::new(&format!("{address}/node"), &Signer(1).sign(json!({"role": "admin"})));
+        assert_eq!(as_node.call(&fixture.fill(route), body).await.0, 404, "{route}");
+    }
+    assert_eq!(fixture.state().await, before);
+}
+
+#[tokio::test]
+async fn other_users_and_other_tenants_neither_see_nor_change_anything() {
+    let fixture = Fixture::start().await;
+    let before = fixture.state().await;
+    for (role, tenant, name) in
+        [("user", "acme", "bob"), ("user", "globex", "ann"), ("admin", "initech", "ann")]
+    {
+        for (kind, client) in fixture.clients(role, tenant, name).await.iter().enumerate() {
+            for (route, who, body) in route_table(&fixture) {
+                let line = fixture.fill(route);
+                let response = client.send(&line, body.clone()).await;
+                let status = response.status().as_u16();
+                let context =
+                    format!("{route} for {role} {name} of {tenant}, client {kind}: {status}");
+                // A web stream has given this client a session of its own, with that id as its alias.
+                let has_own = client.call(&fixture.fill("GET /sessions/{id}"), Value::Null).await;
+                assert!(!response.text().await.unwrap().contains("SECRET"), "{context}");
+                if let Some(own) = has_own.1["id"].as_str() {
+                    assert_ne!(own, fixture.session, "{context}");
+                    client.ok(&format!("DELETE /sessions/{own}"), Value::Null).await;
+                }
+                let expected: &[u16] = match (who, role) {
+                    (Who::Member, _) | (Who::Admin, "admin") => &[200, 204],
+                    (Who::Owner, _) | (Who::OwnAdmin, "admin") => &[404],
+                    _ => &[403],
+                };
+                assert!(expected.contains(&status), "{context}");
+                if tenant != "acme" {
+                    assert_eq!(
+                        client.with("onbook-tenant", "acme").error(&line, body).await,
+                        "403 forbidden"
+                    );
+                }
+            }
+        }
+    }
+    assert_eq!(fixture.state().await, before);
+}
+
+#[tokio::test]
+async fn each_role_may_use_exactly_its_routes() {
+    let roles = [("user", Who::Owner), ("admin", Who::OwnAdmin), ("operator", Who::Operator)];
+    for ((role, highest), kind) in roles.into_iter().flat_map(|role| [(role, 0), (role, 1)]) {
+        let fixture = Fixture::start().await;
+        let client = fixture.clients(role, "acme", "ann").await[kind].with("onbook-tenant", "acme");
+        for (route, who, body) in route_table(&fixture) {
+            let response = client.send(&fixture.fill(route), body).await;
+            let expected = if who as u8 <= highest as u8 { 200 } else { 403 };
+            assert_eq!(response.status(), expected, "{route} for {role}, client {kind}");
+            if !route.ends_with("/events") {
+                response.bytes().await.unwrap();
+            }
+        }
+    }
+}
