@@ -105,9 +105,11 @@ impl EventSender {
         let UnreadBytes { bytes, limit } = &*self.listener.0;
         let unread = bytes.load(Relaxed);
         // A turn waits for the answer to an input, so that is sent during a gap too.
-        let must_send =
-            matches!(update.event, Event::Input(_) | Event::Permission(_) | Event::Waiting)
-                && unread / 2 <= *limit;
+        let must_send = match update.event {
+            Event::Input(_) | Event::Permission(_) => unread / 2 <= *limit,
+            Event::Waiting => true,
+            _ => false,
+        };
         if !must_send {
             if self.lagging && unread > 0 {
                 return;

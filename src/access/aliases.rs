@@ -1,9 +1,9 @@
 //! The ids that clients choose for their sessions.
 //!
-//! An alias stands for a unique id that is a hash of the tenant, the client's name, the alias and a
-//! counter. So no table is needed, two nodes that create the session at once agree on its id, and no
-//! client can collide with another. The counter moves on when a session that has made requests is deleted,
-//! so that its successor shares neither its usage nor the ids of its inputs.
+//! An alias stands for a unique id that is a hash of the tenant, the session's user, the alias and a counter.
+//! So no table is needed, two nodes that create the session at once agree on its id, and no id ever passes from
+//! one user to another. The counter moves on when a session that has made requests is deleted, so that its
+//! successor shares neither its usage nor the ids of its inputs.
 
 use onbook_protocol::{Error, ErrorCode, Result, SessionId, UsageQuery};
 use serde_json::json;
@@ -37,6 +37,11 @@ impl Access {
 
     /// Fails if `name` cannot be an alias.
     pub async fn look_up(&self, name: &str) -> Result<AliasTarget> {
+        self.look_up_for(None, name).await
+    }
+
+    /// Like [`look_up`](Self::look_up), among the aliases of `user` if the client makes a session for one.
+    pub async fn look_up_for(&self, user: Option<&str>, name: &str) -> Result<AliasTarget> {
         check_alias(name)?;
         if let Some(session) = self.existing(name).await? {
             return Ok(AliasTarget::Found(session));
@@ -47,12 +52,12 @@ impl Access {
         loop {
             let counter = match free {
                 Some(free) if free == low => {
-                    return Ok(AliasTarget::Free(self.unique_id(name, free)?));
+                    return Ok(AliasTarget::Free(self.unique_id(user, name, free)?));
                 }
                 Some(free) => low.midpoint(free),
                 None => low * 2,
             };
-            let id = self.unique_id(name, counter)?;
+            let id = self.unique_id(user, name, counter)?;
             if let Some(session) = self.existing(id.as_str()).await? {
                 return Ok(AliasTarget::Found(session));
             }
@@ -73,9 +78,11 @@ impl Access {
     }
 
     /// What is hashed must not change, or stored sessions would lose their aliases.
-    fn unique_id(&self, alias: &str, counter: u64) -> Result<SessionId> {
+    fn unique_id(&self, user: Option<&str>, alias: &str, counter: u64) -> Result<SessionId> {
         // An admin may have the same name as a user.
-        let scope = json!([self.tenant.id(), self.is_user(), self.identity.name(), alias, counter]);
+        let is_user = user.is_some() || self.is_user();
+        let scope =
+            json!([self.tenant.id(), is_user, user.or(self.identity.name()), alias, counter]);
         blake3::hash(scope.to_string().as_bytes()).to_hex()[..ID_DIGITS].parse()
     }
 }

@@ -3,16 +3,25 @@
 //! A source is polled only as fast as its client reads. What is unread meanwhile stays in the session's
 //! channel to it, which is bounded.
 
-use std::{convert::Infallible, io::Write, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    io::Write,
+    mem,
+    sync::Arc,
+    task::{Poll, Waker},
+    time::Duration,
+};
 
 use axum::{
-    body::Body,
+    body::{Body, BodyDataStream},
     http::header,
     response::{IntoResponse, Response},
 };
 use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::call::Call;
 use crate::server::http::EVENT_STREAM;
@@ -102,27 +111,53 @@ pub fn is_stream(response: &Response<impl Sized>) -> bool {
         .is_some_and(|media_type| media_type == EVENT_STREAM)
 }
 
-/// Makes a stream count as its client's connection, and end when the client's token does.
+/// A stream's body, which its watchdog can take away even while nobody reads it.
+struct WatchedBody {
+    chunks: Option<BodyDataStream>,
+    reader: Option<Waker>,
+    was_polled: bool,
+}
+
+/// Makes a stream count as its client's connection. It is broken off when the client's token ends, and when the
+/// client has read nothing for its timeout.
 pub fn end_with_call(response: Response, call: Arc<Call>) -> Response {
     if !is_stream(&response) {
         return response;
     }
-    let in_progress = call.state.shared.connection_tasks.token();
-    let ended = Box::pin(async move {
-        let refusal = call.ended().await;
-        drop(in_progress);
-        axum::Error::new(refusal.error)
-    });
     response.map(|body| {
-        let chunks = stream::unfold(Some((body.into_data_stream(), ended)), async |open| {
-            let (mut chunks, mut ended) = open?;
-            tokio::select! {
-                biased;
-                // An error breaks the response off, so that the client does not take it for complete.
-                error = &mut ended => Some((Err(error), None)),
-                chunk = chunks.next() => Some((chunk?, Some((chunks, ended)))),
+        let body =
+            WatchedBody { chunks: Some(body.into_data_stream()), reader: None, was_polled: true };
+        let body = Arc::new(Mutex::new(body));
+        let tasks = call.state.shared.connection_tasks.clone();
+        let watchdog = AbortOnDropHandle::new(tasks.spawn(watch(call, body.clone())));
+        Body::from_stream(stream::poll_fn(move |cx| {
+            let _watchdog = &watchdog;
+            let mut body = body.lock();
+            body.was_polled = true;
+            body.reader = Some(cx.waker().clone());
+            match &mut body.chunks {
+                Some(chunks) => chunks.poll_next_unpin(cx),
+                // An error keeps the client from taking the response for complete.
+                None => Poll::Ready(Some(Err(axum::Error::new("the stream was broken off")))),
             }
-        });
-        Body::from_stream(chunks)
+        }))
     })
+}
+
+async fn watch(call: Arc<Call>, body: Arc<Mutex<WatchedBody>>) {
+    // Keep-alives have a body polled several times in each timeout, unless its client has stopped reading.
+    let stalled = async {
+        while mem::take(&mut body.lock().was_polled) {
+            sleep(call.state.options.client_timeout).await;
+        }
+    };
+    tokio::select! {
+        _ = call.ended() => {}
+        () = stalled => {}
+    }
+    let mut body = body.lock();
+    body.chunks = None;
+    if let Some(reader) = body.reader.take() {
+        reader.wake();
+    }
 }

@@ -3,13 +3,26 @@
 use serde_json::{Value, json};
 
 use super::{refund_then_say, start, with_refund_tool};
+use crate::server::{get, wait_until};
 use crate::support::{
     http_api::{ApiClient, streamed_text},
     mock::Reply,
+    server_process::ServerProcess,
 };
 
 fn texts_of_messages(events: &[Value]) -> Vec<&Value> {
     events.iter().filter(|event| event["type"] == "message").map(|event| &event["text"]).collect()
+}
+
+/// Streams far more text than the sockets can hold. Each turn is reverted, so that the history stays short.
+async fn flood(server: &ServerProcess, admin: &ApiClient, id: &str) {
+    for n in 0..12 {
+        server.mock.script([Reply::say(&"x".repeat(2 << 20))]);
+        admin.turn(id, &format!("Turn {n}")).await;
+        let messages = admin.get(&format!("/sessions/{id}/messages?limit=2")).await;
+        let revert = json!({"messageId": messages["items"][1]["messageId"]});
+        admin.ok(&format!("POST /sessions/{id}/revert"), revert).await;
+    }
 }
 
 #[tokio::test]
@@ -50,17 +63,23 @@ async fn a_reader_that_falls_behind_delays_nobody_and_is_told_where_to_resume() 
     let (server, admin) = start("limits.unsent_bytes = 65536").await;
     let id = admin.session(json!({})).await;
     let stream = admin.events(&id).await;
-    // Far more than the sockets can hold.
-    for n in 0..12 {
-        server.mock.script([Reply::say(&"x".repeat(2 << 20))]);
-        admin.turn(&id, &format!("Turn {n}")).await;
-        let messages = admin.get(&format!("/sessions/{id}/messages?limit=2")).await;
-        let revert = json!({"messageId": messages["items"][1]["messageId"]});
-        admin.ok(&format!("POST /sessions/{id}/revert"), revert).await;
-    }
+    flood(&server, &admin, &id).await;
     let events = stream.rest().await;
     assert_eq!(events.last().unwrap()["code"], "lagged");
     assert!(streamed_text(&events).len() < 20 << 20);
+}
+
+#[tokio::test]
+async fn a_reader_that_has_stopped_reading_loses_its_connection() {
+    let (server, admin) = start("server.client_timeout_ms = 5000").await;
+    let id = admin.session(json!({})).await;
+    let has_connections = async |count: usize| {
+        get(&server.url("/metrics"), &[]).await.1.contains(&format!("onbook_connections {count}\n"))
+    };
+    let _unread = admin.events(&id).await;
+    assert!(has_connections(1).await);
+    flood(&server, &admin, &id).await;
+    wait_until(async || has_connections(0).await).await;
 }
 
 #[tokio::test]

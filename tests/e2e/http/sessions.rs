@@ -61,6 +61,22 @@ async fn an_alias_is_its_users_own() {
 }
 
 #[tokio::test]
+async fn the_alias_of_a_session_that_an_admin_makes_for_a_user_is_that_users() {
+    let (server, admin) = start("").await;
+    let of_ann = admin.session(json!({"id": "desk", "user": "ann"})).await;
+    let ann = user(&server, "ann").await;
+    assert_eq!(ann.get("/sessions/desk").await["id"], of_ann);
+    assert_eq!(admin.error("GET /sessions/desk", Value::Null).await, "404 session-not-found");
+    assert_eq!(
+        ann.error("POST /sessions", json!({"id": "desk", "user": "bob"})).await,
+        "403 forbidden"
+    );
+    // A connection remembers the ids that are its user's, so an id must never become another's.
+    admin.ok(&format!("DELETE /sessions/{of_ann}"), Value::Null).await;
+    assert_ne!(admin.session(json!({"id": "desk", "user": "bob"})).await, of_ann);
+}
+
+#[tokio::test]
 async fn an_alias_that_is_used_again_names_a_new_session() {
     let (_server, admin) = start("").await;
     let mut ids = Vec::new();

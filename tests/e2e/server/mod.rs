@@ -112,7 +112,7 @@ impl Deref for MountedServer {
     }
 }
 
-async fn get(url: &str, headers: &[(&str, &str)]) -> (u16, String) {
+pub async fn get(url: &str, headers: &[(&str, &str)]) -> (u16, String) {
     let request = client().build().unwrap().get(url);
     let request = headers.iter().fold(request, |it, (name, value)| it.header(*name, *value));
     let response = with_timeout(request.send()).await.unwrap();

@@ -58,7 +58,7 @@ pub struct SessionView {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSession {
-    /// An alias, by which clients with the same name and role can refer to the session.
+    /// An alias, by which the session's user can refer to it. An admin that names a `user` needs the unique id.
     id: Option<String>,
     /// Who owns it. Only an admin can name another user.
     user: Option<String>,
@@ -180,6 +180,7 @@ pub async fn create(call: Arc<Call>, Body(new): Body<NewSession>) -> ApiResult<J
         tools,
         settings,
     } = new;
+    let owner = user.clone();
     let choices = SessionChoices {
         cwd,
         user,
@@ -194,7 +195,7 @@ pub async fn create(call: Arc<Call>, Body(new): Body<NewSession>) -> ApiResult<J
     };
     let mut options = access.session_options(choices)?;
     if let Some(alias) = id {
-        let AliasTarget::Free(unique) = access.look_up(&alias).await? else {
+        let AliasTarget::Free(unique) = access.look_up_for(owner.as_deref(), &alias).await? else {
             let message = format!("there is a session {} already", Error::quote(&alias));
             return Err(Error::new(ErrorCode::SessionExists, message).into());
         };

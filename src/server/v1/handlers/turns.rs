@@ -112,8 +112,11 @@ impl EventSource for TurnEvents {
     async fn next(&mut self, frames: &mut Frames) -> Flow {
         let settled = match self.0.next().await {
             TurnStep::Update(update) => {
-                if let Some(event) = StreamEvent::of(update.event) {
-                    frames.push_with_id(update.cursor, &event);
+                match StreamEvent::of(update.event) {
+                    // The repeated text of a turn that is over has no place in the log to resume from.
+                    Some(event) if update.cursor == 0 => frames.push(&event),
+                    Some(event) => frames.push_with_id(update.cursor, &event),
+                    None => {}
                 }
                 return Flow::Continue;
             }
@@ -133,7 +136,10 @@ pub async fn create(call: Arc<Call>, KeyedTurn(new, key): KeyedTurn) -> ApiResul
         TurnChoices { key, output: new.output.map(Value::Object), settings: new.settings };
     let prompt = call.access()?.with_choices(new.prompt.into_prompt()?, choices);
     let session = call.owned_session().await?;
-    let started = session.start_followed(prompt, call.header_has(PREFER, RESPOND_ASYNC)).await?;
+    // An id that the client has must be found in the store.
+    let gets_id_early =
+        call.header_has(PREFER, RESPOND_ASYNC) || call.header_has("accept", EVENT_STREAM);
+    let started = session.start_followed(prompt, gets_id_early).await?;
     Ok(respond(FollowedTurn::new(call, session, started)).await?)
 }
 
