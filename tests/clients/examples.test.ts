@@ -6,7 +6,7 @@ import { type TestContext, test } from "node:test";
 import { TestEditor } from "./support/editor.ts";
 import { builtProgram, repositoryPath, TestEnvironment } from "./support/environment.ts";
 import { errorReply, textReply, toolCallReply } from "./support/model.ts";
-import { webSocket } from "./support/transports.ts";
+import { http } from "./support/transports.ts";
 
 /** Runs the example client. `answer` returns the text to type at each permission prompt. */
 async function runExampleClient(
@@ -134,7 +134,7 @@ test("the example service's tools act for the customer, and staff approve refund
     assert.deepEqual(env.model.toolResults(), [orders]);
   }
 
-  const staff = await TestEditor.connect(webSocket(`${address}/agents`, "key-4"));
+  const staff = await TestEditor.connect(http(`${address}/agents`, "key-4"));
   t.after(() => staff.close());
   for (const [key, result] of [
     ["key-1", "Order 1843 is refunded."],

@@ -144,7 +144,7 @@ export const commonScenarios: Scenarios = {
     });
     await assertFails("session/prompt", { sessionId: "none", prompt }, -32002, "session-not-found");
     await assertFails("session/set_mode", { sessionId, modeId: "none" }, -32602, "mode-not-found");
-    await assertFails("session/new", {}, -32602, "invalid-input");
+    await assertFails("session/new", { cwd: "relative" }, -32602, "invalid-input");
     await assertFails("logout", {}, -32601, "invalid-input");
   },
 
