@@ -8,7 +8,7 @@
 use onbook_protocol::{Error, ErrorCode, Result, SessionId, UsageQuery};
 use serde_json::json;
 
-use super::client::Access;
+use super::client::ClientAccess;
 use crate::api::Session;
 
 const MAX_ALIAS_BYTES: usize = 256;
@@ -22,7 +22,7 @@ pub enum AliasTarget {
     Free(SessionId),
 }
 
-impl Access {
+impl ClientAccess {
     /// The session with this unique id or alias. Another user's is not found.
     pub async fn session_named(&self, name: &str) -> Result<Session> {
         if check_alias(name).is_ok()

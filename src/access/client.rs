@@ -20,7 +20,7 @@ pub enum ClientTransport {
 }
 
 /// One client's access to its tenant, for one connection or one HTTP request.
-pub struct Access {
+pub struct ClientAccess {
     pub tenant: Tenant,
     pub identity: Identity,
     pub transport: ClientTransport,
@@ -28,7 +28,7 @@ pub struct Access {
     authorized_sessions: Mutex<BTreeMap<SessionId, Confinement>>,
 }
 
-impl Access {
+impl ClientAccess {
     pub fn new(tenant: Tenant, identity: Identity, transport: ClientTransport) -> Self {
         Self { tenant, identity, transport, authorized_sessions: Mutex::default() }
     }

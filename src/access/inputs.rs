@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    client::Access,
+    client::ClientAccess,
     paging::{Page, PageRequest},
 };
 use crate::api::InputQuery;
@@ -33,7 +33,7 @@ pub fn even_if_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<
     Value::deserialize(from).map(Some)
 }
 
-impl Access {
+impl ClientAccess {
     /// The open inputs that the client may see: all of them, or those of one session that it may use.
     pub async fn list_inputs(
         &self,

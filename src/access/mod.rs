@@ -1,6 +1,6 @@
 //! What a remote client may do and see, whichever protocol it speaks.
 //!
-//! ACP and the HTTP API both reach the embedding API through [`Access`], so neither has rules of its own.
+//! ACP and the HTTP API both reach the embedding API through [`ClientAccess`], so neither has rules of its own.
 
 mod aliases;
 mod client;
@@ -11,7 +11,7 @@ mod tenant;
 
 pub use self::{
     aliases::AliasTarget,
-    client::{Access, ClientTransport},
+    client::{ClientAccess, ClientTransport},
     inputs::{AnswerFields, even_if_null, parse_answer, result_text},
     paging::{DEFAULT_PAGE_SIZE, Page, PageRequest, invalid_cursor},
     sessions::{SessionChoices, SessionFilter, TurnChoices, stage_revert},

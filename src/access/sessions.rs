@@ -9,7 +9,7 @@ use onbook_protocol::{
 use serde_json::Value;
 
 use super::{
-    client::Access,
+    client::ClientAccess,
     paging::{Page, PageRequest, invalid_cursor},
 };
 use crate::api::{Prompt, Session, SessionOptions, SessionQuery};
@@ -58,7 +58,7 @@ impl FromStr for SessionCursor {
     }
 }
 
-impl Access {
+impl ClientAccess {
     /// The session with this unique id, if it exists and the client may use it.
     pub async fn find_session(&self, id: &str) -> Result<Session> {
         let session = self.tenant.sessions().get(id)?;

@@ -6,9 +6,9 @@ use onbook_protocol::{
     Error, ErrorCode, PluginList, Result, Token, UsageQuery, UsageTotal, UserRole,
 };
 
-use super::client::Access;
+use super::client::ClientAccess;
 
-impl Access {
+impl ClientAccess {
     pub async fn list_plugins(&self) -> Result<PluginList> {
         let list = self.tenant.plugins().list().await?;
         Ok(if self.is_user() { list.for_user() } else { list })

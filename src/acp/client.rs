@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::{client_files::ClientFiles, relay::AcceptedTurn};
 use crate::{
-    access::{Access, ClientTransport},
+    access::{ClientAccess, ClientTransport},
     api::{Session, SessionStatus, Subscriber, Tenant, Updates},
 };
 
@@ -17,7 +17,7 @@ const MAX_LARGE_RESPONSES: usize = 32;
 
 /// The client at the other end of a connection.
 pub struct Client {
-    pub access: Access,
+    pub access: ClientAccess,
     /// Whether the connection comes from another node, which acts for the real client.
     pub is_peer: bool,
     /// Whether the client has said that it shows ACP notices.
@@ -47,7 +47,7 @@ impl Client {
         let (subscriber, updates) =
             Subscriber::new(tenant.limits().unsent_bytes, files.clone(), may_reconnect);
         let client = Self {
-            access: Access::new(tenant.clone(), identity, transport),
+            access: ClientAccess::new(tenant.clone(), identity, transport),
             is_peer,
             wants_notices: AtomicBool::new(false),
             wants_events: AtomicBool::new(is_peer),
@@ -59,7 +59,7 @@ impl Client {
         (client, updates)
     }
 
-    /// Returns a handle to a session. This does not [authorize](Access::authorize) the client.
+    /// Returns a handle to a session. This does not [authorize](ClientAccess::authorize) the client.
     pub fn session(&self, id: &str) -> Result<Session> {
         Ok(self.access.tenant.sessions().get(id)?.on_behalf_of(&self.subscriber))
     }

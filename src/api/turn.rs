@@ -94,6 +94,10 @@ impl QueuedTurn {
         self.handle.id()
     }
 
+    pub async fn finish(self) -> Result<Outcome> {
+        self.handle.outcome().await
+    }
+
     /// Waits for the turn to end, and cancels it if `cancelled` completes first.
     pub fn finish_or_cancel(self, cancelled: impl Future) -> impl Future<Output = Result<Outcome>> {
         self.handle.outcome_or_cancel(cancelled)

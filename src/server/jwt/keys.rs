@@ -41,11 +41,11 @@ pub struct KeyStore {
 }
 
 pub struct KeySet {
-    keys: Vec<Key>,
+    keys: Vec<VerificationKey>,
     read_at: Instant,
 }
 
-struct Key {
+struct VerificationKey {
     id: Option<String>,
     /// The only algorithm that it is for, if the set names one.
     algorithm: Option<Algorithm>,
@@ -135,7 +135,7 @@ impl KeySet {
 
         let Document { keys } = serde_json::from_str(&decode_text(bytes)?)
             .map_err(|error| format!("is no JSON Web Key Set: {error}"))?;
-        let keys = Vec::from_iter(keys.iter().filter_map(Key::parse));
+        let keys = Vec::from_iter(keys.iter().filter_map(VerificationKey::parse));
         if keys.is_empty() {
             return Err("has no public key for signatures".to_owned());
         }
@@ -152,7 +152,7 @@ impl KeySet {
         id: Option<&str>,
         algorithm: Algorithm,
     ) -> impl Iterator<Item = &DecodingKey> {
-        let fits = move |key: &&Key| {
+        let fits = move |key: &&VerificationKey| {
             (id.is_none() || key.id.as_deref() == id)
                 && key.algorithm.is_none_or(|own| own == algorithm)
                 && key.key.family() == algorithm.family()
@@ -161,7 +161,7 @@ impl KeySet {
     }
 }
 
-impl Key {
+impl VerificationKey {
     fn parse(json: &Value) -> Option<Self> {
         let jwk = Jwk::deserialize(json).ok()?;
         let key =

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use super::error::{ApiError, ApiResult, SessionOwner};
 use crate::{
-    access::{Access, ClientTransport},
+    access::{ClientAccess, ClientTransport},
     acp::check_limits,
     api::Session,
     server::{
@@ -26,7 +26,7 @@ const MAX_UNCOUNTED_BODY_BYTES: u64 = 64 * 1024;
 
 /// Where a request comes from.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Caller {
+pub enum RequestSource {
     Client,
     /// Another node, which acts for the real client. Its requests are never forwarded again.
     Peer,
@@ -34,40 +34,40 @@ pub enum Caller {
 
 /// What a route asks of a request.
 #[derive(Clone, Copy)]
-pub struct Requirements {
+pub struct RouteRequirements {
     /// The lowest role that may make it.
     pub role: UserRole,
     /// Whether it may stay open for long, and so counts as a connection.
     pub waits: bool,
 }
 
-pub struct Call {
+pub struct ApiRequest {
     pub state: ServerState,
-    pub caller: Caller,
+    pub caller: RequestSource,
     pub credentials: Credentials,
     pub head: Parts,
     pub body: Vec<u8>,
     path_params: RawPathParams,
     /// An operator can manage tenants even if its own fails to open.
-    access: Result<Access>,
+    access: Result<ClientAccess>,
     _permit: Option<ConnectionPermit>,
 }
 
-impl Call {
+impl ApiRequest {
     /// Authenticates the request, checks its role and the quotas, and only then reads its body.
     pub async fn admit(
         state: &ServerState,
-        caller: Caller,
-        Requirements { role, waits }: Requirements,
+        caller: RequestSource,
+        RouteRequirements { role, waits }: RouteRequirements,
         request: Request,
     ) -> Result<Self, HttpError> {
         let (mut head, body) = request.into_parts();
         let credentials = match caller {
-            Caller::Client => {
+            RequestSource::Client => {
                 state.check_accepting()?;
                 Credentials::authenticate(state, &head).await?
             }
-            Caller::Peer => Credentials::from_peer(peers::authenticate(state, &head)?.0),
+            RequestSource::Peer => Credentials::from_peer(peers::authenticate(state, &head)?.0),
         };
         let identity = &credentials.identity;
         if !identity.role().includes(role) {
@@ -78,13 +78,13 @@ impl Call {
         let is_large =
             body.size_hint().upper().is_none_or(|bytes| bytes > MAX_UNCOUNTED_BODY_BYTES);
         let permit = match &tenant {
-            Ok(tenant) if (waits || is_large) && caller == Caller::Client => {
+            Ok(tenant) if (waits || is_large) && caller == RequestSource::Client => {
                 Some(state.shared.quotas.acquire(tenant, state.options.max_connections)?)
             }
             _ => None,
         };
-        let access =
-            tenant.map(|tenant| Access::new(tenant, identity.clone(), ClientTransport::Network));
+        let access = tenant
+            .map(|tenant| ClientAccess::new(tenant, identity.clone(), ClientTransport::Network));
         let path_params = RawPathParams::from_request_parts(&mut head, &())
             .await
             .map_err(|_| HttpError::bad_request("the path is not UTF-8"))?;
@@ -93,8 +93,12 @@ impl Call {
         Ok(Self { state, caller, credentials, head, body, path_params, access, _permit: permit })
     }
 
-    pub fn access(&self) -> Result<&Access> {
+    pub fn access(&self) -> Result<&ClientAccess> {
         self.access.as_ref().map_err(Clone::clone)
+    }
+
+    pub fn is_user(&self) -> bool {
+        self.credentials.identity.confined_to().is_some()
     }
 
     /// A segment of the path, by its name in the route.
@@ -140,7 +144,7 @@ impl Call {
 
     pub async fn check_not_elsewhere(&self, session: &Session) -> ApiResult<()> {
         let tenant = &self.access()?.tenant;
-        if self.caller == Caller::Peer {
+        if self.caller == RequestSource::Peer {
             // A draining node starts no turns, so it releases an idle session for another node to take.
             if tenant.is_draining()
                 && !session.state_if_live().await?.is_some_and(|it| it.is_running)
@@ -188,7 +192,7 @@ impl Call {
 
     /// The error as the client may see it. A message that is replaced goes to the log.
     pub fn shown_error(&self, error: Error) -> Error {
-        if self.credentials.identity.confined_to().is_none() {
+        if !self.is_user() {
             return error;
         }
         let shown = error.clone().for_user();

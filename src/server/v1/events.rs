@@ -12,9 +12,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    call::Call,
+    call::ApiRequest,
     error::ErrorView,
-    sse::{EventSource, Flow, Frames},
+    sse::{EncodedEvents, EventSource, StreamStatus},
     types::TurnView,
 };
 use crate::{
@@ -142,7 +142,7 @@ impl StreamEvent {
 /// All of a session's events. The stream ends wherever its client must connect again to miss nothing: when
 /// it has fallen behind, and when another node takes the session.
 pub struct SessionEvents {
-    pub call: Arc<Call>,
+    pub call: Arc<ApiRequest>,
     pub session: Session,
     pub updates: Updates,
     pub moves: Option<MoveWatch>,
@@ -158,7 +158,7 @@ pub struct MoveWatch {
 
 impl MoveWatch {
     /// `None` outside a cluster.
-    pub fn start(call: &Call, session: &SessionId) -> Option<Self> {
+    pub fn start(call: &ApiRequest, session: &SessionId) -> Option<Self> {
         let watcher = call.state.shared.cluster_watcher.as_ref()?;
         let watch = SessionWatch::new(watcher, call.credentials.identity.tenant());
         watch.add(session);
@@ -175,7 +175,7 @@ impl Drop for MoveWatch {
 impl SessionEvents {
     /// The whole replay has been queued since the subscription began. Its end gets an event of its own, so that
     /// a client that reconnects is not sent it again.
-    fn next_replayed(&mut self, end: Seq, frames: &mut Frames) -> Option<Update> {
+    fn next_replayed(&mut self, end: Seq, frames: &mut EncodedEvents) -> Option<Update> {
         let update = self.updates.try_next();
         if update.as_ref().is_none_or(|update| update.cursor >= end) {
             self.replay_end = None;
@@ -202,17 +202,21 @@ impl SessionEvents {
 }
 
 impl EventSource for SessionEvents {
-    async fn next(&mut self, frames: &mut Frames) -> Flow {
+    async fn next(&mut self, frames: &mut EncodedEvents) -> StreamStatus {
         let update = match self.replay_end {
             Some(end) => {
-                let Some(update) = self.next_replayed(end, frames) else { return Flow::Continue };
+                let Some(update) = self.next_replayed(end, frames) else {
+                    return StreamStatus::Continue;
+                };
                 Some(update)
             }
             None => self.next_live().await,
         };
-        let (Some(update), Ok(access)) = (update, self.call.access()) else { return Flow::End };
+        let (Some(update), Ok(access)) = (update, self.call.access()) else {
+            return StreamStatus::End;
+        };
         if update.agent != AgentId::MAIN && !update.event.concerns_parent() {
-            return Flow::Continue;
+            return StreamStatus::Continue;
         }
         let has_lagged =
             matches!(&update.event, Event::Warning(it) if it.code == WarningCode::Lagged);
@@ -221,6 +225,6 @@ impl EventSource for SessionEvents {
         {
             frames.push_with_id(update.cursor, &event);
         }
-        if has_lagged { Flow::End } else { Flow::Continue }
+        if has_lagged { StreamStatus::End } else { StreamStatus::Continue }
     }
 }

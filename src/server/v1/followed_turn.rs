@@ -1,17 +1,17 @@
 //! One turn's events, up to the points at which a client is answered: when it waits, and when it has ended.
 
-use std::{future::pending, sync::Arc};
+use std::sync::Arc;
 
 use onbook_protocol::{
     AgentId, Error, Event, Outcome, Result, TurnId, TurnStatus, TurnSummary, Update,
 };
 
-use super::call::Call;
+use super::call::ApiRequest;
 use crate::api::{QueuedTurn, Session, Updates};
 
 /// Dropping this does not cancel the turn.
 pub struct FollowedTurn {
-    pub call: Arc<Call>,
+    pub call: Arc<ApiRequest>,
     pub session: Session,
     pub id: TurnId,
     /// `None` once its outcome has been taken.
@@ -28,7 +28,11 @@ pub enum TurnStep {
 }
 
 impl FollowedTurn {
-    pub fn new(call: Arc<Call>, session: Session, (turn, updates): (QueuedTurn, Updates)) -> Self {
+    pub fn new(
+        call: Arc<ApiRequest>,
+        session: Session,
+        (turn, updates): (QueuedTurn, Updates),
+    ) -> Self {
         Self { call, session, id: turn.id(), turn: Some(turn), updates }
     }
 
@@ -58,7 +62,7 @@ impl FollowedTurn {
             }
         }
         let turn = self.turn.take().ok_or_else(|| Error::invalid("the turn has ended"))?;
-        Ok(TurnStep::Ended(Ok(turn.finish_or_cancel(pending::<()>()).await?)))
+        Ok(TurnStep::Ended(Ok(turn.finish().await?)))
     }
 
     /// The turn as the store has it.
@@ -72,6 +76,6 @@ pub async fn cancel_and_wait(session: &Session, id: TurnId) -> Result<()> {
     session.cancel_turn(id).await?;
     let (turn, _) = session.follow_turn(id).await?;
     // How it has ended is in the store.
-    let _ = turn.finish_or_cancel(pending::<()>()).await;
+    let _ = turn.finish().await;
     Ok(())
 }

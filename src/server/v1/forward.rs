@@ -15,7 +15,7 @@ use hyper::client::conn::http1::SendRequest;
 use onbook_protocol::{Error, ErrorCode, ErrorDetail, Result};
 use tokio::time::{sleep, timeout};
 
-use super::{call::Call, error::SessionOwner, sse};
+use super::{call::ApiRequest, error::SessionOwner, sse};
 use crate::{
     api::ClusterNode,
     cluster::{PEER_TOKEN_HEADER, PeerToken, split_address},
@@ -35,7 +35,7 @@ pub fn mark_misrouted(response: &mut Response) {
 }
 
 /// An error is [`Misrouted`](ErrorDetail::Misrouted) if the request has had no effect.
-pub async fn send(call: &Call, owner: &SessionOwner) -> Result<Response> {
+pub async fn send(call: &ApiRequest, owner: &SessionOwner) -> Result<Response> {
     let SessionOwner { session, address } = owner;
     let not_served = || {
         let message = format!(
@@ -45,7 +45,7 @@ pub async fn send(call: &Call, owner: &SessionOwner) -> Result<Response> {
         Error::new(ErrorCode::SessionOwned, message).with_detail(ErrorDetail::Misrouted)
     };
     let cluster = call.state.shared.runtime.cluster().ok_or_else(not_served)?;
-    let peer = Peer { call, cluster, owner };
+    let peer = PeerExchange { call, cluster, owner };
     let connected =
         timeout(PROOF_TIMEOUT, peer.connect()).await.unwrap_or_else(|late| Err(late.into()));
     let sender = connected.map_err(|error| {
@@ -72,13 +72,13 @@ pub async fn send(call: &Call, owner: &SessionOwner) -> Result<Response> {
 
 /// The owner of a session, for one request.
 #[derive(Clone, Copy)]
-struct Peer<'a> {
-    call: &'a Call,
+struct PeerExchange<'a> {
+    call: &'a ApiRequest,
     cluster: ClusterNode<'a>,
     owner: &'a SessionOwner,
 }
 
-impl Peer<'_> {
+impl PeerExchange<'_> {
     async fn connect(self) -> Result<SendRequest<Body>, BoxError> {
         let connections = &self.call.state.shared.peer_connections;
         let mut sender = connections.take_or_connect(&self.owner.address).await?;
@@ -94,7 +94,7 @@ impl Peer<'_> {
     }
 
     async fn exchange(self, mut sender: SendRequest<Body>) -> Result<Response, BoxError> {
-        let Call { state, head, body, .. } = self.call;
+        let ApiRequest { state, head, body, .. } = self.call;
         let (request, _) = self.request(head.uri.path_and_query().map_or("", |path| path.as_str()));
         let mut request = request.method(&head.method).body(Body::from(body.clone()))?;
         for name in FORWARDED_HEADERS {

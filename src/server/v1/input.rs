@@ -5,10 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserializer, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use super::{call::Call, openapi::Operation};
+use super::{call::ApiRequest, openapi::Operation};
 
-pub trait Input: Sized {
-    fn parse(call: &Call) -> Result<Self>;
+pub trait RouteInput: Sized {
+    fn parse(call: &ApiRequest) -> Result<Self>;
 
     fn describe(operation: &mut Operation<'_>);
 }
@@ -23,10 +23,10 @@ pub struct Body<T>(pub T);
 pub struct WebBody<T>(pub T);
 
 /// Nothing, on a web stream.
-pub struct Ignored;
+pub struct IgnoredInput;
 
-impl Input for Ignored {
-    fn parse(_: &Call) -> Result<Self> {
+impl RouteInput for IgnoredInput {
+    fn parse(_: &ApiRequest) -> Result<Self> {
         Ok(Self)
     }
 
@@ -34,8 +34,8 @@ impl Input for Ignored {
 }
 
 /// A request with no query string, and no field in its body.
-impl Input for () {
-    fn parse(call: &Call) -> Result<Self> {
+impl RouteInput for () {
+    fn parse(call: &ApiRequest) -> Result<Self> {
         let body: Map<String, Value> = parse_body(call)?;
         refuse_any(&query_fields(call)?, "query")?;
         refuse_any(&body, "body")
@@ -44,8 +44,8 @@ impl Input for () {
     fn describe(_: &mut Operation<'_>) {}
 }
 
-impl<T: DeserializeOwned + JsonSchema> Input for Query<T> {
-    fn parse(call: &Call) -> Result<Self> {
+impl<T: DeserializeOwned + JsonSchema> RouteInput for Query<T> {
+    fn parse(call: &ApiRequest) -> Result<Self> {
         deserialize(Value::Object(query_fields(call)?), "query").map(Self)
     }
 
@@ -54,8 +54,8 @@ impl<T: DeserializeOwned + JsonSchema> Input for Query<T> {
     }
 }
 
-impl<T: DeserializeOwned + JsonSchema> Input for Body<T> {
-    fn parse(call: &Call) -> Result<Self> {
+impl<T: DeserializeOwned + JsonSchema> RouteInput for Body<T> {
+    fn parse(call: &ApiRequest) -> Result<Self> {
         refuse_any(&query_fields(call)?, "query")?;
         parse_body(call).map(Self)
     }
@@ -65,8 +65,8 @@ impl<T: DeserializeOwned + JsonSchema> Input for Body<T> {
     }
 }
 
-impl<T: DeserializeOwned + JsonSchema> Input for WebBody<T> {
-    fn parse(call: &Call) -> Result<Self> {
+impl<T: DeserializeOwned + JsonSchema> RouteInput for WebBody<T> {
+    fn parse(call: &ApiRequest) -> Result<Self> {
         parse_body(call).map(Self)
     }
 
@@ -75,7 +75,7 @@ impl<T: DeserializeOwned + JsonSchema> Input for WebBody<T> {
     }
 }
 
-fn parse_body<T: DeserializeOwned>(call: &Call) -> Result<T> {
+fn parse_body<T: DeserializeOwned>(call: &ApiRequest) -> Result<T> {
     let json = call.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&call.body).trim_ascii();
     let json = if json.is_empty() { b"{}" } else { json };
     // Serde would also accept an array of the fields.
@@ -94,7 +94,7 @@ fn deserialize<'de, T: DeserializeOwned>(from: impl Deserializer<'de>, what: &st
 }
 
 /// `limit` is the only number in any query, and `groupBy` the only list.
-fn query_fields(call: &Call) -> Result<Map<String, Value>> {
+fn query_fields(call: &ApiRequest) -> Result<Map<String, Value>> {
     let mut fields = Map::new();
     for (name, text) in form_urlencoded::parse(call.head.uri.query().unwrap_or_default().as_bytes())
     {

@@ -31,7 +31,7 @@ use onbook_protocol::{Error, ErrorCode, ErrorDetail};
 use tokio::time::{Instant, sleep};
 
 use self::{
-    call::{Call, Caller},
+    call::{ApiRequest, RequestSource},
     error::ApiError,
     routes::{ROUTES, Route},
 };
@@ -48,17 +48,17 @@ pub fn router() -> Router<ServerState> {
         let message = "there is no such route; /v1/openapi.json lists them";
         error_response(&HttpError::invalid(StatusCode::NOT_FOUND, message))
     };
-    routes_for(Caller::Client)
+    routes_for(RequestSource::Client)
         .route(&format!("{PREFIX}/openapi.json"), get(openapi::serve))
         .route(&format!("{PREFIX}/{{*rest}}"), any(not_found))
 }
 
 /// The same routes under `/node`, for the requests that other nodes forward.
 pub fn peer_router() -> Router<ServerState> {
-    Router::new().nest("/node", routes_for(Caller::Peer))
+    Router::new().nest("/node", routes_for(RequestSource::Peer))
 }
 
-fn routes_for(caller: Caller) -> Router<ServerState> {
+fn routes_for(caller: RequestSource) -> Router<ServerState> {
     let mut by_path: BTreeMap<_, Vec<&Route>> = BTreeMap::new();
     for route in ROUTES.iter() {
         by_path.entry(route.path).or_default().push(route);
@@ -87,12 +87,12 @@ fn method_not_allowed(routes: &[&Route]) -> Response {
 
 async fn serve(
     state: ServerState,
-    caller: Caller,
+    caller: RequestSource,
     route: &'static Route,
     request: Request,
 ) -> Response {
     let _in_progress = state.shared.connection_tasks.token();
-    let call = match Call::admit(&state, caller, route.requirements(), request).await {
+    let call = match ApiRequest::admit(&state, caller, route.requirements(), request).await {
         Ok(call) => Arc::new(call),
         Err(refusal) => {
             state.shared.refused_requests.record(&refusal);
@@ -118,7 +118,7 @@ async fn serve(
         Err(failure) => {
             let failure = HttpError { error: call.shown_error(failure.error), ..failure };
             let mut response = error_response(&failure);
-            if caller == Caller::Peer && is_misrouted(&failure) {
+            if caller == RequestSource::Peer && is_misrouted(&failure) {
                 forward::mark_misrouted(&mut response);
             }
             response
@@ -128,8 +128,9 @@ async fn serve(
 
 /// Runs a request here or on the node that owns its session. If that node cannot be reached, this waits
 /// for it to come back or for its lease to run out.
-async fn answer(route: &Route, call: Arc<Call>) -> Result<Response, HttpError> {
-    let cluster = call.state.shared.runtime.cluster().filter(|_| call.caller == Caller::Client);
+async fn answer(route: &Route, call: Arc<ApiRequest>) -> Result<Response, HttpError> {
+    let cluster =
+        call.state.shared.runtime.cluster().filter(|_| call.caller == RequestSource::Client);
     let deadline = cluster.map(|cluster| Instant::now() + cluster.lease() * 2 + MAX_BACKOFF);
     let mut backoff = MIN_BACKOFF;
     loop {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::openapi::Operation;
 use crate::server::http::JSON;
 
-pub trait Output {
+pub trait RouteOutput {
     fn into_response(self) -> Response;
 
     fn describe(operation: &mut Operation<'_>);
@@ -18,7 +18,7 @@ pub trait Output {
 
 pub struct Json<T>(pub T);
 
-impl<T: Serialize + JsonSchema> Output for Json<T> {
+impl<T: Serialize + JsonSchema> RouteOutput for Json<T> {
     fn into_response(self) -> Response {
         json_response(StatusCode::OK, &self.0)
     }
@@ -29,7 +29,7 @@ impl<T: Serialize + JsonSchema> Output for Json<T> {
 }
 
 /// `None` is a 204.
-impl<T: Output> Output for Option<T> {
+impl<T: RouteOutput> RouteOutput for Option<T> {
     fn into_response(self) -> Response {
         self.map_or_else(|| StatusCode::NO_CONTENT.into_response(), T::into_response)
     }

@@ -7,18 +7,19 @@ use futures_util::future::BoxFuture;
 use onbook_protocol::UserRole;
 
 use super::{
-    call::{Call, Requirements},
+    call::{ApiRequest, RouteRequirements},
     error::ApiResult,
     handlers::{inputs, sessions, tenant, tenants, tokens, turns},
-    input::Input,
+    input::RouteInput,
     openapi::Operation,
-    output::Output,
+    output::RouteOutput,
     web::{ag_ui, ai_sdk},
 };
 
 pub const PREFIX: &str = "/v1";
 
-type Handler = Box<dyn Fn(Arc<Call>) -> BoxFuture<'static, ApiResult<Response>> + Send + Sync>;
+type Handler =
+    Box<dyn Fn(Arc<ApiRequest>) -> BoxFuture<'static, ApiResult<Response>> + Send + Sync>;
 
 pub struct Route {
     /// Generated clients name their functions after it, so it must not change.
@@ -131,22 +132,22 @@ routes! {
 }
 
 impl Route {
-    pub fn requirements(&self) -> Requirements {
-        Requirements { role: self.role, waits: self.waits }
+    pub fn requirements(&self) -> RouteRequirements {
+        RouteRequirements { role: self.role, waits: self.waits }
     }
 
-    pub async fn run(&self, call: Arc<Call>) -> ApiResult<Response> {
+    pub async fn run(&self, call: Arc<ApiRequest>) -> ApiResult<Response> {
         (self.handler)(call).await
     }
 }
 
 /// Wraps a handler with the parsing of its input, and returns the function that describes it too.
 fn adapt<I, O, F>(
-    handler: impl Fn(Arc<Call>, I) -> F + Copy + Send + Sync + 'static,
+    handler: impl Fn(Arc<ApiRequest>, I) -> F + Copy + Send + Sync + 'static,
 ) -> (Handler, fn(&mut Operation<'_>))
 where
-    I: Input + Send,
-    O: Output,
+    I: RouteInput + Send,
+    O: RouteOutput,
     F: Future<Output = ApiResult<O>> + Send,
 {
     let run: Handler = Box::new(move |call| {

@@ -23,37 +23,37 @@ use serde::Serialize;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::call::Call;
+use super::call::ApiRequest;
 use crate::server::http::EVENT_STREAM;
 
 const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
 
 /// Encoded events.
 #[derive(Default)]
-pub struct Frames(Vec<u8>);
+pub struct EncodedEvents(Vec<u8>);
 
 /// Whether a stream has more events.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Flow {
+pub enum StreamStatus {
     Continue,
     End,
 }
 
 pub trait EventSource: Send + 'static {
     /// Waits until something happens, and adds any events for that to `frames`.
-    fn next(&mut self, frames: &mut Frames) -> impl Future<Output = Flow> + Send;
+    fn next(&mut self, frames: &mut EncodedEvents) -> impl Future<Output = StreamStatus> + Send;
 }
 
 /// The source of a stream that is complete from the start.
 pub struct NoEvents;
 
 impl EventSource for NoEvents {
-    async fn next(&mut self, _: &mut Frames) -> Flow {
-        Flow::End
+    async fn next(&mut self, _: &mut EncodedEvents) -> StreamStatus {
+        StreamStatus::End
     }
 }
 
-impl Frames {
+impl EncodedEvents {
     /// JSON has no raw line break, so no text in it can end the event.
     pub fn push(&mut self, data: &impl Serialize) {
         let start = self.0.len();
@@ -78,11 +78,11 @@ impl Frames {
 }
 
 /// Sends `first` and then the events of `source`, with a comment whenever it has been quiet for `keep_alive`.
-pub fn respond(first: Frames, source: impl EventSource, keep_alive: Duration) -> Response {
+pub fn respond(first: EncodedEvents, source: impl EventSource, keep_alive: Duration) -> Response {
     let rest = stream::unfold(Some(source), async |source| {
         let mut source = source?;
-        let mut frames = Frames::default();
-        while source.next(&mut frames).await == Flow::Continue {
+        let mut frames = EncodedEvents::default();
+        while source.next(&mut frames).await == StreamStatus::Continue {
             if !frames.0.is_empty() {
                 return Some((frames.0, Some(source)));
             }
@@ -120,7 +120,7 @@ struct WatchedBody {
 
 /// Makes a stream count as its client's connection. It is broken off when the client's token ends, and when the
 /// client has read nothing for its timeout.
-pub fn end_with_call(response: Response, call: Arc<Call>) -> Response {
+pub fn end_with_call(response: Response, call: Arc<ApiRequest>) -> Response {
     if !is_stream(&response) {
         return response;
     }
@@ -144,7 +144,7 @@ pub fn end_with_call(response: Response, call: Arc<Call>) -> Response {
     })
 }
 
-async fn watch(call: Arc<Call>, body: Arc<Mutex<WatchedBody>>) {
+async fn watch(call: Arc<ApiRequest>, body: Arc<Mutex<WatchedBody>>) {
     // Keep-alives have a body polled several times in each timeout, unless its client has stopped reading.
     let stalled = async {
         while mem::take(&mut body.lock().was_polled) {

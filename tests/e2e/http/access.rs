@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, PartialEq)]
-enum Who {
+enum RequiredRole {
     /// Any client. What it reads or makes is its own.
     Member,
     /// The session's user, or an admin of its tenant.
@@ -37,46 +37,46 @@ struct Fixture {
 }
 
 /// Every route with who may use it and a valid body, in an order in which all succeed.
-fn route_table(fixture: &Fixture) -> Vec<(&'static str, Who, Value)> {
+fn route_table(fixture: &Fixture) -> Vec<(&'static str, RequiredRole, Value)> {
     let none = || Value::Null;
     let said = json!([{"id": "u1", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}]);
     vec![
-        ("POST /sessions", Who::Member, json!({})),
-        ("GET /sessions", Who::Member, none()),
-        ("GET /inputs", Who::Member, none()),
-        ("GET /plugins", Who::Member, none()),
-        ("GET /usage", Who::Member, none()),
-        ("GET /sessions/{id}", Who::Owner, none()),
-        ("PATCH /sessions/{id}", Who::Owner, json!({"title": "SECRET too"})),
-        ("GET /sessions/{id}/messages", Who::Owner, none()),
-        ("GET /sessions/{id}/events", Who::Owner, none()),
-        ("GET /sessions/{id}/turns", Who::Owner, none()),
-        ("GET /sessions/{id}/turns/{turn}", Who::Owner, none()),
-        ("POST /sessions/{id}/turns/{turn}/resume", Who::Owner, none()),
-        ("GET /ui/ai-sdk/{id}/stream", Who::Member, none()),
-        ("GET /ui/ai-sdk/{id}/messages", Who::Member, none()),
+        ("POST /sessions", RequiredRole::Member, json!({})),
+        ("GET /sessions", RequiredRole::Member, none()),
+        ("GET /inputs", RequiredRole::Member, none()),
+        ("GET /plugins", RequiredRole::Member, none()),
+        ("GET /usage", RequiredRole::Member, none()),
+        ("GET /sessions/{id}", RequiredRole::Owner, none()),
+        ("PATCH /sessions/{id}", RequiredRole::Owner, json!({"title": "SECRET too"})),
+        ("GET /sessions/{id}/messages", RequiredRole::Owner, none()),
+        ("GET /sessions/{id}/events", RequiredRole::Owner, none()),
+        ("GET /sessions/{id}/turns", RequiredRole::Owner, none()),
+        ("GET /sessions/{id}/turns/{turn}", RequiredRole::Owner, none()),
+        ("POST /sessions/{id}/turns/{turn}/resume", RequiredRole::Owner, none()),
+        ("GET /ui/ai-sdk/{id}/stream", RequiredRole::Member, none()),
+        ("GET /ui/ai-sdk/{id}/messages", RequiredRole::Member, none()),
         (
             "POST /ui/ag-ui",
-            Who::Member,
+            RequiredRole::Member,
             json!({"threadId": fixture.session, "runId": "r", "messages": []}),
         ),
-        ("POST /inputs/{id}", Who::Owner, json!({"allow": true})),
-        ("POST /sessions/{id}/turns/{turn}/cancel", Who::Owner, none()),
-        ("POST /sessions/{id}/turns", Who::Owner, json!({"prompt": "Hi"})),
-        ("POST /ui/ai-sdk", Who::Member, json!({"id": fixture.session, "messages": said})),
-        ("POST /sessions/{id}/compact", Who::Owner, none()),
-        ("POST /sessions/{id}/fork", Who::Owner, json!({})),
-        ("POST /sessions/{id}/revert", Who::Owner, json!({"messageId": fixture.message})),
-        ("DELETE /sessions/{id}", Who::Owner, none()),
-        ("GET /plugins/history", Who::Admin, none()),
-        ("GET /tokens", Who::Admin, none()),
-        ("POST /tokens", Who::Admin, json!({"role": "user"})),
-        ("DELETE /tokens/{id}", Who::OwnAdmin, none()),
-        ("DELETE /users/{name}", Who::Admin, none()),
-        ("GET /tenants", Who::Operator, none()),
-        ("GET /tenants/{id}", Who::Operator, none()),
-        ("PUT /tenants/{id}", Who::Operator, json!({})),
-        ("DELETE /tenants/{id}", Who::Operator, none()),
+        ("POST /inputs/{id}", RequiredRole::Owner, json!({"allow": true})),
+        ("POST /sessions/{id}/turns/{turn}/cancel", RequiredRole::Owner, none()),
+        ("POST /sessions/{id}/turns", RequiredRole::Owner, json!({"prompt": "Hi"})),
+        ("POST /ui/ai-sdk", RequiredRole::Member, json!({"id": fixture.session, "messages": said})),
+        ("POST /sessions/{id}/compact", RequiredRole::Owner, none()),
+        ("POST /sessions/{id}/fork", RequiredRole::Owner, json!({})),
+        ("POST /sessions/{id}/revert", RequiredRole::Owner, json!({"messageId": fixture.message})),
+        ("DELETE /sessions/{id}", RequiredRole::Owner, none()),
+        ("GET /plugins/history", RequiredRole::Admin, none()),
+        ("GET /tokens", RequiredRole::Admin, none()),
+        ("POST /tokens", RequiredRole::Admin, json!({"role": "user"})),
+        ("DELETE /tokens/{id}", RequiredRole::OwnAdmin, none()),
+        ("DELETE /users/{name}", RequiredRole::Admin, none()),
+        ("GET /tenants", RequiredRole::Operator, none()),
+        ("GET /tenants/{id}", RequiredRole::Operator, none()),
+        ("PUT /tenants/{id}", RequiredRole::Operator, json!({})),
+        ("DELETE /tenants/{id}", RequiredRole::Operator, none()),
     ]
 }
 
@@ -192,8 +192,8 @@ async fn other_users_and_other_tenants_neither_see_nor_change_anything() {
                     client.ok(&format!("DELETE /sessions/{own}"), Value::Null).await;
                 }
                 let expected: &[u16] = match (who, role) {
-                    (Who::Member, _) | (Who::Admin, "admin") => &[200, 204],
-                    (Who::Owner, _) | (Who::OwnAdmin, "admin") => &[404],
+                    (RequiredRole::Member, _) | (RequiredRole::Admin, "admin") => &[200, 204],
+                    (RequiredRole::Owner, _) | (RequiredRole::OwnAdmin, "admin") => &[404],
                     _ => &[403],
                 };
                 assert!(expected.contains(&status), "{context}");
@@ -211,7 +211,11 @@ async fn other_users_and_other_tenants_neither_see_nor_change_anything() {
 
 #[tokio::test]
 async fn each_role_may_use_exactly_its_routes() {
-    let roles = [("user", Who::Owner), ("admin", Who::OwnAdmin), ("operator", Who::Operator)];
+    let roles = [
+        ("user", RequiredRole::Owner),
+        ("admin", RequiredRole::OwnAdmin),
+        ("operator", RequiredRole::Operator),
+    ];
     for ((role, highest), kind) in roles.into_iter().flat_map(|role| [(role, 0), (role, 1)]) {
         let fixture = Fixture::start().await;
         let client = fixture.clients(role, "acme", "ann").await[kind].with("onbook-tenant", "acme");

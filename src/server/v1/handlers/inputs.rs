@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::{
     access::{AnswerFields, Page, PageRequest, parse_answer},
     server::v1::{
-        call::Call,
+        call::ApiRequest,
         error::ApiResult,
         input::{Body, Query},
         output::Json,
@@ -29,7 +29,7 @@ pub struct InputsQuery {
 }
 
 pub async fn list(
-    call: Arc<Call>,
+    call: Arc<ApiRequest>,
     Query(query): Query<InputsQuery>,
 ) -> ApiResult<Json<Page<Input>>> {
     let InputsQuery { session_id, cursor, limit } = query;
@@ -41,7 +41,10 @@ pub async fn list(
     Ok(Json(access.list_inputs(session, PageRequest { cursor, limit }).await?))
 }
 
-pub async fn answer(call: Arc<Call>, Body(fields): Body<AnswerFields>) -> ApiResult<Json<Nothing>> {
+pub async fn answer(
+    call: Arc<ApiRequest>,
+    Body(fields): Body<AnswerFields>,
+) -> ApiResult<Json<Nothing>> {
     let answer = parse_answer(fields)?;
     call.access()?.answer_input(&call.path("id").parse()?, answer).await?;
     Ok(Json(Nothing {}))

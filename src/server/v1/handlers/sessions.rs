@@ -1,6 +1,6 @@
 //! `/sessions`, without their turns.
 
-use std::{collections::BTreeMap, future::pending, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use axum::response::Response;
 use onbook_protocol::{
@@ -11,16 +11,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    access::{Access, AliasTarget, Page, PageRequest, SessionChoices, SessionFilter, stage_revert},
+    access::{
+        AliasTarget, ClientAccess, Page, PageRequest, SessionChoices, SessionFilter, stage_revert,
+    },
     api::{ForkOptions, Session},
     server::v1::{
-        call::Call,
+        call::ApiRequest,
         error::ApiResult,
         events::{MoveWatch, SessionEvents, StreamEvent},
         input::{Body, Query},
         openapi::Operation,
-        output::{Json, Output},
-        sse::{self, Frames},
+        output::{Json, RouteOutput},
+        sse::{self, EncodedEvents},
         types::Nothing,
     },
 };
@@ -126,7 +128,7 @@ pub struct Fork {
 pub struct EventStream(Response);
 
 impl SessionView {
-    fn new(access: &Access, session: SessionSummary) -> Self {
+    fn new(access: &ClientAccess, session: SessionSummary) -> Self {
         let models = access.tenant.models();
         // If the tenant no longer has the session's model, the session uses the default one.
         let model = session.model.filter(|name| models.contains(name));
@@ -147,13 +149,13 @@ impl SessionView {
         }
     }
 
-    async fn read(access: &Access, session: &Session) -> Result<Self> {
+    async fn read(access: &ClientAccess, session: &Session) -> Result<Self> {
         let context = if access.is_user() { None } else { Some(session.context().await?) };
         Ok(Self { context, ..Self::new(access, session.summary().await?) })
     }
 }
 
-impl Output for EventStream {
+impl RouteOutput for EventStream {
     fn into_response(self) -> Response {
         self.0
     }
@@ -165,7 +167,10 @@ impl Output for EventStream {
     }
 }
 
-pub async fn create(call: Arc<Call>, Body(new): Body<NewSession>) -> ApiResult<Json<SessionView>> {
+pub async fn create(
+    call: Arc<ApiRequest>,
+    Body(new): Body<NewSession>,
+) -> ApiResult<Json<SessionView>> {
     let access = call.access()?;
     let NewSession {
         id,
@@ -206,7 +211,7 @@ pub async fn create(call: Arc<Call>, Body(new): Body<NewSession>) -> ApiResult<J
 }
 
 pub async fn list(
-    call: Arc<Call>,
+    call: Arc<ApiRequest>,
     Query(query): Query<SessionsQuery>,
 ) -> ApiResult<Json<Page<SessionView>>> {
     let access = call.access()?;
@@ -216,13 +221,13 @@ pub async fn list(
     Ok(Json(page.map(|session| SessionView::new(access, session))))
 }
 
-pub async fn get(call: Arc<Call>, (): ()) -> ApiResult<Json<SessionView>> {
+pub async fn get(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<SessionView>> {
     Ok(Json(SessionView::read(call.access()?, &call.session().await?).await?))
 }
 
 /// What the client's role forbids is refused before anything changes.
 pub async fn update(
-    call: Arc<Call>,
+    call: Arc<ApiRequest>,
     Body(changes): Body<SessionChanges>,
 ) -> ApiResult<Json<SessionView>> {
     let access = call.access()?;
@@ -258,7 +263,7 @@ pub async fn update(
     Ok(Json(SessionView::read(access, &session).await?))
 }
 
-pub async fn delete(call: Arc<Call>, (): ()) -> ApiResult<Json<Nothing>> {
+pub async fn delete(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<Nothing>> {
     let session = call.session().await?;
     call.check_not_elsewhere(&session).await?;
     session.delete().await?;
@@ -266,19 +271,19 @@ pub async fn delete(call: Arc<Call>, (): ()) -> ApiResult<Json<Nothing>> {
 }
 
 pub async fn messages(
-    call: Arc<Call>,
+    call: Arc<ApiRequest>,
     Query(page): Query<PageRequest>,
 ) -> ApiResult<Json<Page<ConversationItem>>> {
     Ok(Json(call.access()?.list_messages(&call.session().await?, page).await?))
 }
 
-pub async fn events(call: Arc<Call>, (): ()) -> ApiResult<EventStream> {
+pub async fn events(call: Arc<ApiRequest>, (): ()) -> ApiResult<EventStream> {
     let after = call.header(LAST_EVENT_ID)?.filter(|id| !id.is_empty()).map(str::parse).transpose();
     let after = after.map_err(|_| Error::invalid("Last-Event-ID is not the id of an event"))?;
     let session = call.owned_session().await?;
     let moves = MoveWatch::start(&call, session.id());
     let (updates, status) = session.subscribe_with_status(after).await?;
-    let mut first = Frames::default();
+    let mut first = EncodedEvents::default();
     let subscribed = StreamEvent::Subscribed { running: status.is_running };
     first.push_with_id(after.unwrap_or(status.last_seq), &subscribed);
     let replay_end = after.map(|_| status.last_seq);
@@ -290,19 +295,25 @@ pub async fn events(call: Arc<Call>, (): ()) -> ApiResult<EventStream> {
     )))
 }
 
-pub async fn compact(call: Arc<Call>, (): ()) -> ApiResult<Json<Nothing>> {
+pub async fn compact(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<Nothing>> {
     let compaction = call.owned_session().await?.queue_compaction().await?;
-    if compaction.finish_or_cancel(pending::<()>()).await?.stop == StopReason::Cancelled {
+    if compaction.finish().await?.stop == StopReason::Cancelled {
         return Err(Error::new(ErrorCode::Cancelled, "the compaction was cancelled").into());
     }
     Ok(Json(Nothing {}))
 }
 
-pub async fn revert(call: Arc<Call>, Body(revert): Body<Revert>) -> ApiResult<Json<Reverted>> {
+pub async fn revert(
+    call: Arc<ApiRequest>,
+    Body(revert): Body<Revert>,
+) -> ApiResult<Json<Reverted>> {
     Ok(Json(stage_revert(&call.owned_session().await?, &revert.message_id, revert.files).await?))
 }
 
-pub async fn fork(call: Arc<Call>, Body(Fork { cwd }): Body<Fork>) -> ApiResult<Json<SessionView>> {
+pub async fn fork(
+    call: Arc<ApiRequest>,
+    Body(Fork { cwd }): Body<Fork>,
+) -> ApiResult<Json<SessionView>> {
     let access = call.access()?;
     let session = call.session().await?;
     if cwd.is_some() {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     access::{Page, PageRequest},
-    server::v1::{call::Call, error::ApiResult, input::Query, output::Json},
+    server::v1::{call::ApiRequest, error::ApiResult, input::Query, output::Json},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -37,12 +37,12 @@ pub struct Totals {
     totals: Vec<UsageTotal>,
 }
 
-pub async fn plugins(call: Arc<Call>, (): ()) -> ApiResult<Json<PluginList>> {
+pub async fn plugins(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<PluginList>> {
     Ok(Json(call.access()?.list_plugins().await?))
 }
 
 pub async fn plugin_history(
-    call: Arc<Call>,
+    call: Arc<ApiRequest>,
     Query(page): Query<PageRequest>,
 ) -> ApiResult<Json<Page<PastChange>>> {
     let size = page.size()?;
@@ -50,7 +50,10 @@ pub async fn plugin_history(
     Ok(Json(Page::cut(changes, size, |last| last.key.to_string())))
 }
 
-pub async fn usage(call: Arc<Call>, Query(filter): Query<UsageFilter>) -> ApiResult<Json<Totals>> {
+pub async fn usage(
+    call: Arc<ApiRequest>,
+    Query(filter): Query<UsageFilter>,
+) -> ApiResult<Json<Totals>> {
     let access = call.access()?;
     let mut query = UsageQuery::by(filter.group_by);
     (query.user, query.model) = (filter.user, filter.model);
@@ -66,6 +69,6 @@ pub async fn usage(call: Arc<Call>, Query(filter): Query<UsageFilter>) -> ApiRes
     Ok(Json(Totals { totals: access.usage(query).await? }))
 }
 
-pub async fn erase_user(call: Arc<Call>, (): ()) -> ApiResult<Json<ErasedUser>> {
+pub async fn erase_user(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<ErasedUser>> {
     Ok(Json(call.access()?.tenant.erase_user(call.path("name")).await?))
 }

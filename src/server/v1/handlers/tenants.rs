@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use crate::{
     access::{Page, PageRequest},
     server::v1::{
-        call::Call,
+        call::ApiRequest,
         error::ApiResult,
         input::{Body, Query},
         output::Json,
@@ -37,7 +37,7 @@ pub struct TenantSettings {
 }
 
 pub async fn list(
-    call: Arc<Call>,
+    call: Arc<ApiRequest>,
     Query(page): Query<PageRequest>,
 ) -> ApiResult<Json<Page<TenantView>>> {
     let size = page.size()?;
@@ -48,12 +48,15 @@ pub async fn list(
     Ok(Json(page.map(|id| TenantView { id, settings: Map::new() })))
 }
 
-pub async fn get(call: Arc<Call>, (): ()) -> ApiResult<Json<TenantView>> {
+pub async fn get(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<TenantView>> {
     let id = existing_tenant(&call).await?;
     Ok(Json(TenantView { settings: call.state.options.tenants.settings(&id).await?, id }))
 }
 
-pub async fn put(call: Arc<Call>, Body(body): Body<TenantSettings>) -> ApiResult<Json<TenantView>> {
+pub async fn put(
+    call: Arc<ApiRequest>,
+    Body(body): Body<TenantSettings>,
+) -> ApiResult<Json<TenantView>> {
     let id: TenantId = call.path("id").parse()?;
     if body.id.is_some_and(|in_body| in_body != id) {
         return Err(Error::invalid("the id in the body is not the one in the path").into());
@@ -62,7 +65,7 @@ pub async fn put(call: Arc<Call>, Body(body): Body<TenantSettings>) -> ApiResult
     Ok(Json(TenantView { id, settings: body.settings }))
 }
 
-pub async fn delete(call: Arc<Call>, (): ()) -> ApiResult<Json<Nothing>> {
+pub async fn delete(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<Nothing>> {
     let id = existing_tenant(&call).await?;
     if id.is_default() {
         let message =
@@ -73,7 +76,7 @@ pub async fn delete(call: Arc<Call>, (): ()) -> ApiResult<Json<Nothing>> {
     Ok(Json(Nothing {}))
 }
 
-async fn existing_tenant(call: &Call) -> Result<TenantId> {
+async fn existing_tenant(call: &ApiRequest) -> Result<TenantId> {
     let name = call.path("id");
     let found = call.state.options.tenants.list().await?.into_iter().find(|id| *id == name);
     found.ok_or_else(|| {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     access::{Page, PageRequest, invalid_cursor},
     server::v1::{
-        call::Call,
+        call::ApiRequest,
         error::ApiResult,
         input::{Body, Query},
         output::Json,
@@ -56,7 +56,10 @@ impl From<Token> for TokenView {
     }
 }
 
-pub async fn create(call: Arc<Call>, Body(new): Body<NewToken>) -> ApiResult<Json<TokenView>> {
+pub async fn create(
+    call: Arc<ApiRequest>,
+    Body(new): Body<NewToken>,
+) -> ApiResult<Json<TokenView>> {
     let lifetime = new.expires_in_s.map(Duration::from_secs);
     let (secret, token) =
         call.access()?.create_token(new.role, new.user.as_deref(), lifetime).await?;
@@ -65,7 +68,7 @@ pub async fn create(call: Arc<Call>, Body(new): Body<NewToken>) -> ApiResult<Jso
 
 /// A cursor has the time and the id of a page's last token, so it works after that has been revoked.
 pub async fn list(
-    call: Arc<Call>,
+    call: Arc<ApiRequest>,
     Query(page): Query<PageRequest>,
 ) -> ApiResult<Json<Page<TokenView>>> {
     let size = page.size()?;
@@ -79,7 +82,7 @@ pub async fn list(
     Ok(Json(page.map(TokenView::from)))
 }
 
-pub async fn revoke(call: Arc<Call>, (): ()) -> ApiResult<Json<Nothing>> {
+pub async fn revoke(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<Nothing>> {
     call.access()?.revoke_token(call.path("id")).await?;
     Ok(Json(Nothing {}))
 }

@@ -15,14 +15,14 @@ use crate::{
     server::{
         http::EVENT_STREAM,
         v1::{
-            call::Call,
+            call::ApiRequest,
             error::ApiResult,
             events::StreamEvent,
             followed_turn::{FollowedTurn, TurnStep, cancel_and_wait},
-            input::{Body, Input, Query},
+            input::{Body, Query, RouteInput},
             openapi::Operation,
-            output::{Json, Output, json_response},
-            sse::{self, EventSource, Flow, Frames},
+            output::{Json, RouteOutput, json_response},
+            sse::{self, EncodedEvents, EventSource, StreamStatus},
             types::TurnView,
         },
     },
@@ -76,8 +76,8 @@ impl PromptField {
     }
 }
 
-impl Input for KeyedTurn {
-    fn parse(call: &Call) -> Result<Self> {
+impl RouteInput for KeyedTurn {
+    fn parse(call: &ApiRequest) -> Result<Self> {
         Ok(Self(Body::parse(call)?.0, call.header(IDEMPOTENCY_KEY)?.map(str::to_owned)))
     }
 
@@ -88,7 +88,7 @@ impl Input for KeyedTurn {
     }
 }
 
-impl Output for TurnResponse {
+impl RouteOutput for TurnResponse {
     fn into_response(self) -> Response {
         match self {
             Self::Settled(turn) => json_response(StatusCode::OK, &turn),
@@ -109,7 +109,7 @@ impl Output for TurnResponse {
 }
 
 impl EventSource for TurnEvents {
-    async fn next(&mut self, frames: &mut Frames) -> Flow {
+    async fn next(&mut self, frames: &mut EncodedEvents) -> StreamStatus {
         let settled = match self.0.next().await {
             TurnStep::Update(update) => {
                 match StreamEvent::of(update.event) {
@@ -118,7 +118,7 @@ impl EventSource for TurnEvents {
                     Some(event) => frames.push_with_id(update.cursor, &event),
                     None => {}
                 }
-                return Flow::Continue;
+                return StreamStatus::Continue;
             }
             TurnStep::Waiting(turn) => Ok((*turn).into()),
             TurnStep::Ended(outcome) => ended(&self.0, outcome).await,
@@ -127,11 +127,14 @@ impl EventSource for TurnEvents {
             Ok(turn) => StreamEvent::Turn { turn: turn.into() },
             Err(error) => StreamEvent::Failed { error: (&error).into() },
         });
-        Flow::End
+        StreamStatus::End
     }
 }
 
-pub async fn create(call: Arc<Call>, KeyedTurn(new, key): KeyedTurn) -> ApiResult<TurnResponse> {
+pub async fn create(
+    call: Arc<ApiRequest>,
+    KeyedTurn(new, key): KeyedTurn,
+) -> ApiResult<TurnResponse> {
     let choices =
         TurnChoices { key, output: new.output.map(Value::Object), settings: new.settings };
     let prompt = call.access()?.with_choices(new.prompt.into_prompt()?, choices);
@@ -143,7 +146,7 @@ pub async fn create(call: Arc<Call>, KeyedTurn(new, key): KeyedTurn) -> ApiResul
     Ok(respond(FollowedTurn::new(call, session, started)).await?)
 }
 
-pub async fn resume(call: Arc<Call>, (): ()) -> ApiResult<TurnResponse> {
+pub async fn resume(call: Arc<ApiRequest>, (): ()) -> ApiResult<TurnResponse> {
     let session = call.owned_session().await?;
     let id = call.path("turn").parse()?;
     // The turn may end at any moment, so one that has just ended is no error.
@@ -155,19 +158,19 @@ pub async fn resume(call: Arc<Call>, (): ()) -> ApiResult<TurnResponse> {
 }
 
 pub async fn list(
-    call: Arc<Call>,
+    call: Arc<ApiRequest>,
     Query(page): Query<PageRequest>,
 ) -> ApiResult<Json<Page<TurnView>>> {
     let turns = call.access()?.list_turns(&call.session().await?, page).await?;
     Ok(Json(turns.map(TurnView::from)))
 }
 
-pub async fn get(call: Arc<Call>, (): ()) -> ApiResult<Json<TurnView>> {
+pub async fn get(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<TurnView>> {
     let turn = call.session().await?.turn(call.path("turn").parse()?).await?;
     Ok(Json(call.access()?.shown_turn(turn).into()))
 }
 
-pub async fn cancel(call: Arc<Call>, (): ()) -> ApiResult<Json<TurnView>> {
+pub async fn cancel(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<TurnView>> {
     cancel_and_wait(&call.owned_session().await?, call.path("turn").parse()?).await?;
     get(call, ()).await
 }
@@ -183,7 +186,7 @@ async fn respond(mut turn: FollowedTurn) -> Result<TurnResponse> {
         }));
     }
     if turn.call.header_has("accept", EVENT_STREAM) {
-        let mut first = Frames::default();
+        let mut first = EncodedEvents::default();
         first.push(&StreamEvent::Accepted { turn_id: turn.id });
         let keep_alive = turn.call.state.heartbeat_interval();
         return Ok(TurnResponse::Stream(sse::respond(first, TurnEvents(turn), keep_alive)));

@@ -66,7 +66,7 @@ pub struct PageState {
     pub has_history: bool,
 }
 
-pub struct Answer {
+pub struct AnswerReader {
     pub turn: FollowedTurn,
     parts: PartQueue,
 }
@@ -83,7 +83,7 @@ struct PartQueue {
     live_step: Option<Seq>,
 }
 
-impl Answer {
+impl AnswerReader {
     pub fn new(turn: FollowedTurn, items: &[ConversationItem], page: PageState) -> Self {
         let is_step = |item: &&ConversationItem| {
             item.turn_id == Some(turn.id) && item.role == ConversationRole::Assistant
@@ -109,7 +109,7 @@ impl Answer {
             match self.turn.next().await {
                 TurnStep::Update(update) => self.parts.add_live(update),
                 TurnStep::Waiting(turn) => {
-                    let is_user = self.turn.call.credentials.identity.confined_to().is_some();
+                    let is_user = self.turn.call.is_user();
                     self.parts.add_inputs(turn.inputs, is_user);
                 }
                 TurnStep::Ended(outcome) => self.parts.add_end(outcome.map(|outcome| outcome.stop)),

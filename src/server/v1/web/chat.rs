@@ -12,7 +12,7 @@ use crate::{
     access::{AliasTarget, SessionChoices},
     api::{Prompt, Session},
     server::v1::{
-        call::Call,
+        call::ApiRequest,
         error::ApiResult,
         followed_turn::{FollowedTurn, cancel_and_wait},
     },
@@ -23,7 +23,7 @@ const MAX_MESSAGE_ID_BYTES: usize = 200;
 
 /// A session that this node may load, with its turns as they were when it was opened.
 pub struct Chat {
-    pub call: Arc<Call>,
+    pub call: Arc<ApiRequest>,
     pub session: Session,
     /// Oldest first.
     pub turns: Vec<TurnSummary>,
@@ -59,14 +59,14 @@ pub struct JoinedTurn {
 
 impl Chat {
     /// `None` if the client has no such session.
-    pub async fn open(call: &Arc<Call>, id: &str) -> ApiResult<Option<Self>> {
+    pub async fn open(call: &Arc<ApiRequest>, id: &str) -> ApiResult<Option<Self>> {
         match call.access()?.look_up(id).await? {
             AliasTarget::Found(session) => Self::of(call, session).await.map(Some),
             AliasTarget::Free(_) => Ok(None),
         }
     }
 
-    pub async fn open_or_create(call: &Arc<Call>, id: &str) -> ApiResult<Self> {
+    pub async fn open_or_create(call: &Arc<ApiRequest>, id: &str) -> ApiResult<Self> {
         let access = call.access()?;
         let unique = match access.look_up(id).await? {
             AliasTarget::Found(session) => return Self::of(call, session).await,
@@ -84,7 +84,7 @@ impl Chat {
         }
     }
 
-    async fn of(call: &Arc<Call>, session: Session) -> ApiResult<Self> {
+    async fn of(call: &Arc<ApiRequest>, session: Session) -> ApiResult<Self> {
         call.prepare_to_load(&session).await?;
         Ok(Self { call: call.clone(), turns: read_turns(&session).await?, session })
     }

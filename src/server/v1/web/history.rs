@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use onbook_protocol::{ConversationItem, Result, TurnId, TurnStatus, TurnSummary};
 
-use crate::{access::Access, api::Session};
+use crate::{access::ClientAccess, api::Session};
 
 /// The idempotency key of one attempt to answer a message. A regenerated answer is another attempt.
 pub fn turn_key(attempt: &str, message_id: &str) -> String {
@@ -30,7 +30,7 @@ pub async fn read_turns(session: &Session) -> Result<Vec<TurnSummary>> {
 }
 
 /// All that the client may see of a session's conversation, oldest first.
-pub async fn read_items(access: &Access, session: &Session) -> Result<Vec<ConversationItem>> {
+pub async fn read_items(access: &ClientAccess, session: &Session) -> Result<Vec<ConversationItem>> {
     let mut items = access.shown_items(session.messages(None, usize::MAX).await?);
     items.reverse();
     Ok(items)

@@ -12,21 +12,21 @@ use serde_json::{Value, json};
 
 use self::{
     request::RunRequest,
-    snapshot::Snapshots,
+    snapshot::SnapshotWriter,
     stream::{RunIds, RunStream},
 };
 use super::{
-    answer::{Answer, PageState},
+    answer::{AnswerReader, PageState},
     chat::{Chat, JoinedTurn},
     history::{is_unfinished, read_items},
 };
 use crate::server::v1::{
-    call::Call,
+    call::ApiRequest,
     error::ApiResult,
     input::WebBody,
     openapi::Operation,
-    output::Output,
-    sse::{self, Frames, NoEvents},
+    output::RouteOutput,
+    sse::{self, EncodedEvents, NoEvents},
 };
 
 /// How many digits of a hash of the run's id tell the attempts for one message apart.
@@ -34,7 +34,7 @@ const ATTEMPT_DIGITS: usize = 16;
 
 pub struct RunEvents(Response);
 
-impl Output for RunEvents {
+impl RouteOutput for RunEvents {
     fn into_response(self) -> Response {
         self.0
     }
@@ -45,15 +45,15 @@ impl Output for RunEvents {
 }
 
 pub async fn post(
-    call: Arc<Call>,
+    call: Arc<ApiRequest>,
     WebBody(mut request): WebBody<RunRequest>,
 ) -> ApiResult<RunEvents> {
     let mut message = request.take_new_message()?;
     let answers = request.answers()?;
     let chat = Chat::open_or_create(&call, &request.thread_id).await?;
     let ids = RunIds { thread: request.thread_id.clone(), run: request.run_id.clone() };
-    let snapshots = Snapshots::new(request.result_message_ids());
-    let mut first = Frames::default();
+    let snapshots = SnapshotWriter::new(request.result_message_ids());
+    let mut first = EncodedEvents::default();
     first.push(&ids.event("RUN_STARTED"));
 
     let new_answers = Vec::from_iter(answers.iter().filter(|it| chat.input_for(&it.to).is_some()));
@@ -75,7 +75,7 @@ pub async fn post(
                 chat.send(message, &attempt[..ATTEMPT_DIGITS]).await?
             }
         };
-        Answer::of(joined, PageState::default())
+        AnswerReader::of(joined, PageState::default())
     } else if let Some(turn) = chat.unfinished_turn() {
         let JoinedTurn { turn, items } = chat.follow(turn, answers).await?;
         let page = if has_new_answer {
@@ -84,7 +84,7 @@ pub async fn post(
             first.push(&snapshots.event(&items, &chat.turns));
             PageState { has_history: true, ..PageState::default() }
         };
-        Answer::new(turn, &items, page)
+        AnswerReader::new(turn, &items, page)
     } else {
         first
             .push(&snapshots.event(&read_items(call.access()?, &chat.session).await?, &chat.turns));

@@ -28,7 +28,7 @@ pub struct RunRequest {
     pub run_id: String,
     messages: Vec<Message>,
     tools: Option<PageTools>,
-    resume: Option<Vec<Resume>>,
+    resume: Option<Vec<InterruptAnswer>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -52,7 +52,7 @@ struct Message {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "AgUiResume")]
-struct Resume {
+struct InterruptAnswer {
     interrupt_id: String,
     /// `resolved`, or `cancelled` to refuse the call.
     status: String,
@@ -79,7 +79,7 @@ impl RunRequest {
             };
             Ok(PageAnswer { to: AnswerTarget::Call(call.clone()), answer })
         });
-        self.resume.iter().flatten().map(Resume::answer).chain(results).collect()
+        self.resume.iter().flatten().map(InterruptAnswer::answer).chain(results).collect()
     }
 
     /// The ids of the page's messages with results, by call.
@@ -105,7 +105,7 @@ impl RunRequest {
     }
 }
 
-impl Resume {
+impl InterruptAnswer {
     fn answer(&self) -> Result<PageAnswer> {
         let approved = self.payload.as_bool().or(self.payload["approved"].as_bool());
         let answer = match (self.status.as_str(), approved) {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::server::v1::web::history::MessageIds;
 
 /// Makes `MESSAGES_SNAPSHOT` events for one page.
-pub struct Snapshots {
+pub struct SnapshotWriter {
     /// The ids that the page has given its own results, by call.
     result_ids: BTreeMap<String, String>,
 }
@@ -34,7 +34,7 @@ pub fn result_id(call: &CallId) -> String {
     format!("{call}-result")
 }
 
-impl Snapshots {
+impl SnapshotWriter {
     pub fn new(result_ids: BTreeMap<String, String>) -> Self {
         Self { result_ids }
     }

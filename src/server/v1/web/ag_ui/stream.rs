@@ -3,11 +3,11 @@
 use onbook_protocol::{Error, Input, InputKind, Result, StopReason};
 use serde_json::{Value, json};
 
-use super::snapshot::{Snapshots, is_answer, reasoning_id, result_id, step_id};
+use super::snapshot::{SnapshotWriter, is_answer, reasoning_id, result_id, step_id};
 use crate::server::v1::{
-    sse::{EventSource, Flow, Frames},
+    sse::{EncodedEvents, EventSource, StreamStatus},
     web::{
-        answer::{Answer, AnswerEnd, AnswerPart, PageCall},
+        answer::{AnswerEnd, AnswerPart, AnswerReader, PageCall},
         history::{read_items, read_turns},
     },
 };
@@ -19,16 +19,16 @@ pub struct RunIds {
 }
 
 pub struct RunStream {
-    answer: Answer,
+    answer: AnswerReader,
     ids: RunIds,
-    snapshots: Snapshots,
+    snapshots: SnapshotWriter,
     /// The number of the current step.
     step: usize,
-    open_block: Option<Block>,
+    open_block: Option<MessageKind>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Block {
+enum MessageKind {
     Text,
     Reasoning,
 }
@@ -46,7 +46,7 @@ impl RunIds {
 }
 
 impl RunStream {
-    pub fn new(answer: Answer, ids: RunIds, snapshots: Snapshots) -> Self {
+    pub fn new(answer: AnswerReader, ids: RunIds, snapshots: SnapshotWriter) -> Self {
         Self {
             step: answer.steps_shown().saturating_sub(1),
             answer,
@@ -56,17 +56,17 @@ impl RunStream {
         }
     }
 
-    fn message_id(&self, block: Block) -> String {
+    fn message_id(&self, block: MessageKind) -> String {
         let id = step_id(self.answer.turn.id, self.step);
-        if block == Block::Reasoning { reasoning_id(&id) } else { id }
+        if block == MessageKind::Reasoning { reasoning_id(&id) } else { id }
     }
 
-    fn add_delta(&mut self, block: Block, delta: &str, frames: &mut Frames) {
+    fn add_delta(&mut self, block: MessageKind, delta: &str, frames: &mut EncodedEvents) {
         let id = self.message_id(block);
         if self.open_block != Some(block) {
             self.close_block(frames);
             self.open_block = Some(block);
-            if block == Block::Text {
+            if block == MessageKind::Text {
                 frames.push(
                     &json!({ "type": "TEXT_MESSAGE_START", "messageId": id, "role": "assistant" }),
                 );
@@ -75,24 +75,27 @@ impl RunStream {
                 frames.push(&json!({ "type": "REASONING_MESSAGE_START", "messageId": id, "role": "reasoning" }));
             }
         }
-        let kind =
-            if block == Block::Text { "TEXT_MESSAGE_CONTENT" } else { "REASONING_MESSAGE_CONTENT" };
+        let kind = if block == MessageKind::Text {
+            "TEXT_MESSAGE_CONTENT"
+        } else {
+            "REASONING_MESSAGE_CONTENT"
+        };
         frames.push(&json!({ "type": kind, "messageId": id, "delta": delta }));
     }
 
-    fn close_block(&mut self, frames: &mut Frames) {
+    fn close_block(&mut self, frames: &mut EncodedEvents) {
         let Some(block) = self.open_block.take() else { return };
         let kinds: &[&str] = match block {
-            Block::Text => &["TEXT_MESSAGE_END"],
-            Block::Reasoning => &["REASONING_MESSAGE_END", "REASONING_END"],
+            MessageKind::Text => &["TEXT_MESSAGE_END"],
+            MessageKind::Reasoning => &["REASONING_MESSAGE_END", "REASONING_END"],
         };
         for kind in kinds {
             frames.push(&json!({ "type": kind, "messageId": self.message_id(block) }));
         }
     }
 
-    fn add_call(&self, PageCall { id, tool, arguments }: PageCall, frames: &mut Frames) {
-        let parent = self.message_id(Block::Text);
+    fn add_call(&self, PageCall { id, tool, arguments }: PageCall, frames: &mut EncodedEvents) {
+        let parent = self.message_id(MessageKind::Text);
         frames.push(&json!({ "type": "TOOL_CALL_START", "toolCallId": id, "toolCallName": tool, "parentMessageId": parent }));
         frames.push(
             &json!({ "type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": arguments.to_string() }),
@@ -123,7 +126,7 @@ impl RunStream {
 }
 
 impl EventSource for RunStream {
-    async fn next(&mut self, frames: &mut Frames) -> Flow {
+    async fn next(&mut self, frames: &mut EncodedEvents) -> StreamStatus {
         let part = self.answer.next().await;
         if !matches!(part, AnswerPart::Text(_) | AnswerPart::Reasoning(_) | AnswerPart::Warning(_))
         {
@@ -131,13 +134,13 @@ impl EventSource for RunStream {
         }
         match part {
             AnswerPart::Step(number) => self.step = number,
-            AnswerPart::Text(text) => self.add_delta(Block::Text, &text, frames),
-            AnswerPart::Reasoning(text) => self.add_delta(Block::Reasoning, &text, frames),
+            AnswerPart::Text(text) => self.add_delta(MessageKind::Text, &text, frames),
+            AnswerPart::Reasoning(text) => self.add_delta(MessageKind::Reasoning, &text, frames),
             AnswerPart::Void => match self.snapshot_before_step().await {
                 Ok(snapshot) => frames.push(&snapshot),
                 Err(error) => {
                     frames.push(&run_error(&self.answer.turn.call.shown_error(error)));
-                    return Flow::End;
+                    return StreamStatus::End;
                 }
             },
             AnswerPart::Call(call) => self.add_call(call, frames),
@@ -160,10 +163,10 @@ impl EventSource for RunStream {
             }
             AnswerPart::End(end) => {
                 frames.push(&self.last_event(end));
-                return Flow::End;
+                return StreamStatus::End;
             }
         }
-        Flow::Continue
+        StreamStatus::Continue
     }
 }
 

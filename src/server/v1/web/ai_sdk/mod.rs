@@ -16,7 +16,7 @@ use self::{
     stream::MessageStream,
 };
 use super::{
-    answer::{Answer, PageState},
+    answer::{AnswerReader, PageState},
     chat::{Chat, PageMessage},
     content::PageTools,
     history::{is_unfinished, read_items, read_turns},
@@ -24,11 +24,11 @@ use super::{
 use crate::{
     access::{AliasTarget, Page},
     server::v1::{
-        call::Call,
+        call::ApiRequest,
         error::ApiResult,
-        input::{Ignored, WebBody},
+        input::{IgnoredInput, WebBody},
         openapi::Operation,
-        output::{Json, Output},
+        output::{Json, RouteOutput},
     },
 };
 
@@ -38,7 +38,7 @@ const VERSION_HEADER: &str = "Onbook-AI-SDK";
 pub struct UiMessageStream(Response);
 
 impl UiMessageStream {
-    fn new(answer: Answer, own_calls: OwnCalls) -> ApiResult<Self> {
+    fn new(answer: AnswerReader, own_calls: OwnCalls) -> ApiResult<Self> {
         let version = answer.turn.call.header(VERSION_HEADER)?;
         let resets_steps =
             version.is_some_and(|version| version.parse().is_ok_and(|it: u32| it >= 7));
@@ -46,7 +46,7 @@ impl UiMessageStream {
     }
 }
 
-impl Output for UiMessageStream {
+impl RouteOutput for UiMessageStream {
     fn into_response(mut self) -> Response {
         self.0
             .headers_mut()
@@ -64,7 +64,7 @@ impl Output for UiMessageStream {
 }
 
 pub async fn post(
-    call: Arc<Call>,
+    call: Arc<ApiRequest>,
     WebBody(request): WebBody<ChatRequest>,
 ) -> ApiResult<UiMessageStream> {
     let ChatRequest { id, mut messages, trigger, message_id, tools } = request;
@@ -79,7 +79,7 @@ pub async fn post(
             .find(|turn| turn.id.to_string() == last.id)
             .ok_or_else(nothing_waits)?;
         let joined = chat.follow(turn.id, last.answers()).await?;
-        return UiMessageStream::new(Answer::of(joined, last.page_state()), last.own_calls());
+        return UiMessageStream::new(AnswerReader::of(joined, last.page_state()), last.own_calls());
     }
 
     let message = PageMessage {
@@ -94,18 +94,25 @@ pub async fn post(
     let attempts = chat.attempts(&message.id).count();
     let attempt = if is_replaced { attempts } else { attempts.saturating_sub(1) };
     let joined = chat.send(message, &attempt.to_string()).await?;
-    UiMessageStream::new(Answer::of(joined, PageState::default()), OwnCalls::default())
+    UiMessageStream::new(AnswerReader::of(joined, PageState::default()), OwnCalls::default())
 }
 
-pub async fn resume(call: Arc<Call>, Ignored: Ignored) -> ApiResult<Option<UiMessageStream>> {
+pub async fn resume(
+    call: Arc<ApiRequest>,
+    IgnoredInput: IgnoredInput,
+) -> ApiResult<Option<UiMessageStream>> {
     let Some(chat) = Chat::open(&call, call.path("id")).await? else { return Ok(None) };
     let Some(turn) = chat.unfinished_turn() else { return Ok(None) };
     let joined = chat.follow(turn, Vec::new()).await?;
-    UiMessageStream::new(Answer::of(joined, PageState::default()), OwnCalls::default()).map(Some)
+    UiMessageStream::new(AnswerReader::of(joined, PageState::default()), OwnCalls::default())
+        .map(Some)
 }
 
 /// An unfinished answer is left out, since resuming the chat streams it from its start.
-pub async fn messages(call: Arc<Call>, Ignored: Ignored) -> ApiResult<Json<Page<Value>>> {
+pub async fn messages(
+    call: Arc<ApiRequest>,
+    IgnoredInput: IgnoredInput,
+) -> ApiResult<Json<Page<Value>>> {
     let access = call.access()?;
     let AliasTarget::Found(session) = access.look_up(call.path("id")).await? else {
         return Ok(Json(Page { items: Vec::new(), next: None }));

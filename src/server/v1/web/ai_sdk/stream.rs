@@ -10,13 +10,13 @@ use super::request::OwnCalls;
 use crate::{
     acp::VOID_MARK,
     server::v1::{
-        sse::{self, EventSource, Flow, Frames},
-        web::answer::{Answer, AnswerEnd, AnswerPart, CallResult, PageCall},
+        sse::{self, EncodedEvents, EventSource, StreamStatus},
+        web::answer::{AnswerEnd, AnswerPart, AnswerReader, CallResult, PageCall},
     },
 };
 
 pub struct MessageStream {
-    answer: Answer,
+    answer: AnswerReader,
     resets_steps: bool,
     /// The calls that the page is running. Sending one again would run it again.
     requested_calls: Vec<String>,
@@ -31,8 +31,8 @@ pub struct MessageStream {
 }
 
 impl MessageStream {
-    pub fn respond(answer: Answer, own_calls: OwnCalls, resets_steps: bool) -> Response {
-        let mut first = Frames::default();
+    pub fn respond(answer: AnswerReader, own_calls: OwnCalls, resets_steps: bool) -> Response {
+        let mut first = EncodedEvents::default();
         first.push(&json!({ "type": "start", "messageId": answer.turn.id }));
         // A page posts again while a step's finished calls are all its own, so they now become the server's.
         for (id, result) in own_calls.finished {
@@ -52,7 +52,7 @@ impl MessageStream {
         sse::respond(first, stream, keep_alive)
     }
 
-    fn add_delta(&mut self, kind: &'static str, delta: &str, frames: &mut Frames) {
+    fn add_delta(&mut self, kind: &'static str, delta: &str, frames: &mut EncodedEvents) {
         if self.open_block != Some(kind) {
             self.close_block(frames);
             self.open_block = Some(kind);
@@ -62,27 +62,27 @@ impl MessageStream {
         frames.push(&json!({ "type": format!("{kind}-delta"), "id": self.blocks.to_string(), "delta": delta }));
     }
 
-    fn close_block(&mut self, frames: &mut Frames) {
+    fn close_block(&mut self, frames: &mut EncodedEvents) {
         if let Some(kind) = self.open_block.take() {
             frames.push(&json!({ "type": format!("{kind}-end"), "id": self.blocks.to_string() }));
         }
     }
 
-    fn close_step(&mut self, frames: &mut Frames) {
+    fn close_step(&mut self, frames: &mut EncodedEvents) {
         self.close_block(frames);
         if mem::take(&mut self.is_step_open) {
             frames.push(&json!({ "type": "finish-step" }));
         }
     }
 
-    fn start_step(&mut self, frames: &mut Frames) {
+    fn start_step(&mut self, frames: &mut EncodedEvents) {
         self.close_step(frames);
         self.is_step_open = true;
         self.may_end_with_call = false;
         frames.push(&json!({ "type": "start-step" }));
     }
 
-    fn take_back_step(&mut self, frames: &mut Frames) {
+    fn take_back_step(&mut self, frames: &mut EncodedEvents) {
         if self.resets_steps {
             self.open_block = None;
             frames.push(&json!({ "type": "reset-step" }));
@@ -91,7 +91,7 @@ impl MessageStream {
         }
     }
 
-    fn start_call(&mut self, call: PageCall, frames: &mut Frames) {
+    fn start_call(&mut self, call: PageCall, frames: &mut EncodedEvents) {
         self.close_block(frames);
         self.may_end_with_call = true;
         frames.push(
@@ -101,19 +101,19 @@ impl MessageStream {
     }
 
     /// Sends a call's input, marked so that the page does not run it.
-    fn mark_as_servers(&mut self, id: &CallId, frames: &mut Frames) {
+    fn mark_as_servers(&mut self, id: &CallId, frames: &mut EncodedEvents) {
         if let Some(PageCall { id, tool, arguments }) = self.undecided_calls.remove(id) {
             frames.push(&input_chunk(&id, &tool, &arguments, true));
         }
     }
 
-    fn mark_all_as_servers(&mut self, frames: &mut Frames) {
+    fn mark_all_as_servers(&mut self, frames: &mut EncodedEvents) {
         for PageCall { id, tool, arguments } in mem::take(&mut self.undecided_calls).into_values() {
             frames.push(&input_chunk(&id, &tool, &arguments, true));
         }
     }
 
-    fn ask(&mut self, input: &Input, frames: &mut Frames) {
+    fn ask(&mut self, input: &Input, frames: &mut EncodedEvents) {
         let call = &input.call().id;
         if self.requested_calls.iter().any(|requested| call.as_str() == requested) {
             return;
@@ -127,7 +127,7 @@ impl MessageStream {
         }
     }
 
-    fn finish(&mut self, end: AnswerEnd, frames: &mut Frames) {
+    fn finish(&mut self, end: AnswerEnd, frames: &mut EncodedEvents) {
         let (reason, stop) = match end {
             AnswerEnd::Asks(inputs) => {
                 inputs.iter().for_each(|input| self.ask(input, frames));
@@ -154,7 +154,7 @@ impl MessageStream {
 }
 
 impl EventSource for MessageStream {
-    async fn next(&mut self, frames: &mut Frames) -> Flow {
+    async fn next(&mut self, frames: &mut EncodedEvents) -> StreamStatus {
         match self.answer.next().await {
             AnswerPart::Step(_) => self.start_step(frames),
             AnswerPart::Text(text) => self.add_delta("text", &text, frames),
@@ -176,10 +176,10 @@ impl EventSource for MessageStream {
             }
             AnswerPart::End(end) => {
                 self.finish(end, frames);
-                return Flow::End;
+                return StreamStatus::End;
             }
         }
-        Flow::Continue
+        StreamStatus::Continue
     }
 }
 
