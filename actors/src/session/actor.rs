@@ -205,7 +205,7 @@ impl SessionActor {
             }
             Err(cause) => {
                 main.do_send(AgentMessage::Stop);
-                self.registry.remove(&self.id, Vec::new());
+                self.registry.remove(&self.id, Vec::new);
                 SessionPhase::Closed(Some(cause))
             }
         };
@@ -317,12 +317,12 @@ impl SessionActor {
             SessionPhase::Closing { session, held } => (session, held),
             SessionPhase::Opening { main, .. } => {
                 main.do_send(AgentMessage::Stop);
-                self.registry.remove(&self.id, Vec::new());
+                self.registry.remove(&self.id, Vec::new);
                 return None;
             }
             SessionPhase::Closed(_) => return None,
         };
-        self.registry.remove(&self.id, session.stop(failure));
+        self.registry.remove(&self.id, || session.stop(failure));
         // At shutdown, closing the store releases all sessions at once.
         let lease = (!self.registry.is_closed()).then_some(session.log.lease);
         let store = session.link.tenant.store.clone();

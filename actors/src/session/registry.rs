@@ -70,9 +70,13 @@ impl SessionRegistry {
         entries.parked.remove(id).unwrap_or_default()
     }
 
-    /// Takes a session out, and keeps its subscribers for when it returns.
-    pub fn remove(&self, id: &SessionId, subscribers: Vec<EventSender>) {
+    /// Takes a session out, and keeps the subscribers that `stop` gives for when it returns.
+    ///
+    /// `stop` runs under the lock and must not use the registry. So a caller whom it tells of a failure
+    /// cannot send its next command to this actor, which after a panic would never read it.
+    pub fn remove(&self, id: &SessionId, stop: impl FnOnce() -> Vec<EventSender>) {
         let mut entries = self.entries.lock();
+        let subscribers = stop();
         entries.live.remove(id);
         if !subscribers.is_empty() && !entries.is_closed {
             entries.parked.insert(id.clone(), subscribers);
