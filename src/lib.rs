@@ -48,10 +48,11 @@ pub mod server;
 #[doc(hidden)]
 pub use api::internal;
 pub use api::{
-    Agent, Caller, Changes, ConfiguredModel, ContextHook, Expired, Expiry, HookContext, HookError,
-    Inputs, Participant, Plugin, Plugins, Policy, Prompt, Remind, Resolver, Runtime,
-    RuntimeBuilder, Session, SessionOptions, Sessions, Steered, Tenant, TenantBuilder, Tokens,
-    ToolContext, ToolOutput, ToolRule, Turn, Updates, Verdict, check_plugin, model, testing,
+    Agent, Caller, ChangeList, Changes, ConfiguredModel, ContextHook, Expired, Expiry, HookContext,
+    HookError, Inputs, InstallSource, Participant, Plan, Plugin, Plugins, Policy, Prompt, Remind,
+    Resolver, Runtime, RuntimeBuilder, Session, SessionOptions, Sessions, Steered, Tenant,
+    TenantBuilder, Tokens, ToolContext, ToolOutput, ToolRule, Turn, Updates, Verdict, check_plugin,
+    model, testing,
 };
 /// The attribute that implementations of [`Tool`] and the other async traits need.
 pub use async_trait::async_trait;
@@ -62,18 +63,20 @@ pub use onbook_adapters::{
 };
 pub use onbook_protocol::{
     Action, AgentId, AgentInspection, Approval, ApprovalOutcome, Approver, Author, Budget,
-    BudgetBlock, CallId, CatalogItem, Change, ChangeKind, ClientTool, CommandSummary,
-    ConversationApproval, ConversationCall, ConversationFile, ConversationItem,
-    ConversationItemKind, ConversationResult, ConversationRole, Cost, Day, Diagnostic, Diff,
-    Difference, Effect, Effort, ErasedUser, Error, ErrorCode, Event, Exempt, ExemptReason,
-    ExemptSession, FailureKind, Identity, Input, InputAnswer, InputId, InputKind, Inspection,
-    ItemChange, ItemDifference, Limits, McpServer, MessageId, Metadata, Mode, ModeId, ModelFailure,
-    ModelSettings, Moment, Mutation, OnStale, Origin, Outcome, PastChange, PastReport, Period,
-    Permission, PieceChange, PluginFormat, PluginId, PluginList, PluginSummary, PluginUpdates,
-    PrefixBreak, Preview, Price, Profile, ProfileUpdates, Progress, PromptPiece, PromptSource,
-    RebuiltRequest, ReminderNote, ReminderReason, Report, RequestCall, RequestChange,
-    RequestMessage, RequestPlace, RequestSection, RequestSummary, RequestTool, Result, Reverted,
-    Role, SessionId, SessionSummary, Severity, SharedPrefix, StopReason, Stored, TenantId, Token,
-    ToolEnd, ToolKind, ToolUse, TranscriptMessage, TurnId, TurnStatus, TurnSummary, Update, Usage,
-    UsageGroup, UsageQuery, UsageTotal, UsageUpdate, UserRole, Via, Warning, WarningCode,
+    BudgetBlock, CallId, CatalogItem, Change, ChangeKind, ChangePreview, ClientTool,
+    CommandSummary, Comparison, ConversationApproval, ConversationCall, ConversationFile,
+    ConversationItem, ConversationItemKind, ConversationResult, ConversationRole, Cost, Day,
+    Diagnostic, Diff, Difference, Effect, Effort, ErasedUser, Error, ErrorCode, Event, Exempt,
+    ExemptReason, ExemptSession, ExposedCall, ExposedSession, FailingSession, FailingSessions,
+    FailureKind, Identity, Input, InputAnswer, InputId, InputKind, Inspection, ItemChange,
+    ItemDifference, Limits, Marketplace, MarketplacePlugin, McpServer, MessageId, Metadata, Mode,
+    ModeId, ModelFailure, ModelSettings, Moment, Mutation, OnStale, Origin, Outcome, PastChange,
+    PastReport, Period, Permission, PieceChange, PluginFormat, PluginId, PluginList, PluginSetting,
+    PluginSummary, PluginUpdates, PrefixBreak, Preview, Price, Profile, ProfileUpdates, Progress,
+    PromptChange, PromptPiece, PromptSource, RebuiltRequest, ReminderNote, ReminderReason, Report,
+    RequestCall, RequestChange, RequestMessage, RequestPlace, RequestSection, RequestSummary,
+    RequestTool, Result, Reverted, Role, SessionId, SessionSummary, SettingKind, Severity,
+    SharedPrefix, StopReason, Stored, TenantId, Token, ToolChanges, ToolEnd, ToolKind, ToolUse,
+    TranscriptMessage, TurnId, TurnStatus, TurnSummary, Update, Usage, UsageGroup, UsageQuery,
+    UsageTotal, UsageUpdate, UserRole, Via, Warning, WarningCode,
 };

@@ -473,6 +473,8 @@ impl TestSession {
             purpose: Purpose::Step,
             model: "usual".into(),
             catalog: self.state.main.binding.catalog,
+            told: None,
+            is_use: false,
             recipe: String::new(),
             summary: None,
             escaped: false,

@@ -134,7 +134,7 @@ async fn run_one(
     }
     if instructs_model(payload, &output) {
         let text =
-            LoadedText { source: TextSource::Hooks(plugin.id.clone()), version: plugin.content };
+            LoadedText { source: TextSource::Hooks(plugin.id.clone()), version: plugin.revision() };
         // Text that is not noted could never be withdrawn, so the model must not get it.
         if let Err(cause) = link.write(Write::RecordHookText { agent: caller.agent(), text }).await
         {

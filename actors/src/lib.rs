@@ -49,6 +49,8 @@ mod agent;
 
 mod session;
 
+mod plan;
+
 mod runtime;
 
 pub use backoff::SharedBackoff;
@@ -61,8 +63,8 @@ pub use event_channel::{EventReceiver, EventSender};
 pub use mailbox::{SessionStatus, Steered, TurnOptions};
 pub use metrics::{Metrics, MetricsSnapshot};
 pub use output_schema::OutputSchema;
-pub use plugins::{CatalogEdit, ConfigChange, InMemoryPlugin};
-pub use prompt::{PLUGINS_BUDGET, SOURCE_BUDGET, plugin_block};
+pub use plugins::{CatalogEdit, ConfigChange, EditList, InMemoryPlugin, SettingValues};
+pub use prompt::{PLUGINS_BUDGET, SOURCE_BUDGET, plugin_block, plugin_text};
 pub use runtime::{Engine, TenantHandle};
 pub use session::{ForkOptions, LiveStatus, NewSession, SessionHandle, TurnHandle};
 pub use state::window::Window;

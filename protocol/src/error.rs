@@ -49,6 +49,8 @@ pub enum ErrorDetail {
     Misrouted,
     /// The limit is one on the size of what was sent, so sending it again later cannot help.
     TooLarge,
+    /// The source lists plugins, and is not one itself.
+    Marketplace,
 }
 
 impl Error {
@@ -200,6 +202,10 @@ codes! {
         ProfileNotFound = "profile-not-found",
         /// The tenant has no such plugin.
         PluginNotFound = "plugin-not-found",
+        /// The catalog's generation is not kept, or has not been made yet.
+        GenerationNotFound = "generation-not-found",
+        /// The catalog, or a source, is not what the change was made conditional on.
+        Conflict = "conflict",
         /// The tenant has no such access token.
         TokenNotFound = "token-not-found",
         /// There is no such tenant.

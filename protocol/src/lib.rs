@@ -22,12 +22,16 @@ pub use catalog::{
     diagnostic::{Diagnostic, Severity},
     history::{Action, Author, PastChange, PastReport, Via},
     hook::{CommandHook, HookEvent},
+    marketplace::{Marketplace, MarketplacePlugin},
     mcp::{McpServer, Transport},
+    past::{CatalogPast, FileVersions, KeptGeneration, PluginFiles},
+    plan::{ChangePreview, Comparison, FailingSession, FailingSessions, PromptChange, ToolChanges},
     progress::Progress,
     report::{
         Budget, BudgetBlock, CatalogItem, Change, ChangeKind, CommandSummary, Exempt, ExemptReason,
         ExemptSession, ItemChange, ItemDifference, Mutation, PluginList, PluginSummary, Report,
     },
+    setting::{PluginSetting, SettingKind},
     state::{CatalogState, Library, Plugin, PluginCommand, PluginFormat, Profile, Skill},
 };
 pub use encoded::{Encoded, EncodedValue, TextEncoding};
@@ -81,6 +85,7 @@ pub use views::{
     erasure::ErasedUser,
     error_fields::ErrorFields,
     event::{Event, Outcome, StopReason, Stored, Update, UsageUpdate, Warning, WarningCode},
+    exposure::{ExposedCall, ExposedSession},
     input::{Approver, Input, InputAnswer, InputId, InputKind},
     requests::{
         Difference, PieceChange, PrefixBreak, PromptPiece, PromptSource, RebuiltRequest,

@@ -4,8 +4,10 @@
 
 mod aliases;
 mod client;
+mod inline_plugin;
 mod inputs;
 mod paging;
+mod plugins;
 mod sessions;
 mod tenant;
 
@@ -14,5 +16,9 @@ pub use self::{
     client::{ClientAccess, ClientTransport},
     inputs::{AnswerFields, even_if_null, parse_answer, result_text},
     paging::{DEFAULT_PAGE_SIZE, Page, PageRequest, invalid_cursor},
+    plugins::{
+        ChangesRequest, CompareRequest, ExposureRequest, MarketplaceRequest, PluginContent,
+        RollbackRequest,
+    },
     sessions::{SessionChoices, SessionFilter, TurnChoices, stage_revert},
 };

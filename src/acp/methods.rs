@@ -3,12 +3,17 @@
 //! A method that is not in the table cannot be reached.
 
 use onbook_protocol::{
-    ErasedUser, Inspection, PluginList, RebuiltRequest, Report, Reverted, UsageQuery, UserRole,
+    ChangePreview, Comparison, ErasedUser, ExposedSession, Inspection, Marketplace, PluginList,
+    RebuiltRequest, Report, Reverted, UsageQuery, UserRole,
 };
 use schemars::{SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
 use super::wire::*;
+use crate::access::{
+    ChangesRequest, CompareRequest, ExposureRequest, MarketplaceRequest, Page, PluginContent,
+    RollbackRequest,
+};
 
 /// What a method acts on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +99,13 @@ methods! {
     ReloadPlugins = "_onbook/plugin/reload", Admin, Tenant, ReloadParams => Report;
     RepairPlugins = "_onbook/plugin/repair", Admin, Tenant, EmptyObject => Report;
     SetMcp = "_onbook/plugin/set_mcp", Admin, Tenant, SetMcpParams => Report;
+    PlanChanges = "_onbook/plugin/plan", Admin, Tenant, ChangesRequest => ChangePreview;
+    ApplyChanges = "_onbook/plugin/apply", Admin, Tenant, ChangesRequest => Report;
+    RollBack = "_onbook/plugin/rollback", Admin, Tenant, RollbackRequest => Report;
+    Exposure = "_onbook/plugin/exposure", Admin, Tenant, ExposureRequest => Page<ExposedSession>;
+    CompareGenerations = "_onbook/plugin/compare", Admin, Tenant, CompareRequest => Comparison;
+    ListMarketplace = "_onbook/plugin/marketplace", Admin, Tenant, MarketplaceRequest => Marketplace;
+    ShowPlugin = "_onbook/plugin/show", Admin, Tenant, PluginParams => PluginContent;
     ListPlugins = "_onbook/plugin/list", User, Tenant, EmptyObject => PluginList;
     PluginHistory = "_onbook/plugin/history", Admin, Tenant, PluginHistoryParams => PluginHistoryResult;
     Stats = "_onbook/stats", Admin, Tenant, EmptyObject => StatsResult;
@@ -157,6 +169,8 @@ impl Method {
         matches!(
             self,
             Self::Describe
+                | Self::CompareGenerations
+                | Self::Exposure
                 | Self::Fork
                 | Self::GetRequest
                 | Self::Inspect
@@ -168,6 +182,7 @@ impl Method {
                 | Self::Load
                 | Self::Messages
                 | Self::PluginHistory
+                | Self::ShowPlugin
                 | Self::Subscribe
                 | Self::Transcript
                 | Self::Usage

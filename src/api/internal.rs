@@ -15,10 +15,10 @@ pub use onbook_adapters::{CopyProgress, copy_to_postgres};
 pub use onbook_adapters::{
     Disk, SqliteFile, backup, decode_text, folders, shell_name, try_sandbox,
 };
-pub use onbook_protocol::ErrorFields;
 use onbook_protocol::{
     Diagnostic, Error, PluginId, Result, SessionId, TenantId, UsageQuery, UsageTotal, Via,
 };
+pub use onbook_protocol::{ErrorDetail, ErrorFields};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -32,6 +32,11 @@ use super::{
 /// Whether a tenant is open, or is being opened or deleted.
 pub fn is_tenant_open(runtime: &Runtime, tenant: &TenantId) -> bool {
     runtime.engine.has_tenant(tenant)
+}
+
+/// Whether the tenant's store is one through which processes can ask each other.
+pub fn is_in_cluster(tenant: &Tenant) -> bool {
+    tenant.plugins().tenant.runtime().store.cluster().is_some()
 }
 
 /// Gives a running runtime the instructions, modes, built-in tools and tool rules of `builder`. An open

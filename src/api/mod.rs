@@ -6,6 +6,7 @@
 //! [`internal`].
 
 mod agent;
+mod change_list;
 mod check;
 #[cfg(feature = "server")]
 mod cluster_node;
@@ -43,6 +44,7 @@ pub(crate) use onbook_actors::{
 
 pub use self::{
     agent::Agent,
+    change_list::{ChangeList, InstallSource, Plan},
     check::check_plugin,
     configured_model::ConfiguredModel,
     expiry::Expiry,

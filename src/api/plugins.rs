@@ -1,16 +1,16 @@
 use std::{path::Path, pin::pin, sync::Arc};
 
 use onbook_actors::{
-    CatalogEdit, InMemoryPlugin, TenantHandle,
+    CatalogEdit, TenantHandle, plugin_text,
     ports::{Participant, PluginSource},
 };
 use onbook_protocol::{
-    Author, Change, CommandSummary, Identity, PastChange, PluginId, PluginList, Progress, Report,
-    Result,
+    self as protocol, Author, Change, CommandSummary, Comparison, ExposedSession, Identity,
+    Marketplace, PastChange, PluginId, PluginList, Progress, Report, Result, SessionId,
 };
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use super::plugin::Plugin;
+use super::{change_list::ChangeList, plugin::Plugin};
 
 /// A tenant's plugins.
 ///
@@ -26,12 +26,18 @@ pub struct Plugins {
 }
 
 impl Plugins {
+    /// Starts a list of changes, to plan or to apply as one generation. Each other mutation here is a list
+    /// of one change.
+    pub fn change(&self) -> ChangeList {
+        ChangeList::new(self.clone())
+    }
+
     /// Installs a plugin, or updates it. An updated plugin keeps its position in the prompt.
     ///
     /// The source is a folder, a zip file, or a git URL such as `https://host/repo#ref:sub/folder`.
     /// The last two need the runtime to have a [home](super::RuntimeBuilder::home).
     pub async fn install(&self, source: impl AsRef<Path>) -> Result<Report> {
-        self.mutate(CatalogEdit::Install(PluginSource::new(source.as_ref()))).await
+        self.change().install(source).apply().await
     }
 
     /// Like [`install`](Self::install), and calls `on_progress` as the install advances.
@@ -43,7 +49,8 @@ impl Plugins {
         source: impl AsRef<Path>,
         mut on_progress: impl FnMut(Progress),
     ) -> Result<Report> {
-        let (source, mut receiver) = PluginSource::with_progress(source.as_ref());
+        let mut source = PluginSource::new(source.as_ref());
+        let mut receiver = source.watch_progress();
         let mut install = pin!(self.mutate(CatalogEdit::Install(source)));
         let report = loop {
             tokio::select! {
@@ -60,24 +67,27 @@ impl Plugins {
     /// Installs or updates a plugin that has no files. All of it goes into the store, so it needs no
     /// home, survives a restart and is not affected by a [`reload`](Self::reload).
     pub async fn install_from_memory(&self, plugin: Plugin) -> Result<Report> {
-        let limits = &self.tenant.runtime().config.settings.limits;
-        let plugin = onbook_adapters::validate_plugin(plugin.build()?, limits)?;
-        self.mutate(CatalogEdit::InstallFromMemory(InMemoryPlugin(plugin.into()))).await
+        self.change().install(plugin).apply().await
+    }
+
+    /// Installs a plugin again from the folder, zip file, repository or marketplace that it came from.
+    pub async fn update(&self, id: impl AsRef<str>) -> Result<Report> {
+        self.change().update(id).apply().await
     }
 
     /// Enables a plugin that was disabled.
     pub async fn enable(&self, id: impl AsRef<str>) -> Result<Report> {
-        self.mutate(CatalogEdit::Enable(id.as_ref().to_owned())).await
+        self.change().enable(id).apply().await
     }
 
     /// Disables a plugin: sessions stop using it, but it stays installed.
     pub async fn disable(&self, id: impl AsRef<str>) -> Result<Report> {
-        self.mutate(CatalogEdit::Disable(id.as_ref().to_owned())).await
+        self.change().disable(id).apply().await
     }
 
-    /// Uninstalls a plugin and deletes its data folder. Its source is not touched.
+    /// Uninstalls a plugin. Its data folder goes once no kept generation has the plugin.
     pub async fn remove(&self, id: impl AsRef<str>) -> Result<Report> {
-        self.mutate(CatalogEdit::Remove(id.as_ref().to_owned())).await
+        self.change().remove(id).apply().await
     }
 
     /// Switches one of a plugin's MCP servers on or off. The choice survives updates of the plugin.
@@ -87,20 +97,57 @@ impl Plugins {
         server: &str,
         enabled: bool,
     ) -> Result<Report> {
-        let id = id.as_ref().to_owned();
-        self.mutate(CatalogEdit::SetMcp { id, server: server.to_owned(), enabled }).await
+        self.change().set_mcp(id, server, enabled).apply().await
     }
 
-    /// Reads the tenant's files again, and each plugin whose source folder still exists. In a
-    /// cluster, this takes only the files that were edited on this node, and keeps the rest.
+    /// Reads the tenant's files again, and each plugin whose source folder still exists. This takes
+    /// only what has been edited in this home since it was last read, so it undoes neither a rollback nor
+    /// another node's change.
     pub async fn reload(&self) -> Result<Report> {
-        self.mutate(CatalogEdit::Reload { replaces_files: false }).await
+        self.change().reload().apply().await
     }
 
     /// Like [`reload`](Self::reload), but the tenant then has exactly the files in this node's home.
     /// Those that only other nodes have stored are deleted.
     pub async fn reload_replacing_files(&self) -> Result<Report> {
         self.mutate(CatalogEdit::Reload { replaces_files: true }).await
+    }
+
+    /// Commits the plugins and tenant files of a kept generation as a new one. `None` is the one before the
+    /// newest. It needs none of their sources.
+    ///
+    /// It also rewrites the system prompts of `append` sessions, and takes the reminders with rolled-back text
+    /// out of histories. To reach `frozen` sessions too, use [`ChangeList::rollback`].
+    pub async fn rollback(&self, generation: Option<u64>) -> Result<Report> {
+        self.change().rollback(generation, false).apply().await
+    }
+
+    /// How two kept generations differ.
+    pub async fn compare(&self, from: u64, to: u64) -> Result<Comparison> {
+        self.tenant.compare(from, to).await
+    }
+
+    /// Lists up to `limit` sessions that made model requests under a kept generation, with those requests
+    /// and their tool calls. For the next page, pass the id of the last session as `after`.
+    pub async fn exposure(
+        &self,
+        generation: u64,
+        after: Option<&SessionId>,
+        limit: usize,
+    ) -> Result<Vec<ExposedSession>> {
+        self.tenant.exposure(generation, after.cloned(), limit).await
+    }
+
+    /// Lists the plugins in a marketplace, which is a folder, a zip file or a git URL. Install one with
+    /// [`InstallSource::marketplace`](crate::InstallSource::marketplace).
+    pub async fn marketplace(&self, source: impl AsRef<Path>) -> Result<Marketplace> {
+        self.tenant.marketplace(PluginSource::new(source.as_ref())).await
+    }
+
+    /// What the model is told of one plugin before it loads a skill: its instructions, and the lines that list
+    /// its skills and profiles.
+    pub async fn text(&self, id: impl AsRef<str>) -> Result<String> {
+        Ok(self.text_and_definition(id.as_ref()).await?.0)
     }
 
     /// Replaces a damaged catalog, and refuses to touch a sound one. If this process read the catalog
@@ -155,7 +202,12 @@ impl Plugins {
     }
 
     async fn mutate(&self, edit: CatalogEdit) -> Result<Report> {
-        self.tenant.mutate(edit, self.author.clone()).await
+        self.change().add(edit).apply().await
+    }
+
+    pub(crate) async fn text_and_definition(&self, id: &str) -> Result<(String, protocol::Plugin)> {
+        let plugin = self.tenant.plugin(id).await?;
+        Ok((plugin_text(&plugin), plugin))
     }
 }
 

@@ -348,6 +348,13 @@ impl RuntimeBuilder {
         self
     }
 
+    /// How many generations of each tenant's catalog are kept with their files, for
+    /// [rollbacks](super::Plugins::rollback). The one in force counts. By default, 50.
+    pub fn keep_generations(mut self, count: NonZeroUsize) -> Self {
+        self.settings.keep_generations = count.get();
+        self
+    }
+
     /// What a turn does when its agent cannot be brought up to date: the
     /// [convergence timeout](Self::convergence_timeout) has passed, its profile has gone, the catalog
     /// cannot be read, or a context hook has failed. By default, it fails and sends nothing.

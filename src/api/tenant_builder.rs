@@ -167,6 +167,26 @@ impl TenantBuilder {
         })
     }
 
+    /// Gives one plugin a value that no other sees, and that is neither stored nor put in a prompt. `name` is
+    /// one of the plugin's [settings](crate::PluginSetting), or else an environment variable for its programs.
+    pub fn plugin_secret(
+        self,
+        plugin: &str,
+        name: impl Into<String>,
+        value: impl Into<String>,
+    ) -> Self {
+        let plugin = plugin.to_owned();
+        let name = name.into();
+        let value = value.into();
+        self.with(move |config| {
+            config
+                .plugin_secrets
+                .entry(plugin.clone())
+                .or_default()
+                .insert(name.clone(), value.clone());
+        })
+    }
+
     /// Adds an MCP server for the tenant's sessions, or replaces the one with the same name.
     pub fn mcp_server(self, server: McpServer) -> Self {
         self.with(move |config| {

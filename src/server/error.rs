@@ -68,11 +68,10 @@ impl From<Error> for HttpError {
             }
             Forbidden => StatusCode::FORBIDDEN,
             SessionNotFound | AgentNotFound | MessageNotFound | RequestNotFound | TurnNotFound
-            | InputNotFound | PluginNotFound | TokenNotFound | TenantNotFound | TenantDeleted => {
-                StatusCode::NOT_FOUND
-            }
+            | InputNotFound | PluginNotFound | TokenNotFound | TenantNotFound | TenantDeleted
+            | GenerationNotFound => StatusCode::NOT_FOUND,
             SessionExists | InputExpired | InputAnswered | KeyReused | Interrupted | Busy
-            | Cancelled | FileUnavailable => StatusCode::CONFLICT,
+            | Cancelled | Conflict | FileUnavailable => StatusCode::CONFLICT,
             LimitExceeded if error.detail() == Some(ErrorDetail::TooLarge) => {
                 StatusCode::PAYLOAD_TOO_LARGE
             }

@@ -86,6 +86,7 @@ impl Summariser {
                 .chain(excerpt)
                 .collect(),
             covers: self.done..self.done + if fits { piece.len() } else { 0 },
+            left_out: Vec::new(),
             unsealed: false,
             closing: closing.into_iter().map(Body::Synthetic).collect(),
             max_output_tokens: (!self.is_plain).then_some(self.max_output_tokens),

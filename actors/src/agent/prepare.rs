@@ -124,12 +124,16 @@ async fn run_session_start(
 ) -> Result<(), StepError> {
     let starts = catalog.hooks().filter(|(_, hook)| hook.event == Some(HookEvent::SessionStart));
     for (plugin, _) in starts {
-        if started_plugins.contains(&plugin.content) {
+        if started_plugins.contains(&plugin.revision()) {
             continue;
         }
         let (outputs, just_compacted) = cx
             .read(|view, agent| (view.state.session_start_outputs.clone(), agent.just_compacted))
             .await?;
+        // Only the last version's output is kept, so that version must run again if it comes back.
+        let replaced = outputs.iter().find(|output| output.plugin == plugin.id);
+        started_plugins
+            .retain(|revision| replaced.is_none_or(|output| output.content != *revision));
         let earlier = outputs.into_iter().find(|output| output.is_from(plugin));
         let source = match earlier {
             None => "startup",
@@ -142,9 +146,9 @@ async fn run_session_start(
         let text = cx.unless_cancelled(running).await?.context.map(Into::into);
         let text = text.or(earlier.and_then(|output| output.text));
         let output =
-            SessionStartOutput { plugin: plugin.id.clone(), content: plugin.content, text };
+            SessionStartOutput { plugin: plugin.id.clone(), content: plugin.revision(), text };
         cx.link.write(Write::RecordSessionStart(output)).await?;
-        started_plugins.push(plugin.content);
+        started_plugins.push(plugin.revision());
     }
     Ok(())
 }
@@ -160,7 +164,7 @@ async fn run_prompt_hooks(
         Some(profile) => HookPayload::SubagentStart { profile, prompt: &text },
         None => HookPayload::UserPromptSubmit { prompt: &text },
     };
-    let is_due = |plugin: &Plugin| !prompt.checked_by.contains(&plugin.content);
+    let is_due = |plugin: &Plugin| !prompt.checked_by.contains(&plugin.revision());
     let output = cx
         .unless_cancelled(hooks::run_for_plugins(&cx.link, cx.agent, payload, catalog, is_due))
         .await?;
@@ -175,7 +179,7 @@ async fn run_prompt_hooks(
         hooks.any(|(now, _)| now.id == plugin.id && now.enabled_at == plugin.enabled_at)
     };
     let asked = catalog.hooks().map(|(plugin, _)| plugin).filter(stayed_on);
-    prompt.checked_by.extend(asked.map(|plugin| plugin.content));
+    prompt.checked_by.extend(asked.map(|plugin| plugin.revision()));
     prompt.additions.extend(addition);
     Ok(())
 }

@@ -90,6 +90,8 @@ pub struct Settings {
     pub profile_updates: ProfileUpdates,
     /// Whether opening a tenant stores the edits to its files as a new generation.
     pub publishes_files_on_open: bool,
+    /// How many generations of a catalog are kept, the newest included.
+    pub keep_generations: usize,
     /// How long a session stays in memory unused.
     pub idle_unload: Duration,
     /// How long the store or the file system may take over one operation.
@@ -128,6 +130,7 @@ impl Default for Settings {
             on_stale: OnStale::default(),
             profile_updates: ProfileUpdates::default(),
             publishes_files_on_open: true,
+            keep_generations: 50,
             idle_unload: Duration::from_secs(300),
             io_timeout: Duration::from_secs(60),
             fetch_timeout: Duration::from_secs(300),

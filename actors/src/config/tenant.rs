@@ -34,6 +34,8 @@ pub struct TenantConfig {
     /// nowhere for the others.
     pub allowed_hosts: Option<Vec<String>>,
     pub plugin_env: BTreeMap<String, String>,
+    /// By plugin, and then by name.
+    pub plugin_secrets: BTreeMap<String, BTreeMap<String, String>>,
     pub servers: Vec<McpServer>,
     /// Whether any of this was set on the open tenant, so that resolving it again would lose that.
     pub is_changed_by_host: bool,
@@ -63,6 +65,7 @@ impl TenantConfig {
             allow_commands: None,
             allowed_hosts: None,
             plugin_env: BTreeMap::new(),
+            plugin_secrets: BTreeMap::new(),
             servers: Vec::new(),
             is_changed_by_host: false,
             tools: Vec::new(),
@@ -87,6 +90,7 @@ impl TenantConfig {
             commands,
             hosts,
             env: &self.plugin_env,
+            secrets: &self.plugin_secrets,
         }
     }
 

@@ -104,6 +104,11 @@ fn previous_request(log: &[Entry], mut id: AgentId) -> (Option<Seq>, Option<Pref
             }
             Record::RevertCommitted if id == AgentId::MAIN => reverted = Some(PrefixBreak::Revert),
             Record::Retracted { agent, .. } if agent == id => reverted = Some(PrefixBreak::Revert),
+            Record::RolledBack { agent, ref reminders, .. }
+                if agent == id && !reminders.is_empty() =>
+            {
+                reverted = Some(PrefixBreak::Rollback);
+            }
             Record::Pruned { agent, .. } | Record::ResultShortened { agent, .. } if agent == id => {
                 pruned = Some(PrefixBreak::Eviction);
             }

@@ -15,12 +15,14 @@ use tokio::{
 use tracing::{Instrument, field};
 
 use super::{
-    cleanup,
+    apply::AppliedList,
+    changes, cleanup, dry_run,
     handle::{
         CommitRequest, CommittedChange, ConfigChange, PluginServiceHandle, ServiceCommand,
         ServiceReply,
     },
     history::ChangeHistory,
+    install,
     load::{self, COMMIT_ATTEMPTS},
     mcp::ServerPool,
     mutation,
@@ -68,20 +70,33 @@ impl Handler<ServiceCommand> for PluginService {
             ServiceCommand::SyncAndConverge { deadline, reply } => {
                 self.readers.push(SyncWaiter::Barrier { deadline, reply });
             }
-            ServiceCommand::Mutate { edit, by, reply } => {
+            ServiceCommand::Mutate { list, by, reply } => {
                 let tenant = self.tenant.clone();
-                let span = tracing::info_span!("mutation", tenant = %tenant.id(), edit = edit.as_ref().map(field::debug), generation = field::Empty);
+                let span = tracing::info_span!("mutation", tenant = %tenant.id(), edit = list.as_ref().map(field::display), generation = field::Empty);
                 let service = PluginServiceHandle(ctx.address().recipient());
                 let participants = self.participants.clone();
                 let history = self.history.clone();
                 let work = async move {
-                    let report = mutation::run(&tenant, &service, edit, &participants).await;
+                    let report = mutation::run(&tenant, &service, list, &participants).await;
                     if let Ok(report) = &report {
                         history.record(by, report);
                     }
                     reply.send(report)
                 };
                 actix::spawn(work.instrument(span));
+            }
+            ServiceCommand::DryRun(list, reply) => {
+                let tenant = self.tenant.clone();
+                let service = PluginServiceHandle(ctx.address().recipient());
+                actix::spawn(
+                    async move { _ = reply.send(dry_run::run(&tenant, &service, list).await) },
+                );
+            }
+            ServiceCommand::ListMarketplace(source, reply) => {
+                let tenant = self.tenant.clone();
+                actix::spawn(async move {
+                    reply.send(install::list_marketplace(&tenant, &source).await)
+                });
             }
             ServiceCommand::Commit(request) => self.commits.push_back((request, 0)),
             ServiceCommand::Configure { reset, change, reply } => {
@@ -236,23 +251,25 @@ impl PluginService {
         result
     }
 
-    /// Applies an edit to the catalog that was just read, and stores the result.
+    /// Applies a list to the catalog that was just read, and stores the result.
     fn commit(&mut self, request: CommitRequest, attempts: usize, ctx: &mut Context<Self>) {
         let before = self.tenant.snapshot();
-        let (state, change) =
-            match request.edit.apply(&request.basis.catalog.state, &before.catalog) {
+        let AppliedList { before: replaced, after: state, change } =
+            match request.list.apply(&request.basis.catalog.state, &before.catalog) {
                 Ok(Some(applied)) => applied,
                 other => return drop(request.reply.send(other.map(|_| None))),
             };
+        let items = changes::between(&replaced, &state);
         if change.kind == ChangeKind::None {
             if change.mutation == Mutation::Reload {
                 let _ = self.notices.send(change.clone());
             }
-            let committed = CommittedChange { change, before: before.clone(), after: before };
+            let committed =
+                CommittedChange { change, items, before: before.clone(), after: before };
             return drop(request.reply.send(Ok(Some(committed))));
         }
         self.is_using_store = true;
-        let storing = load::store_catalog(self.tenant.clone(), before.catalog.id, state);
+        let storing = load::store_catalog(self.tenant.clone(), before.catalog.id, replaced, state);
         ctx.spawn(storing.into_actor(self).map(move |stored, service, ctx| {
             service.is_using_store = false;
             match stored {
@@ -260,7 +277,12 @@ impl PluginService {
                     service.publish_catalog(Some(id), state);
                     let _ = service.notices.send(change.clone());
                     let after = service.tenant.snapshot();
-                    let _ = request.reply.send(Ok(Some(CommittedChange { change, before, after })));
+                    let _ = request.reply.send(Ok(Some(CommittedChange {
+                        change,
+                        items,
+                        before,
+                        after,
+                    })));
                 }
                 Ok(None) if attempts + 1 < COMMIT_ATTEMPTS => {
                     service.commits.push_front((request, attempts + 1));

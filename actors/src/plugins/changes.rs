@@ -21,7 +21,7 @@ fn plugins_by_id(state: &CatalogState) -> BTreeMap<&str, &Plugin> {
 
 fn of_plugin(old: Option<&Plugin>, new: Option<&Plugin>) -> Option<ItemChange> {
     let difference = match (old, new) {
-        _ if old == new => return None,
+        (Some(old), Some(new)) if works_like(old, new) => return None,
         (Some(old), Some(new)) if !old.enabled && new.enabled => ItemDifference::Enabled,
         (Some(old), Some(new)) if old.enabled && !new.enabled => ItemDifference::Disabled,
         _ => difference(old, new),
@@ -38,7 +38,14 @@ fn of_plugin(old: Option<&Plugin>, new: Option<&Plugin>) -> Option<ItemChange> {
         new.map(version),
         Some(source(latest)),
         old.filter(|old| old.source != latest.source).map(source),
+        latest.commit.clone(),
     ))
+}
+
+/// Whether two differ only in Onbook's own notes about them.
+fn works_like(old: &Plugin, new: &Plugin) -> bool {
+    let Plugin { enabled_at, last_read, .. } = *old;
+    old == new || *old == Plugin { enabled_at, last_read, copy: old.copy.clone(), ..new.clone() }
 }
 
 fn of_files(before: &Library, after: &Library) -> Vec<ItemChange> {
@@ -48,7 +55,6 @@ fn of_files(before: &Library, after: &Library) -> Vec<ItemChange> {
         old.extend(before.files.map(|hash| ("skills".to_owned(), hash)));
         new.extend(after.files.map(|hash| ("skills".to_owned(), hash)));
     }
-    let files: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let change = |file: &String| {
         let old = old.get(file);
         let new = new.get(file);
@@ -56,11 +62,9 @@ fn of_files(before: &Library, after: &Library) -> Vec<ItemChange> {
         let from = old.map(version);
         let to = new.map(version);
         let difference = difference(old, new);
-        (old != new).then(|| {
-            ItemChange::new(CatalogItem::File, file.clone(), difference, from, to, None, None)
-        })
+        ItemChange::new(CatalogItem::File, file.clone(), difference, from, to, None, None, None)
     };
-    files.into_iter().filter_map(change).collect()
+    tenant_files::differing(&old, &new).map(change).collect()
 }
 
 fn difference<T>(old: Option<T>, new: Option<T>) -> ItemDifference {
@@ -110,6 +114,7 @@ mod tests {
                 from.map(Into::into),
                 to.map(Into::into),
                 Some("/plugins/shop".to_owned()),
+                None,
                 None,
             );
             assert_eq!(change(old, new), Some(expected));

@@ -1,23 +1,59 @@
-//! Deletes the copies and data folders of plugins that nothing uses any more. A failure here only
-//! wastes space until the next sweep, so errors are ignored.
+//! Deletes the copies, data folders and stored texts that no kept generation has any more. A failure here
+//! only wastes space until the next sweep, so errors are ignored.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures_util::FutureExt;
-use onbook_protocol::{CatalogState, Mutation, PluginId};
+use onbook_protocol::{CatalogState, Generation, Mutation, PluginId};
 
 use super::replication::Replicator;
-use crate::tenant::TenantDeps;
+use crate::{ports::CatalogId, store::expiry, tenant::TenantDeps};
+
+/// What an earlier catalog kept, and so may have become unused.
+#[derive(Default)]
+pub struct OnceKept {
+    pub copies: Vec<String>,
+    plugins: BTreeSet<PluginId>,
+    oldest: Option<Generation>,
+}
+
+impl OnceKept {
+    pub fn by(state: &CatalogState) -> Self {
+        Self {
+            copies: state.copies().into_keys().collect(),
+            plugins: state.plugin_files().map(|files| files.id).collect(),
+            oldest: state.past.kept.first().map(|kept| kept.generation),
+        }
+    }
+}
 
 /// Deletes what a mutation has left unused, and what crashes have left behind.
-pub async fn after_mutation(tenant: Arc<TenantDeps>, mutation: Mutation, old_copies: Vec<String>) {
-    if let Mutation::Remove(id) = &mutation {
-        delete_data_if_removed(&tenant, id).await;
-    }
-    delete_if_unused(&tenant, old_copies).await;
-    if matches!(mutation, Mutation::Install(_) | Mutation::Remove(_) | Mutation::Reload) {
+pub async fn after_mutation(tenant: Arc<TenantDeps>, mutation: Mutation, before: OnceKept) {
+    use Mutation::{Apply, Install, Reload, Remove};
+    let oldest = before.oldest;
+    delete_files(&tenant, before).await;
+    if matches!(mutation, Install(_) | Remove(_) | Reload | Apply) {
         sweep(&tenant).await;
     }
+    let catalog = tenant.snapshot().catalog.clone();
+    if catalog.is_loaded {
+        free_texts(&tenant, oldest, catalog.id, &catalog.state).await;
+    }
+}
+
+/// The same for the commit of a tenant's files as it opens, when nothing in this process uses a copy.
+pub async fn after_opening(
+    tenant: &TenantDeps,
+    before: OnceKept,
+    id: CatalogId,
+    state: &CatalogState,
+) {
+    let kept = state.copies();
+    for copy in before.copies.iter().filter(|copy| !kept.contains_key(*copy)) {
+        delete(tenant, copy).await;
+    }
+    delete_data(tenant, &before, OnceKept::by(state)).await;
+    free_texts(tenant, before.oldest, id, state).await;
 }
 
 /// Starts to do the same for other nodes' mutations, including those made while this one was down.
@@ -26,21 +62,44 @@ pub fn after_remote_change(tenant: &Arc<TenantDeps>, before: &CatalogState) {
         return;
     }
     let tenant = tenant.clone();
-    let ids: Vec<_> = before.plugins.iter().map(|plugin| plugin.id.clone()).collect();
-    let copies = before.plugins.iter().filter_map(|plugin| plugin.copy.clone()).collect();
+    let before = OnceKept::by(before);
     actix::spawn(async move {
-        for id in &ids {
-            delete_data_if_removed(&tenant, id).await;
-        }
-        delete_if_unused(&tenant, copies).await;
+        delete_files(&tenant, before).await;
         sweep(&tenant).await;
     });
 }
 
-/// Deletes those of `copies` that the catalog does not use. One that a step or an MCP server still
+async fn delete_files(tenant: &Arc<TenantDeps>, before: OnceKept) {
+    let now = OnceKept::by(&tenant.snapshot().catalog.state);
+    delete_data(tenant, &before, now).await;
+    delete_if_unused(tenant, before.copies).await;
+}
+
+async fn delete_data(tenant: &TenantDeps, before: &OnceKept, now: OnceKept) {
+    for id in before.plugins.difference(&now.plugins) {
+        let _ = tenant.file_io(tenant.runtime.files.discard_data(tenant.id(), id).map(Ok)).await;
+    }
+}
+
+/// Frees stored texts and bundles, unless the generation that was the `oldest` is still kept.
+async fn free_texts(
+    tenant: &TenantDeps,
+    oldest: Option<Generation>,
+    id: CatalogId,
+    state: &CatalogState,
+) {
+    let oldest_now = state.past.kept.first().map(|kept| kept.generation);
+    if oldest_now.is_none() || (oldest.is_some() && oldest != oldest_now) {
+        let _ = expiry::free_unused(&tenant.store, id, state.clone()).await;
+    }
+}
+
+/// Deletes those of `copies` that the catalog does not keep. One that a step or an MCP server still
 /// uses is deleted later, when it is released.
 pub async fn delete_if_unused(tenant: &Arc<TenantDeps>, mut copies: Vec<String>) {
-    copies.retain(|copy| !tenant.snapshot().copies.current.contains_key(copy));
+    let is_kept =
+        |tenant: &TenantDeps, copy: &String| tenant.snapshot().copies.current.contains_key(copy);
+    copies.retain(|copy| !is_kept(tenant, copy));
     for copy in copies {
         let released = tenant.snapshot().copies.released(&copy);
         let Some(released) = released else {
@@ -50,19 +109,16 @@ pub async fn delete_if_unused(tenant: &Arc<TenantDeps>, mut copies: Vec<String>)
         let tenant = tenant.clone();
         actix::spawn(async move {
             released.cancelled().await;
-            delete(&tenant, &copy).await;
+            // A copy of skills is named for its content, so it can be back in use.
+            if !is_kept(&tenant, &copy) {
+                delete(&tenant, &copy).await;
+            }
         });
     }
 }
 
 pub async fn delete(tenant: &TenantDeps, copy: &str) {
     let _ = tenant.file_io(tenant.runtime.files.discard_plugin(tenant.id(), copy).map(Ok)).await;
-}
-
-async fn delete_data_if_removed(tenant: &TenantDeps, id: &PluginId) {
-    if tenant.snapshot().catalog.state.plugins.iter().all(|plugin| plugin.id != *id) {
-        let _ = tenant.file_io(tenant.runtime.files.discard_data(tenant.id(), id).map(Ok)).await;
-    }
 }
 
 async fn sweep(tenant: &TenantDeps) {

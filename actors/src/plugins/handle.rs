@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use actix::{Message, Recipient};
-use onbook_protocol::{Author, Change, Report, Result, SessionHeader, SessionId};
+use onbook_protocol::{
+    Author, Change, ItemChange, Marketplace, Report, Result, SessionHeader, SessionId,
+};
 use tokio::{sync::oneshot, time::Instant};
 
-use super::{
-    edit::{CatalogEdit, PreparedEdit},
-    mcp::RunningServer,
-};
+use super::{apply::PreparedList, dry_run::DryRun, edit::EditList, mcp::RunningServer};
 use crate::{
     config::TenantConfig,
-    ports::{BarrierResult, CatalogId, Participant},
+    ports::{BarrierResult, CatalogId, Participant, PluginSource},
     tenant::{TenantSnapshot, shut_down},
 };
 
@@ -34,13 +33,16 @@ pub enum ServiceCommand {
         deadline: Instant,
         reply: ServiceReply<BarrierResult>,
     },
-    /// Commits a change, then waits for live sessions and participants.
+    /// Commits a list of changes, then waits for live sessions and participants.
     Mutate {
         /// `None` replaces a damaged catalog.
-        edit: Option<CatalogEdit>,
+        list: Option<EditList>,
         by: Author,
         reply: ServiceReply<Report>,
     },
+    /// Works out what a list of changes would commit.
+    DryRun(EditList, ServiceReply<DryRun>),
+    ListMarketplace(PluginSource, ServiceReply<Marketplace>),
     /// One mutation's commit, once its files are read.
     Commit(CommitRequest),
     /// Changes the settings, takes the host's newest rules, and waits for the live sessions to follow.
@@ -68,8 +70,8 @@ impl Message for ServiceCommand {
 }
 
 pub struct CommitRequest {
-    pub edit: Arc<PreparedEdit>,
-    /// The snapshot from just before the edit's files were read.
+    pub list: Arc<PreparedList>,
+    /// The snapshot from just before the list's files were read.
     pub basis: Arc<TenantSnapshot>,
     /// Gets `None` if the files must be read again.
     pub reply: ServiceReply<Option<CommittedChange>>,
@@ -77,6 +79,7 @@ pub struct CommitRequest {
 
 pub struct CommittedChange {
     pub change: Change,
+    pub items: Vec<ItemChange>,
     pub before: Arc<TenantSnapshot>,
     pub after: Arc<TenantSnapshot>,
 }

@@ -26,7 +26,6 @@ pub struct ChangeHistory {
     writing: watch::Sender<()>,
 }
 
-/// It does not include the plugin's source, which may hold credentials.
 #[derive(Serialize, Deserialize)]
 struct StoredChange {
     by: Author,

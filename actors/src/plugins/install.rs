@@ -1,247 +1,289 @@
 //! Reads plugins from their sources, and copies them into the tenant's home.
 
-use std::{fmt::Display, path::Path};
+use std::path::{Path, PathBuf};
 
-use onbook_protocol::{Diagnostic, Error, ErrorCode, Library, Plugin, Progress, Result, Severity};
+use onbook_protocol::{
+    CatalogState, Diagnostic, Error, ErrorCode, Marketplace, Plugin, PluginId, Progress, Result,
+};
 
 use super::{
+    apply::{PreparedEdit, is_same, position},
     cleanup::delete,
-    edit::{CatalogEdit, InMemoryPlugin, PreparedEdit, is_same, position},
-    replication::{Replicator, read_tenant_files},
-    tenant_files::keep_unreadable,
+    prepare::Intent,
+    replication::Replicator,
 };
 use crate::{
-    ports::{PluginSource, StagedPlugin},
+    ports::{ListedLocation, ListedPlugin, PluginSource, StagedPlugin},
     tenant::TenantDeps,
 };
 
-type Preparation = Result<(PreparedEdit, Vec<Diagnostic>)>;
-
-/// Does a mutation's file I/O. Nothing that sessions can see has changed when this returns.
-pub async fn prepare(tenant: &TenantDeps, edit: CatalogEdit) -> Preparation {
-    match edit {
-        CatalogEdit::Install(source) => install(tenant, &source).await,
-        CatalogEdit::InstallFromMemory(InMemoryPlugin(plugin)) => {
-            let diagnostics = [diagnose(tenant, &plugin), stays_disabled(tenant, &plugin)].concat();
-            Ok((PreparedEdit::Install(plugin), diagnostics))
-        }
-        CatalogEdit::Enable(id) => Ok((PreparedEdit::Switch { id, enabled: true }, Vec::new())),
-        CatalogEdit::Disable(id) => Ok((PreparedEdit::Switch { id, enabled: false }, Vec::new())),
-        CatalogEdit::Remove(id) => Ok((PreparedEdit::Remove(id), Vec::new())),
-        CatalogEdit::SetMcp { id, server, enabled } => {
-            Ok((PreparedEdit::SetMcp { id, server, enabled }, Vec::new()))
-        }
-        CatalogEdit::Reload { replaces_files } => reload(tenant, replaces_files).await,
-        CatalogEdit::ReloadOne(id) => reload_one(tenant, &id).await,
-    }
+/// Reads the plugins of one list of changes, and collects what their installer should be told.
+pub struct PluginReader<'a> {
+    pub tenant: &'a TenantDeps,
+    pub installed: &'a CatalogState,
+    pub intent: Intent,
+    pub diagnostics: Vec<Diagnostic>,
 }
 
-async fn install(tenant: &TenantDeps, source: &PluginSource) -> Preparation {
-    tracing::debug!("installing");
-    let config = tenant.snapshot().config.clone();
-    let deadline = tenant.settings().fetch_timeout;
-    let staging = tenant.runtime.files.stage_plugin(source, config.access(tenant.id()), deadline);
-    let staging = async {
-        tenant
-            .deleted
-            .run_until_cancelled(staging)
-            .await
-            .unwrap_or_else(|| Err(tenant.closed_error()))
-    };
-    let limit = deadline.saturating_add(tenant.settings().io_timeout);
-    let Some(staged) = tenant.file_io_within(limit, staging).await? else {
-        return read_and_copy(tenant, source, None).await;
-    };
-    let outcome = read_and_copy(tenant, source, Some(&staged)).await;
-    delete(tenant, &staged.name).await;
-    outcome.map_err(|error| {
-        let message = error.to_string().replace(&*staged.folder.to_string_lossy(), &staged.origin);
-        Error::new(error.code(), message)
-    })
+/// A source whose files can be read, until it is closed.
+struct OpenSource {
+    /// `None` for a folder, which is read where it is.
+    staged: Option<StagedPlugin>,
+    folder: PathBuf,
+    /// The folder that reading must stay in. A staged source was checked before it was unpacked.
+    workspace: Option<PathBuf>,
 }
 
-async fn read_and_copy(
-    tenant: &TenantDeps,
-    source: &PluginSource,
-    staged: Option<&StagedPlugin>,
-) -> Preparation {
-    source.report_progress(Progress::Reading);
-    let found = match staged {
-        // The workspace was checked for the source. The unpacked files are in the home.
-        Some(staged) => {
-            tenant.file_io(tenant.runtime.files.read_plugin(&staged.folder, None)).await?
-        }
-        None => read(tenant, source.with_credentials()).await?,
-    };
-    let found = found.ok_or_else(|| {
-        invalid(format!("{source} does not exist; give a plugin's folder, a zip file or a git URL"))
-    })?;
-    let origin = staged.map_or(found.source.clone(), |staged| staged.origin.clone().into());
-    let plugin = Plugin { source: origin, unpacked: staged.is_some(), ..found.clone() };
-
-    let unpacking = staged.map(|staged| staged.diagnostics.clone()).unwrap_or_default();
-    let diagnostics =
-        [unpacking, diagnose(tenant, &plugin), stays_disabled(tenant, &plugin)].concat();
-    let catalog = tenant.snapshot().catalog.clone();
-    let installed = catalog.state.plugins.iter().find(|old| old.id == plugin.id);
-    if let Some(old) = installed.filter(|old| is_same(old, &plugin)) {
-        restore_copy(tenant, &Plugin { copy: old.copy.clone(), ..found }).await?;
-        return Ok((PreparedEdit::Reinstall(plugin.id), diagnostics));
-    }
-    source.report_progress(Progress::Copying);
-    let copy = copy_into_home(tenant, found).await?.copy;
-    Ok((PreparedEdit::Install(Plugin { copy, ..plugin }.into()), diagnostics))
-}
-
-fn stays_disabled(tenant: &TenantDeps, Plugin { id, .. }: &Plugin) -> Vec<Diagnostic> {
-    let is_disabled =
-        tenant.snapshot().catalog.state.plugins.iter().any(|old| old.id == *id && !old.enabled);
-    let message = || format!("plugin {id} stays disabled until you enable it");
-    Vec::from_iter(is_disabled.then(|| Diagnostic::warning("plugin-disabled", "", message())))
-}
-
-/// What is wrong with a plugin, and what it would run.
-fn diagnose(tenant: &TenantDeps, plugin: &Plugin) -> Vec<Diagnostic> {
-    let mut diagnostics = [plugin.library.diagnostics.clone(), plugin.would_run()].concat();
-    if !plugin.hooks.is_empty() && !tenant.snapshot().access().commands {
-        let message =
-            format!("the hooks of plugin {} will not run: allow_commands is off", plugin.id);
-        diagnostics.push(Diagnostic::warning("commands-not-allowed", "", message));
-    }
-    diagnostics
-}
-
-async fn reload(tenant: &TenantDeps, replaces_files: bool) -> Preparation {
-    let catalog = tenant.snapshot().catalog.clone();
-    let stored = &catalog.state.tenant;
-    let edit = match Replicator::new(tenant) {
-        // Before the first generation, the home's note of what it has shared is about another store.
-        Some(replicator) if replaces_files || catalog.id.generation == 0 => {
-            Some(replicator.share_all(stored).await?)
-        }
-        Some(replicator) => Some(replicator.share_edits(stored).await?),
-        None => None,
-    };
-    let mut diagnostics = Vec::new();
-    let (files, shared) = match edit {
-        Some(edit) => {
-            diagnostics.extend(edit.diagnostics);
-            (Some(edit.library), Some(edit.own_versions))
-        }
-        None => {
-            let files = read_tenant_files(tenant).await?.map(|it| keep_unreadable(it, stored));
-            diagnostics.extend(files.iter().flat_map(|it| it.diagnostics.clone()));
-            (files, None)
-        }
-    };
-    let mut plugins = Vec::new();
-    for installed in catalog.state.plugins.iter().filter(|plugin| !plugin.unpacked) {
-        let changed = match reread(tenant, installed).await {
-            Ok(Some(plugin)) if is_same(installed, &plugin) => continue,
-            Ok(Some(plugin)) => match check_unbroken(installed, &plugin) {
-                Ok(()) => copy_into_home(tenant, plugin).await.map(Some),
-                Err(error) => Err(error),
-            },
-            other => other,
+impl PluginReader<'_> {
+    /// Fails unless the plugin has the id that is `expected`, if one is.
+    pub async fn install(
+        &mut self,
+        source: &PluginSource,
+        expected: Option<&PluginId>,
+    ) -> Result<PreparedEdit> {
+        tracing::debug!("installing");
+        let open = OpenSource::open(self.tenant, source).await?;
+        let outcome = async {
+            let (found, plugin) = match &source.listed_as {
+                None => self.read(source, &open, &open.folder, None).await?,
+                Some(name) => return self.install_listed(source, &open, name, expected).await,
+            };
+            self.finish_install(source, found, plugin, expected).await
         };
-        match changed {
-            Ok(None) => {
-                let cause = format!("its folder {} no longer exists", installed.source.display());
-                diagnostics.push(not_reloaded(Severity::Warning, installed, cause));
+        let outcome = outcome.await;
+        open.close(self.tenant, outcome).await
+    }
+
+    pub fn install_from_memory(&mut self, plugin: Box<Plugin>) -> PreparedEdit {
+        self.diagnose_install(&plugin);
+        PreparedEdit::Install(plugin)
+    }
+
+    pub async fn update(&mut self, id: &str) -> Result<PreparedEdit> {
+        let installed = self.installed;
+        let plugin = &installed.plugins[position(installed, id)?];
+        if !plugin.has_source() {
+            let message =
+                format!("plugin {id} has no source to read again; install its new version");
+            return Err(invalid(message));
+        }
+        let mut source = PluginSource::new(&plugin.source);
+        source.listed_as = plugin.listed_as.clone();
+        self.install(&source, Some(&plugin.id)).await
+    }
+
+    /// Notes what is wrong with a plugin, and what it would run.
+    pub fn diagnose(&mut self, plugin: &Plugin) {
+        self.diagnostics.extend([plugin.library.diagnostics.clone(), plugin.would_run()].concat());
+        if !plugin.hooks.is_empty() && !self.tenant.snapshot().access().commands {
+            let message =
+                format!("the hooks of plugin {} will not run: allow_commands is off", plugin.id);
+            self.diagnostics.push(Diagnostic::warning("commands-not-allowed", "", message));
+        }
+    }
+
+    /// The plugin from its folder, if that still exists.
+    pub async fn reread(&self, installed: &Plugin) -> Result<Option<Plugin>> {
+        let workspace = self.tenant.workspace();
+        let files = &self.tenant.runtime.files;
+        let reading = files.read_plugin(&installed.source, workspace.as_deref(), None);
+        match self.tenant.file_io(reading).await? {
+            Some(plugin) if plugin.id != installed.id => {
+                Err(invalid(format!("its folder now holds {}; install that instead", plugin.id)))
             }
-            Ok(Some(plugin)) => {
-                diagnostics.extend(diagnose(tenant, &plugin));
-                plugins.push(plugin);
+            found => Ok(found),
+        }
+    }
+
+    /// The plugin with its copy, unless this is only a plan.
+    pub async fn copy_into_home(&self, plugin: Plugin) -> Result<Plugin> {
+        let tenant = self.tenant;
+        if self.intent == Intent::Plan {
+            return Ok(plugin);
+        }
+        let copy = tenant.file_io(tenant.runtime.files.keep_plugin(tenant.id(), &plugin)).await?;
+        let plugin = Plugin { copy, ..plugin };
+        if let Some(replicator) = Replicator::new(tenant)
+            && let Err(error) = replicator.share_plugin(&plugin).await
+        {
+            if let Some(copy) = &plugin.copy {
+                delete(tenant, copy).await;
             }
-            // One broken plugin must not keep the others from being reloaded.
-            Err(error) => diagnostics.push(not_reloaded(Severity::Error, installed, error)),
+            return Err(error);
+        }
+        Ok(plugin)
+    }
+
+    async fn install_listed(
+        &mut self,
+        source: &PluginSource,
+        marketplace: &OpenSource,
+        name: &str,
+        expected: Option<&PluginId>,
+    ) -> Result<PreparedEdit> {
+        if self.tenant.runtime.files.bundles().is_none() {
+            let advice = "give the runtime a home, or install the plugin's own folder";
+            return Err(Error::invalid(format!(
+                "there is nowhere to keep a marketplace's plugin; {advice}"
+            )));
+        }
+        let (root, all) = marketplace.listed_plugins(self.tenant, source).await?;
+        let Some(listed) = all.iter().find(|it| it.summary.name == name) else {
+            let names = Vec::from_iter(all.iter().map(|it| it.summary.name.as_str())).join(", ");
+            let message =
+                format!("{source} lists no plugin {}; it has {names}", Error::quote(name));
+            return Err(Error::new(ErrorCode::PluginNotFound, message));
+        };
+        let origin = marketplace.staged.as_ref().map_or(root, |it| it.origin.clone().into());
+        let as_listed = |plugin| Plugin {
+            source: origin.clone(),
+            unpacked: true,
+            listed_as: Some(name.to_owned()),
+            ..plugin
+        };
+        match listed.location.as_ref().map_err(|why| invalid(format!("plugin {name}: {why}")))? {
+            ListedLocation::Folder(folder) => {
+                let (found, plugin) = self.read(source, marketplace, folder, Some(listed)).await?;
+                self.finish_install(source, found, as_listed(plugin), expected).await
+            }
+            // Otherwise anyone's marketplace could have this machine's repositories installed.
+            ListedLocation::Repository { is_local: true, .. } if !origin.is_absolute() => {
+                let problem = "it is on this machine, and its marketplace is not";
+                Err(Error::new(ErrorCode::Forbidden, format!("plugin {name}: {problem}")))
+            }
+            ListedLocation::Repository { url, .. } => {
+                let own_source = PluginSource::new(Path::new(url));
+                let open = OpenSource::open(self.tenant, &own_source).await?;
+                let outcome = async {
+                    let (found, plugin) =
+                        self.read(source, &open, &open.folder, Some(listed)).await?;
+                    self.finish_install(source, found, as_listed(plugin), expected).await
+                };
+                let outcome = outcome.await;
+                open.close(self.tenant, outcome).await
+            }
         }
     }
-    Ok((PreparedEdit::Reload { tenant: files, plugins, shared }, diagnostics))
-}
 
-fn not_reloaded(severity: Severity, plugin: &Plugin, cause: impl Display) -> Diagnostic {
-    let message = format!("plugin {} stays as it was: {cause}", plugin.id);
-    Diagnostic::new(severity, "plugin-not-reloaded", "", message)
-}
-
-async fn reload_one(tenant: &TenantDeps, id: &str) -> Preparation {
-    let catalog = tenant.snapshot().catalog.clone();
-    let installed = &catalog.state.plugins[position(&catalog.state, id)?];
-    let found = if installed.unpacked { None } else { reread(tenant, installed).await? };
-    let plugin = found.ok_or_else(|| {
-        invalid(format!("{} is no folder; install plugin {id} again", installed.source.display()))
-    })?;
-    if is_same(installed, &plugin) {
-        return Ok((PreparedEdit::Reinstall(plugin.id), Vec::new()));
+    /// The plugin as it was found in `folder`, and as it is to be stored.
+    async fn read(
+        &mut self,
+        source: &PluginSource,
+        open: &OpenSource,
+        folder: &Path,
+        listed: Option<&ListedPlugin>,
+    ) -> Result<(Plugin, Plugin)> {
+        source.report_progress(Progress::Reading);
+        let reading =
+            self.tenant.runtime.files.read_plugin(folder, open.workspace.as_deref(), listed);
+        let found = self.tenant.file_io(reading).await?.ok_or_else(|| missing(source))?;
+        let Some(StagedPlugin { origin, commit, diagnostics, .. }) = open.staged.clone() else {
+            return Ok((found.clone(), found));
+        };
+        self.diagnostics.extend(diagnostics);
+        Ok((found.clone(), Plugin { source: origin.into(), unpacked: true, commit, ..found }))
     }
-    check_unbroken(installed, &plugin)?;
-    let diagnostics = diagnose(tenant, &plugin);
-    let plugins = vec![copy_into_home(tenant, plugin).await?];
-    Ok((PreparedEdit::Reload { tenant: None, plugins, shared: None }, diagnostics))
-}
 
-/// Refuses an edit that breaks a part of the plugin, or removes its manifest.
-fn check_unbroken(old: &Plugin, new: &Plugin) -> Result<()> {
-    if new.format != old.format {
-        return Err(invalid(format!(
-            "its format has gone from {} to {}; restore its manifest, or install it again",
-            old.format, new.format
-        )));
-    }
-    let parts = |Plugin { library, commands, hooks, servers, .. }: &Plugin| {
-        let Library { instructions, skills, profiles, .. } = library;
-        let texts = instructions.iter().len();
-        [texts, skills.len(), profiles.len(), commands.len(), hooks.len(), servers.len()]
-    };
-    let has_lost = parts(new).into_iter().zip(parts(old)).any(|(now, before)| now < before);
-    let is_fault = |found: &&Diagnostic| {
-        found.severity != Severity::Info && !old.library.diagnostics.contains(found)
-    };
-    let fault = new.library.diagnostics.iter().find(is_fault).filter(|_| has_lost);
-    fault.map_or(Ok(()), |fault| Err(invalid(fault.to_string())))
-}
-
-/// The plugin from its folder, if that still exists.
-async fn reread(tenant: &TenantDeps, installed: &Plugin) -> Result<Option<Plugin>> {
-    match read(tenant, &installed.source).await? {
-        Some(plugin) if plugin.id != installed.id => {
-            Err(invalid(format!("its folder now holds {}; install that instead", plugin.id)))
+    async fn finish_install(
+        &mut self,
+        source: &PluginSource,
+        found: Plugin,
+        plugin: Plugin,
+        expected: Option<&PluginId>,
+    ) -> Result<PreparedEdit> {
+        if expected.is_some_and(|id| *id != plugin.id) {
+            return Err(invalid(format!("{source} now holds {}; install that instead", plugin.id)));
         }
-        found => Ok(found),
-    }
-}
-
-async fn read(tenant: &TenantDeps, source: &Path) -> Result<Option<Plugin>> {
-    let workspace = tenant.workspace();
-    tenant.file_io(tenant.runtime.files.read_plugin(source, workspace.as_deref())).await
-}
-
-async fn copy_into_home(tenant: &TenantDeps, plugin: Plugin) -> Result<Plugin> {
-    let copy = tenant.file_io(tenant.runtime.files.keep_plugin(tenant.id(), &plugin)).await?;
-    let plugin = Plugin { copy, ..plugin };
-    if let Some(replicator) = Replicator::new(tenant)
-        && let Err(error) = replicator.share_plugin(&plugin).await
-    {
-        if let Some(copy) = &plugin.copy {
-            delete(tenant, copy).await;
+        self.diagnose_install(&plugin);
+        let installed = self.installed.plugins.iter().find(|old| old.id == plugin.id);
+        if let Some(Plugin { copy, .. }) = installed.filter(|old| is_same(old, &plugin)) {
+            self.restore_copy(&Plugin { copy: copy.clone(), ..found }).await?;
+            return Ok(PreparedEdit::Reinstall(Plugin { copy: copy.clone(), ..plugin }.into()));
         }
-        return Err(error);
+        source.report_progress(Progress::Copying);
+        let copy = self.copy_into_home(found).await?.copy;
+        Ok(PreparedEdit::Install(Plugin { copy, ..plugin }.into()))
     }
-    Ok(plugin)
+
+    fn diagnose_install(&mut self, plugin: &Plugin) {
+        self.diagnose(plugin);
+        if self.installed.plugins.iter().any(|old| old.id == plugin.id && !old.enabled) {
+            let message = format!("plugin {} stays disabled until you enable it", plugin.id);
+            self.diagnostics.push(Diagnostic::warning("plugin-disabled", "", message));
+        }
+    }
+
+    /// Makes a plugin's copy again if it has been lost.
+    async fn restore_copy(&self, plugin: &Plugin) -> Result<()> {
+        let tenant = self.tenant;
+        let files = &tenant.runtime.files;
+        if self.intent == Intent::Commit
+            && let Some((copy, home)) = plugin.copy.as_ref().zip(files.bundles())
+            && !tenant.file_io(home.has_copy(tenant.id(), copy)).await?
+        {
+            tenant.file_io(files.keep_plugin(tenant.id(), plugin)).await?;
+        }
+        Ok(())
+    }
 }
 
-/// Makes a plugin's copy again if it has been lost.
-async fn restore_copy(tenant: &TenantDeps, plugin: &Plugin) -> Result<()> {
-    let files = &tenant.runtime.files;
-    if let Some((copy, home)) = plugin.copy.as_ref().zip(files.bundles())
-        && !tenant.file_io(home.has_copy(tenant.id(), copy)).await?
-    {
-        tenant.file_io(files.keep_plugin(tenant.id(), plugin)).await?;
-    }
-    Ok(())
+/// Lists the plugins of a marketplace, and keeps nothing.
+pub async fn list_marketplace(tenant: &TenantDeps, source: &PluginSource) -> Result<Marketplace> {
+    let open = OpenSource::open(tenant, source).await?;
+    let listed = open.listed_plugins(tenant, source).await;
+    let (_, plugins) = open.close(tenant, listed).await?;
+    Ok(Marketplace::new(plugins.into_iter().map(|listed| listed.summary).collect()))
 }
 
-fn invalid(message: String) -> Error {
+impl OpenSource {
+    async fn open(tenant: &TenantDeps, source: &PluginSource) -> Result<Self> {
+        let config = tenant.snapshot().config.clone();
+        let deadline = tenant.settings().fetch_timeout;
+        let staging =
+            tenant.runtime.files.stage_plugin(source, config.access(tenant.id()), deadline);
+        let staging = async {
+            let staged = tenant.deleted.run_until_cancelled(staging).await;
+            staged.unwrap_or_else(|| Err(tenant.closed_error()))
+        };
+        let limit = deadline.saturating_add(tenant.settings().io_timeout);
+        Ok(match tenant.file_io_within(limit, staging).await? {
+            Some(staged) => {
+                Self { folder: staged.folder.clone(), workspace: None, staged: Some(staged) }
+            }
+            None => {
+                let folder = source.with_credentials().to_owned();
+                Self { folder, workspace: tenant.workspace(), staged: None }
+            }
+        })
+    }
+
+    /// The real path of the marketplace's folder, and its plugins.
+    async fn listed_plugins(
+        &self,
+        tenant: &TenantDeps,
+        source: &PluginSource,
+    ) -> Result<(PathBuf, Vec<ListedPlugin>)> {
+        let reading =
+            tenant.runtime.files.read_marketplace(&self.folder, self.workspace.as_deref());
+        tenant.file_io(reading).await?.ok_or_else(|| missing(source))
+    }
+
+    /// Deletes what was unpacked. An error then names the source, and not the folder that has gone.
+    async fn close<T>(self, tenant: &TenantDeps, outcome: Result<T>) -> Result<T> {
+        let Some(staged) = self.staged else { return outcome };
+        delete(tenant, &staged.name).await;
+        outcome.map_err(|error| {
+            let message =
+                error.to_string().replace(&*staged.folder.to_string_lossy(), &staged.origin);
+            error.with_message(message)
+        })
+    }
+}
+
+fn missing(source: &PluginSource) -> Error {
+    invalid(format!("{source} does not exist; give a plugin's folder, a zip file or a git URL"))
+}
+
+pub fn invalid(message: String) -> Error {
     Error::new(ErrorCode::PluginInvalid, message)
 }

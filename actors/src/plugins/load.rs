@@ -5,10 +5,13 @@ use std::sync::Arc;
 use onbook_protocol::{CatalogState, Error, ErrorCode, Library, Result};
 
 use super::{
-    replication::{Replicator, read_tenant_files},
-    tenant_files::keep_unreadable,
+    cleanup::{self, OnceKept},
+    local_files::{self, is_unedited},
+    prepare::Intent,
+    replication::{self, Replicator, read_tenant_files},
+    tenant_files::TenantFilesEdit,
 };
-use crate::{ports::CatalogId, store::versions::files_in_format_1, tenant::TenantDeps};
+use crate::{ports::CatalogId, tenant::TenantDeps};
 
 /// How often a commit is tried when other processes keep committing first.
 pub const COMMIT_ATTEMPTS: usize = 16;
@@ -25,7 +28,7 @@ pub async fn at_opening(tenant: Arc<TenantDeps>) -> Result<(Option<CatalogId>, C
     }
     tracing::warn!(tenant = %tenant.id(), "plugins are not loaded: {error}");
     let files = read_tenant_files(&tenant).await?.unwrap_or_default();
-    Ok((None, CatalogState { tenant: files, plugins: Vec::new() }))
+    Ok((None, CatalogState { tenant: files, ..CatalogState::default() }))
 }
 
 /// The stored catalog, if it is not the published one. It may be older, after a failover.
@@ -45,10 +48,11 @@ pub async fn changed_catalog(tenant: Arc<TenantDeps>) -> Result<Option<(CatalogI
 pub async fn store_catalog(
     tenant: Arc<TenantDeps>,
     previous: CatalogId,
+    replaced: CatalogState,
     state: CatalogState,
 ) -> Result<Option<(CatalogId, CatalogState)>> {
     unpack_missing(&tenant, &state).await?;
-    Ok(tenant.store.put_catalog(previous, &state).await?.map(|id| (id, state)))
+    tenant.store.put_catalog(previous, Some(&replaced), state).await
 }
 
 /// Replaces a damaged catalog with this process's copy of it, or else with one that has only the
@@ -64,10 +68,14 @@ pub async fn replace_damaged(tenant: &TenantDeps) -> Result<bool> {
         state = known.state.clone();
     } else if let Some(replicator) = Replicator::new(tenant) {
         state.tenant = replicator.share_all(&Library::default()).await?.library;
-    } else {
-        state.tenant = read_tenant_files(tenant).await?.unwrap_or_default();
+    } else if let Some(files) = local_files::read(tenant, &state, true, Intent::Commit).await? {
+        files.apply(&mut state);
     }
-    tenant.store.put_catalog(damaged, &state).await?.ok_or_else(contended)?;
+    tenant
+        .store
+        .put_catalog(damaged, has_copy.then_some(&known.state), state)
+        .await?
+        .ok_or_else(contended)?;
     Ok(has_copy)
 }
 
@@ -78,40 +86,50 @@ pub fn contended() -> Error {
 /// The first catalog that this process loads. A deploy may have changed the tenant's files. They
 /// are read after the store, so that they are never older than the files that they replace.
 async fn first_catalog(tenant: &TenantDeps) -> Result<(CatalogId, CatalogState)> {
-    let replicator = Replicator::new(tenant);
     for _ in 0..COMMIT_ATTEMPTS {
         let (mut id, mut state) = tenant.store.catalog().await?;
-        let mut shared = None;
-        let files = match &replicator {
-            _ if !tenant.settings().publishes_files_on_open => None,
-            None => read_tenant_files(tenant).await?.map(|it| keep_unreadable(it, &state.tenant)),
-            Some(replicator) if id.generation == 0 => {
-                let edit = replicator.share_all(&state.tenant).await?;
-                shared = Some(edit.own_versions);
-                Some(edit.library)
-            }
-            // In a cluster, one node's disk does not say which files are the newest.
-            Some(replicator) => {
-                replicator.compare_own_files(&state.tenant).await;
-                None
-            }
-        };
-        for diagnostic in files.iter().flat_map(|library| &library.diagnostics) {
-            tracing::warn!(tenant = %tenant.id(), "{diagnostic}");
-        }
-        let is_edited = |it: &Library| *it != state.tenant && files_in_format_1(it) != state.tenant;
-        if let Some(files) = files.filter(is_edited) {
-            state.tenant = files;
-            let Some(next) = tenant.store.put_catalog(id, &state).await? else { continue };
-            id = next;
-            if let Some((replicator, versions)) = replicator.as_ref().zip(shared) {
-                replicator.mark_shared(&versions).await;
-            }
+        if let Some(files) = edited_files(tenant, id, &state).await? {
+            let mut next = state.clone();
+            files.apply(&mut next);
+            let Some(stored) = tenant.store.put_catalog(id, Some(&state), next).await? else {
+                continue;
+            };
+            replication::note_commit(tenant, &files).await;
+            cleanup::after_opening(tenant, OnceKept::by(&state), stored.0, &stored.1).await;
+            (id, state) = stored;
         }
         unpack_missing(tenant, &state).await?;
         return Ok((id, state));
     }
     Err(contended())
+}
+
+/// The tenant's files, if they are to be committed when it opens.
+async fn edited_files(
+    tenant: &TenantDeps,
+    id: CatalogId,
+    stored: &CatalogState,
+) -> Result<Option<TenantFilesEdit>> {
+    let files = match Replicator::new(tenant) {
+        _ if !tenant.settings().publishes_files_on_open => None,
+        None => local_files::read(tenant, stored, false, Intent::Commit).await?,
+        Some(replicator) if id.generation == 0 => Some(replicator.share_all(&stored.tenant).await?),
+        // In a cluster, one node's disk does not say which files are the newest.
+        Some(replicator) => {
+            replicator.compare_own_files(&stored.tenant).await;
+            None
+        }
+    };
+    let Some(files) = files else { return Ok(None) };
+    for diagnostic in &files.diagnostics {
+        tracing::warn!(tenant = %tenant.id(), "{diagnostic}");
+    }
+    let mut next = stored.clone();
+    files.apply(&mut next);
+    // After a rollback, an edit that changes nothing must be noted too, or undoing it would not count.
+    let is_edited = !is_unedited(&files.library, &stored.tenant)
+        || (stored.past.has_rolled_back_files && next.past != stored.past);
+    Ok(is_edited.then_some(files))
 }
 
 async fn unpack_missing(tenant: &TenantDeps, state: &CatalogState) -> Result<()> {

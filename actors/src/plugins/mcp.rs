@@ -53,7 +53,7 @@ pub struct RunningServer {
 enum ServerOwner {
     Client(SessionId),
     Host,
-    /// The plugin, and the hash of its files.
+    /// The plugin, and its revision.
     Plugin(PluginId, Hash),
 }
 
@@ -70,8 +70,8 @@ impl RunningServer {
 
     /// Whether a new step would still use it, rather than an updated plugin's.
     pub fn is_current(&self, snapshot: &TenantSnapshot) -> bool {
-        let ServerOwner::Plugin(id, content) = &self.owner else { return !self.is_stopped() };
-        let is_same = |plugin: &Plugin| plugin.id == *id && plugin.content == *content;
+        let ServerOwner::Plugin(id, revision) = &self.owner else { return !self.is_stopped() };
+        let is_same = |plugin: &Plugin| plugin.id == *id && plugin.revision() == *revision;
         !self.is_stopped() && snapshot.catalog.enabled().any(is_same)
     }
 }
@@ -96,7 +96,7 @@ impl ServerPool {
                 ServerSource::Client => (ServerOwner::Client(session.clone()), None),
                 ServerSource::Host => (ServerOwner::Host, None),
                 ServerSource::Plugin(it) => {
-                    (ServerOwner::Plugin(it.id.clone(), it.content), Some(it))
+                    (ServerOwner::Plugin(it.id.clone(), it.revision()), Some(it))
                 }
             };
             let is_hosts = matches!(source, ServerSource::Host);
@@ -112,7 +112,7 @@ impl ServerPool {
                 server,
                 is_hosts,
                 user_folder.map(Path::to_string_lossy),
-                plugin.map(|plugin| (&plugin.id, plugin.content, &plugin.copy)),
+                plugin.map(|plugin| (&plugin.id, plugin.revision(), &plugin.copy)),
                 cwd.filter(|_| server.per_project).map(Path::to_string_lossy),
                 matches!(source, ServerSource::Client).then_some(session),
             );

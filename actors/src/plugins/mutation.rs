@@ -1,28 +1,27 @@
 //! The life of one mutation: read its files, commit it, wait at the barrier, and report.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use onbook_protocol::{Change, ChangeKind, Diagnostic, Error, ErrorCode, Mutation, Report, Result};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    changes, cleanup,
-    edit::{CatalogEdit, PreparedEdit},
+    apply::PreparedEdit,
+    changes,
+    cleanup::{self, OnceKept},
+    edit::{CatalogEdit, EditList},
+    findings,
     handle::{CommitRequest, CommittedChange, PluginServiceHandle, ServiceCommand},
-    install,
     load::{COMMIT_ATTEMPTS, contended, replace_damaged},
-    replication::Replicator,
+    prepare::{Intent, prepare},
+    replication,
 };
 use crate::{
     guard::{GuardError, guarded},
-    ports::{BarrierResult, Participant, StoreError},
-    prompt::conflicts,
-    tenant::{TenantDeps, barrier},
+    ports::{BarrierResult, Participant},
+    tenant::{TenantDeps, barrier, other_nodes},
 };
-
-/// How long after the deadline the store may take to list other nodes' late sessions.
-const LATE_LIST_TIMEOUT: Duration = Duration::from_secs(2);
 
 tokio::task_local! {
     /// Set while a participant's work runs.
@@ -38,26 +37,25 @@ pub fn check_not_in_barrier() -> Result<()> {
     Ok(())
 }
 
-/// Without an `edit`, this replaces a damaged catalog.
+/// Without a `list`, this replaces a damaged catalog.
 pub async fn run(
     tenant: &Arc<TenantDeps>,
     service: &PluginServiceHandle,
-    edit: Option<CatalogEdit>,
+    list: Option<EditList>,
     participants: &[Arc<dyn Participant>],
 ) -> Result<Report> {
     let _permit = tenant.limiter.admit_change()?;
     let started = Instant::now();
-    let CommittedEdit { committed, diagnostics, old_copies } = match edit {
-        Some(edit) => read_and_commit(tenant, service, edit).await?,
+    let CommittedEdit { committed, diagnostics, once_kept } = match list {
+        Some(list) => read_and_commit(tenant, service, list).await?,
         None => repair(tenant, service).await?,
     };
     let mut report = Report::new(&committed.change, diagnostics);
-    report.changes =
-        changes::between(&committed.before.catalog.state, &committed.after.catalog.state);
-    report.diagnostics.extend(new_conflicts(&committed));
+    let CommittedChange { change, items, before, after } = committed;
+    report.changes = items;
+    report.diagnostics.extend(findings::after_change(&change.mutation, &before.catalog, &after));
     // The snapshots keep old copies from being deleted, so they must go before the clean-up.
-    let change = committed.change.clone();
-    drop(committed);
+    drop((before, after));
     tracing::Span::current().record("generation", change.generation);
 
     let deadline = tenant.convergence_deadline();
@@ -65,19 +63,31 @@ pub async fn run(
     let (here, elsewhere, warnings) = tokio::join!(
         biased;
         barrier::run(tenant.sessions.live(), deadline),
-        converge_other_nodes(tenant, deadline),
+        // This is for the report and for speed. What keeps a request from being stale, on any node, is the
+        // catalog check in its commit.
+        other_nodes::ask::<BarrierResult>(tenant, None, deadline),
         join_all(participants.iter().map(|one| run_participant(&**one, &change, deadline))),
     );
 
     add_to_report(&mut report, here);
     match elsewhere {
-        Ok(result) => add_to_report(&mut report, result),
-        Err(warning) => report.diagnostics.push(warning),
+        Ok((results, late)) => {
+            for result in results {
+                add_to_report(&mut report, result);
+            }
+            report.late.extend(late);
+        }
+        Err(cause) => {
+            let message = format!(
+                "sessions on other nodes are not counted, and catch up before their next request: {cause}"
+            );
+            report.diagnostics.push(Diagnostic::warning("nodes-not-counted", "", message));
+        }
     }
     report.diagnostics.extend(warnings.into_iter().flatten());
     // A slow file system must not delay the report past the deadline, so this may finish later.
     let cleaning =
-        actix::spawn(cleanup::after_mutation(tenant.clone(), change.mutation, old_copies));
+        actix::spawn(cleanup::after_mutation(tenant.clone(), change.mutation, once_kept));
     let _ = timeout_at(deadline, cleaning).await;
     report.elapsed_ms = started.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
     Ok(report)
@@ -86,39 +96,57 @@ pub async fn run(
 struct CommittedEdit {
     committed: CommittedChange,
     diagnostics: Vec<Diagnostic>,
-    /// The copies of plugins that may have become unused.
-    old_copies: Vec<String>,
+    once_kept: OnceKept,
 }
 
 async fn read_and_commit(
     tenant: &Arc<TenantDeps>,
     service: &PluginServiceHandle,
-    edit: CatalogEdit,
+    mut list: EditList,
 ) -> Result<CommittedEdit> {
+    list.check_shape()?;
     for _ in 0..COMMIT_ATTEMPTS {
-        if edit.reads_files() {
+        if list.reads_catalog() {
             service.sync().await?;
         }
         let basis = tenant.snapshot();
-        let (prepared, diagnostics) = install::prepare(tenant, edit.clone()).await?;
-        let prepared = Arc::new(prepared);
-        let mut old_copies = prepared.new_copies();
-        let commit =
-            |reply| ServiceCommand::Commit(CommitRequest { edit: prepared.clone(), basis, reply });
-        // After an error the new copies stay, since the commit may have been stored all the same.
-        let Some(committed) = service.ask(commit).await? else {
-            cleanup::delete_if_unused(tenant, old_copies).await;
-            continue;
-        };
-        if let PreparedEdit::Reload { shared: Some(versions), .. } = &*prepared
-            && let Some(replicator) = Replicator::new(tenant)
-        {
-            replicator.mark_shared(versions).await;
+        // Another attempt must go back to the same generation, whatever has been committed meanwhile.
+        if let [CatalogEdit::Rollback { generation, .. }] = &mut list.edits[..] {
+            *generation = generation.or(basis.generation().checked_sub(1));
         }
-        old_copies.extend(committed.before.copies.current.keys().cloned());
-        return Ok(CommittedEdit { committed, diagnostics, old_copies });
+        let (prepared, diagnostics) =
+            prepare(tenant, &basis.catalog, &list, Intent::Commit).await?;
+        let prepared = Arc::new(prepared);
+        let commit =
+            |reply| ServiceCommand::Commit(CommitRequest { list: prepared.clone(), basis, reply });
+        let committed = match service.ask(commit).await {
+            Ok(Some(committed)) => committed,
+            // The commit may have been stored all the same, so the new copies stay.
+            Err(error) if !is_refusal(&error) => return Err(error),
+            refused => {
+                cleanup::delete_if_unused(tenant, prepared.new_copies()).await;
+                refused?;
+                continue;
+            }
+        };
+        for (_, edit) in &prepared.edits {
+            if let PreparedEdit::Reload { tenant: Some(files), .. } = edit {
+                replication::note_commit(tenant, files).await;
+            }
+        }
+        let mut once_kept = OnceKept::by(&committed.before.catalog.state);
+        once_kept.copies.extend(prepared.new_copies());
+        return Ok(CommittedEdit { committed, diagnostics, once_kept });
     }
     Err(contended())
+}
+
+/// Whether the list itself was refused, before the store was asked to commit it.
+fn is_refusal(error: &Error) -> bool {
+    matches!(
+        error.code(),
+        ErrorCode::Conflict | ErrorCode::PluginNotFound | ErrorCode::InvalidInput
+    )
 }
 
 /// A damaged catalog cannot be read and edited. So it is replaced in the store, and the service
@@ -134,42 +162,9 @@ async fn repair(tenant: &TenantDeps, service: &PluginServiceHandle) -> Result<Co
     service.sync().await?;
     let after = tenant.snapshot();
     let change = Change::new(after.generation(), ChangeKind::Catalog, Mutation::Repair);
-    let committed = CommittedChange { change, before, after };
-    Ok(CommittedEdit { committed, diagnostics, old_copies: Vec::new() })
-}
-
-/// The conflicts to report: all of them after a reload, and otherwise those that are new. Text that
-/// does not fit is always reported.
-fn new_conflicts(CommittedChange { change, before, after }: &CommittedChange) -> Vec<Diagnostic> {
-    let mut found = conflicts(&after.catalog);
-    if change.mutation != Mutation::Reload && !found.is_empty() {
-        let known: BTreeSet<_> =
-            conflicts(&before.catalog).into_iter().map(|it| it.message).collect();
-        let is_about_names =
-            |it: &Diagnostic| !matches!(&*it.code, "plugin-sections-oversized" | "duplicate-name");
-        found.retain(|it| !is_about_names(it) || !known.contains(&it.message));
-    }
-    found
-}
-
-/// Waits for the tenant's live sessions on all other nodes. This is for the report and for speed.
-/// What keeps a request from being stale, on any node, is the catalog check in its commit.
-async fn converge_other_nodes(
-    tenant: &TenantDeps,
-    deadline: Instant,
-) -> Result<BarrierResult, Diagnostic> {
-    let Some(cluster) = tenant.runtime.store.cluster() else { return Ok(BarrierResult::default()) };
-    let asking = cluster.converge_other_nodes(tenant.id(), deadline.duration_since(Instant::now()));
-    let cause = match timeout_at(deadline + LATE_LIST_TIMEOUT, asking).await {
-        Ok(Ok(result)) => return Ok(result),
-        Ok(Err(StoreError::Unavailable(cause))) => cause,
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => "the store did not answer".to_owned(),
-    };
-    let message = format!(
-        "sessions on other nodes are not counted, and catch up before their next request: {cause}"
-    );
-    Err(Diagnostic::warning("nodes-not-counted", "", message))
+    let items = changes::between(&before.catalog.state, &after.catalog.state);
+    let committed = CommittedChange { change, items, before, after };
+    Ok(CommittedEdit { committed, diagnostics, once_kept: OnceKept::default() })
 }
 
 async fn run_participant(

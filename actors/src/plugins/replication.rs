@@ -1,26 +1,20 @@
 //! Copies plugins' files and a tenant's skills between the homes of nodes, through their store.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use onbook_protocol::{
-    CatalogState, Diagnostic, Error, ErrorCode, Hash, Library, Plugin, Result, Severity,
+    CatalogState, Diagnostic, Error, ErrorCode, FileVersions, Hash, Library, Plugin, Result,
+    Severity,
 };
 
-use super::tenant_files::{FileVersions, SharedFiles, keep_unreadable, versions_without_skills};
+use super::tenant_files::{
+    FilesRead, SharedFiles, TenantFilesEdit, differing, keep_unreadable, versions_without_skills,
+};
 use crate::{
     ports::{Bundle, BundleFiles},
     store::versions::shared_note_in_format_1,
     tenant::TenantDeps,
 };
-
-/// The tenant's files with this node's edits, ready to be committed.
-pub struct SharedEdit {
-    pub library: Library,
-    /// What to mark as shared after the commit.
-    pub own_versions: FileVersions,
-    /// What could not be read, and where the stored files still differ from this node's.
-    pub diagnostics: Vec<Diagnostic>,
-}
 
 /// This node's tenant files.
 struct OwnFiles {
@@ -51,15 +45,16 @@ impl<'a> Replicator<'a> {
     }
 
     /// Stores this node's own tenant files, to take the place of all the `stored` ones.
-    pub async fn share_all(&self, stored: &Library) -> Result<SharedEdit> {
+    pub async fn share_all(&self, stored: &Library) -> Result<TenantFilesEdit> {
         let OwnFiles { files, readable } = self.own_files(stored).await?;
         let diagnostics = files.library.diagnostics.clone();
-        Ok(SharedEdit { own_versions: readable, library: self.share(files).await?, diagnostics })
+        let library = self.share(files).await?;
+        Ok(TenantFilesEdit { library, read: FilesRead::InHome(readable), diagnostics })
     }
 
     /// Stores the edits that this node's files have had since it last shared them, merged into the
     /// `stored` files.
-    pub async fn share_edits(&self, stored: &Library) -> Result<SharedEdit> {
+    pub async fn share_edits(&self, stored: &Library) -> Result<TenantFilesEdit> {
         let OwnFiles { files: own, readable } = self.own_files(stored).await?;
         let mut own_versions = own.versions();
         let theirs = self.stored_files(stored).await?;
@@ -76,7 +71,7 @@ impl<'a> Replicator<'a> {
         own_versions
             .retain(|path, version| readable.contains_key(path) || last.get(path) == Some(version));
         let library = if after == before { stored.clone() } else { self.share(merged).await? };
-        Ok(SharedEdit { library, own_versions, diagnostics })
+        Ok(TenantFilesEdit { library, read: FilesRead::InHome(own_versions), diagnostics })
     }
 
     /// Notes which of this node's tenant files are the `stored` ones, so that a later reload does not
@@ -122,7 +117,7 @@ impl<'a> Replicator<'a> {
         })
     }
 
-    pub async fn mark_shared(&self, versions: &FileVersions) {
+    async fn mark_shared(&self, versions: &FileVersions) {
         let note = serde_json::to_string(versions).unwrap_or_default();
         if let Err(error) =
             self.tenant.file_io(self.files.set_last_shared(self.tenant.id(), note)).await
@@ -134,7 +129,7 @@ impl<'a> Replicator<'a> {
     /// Unpacks the copies that a catalog uses and this home lacks.
     pub async fn unpack_missing(&self, state: &CatalogState) -> Result<()> {
         let plugins = state.plugins.iter().filter_map(|it| Some((it.copy.clone()?, it.content)));
-        let skills = state.tenant.files.map(|content| (Bundle::skills_copy(content), content));
+        let skills = state.tenant.files.map(|content| (Library::skills_copy(content), content));
         for (copy, content) in plugins.chain(skills).collect::<Vec<_>>() {
             match self.unpack_if_missing(&copy, content).await {
                 // Refusing the catalog would also refuse the mutation that repairs it.
@@ -193,20 +188,26 @@ impl<'a> Replicator<'a> {
     }
 }
 
+/// Notes in a node's home which versions of its files have just been committed.
+pub async fn note_commit(tenant: &TenantDeps, files: &TenantFilesEdit) {
+    if let (Some(replicator), FilesRead::InHome(versions)) = (Replicator::new(tenant), &files.read)
+    {
+        replicator.mark_shared(versions).await;
+    }
+}
+
 /// Names each file for which the `stored` version, or its absence, is not what this node has.
 fn kept_files(own: &FileVersions, stored: &FileVersions) -> Vec<Diagnostic> {
-    let paths: BTreeSet<_> = own.keys().chain(stored.keys()).collect();
     let describe = |path: &String| {
         let (state, action) = match (own.get(path), stored.get(path)) {
-            (own, stored) if own == stored => return None,
             (None, _) => ("stays as another node stored it", "deletes it"),
             (_, None) => ("stays deleted, since it was not edited on this node", "stores it again"),
             _ => ("stays as stored, since it was not edited on this node", "stores this node's"),
         };
         let message = format!("{state}; a reload with `--replace-files` {action}");
-        Some(Diagnostic::new(Severity::Info, "file-kept", path, message))
+        Diagnostic::new(Severity::Info, "file-kept", path, message)
     };
-    paths.into_iter().filter_map(describe).collect()
+    differing(own, stored).map(describe).collect()
 }
 
 /// Reads the tenant's own files. It fails if a file that affects every prompt is unreadable.

@@ -5,15 +5,47 @@ use std::{
     path::PathBuf,
 };
 
-use onbook_protocol::{Hash, Library, Profile};
+use onbook_protocol::{CatalogState, Diagnostic, FileVersions, Hash, Library, Profile};
 use serde::Serialize;
 
 use crate::ports::Bundle;
 
 const SYSTEM_FILE: &str = "SYSTEM.md";
 
-/// A hash for each of some files, by path.
-pub type FileVersions = BTreeMap<String, Hash>;
+/// The tenant's files with this home's edits, ready to be committed.
+pub struct TenantFilesEdit {
+    pub library: Library,
+    pub read: FilesRead,
+    /// What could not be read, and where the files in force still differ from the home's.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// The versions of the home's files, by which the next read knows what has been edited.
+pub enum FilesRead {
+    /// They commit with the files. `is_rolled_back` if other versions stay in force.
+    InCatalog { versions: FileVersions, is_rolled_back: bool },
+    /// A node of a cluster notes them in its home after the commit.
+    InHome(FileVersions),
+}
+
+impl TenantFilesEdit {
+    pub fn apply(&self, state: &mut CatalogState) {
+        state.tenant = self.library.clone();
+        if let FilesRead::InCatalog { versions, is_rolled_back } = &self.read {
+            state.past.files_read = versions.clone();
+            state.past.has_rolled_back_files = *is_rolled_back;
+        }
+    }
+}
+
+/// The paths that only one of the two has, or that they have in different versions.
+pub fn differing<'a>(
+    one: &'a FileVersions,
+    other: &'a FileVersions,
+) -> impl Iterator<Item = &'a String> {
+    let paths: BTreeSet<_> = one.keys().chain(other.keys()).collect();
+    paths.into_iter().filter(|path| one.get(*path) != other.get(*path))
+}
 
 pub fn versions(library: &Library) -> FileVersions {
     let skills = library.skills.iter().map(|it| (it.file.to_string_lossy().into(), hash_of(it)));
@@ -39,7 +71,7 @@ fn hash_of(value: &impl Serialize) -> Hash {
     Hash::of(&serde_json::to_vec(value).unwrap_or_default())
 }
 
-/// A tenant's files as nodes share them.
+/// A tenant's files, with its skills packed.
 pub struct SharedFiles {
     pub library: Library,
     /// Each entry of the folder of skills, by its path.
@@ -52,15 +84,25 @@ impl SharedFiles {
         versions_without_skills(&self.library).into_iter().chain(skills).collect()
     }
 
+    /// The same, and a skill that could not be packed is known by its own file.
+    pub fn versions_with_unpacked_skills(&self) -> FileVersions {
+        let skills = self.library.skills.iter().map(|it| (Bundle::entry_of(&it.file), hash_of(it)));
+        skills.chain(self.versions()).collect()
+    }
+
     /// Takes this node's edits since it `last` shared its files, and the rest from `stored`. A file
     /// is deleted only if this node had the very version that is stored.
     pub fn merge_into(self, stored: Self, last: &FileVersions) -> Self {
         let own_versions = self.versions();
         let stored_versions = stored.versions();
-        let is_edited = |path: &str| match own_versions.get(path) {
+        self.merge_by(stored, |path| match own_versions.get(path) {
             Some(own) => last.get(path) != Some(own),
             None => last.get(path) == stored_versions.get(path),
-        };
+        })
+    }
+
+    /// Takes each path that is edited from these files, and the rest from `stored`.
+    pub fn merge_by(self, stored: Self, is_edited: impl Fn(&str) -> bool) -> Self {
         let own = self.library;
         let theirs = stored.library;
         let mut profiles = pick(own.profiles, theirs.profiles, |it| is_edited(&it.file_name()));
@@ -95,7 +137,7 @@ fn pick<T>(
 
 #[cfg(test)]
 mod tests {
-    use onbook_protocol::{Diagnostic, Skill};
+    use onbook_protocol::Skill;
     use serde_json::json;
 
     use super::*;

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use onbook_protocol::{Hash, Library, Result, TenantId};
 use serde_json::value::RawValue;
 
-/// Moves folders between a node's home and a store that other machines share.
+/// Packs and unpacks a home's folders, to copy them or to move them through a store that machines share.
 #[async_trait]
 pub trait BundleFiles: Send + Sync {
     /// Packs one of the tenant's copies.
@@ -44,11 +44,6 @@ impl Bundle {
 
     pub fn key(content: Hash) -> String {
         format!("parts-of-{content}")
-    }
-
-    /// The name of the copy that a tenant's skills are unpacked into.
-    pub fn skills_copy(content: Hash) -> String {
-        format!(".skills-{content}")
     }
 
     /// The entry of a tenant's folder of skills that holds `path`, such as `skills/review`.

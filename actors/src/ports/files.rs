@@ -10,7 +10,7 @@ use onbook_protocol::{
     TenantId, TextSource,
 };
 
-use super::{BundleFiles, Caller, PluginSource, StagedPlugin, TenantAccess};
+use super::{BundleFiles, Caller, ListedPlugin, PluginSource, StagedPlugin, TenantAccess};
 
 /// Plugins and the other files that go into prompts.
 ///
@@ -26,17 +26,30 @@ pub trait Files: Send + Sync + 'static {
         deadline: Duration,
     ) -> Result<Option<StagedPlugin>>;
 
-    /// Reads the plugin at `source` and changes nothing. `None` if nothing is there.
-    async fn read_plugin(&self, source: &Path, workspace: Option<&Path>) -> Result<Option<Plugin>>;
+    /// Reads the plugin at `source`, with its entry in a marketplace if it has one, and changes nothing.
+    /// `None` if nothing is there.
+    async fn read_plugin(
+        &self,
+        source: &Path,
+        workspace: Option<&Path>,
+        listed: Option<&ListedPlugin>,
+    ) -> Result<Option<Plugin>>;
+
+    /// The real path of a marketplace's folder, and its plugins. `None` if nothing is there.
+    async fn read_marketplace(
+        &self,
+        folder: &Path,
+        workspace: Option<&Path>,
+    ) -> Result<Option<(PathBuf, Vec<ListedPlugin>)>>;
 
     /// Copies a plugin's files into the tenant's home, durably, and names the copy. If the plugin
     /// names one already, the copy gets that name.
     async fn keep_plugin(&self, tenant: &TenantId, plugin: &Plugin) -> Result<Option<String>>;
 
-    /// Deletes a copy that no generation uses any more.
+    /// Deletes a copy that no kept generation has.
     async fn discard_plugin(&self, tenant: &TenantId, copy: &str);
 
-    /// Deletes the data folder of a plugin that has been removed.
+    /// Deletes the data folder of a plugin that no kept generation has.
     async fn discard_data(&self, tenant: &TenantId, plugin: &PluginId);
 
     /// Deletes what crashes have left among the copies, and none of those `used`.
@@ -103,7 +116,7 @@ pub trait Files: Send + Sync + 'static {
 pub enum SkillLocation<'a> {
     /// The project around the caller's working directory.
     Project,
-    /// With the hash of its files, if the store holds those.
+    /// With the hash of its files, if those have been copied.
     Tenant(Option<Hash>),
     Plugin(&'a Plugin),
 }
@@ -116,7 +129,7 @@ impl<'a> SkillLocation<'a> {
     /// What to note when a skill from here is loaded.
     pub(crate) fn loaded(self, skill: &Skill) -> LoadedText {
         let plugin = self.plugin();
-        let version = plugin.map(|plugin| plugin.content).or(skill.content).unwrap_or_default();
+        let version = plugin.map(|plugin| plugin.revision()).or(skill.content).unwrap_or_default();
         let plugin = plugin.map(|plugin| plugin.id.clone());
         LoadedText { source: TextSource::Skill { plugin, name: skill.name.clone() }, version }
     }

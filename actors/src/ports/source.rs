@@ -3,9 +3,11 @@
 use std::{
     fmt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use onbook_protocol::{Diagnostic, Progress};
+use onbook_protocol::{Diagnostic, MarketplacePlugin, Plugin, Progress};
+use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 
 /// The steps that may be unread before later ones are dropped.
@@ -15,17 +17,29 @@ const UNREAD_STEPS: usize = 64;
 #[derive(Clone)]
 pub struct PluginSource {
     given: PathBuf,
+    /// The plugin's name in the source, if that is a marketplace.
+    pub listed_as: Option<String>,
+    /// The bytes of a zip file, for which the source is only a name.
+    pub upload: Option<Arc<[u8]>>,
     progress: Option<mpsc::Sender<Progress>>,
 }
 
 impl PluginSource {
     pub fn new(given: &Path) -> Self {
-        Self { given: given.to_owned(), progress: None }
+        Self { given: given.to_owned(), listed_as: None, upload: None, progress: None }
     }
 
-    pub fn with_progress(given: &Path) -> (Self, mpsc::Receiver<Progress>) {
+    pub fn uploaded(file_name: &str, zip: Arc<[u8]>) -> Self {
+        let is_plain = |c: &char| c.is_alphanumeric() || " ._-".contains(*c);
+        let name: String = file_name.chars().filter(is_plain).take(100).collect();
+        Self { upload: Some(zip), ..Self::new(format!("{}{name}", Plugin::UPLOAD).as_ref()) }
+    }
+
+    /// From now on, its steps are sent to the receiver.
+    pub fn watch_progress(&mut self) -> mpsc::Receiver<Progress> {
         let (progress, steps) = mpsc::channel(UNREAD_STEPS);
-        (Self { given: given.to_owned(), progress: Some(progress) }, steps)
+        self.progress = Some(progress);
+        steps
     }
 
     /// The source as it was given. Never log it.
@@ -69,5 +83,25 @@ pub struct StagedPlugin {
     pub folder: PathBuf,
     /// Where it came from, without credentials.
     pub origin: String,
+    /// The git commit, if it is one.
+    pub commit: Option<String>,
     pub diagnostics: Vec<Diagnostic>,
+}
+
+/// A plugin's entry in a marketplace.
+#[derive(Clone, Debug)]
+pub struct ListedPlugin {
+    pub summary: MarketplacePlugin,
+    /// Where its files are, or why they cannot be had.
+    pub location: Result<ListedLocation, String>,
+    /// The whole entry, which can add to the plugin's manifest or stand in for it.
+    pub fields: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ListedLocation {
+    /// The real path of a folder inside the marketplace.
+    Folder(PathBuf),
+    /// A git URL, with its ref and subfolder.
+    Repository { url: String, is_local: bool },
 }

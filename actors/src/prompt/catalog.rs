@@ -209,10 +209,10 @@ impl Catalog {
             }
             TextSource::Skill { plugin: Some(id), name } => {
                 let plugin = find(id)?;
-                plugin.library.skills.iter().any(|it| it.name == *name).then_some(plugin.content)
+                plugin.library.skills.iter().any(|it| it.name == *name).then_some(plugin.revision())
             }
             TextSource::Command { plugin, .. } | TextSource::Hooks(plugin) => {
-                find(plugin).map(|plugin| plugin.content)
+                find(plugin).map(|plugin| plugin.revision())
             }
         }
     }
@@ -227,7 +227,9 @@ impl Catalog {
 
     pub fn changes_since(&self, before: &Self) -> ChangedParts {
         let servers = |catalog: &Self| {
-            Vec::from_iter(catalog.servers().map(|(plugin, it)| (plugin.content, it.name.clone())))
+            Vec::from_iter(
+                catalog.servers().map(|(plugin, it)| (plugin.revision(), it.name.clone())),
+            )
         };
         let has_plugin_text = !self.plugin_sections.is_empty() || self.opening.is_some();
         ChangedParts {

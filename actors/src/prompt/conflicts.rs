@@ -158,7 +158,7 @@ mod tests {
             }
         }
         let tenant = session.snapshot.catalog.state.tenant.clone();
-        session.set_catalog(CatalogState { plugins, tenant });
+        session.set_catalog(CatalogState { plugins, tenant, ..CatalogState::default() });
         session
     }
 

@@ -137,7 +137,11 @@ impl Profiles {
         }
         for plugin in state.plugins.iter().filter(|plugin| plugin.enabled) {
             for profile in &plugin.library.profiles {
-                add(&ProfileOwner::Plugin(plugin.id.clone()), profile);
+                let template = plugin.fill_settings(&profile.template);
+                add(
+                    &ProfileOwner::Plugin(plugin.id.clone()),
+                    &Profile { template, ..profile.clone() },
+                );
             }
         }
         if !default_owner.is_trusted() {
@@ -305,7 +309,11 @@ mod tests {
             with_profiles(given.iter().filter(|it| it.0 == owner).map(|(_, it)| it.clone()))
         };
         let plugins = ["a", "b"].map(|name| Plugin { library: of(name), ..plugin(name, "") });
-        let state = CatalogState { plugins: plugins.into(), tenant: of("files") };
+        let state = CatalogState {
+            plugins: plugins.into(),
+            tenant: of("files"),
+            ..CatalogState::default()
+        };
         let profiles =
             Profiles::new(&state, &of("host").profiles, &of("settings").profiles, Arc::default());
         (profiles, Project { library: of("project"), ..Project::default() })

@@ -34,6 +34,9 @@ pub struct RefreshGoal {
     pub policy: PluginUpdates,
     /// The profile that the agent has been given in place of its binding's.
     pub new_profile: Option<Text>,
+    /// Whether a rollback overrules the session's choice to keep its prompt. The binding is then stored even
+    /// if it is the same, since its generation shows that the rollback has been followed.
+    pub is_rollback: bool,
 }
 
 /// How one refresh follows the catalog, given the session's `choice`. `append` exists to keep the
@@ -89,6 +92,7 @@ impl BindingCache {
         };
         let is_forced = goal.kind == RefreshKind::Reload
             || goal.new_profile.is_some()
+            || goal.is_rollback
             || self.has_failed_reload;
         catalog.is_loaded && (is_forced || !has_checked || is_keeping_too_much)
     }
@@ -137,7 +141,9 @@ impl BindingCache {
         inputs: &RenderInputs<'_>,
     ) -> Result<(Self, Option<Binding>)> {
         let (mut cache, binding) = match self.render(stored, goal, inputs) {
-            Ok((cache, binding)) if binding.works_like(stored) => return Ok((cache, None)),
+            Ok((cache, binding)) if binding.works_like(stored) => {
+                return Ok((cache, goal.is_rollback.then_some(binding)));
+            }
             rendered if goal.policy == PluginUpdates::Frozen => {
                 return Ok(match (self.keep_frozen(stored, inputs), rendered) {
                     // It takes all that has changed, so it keeps nothing older.

@@ -186,7 +186,11 @@ mod tests {
             skills: vec![skill("tidy", "Uses ${cwd}.")],
             ..Library::default()
         };
-        session.set_catalog(CatalogState { plugins: vec![plugin("style", "Be brief.")], tenant });
+        session.set_catalog(CatalogState {
+            plugins: vec![plugin("style", "Be brief.")],
+            tenant,
+            ..CatalogState::default()
+        });
         session
     }
 

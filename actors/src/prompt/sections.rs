@@ -2,7 +2,9 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use onbook_protocol::{Budget, BudgetBlock, FILE_ANNOTATION, PLUGIN_ANNOTATION, PluginId, Skill};
+use onbook_protocol::{
+    Budget, BudgetBlock, FILE_ANNOTATION, PLUGIN_ANNOTATION, Plugin, PluginId, Skill, Text,
+};
 
 use super::escape::{escape_annotations, one_line};
 
@@ -20,6 +22,22 @@ const DESCRIPTION_CHARS: usize = 1024;
 /// A plugin's text under the annotation that says whose it is.
 pub fn plugin_block(id: &PluginId, text: &str) -> String {
     format!("{PLUGIN_ANNOTATION}{id} -->\n{}", escape_annotations(text))
+}
+
+/// What the model is told of a plugin before it loads anything, each part as a request has it.
+pub fn plugin_text(Plugin { id, library, opening, .. }: &Plugin) -> String {
+    let section = |text: &Option<Text>| plugin_sections(text.iter().map(|it| (id, it.as_str())));
+    let skills = skills_section(&skills_list(library.skills.iter().map(|it| (Some(id), it))));
+    let mut text = skills + &section(&library.instructions).text;
+    if opening.is_some() {
+        text +=
+            &format!("\nIn a reminder at the start of each session:\n{}", section(opening).text);
+    }
+    if !library.profiles.is_empty() {
+        text += "\nAmong the profiles that the `task` tool lists:\n\n";
+        text.extend(library.profiles.iter().map(|it| list_item(&it.name, &it.description) + "\n"));
+    }
+    text.trim().to_owned()
 }
 
 /// The plugins' part of a prompt.

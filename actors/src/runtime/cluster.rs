@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
 use tokio::time::Instant;
 
 use super::tenant_registry::TenantRegistry;
 use crate::{
     config::RuntimeDeps,
-    ports::{BarrierRequest, BarrierResult, ClusterEvent},
+    plan::{PlanTotals, answer_other_node},
+    ports::{BarrierResult, ClusterEvent, NodeRequest},
 };
 
 /// Runs on a worker until the store closes.
@@ -15,8 +17,8 @@ pub async fn handle_events(deps: Arc<RuntimeDeps>, tenants: Arc<TenantRegistry>)
     let Some(cluster) = deps.store.cluster() else { return };
     while let Some(event) = cluster.next_event().await {
         match event {
-            ClusterEvent::Converge(request) => {
-                actix::spawn(join_barrier(deps.clone(), tenants.clone(), request));
+            ClusterEvent::Asked(request) => {
+                actix::spawn(answer(deps.clone(), tenants.clone(), request));
             }
             // A session checks its lease at each command, and leaves memory if it is lost. That must
             // not wait for the store, which may be unreachable again.
@@ -29,19 +31,21 @@ pub async fn handle_events(deps: Arc<RuntimeDeps>, tenants: Arc<TenantRegistry>)
     }
 }
 
-async fn join_barrier(
-    deps: Arc<RuntimeDeps>,
-    tenants: Arc<TenantRegistry>,
-    request: BarrierRequest,
-) {
-    let result = match tenants.if_open(&request.tenant) {
-        Some(open) => open.follow(Instant::now() + request.within).await,
-        None => Ok(BarrierResult::default()),
+async fn answer(deps: Arc<RuntimeDeps>, tenants: Arc<TenantRegistry>, request: NodeRequest) {
+    let NodeRequest { round, tenant, proposal, within } = request;
+    let deadline = Instant::now() + within;
+    let answer = match (tenants.if_open(&tenant), proposal) {
+        (Some(open), None) => open.follow(deadline).await.map(|result| json!(result)),
+        (None, None) => Ok(json!(BarrierResult::default())),
+        (Some(open), Some(catalog)) => {
+            answer_other_node(&open.deps, &catalog, deadline).await.map(|totals| json!(totals))
+        }
+        (None, Some(_)) => Ok(json!(PlanTotals::default())),
     };
-    if let Err(error) = &result {
-        tracing::warn!(tenant = %request.tenant, "cannot converge: {error}");
+    if let Err(error) = &answer {
+        tracing::warn!(%tenant, "cannot answer another node: {error}");
     }
     if let Some(cluster) = deps.store.cluster() {
-        cluster.report_barrier(request.round, result.ok()).await;
+        cluster.answer(round, answer.ok().map(|json| json.to_string())).await;
     }
 }

@@ -182,7 +182,7 @@ impl Engine {
             .if_open(id)
             .map(|it| it.deps.tenant.snapshot().copies.in_use())
             .unwrap_or_default();
-        used.extend(state.plugins.iter().filter_map(|plugin| plugin.copy.clone()));
+        used.extend(state.copies().into_keys());
         expiry::free_unused(&store, catalog, state).await?;
         // A sweep that is late goes on by itself.
         let _ =

@@ -10,9 +10,10 @@ use std::{
 
 use futures_util::future::join_all;
 use onbook_protocol::{
-    Approver, Author, Change, CommandSummary, ErasedUser, Error, ErrorCode, Generation,
-    InputAnswer, InputId, McpServer, PastChange, PluginId, PluginList, Report, Result, SessionId,
-    TenantId, ToolCall, ToolUse,
+    Approver, Author, Change, ChangePreview, CommandSummary, Comparison, ErasedUser, Error,
+    ErrorCode, ExposedSession, Generation, InputAnswer, InputId, Marketplace, McpServer,
+    PastChange, Plugin, PluginId, PluginList, Report, Result, SessionId, TenantId, ToolCall,
+    ToolUse,
 };
 use tokio::{
     sync::{broadcast, oneshot},
@@ -22,13 +23,18 @@ use tokio::{
 use super::erasure;
 use crate::{
     config::{RuntimeDeps, TenantConfig},
+    inspect,
     limiter::RuntimeLimiter,
     metrics::MetricsSnapshot,
-    plugins::{CatalogEdit, ChangeHistory, PluginService, ServiceCommand, check_not_in_barrier},
-    ports::{BarrierResult, Participant},
+    plan,
+    plugins::{
+        ChangeHistory, EditList, PluginService, ServiceCommand, changes, check_not_in_barrier,
+        position,
+    },
+    ports::{BarrierResult, Participant, PluginSource},
     prompt::{Catalog, Project, budget, conflicts},
     session::{NewSession, SessionDeps, SessionHandle, SessionLru, SessionRegistry, answer_input},
-    store::TenantStore,
+    store::{TenantStore, generations},
     tenant::{TenantDeps, barrier, folders, shut_down},
     tools,
     workers::Workers,
@@ -91,16 +97,58 @@ impl TenantHandle {
         self.deps.tenant.deleted.cancelled().await;
     }
 
-    /// Commits a change, then waits for live sessions and participants.
-    pub async fn mutate(&self, edit: CatalogEdit, by: Author) -> Result<Report> {
+    /// Commits a list of changes, then waits for live sessions and participants.
+    pub async fn mutate(&self, list: EditList, by: Author) -> Result<Report> {
         check_not_in_barrier()?;
-        self.deps.plugins.ask(|reply| ServiceCommand::Mutate { edit: Some(edit), by, reply }).await
+        self.deps.plugins.ask(|reply| ServiceCommand::Mutate { list: Some(list), by, reply }).await
     }
 
     /// Replaces a damaged catalog, and waits in the same way.
     pub async fn repair(&self, by: Author) -> Result<Report> {
         check_not_in_barrier()?;
-        self.deps.plugins.ask(|reply| ServiceCommand::Mutate { edit: None, by, reply }).await
+        self.deps.plugins.ask(|reply| ServiceCommand::Mutate { list: None, by, reply }).await
+    }
+
+    /// What a list of changes would do.
+    pub async fn plan(&self, list: EditList) -> Result<ChangePreview> {
+        let run = self.deps.plugins.ask(|reply| ServiceCommand::DryRun(list, reply)).await?;
+        plan::count_sessions(&self.deps, run).await
+    }
+
+    pub async fn compare(&self, from: Generation, to: Generation) -> Result<Comparison> {
+        self.sync().await?;
+        let snapshot = self.deps.tenant.snapshot();
+        let read = async |wanted| {
+            let state = &snapshot.catalog.state;
+            let kept =
+                generations::read(self.store(), state, snapshot.generation(), wanted, |_| ());
+            kept.await.map(|state| snapshot.proposed(state).catalog)
+        };
+        let (before, after) = (read(from).await?, read(to).await?);
+        let items = changes::between(&before.state, &after.state);
+        plan::compare(&before, &after, items, self.runtime().clock.now())
+    }
+
+    /// Up to `limit` sessions that made requests under a generation, by rising id from just above `after`.
+    pub async fn exposure(
+        &self,
+        generation: Generation,
+        after: Option<SessionId>,
+        limit: usize,
+    ) -> Result<Vec<ExposedSession>> {
+        let catalog = self.newest_catalog().await?;
+        let since_ms =
+            generations::committed_ms(&catalog.state, catalog.id.generation, generation)?;
+        inspect::exposure(self.store(), generation, since_ms, after, limit).await
+    }
+
+    pub async fn marketplace(&self, source: PluginSource) -> Result<Marketplace> {
+        self.deps.plugins.ask(|reply| ServiceCommand::ListMarketplace(source, reply)).await
+    }
+
+    pub async fn plugin(&self, id: &str) -> Result<Plugin> {
+        let state = &self.newest_catalog().await?.state;
+        Ok(state.plugins[position(state, id)?].clone())
     }
 
     pub async fn history(
@@ -115,7 +163,7 @@ impl TenantHandle {
         let catalog = self.newest_catalog().await?;
         Ok(PluginList::new(
             catalog.version.generation,
-            &catalog.state.plugins,
+            &catalog.state,
             budget(catalog.plugin_texts()),
             conflicts(&catalog),
         ))

@@ -289,7 +289,12 @@ fn update_binding(view: &SessionView<'_>, update: BindingUpdate) -> Result<Decis
             binding: Rebinding::between(&agent.binding, binding),
         }
     });
-    Ok(Decision::store(record).then(WriteEffect::UpdateCache(agent.id, update.cache)))
+    let is_frozen = view.snapshot.plugin_updates(view.state) == PluginUpdates::Frozen;
+    let frees_mcp_tools = update.goal.is_rollback && is_frozen && agent.mcp_tools.is_some();
+    let mcp_tools =
+        frees_mcp_tools.then_some(Record::McpToolsChanged { agent: agent.id, tools: None });
+    Ok(Decision::store(record.into_iter().chain(mcp_tools))
+        .then(WriteEffect::UpdateCache(agent.id, update.cache)))
 }
 
 fn compact(agent: AgentId, compaction: Compaction) -> impl Iterator<Item = Record> {

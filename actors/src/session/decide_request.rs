@@ -12,6 +12,7 @@ use onbook_protocol::{
 use super::{
     decide_turn::note_first_request,
     decision::{Decision, RequestToSend, WriteEffect},
+    rollback::PendingRollback,
 };
 use crate::{
     context::{Reconciliation, ReminderFacts, placement},
@@ -21,7 +22,7 @@ use crate::{
     },
     plugins::mcp::StepTools,
     ports::UsageCharge,
-    state::{AgentState, LatestReminders, RequestSpec, escaped, window::Window},
+    state::{AgentState, LatestReminders, RequestSpec, SessionInfo, escaped, window::Window},
 };
 
 pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Decision> {
@@ -57,18 +58,22 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
         },
     };
     spec.params.settings.max_steps = None;
+    let rollback = PendingRollback::of(view, agent);
     let mut records = match request.content {
         RequestContent::Summary(NewSummary { request: summary, tools, may_update_tools }) => {
             if may_update_tools && are_outdated(view, agent, &tools) {
                 return Ok(Decision::reject(Rejection::ToolsOutdated));
             }
-            spec.summary = Some(with_corrections(view, agent, summary, &request.reminders).into());
+            let summary = with_corrections(view, agent, summary, rollback, &request.reminders);
+            spec.summary = Some(summary.into());
             // A cap that was meant for answers must not cut summaries off.
             let ModelSettings { max_output_tokens, .. } = model.options().settings;
             spec.params.settings.max_output_tokens = max_output_tokens;
             Vec::from_iter(new_mcp_tools(view, agent, &tools))
         }
         RequestContent::Step(step) => {
+            let followed = rollback.as_ref().map(|it| it.followed_by(agent));
+            let agent = followed.as_ref().unwrap_or(agent);
             if let Some(why) = check_step(view, agent, &step, window)? {
                 return Ok(Decision::reject(why));
             }
@@ -76,15 +81,22 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
                 || step.prompt.iter().any(|body| escaped(body).is_some());
             let schema = request.options.output.as_ref().map(|schema| schema.text().clone());
             spec.params.output_schema = schema.clone();
-            step_preamble(view, agent, step, &request.reminders, schema)
+            let preamble = step_preamble(view, agent, step, &request.reminders, schema);
+            rollback.map(|it| it.into_record(agent.id)).into_iter().chain(preamble).collect()
         }
     };
     records.extend(note_first_request(view, agent.id, request.turn_start, spec.summary.is_none()));
+    let binding_version = cache.binding_version(&agent.binding, catalog);
+    let told = cache.version(&agent.binding, catalog).generation;
+    let is_use = state.info.updated.unix_ms() < catalog.state.past.committed_ms
+        && !records.iter().any(SessionInfo::is_changed_by);
     records.push(Record::RequestStarted {
         agent: agent.id,
         purpose: if spec.summary.is_some() { Purpose::Summary } else { Purpose::Step },
         model: spec.model.clone(),
-        catalog: cache.binding_version(&agent.binding, catalog),
+        catalog: binding_version,
+        told: (told != binding_version.generation).then_some(told),
+        is_use,
         recipe: spec.recipe.clone(),
         summary: spec.summary.clone(),
         escaped: spec.is_escaped,
@@ -209,15 +221,25 @@ fn with_corrections(
     view: &SessionView<'_>,
     agent: &AgentState,
     mut summary: SummaryRequest,
+    rollback: Option<PendingRollback>,
     reconciled: &Reconciliation,
 ) -> SummaryRequest {
+    // The history must keep its positions until the compaction ends, so only this request leaves them out.
+    let followed = rollback.as_ref().map(|it| it.followed_by(agent));
+    summary.left_out = rollback.map(|it| it.reminders).unwrap_or_default();
+    let remaining = |end: usize| {
+        agent.transcript.iter().take(end).filter(|it| !summary.left_out.contains(&it.id)).count()
+    };
+    let covers = remaining(summary.covers.start)..remaining(summary.covers.end);
+    let agent = followed.as_ref().unwrap_or(agent);
+
     let mut told = LatestReminders::default();
-    for message in agent.transcript.get(summary.covers.clone()).unwrap_or_default() {
+    for message in agent.transcript.get(covers.clone()).unwrap_or_default() {
         if let Body::Reminder(reminder) = &message.body {
             told.add(reminder);
         }
     }
-    told.overrides = covered_overrides(agent, &summary.covers).map(Arc::new);
+    told.overrides = covered_overrides(agent, &covers).map(Arc::new);
     let facts = ReminderFacts { told, ..view.reminder_facts(agent) };
     let mut reminders = reconciled.reminders_for(&facts);
     reminders.retain(|Reminder { topic, .. }| {
@@ -462,6 +484,7 @@ mod tests {
         let summary = SummaryRequest {
             opening: vec![],
             covers: 0..covered,
+            left_out: vec![],
             unsealed: false,
             closing: vec![user("Summarise.")],
             max_output_tokens: Some(1),

@@ -20,6 +20,7 @@ mod open_session;
 mod registry;
 mod relocation;
 mod revert;
+mod rollback;
 mod settings;
 mod slash_commands;
 mod steering;

@@ -31,7 +31,7 @@ pub async fn expand(link: &SessionLink, body: Body) -> Result<(Body, Option<Load
         Some(Invocable::Command(plugin, command)) => {
             let source =
                 TextSource::Command { plugin: plugin.id.clone(), name: command.name.clone() };
-            let loaded = LoadedText { source, version: plugin.content };
+            let loaded = LoadedText { source, version: plugin.revision() };
             (files.read_command(&caller, plugin, command, arguments.trim()), loaded)
         }
         Some(Invocable::Skill(location, skill)) => {

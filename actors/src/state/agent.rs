@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use onbook_protocol::{
-    AgentId, AgentSnapshot, Binding, Encoded, LoadedText, Message, MessageId, Omission,
+    AgentId, AgentSnapshot, Binding, Encoded, Generation, LoadedText, Message, MessageId, Omission,
     RemovedReminder, RequestTools, StepState, Text, TokenCount, ToolSet, ToolsFrom,
 };
 
@@ -41,6 +41,8 @@ pub struct AgentState {
     pub omitted: Arc<[(Text, Omission)]>,
     /// With native updates, the lists of tools that its history was sent with.
     pub tool_history: Arc<[ToolsFrom]>,
+    /// The last rollback whose reminders have been taken out of its history, or 0.
+    pub last_rollback: Generation,
 }
 
 impl AgentState {
@@ -62,6 +64,7 @@ impl AgentState {
             last_model: None,
             omitted: Arc::default(),
             tool_history: Arc::default(),
+            last_rollback: 0,
         }
     }
 
@@ -140,6 +143,7 @@ impl From<AgentSnapshot> for AgentState {
             last_model: stored.last_model,
             omitted: stored.omitted,
             tool_history: stored.tool_history,
+            last_rollback: stored.last_rollback.unwrap_or(0),
         }
     }
 }
@@ -163,6 +167,7 @@ impl From<AgentState> for AgentSnapshot {
             last_model: agent.last_model,
             omitted: agent.omitted,
             tool_history: agent.tool_history,
+            last_rollback: Some(agent.last_rollback).filter(|generation| *generation > 0),
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use onbook_protocol::{
-    AgentId, Answer, ApprovedPlan, Body, Encoded, Entry, Fingerprint, Message, MessageId, Part,
-    Placement, Prune, Purpose, Record, Reminder, ReminderReason, RemovedReminder, Seq, StepState,
-    Text, TextSource, TokenCount, ToolSet, Topic, TurnEnd, TurnKey, Usage,
+    AgentId, Answer, ApprovedPlan, Body, Encoded, Entry, Fingerprint, Generation, Message,
+    MessageId, Part, Placement, Prune, Purpose, Record, Reminder, ReminderReason, RemovedReminder,
+    Seq, StepState, Text, TextSource, TokenCount, ToolSet, Topic, TurnEnd, TurnKey, Usage,
 };
 
 use super::{agent::AgentState, session::SessionState};
@@ -138,6 +138,9 @@ fn apply_record(state: &mut SessionState, seq: Seq, record: Record) -> Applied {
             if purpose == Purpose::Step {
                 open_step(agent, model, params.is_some_and(|params| params.native_updates));
             }
+        }
+        Record::RolledBack { agent, generation, reminders } => {
+            follow_rollback(find(state, agent)?, generation, &reminders);
         }
         Record::TextLoaded { agent, text } => {
             let loaded = &mut find(state, agent)?.loaded_texts;
@@ -278,6 +281,17 @@ fn compact(
     Ok(())
 }
 
+/// Takes these reminders out of the history, and no other kind of message.
+pub fn follow_rollback(agent: &mut AgentState, generation: Generation, reminders: &[MessageId]) {
+    agent.last_rollback = generation;
+    if !reminders.is_empty() {
+        rewrite_history(agent, ReminderReason::Changed, |messages| {
+            messages
+                .retain(|it| !(matches!(it.body, Body::Reminder(_)) && reminders.contains(&it.id)));
+        });
+    }
+}
+
 fn shorten(agent: &mut AgentState, message: MessageId, text: Text) -> Applied {
     let index = agent.transcript.position(message).ok_or("shortens no visible message")?;
     agent.transcript.rewrite(|messages| {
@@ -297,7 +311,11 @@ fn truncate_history(
 ) -> Applied {
     let agent = find(state, id)?;
     let kept = match (earlier, agent.transcript.position(at)) {
-        (Some(earlier), _) => earlier,
+        (Some(earlier), _) => {
+            // It may have reminders from before a rollback.
+            agent.last_rollback = 0;
+            earlier
+        }
         (None, Some(index)) => history_before(&agent.transcript, index),
         (None, None) => return Err("reverts to no visible message"),
     };

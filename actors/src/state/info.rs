@@ -14,7 +14,7 @@ const TITLE_CHARS: usize = 80;
 pub struct SessionInfo {
     pub header: Arc<SessionHeader>,
     pub title: Option<Text>,
-    /// When the session was last prompted, woken or configured.
+    /// When the session was last prompted, woken or configured, or first made a request under a new catalog.
     pub updated: Moment,
     pub mode: ModeId,
     pub plugin_updates: PluginUpdates,
@@ -34,6 +34,7 @@ impl SessionInfo {
         matches!(
             record,
             Record::Configured(_)
+                | Record::RequestStarted { is_use: true, .. }
                 | Record::MessageAppended { body: Body::User(_), .. }
                 | Record::MessageAppended { body: Body::Synthetic(_), wakes: true, .. }
         )

@@ -16,7 +16,7 @@ mod validate;
 pub mod window;
 
 pub use agent::AgentState;
-pub use apply::{ReplayError, apply, revert_boundary};
+pub use apply::{ReplayError, apply, follow_rollback, revert_boundary};
 pub use events::{Delivery, events};
 pub use info::{SessionInfo, chosen_title};
 pub use reminder_tags::{REMINDER_TAG, escape_reminder_tags, escaped};

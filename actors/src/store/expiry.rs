@@ -1,6 +1,6 @@
 //! Deletes old sessions, and frees what only earlier catalogs needed.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use onbook_protocol::{CatalogState, HoldsText, Result, SessionId};
 use tokio::time::{Instant, sleep};
@@ -62,7 +62,7 @@ pub async fn expire_sessions(
     }
 }
 
-/// Frees the stored texts and bundles that only generations before this one needed.
+/// Frees the stored texts and bundles that neither this generation nor a kept one needs.
 pub async fn free_unused(
     store: &TenantStore,
     catalog: CatalogId,
@@ -70,8 +70,9 @@ pub async fn free_unused(
 ) -> Result<()> {
     let mut needed = CatalogReferences { catalog, ..CatalogReferences::default() };
     state.visit_text(&mut |text| needed.texts.push(text.hash()));
-    if store.store.cluster().is_some() {
-        for content in state.plugins.iter().map(|plugin| plugin.content).chain(state.tenant.files) {
+    needed.texts.extend(state.past.kept.iter().map(|kept| kept.difference));
+    if store.is_shared_by_nodes() {
+        for content in BTreeSet::from_iter(state.copies().into_values()) {
             needed.bundles.extend(store.bundle_parts(content).await?.unwrap_or_default());
             needed.bundles.push(Bundle::key(content));
         }

@@ -5,6 +5,7 @@ mod codec;
 mod deadline;
 pub mod expiry;
 pub mod export;
+pub mod generations;
 mod inbox;
 mod tenant_store;
 mod tokens;

@@ -20,6 +20,7 @@ use super::{
     checksum::StoreLocation,
     codec::{self, LARGE, damaged},
     deadline::StoreDeadline,
+    generations,
     inbox::InboxStore,
 };
 use crate::{
@@ -51,6 +52,7 @@ pub struct TenantStore {
     pub(super) store: Arc<dyn Store>,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) deadline: StoreDeadline,
+    keep_generations: usize,
 }
 
 impl TenantStore {
@@ -62,7 +64,12 @@ impl TenantStore {
             store: deps.store.clone(),
             clock: deps.clock.clone(),
             deadline: StoreDeadline { timeout, limiter: Some(limiter) },
+            keep_generations: deps.config.settings.keep_generations,
         }
+    }
+
+    pub(crate) fn is_shared_by_nodes(&self) -> bool {
+        self.store.cluster().is_some()
     }
 
     /// Adds the format version and the current time to `data`.
@@ -71,7 +78,7 @@ impl TenantStore {
     }
 
     /// Replaces the references in `data` with their texts.
-    async fn resolve(
+    pub(super) async fn resolve(
         &self,
         data: &mut (impl HoldsText + ?Sized),
         what: impl Display,
@@ -312,6 +319,16 @@ impl TenantStore {
         Ok(self.deadline.read(read).await?)
     }
 
+    /// See [`MaintenanceStore::used_since`](crate::ports::MaintenanceStore::used_since).
+    pub(crate) async fn used_since(
+        &self,
+        since_ms: i64,
+        after: Option<SessionId>,
+        limit: usize,
+    ) -> Result<Vec<SessionId>> {
+        Ok(self.deadline.read(self.store.used_since(&self.tenant, since_ms, after, limit)).await?)
+    }
+
     pub(crate) fn encode_listing(
         &self,
         id: &SessionId,
@@ -376,13 +393,20 @@ impl TenantStore {
         }
     }
 
-    /// Stores the generation after `previous`. `None` if the store has another catalog by now.
+    /// Stores `state` as the generation after `previous`, and gives it back as it was stored. That keeps the
+    /// state that it has `replaced`, if that is known. `None` if the store has another catalog by now.
     pub async fn put_catalog(
         &self,
         previous: CatalogId,
-        state: &CatalogState,
-    ) -> Result<Option<CatalogId>> {
+        replaced: Option<&CatalogState>,
+        mut state: CatalogState,
+    ) -> Result<Option<(CatalogId, CatalogState)>> {
         let mut texts = Vec::new();
+        if let Some(replaced) = replaced {
+            let limit = self.keep_generations;
+            texts.extend(generations::keep(&mut state, replaced, previous.generation, limit)?);
+        }
+        state.past.committed_ms = self.clock.now().unix_ms();
         let entry = self.entry(codec::extract_texts(state.clone(), LARGE, &mut texts));
         let catalog = codec::encode_catalog(&self.tenant, previous.generation + 1, &entry)?;
         let id = catalog.id;
@@ -392,7 +416,7 @@ impl TenantStore {
             .await
         {
             Err(StoreError::CatalogMoved) => Ok(None),
-            result => Ok(result.map(|()| Some(id))?),
+            result => Ok(result.map(|()| Some((id, state)))?),
         }
     }
 

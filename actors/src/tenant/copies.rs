@@ -12,7 +12,7 @@ pub type CopyGuard = Arc<DropGuard>;
 
 #[derive(Clone, Default)]
 pub struct PluginCopies {
-    /// The copies of one catalog.
+    /// The copies that one catalog keeps.
     pub current: BTreeMap<String, CopyGuard>,
     /// Those, and earlier ones that were still in use. A token is cancelled when its copy is free.
     tracked: BTreeMap<String, (Weak<DropGuard>, CancellationToken)>,

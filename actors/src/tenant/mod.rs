@@ -4,6 +4,7 @@ pub mod barrier;
 mod copies;
 mod deps;
 pub mod folders;
+pub mod other_nodes;
 mod snapshot;
 
 pub use copies::CopyGuard;

@@ -49,9 +49,14 @@ impl TenantSnapshot {
         self.rebuilt(id, state, self.catalog.rules.clone())
     }
 
+    /// What would be published if `state` were committed next.
+    pub fn proposed(&self, state: CatalogState) -> Self {
+        self.with_catalog(Some(CatalogId { generation: self.generation() + 1, hash: 0 }), state)
+    }
+
     fn rebuilt(&self, id: Option<CatalogId>, state: CatalogState, rules: Arc<HostRules>) -> Self {
         let Catalog { runtime, interner, contributions, .. } = &*self.catalog;
-        let copies = self.copies.next(state.plugins.iter().flat_map(|plugin| &plugin.copy));
+        let copies = self.copies.next(state.copies().keys());
         let runtime = runtime.clone();
         let interner = interner.clone();
         let mut catalog = Catalog::new(
@@ -125,9 +130,16 @@ impl TenantSnapshot {
                 kind,
                 policy: PluginUpdates::Live,
                 new_profile: Some(chosen.clone()),
+                is_rollback: false,
             };
         }
-        let policy = update_policy(self.plugin_updates(session), agent.just_compacted, kind);
-        RefreshGoal { kind, policy, new_profile: None }
+        let choice = self.plugin_updates(session);
+        let is_rollback =
+            agent.binding.catalog.generation < self.catalog.state.past.last_rewrite(choice);
+        let policy = match is_rollback {
+            true => PluginUpdates::Live,
+            false => update_policy(choice, agent.just_compacted, kind),
+        };
+        RefreshGoal { kind, policy, new_profile: None, is_rollback }
     }
 }

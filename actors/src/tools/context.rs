@@ -49,10 +49,10 @@ impl CallContext {
         }
         self.sync_catalog().await?;
         let catalog = link.tenant.snapshot().catalog.clone();
-        let is_due = |plugin: &Plugin| !checked_by.contains(&plugin.content);
+        let is_due = |plugin: &Plugin| !checked_by.contains(&plugin.revision());
         let running = Box::pin(hooks::run_for_plugins(link, *agent, payload, &catalog, is_due));
         let output = unless_refused(self.until_cancelled(running).await)?;
-        checked_by.extend(catalog.hooks().map(|(plugin, _)| plugin.content));
+        checked_by.extend(catalog.hooks().map(|(plugin, _)| plugin.revision()));
         checked_by.sort();
         checked_by.dedup();
         Ok(output)

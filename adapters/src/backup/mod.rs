@@ -98,7 +98,7 @@ pub fn restore(backup: &Path, home: &Path, progress: &dyn Fn(u64)) -> Result<Bac
 
 /// Copies plugins until it has every copy that a snapshot names, and returns that snapshot.
 ///
-/// A copy is deleted only after a catalog has dropped it, and its name is never reused. So a copy
+/// A copy is deleted only after a catalog has dropped it, and its name never means other files. So a copy
 /// that a later snapshot still names was complete while it was read.
 fn copy_plugins<'a>(
     store: &'a SqliteFile,
@@ -112,11 +112,11 @@ fn copy_plugins<'a>(
         let mut named = Vec::new();
         for (tenant, catalog) in catalogs {
             let folder = folders::tenant(Path::new(""), &tenant).join("plugins");
-            let plugins =
-                decode_catalog(&tenant, &catalog)?.into_iter().flat_map(|it| it.data.plugins);
+            let copies = decode_catalog(&tenant, &catalog)?
+                .into_iter()
+                .flat_map(|it| it.data.copies().into_keys());
             let is_name = |copy: &String| Path::new(copy).file_name() == Some(copy.as_ref());
-            let copies = plugins.filter_map(|plugin| plugin.copy).filter(is_name);
-            named.extend(copies.map(|copy| folder.join(copy)));
+            named.extend(copies.filter(is_name).map(|copy| folder.join(copy)));
         }
         named.sort();
         for (dropped, _) in tried.extract_if(.., |copy, _| named.binary_search(copy).is_err()) {

@@ -5,8 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use onbook_actors::ports::{Bundle, Caller, SkillLocation};
-use onbook_protocol::{Error, ErrorCode, Hash, PluginFormat, PluginId, Result, Text};
+use onbook_actors::ports::{Caller, SkillLocation};
+use onbook_protocol::{
+    Error, ErrorCode, Hash, Library, PluginFormat, PluginId, PluginSetting, Result, Text,
+};
 
 use crate::{
     fs::{FileError, PathBoundary, ReadPolicy, real_path},
@@ -42,6 +44,7 @@ struct OwningPlugin {
     source: PathBuf,
     copy: Option<String>,
     skill_instructions: Option<Text>,
+    settings: Vec<PluginSetting>,
 }
 
 /// A file's text, and where it was found.
@@ -69,6 +72,7 @@ impl PromptInvocation {
                 source: plugin.source.clone(),
                 copy: plugin.copy.clone(),
                 skill_instructions: plugin.skill_instructions.clone(),
+                settings: plugin.settings.clone(),
             }),
         };
         Self {
@@ -142,7 +146,7 @@ impl PromptInvocation {
             OwnedLocation::Tenant(stored) => {
                 let home =
                     home.as_ref().ok_or_else(|| Error::invalid("this process has no home"))?;
-                let copy = stored.map(|it| home.plugins(tenant).join(Bundle::skills_copy(it)));
+                let copy = stored.map(|it| home.plugins(tenant).join(Library::skills_copy(it)));
                 (
                     real_path(&copy.unwrap_or_else(|| home.tenant(tenant)))?,
                     PathBoundary::Unrestricted,
@@ -187,8 +191,8 @@ impl PromptInvocation {
         })
     }
 
-    /// The value of a `${NAME}`. Only paths and ids are available, since the variables that a host
-    /// grants to programs may be secrets.
+    /// The value of a `${NAME}`. Only paths, ids and settings that are no secrets are available, since
+    /// the variables that a host grants to programs may be secrets.
     fn variable(&self, name: &str, loaded: &LoadedText) -> Option<String> {
         let display_path = |path: &Path| Some(path.display().to_string());
         match name {
@@ -203,7 +207,11 @@ impl PromptInvocation {
                 let tenant = self.home.as_ref()?.tenant(self.caller.tenant());
                 display_path(&tenant.join("plugin-data").join(self.owner()?.id.as_str()))
             }
-            _ => None,
+            _ => {
+                let mut settings = self.owner()?.settings.iter();
+                let setting = settings.find(|it| !it.secret && it.placeholder() == name)?;
+                Some(setting.value_or_default().unwrap_or_default().to_owned())
+            }
         }
     }
 

@@ -14,8 +14,8 @@ use std::{
 
 use async_trait::async_trait;
 use onbook_actors::ports::{
-    Bundle, BundleFiles, Caller, Files, PluginSource, SkillLocation, StagedPlugin, Store,
-    TenantAccess,
+    Bundle, BundleFiles, Caller, Files, ListedPlugin, PluginSource, SkillLocation, StagedPlugin,
+    Store, TenantAccess,
 };
 use onbook_protocol::{
     Blob, Error, ErrorCode, FileChange, Library, Limits, Plugin, PluginCommand, PluginId,
@@ -195,8 +195,25 @@ impl Files for Disk {
             .map(Some)
     }
 
-    async fn read_plugin(&self, source: &Path, workspace: Option<&Path>) -> Result<Option<Plugin>> {
-        self.run_within(source, workspace, plugins::read).await
+    async fn read_plugin(
+        &self,
+        source: &Path,
+        workspace: Option<&Path>,
+        listed: Option<&ListedPlugin>,
+    ) -> Result<Option<Plugin>> {
+        let listed = listed.cloned();
+        self.run_within(source, workspace, move |policy, source, boundary| {
+            plugins::read(policy, source, boundary, listed.as_ref())
+        })
+        .await
+    }
+
+    async fn read_marketplace(
+        &self,
+        folder: &Path,
+        workspace: Option<&Path>,
+    ) -> Result<Option<(PathBuf, Vec<ListedPlugin>)>> {
+        self.run_within(folder, workspace, plugins::marketplace::read).await
     }
 
     async fn keep_plugin(&self, tenant: &TenantId, plugin: &Plugin) -> Result<Option<String>> {

@@ -60,9 +60,10 @@ impl HookRunner for CommandHooks {
         let project = caller.has_folder().then(|| caller.cwd());
         let variables = PluginVariables::new(self.home.as_deref(), plugin, project, access);
         let mut finished = self.runner.run(invocation, variables, input::write(invocation)).await?;
-        finished.stderr = secrets::redact(&finished.stderr, access.env.values());
+        let values = || access.env.values().chain(access.secrets_of(&plugin.id));
+        finished.stderr = secrets::redact(&finished.stderr, values());
         // A short value, such as `true`, may be part of the answer's own JSON.
-        let long_values = access.env.values().filter(|value| value.len() >= secrets::SHORT_SECRET);
+        let long_values = values().filter(|value| value.len() >= secrets::SHORT_SECRET);
         finished.stdout = secrets::redact(&finished.stdout, long_values);
         let mut output = output::read(invocation, &finished)?;
         if fit == RuleMatch::Part && output.decision == HookDecision::Allow {

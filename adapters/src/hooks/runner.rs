@@ -58,9 +58,9 @@ impl HookCommandRunner {
         variables: PluginVariables,
         input: String,
     ) -> Result<FinishedCommand, String> {
-        let is_path_variable = |(name, _): &(&str, _)| !invocation.access.env.contains_key(*name);
-        let path_variables: Vec<_> = variables.environment().filter(is_path_variable).collect();
-        let mut command = shell(&script::prepare(&invocation.hook.command, &path_variables), true);
+        let paths = Vec::from_iter(variables.paths());
+        let mut command =
+            shell(&script::prepare(&invocation.hook.command, &paths, &variables.settings), true);
         let folder = match invocation.plugin.format {
             PluginFormat::Kimi => variables.root.clone(),
             // The user could put code where the hook's programs look for it.

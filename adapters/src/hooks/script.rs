@@ -3,7 +3,7 @@
 //! Other programs paste paths into the command, so plugins seldom quote them. Here a path is pasted
 //! only if no shell could misread it. Any other stays in its variable, which is quoted.
 
-use std::{ffi::OsStr, path::MAIN_SEPARATOR_STR};
+use std::{collections::BTreeMap, ffi::OsStr, path::MAIN_SEPARATOR_STR};
 
 /// What encloses a position in a command: quotes of either kind, or parentheses.
 #[derive(Clone, Copy, PartialEq)]
@@ -13,8 +13,13 @@ enum ShellContext {
     Parentheses,
 }
 
-/// `path_variables` are the variables that hold paths. The command must run with them set.
-pub fn prepare(command: &str, path_variables: &[(&str, &OsStr)]) -> String {
+/// `path_variables` are the variables that hold paths. `settings` has the variable for each setting's
+/// placeholder. The command must run with all of them set.
+pub fn prepare(
+    command: &str,
+    path_variables: &[(&str, &OsStr)],
+    settings: &BTreeMap<String, String>,
+) -> String {
     let command =
         command.replace("${/}", MAIN_SEPARATOR_STR).replace("${pathSeparator}", MAIN_SEPARATOR_STR);
     let mut script = String::new();
@@ -32,6 +37,21 @@ pub fn prepare(command: &str, path_variables: &[(&str, &OsStr)]) -> String {
                 _ => script.extend(["\"", reference, "\""]),
             }
             rest = &rest[written.len()..];
+            continue;
+        }
+        // A setting's value is never pasted, since it may be a secret or look like code.
+        if let Some((placeholder, after)) =
+            rest.strip_prefix("${").and_then(|it| it.split_once('}'))
+            && let Some(name) = settings.get(placeholder)
+        {
+            let reference =
+                if cfg!(windows) { format!("%{name}%") } else { format!("${{{name}}}") };
+            script += &match inside {
+                Some(ShellContext::Single) => format!("'\"{reference}\"'"),
+                Some(ShellContext::Double) => reference,
+                _ => format!("\"{reference}\""),
+            };
+            rest = after;
             continue;
         }
         let mut length = next.len_utf8();

@@ -10,7 +10,7 @@ use super::front_matter::MarkdownFile;
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     let argument = r"(?<escape>\\*)\$(?:ARGUMENTS\[(?<index>[0-9]+)\]|(?<word>[0-9A-Za-z_]+))";
-    Regex::new(&format!(r"\$\{{(?<variable>[A-Za-z_/]+)\}}|\{{\{{args\}}\}}|{argument}"))
+    Regex::new(&format!(r"\$\{{(?<variable>[0-9A-Za-z_/.]+)\}}|\{{\{{args\}}\}}|{argument}"))
         .expect("the pattern is valid")
 });
 

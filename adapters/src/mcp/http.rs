@@ -97,6 +97,7 @@ impl HttpServer {
             tenant: &self.tenant,
             hosts: self.hosts.as_deref(),
             env: &BTreeMap::new(),
+            secrets: &BTreeMap::new(),
             workspace: None,
             commands: false,
         };

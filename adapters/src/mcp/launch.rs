@@ -17,6 +17,8 @@ pub struct LaunchPlan {
     pub is_hosts: bool,
     pub transport: ServerTransport,
     pub redactor: Redactor,
+    /// For results that are no errors. It hides only the plugin's own secrets, since the rest are guesses.
+    pub result_redactor: Redactor,
 }
 
 pub enum ServerTransport {
@@ -37,7 +39,9 @@ impl LaunchPlan {
             let filled = map.iter().map(|(name, value)| Ok((name.clone(), expand(value)?)));
             filled.collect::<Result<BTreeMap<_, _>, String>>()
         };
-        let mut secrets = Vec::new();
+        let own_secrets =
+            Vec::from_iter(plugin.iter().flat_map(|it| access.secrets_of(&it.id)).cloned());
+        let mut secrets = own_secrets.clone();
         if plugin.is_some() {
             secrets.extend(access.env.values().cloned());
         }
@@ -82,6 +86,12 @@ impl LaunchPlan {
                 ServerTransport::Http(remote)
             }
         };
-        Ok(Self { server: server.clone(), is_hosts, transport, redactor: Redactor(secrets.into()) })
+        Ok(Self {
+            server: server.clone(),
+            is_hosts,
+            transport,
+            redactor: Redactor(secrets.into()),
+            result_redactor: Redactor(own_secrets.into()),
+        })
     }
 }

@@ -4,13 +4,13 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use onbook_actors::ports::ToolOutput;
 use serde_json::Value;
 
-use super::redactor::Redactor;
+use super::launch::LaunchPlan;
 use crate::image::image_type;
 
 /// The largest image that providers accept.
 const MAX_IMAGE_BASE64: usize = 5 << 20;
 
-pub fn read(result: &Value, redactor: &Redactor) -> ToolOutput {
+pub fn read(result: &Value, plan: &LaunchPlan) -> ToolOutput {
     let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
     let mut texts = Vec::new();
     let mut images = Vec::new();
@@ -35,9 +35,9 @@ pub fn read(result: &Value, redactor: &Redactor) -> ToolOutput {
     }
     let text = texts.join("\n");
     let mut output = if result["isError"] == true {
-        ToolOutput::error(redactor.redact(&text))
+        ToolOutput::error(plan.redactor.redact(&text))
     } else {
-        text.into()
+        plan.result_redactor.redact(&text).into()
     };
     for (kind, data) in images {
         output = output.image(kind, data);

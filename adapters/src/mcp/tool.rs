@@ -79,7 +79,7 @@ impl RawTool for McpTool {
             }
         };
         Ok(match answer {
-            Ok(answer) => result::read(&answer, &self.plan.redactor),
+            Ok(answer) => result::read(&answer, &self.plan),
             Err(why) => ToolOutput::error(format!(
                 "The call to MCP server {} failed: {why}. It may or may not have taken effect.",
                 Error::quote(&server.name)

@@ -207,7 +207,12 @@ fn shell_line(program: &str, args: &[String]) -> String {
     let word = |text: &str| {
         let escape = |text: String, c| text.replace(c, &format!("\\{c}"));
         let escaped = ['\\', '"', '`', '$'].into_iter().fold(text.to_owned(), escape);
-        format!("\"{}\"", escaped.replace("\\${CLAUDE_", "${CLAUDE_"))
+        format!(
+            "\"{}\"",
+            ["${CLAUDE_", "${user_config."]
+                .iter()
+                .fold(escaped, |text, it| text.replace(&format!("\\{it}"), it))
+        )
     };
     args.iter().fold(word(program), |line, arg| line + " " + &word(arg))
 }

@@ -2,17 +2,22 @@
 
 use std::path::PathBuf;
 
-use onbook_protocol::{Error, ErrorCode, PluginFormat, PluginId, Result, Severity};
+use onbook_actors::ports::ListedPlugin;
+use onbook_protocol::{Error, ErrorCode, ErrorDetail, PluginFormat, PluginId, Result, Severity};
 use serde_json::{Map, Value};
 
 use super::{
     formats::{self, AGENT_PLUGINS_MANIFEST, FORMATS, FormatReader},
     json::parse_object,
+    marketplace::MARKETPLACE_FILES,
 };
 use crate::{
     fs::FileError,
     library::{LibraryEntry, LibraryReader},
 };
+
+/// The keys of a marketplace's entry that say nothing about the plugin itself.
+const LISTING_KEYS: [&str; 3] = ["source", "strict", "policy"];
 
 /// A plugin's manifest. A folder that needs none gets an empty one.
 pub struct PluginManifest {
@@ -24,6 +29,55 @@ pub struct PluginManifest {
 
 impl PluginManifest {
     pub fn find(root: &LibraryEntry, reader: &mut LibraryReader) -> Result<Self> {
+        if let Some(manifest) = Self::read(root, reader)? {
+            return Ok(manifest);
+        }
+        if let Some(format) = formats::by_layout(root, reader) {
+            let name = root.real.file_name().unwrap_or_default().to_string_lossy().into();
+            return Ok(Self { format, name, file: PathBuf::new(), fields: Map::new() });
+        }
+        let refuse = |advice: &str| {
+            let message = format!("{} has no manifest; {advice}", root.real.display());
+            Error::new(ErrorCode::PluginInvalid, message)
+        };
+        if MARKETPLACE_FILES.iter().any(|file| matches!(reader.find(root, file), Ok(Some(_)))) {
+            let error = refuse("it is a marketplace, so list its plugins and name one");
+            return Err(error.with_detail(ErrorDetail::Marketplace));
+        }
+        Err(refuse(
+            "give the folder that holds kimi.plugin.json, .kimi-plugin, .claude-plugin, .codex-plugin, \
+             gemini-extension.json or SKILL.md",
+        ))
+    }
+
+    /// A marketplace's entry adds the keys that the plugin's own manifest lacks. It is the whole manifest if
+    /// there is none, or if it is not `strict`.
+    pub fn of_listed(
+        root: &LibraryEntry,
+        reader: &mut LibraryReader,
+        listed: &ListedPlugin,
+    ) -> Result<Self> {
+        let mut fields = listed.fields.clone();
+        fields.retain(|key, _| !LISTING_KEYS.contains(&key.as_str()));
+        let is_strict = listed.fields.get("strict") != Some(&Value::Bool(false));
+        match Self::read(root, reader)? {
+            Some(own) if is_strict || !formats::has_components(&fields) => {
+                fields.extend(own.fields);
+                Ok(Self { fields, ..own })
+            }
+            _ => {
+                let name = listed.summary.name.clone();
+                Ok(Self {
+                    format: formats::LISTED,
+                    name,
+                    file: formats::LISTED.manifest.into(),
+                    fields,
+                })
+            }
+        }
+    }
+
+    fn read(root: &LibraryEntry, reader: &mut LibraryReader) -> Result<Option<Self>> {
         let folder = root.real.file_name().unwrap_or_default().to_string_lossy();
         for format in FORMATS {
             let refuse = |error: FileError| {
@@ -46,20 +100,9 @@ impl PluginManifest {
             let name = name(&text, &fields, format.host, &folder).map_err(refuse)?;
             let manifest = Self { format, name, file: file.display_path, fields };
             manifest.note_other_manifests(root, reader);
-            return Ok(manifest);
+            return Ok(Some(manifest));
         }
-        let Some(format) = formats::by_layout(root, reader) else {
-            let advice = match reader.find(root, ".claude-plugin/marketplace.json") {
-                Ok(Some(_)) => "it is a marketplace, so give the folder of one of its plugins",
-                _ => {
-                    "give the folder that holds kimi.plugin.json, .kimi-plugin, .claude-plugin, \
-                     .codex-plugin, gemini-extension.json or SKILL.md"
-                }
-            };
-            let message = format!("{} has no manifest; {advice}", root.real.display());
-            return Err(Error::new(ErrorCode::PluginInvalid, message));
-        };
-        Ok(Self { format, name: folder.into(), file: PathBuf::new(), fields: Map::new() })
+        Ok(None)
     }
 
     fn note_other_manifests(&self, root: &LibraryEntry, reader: &mut LibraryReader) {

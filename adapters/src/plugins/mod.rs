@@ -8,7 +8,9 @@ mod hooks;
 mod in_memory;
 mod json;
 mod manifest;
+pub mod marketplace;
 mod servers;
+mod settings;
 pub mod sources;
 mod variables;
 
@@ -17,6 +19,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use onbook_actors::ports::ListedPlugin;
 use onbook_protocol::{Diagnostic, Error, ErrorCode, Hash, Plugin, PluginFormat, Result, Severity};
 
 use self::{builder::PluginBuilder, formats::FORMATS, manifest::PluginManifest};
@@ -34,13 +37,17 @@ pub fn read(
     policy: &ReadPolicy,
     source: &Path,
     workspace: &PathBoundary,
+    listed: Option<&ListedPlugin>,
 ) -> Result<Option<Plugin>> {
     let Some(root) = locate(source, workspace)? else { return Ok(None) };
     let boundary = policy.plugin_boundary(&root);
     let mut reader = LibraryReader::new(&boundary, &policy.limits);
     // The manifest comes first, so that a folder given by mistake is not walked.
     let folder = LibraryEntry::folder(&root, "");
-    let manifest = PluginManifest::find(&folder, &mut reader)?;
+    let manifest = match listed {
+        Some(listed) => PluginManifest::of_listed(&folder, &mut reader, listed)?,
+        None => PluginManifest::find(&folder, &mut reader)?,
+    };
     let tree = FileTree::scan(&root, &boundary, &policy.limits)?;
     let content = tree.hash(&root)?;
     let blank = Plugin::new(manifest::id(&manifest.name), manifest.format.host, root, content);
@@ -61,7 +68,7 @@ pub fn read(
 /// diagnostics.
 pub fn check(policy: &ReadPolicy, source: &Path) -> Plugin {
     let absent = || invalid(format!("{} does not exist; give a plugin's folder", source.display()));
-    match read(policy, source, &PathBoundary::Unrestricted)
+    match read(policy, source, &PathBoundary::Unrestricted, None)
         .and_then(|found| found.ok_or_else(absent))
     {
         Ok(mut plugin) => {

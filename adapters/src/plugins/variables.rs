@@ -19,8 +19,10 @@ pub struct PluginVariables {
     /// Where the plugin may keep data that outlives an update. There is none without a home.
     pub data: Option<PathBuf>,
     pub project: PathBuf,
-    /// What the host lets the tenant's plugins read.
+    /// What the host lets this plugin read, and its settings.
     granted: BTreeMap<String, String>,
+    /// The variable of each setting, by its placeholder.
+    pub settings: BTreeMap<String, String>,
 }
 
 impl PluginVariables {
@@ -37,7 +39,22 @@ impl PluginVariables {
         let root = copy.unwrap_or_else(|| plugin.source.clone());
         let data = tenant.map(|tenant| tenant.join("plugin-data").join(plugin.id.as_str()));
         let project = project.or(data.as_deref()).unwrap_or(&root).to_owned();
-        Self { root, data, project, granted: access.env.clone() }
+        let mut secrets = access.secrets.get(plugin.id.as_str()).cloned().unwrap_or_default();
+        let mut granted = access.env.clone();
+        for setting in &plugin.settings {
+            // An optional setting is empty until it has a value.
+            let value =
+                secrets.remove(&setting.name).or(setting.value_or_default().map(str::to_owned));
+            match value {
+                Some(value) => _ = granted.insert(setting.variable.clone(), value),
+                None if setting.required => {}
+                None => _ = granted.entry(setting.variable.clone()).or_default(),
+            }
+        }
+        granted.extend(secrets);
+        let settings =
+            plugin.settings.iter().map(|it| (it.placeholder(), it.variable.clone())).collect();
+        Self { root, data, project, granted, settings }
     }
 
     /// Creates the data folder. This blocks.
@@ -51,6 +68,11 @@ impl PluginVariables {
     /// `${/}` itself, and so never reads a path as code.
     pub fn environment(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         let granted = self.granted.iter().map(|(name, value)| (name.as_str(), value.as_ref()));
+        granted.chain(self.paths())
+    }
+
+    /// Those of the variables that hold the plugin's and the project's folders.
+    pub fn paths(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         let paths: [(&[&str], _); 3] = [
             (
                 &["CLAUDE_PLUGIN_ROOT", "KIMI_PLUGIN_ROOT", "PLUGIN_ROOT", "extensionPath"],
@@ -59,9 +81,9 @@ impl PluginVariables {
             (&["CLAUDE_PLUGIN_DATA", "PLUGIN_DATA"], self.data.as_ref()),
             (&["CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR", "workspacePath"], Some(&self.project)),
         ];
-        granted.chain(paths.into_iter().flat_map(|(names, path)| {
+        paths.into_iter().flat_map(|(names, path)| {
             names.iter().filter_map(move |name| Some((*name, path?.as_os_str())))
-        }))
+        })
     }
 
     /// Fills in each `${NAME}` and `${NAME:-default}`. What is filled in is not read again.
@@ -88,6 +110,7 @@ impl PluginVariables {
         if matches!(name, "/" | "pathSeparator") {
             return Some(MAIN_SEPARATOR_STR.as_ref());
         }
+        let name = self.settings.get(name).map_or(name, String::as_str);
         // The last value wins, as it does in a program's environment.
         self.environment().filter(|(known, _)| *known == name).last().map(|(_, value)| value)
     }
@@ -96,6 +119,7 @@ impl PluginVariables {
 fn unset(name: &str) -> String {
     let advice = match name {
         "CLAUDE_PLUGIN_DATA" | "PLUGIN_DATA" => "give the runtime a home",
+        _ if name.starts_with("user_config.") => "configure it, or give a secret in plugin_secrets",
         _ => "set it and list it in the tenant's plugin_env",
     };
     format!("it needs the variable {}; {advice}", Error::quote(name))

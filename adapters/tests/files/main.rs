@@ -96,7 +96,7 @@ impl Fixture {
     }
 
     async fn read(&self, source: &str) -> Result<Option<Plugin>> {
-        self.disk.read_plugin(&self.path(source), None).await
+        self.disk.read_plugin(&self.path(source), None, None).await
     }
 
     async fn plugin(&self) -> Plugin {

@@ -118,7 +118,7 @@ async fn paths_outside_the_workspace_are_forbidden_whether_or_not_they_exist() {
         let expected = (ErrorCode::Forbidden, message);
         assert_eq!(fixture.error_of(disk.check_cwd(&path, workspace).await), expected);
         assert_eq!(fixture.error_of(disk.read_project(&path, workspace).await), expected);
-        assert_eq!(fixture.error_of(disk.read_plugin(&path, workspace).await), expected);
+        assert_eq!(fixture.error_of(disk.read_plugin(&path, workspace, None).await), expected);
     }
     for name in ["w", "alias/in", "p/../w", "absent/../w"] {
         assert_eq!(disk.check_cwd(&fixture.path(name), workspace).await, Ok(()));

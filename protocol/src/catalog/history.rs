@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::report::{ChangeKind, Mutation, Report};
+use super::report::{ChangeKind, ItemChange, Mutation, Report};
 use crate::{
     error::codes,
     ids::{Generation, PluginId, SessionId},
@@ -14,6 +14,7 @@ use crate::{
 
 /// How many late sessions the history names for one change, and how many failed ones.
 const NAMED_SESSIONS: usize = 20;
+const NAMED_ITEMS: usize = 100;
 
 /// A mutation that changed the catalog.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -29,7 +30,7 @@ pub struct PastChange {
     pub by: Author,
     /// What was done.
     pub action: Action,
-    /// To which plugin. A reload names none.
+    /// To which plugin. A reload, a list of changes and a rollback name none.
     pub plugin: Option<PluginId>,
     /// How it went.
     pub report: PastReport,
@@ -72,14 +73,20 @@ codes! {
         Remove = "remove",
         /// Switched one of its MCP servers on or off.
         SetMcp = "set_mcp",
+        /// Changed some of its settings.
+        Configure = "configure",
         /// Read plugins or the tenant's files again.
         Reload = "reload",
+        /// Applied several changes together.
+        Apply = "apply",
+        /// Brought an earlier generation back.
+        Rollback = "rollback",
         /// Replaced a damaged catalog.
         Repair = "repair",
     }
 }
 
-/// What is kept of a [`Report`]. Diagnostics are not, since they can quote files and sources.
+/// What is kept of a [`Report`]. Diagnostics are not, since they can quote files.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -88,6 +95,12 @@ pub struct PastReport {
     pub generation: Generation,
     /// What changed.
     pub kind: ChangeKind,
+    /// The first 100 plugins and tenant files that changed.
+    #[serde(default)]
+    pub changes: Vec<ItemChange>,
+    /// The generation that a rollback brought back.
+    #[serde(default)]
+    pub restored: Option<Generation>,
     /// How many live sessions finished converging.
     pub converged: usize,
     /// How many kept something older by choice.
@@ -112,6 +125,8 @@ impl PastReport {
         Self {
             generation: report.generation,
             kind: report.kind,
+            changes: report.changes.iter().take(NAMED_ITEMS).cloned().collect(),
+            restored: if let Mutation::Rollback(to) = report.mutation { Some(to) } else { None },
             converged: report.converged,
             exempt: report.exempt.count,
             late: first(&report.late),
@@ -133,6 +148,9 @@ impl Action {
             Mutation::Disable(id) => (Self::Disable, Some(id)),
             Mutation::Remove(id) => (Self::Remove, Some(id)),
             Mutation::SetMcp { plugin, .. } => (Self::SetMcp, Some(plugin)),
+            Mutation::Configure(id) => (Self::Configure, Some(id)),
+            Mutation::Apply => (Self::Apply, None),
+            Mutation::Rollback(_) => (Self::Rollback, None),
             Mutation::Repair => (Self::Repair, None),
             Mutation::Reload | Mutation::Elsewhere => (Self::Reload, None),
         }

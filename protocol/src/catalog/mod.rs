@@ -3,7 +3,11 @@
 pub mod diagnostic;
 pub mod history;
 pub mod hook;
+pub mod marketplace;
 pub mod mcp;
+pub mod past;
+pub mod plan;
 pub mod progress;
 pub mod report;
+pub mod setting;
 pub mod state;

@@ -7,12 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     diagnostic::Diagnostic,
-    state::{Plugin, PluginFormat},
+    setting::PluginSetting,
+    state::{CatalogState, Plugin, PluginFormat},
 };
 use crate::{
     error::codes,
     ids::{Generation, PluginId, SessionId},
 };
+
+/// How many sessions a list in a report or a plan names.
+pub(super) const MAX_LISTED_SESSIONS: usize = 100;
 
 codes! {
     /// What a mutation changed.
@@ -47,8 +51,14 @@ pub enum Mutation {
         /// Whether it is now on.
         enabled: bool,
     },
+    /// Some of a plugin's settings were changed.
+    Configure(PluginId),
     /// The plugins and the tenant's files were read again.
     Reload,
+    /// Several changes were applied together.
+    Apply,
+    /// The plugins and tenant files of this earlier generation were brought back.
+    Rollback(Generation),
     /// A damaged catalog was replaced.
     Repair,
     /// Another process changed the catalog.
@@ -121,7 +131,7 @@ impl Report {
 }
 
 /// What became of one plugin, or one of the tenant's files.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ItemChange {
@@ -139,6 +149,30 @@ pub struct ItemChange {
     pub source: Option<String>,
     /// Where it had been installed from, if that was elsewhere.
     pub previous_source: Option<String>,
+    /// The git commit that its files are from.
+    pub commit: Option<String>,
+}
+
+impl fmt::Display for ItemChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.kind == CatalogItem::Plugin { "plugin " } else { "" };
+        write!(f, "{} {kind}{}", self.change, self.name)?;
+        match (&self.from_version, &self.to_version) {
+            (Some(from), Some(to)) if from != to => write!(f, " {from} -> {to}")?,
+            (_, Some(version)) | (Some(version), _) => write!(f, " {version}")?,
+            _ => {}
+        }
+        if let Some(source) = &self.source {
+            write!(f, " from {source}")?;
+        }
+        if let Some(commit) = &self.commit {
+            write!(f, " at {commit:.12}")?;
+        }
+        if let Some(previous) = &self.previous_source {
+            write!(f, ", in place of the one from {previous}")?;
+        }
+        Ok(())
+    }
 }
 
 codes! {
@@ -178,13 +212,11 @@ pub struct Exempt {
 }
 
 impl Exempt {
-    const MAX_LISTED: usize = 100;
-
     /// Adds `count` sessions, of which some are named.
     #[doc(hidden)]
     pub fn add(&mut self, count: usize, named: impl IntoIterator<Item = ExemptSession>) {
         self.count += count;
-        let room = Self::MAX_LISTED.saturating_sub(self.sessions.len());
+        let room = MAX_LISTED_SESSIONS.saturating_sub(self.sessions.len());
         self.sessions.extend(named.into_iter().take(room));
     }
 }
@@ -214,10 +246,13 @@ codes! {
 
 /// A tenant's plugins, in install order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PluginList {
     /// The generation that the list describes.
     pub generation: Generation,
+    /// The oldest generation that is kept. So is each one after it.
+    pub oldest_generation: Generation,
     /// The plugins.
     pub plugins: Vec<PluginSummary>,
     /// The room that their instructions take in a system prompt.
@@ -253,7 +288,8 @@ pub struct BudgetBlock {
 crate::constructors! {
     ItemChange {
         kind: CatalogItem, name: String, change: ItemDifference, from_version: Option<String>,
-        to_version: Option<String>, source: Option<String>, previous_source: Option<String>
+        to_version: Option<String>, source: Option<String>, previous_source: Option<String>,
+        commit: Option<String>
     }
     ExemptSession { session_id: SessionId, reason: ExemptReason }
     Budget { limit: usize, used: usize, blocks: Vec<BudgetBlock> }
@@ -264,13 +300,14 @@ impl PluginList {
     #[doc(hidden)]
     pub fn new(
         generation: Generation,
-        plugins: &[Plugin],
+        state: &CatalogState,
         budget: Budget,
         conflicts: Vec<Diagnostic>,
     ) -> Self {
         Self {
             generation,
-            plugins: plugins.iter().map(PluginSummary::of).collect(),
+            oldest_generation: state.past.kept.first().map_or(generation, |it| it.generation),
+            plugins: state.plugins.iter().map(PluginSummary::of).collect(),
             budget,
             conflicts,
         }
@@ -288,6 +325,12 @@ pub struct PluginSummary {
     pub format: PluginFormat,
     /// The version in its manifest.
     pub version: Option<String>,
+    /// Where it was installed from. The `user` role is not told.
+    pub source: Option<String>,
+    /// Its name there, if that is a marketplace.
+    pub listed_as: Option<String>,
+    /// The git commit that its files are from.
+    pub commit: Option<String>,
     /// Whether sessions get it.
     pub enabled: bool,
     /// Whether it has text that every session is told.
@@ -302,6 +345,8 @@ pub struct PluginSummary {
     pub mcp_servers: Vec<String>,
     /// The events that it has hooks for.
     pub hook_events: Vec<String>,
+    /// The settings that it asks for.
+    pub settings: Vec<PluginSetting>,
     /// Findings about its files.
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -314,6 +359,9 @@ impl PluginSummary {
             id: plugin.id.clone(),
             format: plugin.format,
             version: plugin.version.clone(),
+            source: Some(plugin.source.to_string_lossy().into_owned()),
+            listed_as: plugin.listed_as.clone(),
+            commit: plugin.commit.clone(),
             enabled: plugin.enabled,
             has_instructions: library.instructions.is_some() || plugin.opening.is_some(),
             skills: sorted(library.skills.iter().map(|skill| skill.name.as_str())),
@@ -321,6 +369,7 @@ impl PluginSummary {
             commands: sorted(plugin.commands.iter().map(|command| command.name.as_str())),
             mcp_servers: sorted(plugin.servers.iter().map(|server| server.name.as_str())),
             hook_events: sorted(plugin.hooks.iter().map(|hook| hook.name.as_str())),
+            settings: plugin.settings.clone(),
             diagnostics: library.diagnostics.clone(),
         }
     }

@@ -13,6 +13,8 @@ use super::{
     diagnostic::{Diagnostic, Severity},
     hook::CommandHook,
     mcp::McpServer,
+    past::{CatalogPast, PluginFiles},
+    setting::PluginSetting,
 };
 use crate::{
     error::codes,
@@ -29,6 +31,27 @@ pub struct CatalogState {
     pub plugins: Vec<Plugin>,
     /// The tenant's own files.
     pub tenant: Library,
+    #[serde(default, skip_serializing_if = "CatalogPast::is_default")]
+    pub past: CatalogPast,
+}
+
+impl CatalogState {
+    /// The files of each version of a plugin that this generation or a kept one has.
+    pub fn plugin_files(&self) -> impl Iterator<Item = PluginFiles> {
+        let kept = self.past.kept.iter().flat_map(|it| it.plugins.iter().cloned());
+        self.plugins.iter().map(PluginFiles::from).chain(kept)
+    }
+
+    /// The same for the tenant's skills.
+    pub fn skill_files(&self) -> impl Iterator<Item = Hash> {
+        self.tenant.files.into_iter().chain(self.past.kept.iter().filter_map(|it| it.skills))
+    }
+
+    /// The name of the copy that has each of those in the tenant's home, and the hash of its files.
+    pub fn copies(&self) -> BTreeMap<String, Hash> {
+        let plugins = self.plugin_files().filter_map(|it| Some((it.copy?, it.content)));
+        plugins.chain(self.skill_files().map(|it| (Library::skills_copy(it), it))).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,13 +63,22 @@ pub struct Plugin {
     /// The generation that installed it, or last enabled it.
     #[serde(default)]
     pub enabled_at: Generation,
-    /// The folder that it was installed from, and that a reload reads.
+    /// Where it was installed from, without credentials.
     pub source: PathBuf,
-    /// Whether `source` is a zip file, a git URL or memory instead, and read only at an install.
+    /// Whether `source` is anything but the plugin's own folder, which is all that a reload reads.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unpacked: bool,
+    /// Its name in `source`, if that is a marketplace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listed_as: Option<String>,
+    /// The git commit that its files were taken from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     /// A hash of all its files.
     pub content: Hash,
+    /// The hash that its source had when that was last read, if a rollback has replaced that version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_read: Option<Hash>,
     /// The name of its copy in the tenant's home.
     pub copy: Option<String>,
     pub library: Library,
@@ -59,9 +91,14 @@ pub struct Plugin {
     pub skill_instructions: Option<Text>,
     /// The instructions of the skill that every session starts with.
     pub opening: Option<Text>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub settings: Vec<PluginSetting>,
 }
 
 impl Plugin {
+    /// How the source of an uploaded plugin starts.
+    pub const UPLOAD: &str = "upload:";
+
     /// An enabled plugin that contributes nothing yet.
     pub fn new(id: PluginId, format: PluginFormat, source: PathBuf, content: Hash) -> Self {
         Self {
@@ -72,7 +109,10 @@ impl Plugin {
             enabled_at: 0,
             source,
             unpacked: false,
+            listed_as: None,
+            commit: None,
             content,
+            last_read: None,
             copy: None,
             library: Library::default(),
             commands: Vec::new(),
@@ -81,7 +121,32 @@ impl Plugin {
             toggles: BTreeMap::new(),
             skill_instructions: None,
             opening: None,
+            settings: Vec::new(),
         }
+    }
+
+    /// Whether `source` can be read again. One from memory or an upload cannot.
+    pub fn has_source(&self) -> bool {
+        self.format != PluginFormat::Memory
+            && !self.source.to_string_lossy().starts_with(Self::UPLOAD)
+    }
+
+    /// A hash of its files and its settings' values, which together decide what it says and does. Plugins
+    /// of one marketplace can share a folder, so its name there counts too.
+    pub fn revision(&self) -> Hash {
+        let values = self.settings.iter().filter_map(|it| Some((&it.name, it.value.as_ref()?)));
+        let name = self.listed_as.iter().map(|name| (name, name));
+        name.chain(values).fold(self.content, |hash, (name, value)| {
+            Hash::of(format!("{hash}{name}={value}").as_bytes())
+        })
+    }
+
+    /// Replaces each `${user_config.NAME}` in a text for the model. A secret's stays as it is.
+    pub fn fill_settings(&self, text: &Text) -> Text {
+        self.settings.iter().filter(|it| !it.secret).fold(text.clone(), |text, setting| {
+            let value = setting.value_or_default().unwrap_or_default();
+            text.replace(&format!("${{{}}}", setting.placeholder()), value).into()
+        })
     }
 
     /// Lists the commands that it would run and the servers that it would connect to.
@@ -128,13 +193,18 @@ pub struct Library {
     pub instructions: Option<Text>,
     pub skills: Vec<Skill>,
     pub profiles: Vec<Profile>,
-    /// A hash of the files of a tenant's skills, if the store holds those.
+    /// A hash of the files of a tenant's skills, if those have been copied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files: Option<Hash>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Library {
+    /// The name of the copy of a tenant's skills whose files have this hash.
+    pub fn skills_copy(files: Hash) -> String {
+        format!(".skills-{files}")
+    }
+
     /// Whether an earlier `profile` is missing because its file, or a folder above, was skipped.
     pub fn could_not_read(&self, profile: &Profile) -> bool {
         let file = profile.file_name();

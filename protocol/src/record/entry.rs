@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     encoded::Encoded,
-    ids::{AgentId, CallId, MessageId, ModeId, Seq, TurnId},
+    ids::{AgentId, CallId, Generation, MessageId, ModeId, Seq, TurnId},
     message::{
         body::{Answer, Body},
         client_tool::DeclaredTool,
@@ -97,6 +97,13 @@ pub enum Record {
         model: Text,
         /// The newest catalog for which the binding is known to be right.
         catalog: CatalogVersion,
+        /// The generation that the agent has been told of, if reminders have brought it past `catalog`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        told: Option<Generation>,
+        /// Whether it counts as a use of the session. It does if the catalog is newer than the last use,
+        /// so that listings show every session that has made a request under a generation.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_use: bool,
         /// The model's own description of the settings that affect a request's bytes.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         recipe: String,
@@ -108,6 +115,13 @@ pub enum Record {
         escaped: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         params: Option<Box<RequestParams>>,
+    },
+    /// The agent has followed the rollback that made `generation`. These reminders leave its history.
+    RolledBack {
+        agent: AgentId,
+        generation: Generation,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        reminders: Vec<MessageId>,
     },
     /// The agent's next message has text from this source.
     TextLoaded {
@@ -307,6 +321,7 @@ impl HoldsText for Record {
             | Self::InputTruncated { .. }
             | Self::Omitted { .. }
             | Self::Retracted { .. }
+            | Self::RolledBack { .. }
             | Self::TextLoaded { .. }
             | Self::AgentForked { .. }
             | Self::AgentEnded { .. }
@@ -384,6 +399,8 @@ mod tests {
             purpose,
             model: "m".into(),
             catalog: CatalogVersion::default(),
+            told: None,
+            is_use: false,
             recipe: recipe.to_owned(),
             summary,
             escaped: false,
@@ -396,6 +413,7 @@ mod tests {
         let summary = SummaryRequest {
             opening: vec![],
             covers: 0..2,
+            left_out: vec![],
             unsealed: false,
             closing: vec![],
             max_output_tokens: Some(9),
@@ -508,6 +526,8 @@ mod tests {
                 purpose: Purpose::Step,
                 model: "m".into(),
                 catalog: CatalogVersion::default(),
+                told: None,
+                is_use: false,
                 recipe: String::new(),
                 summary: None,
                 escaped: true,

@@ -98,6 +98,8 @@ pub struct AgentSnapshot {
     pub omitted: Arc<[(Text, Omission)]>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub tool_history: Arc<[ToolsFrom]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_rollback: Option<Generation>,
 }
 
 /// Whose a session is, and where it works.
@@ -180,7 +182,7 @@ pub struct SessionStartOutput {
 
 impl SessionStartOutput {
     pub fn is_from(&self, plugin: &Plugin) -> bool {
-        self.plugin == plugin.id && self.content == plugin.content
+        self.plugin == plugin.id && self.content == plugin.revision()
     }
 }
 

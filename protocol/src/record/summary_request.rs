@@ -15,6 +15,9 @@ use crate::{
 pub struct SummaryRequest {
     pub opening: Vec<Body>,
     pub covers: Range<usize>,
+    /// Reminders in that range whose text a rollback has taken back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<MessageId>,
     /// Whether sealed reasoning is left out. Only format 1 sets this.
     pub unsealed: bool,
     pub closing: Vec<Body>,
@@ -26,7 +29,8 @@ impl SummaryRequest {
     /// Media are left out: the answers describe what mattered in them, and they can be very large.
     pub fn messages(&self, history: &[Message]) -> Vec<Message> {
         let unstored = |body: &Body| Message { id: MessageId::at(0), body: body.clone() };
-        let covered = history.get(self.covers.clone()).unwrap_or_default().iter().cloned();
+        let covered = history.get(self.covers.clone()).unwrap_or_default().iter();
+        let covered = covered.filter(|message| !self.left_out.contains(&message.id)).cloned();
         let mut messages: Vec<_> = self.opening.iter().map(unstored).chain(covered).collect();
         messages.extend(self.closing.iter().map(unstored));
         for Message { body, .. } in &mut messages {

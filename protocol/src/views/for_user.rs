@@ -179,11 +179,15 @@ impl TurnSummary {
 }
 
 impl PluginList {
-    /// The list without its diagnostics, which can have paths and addresses.
+    /// The list without sources, settings and diagnostics, which can have paths and addresses.
     #[must_use]
     pub fn for_user(mut self) -> Self {
         self.conflicts.clear();
         for plugin in &mut self.plugins {
+            plugin.source = None;
+            plugin.listed_as = None;
+            plugin.commit = None;
+            plugin.settings.clear();
             plugin.diagnostics.clear();
         }
         self

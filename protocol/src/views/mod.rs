@@ -4,6 +4,7 @@ pub mod conversation;
 pub mod erasure;
 pub mod error_fields;
 pub mod event;
+pub mod exposure;
 mod for_user;
 pub mod input;
 pub mod requests;

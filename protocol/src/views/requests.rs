@@ -229,6 +229,8 @@ codes! {
         Compaction = "compaction",
         /// History was reverted.
         Revert = "revert",
+        /// A rollback removed reminders.
+        Rollback = "rollback",
         /// Media or sealed reasoning were dropped, since the provider would not take them.
         Eviction = "eviction",
         /// One of the two asked for a summary, and so had only a part of the history.

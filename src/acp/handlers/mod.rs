@@ -54,7 +54,7 @@ async fn handle_tenant_method(
     request: &AcpRequest,
 ) -> RpcResult {
     let params = &request.params;
-    let plugins = client.access.tenant.plugins().on_behalf_of(&client.access.identity);
+    let plugins = client.access.plugins();
     let plugin_id = || params.parse::<wire::PluginParams>().map(|params| params.id);
     match request.method {
         Method::Initialize => initialize::initialize(client, relay, params.parse()?).await,
@@ -77,6 +77,13 @@ async fn handle_tenant_method(
             let wire::SetMcpParams { id, server, enabled } = params.parse()?;
             Reply::json(plugins.set_mcp(id, &server, enabled).await?)
         }
+        Method::PlanChanges => Reply::json(client.access.plan(params.parse()?).await?),
+        Method::ApplyChanges => Reply::json(client.access.apply(params.parse()?).await?),
+        Method::RollBack => Reply::json(client.access.roll_back(params.parse()?).await?),
+        Method::Exposure => Reply::json(client.access.exposure(params.parse()?).await?),
+        Method::CompareGenerations => Reply::json(client.access.compare(params.parse()?).await?),
+        Method::ListMarketplace => Reply::json(client.access.marketplace(params.parse()?).await?),
+        Method::ShowPlugin => Reply::json(client.access.plugin_content(&plugin_id()?).await?),
         Method::ListPlugins => Reply::json(client.access.list_plugins().await?),
         Method::PluginHistory => {
             let wire::PluginHistoryParams { before, limit } = params.parse()?;

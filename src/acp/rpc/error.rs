@@ -93,11 +93,13 @@ impl From<Error> for RpcError {
         let rpc_code = match error.code() {
             ErrorCode::SessionNotFound
             | ErrorCode::PluginNotFound
+            | ErrorCode::GenerationNotFound
             | ErrorCode::AgentNotFound
             | ErrorCode::TurnNotFound
             | ErrorCode::InputNotFound
             | ErrorCode::RequestNotFound => RESOURCE_NOT_FOUND,
             ErrorCode::InvalidInput
+            | ErrorCode::Conflict
             | ErrorCode::KeyReused
             | ErrorCode::MessageNotFound
             | ErrorCode::ModeNotFound

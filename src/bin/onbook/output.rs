@@ -6,6 +6,7 @@ use std::{
     io::{self, IsTerminal, Write},
 };
 
+use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 use onbook::{ErrorCode, Usage, internal::ErrorFields};
 use serde::Serialize;
@@ -41,6 +42,14 @@ impl Output {
     /// Prints text and flushes it. On a terminal, control characters are replaced first.
     pub fn text(self, text: &str) -> CliResult {
         self.raw(&if self.to_terminal { sanitize(text) } else { text.into() })
+    }
+
+    /// Prints a line, in colour if that goes to a terminal and `NO_COLOR` is not set.
+    pub fn styled_line(self, style: Style, line: &str) -> CliResult {
+        if !self.to_terminal || anstyle_query::no_color() {
+            return self.text(&format!("{line}\n"));
+        }
+        self.raw(&format!("{style}{}{style:#}\n", sanitize(line)))
     }
 
     /// Prints text unchanged, and flushes it.

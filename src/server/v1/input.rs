@@ -93,7 +93,10 @@ fn deserialize<'de, T: DeserializeOwned>(from: impl Deserializer<'de>, what: &st
         .map_err(|error| Error::invalid(format!("invalid {what}: {error}")))
 }
 
-/// `limit` is the only number in any query, and `groupBy` the only list.
+/// The fields of any query that can be numbers.
+const NUMBERS: [&str; 4] = ["from", "generation", "limit", "to"];
+
+/// `groupBy` is the only list.
 fn query_fields(call: &ApiRequest) -> Result<Map<String, Value>> {
     let mut fields = Map::new();
     for (name, text) in form_urlencoded::parse(call.head.uri.query().unwrap_or_default().as_bytes())
@@ -104,7 +107,7 @@ fn query_fields(call: &ApiRequest) -> Result<Map<String, Value>> {
             }
             continue;
         }
-        let number = text.parse::<u64>().ok().filter(|_| name == "limit");
+        let number = text.parse::<u64>().ok().filter(|_| NUMBERS.contains(&&*name));
         if fields.insert(name.to_string(), number.map_or(text.into(), Value::from)).is_some() {
             return Err(Error::invalid(format!("the query has {} twice", Error::quote(&name))));
         }

@@ -9,7 +9,7 @@ use onbook_protocol::UserRole;
 use super::{
     call::{ApiRequest, RouteRequirements},
     error::ApiResult,
-    handlers::{inputs, sessions, tenant, tenants, tokens, turns},
+    handlers::{inputs, plugins, sessions, tenant, tenants, tokens, turns},
     input::RouteInput,
     openapi::Operation,
     output::RouteOutput,
@@ -97,9 +97,22 @@ routes! {
     answerInput: POST "/inputs/{id}", User, inputs::answer;
 
     /// Lists the tenant's plugins.
-    listPlugins: GET "/plugins", User, tenant::plugins;
+    listPlugins: GET "/plugins", User, plugins::list;
     /// Lists the changes to the plugins, newest first.
-    listPluginChanges: GET "/plugins/history", Admin, tenant::plugin_history;
+    listPluginChanges: GET "/plugins/history", Admin, plugins::history;
+    /// Shows what a list of changes would do to the live sessions, and commits nothing.
+    planPluginChanges: POST "/plugins/plan", Admin, plugins::plan;
+    /// Commits a list of changes as one generation, and waits for the live sessions.
+    applyPluginChanges: POST "/plugins/apply", Admin, plugins::apply;
+    /// Commits an earlier generation's plugins and tenant files again.
+    rollBackPlugins: POST "/plugins/rollback", Admin, plugins::roll_back;
+    /// Lists the sessions, requests and tool calls that were made under a generation.
+    listExposure: GET "/plugins/exposure", Admin, plugins::exposure;
+    /// Shows how two kept generations differ.
+    compareGenerations: GET "/plugins/compare", Admin, plugins::compare;
+    /// Lists the plugins in a marketplace.
+    listMarketplace: POST "/plugins/marketplace", Admin, plugins::marketplace;
+
     /// Adds up model requests, tokens and cost.
     getUsage: GET "/usage", User, tenant::usage;
     /// Deletes a user's sessions, tokens and folder.

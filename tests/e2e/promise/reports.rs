@@ -81,7 +81,7 @@ async fn each_change_to_a_plugin_is_named_with_its_versions_and_source() {
         let previous = Option::map(previous, source);
         let (kind, name) = (CatalogItem::Plugin, "kit".to_owned());
         let expected =
-            ItemChange::new(kind, name, change, from, to, Some(source(folder)), previous);
+            ItemChange::new(kind, name, change, from, to, Some(source(folder)), previous, None);
         assert_eq!(report.changes, [expected]);
     };
     let (one, two) = (Some("1"), Some("2"));

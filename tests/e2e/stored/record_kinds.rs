@@ -208,7 +208,7 @@ fn missing<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeSet<&'static str> {
             Record::Omitted { .. }, Record::ResultShortened { .. }, Record::Retracted { .. },
             Record::TurnAccepted(_), Record::TurnStarted { .. }, Record::TurnResumed { .. },
             Record::TurnSuspended { .. }, Record::TurnEnded { .. }, Record::CallStarted(_),
-            Record::InputOpened(_), Record::InputAnswered { .. },
+            Record::InputOpened(_), Record::InputAnswered { .. }, Record::RolledBack { .. },
         ),
         absent!(ends.into_iter().cloned() =>
             TurnEnd::Stopped(_), TurnEnd::Failed(_), TurnEnd::Interrupted(_),

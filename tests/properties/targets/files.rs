@@ -159,8 +159,8 @@ fn scratch() -> ScratchDir {
 fn read(scratch: &ScratchDir, files: &[(&str, &[u8])]) -> Result<Plugin> {
     let folder = scratch.root.join(files[0].0.split('/').next().unwrap());
     let read = || -> Result<Plugin> {
-        let plugin =
-            scratch.block_on(Disk::new(None, Limits::default()).read_plugin(&folder, None))?;
+        let plugin = scratch
+            .block_on(Disk::new(None, Limits::default()).read_plugin(&folder, None, None))?;
         Ok(Plugin { content: Hash::default(), ..plugin.unwrap() })
     };
     for (file, bytes) in files {

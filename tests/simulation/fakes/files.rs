@@ -7,7 +7,9 @@ use std::{
 };
 
 use onbook::{Caller, Error, ErrorCode, PluginId, Result, TenantId, async_trait};
-use onbook_actors::ports::{Files, PluginSource, SkillLocation, StagedPlugin, TenantAccess};
+use onbook_actors::ports::{
+    Files, ListedPlugin, PluginSource, SkillLocation, StagedPlugin, TenantAccess,
+};
 use onbook_protocol::{Blob, FileChange, Library, Plugin, PluginCommand, Skill};
 
 use super::{FakePorts, plugins};
@@ -39,8 +41,21 @@ impl Files for FakePorts {
         Ok(None)
     }
 
-    async fn read_plugin(&self, source: &Path, _: Option<&Path>) -> Result<Option<Plugin>> {
+    async fn read_plugin(
+        &self,
+        source: &Path,
+        _: Option<&Path>,
+        _: Option<&ListedPlugin>,
+    ) -> Result<Option<Plugin>> {
         file_io(self, PortCall::ReadPlugin, || Some(plugins::read(source))).await
+    }
+
+    async fn read_marketplace(
+        &self,
+        _: &Path,
+        _: Option<&Path>,
+    ) -> Result<Option<(PathBuf, Vec<ListedPlugin>)>> {
+        unreachable!("the simulation has no marketplace")
     }
 
     async fn keep_plugin(&self, _: &TenantId, _: &Plugin) -> Result<Option<String>> {

@@ -124,6 +124,7 @@ impl SessionModel {
             Record::ResultShortened { .. }
             | Record::Retracted { .. }
             | Record::Omitted { .. }
+            | Record::RolledBack { .. }
             | Record::InputTruncated { .. } => {
                 unreachable!("the simulated model gives no cause for this")
             }

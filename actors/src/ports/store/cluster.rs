@@ -43,19 +43,19 @@ pub trait Cluster: Send + Sync {
     /// Whether the sessions taken in `term` are still this node's. This does no I/O.
     fn lease_state(&self, term: LeaseTerm) -> LeaseState;
 
-    /// Has the other nodes converge on the tenant's stored catalog, and adds up their answers. The
-    /// sessions of a live node that has not answered in time are late.
-    async fn converge_other_nodes(
+    /// Sends the other nodes a [`NodeRequest`], and collects their answers.
+    async fn ask_other_nodes(
         &self,
         tenant: &TenantId,
+        proposal: Option<String>,
         within: Duration,
-    ) -> StoreResult<BarrierResult>;
+    ) -> StoreResult<NodeAnswers>;
 
     /// The next thing for this node to do, until the store closes.
     async fn next_event(&self) -> Option<ClusterEvent>;
 
-    /// Answers a [`BarrierRequest`]. Without a result, the request will be delivered again.
-    async fn report_barrier(&self, round: u64, result: Option<BarrierResult>);
+    /// Answers a [`NodeRequest`]. Without an answer, the request will be delivered again.
+    async fn answer(&self, round: u64, answer: Option<String>);
 
     /// How many statements this node has sent to the database.
     fn statements(&self) -> u64;
@@ -83,17 +83,27 @@ pub enum LeaseState {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ClusterEvent {
-    Converge(BarrierRequest),
+    Asked(NodeRequest),
     /// A term has ended, so its sessions must leave memory.
     LeaseLost,
 }
 
-/// Another node's mutation waits for this node's sessions.
+/// Another node's mutation or plan waits for this node's sessions.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct BarrierRequest {
+pub struct NodeRequest {
     pub round: u64,
     pub tenant: TenantId,
+    /// A catalog to plan for, as JSON. Without one, the sessions converge on the stored catalog.
+    pub proposal: Option<String>,
     pub within: Duration,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeAnswers {
+    /// One for each node that had sessions of the tenant.
+    pub answers: Vec<String>,
+    /// The sessions of live nodes that have not answered in time.
+    pub late: Vec<SessionId>,
 }
 
 /// How a convergence went for some live sessions.
@@ -104,13 +114,4 @@ pub struct BarrierResult {
     pub late: Vec<SessionId>,
     /// Each with its cause.
     pub failed: Vec<(SessionId, String)>,
-}
-
-impl BarrierResult {
-    pub fn add(&mut self, other: Self) {
-        self.converged += other.converged;
-        self.exempt.add(other.exempt.count, other.exempt.sessions);
-        self.late.extend(other.late);
-        self.failed.extend(other.failed);
-    }
 }

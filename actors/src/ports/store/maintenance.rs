@@ -20,6 +20,16 @@ pub trait MaintenanceStore: Send + Sync {
         limit: usize,
     ) -> StoreResult<Vec<ExpiryCandidate>>;
 
+    /// Up to `limit` sessions whose listings are not older than `since_ms`, by rising id from just above
+    /// `after`. So a session that is used between two pages is neither missed nor repeated.
+    async fn used_since(
+        &self,
+        tenant: &TenantId,
+        since_ms: i64,
+        after: Option<SessionId>,
+        limit: usize,
+    ) -> StoreResult<Vec<SessionId>>;
+
     /// Deletes those of the sessions whose lease and last record are still as they were found, and
     /// names them.
     async fn expire(

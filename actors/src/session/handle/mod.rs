@@ -78,6 +78,7 @@ impl SessionHandle {
         // Another store's generations mean nothing here. The hash says whether a refresh is due.
         for agent in state.agents_mut() {
             Arc::make_mut(&mut agent.binding).catalog.generation = 0;
+            agent.last_rollback = 0;
         }
         // Permission is given here, not by whoever wrote the file.
         state.grants.clear();

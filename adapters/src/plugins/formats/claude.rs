@@ -3,11 +3,12 @@
 use serde_json::Value;
 
 use crate::{
-    library::{agents, skills},
+    library::{LibraryEntry, agents, skills},
     plugins::{
         builder::PluginBuilder,
         commands, hooks,
         servers::{self, DefaultCwd},
+        settings,
     },
 };
 
@@ -21,10 +22,20 @@ const UNSUPPORTED_PATHS: [&str; 7] =
 pub fn read(builder: &mut PluginBuilder) {
     let mut skills = Vec::from_iter(builder.default_path("skills"));
     skills.extend(builder.paths("skills").unwrap_or_default());
+    read_with_skills(builder, &skills);
+}
+
+/// Several entries of a marketplace often share one folder, and each names its own skills in it.
+pub fn read_listed(builder: &mut PluginBuilder) {
+    let skills = builder.paths_or("skills", "skills");
+    read_with_skills(builder, &skills);
+}
+
+fn read_with_skills(builder: &mut PluginBuilder, skills: &[LibraryEntry]) {
     if skills.is_empty() {
         skills::read_single(&mut builder.reader, builder.root);
     }
-    for entry in &skills {
+    for entry in skills {
         skills::read(&mut builder.reader, entry);
     }
 
@@ -55,5 +66,6 @@ pub fn read(builder: &mut PluginBuilder) {
     for servers in builder.values("mcpServers") {
         servers::read_value(builder, servers, DefaultCwd::Project);
     }
+    settings::read_user_config(builder);
     builder.warn_of_unused_paths(&UNSUPPORTED_PATHS);
 }

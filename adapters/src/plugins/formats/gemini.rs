@@ -6,6 +6,7 @@ use crate::{
         builder::PluginBuilder,
         commands, context_file, hooks,
         servers::{self, DefaultCwd},
+        settings,
     },
 };
 
@@ -24,5 +25,6 @@ pub fn read(builder: &mut PluginBuilder) {
     for servers in builder.values("mcpServers") {
         servers::read_value(builder, servers, DefaultCwd::Project);
     }
+    settings::read_gemini_settings(builder);
     builder.warn_of_unused_paths(&["policies"]);
 }

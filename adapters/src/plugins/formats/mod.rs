@@ -8,6 +8,7 @@ mod gemini;
 mod kimi;
 
 use onbook_protocol::PluginFormat::{self, Claude, Codex, Gemini, Kimi, Skills};
+use serde_json::{Map, Value};
 
 use super::builder::PluginBuilder;
 use crate::library::{LibraryEntry, LibraryReader};
@@ -25,6 +26,17 @@ pub const FORMATS: [FormatReader; 6] = [
 /// The Agent Plugins manifest. Many other files have this name, so it counts only with its
 /// `$schema`.
 pub const AGENT_PLUGINS_MANIFEST: &str = "plugin.json";
+
+/// A plugin whose manifest is its entry in a marketplace.
+pub const LISTED: FormatReader =
+    FormatReader { manifest: "marketplace.json", host: Claude, read: claude::read_listed };
+
+/// Whether such an entry names any of the plugin's parts.
+pub fn has_components(fields: &Map<String, Value>) -> bool {
+    ["skills", "agents", "commands", "hooks", "mcpServers"]
+        .iter()
+        .any(|key| fields.contains_key(*key))
+}
 
 #[derive(Clone, Copy)]
 pub struct FormatReader {

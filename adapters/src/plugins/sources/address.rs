@@ -3,6 +3,7 @@
 use std::{
     fmt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use onbook_actors::ports::PluginSource;
@@ -19,6 +20,7 @@ const REF_PARTS: usize = 6;
 /// A source that must be unpacked before it can be read.
 pub enum PackedSource {
     Zip(PathBuf),
+    Upload(Arc<[u8]>),
     Git(Box<Repository>),
 }
 
@@ -46,6 +48,9 @@ pub struct GitTarget {
 
 /// `None` for a plain folder, which is read where it is. This blocks.
 pub fn parse(source: &PluginSource, workspace: &PathBoundary) -> Result<Option<PackedSource>> {
+    if let Some(bytes) = &source.upload {
+        return Ok(Some(PackedSource::Upload(bytes.clone())));
+    }
     let given = source.with_credentials();
     let text = given.to_str().unwrap_or_default().trim();
     let (base, fragment) = text.split_once('#').map_or((text, None), |(a, b)| (a, Some(b)));

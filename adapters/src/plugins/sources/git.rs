@@ -78,6 +78,16 @@ pub(super) async fn unpack(
     Ok(submodules)
 }
 
+/// The hash of the commit that [`unpack`] has fetched.
+pub(super) async fn fetched_commit(staging: &SourceStaging) -> Result<String> {
+    let git = GitRunner(staging);
+    let read =
+        |output, staging: &SourceStaging| io::read_to_string(output).map_err(|_| damaged(staging));
+    let line =
+        git.read(git.command(&["rev-parse", "--verify", "FETCH_HEAD^{commit}"]), read).await?;
+    Ok(line.trim().to_owned())
+}
+
 struct GitRunner<'a>(&'a SourceStaging);
 
 type GitOutput = BufReader<PipeReader>;

@@ -53,6 +53,20 @@ impl MaintenanceStore for Memory {
             .collect())
     }
 
+    async fn used_since(
+        &self,
+        tenant: &TenantId,
+        since_ms: i64,
+        after: Option<SessionId>,
+        limit: usize,
+    ) -> StoreResult<Vec<SessionId>> {
+        let data = self.data()?;
+        let all =
+            data.tenants.get(tenant).into_iter().flat_map(|it| it.listings.oldest_first(None));
+        let used = all.filter(|(at, id)| *at >= since_ms && Some(id) > after.as_ref());
+        Ok(BTreeSet::from_iter(used.map(|(_, id)| id)).into_iter().take(limit).cloned().collect())
+    }
+
     async fn expire(
         &self,
         tenant: &TenantId,

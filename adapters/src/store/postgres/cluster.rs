@@ -1,4 +1,4 @@
-//! Coordination between nodes. Barrier requests and their answers go through the table `asks`. A
+//! Coordination between nodes. Requests for barriers and plans, and their answers, go through the table `asks`. A
 //! `NOTIFY` only prompts a node to read it now.
 
 use std::{
@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 use onbook_actors::ports::{
-    BarrierResult, Cluster, ClusterEvent, ClusterUpdate, LeaseState, LeaseTerm, SessionKey,
+    Cluster, ClusterEvent, ClusterUpdate, LeaseState, LeaseTerm, NodeAnswers, SessionKey,
     StoreResult,
 };
 use onbook_protocol::{Hash, SessionId, TenantId};
@@ -16,22 +16,24 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     Postgres,
+    pool::SqlParams,
     rows::{id, int, only_row, text},
 };
 
-/// How often a barrier polls for answers when no notification arrives.
+/// How often a round polls for answers when no notification arrives.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// The most by which a node answers ahead of the deadline, so that its answer arrives in time.
 const ANSWER_MARGIN: Duration = Duration::from_millis(500);
 
-/// Starts a barrier round. Every node is asked, so that its listeners and MCP servers follow too.
+/// Starts a round. Every node is asked, so that its listeners and MCP servers follow too.
 /// Only the nodes that own sessions of the tenant are waited for.
-const START_BARRIER: &str = "
+const START_ROUND: &str = "
     WITH this AS MATERIALIZED (SELECT nextval('rounds') AS round),
     asked AS (
         INSERT INTO asks
         SELECT round, id, $2::text, clock_timestamp() + $3::bigint * interval '1 ms',
-            (SELECT slot FROM sessions WHERE owner = nodes.id AND tenant = $2 LIMIT 1) IS NOT NULL
+            (SELECT slot FROM sessions WHERE owner = nodes.id AND tenant = $2 LIMIT 1) IS NOT NULL,
+            NULL, $4::bytea
         FROM this, nodes WHERE id <> $1
         RETURNING node, awaited
     )
@@ -116,22 +118,23 @@ impl Cluster for Postgres {
         self.shared.node.lease_state(term)
     }
 
-    async fn converge_other_nodes(
+    async fn ask_other_nodes(
         &self,
         tenant: &TenantId,
+        proposal: Option<String>,
         within: Duration,
-    ) -> StoreResult<BarrierResult> {
+    ) -> StoreResult<NodeAnswers> {
         let deadline = Instant::now() + within;
         let tenant = tenant.as_str();
         let peer_timeout_ms =
             int((within - ANSWER_MARGIN.min(within / 4)).as_millis().min(u32::MAX.into()));
-        let started = only_row(
-            self.query(START_BARRIER, &[&self.shared.node.id(), &tenant, &peer_timeout_ms]).await?,
-        )?;
+        let proposal = proposal.as_ref().map(String::as_bytes);
+        let params: &SqlParams = &[&self.shared.node.id(), &tenant, &peer_timeout_ms, &proposal];
+        let started = only_row(self.query(START_ROUND, params).await?)?;
         let round: i64 = started.get(0);
         let mut pending: Vec<i64> = started.get(1);
 
-        let mut result = BarrierResult::default();
+        let mut result = NodeAnswers::default();
         while !pending.is_empty() {
             let notification = pin!(self.shared.database.answered.notified());
             let is_last = Instant::now() >= deadline;
@@ -141,10 +144,9 @@ impl Cluster for Postgres {
             let mut still_pending = Vec::new();
             for node in pending {
                 match finished.get(&node) {
-                    Some(Some(answer)) => match serde_json::from_slice(answer) {
-                        Ok(answer) => result.add(answer),
-                        Err(_) => still_pending.push(node),
-                    },
+                    Some(Some(answer)) => {
+                        result.answers.push(String::from_utf8_lossy(answer).into())
+                    }
                     // The node is gone.
                     Some(None) => {}
                     None => still_pending.push(node),
@@ -173,14 +175,14 @@ impl Cluster for Postgres {
         self.shared.closing.run_until_cancelled(next).await.flatten()
     }
 
-    async fn report_barrier(&self, round: u64, result: Option<BarrierResult>) {
+    async fn answer(&self, round: u64, answer: Option<String>) {
         let sql = "UPDATE asks SET answer = $3 WHERE round = $1 AND node = $2 AND answer IS NULL
                    RETURNING CASE WHEN awaited THEN pg_notify(current_schema(), 'answered') END";
         let round = round.cast_signed();
         let node = &self.shared.node;
-        if let Some(Ok(answer)) = result.map(|result| serde_json::to_vec(&result)) {
+        if let Some(answer) = answer {
             // If this fails, the request stays open and is delivered again.
-            let _ = self.query(sql, &[&round, &node.id(), &answer]).await;
+            let _ = self.query(sql, &[&round, &node.id(), &answer.as_bytes()]).await;
         }
         node.answering.lock().remove(&round);
     }

@@ -58,6 +58,20 @@ impl MaintenanceStore for Postgres {
         self.scan(sql, params).await?.iter().map(read).collect()
     }
 
+    async fn used_since(
+        &self,
+        tenant: &TenantId,
+        since_ms: i64,
+        after: Option<SessionId>,
+        limit: usize,
+    ) -> StoreResult<Vec<SessionId>> {
+        let sql = "SELECT id FROM listings WHERE tenant = $1 AND updated_ms >= $2 AND id > $3
+                   ORDER BY id LIMIT $4";
+        let after = after.as_ref().map_or("", SessionId::as_str);
+        let rows = self.scan(sql, &[&tenant.as_str(), &since_ms, &after, &int(limit)]).await?;
+        rows.iter().map(|row| id(row.get(0))).collect()
+    }
+
     async fn expire(
         &self,
         tenant: &TenantId,

@@ -11,7 +11,7 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use onbook_actors::ports::{BarrierRequest, ClusterEvent, LeaseState, LeaseTerm};
+use onbook_actors::ports::{ClusterEvent, LeaseState, LeaseTerm, NodeRequest};
 use onbook_protocol::Hash;
 use parking_lot::{Mutex, RwLock};
 use tokio::{
@@ -23,6 +23,7 @@ use uuid::Uuid;
 
 use super::{
     pool::{ConnectionPool, Database, SqlParams, StatementError, timeout_message},
+    rows::text,
     schema::VERSION,
 };
 
@@ -31,10 +32,10 @@ const RENEWALS_PER_LEASE: u32 = 4;
 const RETRIES_PER_LEASE: u32 = 24;
 
 const RENEW: &str = "
-    SELECT round, tenant, (extract(epoch FROM due - clock_timestamp()) * 1000)::bigint, me
+    SELECT round, tenant, (extract(epoch FROM due - clock_timestamp()) * 1000)::bigint, proposal, me
     FROM renew($1, $2, $3, $4, $5, $6) AS me LEFT JOIN asks ON node = me AND answer IS NULL";
-const OPEN_BARRIER_REQUESTS: &str = "
-    SELECT round, tenant, (extract(epoch FROM due - clock_timestamp()) * 1000)::bigint
+const OPEN_REQUESTS: &str = "
+    SELECT round, tenant, (extract(epoch FROM due - clock_timestamp()) * 1000)::bigint, proposal
     FROM asks WHERE node = $1 AND answer IS NULL";
 
 pub struct ClusterNode {
@@ -45,7 +46,7 @@ pub struct ClusterNode {
     pub address: Mutex<Option<String>>,
     pub config: OnceLock<Hash>,
     events: mpsc::Sender<ClusterEvent>,
-    /// The barrier rounds that have been forwarded to the runtime and not yet answered.
+    /// The rounds that have been forwarded to the runtime and not yet answered.
     pub answering: Mutex<BTreeSet<i64>>,
 }
 
@@ -97,9 +98,9 @@ impl ClusterNode {
                 () = self.database.asked.notified() => {
                     // A failure costs nothing but time: the next renewal finds the same.
                     let timeout = lease / RENEWALS_PER_LEASE;
-                    let requests = self.query(OPEN_BARRIER_REQUESTS, &[&self.id()], timeout).await;
+                    let requests = self.query(OPEN_REQUESTS, &[&self.id()], timeout).await;
                     if let Ok(requests) = requests {
-                        self.forward_barrier_requests(&requests);
+                        self.forward_requests(&requests);
                     }
                     continue;
                 }
@@ -131,7 +132,7 @@ impl ClusterNode {
         let config = self.config.get().map(Hash::as_bytes);
         let params: &SqlParams = &[&VERSION, &id, &fresh, &lease_ms, &address, &config];
         let rows = self.query(RENEW, params, lease / 2).await?;
-        let current_id = rows.first().map_or(id, |row| row.get(3));
+        let current_id = rows.first().map_or(id, |row| row.get(4));
         // The outage is cleared first, so that whoever reacts to the steps below finds the database
         // usable.
         if self.database.outage.send_if_modified(|outage| outage.take().is_some()) {
@@ -143,7 +144,7 @@ impl ClusterNode {
             // A session that misses this finds out when it is next used.
             let _ = self.events.try_send(ClusterEvent::LeaseLost);
         }
-        self.forward_barrier_requests(&rows);
+        self.forward_requests(&rows);
         Ok(())
     }
 
@@ -157,17 +158,18 @@ impl ClusterNode {
         }
     }
 
-    /// Forwards new barrier requests to the runtime. One that finds the queue full is read again at
+    /// Forwards other nodes' new requests to the runtime. One that finds the queue full is read again at
     /// the next renewal.
-    fn forward_barrier_requests(&self, requests: &[Row]) {
+    fn forward_requests(&self, requests: &[Row]) {
         let mut answering = self.answering.lock();
         for row in requests {
             let Some(round) = row.get::<_, Option<i64>>(0) else { continue };
             let Ok(tenant) = row.get::<_, &str>(1).parse() else { continue };
             let within = Duration::from_millis(row.get::<_, i64>(2).try_into().unwrap_or(0));
-            let request = ClusterEvent::Converge(BarrierRequest {
+            let request = ClusterEvent::Asked(NodeRequest {
                 round: round.cast_unsigned(),
                 tenant,
+                proposal: text(row, 3),
                 within,
             });
             if !answering.contains(&round) && self.events.try_send(request).is_ok() {

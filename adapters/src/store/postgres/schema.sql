@@ -32,6 +32,8 @@ CREATE TABLE asks (
     -- Whether the node had sessions of the tenant.
     awaited boolean NOT NULL,
     answer bytea,
+    -- A catalog to plan for. Without one, the node converges.
+    proposal bytea,
     PRIMARY KEY (round, node)
 );
 CREATE INDEX asks_by_node ON asks (node) WHERE answer IS NULL;

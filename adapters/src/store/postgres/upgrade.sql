@@ -6,6 +6,7 @@ ALTER TABLE catalogs ADD COLUMN hash bigint NOT NULL DEFAULT 0;
 UPDATE catalogs SET hash = ('x' || encode(substring(sha256(body) FOR 8), 'hex'))::bit(64)::bigint;
 ALTER TABLE onbook ADD COLUMN origin text;
 ALTER TABLE nodes ADD COLUMN config bytea;
+ALTER TABLE asks ADD COLUMN proposal bytea;
 ALTER TABLE usage ADD COLUMN cache_write bigint NOT NULL DEFAULT 0,
     ADD COLUMN reasoning bigint NOT NULL DEFAULT 0, ADD COLUMN estimated integer NOT NULL DEFAULT 0,
     ADD COLUMN cost bigint;

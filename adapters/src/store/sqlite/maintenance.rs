@@ -81,6 +81,26 @@ impl MaintenanceStore for Sqlite {
         .await
     }
 
+    async fn used_since(
+        &self,
+        tenant: &TenantId,
+        since_ms: i64,
+        after: Option<SessionId>,
+        limit: usize,
+    ) -> StoreResult<Vec<SessionId>> {
+        let tenant = tenant.clone();
+        self.scan(move |db| {
+            let mut select = db.prepare_cached(
+                "SELECT id FROM listings INDEXED BY listings_by_time
+                 WHERE tenant = ? AND updated_ms >= ? AND id > ? ORDER BY id LIMIT ?",
+            )?;
+            let params =
+                (tenant.as_str(), since_ms, after.as_ref().map_or("", SessionId::as_str), limit);
+            Ok(select.query_map(params, |row| parse(row.get(0)?))?.collect::<Result<_, _>>()?)
+        })
+        .await
+    }
+
     async fn expire(
         &self,
         tenant: &TenantId,

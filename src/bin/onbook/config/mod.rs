@@ -46,6 +46,7 @@ pub struct Config {
     pub convergence_timeout_ms: Option<u64>,
     pub on_stale: OnStale,
     pub profile_updates: ProfileUpdates,
+    pub keep_generations: Option<NonZeroUsize>,
     pub instructions: Option<String>,
     pub instructions_file: Option<PathBuf>,
     pub builtin_tools: Option<Vec<BuiltinToolName>>,

@@ -28,6 +28,8 @@ pub struct TenantConfig {
     pub allow_commands: Option<bool>,
     pub allowed_hosts: Option<Vec<String>>,
     pub plugin_env: Option<Vec<String>>,
+    /// By plugin and then by setting or variable: the environment variable that has its value.
+    pub plugin_secrets: BTreeMap<String, BTreeMap<String, String>>,
     pub builtin_tools: Option<Vec<BuiltinToolName>>,
     /// By a tool's name, in which `*` stands for any characters.
     pub tool_rules: BTreeMap<String, ToolRule>,
@@ -80,7 +82,7 @@ impl TryFrom<UserQuotaFields> for UserQuota {
 }
 
 impl TenantConfig {
-    /// Each key, tool rule and MCP server replaces that of `base`. So does either way of naming the API key.
+    /// Each key, tool rule, MCP server and plugin's secrets replace that of `base`. So does either way of naming the API key.
     pub fn over(self, base: Self) -> Self {
         let (api_key_env, api_key_file) = match (self.api_key_env, self.api_key_file) {
             (None, None) => (base.api_key_env, base.api_key_file),
@@ -104,6 +106,7 @@ impl TenantConfig {
             allow_commands: self.allow_commands.or(base.allow_commands),
             allowed_hosts: self.allowed_hosts.or(base.allowed_hosts),
             plugin_env: self.plugin_env.or(base.plugin_env),
+            plugin_secrets: base.plugin_secrets.into_iter().chain(self.plugin_secrets).collect(),
             builtin_tools: self.builtin_tools.or(base.builtin_tools),
             tool_rules: base.tool_rules.into_iter().chain(self.tool_rules).collect(),
             mcp_servers: base.mcp_servers.into_iter().chain(self.mcp_servers).collect(),

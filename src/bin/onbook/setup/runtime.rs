@@ -114,6 +114,7 @@ pub fn apply_config(builder: RuntimeBuilder, config: &Config) -> Result<RuntimeB
         .limits(config.limits.clone())
         .sandbox(config.sandbox.clone().written_in(&config.folder))
         .set_if_some(config.builtin_tools.clone(), RuntimeBuilder::builtin_tools)
+        .set_if_some(config.keep_generations, RuntimeBuilder::keep_generations)
         .set_if_some(config.workers, RuntimeBuilder::workers)
         .set_if_some(ms(config.convergence_timeout_ms), RuntimeBuilder::convergence_timeout)
         .set_if_some(ms(config.idle_unload_ms), RuntimeBuilder::idle_unload)

@@ -47,6 +47,13 @@ pub fn add_rules(tenant: TenantBuilder, config: &Config, settings: &TenantConfig
             builder.plugin_env(name, value)
         });
     }
+    for (plugin, secrets) in &settings.plugin_secrets {
+        for (name, variable) in secrets {
+            builder = builder.set_if_some(std::env::var(variable).ok(), |builder, value| {
+                builder.plugin_secret(plugin, name, value)
+            });
+        }
+    }
     builder
 }
 

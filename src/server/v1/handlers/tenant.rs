@@ -1,17 +1,12 @@
-//! The routes about the client's own tenant: `/plugins`, `/usage` and `/users`.
+//! The routes about the client's own tenant: `/usage` and `/users`.
 
 use std::sync::Arc;
 
-use onbook_protocol::{
-    Day, ErasedUser, ErrorCode, PastChange, PluginList, UsageGroup, UsageQuery, UsageTotal,
-};
+use onbook_protocol::{Day, ErasedUser, ErrorCode, UsageGroup, UsageQuery, UsageTotal};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    access::{Page, PageRequest},
-    server::v1::{call::ApiRequest, error::ApiResult, input::Query, output::Json},
-};
+use crate::server::v1::{call::ApiRequest, error::ApiResult, input::Query, output::Json};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -35,19 +30,6 @@ pub struct UsageFilter {
 #[derive(Serialize, JsonSchema)]
 pub struct Totals {
     totals: Vec<UsageTotal>,
-}
-
-pub async fn plugins(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<PluginList>> {
-    Ok(Json(call.access()?.list_plugins().await?))
-}
-
-pub async fn plugin_history(
-    call: Arc<ApiRequest>,
-    Query(page): Query<PageRequest>,
-) -> ApiResult<Json<Page<PastChange>>> {
-    let size = page.size()?;
-    let changes = call.access()?.tenant.plugins().history(page.cursor()?, size + 1).await?;
-    Ok(Json(Page::cut(changes, size, |last| last.key.to_string())))
 }
 
 pub async fn usage(

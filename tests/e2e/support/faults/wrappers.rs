@@ -12,9 +12,10 @@ use onbook::{
 };
 use onbook_actors::ports::{
     Batch, CatalogId, CatalogReferences, DocumentStore, DueQuery, ExpiryCandidate, Files,
-    InputQuery, InputRow, Lease, ListQuery, LogRange, MaintenanceStore, PluginSource, SessionKey,
-    SkillLocation, Spending, StagedPlugin, Store, StoreError, StoreResult, StoredCatalog,
-    StoredLog, StoredToken, TenantAccess, TokenCounts, TokenStore, TurnStore, UsageStore,
+    InputQuery, InputRow, Lease, ListQuery, ListedPlugin, LogRange, MaintenanceStore, PluginSource,
+    SessionKey, SkillLocation, Spending, StagedPlugin, Store, StoreError, StoreResult,
+    StoredCatalog, StoredLog, StoredToken, TenantAccess, TokenCounts, TokenStore, TurnStore,
+    UsageStore,
 };
 use onbook_protocol::{Blob, FileChange, Hash, Library, Plugin, PluginCommand, Skill, Text};
 
@@ -226,6 +227,16 @@ impl<S: Store> MaintenanceStore for Faulty<S> {
             .await
     }
 
+    async fn used_since(
+        &self,
+        tenant: &TenantId,
+        since_ms: i64,
+        after: Option<SessionId>,
+        limit: usize,
+    ) -> StoreResult<Vec<SessionId>> {
+        self.run(call(Op::List), self.inner.used_since(tenant, since_ms, after, limit)).await
+    }
+
     async fn expire(
         &self,
         tenant: &TenantId,
@@ -315,8 +326,21 @@ impl<F: Files> Files for Faulty<F> {
         self.inner.stage_plugin(source, access, deadline).await
     }
 
-    async fn read_plugin(&self, source: &Path, workspace: Option<&Path>) -> Result<Option<Plugin>> {
-        self.run(call(Op::ReadPlugin), self.inner.read_plugin(source, workspace)).await
+    async fn read_plugin(
+        &self,
+        source: &Path,
+        workspace: Option<&Path>,
+        listed: Option<&ListedPlugin>,
+    ) -> Result<Option<Plugin>> {
+        self.run(call(Op::ReadPlugin), self.inner.read_plugin(source, workspace, listed)).await
+    }
+
+    async fn read_marketplace(
+        &self,
+        folder: &Path,
+        workspace: Option<&Path>,
+    ) -> Result<Option<(PathBuf, Vec<ListedPlugin>)>> {
+        self.run(call(Op::ReadPlugin), self.inner.read_marketplace(folder, workspace)).await
     }
 
     async fn keep_plugin(&self, tenant: &TenantId, plugin: &Plugin) -> Result<Option<String>> {

@@ -95,6 +95,16 @@ impl MaintenanceStore for FakePorts {
         connection(self)?.expiry_candidates(tenant, before_ms, after, limit).await
     }
 
+    async fn used_since(
+        &self,
+        tenant: &TenantId,
+        since_ms: i64,
+        after: Option<SessionId>,
+        limit: usize,
+    ) -> StoreResult<Vec<SessionId>> {
+        connection(self)?.used_since(tenant, since_ms, after, limit).await
+    }
+
     async fn expire(
         &self,
         tenant: &TenantId,

@@ -92,7 +92,8 @@ impl CopySource {
         )?;
         self.for_each_catalog(|tenant, _, entry| {
             let Some(mut entry) = entry else { return Ok(()) };
-            let mut hashes = BTreeSet::new();
+            let mut hashes =
+                BTreeSet::from_iter(entry.data.past.kept.iter().map(|it| it.difference));
             entry.data.visit_text(&mut |text| {
                 if text.is_reference() {
                     hashes.insert(text.hash());
@@ -107,8 +108,8 @@ impl CopySource {
         })
     }
 
-    /// Copies the catalogs. Each keeps its generation, and gains the hash of the tenant's skills
-    /// bundle.
+    /// Copies the catalogs. Each keeps its generation. If the tenant's skills had no copy, it gains the hash
+    /// of their bundle.
     fn catalogs(&self, sink: RowSink) -> Result<()> {
         self.for_each_catalog(|tenant, mut stored, entry| {
             if let Some(mut entry) = entry
@@ -143,9 +144,15 @@ impl CopySource {
                 }
                 Ok(())
             };
-            for plugin in &entry.data.plugins {
-                let Some(copy) = &plugin.copy else { continue };
-                write_bundle(plugin.content, self.disk.pack_copy_blocking(tenant, copy)?)?;
+            let in_force = CatalogState { past: Default::default(), ..entry.data.clone() }.copies();
+            for (copy, content) in entry.data.copies() {
+                match self.disk.pack_copy_blocking(tenant, &copy) {
+                    // Only a rollback needs it, and that says what is missing.
+                    Err(error) if !in_force.contains_key(&copy) => {
+                        tracing::warn!(%tenant, %error, "the files of an earlier generation are left out");
+                    }
+                    bundle => write_bundle(content, bundle?)?,
+                }
             }
             if let Some(skills) = self.skills(tenant, &entry.data)? {
                 write_bundle(skills.hash(), skills)?;
@@ -155,8 +162,8 @@ impl CopySource {
     }
 
     fn skills(&self, tenant: &TenantId, state: &CatalogState) -> Result<Option<Bundle>> {
-        let has_any = !state.tenant.skills.is_empty();
-        has_any.then(|| self.disk.pack_skills_blocking(tenant, &state.tenant)).transpose()
+        let has_no_copy = !state.tenant.skills.is_empty() && state.tenant.files.is_none();
+        has_no_copy.then(|| self.disk.pack_skills_blocking(tenant, &state.tenant)).transpose()
     }
 
     /// Visits each tenant's catalog. A deleted tenant's catalog has no entry.

@@ -1,22 +1,25 @@
 //! `onbook plugin`.
 
+mod changes;
 mod check;
 mod install;
+mod listings;
 mod report;
 mod scaffold;
 
 use std::path::PathBuf;
 
-use onbook::{PastChange, PluginSummary, Plugins};
+use onbook::{InstallSource, Plugins, internal::ErrorDetail};
 
-use self::install::watch;
+use self::{changes::ChangeOptions, install::watch};
 pub use self::{
     install::install,
+    listings::list,
     report::{print_diagnostics, print_report},
 };
 use crate::{
-    error::CliResult,
-    output::{Output, table},
+    error::{CliError, CliResult},
+    output::Output,
     setup::{Launcher, ModelSetup, OpenedTenant},
 };
 
@@ -28,18 +31,48 @@ pub enum PluginCommand {
         #[arg(value_name = "NAME|DIR")]
         folder: PathBuf,
     },
-    /// Install a plugin, or update it
+    /// Install a plugin, or list a marketplace's plugins
     Install {
         /// A folder, a zip file, or a git URL such as https://host/repo#REF:SUBFOLDER
         source: PathBuf,
+        /// The plugin's name, if the source is a marketplace
+        #[arg(conflicts_with = "watch")]
+        name: Option<String>,
+        /// Only list the marketplace's plugins, even if it is a plugin too
+        #[arg(long, conflicts_with_all = ["watch", "name"])]
+        list: bool,
         /// Stay, and apply each save in the folder to live sessions
         #[arg(long)]
         watch: bool,
     },
-    /// Show what a plugin's folder holds and would run, and install nothing
+    /// Show what a plugin tells the model and would run, and install nothing
     Check {
-        #[arg(value_name = "DIR")]
-        folder: PathBuf,
+        /// A folder, a zip file or a git URL
+        source: PathBuf,
+        /// The plugin's name, if the source is a marketplace
+        name: Option<String>,
+    },
+    /// Show what some changes would do to live sessions, and commit nothing
+    Plan(ChangeOptions),
+    /// Commit some changes together, as one generation
+    Apply(ChangeOptions),
+    /// Bring back the plugins and tenant files of an earlier generation
+    Rollback {
+        /// By default, the one before the newest
+        generation: Option<u64>,
+        /// Rewrite the system prompts of frozen sessions too
+        #[arg(long)]
+        force: bool,
+        /// Only show what it would do
+        #[arg(long)]
+        plan: bool,
+    },
+    /// List the sessions, requests and tool calls that were made under a generation
+    Exposure { generation: u64 },
+    /// Install a plugin again from its source
+    Update {
+        /// By default, every plugin that has a source
+        id: Option<String>,
     },
     /// List the installed plugins
     List,
@@ -49,13 +82,13 @@ pub enum PluginCommand {
     Enable { id: String },
     /// Take a plugin from sessions, and keep it installed
     Disable { id: String },
-    /// Uninstall a plugin, and delete its data
+    /// Uninstall a plugin
     Remove { id: String },
     /// Switch one of a plugin's MCP servers on or off
     SetMcp { id: String, server: String, state: Switch },
     /// Read the tenant's files and each plugin's source folder again
     Reload {
-        /// On PostgreSQL, also delete the stored tenant files that this home lacks
+        /// Take exactly this home's tenant files, whatever a rollback or another node has stored
         #[arg(long)]
         replace_files: bool,
     },
@@ -73,19 +106,66 @@ pub enum Switch {
 
 pub async fn run(launcher: &mut Launcher<'_>, command: PluginCommand, output: Output) -> CliResult {
     let (verb, report) = match command {
-        PluginCommand::Check { folder } => {
-            return check::run(launcher.global, &folder, output).await;
+        PluginCommand::Check { source, name } => {
+            return check::run(launcher.global, &source, name, output).await;
+        }
+        PluginCommand::Plan(options) => {
+            let tenant = launcher.open_tenant_as_stored().await?;
+            return changes::plan(&tenant, options.into_list(&tenant.plugins())?, output).await;
+        }
+        PluginCommand::Apply(options) => {
+            ("Applied", options.into_list(&stored_plugins(launcher).await?)?.apply().await?)
+        }
+        PluginCommand::Rollback { generation, force, plan: true } => {
+            let tenant = launcher.open_tenant_as_stored().await?;
+            return changes::plan(
+                &tenant,
+                tenant.plugins().change().rollback(generation, force),
+                output,
+            )
+            .await;
+        }
+        PluginCommand::Rollback { generation, force, .. } => {
+            let list = stored_plugins(launcher).await?.change().rollback(generation, force);
+            ("Rolled back", list.apply().await?)
+        }
+        PluginCommand::Exposure { generation } => {
+            return listings::exposure(&stored_plugins(launcher).await?, generation, output).await;
+        }
+        PluginCommand::Update { id: Some(id) } => {
+            ("Updated", plugins(launcher).await?.update(id).await?)
+        }
+        PluginCommand::Update { id: None } => {
+            ("Updated", plugins(launcher).await?.change().update_all().apply().await?)
         }
         PluginCommand::List => return list(&stored_plugins(launcher).await?, output).await,
-        PluginCommand::History => return history(&stored_plugins(launcher).await?, output).await,
+        PluginCommand::History => {
+            return listings::history(&stored_plugins(launcher).await?, output).await;
+        }
         PluginCommand::New { folder } => return scaffold::create(&folder, output),
-        PluginCommand::Install { source, watch: true } => {
+        PluginCommand::Install { source, watch: true, .. } => {
             let OpenedTenant { tenant, home, .. } = launcher.open_tenant(ModelSetup::Skip).await?;
             return watch(&onbook::internal::command_line_plugins(&tenant), &source, &home, output)
                 .await;
         }
+        PluginCommand::Install { source, list: true, .. } => {
+            return listings::marketplace(&stored_plugins(launcher).await?, &source, output).await;
+        }
+        PluginCommand::Install { source, name: Some(name), .. } => {
+            let list =
+                plugins(launcher).await?.change().install(InstallSource::marketplace(source, name));
+            ("Installed", list.apply().await?)
+        }
         PluginCommand::Install { source, .. } => {
-            ("Installed", install(&plugins(launcher).await?, &source, output).await?)
+            let plugins = plugins(launcher).await?;
+            match install(&plugins, &source, output).await {
+                Err(CliError::Failed(error))
+                    if error.detail() == Some(ErrorDetail::Marketplace) =>
+                {
+                    return listings::marketplace(&plugins, &source, output).await;
+                }
+                installed => ("Installed", installed?),
+            }
         }
         PluginCommand::Enable { id } => ("Enabled", plugins(launcher).await?.enable(id).await?),
         PluginCommand::Disable { id } => ("Disabled", plugins(launcher).await?.disable(id).await?),
@@ -110,56 +190,8 @@ async fn plugins(launcher: &mut Launcher<'_>) -> CliResult<Plugins> {
     ))
 }
 
-/// For a command that only reads, or that reports the edits to the tenant's files itself.
+/// For a command that must find the generation that its user last saw, or that reports the edits to the
+/// tenant's files itself.
 async fn stored_plugins(launcher: &mut Launcher<'_>) -> CliResult<Plugins> {
     Ok(onbook::internal::command_line_plugins(&launcher.open_tenant_as_stored().await?))
-}
-
-pub async fn list(plugins: &Plugins, output: Output) -> CliResult {
-    let list = plugins.list().await?;
-    let row = |plugin: &PluginSummary| {
-        [
-            plugin.id.to_string(),
-            plugin.version.clone().unwrap_or_default(),
-            if plugin.enabled { "enabled" } else { "disabled" }.to_owned(),
-            if plugin.has_instructions { "yes" } else { "no" }.to_owned(),
-            plugin.skills.len().to_string(),
-            plugin.agents.len().to_string(),
-        ]
-    };
-    if !output.json {
-        print_diagnostics(&list.conflicts, output);
-    }
-    output.result(&list, || match &list.plugins[..] {
-        [] => {
-            vec!["No plugins are installed. Add one with `onbook plugin install DIR`.".to_owned()]
-        }
-        plugins => {
-            let heading = ["PLUGIN", "VERSION", "STATE", "INSTRUCTIONS", "SKILLS", "AGENTS"];
-            table(heading, plugins.iter().map(row).collect())
-        }
-    })
-}
-
-async fn history(plugins: &Plugins, output: Output) -> CliResult {
-    let changes = plugins.history(None, usize::MAX).await?;
-    let row = |PastChange { key, at, by, action, plugin, report, .. }: &PastChange| {
-        let plugin = plugin.as_ref().map(ToString::to_string).unwrap_or_default();
-        let sessions = format!(
-            "{} converged, {} exempt, {} late, {} failed in {} ms",
-            report.converged,
-            report.exempt,
-            report.late_count,
-            report.failed_count,
-            report.elapsed_ms
-        );
-        [key.to_string(), at.to_string(), by.to_string(), action.to_string(), plugin, sessions]
-    };
-    output.result(&serde_json::json!({ "changes": changes }), || match &changes[..] {
-        [] => vec!["No plugin has been changed yet.".to_owned()],
-        changes => {
-            let heading = ["GENERATION", "TIME", "BY", "ACTION", "PLUGIN", "SESSIONS"];
-            table(heading, changes.iter().map(row).collect())
-        }
-    })
 }

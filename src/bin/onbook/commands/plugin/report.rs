@@ -1,6 +1,6 @@
 //! Prints the report and the diagnostics of a plugin change.
 
-use onbook::{CatalogItem, ChangeKind, Diagnostic, ItemChange, Report};
+use onbook::{ChangeKind, Diagnostic, Report};
 
 use crate::{error::CliResult, output::Output};
 
@@ -12,38 +12,9 @@ pub fn print_report(verb: &str, report: &Report, output: Output) -> CliResult {
         let summary = format!("{verb}. The catalog is at generation {}.", report.generation);
         [summary]
             .into_iter()
-            .chain(report.changes.iter().map(describe_change))
+            .chain(report.changes.iter().map(|change| format!("  {change}")))
             .chain(describe_sessions(report))
     })
-}
-
-fn describe_change(change: &ItemChange) -> String {
-    let ItemChange {
-        kind,
-        name,
-        change: what,
-        from_version,
-        to_version,
-        source,
-        previous_source,
-        ..
-    } = change;
-    let mut line = match kind {
-        CatalogItem::Plugin => format!("  {what} plugin {name}"),
-        _ => format!("  {what} {name}"),
-    };
-    match (from_version, to_version) {
-        (Some(from), Some(to)) if from != to => line += &format!(" {from} -> {to}"),
-        (_, Some(version)) | (Some(version), _) => line += &format!(" {version}"),
-        _ => {}
-    }
-    if let Some(source) = source {
-        line += &format!(" from {source}");
-    }
-    if let Some(previous) = previous_source {
-        line += &format!(", in place of the one from {previous}");
-    }
-    line
 }
 
 /// `None` if no session was live.
