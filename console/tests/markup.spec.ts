@@ -1,3 +1,4 @@
+import type { Locator } from "@playwright/test";
 import { expect, test } from "./support/fixtures";
 
 const MARKUP = `<img src="/x" onerror="alert(1)"><b>bold</b>`;
@@ -55,15 +56,47 @@ test("markup in a plugin's name is rejected, and never rendered as HTML in any f
   page,
   server,
 }) => {
-  await app.installPlugin(server.writePlugin("named", { name: "<b>bold</b>" }));
+  await app.planInstall(server.writePlugin("named", { name: "<b>bold</b>" }));
   await expect(page.getByRole("alert")).toContainText("<b>bold</b>");
   await expect(page.locator(INJECTED_ELEMENTS)).toHaveCount(0);
+  await app.button("Cancel").click();
 
   await app.installPlugin(
     server.writePlugin("marked", { version: MARKUP, systemPromptPath: "./<b>.md" }),
   );
   await expect(page.getByRole("article")).toContainText(MARKUP);
   await expect(page.getByRole("article").getByLabel("Diagnostics")).toContainText("<b>.md");
+  await expect(page.locator(INJECTED_ELEMENTS)).toHaveCount(0);
+});
+
+test("markup stays text in a plan, a comparison and an exposure", async ({
+  app,
+  page,
+  server,
+  model,
+}) => {
+  const expectText = async (container: Locator) => {
+    await expect(container).toContainText(MARKUP);
+    await expect(page.locator(INJECTED_ELEMENTS)).toHaveCount(0);
+  };
+  await app.planInstall(
+    server.writePlugin("marked", { version: MARKUP, systemPrompt: `${MARKUP}\u202e` }),
+  );
+  await expectText(app.plan.getByLabel("Changed items"));
+  await expectText(app.plan.getByRole("figure"));
+  await expect(app.plan.locator(".invisible-character")).toHaveAttribute("data-code", "U+202E");
+  await app.applyPlan();
+  await page.getByText("What the model is told").click();
+  await expectText(app.pluginCard("marked").locator("pre"));
+  await app.clickLink("Generations");
+  await expectText(app.region("Comparison").getByRole("figure"));
+
+  model.reply({ tool: "read", input: { path: "<b>bold</b>" } }).reply("Done.");
+  await app.newSession();
+  await app.runTurn("Read");
+  await app.clickLink("Plugins");
+  await app.clickLink("Exposure");
+  await expect(app.region("Exposed sessions")).toContainText("<b>bold</b>");
   await expect(page.locator(INJECTED_ELEMENTS)).toHaveCount(0);
 });
 

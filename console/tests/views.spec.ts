@@ -1,13 +1,6 @@
 import { join } from "node:path";
-import { AxeBuilder } from "@axe-core/playwright";
-import type { Locator, Page } from "@playwright/test";
 import { expect, test } from "./support/fixtures";
-
-const DISPLAY_VARIANTS = [
-  { variant: "dark", colorScheme: "dark", width: 1280 },
-  { variant: "narrow", colorScheme: "light", width: 390 },
-  { variant: "light", colorScheme: "light", width: 1280 },
-] as const;
+import { checkView } from "./support/views";
 
 const ANSWER = `Totals drift because each line is rounded **before** the sum.
 
@@ -17,30 +10,6 @@ const ANSWER = `Totals drift because each line is rounded **before** the sum.
 
 1. Round once, in \`total\`.
 2. Add a test for the order above.`;
-
-/**
- * Checks the current view for accessibility violations and horizontal overflow in each display
- * variant. If ONBOOK_TEST_SHOTS names a directory, also saves screenshots there.
- */
-async function checkView(page: Page, view: string, scrollTarget?: Locator) {
-  for (const { variant, colorScheme, width } of DISPLAY_VARIANTS) {
-    await page.emulateMedia({ colorScheme });
-    await page.setViewportSize({ width, height: 800 });
-    await scrollTarget?.scrollIntoViewIfNeeded();
-    const folder = process.env.ONBOOK_TEST_SHOTS;
-    if (folder) await page.screenshot({ path: join(folder, `${view}-${variant}.png`) });
-    const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
-    const serious = violations.filter(
-      ({ impact }) => impact === "serious" || impact === "critical",
-    );
-    const found = serious.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
-    expect.soft(found, `${view}, ${variant}`).toEqual([]);
-    const overflow = await page
-      .getByRole("main")
-      .evaluate((main) => main.scrollWidth - main.clientWidth);
-    expect.soft(overflow, `${view}, ${variant}: horizontal overflow`).toBe(0);
-  }
-}
 
 test("every view is accessible in both themes and on a narrow screen", async ({
   app,
@@ -122,8 +91,10 @@ test("loading and error states are accessible in both themes and on a narrow scr
   await expect(page.getByText("Loading plugins")).toBeVisible();
   await checkView(page, "loading");
   socket.release();
-  await app.installPlugin("/no/such/folder");
-  await checkView(page, "plugins-empty-and-error");
+  await checkView(page, "plugins-empty");
+  await app.planInstall("/no/such/folder");
+  await expect(app.plan.getByRole("alert")).toBeVisible();
+  await checkView(page, "plan-error");
   await page.goto(`${server.url}/#/sessions/absent`);
   await expect(app.button("Try again")).toBeVisible();
   await checkView(page, "session-error");

@@ -1,3 +1,4 @@
+import type * as P from "./plugins";
 import type * as T from "./types";
 
 type SessionRef = { sessionId: string };
@@ -8,7 +9,7 @@ type EmptyObject = Record<string, never>;
 /** The params and the result of each method that the console calls. */
 export interface Methods {
   initialize: [{ protocolVersion: 1 }, { _meta: { onbook: T.Identity } }];
-  "session/new": [WorkingDirectory & { mcpServers: [] }, SessionRef];
+  "session/new": [WorkingDirectory & { mcpServers: []; _meta?: { onbook: object } }, SessionRef];
   "session/list": [
     { cursor?: string; _meta: { onbook: { search?: string } } },
     { sessions: T.SessionInfo[]; nextCursor?: string },
@@ -31,15 +32,23 @@ export interface Methods {
   "_onbook/session/revert_commit": [SessionRef, EmptyObject];
   "_onbook/session/requests": [SessionRef & PageParams, { requests: T.RequestSummary[] }];
   "_onbook/session/request": [SessionRef & { id: number }, T.ModelRequest];
-  "_onbook/plugin/list": [
-    EmptyObject,
-    { generation: number; plugins: T.Plugin[]; budget: T.InstructionBudget },
+  "_onbook/plugin/list": [EmptyObject, P.PluginList];
+  "_onbook/plugin/show": [{ id: string }, { text: string; plugin: P.InlinePlugin | null }];
+  "_onbook/plugin/marketplace": [{ source: string }, { plugins: P.MarketplacePlugin[] }];
+  "_onbook/plugin/plan": [{ changes: P.RequestedChange[] }, P.Plan];
+  "_onbook/plugin/apply": [
+    { changes: P.RequestedChange[]; ifGeneration?: number; ifDigest?: string },
+    P.ChangeReport,
   ];
-  "_onbook/plugin/install": [{ source: string }, T.ChangeReport];
-  "_onbook/plugin/enable": [{ id: string }, T.ChangeReport];
-  "_onbook/plugin/disable": [{ id: string }, T.ChangeReport];
-  "_onbook/plugin/remove": [{ id: string }, T.ChangeReport];
-  "_onbook/plugin/reload": [EmptyObject, T.ChangeReport];
-  "_onbook/plugin/history": [PageParams, { changes: T.PluginChange[] }];
+  "_onbook/plugin/compare": [{ from: number; to: number }, P.Comparison];
+  "_onbook/plugin/exposure": [
+    { generation: number; cursor?: string; limit: number },
+    { items: P.ExposedSession[]; next: string | null },
+  ];
+  "_onbook/plugin/enable": [{ id: string }, P.ChangeReport];
+  "_onbook/plugin/disable": [{ id: string }, P.ChangeReport];
+  "_onbook/plugin/remove": [{ id: string }, P.ChangeReport];
+  "_onbook/plugin/reload": [EmptyObject, P.ChangeReport];
+  "_onbook/plugin/history": [PageParams, { changes: P.PluginChange[] }];
   "_onbook/stats": [EmptyObject, T.Stats];
 }

@@ -1,5 +1,7 @@
 import type { Methods } from "./methods";
 
+const CLOSE_CODE_MESSAGE_TOO_BIG = 1009;
+
 /** A request or a notification from the server. */
 export interface IncomingMessage {
   id?: number;
@@ -20,8 +22,12 @@ interface PendingRequest {
 
 /** The connection closed before the response arrived. The request may or may not have run. */
 export class DisconnectedError extends Error {
-  constructor() {
-    super("The connection to the server was lost.");
+  constructor(closeCode?: number) {
+    super(
+      closeCode === CLOSE_CODE_MESSAGE_TOO_BIG
+        ? "The server closed the connection, because a message was over its message_bytes limit."
+        : "The connection to the server was lost.",
+    );
   }
 }
 
@@ -50,7 +56,9 @@ export class RpcConnection {
     this.#socket = socket;
     this.closed = new Promise((resolve) => {
       socket.onclose = ({ code }) => {
-        for (const { reject } of this.#pendingRequests.values()) reject(new DisconnectedError());
+        for (const { reject } of this.#pendingRequests.values()) {
+          reject(new DisconnectedError(code));
+        }
         resolve(code);
       };
     });

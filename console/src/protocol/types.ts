@@ -143,64 +143,6 @@ export interface ModelRequest extends RequestSummary {
   body: string | null;
 }
 
-export interface Diagnostic {
-  severity: "info" | "warning" | "error";
-  code: string;
-  file: string;
-  message: string;
-}
-
-export interface Plugin {
-  id: string;
-  format: string;
-  version: string | null;
-  enabled: boolean;
-  hasInstructions: boolean;
-  skills: string[];
-  agents: string[];
-  commands: string[];
-  mcpServers: string[];
-  hookEvents: string[];
-  diagnostics: Diagnostic[];
-}
-
-/** One plugin's instructions, as the instruction budget counts them. */
-export interface BudgetBlock {
-  plugin: string;
-  bytes: number;
-  skipped: boolean;
-}
-
-export interface InstructionBudget {
-  limit: number;
-  used: number;
-  blocks: BudgetBlock[];
-}
-
-export interface ChangeReport {
-  generation: number;
-  kind: "catalog" | "mcp" | "none";
-  converged: number;
-  /** The change history keeps only the count. */
-  exempt: number | { count: number; sessions: { sessionId: string; reason: string }[] };
-  late: string[];
-  failed: string[];
-  elapsedMs: number;
-  /** Absent in the change history, which also truncates `late` and `failed`. */
-  diagnostics?: Diagnostic[];
-  lateCount?: number;
-  failedCount?: number;
-}
-
-export interface PluginChange {
-  key: number;
-  at: string;
-  by: { via: string; user: string | null; token: string | null };
-  action: string;
-  plugin: string | null;
-  report: ChangeReport;
-}
-
 export interface Stats {
   liveSessions: number;
   runningTurns: number;

@@ -11,6 +11,20 @@ const TAG_BY_PREFIX: Record<string, string> = { "+": "ins", "-": "del", "@": "i"
 
 export function Diff({ name, before, after }: { name: string; before: string; after: string }) {
   const lines = useMemo(() => diffLines(before, after), [before, after]);
+  return <DiffLines name={name} lines={lines} />;
+}
+
+/** Shows a diff that the server has made, in which `@@` starts each group of lines. */
+export function ServerDiff({ name, diff }: { name: string; diff: string }) {
+  const lines = diff
+    .replace(/^@@\n/, "")
+    .replace(/\n$/, "")
+    .split("\n")
+    .map((line) => line.replace(/^@@ ?/, "@"));
+  return <DiffLines name={name} lines={lines} />;
+}
+
+function DiffLines({ name, lines }: { name: string; lines: string[] }) {
   const [expanded, setExpanded] = useState(false);
   const visibleLines = expanded ? lines : lines.slice(0, INITIAL_LINES);
   const countLines = (prefix: string) =>

@@ -9,6 +9,18 @@ export function Badge({ tone = "", children }: { tone?: string; children: Compon
   return <span class={`badge ${tone}`}>{children}</span>;
 }
 
+const CHANGE_TONES = {
+  added: "green",
+  removed: "red",
+  changed: "amber",
+  enabled: "green",
+  disabled: "",
+};
+
+export function ChangeBadge({ kind }: { kind: keyof typeof CHANGE_TONES }) {
+  return <Badge tone={CHANGE_TONES[kind]}>{kind}</Badge>;
+}
+
 export function RelativeTime({ at }: { at: string }) {
   const date = new Date(at);
   return (
@@ -80,9 +92,12 @@ interface PagerProps<Cursor> {
   label: string;
   pagination: ReturnType<typeof usePagination<Cursor>>;
   nextCursor: Cursor | undefined;
+  /** The labels of the two buttons, for a list that is not ordered from newest to oldest. */
+  directions?: [back: string, forward: string];
 }
 
-export function Pager<Cursor>({ label, pagination, nextCursor }: PagerProps<Cursor>) {
+export function Pager<Cursor>(props: PagerProps<Cursor>) {
+  const { label, pagination, nextCursor, directions = ["Newer", "Older"] } = props;
   if (pagination.pageNumber === 1 && nextCursor === undefined) return null;
   const forward = () => {
     // While the next page loads, `nextCursor` still equals the current cursor. Ignore such clicks.
@@ -93,11 +108,11 @@ export function Pager<Cursor>({ label, pagination, nextCursor }: PagerProps<Curs
   return (
     <nav class="pager" aria-label={label}>
       <button type="button" disabled={pagination.pageNumber === 1} onClick={pagination.back}>
-        Newer
+        {directions[0]}
       </button>
       <span>Page {pagination.pageNumber}</span>
       <button type="button" disabled={nextCursor === undefined} onClick={forward}>
-        Older
+        {directions[1]}
       </button>
     </nav>
   );

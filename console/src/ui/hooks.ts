@@ -103,4 +103,5 @@ export function useTitle(title: string) {
   }, [title]);
 }
 
-const errorMessage = (error: unknown) => (error instanceof Error ? error.message : String(error));
+export const errorMessage = (error: unknown) =>
+  error instanceof Error ? error.message : String(error);

@@ -13,10 +13,11 @@ import { SessionPage } from "./session/SessionPage";
 
 export function App() {
   if (!client.value?.identity.value) return <SignIn />;
+  const [section, id] = route.value;
   return (
     <ClientContext.Provider value={client.value}>
       <Shell>
-        <Page key={route.value.slice(0, 2).join("/")} />
+        <Page key={section === "plugins" ? section : `${section}/${id}`} />
       </Shell>
     </ClientContext.Provider>
   );

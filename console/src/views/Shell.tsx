@@ -16,7 +16,10 @@ export function Shell({ children }: { children: ComponentChildren }) {
   const main = useRef<HTMLElement>(null);
   const [section = "sessions", id] = route.value;
   // Focus the main area after navigation, so that screen readers and Tab start at its top.
-  useEffect(() => main.current?.focus(), [section, id]);
+  // A focus that is already inside it stays, such as on a tab or a report.
+  useEffect(() => {
+    if (!main.current?.contains(document.activeElement)) main.current?.focus();
+  }, [section, id]);
   return (
     <div class="shell">
       <header class="sidebar">

@@ -79,10 +79,29 @@ export class ConsoleApp {
     };
   }
 
-  async installPlugin(source: string) {
+  /** The dialog that shows a plan. */
+  get plan() {
+    return this.page.getByRole("dialog");
+  }
+
+  pluginCard(name: string) {
+    return this.page.getByRole("article", { name, exact: true });
+  }
+
+  /** Asks for the plan of installing from `source`. */
+  async planInstall(source: string) {
     await this.clickLink("Plugins");
     await this.page.getByLabel("Plugin source").fill(source);
     await this.button("Install").click();
-    await expect(this.region("Report").or(this.page.getByRole("alert"))).toBeVisible();
+  }
+
+  async applyPlan() {
+    await this.button("Apply").click();
+    await expect(this.region("Report")).toBeVisible();
+  }
+
+  async installPlugin(source: string) {
+    await this.planInstall(source);
+    await this.applyPlan();
   }
 }

@@ -9,6 +9,7 @@ const CACHE_BREAK_REASONS: Record<string, string> = {
   rebind: "the system prompt changed",
   compaction: "a checkpoint replaced older history",
   revert: "history was undone",
+  rollback: "a rollback removed reminders",
   eviction: "images or reasoning were dropped",
   summary: "one of the two requests asked for a summary",
 };

@@ -1,14 +1,8 @@
 import type { ModelRequest } from "../../protocol/types";
 import { href } from "../../state/route";
-import { Badge } from "../../ui/components";
+import { ChangeBadge } from "../../ui/components";
 import { formatCount, pluralize } from "../../ui/format";
 import { sourceName } from "./sources";
-
-const TONES = { added: "green", removed: "red", changed: "amber" };
-
-export function ChangeBadge({ kind }: { kind: keyof typeof TONES }) {
-  return <Badge tone={TONES[kind]}>{kind}</Badge>;
-}
 
 export function Changes({ request, sessionId }: { request: ModelRequest; sessionId: string }) {
   const { change } = request;

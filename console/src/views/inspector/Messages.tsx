@@ -1,12 +1,11 @@
 import { h } from "preact";
 import { useState } from "preact/hooks";
 import type { ModelRequest, RequestMessage } from "../../protocol/types";
-import { Badge, Collapsible } from "../../ui/components";
+import { Badge, ChangeBadge, Collapsible } from "../../ui/components";
 import { formatCount } from "../../ui/format";
 import { PlainText } from "../../ui/PlainText";
 import { describeReminder } from "../../ui/reminders";
 import { PrefixEndMarker } from "./CachedPrefix";
-import { ChangeBadge } from "./Changes";
 
 const MESSAGES_PER_BATCH = 50;
 const PREVIEW_LENGTH = 200;

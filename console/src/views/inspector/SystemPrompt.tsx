@@ -1,11 +1,10 @@
 import { h } from "preact";
 import type { ModelRequest, PromptSource } from "../../protocol/types";
-import { Collapsible, StackedBar } from "../../ui/components";
+import { ChangeBadge, Collapsible, StackedBar } from "../../ui/components";
 import { Diff } from "../../ui/Diff";
 import { byteLength, formatBytes } from "../../ui/format";
 import { PlainText } from "../../ui/PlainText";
 import { PrefixEndMarker } from "./CachedPrefix";
-import { ChangeBadge } from "./Changes";
 import { isSameSource, sourceName, sourceStyle } from "./sources";
 
 export function SystemPrompt({ request }: { request: ModelRequest }) {

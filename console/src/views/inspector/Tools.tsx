@@ -1,10 +1,9 @@
 import { Fragment } from "preact";
 import type { ModelRequest } from "../../protocol/types";
-import { Collapsible } from "../../ui/components";
+import { ChangeBadge, Collapsible } from "../../ui/components";
 import { formatJson } from "../../ui/format";
 import { labelInvisible, PlainText } from "../../ui/PlainText";
 import { PrefixEndMarker } from "./CachedPrefix";
-import { ChangeBadge } from "./Changes";
 
 export function Tools({ request }: { request: ModelRequest }) {
   const { tools, change } = request;

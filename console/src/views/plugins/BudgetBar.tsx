@@ -1,4 +1,4 @@
-import type { BudgetBlock, InstructionBudget } from "../../protocol/types";
+import type { BudgetBlock, InstructionBudget } from "../../protocol/plugins";
 import { StackedBar } from "../../ui/components";
 import { formatBytes } from "../../ui/format";
 

@@ -1,18 +1,28 @@
-import { h } from "preact";
-import type { ChangeReport, Diagnostic } from "../../protocol/types";
-import { href } from "../../state/route";
-import { Badge, DescriptionList } from "../../ui/components";
+import { useEffect, useRef } from "preact/hooks";
+import type { ChangeReport } from "../../protocol/plugins";
+import { DescriptionList } from "../../ui/components";
 import { formatCount, formatDuration } from "../../ui/format";
-
-const MAX_SESSION_LINKS = 20;
-const TONES = { info: "blue", warning: "amber", error: "red" };
+import { Diagnostics } from "./Diagnostics";
+import { ItemChanges } from "./ItemChanges";
+import { SessionLinks } from "./SessionLinks";
 
 /** Runs a plugin mutation, and shows its report under `title`. */
 export type RunChange = (title: string, mutate: () => Promise<ChangeReport>) => void;
 
-export function LastReport({ title, report }: { title: string; report: ChangeReport }) {
+export interface TitledReport {
+  title: string;
+  report: ChangeReport;
+  /** Set after a plan, whose dialog had the focus and has closed. */
+  takesFocus?: boolean;
+}
+
+export function LastReport({ title, report, takesFocus }: TitledReport) {
+  const section = useRef<HTMLElement>(null);
+  useEffect(() => {
+    if (takesFocus) section.current?.focus();
+  }, [report, takesFocus]);
   return (
-    <section class="card stack report" aria-label="Report">
+    <section ref={section} tabIndex={-1} class="card stack report" aria-label="Report">
       <h2 aria-live="polite">{report.kind === "none" ? "Nothing changed" : title}</h2>
       <ReportDetail report={report} />
     </section>
@@ -24,6 +34,7 @@ export function ReportDetail({ report }: { report: ChangeReport }) {
     typeof report.exempt === "number" ? { count: report.exempt, sessions: [] } : report.exempt;
   return (
     <>
+      <ItemChanges changes={report.changes} />
       <DescriptionList
         entries={{
           Generation: report.generation,
@@ -50,41 +61,3 @@ export function ReportDetail({ report }: { report: ChangeReport }) {
     </>
   );
 }
-
-function SessionLinks({ ids, label }: { ids: string[]; label: string }) {
-  if (ids.length === 0) return null;
-  return (
-    <p class="row wrap">
-      {label}
-      {ids.slice(0, MAX_SESSION_LINKS).map((id) => (
-        <a key={id} href={href.session(id)}>
-          {id}
-        </a>
-      ))}
-    </p>
-  );
-}
-
-export function Diagnostics({ diagnostics }: { diagnostics: Diagnostic[] }) {
-  if (diagnostics.length === 0) return null;
-  return (
-    <ul class="badge-list" aria-label="Diagnostics">
-      {diagnostics.map((diagnostic) => h(DiagnosticItem, diagnostic))}
-    </ul>
-  );
-}
-
-function DiagnosticItem({ severity, code, file, message }: Diagnostic) {
-  return (
-    <li>
-      <Badge tone={TONES[severity]}>{severity}</Badge>
-      <span>
-        {file && <strong>{file}:</strong>} {renderCodeSpans(message)} <small>{code}</small>
-      </span>
-    </li>
-  );
-}
-
-/** Renders text in backticks as `<code>`. `split` puts that text at the odd indexes. */
-const renderCodeSpans = (text: string) =>
-  text.split(/`([^`]+)`/).map((part, index) => (index % 2 === 0 ? part : h("code", null, part)));

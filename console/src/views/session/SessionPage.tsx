@@ -52,7 +52,7 @@ function SessionActions({ session }: { session: Session }) {
     if (id) location.hash = href.session(id);
   };
   return (
-    <div class="row">
+    <div class="row wrap">
       <label class="row muted">
         Mode
         <select
