@@ -24,14 +24,14 @@ pub use catalog::{
     hook::{CommandHook, HookEvent},
     marketplace::{Marketplace, MarketplacePlugin},
     mcp::{McpServer, Transport},
-    past::{CatalogPast, FileVersions, KeptGeneration, PluginFiles},
+    past::{CatalogPast, FileVersions, KeptGeneration, PluginFiles, RollbackId, Rollbacks},
     plan::{ChangePreview, Comparison, FailingSession, FailingSessions, PromptChange, ToolChanges},
     progress::Progress,
     report::{
         Budget, BudgetBlock, CatalogItem, Change, ChangeKind, CommandSummary, Exempt, ExemptReason,
         ExemptSession, ItemChange, ItemDifference, Mutation, PluginList, PluginSummary, Report,
     },
-    setting::{PluginSetting, SettingKind},
+    setting::{PluginSetting, SettingChange, SettingKind},
     state::{CatalogState, Library, Plugin, PluginCommand, PluginFormat, Profile, Skill},
 };
 pub use encoded::{Encoded, EncodedValue, TextEncoding};

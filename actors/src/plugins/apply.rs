@@ -2,7 +2,7 @@
 
 use onbook_protocol::{
     CatalogState, Change, ChangeKind, Error, ErrorCode, Generation, Hash, Mutation, Plugin,
-    PluginId, Result,
+    PluginId, Result, RollbackId,
 };
 
 use super::{
@@ -246,9 +246,11 @@ fn roll_back(
     state.plugins = plugins;
     state.past.has_rolled_back_files |= state.tenant != restored.tenant;
     state.tenant = restored.tenant.clone();
-    state.past.last_rollback = generation;
+    // The store adds the time.
+    let rollback = RollbackId { generation, committed_ms: 0 };
+    state.past.rollbacks.last = rollback;
     if force {
-        state.past.last_forced_rollback = generation;
+        state.past.rollbacks.last_forced = rollback;
     }
 }
 
@@ -447,7 +449,8 @@ mod tests {
         let edit = PreparedEdit::Rollback { generation: 1, restored, force: false };
         let (state, _) = apply_to(edit, &before, &before).unwrap().unwrap();
         assert_eq!(Vec::from_iter(state.plugins.iter().map(|it| it.enabled_at)), [2, 3, 3]);
-        assert_eq!((state.past.last_rollback, state.past.last_forced_rollback), (3, 0));
+        let rollbacks = state.past.rollbacks;
+        assert_eq!((rollbacks.last.generation, rollbacks.last_forced.generation), (3, 0));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use onbook_protocol::{CatalogState, Error, ErrorCode, Library, Result};
+use onbook_protocol::{Severity, CatalogState, Error, ErrorCode, Library, Result};
 
 use super::{
     cleanup::{self, OnceKept},
@@ -20,7 +20,12 @@ pub const COMMIT_ATTEMPTS: usize = 16;
 /// the tenant's files. Each request then tries again.
 pub async fn at_opening(tenant: Arc<TenantDeps>) -> Result<(Option<CatalogId>, CatalogState)> {
     let error = match first_catalog(&tenant).await {
-        Ok((id, state)) => return Ok((Some(id), state)),
+        Ok((id, state, replaced)) => {
+            if let Some(replaced) = replaced {
+                cleanup::after_opening(&tenant, replaced, id, &state).await;
+            }
+            return Ok((Some(id), state));
+        }
         Err(error) => error,
     };
     if matches!(error.code(), ErrorCode::FormatTooNew | ErrorCode::FileUnavailable) {
@@ -35,7 +40,15 @@ pub async fn at_opening(tenant: Arc<TenantDeps>) -> Result<(Option<CatalogId>, C
 pub async fn changed_catalog(tenant: Arc<TenantDeps>) -> Result<Option<(CatalogId, CatalogState)>> {
     let known = tenant.snapshot().catalog.clone();
     if !known.is_loaded {
-        return first_catalog(&tenant).await.map(Some);
+        let (id, state, replaced) = first_catalog(&tenant).await?;
+        // Sessions are waiting for this catalog, so a slow clean-up must not hold it back.
+        if let Some(replaced) = replaced {
+            let state = state.clone();
+            actix::spawn(
+                async move { cleanup::after_opening(&tenant, replaced, id, &state).await },
+            );
+        }
+        return Ok(Some((id, state)));
     }
     let stored = tenant.store.changed_catalog(known.id).await?;
     if let Some((_, state)) = &stored {
@@ -84,10 +97,12 @@ pub fn contended() -> Error {
 }
 
 /// The first catalog that this process loads. A deploy may have changed the tenant's files. They
-/// are read after the store, so that they are never older than the files that they replace.
-async fn first_catalog(tenant: &TenantDeps) -> Result<(CatalogId, CatalogState)> {
+/// are read after the store, so that they are never older than the files that they replace. If they
+/// are committed, this also gives what the catalog before them kept.
+async fn first_catalog(tenant: &TenantDeps) -> Result<(CatalogId, CatalogState, Option<OnceKept>)> {
     for _ in 0..COMMIT_ATTEMPTS {
         let (mut id, mut state) = tenant.store.catalog().await?;
+        let mut replaced = None;
         if let Some(files) = edited_files(tenant, id, &state).await? {
             let mut next = state.clone();
             files.apply(&mut next);
@@ -95,11 +110,11 @@ async fn first_catalog(tenant: &TenantDeps) -> Result<(CatalogId, CatalogState)>
                 continue;
             };
             replication::note_commit(tenant, &files).await;
-            cleanup::after_opening(tenant, OnceKept::by(&state), stored.0, &stored.1).await;
+            replaced = Some(OnceKept::by(&state));
             (id, state) = stored;
         }
         unpack_missing(tenant, &state).await?;
-        return Ok((id, state));
+        return Ok((id, state, replaced));
     }
     Err(contended())
 }
@@ -122,7 +137,10 @@ async fn edited_files(
     };
     let Some(files) = files else { return Ok(None) };
     for diagnostic in &files.diagnostics {
-        tracing::warn!(tenant = %tenant.id(), "{diagnostic}");
+        match diagnostic.severity {
+            Severity::Info => tracing::info!(tenant = %tenant.id(), "{diagnostic}"),
+            _ => tracing::warn!(tenant = %tenant.id(), "{diagnostic}"),
+        }
     }
     let mut next = stored.clone();
     files.apply(&mut next);

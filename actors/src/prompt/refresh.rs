@@ -34,8 +34,8 @@ pub struct RefreshGoal {
     pub policy: PluginUpdates,
     /// The profile that the agent has been given in place of its binding's.
     pub new_profile: Option<Text>,
-    /// Whether a rollback overrules the session's choice to keep its prompt. The binding is then stored even
-    /// if it is the same, since its generation shows that the rollback has been followed.
+    /// Whether a rollback is to be followed, which overrules the session's choice to keep its prompt. The
+    /// binding is then stored even if it works the same, since it records that the rollback has been followed.
     pub is_rollback: bool,
 }
 
@@ -120,7 +120,9 @@ impl BindingCache {
     /// Why an agent that has been refreshed lacks the latest change to `catalog`, if it does.
     pub fn exemption(&self, policy: PluginUpdates, catalog: &Catalog) -> Option<ExemptReason> {
         let changed = catalog.changed;
-        if policy == PluginUpdates::Frozen && changed.servers {
+        let is_forced =
+            catalog.state.past.rollbacks.last_forced.generation == catalog.id.generation;
+        if policy == PluginUpdates::Frozen && changed.servers && !is_forced {
             return Some(ExemptReason::Frozen);
         }
         let omits_change = self.profile.as_ref().is_some_and(|profile| {

@@ -81,6 +81,7 @@ pub fn render(
         settings: profile.profile.settings.clone(),
         first_rendered_at: inputs.first_rendered_at,
         catalog: catalog.version,
+        rollbacks: catalog.state.past.rollbacks,
     })
 }
 

@@ -227,6 +227,13 @@ fn with_corrections(
     // The history must keep its positions until the compaction ends, so only this request leaves them out.
     let followed = rollback.as_ref().map(|it| it.followed_by(agent));
     summary.left_out = rollback.map(|it| it.reminders).unwrap_or_default();
+    // A reminder that is too large for the request is not in its range, but quoted at the end of its opening.
+    let quoted = agent.transcript.get(summary.covers.start).filter(|_| summary.covers.is_empty());
+    if quoted.is_some_and(|message| summary.left_out.contains(&message.id))
+        && let Some(Body::Synthetic(excerpt)) = summary.opening.last_mut()
+    {
+        *excerpt = "[A reminder that no longer applies is left out.]".into();
+    }
     let remaining = |end: usize| {
         agent.transcript.iter().take(end).filter(|it| !summary.left_out.contains(&it.id)).count()
     };

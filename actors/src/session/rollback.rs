@@ -18,7 +18,7 @@ impl PendingRollback {
     /// An agent that is behind would only be told the same again, so it follows later.
     pub fn of(view: &SessionView<'_>, agent: &AgentState) -> Option<Self> {
         let catalog = &view.snapshot.catalog;
-        let generation = catalog.state.past.last_rollback;
+        let generation = catalog.state.past.rollbacks.last.generation;
         if generation == agent.last_rollback || !catalog.is_loaded || view.is_behind(agent) {
             return None;
         }

@@ -113,7 +113,13 @@ fn apply_record(state: &mut SessionState, seq: Seq, record: Record) -> Applied {
         Record::BindingUpdated { agent, binding } => {
             let agent = find(state, agent)?;
             let cached = (!agent.tool_history.is_empty()).then(|| agent.binding.prompt.clone());
+            let followed = agent.binding.rollbacks;
             binding.apply(&mut agent.binding).ok_or("amends another binding")?;
+            // The history must follow too. The generation may be a repeated one, and a frozen agent has kept
+            // the reminder of its start skills until now.
+            if agent.binding.rollbacks != followed {
+                agent.last_rollback = 0;
+            }
             if cached.is_some_and(|prompt| prompt != agent.binding.prompt) {
                 agent.tool_history = Arc::default();
             }

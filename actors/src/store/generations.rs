@@ -109,10 +109,29 @@ pub async fn read(
         visit(&found);
         let what = format!("generation {}", kept.generation);
         let mut text = Text::reference(kept.difference);
-        store.resolve(&mut text, &what).await?;
+        if let Err(error) = store.resolve(&mut text, &what).await {
+            if error.code() == ErrorCode::Damaged {
+                check_still_kept(store, kept, wanted).await?;
+            }
+            return Err(error);
+        }
         found = earlier(found, &text, &what)?;
     }
     Ok(found)
+}
+
+/// The text of a generation is freed once a later change has dropped that generation. That is no damage.
+async fn check_still_kept(
+    store: &TenantStore,
+    kept: &KeptGeneration,
+    wanted: Generation,
+) -> Result<()> {
+    let (id, state) = store.catalog().await?;
+    committed_ms(&state, id.generation, wanted)?;
+    if !state.past.kept.contains(kept) {
+        return Err(Error::new(ErrorCode::Busy, "the plugins have changed meanwhile; try again"));
+    }
+    Ok(())
 }
 
 fn earlier(later: CatalogState, difference: &str, what: &str) -> Result<CatalogState> {

@@ -407,6 +407,7 @@ impl TenantStore {
             texts.extend(generations::keep(&mut state, replaced, previous.generation, limit)?);
         }
         state.past.committed_ms = self.clock.now().unix_ms();
+        state.past.rollbacks.note_commit(previous.generation + 1, state.past.committed_ms);
         let entry = self.entry(codec::extract_texts(state.clone(), LARGE, &mut texts));
         let catalog = codec::encode_catalog(&self.tenant, previous.generation + 1, &entry)?;
         let id = catalog.id;

@@ -135,7 +135,7 @@ impl TenantSnapshot {
         }
         let choice = self.plugin_updates(session);
         let is_rollback =
-            agent.binding.catalog.generation < self.catalog.state.past.last_rewrite(choice);
+            self.catalog.state.past.rollbacks.is_pending(&agent.binding.rollbacks, choice);
         let policy = match is_rollback {
             true => PluginUpdates::Live,
             false => update_policy(choice, agent.just_compacted, kind),

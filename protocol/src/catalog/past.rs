@@ -22,14 +22,27 @@ pub struct CatalogPast {
     pub committed_ms: i64,
     /// The generations just before it, oldest first and without gaps.
     pub kept: Vec<KeptGeneration>,
-    /// The generations that the last rollback made, and the last one with `force`. 0 if none did.
-    pub last_rollback: Generation,
-    pub last_forced_rollback: Generation,
+    pub rollbacks: Rollbacks,
     /// The versions that the tenant's files had when they were last read. Each node of a cluster notes
     /// its own in its home instead.
     pub files_read: FileVersions,
     /// Whether a rollback has put other versions of those files in force.
     pub has_rolled_back_files: bool,
+}
+
+/// The last rollback that led to a catalog, and the last one with `force`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rollbacks {
+    pub last: RollbackId,
+    pub last_forced: RollbackId,
+}
+
+/// Identifies a rollback. The generation that it made does not, since that repeats if the store goes back in
+/// time, as after a failover. The default stands for no rollback.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RollbackId {
+    pub generation: Generation,
+    pub committed_ms: i64,
 }
 
 /// An earlier generation. It names only what the generation after it no longer had.
@@ -58,13 +71,28 @@ impl CatalogPast {
     pub(super) fn is_default(&self) -> bool {
         *self == Self::default()
     }
+}
 
-    /// The last rollback that must rewrite a system prompt which this choice would keep, or 0.
-    pub fn last_rewrite(&self, choice: PluginUpdates) -> Generation {
-        match choice {
-            PluginUpdates::Live => 0,
-            PluginUpdates::Append => self.last_rollback,
-            PluginUpdates::Frozen => self.last_forced_rollback,
+impl Rollbacks {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Whether a rollback must rewrite a binding that has `followed` those, in a session with this choice.
+    pub fn is_pending(&self, followed: &Self, choice: PluginUpdates) -> bool {
+        let (last, followed) = match choice {
+            PluginUpdates::Live | PluginUpdates::Append => (self.last, followed.last),
+            PluginUpdates::Frozen => (self.last_forced, followed.last_forced),
+        };
+        last.generation > 0 && last != followed
+    }
+
+    /// Notes when `generation` is committed, if a rollback has made it.
+    pub fn note_commit(&mut self, generation: Generation, committed_ms: i64) {
+        for rollback in [&mut self.last, &mut self.last_forced] {
+            if rollback.generation == generation {
+                rollback.committed_ms = committed_ms;
+            }
         }
     }
 }

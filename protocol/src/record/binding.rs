@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprints::Fingerprints;
 use crate::{
-    catalog::state::Profile,
+    catalog::{past::Rollbacks, state::Profile},
     encoded::Encoded,
     ids::Generation,
     message::tool_set::{ToolFilter, ToolSet},
@@ -41,6 +41,9 @@ pub struct Binding {
     pub first_rendered_at: Moment,
     /// The newest catalog for which this binding is known to be right.
     pub catalog: CatalogVersion,
+    /// The rollbacks that it has followed.
+    #[serde(default, skip_serializing_if = "Rollbacks::is_empty")]
+    pub rollbacks: Rollbacks,
 }
 
 impl Binding {
@@ -64,6 +67,8 @@ pub enum Rebinding {
         texts: Vec<(usize, Text)>,
         sections: Encoded<Fingerprints>,
         catalog: CatalogVersion,
+        #[serde(default, skip_serializing_if = "Rollbacks::is_empty")]
+        rollbacks: Rollbacks,
     },
     /// The JSON of an amendment, which the store keeps once for all sessions. Only the codec
     /// sees this.
@@ -85,6 +90,7 @@ impl Rebinding {
             first_rendered_at,
             sections: _,
             catalog: _,
+            rollbacks: _,
         } = old;
         let old_sources = prompt.0.iter().map(|segment| segment.0);
         let can_amend = old_sources.eq(new.prompt.0.iter().map(|segment| segment.0))
@@ -97,20 +103,26 @@ impl Rebinding {
         }
         let texts = new.prompt.0.into_iter().map(|Segment(_, text)| text).enumerate();
         let texts = texts.filter(|(index, text)| *text != old.prompt.0[*index].1).collect();
-        Self::Amended { texts, sections: new.sections, catalog: new.catalog }
+        Self::Amended {
+            texts,
+            sections: new.sections,
+            catalog: new.catalog,
+            rollbacks: new.rollbacks,
+        }
     }
 
     /// `None` if it was not made for this binding.
     pub fn apply(self, binding: &mut Arc<Binding>) -> Option<()> {
         match self {
             Self::Whole(whole) => *binding = whole,
-            Self::Amended { texts, sections, catalog } => {
+            Self::Amended { texts, sections, catalog, rollbacks } => {
                 let binding = Arc::make_mut(binding);
                 for (index, text) in texts {
                     binding.prompt.0.get_mut(index)?.1 = text;
                 }
                 binding.sections = sections;
                 binding.catalog = catalog;
+                binding.rollbacks = rollbacks;
             }
             Self::Shared(_) => return None,
         }
@@ -238,6 +250,7 @@ mod tests {
             project_profile: None,
             first_rendered_at: Moment::default(),
             catalog: CatalogVersion::default(),
+            rollbacks: Rollbacks::default(),
         }
     }
 
