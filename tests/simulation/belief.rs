@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     definitions::Definition,
+    fakes::{SKILL_TEXT, START_SKILL},
     markers::{Markers, markers},
     reference::Templates,
 };
@@ -22,6 +23,8 @@ pub struct Belief {
     pub host_state: Option<u32>,
     /// The output of `SessionStart` hooks, by plugin.
     pub session_start: Markers,
+    /// The version of the skill that the session starts with.
+    pub start_skill: Option<u32>,
     /// The plugins whose hooks' text in the history has been withdrawn.
     pub withdrawn_hooks: BTreeSet<String>,
     /// How often each plugin's hook text has been withdrawn because the plugin was updated.
@@ -42,6 +45,12 @@ pub enum Reminder<'a> {
     HookText(&'a str, bool),
     /// A plugin that is on, and whose earlier version's hook text is withdrawn.
     HookUpdate(&'a str),
+    /// The version of the skill that the session starts with. `None` withdraws it.
+    StartSkill(Option<u32>),
+    /// The name and version of a loaded skill whose text a compaction has kept.
+    CarriedSkill(String, u32),
+    /// A skill, and whether its text in the history is in force.
+    SkillText(&'a str, bool),
     HostState(u32),
     Other,
 }
@@ -60,6 +69,7 @@ impl Belief {
             mode: "default".to_owned(),
             host_state: None,
             session_start: Markers::new(),
+            start_skill: None,
             withdrawn_hooks: BTreeSet::new(),
             hook_updates: BTreeMap::new(),
             task_description: None,
@@ -74,7 +84,11 @@ impl Belief {
                 Reminder::Mode(mode) => belief.mode = mode.to_owned(),
                 Reminder::Date(date) => belief.date = date.to_owned(),
                 Reminder::Plugins(text) => belief.apply_plugin_changes(text, &self.catalog),
-                Reminder::Plan(_) | Reminder::Other => {}
+                Reminder::Plan(_)
+                | Reminder::CarriedSkill(..)
+                | Reminder::SkillText(..)
+                | Reminder::Other => {}
+                Reminder::StartSkill(version) => belief.start_skill = version,
                 Reminder::SessionStart(plugin, Some(version)) => {
                     belief.session_start.insert(plugin, version);
                 }
@@ -126,7 +140,11 @@ impl Belief {
 impl<'a> Reminder<'a> {
     /// Only a whole message counts. A message that quotes a reminder starts with other words.
     pub fn parse(message: &'a str) -> Option<Self> {
-        let text = message.strip_prefix("<system-reminder>\n")?;
+        Self::parse_text(message.strip_prefix("<system-reminder>\n")?)
+    }
+
+    /// `text` is what follows the opening tag.
+    pub fn parse_text(text: &'a str) -> Option<Self> {
         let first = text.lines().next()?;
         Some(if let Some(mode) = first.strip_prefix("Mode: ") {
             Self::Mode(mode)
@@ -147,6 +165,15 @@ impl<'a> Reminder<'a> {
             } else {
                 Self::HookText(plugin, verb != "Withdrawn")
             }
+        } else if let Some((verb, rest)) = first.split_once(": the text above from skill ") {
+            Self::SkillText(rest.split(['.', ':']).next()?, verb != "Withdrawn")
+        } else if first.starts_with("You have loaded skill ") {
+            let (name, version) = loaded_skill(text)?;
+            Self::CarriedSkill(name, version)
+        } else if first.starts_with("Withdrawn: the skills that this session started with") {
+            Self::StartSkill(None)
+        } else if let Some(version) = markers(text).remove(START_SKILL) {
+            Self::StartSkill(Some(version))
         } else if let Some(version) = markers(first).remove("host") {
             Self::HostState(version)
         } else if let Some((plugin, version)) = markers(text).pop_first() {
@@ -155,4 +182,9 @@ impl<'a> Reminder<'a> {
             Self::Other
         })
     }
+}
+
+/// The name and version of the skill whose text `message` has, as a call's result or as a reminder.
+pub fn loaded_skill(message: &str) -> Option<(String, u32)> {
+    markers(message.split_once(SKILL_TEXT)?.1.split(',').next()?).pop_first()
 }

@@ -11,6 +11,7 @@
 //! | To add | Change |
 //! | --- | --- |
 //! | An operation | [`operations`], with a row in its table |
+//! | A kind of change to plugins | [`reference::Edit`], and its call in [`operations::changes`] |
 //! | Text that reaches the model | Give it a marker in [`fakes`], and read that in [`belief`] |
 //! | A profile or a template | [`definitions`], and its rank in [`reference`] |
 //! | Stored state | [`reference`] |
@@ -135,6 +136,31 @@ const REQUIRED_CASES: &[&str] = &[
     "turn handed over",
     "turn interrupted",
     "turn resumed by hand",
+    // Lists of changes and rollbacks.
+    "append prompt rolled back",
+    "carried skill rolled back",
+    "compaction carried a skill",
+    "condition failed",
+    "condition held",
+    "frozen prompt kept through a rollback",
+    "frozen prompt rolled back",
+    "hook's output rolled back",
+    "kept prompt rolled back on waking",
+    "list changed several things",
+    "list with a broken change",
+    "live prompt rolled back",
+    "loaded skill withdrawn by a rollback",
+    "outdated plan refused",
+    "plan applied",
+    "reload with a rolled-back plugin",
+    "reload with rolled-back files",
+    "reminder of plugins rolled back",
+    "restart with rolled-back files",
+    "rollback by several generations",
+    "rollback to a generation that is no longer kept",
+    "rollback to the generation before",
+    "rollback under a repeated generation",
+    "start skill rolled back",
     // Codes of errors and warnings.
     "input-answered",
     "input-expired",

@@ -114,6 +114,7 @@ impl Process {
                 builder = builder.tool_rule(*tool, *rule);
             }
             let tenant = builder.open().await?;
+            reference(|reference| checks::changes::tenant_opened(reference.tenant(name)));
             tenant.plugins().join_barrier(FakePorts::new(self));
             clients.push(Client { process: self.clone(), tenant });
         }
@@ -153,6 +154,7 @@ impl Process {
             .mode(Mode::new("review", "Review")?.on_enter("Only comment.").on_leave("Edit again."))
             .instructions(marker(HOST, "instructions", version))
             .profile_updates(options().profile_updates)
+            .keep_generations(options().keep_generations)
             .on_stale(options().on_stale)
             .idle_unload(options().idle_unload)
             .convergence_timeout(CONVERGENCE_TIMEOUT)

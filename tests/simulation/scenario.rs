@@ -1,7 +1,7 @@
 //! The scenario of a seed: random operations under faults, then a period without faults in which
 //! everything must work, and last a crash that must lose nothing.
 
-use std::{iter::repeat_n, time::Duration};
+use std::{iter::repeat_n, num::NonZeroUsize, time::Duration};
 
 use onbook::{
     AgentId, ErrorCode, OnStale, PluginUpdates, ProfileUpdates, SessionId, StopReason, ToolRule,
@@ -64,6 +64,9 @@ fn choose_options() {
         profile_updates: if one_in(3) { ProfileUpdates::Pinned } else { ProfileUpdates::Follow },
         idle_unload: Duration::from_secs(pick(&[1, 20, 3600])),
         model_calls_tools: !one_in(3),
+        uses_skills: one_in(2),
+        keep_generations: NonZeroUsize::new(pick(&[1, 2, 4, 4, 50, 50, 50, 50]))
+            .expect("it is not zero"),
         plugins_have_hooks: one_in(3),
         plugins_have_servers: one_in(2),
         hooks_block: true,
@@ -140,6 +143,7 @@ async fn stop_faults() {
     world(|world| {
         world.faults.rate = 0;
         world.options.model_calls_tools = false;
+        world.planned_calls.clear();
         world.options.hooks_block = false;
     });
     let count_loaded =

@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, VecDeque},
+    num::NonZeroUsize,
     time::Duration,
 };
 
@@ -36,8 +37,10 @@ pub struct World {
     pub clients: Vec<Client>,
     /// The version of the instructions and profiles that a new process gets.
     pub host_version: u32,
-    /// The tools that a script has the model call, one in each of its next answers.
+    /// The tools that a script or an operation has the model call, one in each of its next answers.
     pub planned_calls: VecDeque<&'static str>,
+    /// How many of the next requests a script has the model refuse as too large.
+    pub planned_overflows: u32,
     versions: BTreeMap<TenantName, Versions>,
     last_number: u32,
 }
@@ -49,6 +52,9 @@ pub struct RunOptions {
     pub profile_updates: ProfileUpdates,
     pub idle_unload: Duration,
     pub model_calls_tools: bool,
+    /// Whether the model loads skills, and a plugin has one that sessions start with.
+    pub uses_skills: bool,
+    pub keep_generations: NonZeroUsize,
     pub plugins_have_hooks: bool,
     pub plugins_have_servers: bool,
     /// Whether hooks sometimes refuse a prompt or a call, or keep a turn going.
@@ -96,6 +102,7 @@ impl World {
             clients: Vec::new(),
             host_version: 0,
             planned_calls: VecDeque::new(),
+            planned_overflows: 0,
             versions: BTreeMap::new(),
             last_number: 0,
         }));
@@ -112,6 +119,9 @@ impl RunOptions {
         world(|world| {
             world.options = self;
             world.reference.observed.profile_updates = self.profile_updates;
+            for tenant in world.reference.tenants.values_mut() {
+                tenant.keep_generations = self.keep_generations.get();
+            }
         });
     }
 
@@ -131,6 +141,8 @@ impl Default for RunOptions {
             profile_updates: ProfileUpdates::default(),
             idle_unload: Duration::from_secs(3600),
             model_calls_tools: false,
+            uses_skills: false,
+            keep_generations: NonZeroUsize::new(50).expect("it is not zero"),
             plugins_have_hooks: false,
             plugins_have_servers: false,
             hooks_block: false,

@@ -31,7 +31,8 @@ pub fn call_started(reference: &mut Reference, call: &StartedCall<'_>) {
     let agent = caller.agent();
     trace!("{id} {agent} runs call {number}, with the effect {effect}");
     isolation::check_caller(reference, caller);
-    command_hooks::check_passed_hooks(reference, id, process, number);
+    let known = reference.tenant_of(id).observed.known_to(process);
+    command_hooks::check_passed_hooks(reference, id, known, number);
     let acknowledged = reference.observed.hook_subjects[&number].acknowledged;
     profiles::check_call(reference, (id, agent), process, acknowledged, tool);
     check_repetition(reference, call);

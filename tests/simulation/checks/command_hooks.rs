@@ -92,12 +92,12 @@ pub fn hook_answered(
 }
 
 /// The message with this `number` has been stored, or the call has started. A plugin that was
-/// switched off at any time since then has no say.
-pub fn check_passed_hooks(reference: &Reference, id: &SessionId, process: ProcessId, number: u32) {
+/// switched off at any time since then has no say. The process knew the revision `known` when it decided.
+pub fn check_passed_hooks(reference: &Reference, id: &SessionId, known: Revision, number: u32) {
     let subject = &reference.observed.hook_subjects[&number];
     let tenant = reference.tenant_of(id);
     // A process that has taken a turn over may know less than the one that was given its prompt.
-    let known = subject.known.min(tenant.observed.known_to(process));
+    let known = subject.known.min(known);
     let catalogs = tenant.catalogs_since(known.max(subject.resumed_at));
     for plugin in catalogs[0].hooks().keys() {
         if catalogs.iter().all(|catalog| catalog.hooks().contains_key(plugin)) {

@@ -155,7 +155,8 @@ fn check_start(reference: &Reference, id: &SessionId, process: ProcessId, call: 
     let Some(model) = session.turns.open_calls.get(call) else { return };
     ensure!(!model.has_started, "a call's start is stored once", "{id}: {call}");
     if let Some(number) = model.number {
-        command_hooks::check_passed_hooks(reference, id, process, number);
+        let known = reference.tenant_of(id).observed.known_to(process);
+        command_hooks::check_passed_hooks(reference, id, known, number);
     }
 }
 

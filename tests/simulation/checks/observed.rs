@@ -10,12 +10,13 @@ use onbook_protocol::{Generation, StoredAnswer};
 use tokio::time::Instant;
 
 use super::{
-    calls::CallRun, command_hooks::HookSubject, loading::LoadedSession, mcp::StartedServer,
-    reminders::ContextHookCall, requests::RequestCommit,
+    calls::CallRun, changes::ChangeCall, command_hooks::HookSubject, loading::LoadedSession,
+    mcp::StartedServer, reminders::ContextHookCall, requests::RequestCommit,
+    rollbacks::FollowedRollbacks,
 };
 use crate::{
     process::{ProcessId, ProcessSettings},
-    reference::Revision,
+    reference::{Revision, TenantFiles},
 };
 
 #[derive(Default)]
@@ -50,6 +51,10 @@ pub struct TenantObservations {
     /// The newest version of the project that has been read.
     pub newest_project: u32,
     pub servers: Vec<StartedServer>,
+    /// The calls that may yet store a catalog.
+    pub change_calls: Vec<ChangeCall>,
+    /// Every read of the tenant's files.
+    pub file_reads: Vec<(ProcessId, TenantFiles)>,
     known: BTreeMap<ProcessId, Revision>,
 }
 
@@ -146,6 +151,9 @@ pub struct AgentObservations {
     /// The messages of the last request, for as long as the next must begin with them.
     pub sent_messages: Vec<String>,
     pub must_keep: MustKeep,
+    pub followed_rollbacks: FollowedRollbacks,
+    /// The cases that its next request covers, if the rollback at that revision has returned by then.
+    pub rollback_cases: Vec<(Revision, &'static str)>,
 }
 
 /// What no compaction may take from a running turn without a warning.
@@ -181,8 +189,8 @@ impl TenantObservations {
 
 impl AgentObservations {
     pub fn for_fork(self) -> Self {
-        let Self { revision, is_pinned, sent_messages, .. } = self;
-        Self { revision, is_pinned, sent_messages, ..Self::default() }
+        let Self { revision, is_pinned, sent_messages, followed_rollbacks, .. } = self;
+        Self { revision, is_pinned, sent_messages, followed_rollbacks, ..Self::default() }
     }
 
     pub fn forget_warnings(&mut self) {

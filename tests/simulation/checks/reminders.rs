@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::{
     isolation,
     requests::{RequestCommit, SentRequest},
+    skills,
 };
 use crate::{
     belief::{Belief, Reminder},
@@ -92,11 +93,15 @@ pub fn check_needed(agent: &AgentModel, id: &SessionId, reminder: &Reminder<'_>,
         Reminder::Plan(_) => "reminder of the plan",
         Reminder::SessionStart(..) => "reminder of a hook's output",
         Reminder::HookText(..) | Reminder::HookUpdate(_) => "reminder of a hook's text",
+        Reminder::StartSkill(_) => "reminder of the start skill",
+        Reminder::CarriedSkill(..) | Reminder::SkillText(..) => "reminder of a loaded skill",
         Reminder::HostState(_) => "reminder of the host's state",
         Reminder::Other => "other reminder",
     });
     let is_needed = if let Reminder::Plan(plan) = reminder {
         agent.hidden_plan() == Some(*plan) && agent.texts().all(|told| told != text)
+    } else if let Reminder::SkillText(name, _) = reminder {
+        skills::is_news(agent, name, text)
     } else if let Reminder::HookText(plugin, false) = reminder
         && agent.hooks_that_spoke.contains(*plugin)
     {

@@ -4,7 +4,7 @@
 use onbook::{ChangeKind, ExemptReason, PluginUpdates, ProfileUpdates, Report, SessionId};
 use tokio::time::Instant;
 
-use super::{mutations::MutationStart, profiles, requests::SentRequest};
+use super::{changes::ChangeCall, profiles, requests::SentRequest};
 use crate::{
     belief::Belief,
     definitions::Source,
@@ -14,27 +14,35 @@ use crate::{
 };
 
 /// Checks the sessions that were open in the mutation's process for as long as it ran.
-pub fn check_sessions(reference: &mut Reference, start: &MutationStart, report: &Report) {
-    let revision = start.revision_of(reference, report);
+pub fn check_sessions(reference: &mut Reference, call: &ChangeCall, report: &Report) {
+    let revision = call.revision_of(reference, report);
+    let catalog = &reference.tenants[call.tenant].catalogs[revision];
+    let is_own_catalog = catalog.made_by.contains(&call.number);
     let mut converged = Vec::new();
     for (id, session) in &reference.sessions {
         let observed = &session.observed;
         let was_open = observed
             .loaded
             .as_ref()
-            .is_some_and(|loaded| loaded.process == start.process && loaded.open_by < start.time);
-        let is_settled = was_before(observed.reconfigured_at, start);
+            .is_some_and(|loaded| loaded.process == call.process && loaded.open_by < call.time);
+        let is_settled = was_before(observed.reconfigured_at, call);
         let is_named = report.late.contains(id) || report.failed.contains(id);
-        if session.tenant != start.tenant || !was_open || !is_settled || is_named {
+        if session.tenant != call.tenant || !was_open || !is_settled || is_named {
             continue;
         }
         let exempt = report.exempt.sessions.iter().find(|it| it.session_id == *id);
-        if session.plugin_updates == PluginUpdates::Live {
+        let is_rolled_back =
+            is_own_catalog && catalog.last_rollback_for(session.plugin_updates) == Some(revision);
+        if session.plugin_updates == PluginUpdates::Live || is_rolled_back {
             check_stored_prompts(reference, id, revision);
         }
-        let has_same_templates = was_before(observed.templates_changed_at, start);
+        if is_rolled_back && revision == reference.tenant_of(id).newest() {
+            let is_frozen = exempt.is_some_and(|it| it.reason == ExemptReason::Frozen);
+            ensure!(!is_frozen, "no session is exempt as frozen from a forced rollback", "{id}");
+        }
+        let has_same_templates = was_before(observed.templates_changed_at, call);
         match exempt {
-            Some(exempt) if has_same_templates => check_reason(reference, id, start, exempt.reason),
+            Some(exempt) if has_same_templates => check_reason(reference, id, call, exempt.reason),
             Some(_) => {}
             None => {
                 if has_same_templates && report.kind != ChangeKind::None {
@@ -76,8 +84,8 @@ pub fn check_promise(
 }
 
 /// The process may learn of a write as much as a timeout after it was stored.
-fn was_before(write: Option<Instant>, start: &MutationStart) -> bool {
-    write.is_none_or(|at| at + IO_TIMEOUT < start.time)
+fn was_before(write: Option<Instant>, call: &ChangeCall) -> bool {
+    write.is_none_or(|at| at + IO_TIMEOUT < call.time)
 }
 
 /// Even an agent with a pinned profile has the plugins' text, as far as its template shows that.
@@ -86,18 +94,13 @@ fn check_stored_prompts(reference: &Reference, id: &SessionId, revision: Revisio
         let seen = &model.prompt_belief;
         ensure!(
             reference.tenant_of(id).revision_of(seen, revision).is_some(),
-            "a live session that is neither late nor failed has the change",
+            "a live or rolled-back session that is neither late nor failed has the change",
             "{id} {agent} has {seen:?}"
         );
     }
 }
 
-fn check_reason(
-    reference: &Reference,
-    id: &SessionId,
-    start: &MutationStart,
-    reason: ExemptReason,
-) {
+fn check_reason(reference: &Reference, id: &SessionId, call: &ChangeCall, reason: ExemptReason) {
     let session = &reference.sessions[id];
     let is_true = match reason {
         ExemptReason::Frozen => {
@@ -107,7 +110,7 @@ fn check_reason(
         ExemptReason::Pinned => {
             cover("exempt as pinned");
             reference.observed.profile_updates == ProfileUpdates::Pinned
-                && may_have_old_profile(reference, session, start)
+                && may_have_old_profile(reference, session, call)
         }
         _ => {
             cover("exempt by its template");
@@ -118,13 +121,9 @@ fn check_reason(
 }
 
 /// A project's or plugin's profile also changes with the ceiling, which no prompt shows.
-fn may_have_old_profile(
-    reference: &Reference,
-    session: &SessionModel,
-    start: &MutationStart,
-) -> bool {
-    let host_version = reference.observed.host_versions[&start.process];
-    let catalogs = reference.tenants[start.tenant].catalogs_since(start.revision);
+fn may_have_old_profile(reference: &Reference, session: &SessionModel, call: &ChangeCall) -> bool {
+    let host_version = reference.observed.host_versions[&call.process];
+    let catalogs = reference.tenants[call.tenant].catalogs_since(call.revision);
     session.agents.values().any(|agent| {
         let templates = &agent.prompt_belief.templates;
         let mut scopes = catalogs.iter().map(|catalog| ProfileScope {
@@ -142,8 +141,8 @@ fn check_nothing_left_out(reference: &Reference, id: &SessionId, revision: Revis
     // After a further change, a session is judged by that one.
     let [before, after] = reference.tenant_of(id).catalogs_since(revision - 1) else { return };
     let is_new = |(name, version): &(&String, &u32)| before.markers.get(*name) != Some(version);
-    let has_new_system_md =
-        before.definition(Source::SystemMd) != after.definition(Source::SystemMd);
+    let system_md = after.definition(Source::SystemMd);
+    let has_new_system_md = system_md.is_some() && system_md != before.definition(Source::SystemMd);
     for (agent, model) in &reference.sessions[id].agents {
         let templates = &model.prompt_belief.templates;
         ensure!(

@@ -13,7 +13,7 @@ use super::{
     observed::MustKeep,
     profiles,
     reminders::{self, ContextHookCall},
-    reports,
+    reports, rollbacks, skills,
     writes::LogWrite,
 };
 use crate::{
@@ -143,12 +143,14 @@ pub fn request_sent(reference: &mut Reference, request: &SentRequest) {
     check_revision(reference, id, *agent, &from_prompt);
     check_freshness(reference, request, &commit, &from_prompt, &belief);
     profiles::check_request(reference, request, &commit, &belief);
+    rollbacks::check_request(reference, request, &commit, &from_prompt);
     if let Some(promised) = commit.promised {
         reports::check_promise(reference, request, promised, &belief);
     }
     if *purpose == Purpose::Step {
         reminders::check_step(reference, request, &commit, &belief);
         mcp::check_step(reference, request, &commit);
+        skills::check_step(reference, request, &commit);
         check_kept(reference, request);
         check_history(reference, request);
     } else {
@@ -167,9 +169,9 @@ pub fn check_revision(reference: &mut Reference, id: &SessionId, agent: AgentId,
     else {
         return fail("no prompt mixes generations", format_args!("{id} {agent} has {seen:?}"));
     };
-    // A process that has missed a rollback cannot tell from the generations that it is behind.
+    // A process that has missed the store going back cannot tell from the generations that it is behind.
     ensure!(
-        revision >= last || tenant.catalogs_since(revision).iter().any(|it| it.is_rollback),
+        revision >= last || tenant.catalogs_since(revision).iter().any(|it| it.is_rewound),
         "no binding goes back unless the store does",
         "{id} {agent} went from {last} to {revision}"
     );

@@ -12,14 +12,14 @@ use tokio::time::Instant;
 
 use super::{
     calls, command_hooks, inputs, isolation, mcp, observed::MustKeep, profiles, reminders,
-    requests, turns,
+    requests, rollbacks, turns,
 };
 use crate::{
     belief::{Belief, Reminder},
     markers::markers,
     operations::user_message_number,
     process::ProcessId,
-    reference::{Reference, SessionModel},
+    reference::{Reference, Revision, SessionModel},
     trace::cover,
     world::{TenantName, reference, tenant_name, world},
 };
@@ -32,6 +32,8 @@ pub struct LogWrite {
     pub on_stale: OnStale,
     tenant: TenantName,
     process: ProcessId,
+    /// The revision that its process knew when it left. That may learn more while the store is slow.
+    known: Revision,
     /// The store refuses the batch unless it has this catalog.
     catalog_check: Option<CatalogId>,
     records: Vec<Record>,
@@ -48,7 +50,10 @@ impl LogWrite {
     pub fn new(process: ProcessId, key: &SessionKey, batch: &Batch) -> Self {
         let tenant = tenant_name(&key.tenant);
         world(|world| {
-            let decoder = &mut world.reference.tenant(tenant).decoder;
+            let model = world.reference.tenant(tenant);
+            let checked = batch.catalog.map_or(0, |catalog| model.first_with_id(catalog));
+            let known = model.observed.known_to(process).max(checked);
+            let decoder = &mut model.decoder;
             decoder.add_texts(&batch.texts);
             Self {
                 records: batch.records.iter().map(|json| decoder.record(json)).collect(),
@@ -57,6 +62,7 @@ impl LogWrite {
                 on_stale: world.options.on_stale,
                 tenant,
                 process,
+                known,
                 catalog_check: batch.catalog,
             }
         })
@@ -183,6 +189,9 @@ pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
             }
             Record::RequestStarted { agent, .. } => {
                 requests::request_committed(reference, write, *agent);
+                if write.catalog_check.is_some() {
+                    rollbacks::current_request_committed(reference, id, *agent);
+                }
                 if prompt.is_some() {
                     reference.agent(id, *agent).observed.must_keep.prompt = prompt;
                 }
@@ -203,6 +212,11 @@ pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
                     "a failed or empty summary changes nothing",
                     "{id} {text:?}"
                 );
+            }
+            Record::RolledBack { agent, reminders, .. } => {
+                let is_step = write.step_agent() == Some(*agent);
+                ensure!(is_step, "reminders are reconciled only for a step", "{id} {agent}");
+                rollbacks::check_removal(reference, id, *agent, reminders);
             }
             Record::RevertCommitted => {
                 cover("revert");
@@ -232,6 +246,9 @@ pub fn append_stored(reference: &mut Reference, write: &LogWrite) {
             Record::Snapshot(_) => cover("snapshot"),
             _ => {}
         }
+        if let Record::Configured(Setting::PluginUpdates(PluginUpdates::Frozen)) = record {
+            rollbacks::session_frozen(reference, id);
+        }
         reference.session(id).apply(record);
         inputs::record_applied(reference, id, record);
         turns::record_applied(reference.session(id), record);
@@ -248,9 +265,14 @@ fn check_message(reference: &Reference, write: &LogWrite, agent: AgentId, text: 
     let id = &write.session;
     let session = &reference.sessions[id];
     isolation::check_text(write.tenant, "a stored message", text);
+    let compacts = write.records.iter().any(|it| matches!(it, Record::Compacted { .. }));
+    if let Some(Reminder::CarriedSkill(..)) = Reminder::parse(text) {
+        cover("compaction carried a skill");
+        ensure!(compacts, "only a compaction carries a skill", "{id} {text:?}");
+        return;
+    }
     if text.starts_with("<system-reminder>\nThis did not fit the context window") {
         cover("compaction named what did not fit");
-        let compacts = write.records.iter().any(|it| matches!(it, Record::Compacted { .. }));
         ensure!(compacts, "what did not fit is named with its compaction", "{id} {text:?}");
         return;
     }
@@ -261,7 +283,7 @@ fn check_message(reference: &Reference, write: &LogWrite, agent: AgentId, text: 
     }
     ensure!(!session.has_stored(text), "a message is stored once", "{id} {text:.20}");
     if let Some(number) = user_message_number(text) {
-        command_hooks::check_passed_hooks(reference, id, write.process, number);
+        command_hooks::check_passed_hooks(reference, id, write.known, number);
         if write.catalog_check.is_some() {
             command_hooks::check_newest_hooks_ran(reference, id, number);
         }
@@ -277,8 +299,16 @@ fn check_binding(reference: &mut Reference, id: &SessionId, agent: AgentId, chan
     let differs = old.system_prompt != new.system_prompt
         || old.binding.tools != new.binding.tools
         || old.binding.filter != new.binding.filter
+        || old.binding.opening != new.binding.opening
         || old.profile() != new.profile();
-    ensure!(differs, "a refresh that changes nothing appends nothing", "{id} {agent}");
+    // A binding also records that a rollback has been followed.
+    let notes_rollback = old.binding != new.binding
+        && rollbacks::may_be_pending(reference.tenant_of(id), old, PluginUpdates::Append);
+    ensure!(
+        differs || notes_rollback,
+        "a refresh that changes nothing appends nothing",
+        "{id} {agent}"
+    );
     profiles::check_rebinding(reference, id, old, &new);
     let before = old.prompt_belief.clone();
     let after = &new.prompt_belief;
@@ -294,6 +324,7 @@ fn check_binding(reference: &mut Reference, id: &SessionId, agent: AgentId, chan
 }
 
 /// Under `append` only plugins' text and skills wait, and under `frozen` all but the host's instructions.
+/// A rollback overrules that once.
 fn check_may_rebind(reference: &Reference, id: &SessionId, agent: AgentId, change: &Rebinding) {
     let session = &reference.sessions[id];
     let choice = session.plugin_updates;
@@ -301,6 +332,9 @@ fn check_may_rebind(reference: &Reference, id: &SessionId, agent: AgentId, chang
         return;
     }
     let old = &session.agents[&agent];
+    if rollbacks::may_be_pending(reference.tenant_of(id), old, choice) {
+        return;
+    }
     let mut new = old.clone();
     new.rebind(change);
     let before = &old.prompt_belief;

@@ -14,12 +14,18 @@ use onbook_protocol::{Blob, FileChange, Library, Plugin, PluginCommand, Skill};
 
 use super::{FakePorts, plugins};
 use crate::{
-    checks::loading,
+    checks::{changes, loading},
     definitions::{Definition, Source, profiles},
     faults::{PortCall, with_faults},
-    markers::marker,
+    markers::{marker, markers},
     world::{TenantName, reference, tenant_name, unique_number, versions},
 };
+
+/// A folder that does not exist.
+pub const MISSING_PLUGIN: &str = "missing";
+pub const TENANT_SKILL: &str = "tenant";
+/// Starts the text of a skill. A marker with the skill's name follows.
+pub const SKILL_TEXT: &str = "text of the skill ";
 
 pub fn project_folder(tenant: TenantName) -> PathBuf {
     Path::new("/projects").join(tenant)
@@ -47,7 +53,8 @@ impl Files for FakePorts {
         _: Option<&Path>,
         _: Option<&ListedPlugin>,
     ) -> Result<Option<Plugin>> {
-        file_io(self, PortCall::ReadPlugin, || Some(plugins::read(source))).await
+        let read = || (source != Path::new(MISSING_PLUGIN)).then(|| plugins::read(source));
+        file_io(self, PortCall::ReadPlugin, read).await
     }
 
     async fn read_marketplace(
@@ -83,9 +90,14 @@ impl Files for FakePorts {
             (Source::TenantDefault, now.tenant_default),
             (Source::TenantSpecialist, now.tenant_specialist),
         ];
+        let skill = now.tenant_files.div_ceil(2);
+        let [default, specialist] =
+            agent_files.map(|(source, version)| Some(Definition::at(source, version)?.version));
+        let files = [Some(system_md.version), Some(skill), default, specialist];
+        reference(|it| changes::files_read(it.tenant(tenant), self.process.id, files));
         Ok(Some(Library {
             instructions: Some(system_md.template(tenant).into()),
-            skills: vec![plugins::skill(tenant, "tenant", now.tenant_files.div_ceil(2))],
+            skills: vec![plugins::skill(tenant, TENANT_SKILL, skill)],
             profiles: profiles(tenant, &agent_files),
             ..Library::default()
         }))
@@ -120,12 +132,20 @@ impl Files for FakePorts {
 
     async fn read_skill(
         &self,
-        _: &Caller,
-        _: SkillLocation<'_>,
+        caller: &Caller,
+        location: SkillLocation<'_>,
         skill: &Skill,
         _: &str,
     ) -> Result<String> {
-        file_io(self, PortCall::ReadFile, || skill.description.clone()).await
+        // A plugin's skill changes with every version of the plugin.
+        let version = match location.plugin() {
+            Some(plugin) => plugin.version.as_ref().and_then(|it| it.parse().ok()),
+            None => markers(&skill.description).into_values().next(),
+        };
+        let version = version.expect("every skill has a version");
+        let marker = marker(tenant_name(caller.tenant()), &skill.name, version);
+        file_io(self, PortCall::ReadFile, || format!("{SKILL_TEXT}{marker}, {}", unique_number()))
+            .await
     }
 
     async fn read_command(

@@ -14,9 +14,9 @@ use std::sync::Arc;
 
 pub use self::{
     clock::WallClock,
-    files::project_folder,
+    files::{MISSING_PLUGIN, SKILL_TEXT, TENANT_SKILL, project_folder},
     model::QUOTED_REMINDER,
-    plugins::{PLUGIN_WITH_SERVER, plugin_id, plugin_source},
+    plugins::{PLUGIN_WITH_SERVER, START_SKILL, plugin_id, plugin_source},
     tools::{CallArgs, HOST_TOOLS, HostTool, client_tool},
 };
 use crate::process::Process;

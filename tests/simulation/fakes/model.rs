@@ -9,7 +9,7 @@ use onbook_protocol::Purpose;
 use serde_json::json;
 
 use super::{
-    FakePorts,
+    FakePorts, TENANT_SKILL,
     tools::{CLIENT_TOOL, HOST_TOOLS},
 };
 use crate::{
@@ -40,11 +40,16 @@ impl Model for FakePorts {
         let request = SentRequest::new(&request, self.process.id);
         reference(|reference| requests::request_sent(reference, &request));
 
+        if world(|world| world.planned_overflows > 0) {
+            world(|world| world.planned_overflows -= 1);
+            return stream::iter([Err(ModelError::new(Failure::Overflow, "simulated"))]).boxed();
+        }
+
         let text = answer_text(request.purpose);
         let mut deltas = vec![Delta::Text(text.clone())];
         if let Some(tool) = world(|world| world.planned_calls.pop_front()) {
             deltas.push(tool_call(0, tool, &request));
-        } else if options().model_calls_tools && one_in(3) {
+        } else if options().model_calls_tools && one_in(2) {
             for index in 0..1 + below(3) {
                 deltas.push(tool_call(index, any_tool(&request), &request));
             }
@@ -75,11 +80,12 @@ fn answer_text(purpose: Purpose) -> String {
 
 fn any_tool(request: &SentRequest) -> &str {
     let mcp_tools = Vec::from_iter(request.mcp_tools.keys().map(String::as_str));
-    match below(10) {
+    match below(12) {
         0 | 1 => "task",
         2 => "exit_plan",
         3..6 if !mcp_tools.is_empty() => pick(&mcp_tools),
-        6 if options().has_client_tools => CLIENT_TOOL,
+        6 | 7 if options().has_client_tools => CLIENT_TOOL,
+        8 if options().uses_skills => "skill",
         _ => pick(&HOST_TOOLS).0,
     }
 }
@@ -91,6 +97,8 @@ fn tool_call(index: usize, name: &str, request: &SentRequest) -> Delta {
     let arguments = match name {
         "task" if !options().model_calls_tools || one_in(2) => json!({ "prompt": prompt }),
         "task" => json!({ "prompt": prompt, "profile": pick(&[Profile::DEFAULT, SPECIALIST]) }),
+        "skill" if !options().model_calls_tools => json!({ "name": "p0" }),
+        "skill" => json!({ "name": pick(&["p0", "p1", "p2", TENANT_SKILL]) }),
         "exit_plan" => json!({ "plan": format!("plan {number}") }),
         _ => json!({ "number": number }),
     };

@@ -4,7 +4,7 @@
 //! | --- | --- | --- | --- |
 //! | `p0` | A profile | In odd versions | |
 //! | `p1` | Text that is large enough to be stored by hash | | Always |
-//! | `p2` | A profile, in some versions | Always | In odd versions |
+//! | `p2` | A profile in some versions, and a start skill in some runs | Always | In odd versions |
 
 use std::path::{Path, PathBuf};
 
@@ -18,6 +18,8 @@ use crate::{
 };
 
 pub const PLUGIN_WITH_SERVER: usize = 1;
+/// The name in the marker of the skill that sessions start with.
+pub const START_SKILL: &str = "start";
 
 const HOOK_EVENTS: [HookEvent; 15] = [
     HookEvent::SessionStart,
@@ -75,6 +77,9 @@ pub fn read(source: &Path) -> Plugin {
         2 => profiles(tenant, &[(Source::LastPlugin, version / 2)]),
         _ => Vec::new(),
     };
+    if options().uses_skills && index == 2 {
+        plugin.opening = Some(marker(tenant, START_SKILL, version / 2).into());
+    }
     if options().plugins_have_hooks && (index == 2 || (index == 0 && is_odd)) {
         plugin.hooks.extend(HOOK_EVENTS.map(|event| hook(event, &own_marker)));
     }
@@ -87,7 +92,8 @@ pub fn read(source: &Path) -> Plugin {
 
 pub fn skill(tenant: TenantName, name: &str, version: u32) -> Skill {
     let description = marker(tenant, &format!("{name}-skill"), version);
-    Skill::new(name.to_owned(), description, "SKILL.md".into())
+    let content = Some(Hash::of(description.as_bytes()));
+    Skill { content, ..Skill::new(name.to_owned(), description, "SKILL.md".into()) }
 }
 
 fn hook(event: HookEvent, command: &str) -> CommandHook {

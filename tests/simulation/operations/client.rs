@@ -2,27 +2,18 @@
 
 use std::{sync::Arc, time::Duration};
 
-use onbook::{
-    ErrorCode, InputAnswer, InputId, Report, Result, Session, SessionId, SessionOptions, Tenant,
-};
+use onbook::{ErrorCode, InputAnswer, InputId, Result, Session, SessionId, SessionOptions, Tenant};
 use onbook_actors::ports::Store;
-use tokio::{
-    task::spawn_local,
-    time::{Instant, sleep, timeout},
-};
+use tokio::{task::spawn_local, time::timeout};
 
-use super::SessionClient;
+use super::{SessionClient, changes};
 use crate::{
-    checks::{
-        inputs, loading,
-        mutations::{self, MutationStart},
-        reports,
-    },
-    fakes::{client_tool, plugin_id, plugin_source, project_folder},
+    checks::{inputs, loading, mutations},
+    fakes::{client_tool, project_folder},
     process::{Process, ProcessId},
-    reference::{CatalogModel, Revision},
+    reference::{Edit, Revision},
     trace::{cover, fail},
-    world::{TICK, TenantName, options, reference, tenant_name, unique_number, versions, world},
+    world::{TenantName, options, reference, tenant_name, unique_number, world},
 };
 
 /// Far more than the timeouts of a queue of calls add up to.
@@ -123,56 +114,32 @@ impl Client {
         Ok(())
     }
 
-    /// `has_effect` tells whether a catalog shows the mutation's effect.
-    pub async fn mutate(
-        &self,
-        mutation: impl Future<Output = Result<Report>>,
-        has_effect: impl Fn(&CatalogModel) -> bool,
-    ) -> Result<()> {
-        let tenant = self.tenant_name();
-        let start = MutationStart {
-            tenant,
-            process: self.process.id,
-            time: Instant::now(),
-            revision: reference(|reference| reference.tenant(tenant).newest()),
-        };
-        let report = mutation.await?;
-        reference(|reference| mutations::mutation_returned(reference, &start, &report, has_effect));
-        // A session that left memory in this instant has yet to tell the store.
-        sleep(TICK).await;
-        reference(|reference| reports::check_sessions(reference, &start, &report));
-        Ok(())
+    /// Applies a list of changes.
+    pub async fn change(&self, edits: &[Edit]) -> Result<()> {
+        changes::apply(self, edits, None).await
     }
 
     /// Installs a plugin, or updates it.
     pub async fn install(&self, index: usize) -> Result<()> {
-        let id = plugin_id(index);
-        let source = plugin_source(self.tenant_name(), index);
-        let version = versions(self.tenant_name(), |versions| versions.plugins[index]);
-        let has_effect =
-            |it: &CatalogModel| it.plugins.get(&id).is_some_and(|plugin| plugin.version >= version);
-        self.mutate(self.tenant.plugins().install(source), has_effect).await
+        self.change(&[Edit::Install(index)]).await
     }
 
     pub async fn set_enabled(&self, index: usize, on: bool) -> Result<()> {
-        let id = plugin_id(index);
-        let plugins = self.tenant.plugins();
-        let mutation =
-            async { if on { plugins.enable(&id).await } else { plugins.disable(&id).await } };
-        let has_effect =
-            |it: &CatalogModel| it.plugins.get(&id).is_some_and(|plugin| plugin.is_enabled == on);
-        self.mutate(mutation, has_effect).await
+        self.change(&[if on { Edit::Enable(index) } else { Edit::Disable(index) }]).await
     }
 
     /// Has the store go back to an earlier catalog, as in a failover. No process is told.
-    pub async fn roll_back(&self, revision: Revision) {
+    pub async fn rewind_store(&self, revision: Revision) {
         let Some(store) = self.process.connection() else { return };
         let name = self.tenant_name();
-        let (current, earlier) = reference(|reference| {
+        let (current, catalog, texts) = reference(|reference| {
             let tenant = reference.tenant(name);
-            (tenant.catalogs[tenant.newest()].id, tenant.catalogs[revision].stored.clone())
+            let catalog = tenant.catalogs[revision].stored.clone();
+            // The texts of the generations that it keeps come back with it.
+            let kept = tenant.catalogs[revision].lineage.iter();
+            let texts = Vec::from_iter(kept.flat_map(|it| tenant.catalogs[*it].texts.clone()));
+            (tenant.catalogs[tenant.newest()].id, catalog.expect("the revision was stored"), texts)
         });
-        let (catalog, texts) = earlier.expect("the revision was stored");
         // A process that is shutting down may have closed its connection.
         if store.put_catalog(self.tenant.id(), current, catalog, texts).await.is_ok() {
             reference(|reference| mutations::store_went_back(reference, name, revision));

@@ -1,5 +1,6 @@
 //! What hosts and users do in a random scenario. Scripts use the same clients.
 
+pub mod changes;
 mod choices;
 mod client;
 pub mod inputs;
@@ -62,7 +63,12 @@ operations! {
     3 tenant::reload_plugins,
     3 tenant::edit_files,
     4 tenant::edit_and_reload,
-    2 tenant::roll_back,
+    5 tenant::apply_list,
+    2 tenant::apply_if_unchanged,
+    3 tenant::plan_and_apply,
+    4 tenant::roll_back,
+    4 tenant::try_and_roll_back,
+    2 tenant::rewind_store,
     2 tenant::change_host_state,
     2 tenant::jump_clock,
     3 tenant::create,

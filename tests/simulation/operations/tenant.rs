@@ -1,18 +1,20 @@
 //! Random operations on a tenant, its files and its processes.
 
-use onbook::Result;
+use onbook::{AgentId, Result};
+use onbook_protocol::Generation;
 use tokio::time::sleep;
 
 use super::{
-    Client,
-    choices::{any_mode, any_plugin_updates, any_profile, any_session, may_add_session},
+    Client, SessionClient, changes,
+    choices::{
+        any_edits, any_mode, any_plugin_updates, any_profile, any_rollback, any_session,
+        may_add_session,
+    },
 };
 use crate::{
     checks::turns,
-    definitions::Source,
-    fakes::{PLUGIN_WITH_SERVER, plugin_id},
-    random::{below, millis_below, one_in},
-    reference::CatalogModel,
+    random::{below, millis_below, one_in, pick},
+    reference::Edit,
     world::{PLUGINS, options, reference, versions, world},
 };
 
@@ -33,28 +35,18 @@ pub async fn disable(client: &Client) -> Result<()> {
 }
 
 pub async fn remove(client: &Client) -> Result<()> {
-    let id = plugin_id(below(PLUGINS));
-    client.mutate(client.tenant.plugins().remove(&id), |it| !it.plugins.contains_key(&id)).await
+    client.change(&[Edit::Remove(below(PLUGINS))]).await
 }
 
 pub async fn switch_server(client: &Client) -> Result<()> {
     if !options().plugins_have_servers {
         return Ok(());
     }
-    let id = plugin_id(PLUGIN_WITH_SERVER);
-    let on = one_in(2);
-    let has_effect = |catalog: &CatalogModel| {
-        catalog.plugins.get(&id).is_some_and(|it| it.runs_server == (on && it.is_enabled))
-    };
-    client.mutate(client.tenant.plugins().set_mcp(&id, &id, on), has_effect).await
+    client.change(&[Edit::SwitchServer(one_in(2))]).await
 }
 
 pub async fn reload_plugins(client: &Client) -> Result<()> {
-    let version = versions(client.tenant_name(), |versions| versions.tenant_files) / 2;
-    let has_effect = |catalog: &CatalogModel| {
-        catalog.definition(Source::SystemMd).is_some_and(|it| it.version >= version)
-    };
-    client.mutate(client.tenant.plugins().reload(), has_effect).await
+    client.change(&[Edit::Reload]).await
 }
 
 pub async fn edit_files(client: &Client) -> Result<()> {
@@ -75,14 +67,83 @@ pub async fn edit_and_reload(client: &Client) -> Result<()> {
     reload_plugins(client).await
 }
 
-/// The store loses its last few catalogs. Half the time, a process commits another right away.
+pub async fn apply_list(client: &Client) -> Result<()> {
+    edit_plugins(client);
+    client.change(&any_edits()).await
+}
+
+/// Others may change the catalog between the look at its generation and the call.
+pub async fn apply_if_unchanged(client: &Client) -> Result<()> {
+    let generation = newest_generation(client);
+    edit_plugins(client);
+    sleep(millis_below(pick(&[1, 500]))).await;
+    changes::apply(client, &any_list(client), Some(generation)).await
+}
+
+/// Now and then the files are edited between the plan and its use.
+pub async fn plan_and_apply(client: &Client) -> Result<()> {
+    edit_plugins(client);
+    let review = async {
+        if one_in(4) {
+            edit_plugins(client);
+        }
+        sleep(millis_below(pick(&[1, 500]))).await;
+    };
+    changes::plan_and_apply(client, &any_list(client), review).await
+}
+
+/// Half the time, something that reads the files follows at once.
 pub async fn roll_back(client: &Client) -> Result<()> {
+    client.change(&[any_rollback(newest_generation(client))]).await?;
+    match below(4) {
+        0 => reload_plugins(client).await,
+        1 if one_in(2) => restart(client).await,
+        _ => Ok(()),
+    }
+}
+
+/// Takes new versions of everything, lets one session use them, and goes back. That session may load a
+/// skill, be compacted and leave memory first, and is prompted again afterwards.
+pub async fn try_and_roll_back(client: &Client) -> Result<()> {
+    let Some(id) = any_session(client.tenant_name()) else { return Ok(()) };
+    let prompt = async || {
+        let owner = Client::owner(&id).unwrap_or_else(|| client.clone());
+        let turn = owner
+            .call_session("prompt", &id, async |it| it.run_turn(AgentId::MAIN).await.map(drop));
+        let _ = turn.await;
+    };
+    let generation = Some(newest_generation(client));
+    edit_plugins(client);
+    edit_and_reload(client).await?;
+    if options().uses_skills {
+        world(|world| world.planned_calls.push_back("skill"));
+    }
+    prompt().await;
+    if let Some(owner) = Client::owner(&id).filter(|_| options().uses_skills && one_in(2)) {
+        prompt().await;
+        let compact = async |it: &SessionClient| it.agent(AgentId::MAIN).compact().await;
+        let _ = owner.call_session("compact", &id, compact).await;
+    }
+    if let Some(owner) = Client::owner(&id).filter(|_| one_in(3)) {
+        owner.tenant.sessions().get(&id)?.unload().await;
+    }
+    client.change(&[Edit::Rollback { generation, force: one_in(2) }]).await?;
+    prompt().await;
+    Ok(())
+}
+
+/// The store loses its last few catalogs. Half the time, a process commits another right away.
+pub async fn rewind_store(client: &Client) -> Result<()> {
     let newest = reference(|reference| reference.tenant(client.tenant_name()).newest());
     let revision = newest.saturating_sub(1 + below(3) * below(2));
     if revision > 0 {
-        client.roll_back(revision).await;
+        client.rewind_store(revision).await;
     }
-    if one_in(2) { install(client).await } else { Ok(()) }
+    match below(6) {
+        0 | 1 => install(client).await,
+        2 => roll_back(client).await,
+        _ => Ok(()),
+    }
 }
 
 pub async fn change_host_state(client: &Client) -> Result<()> {
@@ -140,4 +201,22 @@ pub async fn catalog_outage(client: &Client) -> Result<()> {
     sleep(millis_below(5000)).await;
     world(|world| world.faults.catalog_outages -= 1);
     Ok(())
+}
+
+fn edit_plugins(client: &Client) {
+    for index in 0..PLUGINS {
+        let edits = below(4) as u32;
+        versions(client.tenant_name(), |versions| versions.plugins[index] += edits);
+    }
+}
+
+fn any_list(client: &Client) -> Vec<Edit> {
+    if one_in(4) { vec![any_rollback(newest_generation(client))] } else { any_edits() }
+}
+
+fn newest_generation(client: &Client) -> Generation {
+    reference(|reference| {
+        let tenant = reference.tenant(client.tenant_name());
+        tenant.catalogs[tenant.newest()].id.generation
+    })
 }

@@ -56,6 +56,10 @@ impl StoredMessage {
     pub fn new(id: MessageId, text: &str) -> Self {
         Self { id, text: text.into(), approved_plan: None }
     }
+
+    fn is_carried_skill(&self) -> bool {
+        matches!(Reminder::parse(&self.text), Some(Reminder::CarriedSkill(..)))
+    }
 }
 
 impl AgentModel {
@@ -96,6 +100,10 @@ impl AgentModel {
 
     pub fn is_visible(&self, message: MessageId) -> bool {
         self.position(message).is_some()
+    }
+
+    pub fn text_of(&self, message: MessageId) -> Option<&str> {
+        self.position(message).map(|at| &*self.history[at].text)
     }
 
     /// Whether the checkpoint covers a message. A prompt that it covers may be visible too.
@@ -146,6 +154,10 @@ impl AgentModel {
         }
     }
 
+    pub fn remove(&mut self, messages: &[MessageId]) {
+        self.history.retain(|message| !messages.contains(&message.id));
+    }
+
     pub fn start_step(&mut self) {
         self.held.get_or_insert_default();
         self.just_compacted = false;
@@ -173,7 +185,9 @@ impl AgentModel {
 
     pub fn compact(&mut self, checkpoint: StoredMessage, through: MessageId, kept: &[MessageId]) {
         let last = self.position(through).expect("a summary covers visible messages");
-        let summarised = Vec::from_iter(self.history.drain(..=last));
+        let mut summarised = Vec::from_iter(self.history.drain(..=last));
+        // A revert to a summarised message keeps these.
+        summarised.extend(self.history.iter().filter(|it| it.is_carried_skill()).cloned());
         self.history.splice(..0, summarised.iter().filter(|it| kept.contains(&it.id)).cloned());
         self.summarised.insert(checkpoint.id, summarised);
         // A reminder of plugins describes a difference from the one before, so none can stay.
@@ -193,7 +207,11 @@ impl AgentModel {
         }
         loop {
             if let Some(at) = self.position(to).filter(|_| !self.is_summarised(to)) {
-                return self.history.truncate(at);
+                // A carried skill comes late in the history, but was loaded before it.
+                let later = self.history.split_off(at);
+                return self
+                    .history
+                    .extend(later.into_iter().filter(StoredMessage::is_carried_skill));
             }
             cover("revert past a checkpoint");
             let earlier = self.summarised.remove(&self.history[0].id);

@@ -3,6 +3,7 @@
 //! Each part has a field `observed`, for what the checks remember of events that are not stored.
 
 mod agent;
+mod changes;
 mod decoder;
 mod profiles;
 mod session;
@@ -15,6 +16,7 @@ use onbook::{AgentId, SessionId};
 
 pub use self::{
     agent::AgentModel,
+    changes::{Edit, PluginVersions, TenantFiles},
     profiles::{ProfileScope, Templates},
     session::SessionModel,
     tenant::{CatalogModel, Revision, TenantModel},

@@ -121,10 +121,10 @@ impl SessionModel {
             Record::Compacted { agent, summary, through, kept } => {
                 self.agent(*agent).compact(message(summary), *through, kept);
             }
+            Record::RolledBack { agent, reminders, .. } => self.agent(*agent).remove(reminders),
             Record::ResultShortened { .. }
             | Record::Retracted { .. }
             | Record::Omitted { .. }
-            | Record::RolledBack { .. }
             | Record::InputTruncated { .. } => {
                 unreachable!("the simulated model gives no cause for this")
             }

@@ -2,15 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use onbook::PluginUpdates;
 use onbook_actors::ports::{CatalogId, StoredCatalog};
-use onbook_protocol::{CatalogState, Library, Text};
+use onbook_protocol::{CatalogState, Generation, Library, Text};
 
-use super::decoder::Decoder;
+use super::{
+    changes::{Contents, InstalledPlugin, LastRead},
+    decoder::Decoder,
+};
 use crate::{
     belief::Belief,
     checks::observed::TenantObservations,
     definitions::{Definition, Source},
+    fakes::{START_SKILL, TENANT_SKILL, plugin_id},
     markers::{Markers, markers},
+    world::{PLUGINS, RunOptions},
 };
 
 /// A position in the store's history. Unlike a generation, it also goes up when the store goes back.
@@ -19,6 +25,8 @@ pub type Revision = usize;
 pub struct TenantModel {
     /// By revision.
     pub catalogs: Vec<CatalogModel>,
+    /// How many generations are kept, with the newest.
+    pub keep_generations: usize,
     pub decoder: Decoder,
     pub observed: TenantObservations,
 }
@@ -27,14 +35,27 @@ pub struct TenantModel {
 pub struct CatalogModel {
     pub id: CatalogId,
     /// What the store was given. `None` at revision 0, when it has no catalog.
-    pub stored: Option<(StoredCatalog, Vec<Text>)>,
+    pub stored: Option<StoredCatalog>,
+    pub texts: Vec<Text>,
+    pub state: CatalogState,
     /// Whether the store went back to it.
-    pub is_rollback: bool,
+    pub is_rewound: bool,
+    /// For each generation up to its own, the revision that first stored that one.
+    pub lineage: Vec<Revision>,
+    /// The last of those that a rollback made, and the last that one with `force` did.
+    pub last_rollback: Option<Revision>,
+    pub last_forced_rollback: Option<Revision>,
+    /// The numbers of the calls that can have made it.
+    pub made_by: Vec<u32>,
+    pub contents: Contents,
+    pub last_read: LastRead,
     pub plugins: BTreeMap<String, PluginModel>,
     /// The instructions and skills that a system prompt has from this catalog.
     pub markers: Markers,
     /// The tenant's, and then those of the enabled plugins in install order.
     pub definitions: Vec<Definition>,
+    /// The version of the skill that sessions start with.
+    pub start_skill: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,7 +70,8 @@ pub struct PluginModel {
 impl TenantModel {
     pub fn new() -> Self {
         Self {
-            catalogs: vec![CatalogModel::default()],
+            catalogs: vec![CatalogModel { lineage: vec![0], ..CatalogModel::default() }],
+            keep_generations: RunOptions::default().keep_generations.get(),
             decoder: Decoder::default(),
             observed: TenantObservations::default(),
         }
@@ -62,6 +84,13 @@ impl TenantModel {
     /// The catalogs from revision `oldest` to the newest.
     pub fn catalogs_since(&self, oldest: Revision) -> &[CatalogModel] {
         &self.catalogs[oldest..]
+    }
+
+    /// The catalog of a `generation` that is kept while `newest` is in force.
+    pub fn kept(&self, newest: &CatalogModel, generation: Generation) -> Option<&CatalogModel> {
+        let age = newest.id.generation.checked_sub(generation)?;
+        let revision = newest.lineage[generation as usize];
+        (age < self.keep_generations as Generation).then(|| &self.catalogs[revision])
     }
 
     /// The first revision at which the store had this catalog.
@@ -86,9 +115,19 @@ impl TenantModel {
 }
 
 impl CatalogModel {
-    pub fn new(state: &CatalogState, allows_commands: bool) -> Self {
+    pub fn new(state: CatalogState, allows_commands: bool) -> Self {
         let mut markers = library_markers(&state.tenant);
         let mut definitions = Definition::extract(&mut markers);
+        let version_of =
+            |source| definitions.iter().find(|it| it.source == source).map(|it| it.version);
+        let files = [
+            version_of(Source::SystemMd),
+            markers.get("tenant-skill").copied(),
+            version_of(Source::TenantDefault),
+            version_of(Source::TenantSpecialist),
+        ];
+        let mut contents = Contents { plugins: Vec::new(), files };
+        let mut start_skill = None;
         let mut plugins = BTreeMap::new();
         for plugin in &state.plugins {
             let has_server = plugin.servers.iter().any(|server| {
@@ -100,13 +139,32 @@ impl CatalogModel {
                 runs_hooks: plugin.enabled && allows_commands && !plugin.hooks.is_empty(),
                 runs_server: plugin.enabled && has_server,
             };
+            let index = (0..PLUGINS).find(|index| plugin_id(*index) == plugin.id.as_str());
+            contents.plugins.push(InstalledPlugin {
+                index: index.expect("there are no other plugins"),
+                version: model.version,
+                is_enabled: plugin.enabled,
+                is_server_on: plugin.toggles.values().all(|is_switched_on| *is_switched_on),
+            });
             plugins.insert(plugin.id.to_string(), model);
             if plugin.enabled {
+                let opening = plugin.opening.as_deref().unwrap_or_default();
+                start_skill = start_skill.or(self::markers(opening).remove(START_SKILL));
                 markers.extend(library_markers(&plugin.library));
                 definitions.extend(Definition::extract(&mut markers));
             }
         }
-        Self { plugins, markers, definitions, ..Self::default() }
+        Self { state, contents, plugins, markers, definitions, start_skill, ..Self::default() }
+    }
+
+    /// The last rollback that a session with this `choice` must follow.
+    pub fn last_rollback_for(&self, choice: PluginUpdates) -> Option<Revision> {
+        if choice == PluginUpdates::Frozen { self.last_forced_rollback } else { self.last_rollback }
+    }
+
+    /// Whether a rollback keeps other tenant files in force than those that were last read.
+    pub fn has_rolled_back_files(&self) -> bool {
+        !self.last_read.files.contains(&self.contents.files)
     }
 
     pub fn definition(&self, source: Source) -> Option<Definition> {
@@ -125,6 +183,13 @@ impl CatalogModel {
     /// The version of each plugin whose MCP server runs.
     pub fn servers(&self) -> Markers {
         self.versions(|plugin| plugin.runs_server)
+    }
+
+    /// The version of the text that loading each skill gives.
+    pub fn skills(&self) -> Markers {
+        let mut skills = self.versions(|plugin| plugin.is_enabled);
+        skills.extend(self.markers.get("tenant-skill").map(|it| (TENANT_SKILL.to_owned(), *it)));
+        skills
     }
 
     fn versions(&self, is_wanted: impl Fn(&PluginModel) -> bool) -> Markers {

@@ -1,5 +1,6 @@
 //! Regressions and rare cases, each written out as a list of operations. All the checks apply.
 
+mod rollbacks;
 mod turns;
 
 use std::time::Duration;
@@ -13,7 +14,7 @@ use crate::{
     definitions::{SPECIALIST, Source},
     faults::{PlannedFault, PortCall},
     operations::{Client, SessionClient},
-    reference::AgentModel,
+    reference::{AgentModel, Edit},
     run::run,
     world::{
         CONVERGENCE_TIMEOUT, IO_TIMEOUT, RunOptions, TENANTS, TICK, reference, versions, world,
@@ -168,7 +169,7 @@ fn a_request_follows_a_store_that_has_another_catalog_under_the_same_generation(
         here.install(0).await?;
         prompt(here, &id, AgentId::MAIN).await?;
 
-        there.roll_back(earlier).await;
+        there.rewind_store(earlier).await;
         there.install(1).await?;
         prompt(here, &id, AgentId::MAIN).await?;
         let seen = main_agent(&id).prompt_belief.catalog;
@@ -190,7 +191,7 @@ fn frozen_and_pinned_agents_keep_their_templates_and_lose_tools() {
                 let id = here.create(here.session_options().plugin_updates(choice)).await?;
                 // This version of the tenant's `default` withholds `write`.
                 versions(TENANTS[0], |versions| versions.tenant_default = 9);
-                there.mutate(there.tenant.plugins().reload(), |_| true).await?;
+                there.change(&[Edit::Reload]).await?;
                 prompt(here, &id, AgentId::MAIN).await?;
 
                 let agent = main_agent(&id);

@@ -16,7 +16,9 @@ use tokio::time::{Instant, sleep};
 use super::FakePorts;
 use crate::{
     checks::{
-        loading, mutations, rounds,
+        loading,
+        mutations::{self, CatalogWrite},
+        rounds,
         writes::{self, AppendTimer, LogWrite},
     },
     faults::{InjectedFailure, PortCall, hang, should_fail, with_faults},
@@ -146,7 +148,17 @@ impl Store for FakePorts {
                 .put_catalog(&tenant, previous, catalog.clone(), texts.clone())
                 .await?;
             let allows_commands = options().allows_commands(name);
-            reference(|it| mutations::catalog_stored(it, name, catalog, texts, allows_commands));
+            let plugin_versions = versions(name, |versions| versions.plugins);
+            let process = ports.process.id;
+            let write = CatalogWrite {
+                tenant: name,
+                process,
+                catalog,
+                texts,
+                allows_commands,
+                plugin_versions,
+            };
+            reference(|reference| mutations::catalog_stored(reference, write));
             Ok(())
         };
         write_maybe_late(self, PortCall::StoreCatalog, put).await?;
