@@ -75,8 +75,8 @@ pub use onbook_protocol::{
     PluginSummary, PluginUpdates, PrefixBreak, Preview, Price, Profile, ProfileUpdates, Progress,
     PromptChange, PromptPiece, PromptSource, RebuiltRequest, ReminderNote, ReminderReason, Report,
     RequestCall, RequestChange, RequestMessage, RequestPlace, RequestSection, RequestSummary,
-    RequestTool, Result, Reverted, Role, SessionId, SessionSummary, SettingKind, Severity,
-    SharedPrefix, StopReason, Stored, TenantId, Token, ToolChanges, ToolEnd, ToolKind, ToolUse,
-    TranscriptMessage, TurnId, TurnStatus, TurnSummary, Update, Usage, UsageGroup, UsageQuery,
-    UsageTotal, UsageUpdate, UserRole, Via, Warning, WarningCode,
+    RequestTool, Result, Reverted, Role, SessionId, SessionSummary, SettingChange, SettingKind,
+    Severity, SharedPrefix, StopReason, Stored, TenantId, Token, ToolChanges, ToolEnd, ToolKind,
+    ToolUse, TranscriptMessage, TurnId, TurnStatus, TurnSummary, Update, Usage, UsageGroup,
+    UsageQuery, UsageTotal, UsageUpdate, UserRole, Via, Warning, WarningCode,
 };

@@ -213,6 +213,7 @@ test("a plan names what would run, and settings are changed and reset", async ({
   await app.button("Cancel").click();
   await page.getByLabel("limit").fill("50");
   await app.button("Show plan").click();
+  await expect(app.plan.getByLabel("Changed items")).toContainText('→ "us"');
   await app.applyPlan();
   expect(await values()).toEqual({ region: "us", limit: "50", strict: "true", key: null });
 

@@ -77,7 +77,7 @@ impl Plugin {
         let Self { id, version, library, commands } = self;
         let invalid = |error: Error| Error::new(ErrorCode::PluginInvalid, error.to_string());
         let id: PluginId = id.parse().map_err(invalid)?;
-        // An in-memory plugin has no files to hash or to reload.
+        // It has no files to reload, and gets its hash when it is validated.
         let source = format!("memory:{id}").into();
         let empty = protocol::Plugin::new(id, PluginFormat::Memory, source, Hash::default());
         Ok(protocol::Plugin { version, unpacked: true, library, commands, ..empty })

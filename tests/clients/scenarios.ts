@@ -275,6 +275,16 @@ export const commonScenarios: Scenarios = {
     await callOnbook("session/compact", { sessionId });
     await assert.rejects(editor.prompt(sessionId, "Go past the script"));
     await callOnbook("plugin/remove", { id: "demo" });
+    const changes = [{ op: "install", plugin: { name: "inline", instructions: "Be brief." } }];
+    const { generation } = await callOnbook<{ generation: number }>("plugin/plan", { changes });
+    await callOnbook("plugin/apply", { changes, ifGeneration: generation });
+    await callOnbook("plugin/show", { id: "inline" });
+    await callOnbook("plugin/compare", { from: generation, to: generation + 1 });
+    await callOnbook("plugin/exposure", { generation: generation - 1 });
+    await callOnbook("plugin/rollback");
+    const listing = { plugins: [{ name: "demo", source: "./demo" }] };
+    env.writeFile(".claude-plugin/marketplace.json", JSON.stringify(listing));
+    await callOnbook("plugin/marketplace", { source: env.projectDir });
     type Requests = { requests: { id: number }[] };
     const { requests } = await callOnbook<Requests>("session/requests", { sessionId });
     for (const { id } of requests) await callOnbook("session/request", { sessionId, id });

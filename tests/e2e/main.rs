@@ -13,6 +13,7 @@ mod convergence;
 mod durability;
 mod embedding;
 mod formats;
+mod generations;
 mod history;
 #[cfg(unix)]
 mod hooks;

@@ -47,6 +47,13 @@ fn all_are_send(
         plugins.history(None, 0).await;
         plugins.instructions().await;
         plugins.commands().await;
+        plugins.change().plan().await?.apply().await;
+        plugins.update("").await;
+        plugins.rollback(None).await;
+        plugins.compare(0, 0).await;
+        plugins.exposure(0, None, 0).await;
+        plugins.marketplace("").await;
+        plugins.text("").await;
         changes.next().await;
 
         let sessions = tenant.sessions();

@@ -348,9 +348,47 @@ methods! { Plugins:
         server: &str,
         enabled: bool,
     ) -> Result<Report>;
+    async fn update(this: &Plugins, id: impl AsRef<str>) -> Result<Report>;
+    async fn rollback(this: &Plugins, generation: Option<u64>) -> Result<Report>;
+    async fn compare(this: &Plugins, from: u64, to: u64) -> Result<Comparison>;
+    async fn exposure(
+        this: &Plugins,
+        generation: u64,
+        after: Option<&SessionId>,
+        limit: usize,
+    ) -> Result<Vec<ExposedSession>>;
+    async fn marketplace(this: &Plugins, source: impl AsRef<Path>) -> Result<Marketplace>;
+    async fn text(this: &Plugins, id: impl AsRef<str>) -> Result<String>;
+    fn change(this: &Plugins) -> ChangeList;
     fn changes(this: &Plugins) -> Changes;
     fn join_barrier(this: &Plugins, participant: impl Participant);
     fn on_behalf_of(this: Plugins, client: &Identity) -> Plugins;
+}
+
+methods! { ChangeList:
+    async fn apply(this: ChangeList) -> Result<Report>;
+    async fn plan(this: ChangeList) -> Result<Plan>;
+    fn configure(this: ChangeList, id: impl AsRef<str>, values: Vec<(&str, Option<&str>)>) -> ChangeList;
+    fn disable(this: ChangeList, id: impl AsRef<str>) -> ChangeList;
+    fn enable(this: ChangeList, id: impl AsRef<str>) -> ChangeList;
+    fn if_digest(this: ChangeList, digest: impl Into<String>) -> ChangeList;
+    fn if_generation(this: ChangeList, generation: u64) -> ChangeList;
+    fn install(this: ChangeList, source: impl Into<InstallSource>) -> ChangeList;
+    fn reload(this: ChangeList) -> ChangeList;
+    fn remove(this: ChangeList, id: impl AsRef<str>) -> ChangeList;
+    fn rollback(this: ChangeList, generation: Option<u64>, force: bool) -> ChangeList;
+    fn set_mcp(this: ChangeList, id: impl AsRef<str>, server: &str, enabled: bool) -> ChangeList;
+    fn update(this: ChangeList, id: impl AsRef<str>) -> ChangeList;
+    fn update_all(this: ChangeList) -> ChangeList;
+}
+
+methods! { InstallSource:
+    fn marketplace(source: impl AsRef<Path>, name: impl Into<String>) -> InstallSource;
+    fn zip(file_name: &str, bytes: impl Into<Vec<u8>>) -> InstallSource;
+}
+
+methods! { Plan:
+    async fn apply(this: Plan) -> Result<Report>;
 }
 
 #[cfg(feature = "postgres")]
@@ -465,6 +503,7 @@ methods! { RuntimeBuilder:
     fn poll_interval(this: RuntimeBuilder, interval: Duration) -> RuntimeBuilder;
     fn private(this: RuntimeBuilder, path: impl Into<PathBuf>) -> RuntimeBuilder;
     fn profile(this: RuntimeBuilder, profile: Profile) -> RuntimeBuilder;
+    fn keep_generations(this: RuntimeBuilder, count: NonZeroUsize) -> RuntimeBuilder;
     fn profile_updates(this: RuntimeBuilder, choice: ProfileUpdates) -> RuntimeBuilder;
     fn resolver(this: RuntimeBuilder, resolver: impl Resolver) -> RuntimeBuilder;
     fn resume_turns(this: RuntimeBuilder, resumes: bool) -> RuntimeBuilder;
@@ -646,6 +685,12 @@ methods! { TenantBuilder:
     fn mcp_server(this: TenantBuilder, server: McpServer) -> TenantBuilder;
     fn model(this: TenantBuilder, model: impl Model) -> TenantBuilder;
     fn other_model(this: TenantBuilder, model: impl Model) -> TenantBuilder;
+    fn plugin_secret(
+        this: TenantBuilder,
+        plugin: &str,
+        name: impl Into<String>,
+        value: impl Into<String>,
+    ) -> TenantBuilder;
     fn plugin_env(
         this: TenantBuilder,
         name: impl Into<String>,

@@ -34,7 +34,7 @@ macro_rules! variants {
     };
 }
 
-variants!(Action: Disable, Enable, Install, Reload, Remove, SetMcp);
+variants!(Action: Apply, Configure, Rollback, Disable, Enable, Install, Reload, Remove, SetMcp);
 fields! { AgentInspection:
     generation: u64, id: AgentId, profile: String, system_prompt: String, tools: Vec<String>,
 }
@@ -98,7 +98,7 @@ variants! { ErrorCode:
     OwnerLost, PluginInvalid, PluginNotFound, ProfileNotFound, RequestNotFound, SessionExists,
     SessionNotFound, SessionOwned, ShutDown, StaleBinding, StoreUnavailable, TenantDeleted,
     TokenNotFound, InputAnswered, InputExpired, InputNotFound, Interrupted, KeyReused, TurnNotFound,
-    TenantNotFound,
+    TenantNotFound, Conflict, GenerationNotFound,
 }
 variants! { Event:
     Commands { 0: Arc<[CommandSummary]> }, Compacted, Configured { 0: Box<SessionSummary> },
@@ -138,12 +138,14 @@ variants!(ExemptReason: Frozen, Pinned, Template);
 fields!(ExemptSession: reason: ExemptReason, session_id: SessionId);
 fields! { ItemChange:
     change: ItemDifference, from_version: Option<String>, kind: CatalogItem, name: String,
+    commit: Option<String>, settings: Vec<SettingChange>,
     previous_source: Option<String>, source: Option<String>, to_version: Option<String>,
 }
 variants!(ItemDifference: Added, Changed, Disabled, Enabled, Removed);
 variants! { Mutation:
     Disable { 0: PluginId }, Elsewhere, Enable { 0: PluginId }, Install { 0: PluginId }, Reload,
     Remove { 0: PluginId }, Repair, SetMcp { plugin: PluginId, server: String, enabled: bool },
+    Apply, Configure { 0: PluginId }, Rollback { 0: u64 },
 }
 variants!(OnStale: Fail, Proceed);
 variants!(OpenAiApi: ChatCompletions, Responses);
@@ -155,7 +157,7 @@ fields! { PastChange:
     action: Action, at: Moment, by: Author, key: u64, plugin: Option<PluginId>, report: PastReport,
 }
 fields! { PastReport:
-    exempt: usize,
+    changes: Vec<ItemChange>, exempt: usize, restored: Option<u64>,
     converged: usize, elapsed_ms: u64, failed: Vec<SessionId>, failed_count: usize, generation: u64,
     kind: ChangeKind, late: Vec<SessionId>, late_count: usize,
 }
@@ -166,14 +168,43 @@ fields! { PieceChange:
 variants!(PluginFormat: Claude, Codex, Gemini, Kimi, Memory, Skills);
 fields! { PluginList:
     budget: Budget, conflicts: Vec<Diagnostic>, generation: u64, plugins: Vec<PluginSummary>,
+    oldest_generation: u64,
 }
 fields! { PluginSummary:
     agents: Vec<String>, commands: Vec<String>, diagnostics: Vec<Diagnostic>, enabled: bool,
     format: PluginFormat, has_instructions: bool, hook_events: Vec<String>, id: PluginId,
     mcp_servers: Vec<String>, skills: Vec<String>, version: Option<String>,
+    commit: Option<String>, listed_as: Option<String>, settings: Vec<PluginSetting>, source: Option<String>,
+}
+fields! { SettingChange: from: Option<String>, name: String, to: Option<String>, }
+fields! { PluginSetting:
+    default: Option<String>, description: String, kind: SettingKind, name: String, required: bool,
+    secret: bool, value: Option<String>, variable: String,
+}
+variants!(SettingKind: Boolean, Number, String);
+fields! { ChangePreview:
+    budget: Budget, cached_tokens_lost: u64, changes: Vec<ItemChange>, diagnostics: Vec<Diagnostic>,
+    digest: String, exempt: Exempt, failing: FailingSessions, generation: u64, prompts: Vec<PromptChange>,
+    reminded: usize, sessions: usize, start_skills: Option<String>, tools: ToolChanges,
+}
+fields!(PromptChange: diff: String, session_ids: Vec<SessionId>, sessions: usize);
+fields!(ToolChanges: changed: Vec<String>, gained: Vec<String>, lost: Vec<String>);
+fields!(FailingSessions: count: usize, sessions: Vec<FailingSession>);
+fields!(FailingSession: reason: String, session_id: SessionId);
+fields! { Comparison:
+    changes: Vec<ItemChange>, prompt: Option<String>, start_skills: Option<String>, tools: ToolChanges,
+}
+fields! { ExposedSession:
+    calls: Vec<ExposedCall>, error: Option<String>, requests: Vec<RequestSummary>, session_id: SessionId,
+    user: Option<String>,
+}
+fields!(ExposedCall: arguments: String, id: CallId, is_error: Option<bool>, request_id: u64, tool: String);
+fields!(Marketplace: plugins: Vec<MarketplacePlugin>);
+fields! { MarketplacePlugin:
+    description: Option<String>, name: String, problem: Option<String>, version: Option<String>,
 }
 variants!(PluginUpdates: Append, Frozen, Live);
-variants!(PrefixBreak: Compaction, Eviction, ModelSwitch, Rebind, Revert, Summary, Tools);
+variants!(PrefixBreak: Compaction, Eviction, ModelSwitch, Rebind, Revert, Rollback, Summary, Tools);
 fields! { Preview:
     detail: Option<String>, diff: Option<Diff>, kind: ToolKind, locations: Vec<PathBuf>,
     title: String,

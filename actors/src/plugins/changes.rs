@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use onbook_protocol::{CatalogItem, CatalogState, ItemChange, ItemDifference, Library, Plugin};
+use onbook_protocol::{
+    CatalogItem, CatalogState, ItemChange, ItemDifference, Library, Plugin, SettingChange,
+};
 
 use super::tenant_files;
 
@@ -39,6 +41,10 @@ fn of_plugin(old: Option<&Plugin>, new: Option<&Plugin>) -> Option<ItemChange> {
         Some(source(latest)),
         old.filter(|old| old.source != latest.source).map(source),
         latest.commit.clone(),
+        SettingChange::between(
+            old.map_or(&[], |it| &it.settings),
+            new.map_or(&[], |it| &it.settings),
+        ),
     ))
 }
 
@@ -62,7 +68,17 @@ fn of_files(before: &Library, after: &Library) -> Vec<ItemChange> {
         let from = old.map(version);
         let to = new.map(version);
         let difference = difference(old, new);
-        ItemChange::new(CatalogItem::File, file.clone(), difference, from, to, None, None, None)
+        ItemChange::new(
+            CatalogItem::File,
+            file.clone(),
+            difference,
+            from,
+            to,
+            None,
+            None,
+            None,
+            Vec::new(),
+        )
     };
     tenant_files::differing(&old, &new).map(change).collect()
 }
@@ -116,6 +132,7 @@ mod tests {
                 Some("/plugins/shop".to_owned()),
                 None,
                 None,
+                Vec::new(),
             );
             assert_eq!(change(old, new), Some(expected));
         }

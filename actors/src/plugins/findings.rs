@@ -15,8 +15,18 @@ pub fn after_change(
     after: &TenantSnapshot,
 ) -> Vec<Diagnostic> {
     let mut found = new_conflicts(mutation, before, &after.catalog);
-    for plugin in new_versions(before, &after.catalog) {
-        let secrets = after.access().secrets.get(plugin.id.as_str());
+    found.extend(missing_settings(new_versions(before, &after.catalog), after));
+    found
+}
+
+/// The required settings of these plugins that have no value, and no secret in the tenant's configuration.
+pub fn missing_settings<'a>(
+    plugins: impl Iterator<Item = &'a Plugin>,
+    tenant: &TenantSnapshot,
+) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    for plugin in plugins {
+        let secrets = tenant.access().secrets.get(plugin.id.as_str());
         let is_missing = |setting: &&PluginSetting| {
             let is_given = secrets.is_some_and(|it| it.contains_key(&setting.name));
             setting.required && setting.value_or_default().is_none() && !is_given

@@ -67,7 +67,7 @@ impl PluginReader<'_> {
                 format!("plugin {id} has no source to read again; install its new version");
             return Err(invalid(message));
         }
-        let mut source = PluginSource::new(&plugin.source);
+        let mut source = PluginSource::new(&source_to_update(plugin));
         source.listed_as = plugin.listed_as.clone();
         self.install(&source, Some(&plugin.id)).await
     }
@@ -280,10 +280,44 @@ impl OpenSource {
     }
 }
 
+/// Format 1 names the head of a repository on this machine by its bare path, which now means the folder.
+fn source_to_update(plugin: &Plugin) -> PathBuf {
+    let mut source = plugin.source.clone();
+    let is_zip = source.extension().is_some_and(|it| it.eq_ignore_ascii_case("zip"));
+    let is_bare_path = source.is_absolute() && !source.to_string_lossy().contains('#');
+    if plugin.unpacked && plugin.listed_as.is_none() && is_bare_path && !is_zip {
+        source.as_mut_os_string().push("#HEAD");
+    }
+    source
+}
+
 fn missing(source: &PluginSource) -> Error {
     invalid(format!("{source} does not exist; give a plugin's folder, a zip file or a git URL"))
 }
 
 pub fn invalid(message: String) -> Error {
     Error::new(ErrorCode::PluginInvalid, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use onbook_protocol::{Hash, PluginFormat};
+
+    use super::*;
+
+    #[cfg(unix)]
+    #[test]
+    fn the_bare_path_of_an_unpacked_plugin_is_a_repository_unless_it_is_a_zip_file() {
+        for (source, unpacked, expected) in [
+            ("/repo", true, "/repo#HEAD"),
+            ("/folder", false, "/folder"),
+            ("/repo#main", true, "/repo#main"),
+            ("/kit.ZIP", true, "/kit.ZIP"),
+            ("https://example.com/kit", true, "https://example.com/kit"),
+        ] {
+            let id = "kit".parse().unwrap();
+            let plugin = Plugin::new(id, PluginFormat::Kimi, source.into(), Hash::default());
+            assert_eq!(source_to_update(&Plugin { unpacked, ..plugin }), Path::new(expected));
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use onbook_protocol::{Severity, CatalogState, Error, ErrorCode, Library, Result};
+use onbook_protocol::{CatalogState, Error, ErrorCode, Library, Result, Severity};
 
 use super::{
     cleanup::{self, OnceKept},

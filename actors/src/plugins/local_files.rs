@@ -12,7 +12,7 @@ use super::{
     tenant_files::{self, FilesRead, SharedFiles, TenantFilesEdit, keep_unreadable},
 };
 use crate::{
-    ports::{Bundle, BundleFiles},
+    ports::{Bundle, BundleFiles, PackedSkills},
     store::versions::files_in_format_1,
     tenant::TenantDeps,
 };
@@ -75,17 +75,20 @@ pub fn is_unedited(read: &Library, stored: &Library) -> bool {
 async fn pack_own(tenant: &TenantDeps, library: Library) -> SharedFiles {
     let mut own = SharedFiles { library, skills: BTreeMap::new() };
     let Some(home) = home(tenant).filter(|_| !own.library.skills.is_empty()) else { return own };
-    match tenant.file_io(home.pack_skills(tenant.id(), &own.library)).await {
-        Ok(bundle) => {
+    let problem = match tenant.file_io(home.pack_skills(tenant.id(), &own.library)).await {
+        Ok(PackedSkills { bundle, outside_link: None }) => {
             own.library.files = Some(bundle.hash());
             own.skills = bundle.split();
+            return own;
         }
-        // They still work, from the tenant's folder.
-        Err(error) => {
-            let message = format!("no rollback can bring these skills back: {error}");
-            own.library.diagnostics.push(Diagnostic::warning("skills-not-kept", "skills", message));
+        Ok(PackedSkills { outside_link: Some(link), .. }) => {
+            format!("{} leads out of its skill's folder", link.display())
         }
-    }
+        Err(error) => error.to_string(),
+    };
+    // They still work, from the tenant's folder.
+    let message = format!("no rollback can bring these skills back: {problem}");
+    own.library.diagnostics.push(Diagnostic::warning("skills-not-kept", "skills", message));
     own
 }
 

@@ -27,6 +27,7 @@ pub use actor::PluginService;
 pub use apply::position;
 pub use dry_run::DryRun;
 pub use edit::{CatalogEdit, EditList, InMemoryPlugin, SettingValues};
+pub use findings::missing_settings;
 pub use handle::{ConfigChange, PluginServiceHandle, ServiceCommand};
 pub use history::ChangeHistory;
 pub use mutation::check_not_in_barrier;

@@ -169,7 +169,7 @@ impl<'a> Replicator<'a> {
         let mut files = SharedFiles { library, skills: BTreeMap::new() };
         if !files.library.skills.is_empty() {
             let packing = self.files.pack_skills(self.tenant.id(), &files.library);
-            let bundle = self.tenant.file_io(packing).await?;
+            let bundle = self.tenant.file_io(packing).await?.bundle;
             files.library.files = Some(bundle.hash());
             files.skills = bundle.split();
         }

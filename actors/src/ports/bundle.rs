@@ -15,7 +15,7 @@ pub trait BundleFiles: Send + Sync {
     async fn pack_copy(&self, tenant: &TenantId, copy: &str) -> Result<Bundle>;
 
     /// Packs the tenant's own skills, with the files beside them.
-    async fn pack_skills(&self, tenant: &TenantId, library: &Library) -> Result<Bundle>;
+    async fn pack_skills(&self, tenant: &TenantId, library: &Library) -> Result<PackedSkills>;
 
     async fn has_copy(&self, tenant: &TenantId, copy: &str) -> Result<bool>;
 
@@ -26,6 +26,12 @@ pub trait BundleFiles: Send + Sync {
     async fn last_shared(&self, tenant: &TenantId) -> Result<Option<String>>;
 
     async fn set_last_shared(&self, tenant: &TenantId, note: String) -> Result<()>;
+}
+
+pub struct PackedSkills {
+    pub bundle: Bundle,
+    /// A link that the bundle lacks because it leads out of its skill's folder, if there is one.
+    pub outside_link: Option<PathBuf>,
 }
 
 /// A folder and its contents, packed as a JSON object whose keys are paths.

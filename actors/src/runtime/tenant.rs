@@ -29,7 +29,7 @@ use crate::{
     plan,
     plugins::{
         ChangeHistory, EditList, PluginService, ServiceCommand, changes, check_not_in_barrier,
-        position,
+        missing_settings, position,
     },
     ports::{BarrierResult, Participant, PluginSource},
     prompt::{Catalog, Project, budget, conflicts},
@@ -161,11 +161,12 @@ impl TenantHandle {
 
     pub async fn plugins(&self) -> Result<PluginList> {
         let catalog = self.newest_catalog().await?;
+        let missing = missing_settings(catalog.enabled(), &self.deps.tenant.snapshot());
         Ok(PluginList::new(
             catalog.version.generation,
             &catalog.state,
             budget(catalog.plugin_texts()),
-            conflicts(&catalog),
+            [conflicts(&catalog), missing].concat(),
         ))
     }
 

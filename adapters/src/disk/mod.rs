@@ -14,8 +14,8 @@ use std::{
 
 use async_trait::async_trait;
 use onbook_actors::ports::{
-    Bundle, BundleFiles, Caller, Files, ListedPlugin, PluginSource, SkillLocation, StagedPlugin,
-    Store, TenantAccess,
+    Bundle, BundleFiles, Caller, Files, ListedPlugin, PackedSkills, PluginSource, SkillLocation,
+    StagedPlugin, Store, TenantAccess,
 };
 use onbook_protocol::{
     Blob, Error, ErrorCode, FileChange, Library, Limits, Plugin, PluginCommand, PluginId,
@@ -92,7 +92,7 @@ impl Disk {
         &self,
         tenant: &TenantId,
         library: &Library,
-    ) -> Result<Bundle> {
+    ) -> Result<PackedSkills> {
         bundle::pack_skills(self.require_home()?, &self.policy, tenant, library)
     }
 
@@ -340,7 +340,7 @@ impl BundleFiles for Disk {
         self.run(move |disk| disk.pack_copy_blocking(&tenant, &copy)).await
     }
 
-    async fn pack_skills(&self, tenant: &TenantId, library: &Library) -> Result<Bundle> {
+    async fn pack_skills(&self, tenant: &TenantId, library: &Library) -> Result<PackedSkills> {
         let tenant = tenant.clone();
         let library = library.clone();
         self.run(move |disk| disk.pack_skills_blocking(&tenant, &library)).await

@@ -9,7 +9,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use onbook_actors::ports::Bundle;
+use onbook_actors::ports::{Bundle, PackedSkills};
 use onbook_protocol::{Error, ErrorCode, Library, Limits, Result, TenantId};
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +34,8 @@ enum BundleItem {
 
 struct BundlePacker<'a> {
     items: BTreeMap<PathBuf, BundleItem>,
+    /// The links that were left out because they lead out of the folder that was added.
+    outside_links: Vec<PathBuf>,
     policy: &'a ReadPolicy,
     files: usize,
     bytes: usize,
@@ -58,7 +60,7 @@ pub fn pack_skills(
     policy: &ReadPolicy,
     tenant: &TenantId,
     library: &Library,
-) -> Result<Bundle> {
+) -> Result<PackedSkills> {
     let root = home.tenant(tenant);
     let mut packer = BundlePacker::new(policy);
     let files = library.skills.iter().map(|skill| skill.file.as_path());
@@ -85,7 +87,9 @@ pub fn pack_skills(
             packer.add_file(&path, file.to_owned())?;
         }
     }
-    packer.finish()
+    let outside_link =
+        packer.outside_links.iter().find(|link| !packer.items.contains_key(*link)).cloned();
+    Ok(PackedSkills { bundle: packer.finish()?, outside_link })
 }
 
 /// Atomically unpacks a bundle as the copy with this name.
@@ -123,14 +127,15 @@ pub fn set_last_shared(home: &Home, tenant: &TenantId, note: &str) -> Result<()>
 
 impl<'a> BundlePacker<'a> {
     fn new(policy: &'a ReadPolicy) -> Self {
-        Self { items: BTreeMap::new(), policy, files: 0, bytes: 0 }
+        Self { items: BTreeMap::new(), outside_links: Vec::new(), policy, files: 0, bytes: 0 }
     }
 
     fn add_folder(&mut self, folder: &Path, name: &Path) -> Result<()> {
         let root = real_path(folder)?;
-        for (path, node) in
-            FileTree::scan(&root, &self.policy.plugin_boundary(&root), &self.policy.limits)?.nodes
-        {
+        let tree = FileTree::scan(&root, &self.policy.plugin_boundary(&root), &self.policy.limits)?;
+        let outside = tree.left_out.iter().filter(|it| matches!(it.1, FileError::Outside(_)));
+        self.outside_links.extend(outside.map(|(path, _)| name.join(path)));
+        for (path, node) in tree.nodes {
             match node {
                 TreeNode::File { .. } => self.add_file(&root.join(&path), name.join(path))?,
                 TreeNode::Folder => {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use onbook_protocol::{Error, ErrorCode, Library, Limits, Plugin, Profile, Result, Skill};
+use onbook_protocol::{Error, ErrorCode, Hash, Library, Limits, Plugin, Profile, Result, Skill};
 use serde_json::Map;
 
 use super::{builder::PluginBuilder, commands::add_command};
@@ -14,6 +14,9 @@ use crate::{
 /// Leaves out, with a diagnostic, each part of `plugin` that breaks a rule.
 pub fn validate_plugin(mut plugin: Plugin, limits: &Limits) -> Result<Plugin> {
     check_size(&plugin, limits)?;
+    // It has no files, so this is what tells one version from another.
+    let parts = serde_json::to_vec(&(&plugin.library, &plugin.commands));
+    plugin.content = Hash::of(&parts.map_err(|cause| Error::invalid(cause.to_string()))?);
     let Library { instructions, skills, profiles, .. } = std::mem::take(&mut plugin.library);
     let commands = std::mem::take(&mut plugin.commands);
     let root = LibraryEntry::folder("", "");

@@ -134,7 +134,8 @@ async fn a_private_file_is_neither_packed_with_skills_nor_read_for_a_revert() {
     fixture.disk = fixture.disk.avoiding(std::slice::from_ref(&keys));
 
     let library = fixture.disk.read_tenant(&tenant).await.unwrap().unwrap();
-    let bundle = fixture.disk.bundles().unwrap().pack_skills(&tenant, &library).await.unwrap().0;
+    let bundle =
+        fixture.disk.bundles().unwrap().pack_skills(&tenant, &library).await.unwrap().bundle.0;
     assert!(bundle.contains("skills/one/SKILL.md") && !bundle.contains("linked"), "{bundle}");
     let refusal = fixture.error_of(fixture.disk.read_blob(&fixture.root, &keys).await);
     assert_eq!(refusal.1, "home/keys is a file that the host keeps private");

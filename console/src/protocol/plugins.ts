@@ -133,6 +133,7 @@ export interface ItemChange {
   /** Set if the plugin replaces one from another source. */
   previousSource: string | null;
   commit: string | null;
+  settings: { name: string; from: string | null; to: string | null }[];
 }
 
 export interface ToolChanges {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     diagnostic::Diagnostic,
-    setting::PluginSetting,
+    setting::{PluginSetting, SettingChange},
     state::{CatalogState, Plugin, PluginFormat},
 };
 use crate::{
@@ -151,6 +151,9 @@ pub struct ItemChange {
     pub previous_source: Option<String>,
     /// The git commit that its files are from.
     pub commit: Option<String>,
+    /// The settings of a plugin that now have another value.
+    #[serde(default)]
+    pub settings: Vec<SettingChange>,
 }
 
 impl fmt::Display for ItemChange {
@@ -170,6 +173,9 @@ impl fmt::Display for ItemChange {
         }
         if let Some(previous) = &self.previous_source {
             write!(f, ", in place of the one from {previous}")?;
+        }
+        for setting in &self.settings {
+            write!(f, "; {setting}")?;
         }
         Ok(())
     }
@@ -257,7 +263,8 @@ pub struct PluginList {
     pub plugins: Vec<PluginSummary>,
     /// The room that their instructions take in a system prompt.
     pub budget: Budget,
-    /// What is shadowed or left out because these plugins, profiles and files are used together.
+    /// What is shadowed or left out because these plugins, profiles and files are used together,
+    /// and the required settings that have no value.
     pub conflicts: Vec<Diagnostic>,
 }
 
@@ -289,7 +296,7 @@ crate::constructors! {
     ItemChange {
         kind: CatalogItem, name: String, change: ItemDifference, from_version: Option<String>,
         to_version: Option<String>, source: Option<String>, previous_source: Option<String>,
-        commit: Option<String>
+        commit: Option<String>, settings: Vec<SettingChange>
     }
     ExemptSession { session_id: SessionId, reason: ExemptReason }
     Budget { limit: usize, used: usize, blocks: Vec<BudgetBlock> }

@@ -31,6 +31,42 @@ pub struct PluginSetting {
     pub value: Option<String>,
 }
 
+/// A setting whose value a change has replaced. Its default counts as its value, and a secret has none.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SettingChange {
+    /// Its key.
+    pub name: String,
+    /// Its value before.
+    pub from: Option<String>,
+    /// Its value now.
+    pub to: Option<String>,
+}
+
+impl SettingChange {
+    /// The settings of `after` that have another value than in `before`.
+    #[doc(hidden)]
+    pub fn between(before: &[PluginSetting], after: &[PluginSetting]) -> Vec<Self> {
+        let value = |setting: &PluginSetting| setting.value_or_default().map(str::to_owned);
+        let changes = after.iter().map(|new| Self {
+            name: new.name.clone(),
+            from: before.iter().find(|old| old.name == new.name).and_then(value),
+            to: value(new),
+        });
+        changes.filter(|it| it.from != it.to).collect()
+    }
+}
+
+impl fmt::Display for SettingChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let show = |value: &Option<String>| match value {
+            Some(value) => format!("{value:?}"),
+            None => "unset".to_owned(),
+        };
+        write!(f, "{}: {} -> {}", self.name, show(&self.from), show(&self.to))
+    }
+}
+
 codes! {
     /// What the value of a [`PluginSetting`] must be.
     SettingKind {

@@ -37,6 +37,7 @@ async fn reports_and_lists_print_as_json_or_text() {
         "changes": [{
             "kind": "plugin", "name": "house-style", "change": "added", "fromVersion": null,
             "toVersion": "1.0.0", "source": plugin, "previousSource": null,
+            "commit": null, "settings": [],
         }],
         "exempt": {"count": 0, "sessions": []},
         "diagnostics": [], "elapsedMs": report["elapsedMs"].as_u64().unwrap(),
@@ -46,7 +47,8 @@ async fn reports_and_lists_print_as_json_or_text() {
     let summary = json!({
         "id": "house-style", "format": "kimi", "version": "1.0.0", "enabled": true,
         "hasInstructions": true, "skills": ["commit-message"], "agents": [], "commands": [],
-        "mcpServers": [], "hookEvents": [], "diagnostics": [],
+        "mcpServers": [], "hookEvents": [], "diagnostics": [], "settings": [],
+        "source": plugin, "listedAs": null, "commit": null,
     });
     let list = onbook.run("plugin list --json").await.json();
     let used = list["budget"]["used"].as_u64().unwrap();
@@ -54,12 +56,17 @@ async fn reports_and_lists_print_as_json_or_text() {
     let budget = json!({"limit": 65_536, "used": used, "blocks": blocks});
     assert_eq!(
         list,
-        json!({"generation": 1, "plugins": [summary], "budget": budget, "conflicts": []})
+        json!({
+            "generation": 1, "oldestGeneration": 0, "plugins": [summary], "budget": budget,
+            "conflicts": [],
+        })
     );
     assert_eq!(
         onbook.run("plugin list").await.ok(),
-        "PLUGIN       VERSION  STATE    INSTRUCTIONS  SKILLS  AGENTS\n\
-         house-style  1.0.0    enabled  yes           1       0\n"
+        format!(
+            "PLUGIN       VERSION  STATE    INSTRUCTIONS  SKILLS  AGENTS  COMMIT  SOURCE\n\
+             house-style  1.0.0    enabled  yes           1       0               {plugin}\n"
+        )
     );
 }
 

@@ -83,7 +83,8 @@ async fn only_old_unowned_sessions_expire() {
 #[ignore = "needs PostgreSQL"]
 async fn unreferenced_stored_files_expire_a_day_after_their_last_upload() {
     let database = Database::scratch();
-    let onbook = program_on(&database).await;
+    let toml = format!("store = {:?}\nkeep_generations = 1", database.url());
+    let onbook = Program::configured(&toml).await;
     let install = async |text: &str| {
         onbook.run("plugin install").arg(onbook.files.plugin("style", text)).await.ok();
     };

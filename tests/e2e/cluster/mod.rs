@@ -12,6 +12,8 @@ mod file_replication;
 #[cfg(feature = "cli")]
 mod forwarding;
 #[cfg(feature = "cli")]
+mod generations;
+#[cfg(feature = "cli")]
 mod harness;
 #[cfg(feature = "cli")]
 mod http;

@@ -22,7 +22,8 @@ async fn plugin_check_summarises_a_plugin_without_side_effects() {
     let expected = json!({
         "id": "p", "format": "claude", "version": "1.0", "enabled": true, "hasInstructions": false,
         "skills": [], "agents": [], "commands": ["greet"], "mcpServers": ["db"],
-        "hookEvents": ["SessionStart"], "diagnostics": null,
+        "hookEvents": ["SessionStart"], "diagnostics": null, "settings": [], "text": "",
+        "source": folder, "listedAs": null, "commit": null,
     });
     assert_eq!(summary, expected);
 

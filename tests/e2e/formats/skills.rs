@@ -6,7 +6,7 @@ use onbook::{Effect, HookError, Tool, ToolContext, ToolOutput, async_trait};
 use tokio::sync::Barrier;
 
 use super::*;
-use crate::support::{mock::Reply, program::with_timeout};
+use crate::support::{env::keep_one, mock::Reply, program::with_timeout};
 
 const SKILL: &str = "skills/s/SKILL.md";
 
@@ -114,7 +114,9 @@ impl Tool for BlockingTool {
 async fn a_step_keeps_its_plugin_version_and_old_files_are_deleted_afterwards() {
     let barrier = Arc::new(Barrier::new(2));
     let tool_barrier = barrier.clone();
-    let env = TestEnv::with(move |builder| builder.tool(BlockingTool(tool_barrier.clone()))).await;
+    let env =
+        TestEnv::with(move |builder| keep_one(builder).tool(BlockingTool(tool_barrier.clone())))
+            .await;
     let install = async |n: u32| {
         let fields = json!({"skills": "./skills", "skillInstructions": format!("@with{n}"), "systemPrompt": format!("@text{n}")});
         env.install_plugin(KIMI, fields, &[(SKILL, &skill(&format!("@body{n}")))]).await;

@@ -34,6 +34,7 @@ struct Fixture {
     turn: Value,
     message: Value,
     token_id: String,
+    marketplace: std::path::PathBuf,
 }
 
 /// Every route with who may use it and a valid body, in an order in which all succeed.
@@ -69,6 +70,12 @@ fn route_table(fixture: &Fixture) -> Vec<(&'static str, RequiredRole, Value)> {
         ("POST /sessions/{id}/revert", RequiredRole::Owner, json!({"messageId": fixture.message})),
         ("DELETE /sessions/{id}", RequiredRole::Owner, none()),
         ("GET /plugins/history", RequiredRole::Admin, none()),
+        ("POST /plugins/plan", RequiredRole::Admin, json!({"changes": []})),
+        ("POST /plugins/apply", RequiredRole::Admin, json!({"changes": []})),
+        ("POST /plugins/rollback", RequiredRole::Admin, json!({"generation": 0})),
+        ("GET /plugins/exposure?generation=0", RequiredRole::Admin, none()),
+        ("GET /plugins/compare?from=0&to=0", RequiredRole::Admin, none()),
+        ("POST /plugins/marketplace", RequiredRole::Admin, json!({"source": fixture.marketplace})),
         ("GET /tokens", RequiredRole::Admin, none()),
         ("POST /tokens", RequiredRole::Admin, json!({"role": "user"})),
         ("DELETE /tokens/{id}", RequiredRole::OwnAdmin, none()),
@@ -92,7 +99,8 @@ impl Fixture {
             ann.get(&format!("/sessions/{session}/messages")).await["items"][1]["messageId"].take();
         let token = admin.ok("POST /tokens", json!({"role": "user"})).await;
         let token_id = token["id"].as_str().unwrap().to_owned();
-        Self { server, admin, session, turn, message, token_id }
+        let marketplace = server.files.marketplace("home/tenants/acme/workspace/market");
+        Self { server, admin, session, turn, message, token_id, marketplace }
     }
 
     fn fill(&self, route: &str) -> String {
@@ -135,7 +143,11 @@ async fn every_route_has_a_row() {
             methods.map(|method| format!("{} {}", method.to_uppercase(), &path["/v1".len()..])),
         );
     }
-    assert_eq!(routes, route_table(&fixture).iter().map(|row| row.0.to_owned()).collect());
+    let rows = route_table(&fixture);
+    assert_eq!(
+        routes,
+        rows.iter().map(|row| row.0.split('?').next().unwrap().to_owned()).collect()
+    );
 }
 
 #[tokio::test]
@@ -192,6 +204,8 @@ async fn other_users_and_other_tenants_neither_see_nor_change_anything() {
                     client.ok(&format!("DELETE /sessions/{own}"), Value::Null).await;
                 }
                 let expected: &[u16] = match (who, role) {
+                    // Its source is in acme's workspace.
+                    _ if route.ends_with("/marketplace") => &[403],
                     (RequiredRole::Member, _) | (RequiredRole::Admin, "admin") => &[200, 204],
                     (RequiredRole::Owner, _) | (RequiredRole::OwnAdmin, "admin") => &[404],
                     _ => &[403],

@@ -50,6 +50,7 @@ async fn plugin_history_distinguishes_clients_from_the_command_line() {
         "report": {
             "generation": 2, "kind": "catalog", "converged": 0, "exempt": 0, "late": [],
             "lateCount": 0, "failed": [], "failedCount": 0, "elapsedMs": report["elapsedMs"],
+            "changes": report["changes"], "restored": null,
         },
     });
     assert_eq!(history["changes"][0], expected);

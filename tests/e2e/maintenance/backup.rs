@@ -81,7 +81,7 @@ async fn a_restored_home_makes_the_same_next_request() {
 
 #[tokio::test]
 async fn a_backup_is_consistent_during_turns_and_plugin_changes() {
-    let server = ServerProcess::start("").await;
+    let server = ServerProcess::start("keep_generations = 1").await;
     let mut client = server.connect(&server.admin("default").await).await;
     let session = client.session().await;
     let install = async |version: usize| {
@@ -137,7 +137,7 @@ async fn a_backup_is_consistent_during_turns_and_plugin_changes() {
 
 #[tokio::test]
 async fn a_plugin_update_during_a_backup_leaves_a_consistent_snapshot() {
-    let onbook = Program::new().await;
+    let onbook = Program::configured("keep_generations = 1").await;
     onbook.files.write("plugins/kit/data", "");
     onbook.run("plugin install").arg(onbook.files.plugin("kit", "Old.")).await.ok();
     // The store is too large to be copied in one step.
@@ -153,7 +153,9 @@ async fn a_plugin_update_during_a_backup_leaves_a_consistent_snapshot() {
             assert!(install.command.as_std_mut().output().unwrap().status.success());
         }
     };
-    let original = BackupSource { home: &home, store: &store, files: &[], with_workspaces: true };
+    let config = home.join("onbook.toml");
+    let files = &[(config.as_path(), "onbook.toml")];
+    let original = BackupSource { home: &home, store: &store, files, with_workspaces: true };
     assert_eq!(back_up(&original, &to, &update).unwrap().warnings, [""; 0]);
     assert_eq!(pending.into_inner(), []);
 

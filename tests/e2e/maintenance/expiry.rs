@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{names, tree};
 use crate::support::{
-    env::TestEnv,
+    env::{TestEnv, keep_one},
     faults::{FakeClock, Op},
     program::Program,
     server_process::ServerProcess,
@@ -113,7 +113,7 @@ async fn a_session_loaded_after_being_listed_is_not_expired() {
 
 #[tokio::test]
 async fn a_reader_whose_catalog_texts_were_freed_reads_the_next_catalog() {
-    let (reader, faults) = TestEnv::faulty().await;
+    let (reader, faults) = TestEnv::faulty_with(keep_one).await;
     let writer = reader.second_process().await;
     let install = async |word: &str| {
         let plugin = Plugin::new("kit").instructions(&word.repeat(400));
@@ -138,7 +138,7 @@ async fn a_reader_whose_catalog_texts_were_freed_reads_the_next_catalog() {
 
 #[tokio::test]
 async fn expire_frees_unreferenced_data_and_vacuum_reclaims_the_space() {
-    let onbook = Program::new().await;
+    let onbook = Program::configured("keep_generations = 1").await;
     let install = async |word: &str| {
         onbook.run("plugin install").arg(onbook.files.plugin("kit", &word.repeat(200))).await.ok();
     };

@@ -184,6 +184,37 @@ async fn a_plugins_server_gets_only_plugin_variables_and_plugin_env() {
 }
 
 #[tokio::test]
+async fn a_plugins_server_gets_its_settings_and_starts_again_when_they_change() {
+    let env = TestEnv::start().await;
+    let mcp_server = MockMcpServer::start().await;
+    let variables = json!({ "A": "${user_config.region}", "B": "${user_config.token}" });
+    let manifest = json!({
+        "name": "kit",
+        "userConfig": { "region": { "default": "eu" }, "token": { "sensitive": true, "required": true } },
+        "mcpServers": { "shop": { "command": "bash", "args": mcp_server.args(), "env": variables } },
+    });
+    env.files.write("kit/.claude-plugin/plugin.json", manifest.to_string());
+    env.tenant.plugins().install(env.files.path("kit")).await.unwrap();
+    let session = env.session().await;
+    assert!(server_failures(&session).await[0].contains("user_config.token"));
+
+    env.runtime
+        .tenant("default")
+        .plugin_secret("kit", "token", "dummy-token")
+        .open()
+        .await
+        .unwrap();
+    env.offered_mcp_tools(&session).await;
+    env.tenant.plugins().change().configure("kit", [("region", Some("us"))]).apply().await.unwrap();
+    env.offered_mcp_tools(&session).await;
+    let starts =
+        Vec::from_iter(mcp_server.starts().iter().map(|it| format!("{} {}", it["A"], it["B"])));
+    assert_eq!(starts, ["eu dummy-token", "us dummy-token"]);
+    let echo = json!({ "content": [{ "type": "text", "text": "us dummy-token" }] });
+    assert_eq!(env.call_work_tool(&session, &echo.to_string()).await.text, "us [hidden]");
+}
+
+#[tokio::test]
 async fn the_first_of_two_servers_with_the_same_name_wins_with_a_warning() {
     let (env, mcp_server, session) = start_as(PluginUpdates::Live).await;
     let manifest =

@@ -158,6 +158,7 @@ async fn a_report_over_acp_has_the_changes_and_the_exempt_sessions() {
         "changes": [{
             "kind": "plugin", "name": "kit", "change": "added", "fromVersion": null,
             "toVersion": "1.2.0", "source": source, "previousSource": null,
+            "commit": null, "settings": [],
         }],
         "converged": 1,
         "exempt": {"count": 1, "sessions": [{"sessionId": frozen, "reason": "frozen"}]},

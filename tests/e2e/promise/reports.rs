@@ -80,8 +80,17 @@ async fn each_change_to_a_plugin_is_named_with_its_versions_and_source() {
         let [from, to] = versions.map(|version| version.map(str::to_owned));
         let previous = Option::map(previous, source);
         let (kind, name) = (CatalogItem::Plugin, "kit".to_owned());
-        let expected =
-            ItemChange::new(kind, name, change, from, to, Some(source(folder)), previous, None);
+        let expected = ItemChange::new(
+            kind,
+            name,
+            change,
+            from,
+            to,
+            Some(source(folder)),
+            previous,
+            None,
+            Vec::new(),
+        );
         assert_eq!(report.changes, [expected]);
     };
     let (one, two) = (Some("1"), Some("2"));

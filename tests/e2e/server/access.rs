@@ -30,6 +30,7 @@ fn method_table(fixture: &Fixture, id: &str) -> Vec<(&'static str, RequiredRole,
     };
     let opening = with(json!({"cwd": fixture.cwd, "mcpServers": []}));
     let plugin = json!({"id": "style"});
+    let marketplace = fixture.server.files.marketplace("home/tenants/acme/workspace/market");
     vec![
         ("initialize", RequiredRole::Member, json!({"protocolVersion": 1})),
         ("authenticate", RequiredRole::Member, json!({"methodId": "none"})),
@@ -48,7 +49,14 @@ fn method_table(fixture: &Fixture, id: &str) -> Vec<(&'static str, RequiredRole,
         ("_onbook/plugin/enable", RequiredRole::Admin, plugin.clone()),
         ("_onbook/plugin/reload", RequiredRole::Admin, json!({})),
         ("_onbook/plugin/repair", RequiredRole::Admin, json!({})),
+        ("_onbook/plugin/show", RequiredRole::Admin, plugin.clone()),
         ("_onbook/plugin/remove", RequiredRole::Admin, plugin),
+        ("_onbook/plugin/plan", RequiredRole::Admin, json!({"changes": []})),
+        ("_onbook/plugin/apply", RequiredRole::Admin, json!({"changes": []})),
+        ("_onbook/plugin/rollback", RequiredRole::Admin, json!({"generation": 0})),
+        ("_onbook/plugin/exposure", RequiredRole::Admin, json!({"generation": 0})),
+        ("_onbook/plugin/compare", RequiredRole::Admin, json!({"from": 0, "to": 0})),
+        ("_onbook/plugin/marketplace", RequiredRole::Admin, json!({"source": marketplace})),
         ("_onbook/plugin/history", RequiredRole::Admin, json!({})),
         ("_onbook/stats", RequiredRole::Admin, json!({})),
         ("_onbook/session/inspect", RequiredRole::Admin, session_params(id)),

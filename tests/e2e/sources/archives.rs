@@ -7,7 +7,10 @@ use onbook::{
 };
 
 use super::{Entry, FILE, LINK, MANIFEST, PROGRAM, SKILL, manifest, zip};
-use crate::support::{env::TestEnv, scratch::ScratchDir};
+use crate::support::{
+    env::{TestEnv, keep_one},
+    scratch::ScratchDir,
+};
 
 fn plugin(text: &str, more: &[Entry]) -> Vec<u8> {
     zip(&[&[(MANIFEST, FILE, manifest(text).as_str())], more].concat())
@@ -25,7 +28,7 @@ async fn an_archive_installs_with_its_executables_and_symlinks() {
 
 #[tokio::test]
 async fn a_single_top_folder_is_stripped_unless_it_is_part_of_the_plugin() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::with(keep_one).await;
     let text = manifest("INSIDE");
     let cases: [(&[Entry], _); 3] = [
         (&[("p-main/", 0o40_755, ""), ("p-main/kimi.plugin.json", FILE, &text)], MANIFEST),
@@ -108,12 +111,13 @@ async fn a_corrupt_archive_is_refused() {
 
 #[tokio::test]
 async fn identical_content_is_a_no_op_and_reload_skips_archives() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::with(keep_one).await;
     let write = |name, text| env.files.write(name, plugin(text, &[]));
     assert_eq!(env.install_kind(write("p.zip", "ONE")).await, ChangeKind::Catalog);
     assert_eq!(env.install_kind(write("p.zip", "ONE")).await, ChangeKind::None);
-    assert_eq!(env.install_kind(write("again.zip", "ONE")).await, ChangeKind::None);
-    let newer = write("p.zip", "TWO");
+    // Only its source changes, which an update would read.
+    assert_eq!(env.install_kind(write("again.zip", "ONE")).await, ChangeKind::Catalog);
+    let newer = write("again.zip", "TWO");
     let reload = env.tenant.plugins().reload().await.unwrap();
     assert_eq!((reload.kind, reload.diagnostics), (ChangeKind::None, vec![]));
     assert_eq!(env.install_instructions(newer).await, "TWO");

@@ -7,7 +7,10 @@ use std::{
 
 use onbook::{Memory, Sqlite};
 
-use crate::support::{env::TestEnv, faults::Op};
+use crate::support::{
+    env::{TestEnv, keep_one},
+    faults::Op,
+};
 
 impl TestEnv {
     fn age_copies(&self) {
@@ -67,7 +70,7 @@ async fn a_replacement_store_keeps_the_copies_of_the_old_one() {
 
 #[tokio::test]
 async fn plugin_data_survives_an_update_and_is_deleted_on_removal() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::with(keep_one).await;
     let data = ["p", "q"].map(|id| format!("home/tenants/default/plugin-data/{id}/state"));
     let data = data.map(|file| env.files.write(file, "kept"));
     env.install("p", "ONE").await;

@@ -2,6 +2,7 @@
 
 mod archives;
 mod maintenance;
+mod marketplaces;
 #[cfg(feature = "cli")]
 mod program;
 mod remotes;

@@ -8,11 +8,11 @@ use onbook::{
 };
 
 use super::{FILE, LINK, MANIFEST, PROGRAM, Repo, SKILL, manifest};
-use crate::support::env::TestEnv;
+use crate::support::env::{TestEnv, keep_one};
 
 #[tokio::test]
 async fn a_source_picks_a_ref_and_a_subfolder() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::with(keep_one).await;
     let repo = Repo::standard(&env.files, "repo");
     repo.git("tag -a -m first v1 feature/x");
     for (source, text) in [
@@ -25,8 +25,21 @@ async fn a_source_picks_a_ref_and_a_subfolder() {
     ] {
         assert_eq!(env.install_instructions(&source).await, text, "{source}");
     }
+    assert_eq!(env.install_kind(repo.url("#feature/x")).await, ChangeKind::Catalog);
     assert_eq!(env.install_kind(repo.url("#feature/x")).await, ChangeKind::None);
     assert_eq!(env.copied_files(), [MANIFEST, "sub/"]);
+}
+
+#[tokio::test]
+async fn an_update_from_a_local_repository_takes_only_what_is_committed() {
+    let env = TestEnv::start().await;
+    let repo = Repo::standard(&env.files, "repo");
+    env.install_instructions(repo.url("")).await;
+    repo.commit(&[(MANIFEST, FILE, &manifest("COMMITTED"))]);
+    env.files.write("repo/kimi.plugin.json", manifest("DRAFT"));
+    let report = env.tenant.plugins().update("p").await.unwrap();
+    assert_eq!(report.changes[0].commit, Some(repo.git("rev-parse main")));
+    assert_eq!(env.tenant.plugins().instructions().await.unwrap()[0].1, "COMMITTED");
 }
 
 #[tokio::test]

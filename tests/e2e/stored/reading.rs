@@ -1,13 +1,16 @@
 //! Opens each format's SQLite home and export. PostgreSQL's tests make the same checks.
 
-use onbook::{Runtime, SessionOptions};
+use onbook::{ErrorCode, Runtime, SessionOptions};
 use serde_json::json;
 
 use super::{
     StoreFixture, StoredFormat,
     observed::{NEXT_PROMPT, Observed, assert_json_contains},
 };
-use crate::{mcp::mock::MockMcpServer, support::mock::Reply};
+use crate::{
+    mcp::mock::MockMcpServer,
+    support::{chat::assert_error, markers::TENANT, mock::Reply},
+};
 
 #[tokio::test]
 async fn a_sqlite_home_reads_back_and_makes_the_expected_next_requests() {
@@ -55,6 +58,35 @@ async fn an_export_reads_back_and_makes_the_expected_next_requests() {
         assert_json_contains(&found.stored["sessions"][id], &stored["sessions"][id], "the session");
         assert_json_contains(&found.next_requests[id], &next[id], "the next requests");
     }
+}
+
+#[tokio::test]
+async fn format_1_kept_no_earlier_generation_and_its_last_is_kept_whole_from_then_on() {
+    let fixture = StoredFormat::all().into_iter().next().unwrap().on_sqlite().await;
+    let runtime = fixture.start().await;
+    let tenant = fixture.tenant(&runtime, "default").await;
+    let plugins = tenant.plugins();
+    let last = plugins.list().await.unwrap().generation;
+    let words = format!(
+        "from an earlier release of Onbook, which kept none; only generation {last} is kept"
+    );
+    assert_error(plugins.rollback(None).await, ErrorCode::GenerationNotFound, &words);
+
+    assert_eq!(plugins.remove("style").await.unwrap().changes.len(), 1);
+    fixture.program.files.skill(TENANT, "tidy", "Edited");
+    plugins.reload().await.unwrap();
+    plugins.rollback(Some(last)).await.unwrap();
+    let session = tenant.sessions().create(SessionOptions::default()).await.unwrap();
+    let mock = &fixture.program.mock;
+    mock.script([Reply::calls(
+        ["tidy", "headings"].map(|name| ("skill", json!({ "name": name }))),
+    )]);
+    session.prompt("Load them").await.unwrap().finish().await.unwrap();
+    let results = mock.last().results();
+    assert!(
+        results[0].contains("Sort the lines.") && results[1].contains("Use sentence case."),
+        "{results:?}"
+    );
 }
 
 pub async fn assert_reads_back(fixture: &StoreFixture, format: &StoredFormat) {

@@ -40,6 +40,7 @@ const ADDED_KINDS: &[(u32, &str)] = &[
     (2, "Record::CallStarted(_)"),
     (2, "Record::InputOpened(_)"),
     (2, "Record::InputAnswered { .. }"),
+    (2, "Record::RolledBack { .. }"),
     (2, "TurnEnd::Stopped(_)"),
     (2, "TurnEnd::Failed(_)"),
     (2, "TurnEnd::Interrupted(_)"),

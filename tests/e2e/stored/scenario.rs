@@ -280,6 +280,10 @@ impl Scenario<'_> {
     }
 
     async fn follow_plugins(&self, session: &Session) {
+        self.install_style("1.0.1", "Use long words.").await;
+        self.turn(session, "Try the new style.", [say("Indubitably.")]).await;
+        self.plugins.rollback(None).await.unwrap();
+        self.turn(session, "Try the old one.", [say("Yes.")]).await;
         self.install_style("1.1.0", "Use simple words.").await;
         let notes = Plugin::new("notes")
             .instructions("Date each note.")

@@ -24,6 +24,11 @@ pub struct TestEnv {
     setup: Setup,
 }
 
+/// Keeps only the generation in force, so that a change frees what it replaces.
+pub fn keep_one(builder: RuntimeBuilder) -> RuntimeBuilder {
+    builder.keep_generations(1.try_into().unwrap())
+}
+
 impl TestEnv {
     pub async fn start() -> Self {
         Self::with(|builder| builder).await

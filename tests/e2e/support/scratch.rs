@@ -42,6 +42,12 @@ impl ScratchDir {
         path
     }
 
+    /// Writes a marketplace that lists no plugins.
+    pub fn marketplace(&self, folder: &str) -> PathBuf {
+        self.write(format!("{folder}/.claude-plugin/marketplace.json"), r#"{"plugins": []}"#);
+        self.path(folder)
+    }
+
     /// Writes `plugins/NAME`, with these instructions inline.
     pub fn plugin(&self, name: &str, instructions: &str) -> PathBuf {
         let manifest = json!({ "name": name, "systemPrompt": instructions });

@@ -208,8 +208,10 @@ impl fmt::Display for Repository {
             RepositoryLocation::Remote { url, .. } => url.fmt(f)?,
         }
         let Some(GitTarget { reference, subfolder }) = self.targets.first() else { return Ok(()) };
+        // A bare path would mean the folder, with whatever has not been committed.
+        let is_remote = matches!(self.location, RepositoryLocation::Remote { .. });
         match (reference.as_str(), subfolder.as_str()) {
-            ("HEAD", "") => Ok(()),
+            ("HEAD", "") if is_remote => Ok(()),
             (_, "") => write!(f, "#{reference}"),
             _ => write!(f, "#{reference}:{subfolder}"),
         }

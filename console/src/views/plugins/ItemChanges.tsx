@@ -14,6 +14,9 @@ export function ItemChanges({ changes }: { changes: ItemChange[] }) {
           <div class="grow">
             <strong>{labelInvisible(item.name)}</strong> {labelInvisible(describeVersions(item))}{" "}
             <span class="muted">{labelInvisible(describeOrigin(item))}</span>
+            {item.settings.map(({ name, from, to }) => (
+              <p key={name}>{labelInvisible(`${name}: ${quote(from)} → ${quote(to)}`)}</p>
+            ))}
             {item.previousSource && (
               <p class="alert warning replaced-source">
                 <span>
@@ -32,6 +35,10 @@ export function ItemChanges({ changes }: { changes: ItemChange[] }) {
 function describeVersions({ fromVersion, toVersion }: ItemChange): string {
   if (fromVersion && toVersion && fromVersion !== toVersion) return `${fromVersion} → ${toVersion}`;
   return toVersion ?? fromVersion ?? "";
+}
+
+function quote(value: string | null): string {
+  return value === null ? "unset" : JSON.stringify(value);
 }
 
 function describeOrigin({ kind, source, commit }: ItemChange): string {

@@ -163,7 +163,8 @@ impl CopySource {
 
     fn skills(&self, tenant: &TenantId, state: &CatalogState) -> Result<Option<Bundle>> {
         let has_no_copy = !state.tenant.skills.is_empty() && state.tenant.files.is_none();
-        has_no_copy.then(|| self.disk.pack_skills_blocking(tenant, &state.tenant)).transpose()
+        let pack = || Ok(self.disk.pack_skills_blocking(tenant, &state.tenant)?.bundle);
+        has_no_copy.then(pack).transpose()
     }
 
     /// Visits each tenant's catalog. A deleted tenant's catalog has no entry.

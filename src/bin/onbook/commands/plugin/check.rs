@@ -41,7 +41,9 @@ pub async fn run(
             // This has the reason as a diagnostic, for those who read the JSON.
             let refused = onbook::check_plugin(source, limits).await;
             let reason = refused.diagnostics.iter().find(|it| it.severity == Severity::Error);
-            let Some(reason) = reason.filter(|it| it.message == error.to_string()) else {
+            // It reads only folders, so it may have failed for another reason.
+            let Some(reason) = reason.filter(|it| error.to_string().starts_with(&it.message))
+            else {
                 return Err(error.into());
             };
             output.result(&refused, Vec::new)?;
