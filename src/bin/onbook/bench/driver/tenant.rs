@@ -4,12 +4,12 @@ use std::{
     cell::{Cell, RefCell},
     collections::BTreeSet,
     fs,
-    path::Path,
+    path::{Path, PathBuf},
     rc::Rc,
     time::{Duration, Instant},
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::Mutex;
 
@@ -37,9 +37,22 @@ pub enum Backend {
     Remote(RemoteTenant),
 }
 
-pub struct InstallOutcome {
-    pub converged: usize,
+pub struct ChangeOutcome {
+    /// How many sessions the change reached.
+    pub sessions: usize,
     pub elapsed: Duration,
+}
+
+impl ChangeOutcome {
+    fn of(report: &Value, elapsed: Duration) -> BenchResult<Self> {
+        let count = |list: &str| report[list].as_array().map_or(0, Vec::len);
+        let late = count("late");
+        let failed = count("failed");
+        if late + failed > 0 {
+            return Err(format!("{late} sessions converged late, and {failed} failed to").into());
+        }
+        Ok(Self { sessions: serde_json::from_value(report["converged"].clone())?, elapsed })
+    }
 }
 
 impl BenchTenant {
@@ -72,14 +85,9 @@ impl BenchTenant {
 
     /// Installs the plugin's next version, of about `bytes` bytes. Every later request must hold
     /// it.
-    pub async fn install(&self, bytes: usize) -> BenchResult<InstallOutcome> {
+    pub async fn install(&self, bytes: usize) -> BenchResult<ChangeOutcome> {
         let _guard = self.installing.lock().await;
-        let plugin =
-            PluginVersion { version: self.plugin_version().version + 1, ..self.plugin_version() };
-        let source = self.folder.path().join(PLUGIN);
-        let manifest = json!({ "name": PLUGIN, "systemPrompt": plugin.text(bytes) });
-        fs::write(source.join("kimi.plugin.json"), manifest.to_string())?;
-
+        let (plugin, source) = self.write_next_version(bytes)?;
         let start = Instant::now();
         let report = match &self.backend {
             Backend::Embedded(tenant) => json!(tenant.plugins().install(source).await?),
@@ -87,18 +95,48 @@ impl BenchTenant {
                 remote.call("_onbook/plugin/install", json!({ "source": source })).await?
             }
         };
-        let elapsed = start.elapsed();
-        let count = |list: &str| report[list].as_array().map_or(0, Vec::len);
-        let late = count("late");
-        let failed = count("failed");
-        if late + failed > 0 {
-            return Err(format!("{late} sessions converged late, and {failed} failed to").into());
-        }
+        let outcome = ChangeOutcome::of(&report, start.elapsed())?;
         self.plugin.set(plugin);
-        Ok(InstallOutcome {
-            converged: serde_json::from_value(report["converged"].clone())?,
+        Ok(outcome)
+    }
+
+    /// Plans that install. The outcome counts the sessions whose prompts would change.
+    pub async fn plan_install(&self, bytes: usize) -> BenchResult<ChangeOutcome> {
+        let (_, source) = self.write_next_version(bytes)?;
+        let start = Instant::now();
+        let plan = match &self.backend {
+            Backend::Embedded(tenant) => {
+                json!(*tenant.plugins().change().install(source).plan().await?)
+            }
+            Backend::Remote(remote) => {
+                let changes = json!([{ "op": "install", "source": source }]);
+                remote.call("_onbook/plugin/plan", json!({ "changes": changes })).await?
+            }
+        };
+        let elapsed = start.elapsed();
+        Ok(ChangeOutcome {
+            sessions: serde_json::from_value(plan["prompts"][0]["sessions"].clone())?,
             elapsed,
         })
+    }
+
+    /// Takes back the last install. No turn may be running, since the mock expects versions to rise.
+    pub async fn roll_back(&self) -> BenchResult<ChangeOutcome> {
+        let start = Instant::now();
+        let report = match &self.backend {
+            Backend::Embedded(tenant) => json!(tenant.plugins().rollback(None).await?),
+            Backend::Remote(remote) => remote.call("_onbook/plugin/rollback", json!({})).await?,
+        };
+        ChangeOutcome::of(&report, start.elapsed())
+    }
+
+    fn write_next_version(&self, bytes: usize) -> BenchResult<(PluginVersion, PathBuf)> {
+        let plugin =
+            PluginVersion { version: self.plugin_version().version + 1, ..self.plugin_version() };
+        let source = self.folder.path().join(PLUGIN);
+        let manifest = json!({ "name": PLUGIN, "systemPrompt": plugin.text(bytes) });
+        fs::write(source.join("kimi.plugin.json"), manifest.to_string())?;
+        Ok((plugin, source))
     }
 
     pub fn backend(&self) -> &Backend {

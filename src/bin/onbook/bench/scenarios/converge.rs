@@ -32,8 +32,8 @@ pub async fn measure(harness: &Harness<'_>, count: usize, out: &mut Measurements
     let change = async |_| {
         let installed = tenant.install(LARGE_PLUGIN_BYTES).await?;
         changes.record(installed.elapsed);
-        check_all_converged(harness, installed.converged, count)?;
-        Ok(installed.converged)
+        check_all_converged(harness, installed.sessions, count)?;
+        Ok(installed.sessions)
     };
     let changing = async {
         let converged = load::concurrently("changing the plugin", samples, 1, change).await?;
@@ -56,6 +56,8 @@ pub async fn measure(harness: &Harness<'_>, count: usize, out: &mut Measurements
     let growth = (stored_bytes(harness) - bytes_before) / (count * samples) as f64;
     out.figure("stored for each session and change", growth, "bytes");
 
+    measure_plan_and_rollback(harness, count, samples, out).await?;
+
     let checked = CHECKED_SESSIONS.min(count);
     let check =
         async |index: usize| sessions[index * count / checked].turn(options.pacing_or(0)).await;
@@ -70,6 +72,37 @@ pub async fn measure(harness: &Harness<'_>, count: usize, out: &mut Measurements
     let lower_bound = messages.percentile_ms(50.0) + rows.percentile_ms(50.0);
     out.headline("convergence", median, "ms");
     out.figure("convergence, against the two floors", median / lower_bound, "times");
+    Ok(())
+}
+
+/// Times a plan and a rollback beside the install that they are about, while no turn runs.
+async fn measure_plan_and_rollback(
+    harness: &Harness<'_>,
+    count: usize,
+    samples: usize,
+    out: &mut Measurements,
+) -> BenchResult {
+    let tenant = &harness.tenants[0];
+    let (plans, installs, rollbacks) =
+        (Timer::unmetered()?, Timer::unmetered()?, Timer::unmetered()?);
+    for _ in 0..samples {
+        let planned = tenant.plan_install(LARGE_PLUGIN_BYTES).await?;
+        let installed = tenant.install(LARGE_PLUGIN_BYTES).await?;
+        let rolled_back = tenant.roll_back().await?;
+        for (timer, outcome) in
+            [(&plans, planned), (&installs, installed), (&rollbacks, rolled_back)]
+        {
+            timer.record(outcome.elapsed);
+            check_all_converged(harness, outcome.sessions, count)?;
+        }
+    }
+    tenant.install(LARGE_PLUGIN_BYTES).await?;
+    out.timing("convergence with no turns", &installs);
+    for (name, timer) in [("plan", &plans), ("rollback", &rollbacks)] {
+        out.timing(name, timer);
+        let ratio = timer.percentile_ms(50.0) / installs.percentile_ms(50.0);
+        out.figure(format!("{name}, against that convergence"), ratio, "times");
+    }
     Ok(())
 }
 

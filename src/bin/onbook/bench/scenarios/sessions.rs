@@ -30,11 +30,7 @@ pub async fn live(harness: &Harness<'_>, count: usize, out: &mut Measurements) -
 
     // Only sessions that are in memory converge, so this shows that they all were.
     first.unload().await?;
-    check_all_converged(
-        harness,
-        tenant.install(SMALL_PLUGIN_BYTES).await?.converged,
-        sessions.len(),
-    )
+    check_all_converged(harness, tenant.install(SMALL_PLUGIN_BYTES).await?.sessions, sessions.len())
 }
 
 pub async fn dormant(harness: &Harness<'_>, count: usize, out: &mut Measurements) -> BenchResult {
@@ -56,7 +52,7 @@ pub async fn dormant(harness: &Harness<'_>, count: usize, out: &mut Measurements
     out.timing("new session, a turn and unloading", &timer);
     let memory_each = (harness.stats.resident_kib() - before) * 1024.0 / count as f64;
     out.figure("memory for each dormant session", memory_each, "bytes");
-    check_all_converged(harness, tenant.install(SMALL_PLUGIN_BYTES).await?.converged, 0)
+    check_all_converged(harness, tenant.install(SMALL_PLUGIN_BYTES).await?.sessions, 0)
 }
 
 pub async fn connections(
