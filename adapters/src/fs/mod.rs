@@ -5,6 +5,7 @@ mod boundary;
 pub mod durable;
 mod error;
 mod key_files;
+mod path_lock;
 mod read_policy;
 pub mod real;
 mod repository;

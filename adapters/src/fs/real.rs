@@ -13,17 +13,12 @@ use std::{
 use cap_fs_ext::{AccessType, DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_primitives::fs::AccessModes;
 use cap_std::fs::{Dir, OpenOptions};
-use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::boundary::real_path;
+use super::{boundary::real_path, path_lock::PathLock};
 
 /// The largest file that is changed. Both of its versions are held in memory and stored.
 pub const MAX_CHANGE_BYTES: usize = 16 << 20;
-
-/// Held from the last comparison of a file to its replacement, so that of two sessions that change
-/// it at once, one finds that it has changed.
-static REPLACE_LOCK: Mutex<()> = Mutex::new(());
 
 /// The real path of `path`, which need not exist. `None` if it cannot be resolved.
 pub fn resolve(path: &Path) -> Option<PathBuf> {
@@ -137,7 +132,8 @@ pub fn replace(
         if let Some(bytes) = after {
             write_temp(folder, &temp, bytes, if_present(open_in(folder, name))?)?;
         }
-        let _guard = REPLACE_LOCK.lock();
+        // Of two sessions that change the file at once, one must find that it has changed.
+        let _lock = PathLock::acquire(real);
         let found = if_present(open_in(folder, name))?.map(read_all).transpose()?;
         if found.as_deref() != before || !is_wanted() {
             return Ok(false);
@@ -200,5 +196,36 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{sync::Barrier, thread};
+
+    use super::*;
+
+    #[test]
+    fn a_stalled_replacement_delays_no_other_file_and_wins_over_a_later_one_of_its_own() {
+        let folder = tempfile::tempdir().unwrap();
+        let [slow, other] =
+            ["slow", "other"].map(|name| resolve_or_keep(&folder.path().join(name)));
+        let stall = Barrier::new(2);
+        thread::scope(|scope| {
+            let stalled = scope.spawn(|| {
+                let wait = || {
+                    stall.wait();
+                    stall.wait();
+                    true
+                };
+                replace(&slow, None, Some(b"first"), wait).unwrap()
+            });
+            stall.wait();
+            let later = scope.spawn(|| replace(&slow, None, Some(b"second"), || true).unwrap());
+            assert!(replace(&other, None, Some(b"other"), || true).unwrap());
+            stall.wait();
+            assert_eq!([stalled.join().unwrap(), later.join().unwrap()], [true, false]);
+        });
+        assert_eq!(load(&slow).unwrap().unwrap(), b"first");
     }
 }
