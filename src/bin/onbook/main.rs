@@ -1,5 +1,6 @@
 //! The `onbook` program, which is built on the library's embedding API.
 
+mod allocator;
 mod args;
 mod bench;
 mod builder_ext;
@@ -26,9 +27,6 @@ use crate::{
     setup::logging,
 };
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let args = Cli::parse_or_exit();
     let output = Output::new(args.global.json);
@@ -52,5 +50,7 @@ fn run(args: Cli, output: Output) -> CliResult {
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let running = commands::run(&args.global, args.command, Cli::definition, output);
-    builder.enable_all().build()?.block_on(running)
+    let runtime = builder.enable_all().build()?;
+    runtime.spawn(allocator::release_free_memory());
+    runtime.block_on(running)
 }
