@@ -17,7 +17,8 @@ async fn every_scenario_runs_in_process_and_on_spawned_servers() {
     let cores = std::thread::available_parallelism().unwrap().get();
     let turns = ["throughput", "streaming", "scaling", "scaling", "soak"];
     let turns = [&turns[..2 + cores.min(2)], &turns[4..]].concat();
-    let cases: [(&str, &[&str]); 10] = [
+    let turns_with_tools = [vec!["throughput"], vec!["scaling"; cores.min(2)]].concat();
+    let cases: [(&str, &[&str]); 12] = [
         ("turns", &turns),
         ("converge", &["converge"; 2]),
         ("sessions", &["live", "live", "dormant", "waiting", "stored", "connections"]),
@@ -28,6 +29,8 @@ async fn every_scenario_runs_in_process_and_on_spawned_servers() {
             &["throughput", "streaming", "soak"],
         ),
         ("turns --spawn 1 --http --only throughput", &["throughput"]),
+        ("turns --tool-calls 2 --only throughput,scaling", &turns_with_tools),
+        ("turns --tool-calls 1 --spawn 1 --http --only throughput", &["throughput"]),
         ("converge --spawn 1 --sessions 30", &["baseline", "converge"]),
         ("sessions --spawn 1 --sessions 30 --only live,dormant", &["live", "dormant"]),
         (
@@ -46,6 +49,7 @@ async fn every_scenario_runs_in_process_and_on_spawned_servers() {
                 "{case}"
             );
             assert!(case["fault"].is_null() && case["figures"] != json!([]), "{case}");
+            assert!(case["summary"].is_string(), "{case}");
         }
     }
 }
@@ -60,6 +64,11 @@ async fn bench_does_not_touch_the_users_home_store_model_or_key() {
     let printed = invocation.env("ONBOOK_STORE", format!("sqlite:{}", store.display())).await.ok();
 
     assert!(printed.contains("throughput-4: in process, sqlite") && printed.contains("P99.9 MS"));
+    let end = Vec::from_iter(printed.lines().rev().take(3));
+    assert!(
+        end[2].starts_with("With 4 sessions at once") && end[0].contains("mean nothing"),
+        "{end:?}"
+    );
     let entries = |folder| fs::read_dir(program.files.path(folder)).unwrap().count();
     assert_eq!((entries("home"), entries("scratch"), store.exists()), (1, 1, false));
     assert_eq!(program.mock.requests().len(), 0);

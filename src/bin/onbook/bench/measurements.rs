@@ -154,3 +154,9 @@ impl Timer {
         (end - self.cpu_ms) / self.count() as f64
     }
 }
+
+/// Formats a number with about three significant digits.
+pub fn format_number(value: f64) -> String {
+    let decimals = [100.0, 10.0, 1.0].iter().filter(|bound| value.abs() < **bound).count();
+    format!("{value:.*}", if value.fract() == 0.0 { 0 } else { decimals })
+}

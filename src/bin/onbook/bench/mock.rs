@@ -6,17 +6,17 @@ use futures_util::{StreamExt, stream};
 use memchr::memmem;
 use onbook::{
     Origin, StopReason,
-    model::{Delta, DeltaStream, MessageView, Model, Request},
+    model::{Delta, DeltaStream, Model, Request},
 };
 use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpSocket, TcpStream},
     task::JoinSet,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 
-use super::script::MockPrompt;
+use super::script::{FILE_NAME, MockPrompt, MockStep};
 
 /// The model's name on a server that has been pointed at the mock.
 pub const MODEL: &str = "openai/onbook-bench";
@@ -104,9 +104,26 @@ async fn respond(socket: &mut TcpStream, body: &[u8]) -> io::Result<()> {
     // The system prompt is the first message. This pattern cannot occur inside a string, where its
     // quotes would be escaped.
     let system = &body[..memmem::find(body, br#"},{"role":"#).unwrap_or(0)];
-    match check_request(MockPrompt::last_in(body), [system]) {
-        Err(problem) => push_text(&mut out, &problem),
-        Ok(prompt) => {
+    let (prompt, since_prompt) = MockPrompt::last_in(body).unzip();
+    let since_prompt = since_prompt.unwrap_or_default();
+    let results = memmem::find_iter(since_prompt, br#""role":"tool""#).count();
+    let mut finish_reason = "stop";
+    match next_step(prompt, [system], results, since_prompt) {
+        MockStep::Fail(problem) => push_text(&mut out, &problem),
+        MockStep::ReadFile(prompt) => {
+            if !prompt.pacing.latency.is_zero() {
+                sleep(prompt.pacing.latency).await;
+            }
+            let call = json!({
+                "index": 0,
+                "id": format!("call_{:x}_{results}", prompt.nonce),
+                "function": { "name": "read", "arguments": read_arguments() },
+            });
+            let event = json!({ "choices": [{ "index": 0, "delta": { "tool_calls": [call] } }] });
+            push_event(&mut out, &[&event.to_string()]);
+            finish_reason = "tool_calls";
+        }
+        MockStep::Answer(prompt) => {
             let mut due = Instant::now() + prompt.pacing.latency;
             for index in 0..prompt.pacing.chunks {
                 // Chunks that are due go out together.
@@ -123,7 +140,8 @@ async fn respond(socket: &mut TcpStream, body: &[u8]) -> io::Result<()> {
         }
     }
     let usage = format!(r#""usage":{{"prompt_tokens":{},"completion_tokens":8}}"#, body.len() / 4);
-    push_event(&mut out, &[r#"{"choices":[{"delta":{},"finish_reason":"stop"}],"#, &usage, "}"]);
+    let start = r#"{"choices":[{"delta":{},"finish_reason":""#;
+    push_event(&mut out, &[start, finish_reason, r#""}],"#, &usage, "}"]);
     push_event(&mut out, &["[DONE]"]);
     out.push_str(END.trim_start());
     socket.write_all(out.as_bytes()).await
@@ -140,14 +158,22 @@ fn push_event(out: &mut String, data: &[&str]) {
     out.extend(data.iter().copied().chain(["\n\n\r\n"]));
 }
 
-/// Returns the prompt if the system prompt is right for it, and otherwise the error text to answer
-/// with.
-fn check_request<'a>(
+/// Checks a request, and decides how to answer it.
+fn next_step<'a>(
     prompt: Option<MockPrompt>,
     system: impl IntoIterator<Item = &'a [u8]>,
-) -> Result<MockPrompt, String> {
-    let prompt = prompt.ok_or(NO_PROMPT_ANSWER)?;
-    prompt.check_system_prompt(system).map(|()| prompt)
+    results: usize,
+    since_prompt: &[u8],
+) -> MockStep {
+    let Some(prompt) = prompt else { return MockStep::Fail(NO_PROMPT_ANSWER.into()) };
+    match prompt.check_system_prompt(system) {
+        Ok(()) => prompt.next_step(results, since_prompt),
+        Err(problem) => MockStep::Fail(problem),
+    }
+}
+
+fn read_arguments() -> String {
+    json!({ "path": FILE_NAME }).to_string()
 }
 
 /// A model with the same checks and answers as [`MockServer`], but no network and no delay.
@@ -159,15 +185,22 @@ impl Model for InProcessModel {
     }
 
     fn stream(&self, request: Request<'_>) -> DeltaStream {
-        let mut texts = request.messages().rev().map(MessageView::text);
-        let prompt = texts.find_map(|text| MockPrompt::last_in(text.as_bytes()));
-        let chunks = match check_request(prompt, request.system().map(str::as_bytes)) {
-            Ok(prompt) => (0..prompt.pacing.chunks)
-                .map(|index| prompt.chunk(index, Duration::ZERO, 0))
+        let mut results = Vec::new();
+        let prompt = request.messages().rev().find_map(|message| {
+            results.extend((message.origin() == Origin::Tool).then(|| message.text()));
+            MockPrompt::last_in(message.text().as_bytes()).map(|(prompt, _)| prompt)
+        });
+        let system = request.system().map(str::as_bytes);
+        let deltas = match next_step(prompt, system, results.len(), results.concat().as_bytes()) {
+            MockStep::ReadFile(_) => {
+                vec![Delta::Call { index: 0, name: "read".into(), arguments: read_arguments() }]
+            }
+            MockStep::Answer(prompt) => (0..prompt.pacing.chunks)
+                .map(|index| Delta::Text(prompt.chunk(index, Duration::ZERO, 0)))
                 .collect(),
-            Err(problem) => vec![problem],
+            MockStep::Fail(problem) => vec![Delta::Text(problem)],
         };
-        let deltas = chunks.into_iter().map(Delta::Text).chain([Delta::Stop(StopReason::EndTurn)]);
+        let deltas = deltas.into_iter().chain([Delta::Stop(StopReason::EndTurn)]);
         stream::iter(deltas.map(Ok)).boxed()
     }
 }

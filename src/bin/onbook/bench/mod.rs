@@ -18,6 +18,7 @@ mod process_stats;
 mod report;
 mod scenarios;
 mod script;
+mod summary;
 #[cfg(test)]
 mod tests;
 
@@ -157,6 +158,10 @@ async fn measure(
     }
     if !options.servers.is_empty() {
         report.notes.push("The tenants' usage records are left on the servers.".to_owned());
+    }
+    if options.quick {
+        let warning = "These figures mean nothing: --quick only shows that the benchmarks run.";
+        report.notes.push(warning.to_owned());
     }
     Ok(report)
 }

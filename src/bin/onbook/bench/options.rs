@@ -13,7 +13,7 @@ pub struct BenchArgs {
     /// Run only these parts of the scenario
     #[arg(long, value_name = "PART", value_delimiter = ',')]
     pub only: Vec<Part>,
-    /// Use tiny sizes, to see that everything works
+    /// Use tiny sizes, to see that everything works; the figures then mean nothing
     #[arg(long)]
     pub quick: bool,
     /// Write SVG plots to this folder
@@ -70,6 +70,9 @@ pub struct BenchArgs {
     /// Chunks a second in each answer [default: all at once; 20 for streaming]
     #[arg(long, value_name = "N", value_parser = count_parser(), help_heading = "Mock model")]
     pub chunk_rate: Option<usize>,
+    /// Calls of the `read` tool in each turn of throughput and scaling, each in a step of its own
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = RangedU64ValueParser::<u64>::new().range(0..=20), help_heading = "Mock model")]
+    pub tool_calls: u64,
     /// Where the mock listens [default: a free port on loopback]
     #[arg(long, value_name = "ADDR", help_heading = "Mock model")]
     pub mock_listen: Option<SocketAddr>,
@@ -158,6 +161,7 @@ impl BenchArgs {
             latency: self.latency.unwrap_or(Duration::from_millis(latency_ms)),
             chunks: self.chunks.unwrap_or(8) as u64,
             gap: self.chunk_rate.map_or(Duration::ZERO, gap),
+            tool_calls: 0,
         }
     }
 }

@@ -28,7 +28,7 @@ struct Plot<'a> {
 
 pub fn write(report: &BenchReport, folder: &Path) -> BenchResult {
     fs::create_dir_all(folder)?;
-    for CaseReport { case, setting, measurements } in &report.cases {
+    for CaseReport { case, setting, measurements, .. } in &report.cases {
         let title = || format!("{case}: {setting}");
         // The axis counts nines, which gives the tail as much room as the median.
         let nines = |&(percentile, ms): &(f64, f64)| (2.0 - (100.0 - percentile).log10(), ms);

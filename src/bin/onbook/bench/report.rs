@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     error::BenchResult,
-    measurements::{Measurements, Timing},
+    measurements::{Measurements, Timing, format_number},
     options::Part,
     plan::Case,
+    summary,
 };
 use crate::output::table;
 
@@ -32,6 +33,8 @@ pub struct CaseReport {
     pub case: Case,
     /// Where Onbook ran, and on what store.
     pub setting: String,
+    /// Its main result, in a sentence.
+    pub summary: Option<String>,
     #[serde(flatten)]
     pub measurements: Measurements,
 }
@@ -85,11 +88,12 @@ impl BenchReport {
                 );
             }
         }
-        self.cases.push(CaseReport { case, setting, measurements });
+        let summary = summary::of(case, &measurements);
+        self.cases.push(CaseReport { case, setting, summary, measurements });
     }
 
     pub fn compare(&mut self, earlier: &Self) {
-        for CaseReport { case, setting, measurements } in &self.cases {
+        for CaseReport { case, setting, measurements, .. } in &self.cases {
             let same = earlier.cases.iter().find(|other| other.case == *case);
             if let Some(same) = same.filter(|other| other.setting != *setting) {
                 self.notes.push(format!("The earlier {case} was {}.", same.setting));
@@ -113,7 +117,7 @@ impl BenchReport {
     pub fn lines(&self) -> Vec<String> {
         let Self { version, build, cores, .. } = self;
         let mut lines = vec![format!("Onbook {version}, {build} build, {cores} cores")];
-        for CaseReport { case, setting, measurements } in &self.cases {
+        for CaseReport { case, setting, measurements, .. } in &self.cases {
             lines.extend([String::new(), format!("{case}: {setting}")]);
             let heading = [
                 "",
@@ -145,10 +149,13 @@ impl BenchReport {
             lines.push(String::new());
             lines.extend(table(["CASE", "FIGURE", "EARLIER", "NOW", "CHANGE"], rows.collect()));
         }
-        if !self.notes.is_empty() {
-            lines.push(String::new());
+        let summaries = self.cases.iter().filter_map(|case| case.summary.clone()).collect();
+        for paragraph in [summaries, self.notes.clone()] {
+            if !paragraph.is_empty() {
+                lines.push(String::new());
+                lines.extend(paragraph);
+            }
         }
-        lines.extend(self.notes.iter().cloned());
         lines
     }
 }
@@ -170,10 +177,4 @@ fn comparable_values(measurements: &Measurements) -> impl Iterator<Item = (Strin
             .filter_map(|(column, ms)| Some((format!("{}, {column}", timing.name), ms?)))
     });
     timings.chain(measurements.figures.iter().map(|figure| (figure.name.clone(), figure.value)))
-}
-
-/// Formats a number with about three significant digits.
-fn format_number(value: f64) -> String {
-    let decimals = [100.0, 10.0, 1.0].iter().filter(|bound| value.abs() < **bound).count();
-    format!("{value:.*}", if value.fract() == 0.0 { 0 } else { decimals })
 }

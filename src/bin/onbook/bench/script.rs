@@ -9,6 +9,9 @@ use memchr::{memchr, memmem};
 
 const PROMPT_PREFIX: &str = "bench-ask:";
 const PLUGIN_PREFIX: &str = "bench-rules:";
+/// The file in each tenant's folder that the mock reads in its tool calls, and its text.
+pub const FILE_NAME: &str = "notes.txt";
+pub const FILE_TEXT: &str = "bench-file";
 
 /// A prompt that tells the mock what to check and how to answer.
 #[derive(Clone, Copy)]
@@ -27,12 +30,22 @@ pub struct PluginVersion {
     pub version: u64,
 }
 
-/// The timing of the mock's answer: the wait before it, its chunks, and the gap between them.
+/// How the mock answers: the wait before each step, the last step's chunks and the gap between them, and
+/// how many steps call a tool first.
 #[derive(Clone, Copy)]
 pub struct Pacing {
     pub latency: Duration,
     pub chunks: u64,
     pub gap: Duration,
+    pub tool_calls: u64,
+}
+
+/// What the mock does with one request.
+pub enum MockStep {
+    ReadFile(MockPrompt),
+    Answer(MockPrompt),
+    /// A check has failed, so it answers with this text.
+    Fail(String),
 }
 
 impl MockPrompt {
@@ -41,19 +54,31 @@ impl MockPrompt {
         let latency = pacing.latency.as_micros();
         let chunks = pacing.chunks;
         let gap = pacing.gap.as_micros();
-        format!("{PROMPT_PREFIX}{tenant:x}.{version:x}.{nonce:08x}.{latency:x}.{chunks:x}.{gap:x};")
+        let calls = pacing.tool_calls;
+        format!(
+            "{PROMPT_PREFIX}{tenant:x}.{version:x}.{nonce:08x}.{latency:x}.{chunks:x}.{gap:x}.{calls:x};"
+        )
     }
 
-    /// Parses the last prompt in `text`. It searches from the end, so a long history costs nothing.
-    pub fn last_in(text: &[u8]) -> Option<Self> {
+    /// Parses the last prompt in `text`, and gives what follows its start. It searches from the end, so a
+    /// long history costs nothing.
+    pub fn last_in(text: &[u8]) -> Option<(Self, &[u8])> {
         let marker = &text[memmem::rfind(text, PROMPT_PREFIX.as_bytes())? + PROMPT_PREFIX.len()..];
-        let [tenant, version, nonce, latency, chunks, gap] = parse_marker(marker)?;
+        let [tenant, version, nonce, latency, chunks, gap, tool_calls] = parse_marker(marker)?;
         let [latency, gap] = [latency, gap].map(Duration::from_micros);
-        Some(Self {
-            plugin: PluginVersion { tenant, version },
-            nonce,
-            pacing: Pacing { latency, chunks, gap },
-        })
+        let pacing = Pacing { latency, chunks, gap, tool_calls };
+        Some((Self { plugin: PluginVersion { tenant, version }, nonce, pacing }, marker))
+    }
+
+    /// The step that follows `results` tool results, whose text is in `since_prompt`.
+    pub fn next_step(self, results: usize, since_prompt: &[u8]) -> MockStep {
+        if memmem::find_iter(since_prompt, FILE_TEXT).count() != results {
+            MockStep::Fail("a tool's result did not hold the file's text;".into())
+        } else if (results as u64) < self.pacing.tool_calls {
+            MockStep::ReadFile(self)
+        } else {
+            MockStep::Answer(self)
+        }
     }
 
     /// Checks that a system prompt holds this tenant's plugin once, at this version or a later one.

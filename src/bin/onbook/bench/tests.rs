@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::script::{AnswerChecker, MockPrompt, Pacing, PluginVersion};
+use super::script::{AnswerChecker, FILE_TEXT, MockPrompt, MockStep, Pacing, PluginVersion};
 
 const PROMPT: MockPrompt = MockPrompt {
     plugin: PluginVersion { tenant: 7, version: 3 },
     nonce: 1,
-    pacing: Pacing { latency: Duration::ZERO, chunks: 2, gap: Duration::ZERO },
+    pacing: Pacing { latency: Duration::ZERO, chunks: 2, gap: Duration::ZERO, tool_calls: 2 },
 };
 
 #[test]
@@ -25,7 +25,7 @@ fn a_request_must_hold_its_own_tenants_newest_text_and_no_other() {
     ] {
         let history =
             MockPrompt { plugin: PluginVersion { tenant: 7, version: 1 }, ..PROMPT }.text();
-        let prompt = MockPrompt::last_in((history + &PROMPT.text()).as_bytes()).unwrap();
+        let prompt = MockPrompt::last_in((history + &PROMPT.text()).as_bytes()).unwrap().0;
         assert_eq!(
             prompt.check_system_prompt([system.as_bytes()]),
             expected.map_err(str::to_owned),
@@ -53,4 +53,12 @@ fn an_answer_must_have_its_own_chunks_in_order_and_nothing_else() {
         let pushed = pieces.iter().try_for_each(|piece| answer.push(piece, drop));
         assert_eq!(pushed.and(answer.finish()).ok(), expected, "{pieces:?}");
     }
+}
+
+#[test]
+fn the_mock_answers_once_each_of_its_calls_has_brought_the_files_text() {
+    let step = |results, read| PROMPT.next_step(results, FILE_TEXT.repeat(read).as_bytes());
+    assert!(matches!([step(0, 0), step(1, 1)], [MockStep::ReadFile(_), MockStep::ReadFile(_)]));
+    assert!(matches!(step(2, 2), MockStep::Answer(_)));
+    assert!(matches!(step(2, 1), MockStep::Fail(_)));
 }

@@ -14,7 +14,11 @@ use tempfile::TempDir;
 use tokio::sync::Mutex;
 
 use super::{acp_client::AcpClient, remote::RemoteTenant};
-use crate::bench::{error::BenchResult, load, script::PluginVersion};
+use crate::bench::{
+    error::BenchResult,
+    load,
+    script::{FILE_NAME, FILE_TEXT, PluginVersion},
+};
 
 const PLUGIN: &str = "onbook-bench";
 
@@ -62,6 +66,7 @@ impl BenchTenant {
         // `.git` makes the folder a project's root, so that no file above it is read.
         fs::create_dir(folder.path().join(".git"))?;
         fs::create_dir(folder.path().join(PLUGIN))?;
+        fs::write(folder.path().join(FILE_NAME), FILE_TEXT)?;
         let plugin = PluginVersion { tenant: fastrand::u64(1 << 60..), version: 0 }.into();
         Ok(Self {
             backend,

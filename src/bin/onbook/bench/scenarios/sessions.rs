@@ -1,5 +1,7 @@
 //! What sessions and connections cost while nothing happens.
 
+use tokio::time::sleep;
+
 use super::common::{SMALL_PLUGIN_BYTES, check_all_converged, measure_idle_cpu};
 use crate::bench::{
     driver::{BenchSession, Harness},
@@ -30,7 +32,17 @@ pub async fn live(harness: &Harness<'_>, count: usize, out: &mut Measurements) -
 
     // Only sessions that are in memory converge, so this shows that they all were.
     first.unload().await?;
-    check_all_converged(harness, tenant.install(SMALL_PLUGIN_BYTES).await?.sessions, sessions.len())
+    let converged = tenant.install(SMALL_PLUGIN_BYTES).await?.sessions;
+    check_all_converged(harness, converged, sessions.len())?;
+
+    let growth = harness.stats.resident_kib() - before;
+    let unload = async |index: usize| sessions[index].unload().await;
+    load::concurrently("unloading sessions", count, SETUP_CONCURRENCY, unload).await?;
+    drop(sessions);
+    sleep(harness.job.options.duration_or(10)).await;
+    let kept = (harness.stats.resident_kib() - before) / growth;
+    out.figure("their memory that is kept once they are unloaded", kept * 100.0, "%");
+    Ok(())
 }
 
 pub async fn dormant(harness: &Harness<'_>, count: usize, out: &mut Measurements) -> BenchResult {

@@ -23,7 +23,7 @@ pub async fn throughput(
     out: &mut Measurements,
 ) -> BenchResult {
     let options = &harness.job.options;
-    let pacing = options.pacing_or(0);
+    let pacing = Pacing { tool_calls: options.tool_calls, ..options.pacing_or(0) };
     let duration = options.duration_or(10);
     let pool = SessionPool::new(&harness.tenants[0], sessions).await?;
     let run = async |label, duration| {
