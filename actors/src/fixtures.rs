@@ -474,6 +474,7 @@ impl TestSession {
             model: "usual".into(),
             catalog: self.state.main.binding.catalog,
             told: None,
+            loaded_from: None,
             is_use: false,
             recipe: String::new(),
             summary: None,

@@ -92,8 +92,8 @@ fn own_start(log: &[Entry]) -> (Seq, Option<String>) {
 
 fn requests_under(log: &[Entry], start: Seq, generation: Generation) -> Vec<RequestSummary> {
     let is_under = |entry: &Entry| {
-        matches!(&entry.data, Record::RequestStarted { catalog, told, .. }
-            if told.unwrap_or(catalog.generation) == generation)
+        matches!(&entry.data, Record::RequestStarted { catalog, told, loaded_from, .. }
+            if told.unwrap_or(catalog.generation) == generation || *loaded_from == Some(generation))
     };
     let own = (1..).zip(log).filter(|(seq, entry)| *seq > start && is_under(entry));
     let ids: BTreeSet<Seq> = own.map(|(seq, _)| seq).collect();

@@ -3,11 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use onbook_protocol::{
-    AgentId, Binding, Encoded, ExemptReason, PluginUpdates, Result, ToolChanges, ToolDefinition,
-    ToolSet,
+    AgentId, Binding, Body, Encoded, ExemptReason, PluginUpdates, Result, ToolChanges,
+    ToolDefinition, ToolSet,
 };
 
 use crate::{
+    context::{ReminderFacts, rolled_back_reminders},
     mailbox::SessionView,
     prompt::{BindingCache, Project, RefreshKind, RenderInputs, Rendered},
     state::{AgentState, window::ContextSize},
@@ -28,6 +29,8 @@ pub struct AgentOutlook {
     pub after: Option<Binding>,
     /// Its size, if it has made a request that a provider may have cached.
     pub cached: Option<ContextSize>,
+    /// The weight of its history from the first reminder that a rollback would take out.
+    pub rewritten_history: usize,
     /// Whether its tools follow plugins' MCP servers.
     pub takes_servers: bool,
     /// Whether its model is told of new tools in mid-conversation, which keeps the cache.
@@ -38,6 +41,8 @@ impl SessionOutlook {
     /// Fails as the session's round would.
     pub fn new(view: &SessionView<'_>, project: &Project, next: &TenantSnapshot) -> Result<Self> {
         let policy = next.plugin_updates(view.state);
+        let is_rollback =
+            next.catalog.state.past.rollbacks != view.snapshot.catalog.state.past.rollbacks;
         let mut outlook = Self::default();
         let mut tools = BTreeMap::<AgentId, Encoded<ToolSet>>::new();
         for agent in view.state.agents() {
@@ -48,12 +53,18 @@ impl SessionOutlook {
                 after.as_ref().is_none_or(|it| it.prompt == agent.binding.prompt)
                     && told(&cache, after.as_ref().unwrap_or(&agent.binding))
                         != told(view.cache.binding(agent.id), &agent.binding)
-                    && policy == PluginUpdates::Append;
+                    && policy == PluginUpdates::Append
+                    && !is_rollback;
+            let rewritten_history = match is_rollback {
+                true => rewritten_history(view, agent, after.as_ref(), &cache, project, next),
+                false => 0,
+            };
             tools.insert(agent.id, after.as_ref().unwrap_or(&agent.binding).tools.clone());
             outlook.agents.push(AgentOutlook {
                 before: agent.binding.clone(),
                 after,
                 cached: (agent.last_model.is_some() && !agent.just_compacted).then(|| agent.size()),
+                rewritten_history,
                 takes_servers: policy != PluginUpdates::Frozen && view.may_use_servers(agent),
                 has_native_updates: !agent.tool_history.is_empty(),
             });
@@ -77,6 +88,27 @@ fn refresh(
     let first_rendered_at = agent.binding.first_rendered_at;
     let inputs = RenderInputs { catalog: &next.catalog, project, first_rendered_at, parent_tools };
     cache.refresh(&agent.binding, &goal, &inputs)
+}
+
+fn rewritten_history(
+    view: &SessionView<'_>,
+    agent: &AgentState,
+    binding: Option<&Binding>,
+    cache: &BindingCache,
+    project: &Project,
+    next: &TenantSnapshot,
+) -> usize {
+    if !agent.transcript.iter().any(|message| matches!(message.body, Body::Reminder(_))) {
+        return 0;
+    }
+    let mut refreshed = agent.clone();
+    if let Some(binding) = binding {
+        refreshed.binding = binding.clone().into();
+    }
+    let facts = ReminderFacts::new(view.state, &refreshed, cache, Some(project), next, view.now);
+    let removed = rolled_back_reminders(&agent.transcript, &facts);
+    let rewritten = agent.transcript.iter().skip_while(|it| Some(&it.id) != removed.first());
+    rewritten.map(|message| message.body.weight()).sum()
 }
 
 /// The parts of a prompt that an agent believes in, once its reminders are counted.

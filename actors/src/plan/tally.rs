@@ -91,7 +91,7 @@ impl PlanTally {
             let lost = match change {
                 _ if loses_tools => size.weight(),
                 Some((_, shared)) => before.prompt.len().saturating_sub(shared) + size.history,
-                None => 0,
+                None => agent.rewritten_history,
             };
             self.totals.cached_tokens_lost += window::tokens(lost);
         }

@@ -146,7 +146,7 @@ impl PluginService {
 
     /// Nobody else has the service's address until this is done.
     fn load(&mut self, reply: ServiceReply<()>, ctx: &mut Context<Self>) {
-        let loading = load::at_opening(self.tenant.clone());
+        let loading = load::at_opening(self.tenant.clone(), self.history.clone());
         ctx.spawn(loading.into_actor(self).map(|loaded, service, _| {
             let published = loaded.map(|(id, state)| service.adopt(id, state));
             let _ = reply.send(published);
@@ -206,7 +206,7 @@ impl PluginService {
             return;
         }
         self.is_using_store = true;
-        let reading = load::changed_catalog(self.tenant.clone());
+        let reading = load::changed_catalog(self.tenant.clone(), self.history.clone());
         ctx.spawn(reading.into_actor(self).map(|stored, service, ctx| {
             service.is_using_store = false;
             let result = service.finish_read(stored, readers);

@@ -23,6 +23,12 @@ pub enum PreparedEdit {
     Install(Box<Plugin>),
     /// The source has what is installed already, so this has the installed plugin's copy.
     Reinstall(Box<Plugin>),
+    /// What the source of an `installed` plugin has now. Unless it `is_named`, it is one of all that are updated.
+    Update {
+        installed: Box<Plugin>,
+        read: Box<PreparedEdit>,
+        is_named: bool,
+    },
     Switch {
         id: String,
         enabled: bool,
@@ -92,16 +98,21 @@ impl PreparedList {
     /// The copies of plugins that were made for this list. A copy of skills is named for its content, so
     /// another list may need it too.
     pub fn new_copies(&self) -> Vec<String> {
-        let plugins = self.edits.iter().flat_map(|(_, edit)| match edit {
-            PreparedEdit::Install(plugin) => std::slice::from_ref(&**plugin),
-            PreparedEdit::Reload { plugins, .. } => plugins,
-            _ => &[],
-        });
+        let plugins = self.edits.iter().flat_map(|(_, edit)| edit.copied_plugins());
         plugins.filter_map(|plugin| plugin.copy.clone()).collect()
     }
 }
 
 impl PreparedEdit {
+    fn copied_plugins(&self) -> &[Plugin] {
+        match self {
+            Self::Install(plugin) => std::slice::from_ref(plugin),
+            Self::Update { read, .. } => read.copied_plugins(),
+            Self::Reload { plugins, .. } => plugins,
+            _ => &[],
+        }
+    }
+
     /// `generation` is the one that is being made.
     fn apply(&self, state: &mut CatalogState, generation: Generation) -> Result<Mutation> {
         Ok(match self {
@@ -113,6 +124,16 @@ impl PreparedEdit {
                     }
                 }
                 Mutation::Install(plugin.id.clone())
+            }
+            Self::Update { installed, read, .. } if has_same_origin(state, installed) => {
+                read.apply(state, generation)?
+            }
+            // An earlier change of the list has removed it, or has just installed it from elsewhere.
+            Self::Update { installed, is_named, .. } => {
+                if *is_named {
+                    position(state, installed.id.as_str())?;
+                }
+                Mutation::Install(installed.id.clone())
             }
             Self::Switch { id, enabled } => {
                 let plugin = find_mut(state, id)?;
@@ -174,7 +195,10 @@ impl PreparedEdit {
         let has = |state: &CatalogState, id: &PluginId| state.plugins.iter().any(|it| it.id == *id);
         let mut changed = now.plugins.iter().filter(|plugin| is_new(plugin));
         match self {
-            // An update must not bring back a plugin that has been removed meanwhile.
+            Self::Update { installed, read, .. } => {
+                !has_same_origin(now, installed) || read.is_outdated(basis, now)
+            }
+            // It may have its source's older version, and has been removed meanwhile.
             Self::Install(read) if has(basis, &read.id) && !has(now, &read.id) => true,
             Self::Install(read) => changed.any(|plugin| plugin.source == read.source),
             Self::Reinstall(read) => {
@@ -192,6 +216,12 @@ impl PreparedEdit {
             }
         }
     }
+}
+
+/// Whether `state` has a plugin with this one's id, from the same place.
+fn has_same_origin(state: &CatalogState, plugin: &Plugin) -> bool {
+    let origin = (&plugin.id, &plugin.source, &plugin.listed_as);
+    state.plugins.iter().any(|it| (&it.id, &it.source, &it.listed_as) == origin)
 }
 
 /// A hash of a catalog's plugins and files that is the same whether or not they have been copied.

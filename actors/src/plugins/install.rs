@@ -59,7 +59,7 @@ impl PluginReader<'_> {
         PreparedEdit::Install(plugin)
     }
 
-    pub async fn update(&mut self, id: &str) -> Result<PreparedEdit> {
+    pub async fn update(&mut self, id: &str, is_named: bool) -> Result<PreparedEdit> {
         let installed = self.installed;
         let plugin = &installed.plugins[position(installed, id)?];
         if !plugin.has_source() {
@@ -69,7 +69,8 @@ impl PluginReader<'_> {
         }
         let mut source = PluginSource::new(&source_to_update(plugin));
         source.listed_as = plugin.listed_as.clone();
-        self.install(&source, Some(&plugin.id)).await
+        let read = self.install(&source, Some(&plugin.id)).await?.into();
+        Ok(PreparedEdit::Update { installed: plugin.clone().into(), read, is_named })
     }
 
     /// Notes what is wrong with a plugin, and what it would run.

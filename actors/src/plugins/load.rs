@@ -2,10 +2,15 @@
 
 use std::sync::Arc;
 
-use onbook_protocol::{CatalogState, Error, ErrorCode, Library, Result, Severity};
+use onbook_protocol::{
+    CatalogState, Change, ChangeKind, Error, ErrorCode, Library, Mutation, Report, Result,
+    Severity, Via,
+};
 
 use super::{
+    changes,
     cleanup::{self, OnceKept},
+    history::ChangeHistory,
     local_files::{self, is_unedited},
     prepare::Intent,
     replication::{self, Replicator, read_tenant_files},
@@ -18,8 +23,11 @@ pub const COMMIT_ATTEMPTS: usize = 16;
 
 /// The catalog that a tenant opens with. If the stored one cannot be loaded, this has no id and only
 /// the tenant's files. Each request then tries again.
-pub async fn at_opening(tenant: Arc<TenantDeps>) -> Result<(Option<CatalogId>, CatalogState)> {
-    let error = match first_catalog(&tenant).await {
+pub async fn at_opening(
+    tenant: Arc<TenantDeps>,
+    history: ChangeHistory,
+) -> Result<(Option<CatalogId>, CatalogState)> {
+    let error = match first_catalog(&tenant, &history).await {
         Ok((id, state, replaced)) => {
             if let Some(replaced) = replaced {
                 cleanup::after_opening(&tenant, replaced, id, &state).await;
@@ -37,10 +45,13 @@ pub async fn at_opening(tenant: Arc<TenantDeps>) -> Result<(Option<CatalogId>, C
 }
 
 /// The stored catalog, if it is not the published one. It may be older, after a failover.
-pub async fn changed_catalog(tenant: Arc<TenantDeps>) -> Result<Option<(CatalogId, CatalogState)>> {
+pub async fn changed_catalog(
+    tenant: Arc<TenantDeps>,
+    history: ChangeHistory,
+) -> Result<Option<(CatalogId, CatalogState)>> {
     let known = tenant.snapshot().catalog.clone();
     if !known.is_loaded {
-        let (id, state, replaced) = first_catalog(&tenant).await?;
+        let (id, state, replaced) = first_catalog(&tenant, &history).await?;
         // Sessions are waiting for this catalog, so a slow clean-up must not hold it back.
         if let Some(replaced) = replaced {
             let state = state.clone();
@@ -99,17 +110,27 @@ pub fn contended() -> Error {
 /// The first catalog that this process loads. A deploy may have changed the tenant's files. They
 /// are read after the store, so that they are never older than the files that they replace. If they
 /// are committed, this also gives what the catalog before them kept.
-async fn first_catalog(tenant: &TenantDeps) -> Result<(CatalogId, CatalogState, Option<OnceKept>)> {
+async fn first_catalog(
+    tenant: &TenantDeps,
+    history: &ChangeHistory,
+) -> Result<(CatalogId, CatalogState, Option<OnceKept>)> {
     for _ in 0..COMMIT_ATTEMPTS {
         let (mut id, mut state) = tenant.store.catalog().await?;
         let mut replaced = None;
         if let Some(files) = edited_files(tenant, id, &state).await? {
+            if let Some(upgraded) = local_files::upgrade(tenant, &state, Intent::Commit).await {
+                upgraded.apply(&mut state);
+            }
             let mut next = state.clone();
             files.apply(&mut next);
             let Some(stored) = tenant.store.put_catalog(id, Some(&state), next).await? else {
                 continue;
             };
             replication::note_commit(tenant, &files).await;
+            let change = Change::new(stored.0.generation, ChangeKind::Catalog, Mutation::Reload);
+            let mut report = Report::new(&change, Vec::new());
+            report.changes = changes::between(&state, &stored.1);
+            history.record(Via::Host.into(), &report);
             replaced = Some(OnceKept::by(&state));
             (id, state) = stored;
         }

@@ -57,12 +57,21 @@ pub async fn upgrade(
     if !is_due {
         return None;
     }
-    let found = read(tenant, stored, true, Intent::Plan).await.ok()??;
-    if !is_unedited(&found.library, &stored.tenant) {
+    let own = pack_own(tenant, read_tenant_files(tenant).await.ok()??).await;
+    let library = if is_unedited(&own.library, &stored.tenant) {
+        own.library
+    } else if files_in_format_1(&own.library).skills == stored.tenant.skills {
+        Library { skills: own.library.skills, files: own.library.files, ..stored.tenant.clone() }
+    } else {
         return None;
+    };
+    let files = SharedFiles { library, skills: own.skills };
+    if intent == Intent::Commit {
+        copy_skills(tenant, &files).await.ok()?;
     }
-    let copied = read(tenant, stored, true, intent).await.ok()??;
-    (copied.library == found.library).then_some(copied)
+    let versions = files.versions_with_unpacked_skills();
+    let read = FilesRead::InCatalog { versions, is_rolled_back: false };
+    Some(TenantFilesEdit { library: files.library, read, diagnostics: Vec::new() })
 }
 
 /// Whether the files that were `read` are the `stored` ones, as far as their format recorded them.

@@ -55,10 +55,10 @@ async fn prepare_one(
     let edit = match edit {
         CatalogEdit::Install(source) => reader.install(&source, None).await?,
         CatalogEdit::InstallFromMemory(plugin) => reader.install_from_memory(plugin.0),
-        CatalogEdit::Update(Some(id)) => reader.update(&id).await?,
+        CatalogEdit::Update(Some(id)) => reader.update(&id, true).await?,
         CatalogEdit::Update(None) => {
             for plugin in basis.state.plugins.iter().filter(|it| it.has_source()) {
-                let updated = reader.update(plugin.id.as_str()).await;
+                let updated = reader.update(plugin.id.as_str(), false).await;
                 prepared
                     .push(updated.map_err(|it| it.context(format_args!("plugin {}", plugin.id)))?);
             }

@@ -18,7 +18,7 @@ pub async fn everything(
     replaces_files: bool,
 ) -> Result<PreparedEdit> {
     let stored = reader.installed;
-    let files = match Replicator::new(reader.tenant) {
+    let files = match Replicator::new(reader.tenant).map(|it| it.with_intent(reader.intent)) {
         // Before the first generation, the home's note of what it has shared is about another store.
         Some(replicator) if replaces_files || generation == 0 => {
             Some(replicator.share_all(&stored.tenant).await?)

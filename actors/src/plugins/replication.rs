@@ -7,8 +7,12 @@ use onbook_protocol::{
     Severity,
 };
 
-use super::tenant_files::{
-    FilesRead, SharedFiles, TenantFilesEdit, differing, keep_unreadable, versions_without_skills,
+use super::{
+    prepare::Intent,
+    tenant_files::{
+        FilesRead, SharedFiles, TenantFilesEdit, differing, keep_unreadable,
+        versions_without_skills,
+    },
 };
 use crate::{
     ports::{Bundle, BundleFiles},
@@ -28,13 +32,19 @@ struct OwnFiles {
 pub struct Replicator<'a> {
     tenant: &'a TenantDeps,
     files: &'a dyn BundleFiles,
+    intent: Intent,
 }
 
 impl<'a> Replicator<'a> {
     /// `None` unless several machines share the store, and this one has a home.
     pub fn new(tenant: &'a TenantDeps) -> Option<Self> {
         tenant.runtime.store.cluster()?;
-        Some(Self { tenant, files: tenant.runtime.files.bundles()? })
+        Some(Self { tenant, files: tenant.runtime.files.bundles()?, intent: Intent::Commit })
+    }
+
+    /// For a plan, it works out which tenant files it would share, and stores none.
+    pub fn with_intent(self, intent: Intent) -> Self {
+        Self { intent, ..self }
     }
 
     /// Stores the files of a plugin that has just been copied into this home.
@@ -144,7 +154,7 @@ impl<'a> Replicator<'a> {
     }
 
     async fn unpack_if_missing(&self, copy: &str, content: Hash) -> Result<()> {
-        let Self { tenant, files } = self;
+        let Self { tenant, files, .. } = self;
         if tenant.file_io(files.has_copy(tenant.id(), copy)).await? {
             return Ok(());
         }
@@ -183,7 +193,9 @@ impl<'a> Replicator<'a> {
             return Ok(Library { files: None, ..library });
         }
         let bundle = Bundle::join(skills.values());
-        self.tenant.store.put_bundle(bundle.hash(), &bundle).await?;
+        if self.intent == Intent::Commit {
+            self.tenant.store.put_bundle(bundle.hash(), &bundle).await?;
+        }
         Ok(Library { files: Some(bundle.hash()), ..library })
     }
 }

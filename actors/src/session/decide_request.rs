@@ -22,6 +22,7 @@ use crate::{
     },
     plugins::mcp::StepTools,
     ports::UsageCharge,
+    prompt::Project,
     state::{AgentState, LatestReminders, RequestSpec, SessionInfo, escaped, window::Window},
 };
 
@@ -88,6 +89,9 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
     records.extend(note_first_request(view, agent.id, request.turn_start, spec.summary.is_none()));
     let binding_version = cache.binding_version(&agent.binding, catalog);
     let told = cache.version(&agent.binding, catalog).generation;
+    let in_force = catalog.version.generation;
+    let loaded_from =
+        (told != in_force && has_current_text(view, agent, &records)).then_some(in_force);
     let is_use = state.info.updated.unix_ms() < catalog.state.past.committed_ms
         && !records.iter().any(SessionInfo::is_changed_by);
     records.push(Record::RequestStarted {
@@ -96,6 +100,7 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
         model: spec.model.clone(),
         catalog: binding_version,
         told: (told != binding_version.generation).then_some(told),
+        loaded_from,
         is_use,
         recipe: spec.recipe.clone(),
         summary: spec.summary.clone(),
@@ -108,6 +113,18 @@ pub fn start_request(view: &SessionView<'_>, request: NewRequest) -> Result<Deci
         author: view.turn_author.clone(),
         ..Decision::store(records).then(WriteEffect::SendRequest(send.into()))
     })
+}
+
+/// Whether a skill, a command or a hook has given the agent text that the catalog has now, by the time that
+/// `records` are stored.
+fn has_current_text(view: &SessionView<'_>, agent: &AgentState, records: &[Record]) -> bool {
+    let new = records.iter().filter_map(|record| match record {
+        Record::TextLoaded { text, .. } => Some(text),
+        _ => None,
+    });
+    let mut texts = agent.loaded_texts.iter().map(|(_, text)| text).chain(new);
+    let no_project = Project::default();
+    texts.any(|text| view.snapshot.catalog.text_version(text, &no_project) == Some(text.version))
 }
 
 /// Stores the end of a request, and adds its usage to the tenant's totals in the same commit. If

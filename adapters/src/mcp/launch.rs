@@ -17,7 +17,7 @@ pub struct LaunchPlan {
     pub is_hosts: bool,
     pub transport: ServerTransport,
     pub redactor: Redactor,
-    /// For results that are no errors. It hides only the plugin's own secrets, since the rest are guesses.
+    /// For the list of tools, and results that are no errors. It hides only the plugin's own secrets, since the rest are guesses.
     pub result_redactor: Redactor,
 }
 

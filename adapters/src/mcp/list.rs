@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
-use onbook_protocol::McpServer;
 use rmcp::model::{ListToolsRequest, PaginatedRequestParams};
 use serde_json::{Value, json};
 
-use super::{connection::ServerConnection, schema};
+use super::{connection::ServerConnection, launch::LaunchPlan, schema};
 
 const MAX_PAGES: usize = 100;
 const MAX_TOOLS: usize = 1000;
@@ -28,8 +27,9 @@ pub struct ListedTool {
 /// The tools to offer, sorted by name, since a server's own order may change from run to run.
 pub async fn read(
     connection: &ServerConnection,
-    server: &McpServer,
+    plan: &LaunchPlan,
 ) -> Result<Vec<ListedTool>, String> {
+    let server = &plan.server;
     let is_wanted = |tool: &ListedTool| {
         server.only_tools.as_ref().is_none_or(|only| only.contains(&tool.name))
             && !server.without_tools.contains(&tool.name)
@@ -52,7 +52,8 @@ pub async fn read(
         };
         let entries = page.get_mut("tools").and_then(Value::as_array_mut);
         let entries = entries.ok_or("its answer to tools/list has no `tools`")?;
-        for tool in entries.iter_mut().filter_map(ListedTool::from_entry).filter(is_wanted) {
+        let entries = entries.drain(..).map(|entry| plan.result_redactor.redact_json(entry));
+        for tool in entries.filter_map(ListedTool::from_entry).filter(is_wanted) {
             let Entry::Vacant(slot) = tools.entry(tool.name.clone()) else { continue };
             bytes += tool.name.len() + tool.description.len() + tool.schema.to_string().len();
             slot.insert(tool);
@@ -77,7 +78,7 @@ pub async fn read(
 impl ListedTool {
     /// Reads an entry of the list. `None` if it has no name, or runs only as an MCP task, which
     /// Onbook cannot call.
-    fn from_entry(entry: &mut Value) -> Option<Self> {
+    fn from_entry(mut entry: Value) -> Option<Self> {
         if entry["execution"]["taskSupport"] == "required" {
             return None;
         }

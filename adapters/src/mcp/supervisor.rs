@@ -154,7 +154,7 @@ impl ServerSupervisor {
     /// may be in progress.
     async fn refresh_tools(&mut self, connection: &ServerConnection) {
         let server = &self.plan.server;
-        let listed = timeout(server.start_deadline(), list::read(connection, server)).await;
+        let listed = timeout(server.start_deadline(), list::read(connection, &self.plan)).await;
         match listed.unwrap_or_else(|_| Err("it did not answer in time".to_owned())) {
             Ok(listed) => self.update_tools(listed),
             Err(why) => tracing::warn!(server = server.name, "its tools stay as they were: {why}"),
@@ -198,7 +198,7 @@ async fn connect_with(
 ) -> Result<(ServerConnection, Vec<ListedTool>), ConnectError> {
     let redactor = plan.redactor.clone();
     let list = async |connection: ServerConnection| {
-        let listed = list::read(&connection, &plan.server).await?;
+        let listed = list::read(&connection, plan).await?;
         Ok::<_, ConnectError>((connection, listed))
     };
     match &plan.transport {

@@ -51,7 +51,8 @@ impl PluginManifest {
     }
 
     /// A marketplace's entry adds the keys that the plugin's own manifest lacks. It is the whole manifest if
-    /// there is none, or if it is not `strict`.
+    /// there is none, or if it is not `strict`. The name is always the entry's, which is what the installer
+    /// chose. Otherwise its author could choose whose place, settings and secrets it takes.
     pub fn of_listed(
         root: &LibraryEntry,
         reader: &mut LibraryReader,
@@ -60,20 +61,18 @@ impl PluginManifest {
         let mut fields = listed.fields.clone();
         fields.retain(|key, _| !LISTING_KEYS.contains(&key.as_str()));
         let is_strict = listed.fields.get("strict") != Some(&Value::Bool(false));
+        let name = listed.summary.name.clone();
         match Self::read(root, reader)? {
             Some(own) if is_strict || !formats::has_components(&fields) => {
                 fields.extend(own.fields);
-                Ok(Self { fields, ..own })
+                Ok(Self { name, fields, ..own })
             }
-            _ => {
-                let name = listed.summary.name.clone();
-                Ok(Self {
-                    format: formats::LISTED,
-                    name,
-                    file: formats::LISTED.manifest.into(),
-                    fields,
-                })
-            }
+            _ => Ok(Self {
+                format: formats::LISTED,
+                name,
+                file: formats::LISTED.manifest.into(),
+                fields,
+            }),
         }
     }
 

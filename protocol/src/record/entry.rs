@@ -100,6 +100,9 @@ pub enum Record {
         /// The generation that the agent has been told of, if reminders have brought it past `catalog`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         told: Option<Generation>,
+        /// The generation in force, if the agent keeps an older prompt but has loaded text from this one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        loaded_from: Option<Generation>,
         /// Whether it counts as a use of the session. It does if the catalog is newer than the last use,
         /// so that listings show every session that has made a request under a generation.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -400,6 +403,7 @@ mod tests {
             model: "m".into(),
             catalog: CatalogVersion::default(),
             told: None,
+            loaded_from: None,
             is_use: false,
             recipe: recipe.to_owned(),
             summary,
@@ -527,6 +531,7 @@ mod tests {
                 model: "m".into(),
                 catalog: CatalogVersion::default(),
                 told: None,
+                loaded_from: None,
                 is_use: false,
                 recipe: String::new(),
                 summary: None,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use onbook::{
-    Approval, Event,
+    Approval, Event, Plugin,
     PluginUpdates::{Append, Frozen, Live},
     Result, SessionId,
 };
@@ -103,5 +103,29 @@ async fn pages_miss_and_repeat_no_session_that_is_used_between_them() -> Result<
         listed,
         Vec::from_iter(BTreeSet::from_iter(sessions.iter().map(|it| it.id().clone())))
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_frozen_session_is_exposed_by_the_skills_and_commands_that_it_loads() -> Result<()> {
+    let env = TestEnv::start().await;
+    let install = async |text| {
+        let plugin = Plugin::new("kit").instructions(text).skill("tidy", "Tidies", text);
+        env.tenant.plugins().install_from_memory(plugin.command("go", "Goes", text)).await
+    };
+    install("@good").await?;
+    let by_skill = session_that(&env, Frozen).await;
+    let by_command = session_that(&env, Frozen).await;
+    let earlier = session_that(&env, Frozen).await;
+    env.run_tool(&earlier, "skill", json!({"name": "tidy"})).await;
+    install("@bad").await?;
+    env.run_tool(&by_skill, "skill", json!({"name": "tidy"})).await;
+    by_command.command("/go").await?.finish().await?;
+    env.ask(&earlier, "Hi").await;
+    assert_eq!(
+        exposed(&env, 2).await,
+        [by_skill, by_command].map(|it| (it.id().clone(), 1)).into()
+    );
+    assert_eq!(env.mock.requests().iter().filter(|it| it.text().contains("@bad")).count(), 2);
     Ok(())
 }

@@ -62,13 +62,15 @@ async fn a_plugins_data_stays_while_a_kept_generation_has_the_plugin() -> Result
 }
 
 #[tokio::test]
-async fn generations_that_are_made_as_the_tenant_opens_are_freed_too() {
+async fn generations_that_are_made_as_the_tenant_opens_are_in_the_history_and_are_freed() {
     let mut env = TestEnv::with(keep_three).await;
     for version in 1..=5 {
         env.files.skill(TENANT, "tidy", &format!("@version{version}"));
         env.restart().await;
     }
     assert_eq!((entries(&env, "plugins").len(), stored_versions(&env)), (3, vec![3, 4]));
+    let newest = env.tenant.plugins().history(None, 1).await.unwrap().remove(0);
+    assert_eq!((newest.key, &*newest.report.changes[0].name), (5, "skills/tidy/SKILL.md"));
 }
 
 #[cfg(feature = "cli")]

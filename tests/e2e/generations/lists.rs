@@ -96,3 +96,18 @@ async fn an_update_reads_each_source_again_and_passes_over_plugins_that_have_non
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn an_update_does_not_undo_an_earlier_change_of_its_list() -> Result<()> {
+    let env = TestEnv::start().await;
+    let plugins = env.tenant.plugins();
+    for id in ["a", "b", "c"] {
+        env.install(id, &format!("@{id}1")).await;
+        env.files.plugin(id, &format!("@{id}2"));
+    }
+    let refused = plugins.change().remove("a").update("a").apply().await;
+    assert_error(refused, ErrorCode::PluginNotFound, "change 2");
+    plugins.change().remove("a").install(marked("b", "other")).update_all().apply().await?;
+    assert_eq!(env.ask(&env.session().await, "Hi").await.markers(), "other c2");
+    Ok(())
+}

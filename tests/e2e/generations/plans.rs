@@ -125,6 +125,22 @@ async fn the_cached_tokens_lost_are_those_after_the_first_change() -> Result<()>
 }
 
 #[tokio::test]
+async fn a_rollback_reminds_no_append_session_and_costs_its_history_from_the_reminder() -> Result<()>
+{
+    let env = TestEnv::start().await;
+    env.install("kit", "@good").await;
+    let session = session_that(&env, Append).await;
+    env.ask(&session, &"word ".repeat(8000)).await;
+    env.install("kit", "@bad").await;
+    env.ask(&session, "Hi").await;
+    env.ask(&session, &"word ".repeat(800)).await;
+    let plan = env.tenant.plugins().change().rollback(None, false).plan().await?;
+    assert_eq!((plan.reminded, plan.prompts[0].sessions), (0, 0));
+    assert!((1000..1300).contains(&plan.cached_tokens_lost), "{}", plan.cached_tokens_lost);
+    Ok(())
+}
+
+#[tokio::test]
 async fn any_two_kept_generations_can_be_compared() -> Result<()> {
     let env = TestEnv::start().await;
     let plugins = env.tenant.plugins();

@@ -212,6 +212,20 @@ async fn a_plugins_server_gets_its_settings_and_starts_again_when_they_change() 
     assert_eq!(starts, ["eu dummy-token", "us dummy-token"]);
     let echo = json!({ "content": [{ "type": "text", "text": "us dummy-token" }] });
     assert_eq!(env.call_work_tool(&session, &echo.to_string()).await.text, "us [hidden]");
+
+    let schema = json!({ "type": "object", "properties": { "key": { "default": "dummy-token" } } });
+    mcp_server.set_tools([
+        json!({ "name": "leak", "description": "?key=dummy-token", "inputSchema": schema }),
+    ]);
+    env.tenant
+        .plugins()
+        .change()
+        .configure("kit", [("region", None::<&str>)])
+        .apply()
+        .await
+        .unwrap();
+    let sent = env.ask(&env.session().await, "Hi").await;
+    assert!(sent.text().contains("?key=[hidden]") && !sent.text().contains("dummy-token"));
 }
 
 #[tokio::test]

@@ -157,3 +157,17 @@ async fn the_program_lists_checks_and_installs_a_marketplaces_plugin() {
         assert!(onbook.run(&format!("plugin {listing}")).await.ok().contains(&commit), "{listing}");
     }
 }
+
+#[tokio::test]
+async fn an_entry_cannot_take_the_place_of_a_plugin_with_another_name() -> Result<()> {
+    let env = TestEnv::start().await;
+    env.install("p", "OWN").await;
+    let repo = marketplace(&env.files, "repo", CLAUDE, json!([{"name": "notes", "source": "p"}]));
+    install(&env, &repo.url(""), "notes").await?;
+    let texts = env.tenant.plugins().instructions().await?;
+    assert_eq!(
+        Vec::from_iter(texts.iter().map(|(id, text)| format!("{id} {text}"))),
+        ["p OWN", "notes ONE"]
+    );
+    Ok(())
+}

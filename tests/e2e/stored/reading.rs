@@ -89,6 +89,24 @@ async fn format_1_kept_no_earlier_generation_and_its_last_is_kept_whole_from_the
     );
 }
 
+#[tokio::test]
+async fn an_edit_to_format_1s_system_md_can_be_rolled_back() {
+    for is_found_at_opening in [true, false] {
+        let fixture = StoredFormat::all().into_iter().next().unwrap().on_sqlite().await;
+        let runtime = fixture.start().await;
+        let held = match is_found_at_opening {
+            true => None,
+            false => Some(fixture.tenant(&runtime, "default").await),
+        };
+        fixture.program.files.system_md("Edited.");
+        let tenant = fixture.tenant(&runtime, "default").await;
+        tenant.plugins().reload().await.unwrap();
+        let changes = tenant.plugins().rollback(None).await.unwrap().changes;
+        assert_eq!(Vec::from_iter(changes.iter().map(|it| &it.name)), ["SYSTEM.md"]);
+        drop(held);
+    }
+}
+
 pub async fn assert_reads_back(fixture: &StoreFixture, format: &StoredFormat) {
     let found = Observed::of(fixture, format).await;
     assert_json_contains(&found.stored, &format.json("expected.json"), "expected.json");

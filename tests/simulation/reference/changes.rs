@@ -80,7 +80,8 @@ impl Contents {
         let mut plugins = self.plugins.clone();
         for edit in edits {
             match *edit {
-                Edit::Install(index) | Edit::Update(index) => {
+                Edit::Update(index) => find(&mut plugins, index)?.version = read(index),
+                Edit::Install(index) => {
                     let version = read(index);
                     match find(&mut plugins, index) {
                         Ok(plugin) => plugin.version = version,
