@@ -59,7 +59,7 @@ fn exchange(criterion: &mut Criterion) {
     let mock = MockServer::bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
     let address = mock.address().unwrap();
     tokio.spawn(mock.serve());
-    let pacing = Pacing { latency: Duration::ZERO, chunks: 8, gap: Duration::ZERO };
+    let pacing = Pacing { latency: Duration::ZERO, chunks: 8, gap: Duration::ZERO, tool_calls: 0 };
     for kib in [8, 512] {
         let mut operation = HttpExchange::new(address, kib << 10, pacing).unwrap();
         let name = format!("HTTP exchange/{kib} KiB");

@@ -62,7 +62,7 @@ async fn an_export_reads_back_and_makes_the_expected_next_requests() {
 
 #[tokio::test]
 async fn format_1_kept_no_earlier_generation_and_its_last_is_kept_whole_from_then_on() {
-    let fixture = StoredFormat::all().into_iter().next().unwrap().on_sqlite().await;
+    let fixture = StoredFormat::all().next().unwrap().on_sqlite().await;
     let runtime = fixture.start().await;
     let tenant = fixture.tenant(&runtime, "default").await;
     let plugins = tenant.plugins();
@@ -92,7 +92,7 @@ async fn format_1_kept_no_earlier_generation_and_its_last_is_kept_whole_from_the
 #[tokio::test]
 async fn an_edit_to_format_1s_system_md_can_be_rolled_back() {
     for is_found_at_opening in [true, false] {
-        let fixture = StoredFormat::all().into_iter().next().unwrap().on_sqlite().await;
+        let fixture = StoredFormat::all().next().unwrap().on_sqlite().await;
         let runtime = fixture.start().await;
         let held = match is_found_at_opening {
             true => None,
