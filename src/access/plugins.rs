@@ -70,13 +70,17 @@ enum RequestedChange {
     /// Sets some of a plugin's settings. Null brings back a default.
     Configure {
         id: String,
-        settings: BTreeMap<String, Option<SettingValue>>,
+        settings: RequestedSettings,
     },
     /// Reads the tenant's files and the plugins' folders again.
     Reload {},
     /// It must be the only change in its list.
     Rollback(RollbackRequest),
 }
+
+/// Values for a plugin's settings, by key.
+#[derive(Deserialize, JsonSchema)]
+struct RequestedSettings(BTreeMap<String, Option<SettingValue>>);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
@@ -229,7 +233,7 @@ impl ClientAccess {
             RequestedChange::Disable { id } => list.disable(id),
             RequestedChange::Remove { id } => list.remove(id),
             RequestedChange::SetMcp { id, server, enabled } => list.set_mcp(id, &server, enabled),
-            RequestedChange::Configure { id, settings } => {
+            RequestedChange::Configure { id, settings: RequestedSettings(settings) } => {
                 let texts = Vec::from_iter(
                     settings.into_iter().map(|(name, it)| (name, it.map(String::from))),
                 );
