@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::LONG_LEASE;
 use crate::support::{
-    env::TestEnv,
+    env::{TestEnv, keep_one},
     mock::Mock,
     postgres::{Database, eventually},
     program::Program,
@@ -111,7 +111,7 @@ async fn a_server_with_an_empty_home_gets_every_skill_hook_and_script() {
 #[ignore = "needs PostgreSQL"]
 async fn a_live_node_fetches_and_deletes_plugin_files_on_install_and_removal() {
     let database = Database::scratch().with(LONG_LEASE);
-    let first = TestEnv::on_postgres(&database, |it| it).await;
+    let first = TestEnv::on_postgres(&database, keep_one).await;
     let second = node(&database, &first, None).await;
     let session = second.session().await;
     first.tenant.plugins().install(write_sample_files(&first.files)).await.unwrap();
@@ -171,7 +171,7 @@ async fn damaged_stored_files_are_not_unpacked_and_the_plugin_can_be_reinstalled
 #[ignore = "needs PostgreSQL"]
 async fn a_node_deletes_copies_of_plugins_removed_while_it_was_down() {
     let database = Database::scratch().with(LONG_LEASE);
-    let first = TestEnv::on_postgres(&database, |it| it).await;
+    let first = TestEnv::on_postgres(&database, keep_one).await;
     for name in ["gone", "kept", "off"] {
         first.install(name, name).await;
     }
