@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use onbook_protocol::{Diagnostic, Mutation, Plugin, PluginSetting};
+use onbook_protocol::{Diagnostic, Hash, Mutation, Plugin, PluginId, PluginSetting};
 
 use crate::{
     prompt::{Catalog, conflicts},
@@ -43,40 +43,38 @@ pub fn missing_settings<'a>(
 
 /// The hooks and servers that `after` would run and `before` does not. All those of a new version are new.
 pub fn newly_run(before: &Catalog, after: &Catalog) -> Vec<Diagnostic> {
-    let running = |catalog: &Catalog| {
-        let mut plugins = BTreeMap::new();
-        let bare = |plugin: &Plugin| {
-            Plugin::new(plugin.id.clone(), plugin.format, Default::default(), plugin.revision())
-        };
-        for (plugin, hook) in catalog.hooks() {
-            plugins
-                .entry(plugin.id.clone())
-                .or_insert_with(|| bare(plugin))
-                .hooks
-                .push(hook.clone());
-        }
-        for (plugin, server) in catalog.servers() {
-            plugins
-                .entry(plugin.id.clone())
-                .or_insert_with(|| bare(plugin))
-                .servers
-                .push(server.clone());
-        }
-        let mut all = Vec::new();
-        for plugin in plugins.into_values() {
-            for mut found in plugin.would_run() {
-                found.message = format!("plugin {}: {}", plugin.id, found.message);
-                all.push((plugin.content, found));
-            }
-        }
-        all
-    };
     let known =
         BTreeSet::from_iter(running(before).into_iter().map(|(hash, it)| (hash, it.message)));
     let all = running(after).into_iter();
     all.filter(|(hash, it)| !known.contains(&(*hash, it.message.clone())))
         .map(|(_, it)| it)
         .collect()
+}
+
+/// Describes each hook and server that is in use, with its plugin's revision.
+fn running(catalog: &Catalog) -> Vec<(Hash, Diagnostic)> {
+    let mut plugins = BTreeMap::new();
+    for (plugin, hook) in catalog.hooks() {
+        parts_in_use(&mut plugins, plugin).hooks.push(hook.clone());
+    }
+    for (plugin, server) in catalog.servers() {
+        parts_in_use(&mut plugins, plugin).servers.push(server.clone());
+    }
+    let mut all = Vec::new();
+    for plugin in plugins.into_values() {
+        for mut found in plugin.would_run() {
+            found.message = format!("plugin {}: {}", plugin.id, found.message);
+            all.push((plugin.content, found));
+        }
+    }
+    all
+}
+
+/// The copy of `plugin` that collects its parts. It starts with none.
+fn parts_in_use<'a>(copies: &'a mut BTreeMap<PluginId, Plugin>, plugin: &Plugin) -> &'a mut Plugin {
+    copies.entry(plugin.id.clone()).or_insert_with(|| {
+        Plugin::new(plugin.id.clone(), plugin.format, Default::default(), plugin.revision())
+    })
 }
 
 /// The enabled plugins that were not enabled before, or had other files or settings.
