@@ -24,7 +24,7 @@ pub use catalog::{
     hook::{CommandHook, HookEvent},
     marketplace::{Marketplace, MarketplacePlugin},
     mcp::{McpServer, Transport},
-    past::{CatalogPast, FileVersions, KeptGeneration, PluginFiles, RollbackId, Rollbacks},
+    past::{CatalogPast, FileVersions, KeptGeneration, LastRollbacks, PluginFiles, RollbackId},
     plan::{ChangePreview, Comparison, FailingSession, FailingSessions, PromptChange, ToolChanges},
     progress::Progress,
     report::{

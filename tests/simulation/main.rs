@@ -11,7 +11,7 @@
 //! | To add | Change |
 //! | --- | --- |
 //! | An operation | [`operations`], with a row in its table |
-//! | A kind of change to plugins | [`reference::Edit`], and its call in [`operations::changes`] |
+//! | A kind of change to plugins | [`reference::ListChange`], and its call in [`operations::changes`] |
 //! | Text that reaches the model | Give it a marker in [`fakes`], and read that in [`belief`] |
 //! | A profile or a template | [`definitions`], and its rank in [`reference`] |
 //! | Stored state | [`reference`] |

@@ -198,7 +198,7 @@ impl PreparedEdit {
             Self::Update { installed, read, .. } => {
                 !has_same_origin(now, installed) || read.is_outdated(basis, now)
             }
-            // It may have its source's older version, and has been removed meanwhile.
+            // The plugin that it replaces has been removed while it was read.
             Self::Install(read) if has(basis, &read.id) && !has(now, &read.id) => true,
             Self::Install(read) => changed.any(|plugin| plugin.source == read.source),
             Self::Reinstall(read) => {

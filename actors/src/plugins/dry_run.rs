@@ -11,7 +11,7 @@ use super::{
     findings,
     handle::PluginServiceHandle,
     load::contended,
-    prepare::{Intent, prepare},
+    prepare::{ReadPurpose, prepare},
 };
 use crate::{
     prompt::budget,
@@ -35,7 +35,7 @@ pub async fn run(
     service.sync().await?;
     let before = tenant.snapshot();
     let catalog = &before.catalog;
-    let (prepared, mut diagnostics) = prepare(tenant, catalog, &list, Intent::Plan).await?;
+    let (prepared, mut diagnostics) = prepare(tenant, catalog, &list, ReadPurpose::Plan).await?;
     let applied = prepared.apply(&catalog.state, catalog)?.ok_or_else(contended)?;
     let AppliedList { before: replaced, after: state, change } = applied;
     let items = changes::between(&replaced, &state);

@@ -9,7 +9,7 @@ use onbook_protocol::{
 use super::{
     apply::{PreparedEdit, is_same, position},
     cleanup::delete,
-    prepare::Intent,
+    prepare::ReadPurpose,
     replication::Replicator,
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 pub struct PluginReader<'a> {
     pub tenant: &'a TenantDeps,
     pub installed: &'a CatalogState,
-    pub intent: Intent,
+    pub purpose: ReadPurpose,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -99,7 +99,7 @@ impl PluginReader<'_> {
     /// The plugin with its copy, unless this is only a plan.
     pub async fn copy_into_home(&self, plugin: Plugin) -> Result<Plugin> {
         let tenant = self.tenant;
-        if self.intent == Intent::Plan {
+        if self.purpose == ReadPurpose::Plan {
             return Ok(plugin);
         }
         let copy = tenant.file_io(tenant.runtime.files.keep_plugin(tenant.id(), &plugin)).await?;
@@ -218,7 +218,7 @@ impl PluginReader<'_> {
     async fn restore_copy(&self, plugin: &Plugin) -> Result<()> {
         let tenant = self.tenant;
         let files = &tenant.runtime.files;
-        if self.intent == Intent::Commit
+        if self.purpose == ReadPurpose::Commit
             && let Some((copy, home)) = plugin.copy.as_ref().zip(files.bundles())
             && !tenant.file_io(home.has_copy(tenant.id(), copy)).await?
         {

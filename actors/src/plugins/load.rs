@@ -12,7 +12,7 @@ use super::{
     cleanup::{self, OnceKept},
     history::ChangeHistory,
     local_files::{self, is_unedited},
-    prepare::Intent,
+    prepare::ReadPurpose,
     replication::{self, Replicator, read_tenant_files},
     tenant_files::TenantFilesEdit,
 };
@@ -92,7 +92,8 @@ pub async fn replace_damaged(tenant: &TenantDeps) -> Result<bool> {
         state = known.state.clone();
     } else if let Some(replicator) = Replicator::new(tenant) {
         state.tenant = replicator.share_all(&Library::default()).await?.library;
-    } else if let Some(files) = local_files::read(tenant, &state, true, Intent::Commit).await? {
+    } else if let Some(files) = local_files::read(tenant, &state, true, ReadPurpose::Commit).await?
+    {
         files.apply(&mut state);
     }
     tenant
@@ -118,7 +119,8 @@ async fn first_catalog(
         let (mut id, mut state) = tenant.store.catalog().await?;
         let mut replaced = None;
         if let Some(files) = edited_files(tenant, id, &state).await? {
-            if let Some(upgraded) = local_files::upgrade(tenant, &state, Intent::Commit).await {
+            if let Some(upgraded) = local_files::upgrade(tenant, &state, ReadPurpose::Commit).await
+            {
                 upgraded.apply(&mut state);
             }
             let mut next = state.clone();
@@ -148,7 +150,7 @@ async fn edited_files(
 ) -> Result<Option<TenantFilesEdit>> {
     let files = match Replicator::new(tenant) {
         _ if !tenant.settings().publishes_files_on_open => None,
-        None => local_files::read(tenant, stored, false, Intent::Commit).await?,
+        None => local_files::read(tenant, stored, false, ReadPurpose::Commit).await?,
         Some(replicator) if id.generation == 0 => Some(replicator.share_all(&stored.tenant).await?),
         // In a cluster, one node's disk does not say which files are the newest.
         Some(replicator) => {

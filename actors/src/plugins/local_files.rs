@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use onbook_protocol::{CatalogState, Diagnostic, Library, Result, Severity};
 
 use super::{
-    prepare::Intent,
+    prepare::ReadPurpose,
     replication::read_tenant_files,
     tenant_files::{self, FilesRead, SharedFiles, TenantFilesEdit, keep_unreadable},
 };
@@ -23,7 +23,7 @@ pub async fn read(
     tenant: &TenantDeps,
     stored: &CatalogState,
     replaces_files: bool,
-    intent: Intent,
+    purpose: ReadPurpose,
 ) -> Result<Option<TenantFilesEdit>> {
     let Some(library) = read_tenant_files(tenant).await? else { return Ok(None) };
     let own = pack_own(tenant, keep_unreadable(library, &stored.tenant)).await;
@@ -34,7 +34,7 @@ pub async fn read(
         let is_edited = |path: &str| versions.get(path) != stored.past.files_read.get(path);
         files = merge(tenant, files, &stored.tenant, is_edited).await?;
     }
-    if intent == Intent::Commit {
+    if purpose == ReadPurpose::Commit {
         copy_skills(tenant, &files).await?;
     }
     let library = files.library;
@@ -48,7 +48,7 @@ pub async fn read(
 pub async fn upgrade(
     tenant: &TenantDeps,
     stored: &CatalogState,
-    intent: Intent,
+    purpose: ReadPurpose,
 ) -> Option<TenantFilesEdit> {
     let is_due = stored.past.files_read.is_empty()
         && !stored.past.has_rolled_back_files
@@ -66,7 +66,7 @@ pub async fn upgrade(
         return None;
     };
     let files = SharedFiles { library, skills: own.skills };
-    if intent == Intent::Commit {
+    if purpose == ReadPurpose::Commit {
         copy_skills(tenant, &files).await.ok()?;
     }
     let versions = files.versions_with_unpacked_skills();

@@ -14,7 +14,7 @@ use super::{
     findings,
     handle::{CommitRequest, CommittedChange, PluginServiceHandle, ServiceCommand},
     load::{COMMIT_ATTEMPTS, contended, replace_damaged},
-    prepare::{Intent, prepare},
+    prepare::{ReadPurpose, prepare},
     replication,
 };
 use crate::{
@@ -115,7 +115,7 @@ async fn read_and_commit(
             *generation = generation.or(basis.generation().checked_sub(1));
         }
         let (prepared, diagnostics) =
-            prepare(tenant, &basis.catalog, &list, Intent::Commit).await?;
+            prepare(tenant, &basis.catalog, &list, ReadPurpose::Commit).await?;
         let prepared = Arc::new(prepared);
         let commit =
             |reply| ServiceCommand::Commit(CommitRequest { list: prepared.clone(), basis, reply });

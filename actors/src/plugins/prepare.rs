@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{prompt::Catalog, tenant::TenantDeps};
 
-/// Whether files are copied, or only read.
+/// Why the files of a change are read. A commit also copies them, and a plan does not.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Intent {
+pub enum ReadPurpose {
     Plan,
     Commit,
 }
@@ -25,19 +25,19 @@ pub async fn prepare(
     tenant: &Arc<TenantDeps>,
     basis: &Catalog,
     asked: &EditList,
-    intent: Intent,
+    purpose: ReadPurpose,
 ) -> Result<(PreparedList, Vec<Diagnostic>)> {
     asked.check_generation(basis.id.generation)?;
-    let upgraded_files = local_files::upgrade(tenant, &basis.state, intent).await;
+    let upgraded_files = local_files::upgrade(tenant, &basis.state, purpose).await;
     let mut list = PreparedList { asked: asked.clone(), edits: Vec::new(), upgraded_files };
     let mut reader =
-        PluginReader { tenant, installed: &basis.state, intent, diagnostics: Vec::new() };
+        PluginReader { tenant, installed: &basis.state, purpose, diagnostics: Vec::new() };
     for (index, edit) in asked.edits.iter().enumerate() {
         let mut prepared = Vec::new();
         let outcome = prepare_one(&mut reader, basis, edit.clone(), &mut prepared).await;
         list.edits.extend(prepared.into_iter().map(|edit| (index, edit)));
         if let Err(error) = outcome {
-            if intent == Intent::Commit {
+            if purpose == ReadPurpose::Commit {
                 cleanup::delete_if_unused(tenant, list.new_copies()).await;
             }
             return Err(asked.name_failure(index, error));

@@ -18,13 +18,13 @@ pub async fn everything(
     replaces_files: bool,
 ) -> Result<PreparedEdit> {
     let stored = reader.installed;
-    let files = match Replicator::new(reader.tenant).map(|it| it.with_intent(reader.intent)) {
+    let files = match Replicator::new(reader.tenant).map(|it| it.with_purpose(reader.purpose)) {
         // Before the first generation, the home's note of what it has shared is about another store.
         Some(replicator) if replaces_files || generation == 0 => {
             Some(replicator.share_all(&stored.tenant).await?)
         }
         Some(replicator) => Some(replicator.share_edits(&stored.tenant).await?),
-        None => local_files::read(reader.tenant, stored, replaces_files, reader.intent).await?,
+        None => local_files::read(reader.tenant, stored, replaces_files, reader.purpose).await?,
     };
     reader.diagnostics.extend(files.iter().flat_map(|it| it.diagnostics.clone()));
     let mut plugins = Vec::new();

@@ -8,7 +8,7 @@ use onbook_protocol::{
 };
 
 use super::{
-    prepare::Intent,
+    prepare::ReadPurpose,
     tenant_files::{
         FilesRead, SharedFiles, TenantFilesEdit, differing, keep_unreadable,
         versions_without_skills,
@@ -32,19 +32,19 @@ struct OwnFiles {
 pub struct Replicator<'a> {
     tenant: &'a TenantDeps,
     files: &'a dyn BundleFiles,
-    intent: Intent,
+    purpose: ReadPurpose,
 }
 
 impl<'a> Replicator<'a> {
     /// `None` unless several machines share the store, and this one has a home.
     pub fn new(tenant: &'a TenantDeps) -> Option<Self> {
         tenant.runtime.store.cluster()?;
-        Some(Self { tenant, files: tenant.runtime.files.bundles()?, intent: Intent::Commit })
+        Some(Self { tenant, files: tenant.runtime.files.bundles()?, purpose: ReadPurpose::Commit })
     }
 
     /// For a plan, it works out which tenant files it would share, and stores none.
-    pub fn with_intent(self, intent: Intent) -> Self {
-        Self { intent, ..self }
+    pub fn with_purpose(self, purpose: ReadPurpose) -> Self {
+        Self { purpose, ..self }
     }
 
     /// Stores the files of a plugin that has just been copied into this home.
@@ -193,7 +193,7 @@ impl<'a> Replicator<'a> {
             return Ok(Library { files: None, ..library });
         }
         let bundle = Bundle::join(skills.values());
-        if self.intent == Intent::Commit {
+        if self.purpose == ReadPurpose::Commit {
             self.tenant.store.put_bundle(bundle.hash(), &bundle).await?;
         }
         Ok(Library { files: Some(bundle.hash()), ..library })

@@ -22,7 +22,7 @@ pub struct CatalogPast {
     pub committed_ms: i64,
     /// The generations just before it, oldest first and without gaps.
     pub kept: Vec<KeptGeneration>,
-    pub rollbacks: Rollbacks,
+    pub rollbacks: LastRollbacks,
     /// The versions that the tenant's files had when they were last read. Each node of a cluster notes
     /// its own in its home instead.
     pub files_read: FileVersions,
@@ -32,7 +32,7 @@ pub struct CatalogPast {
 
 /// The last rollback that led to a catalog, and the last one with `force`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rollbacks {
+pub struct LastRollbacks {
     pub last: RollbackId,
     pub last_forced: RollbackId,
 }
@@ -73,7 +73,7 @@ impl CatalogPast {
     }
 }
 
-impl Rollbacks {
+impl LastRollbacks {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprints::Fingerprints;
 use crate::{
-    catalog::{past::Rollbacks, state::Profile},
+    catalog::{past::LastRollbacks, state::Profile},
     encoded::Encoded,
     ids::Generation,
     message::tool_set::{ToolFilter, ToolSet},
@@ -42,8 +42,8 @@ pub struct Binding {
     /// The newest catalog for which this binding is known to be right.
     pub catalog: CatalogVersion,
     /// The rollbacks that it has followed.
-    #[serde(default, skip_serializing_if = "Rollbacks::is_empty")]
-    pub rollbacks: Rollbacks,
+    #[serde(default, skip_serializing_if = "LastRollbacks::is_empty")]
+    pub rollbacks: LastRollbacks,
 }
 
 impl Binding {
@@ -67,8 +67,8 @@ pub enum Rebinding {
         texts: Vec<(usize, Text)>,
         sections: Encoded<Fingerprints>,
         catalog: CatalogVersion,
-        #[serde(default, skip_serializing_if = "Rollbacks::is_empty")]
-        rollbacks: Rollbacks,
+        #[serde(default, skip_serializing_if = "LastRollbacks::is_empty")]
+        rollbacks: LastRollbacks,
     },
     /// The JSON of an amendment, which the store keeps once for all sessions. Only the codec
     /// sees this.
@@ -250,7 +250,7 @@ mod tests {
             project_profile: None,
             first_rendered_at: Moment::default(),
             catalog: CatalogVersion::default(),
-            rollbacks: Rollbacks::default(),
+            rollbacks: LastRollbacks::default(),
         }
     }
 

@@ -129,11 +129,11 @@ impl KeySet {
     /// Leaves out keys that are secret, for encryption, or of an unknown kind. An error follows the set's name.
     fn parse(bytes: &[u8]) -> Result<Self, String> {
         #[derive(Deserialize)]
-        struct Document {
+        struct KeySetJson {
             keys: Vec<Value>,
         }
 
-        let Document { keys } = serde_json::from_str(&decode_text(bytes)?)
+        let KeySetJson { keys } = serde_json::from_str(&decode_text(bytes)?)
             .map_err(|error| format!("is no JSON Web Key Set: {error}"))?;
         let keys = Vec::from_iter(keys.iter().filter_map(VerificationKey::parse));
         if keys.is_empty() {

@@ -14,7 +14,8 @@ use super::error::ErrorView;
 
 /// An empty object.
 #[derive(Serialize, JsonSchema)]
-pub struct Nothing {}
+#[schemars(rename = "Nothing")]
+pub struct EmptyResponse {}
 
 /// A prompt and all that the model does for it.
 #[derive(Serialize, JsonSchema)]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{
-    jwt::{self, Signer, now},
+    jwt::{self, JwtSigner, now},
     refund_then_say, with_refund_tool,
 };
 use crate::{
@@ -122,7 +122,7 @@ impl Fixture {
             _ => self.server.operator().await,
         };
         let org = (role != "operator").then_some(tenant);
-        let jwt = Signer(1).sign(json!({"role": role, "org": org, "sub": name}));
+        let jwt = JwtSigner(1).sign(json!({"role": role, "org": org, "sub": name}));
         [token, jwt].map(|token| ApiClient::new(&self.server.address, &token))
     }
 
@@ -162,8 +162,8 @@ async fn a_missing_wrong_or_expired_token_is_refused_on_every_route() {
         expired,
         ApiClient::anonymous(address),
         ApiClient::new(address, &format!("onbook_{}", "0".repeat(64))),
-        ApiClient::new(address, &Signer(2).sign_as(1, json!({"role": "admin"}))),
-        ApiClient::new(address, &Signer(1).sign(json!({"role": "admin", "exp": now() - 1}))),
+        ApiClient::new(address, &JwtSigner(2).sign_as(1, json!({"role": "admin"}))),
+        ApiClient::new(address, &JwtSigner(1).sign(json!({"role": "admin", "exp": now() - 1}))),
     ];
     let before = fixture.state().await;
     for (route, _, body) in route_table(&fixture) {
@@ -175,8 +175,10 @@ async fn a_missing_wrong_or_expired_token_is_refused_on_every_route() {
             );
         }
         // The routes for other nodes take no client's token.
-        let as_node =
-            ApiClient::new(&format!("{address}/node"), &Signer(1).sign(json!({"role": "admin"})));
+        let as_node = ApiClient::new(
+            &format!("{address}/node"),
+            &JwtSigner(1).sign(json!({"role": "admin"})),
+        );
         assert_eq!(as_node.call(&fixture.fill(route), body).await.0, 404, "{route}");
     }
     assert_eq!(fixture.state().await, before);

@@ -19,9 +19,9 @@ const KEY_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04
 
 /// A key, by the byte that its seed repeats.
 #[derive(Clone, Copy)]
-pub struct Signer(pub u8);
+pub struct JwtSigner(pub u8);
 
-impl Signer {
+impl JwtSigner {
     fn key(self) -> EncodingKey {
         EncodingKey::from_ed_der(&[KEY_PREFIX, &[self.0; 32]].concat())
     }
@@ -61,14 +61,14 @@ pub fn now() -> u64 {
 pub async fn start() -> ServerProcess {
     let program =
         Program::configured(&format!("[server.jwt]\njwks_file = 'keys.json'\n{CLAIM_RULES}")).await;
-    program.files.write("home/keys.json", format!("\u{feff}{}\r\n", Signer(1).key_set()));
+    program.files.write("home/keys.json", format!("\u{feff}{}\r\n", JwtSigner(1).key_set()));
     ServerProcess::with(program, |invocation| invocation).await
 }
 
 #[tokio::test]
 async fn claims_give_the_tenant_the_user_and_the_role() {
     let server = start().await;
-    let client = |changes| ApiClient::new(&server.address, &Signer(1).sign(changes));
+    let client = |changes| ApiClient::new(&server.address, &JwtSigner(1).sign(changes));
     let session = client(json!({"aud": ["other", "onbook"]})).ok("POST /sessions", json!({})).await;
     assert_eq!(session["user"], "ann");
     let line = format!("GET /sessions/{}", session["id"].as_str().unwrap());
@@ -90,7 +90,7 @@ async fn a_token_that_breaks_a_rule_is_refused_with_the_reason() {
     let server = start().await;
     let header = Header { kid: Some("1".into()), ..Header::new(Algorithm::HS256) };
     let shared_secret = EncodingKey::from_secret(b"secret").unwrap();
-    let sign = |changes| Signer(1).sign(changes);
+    let sign = |changes| JwtSigner(1).sign(changes);
     let unsigned = format!("eyJhbGciOiJub25lIn0.{}.", sign(json!({})).split('.').nth(1).unwrap());
     for (token, reason) in [
         (sign(json!({"iss": "other"})), "issuer"),
@@ -105,8 +105,8 @@ async fn a_token_that_breaks_a_rule_is_refused_with_the_reason() {
         (sign(json!({"org": "../x"})), "tenant id"),
         (sign(json!({"role": "operator"})), "no tenant"),
         (sign(json!({"role": "admin", "org": "default"})), "default tenant"),
-        (Signer(2).sign_as(1, json!({})), "no key"),
-        (Signer(2).sign(json!({})), "no key"),
+        (JwtSigner(2).sign_as(1, json!({})), "no key"),
+        (JwtSigner(2).sign(json!({})), "no key"),
         (jsonwebtoken::encode(&header, &claims(json!({})), &shared_secret).unwrap(), "algorithm"),
         (unsigned, "wrong"),
     ] {
@@ -124,24 +124,25 @@ async fn a_key_set_at_a_url_is_fetched_once_and_again_for_a_new_key() {
     let server =
         ServerProcess::start(&format!("[server.jwt]\njwks_url = '{url}'\n{CLAIM_RULES}")).await;
     let status = async |key| {
-        ApiClient::new(&server.address, &Signer(key).sign(json!({})))
+        ApiClient::new(&server.address, &JwtSigner(key).sign(json!({})))
             .call("GET /sessions", Value::Null)
             .await
             .0
     };
     assert_eq!(status(1).await, 503);
-    keys.serve("/props", Reply::status(200, Signer(1).key_set()));
+    keys.serve("/props", Reply::status(200, JwtSigner(1).key_set()));
     assert_eq!([status(1).await, status(1).await], [200, 200]);
     assert_eq!(keys.lookups().len(), 2);
-    keys.serve("/props", Reply::status(200, Signer(2).key_set()));
+    keys.serve("/props", Reply::status(200, JwtSigner(2).key_set()));
     assert_eq!([status(2).await, status(1).await], [200, 401]);
 }
 
 #[tokio::test]
 async fn a_stream_and_a_socket_end_when_their_token_expires() {
     let server = start().await;
-    let id = ApiClient::new(&server.address, &Signer(1).sign(json!({}))).session(json!({})).await;
-    let token = Signer(1).sign(json!({"exp": now() + 6}));
+    let id =
+        ApiClient::new(&server.address, &JwtSigner(1).sign(json!({}))).session(json!({})).await;
+    let token = JwtSigner(1).sign(json!({"exp": now() + 6}));
     let stream = ApiClient::new(&server.address, &token).events(&id).await;
     let mut socket = server.connect(&token).await;
     assert_eq!(stream.rest().await.len(), 1);

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::{
     process::ProcessId,
     reference::{
-        CatalogModel, Edit, PluginVersions, Reference, Revision, TenantFiles, TenantModel,
+        CatalogModel, ListChange, PluginVersions, Reference, Revision, TenantFiles, TenantModel,
     },
     trace::cover,
     world::{PLUGINS, TenantName},
@@ -26,7 +26,7 @@ pub struct ChangeCall {
     pub number: u32,
     pub tenant: TenantName,
     pub process: ProcessId,
-    pub edits: Vec<Edit>,
+    pub edits: Vec<ListChange>,
     pub if_generation: Option<Generation>,
     pub time: Instant,
     /// The newest revision when it began.
@@ -40,7 +40,7 @@ pub struct ChangeCall {
 }
 
 /// A catalog that has taken the place of another.
-struct Transition<'a> {
+struct CatalogTransition<'a> {
     tenant: &'a TenantModel,
     before: &'a CatalogModel,
     after: &'a CatalogModel,
@@ -67,7 +67,7 @@ pub fn explain_catalog(
     versions: PluginVersions,
 ) {
     let before = &tenant.catalogs[tenant.newest()];
-    let transition = Transition { tenant, before, after, versions };
+    let transition = CatalogTransition { tenant, before, after, versions };
     let is_rollback = after.last_rollback != before.last_rollback;
     let mut made_by = Vec::new();
     let mut files_read = BTreeSet::new();
@@ -143,7 +143,8 @@ pub fn call_succeeded(
     let has_effect = |catalog: &&CatalogModel| match report.kind {
         // If it changed nothing, its effect was there at some point while it ran.
         ChangeKind::None => {
-            let transition = Transition { tenant, before: catalog, after: catalog, versions };
+            let transition =
+                CatalogTransition { tenant, before: catalog, after: catalog, versions };
             transition.files_read_by(call).is_some()
         }
         _ => catalog.made_by.contains(&call.number),
@@ -163,7 +164,7 @@ pub fn call_succeeded(
         cover(if call.planned_versions.is_some() { "plan applied" } else { "condition held" });
     }
     match call.edits[..] {
-        [.., Edit::Reload] => {
+        [.., ListChange::Reload] => {
             if catalog.has_rolled_back_files() {
                 cover("reload with rolled-back files");
             }
@@ -172,8 +173,10 @@ pub fn call_succeeded(
                 cover("reload with a rolled-back plugin");
             }
         }
-        [Edit::Rollback { generation: None, .. }] => cover("rollback to the generation before"),
-        [Edit::Rollback { generation: Some(generation), .. }]
+        [ListChange::Rollback { generation: None, .. }] => {
+            cover("rollback to the generation before")
+        }
+        [ListChange::Rollback { generation: Some(generation), .. }]
             if generation + 2 < report.generation =>
         {
             cover("rollback by several generations");
@@ -202,7 +205,7 @@ pub fn call_failed(
         ErrorCode::Conflict => cover("condition failed"),
         ErrorCode::GenerationNotFound => {
             let newest = tenant.catalogs[call.revision].id.generation;
-            if matches!(call.edits[..], [Edit::Rollback { generation: Some(it), .. }] if it < newest)
+            if matches!(call.edits[..], [ListChange::Rollback { generation: Some(it), .. }] if it < newest)
             {
                 cover("rollback to a generation that is no longer kept");
             }
@@ -225,7 +228,7 @@ pub fn check_refusal(
             catalogs.any(|it| it.contents.plugins_after(&call.edits, |_| 0).err() == Some(code))
         }
         ErrorCode::GenerationNotFound => match call.edits[..] {
-            [Edit::Rollback { generation, .. }] => {
+            [ListChange::Rollback { generation, .. }] => {
                 let wanted = rollback_targets(tenant, call, generation);
                 wanted.is_empty()
                     || catalogs.any(|it| {
@@ -238,7 +241,7 @@ pub fn check_refusal(
         ErrorCode::Conflict => {
             // A reload leaves out a plugin that cannot be read, so its plan can differ by chance.
             let may_differ = versions != call.oldest_versions
-                || call.edits.contains(&Edit::Reload)
+                || call.edits.contains(&ListChange::Reload)
                 || catalogs.len() > 1;
             (call.planned_versions.is_some() && may_differ)
                 || catalogs.any(|it| call.if_generation.is_some_and(|at| at != it.id.generation))
@@ -249,12 +252,12 @@ pub fn check_refusal(
     true
 }
 
-impl Transition<'_> {
+impl CatalogTransition<'_> {
     /// If the list of `call` explains this, the versions of the tenant's files that may now be the
     /// last that were read.
     fn files_read_by(&self, call: &ChangeCall) -> Option<BTreeSet<TenantFiles>> {
         let (before, after) = (&self.before.contents, &self.after.contents);
-        if !self.meets_condition(call) || matches!(call.edits[..], [Edit::Rollback { .. }]) {
+        if !self.meets_condition(call) || matches!(call.edits[..], [ListChange::Rollback { .. }]) {
             return None;
         }
         let newest = call.planned_versions.unwrap_or(self.versions);
@@ -262,7 +265,7 @@ impl Transition<'_> {
             after.version(index).unwrap_or(0).clamp(call.oldest_versions[index], newest[index])
         });
         let mut plugins = before.plugins_after(&call.edits, |index| read[index]).ok()?;
-        if !call.edits.contains(&Edit::Reload) {
+        if !call.edits.contains(&ListChange::Reload) {
             let is_explained = plugins == after.plugins && before.files == after.files;
             return is_explained.then(|| self.before.last_read.files.clone());
         }
@@ -280,7 +283,7 @@ impl Transition<'_> {
     }
 
     fn is_rollback_by(&self, call: &ChangeCall) -> bool {
-        let [Edit::Rollback { generation, force }] = call.edits[..] else { return false };
+        let [ListChange::Rollback { generation, force }] = call.edits[..] else { return false };
         let is_forced = self.after.last_forced_rollback != self.before.last_forced_rollback;
         let is_restored = |wanted| {
             let kept = self.tenant.kept(self.before, wanted);

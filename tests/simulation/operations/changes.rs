@@ -11,14 +11,14 @@ use crate::{
         mutations, reports,
     },
     fakes::{MISSING_PLUGIN, PLUGIN_WITH_SERVER, plugin_id, plugin_source},
-    reference::{Edit, PluginVersions},
+    reference::{ListChange, PluginVersions},
     world::{TICK, reference, unique_number, versions},
 };
 
 /// Applies a list of changes, if the catalog has the generation that is expected.
 pub async fn apply(
     client: &Client,
-    edits: &[Edit],
+    edits: &[ListChange],
     if_generation: Option<Generation>,
 ) -> Result<()> {
     let mut list = change_list(client, edits);
@@ -33,7 +33,7 @@ pub async fn apply(
 /// then, so a catalog that the plan stored would have no explanation.
 pub async fn plan_and_apply(
     client: &Client,
-    edits: &[Edit],
+    edits: &[ListChange],
     review: impl Future<Output = ()>,
 ) -> Result<()> {
     let mut call = new_call(client, edits);
@@ -86,7 +86,7 @@ async fn commit(
     Ok(report)
 }
 
-fn new_call(client: &Client, edits: &[Edit]) -> ChangeCall {
+fn new_call(client: &Client, edits: &[ListChange]) -> ChangeCall {
     let tenant = client.tenant_name();
     ChangeCall {
         number: unique_number(),
@@ -102,22 +102,22 @@ fn new_call(client: &Client, edits: &[Edit]) -> ChangeCall {
     }
 }
 
-fn change_list(client: &Client, edits: &[Edit]) -> ChangeList {
+fn change_list(client: &Client, edits: &[ListChange]) -> ChangeList {
     let mut list = client.tenant.plugins().change();
     for edit in edits {
         list = match *edit {
-            Edit::Install(index) => list.install(plugin_source(client.tenant_name(), index)),
-            Edit::InstallMissing => list.install(MISSING_PLUGIN),
-            Edit::Update(index) => list.update(plugin_id(index)),
-            Edit::Enable(index) => list.enable(plugin_id(index)),
-            Edit::Disable(index) => list.disable(plugin_id(index)),
-            Edit::Remove(index) => list.remove(plugin_id(index)),
-            Edit::SwitchServer(on) => {
+            ListChange::Install(index) => list.install(plugin_source(client.tenant_name(), index)),
+            ListChange::InstallMissing => list.install(MISSING_PLUGIN),
+            ListChange::Update(index) => list.update(plugin_id(index)),
+            ListChange::Enable(index) => list.enable(plugin_id(index)),
+            ListChange::Disable(index) => list.disable(plugin_id(index)),
+            ListChange::Remove(index) => list.remove(plugin_id(index)),
+            ListChange::SwitchServer(on) => {
                 let id = plugin_id(PLUGIN_WITH_SERVER);
                 list.set_mcp(&id, &id, on)
             }
-            Edit::Reload => list.reload(),
-            Edit::Rollback { generation, force } => list.rollback(generation, force),
+            ListChange::Reload => list.reload(),
+            ListChange::Rollback { generation, force } => list.rollback(generation, force),
         };
     }
     list

@@ -8,7 +8,7 @@ use onbook_protocol::Generation;
 use crate::{
     definitions::{QUALIFIED_SPECIALIST, SPECIALIST},
     random::{below, one_in, pick},
-    reference::Edit,
+    reference::ListChange,
     world::{PLUGINS, TENANTS, TenantName, options, reference},
 };
 
@@ -57,36 +57,36 @@ pub fn any_answer(kind: InputKind) -> InputAnswer {
 }
 
 /// Some lists have a broken change, and others name a plugin that is not installed.
-pub fn any_edits() -> Vec<Edit> {
+pub fn any_edits() -> Vec<ListChange> {
     let mut edits = Vec::new();
     for _ in 0..2 + below(3) {
         let index = below(PLUGINS);
         edits.push(match below(10) {
-            0 => Edit::Update(index),
-            1 | 2 => Edit::Enable(index),
-            3 => Edit::Disable(index),
-            4 => Edit::Remove(index),
-            5 if options().plugins_have_servers => Edit::SwitchServer(one_in(2)),
-            _ => Edit::Install(index),
+            0 => ListChange::Update(index),
+            1 | 2 => ListChange::Enable(index),
+            3 => ListChange::Disable(index),
+            4 => ListChange::Remove(index),
+            5 if options().plugins_have_servers => ListChange::SwitchServer(one_in(2)),
+            _ => ListChange::Install(index),
         });
     }
     if one_in(8) {
-        edits.insert(below(edits.len() + 1), Edit::InstallMissing);
+        edits.insert(below(edits.len() + 1), ListChange::InstallMissing);
     }
     if one_in(6) {
-        edits.push(Edit::Reload);
+        edits.push(ListChange::Reload);
     }
     edits
 }
 
 /// To the generation before the `newest`, a recent one, or any at all, which may not exist yet.
-pub fn any_rollback(newest: Generation) -> Edit {
+pub fn any_rollback(newest: Generation) -> ListChange {
     let generation = match below(3) {
         0 => None,
         1 => Some(newest.saturating_sub(below(5) as Generation)),
         _ => Some(below(newest as usize + 2) as Generation),
     };
-    Edit::Rollback { generation, force: one_in(2) }
+    ListChange::Rollback { generation, force: one_in(2) }
 }
 
 pub fn may_add_session(tenant: TenantName) -> bool {

@@ -11,7 +11,7 @@ use crate::{
     checks::{inputs, loading, mutations},
     fakes::{client_tool, project_folder},
     process::{Process, ProcessId},
-    reference::{Edit, Revision},
+    reference::{ListChange, Revision},
     trace::{cover, fail},
     world::{TenantName, options, reference, tenant_name, unique_number, world},
 };
@@ -115,17 +115,18 @@ impl Client {
     }
 
     /// Applies a list of changes.
-    pub async fn change(&self, edits: &[Edit]) -> Result<()> {
+    pub async fn change(&self, edits: &[ListChange]) -> Result<()> {
         changes::apply(self, edits, None).await
     }
 
     /// Installs a plugin, or updates it.
     pub async fn install(&self, index: usize) -> Result<()> {
-        self.change(&[Edit::Install(index)]).await
+        self.change(&[ListChange::Install(index)]).await
     }
 
     pub async fn set_enabled(&self, index: usize, on: bool) -> Result<()> {
-        self.change(&[if on { Edit::Enable(index) } else { Edit::Disable(index) }]).await
+        self.change(&[if on { ListChange::Enable(index) } else { ListChange::Disable(index) }])
+            .await
     }
 
     /// Has the store go back to an earlier catalog, as in a failover. No process is told.

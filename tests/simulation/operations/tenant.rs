@@ -14,7 +14,7 @@ use super::{
 use crate::{
     checks::turns,
     random::{below, millis_below, one_in, pick},
-    reference::Edit,
+    reference::ListChange,
     world::{PLUGINS, options, reference, versions, world},
 };
 
@@ -35,18 +35,18 @@ pub async fn disable(client: &Client) -> Result<()> {
 }
 
 pub async fn remove(client: &Client) -> Result<()> {
-    client.change(&[Edit::Remove(below(PLUGINS))]).await
+    client.change(&[ListChange::Remove(below(PLUGINS))]).await
 }
 
 pub async fn switch_server(client: &Client) -> Result<()> {
     if !options().plugins_have_servers {
         return Ok(());
     }
-    client.change(&[Edit::SwitchServer(one_in(2))]).await
+    client.change(&[ListChange::SwitchServer(one_in(2))]).await
 }
 
 pub async fn reload_plugins(client: &Client) -> Result<()> {
-    client.change(&[Edit::Reload]).await
+    client.change(&[ListChange::Reload]).await
 }
 
 pub async fn edit_files(client: &Client) -> Result<()> {
@@ -127,7 +127,7 @@ pub async fn try_and_roll_back(client: &Client) -> Result<()> {
     if let Some(owner) = Client::owner(&id).filter(|_| one_in(3)) {
         owner.tenant.sessions().get(&id)?.unload().await;
     }
-    client.change(&[Edit::Rollback { generation, force: one_in(2) }]).await?;
+    client.change(&[ListChange::Rollback { generation, force: one_in(2) }]).await?;
     prompt().await;
     Ok(())
 }
@@ -210,7 +210,7 @@ fn edit_plugins(client: &Client) {
     }
 }
 
-fn any_list(client: &Client) -> Vec<Edit> {
+fn any_list(client: &Client) -> Vec<ListChange> {
     if one_in(4) { vec![any_rollback(newest_generation(client))] } else { any_edits() }
 }
 

@@ -9,7 +9,7 @@ use crate::{fakes::PLUGIN_WITH_SERVER, world::PLUGINS};
 
 /// One change of a list. A number is the index of a plugin.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Edit {
+pub enum ListChange {
     Install(usize),
     /// Installs from a folder that does not exist.
     InstallMissing,
@@ -33,7 +33,7 @@ pub type PluginVersions = [u32; PLUGINS];
 
 /// All that a rollback brings back.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Contents {
+pub struct CatalogContents {
     /// In install order.
     pub plugins: Vec<InstalledPlugin>,
     pub files: TenantFiles,
@@ -55,7 +55,7 @@ pub struct LastRead {
     pub files: BTreeSet<TenantFiles>,
 }
 
-impl Contents {
+impl CatalogContents {
     pub fn version(&self, index: usize) -> Option<u32> {
         self.plugins.iter().find(|plugin| plugin.index == index).map(|plugin| plugin.version)
     }
@@ -64,14 +64,14 @@ impl Contents {
     /// that an install finds. Reloads and rollbacks are left to the caller.
     pub fn plugins_after(
         &self,
-        edits: &[Edit],
+        edits: &[ListChange],
         read: impl Fn(usize) -> u32,
     ) -> Result<Vec<InstalledPlugin>, ErrorCode> {
         // Every source is read before any change is made.
         for edit in edits {
             match *edit {
-                Edit::InstallMissing => return Err(ErrorCode::PluginInvalid),
-                Edit::Update(index) if self.version(index).is_none() => {
+                ListChange::InstallMissing => return Err(ErrorCode::PluginInvalid),
+                ListChange::Update(index) if self.version(index).is_none() => {
                     return Err(ErrorCode::PluginNotFound);
                 }
                 _ => {}
@@ -80,8 +80,8 @@ impl Contents {
         let mut plugins = self.plugins.clone();
         for edit in edits {
             match *edit {
-                Edit::Update(index) => find(&mut plugins, index)?.version = read(index),
-                Edit::Install(index) => {
+                ListChange::Update(index) => find(&mut plugins, index)?.version = read(index),
+                ListChange::Install(index) => {
                     let version = read(index);
                     match find(&mut plugins, index) {
                         Ok(plugin) => plugin.version = version,
@@ -93,14 +93,16 @@ impl Contents {
                         }),
                     }
                 }
-                Edit::Enable(index) => find(&mut plugins, index)?.is_enabled = true,
-                Edit::Disable(index) => find(&mut plugins, index)?.is_enabled = false,
-                Edit::Remove(index) => {
+                ListChange::Enable(index) => find(&mut plugins, index)?.is_enabled = true,
+                ListChange::Disable(index) => find(&mut plugins, index)?.is_enabled = false,
+                ListChange::Remove(index) => {
                     find(&mut plugins, index)?;
                     plugins.retain(|plugin| plugin.index != index);
                 }
-                Edit::SwitchServer(on) => find(&mut plugins, PLUGIN_WITH_SERVER)?.is_server_on = on,
-                Edit::InstallMissing | Edit::Reload | Edit::Rollback { .. } => {}
+                ListChange::SwitchServer(on) => {
+                    find(&mut plugins, PLUGIN_WITH_SERVER)?.is_server_on = on
+                }
+                ListChange::InstallMissing | ListChange::Reload | ListChange::Rollback { .. } => {}
             }
         }
         Ok(plugins)

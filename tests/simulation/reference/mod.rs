@@ -16,7 +16,7 @@ use onbook::{AgentId, SessionId};
 
 pub use self::{
     agent::AgentModel,
-    changes::{Edit, PluginVersions, TenantFiles},
+    changes::{ListChange, PluginVersions, TenantFiles},
     profiles::{ProfileScope, Templates},
     session::SessionModel,
     tenant::{CatalogModel, Revision, TenantModel},

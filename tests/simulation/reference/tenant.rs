@@ -7,7 +7,7 @@ use onbook_actors::ports::{CatalogId, StoredCatalog};
 use onbook_protocol::{CatalogState, Generation, Library, Text};
 
 use super::{
-    changes::{Contents, InstalledPlugin, LastRead},
+    changes::{CatalogContents, InstalledPlugin, LastRead},
     decoder::Decoder,
 };
 use crate::{
@@ -47,7 +47,7 @@ pub struct CatalogModel {
     pub last_forced_rollback: Option<Revision>,
     /// The numbers of the calls that can have made it.
     pub made_by: Vec<u32>,
-    pub contents: Contents,
+    pub contents: CatalogContents,
     pub last_read: LastRead,
     pub plugins: BTreeMap<String, PluginModel>,
     /// The instructions and skills that a system prompt has from this catalog.
@@ -126,7 +126,7 @@ impl CatalogModel {
             version_of(Source::TenantDefault),
             version_of(Source::TenantSpecialist),
         ];
-        let mut contents = Contents { plugins: Vec::new(), files };
+        let mut contents = CatalogContents { plugins: Vec::new(), files };
         let mut start_skill = None;
         let mut plugins = BTreeMap::new();
         for plugin in &state.plugins {

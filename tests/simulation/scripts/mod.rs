@@ -14,7 +14,7 @@ use crate::{
     definitions::{SPECIALIST, Source},
     faults::{PlannedFault, PortCall},
     operations::{Client, SessionClient},
-    reference::{AgentModel, Edit},
+    reference::{AgentModel, ListChange},
     run::run,
     world::{
         CONVERGENCE_TIMEOUT, IO_TIMEOUT, RunOptions, TENANTS, TICK, reference, versions, world,
@@ -191,7 +191,7 @@ fn frozen_and_pinned_agents_keep_their_templates_and_lose_tools() {
                 let id = here.create(here.session_options().plugin_updates(choice)).await?;
                 // This version of the tenant's `default` withholds `write`.
                 versions(TENANTS[0], |versions| versions.tenant_default = 9);
-                there.change(&[Edit::Reload]).await?;
+                there.change(&[ListChange::Reload]).await?;
                 prompt(here, &id, AgentId::MAIN).await?;
 
                 let agent = main_agent(&id);

@@ -9,7 +9,7 @@ use super::{main_agent, plan_faults, prompt, script, script_with, unload};
 use crate::{
     faults::{PlannedFault, PortCall},
     operations::{Client, SessionClient},
-    reference::{CatalogModel, Edit, Revision},
+    reference::{CatalogModel, ListChange, Revision},
     world::{RunOptions, TENANTS, reference, versions, world},
 };
 
@@ -151,11 +151,11 @@ fn a_restart_or_a_reload_takes_only_what_was_edited_after_a_rollback() {
             versions.plugins[0] = 1;
             versions.tenant_files = 2;
         });
-        here.change(&[Edit::Reload]).await?;
+        here.change(&[ListChange::Reload]).await?;
         roll_back(here, false).await?;
         here.process.restart();
         sleep(SECOND * 5).await;
-        there.change(&[Edit::Reload]).await?;
+        there.change(&[ListChange::Reload]).await?;
         assert_eq!(newest_catalog().contents, first);
 
         // This edits the tenant's skill, and not `SYSTEM.md`.
@@ -163,7 +163,7 @@ fn a_restart_or_a_reload_takes_only_what_was_edited_after_a_rollback() {
             versions.plugins[0] = 2;
             versions.tenant_files = 3;
         });
-        there.change(&[Edit::Reload]).await?;
+        there.change(&[ListChange::Reload]).await?;
         let contents = newest_catalog().contents;
         assert_eq!(contents.version(0), Some(2));
         assert_eq!(contents.files, [Some(0), Some(2), None, None]);
@@ -191,7 +191,7 @@ fn a_catalog_that_is_loaded_late_does_not_wait_for_old_copies_to_be_deleted() {
     let keep_generations = NonZeroUsize::new(2).unwrap();
     script_with(RunOptions { keep_generations, ..RunOptions::default() }, async |here, there| {
         here.install(0).await?;
-        here.change(&[Edit::Remove(0)]).await?;
+        here.change(&[ListChange::Remove(0)]).await?;
         let id = create(here, PluginUpdates::Live).await?;
         world(|world| world.faults.catalog_outages += 1);
         here.process.restart();
@@ -222,7 +222,7 @@ async fn choose(client: &Client, id: &SessionId, choice: PluginUpdates) -> Resul
 }
 
 async fn roll_back(client: &Client, force: bool) -> Result<()> {
-    client.change(&[Edit::Rollback { generation: None, force }]).await
+    client.change(&[ListChange::Rollback { generation: None, force }]).await
 }
 
 fn newest_revision() -> Revision {

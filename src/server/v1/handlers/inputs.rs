@@ -13,7 +13,7 @@ use crate::{
         error::ApiResult,
         input::{Body, Query},
         output::Json,
-        types::Nothing,
+        types::EmptyResponse,
     },
 };
 
@@ -44,8 +44,8 @@ pub async fn list(
 pub async fn answer(
     call: Arc<ApiRequest>,
     Body(fields): Body<AnswerFields>,
-) -> ApiResult<Json<Nothing>> {
+) -> ApiResult<Json<EmptyResponse>> {
     let answer = parse_answer(fields)?;
     call.access()?.answer_input(&call.path("id").parse()?, answer).await?;
-    Ok(Json(Nothing {}))
+    Ok(Json(EmptyResponse {}))
 }

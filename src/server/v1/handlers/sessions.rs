@@ -23,7 +23,7 @@ use crate::{
         openapi::Operation,
         output::{Json, RouteOutput},
         sse::{self, EncodedEvents},
-        types::Nothing,
+        types::EmptyResponse,
     },
 };
 
@@ -110,7 +110,8 @@ pub struct SessionsQuery {
 /// Where to revert to.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Revert {
+#[schemars(rename = "Revert")]
+pub struct RevertRequest {
     /// The first message to go, which must be a user's.
     message_id: String,
     /// Whether to restore the files that were changed since. By default, yes.
@@ -120,7 +121,8 @@ pub struct Revert {
 /// The choices for a copy of a session.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Fork {
+#[schemars(rename = "Fork")]
+pub struct ForkRequest {
     /// Where the copy works. By default, where the session does.
     cwd: Option<PathBuf>,
 }
@@ -263,11 +265,11 @@ pub async fn update(
     Ok(Json(SessionView::read(access, &session).await?))
 }
 
-pub async fn delete(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<Nothing>> {
+pub async fn delete(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<EmptyResponse>> {
     let session = call.session().await?;
     call.check_not_elsewhere(&session).await?;
     session.delete().await?;
-    Ok(Json(Nothing {}))
+    Ok(Json(EmptyResponse {}))
 }
 
 pub async fn messages(
@@ -295,24 +297,24 @@ pub async fn events(call: Arc<ApiRequest>, (): ()) -> ApiResult<EventStream> {
     )))
 }
 
-pub async fn compact(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<Nothing>> {
+pub async fn compact(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<EmptyResponse>> {
     let compaction = call.owned_session().await?.queue_compaction().await?;
     if compaction.finish().await?.stop == StopReason::Cancelled {
         return Err(Error::new(ErrorCode::Cancelled, "the compaction was cancelled").into());
     }
-    Ok(Json(Nothing {}))
+    Ok(Json(EmptyResponse {}))
 }
 
 pub async fn revert(
     call: Arc<ApiRequest>,
-    Body(revert): Body<Revert>,
+    Body(revert): Body<RevertRequest>,
 ) -> ApiResult<Json<Reverted>> {
     Ok(Json(stage_revert(&call.owned_session().await?, &revert.message_id, revert.files).await?))
 }
 
 pub async fn fork(
     call: Arc<ApiRequest>,
-    Body(Fork { cwd }): Body<Fork>,
+    Body(ForkRequest { cwd }): Body<ForkRequest>,
 ) -> ApiResult<Json<SessionView>> {
     let access = call.access()?;
     let session = call.session().await?;

@@ -28,14 +28,15 @@ pub struct UsageFilter {
 
 /// Totals of model requests. The `user` role gets only its own.
 #[derive(Serialize, JsonSchema)]
-pub struct Totals {
+#[schemars(rename = "Totals")]
+pub struct UsageTotalsView {
     totals: Vec<UsageTotal>,
 }
 
 pub async fn usage(
     call: Arc<ApiRequest>,
     Query(filter): Query<UsageFilter>,
-) -> ApiResult<Json<Totals>> {
+) -> ApiResult<Json<UsageTotalsView>> {
     let access = call.access()?;
     let mut query = UsageQuery::by(filter.group_by);
     (query.user, query.model) = (filter.user, filter.model);
@@ -48,7 +49,7 @@ pub async fn usage(
             found => found?.id().clone(),
         });
     }
-    Ok(Json(Totals { totals: access.usage(query).await? }))
+    Ok(Json(UsageTotalsView { totals: access.usage(query).await? }))
 }
 
 pub async fn erase_user(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<ErasedUser>> {

@@ -14,7 +14,7 @@ use crate::{
         error::ApiResult,
         input::{Body, Query},
         output::Json,
-        types::Nothing,
+        types::EmptyResponse,
     },
 };
 
@@ -65,7 +65,7 @@ pub async fn put(
     Ok(Json(TenantView { id, settings: body.settings }))
 }
 
-pub async fn delete(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<Nothing>> {
+pub async fn delete(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<EmptyResponse>> {
     let id = existing_tenant(&call).await?;
     if id.is_default() {
         let message =
@@ -73,7 +73,7 @@ pub async fn delete(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<Nothing>> {
         return Err(Error::new(ErrorCode::Forbidden, message).into());
     }
     call.state.options.tenants.delete(&id).await?;
-    Ok(Json(Nothing {}))
+    Ok(Json(EmptyResponse {}))
 }
 
 async fn existing_tenant(call: &ApiRequest) -> Result<TenantId> {

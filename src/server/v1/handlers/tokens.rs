@@ -13,7 +13,7 @@ use crate::{
         error::ApiResult,
         input::{Body, Query},
         output::Json,
-        types::Nothing,
+        types::EmptyResponse,
     },
 };
 
@@ -82,7 +82,7 @@ pub async fn list(
     Ok(Json(page.map(TokenView::from)))
 }
 
-pub async fn revoke(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<Nothing>> {
+pub async fn revoke(call: Arc<ApiRequest>, (): ()) -> ApiResult<Json<EmptyResponse>> {
     call.access()?.revoke_token(call.path("id")).await?;
-    Ok(Json(Nothing {}))
+    Ok(Json(EmptyResponse {}))
 }

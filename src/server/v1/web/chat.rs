@@ -22,7 +22,7 @@ use crate::{
 const MAX_MESSAGE_ID_BYTES: usize = 200;
 
 /// A session that this node may load, with its turns as they were when it was opened.
-pub struct Chat {
+pub struct WebChatSession {
     pub call: Arc<ApiRequest>,
     pub session: Session,
     /// Oldest first.
@@ -57,7 +57,7 @@ pub struct JoinedTurn {
     pub items: Vec<ConversationItem>,
 }
 
-impl Chat {
+impl WebChatSession {
     /// `None` if the client has no such session.
     pub async fn open(call: &Arc<ApiRequest>, id: &str) -> ApiResult<Option<Self>> {
         match call.access()?.look_up(id).await? {

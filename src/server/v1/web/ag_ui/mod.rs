@@ -17,7 +17,7 @@ use self::{
 };
 use super::{
     answer::{AnswerReader, PageState},
-    chat::{Chat, JoinedTurn},
+    chat::{JoinedTurn, WebChatSession},
     history::{is_unfinished, read_items},
 };
 use crate::server::v1::{
@@ -50,7 +50,7 @@ pub async fn post(
 ) -> ApiResult<RunEvents> {
     let mut message = request.take_new_message()?;
     let answers = request.answers()?;
-    let chat = Chat::open_or_create(&call, &request.thread_id).await?;
+    let chat = WebChatSession::open_or_create(&call, &request.thread_id).await?;
     let ids = RunIds { thread: request.thread_id.clone(), run: request.run_id.clone() };
     let snapshots = SnapshotWriter::new(request.result_message_ids());
     let mut first = EncodedEvents::default();

@@ -12,12 +12,12 @@ use serde_json::Value;
 
 use self::{
     messages::ui_messages,
-    request::{ChatRequest, OwnCalls, Trigger},
+    request::{ChatRequest, ChatTrigger, OwnCalls},
     stream::MessageStream,
 };
 use super::{
     answer::{AnswerReader, PageState},
-    chat::{Chat, PageMessage},
+    chat::{PageMessage, WebChatSession},
     content::PageTools,
     history::{is_unfinished, read_items, read_turns},
 };
@@ -72,7 +72,7 @@ pub async fn post(
     if last.role != "user" {
         let nothing_waits =
             || Error::invalid("the last message is neither a user's nor an answer of this chat");
-        let chat = Chat::open(&call, &id).await?.ok_or_else(nothing_waits)?;
+        let chat = WebChatSession::open(&call, &id).await?.ok_or_else(nothing_waits)?;
         let turn = chat
             .turns
             .iter()
@@ -87,10 +87,10 @@ pub async fn post(
         id: last.id,
         tools: tools.map(PageTools::into_tools),
     };
-    let chat = Chat::open_or_create(&call, &id).await?;
+    let chat = WebChatSession::open_or_create(&call, &id).await?;
     // An edited message keeps its id, and the request names it.
     let is_replaced =
-        trigger == Trigger::RegenerateMessage || message_id.as_ref() == Some(&message.id);
+        trigger == ChatTrigger::RegenerateMessage || message_id.as_ref() == Some(&message.id);
     let attempts = chat.attempts(&message.id).count();
     let attempt = if is_replaced { attempts } else { attempts.saturating_sub(1) };
     let joined = chat.send(message, &attempt.to_string()).await?;
@@ -101,7 +101,7 @@ pub async fn resume(
     call: Arc<ApiRequest>,
     IgnoredInput: IgnoredInput,
 ) -> ApiResult<Option<UiMessageStream>> {
-    let Some(chat) = Chat::open(&call, call.path("id")).await? else { return Ok(None) };
+    let Some(chat) = WebChatSession::open(&call, call.path("id")).await? else { return Ok(None) };
     let Some(turn) = chat.unfinished_turn() else { return Ok(None) };
     let joined = chat.follow(turn, Vec::new()).await?;
     UiMessageStream::new(AnswerReader::of(joined, PageState::default()), OwnCalls::default())

@@ -25,7 +25,7 @@ pub struct ChatRequest {
     /// Only the last one is used.
     pub messages: Vec<UiMessage>,
     #[serde(default)]
-    pub trigger: Trigger,
+    pub trigger: ChatTrigger,
     pub message_id: Option<String>,
     pub tools: Option<PageTools>,
 }
@@ -33,7 +33,7 @@ pub struct ChatRequest {
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[schemars(rename = "AiSdkTrigger")]
-pub enum Trigger {
+pub enum ChatTrigger {
     #[default]
     SubmitMessage,
     RegenerateMessage,
